@@ -1,0 +1,104 @@
+// Package api serves binraft's REST interface. Any member takes any call: what
+// needs the leader is forwarded to it.
+//
+// Requests reach the backends validated, with URLs in canonical form. A backend
+// refuses with an *admin.Error. A method marked "leader" returns
+// admin.ErrNotLeader only if it has done nothing, as the call is then sent again.
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/internal/admin"
+)
+
+// Options configures the handler. One value may serve as several backends.
+type Options struct {
+	// Token guards every route but /healthz and /readyz. Without one, only
+	// requests addressed to a loopback host are taken.
+	Token  string
+	Logger logrus.FieldLogger
+	// ClientTLS is used to forward to a leader whose admin URL is https.
+	ClientTLS *tls.Config
+	// LeaderWait is how long a call waits for a leader. Zero means 5 seconds.
+	LeaderWait time.Duration
+
+	Node     Node
+	Members  Members
+	Syncer   Syncer
+	Server   Server
+	Users    Users
+	Failover Failover
+	Binlog   Binlog
+}
+
+// Node is this member's place in the cluster.
+type Node interface {
+	// Leader returns the leader's admin URL, or "" if none is known, and
+	// whether the leader is this member.
+	Leader() (adminURL string, local bool)
+	// Ready returns nil, or an error that names the stage that is not ready.
+	Ready() error
+	// Sync waits until this member has applied what the leader has committed.
+	Sync(ctx context.Context) error
+}
+
+// Members reads and changes the membership. Changes return the new members.
+type Members interface {
+	Cluster(ctx context.Context) ([]admin.ClusterMember, error)
+	Members(ctx context.Context) ([]admin.Member, error)
+
+	AddMember(ctx context.Context, req admin.JoinRequest) ([]admin.Member, error)   // leader
+	UpdateMember(ctx context.Context, name, peerURL string) ([]admin.Member, error) // leader
+	RemoveMember(ctx context.Context, name string) ([]admin.Member, error)          // leader
+	ReplaceMember(ctx context.Context, name string) ([]admin.Member, error)         // leader
+	Join(ctx context.Context, req admin.JoinRequest) (json.RawMessage, error)       // leader
+	TransferLeader(ctx context.Context, name string) error                          // leader
+}
+
+// Syncer controls the reading of the source.
+type Syncer interface {
+	StartSyncer(ctx context.Context, req admin.SyncerRequest) (admin.SyncerStatus, error) // leader
+	StopSyncer(ctx context.Context) (admin.SyncerStatus, error)                           // leader
+	// SyncerStatus is also called on other members when no leader answers.
+	SyncerStatus(ctx context.Context) (admin.SyncerStatus, error)
+}
+
+// Server controls this member's MySQL listener.
+type Server interface {
+	// StartServer (re)opens the listener. An empty addr keeps its address.
+	StartServer(ctx context.Context, addr string) (admin.ServerStatus, error)
+	StopServer(ctx context.Context) (admin.ServerStatus, error)
+	ServerStatus(ctx context.Context) (admin.ServerStatus, error)
+}
+
+// Users reads and changes the accounts of the MySQL port.
+type Users interface {
+	Users(ctx context.Context) ([]admin.User, error)
+	SetUser(ctx context.Context, name string, req admin.UserRequest) (admin.User, error) // leader
+	DeleteUser(ctx context.Context, name string) error                                   // leader
+}
+
+// Failover replaces the source.
+type Failover interface {
+	// Failover returns when the candidate is the writable source. The end of
+	// ctx means only that the caller has stopped waiting.
+	Failover(ctx context.Context, req admin.FailoverRequest) (admin.FailoverStatus, error) // leader
+	AbortFailover(ctx context.Context) (admin.FailoverStatus, error)                       // leader
+	// FailoverStatus is also called on other members when no leader answers.
+	FailoverStatus(ctx context.Context) (admin.FailoverStatus, error)
+}
+
+// Binlog lists and trims the stored history.
+type Binlog interface {
+	BinlogFiles(ctx context.Context) ([]admin.BinlogFile, error)
+	Purge(ctx context.Context, req admin.PurgeRequest) (admin.PurgeResult, error)          // leader
+	SetRetention(ctx context.Context, req admin.RetentionRequest) (admin.Retention, error) // leader
+	// Retention is also called on other members when no leader answers.
+	Retention(ctx context.Context) (admin.Retention, error)
+}

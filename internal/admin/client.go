@@ -1,0 +1,111 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+// maxReplyBytes leaves room for the file list of a very long history.
+const maxReplyBytes = 256 << 20
+
+// Success is the message of every reply that is not an error.
+const Success = "success"
+
+// Client calls one member's REST API. It is safe for concurrent use. Calls are
+// limited only by their context, as a failover may take minutes.
+type Client struct {
+	base  string
+	token string
+	http  *http.Client
+}
+
+// NewClient returns a client of the member at baseURL. The token and tlsConfig
+// may be empty. It never goes through a proxy and follows no redirect.
+func NewClient(baseURL, token string, tlsConfig *tls.Config) *Client {
+	return &Client{
+		base:  strings.TrimRight(baseURL, "/"),
+		token: token,
+		http: &http.Client{
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+			Transport: &http.Transport{
+				DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
+				TLSClientConfig:     tlsConfig.Clone(),
+				TLSHandshakeTimeout: 5 * time.Second,
+				// On a reused connection, a member that had already stopped
+				// would look like one that stopped while making the change.
+				DisableKeepAlives: true,
+			},
+		},
+	}
+}
+
+// URL returns the base URL of the member.
+func (c *Client) URL() string { return c.base }
+
+// call sends body as JSON, unless it is nil, and returns the reply's data.
+func call[T any](ctx context.Context, c *Client, method, path string, body any) (T, error) {
+	var data T
+	raw, err := c.send(ctx, method, path, body)
+	if err != nil {
+		return data, err
+	}
+	reply := struct {
+		Message string `json:"message"`
+		Data    *T     `json:"data"`
+	}{Data: &data}
+	if err := json.Unmarshal(raw, &reply); err != nil || reply.Message != Success {
+		return data, fmt.Errorf("the reply of %s to %s %s is not binraft's: is that a member's admin URL?", c.base, method, path)
+	}
+	return data, nil
+}
+
+// send returns the body of a 200 reply, and any other reply as an *Error.
+func (c *Client) send(ctx context.Context, method, path string, body any) ([]byte, error) {
+	var payload []byte
+	if body != nil {
+		var err error
+		if payload, err = json.Marshal(body); err != nil {
+			return nil, err
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(payload))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/json")
+	if c.token != "" {
+		req.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		if e, ok := errors.AsType[*url.Error](err); ok {
+			err = e.Err
+		}
+		return nil, fmt.Errorf("no answer from %s: %w", c.base, err)
+	}
+	defer resp.Body.Close()
+	raw, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	if err != nil {
+		return nil, fmt.Errorf("reading the answer from %s: %w", c.base, err)
+	}
+	if resp.StatusCode == http.StatusOK {
+		return raw, nil
+	}
+	var reply struct {
+		Message string `json:"message"`
+	}
+	if json.Unmarshal(raw, &reply) != nil || reply.Message == "" {
+		return nil, Errorf(resp.StatusCode, "%s answered %s: is that a member's admin URL, with the right scheme?", c.base, resp.Status)
+	}
+	return nil, &Error{Status: resp.StatusCode, Message: reply.Message}
+}

@@ -1,0 +1,68 @@
+// Package config reads and checks a member's settings, which come from flags,
+// BINRAFT_ variables and a YAML file, in that order of precedence.
+package config
+
+import (
+	"time"
+
+	"github.com/sirupsen/logrus"
+)
+
+// Values of Config.InitialClusterState.
+const (
+	StateNew      = "new"
+	StateExisting = "existing"
+)
+
+// Peer is an entry of --initial-cluster.
+type Peer struct {
+	Name string
+	URL  string
+}
+
+// Config is a member's checked settings. URLs are canonical (scheme://host:port)
+// and every default has been filled in.
+type Config struct {
+	Name    string
+	DataDir string
+
+	// What others dial.
+	AdminURL  string
+	PeerURL   string
+	MySQLAddr string
+	// What this member binds, as host:port.
+	ListenAdmin string
+	ListenPeer  string
+	ListenMySQL string
+
+	// These four matter only to an empty data directory.
+	InitialCluster      []Peer // holds this member; nil with Join
+	InitialClusterState string
+	Join                string // the admin URL of any member
+	Learner             bool
+
+	Token string
+
+	SegmentSize    int64
+	BinlogFileSize int64
+	RetainSize     int64         // seeds a new cluster; 0 means no limit
+	RetainAge      time.Duration // seeds a new cluster; 0 means no limit
+
+	HeartbeatInterval time.Duration
+	ElectionTimeout   time.Duration // >= 5 * HeartbeatInterval
+	// ReaderGrace is how long a member that is cut off from the quorum keeps
+	// the clients that have reached its end.
+	ReaderGrace    time.Duration
+	MaxConnections int
+
+	LogLevel    logrus.Level
+	LogDir      string // "" logs to standard error
+	MetricsAddr string
+
+	// Paths of PEM files.
+	TLSCert      string
+	TLSKey       string
+	TLSCA        string
+	TLSMySQLCert string // TLSCert unless set
+	TLSMySQLKey  string
+}
