@@ -34,6 +34,9 @@ type Config struct {
 	ListenAdmin string
 	ListenPeer  string
 	ListenMySQL string
+	// MySQLAddrDefaulted says that no MySQL address was asked for. Members
+	// that share a host then share the default, so only one can bind it.
+	MySQLAddrDefaulted bool
 
 	// These four matter only to an empty data directory.
 	InitialCluster      []Peer // holds this member; nil with Join

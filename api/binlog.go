@@ -1,0 +1,31 @@
+package api
+
+import (
+	"context"
+
+	"github.com/gin-gonic/gin"
+
+	"binraft/internal/admin"
+)
+
+func (h *handler) binlogFiles(c *gin.Context, _ noBody) (any, error) {
+	return h.opts.Binlog.BinlogFiles(c.Request.Context())
+}
+
+func (h *handler) purge(c *gin.Context, req admin.PurgeRequest) (any, error) {
+	if (req.To == "") == req.Before.IsZero() {
+		return nil, admin.Invalid(`give exactly one of the fields "to" (a binlog file) and "before" (a time)`)
+	}
+	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Binlog.Purge(ctx, req) })
+}
+
+func (h *handler) retention(c *gin.Context, _ noBody) (any, error) {
+	return read(h, c, h.opts.Binlog.Retention)
+}
+
+func (h *handler) setRetention(c *gin.Context, req admin.RetentionRequest) (any, error) {
+	if req == (admin.RetentionRequest{}) {
+		return nil, admin.Invalid(`give at least one of the fields "retain_size", "retain_age" and "hard_cap"`)
+	}
+	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Binlog.SetRetention(ctx, req) })
+}

@@ -1,0 +1,86 @@
+package api
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net/http"
+	"net/url"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/gin-gonic/gin"
+	"github.com/sirupsen/logrus"
+
+	"binraft/internal/admin"
+)
+
+func (h *handler) requireToken(c *gin.Context) {
+	if h.opts.Token == "" {
+		return
+	}
+	scheme, token, _ := strings.Cut(c.GetHeader("Authorization"), " ")
+	// Comparing hashes hides the token's length too.
+	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(h.opts.Token))
+	if subtle.ConstantTimeCompare(got[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer") {
+		c.Header("WWW-Authenticate", "Bearer")
+		fail(c, admin.Errorf(http.StatusUnauthorized,
+			"the token is missing or wrong: send the header \"Authorization: Bearer TOKEN\", or pass --token"))
+	}
+}
+
+// refuseForeign keeps web pages away from a member that has no token. A page
+// can reach loopback by its own name (Host) or by a cross-site request (Origin).
+func (h *handler) refuseForeign(c *gin.Context) {
+	if h.opts.Token != "" {
+		return
+	}
+	if !admin.IsLoopback(c.Request.Host) {
+		fail(c, admin.Errorf(http.StatusForbidden,
+			"the Host header is not localhost or a loopback address: start the member with --token to allow others"))
+		return
+	}
+	if origin := c.GetHeader("Origin"); origin != "" {
+		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, c.Request.Host) {
+			fail(c, admin.Errorf(http.StatusForbidden,
+				"the Origin header names another site: start the member with --token to allow others"))
+		}
+	}
+}
+
+func (h *handler) recoverPanic(c *gin.Context) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.opts.Logger.WithField("stack", string(debug.Stack())).Errorf("panic in %s: %v", c.FullPath(), cause)
+			fail(c, errors.New("internal error: see this member's log"))
+		}
+	}()
+	c.Next()
+}
+
+// logRequest records who changed what. It logs no body and no query.
+func (h *handler) logRequest(c *gin.Context) {
+	start := time.Now()
+	c.Next()
+	const maxLoggedBytes = 200
+	clip := func(text string) string { return text[:min(len(text), maxLoggedBytes)] }
+	entry := h.opts.Logger.WithFields(logrus.Fields{
+		"method": clip(c.Request.Method),
+		"route":  clip(c.Request.URL.Path),
+		"caller": c.Request.RemoteAddr,
+		"status": c.Writer.Status(),
+		"took":   time.Since(start).Round(time.Millisecond).String(),
+	})
+	if origin := c.GetHeader(forwardedHeader); origin != "" {
+		entry = entry.WithField("forwarded_for", clip(origin))
+	}
+	if last := c.Errors.Last(); last != nil {
+		entry = entry.WithError(last.Err)
+	}
+	if isRead(c.Request.Method) || c.Writer.Status() == http.StatusMisdirectedRequest {
+		entry.Debug("REST call")
+	} else {
+		entry.Info("REST change")
+	}
+}

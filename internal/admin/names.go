@@ -1,0 +1,148 @@
+package admin
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// The errors in this file never quote their input, which may be a misplaced
+// password.
+
+const (
+	maxMemberName = 64
+	maxUserName   = 32 // MySQL's limit, in characters
+	maxHostName   = 253
+)
+
+// CheckMemberName reports whether name can name a member.
+func CheckMemberName(name string) error {
+	if len(name) > maxMemberName || !isPlainWord(name) {
+		return errors.New("want 1 to 64 letters, digits, '.', '_' or '-', not starting with '.' or '-'")
+	}
+	return nil
+}
+
+// CheckUserName reports whether name can name an account of the MySQL port.
+func CheckUserName(name string) error {
+	if name == "" || !utf8.ValidString(name) || utf8.RuneCountInString(name) > maxUserName ||
+		strings.ContainsFunc(name, unicode.IsControl) || strings.Contains(name, "/") || name != strings.TrimSpace(name) {
+		return errors.New("want 1 to 32 characters, with no slash, no control character and no space at either end")
+	}
+	return nil
+}
+
+func isPlainWord(text string) bool {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+	return text != "" && strings.Trim(text, allowed) == "" && text[0] != '.' && text[0] != '-'
+}
+
+// CanonicalURL checks a member's admin or peer URL and returns it as
+// scheme://host:port, so that equal URLs are equal strings.
+func CanonicalURL(text string) (string, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		return "", errors.New("want http://HOST:PORT or https://HOST:PORT")
+	}
+	if u.User != nil || u.RawQuery != "" || u.Fragment != "" || strings.Trim(u.Path, "/") != "" {
+		return "", errors.New("want a scheme, a host and a port only, with no login, path or query")
+	}
+	port := u.Port()
+	if port == "" {
+		port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
+	}
+	addr, err := CanonicalAddr(net.JoinHostPort(u.Hostname(), port))
+	if err != nil {
+		return "", err
+	}
+	return u.Scheme + "://" + addr, nil
+}
+
+// CanonicalAddr checks a host:port that others are to dial.
+func CanonicalAddr(text string) (string, error) {
+	addr, err := CanonicalListenAddr(text)
+	switch {
+	case err != nil:
+		return "", err
+	case IsWildcard(addr):
+		return "", errors.New("want a host that can be dialled, not a wildcard such as 0.0.0.0")
+	case strings.HasSuffix(addr, ":0"):
+		return "", errors.New("want a port from 1 to 65535")
+	}
+	return addr, nil
+}
+
+// CanonicalListenAddr checks a host:port to bind, which may have a wildcard
+// host and port 0.
+func CanonicalListenAddr(text string) (string, error) {
+	host, portText, err := net.SplitHostPort(strings.TrimSpace(text))
+	if err != nil {
+		return "", errors.New("want HOST:PORT, with an IPv6 address in brackets")
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return "", errors.New("want a port from 1 to 65535")
+	}
+	if ip, err := netip.ParseAddr(host); err == nil && ip.Zone() == "" {
+		host = ip.String()
+	} else if host != "" && (len(host) > maxHostName || !isPlainWord(host)) {
+		return "", errors.New("want a host name or an IP address before the port")
+	}
+	return net.JoinHostPort(strings.ToLower(host), strconv.FormatUint(port, 10)), nil
+}
+
+// IsLoopback reports whether a host, with or without a port, is localhost or a
+// loopback address. It resolves no name, as others may control the answer.
+func IsLoopback(addr string) bool {
+	host := (&url.URL{Host: addr}).Hostname()
+	return strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+}
+
+// IsWildcard reports whether a host:port binds every interface.
+func IsWildcard(addr string) bool {
+	host := (&url.URL{Host: addr}).Hostname()
+	return host == "" || net.ParseIP(host).IsUnspecified()
+}
+
+// Nearest returns the choice that a mistyped name most likely meant, or "" if
+// there are no choices.
+func Nearest(name string, choices []string) string {
+	name = strings.ToLower(name[:min(len(name), maxMemberName)])
+	best, bestDistance := "", 0
+	for _, choice := range choices {
+		distance := 2 * editDistance(name, choice)
+		if len(name) >= 3 && strings.Contains(choice, name) {
+			distance = min(distance, 3) // "password" means mysql_password, however much is missing
+		}
+		if best == "" || distance < bestDistance {
+			best, bestDistance = choice, distance
+		}
+	}
+	return best
+}
+
+// editDistance counts the insertions, deletions and replacements from a to b.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			replace := diagonal
+			if a[i] != b[j] {
+				replace++
+			}
+			diagonal = row[j+1]
+			row[j+1] = min(replace, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,187 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/internal/admin"
+)
+
+// DefaultAdminURL is where a member serves REST, and where the CLI looks for it.
+const DefaultAdminURL = "http://127.0.0.1:9595"
+
+const defaultMySQLAddr = "127.0.0.1:3390"
+
+// setting is one flag, which is also a variable and a key of the file.
+type setting struct {
+	name     string
+	fallback string // the default, as it would be typed
+	usage    string // a word in backquotes names the value in the help
+	set      func(text string) error
+}
+
+// settings lists every setting, bound to the fields of c.
+func settings(c *Config) []setting {
+	return []setting{
+		{"name", "n1", "this member's `NAME`, unique in the cluster", into(&c.Name, parseName)},
+		{"data-dir", "binraft-data", "the `DIR` of this member's log", into(&c.DataDir, parsePath)},
+		{"admin-url", DefaultAdminURL, "the `URL` at which others reach the REST API", into(&c.AdminURL, admin.CanonicalURL)},
+		{"peer-url", "http://127.0.0.1:9696", "the `URL` at which other members reach this one", into(&c.PeerURL, admin.CanonicalURL)},
+		{"mysql-addr", defaultMySQLAddr, "the `HOST:PORT` at which replicas reach this member", into(&c.MySQLAddr, admin.CanonicalListenAddr)},
+		{"listen-admin", "", "bind REST to this `HOST:PORT` and not to that of --admin-url", into(&c.ListenAdmin, admin.CanonicalListenAddr)},
+		{"listen-peer", "", "bind the peer port to this `HOST:PORT` and not to that of --peer-url", into(&c.ListenPeer, admin.CanonicalListenAddr)},
+		{"listen-mysql", "", "bind the MySQL port to this `HOST:PORT` and not to --mysql-addr", into(&c.ListenMySQL, admin.CanonicalListenAddr)},
+		{"initial-cluster", "", "the first members, as `NAME=URL,...` (default: this one alone)", into(&c.InitialCluster, parsePeers)},
+		{"initial-cluster-state", StateNew, "the `STATE` of that cluster: new, or existing for a member that was added", into(&c.InitialClusterState, parseState)},
+		{"join", "", "join the cluster of the member at this admin `URL`", into(&c.Join, admin.CanonicalURL)},
+		{"learner", "", "join as a member that never votes", into(&c.Learner, parseBool)},
+		{"token", "", "the `SECRET` that guards REST and the peer port; needed beyond loopback", into(&c.Token, ParseToken)},
+		{"segment-size", "1GiB", "the `SIZE` of a segment of the log, 1MiB to 4GiB", into(&c.SegmentSize, sizeWithin(1<<20, 4<<30))},
+		{"binlog-file-size", "256MiB", "the `SIZE` at which a binlog file ends, 4KiB to 1GiB", into(&c.BinlogFileSize, sizeWithin(4<<10, 1<<30))},
+		{"retain-size", "20GiB", "the `SIZE` of history that a new cluster keeps; 0 for no limit", into(&c.RetainSize, sizeWithin(0, math.MaxInt64))},
+		{"reserve-data-size", "", "kingbus's form of --retain-size, as a `NUMBER` of GiB", into(&c.RetainSize, parseGigabytes)},
+		{"retain-age", "168h", "the `AGE` of history that a new cluster keeps; 0 for no limit", into(&c.RetainAge, parseDuration)},
+		{"heartbeat-interval", "100ms", "the `TIME` between the leader's heartbeats", into(&c.HeartbeatInterval, parseRaftTime)},
+		{"election-timeout", "1s", "the `TIME` without a heartbeat before an election", into(&c.ElectionTimeout, parseRaftTime)},
+		{"reader-grace", "30s", "the `TIME` for which a member without a quorum keeps clients that have reached its end", into(&c.ReaderGrace, parseDuration)},
+		{"max-connections", "4096", "the largest `NUMBER` of clients on the MySQL port", into(&c.MaxConnections, parseCount)},
+		{"log-level", "info", "the least `LEVEL` to log: trace, debug, info, warn, error or fatal", into(&c.LogLevel, parseLevel)},
+		{"log-dir", "", "log to binraft.log in this `DIR` and not to standard error", into(&c.LogDir, parsePath)},
+		{"metrics-addr", "", "kingbus's metrics `HOST:PORT`; accepted and not used", into(&c.MetricsAddr, admin.CanonicalListenAddr)},
+		{"tls-cert", "", "the PEM `FILE` of this member's certificate, for https URLs", into(&c.TLSCert, parsePath)},
+		{"tls-key", "", "the PEM `FILE` of that certificate's key", into(&c.TLSKey, parsePath)},
+		{"tls-ca", "", "the PEM `FILE` of the authority that signs members' certificates", into(&c.TLSCA, parsePath)},
+		{"tls-mysql-cert", "", "the PEM `FILE` of the MySQL port's certificate (default: --tls-cert, or self-signed)", into(&c.TLSMySQLCert, parsePath)},
+		{"tls-mysql-key", "", "the PEM `FILE` of that certificate's key", into(&c.TLSMySQLKey, parsePath)},
+	}
+}
+
+func into[T any](field *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*field, err = parse(text)
+		return err
+	}
+}
+
+func parsePath(text string) (string, error) { return text, nil }
+
+func parseName(text string) (string, error) { return text, admin.CheckMemberName(text) }
+
+// ParseToken checks that a token can travel in an HTTP header.
+func ParseToken(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	if strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return "", errors.New("want printable ASCII without spaces")
+	}
+	return text, nil
+}
+
+func parseChoice(text string, choices ...string) (string, error) {
+	if word := strings.ToLower(text); slices.Contains(choices, word) {
+		return word, nil
+	}
+	return "", fmt.Errorf("want one of %s; did you mean %s?", strings.Join(choices, ", "), admin.Nearest(text, choices))
+}
+
+func parseState(text string) (string, error) { return parseChoice(text, StateNew, StateExisting) }
+
+func parseLevel(text string) (logrus.Level, error) {
+	word, err := parseChoice(text, "trace", "debug", "info", "warn", "warning", "error", "fatal")
+	if err != nil {
+		return 0, err
+	}
+	return logrus.ParseLevel(word)
+}
+
+func parseBool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("want true or false")
+}
+
+func parseCount(text string) (int, error) {
+	n, err := strconv.ParseInt(text, 10, 32)
+	if err != nil || n < 1 {
+		return 0, errors.New("want a whole number, 1 or more")
+	}
+	return int(n), nil
+}
+
+func parseGigabytes(text string) (int64, error) {
+	n, err := strconv.ParseUint(text, 10, 32)
+	if err != nil {
+		return 0, errors.New("want a whole number of GiB, or use retain-size with a unit")
+	}
+	return int64(n) << 30, nil
+}
+
+func sizeWithin(least, most admin.Size) func(string) (int64, error) {
+	return func(text string) (int64, error) {
+		size, err := admin.ParseSize(text)
+		if err == nil && (size < least || size > most) {
+			err = fmt.Errorf("want a size from %v to %v", least, most)
+		}
+		return int64(size), err
+	}
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	d, err := admin.ParseDuration(text)
+	return time.Duration(d), err
+}
+
+// parseRaftTime reads a bare number as milliseconds, as etcd does.
+func parseRaftTime(text string) (time.Duration, error) {
+	if strings.Trim(text, "0123456789") == "" {
+		text += "ms"
+	}
+	d, err := parseDuration(text)
+	if err == nil && (d < time.Millisecond || d > time.Hour) {
+		err = errors.New("want a time from 1ms to 1h")
+	}
+	return d, err
+}
+
+func parsePeers(text string) ([]Peer, error) {
+	var peers []Peer
+	names, urls := map[string]bool{}, map[string]bool{}
+	for entry := range strings.SplitSeq(text, ",") {
+		if strings.TrimSpace(entry) == "" {
+			continue
+		}
+		name, rawURL, ok := strings.Cut(entry, "=")
+		if !ok {
+			return nil, fmt.Errorf("entry %d: want NAME=URL, such as n1=http://10.0.0.1:9696", len(peers)+1)
+		}
+		name = strings.TrimSpace(name)
+		if err := admin.CheckMemberName(name); err != nil {
+			return nil, fmt.Errorf("the name in entry %d: %w", len(peers)+1, err)
+		}
+		url, err := admin.CanonicalURL(rawURL)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("the URL of %s: %w", name, err)
+		case names[name]:
+			return nil, fmt.Errorf("%s is listed twice", name)
+		case urls[url]:
+			return nil, fmt.Errorf("%s is listed twice", url)
+		}
+		names[name], urls[url] = true, true
+		peers = append(peers, Peer{Name: name, URL: url})
+	}
+	if peers == nil {
+		return nil, errors.New("want NAME=URL,NAME=URL,...")
+	}
+	return peers, nil
+}
