@@ -1,0 +1,209 @@
+package testbed
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// The MySQL versions under test. Another release of the same series may stand in.
+const (
+	MySQL57 = "5.7.20"
+	MySQL80 = "8.0.33"
+	MySQL84 = "8.4.2"
+	MySQL96 = "9.6.0"
+)
+
+// SemiSyncPlugins is a generation of MySQL's semi-sync plugins, named by its
+// words for the two ends.
+type SemiSyncPlugins struct{ source, replica string }
+
+// SourcePlugins returns the generation of MySQL 8.0.26 and later.
+func SourcePlugins() SemiSyncPlugins { return SemiSyncPlugins{"source", "replica"} }
+
+// MasterPlugins returns the generation of MySQL 8.4 and earlier.
+func MasterPlugins() SemiSyncPlugins { return SemiSyncPlugins{"master", "slave"} }
+
+// MySQLOptions describe a server. The zero value is a small MySQL 8.4 with
+// GTIDs, which can be a source or a replica and loses nothing to kill -9.
+type MySQLOptions struct {
+	Version string
+	// Flags go last on mysqld's command line, so they override the test bed's.
+	Flags []string
+	// SemiSync loads both plugins of a generation, switched off.
+	SemiSync SemiSyncPlugins
+	// Stock keeps MySQL's own sizes and durability, for benchmarks.
+	Stock bool
+	// Data fills the empty data folder, in place of a newly initialised one.
+	Data func(dir string)
+}
+
+// MySQL is a real MySQL server.
+type MySQL struct {
+	Addr     string
+	UUID     string
+	ServerID uint32
+	DataDir  string
+	// Options may be changed while the server is stopped.
+	Options MySQLOptions
+
+	mysqld  string
+	tmpDir  string
+	logPath string
+	process *Process
+}
+
+// StartMySQL starts a server and waits until it answers.
+func StartMySQL(t testing.TB, options MySQLOptions) *MySQL {
+	t.Helper()
+	return StartMySQLs(t, 1, options)[0]
+}
+
+// StartMySQLs starts n servers side by side.
+func StartMySQLs(t testing.TB, n int, options MySQLOptions) []*MySQL {
+	t.Helper()
+	options.Version = cmp.Or(options.Version, MySQL84)
+	mysqld := Tool(t, options.Version, "mysqld")
+	if options.Data == nil {
+		empty := emptyDataDir(t, mysqld, options.Version)
+		options.Data = func(dir string) { CopyDir(t, empty, dir) }
+	}
+	servers := make([]*MySQL, n)
+	for i := range servers {
+		servers[i] = newMySQL(t, mysqld, options)
+		servers[i].launch(t)
+	}
+	for _, server := range servers {
+		server.waitUntilUp(t)
+	}
+	return servers
+}
+
+func newMySQL(t testing.TB, mysqld string, options MySQLOptions) *MySQL {
+	t.Helper()
+	dir := t.TempDir()
+	m := &MySQL{
+		Addr:    FreeAddr(t),
+		DataDir: filepath.Join(dir, "data"),
+		Options: options,
+		mysqld:  mysqld,
+		tmpDir:  dir,
+		logPath: filepath.Join(dir, "mysqld.log"),
+	}
+	_, port := SplitAddr(t, m.Addr)
+	_, err := fmt.Sscan(port, &m.ServerID)
+	require.NoError(t, err)
+	require.NoError(t, os.Mkdir(m.DataDir, 0o700))
+	options.Data(m.DataDir)
+	t.Cleanup(func() {
+		m.process.Kill()
+		if t.Failed() {
+			t.Logf("the log of %s ends:\n%s", m, logTail(m.logPath, 12))
+		}
+	})
+	return m
+}
+
+func (m *MySQL) String() string { return "MySQL " + m.Options.Version + " at " + m.Addr }
+
+// PID returns the id of the server's process.
+func (m *MySQL) PID() int { return m.process.PID() }
+
+// Start starts a stopped server on its old address and data.
+func (m *MySQL) Start(t testing.TB) {
+	t.Helper()
+	m.launch(t)
+	m.waitUntilUp(t)
+}
+
+// Stop shuts the server down cleanly.
+func (m *MySQL) Stop(t testing.TB) {
+	t.Helper()
+	m.process.Signal(t, syscall.SIGTERM)
+	require.Zero(t, m.process.Wait(t), "the exit code of %s", m)
+}
+
+// Kill ends the server as kill -9 does.
+func (m *MySQL) Kill() { m.process.Kill() }
+
+// Restart stops the server cleanly and starts it again.
+func (m *MySQL) Restart(t testing.TB) {
+	t.Helper()
+	m.Stop(t)
+	m.Start(t)
+}
+
+func (m *MySQL) launch(t testing.TB) {
+	t.Helper()
+	require.False(t, m.process.Running(), "%s is already running", m)
+	host, port := SplitAddr(t, m.Addr)
+	flags := []string{
+		"--bind-address=" + host, "--port=" + port, "--socket=", "--loose-mysqlx=OFF", "--skip-name-resolve",
+		"--tmpdir=" + m.tmpDir, "--pid-file=" + filepath.Join(m.tmpDir, "mysqld.pid"),
+		fmt.Sprint("--server-id=", m.ServerID), "--gtid-mode=ON", "--enforce-gtid-consistency=ON",
+		"--log-bin=binlog", "--relay-log=relay", "--max-allowed-packet=1G",
+	}
+	if m.Options.Version == MySQL57 {
+		flags = append(flags, "--log-slave-updates", "--slave-parallel-type=LOGICAL_CLOCK", "--slave-parallel-workers=4",
+			"--slave-preserve-commit-order=ON", "--slave-pending-jobs-size-max=128M")
+	}
+	if plugins := m.Options.SemiSync; plugins != (SemiSyncPlugins{}) {
+		flags = append(flags, "--plugin-load-add=semisync_"+plugins.source+".so", "--plugin-load-add=semisync_"+plugins.replica+".so")
+	}
+	if !m.Options.Stock {
+		flags = append(flags, frugalFlags(m.Options.Version)...)
+	}
+	m.process = spawnLogged(t, mysqldCommand(m.mysqld, m.DataDir, slices.Concat(flags, m.Options.Flags)...), m.logPath)
+}
+
+// frugalFlags make a server start fast and stay small. InnoDB does not sync,
+// which only a crash of the machine could reveal.
+func frugalFlags(version string) []string {
+	return []string{
+		smallRedoLog(version), "--innodb-buffer-pool-size=32M", "--innodb-log-buffer-size=4M",
+		"--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=2", "--innodb-doublewrite=0",
+		"--innodb-use-native-aio=OFF", "--innodb-read-io-threads=1", "--innodb-write-io-threads=1", "--innodb-purge-threads=1",
+		"--innodb-buffer-pool-load-at-startup=OFF", "--innodb-buffer-pool-dump-at-shutdown=OFF",
+		"--loose-innodb-log-writer-threads=OFF",
+		"--performance-schema-digests-size=0", "--loose-performance-schema-error-size=0",
+		"--performance-schema-events-statements-history-long-size=0", "--performance-schema-events-statements-history-size=0",
+		"--performance-schema-events-waits-history-long-size=0", "--performance-schema-events-stages-history-long-size=0",
+		"--performance-schema-events-transactions-history-long-size=0",
+	}
+}
+
+func (m *MySQL) waitUntilUp(t testing.TB) {
+	t.Helper()
+	Eventually(t, m.String()+" to start", func() error {
+		require.True(t, m.process.Running(), "%s exited:\n%s", m, logTail(m.logPath, 30))
+		return m.TryExec("DO 0")
+	})
+	m.UUID = m.Value(t, "SELECT @@server_uuid")
+}
+
+// RequireSemiSyncAcks makes every commit wait for a semi-sync replica, for a
+// day or more. The server needs the SemiSync option.
+func (m *MySQL) RequireSemiSyncAcks(t testing.TB) {
+	t.Helper()
+	prefix := "SET GLOBAL rpl_semi_sync_" + m.Options.SemiSync.source
+	m.Exec(t, prefix+"_timeout = 1000000000", prefix+"_enabled = ON")
+}
+
+// SendSemiSyncAcks makes the server a semi-sync replica from its next connect.
+func (m *MySQL) SendSemiSyncAcks(t testing.TB) {
+	t.Helper()
+	m.Exec(t, "SET GLOBAL rpl_semi_sync_"+m.Options.SemiSync.replica+"_enabled = ON")
+}
+
+// SemiSyncStatus returns a status variable of the source's plugin by the end of
+// its name, such as "clients", "yes_tx" or "wait_sessions".
+func (m *MySQL) SemiSyncStatus(t testing.TB, name string) string {
+	t.Helper()
+	return m.Row(t, "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_"+m.Options.SemiSync.source+"_"+name+"'")["Value"]
+}

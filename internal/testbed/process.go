@@ -1,0 +1,128 @@
+package testbed
+
+import (
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Process is a child that cannot outlive its test.
+type Process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// StartProcess starts cmd, and kills it when the test ends.
+func StartProcess(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := spawn(t, cmd)
+	t.Cleanup(p.Kill)
+	return p
+}
+
+// spawn starts cmd. The caller sees to it that the process ends.
+func spawn(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := &Process{cmd: cmd, exited: make(chan struct{})}
+	cmd.SysProcAttr = dieWithParent()
+	started := make(chan error)
+	go func() {
+		// The parent-death signal follows the thread that forked, not the process.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(p.exited)
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			_ = cmd.Wait() // the outcome is in cmd.ProcessState
+		}
+	}()
+	require.NoError(t, <-started)
+	return p
+}
+
+// spawnLogged starts cmd with its output appended to the file at logPath.
+func spawnLogged(t testing.TB, cmd *exec.Cmd, logPath string) *Process {
+	t.Helper()
+	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	require.NoError(t, err)
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr = log, log
+	return spawn(t, cmd)
+}
+
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Running reports whether the process has started and not yet exited.
+func (p *Process) Running() bool {
+	if p == nil {
+		return false
+	}
+	select {
+	case <-p.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// Signal sends sig to the running process.
+func (p *Process) Signal(t testing.TB, sig syscall.Signal) {
+	t.Helper()
+	require.NoError(t, p.cmd.Process.Signal(sig))
+}
+
+// Wait waits for the process to exit, and returns its exit code: -1 if a signal
+// ended it.
+func (p *Process) Wait(t testing.TB) int {
+	t.Helper()
+	Receive(t, p.cmd.Path+" to exit", p.exited)
+	return p.cmd.ProcessState.ExitCode()
+}
+
+// Kill ends the process as kill -9 does, if it runs, and waits for it.
+func (p *Process) Kill() {
+	if p.Running() {
+		_ = p.cmd.Process.Kill() // fails only if it has just exited
+		<-p.exited
+	}
+}
+
+// Result is the outcome of a command.
+type Result struct {
+	ExitCode       int
+	Stdout, Stderr string
+}
+
+// Run runs cmd to its end, which must come within Patience.
+func Run(t testing.TB, cmd *exec.Cmd) Result {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	code := StartProcess(t, cmd).Wait(t)
+	return Result{ExitCode: code, Stdout: stdout.String(), Stderr: stderr.String()}
+}
+
+// MustRun runs cmd, requires it to succeed, and returns its standard output.
+func MustRun(t testing.TB, cmd *exec.Cmd) string {
+	t.Helper()
+	result := Run(t, cmd)
+	require.Zero(t, result.ExitCode, "%s failed:\n%s%s", cmd, result.Stdout, result.Stderr)
+	return result.Stdout
+}
+
+// logTail returns the last lines of a log, for a failure's message.
+func logTail(path string, lines int) string {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err.Error()
+	}
+	all := strings.Split(strings.TrimSpace(string(text)), "\n")
+	return strings.Join(all[max(0, len(all)-lines):], "\n")
+}
