@@ -12,7 +12,7 @@ const (
 	// slack stays free for the small files: a member with a full disk can still vote and purge.
 	slack = 8 << 20
 
-	// Syncing a block that was allocated but never written also commits the file system's journal.
+	// Syncing a block that was allocated but never written also syncs the file's metadata.
 	// While syncs cover less than smallSync, zeros are written zeroAhead bytes ahead of the frames,
 	// so that one sync in many pays for that. Bulk ingest is not written twice.
 	smallSync = 32 << 10
