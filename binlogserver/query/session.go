@@ -117,7 +117,7 @@ func (st *statement) spend(work int) error {
 }
 
 func (st *statement) run(sql string) (*table, error) {
-	sql, tokens, err := scan(sql, versionNumber(st.server.Version))
+	cleaned, tokens, err := scan(sql, versionNumber(st.server.Version))
 	if err != nil {
 		return nil, err
 	}
@@ -127,10 +127,10 @@ func (st *statement) run(sql string) (*table, error) {
 		}
 		return nil, nil // only comments
 	}
-	if rows, matched, err := st.runByTokens(&cursor{sql: sql, rest: tokens}); matched {
+	if rows, matched, err := st.runByTokens(&cursor{sql: cleaned, rest: tokens}); matched {
 		return rows, err
 	}
-	node, err := parse(sql)
+	node, err := parse(cleaned)
 	if err != nil {
 		return nil, err
 	}

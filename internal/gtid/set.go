@@ -79,6 +79,12 @@ func (s *Set) Add(g GTID) {
 	if n < 1 || n > MaxNumber {
 		return
 	}
+	if count := len(s.intervals); count > 0 {
+		if last := &s.intervals[count-1]; last.end == n && last.sid == g.SID {
+			last.end++
+			return
+		}
+	}
 	i := s.search(&g.SID, n)
 	if i == len(s.intervals) || s.intervals[i].sid != g.SID || n+1 < s.intervals[i].start {
 		s.intervals = slices.Insert(s.intervals, i, interval{g.SID, n, n + 1})
