@@ -1,0 +1,145 @@
+package raftnode
+
+import (
+	"fmt"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+
+	"binraft/storage"
+)
+
+const (
+	// commitFlushDelay is how long a commit index may wait for entries to carry it to the disk.
+	commitFlushDelay = 50 * time.Millisecond
+	diskRetryDelay   = 500 * time.Millisecond
+)
+
+// runAppends is the log's only writer. Votes and acknowledgements leave only
+// after the fsync of all that came before them.
+func (n *Node) runAppends() {
+	commit := n.config.Log.HardState().Commit
+	flush := time.NewTicker(commitFlushDelay)
+	defer flush.Stop()
+	for {
+		var err error
+		select {
+		case <-n.appends.ready:
+			commit, err = n.persist(n.appends.take(), commit)
+		case <-flush.C:
+			err = n.flushCommit(commit)
+		case <-n.ctx.Done():
+			if err := n.flushCommit(commit); err != nil {
+				n.config.Logger.WithError(err).Warn("could not save the commit index; the leader will send it again")
+			}
+			return
+		}
+		if err != nil {
+			n.stop(fmt.Errorf("the disk failed, so this member stops: %w", err))
+			return
+		}
+	}
+}
+
+// flushCommit lets a member that restarts without a quorum serve all that it knew to be committed.
+func (n *Node) flushCommit(commit uint64) error {
+	if commit <= n.config.Log.HardState().Commit {
+		return nil
+	}
+	return n.write(func() error { return n.config.Log.Append(nil, commit) })
+}
+
+func (n *Node) persist(batch []*raftpb.Message, commit uint64) (uint64, error) {
+	wrote := false
+	for _, m := range batch {
+		if m.GetTerm() != 0 {
+			if err := n.write(func() error { return n.config.Log.SaveVote(m.GetTerm(), m.GetVote()) }); err != nil {
+				return commit, err
+			}
+		}
+		if !raft.IsEmptySnap(m.GetSnapshot()) {
+			if err := n.installSnapshot(m.GetSnapshot()); err != nil {
+				return commit, err
+			}
+		}
+		commit = max(commit, m.GetCommit())
+		if len(m.Entries) > 0 {
+			if !wrote {
+				n.markWriting()
+			}
+			wrote = true
+			if err := n.write(func() error { return n.config.Log.Append(m.Entries, commit) }); err != nil {
+				return commit, err
+			}
+		}
+	}
+	if wrote {
+		if err := n.config.Log.Sync(); err != nil {
+			return commit, err
+		}
+	}
+	n.deliverResponses(batch)
+	return commit, nil
+}
+
+func (n *Node) markWriting() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.writeSince = time.Now()
+}
+
+func (n *Node) deliverResponses(batch []*raftpb.Message) {
+	_ = n.step(func() error {
+		n.writeSince = time.Time{}
+		for _, m := range batch {
+			for _, response := range m.Responses {
+				if response.GetTo() == n.id {
+					_ = n.raft.Step(response) // fails only once this member is removed
+				} else {
+					n.send(response)
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// write repeats a write that found the disk full until there is space.
+// Meanwhile the member stays out of Raft, and serves what it has.
+func (n *Node) write(write func() error) error {
+	err := write()
+	if !storage.IsNoSpace(err) {
+		return err
+	}
+	n.setDiskFull(fmt.Errorf("the disk is full, so this member takes no part in the cluster until there is space: %w", err))
+	for storage.IsNoSpace(err) {
+		select {
+		case <-time.After(diskRetryDelay):
+			err = write()
+		case <-n.ctx.Done():
+			return err
+		}
+	}
+	n.setDiskFull(nil)
+	return err
+}
+
+func (n *Node) setDiskFull(cause error) {
+	if cause != nil {
+		n.config.Logger.Error(cause)
+	} else {
+		n.config.Logger.Info("the disk has space again, so this member rejoins the cluster")
+	}
+	_ = n.step(func() error {
+		n.diskFull = cause
+		if cause != nil {
+			if n.leading != 0 {
+				n.raft.TransferLeader(n.successor())
+			}
+			_ = n.raft.ForgetLeader()
+		}
+		n.announceRole()
+		return nil
+	})
+}

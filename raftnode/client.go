@@ -1,0 +1,78 @@
+package raftnode
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+)
+
+const dialTimeout = 3 * time.Second
+
+// Client makes requests to other members' peer ports.
+type Client struct {
+	token     string
+	transport *http.Transport
+}
+
+// NewClient returns a client that presents the token and, to https peers, the TLS settings.
+func NewClient(token string, tlsConfig *tls.Config) *Client {
+	return &Client{token: token, transport: &http.Transport{TLSClientConfig: tlsConfig, IdleConnTimeout: 30 * time.Second}}
+}
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Membership asks a member for the membership that it knows.
+func (c *Client) Membership(ctx context.Context, peerURL string) (Membership, error) {
+	var membership Membership
+	return membership, c.get(ctx, peerURL, membershipPath, http.Header{}, &membership)
+}
+
+// Get fetches JSON from a route that the other member gave to Handler.
+func (n *Node) Get(ctx context.Context, peerURL, path string, reply any) error {
+	header := http.Header{"X-Binraft-From": {n.config.Identity.Name}}
+	return n.client.get(ctx, peerURL, path, header, reply)
+}
+
+func (c *Client) get(ctx context.Context, peerURL, path string, header http.Header, reply any) error {
+	response, err := c.do(ctx, peerURL+path, header, http.StatusOK)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return json.NewDecoder(io.LimitReader(response.Body, maxFrameBytes)).Decode(reply)
+}
+
+// peerRefusal is another member's answer with an unexpected status.
+type peerRefusal struct {
+	status int
+	reason string
+}
+
+func (e *peerRefusal) Error() string { return fmt.Sprintf("refused with %d: %s", e.status, e.reason) }
+
+func (c *Client) do(ctx context.Context, url string, header http.Header, want int) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header = header
+	if c.token != "" {
+		header.Set("Authorization", "Bearer "+c.token)
+	}
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != want {
+		defer response.Body.Close()
+		reason, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
+		return nil, &peerRefusal{status: response.StatusCode, reason: strings.TrimSpace(string(reason))}
+	}
+	return response, nil
+}

@@ -1,0 +1,129 @@
+package raftnode
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+)
+
+const (
+	// campaignStagger spaces the voters' early campaigns, so that they do not split the vote.
+	campaignStagger = 40 * time.Millisecond
+	// A leader whose write takes this many election timeouts hands over: it can apply nothing.
+	stalledWriteTimeouts = 3
+)
+
+func (n *Node) runTicks() {
+	ticker := time.NewTicker(n.config.HeartbeatInterval)
+	defer ticker.Stop()
+	for {
+		_ = n.step(n.tick)
+		select {
+		case <-ticker.C:
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *Node) tick() error {
+	if n.diskFull != nil {
+		return nil
+	}
+	n.raft.Tick()
+	switch voters := n.membership.Voters(); {
+	case n.leading != 0:
+		n.contact = time.Now()
+		if !n.writeSince.IsZero() && time.Since(n.writeSince) > stalledWriteTimeouts*n.config.ElectionTimeout {
+			n.raft.TransferLeader(n.successor())
+		}
+	case len(voters) == 1 && voters[0].ID == n.id && n.raft.BasicStatus().RaftState == raft.StateFollower:
+		return n.raft.Campaign()
+	}
+	return nil
+}
+
+// streamEnded starts an election at once when the closed stream was the
+// leader's. If the leader lives, the other voters refuse the pre-vote.
+func (n *Node) streamEnded(from uint64) {
+	_ = n.step(func() error {
+		if from != n.leader {
+			return nil
+		}
+		voters := slices.DeleteFunc(n.membership.Voters(), func(m Member) bool { return m.ID == from })
+		if rank := slices.IndexFunc(voters, func(m Member) bool { return m.ID == n.id }); rank >= 0 {
+			n.workers.Go(func() { n.campaignEarly(rank, len(voters)) })
+		}
+		return n.raft.ForgetLeader()
+	})
+}
+
+func (n *Node) campaignEarly(rank, voters int) {
+	delay := time.Duration(rank)*campaignStagger + campaignStagger/4
+	for range 3 {
+		select {
+		case <-time.After(delay):
+		case <-n.ctx.Done():
+			return
+		}
+		_ = n.step(func() error {
+			// A vote cast or asked for in this term means that an election is under way.
+			status := n.raft.BasicStatus()
+			if n.leader != raft.None || n.diskFull != nil || status.RaftState == raft.StateCandidate || n.lastVote.After(time.Now().Add(-delay)) {
+				return nil
+			}
+			return n.raft.Campaign()
+		})
+		delay = time.Duration(voters) * campaignStagger * 2
+	}
+}
+
+// successor is the reachable voter with the longest log, or this member if there is none.
+func (n *Node) successor() uint64 {
+	best, longest := n.id, uint64(0)
+	n.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
+		if id != n.id && !progress.IsLearner && n.reachable(id) && progress.Match > longest {
+			best, longest = id, progress.Match
+		}
+	})
+	return best
+}
+
+// TransferLeadership hands over to the named voter, or to the most current one if name is empty.
+func (n *Node) TransferLeadership(ctx context.Context, name string) error {
+	var target Member
+	err := n.step(func() error {
+		if n.leading == 0 {
+			return ErrNotLeader
+		}
+		var found bool
+		if name == "" {
+			if target, _ = n.membership.ByID(n.successor()); target.ID == n.id {
+				return refusef("no other voter is reachable to take over")
+			}
+		} else if target, found = n.membership.ByName(name); !found {
+			return &UnknownMemberError{Name: name}
+		}
+		if target.Learner {
+			return refusef("%s is a learner, and only a voter can lead", name)
+		}
+		if !n.reachable(target.ID) {
+			return refusef("%s does not answer the leader; bring it back first", name)
+		}
+		n.raft.TransferLeader(target.ID)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*n.config.ElectionTimeout)
+	defer cancel()
+	if err := n.await(ctx, func(s Status) bool { return s.Leader == target.ID }); err != nil {
+		return fmt.Errorf("%s did not take over, as it is behind or slow; repeat the request once it has caught up: %w", target.Name, err)
+	}
+	return nil
+}

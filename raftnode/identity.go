@@ -1,0 +1,73 @@
+package raftnode
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"binraft/storage"
+)
+
+const identityFile = "member"
+
+// ErrRemoved stops a member that the cluster has removed.
+var ErrRemoved = errors.New("this member was removed from the cluster; to add it again, empty its data directory and start it with --join")
+
+// LostDataError refuses a member that no longer has what it once acknowledged.
+type LostDataError struct{ Name string }
+
+func (e *LostDataError) Error() string {
+	return fmt.Sprintf("member %[1]s has lost the data that the cluster knows it to hold (an empty or older disk under its old identity); "+
+		"run `binraft member replace %[1]s` against another member, then start it with an empty data directory", e.Name)
+}
+
+// Identity is who a data directory belongs to, and the newest membership that it knows.
+type Identity struct {
+	ID         uint64     `json:"id"`
+	Name       string     `json:"name"`
+	Disk       string     `json:"disk"`
+	Membership Membership `json:"membership"`
+}
+
+// LoadIdentity returns an error that is fs.ErrNotExist for a directory that belongs to nobody yet.
+func LoadIdentity(log *storage.Log) (Identity, error) {
+	var identity Identity
+	data, err := log.ReadMeta(identityFile)
+	if err != nil {
+		return identity, err
+	}
+	return identity, json.Unmarshal(data, &identity)
+}
+
+// Claim gives an empty data directory the identity of the named member.
+func Claim(log *storage.Log, membership Membership, name string) (Identity, error) {
+	member, found := membership.ByName(name)
+	if !found {
+		return Identity{}, fmt.Errorf("the cluster has no member named %q; start it with --join, or add it with `binraft member add`", name)
+	}
+	if member.Disk != "" {
+		return Identity{}, &LostDataError{Name: name}
+	}
+	identity := Identity{ID: member.ID, Name: name, Disk: rand.Text(), Membership: membership}
+	return identity, identity.Save(log)
+}
+
+// Save stores the identity durably.
+func (i Identity) Save(log *storage.Log) error {
+	data, err := json.Marshal(i)
+	if err != nil {
+		return err
+	}
+	return log.WriteMeta(identityFile, data)
+}
+
+// Alone returns the identity as the only voter of a new cluster, for when the
+// quorum is lost for good. The new cluster ID shuts the old members out, and
+// the version passes every change that the log may still hold.
+func (i Identity) Alone(lastIndex uint64) Identity {
+	self, _ := i.Membership.ByID(i.ID)
+	self.ID, self.Name, self.Disk, self.Learner, self.Promote = i.ID, i.Name, i.Disk, false, false
+	i.Membership = Membership{ClusterID: randomID(), Version: i.Membership.Version + lastIndex + 1, Members: []Member{self}}
+	return i
+}

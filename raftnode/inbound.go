@@ -1,0 +1,212 @@
+package raftnode
+
+import (
+	"bufio"
+	"context"
+	"crypto/subtle"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+// Handler serves the peer port: Raft's streams, and the caller's own routes, all behind the token.
+func (n *Node) Handler(routes map[string]http.HandlerFunc) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+streamPath, n.serveStream)
+	mux.HandleFunc("GET "+membershipPath, func(w http.ResponseWriter, _ *http.Request) {
+		_ = json.NewEncoder(w).Encode(n.Status().Membership)
+	})
+	for path, handler := range routes {
+		mux.HandleFunc("GET "+path, handler)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case n.config.Token == "" && !fromThisMachine(r):
+			http.Error(w, "without --token a member answers only requests made to loopback", http.StatusForbidden)
+		case n.config.Token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+n.config.Token)) != 1:
+			http.Error(w, "wrong or missing token; give every member the same --token", http.StatusUnauthorized)
+		default:
+			mux.ServeHTTP(w, r)
+		}
+	})
+}
+
+// fromThisMachine refuses what a web page can make a local browser send.
+func fromThisMachine(r *http.Request) bool {
+	host, _, _ := net.SplitHostPort(r.Host)
+	return r.Header.Get("Origin") == "" && (host == "localhost" || net.ParseIP(host).IsLoopback())
+}
+
+func (n *Node) serveStream(w http.ResponseWriter, r *http.Request) {
+	from, err := readHello(r.Header)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	if refusal := n.admit(from); refusal != nil {
+		http.Error(w, refusal.reason, refusal.status)
+		return
+	}
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	defer conn.Close()
+	defer context.AfterFunc(n.ctx, func() { _ = conn.Close() })()
+	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+streamProtocol+"\r\n\r\n"); err != nil {
+		return
+	}
+	if n.step(func() error { return n.register(from, conn) }) != nil {
+		return
+	}
+	err = n.receive(from.ID, &pongingReader{conn: conn, timeout: n.streamTimeout()})
+	if errors.Is(err, errMalformed) {
+		n.config.Logger.WithError(err).Warnf("closed the stream from %s", from.Name)
+	}
+	if n.unregister(from.ID, conn) {
+		n.streamEnded(from.ID)
+	}
+}
+
+func (n *Node) admit(from hello) *peerRefusal {
+	self, membership := n.ownHello(), n.Status().Membership
+	sender, _ := membership.ByID(from.ID)
+	switch {
+	case from.ClusterID != self.ClusterID:
+		return &peerRefusal{http.StatusPreconditionFailed, fmt.Sprintf(
+			"%s belongs to cluster %x, not %x; founders need the same --initial-cluster, and later members --join", self.Name, self.ClusterID, from.ClusterID)}
+	case slices.Contains(membership.Removed, from.ID):
+		return &peerRefusal{http.StatusGone, ErrRemoved.Error()}
+	case sender.Disk != "" && sender.Disk != from.Disk:
+		return &peerRefusal{http.StatusConflict, (&LostDataError{Name: from.Name}).Error()}
+	case from.ToID != self.ID:
+		return &peerRefusal{http.StatusMisdirectedRequest, fmt.Sprintf("this URL is that of %s (%x), not of member %x", self.Name, self.ID, from.ToID)}
+	case from.ToDisk != "" && from.ToDisk != self.Disk:
+		lost := &LostDataError{Name: self.Name}
+		n.stop(lost)
+		return &peerRefusal{http.StatusServiceUnavailable, lost.Error()}
+	}
+	return nil
+}
+
+func (n *Node) register(from hello, conn io.Closer) error {
+	p := n.peers[from.ID]
+	if p == nil {
+		// It joined in a part of the log that this member has yet to get, perhaps from it.
+		if len(n.peers) >= 2*maxMembers {
+			return errors.New("too many peers")
+		}
+		p = n.startPeer(from.ID, from.PeerURL)
+	} else if !p.connected && p.url != from.PeerURL && from.PeerURL != p.hello.PeerURL {
+		// Likewise its move to another URL.
+		p = n.startPeer(from.ID, from.PeerURL)
+	}
+	if p.inbound != nil {
+		_ = p.inbound.Close()
+	}
+	p.hello, p.inbound = from, conn
+	select {
+	case p.redial <- struct{}{}:
+	default:
+	}
+	n.announce()
+	return nil
+}
+
+// unregister tells whether conn was still the peer's stream.
+func (n *Node) unregister(id uint64, conn io.Closer) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	p := n.peers[id]
+	if p == nil || p.inbound != conn {
+		return false
+	}
+	p.inbound = nil
+	return true
+}
+
+func (n *Node) receive(from uint64, stream io.Reader) error {
+	reader := bufio.NewReaderSize(stream, 32<<10)
+	var length [4]byte
+	for {
+		if _, err := io.ReadFull(reader, length[:]); err != nil {
+			return err
+		}
+		size := binary.LittleEndian.Uint32(length[:])
+		if size == 0 {
+			continue
+		}
+		if size > maxFrameBytes {
+			return fmt.Errorf("%w: a frame of %d bytes, over the limit of %d", errMalformed, size, maxFrameBytes)
+		}
+		body := make([]byte, size)
+		if _, err := io.ReadFull(reader, body); err != nil {
+			return err
+		}
+		m, err := decodeMessage(body, from, n.id)
+		if err != nil {
+			return err
+		}
+		if err := n.step(func() error { return n.accept(m) }); err != nil {
+			return err
+		}
+	}
+}
+
+func (n *Node) accept(m *raftpb.Message) error {
+	p := n.peers[m.GetFrom()]
+	if p == nil || n.diskFull != nil {
+		return nil
+	}
+	p.heard = time.Now()
+	switch m.GetType() {
+	case raftpb.MsgHeartbeat:
+		// A leader's heartbeat names no index beyond what this member has acknowledged.
+		if m.GetTerm() >= n.term && m.GetCommit() > n.lastIndex {
+			lost := &LostDataError{Name: n.config.Identity.Name}
+			n.stop(lost)
+			return lost
+		}
+	case raftpb.MsgSnap:
+		if err := n.admitSnapshot(m); err != nil {
+			return fmt.Errorf("%w: %w", errMalformed, err)
+		}
+	case raftpb.MsgVote:
+		n.lastVote = p.heard
+	default:
+	}
+	if m.GetFrom() == n.leader && p.connected {
+		n.contact = p.heard
+	}
+	_ = n.raft.Step(m) // fails only for a response from a member that raft does not know
+	return nil
+}
+
+// pongingReader answers arriving bytes with one of its own now and then, and gives up on silence.
+type pongingReader struct {
+	conn     net.Conn
+	timeout  time.Duration
+	answered time.Time
+}
+
+func (r *pongingReader) Read(p []byte) (int, error) {
+	if now := time.Now(); now.Sub(r.answered) > pingInterval {
+		r.answered = now
+		if err := r.conn.SetDeadline(now.Add(r.timeout)); err != nil {
+			return 0, err
+		}
+		if _, err := r.conn.Write([]byte{0}); err != nil {
+			return 0, err
+		}
+	}
+	return r.conn.Read(p)
+}

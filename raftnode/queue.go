@@ -1,0 +1,38 @@
+package raftnode
+
+import (
+	"sync"
+
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+// queue hands messages to one consumer, which takes all that are waiting.
+// Pushing never blocks; raft's flow control bounds the bytes behind it.
+type queue struct {
+	mu      sync.Mutex
+	waiting []*raftpb.Message
+	ready   chan struct{}
+}
+
+func newQueue() *queue { return &queue{ready: make(chan struct{}, 1)} }
+
+// push returns the number of messages now waiting.
+func (q *queue) push(m *raftpb.Message) int {
+	q.mu.Lock()
+	q.waiting = append(q.waiting, m)
+	count := len(q.waiting)
+	q.mu.Unlock()
+	select {
+	case q.ready <- struct{}{}:
+	default:
+	}
+	return count
+}
+
+func (q *queue) take() []*raftpb.Message {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	taken := q.waiting
+	q.waiting = nil
+	return taken
+}

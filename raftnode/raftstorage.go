@@ -1,0 +1,49 @@
+package raftnode
+
+import (
+	"errors"
+	"fmt"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+// raftStorage is the log as raft reads it, always under the node's mutex.
+type raftStorage struct{ n *Node }
+
+// readFailure carries a failed read through raft to Node.step.
+type readFailure struct{ err error }
+
+func raiseIfUnreadable(err error) {
+	if err != nil && !errors.Is(err, raft.ErrCompacted) && !errors.Is(err, raft.ErrUnavailable) {
+		panic(readFailure{fmt.Errorf("the log cannot be read, so this member stops; replace it with `binraft member replace`: %w", err)})
+	}
+}
+
+func (s raftStorage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error) {
+	hard := s.n.config.Log.HardState()
+	return &raftpb.HardState{Term: &hard.Term, Vote: &hard.Vote, Commit: &hard.Commit}, s.n.membership.confState(), nil
+}
+
+func (s raftStorage) Entries(lo, hi, maxSize uint64) ([]*raftpb.Entry, error) {
+	entries, err := s.n.config.Log.Entries(lo, hi, maxSize)
+	raiseIfUnreadable(err)
+	return entries, err
+}
+
+func (s raftStorage) Term(index uint64) (uint64, error) {
+	term, err := s.n.config.Log.Term(index)
+	raiseIfUnreadable(err)
+	return term, err
+}
+
+func (s raftStorage) FirstIndex() (uint64, error) { return s.n.config.Log.FirstIndex(), nil }
+func (s raftStorage) LastIndex() (uint64, error)  { return s.n.config.Log.LastIndex(), nil }
+
+func (s raftStorage) Snapshot() (*raftpb.Snapshot, error) {
+	stored := s.n.config.Log.Snapshot()
+	if stored.Index == 0 {
+		return nil, raft.ErrSnapshotTemporarilyUnavailable
+	}
+	return snapshotData{Membership: s.n.membership, State: stored.Data}.snapshot(stored.Index, stored.Term)
+}
