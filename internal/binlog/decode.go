@@ -1,0 +1,193 @@
+package binlog
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"binraft/internal/gtid"
+)
+
+// Fields of a second-version heartbeat.
+const (
+	heartbeatEnd    = 0
+	heartbeatFile   = 1
+	heartbeatOffset = 2
+)
+
+// RotateTarget returns the file and offset that a whole rotate event names.
+func (e Event) RotateTarget(checksum bool) (file string, offset uint64, err error) {
+	body := e.body(checksum)
+	if len(body) <= 8 {
+		return "", 0, malformed(e)
+	}
+	return string(body[8:]), binary.LittleEndian.Uint64(body), nil
+}
+
+// HeartbeatOffset returns the offset in a whole heartbeat. The first version
+// has only its low 32 bits, and gives the first such offset from known on.
+func (e Event) HeartbeatOffset(checksum bool, known uint64) (uint64, error) {
+	if e.Type() == Heartbeat {
+		return Widen(known, e.LogPos()), nil
+	}
+	r := reader{rest: e.body(checksum)}
+	for !r.failed {
+		field := r.fixed(1)
+		if field == heartbeatEnd {
+			break
+		}
+		value := reader{rest: r.take(r.packed())}
+		if offset := value.packed(); field == heartbeatOffset && !value.failed {
+			return offset, nil
+		}
+	}
+	return 0, malformed(e)
+}
+
+// Widen returns the first offset from known on whose low 32 bits are logPos.
+func Widen(known uint64, logPos uint32) uint64 { return known + uint64(logPos-uint32(known)) }
+
+// PreviousSet returns the set in a whole previous-GTIDs event.
+func (e Event) PreviousSet(checksum bool) (gtid.Set, error) { return gtid.Decode(e.body(checksum)) }
+
+// Transaction is what a GTID event says.
+type Transaction struct {
+	GTID gtid.GTID
+	// CommitMicros is when it committed on the server that logged it, and
+	// OriginMicros on the one where it began. MySQL 5.7 logs neither.
+	CommitMicros, OriginMicros uint64
+}
+
+// Transaction decodes a whole event for which OpensTransaction holds.
+func (e Event) Transaction() (Transaction, error) {
+	r := reader{rest: e[HeaderSize:]}
+	var t Transaction
+	if e.Type() == TaggedGTID {
+		t = r.taggedTransaction()
+	} else {
+		t = r.transaction()
+	}
+	if r.failed || t.GTID.Number <= 0 {
+		return t, malformed(e)
+	}
+	return t, nil
+}
+
+// Seconds is the commit time of the transaction that e opens, in Unix seconds.
+func (t Transaction) Seconds(e Event) int64 {
+	if t.CommitMicros == 0 {
+		return int64(e.Time())
+	}
+	return int64(t.CommitMicros / 1e6)
+}
+
+func (r *reader) transaction() (t Transaction) {
+	const logicalClockSize, timestampSize, hasOrigin = 17, 7, 1 << 55
+	r.take(1)
+	copy(t.GTID.SID.UUID[:], r.take(16))
+	t.GTID.Number = int64(r.fixed(8))
+	// What is left of a 5.7 event after the clock is at most its checksum.
+	if len(r.rest) < logicalClockSize+timestampSize {
+		return t
+	}
+	r.take(logicalClockSize)
+	stamp := r.fixed(timestampSize)
+	t.CommitMicros, t.OriginMicros = stamp&^hasOrigin, stamp
+	if stamp&hasOrigin != 0 {
+		t.OriginMicros = r.fixed(timestampSize)
+	}
+	return t
+}
+
+// taggedTransaction reads MySQL's serialization format: a version, a size and
+// a field count, then each field's number and value, all as varints.
+func (r *reader) taggedTransaction() (t Transaction) {
+	const flags, uuid, number, tag, lastCommitted, sequence, commitTime, originTime = 0, 1, 2, 3, 4, 5, 6, 7
+	const maxTagLength = 32
+	r.varint()
+	r.varint()
+	r.varint()
+	for !r.failed {
+		switch r.varint() {
+		case flags, lastCommitted, sequence:
+			r.varint()
+		case uuid:
+			for i := range t.GTID.SID.UUID {
+				t.GTID.SID.UUID[i] = byte(r.varint())
+			}
+		case number:
+			zigzag := r.varint()
+			t.GTID.Number = int64(zigzag>>1) ^ -int64(zigzag&1)
+		case tag:
+			t.GTID.SID.Tag = string(r.take(r.varint()))
+			r.failed = r.failed || len(t.GTID.SID.Tag) > maxTagLength
+		case commitTime:
+			t.CommitMicros = r.varint()
+			t.OriginMicros = t.CommitMicros
+		case originTime:
+			t.OriginMicros = r.varint()
+		default:
+			return t
+		}
+	}
+	return t
+}
+
+// queryText returns as much of a query event's statement as e holds.
+func (e Event) queryText(checksum bool) ([]byte, error) {
+	r := reader{rest: e.body(checksum)}
+	r.take(8) // thread and duration
+	schemaLength := r.fixed(1)
+	r.take(2) // error code
+	r.take(r.fixed(2))
+	r.take(schemaLength + 1)
+	if r.failed {
+		return nil, malformed(e)
+	}
+	return r.rest, nil
+}
+
+// reader reads little-endian fields. Past the end it gives zeros and sets failed.
+type reader struct {
+	rest   []byte
+	failed bool
+}
+
+func (r *reader) take(size uint64) []byte {
+	if size > uint64(len(r.rest)) {
+		r.failed = true
+		return nil
+	}
+	taken := r.rest[:size]
+	r.rest = r.rest[size:]
+	return taken
+}
+
+func (r *reader) fixed(size uint64) uint64 {
+	var padded [8]byte
+	copy(padded[:], r.take(size))
+	return binary.LittleEndian.Uint64(padded[:])
+}
+
+// packed reads the client protocol's length-encoded integer.
+func (r *reader) packed() uint64 {
+	switch first := r.fixed(1); first {
+	case 0xfc:
+		return r.fixed(2)
+	case 0xfd:
+		return r.fixed(3)
+	case 0xfe:
+		return r.fixed(8)
+	default:
+		return first
+	}
+}
+
+// varint reads an integer whose first byte's trailing one bits count the bytes that follow.
+func (r *reader) varint() uint64 {
+	first := r.fixed(1)
+	following := uint64(bits.TrailingZeros64(^first))
+	if following == 8 {
+		return r.fixed(8)
+	}
+	return (first | r.fixed(following)<<8) >> (following + 1)
+}

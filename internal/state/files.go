@@ -1,0 +1,227 @@
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+	"sort"
+
+	"binraft/internal/binlog"
+	"binraft/internal/gtid"
+)
+
+// ErrPurged reports a file that this member no longer holds.
+var ErrPurged = errors.New("the binlog file is purged")
+
+// File is one of the cluster's binlog files. What its fields point to never changes.
+type File struct {
+	Number uint64 `json:"number"`
+	// Index is the entry that opened it, and Last the one that ends its last transaction.
+	Index uint64 `json:"index"`
+	Last  uint64 `json:"last"`
+	Size  uint64 `json:"size"`
+	// Header is its format description and previous-GTIDs events, and Rotate its last event, once it is closed.
+	Header   []byte   `json:"header"`
+	Rotate   []byte   `json:"rotate,omitempty"`
+	Previous gtid.Set `json:"previous"`
+	// Skipped is the part of Previous that no earlier file holds.
+	Skipped gtid.Set   `json:"skipped,omitzero"`
+	Source  SourceFile `json:"source"`
+	// LastTime is the newest commit time in it, in Unix seconds, or 0 while it has no transaction.
+	LastTime int64 `json:"last_time"`
+}
+
+// Name is the file's name in the replication protocol.
+func (f File) Name() string { return binlog.FileName(f.Number) }
+
+// Format is the file's first event.
+func (f File) Format() binlog.Format { return f.Header[:binlog.Event(f.Header).Size()] }
+
+// Created is the timestamp of the file's first event, in Unix seconds.
+func (f File) Created() int64 { return int64(binlog.Event(f.Header).Time()) }
+
+// Start is the position of the file's first transaction.
+func (f File) Start() Position {
+	return Position{File: f.Number, Index: f.Index + 1, Offset: binlog.FirstOffset + uint64(len(f.Header))}
+}
+
+// End is the position after the file's last transaction.
+func (f File) End() Position {
+	return Position{File: f.Number, Index: f.Last + 1, Offset: f.Size - uint64(len(f.Rotate))}
+}
+
+// Position is a place between two transactions, and the entry to read from there.
+type Position struct{ File, Index, Offset uint64 }
+
+type file struct {
+	File
+	Blocks []block `json:"blocks,omitempty"`
+	Gaps   []gap   `json:"gaps,omitempty"`
+	// Origin is the snapshot for a purge up to this file.
+	Origin json.RawMessage `json:"origin"`
+}
+
+// block is a stretch of whole transactions.
+type block struct {
+	Index  uint64   `json:"index"`
+	Offset uint64   `json:"offset"`
+	GTIDs  gtid.Set `json:"gtids"`
+	Time   int64    `json:"time"` // the newest commit time in it
+}
+
+// gap is a stretch of entries whose events were abandoned.
+type gap struct {
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+}
+
+func (f *file) clone() *file {
+	copied := *f
+	copied.Blocks = slices.Clone(f.Blocks)
+	if last := len(f.Blocks) - 1; last >= 0 {
+		copied.Blocks[last].GTIDs = f.Blocks[last].GTIDs.Clone()
+	}
+	return &copied
+}
+
+func (f *file) blockStart(i int) Position {
+	if i < 0 {
+		return f.End()
+	}
+	return Position{File: f.Number, Index: f.Blocks[i].Index, Offset: f.Blocks[i].Offset}
+}
+
+func (s *State) current() *file {
+	if len(s.files) == 0 {
+		return nil
+	}
+	return s.files[len(s.files)-1]
+}
+
+func (s *State) file(number uint64) *file {
+	if len(s.files) == 0 || number < s.files[0].Number || number > s.head.File {
+		return nil
+	}
+	return s.files[number-s.files[0].Number]
+}
+
+// Files lists the files held, oldest first.
+func (s *State) Files() []File {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	files := make([]File, len(s.files))
+	for i, f := range s.files {
+		files[i] = f.File
+	}
+	return files
+}
+
+// File returns the file with the given number, if it is held.
+func (s *State) File(number uint64) (File, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if f := s.file(number); f != nil {
+		return f.File, true
+	}
+	return File{}, false
+}
+
+// Span is what a reader can read next in its file.
+type Span struct {
+	// First to Last are entries of whole transactions; there are none if First > Last.
+	First, Last uint64
+	// Rotate is set if the file is closed.
+	Rotate []byte
+	// Advanced closes when there may be more.
+	Advanced <-chan struct{}
+}
+
+// Span returns the entries that follow from index on, up to the next abandoned ones.
+func (s *State) Span(number, index uint64) (Span, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	f := s.file(number)
+	if f == nil {
+		return Span{}, ErrPurged
+	}
+	span := Span{First: index, Last: f.Last, Rotate: f.Rotate, Advanced: s.advanced}
+	for _, g := range f.Gaps[sort.Search(len(f.Gaps), func(i int) bool { return f.Gaps[i].Last >= index }):] {
+		if g.First > span.First {
+			span.Last = g.First - 1
+			break
+		}
+		span.First = g.Last + 1
+	}
+	return span, nil
+}
+
+// NearFirstOutside returns a position at most a block before the first
+// transaction that is not in the set, or the end if there is none. It fails if
+// the set lacks some of the history before the first file held.
+func (s *State) NearFirstOutside(set gtid.Set) (Position, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	// Each file's Previous contains that of the one before.
+	covered := sort.Search(len(s.files), func(i int) bool { return !set.ContainsSet(s.files[i].Previous) })
+	if covered == 0 {
+		return Position{}, false
+	}
+	f := s.files[covered-1]
+	return f.blockStart(slices.IndexFunc(f.Blocks, func(b block) bool { return !set.ContainsSet(b.GTIDs) })), true
+}
+
+// NearOffset returns the last known position in a file that is not past offset.
+func (s *State) NearOffset(number, offset uint64) (Position, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	f := s.file(number)
+	if f == nil {
+		return Position{}, false
+	}
+	if offset >= f.End().Offset {
+		return f.End(), true
+	}
+	if after := sort.Search(len(f.Blocks), func(i int) bool { return f.Blocks[i].Offset > offset }); after > 0 {
+		return f.blockStart(after - 1), true
+	}
+	return f.Start(), true
+}
+
+// BytesAfter is how much of the log follows a position.
+func (s *State) BytesAfter(number, offset uint64) int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var total uint64
+	for _, f := range slices.Backward(s.files) {
+		if f.Number <= number {
+			return int64(total + f.Size - min(offset, f.Size))
+		}
+		total += f.Size
+	}
+	return int64(total)
+}
+
+// FirstGTIDs returns the transactions in a file's first block.
+func (s *State) FirstGTIDs(number uint64) gtid.Set {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if f := s.file(number); f != nil && len(f.Blocks) > 0 {
+		return f.Blocks[0].GTIDs.Clone()
+	}
+	return gtid.Set{}
+}
+
+// GTIDs returns the transactions in a file.
+func (s *State) GTIDs(number uint64) (set gtid.Set) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	f, next := s.file(number), s.file(number+1)
+	switch {
+	case f == nil:
+		return set
+	case next == nil:
+		return s.head.Executed.Subtract(f.Previous)
+	default:
+		return next.Previous.Subtract(next.Skipped).Subtract(f.Previous)
+	}
+}
