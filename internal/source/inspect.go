@@ -1,0 +1,158 @@
+package source
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"binraft/internal/gtid"
+)
+
+// GTIDs returns the value of a global GTID set variable.
+func (c *Conn) GTIDs(variable string) (gtid.Set, error) {
+	text, err := c.Value("@@GLOBAL." + variable)
+	if err != nil {
+		return gtid.Set{}, err
+	}
+	return gtid.Parse(text)
+}
+
+// Holdings returns the transactions that the server has committed or is
+// committing. One that waits for its ACK is owned and not yet executed; the
+// order of the reads keeps it from slipping between the two.
+func (c *Conn) Holdings() (gtid.Set, error) {
+	text, err := c.Value("@@GLOBAL.gtid_owned")
+	if err != nil {
+		return gtid.Set{}, err
+	}
+	owned, err := parseOwned(text)
+	if err != nil {
+		return gtid.Set{}, err
+	}
+	executed, err := c.GTIDs("gtid_executed")
+	return executed.Union(owned), err
+}
+
+// parseOwned reads gtid_owned, where each number is followed by #THREAD.
+func parseOwned(text string) (gtid.Set, error) {
+	parts := strings.Split(text, "#")
+	for i := 1; i < len(parts); i++ {
+		parts[i] = strings.TrimLeft(parts[i], "0123456789")
+	}
+	return gtid.Parse(strings.Join(parts, ""))
+}
+
+// ReplicaWord is REPLICA or SLAVE, whichever the server's statements use.
+func (c *Conn) ReplicaWord() string {
+	if c.AtLeast(8, 0, 23) {
+		return "REPLICA"
+	}
+	return "SLAVE"
+}
+
+// Channel is one of a server's replication channels.
+type Channel struct {
+	Name, Addr, SourceUUID string
+	// Receiving is also true while it tries to connect.
+	Receiving, Connected, Applying bool
+	Retrieved                      gtid.Set
+	ReceiveError, ApplyError       string
+}
+
+// Channels lists what the server replicates from.
+func (c *Conn) Channels() ([]Channel, error) {
+	rows, err := c.Query("SHOW " + c.ReplicaWord() + " STATUS")
+	if err != nil {
+		return nil, err
+	}
+	channels := make([]Channel, len(rows))
+	for i, row := range rows {
+		receiver := row.Any("replica_io_running", "slave_io_running")
+		channels[i] = Channel{
+			Name:       row["channel_name"],
+			Addr:       row.Any("source_host", "master_host") + ":" + row.Any("source_port", "master_port"),
+			SourceUUID: row.Any("source_uuid", "master_uuid"),
+			Receiving:  receiver != "No", Connected: receiver == "Yes",
+			Applying:     row.Any("replica_sql_running", "slave_sql_running") == "Yes",
+			ReceiveError: row["last_io_error"], ApplyError: row["last_sql_error"],
+		}
+		if channels[i].Retrieved, err = gtid.Parse(row["retrieved_gtid_set"]); err != nil {
+			return nil, err
+		}
+	}
+	return channels, nil
+}
+
+// Replicas returns the UUID of each registered replica by its server id.
+func (c *Conn) Replicas() (map[uint32]string, error) {
+	statement := "SHOW SLAVE HOSTS"
+	if c.ReplicaWord() == "REPLICA" {
+		statement = "SHOW REPLICAS"
+	}
+	rows, err := c.Query(statement)
+	replicas := map[uint32]string{}
+	for _, row := range rows {
+		id, _ := strconv.ParseUint(row["server_id"], 10, 32)
+		replicas[uint32(id)] = row.Any("replica_uuid", "slave_uuid")
+	}
+	return replicas, err
+}
+
+// Access is whether a server takes writes.
+type Access struct {
+	ReadOnly      bool `json:"read_only"`
+	SuperReadOnly bool `json:"super_read_only"`
+}
+
+// Access reads whether the server takes writes.
+func (c *Conn) Access() (Access, error) {
+	row, err := c.Pairs("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('read_only', 'super_read_only')")
+	return Access{ReadOnly: row["read_only"] == "ON", SuperReadOnly: row["super_read_only"] == "ON"}, err
+}
+
+// SemiSync is a server's settings as a semi-synchronous source.
+type SemiSync struct {
+	// Plugin is "source" or "master", by the plugin's generation, or empty if none is installed.
+	Plugin        string `json:"plugin,omitempty"`
+	Enabled       bool   `json:"enabled,omitempty"`
+	TimeoutMillis uint64 `json:"timeout_millis,omitempty"`
+	WaitNoReplica bool   `json:"wait_no_replica,omitempty"`
+	WaitPoint     string `json:"wait_point,omitempty"`
+	WaitCount     uint64 `json:"wait_count,omitempty"`
+}
+
+// Variable is the full name of a setting, given as the newer plugin spells its end.
+func (s SemiSync) Variable(name string) string {
+	if s.Plugin == "master" {
+		name = strings.ReplaceAll(name, "replica", "slave")
+	}
+	return fmt.Sprintf("rpl_semi_sync_%s_%s", s.Plugin, name)
+}
+
+// SemiSync reads the settings of whichever plugin the server has.
+func (c *Conn) SemiSync() (SemiSync, error) {
+	row, err := c.Pairs(`SHOW GLOBAL VARIABLES LIKE 'rpl_semi_sync_%'`)
+	for _, plugin := range []string{"source", "master"} {
+		s := SemiSync{Plugin: plugin}
+		if enabled, installed := row[s.Variable("enabled")]; installed {
+			s.Enabled, s.WaitNoReplica, s.WaitPoint = enabled == "ON", row[s.Variable("wait_no_replica")] == "ON", row[s.Variable("wait_point")]
+			s.TimeoutMillis, _ = strconv.ParseUint(row[s.Variable("timeout")], 10, 64)
+			s.WaitCount, _ = strconv.ParseUint(row[s.Variable("wait_for_replica_count")], 10, 64)
+			return s, nil
+		}
+	}
+	return SemiSync{}, err
+}
+
+// SemiSyncStatus is what a semi-synchronous source is doing.
+type SemiSyncStatus struct {
+	Waiting bool // false once it has fallen back to asynchronous replication
+	Clients uint64
+}
+
+// SemiSyncStatus reads the status of the plugin that s describes.
+func (c *Conn) SemiSyncStatus(s SemiSync) (SemiSyncStatus, error) {
+	row, err := c.Pairs(`SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_%'`)
+	clients, _ := strconv.ParseUint(row[s.Variable("clients")], 10, 64)
+	return SemiSyncStatus{Waiting: row[s.Variable("status")] == "ON", Clients: clients}, err
+}

@@ -1,0 +1,191 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"binraft/internal/admin"
+	"binraft/internal/gtid"
+	"binraft/internal/source"
+	"binraft/internal/state"
+)
+
+// startWait bounds the wait for the first run with new settings.
+const startWait = 15 * time.Second
+
+// Start checks the source that the request describes, and unless it is a dry run follows it.
+func (s *Syncer) Start(ctx context.Context, term uint64, request admin.SyncerRequest) (admin.SyncerStatus, error) {
+	current, err := s.changeable()
+	if err != nil {
+		return admin.SyncerStatus{}, err
+	}
+	progress := s.config.State.Progress()
+	wanted := *current
+	if wanted.Syncer, err = merge(current.Syncer, request, progress.File == 0); err != nil {
+		return admin.SyncerStatus{}, err
+	}
+	facts, plan, err := check(ctx, &wanted, progress)
+	if err != nil {
+		return admin.SyncerStatus{}, Refusal(err)
+	}
+	// Only what is missing now stays accepted, so a wide set excuses no later loss.
+	wanted.Syncer.AcceptMissing = wanted.Syncer.AcceptMissing.Intersect(plan.lacking.Union(plan.skipped))
+	if wanted.Syncer.Suspect == facts.UUID {
+		wanted.Syncer.Suspect = uuid.Nil
+	}
+	if request.DryRun {
+		status := describe(&wanted, progress)
+		status.Status, status.SourceUUID, status.Warnings = runningWord(current.Syncer.Running), facts.UUID.String(), append(status.Warnings, facts.Warnings...)
+		return status, nil
+	}
+	generation := current.Generation
+	if live, _ := s.Live(); !live.Connected || !wanted.Syncer.Equal(current.Syncer) {
+		if err := s.set(ctx, term, generation, wanted.Syncer); err != nil {
+			return admin.SyncerStatus{}, err
+		}
+		generation++
+	}
+	if err := s.AwaitConnected(ctx, generation); err != nil {
+		return admin.SyncerStatus{}, Refusal(err)
+	}
+	return s.Status(), nil
+}
+
+// Check tells whether a run with the given settings would accept its source.
+func (s *Syncer) Check(ctx context.Context, settings *state.Settings) error {
+	_, _, err := check(ctx, settings, s.config.State.Progress())
+	return err
+}
+
+func check(ctx context.Context, settings *state.Settings, progress state.Progress) (Facts, resumption, error) {
+	conn, err := source.Connect(ctx, settings.Syncer.Source)
+	if err != nil {
+		return Facts{}, resumption{}, err
+	}
+	defer conn.Quit()
+	facts, err := Inspect(conn, settings)
+	if err != nil {
+		return facts, resumption{}, err
+	}
+	plan, err := trust(ctx, conn, facts, settings, progress)
+	return facts, plan, err
+}
+
+// Refusal gives a failed check of a source its HTTP status.
+func Refusal(err error) error {
+	var unfit *UnfitError
+	var unsafe *UnsafeError
+	switch {
+	case admin.StatusOf(err) != 0:
+		return err
+	case errors.As(err, &unfit), errors.As(err, &unsafe):
+		return admin.Conflict("%v", err)
+	default:
+		return admin.BadGateway("%v", err)
+	}
+}
+
+// AwaitConnected waits until the given generation of the settings streams and
+// the source's safety is known, or its first run has failed.
+func (s *Syncer) AwaitConnected(ctx context.Context, generation uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, startWait)
+	defer cancel()
+	for {
+		live, changed := s.Live()
+		settings, _ := s.config.State.Settings()
+		switch {
+		case settings.Syncer.Halted != "":
+			return &UnsafeError{Reason: settings.Syncer.Halted}
+		case settings.Generation > generation:
+			return admin.Conflict("%v", state.ErrOutdated)
+		case live.Generation == generation && live.Err != nil:
+			return live.Err
+		case live.Generation == generation && live.Connected && live.Lag != nil:
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return admin.Unavailable("the settings are stored, but the syncer is not streaming yet; see its status")
+		}
+	}
+}
+
+// Stop ends the dump, and keeps the settings.
+func (s *Syncer) Stop(ctx context.Context, term uint64) (admin.SyncerStatus, error) {
+	current, err := s.changeable()
+	if err == nil && current.Syncer.Running {
+		stopped := current.Syncer
+		stopped.Running = false
+		err = s.set(ctx, term, current.Generation, stopped)
+	}
+	return s.Status(), err
+}
+
+func (s *Syncer) changeable() (*state.Settings, error) {
+	settings, _ := s.config.State.Settings()
+	if settings.Failover.Active() {
+		return nil, admin.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", settings.Failover.Candidate.Addr)
+	}
+	return settings, nil
+}
+
+func (s *Syncer) set(ctx context.Context, term, generation uint64, next state.Syncer) error {
+	_, err := state.Command{SetSyncer: &state.SetSyncer{Generation: generation, Syncer: next}}.Commit(ctx, s.config.Raft, term)
+	return err
+}
+
+// merge returns the settings as the request leaves them.
+func merge(next state.Syncer, request admin.SyncerRequest, empty bool) (state.Syncer, error) {
+	next.Running, next.Halted = true, ""
+	admin.Override(&next.Source.Addr, request.MySQLAddr)
+	admin.Override(&next.Source.User, request.MySQLUser)
+	admin.Override(&next.Source.Password, request.MySQLPassword)
+	admin.Override(&next.Source.TLS, (*source.TLS)(request.TLS))
+	admin.Override(&next.SemiSync, request.SemiSync)
+	admin.Override(&next.ID, request.SyncerID)
+	admin.Override(&next.BytesPerSecond, (*int64)(request.BytesPerSecond))
+	if next.Source.Addr == "" || next.Source.User == "" {
+		return next, admin.Invalid("the first start needs mysql_addr and mysql_user")
+	}
+	if request.SyncerUUID != nil {
+		var err error
+		if next.UUID, err = uuid.Parse(*request.SyncerUUID); err != nil && *request.SyncerUUID != "" {
+			return next, admin.Invalid("syncer_uuid: %v", err)
+		}
+	}
+	if request.AcceptMissing != nil {
+		accepted, err := gtid.Parse(*request.AcceptMissing)
+		if err != nil {
+			return next, admin.Invalid("accept_missing: %v", err)
+		}
+		next.AcceptMissing = next.AcceptMissing.Union(accepted)
+	}
+	if request.StartFrom == nil {
+		return next, nil
+	}
+	startFrom, err := canonicalStart(*request.StartFrom)
+	if err == nil && !empty && startFrom != next.StartFrom {
+		err = admin.Conflict("start_from applies only to an empty cluster, and this one goes on from what it holds; leave it out")
+	}
+	next.StartFrom = startFrom
+	return next, err
+}
+
+func canonicalStart(text string) (string, error) {
+	switch word := strings.ToLower(strings.TrimSpace(text)); word {
+	case "", admin.StartEarliest:
+		return "", nil
+	case admin.StartNow:
+		return word, nil
+	}
+	set, err := gtid.Parse(text)
+	if err != nil {
+		return "", admin.Invalid("start_from is earliest, now or a GTID set: %v", err)
+	}
+	return set.String(), nil
+}

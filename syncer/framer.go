@@ -1,0 +1,164 @@
+package syncer
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"time"
+
+	"github.com/google/uuid"
+
+	"binraft/internal/binlog"
+	"binraft/internal/gtid"
+	"binraft/internal/state"
+)
+
+// framer turns the source's events into entries in the cluster's coordinates.
+// It runs ahead of the replicated state, which checks its work.
+type framer struct {
+	events     *events
+	batch      *batch
+	sourceUUID uuid.UUID
+	serverID   uint32
+	fileSize   uint64
+
+	// The cluster's open file, once all that was framed commits.
+	file     uint64
+	offset   uint64
+	checksum bool
+	origin   state.SourceFile
+	executed gtid.Set
+	// skipped goes into the next file that opens.
+	skipped gtid.Set
+}
+
+// step frames one event.
+func (f *framer) step() error {
+	e := f.events
+	if err := e.next(); err != nil {
+		return err
+	}
+	if !e.inTransaction() {
+		return f.control()
+	}
+	if e.opens {
+		if err := f.followSourceFile(); err != nil {
+			return err
+		}
+	}
+	if err := f.frameEvent(); err != nil || !e.closes {
+		return err
+	}
+	if id := e.transaction.GTID; !id.IsZero() {
+		f.executed.Add(id)
+	}
+	f.batch.markWhole()
+	if e.wantsAck {
+		f.batch.ack(e.file, e.offset)
+	}
+	if f.offset >= f.fileSize {
+		return f.openFile(e.format.Continued())
+	}
+	return nil
+}
+
+func (f *framer) frameEvent() error {
+	e := f.events
+	var crc uint32
+	for first := true; e.left > 0; first = false {
+		data, err := f.batch.reserve(1 + e.pieceSize())
+		if err != nil {
+			return err
+		}
+		piece := data[1:]
+		if err := e.read(piece); err != nil {
+			return err
+		}
+		kind := state.KindContinues
+		if first {
+			f.offset += uint64(e.header.Size())
+			binlog.Event(piece).SetLogPos(f.offset)
+			if kind = 0; e.opens {
+				kind = state.KindOpens
+				if f.executed.Contains(e.transaction.GTID) {
+					return fmt.Errorf("the source sent %s, which the cluster holds already", e.transaction.GTID)
+				}
+			}
+		}
+		if e.checksum && e.left > 0 {
+			crc = crc32.Update(crc, crc32.IEEETable, piece)
+		} else if e.checksum {
+			body := len(piece) - binlog.ChecksumSize
+			binary.LittleEndian.PutUint32(piece[body:], crc32.Update(crc, crc32.IEEETable, piece[:body]))
+		}
+		if e.closes && e.left == 0 {
+			kind |= state.KindCloses
+			data = state.Trailer{SourceEnd: e.offset, Digest: e.digest}.Append(data)
+		}
+		data[0] = byte(kind)
+		f.batch.add(data)
+	}
+	return nil
+}
+
+func (f *framer) control() error {
+	e := f.events
+	kind, err := e.readControl()
+	switch {
+	case err != nil || e.boundaries.Inside():
+		return err
+	case kind == binlog.Heartbeat || kind == binlog.HeartbeatV2:
+		// The source skipped what the cluster holds. Commits among it may still be waiting.
+		f.batch.ack(e.file, e.offset)
+	case kind == binlog.FormatDescription && !f.revisiting():
+		return f.followSourceFile()
+	}
+	return nil
+}
+
+// revisiting tells a source file that the cluster has passed before. A dump
+// resumes in the file of the last transaction, though empty ones followed.
+func (f *framer) revisiting() bool {
+	e, passed := f.events, f.origin
+	earlier := len(e.file) < len(passed.Name) || len(e.file) == len(passed.Name) && e.file < passed.Name
+	return f.skipped.Empty() && passed.UUID == f.sourceUUID && earlier && e.formatTime <= passed.Created
+}
+
+func (f *framer) sourceFile() state.SourceFile {
+	return state.SourceFile{UUID: f.sourceUUID, Name: f.events.file, Created: f.events.formatTime}
+}
+
+// followSourceFile never lets one file hold two of a source's: their logical clocks would mix.
+func (f *framer) followSourceFile() error {
+	if f.events.format == nil {
+		return errors.New("the source sent a transaction before any format description")
+	}
+	if f.origin == f.sourceFile() && f.checksum == f.events.checksum && f.skipped.Empty() {
+		return nil
+	}
+	return f.openFile(f.events.format)
+}
+
+func (f *framer) openFile(format binlog.Format) error {
+	now := uint32(time.Now().Unix())
+	open := state.OpenFile{Number: f.file + 1, Source: f.sourceFile(), Skipped: f.skipped}
+	if f.file > 0 {
+		open.Rotate = binlog.Builder{ServerID: f.serverID, Checksum: f.checksum}.Rotate(binlog.FileName(open.Number), now, f.offset)
+	}
+	f.executed, f.skipped = f.executed.Union(f.skipped), gtid.Set{}
+	f.file, f.checksum, f.origin = open.Number, format.Checksum(), open.Source
+
+	open.Header = format.Adopt(f.serverID, now)
+	builder := binlog.Builder{ServerID: f.serverID, Checksum: f.checksum}
+	open.Header = append(open.Header, builder.PreviousGTIDs(f.executed, now, binlog.FirstOffset+uint64(len(format)))...)
+	f.offset = binlog.FirstOffset + uint64(len(open.Header))
+
+	data, err := state.Command{OpenFile: &open}.Encode()
+	if err != nil {
+		return err
+	}
+	f.batch.addOwned(data)
+	f.batch.markWhole()
+	return nil
+}

@@ -1,0 +1,66 @@
+package syncer
+
+import (
+	"cmp"
+
+	"github.com/google/uuid"
+
+	"binraft/internal/admin"
+	"binraft/internal/binlog"
+	"binraft/internal/source"
+	"binraft/internal/state"
+)
+
+// Status describes the syncer. On a member that does not lead, it is never connected.
+func (s *Syncer) Status() admin.SyncerStatus {
+	settings, _ := s.config.State.Settings()
+	status := describe(settings, s.config.State.Progress())
+	if live, _ := s.Live(); settings.Syncer.Running && live.Generation == settings.Generation {
+		status.Connected, status.LagSeconds, status.Warnings = live.Connected, live.Lag, append(status.Warnings, live.Warnings...)
+		if live.Connected {
+			status.Lossless, status.LosslessReason = live.Lossless, live.Reason
+		}
+		if live.Err != nil {
+			status.LastError = live.Err.Error()
+		}
+	}
+	if reason := s.pause.Load(); reason != nil {
+		status.Warnings = append(status.Warnings, *reason)
+	}
+	return status
+}
+
+func describe(settings *state.Settings, progress state.Progress) admin.SyncerStatus {
+	wanted, replica := settings.Syncer, settings.Replica()
+	status := admin.SyncerStatus{
+		MySQLAddr: wanted.Source.Addr, MySQLUser: wanted.Source.User, SemiSync: wanted.SemiSync,
+		SyncerID: replica.ServerID, SyncerUUID: replica.UUID.String(), TLS: admin.TLS(wanted.Source.TLS).Status(),
+		StartFrom: cmp.Or(wanted.StartFrom, admin.StartEarliest), BytesPerSecond: wanted.BytesPerSecond, AcceptMissing: wanted.AcceptMissing.String(),
+		Progress: DescribeProgress(progress, wanted.Running), SourceVersion: settings.Seen.Version,
+		LosslessReason: "the syncer is not connected to the source", LastError: wanted.Halted, Warnings: []string{},
+	}
+	status.TLS.Mode = cmp.Or(status.TLS.Mode, source.TLSPreferred)
+	if settings.Seen.UUID != uuid.Nil {
+		status.SourceUUID = settings.Seen.UUID.String()
+	}
+	return status
+}
+
+// DescribeProgress puts a member's history in the words of the REST API.
+func DescribeProgress(progress state.Progress, running bool) admin.Progress {
+	described := admin.Progress{
+		Status: runningWord(running), CurrentGTID: progress.LastGTID.String(),
+		ExecutedGTIDSet: progress.Executed.String(), PurgedGTIDSet: progress.Purged.String(), LastFilePosition: progress.Offset,
+	}
+	if progress.File > 0 {
+		described.LastBinlogFile = binlog.FileName(progress.File)
+	}
+	return described
+}
+
+func runningWord(running bool) string {
+	if running {
+		return admin.StatusRunning
+	}
+	return admin.StatusStopped
+}

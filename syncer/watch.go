@@ -1,0 +1,148 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"binraft/internal/source"
+	"binraft/internal/state"
+)
+
+const (
+	watchInterval = 250 * time.Millisecond
+	// minSafeTimeout is the shortest semi-sync timeout that counts as never.
+	minSafeTimeout = 24 * time.Hour
+	// For this long after a run begins, the source may still count the connection of the one before.
+	predecessorTime = 3 * time.Second
+)
+
+var errPluginInstalled = errors.New("the source now has the semi-sync plugin")
+
+// watcher asks the source, on a connection of its own, how far the cluster is
+// behind and whether commits really wait for it.
+type watcher struct {
+	run      *run
+	began    time.Time
+	caughtUp time.Time
+}
+
+// watch returns only to end the run.
+func (r *run) watch(ctx context.Context) error {
+	w := watcher{run: r, began: time.Now()}
+	for {
+		conn, err := source.Connect(ctx, r.settings.Syncer.Source)
+		for err == nil {
+			if err = w.sample(ctx, conn); err == nil {
+				err = sleep(ctx, watchInterval)
+			}
+		}
+		if conn != nil {
+			conn.Close()
+		}
+		if errors.Is(err, errPluginInstalled) {
+			return err
+		}
+		// The record in Raft stays: if the source has died, it says how the source was last seen.
+		r.syncer.update(func(live *Live) {
+			live.Lossless, live.Reason, live.Lag = false, "the source's semi-sync status cannot be read: "+err.Error(), nil
+		})
+		if err := sleep(ctx, heartbeat); err != nil {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-time.After(duration):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (w *watcher) sample(ctx context.Context, conn *source.Conn) error {
+	config := w.run.syncer.config
+	settings, status, err := w.readSemiSync(conn)
+	if err != nil {
+		return err
+	}
+	// Read in this order, a source that waits for the cluster has executed nothing that the cluster lacks.
+	executed, err := conn.GTIDs("gtid_executed")
+	if err != nil {
+		return err
+	}
+	progress := config.State.Progress()
+	var lag float64
+	behind := !progress.Executed.ContainsSet(executed)
+	if !behind {
+		w.caughtUp = time.Now()
+	} else {
+		lag = max(0, min(time.Since(w.caughtUp), time.Since(time.Unix(progress.LastTime, 0))).Seconds())
+	}
+
+	reason := w.run.whyNotLossless(settings, status, behind)
+	recorded := reason
+	if time.Since(w.began) < predecessorTime && status.Clients > 1 {
+		status.Clients--
+		recorded = w.run.whyNotLossless(settings, status, behind)
+	}
+	publish := func(live *Live) { live.Lossless, live.Reason, live.Lag = reason == "", reason, &lag }
+	if reason != "" {
+		w.run.syncer.update(publish)
+	}
+	// The status says lossless only once a later leader would know it too.
+	safety := state.Safety{Lossless: recorded == "", Reason: recorded, SemiSync: settings}
+	if current, _ := config.State.Settings(); current.Seen.Safety != safety {
+		if _, err := (state.Command{Observe: &state.Observe{Run: w.run.number, Safety: safety}}).Commit(ctx, config.Raft, w.run.term); err != nil {
+			return err
+		}
+		if w.run.settings.Syncer.SemiSync {
+			w.run.logger.WithField("reason", recorded).Infof("lossless is now %t", safety.Lossless)
+		}
+	}
+	w.run.syncer.update(publish)
+	return nil
+}
+
+func (w *watcher) readSemiSync(conn *source.Conn) (settings source.SemiSync, status source.SemiSyncStatus, err error) {
+	if !w.run.settings.Syncer.SemiSync {
+		return settings, status, nil
+	}
+	if settings, err = conn.SemiSync(); err != nil || settings.Plugin == "" {
+		return settings, status, err
+	}
+	if !w.run.semiSync {
+		return settings, status, errPluginInstalled
+	}
+	status, err = conn.SemiSyncStatus(settings)
+	return settings, status, err
+}
+
+// whyNotLossless returns "" if every commit that returns is on a quorum's disks.
+func (r *run) whyNotLossless(s source.SemiSync, status source.SemiSyncStatus, behind bool) string {
+	switch {
+	case !r.settings.Syncer.SemiSync:
+		return "semi_sync is off, so the source does not wait for the cluster"
+	case s.Plugin == "":
+		return "the source has no semi-sync plugin; INSTALL PLUGIN rpl_semi_sync_source (rpl_semi_sync_master before 8.0.26) and enable it"
+	case !s.Enabled:
+		return fmt.Sprintf("the source has %s=OFF; set it ON", s.Variable("enabled"))
+	case !status.Waiting:
+		return "the source has fallen back to asynchronous replication"
+	case s.TimeoutMillis < uint64(minSafeTimeout.Milliseconds()):
+		return fmt.Sprintf("the source falls back to asynchronous replication after a timeout of %d ms; set %s to %d (a day) or more",
+			s.TimeoutMillis, s.Variable("timeout"), minSafeTimeout.Milliseconds())
+	case !s.WaitNoReplica:
+		return fmt.Sprintf("the source falls back to asynchronous replication when the syncer disconnects; set %s=ON", s.Variable("wait_no_replica"))
+	case s.WaitPoint != "AFTER_SYNC":
+		return fmt.Sprintf("the source waits %s, when others already see the commit; set %s=AFTER_SYNC", s.WaitPoint, s.Variable("wait_point"))
+	case status.Clients > s.WaitCount:
+		return fmt.Sprintf("the source has another semi-sync replica that can ACK in the cluster's place (%d in all); make the others asynchronous", status.Clients)
+	case behind:
+		return "the cluster does not yet hold all that the source committed without waiting for it"
+	}
+	return ""
+}
