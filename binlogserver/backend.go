@@ -1,0 +1,121 @@
+package binlogserver
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/binlogserver/query"
+	"binraft/internal/binlog"
+	"binraft/internal/history"
+	"binraft/internal/state"
+)
+
+// backend gives one session's SQL its view of the member.
+type backend struct{ session *session }
+
+func (b backend) state() *state.State { return b.session.server.config.History.State }
+
+func (b backend) Server() query.Server {
+	member := b.session.server
+	settings, _ := b.state().Settings()
+	tail, _ := b.state().Tail()
+	current, held := b.state().File(tail.File)
+	server := query.Server{
+		ID: settings.Identity.ServerID, UUID: settings.Identity.UUID, Version: member.version(), Checksum: !held || current.Format().Checksum(),
+		MaxPacket: maxCommandBytes, MaxConnections: member.config.MaxConnections, Started: member.started, SourceVariables: settings.Seen.Variables,
+	}
+	server.Hostname, _ = os.Hostname()
+	if local, ok := b.session.socket.LocalAddr().(*net.TCPAddr); ok {
+		server.Port = local.Port
+	}
+	return server
+}
+
+func (b backend) Position() (query.Position, error) {
+	progress := b.state().Progress()
+	position := query.Position{Offset: progress.Offset, Executed: progress.Executed, Purged: progress.Purged}
+	if progress.File > 0 {
+		position.File = binlog.FileName(progress.File)
+	}
+	return position, nil
+}
+
+func (b backend) Files() []query.File {
+	var files []query.File
+	for _, file := range b.state().Files() {
+		files = append(files, query.File{Name: file.Name(), Size: file.Size})
+	}
+	return files
+}
+
+func (b backend) Events(name string, from uint64, visit func(query.Event) bool) error {
+	if name == "" {
+		files := b.Files()
+		if len(files) == 0 {
+			return nil
+		}
+		name = files[0].Name
+	}
+	held := b.session.server.config.History
+	number, _ := binlog.FileNumber(name)
+	file, _ := held.State.File(number)
+	_, err := held.Seek(number, max(from, binlog.FirstOffset))
+	if err == nil {
+		err = held.Events(number, from, func(offset uint64, event binlog.Event) bool {
+			return visit(query.Event{File: name, Offset: offset, End: offset + uint64(event.Size()), Checksum: file.Format().Checksum(), Data: event})
+		})
+	}
+	switch {
+	case errors.Is(err, state.ErrPurged):
+		return mysql.NewDefaultError(mysql.ER_ERROR_WHEN_EXECUTING_COMMAND, "SHOW BINLOG EVENTS", "Could not find target log")
+	case errors.Is(err, history.ErrNoEvent):
+		return mysql.NewDefaultError(mysql.ER_ERROR_WHEN_EXECUTING_COMMAND, "SHOW BINLOG EVENTS", "Wrong offset: "+err.Error())
+	}
+	return err
+}
+
+func (b backend) Replicas() []query.Replica {
+	var replicas []query.Replica
+	for _, client := range b.session.server.Clients() {
+		if client.Registered {
+			replicas = append(replicas, query.Replica{ServerID: client.ServerID, Host: client.Host, Port: int(client.Port), UUID: client.UUID})
+		}
+	}
+	return replicas
+}
+
+func (b backend) Processes() []query.Process {
+	var processes []query.Process
+	for _, client := range b.session.server.Clients() {
+		process := query.Process{ID: client.ID, User: client.User, Host: client.RemoteAddr, Command: "Sleep", Since: client.Connected}
+		if client.Dumping {
+			process.Command, process.State = "Binlog Dump", fmt.Sprintf("Has sent up to %s:%d", binlog.FileName(client.File), client.Offset)
+		} else if client.ID == b.session.conn.ConnectionID() {
+			process.Command, process.State = "Query", "executing"
+		}
+		processes = append(processes, process)
+	}
+	return processes
+}
+
+func (b backend) Kill(id uint32, queryOnly bool) error {
+	for _, other := range b.session.server.allSessions() {
+		client := other.describe()
+		if client.ID != id || id == 0 {
+			continue
+		}
+		if client.User != b.session.conn.GetUser() {
+			return mysql.NewError(mysql.ER_KILL_DENIED_ERROR, fmt.Sprintf("You are not owner of thread %d", id))
+		}
+		// A dump is the only statement that lasts.
+		if !queryOnly || client.Dumping {
+			other.drop()
+		}
+		return nil
+	}
+	return mysql.NewError(mysql.ER_NO_SUCH_THREAD, fmt.Sprintf("Unknown thread id: %d", id))
+}

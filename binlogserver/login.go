@@ -1,0 +1,137 @@
+package binlogserver
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/server"
+
+	"binraft/internal/source"
+	"binraft/internal/state"
+)
+
+const (
+	loginTimeout = 10 * time.Second
+	// maxLoginBytes covers a TLS handshake and the 64 KiB of attributes that MySQL allows.
+	maxLoginBytes = 128 << 10
+	// firstTaggedVersion is given until a source is known. Replicas leave tagged
+	// GTIDs out of their request to a server that is older than 8.3.
+	firstTaggedVersion = "8.4.0"
+	utf8mb4GeneralCI   = 45 // known to clients of every version
+)
+
+var errLoginTooLarge = mysql.NewError(mysql.ER_HANDSHAKE_ERROR, "Bad handshake: the login is larger than 128 KiB")
+
+// version is the source's, so that clients choose the statements and formats that fit its events.
+func (s *Server) version() string {
+	settings, _ := s.config.History.State.Settings()
+	number, _, _ := strings.Cut(cmp.Or(settings.Seen.Version, firstTaggedVersion), "-")
+	if !source.VersionAtLeast(number, 8, 3, 0) && s.config.History.State.Progress().Executed.HasTags() {
+		number = firstTaggedVersion
+	}
+	return number + "-binraft"
+}
+
+// AuthPlugin is how a user logs in: by default, as on a new account of the source.
+func AuthPlugin(settings *state.Settings, user state.User) string {
+	switch {
+	case user.AuthPlugin != "":
+		return user.AuthPlugin
+	case settings.Seen.Version != "" && !source.VersionAtLeast(settings.Seen.Version, 8, 0, 0):
+		return mysql.AUTH_NATIVE_PASSWORD
+	default:
+		return mysql.AUTH_CACHING_SHA2_PASSWORD
+	}
+}
+
+// login is one attempt, in the shape of the handlers that go-mysql calls.
+type login struct {
+	server.EmptyHandler
+	server.DefaultAuthenticationProvider
+	settings *state.Settings
+	user     state.User
+	database string
+}
+
+func (s *session) login() (*login, error) {
+	if err := s.socket.SetDeadline(time.Now().Add(loginTimeout)); err != nil {
+		return nil, err
+	}
+	attempt := &login{}
+	attempt.settings, _ = s.server.config.History.State.Settings()
+	greeter := server.NewServerWithAuth(s.server.version(), utf8mb4GeneralCI, AuthPlugin(attempt.settings, state.User{}), nil, s.server.config.TLS, attempt)
+	limited := &loginConn{Conn: s.socket}
+	var err error
+	s.conn, err = greeter.NewCustomizedConn(limited, attempt, attempt)
+	limited.done = true
+	return attempt, err
+}
+
+// GetCredential gives an unknown user a password that nobody has, so that the reply does not tell who exists.
+func (l *login) GetCredential(name string) (server.Credential, bool, error) {
+	var known bool
+	if l.user, known = l.settings.Users[name]; !known {
+		l.user.Password = rand.Text()
+	}
+	return server.Credential{Passwords: []string{l.user.Password}, AuthPluginName: AuthPlugin(l.settings, l.user)}, true, nil
+}
+
+// Authenticate always takes the fast path of caching_sha2_password, which
+// needs neither TLS nor a public key. go-mysql's cache would make each
+// member's first login need one, and would keep a changed password valid.
+func (l *login) Authenticate(conn *server.Conn, plugin string, proof []byte) error {
+	if plugin != mysql.AUTH_CACHING_SHA2_PASSWORD || len(proof) <= 1 {
+		return l.DefaultAuthenticationProvider.Authenticate(conn, plugin, proof)
+	}
+	salt := reflect.ValueOf(conn).Elem().FieldByName("salt").Bytes() // go-mysql has no accessor
+	hash := sha256.Sum256([]byte(l.user.Password))
+	stored := sha256.Sum256(hash[:])
+	mask := sha256.Sum256(append(stored[:], salt...))
+	subtle.XORBytes(hash[:], hash[:], mask[:])
+	if subtle.ConstantTimeCompare(proof, hash[:]) != 1 {
+		return server.ErrAccessDenied
+	}
+	return conn.WritePacket([]byte{0, 0, 0, 0, mysql.MORE_DATE_HEADER, mysql.CACHE_SHA2_FAST_AUTH})
+}
+
+func (l *login) UseDB(name string) error {
+	l.database = name
+	return nil
+}
+
+func (l *login) OnAuthSuccess(conn *server.Conn) error {
+	conn.SetStatus(mysql.SERVER_STATUS_AUTOCOMMIT)
+	return nil
+}
+
+func (l *login) OnAuthFailure(*server.Conn, error) {}
+
+// loginConn bounds what a client that has not logged in can make the server read.
+type loginConn struct {
+	net.Conn
+	read int
+	done bool
+}
+
+func (c *loginConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if c.done {
+		return n, err
+	}
+	// The third byte is the top of the first packet's length, for which go-mysql allocates at once.
+	if top := 2 - c.read; top >= 0 && top < n && int(p[top])<<16 >= maxLoginBytes {
+		return 0, errLoginTooLarge
+	}
+	if c.read += n; c.read > maxLoginBytes {
+		return 0, errors.Join(errLoginTooLarge, err)
+	}
+	return n, err
+}

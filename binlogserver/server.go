@@ -1,0 +1,150 @@
+// Package binlogserver serves a member's committed binlog over the MySQL
+// replication protocol. Each client has its own goroutine and reads the log
+// for itself, so a slow one delays nobody.
+package binlogserver
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/internal/history"
+)
+
+// Cluster is what the server needs to know of the other members.
+type Cluster interface {
+	// CutOff is how long this member has been out of touch with a quorum.
+	CutOff() time.Duration
+	// Sync waits until this member has applied what the leader has committed.
+	Sync(ctx context.Context) error
+	// ReportDamage takes the error of a read from this member's own log.
+	ReportDamage(err error)
+}
+
+// Config is what a Server needs.
+type Config struct {
+	History history.History
+	Cluster Cluster
+	TLS     *tls.Config
+	// Grace is how long a member that is cut off keeps the clients that have reached its end.
+	Grace          time.Duration
+	MaxConnections int
+	Logger         *logrus.Entry
+}
+
+// Server is one member's MySQL port.
+type Server struct {
+	config  Config
+	started time.Time
+	buffers sync.Pool
+	workers sync.WaitGroup
+
+	mu       sync.Mutex
+	listener net.Listener
+	sessions map[*session]struct{}
+}
+
+// New returns a server that does not listen yet.
+func New(config Config) *Server {
+	s := &Server{config: config, started: time.Now(), sessions: map[*session]struct{}{}}
+	s.buffers.New = func() any { return new([writeBufferBytes]byte) }
+	return s
+}
+
+// Serve takes clients from the listener in place of any earlier one. Those already connected stay.
+func (s *Server) Serve(listener net.Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.listener != nil {
+		_ = s.listener.Close()
+	}
+	s.listener = listener
+	s.workers.Go(func() { s.accept(listener) })
+}
+
+// Stop closes the listener and every connection. Serve may follow it.
+func (s *Server) Stop() {
+	s.mu.Lock()
+	if s.listener != nil {
+		_ = s.listener.Close()
+		s.listener = nil
+	}
+	for session := range s.sessions {
+		session.drop()
+	}
+	s.mu.Unlock()
+	s.workers.Wait()
+}
+
+func (s *Server) accept(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			s.config.Logger.WithError(err).Warn("cannot accept a MySQL client")
+			time.Sleep(100 * time.Millisecond)
+			continue
+		}
+		s.admit(listener, conn)
+	}
+}
+
+func (s *Server) admit(listener net.Listener, conn net.Conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.listener != listener || len(s.sessions) >= s.config.MaxConnections {
+		refuseConnection(conn, s.config.MaxConnections)
+		return
+	}
+	session := newSession(s, conn)
+	s.sessions[session] = struct{}{}
+	s.workers.Go(func() {
+		session.serve()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.sessions, session)
+	})
+}
+
+func (s *Server) allSessions() []*session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.sessions))
+}
+
+// Client is a logged-in connection at one moment.
+type Client struct {
+	ID               uint32
+	User, RemoteAddr string
+	TLS              bool
+	Connected        time.Time
+	// ServerID, UUID, Host and Port are what a replica says of itself.
+	Registered bool
+	ServerID   uint32
+	UUID, Host string
+	Port       uint16
+	// File and Offset are the end of what a dump has sent. File is 0 until it has found its start.
+	Dumping      bool
+	File, Offset uint64
+	Sent         int64
+}
+
+// Clients lists the logged-in connections, oldest first.
+func (s *Server) Clients() []Client {
+	var clients []Client
+	for _, session := range s.allSessions() {
+		if client := session.describe(); client.ID != 0 {
+			clients = append(clients, client)
+		}
+	}
+	slices.SortFunc(clients, func(a, b Client) int { return a.Connected.Compare(b.Connected) })
+	return clients
+}
