@@ -19,19 +19,11 @@ func (l *Log) recover() error {
 	if err := cmp.Or(l.fs.SyncDir(l.dir), l.fs.SyncDir(l.logDir)); err != nil {
 		return fatal(err)
 	}
-	in, err := inspect(l.fs, l.dir, openCheckBytes)
+	in, err := l.load()
 	if err != nil {
 		return err
 	}
 	defer retireAll(in.mismatched)
-	for _, s := range in.kept {
-		l.segments = append(l.segments, s.segment)
-	}
-	l.hard, l.snapshot, l.checkpoint = in.hard, in.snapshot, in.checkpoint
-	l.savedCommit, l.framedCommit = in.savedCommit, in.hard.Commit
-	l.lastTerm, l.termStart = in.lastTerm, in.last
-	l.first.Store(in.snapshot.Index + 1)
-	l.last.Store(in.last)
 
 	if err := l.removeLeftovers(in); err != nil {
 		return err
@@ -47,6 +39,23 @@ func (l *Log) recover() error {
 		}
 	}
 	return fatal(l.fs.SyncDir(l.logDir))
+}
+
+// load makes the log readable, and changes nothing on the disk.
+func (l *Log) load() (*inspection, error) {
+	in, err := inspect(l.fs, l.dir, openCheckBytes)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range in.kept {
+		l.segments = append(l.segments, s.segment)
+	}
+	l.hard, l.snapshot, l.checkpoint = in.hard, in.snapshot, in.checkpoint
+	l.savedCommit, l.framedCommit = in.savedCommit, in.hard.Commit
+	l.lastTerm, l.termStart = in.lastTerm, in.last
+	l.first.Store(in.snapshot.Index + 1)
+	l.last.Store(in.last)
+	return in, nil
 }
 
 func (l *Log) removeLeftovers(in *inspection) error {

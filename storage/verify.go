@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"math"
 	"path/filepath"
@@ -26,10 +27,7 @@ type Report struct {
 // Damage is a *DamageError; any other error means that the check could not run.
 func Verify(dir string, o Options) (Report, error) {
 	fsys := o.fs()
-	if _, err := fsys.List(filepath.Join(dir, logDirName)); errors.Is(err, fs.ErrNotExist) {
-		return Report{}, fmt.Errorf("%s is not a data directory: %w", dir, err)
-	}
-	lock, err := fsys.Lock(dir)
+	lock, err := lockExisting(fsys, dir)
 	if err != nil {
 		return Report{}, err
 	}
@@ -55,6 +53,30 @@ func Verify(dir string, o Options) (Report, error) {
 		return Report{}, err
 	}
 	return r, nil
+}
+
+func lockExisting(fsys FS, dir string) (io.Closer, error) {
+	if _, err := fsys.List(filepath.Join(dir, logDirName)); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a data directory: %w", dir, err)
+	}
+	return fsys.Lock(dir)
+}
+
+// View calls read with the log of a data directory that is not in use, and changes nothing.
+// Every write to that log fails.
+func View(dir string, o Options, read func(*Log) error) (err error) {
+	l := &Log{fs: o.fs(), dir: dir, logDir: filepath.Join(dir, logDirName), segmentSize: DefaultSegmentSize}
+	l.failure.Store(new(errors.New("the log is open only for reading")))
+	if l.dirLock, err = lockExisting(l.fs, dir); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, l.releaseFiles()) }()
+	in, err := l.load()
+	if err != nil {
+		return err
+	}
+	retireAll(in.mismatched)
+	return read(l)
 }
 
 func verifyMeta(fsys FS, dir string) error {

@@ -1,0 +1,220 @@
+// Package failover replaces the source with a candidate. Its record is
+// replicated and each step can be repeated, so any leader can carry it on.
+package failover
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/internal/admin"
+	"binraft/internal/source"
+	"binraft/internal/state"
+	"binraft/syncer"
+)
+
+// The steps, in order. Up to stepOpen an abort puts everything back.
+const (
+	stepApproach = "approach"  // the candidate comes close, while the old source still takes writes
+	stepFence    = "fence"     // the old source stops committing, and the cluster stops listening to it
+	stepCatchUp  = "catch_up"  // the candidate applies all, and stops replicating
+	stepSemiSync = "semi_sync" // it gets the old source's settings
+	stepRepoint  = "repoint"   // it becomes the syncer's source
+	stepOpen     = "open"      // it takes writes
+)
+
+const (
+	retryDelay = 500 * time.Millisecond
+	pollDelay  = 20 * time.Millisecond
+	// patience is how long a step may keep failing before the failover gives up.
+	patience = 30 * time.Second
+	// statementTimeout covers STOP REPLICA, which can wait a minute for a transaction.
+	statementTimeout = 90 * time.Second
+)
+
+// Config is what a Driver needs.
+type Config struct {
+	Raft   state.Committer
+	State  *state.State
+	Syncer *syncer.Syncer
+	// MySQLAddr returns the address of a member from which the candidate can replicate, or "".
+	MySQLAddr func(context.Context) string
+	Logger    *logrus.Entry
+}
+
+// Driver runs failovers while its member leads.
+type Driver struct{ config Config }
+
+// New returns a driver.
+func New(config Config) *Driver { return &Driver{config: config} }
+
+func (d *Driver) settings() *state.Settings {
+	settings, _ := d.config.State.Settings()
+	return settings
+}
+
+// Start checks the candidate, begins the failover and waits for its end. A
+// request for the candidate of the failover under way joins that one.
+func (d *Driver) Start(ctx context.Context, term uint64, request admin.FailoverRequest) (admin.FailoverStatus, error) {
+	settings := d.settings()
+	if running := settings.Failover; running.Active() {
+		if request.DryRun || running.Candidate.Addr != request.MySQLAddr {
+			return Describe(running), admin.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", running.Candidate.Addr)
+		}
+		return d.await(ctx)
+	}
+	record, err := d.plan(ctx, settings, request)
+	if err != nil {
+		return admin.FailoverStatus{}, syncer.Refusal(err)
+	}
+	if request.DryRun {
+		record.State, record.Step, record.Started = admin.FailoverDryRun, "", time.Time{}
+		return Describe(record), nil
+	}
+	command := state.Command{SetFailover: record}
+	if draining := settings.Syncer; !draining.Running && draining.Halted == "" && record.OldAccess != nil {
+		draining.Running = true
+		command.SetSyncer = &state.SetSyncer{Generation: settings.Generation, Syncer: draining}
+	}
+	if _, err := command.Commit(ctx, d.config.Raft, term); err != nil {
+		return admin.FailoverStatus{}, err
+	}
+	return d.await(ctx)
+}
+
+func (d *Driver) await(ctx context.Context) (admin.FailoverStatus, error) {
+	settings := d.config.State.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() || s.Failover.Stuck })
+	if settings == nil {
+		return admin.FailoverStatus{}, admin.Unavailable("the failover goes on; follow it with `binraft failover status`")
+	}
+	switch record := settings.Failover; {
+	case record.Stuck && record.Active():
+		return Describe(record), admin.BadGateway("%s is the source now, but does not take writes yet, and the cluster keeps trying: %s", record.Candidate.Addr, record.Error)
+	case record.State == admin.FailoverAborted:
+		return Describe(record), admin.Conflict("the failover was aborted at step %s: %s", record.Step, record.Error)
+	default:
+		return Describe(record), nil
+	}
+}
+
+// Abort ends the failover under way, and waits until the servers are put back.
+func (d *Driver) Abort(ctx context.Context, term uint64) (admin.FailoverStatus, error) {
+	for {
+		running := d.settings().Failover
+		if !running.Active() {
+			return Describe(running), admin.Conflict("no failover is under way")
+		}
+		aborting := *running
+		aborting.State, aborting.Error = admin.FailoverAborting, "an operator asked for it"
+		if err := d.record(ctx, term, aborting, nil); err == nil {
+			break
+		} else if !errors.Is(err, state.ErrOutdated) {
+			return Describe(running), err
+		}
+	}
+	if d.config.State.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() }) == nil {
+		return admin.FailoverStatus{}, admin.Unavailable("the abort goes on; follow it with `binraft failover status`")
+	}
+	return Describe(d.settings().Failover), nil
+}
+
+// Describe puts a record, which may be nil, in the words of the REST API.
+func Describe(record *state.Failover) admin.FailoverStatus {
+	if record == nil {
+		return admin.FailoverStatus{State: admin.FailoverNone, Plan: []string{}, Warnings: []string{}}
+	}
+	return admin.FailoverStatus{
+		State: record.State, Step: record.Step, OldSource: record.Old.Source.Addr, Candidate: record.Candidate.Addr,
+		StartedAt: record.Started, FinishedAt: record.Finished, LastError: record.Error,
+		Plan: record.Plan, Warnings: append([]string{}, record.Warnings...),
+	}
+}
+
+// Lead carries on whatever failover is under way, until the term ends with ctx.
+func (d *Driver) Lead(ctx context.Context, term uint64) {
+	var failingSince time.Time
+	for {
+		settings := d.config.State.AwaitSettings(ctx, func(s *state.Settings) bool { return s.Failover.Active() })
+		if settings == nil || ctx.Err() != nil {
+			return
+		}
+		err := d.advance(ctx, term, *settings.Failover)
+		if err == nil || d.settings().Failover != settings.Failover {
+			failingSince = time.Time{}
+			continue
+		}
+		if failingSince.IsZero() {
+			failingSince = time.Now()
+		}
+		d.recordFailure(ctx, term, *settings.Failover, err, time.Since(failingSince) > patience)
+		_ = sleep(ctx, retryDelay)
+	}
+}
+
+// advance does one step and records it. A change of the record by anyone else interrupts it.
+func (d *Driver) advance(ctx context.Context, term uint64, record state.Failover) error {
+	stepCtx, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	go func(revision uint64) {
+		d.config.State.AwaitSettings(stepCtx, func(s *state.Settings) bool { return s.Failover.Revision != revision })
+		interrupt()
+	}(record.Revision)
+
+	d.config.Logger.WithField("candidate", record.Candidate.Addr).Infof("failover is %s at step %s", record.State, record.Step)
+	record.Warnings = slices.Clone(record.Warnings)
+	s := &step{Driver: d, term: term, record: record}
+	if err := s.run(stepCtx); err != nil {
+		return err
+	}
+	return d.record(ctx, term, s.record, s.syncer)
+}
+
+func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Failover, failure error, giveUp bool) {
+	if ctx.Err() != nil || record.Error == failure.Error() && (!giveUp || record.Stuck) {
+		return
+	}
+	d.config.Logger.WithError(failure).Warnf("failover step %s failed", record.Step)
+	record.Error = failure.Error()
+	if giveUp && record.Step == stepOpen {
+		record.Stuck = true
+	} else if giveUp {
+		record.State = admin.FailoverAborting
+	}
+	_ = d.record(ctx, term, record, nil) // the next attempt repeats it
+}
+
+func (d *Driver) record(ctx context.Context, term uint64, record state.Failover, next *state.Syncer) error {
+	command := state.Command{SetFailover: &record}
+	if next != nil {
+		command.SetSyncer = &state.SetSyncer{Generation: d.settings().Generation, Syncer: *next}
+	}
+	_, err := command.Commit(ctx, d.config.Raft, term)
+	return err
+}
+
+// connectAdmin logs in to one of the two servers with the account that may change it.
+func connectAdmin(ctx context.Context, record *state.Failover, server source.Endpoint) (*source.Conn, error) {
+	server.User, server.Password = record.AdminUser, record.AdminPassword
+	conn, err := source.Connect(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.Exec("SET SESSION sql_mode = '', lock_wait_timeout = 10"); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	conn.Timeout = statementTimeout
+	return conn, nil
+}
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-time.After(duration):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,115 @@
+package failover
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"binraft/internal/gtid"
+	"binraft/internal/source"
+	"binraft/internal/state"
+)
+
+const (
+	// channelName names the replication channel, and its account, that a failover makes for itself.
+	channelName = "binraft_failover"
+	// stallTime is how long a channel may bring nothing before the failover uses its own.
+	stallTime = 2 * time.Second
+)
+
+// feed returns when the candidate has applied what the cluster holds now, and
+// what it had received already. It leaves the candidate's own channel at work
+// for as long as that delivers.
+func (s *step) feed(ctx context.Context, candidate *source.Conn) error {
+	target := s.config.State.Progress().Executed
+	var received gtid.Set
+	moved, rerouted := time.Now(), false
+	for first := true; ; first = false {
+		channel, err := activeChannel(candidate)
+		if err != nil {
+			return err
+		}
+		executed, err := candidate.GTIDs("gtid_executed")
+		if err != nil {
+			return err
+		}
+		if first {
+			target = target.Union(channel.Retrieved)
+		}
+		if executed.ContainsSet(target) {
+			return nil
+		}
+		if now := executed.Union(channel.Retrieved); !now.Equal(received) || !executed.ContainsSet(channel.Retrieved) {
+			received, moved = now, time.Now()
+		}
+		stalled := time.Since(moved) > stallTime
+		switch {
+		case rerouted && stalled && !channel.Connected:
+			return fmt.Errorf("the candidate cannot replicate from the member at %s: %s", channel.Addr, channel.ReceiveError)
+		case !rerouted && (stalled || !channel.Connected && executed.ContainsSet(channel.Retrieved)):
+			if err := s.reroute(ctx, candidate); err != nil {
+				return err
+			}
+			moved, rerouted, target = time.Now(), true, target.Intersect(s.config.State.Progress().Executed)
+		}
+		if err := sleep(ctx, pollDelay); err != nil {
+			return err
+		}
+	}
+}
+
+// activeChannel returns the channel whose applier runs, or the zero one.
+func activeChannel(candidate *source.Conn) (source.Channel, error) {
+	channels, err := candidate.Channels()
+	for _, channel := range channels {
+		if channel.ApplyError != "" {
+			return channel, errors.New("the candidate's applier has stopped: " + channel.ApplyError)
+		}
+		if channel.Applying {
+			return channel, nil
+		}
+	}
+	return source.Channel{}, err
+}
+
+// reroute has the candidate replicate from a member, on a channel and an account of the failover's own.
+func (s *step) reroute(ctx context.Context, candidate *source.Conn) error {
+	host, port, err := net.SplitHostPort(s.config.MySQLAddr(ctx))
+	if err != nil {
+		return errors.New("no member's MySQL port is open for the candidate to catch up from; use `binraft server start`")
+	}
+	user, exists := s.settings().Users[channelName]
+	if !exists {
+		user = state.User{Password: rand.Text()}
+		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName, User: &user}}).Commit(ctx, s.config.Raft, s.term); err != nil {
+			return err
+		}
+	}
+	change := "CHANGE REPLICATION SOURCE TO SOURCE_HOST = %s, SOURCE_PORT = %s, SOURCE_USER = %s, SOURCE_PASSWORD = %s, " +
+		"SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1, SOURCE_CONNECT_RETRY = 1 FOR CHANNEL %[3]s"
+	if candidate.ReplicaWord() == "SLAVE" {
+		// Builds of that age may know no TLS version that a member accepts.
+		change = strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE_SSL = 1, ", "", "SOURCE_", "MASTER_").Replace(change)
+	}
+	if err := stopReplication(candidate); err != nil {
+		return err
+	}
+	return candidate.Exec(fmt.Sprintf(change, source.Quote(host), port, source.Quote(channelName), source.Quote(user.Password)),
+		"START "+candidate.ReplicaWord()+" FOR CHANNEL "+source.Quote(channelName))
+}
+
+func stopReplication(server *source.Conn) error { return server.Exec("STOP " + server.ReplicaWord()) }
+
+func dropOwnChannel(server *source.Conn) error {
+	channels, err := server.Channels()
+	for _, channel := range channels {
+		if word, own := server.ReplicaWord(), " FOR CHANNEL "+source.Quote(channelName); channel.Name == channelName {
+			return server.Exec("STOP "+word+own, "RESET "+word+" ALL"+own)
+		}
+	}
+	return err
+}

@@ -1,0 +1,117 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"binraft/internal/admin"
+	"binraft/internal/retention"
+	"binraft/internal/state"
+)
+
+// BinlogFiles lists the files that this member holds.
+func (m *member) BinlogFiles(context.Context) ([]admin.BinlogFile, error) {
+	listed := []admin.BinlogFile{}
+	for _, file := range m.state.Files() {
+		described := admin.BinlogFile{
+			Name: file.Name(), Size: int64(file.Size), CreatedAt: time.Unix(file.Created(), 0).UTC(), PreviousGTIDSet: file.Previous.String(),
+			GTIDSet: m.state.GTIDs(file.Number).String(), SourceUUID: file.Source.UUID.String(), SourceFile: file.Source.Name,
+		}
+		if file.LastTime != 0 {
+			described.LastEventAt = time.Unix(file.LastTime, 0).UTC()
+		}
+		listed = append(listed, described)
+	}
+	return listed, nil
+}
+
+// Purge removes the oldest files from every member.
+func (m *member) Purge(ctx context.Context, request admin.PurgeRequest) (admin.PurgeResult, error) {
+	return asLeader(m, func(term uint64) (admin.PurgeResult, error) {
+		files := m.state.Files()
+		count, err := purgeCount(files, request)
+		if err != nil {
+			return admin.PurgeResult{}, err
+		}
+		result := admin.PurgeResult{Files: []string{}}
+		if !request.Force {
+			var hold retention.Hold
+			for _, r := range m.reports(ctx, m.raft.Status().Membership.Members) {
+				hold = hold.Earlier(r.Hold)
+			}
+			if kept := slices.IndexFunc(files[:count], hold.Keeps); kept >= 0 {
+				count, result.KeptBecause = kept, hold.Reason(files[kept])
+			}
+		}
+		purged := m.state.Progress().Purged
+		for _, file := range files[:count] {
+			result.Files = append(result.Files, file.Name())
+		}
+		if count > 0 {
+			purged = purged.Union(files[count].Previous)
+			if !request.DryRun {
+				err = m.commit(ctx, term, state.Command{PurgeTo: files[count].Number})
+			}
+		}
+		result.Bytes, result.PurgedGTIDSet = retention.Bytes(files[:count]), purged.String()
+		return result, err
+	})
+}
+
+// purgeCount is how many files the request names. The open one is never among them.
+func purgeCount(files []state.File, request admin.PurgeRequest) (count int, err error) {
+	if request.To != "" {
+		if count = slices.IndexFunc(files, func(f state.File) bool { return f.Name() == request.To }); count < 0 {
+			return 0, admin.NotFound("the cluster holds no file named %q; `binraft binlog list` shows them", request.To)
+		}
+		return count, nil
+	}
+	for ; count < len(files)-1; count++ {
+		last := files[count].LastTime
+		if last == 0 {
+			last = files[count].Created()
+		}
+		if last >= request.Before.Unix() {
+			break
+		}
+	}
+	return count, nil
+}
+
+// Retention describes the settings, and what is held.
+func (m *member) Retention(context.Context) (admin.Retention, error) {
+	settings, _ := m.state.Settings()
+	files := m.state.Files()
+	return admin.Retention{
+		RetainSize: admin.Size(settings.Retention.Size), RetainAge: admin.Duration(settings.Retention.Age), HardCap: admin.Size(settings.Retention.Cap()),
+		HeldBytes: retention.Bytes(files), Files: len(files), Warnings: m.retentionWarnings(),
+	}, nil
+}
+
+func (m *member) retentionWarnings() []string {
+	if warning := m.retentionWarning.Load(); warning != nil && *warning != "" {
+		return []string{*warning}
+	}
+	return []string{}
+}
+
+// SetRetention changes the settings for all members.
+func (m *member) SetRetention(ctx context.Context, request admin.RetentionRequest) (admin.Retention, error) {
+	return asLeader(m, func(term uint64) (admin.Retention, error) {
+		m.editing.Lock()
+		defer m.editing.Unlock()
+		settings, _ := m.state.Settings()
+		next := settings.Retention
+		admin.Override(&next.Size, (*int64)(request.RetainSize))
+		admin.Override(&next.Age, (*time.Duration)(request.RetainAge))
+		admin.Override(&next.HardCap, (*int64)(request.HardCap))
+		if next.HardCap != 0 && next.HardCap < next.Size {
+			return admin.Retention{}, admin.Invalid("hard_cap (%d bytes) is below retain_size (%d); raise it, or set it to 0 for twice the size", next.HardCap, next.Size)
+		}
+		if err := m.commit(ctx, term, state.Command{SetRetention: &next}); err != nil {
+			return admin.Retention{}, err
+		}
+		return m.Retention(ctx)
+	})
+}

@@ -1,0 +1,106 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"time"
+
+	"binraft/internal/admin"
+	"binraft/raftnode"
+)
+
+const (
+	discoveryTimeout = time.Second
+	// joinPatience is how long a new member waits for the cluster that it is to join.
+	joinPatience = time.Minute
+)
+
+// identify returns the data directory's identity. An empty directory gets one from the cluster, or founds it.
+func (m *member) identify(ctx context.Context, peerTLS, adminTLS *tls.Config) (raftnode.Identity, error) {
+	identity, err := raftnode.LoadIdentity(m.log)
+	switch {
+	case err == nil && identity.Name != m.config.Name:
+		return identity, fmt.Errorf("%s belongs to the member %s, not %s; correct --name or --data-dir", m.config.DataDir, identity.Name, m.config.Name)
+	case err == nil:
+		if self, listed := identity.Membership.ByID(identity.ID); listed && self.PeerURL != m.config.PeerURL {
+			m.logger.Warnf("the cluster knows this member at %s; record its new --peer-url with `binraft member update`", self.PeerURL)
+		}
+		return identity, nil
+	case !errors.Is(err, fs.ErrNotExist):
+		return identity, err
+	case m.log.LastIndex() > 0:
+		return identity, fmt.Errorf("%s holds a log but no identity; empty it, and run `binraft member replace %s`", m.config.DataDir, m.config.Name)
+	}
+
+	find := func(ctx context.Context) (raftnode.Membership, error) { return m.discover(ctx, peerTLS) }
+	if m.config.Join != "" {
+		find = func(ctx context.Context) (raftnode.Membership, error) { return m.join(ctx, adminTLS) }
+	}
+	deadline := time.Now().Add(joinPatience)
+	for {
+		membership, err := find(ctx)
+		if err == nil {
+			return raftnode.Claim(m.log, membership, m.config.Name)
+		}
+		if status := admin.StatusOf(err); status != 0 && status < http.StatusInternalServerError || time.Now().After(deadline) {
+			return identity, fmt.Errorf("cannot join the cluster: %w", err)
+		}
+		m.logger.WithError(err).Warn("waiting for the cluster")
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return identity, ctx.Err()
+		}
+	}
+}
+
+func (m *member) join(ctx context.Context, adminTLS *tls.Config) (membership raftnode.Membership, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	reply, err := admin.NewClient(m.config.Join, m.config.Token, adminTLS).Join(ctx, admin.JoinRequest{
+		Name: m.config.Name, PeerURL: m.config.PeerURL, AdminURL: m.config.AdminURL, Learner: m.config.Learner,
+	})
+	if err != nil {
+		return membership, err
+	}
+	return membership, json.Unmarshal(reply, &membership)
+}
+
+// discover asks the listed peers first, so that a member that lost its disk never founds a cluster that exists.
+func (m *member) discover(ctx context.Context, peerTLS *tls.Config) (raftnode.Membership, error) {
+	client := raftnode.NewClient(m.config.Token, peerTLS)
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
+	defer cancel()
+	var founders []raftnode.Member
+	answers := make(chan raftnode.Membership, len(m.config.InitialCluster))
+	for _, peer := range m.config.InitialCluster {
+		founders = append(founders, raftnode.Member{Name: peer.Name, PeerURL: peer.URL})
+		go func() {
+			var known raftnode.Membership
+			if peer.Name != m.config.Name {
+				known, _ = client.Membership(ctx, peer.URL)
+			}
+			answers <- known
+		}()
+	}
+	var newest raftnode.Membership
+	for range founders {
+		if known := <-answers; known.Version > newest.Version {
+			newest = known
+		}
+	}
+	switch {
+	case newest.Version > 0:
+		return newest, nil
+	case m.config.InitialClusterState == "existing":
+		return newest, errors.New("initial-cluster-state is existing, but no peer in initial-cluster answers; check their URLs, the token and TLS")
+	default:
+		return raftnode.Founding(founders), nil
+	}
+}

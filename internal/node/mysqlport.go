@@ -1,0 +1,204 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"sync"
+
+	"binraft/binlogserver"
+	"binraft/internal/admin"
+	"binraft/internal/binlog"
+	"binraft/syncer"
+)
+
+// Files of this member's own, beside the log.
+const (
+	portFile        = "mysql-port"
+	certificateFile = "mysql-certificate"
+)
+
+// portChoice is what an operator asked of the MySQL port over REST. It outlasts a restart, over --mysql-addr.
+type portChoice struct {
+	Addr    string `json:"addr,omitempty"`
+	Stopped bool   `json:"stopped,omitempty"`
+}
+
+// mysqlPort opens and closes the member's MySQL listener.
+type mysqlPort struct {
+	member *member
+	server *binlogserver.Server
+
+	switching sync.Mutex // held across a start or stop
+	listener  net.Listener
+
+	mu     sync.Mutex
+	choice portChoice
+	open   bool
+}
+
+func (m *member) mysqlTLS() (*tls.Config, error) {
+	if configured, err := m.config.MySQLServerTLS(); configured != nil || err != nil {
+		return configured, err
+	}
+	text, err := m.log.ReadMeta(certificateFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		if text, err = binlogserver.SelfSigned(m.config.Name); err == nil {
+			err = m.log.WriteMeta(certificateFile, text)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(text, text)
+	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, err
+}
+
+// addresses returns what clients dial and what the member binds.
+func (p *mysqlPort) addresses(choice portChoice) (dialled, bound string) {
+	if cfg := p.member.config; choice.Addr == "" || choice.Addr == cfg.MySQLAddr {
+		return cfg.MySQLAddr, cfg.ListenMySQL
+	}
+	return choice.Addr, choice.Addr
+}
+
+func (p *mysqlPort) current() (portChoice, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.choice, p.open
+}
+
+func (p *mysqlPort) set(choice portChoice, open bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.choice, p.open = choice, open
+}
+
+// addr is what clients dial, or "" while the port is closed.
+func (p *mysqlPort) addr() string {
+	choice, open := p.current()
+	if !open {
+		return ""
+	}
+	dialled, _ := p.addresses(choice)
+	return dialled
+}
+
+func (p *mysqlPort) stoppedByOperator() bool {
+	choice, _ := p.current()
+	return choice.Stopped
+}
+
+// resume opens the port as it was last asked to be.
+func (p *mysqlPort) resume() error {
+	var choice portChoice
+	if saved, err := p.member.log.ReadMeta(portFile); err == nil {
+		if err := json.Unmarshal(saved, &choice); err != nil {
+			return err
+		}
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if p.set(choice, false); choice.Stopped {
+		return nil
+	}
+	// Unless --mysql-addr named the address, only REST can change it, so the member must come up.
+	err := p.listen(choice)
+	if err != nil && (choice.Addr != "" || p.member.config.MySQLAddrDefaulted) {
+		p.member.logger.WithError(err).Warn("the MySQL port is closed; open it with `binraft server start --addr`")
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("%w; free that address, or change --mysql-addr or --listen-mysql", err)
+	}
+	return nil
+}
+
+func (p *mysqlPort) listen(choice portChoice) error {
+	_, bound := p.addresses(choice)
+	if p.member.config.Token == "" && !admin.IsLoopback(bound) {
+		return fmt.Errorf("without --token a member listens on loopback only, and %s is not", bound)
+	}
+	previous, wasOpen := p.current()
+	_, wasBound := p.addresses(previous)
+	if !wasOpen || wasBound != bound {
+		_, oldPort, _ := net.SplitHostPort(wasBound)
+		if _, newPort, _ := net.SplitHostPort(bound); wasOpen && oldPort == newPort {
+			// The two addresses may overlap.
+			_ = p.listener.Close()
+			p.set(previous, false)
+		}
+		listener, err := net.Listen("tcp", bound)
+		if err != nil {
+			return err
+		}
+		p.listener = listener
+		p.server.Serve(listener)
+	}
+	p.set(choice, true)
+	return nil
+}
+
+func (p *mysqlPort) remember(choice portChoice) error {
+	data, err := json.Marshal(choice)
+	if err != nil {
+		return err
+	}
+	return p.member.log.WriteMeta(portFile, data)
+}
+
+// StartServer opens the port, at another address if one is given.
+func (p *mysqlPort) StartServer(ctx context.Context, addr string) (admin.ServerStatus, error) {
+	p.switching.Lock()
+	defer p.switching.Unlock()
+	choice, _ := p.current()
+	if choice.Stopped = false; addr != "" {
+		choice.Addr = addr
+	}
+	if err := p.listen(choice); err != nil {
+		return admin.ServerStatus{}, admin.Conflict("cannot open the MySQL port: %v", err)
+	}
+	if err := p.remember(choice); err != nil {
+		return admin.ServerStatus{}, err
+	}
+	return p.ServerStatus(ctx)
+}
+
+// StopServer closes the port and every connection to it.
+func (p *mysqlPort) StopServer(ctx context.Context) (admin.ServerStatus, error) {
+	p.switching.Lock()
+	defer p.switching.Unlock()
+	choice, _ := p.current()
+	choice.Stopped = true
+	if err := p.remember(choice); err != nil {
+		return admin.ServerStatus{}, err
+	}
+	p.set(choice, false)
+	p.server.Stop()
+	return p.ServerStatus(ctx)
+}
+
+// ServerStatus describes this member's history and its readers.
+func (p *mysqlPort) ServerStatus(context.Context) (admin.ServerStatus, error) {
+	choice, open := p.current()
+	status := admin.ServerStatus{Progress: syncer.DescribeProgress(p.member.state.Progress(), open), Slaves: []admin.Slave{}}
+	status.Addr, _ = p.addresses(choice)
+	for _, client := range p.server.Clients() {
+		if !client.Dumping {
+			continue
+		}
+		reader := admin.Slave{
+			ServerID: client.ServerID, ServerUUID: client.UUID, HostName: client.Host, Port: client.Port, User: client.User,
+			ConnectTime: client.Connected.UTC(), ConnectionID: client.ID, RemoteAddr: client.RemoteAddr, TLS: client.TLS, SentBytes: client.Sent,
+		}
+		if client.File != 0 {
+			reader.BinlogFile, reader.BinlogPosition = binlog.FileName(client.File), client.Offset
+			reader.LagBytes = p.member.state.BytesAfter(client.File, client.Offset)
+		}
+		status.Slaves = append(status.Slaves, reader)
+	}
+	return status, nil
+}

@@ -1,0 +1,59 @@
+package node
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"binraft/binlogserver"
+	"binraft/internal/admin"
+	"binraft/internal/state"
+)
+
+const maxUsers = 1000
+
+func describeUser(settings *state.Settings, name string, user state.User) admin.User {
+	return admin.User{Name: name, AuthPlugin: binlogserver.AuthPlugin(settings, user), Passthrough: user.Passthrough}
+}
+
+// Users lists the accounts of the MySQL port.
+func (m *member) Users(context.Context) ([]admin.User, error) {
+	settings, _ := m.state.Settings()
+	users := []admin.User{}
+	for _, name := range slices.Sorted(maps.Keys(settings.Users)) {
+		users = append(users, describeUser(settings, name, settings.Users[name]))
+	}
+	return users, nil
+}
+
+// SetUser creates or changes an account.
+func (m *member) SetUser(ctx context.Context, name string, request admin.UserRequest) (admin.User, error) {
+	return asLeader(m, func(term uint64) (admin.User, error) {
+		m.editing.Lock()
+		defer m.editing.Unlock()
+		settings, _ := m.state.Settings()
+		user, exists := settings.Users[name]
+		if !exists && len(settings.Users) >= maxUsers {
+			return admin.User{}, admin.Conflict("the cluster has %d users, which is its limit; delete some", maxUsers)
+		}
+		admin.Override(&user.Password, request.Password)
+		admin.Override(&user.AuthPlugin, request.AuthPlugin)
+		admin.Override(&user.Passthrough, request.Passthrough)
+		if user.Password == "" {
+			return admin.User{}, admin.Invalid("a user needs a password")
+		}
+		return describeUser(settings, name, user), m.commit(ctx, term, state.Command{SetUser: &state.SetUser{Name: name, User: &user}})
+	})
+}
+
+// DeleteUser removes an account. As on MySQL, its open connections stay.
+func (m *member) DeleteUser(ctx context.Context, name string) error {
+	_, err := asLeader(m, func(term uint64) (struct{}, error) {
+		settings, _ := m.state.Settings()
+		if _, exists := settings.Users[name]; !exists {
+			return struct{}{}, admin.NotFound("the cluster has no user named %q", name)
+		}
+		return struct{}{}, m.commit(ctx, term, state.Command{SetUser: &state.SetUser{Name: name}})
+	})
+	return err
+}
