@@ -2,8 +2,10 @@ package testbed
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"testing"
 	"time"
 
@@ -108,7 +110,7 @@ func (tx *Transaction) add(e Event) {
 }
 
 // ReadThrough reads transactions until it has seen all of want, and returns
-// them. A transaction ends at the next one, or at a heartbeat.
+// them. A transaction ends at the next one, at a heartbeat or with the dump.
 func (r *Reader) ReadThrough(t testing.TB, want gtid.Set) []Transaction {
 	t.Helper()
 	var history []Transaction
@@ -116,6 +118,9 @@ func (r *Reader) ReadThrough(t testing.TB, want gtid.Set) []Transaction {
 	open, deadline := false, time.Now().Add(Patience)
 	for {
 		event, err := r.Next()
+		if seen.ContainsSet(want) && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
+			return history
+		}
 		if err != nil {
 			t.Fatalf("the dump ended without %s: %v", want.Subtract(seen), err)
 		}

@@ -1,0 +1,34 @@
+GOLANGCI_VERSION := v2.15.0
+GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binraft/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
+
+.PHONY: build demo test lint bench clean
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/binraft ./cmd/binraft
+
+# KEEP=1 leaves the demo running until Ctrl-C.
+demo: build
+	@KEEP=$(KEEP) scripts/demo.sh
+
+# RUN=REGEXP picks tests by name. End-to-end tests mostly wait, so more of them
+# run at once than there are cores.
+test:
+	@scripts/mysql.sh 8.4.2 >/dev/null
+	go test -race -count=1 -parallel 4 -timeout 20m -run '$(RUN)' ./...
+
+lint: $(GOLANGCI)
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
+	go vet -tags bench ./...
+	$(GOLANGCI) run
+
+$(GOLANGCI):
+	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+
+# RUN=REGEXP picks measures by name: Ingest, Serve, Memory, Restart, SemiSync, Stall, Lag.
+bench:
+	@scripts/sysbench.sh
+	@scripts/mysql.sh 8.4.2 >/dev/null
+	cd internal/bench && go test -tags bench -count=1 -timeout 40m -v -run 'TestTargets/$(RUN)'
+
+clean:
+	rm -rf bin

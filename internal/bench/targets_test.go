@@ -1,0 +1,102 @@
+//go:build bench
+
+package bench
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+// rounds is how often a cheap measure is repeated.
+const rounds = 3
+
+const (
+	megabyte = 1e6
+	gigabyte = 1e9
+)
+
+func TestTargets(t *testing.T) {
+	var results table
+	for _, measure := range []struct {
+		name string
+		run  func(*testing.T, *table)
+	}{
+		{"Ingest", measureIngest},
+		{"Serve", measureServing},
+		{"Memory", measureMemory},
+		{"Restart", measureRestart},
+		{"SemiSync", measureSemiSync},
+		{"Stall", measureStalls},
+		{"Lag", measureLag},
+	} {
+		t.Run(measure.name, func(t *testing.T) { measure.run(t, &results) })
+	}
+	fmt.Printf("\nOn %d cores (%s):\n\n%s\n", runtime.NumCPU(), runtime.GOARCH, results)
+	for _, r := range results {
+		if !r.holds {
+			t.Errorf("missed: %s", r.measure)
+		}
+	}
+}
+
+// result is a row of the table.
+type result struct {
+	measure    string
+	unit       string
+	ours, peer float64
+	peerName   string // empty if there is no peer
+	target     string
+	holds      bool
+}
+
+type table []result
+
+func (tb *table) add(r result) { *tb = append(*tb, r) }
+
+func (tb table) String() string {
+	var text strings.Builder
+	text.WriteString("| Measure | binraft | Peer | Ratio | Target | Holds |\n|---|---|---|---|---|---|\n")
+	for _, r := range tb {
+		peer, ratio, holds := "", "", "**no**"
+		if r.peerName != "" {
+			peer, ratio = fmt.Sprintf("%s: %s %s", r.peerName, figure(r.peer), r.unit), fmt.Sprintf("%.2f×", r.ours/r.peer)
+		}
+		if r.holds {
+			holds = "yes"
+		}
+		fmt.Fprintf(&text, "| %s | %s %s | %s | %s | %s | %s |\n", r.measure, figure(r.ours), r.unit, peer, ratio, r.target, holds)
+	}
+	return text.String()
+}
+
+// figure prints about three significant digits, and never an exponent for a large value.
+func figure(value float64) string {
+	if value >= 100 {
+		return fmt.Sprintf("%.0f", value)
+	}
+	return fmt.Sprintf("%.3g", value)
+}
+
+func percentile[T cmp.Ordered](values []T, percent int) T {
+	return slices.Sorted(slices.Values(values))[len(values)*percent/100]
+}
+
+func median[T cmp.Ordered](values []T) T { return percentile(values, 50) }
+
+// medianOf returns the median of some rounds of a measure, and logs them all.
+func medianOf(t *testing.T, what string, measure func() float64) float64 {
+	t.Helper()
+	values := make([]float64, rounds)
+	for i := range values {
+		values[i] = measure()
+	}
+	t.Logf("%s: %.4g", what, values)
+	return median(values)
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
