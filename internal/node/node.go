@@ -57,9 +57,14 @@ type member struct {
 }
 
 // Run runs a member until ctx ends, it is removed, or it fails.
-func Run(ctx context.Context, cfg config.Config, logger *logrus.Logger) (err error) {
+func Run(ctx context.Context, cfg config.Config, logger *logrus.Logger) error {
+	return RunOn(ctx, cfg, logger, storage.OSFS())
+}
+
+// RunOn is Run on the given file system, through which fault tests fill the disk and lose unsynced writes.
+func RunOn(ctx context.Context, cfg config.Config, logger *logrus.Logger, disk storage.FS) (err error) {
 	m := &member{config: cfg, logger: logger.WithField("member", cfg.Name)}
-	if m.log, err = storage.Open(cfg.DataDir, storage.Options{SegmentSize: cfg.SegmentSize}); err != nil {
+	if m.log, err = storage.Open(cfg.DataDir, storage.Options{FS: disk, SegmentSize: cfg.SegmentSize}); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, m.log.Close()) }()
