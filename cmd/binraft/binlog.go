@@ -1,0 +1,135 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"binraft/internal/admin"
+)
+
+func binlogCommand(c *cli) *cobra.Command {
+	return group("binlog", "List and trim the stored history",
+		&cobra.Command{
+			Use:     "list",
+			Short:   "List the binlog files",
+			Example: "  binraft binlog list",
+			Args:    takes(),
+			RunE:    remote(c, func(in invocation) ([]admin.BinlogFile, error) { return in.client.BinlogFiles(in.ctx) }, showFiles),
+		},
+		purgeCommand(c),
+		retentionCommand(c),
+	)
+}
+
+func showFiles(p *page, files []admin.BinlogFile) {
+	p.row("NAME", "SIZE", "CREATED", "LAST EVENT", "SOURCE FILE", "GTID SET")
+	for _, f := range files {
+		p.row(f.Name, bytesText(f.Size), f.CreatedAt, f.LastEventAt, f.SourceFile, f.GTIDSet)
+	}
+}
+
+func purgeCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "purge",
+		Short: "Remove the oldest binlog files from every member",
+		Example: `  binraft binlog purge --before 3d --dry-run
+  binraft binlog purge --before 2026-01-31T08:00:00Z
+  binraft binlog purge --to FILE`,
+		Args: takes(),
+	}
+	var req admin.PurgeRequest
+	cmd.Flags().StringVar(&req.To, "to", "", "purge the files before this `FILE`")
+	cmd.Flags().String("before", "", "purge the files that ended before this `TIME`, or longer ago than an age such as 3d")
+	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "show what would go, and change nothing")
+	cmd.Flags().BoolVar(&req.Force, "force", false, "purge also what connected readers still need")
+	cmd.RunE = remote(c, func(in invocation) (admin.PurgeResult, error) {
+		before, err := parsed(cmd, "before", parseMoment)
+		if err != nil {
+			return admin.PurgeResult{}, err
+		}
+		if (before == nil) == (req.To == "") {
+			return admin.PurgeResult{}, fmt.Errorf("give one of --to and --before, for example:\n%s", firstExample(cmd))
+		}
+		if before != nil {
+			req.Before = *before
+		}
+		return in.client.Purge(in.ctx, req)
+	}, func(p *page, r admin.PurgeResult) {
+		label := "Purged"
+		if req.DryRun {
+			label = "Would purge"
+		}
+		switch n := len(r.Files); n {
+		case 0:
+			p.field(label, "nothing")
+		case 1:
+			p.field(label, fmt.Sprintf("%s (%s)", r.Files[0], bytesText(r.Bytes)))
+		default:
+			p.field(label, fmt.Sprintf("%s to %s (%d files, %s)", r.Files[0], r.Files[n-1], n, bytesText(r.Bytes)))
+		}
+		p.field("Purged GTID set", r.PurgedGTIDSet)
+		p.field("Kept the rest because", r.KeptBecause)
+	})
+	return cmd
+}
+
+// parseMoment reads an age or a time. A time needs its zone: a wrong guess
+// would purge hours more than was meant.
+func parseMoment(text string) (time.Time, error) {
+	if age, err := admin.ParseDuration(text); err == nil {
+		return time.Now().Add(-time.Duration(age)), nil
+	}
+	moment, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return moment, errors.New("want an age such as 3d, or a time with its zone such as 2026-01-31T08:00:00Z")
+	}
+	return moment, nil
+}
+
+func retentionCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retention",
+		Short: "Show or change how much history is kept",
+		Example: `  binraft binlog retention
+  binraft binlog retention --retain-size 100GiB --retain-age 14d`,
+		Args: takes(),
+	}
+	cmd.Flags().String("retain-size", "", "keep this `SIZE` of history; 0 for no limit")
+	cmd.Flags().String("retain-age", "", "keep history of this `AGE`; 0 for no limit")
+	cmd.Flags().String("hard-cap", "", "beyond this `SIZE`, purge even what readers need; 0 for twice --retain-size")
+	cmd.RunE = remote(c, func(in invocation) (admin.Retention, error) {
+		size, sizeErr := parsed(cmd, "retain-size", admin.ParseSize)
+		age, ageErr := parsed(cmd, "retain-age", admin.ParseDuration)
+		hardCap, capErr := parsed(cmd, "hard-cap", admin.ParseSize)
+		if err := errors.Join(sizeErr, ageErr, capErr); err != nil {
+			return admin.Retention{}, err
+		}
+		if size == nil && age == nil && hardCap == nil {
+			return in.client.Retention(in.ctx)
+		}
+		return in.client.SetRetention(in.ctx, admin.RetentionRequest{RetainSize: size, RetainAge: age, HardCap: hardCap})
+	}, showRetention)
+	return cmd
+}
+
+func showRetention(p *page, r admin.Retention) {
+	size, age, hardCap := "no limit", "no limit", "no limit"
+	if r.RetainSize > 0 {
+		size, hardCap = bytesText(int64(r.RetainSize)), "twice the retained size"
+	}
+	if r.RetainAge > 0 {
+		age = r.RetainAge.String()
+	}
+	if r.HardCap > 0 {
+		hardCap = bytesText(int64(r.HardCap))
+	}
+	p.field("Retain size", size)
+	p.field("Retain age", age)
+	p.field("Hard cap", hardCap)
+	p.field("Held", bytesText(r.HeldBytes))
+	p.field("Files", r.Files)
+	p.warnings(r.Warnings)
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"binraft/internal/admin"
+	"binraft/internal/config"
+)
+
+const maxFlagFileBytes = 256 << 10
+
+// given returns value if its flag is on the command line and nil if not, which
+// leaves the setting as it was.
+func given[T any](cmd *cobra.Command, name string, value T) *T {
+	if !cmd.Flags().Changed(name) {
+		return nil
+	}
+	return &value
+}
+
+// parsed is given for a flag whose text has a unit.
+func parsed[T any](cmd *cobra.Command, name string, parse func(string) (T, error)) (*T, error) {
+	if !cmd.Flags().Changed(name) {
+		return nil, nil
+	}
+	value, err := parse(flagText(cmd, name))
+	if err != nil {
+		return nil, fmt.Errorf("--%s is %q: %w", name, flagText(cmd, name), err)
+	}
+	return &value, nil
+}
+
+func flagText(cmd *cobra.Command, name string) string { return cmd.Flag(name).Value.String() }
+
+func valueOrEmpty(text *string) string {
+	if text == nil {
+		return ""
+	}
+	return *text
+}
+
+// flagFile returns the text of the file that a flag names, "-" being standard
+// input, or "" if the flag is not given.
+func flagFile(cmd *cobra.Command, name string) (string, error) {
+	if !cmd.Flags().Changed(name) {
+		return "", nil
+	}
+	in := cmd.InOrStdin()
+	if path := flagText(cmd, name); path != "-" {
+		f, err := os.Open(path)
+		if err != nil {
+			return "", fmt.Errorf("--%s: %w", name, err)
+		}
+		defer f.Close()
+		in = f
+	}
+	data, err := io.ReadAll(io.LimitReader(in, maxFlagFileBytes+1))
+	if err != nil {
+		return "", fmt.Errorf("--%s: %w", name, err)
+	}
+	if len(data) > maxFlagFileBytes {
+		return "", fmt.Errorf("--%s: the file is over the limit of %v", name, admin.Size(maxFlagFileBytes))
+	}
+	return strings.TrimPrefix(string(data), "\ufeff"), nil
+}
+
+func addPasswordFlags(cmd *cobra.Command, name, whose string) {
+	cmd.Flags().String(name, "", fmt.Sprintf("the `PASSWORD` of %s (or %s)", whose, config.EnvName(name)))
+	cmd.Flags().String(name+"-file", "", "read that password from this `FILE`; - is standard input")
+}
+
+// password returns a password from its flag, its file or its variable, or nil.
+func (c *cli) password(cmd *cobra.Command, name string) (*string, error) {
+	flag, fromFile := given(cmd, name, flagText(cmd, name)), cmd.Flags().Changed(name+"-file")
+	switch {
+	case flag != nil && fromFile:
+		return nil, fmt.Errorf("give --%s or --%s-file, not both", name, name)
+	case flag != nil:
+		return flag, nil
+	case fromFile:
+		text, err := flagFile(cmd, name+"-file")
+		return new(strings.TrimRight(text, "\r\n")), err
+	}
+	if text := c.getenv(config.EnvName(name)); text != "" {
+		return &text, nil
+	}
+	return nil, nil
+}
+
+// addSourceTLSFlags declares the `tls` object's flags. They are --mysql-tls-*
+// because --tls-ca concerns the REST connection.
+func addSourceTLSFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.String("tls", "", "the TLS `MODE` towards MySQL: disabled, preferred, required, verify_ca or verify_identity")
+	flags.String("mysql-tls-ca", "", "the PEM `FILE` of the authority that signed MySQL's certificate")
+	flags.String("mysql-tls-server-name", "", "the `NAME` that MySQL's certificate must have (default: its host)")
+	flags.String("mysql-tls-cert", "", "the PEM `FILE` of a client certificate to show to MySQL")
+	flags.String("mysql-tls-key", "", "the PEM `FILE` of that certificate's key")
+}
+
+// sourceTLS returns the `tls` object, or nil if none of its flags is given.
+func sourceTLS(cmd *cobra.Command) (*admin.TLS, error) {
+	t := admin.TLS{Mode: flagText(cmd, "tls"), ServerName: flagText(cmd, "mysql-tls-server-name")}
+	for name, field := range map[string]*string{"mysql-tls-ca": &t.CA, "mysql-tls-cert": &t.Cert, "mysql-tls-key": &t.Key} {
+		var err error
+		if *field, err = flagFile(cmd, name); err != nil {
+			return nil, err
+		}
+		if *field == "" && cmd.Flags().Changed(name) {
+			return nil, fmt.Errorf("--%s: the file is empty", name)
+		}
+	}
+	if t == (admin.TLS{}) {
+		return nil, nil
+	}
+	return &t, nil
+}

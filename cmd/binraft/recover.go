@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"binraft/internal/admin"
+	"binraft/internal/node"
+)
+
+func recoverCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "recover DIR",
+		Short: "Make a stopped member a cluster of its own, after the quorum is lost for good",
+		Long: `Make a stopped member a cluster of its own, after the quorum is lost for good.
+
+It drops every other member, and with them whatever only they hold. Run it on
+the survivor with the highest last index, which --dry-run shows.`,
+		Example: `  binraft recover /var/lib/binraft --dry-run
+  binraft recover /var/lib/binraft --yes`,
+		Args: takes("DIR"),
+	}
+	dryRun := cmd.Flags().Bool("dry-run", false, "show what would be dropped, and change nothing")
+	yes := cmd.Flags().Bool("yes", false, "confirm that the other members are to be dropped for good")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !*yes && !*dryRun {
+			return errors.New("recover drops every other member for good: preview it with --dry-run, then confirm with --yes")
+		}
+		report, err := node.Recover(args[0], *dryRun)
+		if err != nil {
+			return err
+		}
+		return output(c, cmd, report, showRecovered)
+	}
+	return cmd
+}
+
+func showRecovered(p *page, r admin.RecoverReport) {
+	p.field("Member", r.Member)
+	p.field("Last index", r.LastIndex)
+	p.field("Executed GTID set", r.ExecutedGTIDSet)
+	if r.DryRun {
+		p.row("Would drop:", r.DroppedMembers)
+		return
+	}
+	p.row("Dropped:", r.DroppedMembers)
+	p.field("Next", "start this member, then add others with --join and empty data directories")
+}

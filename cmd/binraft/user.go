@@ -1,0 +1,65 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"binraft/internal/admin"
+)
+
+type deletedUser struct {
+	Deleted string `json:"deleted"`
+}
+
+func userCommand(c *cli) *cobra.Command {
+	return group("user", "Manage the accounts that replicas log in with",
+		&cobra.Command{
+			Use:     "list",
+			Short:   "List the accounts",
+			Example: "  binraft user list",
+			Args:    takes(),
+			RunE:    remote(c, func(in invocation) ([]admin.User, error) { return in.client.Users(in.ctx) }, showUsers),
+		},
+		userSetCommand(c),
+		&cobra.Command{
+			Use:     "delete NAME",
+			Short:   "Delete an account",
+			Example: "  binraft user delete replica",
+			Args:    takes("NAME"),
+			RunE: remote(c, func(in invocation) (deletedUser, error) {
+				return deletedUser{in.args[0]}, in.client.DeleteUser(in.ctx, in.args[0])
+			}, func(p *page, user deletedUser) { p.field("Deleted", user.Deleted) }),
+		},
+	)
+}
+
+func userSetCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set NAME",
+		Short: "Create or change an account, on every member",
+		Example: `  binraft user set replica --password secret
+  binraft user set legacy --password-file pw.txt --auth-plugin mysql_native_password`,
+		Args: takes("NAME"),
+	}
+	addPasswordFlags(cmd, "password", "the account")
+	plugin := cmd.Flags().String("auth-plugin", "", "the login `METHOD`: "+admin.AuthCachingSHA2+" or "+admin.AuthNative)
+	passthrough := cmd.Flags().Bool("passthrough", false, "mark the account as one whose queries may be passed to the source")
+	cmd.RunE = remote(c, func(in invocation) (admin.User, error) {
+		password, err := c.password(cmd, "password")
+		if err != nil {
+			return admin.User{}, err
+		}
+		return in.client.SetUser(in.ctx, in.args[0], admin.UserRequest{
+			Password:    password,
+			AuthPlugin:  given(cmd, "auth-plugin", *plugin),
+			Passthrough: given(cmd, "passthrough", *passthrough),
+		})
+	}, func(p *page, user admin.User) { showUsers(p, []admin.User{user}) })
+	return cmd
+}
+
+func showUsers(p *page, users []admin.User) {
+	p.row("NAME", "AUTH PLUGIN", "PASSTHROUGH")
+	for _, u := range users {
+		p.row(u.Name, u.AuthPlugin, u.Passthrough)
+	}
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"binraft/internal/admin"
+	"binraft/internal/node"
+)
+
+func verifyCommand(c *cli) *cobra.Command {
+	return &cobra.Command{
+		Use:     "verify DIR",
+		Short:   "Check the data directory of a stopped member",
+		Example: "  binraft verify /var/lib/binraft",
+		Args:    takes("DIR"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			report, err := node.Verify(args[0])
+			if err != nil {
+				return err
+			}
+			return output(c, cmd, report, showVerified)
+		},
+	}
+}
+
+func showVerified(p *page, r admin.VerifyReport) {
+	p.field("Member", r.Member)
+	p.field("Segments", fmt.Sprintf("%d (%s)", r.Segments, bytesText(r.Bytes)))
+	p.field("Entries", fmt.Sprintf("%d to %d, committed to %d", r.FirstIndex, r.LastIndex, r.CommitIndex))
+	p.field("Binlog files", r.Files)
+	p.field("Events", r.Events)
+	p.field("Transactions", r.Transactions)
+	p.field("Executed GTID set", r.ExecutedGTIDSet)
+	if r.TornTail {
+		p.field("Note", "the log ends in an unfinished write, which the next start cuts off")
+	}
+	p.field("Result", "ok")
+}
