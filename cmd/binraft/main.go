@@ -8,7 +8,7 @@ import (
 )
 
 func main() {
-	root := newRoot(os.Getenv, serveCommand, verifyCommand, recoverCommand)
+	root := newRoot(os.Getenv)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "binraft:", err)
 		os.Exit(1)

@@ -29,9 +29,7 @@ type cli struct {
 	json     bool
 }
 
-// newRoot builds the commands that call a member, and those in local, which
-// work on a data directory.
-func newRoot(getenv func(string) string, local ...func(*cli) *cobra.Command) *cobra.Command {
+func newRoot(getenv func(string) string) *cobra.Command {
 	c := &cli{getenv: getenv}
 	root := group("binraft", "A Raft-replicated MySQL binlog server")
 	root.Example = `  binraft serve
@@ -53,10 +51,8 @@ func newRoot(getenv func(string) string, local ...func(*cli) *cobra.Command) *co
 	flags.BoolVar(&c.json, "json", false, "print JSON, for scripts")
 
 	root.AddCommand(statusCommand(c), sourceCommand(c), serverCommand(c), memberCommand(c),
-		userCommand(c), failoverCommand(c), binlogCommand(c), versionCommand(c))
-	for _, command := range local {
-		root.AddCommand(command(c))
-	}
+		userCommand(c), failoverCommand(c), binlogCommand(c), versionCommand(c),
+		serveCommand(c), verifyCommand(c), recoverCommand(c))
 	return root
 }
 

@@ -42,7 +42,7 @@ func userSetCommand(c *cli) *cobra.Command {
 	}
 	addPasswordFlags(cmd, "password", "the account")
 	plugin := cmd.Flags().String("auth-plugin", "", "the login `METHOD`: "+admin.AuthCachingSHA2+" or "+admin.AuthNative)
-	passthrough := cmd.Flags().Bool("passthrough", false, "mark the account as one whose queries may be passed to the source")
+	passthrough := cmd.Flags().Bool("passthrough", false, "store the passthrough mark; --passthrough=false clears it")
 	cmd.RunE = remote(c, func(in invocation) (admin.User, error) {
 		password, err := c.password(cmd, "password")
 		if err != nil {

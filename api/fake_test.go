@@ -1,0 +1,238 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/stretchr/testify/require"
+
+	"binraft/internal/admin"
+)
+
+// member is a served handler over a backend that records its calls.
+type member struct {
+	*httptest.Server
+	client *admin.Client
+
+	mu       sync.Mutex
+	leader   string
+	notReady error
+	calls    []string
+	args     []any
+	logged   bytes.Buffer
+	hook     func(ctx context.Context, call string) error // decides each call's outcome
+}
+
+func newMember(t *testing.T, change ...func(*Options)) *member {
+	m := unstartedMember(t, change...)
+	m.Start()
+	m.client = admin.NewClient(m.URL, "", nil)
+	return m
+}
+
+func unstartedMember(t *testing.T, change ...func(*Options)) *member {
+	m := &member{}
+	log := logrus.New()
+	log.SetOutput(m)
+	log.SetLevel(logrus.DebugLevel)
+	opts := Options{Logger: log, Node: m, Members: m, Syncer: m, Server: m, Users: m, Failover: m, Binlog: m}
+	for _, f := range change {
+		f(&opts)
+	}
+	m.Server = httptest.NewUnstartedServer(New(opts))
+	t.Cleanup(m.Close)
+	return m
+}
+
+func newLeader(t *testing.T, change ...func(*Options)) *member {
+	m := newMember(t, change...)
+	m.follow(m.URL)
+	return m
+}
+
+func withToken(token string) func(*Options) { return func(o *Options) { o.Token = token } }
+
+func shortWait(o *Options) { o.LeaderWait = 150 * time.Millisecond }
+
+func (m *member) locked(f func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f()
+}
+
+func (m *member) follow(url string) { m.locked(func() { m.leader = url }) }
+
+func (m *member) onCall(hook func(context.Context, string) error) { m.locked(func() { m.hook = hook }) }
+
+func (m *member) Write(p []byte) (n int, err error) {
+	m.locked(func() { n, err = m.logged.Write(p) })
+	return n, err
+}
+
+func (m *member) log() (text string) {
+	m.locked(func() { text = m.logged.String() })
+	return text
+}
+
+func (m *member) called() (calls []string) {
+	m.locked(func() { calls = slices.Clone(m.calls) })
+	return calls
+}
+
+func (m *member) arguments() (args []any) {
+	m.locked(func() { args = slices.Clone(m.args) })
+	return args
+}
+
+func (m *member) record(ctx context.Context, call string, args ...any) error {
+	var hook func(context.Context, string) error
+	m.locked(func() { m.calls, m.args, hook = append(m.calls, call), append(m.args, args...), m.hook })
+	if hook == nil {
+		return nil
+	}
+	return hook(ctx, call)
+}
+
+// send makes a raw request, as curl would. Headers come in name, value pairs.
+func (m *member) send(t *testing.T, method, path, body string, headers ...string) (int, string) {
+	t.Helper()
+	req, err := http.NewRequestWithContext(t.Context(), method, m.URL+path, strings.NewReader(body))
+	require.NoError(t, err)
+	for pair := range slices.Chunk(headers, 2) {
+		req.Header.Set(pair[0], pair[1])
+	}
+	req.Host = req.Header.Get("Host")
+	resp, err := m.Client().Do(req)
+	require.NoError(t, err)
+	defer resp.Body.Close()
+	text, err := io.ReadAll(resp.Body)
+	require.NoError(t, err)
+	return resp.StatusCode, string(text)
+}
+
+func messageOf(t *testing.T, body string) string {
+	t.Helper()
+	var reply leaderReply
+	require.NoError(t, json.Unmarshal([]byte(body), &reply), body)
+	return reply.Message
+}
+
+func (m *member) Leader() (url string, local bool) {
+	m.locked(func() { url = m.leader })
+	return url, url == m.URL
+}
+
+func (m *member) Ready() (err error) {
+	m.locked(func() { err = m.notReady })
+	return err
+}
+
+func (m *member) Sync(ctx context.Context) error { return m.record(ctx, "Sync") }
+
+func someMembers() []admin.Member {
+	return []admin.Member{{ID: 1<<53 - 1, Name: "n2", PeerURLs: []string{"http://127.0.0.1:9697"}}}
+}
+
+func (m *member) Cluster(ctx context.Context) ([]admin.ClusterMember, error) {
+	return []admin.ClusterMember{{ID: "1f", Name: "n2", IsLeader: true}}, m.record(ctx, "Cluster")
+}
+
+func (m *member) Members(ctx context.Context) ([]admin.Member, error) {
+	return someMembers(), m.record(ctx, "Members")
+}
+
+func (m *member) AddMember(ctx context.Context, req admin.JoinRequest) ([]admin.Member, error) {
+	return someMembers(), m.record(ctx, "AddMember", req)
+}
+
+func (m *member) UpdateMember(ctx context.Context, name, url string) ([]admin.Member, error) {
+	return someMembers(), m.record(ctx, "UpdateMember", name, url)
+}
+
+func (m *member) RemoveMember(ctx context.Context, name string) ([]admin.Member, error) {
+	return someMembers(), m.record(ctx, "RemoveMember", name)
+}
+
+func (m *member) ReplaceMember(ctx context.Context, name string) ([]admin.Member, error) {
+	return someMembers(), m.record(ctx, "ReplaceMember", name)
+}
+
+func (m *member) Join(ctx context.Context, req admin.JoinRequest) (json.RawMessage, error) {
+	return json.RawMessage(`{"id":18446744073709551615}`), m.record(ctx, "Join", req)
+}
+
+func (m *member) TransferLeader(ctx context.Context, name string) error {
+	return m.record(ctx, "TransferLeader", name)
+}
+
+func (m *member) StartSyncer(ctx context.Context, req admin.SyncerRequest) (admin.SyncerStatus, error) {
+	return admin.SyncerStatus{}, m.record(ctx, "StartSyncer", req)
+}
+
+func (m *member) StopSyncer(ctx context.Context) (admin.SyncerStatus, error) {
+	return admin.SyncerStatus{}, m.record(ctx, "StopSyncer")
+}
+
+func (m *member) SyncerStatus(ctx context.Context) (admin.SyncerStatus, error) {
+	return admin.SyncerStatus{Leader: m.URL}, m.record(ctx, "SyncerStatus")
+}
+
+func (m *member) StartServer(ctx context.Context, addr string) (admin.ServerStatus, error) {
+	return admin.ServerStatus{Addr: addr}, m.record(ctx, "StartServer", addr)
+}
+
+func (m *member) StopServer(ctx context.Context) (admin.ServerStatus, error) {
+	return admin.ServerStatus{}, m.record(ctx, "StopServer")
+}
+
+func (m *member) ServerStatus(ctx context.Context) (admin.ServerStatus, error) {
+	return admin.ServerStatus{}, m.record(ctx, "ServerStatus")
+}
+
+func (m *member) Users(ctx context.Context) ([]admin.User, error) { return nil, m.record(ctx, "Users") }
+
+func (m *member) SetUser(ctx context.Context, name string, req admin.UserRequest) (admin.User, error) {
+	return admin.User{Name: name}, m.record(ctx, "SetUser", name, req)
+}
+
+func (m *member) DeleteUser(ctx context.Context, name string) error {
+	return m.record(ctx, "DeleteUser", name)
+}
+
+func (m *member) Failover(ctx context.Context, req admin.FailoverRequest) (admin.FailoverStatus, error) {
+	return admin.FailoverStatus{}, m.record(ctx, "Failover", req)
+}
+
+func (m *member) AbortFailover(ctx context.Context) (admin.FailoverStatus, error) {
+	return admin.FailoverStatus{}, m.record(ctx, "AbortFailover")
+}
+
+func (m *member) FailoverStatus(ctx context.Context) (admin.FailoverStatus, error) {
+	return admin.FailoverStatus{}, m.record(ctx, "FailoverStatus")
+}
+
+func (m *member) BinlogFiles(ctx context.Context) ([]admin.BinlogFile, error) {
+	return nil, m.record(ctx, "BinlogFiles")
+}
+
+func (m *member) Purge(ctx context.Context, req admin.PurgeRequest) (admin.PurgeResult, error) {
+	return admin.PurgeResult{}, m.record(ctx, "Purge", req)
+}
+
+func (m *member) SetRetention(ctx context.Context, req admin.RetentionRequest) (admin.Retention, error) {
+	return admin.Retention{}, m.record(ctx, "SetRetention", req)
+}
+
+func (m *member) Retention(ctx context.Context) (admin.Retention, error) {
+	return admin.Retention{}, m.record(ctx, "Retention")
+}
