@@ -19,10 +19,13 @@ mysql=$(PATH=$mysql_dir:$PATH command -v mysql) || die "found $mysql_dir/mysqld 
 unset "${!BINRAFT_@}" MYSQL_PWD
 
 work=$(mktemp -d "${TMPDIR:-/tmp}/binraft-demo.XXXXXX")
+
+# kill_quietly PID ends a child, without the shell's notice of it.
+kill_quietly() { { kill -9 "$1" && wait "$1"; } 2>/dev/null || true; }
+
 clean_up() {
   local status=$? pid
-  for pid in $(jobs -p); do kill -9 "$pid" 2>/dev/null || true; done
-  wait 2>/dev/null
+  for pid in $(jobs -p); do kill_quietly "$pid"; done
   if ((status != 0)); then tail -n 8 "$work"/*.log >&2 || true; fi
   rm -rf "$work"
 }
@@ -133,8 +136,7 @@ await "the replica to catch up" replica_is_identical
 echo "replica: $(summary "$replica_port")"
 
 step "Killing the leader, $leader, with kill -9, and writing 500 more"
-kill -9 "${member_pids[${leader#n}]}"
-wait "${member_pids[${leader#n}]}" 2>/dev/null || true
+kill_quietly "${member_pids[${leader#n}]}"
 write_rows 501 1000
 await "the replica to catch up" replica_is_identical
 show status --admin-url "$(admin_url "$follower")"

@@ -23,7 +23,7 @@ func startCluster(t *testing.T) *testbed.Cluster {
 // plainRequest follows source without TLS, as a MySQL 8.4 replica does by default.
 func plainRequest(source *testbed.MySQL) admin.SyncerRequest {
 	request := testbed.SourceRequest(source.Addr)
-	request.TLS = &admin.TLS{Mode: "disabled"}
+	request.TLS = &admin.TLS{Mode: admin.TLSDisabled}
 	return request
 }
 

@@ -22,9 +22,17 @@ const binaryVariable = "TESTBED_BINRAFT"
 // run, and with the race detector if the test has it.
 func Binary(t testing.TB) string {
 	t.Helper()
+	if os.Getenv(binaryVariable) == "" {
+		buildOnce(t)
+	}
+	return os.Getenv(binaryVariable)
+}
+
+func buildOnce(t testing.TB) {
+	t.Helper()
 	defer lockCache(t, "build")()
-	if path := os.Getenv(binaryVariable); path != "" {
-		return path
+	if os.Getenv(binaryVariable) != "" {
+		return // another test built it while this one waited
 	}
 	root := moduleRoot(t)
 	dependOnSources(t, root)
@@ -39,7 +47,6 @@ func Binary(t testing.TB) string {
 	output, err := build.CombinedOutput()
 	require.NoError(t, err, "building binraft:\n%s", output)
 	require.NoError(t, os.Setenv(binaryVariable, path))
-	return path
 }
 
 // Command returns a binraft command that no BINRAFT_ variable of the caller's

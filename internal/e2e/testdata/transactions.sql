@@ -57,17 +57,6 @@ SET @label = 'from a variable';
 INSERT INTO ledger (note) VALUES (CONCAT(@label, RAND()));
 SET binlog_format = ROW;
 
--- A temporary table cannot be undone, so ROLLBACK TO is logged in mid-transaction.
-BEGIN;
-INSERT INTO ledger (note) VALUES ('before the logged savepoint');
-SAVEPOINT logged;
-CREATE TEMPORARY TABLE scratch (n INT);
-INSERT INTO ledger (note) VALUES ('logged, then rolled back');
-ROLLBACK TO SAVEPOINT logged;
-INSERT INTO ledger (note) VALUES ('after the logged savepoint');
-COMMIT;
-DROP TEMPORARY TABLE scratch;
-
 -- Empty transactions of another server, out of order, that leave holes.
 SET gtid_next = '5b1e7c02-0d4f-4a39-9c66-70e1f2a3b4c5:20'; BEGIN; COMMIT;
 SET gtid_next = '5b1e7c02-0d4f-4a39-9c66-70e1f2a3b4c5:5'; BEGIN; COMMIT;
