@@ -129,6 +129,7 @@ func TestRefusedFiles(t *testing.T) {
 		"name: a\nname: b":                  "binraft.yaml:2: name is given twice",
 		"\nsegment-size: lots":              `binraft.yaml:2: segment-size is "lots"`,
 		"token: [hunter2]":                  "takes a single value",
+		"\n":                                "is empty",
 		"token=hunter2":                     `"key: value"`,
 		"{token:hunter2}":                   "unknown key",
 		"initial-cluster: &a [*a]":          "takes a single value",

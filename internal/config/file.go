@@ -29,6 +29,10 @@ func readFile(path string, all []setting) (layer, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("--config: %s is over the limit of 1 MiB", path)
 	}
+	// A file that failed to be written must not start a new cluster of one.
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, fmt.Errorf("--config: %s is empty", path)
+	}
 	return parseFile(path, data, all)
 }
 
