@@ -115,8 +115,9 @@ func (d *dump) send(packets []byte) error {
 func (d *dump) run() error {
 	file, from, err := d.findStart()
 	for err == nil {
-		if err = d.streamFile(file, from); err == nil {
-			file, err = d.nextFile()
+		var rotate binlog.Event
+		if rotate, err = d.streamFile(file, from); err == nil {
+			file, err = d.nextFile(rotate)
 			from, d.startAt = file.Start(), 0
 		}
 	}
@@ -126,7 +127,8 @@ func (d *dump) run() error {
 	return err
 }
 
-func (d *dump) nextFile() (state.File, error) {
+// nextFile sends the rotate event only if the client may go on, since it would resume past a gap.
+func (d *dump) nextFile(rotate binlog.Event) (state.File, error) {
 	file, held := d.history.State.File(d.file + 1)
 	if !held {
 		return file, state.ErrPurged
@@ -134,13 +136,16 @@ func (d *dump) nextFile() (state.File, error) {
 	if missing := file.Skipped.Subtract(d.request.have); !missing.Empty() {
 		return file, fatal("The cluster never held the transactions that come before %s: the source purged required binary logs. The missing transactions are '%s'", file.Name(), missing)
 	}
-	return file, nil
+	if d.offset += uint64(len(rotate)); d.offset <= d.startAt {
+		return file, nil // the client has had it
+	}
+	return file, d.emit(rotate)
 }
 
-// streamFile returns nil at the end of a closed file.
-func (d *dump) streamFile(file state.File, from state.Position) error {
+// streamFile sends a file up to its rotate event, which it returns.
+func (d *dump) streamFile(file state.File, from state.Position) (binlog.Event, error) {
 	if err := d.openFile(file, from); err != nil {
-		return err
+		return nil, err
 	}
 	reader := d.history.Open(from)
 	defer reader.Close()
@@ -149,18 +154,11 @@ func (d *dump) streamFile(file state.File, from state.Position) error {
 		if err == nil {
 			err = d.reportSkipped()
 		}
-		switch {
-		case err != nil:
-			return err
-		case end.Rotate == nil:
-			if err := d.idle(end.Advanced); err != nil {
-				return err
-			}
-		case d.offset < d.startAt:
-			return nil // the client has had the rotate event
-		default:
-			d.offset += uint64(len(end.Rotate))
-			return d.emit(end.Rotate)
+		if err != nil || end.Rotate != nil {
+			return end.Rotate, err
+		}
+		if err := d.idle(end.Advanced); err != nil {
+			return nil, err
 		}
 	}
 }

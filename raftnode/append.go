@@ -24,6 +24,7 @@ func (n *Node) runAppends() {
 	defer flush.Stop()
 	for {
 		var err error
+		n.writeRounds.Add(1)
 		select {
 		case <-n.appends.ready:
 			commit, err = n.persist(n.appends.take(), commit)
@@ -65,9 +66,6 @@ func (n *Node) persist(batch []*raftpb.Message, commit uint64) (uint64, error) {
 		}
 		commit = max(commit, m.GetCommit())
 		if len(m.Entries) > 0 {
-			if !wrote {
-				n.markWriting()
-			}
 			wrote = true
 			if err := n.write(func() error { return n.config.Log.Append(m.Entries, commit) }); err != nil {
 				return commit, err
@@ -83,15 +81,8 @@ func (n *Node) persist(batch []*raftpb.Message, commit uint64) (uint64, error) {
 	return commit, nil
 }
 
-func (n *Node) markWriting() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.writeSince = time.Now()
-}
-
 func (n *Node) deliverResponses(batch []*raftpb.Message) {
 	_ = n.step(func() error {
-		n.writeSince = time.Time{}
 		for _, m := range batch {
 			for _, response := range m.Responses {
 				if response.GetTo() == n.id {
@@ -132,8 +123,14 @@ func (n *Node) setDiskFull(cause error) {
 		n.config.Logger.Info("the disk has space again, so this member rejoins the cluster")
 	}
 	_ = n.step(func() error {
-		n.diskFull = cause
-		if cause != nil {
+		// The append and apply goroutines can both be waiting.
+		if cause == nil {
+			if n.fullWrites--; n.fullWrites == 0 {
+				n.diskFull = nil
+			}
+		} else {
+			n.fullWrites++
+			n.diskFull = cause
 			if n.leading != 0 {
 				n.raft.TransferLeader(n.successor())
 			}

@@ -31,22 +31,27 @@ func (n *Node) apply(m *raftpb.Message) error {
 	if m.GetSnapshot() != nil {
 		return n.restore(m.GetSnapshot())
 	}
-	refused, err := n.config.Machine.Apply(m.Entries)
-	if err != nil {
-		return err
-	}
+	// Membership first: a checkpoint of the machine must never pass a change that is not saved.
+	var outdated []uint64
 	for _, entry := range m.Entries {
 		if entry.GetType() != raftpb.EntryConfChange {
 			continue
 		}
 		if err := n.applyMembership(entry); errors.Is(err, errMembershipMoved) {
-			if refused == nil {
-				refused = map[uint64]error{}
-			}
-			refused[entry.GetIndex()] = err
+			outdated = append(outdated, entry.GetIndex())
 		} else if err != nil {
 			return err
 		}
+	}
+	refused, err := n.config.Machine.Apply(m.Entries)
+	if err != nil {
+		return err
+	}
+	for _, index := range outdated {
+		if refused == nil {
+			refused = map[uint64]error{}
+		}
+		refused[index] = errMembershipMoved
 	}
 	applied := m.Entries[len(m.Entries)-1].GetIndex()
 	n.config.Log.Release(applied)

@@ -30,7 +30,8 @@ func (c *Client) Close() { c.transport.CloseIdleConnections() }
 // Membership asks a member for the membership that it knows.
 func (c *Client) Membership(ctx context.Context, peerURL string) (Membership, error) {
 	var membership Membership
-	return membership, c.get(ctx, peerURL, membershipPath, http.Header{}, &membership)
+	err := c.get(ctx, peerURL, membershipPath, http.Header{}, &membership)
+	return membership, err
 }
 
 // Get fetches JSON from a route that the other member gave to Handler.

@@ -35,10 +35,13 @@ func (n *Node) tick() error {
 		return nil
 	}
 	n.raft.Tick()
+	if rounds := n.writeRounds.Load(); rounds != n.seenRounds {
+		n.seenRounds, n.roundSeen = rounds, time.Now()
+	}
 	switch voters := n.membership.Voters(); {
 	case n.leading != 0:
 		n.contact = time.Now()
-		if !n.writeSince.IsZero() && time.Since(n.writeSince) > stalledWriteTimeouts*n.config.ElectionTimeout {
+		if time.Since(n.roundSeen) > stalledWriteTimeouts*n.config.ElectionTimeout {
 			n.raft.TransferLeader(n.successor())
 		}
 	case len(voters) == 1 && voters[0].ID == n.id && n.raft.BasicStatus().RaftState == raft.StateFollower:

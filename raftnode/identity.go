@@ -37,7 +37,8 @@ func LoadIdentity(log *storage.Log) (Identity, error) {
 	if err != nil {
 		return identity, err
 	}
-	return identity, json.Unmarshal(data, &identity)
+	err = json.Unmarshal(data, &identity)
+	return identity, err
 }
 
 // Claim gives an empty data directory the identity of the named member.

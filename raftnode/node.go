@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -64,6 +65,9 @@ type Node struct {
 	appends *queue
 	applies *queue
 
+	// writeRounds stands still only while a disk write hangs.
+	writeRounds atomic.Uint64
+
 	changing sync.Mutex // one membership change at a time
 	saving   sync.Mutex // orders writes of the identity file
 
@@ -83,7 +87,10 @@ type Node struct {
 	contact    time.Time // when this member last exchanged messages with a leader, or led
 	lastVote   time.Time // when a candidate last asked for this member's vote
 	diskFull   error     // while set, the member takes no part in Raft
-	writeSince time.Time // start of the disk write in progress, or zero
+	fullWrites int       // the writes that wait for space
+	// seenRounds is writeRounds as a tick last saw it change, at roundSeen.
+	seenRounds uint64
+	roundSeen  time.Time
 }
 
 // Start joins the Raft group. The caller serves Handler on the peer URL.
@@ -94,7 +101,7 @@ func Start(config Config) (*Node, error) {
 		appends: newQueue(), applies: newQueue(),
 		membership: config.Identity.Membership, peers: map[uint64]*peer{},
 		term: hard.Term, applied: config.Applied, commit: hard.Commit, lastIndex: config.Log.LastIndex(),
-		changed: make(chan struct{}), contact: time.Now(),
+		changed: make(chan struct{}), contact: time.Now(), roundSeen: time.Now(),
 	}
 	if _, member := n.membership.ByID(n.id); !member {
 		return nil, ErrRemoved

@@ -109,7 +109,9 @@ func (e *events) read(piece []byte) (err error) {
 }
 
 func (e *events) advance() {
-	e.offset = binlog.Widen(e.offset+uint64(e.header.Size()), e.header.LogPos())
+	if e.header.LogPos() != 0 || uint32(e.offset)+uint32(e.header.Size()) == 0 { // else it is in no file
+		e.offset = binlog.Widen(e.offset+uint64(e.header.Size()), e.header.LogPos())
+	}
 }
 
 func (e *events) readChecked(piece []byte) error {
@@ -155,13 +157,21 @@ func (e *events) readControl() (kind binlog.Type, err error) {
 	case binlog.Rotate:
 		e.file, e.offset, err = event.RotateTarget(e.checksum)
 	case binlog.Heartbeat, binlog.HeartbeatV2:
-		e.offset, err = event.HeartbeatOffset(e.checksum, e.offset)
+		err = e.followHeartbeat(event)
 	case binlog.FormatDescription:
 		err = e.adoptFormat(event)
 	default:
 		e.advance()
 	}
 	return kind, err
+}
+
+func (e *events) followHeartbeat(event binlog.Event) error {
+	file, offset, err := event.HeartbeatPosition(e.checksum, e.offset)
+	if err == nil && file == e.file {
+		e.offset = offset
+	}
+	return err
 }
 
 func (e *events) adoptFormat(event binlog.Event) error {
@@ -173,8 +183,6 @@ func (e *events) adoptFormat(event binlog.Event) error {
 		return e.corrupt()
 	}
 	e.format, e.formatTime, e.checksum = format, event.Time(), format.Checksum()
-	if event.LogPos() != 0 {
-		e.advance()
-	}
+	e.advance()
 	return nil
 }

@@ -32,6 +32,8 @@ type run struct {
 	number   uint64
 	semiSync bool
 	limiter  *rate.Limiter
+	// loggedIn and streamed tell how far it got.
+	loggedIn, streamed bool
 }
 
 // stream checks the source, and then proposes its events until something ends the run.
@@ -44,6 +46,7 @@ func (r *run) stream(ctx context.Context) error {
 		disconnect()
 		return err
 	}
+	r.loggedIn = true
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	acks := newAcks()
@@ -53,6 +56,7 @@ func (r *run) stream(ctx context.Context) error {
 		return errors.Join(err, ctx.Err())
 	}
 
+	r.streamed = true
 	// The reader may be waiting for the socket when the run ends. It can propose nothing after that.
 	r.syncer.lingering.Go(func() {
 		var err error

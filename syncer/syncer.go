@@ -114,12 +114,15 @@ func (s *Syncer) Lead(ctx context.Context, term uint64) {
 func (s *Syncer) follow(ctx context.Context, term uint64, settings *state.Settings) {
 	logger := s.config.Logger.WithField("source", settings.Syncer.Source.Addr)
 	delay, reported := minRetryDelay, ""
+	var failing failures
 	for {
 		began := time.Now()
-		err := (&run{syncer: s, term: term, settings: settings, logger: logger}).stream(ctx)
+		r := &run{syncer: s, term: term, settings: settings, logger: logger}
+		err := r.stream(ctx)
 		if ctx.Err() != nil {
 			return
 		}
+		err = failing.judge(ctx, r, err)
 		s.update(func(live *Live) { *live = Live{Generation: settings.Generation, Err: err} })
 		if time.Since(began) > maxRetryDelay {
 			delay, reported = minRetryDelay, ""

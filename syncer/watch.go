@@ -85,7 +85,8 @@ func (w *watcher) sample(ctx context.Context, conn *source.Conn) error {
 
 	reason := w.run.whyNotLossless(settings, status, behind)
 	recorded := reason
-	if time.Since(w.began) < predecessorTime && status.Clients > 1 {
+	current, _ := config.State.Settings()
+	if current.Seen.Safety.Lossless && time.Since(w.began) < predecessorTime && status.Clients > 1 {
 		status.Clients--
 		recorded = w.run.whyNotLossless(settings, status, behind)
 	}
@@ -95,8 +96,8 @@ func (w *watcher) sample(ctx context.Context, conn *source.Conn) error {
 	}
 	// The status says lossless only once a later leader would know it too.
 	safety := state.Safety{Lossless: recorded == "", Reason: recorded, SemiSync: settings}
-	if current, _ := config.State.Settings(); current.Seen.Safety != safety {
-		if _, err := (state.Command{Observe: &state.Observe{Run: w.run.number, Safety: safety}}).Commit(ctx, config.Raft, w.run.term); err != nil {
+	if current.Seen.Safety != safety {
+		if err := w.run.observe(ctx, safety); err != nil {
 			return err
 		}
 		if w.run.settings.Syncer.SemiSync {
@@ -105,6 +106,11 @@ func (w *watcher) sample(ctx context.Context, conn *source.Conn) error {
 	}
 	w.run.syncer.update(publish)
 	return nil
+}
+
+func (r *run) observe(ctx context.Context, safety state.Safety) error {
+	_, err := state.Command{Observe: &state.Observe{Generation: r.settings.Generation, Safety: safety}}.Commit(ctx, r.syncer.config.Raft, r.term)
+	return err
 }
 
 func (w *watcher) readSemiSync(conn *source.Conn) (settings source.SemiSync, status source.SemiSyncStatus, err error) {

@@ -23,28 +23,35 @@ func (e Event) RotateTarget(checksum bool) (file string, offset uint64, err erro
 	return string(body[8:]), binary.LittleEndian.Uint64(body), nil
 }
 
-// HeartbeatOffset returns the offset in a whole heartbeat. The first version
-// has only its low 32 bits, and gives the first such offset from known on.
-func (e Event) HeartbeatOffset(checksum bool, known uint64) (uint64, error) {
+// HeartbeatPosition returns the file and offset in a whole heartbeat. The first
+// version has only the offset's low 32 bits, and gives the one nearest to known.
+func (e Event) HeartbeatPosition(checksum bool, known uint64) (file string, offset uint64, err error) {
 	if e.Type() == Heartbeat {
-		return Widen(known, e.LogPos()), nil
+		return string(e.body(checksum)), Widen(known, e.LogPos()), nil
 	}
 	r := reader{rest: e.body(checksum)}
-	for !r.failed {
-		field := r.fixed(1)
-		if field == heartbeatEnd {
-			break
-		}
-		value := reader{rest: r.take(r.packed())}
-		if offset := value.packed(); field == heartbeatOffset && !value.failed {
-			return offset, nil
+	for field := r.fixed(1); field != heartbeatEnd; field = r.fixed(1) {
+		switch value := (reader{rest: r.take(r.packed())}); field {
+		case heartbeatFile:
+			file = string(value.rest)
+		case heartbeatOffset:
+			offset = value.packed()
 		}
 	}
-	return 0, malformed(e)
+	if file == "" || offset == 0 {
+		return "", 0, malformed(e)
+	}
+	return file, offset, nil
 }
 
-// Widen returns the first offset from known on whose low 32 bits are logPos.
-func Widen(known uint64, logPos uint32) uint64 { return known + uint64(logPos-uint32(known)) }
+// Widen returns the offset nearest to known whose low 32 bits are logPos. It
+// errs low, since an ACK past a source's end releases commits yet to come.
+func Widen(known uint64, logPos uint32) uint64 {
+	if nearest := int64(known) + int64(int32(logPos-uint32(known))); nearest >= 0 {
+		return uint64(nearest)
+	}
+	return uint64(logPos)
+}
 
 // PreviousSet returns the set in a whole previous-GTIDs event.
 func (e Event) PreviousSet(checksum bool) (gtid.Set, error) { return gtid.Decode(e.body(checksum)) }

@@ -48,7 +48,7 @@ func (d *Driver) plan(ctx context.Context, settings *state.Settings, request adm
 
 func newRecord(settings *state.Settings, request admin.FailoverRequest) *state.Failover {
 	record := &state.Failover{
-		State: admin.FailoverRunning, Step: stepApproach, Started: time.Now().UTC(), Force: request.Force,
+		Generation: settings.Generation, State: admin.FailoverRunning, Step: stepApproach, Started: time.Now().UTC(), Force: request.Force,
 		Old: settings.Syncer, OldUUID: settings.Seen.UUID, Candidate: settings.Syncer.Source, SemiSync: settings.Seen.Safety.SemiSync,
 	}
 	if settings.Failover != nil {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"binraft/internal/admin"
-	"binraft/internal/gtid"
 	"binraft/internal/source"
 	"binraft/internal/state"
 )
@@ -93,9 +92,15 @@ func (s *step) freeze(ctx context.Context) error {
 	}
 	defer old.Quit()
 	if err := setAccess(old, source.Access{ReadOnly: true, SuperReadOnly: true}); err != nil {
+		// Where the syncer cannot follow, a commit that waits for its ACK blocks this for ever.
+		if lasting := s.drainable(); lasting != nil && ctx.Err() == nil {
+			return needsForce(&s.record, fmt.Sprintf("the old source cannot be made read-only (%v), and %v", err, lasting))
+		}
 		return fmt.Errorf("the old source cannot be made read-only; a long write or commit may be under way: %w", err)
 	}
-	for {
+	// A large transaction moves the applied bytes, though not yet the GTID set.
+	_, applied := s.config.State.Applied()
+	for moved := time.Now(); ; {
 		holdings, err := old.Holdings()
 		if err != nil {
 			return err
@@ -104,8 +109,13 @@ func (s *step) freeze(ctx context.Context) error {
 		if s.record.Frozen = missing.Empty(); s.record.Frozen {
 			return nil
 		}
-		if err := s.drainable(missing); err != nil {
-			return needsForce(&s.record, err.Error())
+		if err := s.drainable(); err != nil {
+			return needsForce(&s.record, fmt.Sprintf("the cluster lacks %s, and %v", missing, err))
+		}
+		if _, now := s.config.State.Applied(); now != applied {
+			applied, moved = now, time.Now()
+		} else if time.Since(moved) > drainStall {
+			return needsForce(&s.record, fmt.Sprintf("the old source holds or owns %s, and does not send it", missing))
 		}
 		if err := sleep(ctx, pollDelay); err != nil {
 			return err
@@ -113,12 +123,12 @@ func (s *step) freeze(ctx context.Context) error {
 	}
 }
 
-func (s *step) drainable(missing gtid.Set) error {
+func (s *step) drainable() error {
 	if halted := s.settings().Syncer.Halted; halted != "" {
-		return fmt.Errorf("the cluster cannot fetch %s from the old source: %s", missing, halted)
+		return fmt.Errorf("the syncer has stopped following it: %s", halted)
 	}
 	if live, _ := s.config.Syncer.Live(); live.Err != nil {
-		return fmt.Errorf("the cluster cannot fetch %s from the old source: %w", missing, live.Err)
+		return fmt.Errorf("the syncer cannot follow it: %w", live.Err)
 	}
 	return nil
 }

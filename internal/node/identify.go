@@ -68,7 +68,8 @@ func (m *member) join(ctx context.Context, adminTLS *tls.Config) (membership raf
 	if err != nil {
 		return membership, err
 	}
-	return membership, json.Unmarshal(reply, &membership)
+	err = json.Unmarshal(reply, &membership)
+	return membership, err
 }
 
 // discover asks the listed peers first, so that a member that lost its disk never founds a cluster that exists.

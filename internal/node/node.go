@@ -124,7 +124,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, m.raft.Stop()) }()
 	m.assemble(mysqlTLS)
-	defer m.serveHTTP(peerListener, m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport}))()
+	defer m.serveHTTP(peerListener, m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier}))()
 	// Clients must not see less than this member served before it stopped.
 	if m.awaitApplied(ctx, m.log.HardState().Commit) != nil {
 		return nil

@@ -16,6 +16,7 @@ import (
 
 const (
 	reportPath    = "/member/report"
+	barrierPath   = "/member/barrier"
 	reportTimeout = time.Second
 	applyPoll     = 2 * time.Millisecond
 )
@@ -24,8 +25,6 @@ var errNoLeader = errors.New("no leader is known; a quorum of the voters must be
 
 // report is what a member tells the others of itself.
 type report struct {
-	// Leading tells that Commit covers all that any leader has committed.
-	Leading   bool           `json:"leading"`
 	Applied   uint64         `json:"applied"`
 	Commit    uint64         `json:"commit"`
 	Problem   string         `json:"problem,omitempty"`
@@ -41,7 +40,7 @@ type report struct {
 func (m *member) report() report {
 	status := m.raft.Status()
 	r := report{
-		Leading: status.Leading != 0 && status.Leading == m.leading.Load(), Applied: status.Applied, Commit: status.Commit,
+		Applied: status.Applied, Commit: status.Commit,
 		MySQLAddr: m.port.addr(), Executed: m.state.Progress().Executed.String(),
 	}
 	var err error
@@ -144,11 +143,31 @@ func (m *member) Sync(ctx context.Context) error {
 	if !known {
 		return errNoLeader
 	}
-	r := m.reportOf(ctx, leader)
-	if !r.Leading {
-		return errNoLeader
+	index, err := m.barrier(ctx, leader)
+	if err != nil {
+		return err
 	}
-	return m.awaitApplied(ctx, r.Commit)
+	return m.awaitApplied(ctx, index)
+}
+
+// barrier has the leader commit an empty entry, which a deposed one cannot, and returns its index.
+func (m *member) barrier(ctx context.Context, leader raftnode.Member) (index uint64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*m.config.ElectionTimeout)
+	defer cancel()
+	if leader.Name == m.config.Name {
+		return m.raft.Commit(ctx, m.leading.Load(), nil)
+	}
+	err = m.raft.Get(ctx, leader.PeerURL, barrierPath, &index)
+	return index, err
+}
+
+func (m *member) serveBarrier(w http.ResponseWriter, r *http.Request) {
+	index, err := m.barrier(r.Context(), raftnode.Member{Name: m.config.Name})
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(index)
 }
 
 func (m *member) awaitApplied(ctx context.Context, index uint64) error {

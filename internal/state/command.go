@@ -57,8 +57,8 @@ type StartRun struct {
 
 // Observe records a change in the source's safety.
 type Observe struct {
-	Run    uint64 `json:"run"`
-	Safety Safety `json:"safety"`
+	Generation uint64 `json:"generation"`
+	Safety     Safety `json:"safety"`
 }
 
 // OpenFile ends the current file and starts the next, in one entry so that a
@@ -124,7 +124,7 @@ func (s *State) execute(index uint64, c Command) error {
 		}
 		next.Seen.UUID, next.Seen.Version, next.Seen.Variables = c.StartRun.UUID, c.StartRun.Version, c.StartRun.Variables
 	case c.Observe != nil:
-		if c.Observe.Run != s.head.Run {
+		if c.Observe.Generation != next.Generation {
 			return ErrOutdated
 		}
 		next.Seen.Safety = c.Observe.Safety
@@ -151,6 +151,11 @@ func withUser(users map[string]User, change *SetUser) map[string]User {
 
 // redirect applies both changes or neither.
 func (s *State) redirect(next *Settings, syncer *SetSyncer, failover *Failover) error {
+	// A failover and an operator's change are each checked for seconds before they commit.
+	if failover == nil && syncer != nil && syncer.Syncer.Halted == "" && next.Failover.Active() ||
+		failover != nil && !next.Failover.Active() && failover.Generation != next.Generation {
+		return ErrOutdated
+	}
 	if failover != nil {
 		var revision uint64
 		if next.Failover != nil {
@@ -168,9 +173,11 @@ func (s *State) redirect(next *Settings, syncer *SetSyncer, failover *Failover) 
 		}
 		s.endRun()
 		next.Generation++
+		// What was seen of the source may not last once nobody watches it. A failover's fence is brief, and an abort needs the record.
+		if failover == nil || syncer.Syncer.Source.Addr != next.Syncer.Source.Addr {
+			next.Seen.Safety.Lossless, next.Seen.Safety.Reason = false, "the syncer was stopped or changed since it last saw the source"
+		}
 		next.Syncer = syncer.Syncer
-		// Nobody watches the source now, so what was seen of it may not last.
-		next.Seen.Safety.Lossless, next.Seen.Safety.Reason = false, "the syncer was stopped or changed since it last saw the source"
 	}
 	return nil
 }

@@ -152,7 +152,7 @@ func (s *State) fits(open *OpenFile, previous gtid.Set) bool {
 	if s.head.File > 0 && (len(rotate) < binlog.HeaderSize || rotate.LogPos() != uint32(s.head.Offset+uint64(len(rotate)))) {
 		return false
 	}
-	if len(header) < binlog.HeaderSize || len(header) < header.Size()+binlog.HeaderSize {
+	if len(header) < binlog.HeaderSize || header.Size() < binlog.HeaderSize || len(header) < header.Size()+binlog.HeaderSize {
 		return false
 	}
 	format, err := binlog.ParseFormat(header[:header.Size()])

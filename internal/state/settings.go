@@ -108,7 +108,9 @@ type Safety struct {
 type Failover struct {
 	// Revision counts the changes of this record, across failovers.
 	Revision uint64 `json:"revision"`
-	State    string `json:"state"`
+	// Generation is that of the settings which it was planned for.
+	Generation uint64 `json:"generation"`
+	State      string `json:"state"`
 	// Step is the next thing to do; each can be repeated.
 	Step          string          `json:"step"`
 	Old           Syncer          `json:"old"`

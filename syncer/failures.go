@@ -1,0 +1,52 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"binraft/internal/source"
+	"binraft/internal/state"
+)
+
+const (
+	// Each failed try at a transaction leaves its events in the log until their
+	// file is purged. Past both of these limits the syncer stops, before the disks fill.
+	maxFruitlessRuns, maxAbandonedBytes = 5, 1 << 30
+	// maxUnwatched is how long a live source may go unwatched and still count as
+	// lossless. Its commits hang meanwhile, so someone will turn semi-sync off.
+	maxUnwatched = 10 * time.Second
+)
+
+// failures follows the runs that fail one after another.
+type failures struct {
+	// runs have ended at the tail's index since the state had applied bytes.
+	runs  int
+	index uint64
+	bytes int64
+	// refusedSince is when the source began to answer, and yet not to stream.
+	refusedSince time.Time
+}
+
+// judge takes the error that ended a run, and returns an UnsafeError in its place if trying again does harm.
+func (f *failures) judge(ctx context.Context, r *run, err error) error {
+	replicated := r.syncer.config.State
+	if r.streamed || !r.loggedIn && source.ErrorCode(err) == 0 {
+		f.refusedSince = time.Time{}
+	} else if f.refusedSince.IsZero() {
+		f.refusedSince = time.Now()
+	} else if current, _ := replicated.Settings(); current.Seen.Safety.Lossless && time.Since(f.refusedSince) > maxUnwatched {
+		// If this fails, the next failed run repeats it.
+		_ = r.observe(ctx, state.Safety{Reason: "the source was alive while the syncer could not follow it", SemiSync: current.Seen.Safety.SemiSync})
+	}
+
+	tail, _ := replicated.Tail()
+	_, bytes := replicated.Applied()
+	if f.runs == 0 || tail.Index != f.index {
+		f.runs, f.index, f.bytes = 0, tail.Index, bytes
+	}
+	if f.runs++; f.runs > maxFruitlessRuns && bytes-f.bytes > maxAbandonedBytes {
+		return &UnsafeError{Reason: fmt.Sprintf("the next transaction broke off in %d tries running, each of which takes disk space; mend the cause, and start the syncer again: %v", f.runs, err)}
+	}
+	return err
+}
