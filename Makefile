@@ -1,7 +1,7 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binraft/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: build demo test lint bench clean
+.PHONY: build demo test chaos lint bench clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/binraft ./cmd/binraft
@@ -15,6 +15,14 @@ demo: build
 test:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	go test -race -count=1 -parallel 4 -timeout 20m -run '$(RUN)' ./...
+
+# SEEDS=N runs the first N fault schedules, then the planted bugs and a 4 GiB
+# transaction. SEED=N replays one schedule. RUN=REGEXP picks among Seeds, Planted, Huge.
+SEEDS ?= 100
+chaos:
+	@scripts/mysql.sh 8.4.2 >/dev/null
+	cd internal/chaos && CHAOS_SEED=$(SEED) CHAOS_SEEDS=$(SEEDS) \
+		go test -tags chaos -count=1 -parallel 3 -timeout 0 -v -run '$(if $(SEED),TestSeeds,$(RUN))'
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
