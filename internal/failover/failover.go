@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/sirupsen/logrus"
 
 	"binraft/internal/admin"
@@ -151,9 +152,18 @@ func (d *Driver) Lead(ctx context.Context, term uint64) {
 		if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
-		d.recordFailure(ctx, term, *settings.Failover, err, time.Since(failingSince) > patience)
+		d.recordFailure(ctx, term, *settings.Failover, err, time.Since(failingSince) > patience || needsOperator(err))
 		_ = sleep(ctx, retryDelay)
 	}
+}
+
+// needsOperator tells an error that no retry will mend, so that a fenced source is not left waiting for one.
+func needsOperator(err error) bool {
+	switch source.ErrorCode(err) {
+	case mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_OPTION_PREVENTS_STATEMENT, mysql.ER_CANT_OPEN_LIBRARY:
+		return true
+	}
+	return false
 }
 
 // advance does one step and records it. A change of the record by anyone else interrupts it.

@@ -208,7 +208,8 @@ func checkCandidateAdmin(ctx context.Context, record *state.Failover) error {
 		return err
 	}
 	if copiesSemiSync(record) && installed.Plugin == "" {
-		needed = append(needed, "INSERT") // on mysql.plugin
+		// INSTALL PLUGIN writes mysql.plugin, while the candidate is read-only.
+		needed = append(needed, "CONNECTION_ADMIN", "INSERT")
 	}
 	return checkGrants(conn, record.AdminUser, needed...)
 }
@@ -223,8 +224,10 @@ func checkGrants(conn *source.Conn, user string, needed ...string) error {
 		for _, grant := range row {
 			privileges, scope, _ := strings.Cut(strings.TrimPrefix(grant, "GRANT "), " ON ")
 			for privilege := range strings.SplitSeq(privileges, ",") {
-				if strings.HasPrefix(scope, "*.*") || strings.HasPrefix(scope, "`mysql`.") {
+				if strings.HasPrefix(scope, "*.*") {
 					held[strings.TrimSpace(privilege)] = true
+				} else if strings.HasPrefix(scope, "`mysql`.*") || strings.HasPrefix(scope, "`mysql`.`plugin`") {
+					held["INSERT"] = held["INSERT"] || privilege == "ALL PRIVILEGES" || strings.TrimSpace(privilege) == "INSERT"
 				}
 			}
 		}
