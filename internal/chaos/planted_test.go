@@ -60,13 +60,19 @@ func plantedBugs() []plantedBug {
 }
 
 func TestPlantedBugs(t *testing.T) {
-	pool := startPairs(t, 1)
+	sound, pool := testbed.BuildProgram(t, memberPackage), startPairs(t, sideBySide)
 	for _, bug := range plantedBugs() {
 		t.Run(bug.name, func(t *testing.T) {
-			program := testbed.BuildProgram(t, memberPackage, bug.patch)
-			broken := promise.Judge(startRun(t, program, 1, borrow(t, pool)).play(bug.steps))
-			require.Contains(t, broken, bug.breaks, "the checker of %q missed the bug, under:\n%s", bug.breaks, bug.steps)
-			t.Logf("caught: %v", broken[bug.breaks])
+			t.Parallel()
+			judge := func(t *testing.T, program string) map[string]error {
+				return promise.Judge(startRun(t, program, 1, borrow(t, pool)).play(bug.steps))
+			}
+			t.Run("planted", func(t *testing.T) {
+				broken := judge(t, testbed.BuildProgram(t, memberPackage, bug.patch))
+				require.Contains(t, broken, bug.breaks, "the checker of %q missed the bug, under:\n%s", bug.breaks, bug.steps)
+				t.Logf("caught: %v", broken[bug.breaks])
+			})
+			t.Run("control", func(t *testing.T) { require.Empty(t, judge(t, sound), "without the bug, under:\n%s", bug.steps) })
 		})
 	}
 }

@@ -84,7 +84,10 @@ func readBinlogs(t *testing.T, reigns []reign) (history []promise.Transaction, w
 				}
 			}
 		}
-		history, earlier = history[:counted], earlier.Union(reign.through)
+		history = history[:counted]
+		for _, tx := range history {
+			earlier.Add(tx.GTID)
+		}
 	}
 	return history, writerOf
 }
