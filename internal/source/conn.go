@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,7 +90,7 @@ type Conn struct {
 }
 
 // Connect logs in.
-func Connect(ctx context.Context, e Endpoint) (*Conn, error) {
+func Connect(ctx context.Context, e Endpoint, options ...client.Option) (*Conn, error) {
 	var config *tls.Config
 	if e.TLS.Mode != TLSDisabled {
 		var err error
@@ -97,10 +98,9 @@ func Connect(ctx context.Context, e Endpoint) (*Conn, error) {
 			return nil, err
 		}
 	}
-	c, err := connect(ctx, e, config)
-	// go-mysql tells of a server without TLS, or with none that Go speaks, only in words.
-	if err != nil && (e.TLS.Mode == "" || e.TLS.Mode == TLSPreferred) && strings.Contains(err.Error(), "writeAuthHandshake") {
-		c, err = connect(ctx, e, nil)
+	c, err := connect(ctx, e, config, options)
+	if err != nil && (e.TLS.Mode == "" || e.TLS.Mode == TLSPreferred) && lacksTLS(err) {
+		c, err = connect(ctx, e, nil, options)
 	}
 	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
 		return nil, fmt.Errorf("%s refused the login of %q (check the user, its host and its password): %w", e.Addr, e.User, refusal)
@@ -110,7 +110,12 @@ func Connect(ctx context.Context, e Endpoint) (*Conn, error) {
 	return c, nil
 }
 
-func connect(ctx context.Context, e Endpoint, config *tls.Config) (c *Conn, err error) {
+// lacksTLS reports a server without TLS, or with none that Go speaks. go-mysql tells of both only in words.
+func lacksTLS(err error) bool {
+	return strings.Contains(err.Error(), "does not support TLS") || strings.Contains(err.Error(), "writeAuthHandshake")
+}
+
+func connect(ctx context.Context, e Endpoint, config *tls.Config, options []client.Option) (c *Conn, err error) {
 	socket, err := dialWatched(ctx, e.Addr)
 	if err != nil {
 		return nil, err
@@ -129,11 +134,11 @@ func connect(ctx context.Context, e Endpoint, config *tls.Config) (c *Conn, err 
 		return nil, err
 	}
 	dial := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
-	opened.client, err = client.ConnectWithDialer(ctx, "tcp", e.Addr, e.User, e.Password, "", dial, func(c *client.Conn) error {
+	opened.client, err = client.ConnectWithDialer(ctx, "tcp", e.Addr, e.User, e.Password, "", dial, append(slices.Clip(options), func(c *client.Conn) error {
 		c.SetTLSConfig(config)
 		c.SetAttributes(map[string]string{"program_name": "binraft"})
 		return nil
-	})
+	})...)
 	if err != nil {
 		return nil, err
 	}
