@@ -80,6 +80,7 @@ func TestCommitsWaitForAQuorum(t *testing.T) {
 				leader := cluster.Leader(t)
 				for _, m := range cluster.Others(leader) {
 					m.Pause(t)
+					defer m.Resume(t) // after a failure too
 				}
 				returned := startWaitingCommit(t, source)
 				testbed.Eventually(t, "the leader to give up", func() error {
