@@ -79,6 +79,10 @@ func (h *handler) addRoutes(r *gin.RouterGroup) {
 	r.DELETE("/users/*name", route(h.deleteUser))
 
 	r.GET("/binlog/files", route(h.binlogFiles))
+	r.GET("/binlog/files/:name", h.download)
+	r.GET("/binlog/archive", route(h.archivedFiles))
+	r.GET("/binlog/locate", route(h.locate))
+	r.GET("/binlog/export", route(h.planExport))
 	r.POST("/binlog/purge", route(h.purge))
 	r.GET("/binlog/retention", route(h.retention))
 	r.PUT("/binlog/retention", route(h.setRetention))

@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"io"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -35,6 +36,7 @@ type Options struct {
 	Users    Users
 	Failover Failover
 	Binlog   Binlog
+	Recovery Recovery
 }
 
 // Node is this member's place in the cluster.
@@ -101,4 +103,14 @@ type Binlog interface {
 	SetRetention(ctx context.Context, req admin.RetentionRequest) (admin.Retention, error) // leader
 	// Retention is also called on other members when no leader answers.
 	Retention(ctx context.Context) (admin.Retention, error)
+}
+
+// Recovery finds and exports transactions, from this member's disk and the archive.
+type Recovery interface {
+	ArchivedFiles(ctx context.Context) ([]admin.BinlogFile, error)
+	Locate(ctx context.Context, point admin.Point) (admin.Location, error)
+	// PlanExport takes nil for an open end.
+	PlanExport(ctx context.Context, from, before *admin.Point) (admin.Export, error)
+	// OpenFile takes 0 for the file's own start or end.
+	OpenFile(ctx context.Context, name string, from, to uint64) (size int64, write func(io.Writer) error, err error)
 }

@@ -17,7 +17,8 @@ import (
 // backend gives one session's SQL its view of the member.
 type backend struct{ session *session }
 
-func (b backend) state() *state.State { return b.session.server.config.History.State }
+func (b backend) history() history.History { return b.session.server.config.History }
+func (b backend) state() *state.State      { return b.history().State }
 
 func (b backend) Server() query.Server {
 	member := b.session.server
@@ -37,7 +38,7 @@ func (b backend) Server() query.Server {
 
 func (b backend) Position() (query.Position, error) {
 	progress := b.state().Progress()
-	position := query.Position{Offset: progress.Offset, Executed: progress.Executed, Purged: progress.Purged}
+	position := query.Position{Offset: progress.Offset, Executed: progress.Executed, Purged: b.history().Unserved(b.session.ctx)}
 	if progress.File > 0 {
 		position.File = binlog.FileName(progress.File)
 	}
@@ -46,6 +47,10 @@ func (b backend) Position() (query.Position, error) {
 
 func (b backend) Files() []query.File {
 	var files []query.File
+	archived, _ := b.history().Archived(b.session.ctx) // the leader's status reports a failing archive
+	for _, file := range archived {
+		files = append(files, query.File{Name: binlog.FileName(file.Number), Size: file.Size})
+	}
 	for _, file := range b.state().Files() {
 		files = append(files, query.File{Name: file.Name(), Size: file.Size})
 	}
@@ -60,12 +65,13 @@ func (b backend) Events(name string, from uint64, visit func(query.Event) bool) 
 		}
 		name = files[0].Name
 	}
-	held := b.session.server.config.History
 	number, _ := binlog.FileNumber(name)
-	file, _ := held.State.File(number)
-	_, err := held.Seek(number, max(from, binlog.FirstOffset))
+	file, err := b.history().File(b.session.ctx, number)
 	if err == nil {
-		err = held.Events(number, from, func(offset uint64, event binlog.Event) bool {
+		err = b.history().CheckOffset(b.session.ctx, file, max(from, binlog.FirstOffset))
+	}
+	if err == nil {
+		err = b.history().Events(b.session.ctx, file, from, func(offset uint64, event binlog.Event) bool {
 			return visit(query.Event{File: name, Offset: offset, End: offset + uint64(event.Size()), Checksum: file.Format().Checksum(), Data: event})
 		})
 	}

@@ -47,10 +47,8 @@ type dump struct {
 	// file and offset are the end of the last event that was sent or skipped.
 	file, offset uint64
 	// startAt is the offset in the first file before which events are dropped.
-	startAt uint64
-	// eventLeft is what remains of an event that comes in pieces.
-	eventLeft int
-	skipping  bool
+	startAt  uint64
+	skipping bool
 	// skipped tells that the client's own count of its position is behind.
 	skipped bool
 }
@@ -128,10 +126,10 @@ func (d *dump) run() error {
 }
 
 // nextFile sends the rotate event only if the client may go on, since it would resume past a gap.
-func (d *dump) nextFile(rotate binlog.Event) (state.File, error) {
-	file, held := d.history.State.File(d.file + 1)
-	if !held {
-		return file, state.ErrPurged
+func (d *dump) nextFile(rotate binlog.Event) (state.Indexed, error) {
+	file, err := d.history.File(d.session.ctx, d.file+1)
+	if err != nil {
+		return file, err
 	}
 	if missing := file.Skipped.Subtract(d.request.have); !missing.Empty() {
 		return file, fatal("The cluster never held the transactions that come before %s: the source purged required binary logs. The missing transactions are '%s'", file.Name(), missing)
@@ -143,14 +141,14 @@ func (d *dump) nextFile(rotate binlog.Event) (state.File, error) {
 }
 
 // streamFile sends a file up to its rotate event, which it returns.
-func (d *dump) streamFile(file state.File, from state.Position) (binlog.Event, error) {
+func (d *dump) streamFile(file state.Indexed, from state.Position) (binlog.Event, error) {
 	if err := d.openFile(file, from); err != nil {
 		return nil, err
 	}
-	reader := d.history.Open(from)
+	reader := d.history.Open(file.File, from)
 	defer reader.Close()
 	for {
-		end, err := reader.Read(d.piece)
+		end, err := reader.Read(d.session.ctx, d.piece)
 		if err == nil {
 			err = d.reportSkipped()
 		}
@@ -172,7 +170,7 @@ func (d *dump) emit(events ...binlog.Event) error {
 	return nil
 }
 
-func (d *dump) openFile(file state.File, from state.Position) error {
+func (d *dump) openFile(file state.Indexed, from state.Position) error {
 	format := file.Format()
 	if format.Checksum() && !d.knowsChecksum {
 		return fatal("The client does not say that it can handle the checksums in %s; it must SET @source_binlog_checksum or @master_binlog_checksum", file.Name())
@@ -183,7 +181,7 @@ func (d *dump) openFile(file state.File, from state.Position) error {
 		events = []binlog.Event{events[0], binlog.Event(format.MidFile())}
 	case d.startAt > binlog.FirstOffset:
 		events[1] = binlog.Event(format.MidFile())
-	case d.request.byGTID && !d.request.have.Intersect(d.history.State.FirstGTIDs(file.Number)).Empty():
+	case len(file.Blocks) > 0 && !d.request.have.Intersect(file.Blocks[0].GTIDs).Empty():
 		events[1] = binlog.Event(format.Continued())
 	}
 	d.builder.Checksum = format.Checksum()
@@ -194,9 +192,9 @@ func (d *dump) openFile(file state.File, from state.Position) error {
 }
 
 // piece runs for every event that the member serves.
-func (d *dump) piece(piece []byte) error {
-	if d.eventLeft > 0 {
-		if d.eventLeft -= len(piece); !d.out.midEvent() {
+func (d *dump) piece(piece []byte, first bool) error {
+	if !first {
+		if !d.out.midEvent() {
 			return nil
 		}
 		return d.out.more(piece)
@@ -208,7 +206,7 @@ func (d *dump) piece(piece []byte) error {
 		}
 	}
 	size := event.Size()
-	d.eventLeft, d.offset = size-len(piece), d.offset+uint64(size)
+	d.offset += uint64(size)
 	if d.offset <= d.startAt {
 		return nil
 	}

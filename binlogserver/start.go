@@ -16,23 +16,17 @@ import (
 const syncTimeout = 10 * time.Second
 
 // findStart returns the first file to send, and where to begin reading it.
-func (d *dump) findStart() (state.File, state.Position, error) {
-	var from state.Position
-	var err error
+func (d *dump) findStart() (file state.Indexed, from state.Position, err error) {
 	if d.request.file == "" {
 		err = d.awaitFirstFile()
 	}
 	if err == nil && d.request.byGTID && d.request.file == "" {
-		from, err = d.startBySet()
+		file, from, err = d.startBySet()
 	} else if err == nil {
-		from, err = d.startByOffset()
+		file, from, err = d.startByOffset()
 	}
 	if err != nil {
-		return state.File{}, from, err
-	}
-	file, held := d.history.State.File(from.File)
-	if !held {
-		return file, from, state.ErrPurged
+		return file, from, err
 	}
 	// Even a rotate event would make a replica count this connection as good, and stay.
 	if progress := d.history.State.Progress(); d.session.server.cutOff() && !d.request.nonBlocking() {
@@ -62,37 +56,36 @@ func (d *dump) awaitFirstFile() error {
 	}
 }
 
-func (d *dump) startBySet() (state.Position, error) {
+func (d *dump) startBySet() (file state.Indexed, from state.Position, err error) {
 	settings, _ := d.history.State.Settings()
 	if own := d.request.have.OfUUID(settings.Identity.UUID); !own.Empty() {
-		return state.Position{}, fatal("Replica has more GTIDs than the source has, using the source's SERVER_UUID: '%s'. The cluster makes no transactions of its own", own)
+		return file, from, fatal("Replica has more GTIDs than the source has, using the source's SERVER_UUID: '%s'. The cluster makes no transactions of its own", own)
 	}
-	from, held := d.history.State.NearFirstOutside(d.request.have)
-	if !held {
-		return from, state.ErrPurged
-	}
-	return from, nil
+	file, err = d.history.FileAfter(d.session.ctx, d.request.have)
+	return file, file.NearFirstOutside(d.request.have), err
 }
 
-func (d *dump) startByOffset() (state.Position, error) {
+func (d *dump) startByOffset() (file state.Indexed, from state.Position, err error) {
 	number, named := binlog.FileNumber(path.Base(d.request.file))
 	if d.request.file == "" {
-		if files := d.history.State.Files(); len(files) > 0 {
-			number, named = files[0].Number, true
+		if file, err = d.history.Oldest(d.session.ctx); err != nil {
+			return file, from, err
 		}
-	}
-	if !named {
-		return state.Position{}, unknownFile(d.request.file)
+		number = file.Number
+	} else if !named {
+		return file, from, unknownFile(d.request.file)
 	}
 	d.file, d.startAt = number, d.request.offset
-	if err := d.awaitPosition(); err != nil {
-		return state.Position{}, err
+	if err = d.awaitPosition(); err == nil {
+		file, err = d.history.File(d.session.ctx, number)
 	}
-	from, err := d.history.Seek(number, d.startAt)
+	if err == nil {
+		err = d.history.CheckOffset(d.session.ctx, file, d.startAt)
+	}
 	if errors.Is(err, history.ErrNoEvent) {
-		return from, fatal("Client requested source to start replication from an impossible position: no event of %s starts at %d", binlog.FileName(number), d.startAt)
+		err = fatal("Client requested source to start replication from an impossible position: no event of %s starts at %d", file.Name(), d.startAt)
 	}
-	return from, err
+	return file, file.NearOffset(d.startAt), err
 }
 
 // awaitPosition tells a position that this member has yet to get from one that does not exist.
@@ -121,12 +114,12 @@ func unknownFile(name string) error {
 
 // purged names what the client needs and the member no longer holds.
 func (d *dump) purged() error {
-	if missing := d.history.State.Progress().Purged.Subtract(d.request.have); d.request.byGTID && d.request.file == "" {
+	if missing := d.history.Unserved(d.session.ctx).Subtract(d.request.have); d.request.byGTID && d.request.file == "" {
 		if missing.Empty() {
 			return errors.New("the file was purged under a client that needs nothing more from it; it will connect again")
 		}
 		return fatal("Cannot replicate because the cluster purged required binary logs. The missing transactions are '%s'", missing)
 	}
 	return fatal("Could not find first log file name in binary log index file: %s is purged, with the transactions '%s'",
-		binlog.FileName(d.file), d.history.State.Progress().Purged)
+		binlog.FileName(d.file), d.history.Unserved(d.session.ctx))
 }

@@ -47,19 +47,10 @@ fi
 if on_path=$(command -v mysqld); then use "$on_path"; fi
 if [[ ! -e $prefix.unfinished ]]; then use "$prefix/bin/mysqld"; fi
 
-installer=$(command -v micromamba || command -v mamba || command -v conda) ||
-  die "found no MySQL $series. Install it and put mysqld on PATH (or set BINRAFT_MYSQL_DIR to its folder), or install micromamba, mamba or conda, through which this script fetches it."
-
 packages=("mysql-server=$version" "mysql-client=$version")
 if [[ $series == 5.7 ]]; then packages=("mysql=$version"); fi
 
-echo "Installing MySQL $version from conda-forge into $prefix" >&2
-mkdir -p "$(dirname "$prefix")"
-# A conda prefix cannot be renamed into place, so a marker tells an interrupted install.
-touch "$prefix.unfinished"
-rm -rf "$prefix"
-"$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}" >&2 ||
-  die "$installer could not install MySQL $version. Install MySQL $series yourself and set BINRAFT_MYSQL_DIR to its folder."
-rm "$prefix.unfinished"
+"$(dirname "$0")/conda.sh" "$prefix" "${packages[@]}" ||
+  die "found no MySQL $series. Install it and put mysqld on PATH (or set BINRAFT_MYSQL_DIR to its folder), or install micromamba, mamba or conda, through which this script fetches it."
 use "$prefix/bin/mysqld"
 die "$prefix/bin/mysqld was installed but does not run on this machine"

@@ -70,13 +70,7 @@ func (e *events) inTransaction() bool {
 	}
 }
 
-// pieceSize is the length of the next piece. The last one holds all of the checksum.
-func (e *events) pieceSize() int {
-	if e.left <= state.MaxPiece+binlog.ChecksumSize {
-		return e.left
-	}
-	return state.MaxPiece
-}
+func (e *events) pieceSize() int { return state.PieceSize(e.left) }
 
 func (e *events) scratch() []byte {
 	e.buffer = slices.Grow(e.buffer[:0], e.pieceSize())[:e.pieceSize()]

@@ -1,10 +1,8 @@
 package syncer
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"time"
 
 	"github.com/google/uuid"
@@ -25,8 +23,7 @@ type framer struct {
 
 	// The cluster's open file, once all that was framed commits.
 	file     uint64
-	offset   uint64
-	checksum bool
+	mover    binlog.Mover
 	origin   state.SourceFile
 	executed gtid.Set
 	// skipped goes into the next file that opens.
@@ -57,7 +54,7 @@ func (f *framer) step() error {
 	if e.wantsAck {
 		f.batch.ack(e.file, e.offset)
 	}
-	if f.offset >= f.fileSize {
+	if f.mover.Offset >= f.fileSize {
 		return f.openFile(e.format.Continued())
 	}
 	return nil
@@ -65,7 +62,6 @@ func (f *framer) step() error {
 
 func (f *framer) frameEvent() error {
 	e := f.events
-	var crc uint32
 	for first := true; e.left > 0; first = false {
 		data, err := f.batch.reserve(1 + e.pieceSize())
 		if err != nil {
@@ -75,22 +71,15 @@ func (f *framer) frameEvent() error {
 		if err := e.read(piece); err != nil {
 			return err
 		}
+		f.mover.Move(piece)
 		kind := state.KindContinues
 		if first {
-			f.offset += uint64(e.header.Size())
-			binlog.Event(piece).SetLogPos(f.offset)
 			if kind = 0; e.opens {
 				kind = state.KindOpens
 				if f.executed.Contains(e.transaction.GTID) {
 					return fmt.Errorf("the source sent %s, which the cluster holds already", e.transaction.GTID)
 				}
 			}
-		}
-		if e.checksum && e.left > 0 {
-			crc = crc32.Update(crc, crc32.IEEETable, piece)
-		} else if e.checksum {
-			body := len(piece) - binlog.ChecksumSize
-			binary.LittleEndian.PutUint32(piece[body:], crc32.Update(crc, crc32.IEEETable, piece[:body]))
 		}
 		if e.closes && e.left == 0 {
 			kind |= state.KindCloses
@@ -134,7 +123,7 @@ func (f *framer) followSourceFile() error {
 	if f.events.format == nil {
 		return errors.New("the source sent a transaction before any format description")
 	}
-	if f.origin == f.sourceFile() && f.checksum == f.events.checksum && f.skipped.Empty() {
+	if f.origin == f.sourceFile() && f.mover.Checksum == f.events.checksum && f.skipped.Empty() {
 		return nil
 	}
 	return f.openFile(f.events.format)
@@ -144,15 +133,15 @@ func (f *framer) openFile(format binlog.Format) error {
 	now := uint32(time.Now().Unix())
 	open := state.OpenFile{Number: f.file + 1, Source: f.sourceFile(), Skipped: f.skipped}
 	if f.file > 0 {
-		open.Rotate = binlog.Builder{ServerID: f.serverID, Checksum: f.checksum}.Rotate(binlog.FileName(open.Number), now, f.offset)
+		open.Rotate = binlog.Builder{ServerID: f.serverID, Checksum: f.mover.Checksum}.Rotate(binlog.FileName(open.Number), now, f.mover.Offset)
 	}
 	f.executed, f.skipped = f.executed.Union(f.skipped), gtid.Set{}
-	f.file, f.checksum, f.origin = open.Number, format.Checksum(), open.Source
+	f.file, f.mover.Checksum, f.origin = open.Number, format.Checksum(), open.Source
 
 	open.Header = format.Adopt(f.serverID, now)
-	builder := binlog.Builder{ServerID: f.serverID, Checksum: f.checksum}
+	builder := binlog.Builder{ServerID: f.serverID, Checksum: f.mover.Checksum}
 	open.Header = append(open.Header, builder.PreviousGTIDs(f.executed, now, binlog.FirstOffset+uint64(len(format)))...)
-	f.offset = binlog.FirstOffset + uint64(len(open.Header))
+	f.mover.Offset = binlog.FirstOffset + uint64(len(open.Header))
 
 	data, err := state.Command{OpenFile: &open}.Encode()
 	if err != nil {

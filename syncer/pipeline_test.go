@@ -70,8 +70,8 @@ func (p *pipeline) run(dump *scriptedDump) (err error) {
 	progress := p.State.Progress()
 	f := &framer{
 		events: newEvents(dump), batch: newBatch(p.batchBytes, p.acks, p.propose), sourceUUID: sourceUUID(), serverID: 99, fileSize: p.fileSize,
-		file: progress.File, offset: progress.Offset, origin: progress.Current.Source, executed: progress.Executed,
-		checksum: progress.File > 0 && progress.Current.Format().Checksum(),
+		file: progress.File, origin: progress.Current.Source, executed: progress.Executed,
+		mover: binlog.Mover{Offset: progress.Offset, Checksum: progress.File > 0 && progress.Current.Format().Checksum()},
 	}
 	dump.idle = func() error {
 		if p.random.IntN(20) > 0 {
@@ -93,14 +93,14 @@ func (p *pipeline) follow(s *script) {
 // read returns the events from a position to the end of its file, having checked their offsets and checksums.
 func (p *pipeline) read(from state.Position) (events []binlog.Event) {
 	var stream []byte
-	reader := p.Open(from)
+	file, _ := p.State.File(from.File)
+	reader := p.Open(file, from)
 	defer reader.Close()
-	_, err := reader.Read(func(piece []byte) error {
+	_, err := reader.Read(p.t.Context(), func(piece []byte, _ bool) error {
 		stream = append(stream, piece...)
 		return nil
 	})
 	require.NoError(p.t, err)
-	file, _ := p.State.File(from.File)
 	require.Equal(p.t, file.End().Offset, from.Offset+uint64(len(stream)))
 	for offset := from.Offset; len(stream) > 0; {
 		event := binlog.Event(stream[:binlog.Event(stream).Size()])

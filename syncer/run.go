@@ -115,10 +115,10 @@ func (r *run) open(ctx context.Context, conn *source.Conn, acks *acks) (*framer,
 	}
 	f := &framer{
 		events: newEvents(dump), batch: batch, sourceUUID: facts.UUID, serverID: r.settings.Identity.ServerID, fileSize: uint64(config.FileSize),
-		file: progress.File, offset: progress.Offset, origin: progress.Current.Source, executed: progress.Executed, skipped: plan.skipped,
+		file: progress.File, mover: binlog.Mover{Offset: progress.Offset}, origin: progress.Current.Source, executed: progress.Executed, skipped: plan.skipped,
 	}
 	if progress.File > 0 {
-		f.checksum = progress.Current.Format().Checksum()
+		f.mover.Checksum = progress.Current.Format().Checksum()
 	}
 	// The first event shows that the source has accepted the request.
 	if err := f.step(); err != nil {

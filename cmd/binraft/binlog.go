@@ -11,23 +11,31 @@ import (
 )
 
 func binlogCommand(c *cli) *cobra.Command {
-	return group("binlog", "List and trim the stored history",
-		&cobra.Command{
-			Use:     "list",
-			Short:   "List the binlog files",
-			Example: "  binraft binlog list",
-			Args:    takes(),
-			RunE:    remote(c, func(in invocation) ([]admin.BinlogFile, error) { return in.client.BinlogFiles(in.ctx) }, showFiles),
-		},
-		purgeCommand(c),
-		retentionCommand(c),
-	)
+	return group("binlog", "List, search, export and trim the stored history",
+		listCommand(c), locateCommand(c), exportCommand(c), purgeCommand(c), retentionCommand(c))
+}
+
+func listCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the binlog files",
+		Example: "  binraft binlog list\n  binraft binlog list --archived",
+		Args:    takes(),
+	}
+	archived := cmd.Flags().Bool("archived", false, "list the older files that only the archive has")
+	cmd.RunE = remote(c, func(in invocation) ([]admin.BinlogFile, error) {
+		if *archived {
+			return in.client.ArchivedFiles(in.ctx)
+		}
+		return in.client.BinlogFiles(in.ctx)
+	}, showFiles)
+	return cmd
 }
 
 func showFiles(p *page, files []admin.BinlogFile) {
-	p.row("NAME", "SIZE", "CREATED", "LAST EVENT", "SOURCE FILE", "GTID SET")
+	p.row("NAME", "SIZE", "CREATED", "LAST EVENT", "ARCHIVED", "SOURCE FILE", "GTID SET")
 	for _, f := range files {
-		p.row(f.Name, bytesText(f.Size), f.CreatedAt, f.LastEventAt, f.SourceFile, f.GTIDSet)
+		p.row(f.Name, bytesText(f.Size), f.CreatedAt, f.LastEventAt, f.Archived, f.SourceFile, f.GTIDSet)
 	}
 }
 
@@ -76,13 +84,12 @@ func purgeCommand(c *cli) *cobra.Command {
 	return cmd
 }
 
-// parseMoment reads an age or a time. A time needs its zone: a wrong guess
-// would purge hours more than was meant.
+// parseMoment reads an age or a time.
 func parseMoment(text string) (time.Time, error) {
 	if age, err := admin.ParseDuration(text); err == nil {
 		return time.Now().Add(-time.Duration(age)), nil
 	}
-	moment, err := time.Parse(time.RFC3339, text)
+	moment, err := admin.ParseTime(text)
 	if err != nil {
 		return moment, errors.New("want an age such as 3d, or a time with its zone such as 2026-01-31T08:00:00Z")
 	}
@@ -131,5 +138,10 @@ func showRetention(p *page, r admin.Retention) {
 	p.field("Hard cap", hardCap)
 	p.field("Held", bytesText(r.HeldBytes))
 	p.field("Files", r.Files)
+	if r.Archive != nil {
+		p.field("Archive", r.Archive.URL)
+		p.field("Last archived", r.Archive.LastFile)
+		p.field("Files to archive", r.Archive.PendingFiles)
+	}
 	p.warnings(r.Warnings)
 }

@@ -12,6 +12,7 @@ type BinlogFile struct {
 	GTIDSet         string    `json:"gtid_set"` // the transactions in this file
 	SourceUUID      string    `json:"source_uuid"`
 	SourceFile      string    `json:"source_file"`
+	Archived        bool      `json:"archived"`
 }
 
 // RetentionRequest is the body of PUT /binlog/retention. A nil field stays as
@@ -29,6 +30,7 @@ type Retention struct {
 	HardCap    Size     `json:"hard_cap"`
 	HeldBytes  int64    `json:"held_bytes"`
 	Files      int      `json:"files"`
+	Archive    *Archive `json:"archive,omitempty"`
 	Warnings   []string `json:"warnings"`
 }
 

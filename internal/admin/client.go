@@ -69,8 +69,25 @@ func call[T any](ctx context.Context, c *Client, method, path string, body any) 
 	return data, nil
 }
 
-// send returns the body of a 200 reply, and any other reply as an *Error.
 func (c *Client) send(ctx context.Context, method, path string, body any) ([]byte, error) {
+	reply, err := c.open(ctx, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	return c.readAll(reply)
+}
+
+func (c *Client) readAll(reply io.ReadCloser) ([]byte, error) {
+	defer reply.Close()
+	raw, err := io.ReadAll(io.LimitReader(reply, maxReplyBytes))
+	if err != nil {
+		return nil, fmt.Errorf("reading the answer from %s: %w", c.base, err)
+	}
+	return raw, nil
+}
+
+// open returns the body of a 200 reply, and any other reply as an *Error.
+func (c *Client) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
 	var payload []byte
 	if body != nil {
 		var err error
@@ -93,13 +110,12 @@ func (c *Client) send(ctx context.Context, method, path string, body any) ([]byt
 		}
 		return nil, fmt.Errorf("no answer from %s: %w", c.base, err)
 	}
-	defer resp.Body.Close()
-	raw, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
-	if err != nil {
-		return nil, fmt.Errorf("reading the answer from %s: %w", c.base, err)
-	}
 	if resp.StatusCode == http.StatusOK {
-		return raw, nil
+		return resp.Body, nil
+	}
+	raw, err := c.readAll(resp.Body)
+	if err != nil {
+		return nil, err
 	}
 	var reply struct {
 		Message string `json:"message"`

@@ -113,6 +113,11 @@ func (c *Client) BinlogFiles(ctx context.Context) ([]BinlogFile, error) {
 	return call[[]BinlogFile](ctx, c, http.MethodGet, "/binlog/files", nil)
 }
 
+// ArchivedFiles lists the older files that only the archive has, by name and size.
+func (c *Client) ArchivedFiles(ctx context.Context) ([]BinlogFile, error) {
+	return call[[]BinlogFile](ctx, c, http.MethodGet, "/binlog/archive", nil)
+}
+
 // Purge removes the oldest binlog files from every member.
 func (c *Client) Purge(ctx context.Context, req PurgeRequest) (PurgeResult, error) {
 	return call[PurgeResult](ctx, c, http.MethodPost, "/binlog/purge", req)

@@ -3,6 +3,7 @@ package binlog
 import (
 	"encoding/binary"
 	"math/bits"
+	"time"
 
 	"binraft/internal/gtid"
 )
@@ -66,50 +67,53 @@ type Transaction struct {
 
 // Transaction decodes a whole event for which OpensTransaction holds.
 func (e Event) Transaction() (Transaction, error) {
-	r := reader{rest: e[HeaderSize:]}
 	var t Transaction
 	if e.Type() == TaggedGTID {
-		t = r.taggedTransaction()
+		t = taggedTransaction(&reader{rest: e[HeaderSize:]})
 	} else {
-		t = r.transaction()
+		t = plainTransaction(e[HeaderSize:])
 	}
-	if r.failed || t.GTID.Number <= 0 {
+	// What is let through here goes into checkpoints as text, which must parse again.
+	if t.GTID.Number <= 0 || t.GTID.Number > gtid.MaxNumber {
 		return t, malformed(e)
 	}
 	return t, nil
 }
 
-// Seconds is the commit time of the transaction that e opens, in Unix seconds.
-func (t Transaction) Seconds(e Event) int64 {
+// Time is when the transaction that e opens committed. MySQL 5.7 gives only the second.
+func (t Transaction) Time(e Event) time.Time {
 	if t.CommitMicros == 0 {
-		return int64(e.Time())
+		return time.Unix(int64(e.Time()), 0).UTC()
 	}
-	return int64(t.CommitMicros / 1e6)
+	return time.UnixMicro(int64(t.CommitMicros)).UTC()
 }
 
-func (r *reader) transaction() (t Transaction) {
-	const logicalClockSize, timestampSize, hasOrigin = 17, 7, 1 << 55
-	r.take(1)
-	copy(t.GTID.SID.UUID[:], r.take(16))
-	t.GTID.Number = int64(r.fixed(8))
-	// What is left of a 5.7 event after the clock is at most its checksum.
-	if len(r.rest) < logicalClockSize+timestampSize {
+// plainTransaction reads flags (1 byte), the UUID (16), the number (8), the
+// logical clock (17) and one or two timestamps (7 each), of which 5.7 has none.
+func plainTransaction(body []byte) (t Transaction) {
+	const number, clock, stamps, stampSize, hasOrigin = 17, 25, 42, 7, 1 << 55
+	if len(body) < clock {
 		return t
 	}
-	r.take(logicalClockSize)
-	stamp := r.fixed(timestampSize)
+	t.GTID = gtid.GTID{SID: gtid.SID{UUID: [16]byte(body[1:number])}, Number: int64(binary.LittleEndian.Uint64(body[number:]))}
+	if len(body) < stamps+stampSize {
+		return t
+	}
+	stamp := binary.LittleEndian.Uint64(body[stamps-1:]) >> 8
 	t.CommitMicros, t.OriginMicros = stamp&^hasOrigin, stamp
 	if stamp&hasOrigin != 0 {
-		t.OriginMicros = r.fixed(timestampSize)
+		if len(body) < stamps+2*stampSize {
+			return Transaction{}
+		}
+		t.OriginMicros = binary.LittleEndian.Uint64(body[stamps+stampSize-1:]) >> 8
 	}
 	return t
 }
 
 // taggedTransaction reads MySQL's serialization format: a version, a size and
 // a field count, then each field's number and value, all as varints.
-func (r *reader) taggedTransaction() (t Transaction) {
+func taggedTransaction(r *reader) (t Transaction) {
 	const flags, uuid, number, tag, lastCommitted, sequence, commitTime, originTime = 0, 1, 2, 3, 4, 5, 6, 7
-	const maxTagLength = 32
 	r.varint()
 	r.varint()
 	r.varint()
@@ -126,7 +130,7 @@ func (r *reader) taggedTransaction() (t Transaction) {
 			t.GTID.Number = int64(zigzag>>1) ^ -int64(zigzag&1)
 		case tag:
 			t.GTID.SID.Tag = string(r.take(r.varint()))
-			r.failed = r.failed || len(t.GTID.SID.Tag) > maxTagLength
+			r.failed = r.failed || !gtid.ValidTag(t.GTID.SID.Tag)
 		case commitTime:
 			t.CommitMicros = r.varint()
 			t.OriginMicros = t.CommitMicros
@@ -136,7 +140,7 @@ func (r *reader) taggedTransaction() (t Transaction) {
 			return t
 		}
 	}
-	return t
+	return Transaction{}
 }
 
 // queryText returns as much of a query event's statement as e holds.

@@ -63,6 +63,9 @@ func (e Event) Time() uint32 { return binary.LittleEndian.Uint32(e) }
 // Type is the event's type code.
 func (e Event) Type() Type { return Type(e[4]) }
 
+// ServerID is the server on which the event began.
+func (e Event) ServerID() uint32 { return binary.LittleEndian.Uint32(e[5:]) }
+
 // Size is the length of the whole event, checksum included.
 func (e Event) Size() int { return int(binary.LittleEndian.Uint32(e[9:])) }
 

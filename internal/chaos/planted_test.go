@@ -41,7 +41,7 @@ func plantedBugs() []plantedBug {
 		steps: schedule{{tear, nobody, 40, 5 * moment}, healed},
 	}, {
 		name: "timestamp changed", breaks: "ordered",
-		patch: testbed.Patch{File: "syncer/framer.go", Old: "binlog.Event(piece).SetLogPos(f.offset)", New: "binlog.Event(piece).SetLogPos(f.offset); piece[0]++"},
+		patch: testbed.Patch{File: "syncer/framer.go", Old: "f.mover.Move(piece)", New: "if first { piece[0]++ }; f.mover.Move(piece)"},
 		steps: calm,
 	}, {
 		name: "held transactions sent again", breaks: "unique",
@@ -49,7 +49,7 @@ func plantedBugs() []plantedBug {
 		steps: calm,
 	}, {
 		name: "purged history passed over", breaks: "complete",
-		patch: testbed.Patch{File: "internal/state/files.go", Old: "if covered == 0 {", New: "if covered = max(covered, 1); len(s.files) == 0 {"},
+		patch: testbed.Patch{File: "internal/history/history.go", Old: "if reached(file) {", New: "if reached(file) || file.Number == onDisk[0].Number {"},
 		// After the failover no standby holds the purge back.
 		steps: schedule{{crashSource, nobody, 0, 0}, healed, {purge, nobody, 100, 0}, healed},
 	}, {

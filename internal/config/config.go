@@ -50,6 +50,8 @@ type Config struct {
 	BinlogFileSize int64
 	RetainSize     int64         // seeds a new cluster; 0 means no limit
 	RetainAge      time.Duration // seeds a new cluster; 0 means no limit
+	// Archive is a URL, ArchiveOff, or empty to keep the cluster's.
+	Archive string
 
 	HeartbeatInterval time.Duration
 	ElectionTimeout   time.Duration // >= 5 * HeartbeatInterval

@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/internal/admin"
+	"binraft/internal/archive"
 )
 
 // DefaultAdminURL is where a member serves REST, and where the CLI looks for it.
@@ -48,6 +49,7 @@ func settings(c *Config) []setting {
 		{"retain-size", "20GiB", "the `SIZE` of history that a new cluster keeps; 0 for no limit", into(&c.RetainSize, sizeWithin(0, math.MaxInt64))},
 		{"reserve-data-size", "", "kingbus's form of --retain-size, as a `NUMBER` of GiB", into(&c.RetainSize, parseGigabytes)},
 		{"retain-age", "168h", "the `AGE` of history that a new cluster keeps; 0 for no limit", into(&c.RetainAge, parseDuration)},
+		{"archive", "", "upload closed binlog files to this `URL`, file:///DIR or s3://BUCKET/PREFIX; off ends that", into(&c.Archive, parseArchive)},
 		{"heartbeat-interval", "100ms", "the `TIME` between the leader's heartbeats", into(&c.HeartbeatInterval, parseRaftTime)},
 		{"election-timeout", "1s", "the `TIME` without a heartbeat before an election", into(&c.ElectionTimeout, parseRaftTime)},
 		{"reader-grace", "30s", "the `TIME` for which a member without a quorum keeps clients that have reached its end", into(&c.ReaderGrace, parseDuration)},
@@ -71,6 +73,16 @@ func into[T any](field *T, parse func(string) (T, error)) func(string) error {
 }
 
 func parsePath(text string) (string, error) { return text, nil }
+
+// ArchiveOff is the value of --archive that ends archiving.
+const ArchiveOff = "off"
+
+func parseArchive(text string) (string, error) {
+	if text == "" || strings.EqualFold(text, ArchiveOff) {
+		return strings.ToLower(text), nil
+	}
+	return text, archive.CheckURL(text)
+}
 
 func parseName(text string) (string, error) { return text, admin.CheckMemberName(text) }
 

@@ -96,6 +96,12 @@ func parseTag(text string) (string, error) {
 	return strings.Clone(strings.ToLower(text)), nil
 }
 
+// ValidTag tells whether a tag is empty or in canonical form.
+func ValidTag(tag string) bool {
+	canonical, _ := parseTag(tag)
+	return canonical == tag
+}
+
 func isTagStart(c byte) bool { return c == '_' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
 
 func trim(text string) string { return strings.Trim(text, " \t\n\v\f\r") }

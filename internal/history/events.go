@@ -1,6 +1,7 @@
 package history
 
 import (
+	"context"
 	"errors"
 
 	"binraft/internal/binlog"
@@ -16,34 +17,25 @@ var (
 
 // Events passes visit each event of a file that starts at or after offset,
 // until visit returns false. Of a large event it passes only the first piece.
-func (h History) Events(number, offset uint64, visit func(offset uint64, event binlog.Event) bool) error {
-	file, held := h.State.File(number)
-	from, stillHeld := h.State.NearOffset(number, offset)
-	if !held || !stillHeld {
-		return state.ErrPurged
-	}
-	at, left := uint64(binlog.FirstOffset), 0
-	next := func(piece []byte) error {
-		if left > 0 {
-			left -= len(piece)
-			return nil
-		}
-		event, start := binlog.Event(piece), at
-		at, left = at+uint64(event.Size()), event.Size()-len(piece)
-		if start >= offset && !visit(start, event) {
+func (h History) Events(ctx context.Context, file state.Indexed, offset uint64, visit func(offset uint64, event binlog.Event) bool) error {
+	at := uint64(binlog.FirstOffset)
+	next := func(piece []byte, first bool) error {
+		start := at
+		if at += uint64(len(piece)); first && start >= offset && !visit(start, piece) {
 			return errEnough
 		}
 		return nil
 	}
-	if format := file.Format(); next(format) != nil || next(file.Header[len(format):]) != nil {
+	if format := file.Format(); next(format, true) != nil || next(file.Header[len(format):], true) != nil {
 		return nil
 	}
+	from := file.NearOffset(offset)
 	at = from.Offset
-	reader := h.Open(from)
+	reader := h.Open(file.File, from)
 	defer reader.Close()
-	end, err := reader.Read(next)
+	end, err := reader.Read(ctx, next)
 	if err == nil && end.Rotate != nil {
-		err = next(end.Rotate)
+		err = next(end.Rotate, true)
 	}
 	if errors.Is(err, errEnough) {
 		return nil
@@ -51,23 +43,18 @@ func (h History) Events(number, offset uint64, visit func(offset uint64, event b
 	return err
 }
 
-// Seek returns a position at most a block before offset, if an event starts there or the file ends there.
-func (h History) Seek(number, offset uint64) (state.Position, error) {
-	file, held := h.State.File(number)
-	from, stillHeld := h.State.NearOffset(number, offset)
-	if !held || !stillHeld {
-		return from, state.ErrPurged
-	}
+// CheckOffset returns ErrNoEvent unless an event starts at offset, or the file ends there.
+func (h History) CheckOffset(ctx context.Context, file state.Indexed, offset uint64) error {
 	if offset == file.Size {
-		return from, nil
+		return nil
 	}
 	found := false
-	err := h.Events(number, offset, func(start uint64, _ binlog.Event) bool {
+	err := h.Events(ctx, file, offset, func(start uint64, _ binlog.Event) bool {
 		found = start == offset
 		return false
 	})
 	if err == nil && !found {
 		err = ErrNoEvent
 	}
-	return from, err
+	return err
 }

@@ -1,7 +1,11 @@
 package history
 
 import (
+	"bytes"
 	"encoding/binary"
+	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -9,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"binraft/internal/archive"
 	"binraft/internal/binlog"
 	"binraft/internal/gtid"
 	"binraft/internal/state"
@@ -74,41 +79,116 @@ func write(t *testing.T) *written {
 	return w
 }
 
-func TestEventsAndSeekKnowEveryStart(t *testing.T) {
+func (w *written) first() state.Indexed {
+	file, err := w.File(w.t.Context(), 1)
+	require.NoError(w.t, err)
+	return file
+}
+
+func (w *written) bytes(excerpt Excerpt) []byte {
+	var out bytes.Buffer
+	require.NoError(w.t, w.Write(w.t.Context(), excerpt, &out))
+	require.EqualValues(w.t, excerpt.Size(), out.Len())
+	return out.Bytes()
+}
+
+// archive uploads the first file to a new folder, which it returns.
+func (w *written) archive() string {
+	folder := w.t.TempDir()
+	w.Archives = &archive.Opener{}
+	w.command(state.Command{SetArchive: &state.Archive{URL: "file://" + folder}})
+	w.command(state.Command{PurgeTo: 2})
+	require.Len(w.t, w.State.Files(), 2, "a file was purged before it was archived")
+	opened, err := w.History.archive()
+	require.NoError(w.t, err)
+	require.NoError(w.t, opened.Add(w.t.Context(), w.first(), func(out io.Writer) error { return w.Write(w.t.Context(), Whole(w.first()), out) }))
+	w.command(state.Command{SetArchive: &state.Archive{URL: "file://" + folder, Through: 1}})
+	return folder
+}
+
+func (w *written) purge() {
+	w.command(state.Command{PurgeTo: 2})
+	require.NoError(w.t, w.Log.Compact(w.State.PurgePoint()))
+}
+
+func TestEveryStartIsKnownOnDiskAndInTheArchive(t *testing.T) {
 	w := write(t)
-	for i, start := range w.starts {
-		var got []uint64
-		require.NoError(t, w.Events(1, start, func(offset uint64, _ binlog.Event) bool {
-			got = append(got, offset)
-			return true
-		}))
-		require.Equal(t, w.starts[i:], got)
-		_, err := w.Seek(1, start)
-		require.NoError(t, err)
-		_, err = w.Seek(1, start+1)
-		require.ErrorIs(t, err, ErrNoEvent)
+	check := func() {
+		for i, start := range w.starts {
+			var got []uint64
+			require.NoError(t, w.Events(t.Context(), w.first(), start, func(offset uint64, _ binlog.Event) bool {
+				got = append(got, offset)
+				return true
+			}))
+			require.Equal(t, w.starts[i:], got)
+			require.NoError(t, w.CheckOffset(t.Context(), w.first(), start))
+			require.ErrorIs(t, w.CheckOffset(t.Context(), w.first(), start+1), ErrNoEvent)
+		}
+		require.NoError(t, w.CheckOffset(t.Context(), w.first(), w.first().Size))
 	}
-	file := w.State.Files()[0]
-	from, err := w.Seek(1, file.Size)
-	require.NoError(t, err)
-	assert.Equal(t, file.End(), from)
+	check()
+	w.archive()
+	w.purge()
+	check()
+}
+
+// readPurging reads the first file, and purges it when that many pieces have been read.
+func (w *written) readPurging(pieces int) (read []byte, err error) {
+	file := w.first()
+	reader := w.Open(file.File, file.Start())
+	defer reader.Close()
+	_, err = reader.Read(w.t.Context(), func(piece []byte, _ bool) error {
+		if pieces--; pieces == 0 {
+			w.purge()
+		}
+		read = append(read, piece...)
+		return nil
+	})
+	return read, err
 }
 
 func TestPurgeUnderAReader(t *testing.T) {
 	w := write(t)
-	reader := w.Open(w.State.Files()[0].Start())
-	defer reader.Close()
-	var first []byte
-	_, err := reader.Read(func(piece []byte) error {
-		if first == nil {
-			first = slices.Clone(piece)
-			w.command(state.Command{PurgeTo: 2})
-			require.NoError(t, w.Log.Compact(w.State.PurgePoint()))
-			assert.Equal(t, first, piece)
-		}
-		return nil
-	})
+	_, err := w.readPurging(1)
 	require.ErrorIs(t, err, state.ErrPurged)
-	_, err = w.Seek(1, binlog.FirstOffset)
+	_, err = w.File(t.Context(), 1)
 	require.ErrorIs(t, err, state.ErrPurged)
+}
+
+func TestAReaderGoesOnInTheArchiveAtTheSameByte(t *testing.T) {
+	for pieces := 1; pieces <= 4; pieces++ { // inside an event, and between two
+		w := write(t)
+		file, whole := w.first(), w.bytes(Whole(w.first()))
+		w.archive()
+		read, err := w.readPurging(pieces)
+		require.NoError(t, err)
+		assert.Equal(t, whole[file.Start().Offset:file.End().Offset], read)
+	}
+}
+
+func TestAFaultyArchiveIsNotTakenForPurged(t *testing.T) {
+	for name, spoil := range map[string]func([]byte) []byte{
+		"cut short": func(file []byte) []byte { return file[:len(file)/2] },
+		"zeroed":    func(file []byte) []byte { clear(file[2000:4000]); return file },
+	} {
+		w := write(t)
+		whole := w.bytes(Whole(w.first()))
+		require.NoError(t, os.WriteFile(filepath.Join(w.archive(), binlog.FileName(1)), spoil(whole), 0o600))
+		w.purge()
+		err := w.Write(t.Context(), Whole(w.first()), io.Discard)
+		require.ErrorContains(t, err, binlog.FileName(1), name)
+		require.NotErrorIs(t, err, state.ErrPurged, name)
+	}
+}
+
+func TestAnExcerptHasItsOwnPositions(t *testing.T) {
+	w := write(t)
+	file := w.bytes(Whole(w.first()).From(w.starts[10], gtid.Of(gtid.GTID{Number: 1})).To(w.starts[20]))
+	events := 0
+	for offset := binlog.FirstOffset; offset < len(file); events++ {
+		event := binlog.Event(file[offset:])
+		offset += event.Size()
+		require.EqualValues(t, offset, event.LogPos())
+	}
+	assert.Equal(t, 2+10, events)
 }

@@ -6,22 +6,38 @@ import (
 	"time"
 
 	"binraft/internal/admin"
+	"binraft/internal/binlog"
 	"binraft/internal/retention"
 	"binraft/internal/state"
 )
 
 // BinlogFiles lists the files that this member holds.
 func (m *member) BinlogFiles(context.Context) ([]admin.BinlogFile, error) {
+	settings, _ := m.state.Settings()
 	listed := []admin.BinlogFile{}
 	for _, file := range m.state.Files() {
 		described := admin.BinlogFile{
 			Name: file.Name(), Size: int64(file.Size), CreatedAt: time.Unix(file.Created(), 0).UTC(), PreviousGTIDSet: file.Previous.String(),
 			GTIDSet: m.state.GTIDs(file.Number).String(), SourceUUID: file.Source.UUID.String(), SourceFile: file.Source.Name,
+			Archived: file.Number <= settings.Archive.Through,
 		}
 		if file.LastTime != 0 {
 			described.LastEventAt = time.Unix(file.LastTime, 0).UTC()
 		}
 		listed = append(listed, described)
+	}
+	return listed, nil
+}
+
+// ArchivedFiles lists the files that only the archive has.
+func (m *member) ArchivedFiles(ctx context.Context) ([]admin.BinlogFile, error) {
+	archived, err := m.history.Archived(ctx)
+	if err != nil {
+		return nil, admin.BadGateway("%v", err)
+	}
+	listed := []admin.BinlogFile{}
+	for _, file := range archived {
+		listed = append(listed, admin.BinlogFile{Name: binlog.FileName(file.Number), Size: int64(file.Size), Archived: true})
 	}
 	return listed, nil
 }
@@ -35,7 +51,11 @@ func (m *member) Purge(ctx context.Context, request admin.PurgeRequest) (admin.P
 			return admin.PurgeResult{}, err
 		}
 		result := admin.PurgeResult{Files: []string{}}
-		if !request.Force {
+		settings, _ := m.state.Settings()
+		if archived := retention.Archived(files[:count], settings.Archive); archived < count {
+			count, result.KeptBecause = archived, files[archived].Name()+" is not archived yet"
+		}
+		if !request.Force && settings.Archive.URL == "" {
 			var hold retention.Hold
 			for _, r := range m.reports(ctx, m.raft.Status().Membership.Members) {
 				hold = hold.Earlier(r.Hold)
@@ -85,15 +105,16 @@ func (m *member) Retention(context.Context) (admin.Retention, error) {
 	files := m.state.Files()
 	return admin.Retention{
 		RetainSize: admin.Size(settings.Retention.Size), RetainAge: admin.Duration(settings.Retention.Age), HardCap: admin.Size(settings.Retention.Cap()),
-		HeldBytes: retention.Bytes(files), Files: len(files), Warnings: m.retentionWarnings(),
+		HeldBytes: retention.Bytes(files), Files: len(files), Archive: m.archiveStatus(), Warnings: m.retentionWarnings(),
 	}, nil
 }
 
 func (m *member) retentionWarnings() []string {
+	warnings := archiveWarning(m.archiveStatus())
 	if warning := m.retentionWarning.Load(); warning != nil && *warning != "" {
-		return []string{*warning}
+		warnings = append(warnings, *warning)
 	}
-	return []string{}
+	return warnings
 }
 
 // SetRetention changes the settings for all members.

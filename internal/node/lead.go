@@ -29,11 +29,8 @@ const (
 
 // lead does the leader's duties for one term.
 func (m *member) lead(ctx context.Context, term uint64) {
-	for settings, _ := m.state.Settings(); settings.Identity.ServerID == 0; settings, _ = m.state.Settings() {
-		// The upper half of the 31-bit ids, which operators rarely use.
-		identity := state.Identity{ServerID: 1<<30 + rand.Uint32N(1<<30), UUID: uuid.New()}
-		first := state.Command{Init: &state.Init{Identity: identity, Retention: state.Retention{Size: m.config.RetainSize, Age: m.config.RetainAge}}}
-		if _, err := first.Commit(ctx, m.raft, term); err != nil && !pause(ctx, m.config.HeartbeatInterval) {
+	for command := m.groundwork(); command != nil; command = m.groundwork() {
+		if _, err := command.Commit(ctx, m.raft, term); err != nil && !pause(ctx, m.config.HeartbeatInterval) {
 			return
 		}
 	}
@@ -43,7 +40,19 @@ func (m *member) lead(ctx context.Context, term uint64) {
 	duties.Go(func() { m.syncer.Lead(ctx, term) })
 	duties.Go(func() { m.failover.Lead(ctx, term) })
 	duties.Go(func() { m.supervise(ctx, term) })
+	duties.Go(func() { m.archiveFiles(ctx, term) })
 	duties.Wait()
+}
+
+// groundwork returns the next command that must come before a leader's duties, or nil.
+func (m *member) groundwork() *state.Command {
+	settings, _ := m.state.Settings()
+	if settings.Identity.ServerID != 0 {
+		return m.archiveChange(settings.Archive)
+	}
+	// The upper half of the 31-bit ids, which operators rarely use.
+	identity := state.Identity{ServerID: 1<<30 + rand.Uint32N(1<<30), UUID: uuid.New()}
+	return &state.Command{Init: &state.Init{Identity: identity, Retention: state.Retention{Size: m.config.RetainSize, Age: m.config.RetainAge}}}
 }
 
 // pause tells whether ctx has outlasted the duration.
@@ -101,7 +110,11 @@ func (m *member) applyRetention(ctx context.Context, term uint64, hold retention
 		return // the candidate may need all that is held
 	}
 	files := m.state.Files()
+	if settings.Archive.URL != "" {
+		hold = retention.Hold{} // a reader goes on in the archive
+	}
 	count, warning := retention.Due(files, settings.Retention, hold, time.Now())
+	count = retention.Archived(files[:count], settings.Archive)
 	m.retentionWarning.Store(&warning)
 	if count == 0 {
 		return

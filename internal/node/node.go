@@ -19,6 +19,7 @@ import (
 
 	"binraft/api"
 	"binraft/binlogserver"
+	"binraft/internal/archive"
 	"binraft/internal/config"
 	"binraft/internal/failover"
 	"binraft/internal/history"
@@ -52,7 +53,8 @@ type member struct {
 	leading  atomic.Uint64
 	caughtUp atomic.Bool
 	damage   atomic.Pointer[error]
-	// retentionWarning is the leader's latest.
+	// These two are the leader's latest.
+	archiveFailure   atomic.Pointer[error]
 	retentionWarning atomic.Pointer[string]
 }
 
@@ -71,7 +73,7 @@ func RunOn(ctx context.Context, cfg config.Config, logger *logrus.Logger, disk s
 	if m.state, err = loadState(m.log); err != nil {
 		return err
 	}
-	m.history = history.History{State: m.state, Log: m.log}
+	m.history = history.History{State: m.state, Log: m.log, Archives: &archive.Opener{}}
 
 	if err = m.run(ctx); errors.Is(err, raftnode.ErrRemoved) {
 		m.logger.Warn(raftnode.ErrRemoved)
@@ -135,7 +137,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	defer m.port.server.Stop()
 	defer m.serveHTTP(adminListener, api.New(api.Options{
 		Token: m.config.Token, Logger: m.logger, ClientTLS: adminTLS,
-		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m,
+		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m,
 	}))()
 	m.logger.WithFields(logrus.Fields{"admin": m.config.AdminURL, "peer": m.config.PeerURL, "mysql": m.port.addr()}).Info("serving")
 	return m.work(ctx)

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -66,7 +67,8 @@ func verifyHistory(log *storage.Log, report *admin.VerifyReport) error {
 
 func verifyFile(held history.History, file state.File, report *admin.VerifyReport) error {
 	end, checksum := uint64(binlog.FirstOffset), file.Format().Checksum()
-	err := held.Events(file.Number, 0, func(offset uint64, event binlog.Event) bool {
+	indexed, _ := held.State.Indexed(file.Number)
+	err := held.Events(context.Background(), indexed, 0, func(offset uint64, event binlog.Event) bool {
 		// Of a split event, the frames' own checksums have to do.
 		if event.LogPos() != uint32(offset)+uint32(event.Size()) || checksum && len(event) == event.Size() && !event.Intact() {
 			return false

@@ -3,6 +3,7 @@ package retention
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -63,4 +64,12 @@ func Due(files []state.File, settings state.Retention, hold Hold, now time.Time)
 		held -= int64(file.Size)
 	}
 	return count, warning
+}
+
+// Archived returns how many of the oldest files need not wait for the archive.
+func Archived(files []state.File, archive state.Archive) int {
+	if waiting := slices.IndexFunc(files, func(f state.File) bool { return f.Number > archive.Through }); waiting >= 0 && archive.URL != "" {
+		return waiting
+	}
+	return len(files)
 }

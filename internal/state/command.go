@@ -20,6 +20,7 @@ type Command struct {
 	Init         *Init      `json:"init,omitempty"`
 	SetUser      *SetUser   `json:"set_user,omitempty"`
 	SetRetention *Retention `json:"set_retention,omitempty"`
+	SetArchive   *Archive   `json:"set_archive,omitempty"`
 	SetSyncer    *SetSyncer `json:"set_syncer,omitempty"`
 	SetFailover  *Failover  `json:"set_failover,omitempty"`
 	StartRun     *StartRun  `json:"start_run,omitempty"`
@@ -113,6 +114,8 @@ func (s *State) execute(index uint64, c Command) error {
 		next.Users = withUser(next.Users, c.SetUser)
 	case c.SetRetention != nil:
 		next.Retention = *c.SetRetention
+	case c.SetArchive != nil:
+		next.Archive = *c.SetArchive
 	case c.StartRun != nil:
 		if c.StartRun.Generation != next.Generation || !next.Syncer.Running {
 			return ErrOutdated
@@ -174,7 +177,7 @@ func (s *State) redirect(next *Settings, syncer *SetSyncer, failover *Failover) 
 		s.endRun()
 		next.Generation++
 		// What was seen of the source may not last once nobody watches it. A failover's fence is brief, and an abort needs the record.
-		if failover == nil || syncer.Syncer.Source.Addr != next.Syncer.Source.Addr {
+		if failover == nil || !failover.Active() && !syncer.Syncer.Running || syncer.Syncer.Source.Addr != next.Syncer.Source.Addr {
 			next.Seen.Safety.Lossless, next.Seen.Safety.Reason = false, "the syncer was stopped or changed since it last saw the source"
 		}
 		next.Syncer = syncer.Syncer

@@ -1,6 +1,10 @@
 package state
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"binraft/internal/binlog"
+)
 
 // Kind is the first byte of an entry's data. It is KindCommand, followed by
 // JSON, or any mix of the other flags, followed by an event. An event over
@@ -21,6 +25,14 @@ const (
 
 // MaxPiece is about the most bytes of an event that one entry holds.
 const MaxPiece = 1 << 20
+
+// PieceSize is the length of the next piece of an event that has left bytes to go. The last holds all of the checksum.
+func PieceSize(left int) int {
+	if left <= MaxPiece+binlog.ChecksumSize {
+		return left
+	}
+	return MaxPiece
+}
 
 const trailerSize = 16
 

@@ -29,7 +29,12 @@ type File struct {
 	Source  SourceFile `json:"source"`
 	// LastTime is the newest commit time in it, in Unix seconds, or 0 while it has no transaction.
 	LastTime int64 `json:"last_time"`
+	// TimeBefore is the newest commit time in all earlier files, so it never falls from one file to the next.
+	TimeBefore int64 `json:"time_before"`
 }
+
+// Closed tells that the file has its last event.
+func (f File) Closed() bool { return f.Rotate != nil }
 
 // Name is the file's name in the replication protocol.
 func (f File) Name() string { return binlog.FileName(f.Number) }
@@ -54,19 +59,10 @@ func (f File) End() Position {
 type Position struct{ File, Index, Offset uint64 }
 
 type file struct {
-	File
-	Blocks []block `json:"blocks,omitempty"`
-	Gaps   []gap   `json:"gaps,omitempty"`
+	Indexed
+	Gaps []gap `json:"gaps,omitempty"`
 	// Origin is the snapshot for a purge up to this file.
 	Origin json.RawMessage `json:"origin"`
-}
-
-// block is a stretch of whole transactions.
-type block struct {
-	Index  uint64   `json:"index"`
-	Offset uint64   `json:"offset"`
-	GTIDs  gtid.Set `json:"gtids"`
-	Time   int64    `json:"time"` // the newest commit time in it
 }
 
 // gap is a stretch of entries whose events were abandoned.
@@ -77,18 +73,8 @@ type gap struct {
 
 func (f *file) clone() *file {
 	copied := *f
-	copied.Blocks = slices.Clone(f.Blocks)
-	if last := len(f.Blocks) - 1; last >= 0 {
-		copied.Blocks[last].GTIDs = f.Blocks[last].GTIDs.Clone()
-	}
+	copied.Indexed = f.Indexed.clone()
 	return &copied
-}
-
-func (f *file) blockStart(i int) Position {
-	if i < 0 {
-		return f.End()
-	}
-	return Position{File: f.Number, Index: f.Blocks[i].Index, Offset: f.Blocks[i].Offset}
 }
 
 func (s *State) current() *file {
@@ -126,6 +112,26 @@ func (s *State) File(number uint64) (File, bool) {
 	return File{}, false
 }
 
+// Indexed returns the file with the given number and its index, if it is held.
+func (s *State) Indexed(number uint64) (Indexed, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if f := s.file(number); f != nil {
+		return f.Indexed.clone(), true
+	}
+	return Indexed{}, false
+}
+
+// Range returns the numbers of the first file held and of the open one, or zeros.
+func (s *State) Range() (first, open uint64) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if len(s.files) == 0 {
+		return 0, 0
+	}
+	return s.files[0].Number, s.head.File
+}
+
 // Span is what a reader can read next in its file.
 type Span struct {
 	// First to Last are entries of whole transactions; there are none if First > Last.
@@ -155,38 +161,6 @@ func (s *State) Span(number, index uint64) (Span, error) {
 	return span, nil
 }
 
-// NearFirstOutside returns a position at most a block before the first
-// transaction that is not in the set, or the end if there is none. It fails if
-// the set lacks some of the history before the first file held.
-func (s *State) NearFirstOutside(set gtid.Set) (Position, bool) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	// Each file's Previous contains that of the one before.
-	covered := sort.Search(len(s.files), func(i int) bool { return !set.ContainsSet(s.files[i].Previous) })
-	if covered == 0 {
-		return Position{}, false
-	}
-	f := s.files[covered-1]
-	return f.blockStart(slices.IndexFunc(f.Blocks, func(b block) bool { return !set.ContainsSet(b.GTIDs) })), true
-}
-
-// NearOffset returns the last known position in a file that is not past offset.
-func (s *State) NearOffset(number, offset uint64) (Position, bool) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	f := s.file(number)
-	if f == nil {
-		return Position{}, false
-	}
-	if offset >= f.End().Offset {
-		return f.End(), true
-	}
-	if after := sort.Search(len(f.Blocks), func(i int) bool { return f.Blocks[i].Offset > offset }); after > 0 {
-		return f.blockStart(after - 1), true
-	}
-	return f.Start(), true
-}
-
 // BytesAfter is how much of the log follows a position.
 func (s *State) BytesAfter(number, offset uint64) int64 {
 	s.mu.RLock()
@@ -199,16 +173,6 @@ func (s *State) BytesAfter(number, offset uint64) int64 {
 		total += f.Size
 	}
 	return int64(total)
-}
-
-// FirstGTIDs returns the transactions in a file's first block.
-func (s *State) FirstGTIDs(number uint64) gtid.Set {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if f := s.file(number); f != nil && len(f.Blocks) > 0 {
-		return f.Blocks[0].GTIDs.Clone()
-	}
-	return gtid.Set{}
 }
 
 // GTIDs returns the transactions in a file.

@@ -86,7 +86,7 @@ func (s *State) continuesLog(index uint64, kind Kind, piece []byte) bool {
 		return true
 	}
 	transaction, err := event.Transaction()
-	open.GTID, open.OriginMicros, open.Time = transaction.GTID, transaction.OriginMicros, transaction.Seconds(event)
+	open.GTID, open.OriginMicros, open.Time = transaction.GTID, transaction.OriginMicros, transaction.Time(event).Unix()
 	return err == nil && !s.head.Executed.Contains(open.GTID)
 }
 
@@ -97,7 +97,7 @@ func (s *State) closeTransaction(index uint64, trailer Trailer) {
 		s.head.Littered = false
 	}
 	if len(f.Blocks) == 0 || f.Size-f.Blocks[len(f.Blocks)-1].Offset >= blockBytes {
-		f.Blocks = append(f.Blocks, block{Index: open.Index, Offset: f.Size})
+		f.Blocks = append(f.Blocks, Block{Index: open.Index, Offset: f.Size})
 	}
 	current := &f.Blocks[len(f.Blocks)-1]
 	current.Time, f.LastTime = max(current.Time, open.Time), max(f.LastTime, open.Time)
@@ -106,7 +106,7 @@ func (s *State) closeTransaction(index uint64, trailer Trailer) {
 	if !open.GTID.IsZero() {
 		current.GTIDs.Add(open.GTID)
 		s.head.Executed.Add(open.GTID)
-		s.head.LastGTID, s.head.LastTime = open.GTID, open.Time
+		s.head.LastGTID, s.head.LastTime = open.GTID, max(s.head.LastTime, open.Time)
 		s.head.mark(Mark{
 			File: f.Source, GTID: open.GTID, Start: trailer.SourceEnd - open.Size, End: trailer.SourceEnd,
 			Digest: trailer.Digest, OriginMicros: open.OriginMicros,
@@ -137,10 +137,11 @@ func (s *State) openFile(index uint64, open *OpenFile) error {
 	if last := s.current(); last != nil {
 		last.Rotate, last.Size = open.Rotate, last.Size+uint64(len(open.Rotate))
 	}
-	f := &file{Origin: origin, File: File{
+	f := &file{Origin: origin}
+	f.File = File{
 		Number: open.Number, Index: index, Last: index, Size: binlog.FirstOffset + uint64(len(open.Header)),
-		Header: open.Header, Previous: previous, Skipped: open.Skipped, Source: open.Source,
-	}}
+		Header: open.Header, Previous: previous, Skipped: open.Skipped, Source: open.Source, TimeBefore: s.head.LastTime,
+	}
 	s.files = append(s.files, f)
 	s.head.File, s.head.Offset, s.head.Executed, s.head.Littered = f.Number, f.Size, previous.Clone(), false
 	return nil
@@ -163,8 +164,11 @@ func (s *State) fits(open *OpenFile, previous gtid.Set) bool {
 	return err == nil && stated.Equal(previous)
 }
 
-// purge always keeps the open file.
+// purge always keeps the open file, and any that waits for the archive.
 func (s *State) purge(to uint64) {
+	if archive := s.head.Settings.Archive; archive.URL != "" {
+		to = min(to, archive.Through+1)
+	}
 	if len(s.files) > 0 && to > s.files[0].Number {
 		s.files = slices.Clone(s.files[min(to, s.head.File)-s.files[0].Number:])
 		s.advanced.fire()

@@ -17,6 +17,7 @@ type Settings struct {
 	Identity  Identity        `json:"identity"`
 	Users     map[string]User `json:"users,omitempty"`
 	Retention Retention       `json:"retention"`
+	Archive   Archive         `json:"archive,omitzero"`
 	Syncer    Syncer          `json:"syncer"`
 	// Generation counts the changes of Syncer. A command made for an earlier one is refused.
 	Generation uint64    `json:"generation"`
@@ -51,6 +52,12 @@ func (r Retention) Cap() int64 {
 		return r.HardCap
 	}
 	return 2 * r.Size
+}
+
+// Archive is where closed files go, if anywhere. The files held up to the number Through are there.
+type Archive struct {
+	URL     string `json:"url"`
+	Through uint64 `json:"through"`
 }
 
 // Syncer is the source to follow, and how.

@@ -28,7 +28,7 @@ type head struct {
 	Offset   uint64    `json:"offset"`
 	Executed gtid.Set  `json:"executed"`
 	LastGTID gtid.GTID `json:"last_gtid"`
-	LastTime int64     `json:"last_time"` // its commit time, in Unix seconds
+	LastTime int64     `json:"last_time"` // the newest commit time, in Unix seconds
 	// Marks has the last transaction from each source, the current one's last.
 	Marks []Mark `json:"marks,omitempty"`
 	// Open is the transaction whose end has not been applied yet.

@@ -176,17 +176,17 @@ func TestPositionsAreFoundByBlockAndFile(t *testing.T) {
 	for want, have := range map[Position]gtid.Set{
 		starts[0]: numbered(1, 3, 4), starts[2]: numbered(1, 2, 4), starts[3]: numbered(1, 2, 3), a.Progress().Current.End(): numbered(1, 2, 3, 4, 9),
 	} {
-		got, held := a.NearFirstOutside(have)
+		file, held := a.Indexed(want.File)
 		require.True(t, held)
-		assert.Equal(t, want, got, have.String())
+		assert.Equal(t, want, file.NearFirstOutside(have), have.String())
 	}
-	near, _ := a.NearOffset(1, starts[2].Offset+1)
-	assert.Equal(t, starts[2], near)
+	first, _ := a.Indexed(1)
+	assert.Equal(t, starts[2], first.NearOffset(starts[2].Offset+1))
 
 	require.NoError(t, a.command(Command{PurgeTo: 99}))
 	assert.Len(t, a.Files(), 1)
 	assert.True(t, numbered(1, 2, 3).Equal(a.Progress().Purged))
-	_, held := a.NearFirstOutside(numbered(1, 3))
+	_, held := a.Indexed(1)
 	assert.False(t, held, "complete")
 	_, err := a.Span(1, starts[0].Index)
 	assert.ErrorIs(t, err, ErrPurged)

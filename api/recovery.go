@@ -1,0 +1,126 @@
+package api
+
+import (
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"binraft/internal/admin"
+	"binraft/internal/gtid"
+)
+
+// parameters returns the query, which may have each of the known parameters once.
+// A misspelt bound would otherwise widen a range without a word.
+func parameters(c *gin.Context, known ...string) (map[string]string, error) {
+	query, err := url.ParseQuery(c.Request.URL.RawQuery)
+	if err != nil {
+		return nil, admin.Invalid("the query string is malformed: %v", err)
+	}
+	given := map[string]string{}
+	for name, values := range query {
+		if !slices.Contains(known, name) || len(values) > 1 {
+			return nil, admin.Invalid("the parameter %s is unknown or repeated; this route takes %s", quote(name), strings.Join(known, ", "))
+		}
+		given[name] = values[0]
+	}
+	return given, nil
+}
+
+// point returns what a parameter names, or nil if it is not given.
+func point(given map[string]string, name string) (*admin.Point, error) {
+	text, found := given[name]
+	if !found {
+		return nil, nil
+	}
+	var p admin.Point
+	var err error
+	switch name {
+	case "gtid":
+		p.GTID, err = gtid.ParseGTID(text)
+	case "time":
+		p.Time, err = admin.ParseTime(text)
+	case "after":
+		p.After = &gtid.Set{}
+		*p.After, err = gtid.Parse(text)
+	default:
+		p, err = admin.ParsePoint(text)
+	}
+	if err != nil {
+		return nil, admin.Invalid("%s: %v", name, err)
+	}
+	return &p, nil
+}
+
+func (h *handler) archivedFiles(c *gin.Context, _ noBody) (any, error) {
+	return h.opts.Recovery.ArchivedFiles(c.Request.Context())
+}
+
+func (h *handler) locate(c *gin.Context, _ noBody) (any, error) {
+	given, err := parameters(c, "gtid", "time", "after", "position")
+	if err != nil {
+		return nil, err
+	}
+	if len(given) != 1 {
+		return nil, admin.Invalid("give exactly one of the parameters gtid, time, after (a GTID set) and position (FILE:POSITION)")
+	}
+	sought, err := point(given, slices.Collect(maps.Keys(given))[0])
+	if err != nil {
+		return nil, err
+	}
+	return h.opts.Recovery.Locate(c.Request.Context(), *sought)
+}
+
+func (h *handler) planExport(c *gin.Context, _ noBody) (any, error) {
+	given, err := parameters(c, "from", "after", "before")
+	if err != nil {
+		return nil, err
+	}
+	start := "from"
+	if _, after := given["after"]; after {
+		if _, both := given[start]; both {
+			return nil, admin.Invalid("give from or after, not both")
+		}
+		start = "after"
+	}
+	from, err := point(given, start)
+	if err != nil {
+		return nil, err
+	}
+	before, err := point(given, "before")
+	if err != nil {
+		return nil, err
+	}
+	return h.opts.Recovery.PlanExport(c.Request.Context(), from, before)
+}
+
+// download is not wrapped. A failure on the way leaves the body short of its Content-Length.
+func (h *handler) download(c *gin.Context) {
+	given, err := parameters(c, "from", "to")
+	offsets := map[string]uint64{}
+	for name, text := range given {
+		if offsets[name], err = strconv.ParseUint(text, 10, 64); err != nil {
+			err = admin.Invalid("%s: want a position in the file", name)
+			break
+		}
+	}
+	if err != nil {
+		fail(c, err)
+		return
+	}
+	size, write, err := h.opts.Recovery.OpenFile(c.Request.Context(), c.Param("name"), offsets["from"], offsets["to"])
+	if err != nil {
+		fail(c, err)
+		return
+	}
+	c.Header("Content-Type", "application/octet-stream")
+	c.Header("Content-Length", strconv.FormatInt(size, 10))
+	c.Status(http.StatusOK)
+	if err := write(c.Writer); err != nil {
+		h.opts.Logger.WithError(err).Warn("a download broke off")
+	}
+}

@@ -1,0 +1,140 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+
+	"binraft/internal/admin"
+	"binraft/internal/binlog"
+	"binraft/internal/history"
+	"binraft/internal/state"
+)
+
+// Locate finds a point in the history, on this member's disk or in the archive.
+func (m *member) Locate(ctx context.Context, point admin.Point) (admin.Location, error) {
+	_ = m.Sync(ctx) // without a quorum, what this member holds is the best answer
+	at, err := m.locate(ctx, point)
+	if err != nil {
+		return admin.Location{}, err
+	}
+	return admin.Location{File: binlog.FileName(at.File), Position: at.Offset, GTID: at.GTID.String(), Time: at.Time, GTIDSet: at.Before.String()}, nil
+}
+
+func (m *member) locate(ctx context.Context, point admin.Point) (at history.Location, err error) {
+	switch {
+	case !point.GTID.IsZero():
+		at, err = m.history.Transaction(ctx, point.GTID)
+	case !point.Time.IsZero():
+		at, err = m.history.FirstSince(ctx, point.Time)
+	case point.After != nil:
+		at, err = m.history.FirstOutside(ctx, *point.After)
+	default:
+		var file state.Indexed
+		if file, err = m.file(ctx, point.File); err == nil {
+			at, err = m.history.Boundary(ctx, file, point.Position)
+		}
+	}
+	return at, m.explain(ctx, point.String(), err)
+}
+
+func (m *member) file(ctx context.Context, name string) (state.Indexed, error) {
+	number, valid := binlog.FileNumber(name)
+	if _, open := m.state.Range(); !valid || number > open {
+		return state.Indexed{}, admin.NotFound("the cluster has no file named %.80q; `binraft binlog list` shows them", name)
+	}
+	return m.history.File(ctx, number)
+}
+
+// explain gives an error of reading the history its HTTP status.
+func (m *member) explain(ctx context.Context, sought string, err error) error {
+	switch _, open := m.state.Range(); {
+	case err == nil || admin.StatusOf(err) != 0:
+		return err
+	case open == 0:
+		return admin.NotFound("the cluster holds no binlog yet")
+	case errors.Is(err, history.ErrNotYet):
+		return admin.NotFound("the cluster has no transaction %s", sought)
+	case errors.Is(err, state.ErrPurged):
+		return admin.Errorf(http.StatusGone, "%s lies in history that is neither held nor archived: %s", sought, m.history.Unserved(ctx))
+	case errors.Is(err, history.ErrNoEvent):
+		return admin.Invalid("no transaction starts at %s; `binraft binlog locate` gives positions", sought)
+	default:
+		return admin.BadGateway("%v", err)
+	}
+}
+
+// PlanExport lists the parts of files that hold exactly a range. A nil end is open.
+func (m *member) PlanExport(ctx context.Context, from, before *admin.Point) (admin.Export, error) {
+	_ = m.Sync(ctx) // as in Locate
+	if from == nil {
+		oldest, err := m.history.Oldest(ctx)
+		if err != nil {
+			return admin.Export{}, m.explain(ctx, "the start", err)
+		}
+		from = &admin.Point{File: oldest.Name()}
+	}
+	if before == nil {
+		before = &admin.Point{After: new(m.state.Progress().Executed)}
+	}
+	start, err := m.locate(ctx, *from)
+	if err != nil {
+		return admin.Export{}, err
+	}
+	end, err := m.locate(ctx, *before)
+	if err != nil {
+		return admin.Export{}, err
+	}
+	plan := admin.Export{PreviousGTIDSet: start.Before.String(), GTIDSet: end.Before.Subtract(start.Before).String()}
+	if plan.GTIDSet == "" {
+		return plan, admin.Invalid("the range holds no transaction: it starts at %s:%d and ends at %s:%d", binlog.FileName(start.File), start.Offset, binlog.FileName(end.File), end.Offset)
+	}
+	plan.Files, err = m.exportFiles(ctx, start, end)
+	return plan, err
+}
+
+func (m *member) exportFiles(ctx context.Context, start, end history.Location) (parts []admin.ExportFile, err error) {
+	for number := start.File; number <= end.File; number++ {
+		file, err := m.history.File(ctx, number)
+		if err != nil {
+			return nil, m.explain(ctx, binlog.FileName(number), err)
+		}
+		part, excerpt := admin.ExportFile{Name: file.Name(), From: file.Start().Offset, To: file.Size}, history.Whole(file)
+		if number == start.File {
+			part.From, excerpt = start.Offset, excerpt.From(start.Offset, start.Before)
+		} else if !file.Skipped.Empty() {
+			return nil, admin.Conflict("the range has a gap before %s: the cluster never held %s", file.Name(), file.Skipped)
+		}
+		if number == end.File {
+			part.To = end.Offset
+		}
+		part.Size = excerpt.To(part.To).Size()
+		parts = append(parts, part)
+	}
+	return parts, nil
+}
+
+// OpenFile returns a standard binlog file with the transactions between two offsets, where 0 is the file's own end.
+func (m *member) OpenFile(ctx context.Context, name string, from, to uint64) (size int64, write func(io.Writer) error, err error) {
+	file, err := m.file(ctx, name)
+	if err != nil {
+		return 0, nil, m.explain(ctx, name, err)
+	}
+	start, err := m.locate(ctx, admin.Point{File: name, Position: from})
+	if err != nil {
+		return 0, nil, err
+	}
+	if to == 0 {
+		to = file.Size
+	} else if to != file.Size {
+		if _, err := m.locate(ctx, admin.Point{File: name, Position: to}); err != nil {
+			return 0, nil, err
+		}
+	}
+	if to < start.Offset || to > file.Size {
+		return 0, nil, admin.Invalid("%s has no range from %d to %d", name, start.Offset, to)
+	}
+	excerpt := history.Whole(file).From(start.Offset, start.Before).To(to)
+	return excerpt.Size(), func(w io.Writer) error { return m.history.Write(ctx, excerpt, w) }, nil
+}
