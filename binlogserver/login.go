@@ -69,9 +69,11 @@ func (s *session) login() (*login, error) {
 	attempt.settings, _ = s.server.config.History.State.Settings()
 	greeter := server.NewServerWithAuth(s.server.version(), utf8mb4GeneralCI, AuthPlugin(attempt.settings, state.User{}), nil, s.server.config.TLS, attempt)
 	limited := &loginConn{Conn: s.socket}
+	handshake := &handshakeConn{Conn: limited, tls: s.server.config.TLS}
 	var err error
-	s.conn, err = greeter.NewCustomizedConn(limited, attempt, attempt)
-	limited.done = true
+	if s.conn, err = greeter.NewCustomizedConn(handshake, attempt, attempt); err == nil {
+		s.conn.Conn.Conn, limited.done = handshake.Conn, true
+	}
 	return attempt, err
 }
 
@@ -125,10 +127,6 @@ func (c *loginConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if c.done {
 		return n, err
-	}
-	// The third byte is the top of the first packet's length, for which go-mysql allocates at once.
-	if top := 2 - c.read; top >= 0 && top < n && int(p[top])<<16 >= maxLoginBytes {
-		return 0, errLoginTooLarge
 	}
 	if c.read += n; c.read > maxLoginBytes {
 		return 0, errors.Join(errLoginTooLarge, err)

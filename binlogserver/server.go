@@ -44,6 +44,7 @@ type Server struct {
 	config  Config
 	started time.Time
 	buffers sync.Pool
+	codecs  sync.Pool
 	workers sync.WaitGroup
 
 	mu       sync.Mutex

@@ -39,9 +39,10 @@ type session struct {
 	// end stops a dump. A cause that is a MySQL error is sent to the client.
 	end context.CancelCauseFunc
 
-	// These two are set by the login.
-	conn *server.Conn
-	sql  *query.Session
+	// These three are set by the login.
+	conn        *server.Conn
+	sql         *query.Session
+	passthrough *passthrough // nil for most users
 
 	mu     sync.Mutex
 	client Client
@@ -70,7 +71,7 @@ func (s *session) note(change func(*Client)) {
 	change(&s.client)
 }
 
-// stream is the connection under go-mysql's packets: TLS, if the client chose it.
+// stream is the connection under go-mysql's packets: compression and TLS, if the client chose them.
 func (s *session) stream() net.Conn { return s.conn.Conn.Conn }
 
 func (s *session) serve() {
@@ -91,6 +92,7 @@ func (s *session) serve() {
 		return
 	}
 	s.greet(attempt)
+	s.compress()
 	for err == nil {
 		var command []byte
 		if command, err = s.readCommand(); err == nil {
@@ -104,7 +106,12 @@ func (s *session) greet(attempt *login) {
 	if secure, ok := s.stream().(*tls.Conn); ok {
 		client.TLSCipher = tls.CipherSuiteName(secure.ConnectionState().CipherSuite)
 	}
-	s.sql = query.NewSession(backend{s}, client)
+	var member query.Backend = backend{s}
+	if attempt.user.Passthrough {
+		s.passthrough = &passthrough{session: s, password: attempt.user.Password, database: attempt.database}
+		member = passthroughBackend{backend{s}, s.passthrough}
+	}
+	s.sql = query.NewSession(member, client)
 	s.sql.Use(attempt.database)
 	s.note(func(c *Client) {
 		*c = Client{ID: client.ID, User: client.User, RemoteAddr: client.Host, TLS: client.TLSCipher != "", Connected: time.Now()}
@@ -138,11 +145,22 @@ func (s *session) readCommand() ([]byte, error) {
 
 // fail sends an error that ends the connection.
 func (s *session) fail(refusal *mysql.MyError) error {
-	return errors.Join(refusal, s.conn.WriteValue(refusal))
+	err := s.conn.WriteValue(refusal)
+	if refusal.Code == mysql.ER_NET_PACKET_TOO_LARGE {
+		// The client reads only once it has sent all, and a close before that would reset it.
+		_ = s.socket.SetDeadline(time.Now().Add(partingTime))
+		_, _ = io.Copy(io.Discard, s.socket)
+	}
+	return errors.Join(refusal, err)
 }
 
 // execute returns an error only to end the connection.
 func (s *session) execute(command []byte) error {
+	if s.passthrough != nil {
+		if handled, err := s.passthrough.execute(command); handled {
+			return err
+		}
+	}
 	switch code, body := command[0], command[1:]; code {
 	case mysql.COM_QUIT:
 		return io.EOF

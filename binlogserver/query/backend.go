@@ -23,6 +23,13 @@ type Backend interface {
 	Kill(id uint32, queryOnly bool) error
 }
 
+// SnapshotBackend is the Backend of a client that reads tables on the source.
+type SnapshotBackend interface {
+	Backend
+	// SnapshotPosition stands in for Position, but for its Purged.
+	SnapshotPosition() (Position, error)
+}
+
 // Server describes the MySQL server that the cluster presents.
 type Server struct {
 	ID             uint32

@@ -47,13 +47,18 @@ func (s *Session) Execute(sql string) (*mysql.Result, error) {
 	rows, err := s.newStatement().run(sql)
 	s.lastError = nil
 	if err != nil {
-		s.lastError = asMyError(err, mysql.ER_UNKNOWN_ERROR, "")
-		return nil, s.lastError
+		return nil, s.Refuse(err)
 	}
 	if rows == nil {
 		return nil, nil
 	}
 	return rows.result(), nil
+}
+
+// Refuse makes err the outcome of a statement, which SHOW WARNINGS repeats.
+func (s *Session) Refuse(err error) error {
+	s.lastError = asMyError(err, mysql.ER_UNKNOWN_ERROR, "")
+	return s.lastError
 }
 
 // UserVariable returns the first of the named variables that is set and not
@@ -100,7 +105,11 @@ func (s *Session) newStatement() *statement {
 
 func (st *statement) logPosition() (Position, error) {
 	if st.position == nil {
-		position, err := st.backend.Position()
+		read := st.backend.Position
+		if snapshot, ok := st.backend.(SnapshotBackend); ok {
+			read = snapshot.SnapshotPosition
+		}
+		position, err := read()
 		if err != nil {
 			return Position{}, err
 		}

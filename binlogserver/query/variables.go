@@ -198,7 +198,7 @@ func (st *statement) ownValue(name string, v variable) (string, error) {
 		position, err := st.logPosition()
 		return position.Executed.MySQLString(), err
 	case "gtid_purged":
-		position, err := st.logPosition()
+		position, err := st.backend.Position()
 		return position.Purged.MySQLString(), err
 	case "hostname":
 		return st.server.Hostname, nil

@@ -1,0 +1,193 @@
+package source
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/pingcap/tidb/pkg/parser/charset"
+
+	"binraft/internal/gtid"
+)
+
+const relayBufferBytes = 32 << 10
+
+// Relay is a read-only session that runs another client's commands, and
+// copies the replies as they are: with EOF packets, and without session tracking.
+type Relay struct {
+	*Conn
+	in *bufio.Reader
+}
+
+// ConnectRelay logs in with the collation that the other client chose.
+func ConnectRelay(ctx context.Context, e Endpoint, collationID uint8) (*Relay, error) {
+	conn, err := Connect(ctx, e, func(c *client.Conn) error {
+		c.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF | mysql.CLIENT_QUERY_ATTRIBUTES)
+		if collation, err := charset.GetCollationByID(int(collationID)); err == nil {
+			return c.SetCollation(collation.Name)
+		}
+		return nil // MySQL, too, lets a client in that names an unknown one
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.Exec("SET SESSION TRANSACTION READ ONLY"); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return &Relay{Conn: conn, in: bufio.NewReaderSize(conn.client.Conn.Conn, relayBufferBytes)}, nil
+}
+
+// ID is the session's thread id on the server.
+func (r *Relay) ID() uint32 { return r.client.GetConnectionID() }
+
+// Use sets the default database.
+func (r *Relay) Use(database string) error {
+	if err := r.socket.SetDeadline(time.Now().Add(r.Timeout)); err != nil {
+		return err
+	}
+	return r.client.UseDB(database)
+}
+
+// Executed reads gtid_executed, whatever character set and row limit the session has.
+func (r *Relay) Executed() (gtid.Set, error) {
+	rows, err := r.Query("SELECT CAST(@@GLOBAL.gtid_executed AS BINARY) AS executed LIMIT 1")
+	if err != nil {
+		return gtid.Set{}, err
+	}
+	for _, row := range rows {
+		for _, executed := range row { // the column's name is in the session's character set
+			return gtid.Parse(executed)
+		}
+	}
+	return gtid.Set{}, fmt.Errorf("%s gave no gtid_executed", r.addr)
+}
+
+// Outcome is how a reply ended.
+type Outcome struct {
+	// Refused tells of an error packet.
+	Refused bool
+	// Status is the session's status flags, if HasStatus.
+	Status    uint16
+	HasStatus bool
+}
+
+// Run sends a command of one packet, and copies its reply to out, however long
+// that takes. After an error, neither connection is of further use.
+func (r *Relay) Run(command []byte, out io.Writer) (Outcome, error) {
+	if err := r.socket.SetDeadline(time.Time{}); err != nil {
+		return Outcome{}, err
+	}
+	r.client.ResetSequence()
+	if err := r.client.WritePacket(append(make([]byte, 4, 4+len(command)), command...)); err != nil {
+		return Outcome{}, err
+	}
+	reply := replyCopier{in: r.in, out: out}
+	reply.copy(command[0])
+	return reply.Outcome, reply.err
+}
+
+// replyCopier looks only at the start of each packet, to find the end of a reply.
+type replyCopier struct {
+	Outcome
+	in  *bufio.Reader
+	out io.Writer
+	err error
+	// head is the start of the last payload, padded with zeros, and size its first packet's length.
+	head [32]byte
+	size int
+}
+
+func (c *replyCopier) copy(code byte) {
+	switch code {
+	case mysql.COM_STMT_CLOSE, mysql.COM_STMT_SEND_LONG_DATA: // these have no reply
+	case mysql.COM_FIELD_LIST, mysql.COM_STMT_FETCH:
+		c.throughEOF()
+	case mysql.COM_STMT_PREPARE:
+		if !c.payload() {
+			return
+		}
+		columns, parameters := binary.LittleEndian.Uint16(c.head[5:]), binary.LittleEndian.Uint16(c.head[7:])
+		if parameters > 0 {
+			c.throughEOF()
+		}
+		if columns > 0 {
+			c.throughEOF()
+		}
+	default:
+		c.result()
+	}
+}
+
+// result copies one result: the session has not asked for several at once.
+func (c *replyCopier) result() {
+	if !c.payload() {
+		return
+	}
+	if c.head[0] == mysql.OK_HEADER {
+		_, _, affectedRows := mysql.LengthEncodedInt(c.head[1:])
+		_, _, insertID := mysql.LengthEncodedInt(c.head[1+affectedRows:])
+		c.Status, c.HasStatus = binary.LittleEndian.Uint16(c.head[1+affectedRows+insertID:]), true
+		return
+	}
+	// The rows of a cursor come with COM_STMT_FETCH.
+	if c.throughEOF(); c.Status&mysql.SERVER_STATUS_CURSOR_EXISTS == 0 {
+		c.throughEOF()
+	}
+}
+
+func (c *replyCopier) throughEOF() {
+	for c.payload() {
+		// A row starts with the same byte if its first value has 16 MiB or more.
+		if c.head[0] == mysql.EOF_HEADER && c.size < 9 {
+			c.Status, c.HasStatus = binary.LittleEndian.Uint16(c.head[3:]), true
+			return
+		}
+	}
+}
+
+// payload copies the packets of one payload, and tells whether the reply may go on.
+func (c *replyCopier) payload() bool {
+	if c.err != nil || c.Refused {
+		return false
+	}
+	for first, size := true, mysql.MaxPayloadLen; size == mysql.MaxPayloadLen; first = false {
+		var start []byte
+		if start, c.err = c.in.Peek(4); c.err != nil {
+			return false
+		}
+		size = int(binary.LittleEndian.Uint32(start)) & mysql.MaxPayloadLen
+		if first {
+			if start, c.err = c.in.Peek(4 + min(size, len(c.head))); c.err != nil {
+				return false
+			}
+			clear(c.head[copy(c.head[:], start[4:]):])
+			c.size = size
+		}
+		if c.err = c.pass(4 + size); c.err != nil {
+			return false
+		}
+	}
+	c.Refused = c.head[0] == mysql.ERR_HEADER
+	return !c.Refused
+}
+
+func (c *replyCopier) pass(size int) error {
+	for size > 0 {
+		if _, err := c.in.Peek(1); err != nil {
+			return err
+		}
+		part, _ := c.in.Peek(min(size, c.in.Buffered()))
+		if _, err := c.out.Write(part); err != nil {
+			return err
+		}
+		_, _ = c.in.Discard(len(part))
+		size -= len(part)
+	}
+	return nil
+}
