@@ -48,7 +48,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("--election-timeout is %v: want at least %d times --heartbeat-interval, which is %v",
 			c.ElectionTimeout, minHeartbeatsPerElection, c.HeartbeatInterval)
 	}
-	return cmp.Or(c.checkListeners(), c.checkCluster(), c.checkTLS())
+	return cmp.Or(c.checkListeners(), c.checkTLS())
 }
 
 func (c *Config) checkListeners() error {
@@ -69,7 +69,8 @@ func (c *Config) checkListeners() error {
 	return nil
 }
 
-func (c *Config) checkCluster() error {
+// CheckFirstStart checks the settings that matter only to an empty data directory.
+func (c *Config) CheckFirstStart() error {
 	if c.Join == c.AdminURL {
 		return errors.New("--join names this member's own --admin-url: name a member that is already in the cluster")
 	}

@@ -117,7 +117,10 @@ func TestRefusedFlags(t *testing.T) {
 		"--tls-ca=testdata/kingbus.yaml":                              "no PEM certificate",
 		"--config=testdata/none":                                      "--config: open",
 	} {
-		_, err := Parse(strings.Fields(args)...)
+		cfg, err := Parse(strings.Fields(args)...)
+		if err == nil {
+			err = cfg.CheckFirstStart()
+		}
 		require.ErrorContains(t, err, want, args)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}

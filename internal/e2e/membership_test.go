@@ -125,7 +125,6 @@ func TestMembershipChanges(t *testing.T) {
 	moved.PeerAddr = testbed.FreeAddr(t)
 	moved.PeerURL = "http://" + moved.PeerAddr
 	testbed.MustRun(t, cluster.Leader(t).CLI(t, "member", "update", moved.Name, "--new-peer-url", moved.PeerURL))
-	moved.Flags = append(moved.Flags, "--initial-cluster", moved.Name+"="+moved.PeerURL, "--initial-cluster-state", "new")
 	moved.Start(t)
 	step("a member moves to another peer URL", func(t *testing.T) {
 		moved.WaitReady(t)

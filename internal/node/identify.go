@@ -37,6 +37,9 @@ func (m *member) identify(ctx context.Context, peerTLS, adminTLS *tls.Config) (r
 		return identity, fmt.Errorf("%s holds a log but no identity; empty it, and run `binraft member replace %s`", m.config.DataDir, m.config.Name)
 	}
 
+	if err := m.config.CheckFirstStart(); err != nil {
+		return identity, err
+	}
 	find := func(ctx context.Context) (raftnode.Membership, error) { return m.discover(ctx, peerTLS) }
 	if m.config.Join != "" {
 		find = func(ctx context.Context) (raftnode.Membership, error) { return m.join(ctx, adminTLS) }
