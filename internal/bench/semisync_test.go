@@ -33,35 +33,36 @@ func measureSemiSync(t *testing.T, results *table) {
 		ratio   float64
 	}{{1, 1}, {16, 2}}
 	// Each side gets a source of its own, in the same state.
-	rates := func(name string, attach func(*testing.T, *testbed.MySQL)) (byTarget []float64) {
-		require.True(t, t.Run(name, func(t *testing.T) {
-			source := startSemiSyncSource(t)
-			attach(t, source)
-			for _, target := range targets {
-				threads := fmt.Sprint("--threads=", target.threads)
-				byTarget = append(byTarget, medianOf(t, "commits/s with "+threads, func() float64 {
-					return commitsPerSecond(t, sysbench(t, source, "oltp_update_non_index", "run", threads, "--time=3"))
-				}))
-			}
-			requireAlwaysWaited(t, source)
-		}))
-		return byTarget
+	withReplica, withCluster := startSemiSyncSource(t), startSemiSyncSource(t)
+	replica := testbed.StartMySQL(t, testbed.MySQLOptions{Stock: true, SemiSync: testbed.SourcePlugins(), Flags: []string{"--sync-relay-log=1"}})
+	withReplica.RequireSemiSyncAcks(t)
+	replica.SendSemiSyncAcks(t)
+	pointReceiver(t, replica, withReplica)
+	receive(t, replica, withReplica.Executed(t))
+	followLosslessly(t, startCluster(t), withCluster)
+	rate := func(source *testbed.MySQL, threads int) float64 {
+		return commitsPerSecond(t, sysbench(t, source, "oltp_update_non_index", "run", fmt.Sprint("--threads=", threads), "--time=2"))
 	}
-	peer := rates("replica", func(t *testing.T, source *testbed.MySQL) {
-		replica := testbed.StartMySQL(t, testbed.MySQLOptions{Stock: true, SemiSync: testbed.SourcePlugins(), Flags: []string{"--sync-relay-log=1"}})
-		source.RequireSemiSyncAcks(t)
-		replica.SendSemiSyncAcks(t)
-		pointReceiver(t, replica, source)
-		receive(t, replica, source.Executed(t))
-	})
-	ours := rates("cluster", func(t *testing.T, source *testbed.MySQL) { followLosslessly(t, startCluster(t), source) })
-	for i, target := range targets {
+	// A new source gets faster for some seconds.
+	for range 2 {
+		rate(withReplica, 16)
+		rate(withCluster, 16)
+	}
+	const turns = 5
+	for _, target := range targets {
+		var ours, peer []float64
+		for range turns { // so that a slow spell of the machine hits both
+			peer, ours = append(peer, rate(withReplica, target.threads)), append(ours, rate(withCluster, target.threads))
+		}
+		t.Logf("commits/s with %d threads and the cluster: %.0f, the replica: %.0f", target.threads, ours, peer)
 		results.add(result{
 			measure: fmt.Sprintf("Semi-sync commits, threads: %d", target.threads),
-			unit:    "/s", ours: ours[i], peer: peer[i], peerName: "a replica with sync_relay_log=1",
-			target: fmt.Sprintf("at least %g×", target.ratio), holds: ours[i] >= target.ratio*peer[i],
+			unit:    "/s", ours: median(ours), peer: median(peer), peerName: "a replica with sync_relay_log=1",
+			target: fmt.Sprintf("at least %g×", target.ratio), holds: median(ours) >= target.ratio*median(peer),
 		})
 	}
+	requireAlwaysWaited(t, withReplica)
+	requireAlwaysWaited(t, withCluster)
 }
 
 // measureStalls reports the worst of each fault's rounds: the longest time for
