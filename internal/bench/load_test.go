@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -23,7 +24,9 @@ func sysbench(t *testing.T, source *testbed.MySQL, workload, command string, fla
 	args := []string{
 		workload, "--db-driver=mysql", "--mysql-host=" + host, "--mysql-port=" + port, "--mysql-db=sbtest",
 		"--mysql-user=" + testbed.AdminUser, "--mysql-password=" + testbed.AdminPassword,
-		"--tables=4", "--table-size=10000", "--rand-type=uniform", "--rand-seed=1",
+		"--tables=4", "--table-size=10000", "--rand-type=uniform",
+		// With the seed of an earlier run, updates would change nothing, and so neither be logged nor wait for an ACK.
+		fmt.Sprint("--rand-seed=", 1+rand.Int32N(1<<30)),
 	}
 	return testbed.MustRun(t, exec.Command("sysbench", append(append(args, flags...), command)...))
 }
@@ -46,7 +49,7 @@ func commitsPerSecond(t *testing.T, report string) float64 {
 // oltp_write_only transactions, and nothing else.
 func startBacklogSource(t *testing.T) *testbed.MySQL {
 	t.Helper()
-	backlog := testbed.Cached(t, fmt.Sprintf("bench-backlog-%s-%.0fMB", testbed.MySQL84, backlogBytes/megabyte), func(dir string) {
+	backlog := testbed.Cached(t, fmt.Sprintf("bench-write-only-%s-%.0fMB", testbed.MySQL84, backlogBytes/megabyte), func(dir string) {
 		t.Log("generating the backlog, which later runs reuse")
 		source := testbed.StartMySQL(t, testbed.MySQLOptions{Flags: []string{
 			"--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0", "--innodb-buffer-pool-size=256M",

@@ -43,11 +43,8 @@ func measureSemiSync(t *testing.T, results *table) {
 	rate := func(source *testbed.MySQL, threads int) float64 {
 		return commitsPerSecond(t, sysbench(t, source, "oltp_update_non_index", "run", fmt.Sprint("--threads=", threads), "--time=2"))
 	}
-	// A new source gets faster for some seconds.
-	for range 2 {
-		rate(withReplica, 16)
-		rate(withCluster, 16)
-	}
+	rate(withReplica, 16) // to warm up
+	rate(withCluster, 16)
 	const turns = 5
 	for _, target := range targets {
 		var ours, peer []float64
