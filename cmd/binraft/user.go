@@ -42,7 +42,7 @@ func userSetCommand(c *cli) *cobra.Command {
 	}
 	addPasswordFlags(cmd, "password", "the account")
 	plugin := cmd.Flags().String("auth-plugin", "", "the login `METHOD`: "+admin.AuthCachingSHA2+" or "+admin.AuthNative)
-	passthrough := cmd.Flags().Bool("passthrough", false, "store the passthrough mark; --passthrough=false clears it")
+	passthrough := cmd.Flags().Bool("passthrough", false, "send this user's reads to the source, as CDC tools need; --passthrough=false ends that")
 	cmd.RunE = remote(c, func(in invocation) (admin.User, error) {
 		password, err := c.password(cmd, "password")
 		if err != nil {
