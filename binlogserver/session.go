@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"time"
 
@@ -105,6 +106,7 @@ func (s *session) greet(attempt *login) {
 	client := query.Client{ID: s.conn.ConnectionID(), User: s.conn.GetUser(), Host: s.socket.RemoteAddr().String()}
 	if secure, ok := s.stream().(*tls.Conn); ok {
 		client.TLSCipher = tls.CipherSuiteName(secure.ConnectionState().CipherSuite)
+		client.TLSVersion = strings.Replace(tls.VersionName(secure.ConnectionState().Version), " ", "v", 1)
 	}
 	var member query.Backend = backend{s}
 	if attempt.user.Passthrough {

@@ -88,4 +88,5 @@ type Client struct {
 	ID         uint32
 	User, Host string
 	TLSCipher  string // "" without TLS
+	TLSVersion string // in MySQL's words, such as "TLSv1.3"
 }

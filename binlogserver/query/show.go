@@ -18,7 +18,7 @@ func (st *statement) runShow(node *ast.ShowStmt) (*table, error) {
 		}
 		return st.showPairs(node, st.variableNames(in), func(name string) (value, error) { return st.shownVariable(name, in) })
 	case ast.ShowStatus:
-		return st.showPairs(node, []string{"Ssl_cipher", "Threads_connected", "Uptime"}, st.statusVariable)
+		return st.showPairs(node, []string{"Ssl_cipher", "Ssl_version", "Threads_connected", "Uptime"}, st.statusVariable)
 	case ast.ShowMasterStatus, ast.ShowBinlogStatus:
 		return st.showLogStatus()
 	case ast.ShowProcessList:
@@ -90,6 +90,8 @@ func (st *statement) statusVariable(name string) (value, error) {
 	switch name {
 	case "Ssl_cipher":
 		return text(st.client.TLSCipher), nil
+	case "Ssl_version":
+		return text(st.client.TLSVersion), nil
 	case "Threads_connected":
 		return text(integer(len(st.backend.Processes())).text), nil
 	}
