@@ -29,6 +29,7 @@ func TestTargets(t *testing.T) {
 		{"Ingest", measureIngest},
 		{"Serve", measureServing},
 		{"Memory", measureMemory},
+		{"Readers", measureReaders},
 		{"Restart", measureRestart},
 		{"SemiSync", measureSemiSync},
 		{"Stall", measureStalls},
