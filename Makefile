@@ -1,7 +1,7 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binraft/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: build demo test chaos lint bench clean
+.PHONY: build demo test compat chaos lint bench clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/binraft ./cmd/binraft
@@ -16,6 +16,13 @@ test:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	go test -race -count=1 -parallel 4 -timeout 20m -run '$(RUN)' ./...
 
+# Every MySQL version and every client. It needs Node.js 18 or later, with npm.
+# RUN=REGEXP picks tests by name, such as TestSources/5.7 or TestZongji.
+compat:
+	@command -v npm >/dev/null || { echo "make compat needs Node.js and npm: install them"; exit 1; }
+	@for version in 5.7.20 8.0.33 8.4.2 9.6.0; do scripts/mysql.sh $$version >/dev/null || exit 1; done
+	cd internal/compat && go test -tags compat -count=1 -parallel 3 -timeout 20m -v -run '$(RUN)'
+
 # SEEDS=N runs the first N fault schedules, then the planted bugs and a 4 GiB
 # transaction. SEED=N replays one schedule. RUN=REGEXP picks among Seeds, Planted, Huge.
 SEEDS ?= 100
@@ -26,13 +33,13 @@ chaos:
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
-	go vet -tags bench ./...
+	go vet -tags bench,chaos,compat ./...
 	$(GOLANGCI) run
 
 $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-# RUN=REGEXP picks measures by name: Ingest, Serve, Memory, Restart, SemiSync, Stall, Lag.
+# RUN=REGEXP picks measures by name: Ingest, Serve, Memory, Readers, Restart, SemiSync, Stall, Lag.
 bench:
 	@scripts/sysbench.sh
 	@scripts/mysql.sh 8.4.2 >/dev/null
