@@ -10,6 +10,7 @@ import (
 
 	"binraft/binlogserver/query"
 	"binraft/internal/binlog"
+	"binraft/internal/gtid"
 	"binraft/internal/history"
 	"binraft/internal/state"
 )
@@ -36,32 +37,35 @@ func (b backend) Server() query.Server {
 	return server
 }
 
+func (b backend) Purged() (gtid.Set, error) { return b.history().Unserved(b.session.ctx) }
+
 func (b backend) Position() (query.Position, error) {
 	progress := b.state().Progress()
-	position := query.Position{Offset: progress.Offset, Executed: progress.Executed, Purged: b.history().Unserved(b.session.ctx)}
+	position := query.Position{Offset: progress.Offset, Executed: progress.Executed}
 	if progress.File > 0 {
 		position.File = binlog.FileName(progress.File)
 	}
 	return position, nil
 }
 
-func (b backend) Files() []query.File {
+// Files fails with the archive: a tool would take a shorter list to mean that its position is gone.
+func (b backend) Files() ([]query.File, error) {
 	var files []query.File
-	archived, _ := b.history().Archived(b.session.ctx) // the leader's status reports a failing archive
+	archived, err := b.history().Archived(b.session.ctx)
 	for _, file := range archived {
 		files = append(files, query.File{Name: binlog.FileName(file.Number), Size: file.Size})
 	}
 	for _, file := range b.state().Files() {
 		files = append(files, query.File{Name: file.Name(), Size: file.Size})
 	}
-	return files
+	return files, err
 }
 
 func (b backend) Events(name string, from uint64, visit func(query.Event) bool) error {
 	if name == "" {
-		files := b.Files()
-		if len(files) == 0 {
-			return nil
+		files, err := b.Files()
+		if err != nil || len(files) == 0 {
+			return err
 		}
 		name = files[0].Name
 	}

@@ -45,7 +45,9 @@ func (b passthroughBackend) SnapshotPosition() (query.Position, error) {
 	if err := b.awaitHeld(executed); err != nil {
 		return query.Position{}, err
 	}
-	location, err := b.session.server.config.History.FirstOutside(b.session.ctx, executed)
+	// What the source was accepted without will never be in its set, and is no part of its stream.
+	settings, _ := b.state().Settings()
+	location, err := b.history().FirstOutside(b.session.ctx, executed.Union(settings.Syncer.AcceptMissing))
 	if err != nil {
 		return query.Position{}, fmt.Errorf("cannot find the source's position in this member's log: %w", err)
 	}

@@ -97,9 +97,7 @@ func (d *dump) awaitPosition() error {
 	if !beyond() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(d.session.ctx, syncTimeout)
-	defer cancel()
-	err := d.session.server.config.Cluster.Sync(ctx)
+	err := d.sync()
 	if tail, _ := d.history.State.Tail(); err != nil && beyond() {
 		return fmt.Errorf("the client is ahead of this member, which cannot catch up now: %w", err)
 	} else if d.file > tail.File {
@@ -114,12 +112,27 @@ func unknownFile(name string) error {
 
 // purged names what the client needs and the member no longer holds.
 func (d *dump) purged() error {
-	if missing := d.history.Unserved(d.session.ctx).Subtract(d.request.have); d.request.byGTID && d.request.file == "" {
-		if missing.Empty() {
-			return errors.New("the file was purged under a client that needs nothing more from it; it will connect again")
-		}
+	// A member that is replaying the log after a snapshot may not know of the archive yet.
+	before, _ := d.history.State.Settings()
+	_ = d.sync()
+	if now, _ := d.history.State.Settings(); now.Archive.URL != before.Archive.URL {
+		return errors.New("the archive has only just become known; the client will connect again")
+	}
+	unserved, err := d.history.Unserved(d.session.ctx)
+	switch missing := unserved.Subtract(d.request.have); {
+	case err != nil:
+		return err
+	case !d.request.byGTID || d.request.file != "":
+		return fatal("Could not find first log file name in binary log index file: %s is purged, with the transactions '%s'", binlog.FileName(d.file), unserved)
+	case missing.Empty():
+		return errors.New("the file was purged under a client that needs nothing more from it; it will connect again")
+	default:
 		return fatal("Cannot replicate because the cluster purged required binary logs. The missing transactions are '%s'", missing)
 	}
-	return fatal("Could not find first log file name in binary log index file: %s is purged, with the transactions '%s'",
-		binlog.FileName(d.file), d.history.Unserved(d.session.ctx))
+}
+
+func (d *dump) sync() error {
+	ctx, cancel := context.WithTimeout(d.session.ctx, syncTimeout)
+	defer cancel()
+	return d.session.server.config.Cluster.Sync(ctx)
 }

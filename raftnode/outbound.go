@@ -137,7 +137,7 @@ func (n *Node) dial(ctx context.Context, p *peer) (io.ReadWriteCloser, error) {
 	// An upgraded connection outlives the request's context.
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	response, err := n.client.do(ctx, p.url+streamPath, header, http.StatusSwitchingProtocols) //nolint:bodyclose // feed closes it
+	response, err := n.client.do(ctx, p.url+streamPath, header, http.StatusSwitchingProtocols)
 	if err != nil {
 		return nil, err
 	}

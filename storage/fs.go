@@ -117,7 +117,7 @@ func (osFS) Free(dir string) (int64, error) {
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return 0, pathError("statfs", dir, err)
 	}
-	return int64(stat.Bavail) * int64(stat.Bsize), nil
+	return int64(stat.Bavail) * int64(stat.Bsize), nil //nolint:unconvert // the type differs on macOS
 }
 
 func (osFS) Create(path string) (File, error) { return openOSFile(path, os.O_CREATE|os.O_TRUNC) }

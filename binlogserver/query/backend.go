@@ -13,7 +13,9 @@ import (
 type Backend interface {
 	Server() Server
 	Position() (Position, error)
-	Files() []File
+	// Purged is the history that the member cannot serve.
+	Purged() (gtid.Set, error)
+	Files() ([]File, error)
 	// Events visits the events of one file, starting at the offset from, until
 	// visit returns false. The file "" is the first. visit keeps no Event.Data.
 	Events(file string, from uint64, visit func(Event) bool) error
@@ -26,7 +28,7 @@ type Backend interface {
 // SnapshotBackend is the Backend of a client that reads tables on the source.
 type SnapshotBackend interface {
 	Backend
-	// SnapshotPosition stands in for Position, but for its Purged.
+	// SnapshotPosition stands in for Position.
 	SnapshotPosition() (Position, error)
 }
 
@@ -51,7 +53,6 @@ type Position struct {
 	File     string // "" when there is no log yet
 	Offset   uint64
 	Executed gtid.Set
-	Purged   gtid.Set
 }
 
 // File is one binlog file.

@@ -37,22 +37,21 @@ type fakeBackend struct {
 func newTestSession(t testing.TB) (*Session, *fakeBackend) {
 	executed, err := gtid.Parse(uuidA + ":1-9," + uuidB + ":1")
 	require.NoError(t, err)
-	purged, err := gtid.Parse(uuidA + ":1-2")
-	require.NoError(t, err)
 	b := &fakeBackend{
 		server: Server{
 			ID: 77, UUID: uuid.MustParse(uuidB), Version: "8.4.2-binraft", Hostname: "n1", Port: 3390,
 			Checksum: true, MaxPacket: 1 << 30, MaxConnections: 2000, Started: time.Now().Add(-time.Hour),
 		},
-		position: Position{"binraft-bin.000002", 5 << 30, executed, purged},
+		position: Position{"binraft-bin.000002", 5 << 30, executed},
 	}
 	return NewSession(b, Client{ID: 5, User: "repl", Host: "10.0.0.1", TLSCipher: "TLS_AES_128_GCM_SHA256"}), b
 }
 
 func (b *fakeBackend) Server() Server              { return b.server }
 func (b *fakeBackend) Position() (Position, error) { return b.position, b.positionErr }
-func (b *fakeBackend) Files() []File {
-	return []File{{"binraft-bin.000001", 900}, {"binraft-bin.000002", 5 << 30}}
+func (b *fakeBackend) Purged() (gtid.Set, error)   { return gtid.Parse(uuidA + ":1-2") }
+func (b *fakeBackend) Files() ([]File, error) {
+	return []File{{"binraft-bin.000001", 900}, {"binraft-bin.000002", 5 << 30}}, nil
 }
 func (b *fakeBackend) Replicas() []Replica { return []Replica{{2, "db2", 3306, uuidA}} }
 
@@ -134,5 +133,6 @@ func refusal(t testing.TB, s *Session, sql string) *mysql.MyError {
 	result, err := s.Execute(sql)
 	require.Nil(t, result, brief(sql))
 	require.IsType(t, &mysql.MyError{}, err, brief(sql))
-	return err.(*mysql.MyError)
+	refused, _ := errors.AsType[*mysql.MyError](err)
+	return refused
 }

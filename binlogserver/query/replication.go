@@ -65,12 +65,13 @@ func (st *statement) showLogStatus() (*table, error) {
 	return rows, nil
 }
 
-func (st *statement) showBinaryLogs() *table {
+func (st *statement) showBinaryLogs() (*table, error) {
+	files, err := st.backend.Files()
 	rows := newTable("Log_name", "#File_size", "Encrypted")
-	for _, f := range st.backend.Files() {
+	for _, f := range files {
 		rows.addRow(text(f.Name), unsigned(f.Size), text("No"))
 	}
-	return rows
+	return rows, err
 }
 
 func (st *statement) showBinlogEvents(c *cursor) (*table, error) {

@@ -32,7 +32,7 @@ func TestSet(t *testing.T) {
 
 func TestFailedSetChangesNothing(t *testing.T) {
 	s, _ := newTestSession(t)
-	refusal(t, s, "SET @a = 1, wait_timeout = 1, autocommit = 5")
+	_ = refusal(t, s, "SET @a = 1, wait_timeout = 1, autocommit = 5")
 	assert.Equal(t, "<null>|28800", answer(t, s, "SELECT @a, @@wait_timeout")[1])
 }
 

@@ -58,7 +58,7 @@ func TestReplicaStatusIsEmpty(t *testing.T) {
 
 func TestWarningsHoldTheLastError(t *testing.T) {
 	s, _ := newTestSession(t)
-	refusal(t, s, "SELECT @@nothing")
+	_ = refusal(t, s, "SELECT @@nothing")
 	assert.Equal(t, []string{"Error|1193|Unknown system variable 'nothing'"}, answer(t, s, "SHOW WARNINGS")[1:])
 	answer(t, s, "SELECT 1")
 	assert.Len(t, answer(t, s, "SHOW WARNINGS"), 1)

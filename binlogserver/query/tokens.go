@@ -14,7 +14,9 @@ import (
 func (st *statement) runByTokens(c *cursor) (rows *table, matched bool, err error) {
 	switch {
 	case c.accept("SHOW BINARY LOGS"), c.accept("SHOW MASTER LOGS"):
-		rows, err = st.showBinaryLogs(), c.end()
+		if err = c.end(); err == nil {
+			rows, err = st.showBinaryLogs()
+		}
 	case c.accept("SHOW BINLOG EVENTS"):
 		rows, err = st.showBinlogEvents(c)
 	case c.accept("SHOW REPLICAS"):

@@ -198,8 +198,8 @@ func (st *statement) ownValue(name string, v variable) (string, error) {
 		position, err := st.logPosition()
 		return position.Executed.MySQLString(), err
 	case "gtid_purged":
-		position, err := st.backend.Position()
-		return position.Purged.MySQLString(), err
+		purged, err := st.backend.Purged()
+		return purged.MySQLString(), err
 	case "hostname":
 		return st.server.Hostname, nil
 	case "max_allowed_packet":

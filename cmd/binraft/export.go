@@ -46,6 +46,7 @@ files. A POINT is a GTID, a time with its zone, or FILE[:POSITION].`,
 		p.field("Files", len(plan.Files))
 		p.field("GTID set", plan.GTIDSet)
 		p.field("Replay on top of", plan.PreviousGTIDSet)
+		p.warnings(plan.Warnings)
 	})
 	return cmd
 }

@@ -92,6 +92,7 @@ type Export struct {
 	Files           []ExportFile `json:"files"`
 	PreviousGTIDSet string       `json:"previous_gtid_set"`
 	GTIDSet         string       `json:"gtid_set"`
+	Warnings        []string     `json:"warnings"`
 }
 
 // ExportFile is a part of one of the cluster's files, and its size as a file of its own.

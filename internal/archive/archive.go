@@ -22,6 +22,7 @@ import (
 
 const (
 	formatVersion = 1
+	indexFolder   = "index"
 	// requestTimeout bounds all but the transfer of a binlog file.
 	requestTimeout      = 30 * time.Second
 	listingLife         = 10 * time.Second
@@ -45,11 +46,14 @@ type description struct {
 	File    state.Indexed `json:"file"`
 }
 
-func descriptionName(number uint64) string { return "index/" + binlog.FileName(number) + ".json" }
+func descriptionName(number uint64) string {
+	return indexFolder + "/" + binlog.FileName(number) + ".json"
+}
 
 // Archive is one cluster's archive.
 type Archive struct {
 	url     string
+	used    bool
 	cluster uuid.UUID
 	store   store
 
@@ -67,18 +71,18 @@ type Opener struct {
 
 // For returns the archive of the given settings, or nil if they have none.
 func (o *Opener) For(settings *state.Settings) (*Archive, error) {
-	url := settings.Archive.URL
+	url, used := settings.Archive.URL, settings.Archive.Through > 0
 	if url == "" {
 		return nil, nil
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.last == nil || o.last.url != url {
-		opened, err := openStore(url)
+	if o.last == nil || o.last.url != url || o.last.used != used {
+		opened, err := openStore(url, used)
 		if err != nil {
 			return nil, err
 		}
-		o.last = &Archive{url: url, cluster: settings.Identity.UUID, store: opened}
+		o.last = &Archive{url: url, used: used, cluster: settings.Identity.UUID, store: opened}
 	}
 	return o.last, nil
 }
@@ -125,7 +129,7 @@ func (a *Archive) checkPresent(ctx context.Context, file state.Indexed) error {
 	want := append([]byte(binlog.Magic), file.Header...)
 	start, err := io.ReadAll(io.LimitReader(content, int64(len(want))))
 	if err == nil && (uint64(size) != file.Size || !bytes.Equal(start, want)) {
-		err = errors.New("another file of that name is there; give each cluster an archive of its own")
+		err = errors.New("another file of that name is there, from another cluster or from before `binraft recover`; give each cluster an archive of its own, or move that file aside")
 	}
 	return err
 }

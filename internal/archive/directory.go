@@ -1,10 +1,12 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,10 +16,25 @@ import (
 const partialFolder = ".partial"
 
 // directory is a folder that every member has mounted at the same path.
-type directory string
+type directory struct {
+	path string
+	// used tells that files were archived there before, so an empty place is not the archive.
+	used bool
+}
+
+// checkMounted keeps an absent mount from being filled as a new archive, or read as an expired one.
+func (d directory) checkMounted() error {
+	if _, err := os.Stat(filepath.Join(d.path, indexFolder)); d.used && err != nil {
+		return fmt.Errorf("the folder is not the one that the cluster has archived to; mount it on every member (%v)", err)
+	}
+	return nil
+}
 
 func (d directory) put(ctx context.Context, name string, size int64, content io.Reader) error {
-	path, partials := filepath.Join(string(d), name), filepath.Join(string(d), partialFolder)
+	if err := d.checkMounted(); err != nil {
+		return err
+	}
+	path, partials := filepath.Join(d.path, name), filepath.Join(d.path, partialFolder)
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.MkdirAll(partials, 0o700)); err != nil {
 		return err
 	}
@@ -44,7 +61,7 @@ func (d directory) put(ctx context.Context, name string, size int64, content io.
 	if err := os.Rename(partial.Name(), path); err != nil {
 		return err
 	}
-	return errors.Join(syncFolder(filepath.Dir(path)), syncFolder(string(d)))
+	return errors.Join(syncFolder(filepath.Dir(path)), syncFolder(d.path))
 }
 
 func syncFolder(path string) error {
@@ -56,9 +73,9 @@ func syncFolder(path string) error {
 }
 
 func (d directory) get(_ context.Context, name string, offset int64) (io.ReadCloser, int64, error) {
-	file, err := os.Open(filepath.Join(string(d), name))
+	file, err := os.Open(filepath.Join(d.path, name))
 	if err != nil {
-		return nil, 0, err
+		return nil, 0, cmp.Or(d.checkMounted(), err)
 	}
 	info, err := file.Stat()
 	if err == nil {
@@ -71,12 +88,15 @@ func (d directory) get(_ context.Context, name string, offset int64) (io.ReadClo
 }
 
 func (d directory) list(context.Context) (map[string]int64, error) {
-	entries, err := os.ReadDir(string(d))
+	entries, err := os.ReadDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil // nothing is archived yet
+	}
 	sizes := map[string]int64{}
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil {
 			sizes[entry.Name()] = info.Size()
 		}
 	}
-	return sizes, err
+	return sizes, cmp.Or(d.checkMounted(), err)
 }

@@ -10,12 +10,12 @@ var errURL = errors.New("want file:///DIR, or s3://BUCKET/PREFIX with optional ?
 
 // CheckURL tells whether text names an archive. Its error does not repeat the text, which may hold a secret.
 func CheckURL(text string) error {
-	_, err := openStore(text)
+	_, err := openStore(text, false)
 	return err
 }
 
-// openStore makes no request.
-func openStore(text string) (store, error) {
+// openStore makes no request. used tells that the cluster has archived there before.
+func openStore(text string, used bool) (store, error) {
 	parsed, err := url.Parse(text)
 	switch {
 	case err != nil:
@@ -23,7 +23,7 @@ func openStore(text string) (store, error) {
 	case parsed.User != nil:
 		return nil, errors.New("the URL is stored and shown, so it takes no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	case parsed.Scheme == "file" && parsed.Host == "" && parsed.RawQuery == "" && filepath.IsAbs(parsed.Path):
-		return directory(filepath.Clean(parsed.Path)), nil
+		return directory{path: filepath.Clean(parsed.Path), used: used}, nil
 	case parsed.Scheme == "s3" && parsed.Host != "":
 		return openBucket(parsed)
 	default:

@@ -193,7 +193,7 @@ func parsePeers(text string) ([]Peer, error) {
 		peers = append(peers, Peer{Name: name, URL: url})
 	}
 	if peers == nil {
-		return nil, errors.New("want NAME=URL,NAME=URL,...")
+		return nil, errors.New("want NAME=URL for each member, with commas between")
 	}
 	return peers, nil
 }

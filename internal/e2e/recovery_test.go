@@ -59,7 +59,7 @@ func TestUndoingABadDelete(t *testing.T) {
 	}
 
 	insertFew(t, source)
-	shell("mysqldump " + clientOptions(t, source) + " --single-transaction --set-gtid-purged=ON --databases app > backup.sql")
+	shell("mysqldump " + clientOptions(t, source) + " --single-transaction --source-data=2 --databases app > backup.sql")
 	insertMebibytes(t, source, 3)
 	source.Exec(t, "UPDATE app.notes SET body = 'edited' WHERE id = 2")
 	shortlyBefore := time.Now()

@@ -22,6 +22,18 @@ type History struct {
 	Archives *archive.Opener
 }
 
+// errRestoring covers the moment between a snapshot and the first file after it.
+var errRestoring = errors.New("this member is restoring its history from the leader; try again")
+
+// missing is the error for a file that neither the disk nor the archive is asked for.
+func (h History) missing() error {
+	first, _ := h.State.Range()
+	if tail, _ := h.State.Tail(); first == 0 && tail.File > 0 {
+		return errRestoring
+	}
+	return state.ErrPurged
+}
+
 func (h History) archive() (*archive.Archive, error) {
 	if h.Archives == nil {
 		return nil, state.ErrPurged
@@ -40,7 +52,7 @@ func (h History) File(ctx context.Context, number uint64) (state.Indexed, error)
 		return file, nil
 	}
 	if first, _ := h.State.Range(); number == 0 || number >= first {
-		return state.Indexed{}, state.ErrPurged
+		return state.Indexed{}, h.missing()
 	}
 	archived, err := h.archive()
 	if err != nil {
@@ -75,21 +87,26 @@ func (h History) Oldest(ctx context.Context) (state.Indexed, error) {
 	return h.File(ctx, first-uint64(len(archived)))
 }
 
-// Unserved returns the transactions that no client can get. If the archive fails, that includes its own.
-func (h History) Unserved(ctx context.Context) gtid.Set {
+// Unserved returns the transactions that no client can get.
+func (h History) Unserved(ctx context.Context) (gtid.Set, error) {
 	purged, onDisk := h.State.Progress().Purged, h.State.Files()
-	oldest, err := h.Oldest(ctx)
-	if err != nil || len(onDisk) == 0 {
-		return purged
+	if len(onDisk) == 0 {
+		return purged, nil
 	}
-	return purged.Subtract(onDisk[0].Previous).Union(oldest.Previous).Union(onDisk[0].Skipped)
+	oldest, err := h.Oldest(ctx)
+	if errors.Is(err, state.ErrPurged) {
+		return purged, nil // deleted since the listing
+	} else if err != nil {
+		return purged, err
+	}
+	return purged.Subtract(onDisk[0].Previous).Union(oldest.Previous).Union(onDisk[0].Skipped), nil
 }
 
 // lastFile returns the newest file for which reached holds. It must hold for all before that one too.
 func (h History) lastFile(ctx context.Context, reached func(state.File) bool) (state.Indexed, error) {
 	onDisk := h.State.Files()
 	if len(onDisk) == 0 {
-		return state.Indexed{}, state.ErrPurged
+		return state.Indexed{}, h.missing()
 	}
 	for _, file := range slices.Backward(onDisk) {
 		if reached(file) {

@@ -181,6 +181,31 @@ func TestAFaultyArchiveIsNotTakenForPurged(t *testing.T) {
 	}
 }
 
+func TestAnAbsentMountIsNotTakenForTheArchive(t *testing.T) {
+	w := write(t)
+	file, folder := w.first(), w.archive()
+	w.purge()
+	require.NoError(t, os.RemoveAll(folder))
+	require.NoError(t, os.Mkdir(folder, 0o700))
+	opened, err := w.History.archive()
+	require.NoError(t, err)
+	require.ErrorContains(t, opened.Add(t.Context(), file, func(io.Writer) error { return nil }), "mount it")
+	_, err = w.File(t.Context(), 1)
+	require.ErrorContains(t, err, "mount it")
+	_, err = w.Unserved(t.Context())
+	require.ErrorContains(t, err, "mount it")
+}
+
+func TestARestoringMemberCallsNothingPurged(t *testing.T) {
+	w := write(t)
+	w.purge()
+	require.NoError(t, w.State.Restore(w.State.PurgePoint()))
+	_, err := w.File(t.Context(), 2)
+	require.ErrorIs(t, err, errRestoring)
+	_, err = w.FileAfter(t.Context(), gtid.Set{})
+	require.ErrorIs(t, err, errRestoring)
+}
+
 func TestAnExcerptHasItsOwnPositions(t *testing.T) {
 	w := write(t)
 	file := w.bytes(Whole(w.first()).From(w.starts[10], gtid.Of(gtid.GTID{Number: 1})).To(w.starts[20]))

@@ -52,6 +52,9 @@ func (m *member) Purge(ctx context.Context, request admin.PurgeRequest) (admin.P
 		}
 		result := admin.PurgeResult{Files: []string{}}
 		settings, _ := m.state.Settings()
+		if settings.Failover.Active() && !request.Force {
+			count, result.KeptBecause = 0, "a failover is under way, and its candidate may need them"
+		}
 		if archived := retention.Archived(files[:count], settings.Archive); archived < count {
 			count, result.KeptBecause = archived, files[archived].Name()+" is not archived yet"
 		}

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 
@@ -14,8 +15,11 @@ import (
 
 // Locate finds a point in the history, on this member's disk or in the archive.
 func (m *member) Locate(ctx context.Context, point admin.Point) (admin.Location, error) {
-	_ = m.Sync(ctx) // without a quorum, what this member holds is the best answer
+	unsynced := m.Sync(ctx)
 	at, err := m.locate(ctx, point)
+	if unsynced != nil && (err == nil && at.GTID.IsZero() || admin.StatusOf(err) == http.StatusNotFound) {
+		return admin.Location{}, admin.Unavailable("%s is past what this member holds, and the cluster may hold more: %v", point, unsynced)
+	}
 	if err != nil {
 		return admin.Location{}, err
 	}
@@ -57,7 +61,8 @@ func (m *member) explain(ctx context.Context, sought string, err error) error {
 	case errors.Is(err, history.ErrNotYet):
 		return admin.NotFound("the cluster has no transaction %s", sought)
 	case errors.Is(err, state.ErrPurged):
-		return admin.Errorf(http.StatusGone, "%s lies in history that is neither held nor archived: %s", sought, m.history.Unserved(ctx))
+		unserved, _ := m.history.Unserved(ctx)
+		return admin.Errorf(http.StatusGone, "%s lies in history that is neither held nor archived: %s", sought, unserved)
 	case errors.Is(err, history.ErrNoEvent):
 		return admin.Invalid("no transaction starts at %s; `binraft binlog locate` gives positions", sought)
 	default:
@@ -67,7 +72,7 @@ func (m *member) explain(ctx context.Context, sought string, err error) error {
 
 // PlanExport lists the parts of files that hold exactly a range. A nil end is open.
 func (m *member) PlanExport(ctx context.Context, from, before *admin.Point) (admin.Export, error) {
-	_ = m.Sync(ctx) // as in Locate
+	unsynced := m.Sync(ctx) // an export is most needed when the quorum is lost
 	if from == nil {
 		oldest, err := m.history.Oldest(ctx)
 		if err != nil {
@@ -89,6 +94,16 @@ func (m *member) PlanExport(ctx context.Context, from, before *admin.Point) (adm
 	plan := admin.Export{PreviousGTIDSet: start.Before.String(), GTIDSet: end.Before.Subtract(start.Before).String()}
 	if plan.GTIDSet == "" {
 		return plan, admin.Invalid("the range holds no transaction: it starts at %s:%d and ends at %s:%d", binlog.FileName(start.File), start.Offset, binlog.FileName(end.File), end.Offset)
+	}
+	if unsynced != nil && end.GTID.IsZero() {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("the range ends with what this member holds, and the cluster may hold more: %v", unsynced))
+	}
+	settings, _ := m.state.Settings()
+	if lost := end.Before.Subtract(start.Before).Intersect(settings.Syncer.AcceptMissing); !lost.Empty() {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("the range holds %s, which the present source lacks", lost))
+	}
+	if first, err := m.history.File(ctx, start.File); err == nil && !from.Time.IsZero() && start.Offset == first.Start().Offset && !first.Skipped.Empty() {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("the cluster never held %s, some of which may be later than %s", first.Skipped, from))
 	}
 	plan.Files, err = m.exportFiles(ctx, start, end)
 	return plan, err
