@@ -2,6 +2,7 @@ package raftnode
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -29,7 +30,9 @@ func (n *Node) runAppends() {
 		case <-n.appends.ready:
 			commit, err = n.persist(n.appends.take(), commit)
 		case <-flush.C:
-			err = n.flushCommit(commit)
+			if commit, err = n.persist(n.appends.take(), commit); err == nil {
+				err = n.flushCommit(commit)
+			}
 		case <-n.ctx.Done():
 			if err := n.flushCommit(commit); err != nil {
 				n.config.Logger.WithError(err).Warn("could not save the commit index; the leader will send it again")
@@ -41,6 +44,34 @@ func (n *Node) runAppends() {
 			return
 		}
 	}
+}
+
+// queueAppend wakes the writer, unless the message only moves the commit
+// index, which the next entries or the next flush carry to the disk.
+func (n *Node) queueAppend(m *raftpb.Message) {
+	m.Responses = slices.DeleteFunc(m.Responses, n.repeatsAck)
+	sameVote := m.GetTerm() == 0 || m.GetTerm() == n.queuedTerm && m.GetVote() == n.queuedVote
+	if m.GetTerm() != 0 {
+		n.queuedTerm, n.queuedVote = m.GetTerm(), m.GetVote()
+	}
+	if len(m.Entries) == 0 && len(m.Responses) == 0 && m.Snapshot == nil && sameVote {
+		n.appends.pushQuietly(m)
+	} else {
+		n.appends.push(m)
+	}
+}
+
+// repeatsAck tells a follower's answer to the bare news of a commit, which
+// says what it said a moment ago. If the first was lost, a heartbeat brings another.
+func (n *Node) repeatsAck(m *raftpb.Message) bool {
+	if m.GetType() != raftpb.MsgAppResp || m.GetReject() || m.GetTo() == n.id {
+		return false
+	}
+	if m.GetTerm() == n.lastAck.GetTerm() && m.GetIndex() == n.lastAck.GetIndex() && time.Since(n.lastAckAt) < n.config.HeartbeatInterval/4 {
+		return true
+	}
+	n.lastAck, n.lastAckAt = m, time.Now()
+	return false
 }
 
 // flushCommit lets a member that restarts without a quorum serve all that it knew to be committed.

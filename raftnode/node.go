@@ -88,6 +88,10 @@ type Node struct {
 	lastVote   time.Time // when a candidate last asked for this member's vote
 	diskFull   error     // while set, the member takes no part in Raft
 	fullWrites int       // the writes that wait for space
+	// The next four describe what was last queued for the writer.
+	queuedTerm, queuedVote uint64
+	lastAck                *raftpb.Message
+	lastAckAt              time.Time
 	// seenRounds is writeRounds as a tick last saw it change, at roundSeen.
 	seenRounds uint64
 	roundSeen  time.Time
@@ -206,10 +210,16 @@ func (n *Node) dispatch(ready raft.Ready) {
 		n.leader, n.term = leader, term
 		n.announceRole()
 	}
+	// The goroutine that is woken last runs first, so the order is that of rising
+	// urgency: the local disk, which then blocks its thread, the peers, and what is committed.
+	for _, m := range ready.Messages {
+		if m.GetTo() == raft.LocalAppendThread {
+			n.queueAppend(m)
+		}
+	}
 	for _, m := range ready.Messages {
 		switch m.GetTo() {
 		case raft.LocalAppendThread:
-			n.appends.push(m)
 		case raft.LocalApplyThread:
 			n.applies.push(m)
 		default:

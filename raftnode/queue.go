@@ -18,15 +18,20 @@ func newQueue() *queue { return &queue{ready: make(chan struct{}, 1)} }
 
 // push returns the number of messages now waiting.
 func (q *queue) push(m *raftpb.Message) int {
-	q.mu.Lock()
-	q.waiting = append(q.waiting, m)
-	count := len(q.waiting)
-	q.mu.Unlock()
+	count := q.pushQuietly(m)
 	select {
 	case q.ready <- struct{}{}:
 	default:
 	}
 	return count
+}
+
+// pushQuietly leaves the consumer asleep.
+func (q *queue) pushQuietly(m *raftpb.Message) int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, m)
+	return len(q.waiting)
 }
 
 func (q *queue) take() []*raftpb.Message {
