@@ -13,9 +13,9 @@ import (
 // tlsRequestBytes is the length of the packet that asks for TLS.
 const tlsRequestBytes = 32
 
-// handshakeConn edits the login, because go-mysql cannot offer compression,
-// and fails on the zstd level that follows a client's attributes. It starts
-// TLS itself, so that it sees the client's answer in the clear.
+// handshakeConn edits the login, because go-mysql cannot offer compression or
+// several statements at once, and fails on the zstd level that follows a client's
+// attributes. It starts TLS itself, so that it sees the client's answer in the clear.
 type handshakeConn struct {
 	net.Conn
 	tls               *tls.Config
@@ -34,7 +34,8 @@ func (c *handshakeConn) Write(packet []byte) (int, error) {
 		// After the version: its NUL, the connection id, 8 bytes of salt and a NUL.
 		flags := packet[packetHeaderSize+bytes.IndexByte(packet[packetHeaderSize:], 0)+14:]
 		flags[0] |= byte(mysql.CLIENT_COMPRESS)
-		flags[6] |= byte(mysql.CLIENT_ZSTD_COMPRESSION_ALGORITHM >> 24) // the upper half follows the collation and the status
+		flags[5] |= byte(mysql.CLIENT_MULTI_STATEMENTS >> 16) // the upper half follows the collation and the status
+		flags[6] |= byte(mysql.CLIENT_ZSTD_COMPRESSION_ALGORITHM >> 24)
 	}
 	return c.Conn.Write(packet)
 }

@@ -75,11 +75,20 @@ func (p *passthrough) execute(command []byte) (handled bool, err error) {
 
 func (p *passthrough) query(sql string) error {
 	s := p.session
-	route, err := s.sql.Route(sql)
+	routes, err := p.routes(sql)
 	if err != nil {
 		p.relayed = false
 		return s.reply(nil, s.sql.Refuse(err))
 	}
+	commands := make([][]byte, len(routes))
+	for i, route := range routes {
+		commands[i] = append([]byte{mysql.COM_QUERY}, route.SQL...)
+	}
+	if len(commands) > 1 {
+		_, err = p.relay(commands...)
+		return err
+	}
+	route, command := routes[0], commands[0]
 	if p.memberTries(route) {
 		p.relayed = false
 		result, err := s.sql.Execute(sql)
@@ -90,7 +99,6 @@ func (p *passthrough) query(sql string) error {
 			return s.reply(result, err)
 		}
 	}
-	command := append([]byte{mysql.COM_QUERY}, route.SQL...)
 	if route.Target == query.Database {
 		return p.use(command, route.Database)
 	}
@@ -99,6 +107,14 @@ func (p *passthrough) query(sql string) error {
 		_, _ = s.sql.Execute(sql) // the source has judged it; the member keeps what it knows
 	}
 	return err
+}
+
+func (p *passthrough) routes(sql string) ([]query.Route, error) {
+	if p.session.conn.HasCapability(mysql.CLIENT_MULTI_STATEMENTS) {
+		return p.session.sql.RouteSeveral(sql)
+	}
+	route, err := p.session.sql.Route(sql)
+	return []query.Route{route}, err
 }
 
 func (p *passthrough) memberTries(route query.Route) bool {
@@ -139,7 +155,7 @@ func (p *passthrough) use(command []byte, database string) error {
 
 func (p *passthrough) prepare(sql string) error {
 	route, err := p.session.sql.Route(sql)
-	if err == nil && route.Target != query.Source && route.Target != query.Either {
+	if err == nil && !route.SourceMayAnswer() {
 		// Connectors answer this code by sending the statement as text.
 		err = mysql.NewDefaultError(mysql.ER_UNSUPPORTED_PS)
 	}
@@ -152,14 +168,14 @@ func (p *passthrough) prepare(sql string) error {
 
 // relay lets the source answer. Its loss ends the client's connection, as
 // a new one would silently lack the snapshot and the locks.
-func (p *passthrough) relay(command []byte) (accepted bool, err error) {
+func (p *passthrough) relay(commands ...[]byte) (accepted bool, err error) {
 	s := p.session
 	link, err := p.connect()
 	if p.relayed = err == nil; err != nil {
 		return false, s.reply(nil, s.sql.Refuse(err))
 	}
 	link.out.Reset(timedWriter{s, p.writeTimeout()})
-	outcome, err := link.Run(command, link.out)
+	outcome, err := link.Run(commands, link.out)
 	if err = cmp.Or(err, link.out.Flush()); err != nil {
 		s.logger.WithField("reason", err).Info("a pass-through connection ends")
 		return false, err

@@ -38,13 +38,20 @@ type Route struct {
 	Database string // of USE
 }
 
+// SourceMayAnswer tells that the member need not see the statement.
+func (r Route) SourceMayAnswer() bool { return r.Target == Source || r.Target == Either }
+
 // intoFile disregards quotes and comments: where they end depends on the
 // source session's sql_mode and character set.
 var intoFile = regexp.MustCompile(`(?is)into.*(outfile|dumpfile)`)
 
 // Route passes only reads and the statements of a snapshot. Every error is a *mysql.MyError.
 func (s *Session) Route(sql string) (Route, error) {
-	cleaned, tokens, err := scan(sql, versionNumber(s.backend.Server().Version))
+	return routeOne(sql, versionNumber(s.backend.Server().Version))
+}
+
+func routeOne(sql string, version int) (Route, error) {
+	cleaned, tokens, err := scan(sql, version)
 	if err != nil || len(tokens) == 0 {
 		return Route{}, err
 	}

@@ -57,11 +57,7 @@ func TestTranscripts(t *testing.T) {
 		require.Equal(t, testbed.Query(t, testbed.Connect(t, top.source.Addr, secure), statement),
 			testbed.Query(t, testbed.Connect(t, member.MySQLAddr, secure), statement))
 	})
-	t.Run("Alibaba Canal's schema history is refused", func(t *testing.T) {
-		top.commit(t, "CREATE TABLE app.second (n INT)")
-		_, err := testbed.Connect(t, member.MySQLAddr, cdcLogin()).Execute("show create table `app`.`notes`;show create table `app`.`second`;")
-		require.Equal(t, mysql.ER_OPTION_PREVENTS_STATEMENT, testbed.ErrorCode(err), "%v", err)
-	})
+	t.Run("several statements in one query", func(t *testing.T) { checkSeveralStatements(t, top, member) })
 }
 
 func (tool imitation) run(t *testing.T, top *topology, member *testbed.Member, login testbed.Login) {

@@ -65,6 +65,13 @@ func TestPassthrough(t *testing.T) {
 		require.Equal(t, direct, runShell(t, member.MySQLAddr, mighty, lines, args...))
 		require.Equal(t, direct, runShell(t, member.MySQLAddr, mighty, lines, append(args, "--compression-algorithms=zstd")...))
 	})
+	t.Run("the shell sends several statements at once", func(t *testing.T) {
+		const lines = "DELIMITER //\nBEGIN; SELECT id FROM app.kinds; COMMIT; SHOW CREATE TABLE app.kinds//\n"
+		direct := runShell(t, source.Addr, mighty, lines)
+		require.Contains(t, direct.Stdout, "CREATE TABLE `kinds`")
+		require.Equal(t, direct, runShell(t, member.MySQLAddr, mighty, lines))
+		require.Equal(t, direct, runShell(t, member.MySQLAddr, mighty, lines, "--compression-algorithms=zstd"))
+	})
 	t.Run("field lists and prepared statements", func(t *testing.T) {
 		conn := connect(t)
 		require.NoError(t, conn.UseDB("app"))

@@ -27,7 +27,8 @@ type Relay struct {
 // ConnectRelay logs in with the collation that the other client chose.
 func ConnectRelay(ctx context.Context, e Endpoint, collationID uint8) (*Relay, error) {
 	conn, err := Connect(ctx, e, func(c *client.Conn) error {
-		c.UnsetCapability(mysql.CLIENT_DEPRECATE_EOF | mysql.CLIENT_QUERY_ATTRIBUTES)
+		// With several statements at once, a text that was checked as one read could hold a write.
+		c.UnsetCapability(mysql.CLIENT_MULTI_STATEMENTS | mysql.CLIENT_DEPRECATE_EOF | mysql.CLIENT_QUERY_ATTRIBUTES)
 		if collation, err := charset.GetCollationByID(int(collationID)); err == nil {
 			return c.SetCollation(collation.Name)
 		}
@@ -77,18 +78,25 @@ type Outcome struct {
 	HasStatus bool
 }
 
-// Run sends a command of one packet, and copies its reply to out, however long
-// that takes. After an error, neither connection is of further use.
-func (r *Relay) Run(command []byte, out io.Writer) (Outcome, error) {
+// Run sends commands of one packet each, and copies their replies to out, however
+// long that takes. Several must be queries: their replies are joined into that of
+// one query of several statements, which ends at the first refusal. After an
+// error, neither connection is of further use.
+func (r *Relay) Run(commands [][]byte, out io.Writer) (Outcome, error) {
 	if err := r.socket.SetDeadline(time.Time{}); err != nil {
 		return Outcome{}, err
 	}
-	r.client.ResetSequence()
-	if err := r.client.WritePacket(append(make([]byte, 4, 4+len(command)), command...)); err != nil {
-		return Outcome{}, err
-	}
 	reply := replyCopier{in: r.in, out: out}
-	reply.copy(command[0])
+	for i, command := range commands {
+		r.client.ResetSequence()
+		if err := r.client.WritePacket(append(make([]byte, 4, 4+len(command)), command...)); err != nil {
+			return Outcome{}, err
+		}
+		reply.begun, reply.more = false, i < len(commands)-1
+		if reply.copy(command[0]); reply.err != nil || reply.Refused {
+			break
+		}
+	}
 	return reply.Outcome, reply.err
 }
 
@@ -101,6 +109,10 @@ type replyCopier struct {
 	// head is the start of the last payload, padded with zeros, and size its first packet's length.
 	head [32]byte
 	size int
+	// sequence is the number of the last packet copied.
+	sequence byte
+	// begun tells that a payload of this command's reply has been copied, and more that another command follows.
+	begun, more bool
 }
 
 func (c *replyCopier) copy(code byte) {
@@ -130,9 +142,7 @@ func (c *replyCopier) result() {
 		return
 	}
 	if c.head[0] == mysql.OK_HEADER {
-		_, _, affectedRows := mysql.LengthEncodedInt(c.head[1:])
-		_, _, insertID := mysql.LengthEncodedInt(c.head[1+affectedRows:])
-		c.Status, c.HasStatus = binary.LittleEndian.Uint16(c.head[1+affectedRows+insertID:]), true
+		c.Status, c.HasStatus = binary.LittleEndian.Uint16(c.head[c.statusOffset():]), true
 		return
 	}
 	// The rows of a cursor come with COM_STMT_FETCH.
@@ -143,12 +153,24 @@ func (c *replyCopier) result() {
 
 func (c *replyCopier) throughEOF() {
 	for c.payload() {
-		// A row starts with the same byte if its first value has 16 MiB or more.
-		if c.head[0] == mysql.EOF_HEADER && c.size < 9 {
-			c.Status, c.HasStatus = binary.LittleEndian.Uint16(c.head[3:]), true
+		if c.atEOF() {
+			c.Status, c.HasStatus = binary.LittleEndian.Uint16(c.head[c.statusOffset():]), true
 			return
 		}
 	}
+}
+
+// atEOF checks the size, as a row starts with the same byte if its first value has 16 MiB or more.
+func (c *replyCopier) atEOF() bool { return c.head[0] == mysql.EOF_HEADER && c.size < 9 }
+
+// statusOffset is where the status flags are in an EOF or OK payload.
+func (c *replyCopier) statusOffset() int {
+	if c.atEOF() {
+		return 3
+	}
+	_, _, affectedRows := mysql.LengthEncodedInt(c.head[1:])
+	_, _, insertID := mysql.LengthEncodedInt(c.head[1+affectedRows:])
+	return 1 + affectedRows + insertID
 }
 
 // payload copies the packets of one payload, and tells whether the reply may go on.
@@ -168,7 +190,13 @@ func (c *replyCopier) payload() bool {
 			}
 			clear(c.head[copy(c.head[:], start[4:]):])
 			c.size = size
+			// Both EOFs of a result get the flag: Alibaba Canal reads the first, and most clients the second.
+			if c.more && (c.atEOF() || !c.begun && c.head[0] == mysql.OK_HEADER) {
+				start[4+c.statusOffset()] |= byte(mysql.SERVER_MORE_RESULTS_EXISTS)
+			}
 		}
+		c.sequence++
+		start[3], c.begun = c.sequence, true // start is part of the buffer that pass copies from
 		if c.err = c.pass(4 + size); c.err != nil {
 			return false
 		}
