@@ -30,9 +30,8 @@ func readBody(c *gin.Context, into any) error {
 	if c.Request.URL.RawQuery != "" {
 		return admin.Invalid("this route takes no query parameters: send its fields as a JSON body")
 	}
-	tooLarge := admin.Errorf(http.StatusRequestEntityTooLarge, "the body is over the limit of 1 MiB")
 	if c.Request.ContentLength > maxBodyBytes {
-		return tooLarge
+		return refuseLargeBody(c)
 	}
 	// A writer without deadlines has no connection to hold open.
 	controller := http.NewResponseController(c.Writer)
@@ -42,10 +41,20 @@ func readBody(c *gin.Context, into any) error {
 		return admin.Invalid("the body was cut short after %d bytes", len(data))
 	}
 	if len(data) > maxBodyBytes {
-		return tooLarge
+		return refuseLargeBody(c)
 	}
 	_ = controller.SetReadDeadline(time.Time{})
 	return decodeObject(data, into)
+}
+
+// refuseLargeBody first reads on for a moment. Closing on a client that is
+// still sending resets the connection, and it would never see the reason.
+func refuseLargeBody(c *gin.Context) error {
+	if c.GetHeader("Expect") == "" {
+		_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(time.Second))
+		_, _ = io.CopyN(io.Discard, c.Request.Body, 16*maxBodyBytes)
+	}
+	return admin.Errorf(http.StatusRequestEntityTooLarge, "the body is over the limit of 1 MiB")
 }
 
 // decodeObject reads one JSON object strictly; no text at all counts as {}.

@@ -33,10 +33,8 @@ func waitForRetention(t *testing.T, cluster *testbed.Cluster, what string, ok fu
 func waitUntilOnlyArchived(t *testing.T, source *testbed.MySQL, cluster *testbed.Cluster) {
 	t.Helper()
 	source.Exec(t, "FLUSH BINARY LOGS")
-	all := source.Executed(t).String()
-	for _, m := range cluster.Live() {
-		m.WaitForStatus(t, "to purge all", func(status admin.ServerStatus) bool { return status.PurgedGTIDSet == all })
-	}
+	open := source.Row(t, "SHOW BINARY LOG STATUS")["File"]
+	sameFiles(t, cluster, func(files []admin.BinlogFile, _ int64) bool { return len(files) == 1 && files[0].SourceFile == open })
 }
 
 func download(t *testing.T, m *testbed.Member, file admin.BinlogFile) []byte {
