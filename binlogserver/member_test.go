@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"binraft/internal/admin"
 	"binraft/internal/binlog"
 	"binraft/internal/gtid"
 	"binraft/internal/history"
@@ -135,7 +136,7 @@ type replica struct {
 }
 
 func (m *member) connect(request source.DumpRequest) *replica {
-	conn, err := source.Connect(m.t.Context(), source.Endpoint{Addr: m.addr, User: "reader", Password: "secret", TLS: source.TLS{Mode: source.TLSDisabled}})
+	conn, err := source.Connect(m.t.Context(), source.Endpoint{Addr: m.addr, User: "reader", Password: "secret", TLS: source.TLS{Mode: admin.TLSDisabled}})
 	require.NoError(m.t, err)
 	dump, err := conn.Dump(request)
 	require.NoError(m.t, err)

@@ -8,6 +8,8 @@ import (
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
+
+	"binraft/internal/clock"
 )
 
 const (
@@ -68,9 +70,7 @@ func (n *Node) streamEnded(from uint64) {
 func (n *Node) campaignEarly(rank, voters int) {
 	delay := time.Duration(rank)*campaignStagger + campaignStagger/4
 	for range 3 {
-		select {
-		case <-time.After(delay):
-		case <-n.ctx.Done():
+		if clock.Sleep(n.ctx, delay) != nil {
 			return
 		}
 		_ = n.step(func() error {

@@ -7,7 +7,6 @@ import (
 
 	"binraft/internal/admin"
 	"binraft/internal/binlog"
-	"binraft/internal/source"
 	"binraft/internal/state"
 )
 
@@ -39,7 +38,7 @@ func describe(settings *state.Settings, progress state.Progress) admin.SyncerSta
 		Progress: DescribeProgress(progress, wanted.Running), SourceVersion: settings.Seen.Version,
 		LosslessReason: "the syncer is not connected to the source", LastError: wanted.Halted, Warnings: []string{},
 	}
-	status.TLS.Mode = cmp.Or(status.TLS.Mode, source.TLSPreferred)
+	status.TLS.Mode = cmp.Or(status.TLS.Mode, admin.TLSPreferred)
 	if settings.Seen.UUID != uuid.Nil {
 		status.SourceUUID = settings.Seen.UUID.String()
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"binraft/internal/clock"
 	"binraft/internal/source"
 	"binraft/internal/state"
 )
@@ -35,7 +36,7 @@ func (r *run) watch(ctx context.Context) error {
 		conn, err := source.Connect(ctx, r.settings.Syncer.Source)
 		for err == nil {
 			if err = w.sample(ctx, conn); err == nil {
-				err = sleep(ctx, watchInterval)
+				err = clock.Sleep(ctx, watchInterval)
 			}
 		}
 		if conn != nil {
@@ -48,18 +49,9 @@ func (r *run) watch(ctx context.Context) error {
 		r.syncer.update(func(live *Live) {
 			live.Lossless, live.Reason, live.Lag = false, "the source's semi-sync status cannot be read: "+err.Error(), nil
 		})
-		if err := sleep(ctx, heartbeat); err != nil {
+		if err := clock.Sleep(ctx, heartbeat); err != nil {
 			return err
 		}
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }
 

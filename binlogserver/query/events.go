@@ -8,6 +8,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
+	"binraft/internal/binlog"
+	"binraft/internal/fields"
 	"binraft/internal/gtid"
 )
 
@@ -23,23 +25,27 @@ type description struct {
 // describe reads only the start of an event, which go-mysql's decoders cannot
 // do: they need all of it, and the events before it. A damaged one has no info.
 func describe(e Event) description {
-	f := &fields{rest: e.Data}
-	f.uint(4) // timestamp
-	eventType, serverID, size := replication.EventType(f.uint(1)), f.uint(4), f.uint(4)
-	f.uint(4) // log_pos
-	flags := uint16(f.uint(2))
+	f := &fields.Reader{Rest: e.Data}
+	f.Fixed(4) // timestamp
+	eventType, serverID, size := replication.EventType(f.Fixed(1)), f.Fixed(4), f.Fixed(4)
+	f.Fixed(4) // log_pos
+	flags := uint16(f.Fixed(2))
 	if e.Checksum && size >= replication.EventHeaderSize+replication.BinlogChecksumLength {
 		bodySize := size - replication.EventHeaderSize - replication.BinlogChecksumLength
-		f.rest = f.rest[:min(uint64(len(f.rest)), bodySize)]
+		f.Rest = f.Rest[:min(uint64(len(f.Rest)), bodySize)]
 	}
 	typeName, info := describeBody(eventType, flags, f)
-	if f.short {
+	if f.Failed {
 		info = ""
+	} else if event := binlog.Event(e.Data); event.OpensTransaction() {
+		if transaction, err := event.Transaction(); err == nil {
+			info = gtidNext(transaction.GTID.String())
+		}
 	}
 	return description{typeName, uint32(serverID), info}
 }
 
-func describeBody(eventType replication.EventType, flags uint16, f *fields) (typeName, info string) {
+func describeBody(eventType replication.EventType, flags uint16, f *fields.Reader) (typeName, info string) {
 	switch eventType {
 	case replication.QUERY_EVENT:
 		return "Query", queryInfo(f, flags, 0)
@@ -48,30 +54,30 @@ func describeBody(eventType replication.EventType, flags uint16, f *fields) (typ
 	case replication.STOP_EVENT:
 		return "Stop", ""
 	case replication.ROTATE_EVENT:
-		position := f.uint(8)
-		return "Rotate", fmt.Sprintf("%s;pos=%d", f.rest, position)
+		position := f.Fixed(8)
+		return "Rotate", fmt.Sprintf("%s;pos=%d", f.Rest, position)
 	case replication.INTVAR_EVENT:
 		name := "INSERT_ID"
-		if replication.IntVarEventType(f.uint(1)) == replication.LAST_INSERT_ID {
+		if replication.IntVarEventType(f.Fixed(1)) == replication.LAST_INSERT_ID {
 			name = "LAST_INSERT_ID"
 		}
-		return "Intvar", fmt.Sprintf("%s=%d", name, f.uint(8))
+		return "Intvar", fmt.Sprintf("%s=%d", name, f.Fixed(8))
 	case replication.RAND_EVENT:
-		return "RAND", fmt.Sprintf("rand_seed1=%d,rand_seed2=%d", f.uint(8), f.uint(8))
+		return "RAND", fmt.Sprintf("rand_seed1=%d,rand_seed2=%d", f.Fixed(8), f.Fixed(8))
 	case replication.USER_VAR_EVENT:
 		return "User var", userVariableInfo(f)
 	case replication.FORMAT_DESCRIPTION_EVENT:
-		binlogVersion := f.uint(2)
-		serverVersion, _, _ := bytes.Cut(f.bytes(50), []byte{0})
+		binlogVersion := f.Fixed(2)
+		serverVersion, _, _ := bytes.Cut(f.Take(50), []byte{0})
 		return "Format_desc", fmt.Sprintf("Server ver: %s, Binlog ver: %d", serverVersion, binlogVersion)
 	case replication.XID_EVENT:
-		return "Xid", fmt.Sprintf("COMMIT /* xid=%d */", f.uint(8))
+		return "Xid", fmt.Sprintf("COMMIT /* xid=%d */", f.Fixed(8))
 	case replication.BEGIN_LOAD_QUERY_EVENT:
-		return "Begin_load_query", fmt.Sprintf(";file_id=%d", f.uint(4))
+		return "Begin_load_query", fmt.Sprintf(";file_id=%d", f.Fixed(4))
 	case replication.APPEND_BLOCK_EVENT:
-		return "Append_block", fmt.Sprintf(";file_id=%d", f.uint(4))
+		return "Append_block", fmt.Sprintf(";file_id=%d", f.Fixed(4))
 	case replication.DELETE_FILE_EVENT:
-		return "Delete_file", fmt.Sprintf(";file_id=%d", f.uint(4))
+		return "Delete_file", fmt.Sprintf(";file_id=%d", f.Fixed(4))
 	case replication.TABLE_MAP_EVENT:
 		return "Table_map", tableMapInfo(f)
 	case replication.WRITE_ROWS_EVENTv1:
@@ -89,26 +95,26 @@ func describeBody(eventType replication.EventType, flags uint16, f *fields) (typ
 	case replication.PARTIAL_UPDATE_ROWS_EVENT:
 		return "Update_rows_partial", rowsInfo(f)
 	case replication.INCIDENT_EVENT:
-		return "Incident", fmt.Sprintf("#%d (LOST_EVENTS): %s", f.uint(2), f.counted())
+		return "Incident", fmt.Sprintf("#%d (LOST_EVENTS): %s", f.Fixed(2), f.Counted())
 	case replication.IGNORABLE_EVENT:
 		return "Ignorable", ""
 	case replication.ROWS_QUERY_EVENT:
-		f.uint(1) // a length that overflows; the text runs to the end
-		return "Rows_query", "# " + string(f.rest)
+		f.Fixed(1) // a length that overflows; the text runs to the end
+		return "Rows_query", "# " + string(f.Rest)
 	case replication.GTID_EVENT:
-		return "Gtid", gtidNext(readGTID(f).String())
+		return "Gtid", ""
 	case replication.GTID_TAGGED_LOG_EVENT:
-		return "Gtid_tagged_log_event", gtidNext(readTaggedGTID(f).String())
+		return "Gtid_tagged_log_event", ""
 	case replication.ANONYMOUS_GTID_EVENT:
 		return "Anonymous_Gtid", gtidNext("ANONYMOUS")
 	case replication.PREVIOUS_GTIDS_EVENT:
-		set, err := gtid.Decode(f.rest)
-		f.short = err != nil
+		set, err := gtid.Decode(f.Rest)
+		f.Failed = err != nil
 		return "Previous_gtids", set.MySQLString()
 	case replication.TRANSACTION_CONTEXT_EVENT:
 		return "Transaction_context", ""
 	case replication.VIEW_CHANGE_EVENT:
-		view, _, _ := bytes.Cut(f.bytes(40), []byte{0})
+		view, _, _ := bytes.Cut(f.Take(40), []byte{0})
 		return "View_change", "view_id=" + string(view)
 	case replication.XA_PREPARE_LOG_EVENT:
 		return "XA_prepare", xaPrepareInfo(f)
@@ -119,19 +125,19 @@ func describeBody(eventType replication.EventType, flags uint16, f *fields) (typ
 }
 
 // queryInfo reads a query event whose fixed part has extraSize more bytes than usual.
-func queryInfo(f *fields, flags uint16, extraSize uint64) string {
-	f.bytes(8) // thread id, execution time
-	databaseSize := f.uint(1)
-	f.uint(2) // error code
-	statusSize := f.uint(2)
-	f.bytes(extraSize)
-	status, database := f.bytes(statusSize), f.bytes(databaseSize)
-	f.uint(1)
-	info := string(f.rest)
+func queryInfo(f *fields.Reader, flags uint16, extraSize uint64) string {
+	f.Take(8) // thread id, execution time
+	databaseSize := f.Fixed(1)
+	f.Fixed(2) // error code
+	statusSize := f.Fixed(2)
+	f.Take(extraSize)
+	status, database := f.Take(statusSize), f.Take(databaseSize)
+	f.Fixed(1)
+	info := string(f.Rest)
 	if len(database) > 0 && flags&replication.LOG_EVENT_SUPPRESS_USE_F == 0 {
 		info = "use " + quoteName(string(database)) + "; " + info
 	}
-	if xid, found := ddlXID(&fields{rest: status}); found {
+	if xid, found := ddlXID(&fields.Reader{Rest: status}); found {
 		info += fmt.Sprintf(" /* xid=%d */", xid)
 	}
 	return info
@@ -139,35 +145,35 @@ func queryInfo(f *fields, flags uint16, extraSize uint64) string {
 
 // ddlXID finds the transaction id of an atomic DDL statement among a query's
 // status variables. They carry no lengths, so each one before it must be known.
-func ddlXID(f *fields) (xid uint64, found bool) {
+func ddlXID(f *fields.Reader) (xid uint64, found bool) {
 	const tooManyDatabases = 254
-	for len(f.rest) > 0 {
-		switch f.uint(1) {
+	for len(f.Rest) > 0 {
+		switch f.Fixed(1) {
 		case 16: // explicit_defaults_for_timestamp
-			f.bytes(1)
+			f.Take(1)
 		case 7, 8: // lc_time_names, collation_database
-			f.bytes(2)
+			f.Take(2)
 		case 13: // microseconds
-			f.bytes(3)
+			f.Take(3)
 		case 0, 3, 10: // flags, auto-increment, data written
-			f.bytes(4)
+			f.Take(4)
 		case 4: // character sets
-			f.bytes(6)
+			f.Take(6)
 		case 1, 9: // sql_mode, tables to update
-			f.bytes(8)
+			f.Take(8)
 		case 5, 6: // time zone, catalog
-			f.counted()
+			f.Counted()
 		case 11: // the invoker's user and host
-			f.counted()
-			f.counted()
+			f.Counted()
+			f.Counted()
 		case 12: // the databases updated
-			if count := f.uint(1); count != tooManyDatabases {
+			if count := f.Fixed(1); count != tooManyDatabases {
 				for range count {
-					f.skipPastNUL()
+					f.SkipPastNUL()
 				}
 			}
 		case 17:
-			return f.uint(8), true
+			return f.Fixed(8), true
 		default:
 			return 0, false
 		}
@@ -176,41 +182,41 @@ func ddlXID(f *fields) (xid uint64, found bool) {
 }
 
 // userVariableInfo leaves out the value of a decimal.
-func userVariableInfo(f *fields) string {
+func userVariableInfo(f *fields.Reader) string {
 	const stringType, realType, integerType, unsignedFlag = 0, 1, 2, 1
-	name := "@" + quoteName(string(f.bytes(f.uint(4))))
-	if isNull := f.uint(1) != 0; isNull {
+	name := "@" + quoteName(string(f.Take(f.Fixed(4))))
+	if isNull := f.Fixed(1) != 0; isNull {
 		return name + "=NULL"
 	}
-	valueType, collationID := f.uint(1), f.uint(4)
-	data := fields{rest: f.bytes(f.uint(4))}
+	valueType, collationID := f.Fixed(1), f.Fixed(4)
+	data := fields.Reader{Rest: f.Take(f.Fixed(4))}
 	switch valueType {
 	case stringType:
 		if collation, err := charset.GetCollationByID(int(collationID)); err == nil {
-			return fmt.Sprintf("%s=_%s 0x%X COLLATE %s", name, collation.CharsetName, data.rest, collation.Name)
+			return fmt.Sprintf("%s=_%s 0x%X COLLATE %s", name, collation.CharsetName, data.Rest, collation.Name)
 		}
 	case realType:
-		return name + "=" + double(math.Float64frombits(data.uint(8))).text
+		return name + "=" + double(math.Float64frombits(data.Fixed(8))).text
 	case integerType:
-		if len(f.rest) > 0 && f.rest[0]&unsignedFlag != 0 {
-			return name + "=" + unsigned(data.uint(8)).text
+		if len(f.Rest) > 0 && f.Rest[0]&unsignedFlag != 0 {
+			return name + "=" + unsigned(data.Fixed(8)).text
 		}
-		return name + "=" + integer(int64(data.uint(8))).text
+		return name + "=" + integer(int64(data.Fixed(8))).text
 	}
 	return name
 }
 
-func tableMapInfo(f *fields) string {
-	id := f.uint(tableIDSize)
-	f.uint(2) // flags
-	database := f.counted()
-	f.uint(1)
-	return fmt.Sprintf("table_id: %d (%s.%s)", id, database, f.counted())
+func tableMapInfo(f *fields.Reader) string {
+	id := f.Fixed(tableIDSize)
+	f.Fixed(2) // flags
+	database := f.Counted()
+	f.Fixed(1)
+	return fmt.Sprintf("table_id: %d (%s.%s)", id, database, f.Counted())
 }
 
-func rowsInfo(f *fields) string {
-	info := fmt.Sprintf("table_id: %d", f.uint(tableIDSize))
-	if f.uint(2)&replication.RowsEventStmtEndFlag != 0 {
+func rowsInfo(f *fields.Reader) string {
+	info := fmt.Sprintf("table_id: %d", f.Fixed(tableIDSize))
+	if f.Fixed(2)&replication.RowsEventStmtEndFlag != 0 {
 		info += " flags: STMT_END_F"
 	}
 	return info
@@ -218,34 +224,9 @@ func rowsInfo(f *fields) string {
 
 func gtidNext(id string) string { return "SET @@SESSION.GTID_NEXT= '" + id + "'" }
 
-func readGTID(f *fields) (g gtid.GTID) {
-	f.uint(1) // flags
-	copy(g.SID.UUID[:], f.bytes(uint64(len(g.SID.UUID))))
-	g.Number = int64(f.uint(8))
-	return g
-}
-
-// readTaggedGTID reads the first four fields, each of which follows its number.
-func readTaggedGTID(f *fields) (g gtid.GTID) {
-	for range 3 { // the format's version, the size, the last field that is required
-		f.varint()
-	}
-	f.varint()
-	f.varint() // flags
-	f.varint()
-	for i := range g.SID.UUID {
-		g.SID.UUID[i] = byte(f.varint())
-	}
-	f.varint()
-	g.Number = int64(f.varint() >> 1) // the lowest bit is the sign
-	f.varint()
-	g.SID.Tag = string(f.bytes(f.varint()))
-	return g
-}
-
-func xaPrepareInfo(f *fields) string {
-	onePhase, format, globalSize, branchSize := f.uint(1) != 0, f.uint(4), f.uint(4), f.uint(4)
-	xid := fmt.Sprintf("X'%x',X'%x',%d", f.bytes(globalSize), f.bytes(branchSize), format)
+func xaPrepareInfo(f *fields.Reader) string {
+	onePhase, format, globalSize, branchSize := f.Fixed(1) != 0, f.Fixed(4), f.Fixed(4), f.Fixed(4)
+	xid := fmt.Sprintf("X'%x',X'%x',%d", f.Take(globalSize), f.Take(branchSize), format)
 	if onePhase {
 		return "XA COMMIT " + xid + " ONE PHASE"
 	}
@@ -254,11 +235,11 @@ func xaPrepareInfo(f *fields) string {
 
 // payloadInfo reads the header of a compressed transaction: fields of a type,
 // a length and a value, up to an end mark.
-func payloadInfo(f *fields) string {
+func payloadInfo(f *fields.Reader) string {
 	compression, size := "NONE", uint64(0)
-	for field := f.packed(); field != replication.OTW_PAYLOAD_HEADER_END_MARK; field = f.packed() {
-		content := fields{rest: f.bytes(f.packed())}
-		switch n := content.packed(); {
+	for field := f.Packed(); field != replication.OTW_PAYLOAD_HEADER_END_MARK; field = f.Packed() {
+		content := fields.Reader{Rest: f.Take(f.Packed())}
+		switch n := content.Packed(); {
 		case field == replication.OTW_PAYLOAD_COMPRESSION_TYPE_FIELD && n == replication.ZSTD:
 			compression = "ZSTD"
 		case field == replication.OTW_PAYLOAD_UNCOMPRESSED_SIZE_FIELD:

@@ -2,9 +2,9 @@ package binlog
 
 import (
 	"encoding/binary"
-	"math/bits"
 	"time"
 
+	"binraft/internal/fields"
 	"binraft/internal/gtid"
 )
 
@@ -30,13 +30,13 @@ func (e Event) HeartbeatPosition(checksum bool, known uint64) (file string, offs
 	if e.Type() == Heartbeat {
 		return string(e.body(checksum)), Widen(known, e.LogPos()), nil
 	}
-	r := reader{rest: e.body(checksum)}
-	for field := r.fixed(1); field != heartbeatEnd; field = r.fixed(1) {
-		switch value := (reader{rest: r.take(r.packed())}); field {
+	r := fields.Reader{Rest: e.body(checksum)}
+	for field := r.Fixed(1); field != heartbeatEnd; field = r.Fixed(1) {
+		switch value := (fields.Reader{Rest: r.Take(r.Packed())}); field {
 		case heartbeatFile:
-			file = string(value.rest)
+			file = string(value.Rest)
 		case heartbeatOffset:
-			offset = value.packed()
+			offset = value.Packed()
 		}
 	}
 	if file == "" || offset == 0 {
@@ -69,7 +69,7 @@ type Transaction struct {
 func (e Event) Transaction() (Transaction, error) {
 	var t Transaction
 	if e.Type() == TaggedGTID {
-		t = taggedTransaction(&reader{rest: e[HeaderSize:]})
+		t = taggedTransaction(&fields.Reader{Rest: e[HeaderSize:]})
 	} else {
 		t = plainTransaction(e[HeaderSize:])
 	}
@@ -112,30 +112,30 @@ func plainTransaction(body []byte) (t Transaction) {
 
 // taggedTransaction reads MySQL's serialization format: a version, a size and
 // a field count, then each field's number and value, all as varints.
-func taggedTransaction(r *reader) (t Transaction) {
+func taggedTransaction(r *fields.Reader) (t Transaction) {
 	const flags, uuid, number, tag, lastCommitted, sequence, commitTime, originTime = 0, 1, 2, 3, 4, 5, 6, 7
-	r.varint()
-	r.varint()
-	r.varint()
-	for !r.failed {
-		switch r.varint() {
+	r.Varint()
+	r.Varint()
+	r.Varint()
+	for !r.Failed {
+		switch r.Varint() {
 		case flags, lastCommitted, sequence:
-			r.varint()
+			r.Varint()
 		case uuid:
 			for i := range t.GTID.SID.UUID {
-				t.GTID.SID.UUID[i] = byte(r.varint())
+				t.GTID.SID.UUID[i] = byte(r.Varint())
 			}
 		case number:
-			zigzag := r.varint()
+			zigzag := r.Varint()
 			t.GTID.Number = int64(zigzag>>1) ^ -int64(zigzag&1)
 		case tag:
-			t.GTID.SID.Tag = string(r.take(r.varint()))
-			r.failed = r.failed || !gtid.ValidTag(t.GTID.SID.Tag)
+			t.GTID.SID.Tag = string(r.Take(r.Varint()))
+			r.Failed = r.Failed || !gtid.ValidTag(t.GTID.SID.Tag)
 		case commitTime:
-			t.CommitMicros = r.varint()
+			t.CommitMicros = r.Varint()
 			t.OriginMicros = t.CommitMicros
 		case originTime:
-			t.OriginMicros = r.varint()
+			t.OriginMicros = r.Varint()
 		default:
 			return t
 		}
@@ -145,60 +145,14 @@ func taggedTransaction(r *reader) (t Transaction) {
 
 // queryText returns as much of a query event's statement as e holds.
 func (e Event) queryText(checksum bool) ([]byte, error) {
-	r := reader{rest: e.body(checksum)}
-	r.take(8) // thread and duration
-	schemaLength := r.fixed(1)
-	r.take(2) // error code
-	r.take(r.fixed(2))
-	r.take(schemaLength + 1)
-	if r.failed {
+	r := fields.Reader{Rest: e.body(checksum)}
+	r.Take(8) // thread and duration
+	schemaLength := r.Fixed(1)
+	r.Take(2) // error code
+	r.Take(r.Fixed(2))
+	r.Take(schemaLength + 1)
+	if r.Failed {
 		return nil, malformed(e)
 	}
-	return r.rest, nil
-}
-
-// reader reads little-endian fields. Past the end it gives zeros and sets failed.
-type reader struct {
-	rest   []byte
-	failed bool
-}
-
-func (r *reader) take(size uint64) []byte {
-	if size > uint64(len(r.rest)) {
-		r.failed = true
-		return nil
-	}
-	taken := r.rest[:size]
-	r.rest = r.rest[size:]
-	return taken
-}
-
-func (r *reader) fixed(size uint64) uint64 {
-	var padded [8]byte
-	copy(padded[:], r.take(size))
-	return binary.LittleEndian.Uint64(padded[:])
-}
-
-// packed reads the client protocol's length-encoded integer.
-func (r *reader) packed() uint64 {
-	switch first := r.fixed(1); first {
-	case 0xfc:
-		return r.fixed(2)
-	case 0xfd:
-		return r.fixed(3)
-	case 0xfe:
-		return r.fixed(8)
-	default:
-		return first
-	}
-}
-
-// varint reads an integer whose first byte's trailing one bits count the bytes that follow.
-func (r *reader) varint() uint64 {
-	first := r.fixed(1)
-	following := uint64(bits.TrailingZeros64(^first))
-	if following == 8 {
-		return r.fixed(8)
-	}
-	return (first | r.fixed(following)<<8) >> (following + 1)
+	return r.Rest, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/internal/admin"
+	"binraft/internal/clock"
 	"binraft/internal/source"
 	"binraft/internal/state"
 	"binraft/syncer"
@@ -153,7 +154,7 @@ func (d *Driver) Lead(ctx context.Context, term uint64) {
 			failingSince = time.Now()
 		}
 		d.recordFailure(ctx, term, *settings.Failover, err, time.Since(failingSince) > patience || needsOperator(err))
-		_ = sleep(ctx, retryDelay)
+		_ = clock.Sleep(ctx, retryDelay)
 	}
 }
 
@@ -220,13 +221,4 @@ func connectAdmin(ctx context.Context, record *state.Failover, server source.End
 	}
 	conn.Timeout = statementTimeout
 	return conn, nil
-}
-
-func sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"binraft/internal/clock"
 	"binraft/internal/gtid"
 	"binraft/internal/source"
 	"binraft/internal/state"
@@ -56,7 +57,7 @@ func (s *step) feed(ctx context.Context, candidate *source.Conn) error {
 			}
 			moved, rerouted, target = time.Now(), true, target.Intersect(s.config.State.Progress().Executed)
 		}
-		if err := sleep(ctx, pollDelay); err != nil {
+		if err := clock.Sleep(ctx, pollDelay); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"binraft/internal/admin"
+	"binraft/internal/clock"
 	"binraft/internal/source"
 	"binraft/internal/state"
 )
@@ -117,7 +118,7 @@ func (s *step) freeze(ctx context.Context) error {
 		} else if time.Since(moved) > drainStall {
 			return needsForce(&s.record, fmt.Sprintf("the old source holds or owns %s, and does not send it", missing))
 		}
-		if err := sleep(ctx, pollDelay); err != nil {
+		if err := clock.Sleep(ctx, pollDelay); err != nil {
 			return err
 		}
 	}

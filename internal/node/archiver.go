@@ -8,6 +8,7 @@ import (
 
 	"binraft/internal/admin"
 	"binraft/internal/binlog"
+	"binraft/internal/clock"
 	"binraft/internal/config"
 	"binraft/internal/history"
 	"binraft/internal/state"
@@ -35,7 +36,7 @@ func (m *member) archiveChange(current state.Archive) *state.Command {
 // archiveFiles uploads the closed files in order, and records each so that the next leader goes on from there.
 func (m *member) archiveFiles(ctx context.Context, term uint64) {
 	defer m.archiveFailure.Store(nil)
-	for delay := time.Duration(0); pause(ctx, delay); {
+	for delay := time.Duration(0); clock.Sleep(ctx, delay) == nil; {
 		settings, _ := m.state.Settings()
 		first, open := m.state.Range()
 		next := max(first, settings.Archive.Through+1)

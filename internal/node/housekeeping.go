@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"binraft/internal/clock"
 	"binraft/storage"
 )
 
@@ -80,9 +81,7 @@ func (c *checkpointer) save(appliedBytes int64) error {
 // scrub reads the whole log now and then, so that damage is found while other members still have good copies.
 func (m *member) scrub(ctx context.Context) {
 	for delay := firstScrubDelay; ; delay = scrubInterval {
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
+		if clock.Sleep(ctx, delay) != nil {
 			return
 		}
 		if err := m.log.Scrub(ctx, scrubBytesPerSecond); err != nil && ctx.Err() == nil {

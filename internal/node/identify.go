@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"binraft/internal/admin"
+	"binraft/internal/clock"
 	"binraft/raftnode"
 )
 
@@ -54,9 +55,7 @@ func (m *member) identify(ctx context.Context, peerTLS, adminTLS *tls.Config) (r
 			return identity, fmt.Errorf("cannot join the cluster: %w", err)
 		}
 		m.logger.WithError(err).Warn("waiting for the cluster")
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if clock.Sleep(ctx, time.Second) != nil {
 			return identity, ctx.Err()
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"binraft/internal/admin"
+	"binraft/internal/clock"
 	"binraft/internal/retention"
 	"binraft/internal/state"
 	"binraft/raftnode"
@@ -30,7 +31,7 @@ const (
 // lead does the leader's duties for one term.
 func (m *member) lead(ctx context.Context, term uint64) {
 	for command := m.groundwork(); command != nil; command = m.groundwork() {
-		if _, err := command.Commit(ctx, m.raft, term); err != nil && !pause(ctx, m.config.HeartbeatInterval) {
+		if _, err := command.Commit(ctx, m.raft, term); err != nil && clock.Sleep(ctx, m.config.HeartbeatInterval) != nil {
 			return
 		}
 	}
@@ -53,16 +54,6 @@ func (m *member) groundwork() *state.Command {
 	// The upper half of the 31-bit ids, which operators rarely use.
 	identity := state.Identity{ServerID: 1<<30 + rand.Uint32N(1<<30), UUID: uuid.New()}
 	return &state.Command{Init: &state.Init{Identity: identity, Retention: state.Retention{Size: m.config.RetainSize, Age: m.config.RetainAge}}}
-}
-
-// pause tells whether ctx has outlasted the duration.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 type datedReport struct {
@@ -98,7 +89,7 @@ func (m *member) supervise(ctx context.Context, term uint64) {
 		}
 		m.syncer.Pause(reason)
 		m.applyRetention(ctx, term, hold)
-		if !pause(ctx, superviseInterval) {
+		if clock.Sleep(ctx, superviseInterval) != nil {
 			return
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"binraft/internal/clock"
 	"binraft/internal/retention"
 	"binraft/raftnode"
 	"binraft/storage"
@@ -186,9 +187,7 @@ func (m *member) awaitApplied(ctx context.Context, index uint64) error {
 // catchUp notes when the member first holds what the leader does.
 func (m *member) catchUp(ctx context.Context) {
 	for m.Sync(ctx) != nil {
-		select {
-		case <-time.After(m.config.HeartbeatInterval / 4):
-		case <-ctx.Done():
+		if clock.Sleep(ctx, m.config.HeartbeatInterval/4) != nil {
 			return
 		}
 	}

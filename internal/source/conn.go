@@ -15,19 +15,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/internal/admin"
 )
 
 // Timeout bounds a login and each statement, unless a caller sets another.
 const Timeout = 5 * time.Second
-
-// The TLS modes, named as MySQL's --ssl-mode names them. The empty mode is TLSPreferred.
-const (
-	TLSDisabled       = "disabled"
-	TLSPreferred      = "preferred"
-	TLSRequired       = "required"
-	TLSVerifyCA       = "verify_ca"
-	TLSVerifyIdentity = "verify_identity"
-)
 
 // Endpoint is a server and a login.
 type Endpoint struct {
@@ -37,7 +30,7 @@ type Endpoint struct {
 	TLS      TLS    `json:"tls,omitzero"`
 }
 
-// TLS is how to secure a connection. Certificates and the key are PEM text.
+// TLS is how to secure a connection. The empty mode is "preferred". Certificates and the key are PEM text.
 type TLS struct {
 	Mode       string `json:"mode,omitempty"`
 	CA         string `json:"ca,omitempty"`
@@ -47,7 +40,7 @@ type TLS struct {
 }
 
 func (e Endpoint) tlsConfig() (*tls.Config, error) {
-	config := &tls.Config{ServerName: e.TLS.ServerName, InsecureSkipVerify: e.TLS.Mode != TLSVerifyIdentity, MinVersion: tls.VersionTLS12}
+	config := &tls.Config{ServerName: e.TLS.ServerName, InsecureSkipVerify: e.TLS.Mode != admin.TLSVerifyIdentity, MinVersion: tls.VersionTLS12}
 	if config.ServerName == "" {
 		config.ServerName, _, _ = net.SplitHostPort(e.Addr)
 	}
@@ -64,7 +57,7 @@ func (e Endpoint) tlsConfig() (*tls.Config, error) {
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
-	if e.TLS.Mode == TLSVerifyCA {
+	if e.TLS.Mode == admin.TLSVerifyCA {
 		// The certificates that mysqld makes for itself name no host.
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			options := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool()}
@@ -92,14 +85,14 @@ type Conn struct {
 // Connect logs in.
 func Connect(ctx context.Context, e Endpoint, options ...client.Option) (*Conn, error) {
 	var config *tls.Config
-	if e.TLS.Mode != TLSDisabled {
+	if e.TLS.Mode != admin.TLSDisabled {
 		var err error
 		if config, err = e.tlsConfig(); err != nil {
 			return nil, err
 		}
 	}
 	c, err := connect(ctx, e, config, options)
-	if err != nil && (e.TLS.Mode == "" || e.TLS.Mode == TLSPreferred) && lacksTLS(err) {
+	if err != nil && (e.TLS.Mode == "" || e.TLS.Mode == admin.TLSPreferred) && lacksTLS(err) {
 		c, err = connect(ctx, e, nil, options)
 	}
 	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
