@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"cmp"
 	"path/filepath"
 	"strings"
@@ -104,6 +105,12 @@ func (l *Log) resumeTail(s *scannedSegment) (err error) {
 	}
 	t := l.tail
 	t.garbageEnd, t.indexWritten, t.unvouched = s.garbageEnd, s.indexOnDisk, s.final.count > 0
+	// After a failed fsync the page cache shows frames that never reached the disk, and counts them as clean.
+	if s.final.offset > 0 {
+		if _, err := t.file.WriteAt(bytes.Clone(s.data[s.final.synced:s.end.Load()]), s.final.synced); err != nil && !IsNoSpace(err) {
+			return err
+		}
+	}
 	if err := t.file.Sync(); err != nil {
 		return fatal(err)
 	}

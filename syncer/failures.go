@@ -24,20 +24,19 @@ type failures struct {
 	runs  int
 	index uint64
 	bytes int64
-	// refusedSince is when the source began to answer, and yet not to stream.
+	// refusedSince is when the source began to answer, and yet could not be watched.
 	refusedSince time.Time
 }
 
 // judge takes the error that ended a run, and returns an UnsafeError in its place if trying again does harm.
 func (f *failures) judge(ctx context.Context, r *run, err error) error {
 	replicated := r.syncer.config.State
-	if r.streamed || !r.loggedIn && source.ErrorCode(err) == 0 {
+	if r.sampled || !r.loggedIn && source.ErrorCode(err) == 0 {
 		f.refusedSince = time.Time{}
 	} else if f.refusedSince.IsZero() {
 		f.refusedSince = time.Now()
-	} else if current, _ := replicated.Settings(); current.Seen.Safety.Lossless && time.Since(f.refusedSince) > maxUnwatched {
-		// If this fails, the next failed run repeats it.
-		_ = r.observe(ctx, state.Safety{Reason: "the source was alive while the syncer could not follow it", SemiSync: current.Seen.Safety.SemiSync})
+	} else {
+		r.unwatchedSince(ctx, f.refusedSince)
 	}
 
 	tail, _ := replicated.Tail()
@@ -49,4 +48,12 @@ func (f *failures) judge(ctx context.Context, r *run, err error) error {
 		return &UnsafeError{Reason: fmt.Sprintf("the next transaction broke off in %d tries running, each of which takes disk space; mend the cause, and start the syncer again: %v", f.runs, err)}
 	}
 	return err
+}
+
+// unwatchedSince withdraws the record that a live source is lossless, once nobody has seen that for too long.
+func (r *run) unwatchedSince(ctx context.Context, since time.Time) {
+	if current, _ := r.syncer.config.State.Settings(); current.Seen.Safety.Lossless && time.Since(since) > maxUnwatched {
+		// If this fails, the next call repeats it.
+		_ = r.observe(ctx, state.Safety{Reason: "the source was alive while the syncer could not watch it", SemiSync: current.Seen.Safety.SemiSync})
+	}
 }

@@ -32,8 +32,8 @@ type run struct {
 	number   uint64
 	semiSync bool
 	limiter  *rate.Limiter
-	// loggedIn and streamed tell how far it got.
-	loggedIn, streamed bool
+	// loggedIn and sampled tell how far it got: to the source, and to reading its semi-sync status.
+	loggedIn, sampled bool
 }
 
 // stream checks the source, and then proposes its events until something ends the run.
@@ -56,7 +56,6 @@ func (r *run) stream(ctx context.Context) error {
 		return errors.Join(err, ctx.Err())
 	}
 
-	r.streamed = true
 	// The reader may be waiting for the socket when the run ends. It can propose nothing after that.
 	r.syncer.lingering.Go(func() {
 		var err error

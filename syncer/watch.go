@@ -32,10 +32,12 @@ type watcher struct {
 // watch returns only to end the run.
 func (r *run) watch(ctx context.Context) error {
 	w := watcher{run: r, began: time.Now()}
+	seen := w.began
 	for {
 		conn, err := source.Connect(ctx, r.settings.Syncer.Source)
 		for err == nil {
 			if err = w.sample(ctx, conn); err == nil {
+				r.sampled, seen = true, time.Now()
 				err = clock.Sleep(ctx, watchInterval)
 			}
 		}
@@ -45,7 +47,8 @@ func (r *run) watch(ctx context.Context) error {
 		if errors.Is(err, errPluginInstalled) {
 			return err
 		}
-		// The record in Raft stays: if the source has died, it says how the source was last seen.
+		// If the source has died, the run soon ends, and the record in Raft says how it was last seen.
+		r.unwatchedSince(ctx, seen)
 		r.syncer.update(func(live *Live) {
 			live.Lossless, live.Reason, live.Lag = false, "the source's semi-sync status cannot be read: "+err.Error(), nil
 		})

@@ -139,6 +139,19 @@ func TestFullAndFailingDisks(t *testing.T) {
 		})
 	}
 
+	t.Run("a purge frees a member that is full already", func(t *testing.T) {
+		full := withRole(t, admin.RoleFollower)
+		full.disk.capacity.Store(directorySize(full.DataDir) + 8*mebibyte) // only the room for small files
+		insertMebibytes(t, source, 2)
+		awaitAllBut(t, full)
+		require.ErrorContains(t, full.API.Ready(t.Context()), "the disk is full")
+		files := runJSON[[]admin.BinlogFile](t, full.Member, "binlog", "list")
+		testbed.MustRun(t, withRole(t, admin.RoleLeader).CLI(t, "binlog", "purge", "--to", files[len(files)-1].Name))
+		awaitAllBut(t, diskMember{})
+		full.disk.capacity.Store(math.MaxInt64)
+		full.awaitReady(t)
+	})
+
 	t.Run("ingest pauses before a quorum is full, and a purge frees it", func(t *testing.T) {
 		// Ingest pauses at 128 MiB of room, and the log keeps 8 MiB more for its small files.
 		for _, m := range members {

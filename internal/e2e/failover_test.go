@@ -193,6 +193,18 @@ func TestFailoverRefusals(t *testing.T) {
 		request.AdminPassword += "-wrong"
 		refused(t, request, "Access denied")
 	})
+	t.Run("a filtered or delayed candidate", func(t *testing.T) {
+		candidate.Exec(t, "STOP REPLICA", "CHANGE REPLICATION FILTER REPLICATE_IGNORE_DB = (reports)")
+		refused(t, failoverTo(candidate), "replication filters")
+		candidate.Exec(t, "CHANGE REPLICATION FILTER REPLICATE_IGNORE_DB = ()", "CHANGE REPLICATION SOURCE TO SOURCE_DELAY = 60")
+		refused(t, failoverTo(candidate), "delayed replica")
+		candidate.Exec(t, "CHANGE REPLICATION SOURCE TO SOURCE_DELAY = 0", "START REPLICA")
+	})
+	t.Run("an old source that is itself a replica", func(t *testing.T) {
+		source.ReplicateFrom(t, testbed.FreeAddr(t))
+		refused(t, failoverTo(candidate), "read-only does not stop")
+		source.Promote(t)
+	})
 	t.Run("errant transactions", func(t *testing.T) {
 		errant := candidate.Commit(t, "CREATE DATABASE errant")
 		refused(t, failoverTo(candidate), "errant", errant.String())
@@ -285,5 +297,17 @@ func TestInterruptedFailover(t *testing.T) {
 		requireFenced(t, source)
 		requireLossless(t, cluster)
 		requireFlowing(t, candidate, cluster)
+	})
+
+	t.Run("semi-sync stays on where someone lifted the fence", func(t *testing.T) {
+		source, candidate = candidate, source
+		candidate.ReplicateFrom(t, cluster.Leader(t).MySQLAddr)
+		reply, release := startStalled(t)
+		source.Exec(t, "SET GLOBAL read_only = OFF")
+		release()
+		require.NoError(t, testbed.Receive(t, "the reply", reply))
+		status := runJSON[admin.FailoverStatus](t, cluster.Leader(t), "failover", "status")
+		require.Contains(t, fmt.Sprint(status.Warnings), "opened for writes after the fence")
+		require.Equal(t, "ON", source.SemiSyncStatus(t, "status"), "durable: commits there would return")
 	})
 }

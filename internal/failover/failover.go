@@ -33,6 +33,8 @@ const (
 	pollDelay  = 20 * time.Millisecond
 	// patience is how long a step may keep failing before the failover gives up.
 	patience = 30 * time.Second
+	// reconnectTime is how long an old source that has just answered may fail to, before it counts as gone.
+	reconnectTime = 3 * time.Second
 	// drainStall is how long a read-only old source may send nothing of what the cluster lacks.
 	drainStall = 10 * time.Second
 	// statementTimeout covers STOP REPLICA, which can wait a minute for a transaction.

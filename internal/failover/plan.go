@@ -36,11 +36,14 @@ func (d *Driver) plan(ctx context.Context, settings *state.Settings, request adm
 	// The candidate was read first, so all that it replicated is in one of the other two.
 	progress := d.config.State.Progress()
 	known := progress.Executed.Union(oldHoldings)
-	if err := checkHistory(record, executed.Subtract(known), purged.Subtract(known), progress.Purged.Subtract(executed)); err != nil {
+	if err := checkHistory(record, settings.Syncer.Suspect, executed.Subtract(known), purged.Subtract(known), progress.Purged.Subtract(executed)); err != nil {
 		return nil, err
 	}
 	if err := checkCandidateAdmin(ctx, record); err != nil {
 		return nil, err
+	}
+	if copiesSemiSync(record) && record.SemiSync.WaitCount > 1 {
+		warn(record, fmt.Sprintf("the old source waits for %d semi-sync replicas, and the candidate will wait for one, the cluster; raise that once others are attached", record.SemiSync.WaitCount))
 	}
 	record.Plan = describePlan(record, known.Subtract(executed))
 	return record, nil
@@ -51,8 +54,12 @@ func newRecord(settings *state.Settings, request admin.FailoverRequest) *state.F
 		Generation: settings.Generation, State: admin.FailoverRunning, Step: stepApproach, Started: time.Now().UTC(), Force: request.Force,
 		Old: settings.Syncer, OldUUID: settings.Seen.UUID, Candidate: settings.Syncer.Source, SemiSync: settings.Seen.Safety.SemiSync,
 	}
-	if settings.Failover != nil {
-		record.Revision = settings.Failover.Revision
+	if last := settings.Failover; last != nil {
+		record.Revision = last.Revision
+		// An abort at the last step can leave the syncer at a server from which it never streamed.
+		if last.Step == stepOpen && last.Candidate.Addr == settings.Syncer.Source.Addr && last.OldUUID == settings.Seen.UUID {
+			record.OldUUID = last.CandidateUUID
+		}
 	}
 	record.Candidate.Addr, record.Candidate.TLS.ServerName = request.MySQLAddr, ""
 	if request.MySQLUser != "" {
@@ -87,10 +94,10 @@ func inspectCandidate(ctx context.Context, settings *state.Settings, record *sta
 		return executed, purged, admin.Conflict("%s does not log what it applies; restart it with log_replica_updates (log_slave_updates)", conn.Addr())
 	case len(channels) > 1:
 		return executed, purged, admin.Conflict("%s replicates from %d sources, and a failover ends all its replication; promote it by hand and repoint the syncer", conn.Addr(), len(channels))
-	case len(channels) == 1 && channels[0].ApplyError != "":
-		return executed, purged, admin.Conflict("the applier of %s has stopped; mend that first: %s", conn.Addr(), channels[0].ApplyError)
-	case len(channels) == 1 && channels[0].Applying:
-		record.CandidateChannel = &channels[0].Name
+	case len(channels) == 1:
+		if err := checkChannel(record, settings.Syncer.Suspect, channels[0]); err != nil {
+			return executed, purged, err
+		}
 	}
 	if record.CandidateAccess, err = conn.Access(); err != nil {
 		return executed, purged, err
@@ -100,6 +107,38 @@ func inspectCandidate(ctx context.Context, settings *state.Settings, record *sta
 	}
 	executed, err = conn.GTIDs("gtid_executed")
 	return executed, purged, err
+}
+
+// checkChannel finds the ways in which a candidate can have the right GTIDs and the wrong rows.
+func checkChannel(record *state.Failover, suspect uuid.UUID, channel source.Channel) error {
+	if channel.Applying {
+		record.CandidateChannel = &channel.Name
+	}
+	switch addr := record.Candidate.Addr; {
+	case channel.ApplyError != "":
+		return admin.Conflict("the applier of %s has stopped; mend that first: %s", addr, channel.ApplyError)
+	case channel.Delayed:
+		return admin.Conflict("%s is a delayed replica, and no source would take writes until its delay has passed; set its SOURCE_DELAY to 0", addr)
+	case suspect != uuid.Nil && channel.SourceUUID == suspect.String():
+		return admin.Conflict("%s replicates straight from a source that lost transactions and reuses their GTIDs; choose a replica of the cluster", addr)
+	case channel.Filtered:
+		return needsForce(record, fmt.Sprintf("%s has replication filters, so it may lack rows of transactions that it counts as executed", addr))
+	}
+	return nil
+}
+
+// checkNoUpstream uses the syncer's login, which may read the replication status.
+func checkNoUpstream(ctx context.Context, record *state.Failover) error {
+	conn, err := source.Connect(ctx, record.Old.Source)
+	if err != nil {
+		return needsForce(record, fmt.Sprintf("the syncer cannot log in to the old source to fetch its last commits (%v)", err))
+	}
+	defer conn.Quit()
+	channels, err := conn.Channels()
+	if at := slices.IndexFunc(channels, func(c source.Channel) bool { return c.Applying }); at >= 0 {
+		return needsForce(record, fmt.Sprintf("the old source replicates from %s, which read-only does not stop and the candidate will not; stop that first", channels[at].Addr))
+	}
+	return err
 }
 
 // inspectOld returns what the old source holds, if it can be reached and drained.
@@ -124,6 +163,9 @@ func inspectOld(ctx context.Context, settings *state.Settings, record *state.Fai
 	}
 	if halted := settings.Syncer.Halted; halted != "" {
 		return gtid.Set{}, needsForce(record, fmt.Sprintf("the syncer no longer follows the old source, so what that has committed since will be lost (%s)", halted))
+	}
+	if err := checkNoUpstream(ctx, record); err != nil {
+		return gtid.Set{}, err
 	}
 	return conn.Holdings()
 }
@@ -181,7 +223,7 @@ func warn(record *state.Failover, warning string) {
 }
 
 // checkHistory takes what only the candidate has, what it has also purged of that, and what it lacks that the cluster has purged.
-func checkHistory(record *state.Failover, extra, extraPurged, lacksPurged gtid.Set) error {
+func checkHistory(record *state.Failover, suspect uuid.UUID, extra, extraPurged, lacksPurged gtid.Set) error {
 	addr := record.Candidate.Addr
 	if !extraPurged.Empty() {
 		return admin.Conflict("%s has purged transactions that the cluster lacks: %s; choose another candidate", addr, extraPurged)
@@ -189,55 +231,12 @@ func checkHistory(record *state.Failover, extra, extraPurged, lacksPurged gtid.S
 	if !lacksPurged.Empty() {
 		return admin.Conflict("%s lacks transactions that the cluster has purged: %s; choose another candidate", addr, lacksPurged)
 	}
+	if reused := extra.OfUUID(suspect); !reused.Empty() {
+		return admin.Conflict("%s has %s from a source that lost transactions and reuses their GTIDs; choose a replica of the cluster", addr, reused)
+	}
 	// A replica of the old source itself may be ahead of the cluster, which then fetches the rest from it.
 	if errant := extra.Subtract(extra.OfUUID(record.OldUUID)); !errant.Empty() {
 		return needsForce(record, fmt.Sprintf("%s has errant transactions, which every replica would then get: %s", addr, errant))
-	}
-	return nil
-}
-
-func checkCandidateAdmin(ctx context.Context, record *state.Failover) error {
-	conn, err := connectCandidate(ctx, record)
-	if err != nil {
-		return err
-	}
-	defer conn.Quit()
-	needed := []string{"SYSTEM_VARIABLES_ADMIN", "REPLICATION_SLAVE_ADMIN", "REPLICATION CLIENT", "RELOAD"}
-	installed, err := conn.SemiSync()
-	if err != nil {
-		return err
-	}
-	if copiesSemiSync(record) && installed.Plugin == "" {
-		// INSTALL PLUGIN writes mysql.plugin, while the candidate is read-only.
-		needed = append(needed, "CONNECTION_ADMIN", "INSERT")
-	}
-	return checkGrants(conn, record.AdminUser, needed...)
-}
-
-func checkGrants(conn *source.Conn, user string, needed ...string) error {
-	rows, err := conn.Query("SHOW GRANTS")
-	if err != nil {
-		return err
-	}
-	held := map[string]bool{}
-	for _, row := range rows {
-		for _, grant := range row {
-			privileges, scope, _ := strings.Cut(strings.TrimPrefix(grant, "GRANT "), " ON ")
-			for privilege := range strings.SplitSeq(privileges, ",") {
-				if strings.HasPrefix(scope, "*.*") {
-					held[strings.TrimSpace(privilege)] = true
-				} else if strings.HasPrefix(scope, "`mysql`.*") || strings.HasPrefix(scope, "`mysql`.`plugin`") {
-					held["INSERT"] = held["INSERT"] || privilege == "ALL PRIVILEGES" || strings.TrimSpace(privilege) == "INSERT"
-				}
-			}
-		}
-	}
-	missing := slices.DeleteFunc(needed, func(privilege string) bool {
-		return held[privilege] || held["ALL PRIVILEGES"] || held["SUPER"] && privilege != "RELOAD" && privilege != "INSERT"
-	})
-	if len(missing) > 0 {
-		return admin.Conflict("%q lacks %s on %s; grant that (SUPER covers the …_ADMIN privileges), or give admin_user and admin_password",
-			user, strings.Join(missing, ", "), conn.Addr())
 	}
 	return nil
 }

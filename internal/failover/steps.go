@@ -85,7 +85,11 @@ func (s *step) fence(ctx context.Context) error {
 }
 
 func (s *step) freeze(ctx context.Context) error {
+	// It answered a moment ago, so one failed connection does not show that it is gone.
 	old, err := connectOld(ctx, &s.record)
+	for began := time.Now(); err != nil && time.Since(began) < reconnectTime && clock.Sleep(ctx, retryDelay) == nil; {
+		old, err = connectOld(ctx, &s.record)
+	}
 	if err != nil && ctx.Err() == nil {
 		return mayLeaveUnfenced(s.settings(), &s.record, err)
 	} else if err != nil {
@@ -110,8 +114,8 @@ func (s *step) freeze(ctx context.Context) error {
 		if s.record.Frozen = missing.Empty(); s.record.Frozen {
 			return nil
 		}
-		if err := s.drainable(); err != nil {
-			return needsForce(&s.record, fmt.Sprintf("the cluster lacks %s, and %v", missing, err))
+		if s.settings().Syncer.Halted != "" {
+			return needsForce(&s.record, fmt.Sprintf("the cluster lacks %s, and %v", missing, s.drainable()))
 		}
 		if _, now := s.config.State.Applied(); now != applied {
 			applied, moved = now, time.Now()
@@ -147,7 +151,7 @@ func (s *step) copySemiSync(candidate *source.Conn) error {
 		fmt.Sprintf("%s = %d", plugin.Variable("timeout"), want.TimeoutMillis),
 		fmt.Sprintf("%s = %t", plugin.Variable("wait_no_replica"), want.WaitNoReplica),
 		fmt.Sprintf("%s = %s", plugin.Variable("wait_point"), source.Quote(want.WaitPoint)),
-		fmt.Sprintf("%s = %d", plugin.Variable("wait_for_replica_count"), want.WaitCount),
+		plugin.Variable("wait_for_replica_count")+" = 1", // the cluster is its only replica so far
 		fmt.Sprintf("%s = %t", plugin.Variable("enabled"), want.Enabled))
 }
 
@@ -179,11 +183,29 @@ func (s *step) open(ctx context.Context, candidate *source.Conn) error {
 		return err
 	}
 	if s.record.Frozen && copiesSemiSync(&s.record) {
-		// No commit waits there now. Left on, it would block the applier when the server becomes a replica.
-		s.try(ctx, "turn semi-sync off on the old source", connectOld, disableSemiSync)
+		s.try(ctx, "turn semi-sync off on the old source", connectOld, s.releaseOld)
 	}
 	s.record.Step = ""
 	return s.finish(ctx, admin.FailoverDone)
+}
+
+// releaseOld turns semi-sync off, which would block the old source's applier once it is a replica.
+// That reports success to any commit that waits, so the fence must still hold.
+func (s *step) releaseOld(old *source.Conn) error {
+	access, err := old.Access()
+	if err != nil {
+		return err
+	}
+	holdings, err := old.Holdings()
+	if err != nil {
+		return err
+	}
+	if extra := holdings.Subtract(s.config.State.Progress().Executed); !access.SuperReadOnly || !extra.Empty() {
+		warn(&s.record, fmt.Sprintf("the old source was opened for writes after the fence, and has '%s' beyond the cluster; "+
+			"shut it down, and do not turn its semi-sync off while commits wait", extra))
+		return nil
+	}
+	return disableSemiSync(old)
 }
 
 // undo puts back what it can reach. Once the candidate may have taken writes, the old source stays fenced.

@@ -78,6 +78,17 @@ func (c *checkpointer) save(appliedBytes int64) error {
 	return err
 }
 
+// adoptPurges lets a purge free a full disk, which cannot take the entry that says so.
+func (m *member) adoptPurges(ctx context.Context) {
+	for clock.Sleep(ctx, time.Second) == nil {
+		if status := m.raft.Status(); status.DiskFull != nil {
+			for _, r := range m.reports(ctx, status.Membership.Members) {
+				m.state.AdoptPurge(r.FirstFile)
+			}
+		}
+	}
+}
+
 // scrub reads the whole log now and then, so that damage is found while other members still have good copies.
 func (m *member) scrub(ctx context.Context) {
 	for delay := firstScrubDelay; ; delay = scrubInterval {

@@ -166,6 +166,7 @@ func (m *member) work(ctx context.Context) error {
 	var loops sync.WaitGroup
 	loops.Go(func() { m.raft.Lead(loopCtx, m.lead) })
 	loops.Go(func() { m.keepHouse(loopCtx) })
+	loops.Go(func() { m.adoptPurges(loopCtx) })
 	loops.Go(func() { m.scrub(loopCtx) })
 	loops.Go(func() { m.catchUp(loopCtx) })
 	select {

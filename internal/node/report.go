@@ -28,6 +28,7 @@ var errNoLeader = errors.New("no leader is known; a quorum of the voters must be
 type report struct {
 	Applied   uint64         `json:"applied"`
 	Commit    uint64         `json:"commit"`
+	FirstFile uint64         `json:"first_file"`
 	Problem   string         `json:"problem,omitempty"`
 	MySQLAddr string         `json:"mysql_addr,omitempty"` // empty while the port is closed
 	Executed  string         `json:"executed"`
@@ -44,6 +45,7 @@ func (m *member) report() report {
 		Applied: status.Applied, Commit: status.Commit,
 		MySQLAddr: m.port.addr(), Executed: m.state.Progress().Executed.String(),
 	}
+	r.FirstFile, _ = m.state.Range()
 	var err error
 	r.Disk, err = m.log.Usage()
 	if err = errors.Join(err, m.problem(status)); err != nil {

@@ -55,6 +55,7 @@ type Channel struct {
 	Name, Addr, SourceUUID string
 	// Receiving is also true while it tries to connect.
 	Receiving, Connected, Applying bool
+	Filtered, Delayed              bool
 	Retrieved                      gtid.Set
 	ReceiveError, ApplyError       string
 }
@@ -75,6 +76,10 @@ func (c *Conn) Channels() ([]Channel, error) {
 			Receiving:  receiver != "No", Connected: receiver == "Yes",
 			Applying:     row.Any("replica_sql_running", "slave_sql_running") == "Yes",
 			ReceiveError: row["last_io_error"], ApplyError: row["last_sql_error"],
+			Delayed: row["sql_delay"] != "0",
+		}
+		for column, value := range row {
+			channels[i].Filtered = channels[i].Filtered || strings.HasPrefix(column, "replicate_") && value != ""
 		}
 		if channels[i].Retrieved, err = gtid.Parse(row["retrieved_gtid_set"]); err != nil {
 			return nil, err

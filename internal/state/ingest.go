@@ -169,6 +169,17 @@ func (s *State) purge(to uint64) {
 	if archive := s.head.Settings.Archive; archive.URL != "" {
 		to = min(to, archive.Through+1)
 	}
+	s.dropBefore(to)
+}
+
+// AdoptPurge drops the files before the given one, which another member has purged, ahead of that entry.
+func (s *State) AdoptPurge(to uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.dropBefore(to)
+}
+
+func (s *State) dropBefore(to uint64) {
 	if len(s.files) > 0 && to > s.files[0].Number {
 		s.files = slices.Clone(s.files[min(to, s.head.File)-s.files[0].Number:])
 		s.advanced.fire()
