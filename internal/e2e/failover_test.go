@@ -308,6 +308,6 @@ func TestInterruptedFailover(t *testing.T) {
 		require.NoError(t, testbed.Receive(t, "the reply", reply))
 		status := runJSON[admin.FailoverStatus](t, cluster.Leader(t), "failover", "status")
 		require.Contains(t, fmt.Sprint(status.Warnings), "opened for writes after the fence")
-		require.Equal(t, "ON", source.SemiSyncStatus(t, "status"), "durable: commits there would return")
+		require.Equal(t, "ON", source.Row(t, "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_source_status'")["Value"], "durable: commits there would return")
 	})
 }
