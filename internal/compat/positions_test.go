@@ -102,11 +102,13 @@ type positionReader struct {
 	gtids  []string
 }
 
-// readAcross reads to the end of the log, and moves to the next member every few
-// events. So most of its dumps start inside a transaction.
+// readAcross reads to where the log ends now, as it may be slower than the writers. It
+// moves to the next member every few events, so most of its dumps start inside a transaction.
 func (r *positionReader) readAcross(t *testing.T, members []*testbed.Member) {
 	t.Helper()
-	for turn := 0; !r.read(t, members[turn%len(members)], 23); turn++ {
+	end := logEnd(t, members[0])
+	for turn := 0; r.at.file < end.file || r.at.file == end.file && r.at.offset < end.offset; turn++ {
+		r.read(t, members[turn%len(members)], 23)
 	}
 }
 
