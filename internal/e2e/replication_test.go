@@ -105,11 +105,20 @@ func interruptLargeTransaction(t *testing.T, source *testbed.MySQL, link *testbe
 			require.EqualValues(t, 1, large.Count())
 		}
 		testbed.Receive(t, "a part of the transaction to pass", held)
+		// The dump that fetches the last transaction again runs on into this one until
+		// the syncer hangs up, and can use up the part. Then a little more may pass.
+		seen, moved := start, time.Now()
 		testbed.Eventually(t, "that part to be committed", func() error {
-			if got := appliedIndex(t, cluster); got < start+partEntries {
-				return fmt.Errorf("the log went from entry %d to %d", start, got)
+			got := appliedIndex(t, cluster)
+			if got >= start+partEntries {
+				return nil
+			} else if got != seen {
+				seen, moved = got, time.Now()
+			} else if time.Since(moved) > time.Second {
+				testbed.Receive(t, "more of it to pass", link.BlackholeAfter(testbed.ToClient, partBytes/4))
+				moved = time.Now()
 			}
-			return nil
+			return fmt.Errorf("the log went from entry %d to %d", start, got)
 		})
 		for _, m := range cluster.Members {
 			require.False(t, m.Executed(t).ContainsSet(large), "atomic: %s counts a transaction that it has only a part of", m)
