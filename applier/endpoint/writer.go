@@ -1,0 +1,149 @@
+package endpoint
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/internal/gtid"
+)
+
+// Settings are what a writer is opened with.
+type Settings struct {
+	Job    *jobfile.Job
+	Target *jobfile.Target
+	// URL is the target's own, or that of its shard number Shard.
+	URL   jobfile.URL
+	Shard int
+	Log   logrus.FieldLogger
+}
+
+// Writer is a target, or one shard of it. Every table that it is given has the
+// target's names and columns. When a call returns nil, the target has confirmed
+// the data durably. After an error the job closes the writer and resumes with a new one.
+//
+// Copy is called concurrently with itself; no other call overlaps another.
+type Writer interface {
+	// Prepare creates a table that is missing, and describes what is there.
+	// It comes before the first Copy of a table, and may be repeated.
+	Prepare(ctx context.Context, table *model.Table) (Found, error)
+	// Copy writes rows that a full copy has read.
+	Copy(ctx context.Context, chunk Chunk) error
+	// Empty discards the rows of a table, whose copy starts over.
+	Empty(ctx context.Context, table *model.Table) error
+	// Finish tells that the copy of these tables, which are all of the job's, is complete. It may be repeated.
+	Finish(ctx context.Context, tables []*model.Table) error
+
+	// Apply writes changes from the log.
+	Apply(ctx context.Context, batch Batch) (Outcome, error)
+	// Alter applies the DDL of a transaction. After a crash, the latest one may come again.
+	Alter(ctx context.Context, transaction *model.Transaction) error
+
+	Close()
+}
+
+// Found describes a table on a target.
+type Found struct {
+	// Table has its columns, unique keys and foreign keys. It is nil if the target has no tables.
+	Table    *model.Table
+	HasRows  bool
+	Triggers []string
+}
+
+// Chunk is a page of a full copy, after the rules.
+type Chunk struct {
+	Table *model.Table
+	Rows  []model.Row
+	// Task and Page name the chunk within its table. One that is sent again after
+	// a crash has the same name, and takes the place of the first.
+	Task, Page int
+	// Source is the place of the rows' source in the job file. Position is the point of its log from
+	// which changes will follow, if any will, and Time is when the rows were read.
+	Source   int
+	Position gtid.Set
+	Time     time.Time
+	// Loose tells that the target may hold other states of these rows, to be overwritten.
+	// Otherwise a row whose key is taken is a bad row.
+	Loose bool
+	// Contested is nil unless several tables feed this one. A writer with unique keys calls it
+	// before Loose rows overwrite others, and gives up if it reports a collision.
+	Contested func(ctx context.Context, table model.Name, source int, rows []model.Row) error
+	// Reject takes a row that the target cannot hold. If it returns nil, the writer goes on without that row.
+	Reject func(row int, cause error) error
+}
+
+// Batch is consecutive transactions without DDL. Those that have no changes for this writer are left out.
+// Only the last can have More set; the next batch then holds its next part and nothing else.
+type Batch struct {
+	Transactions []model.Transaction
+	// Before and After have, for each source, all that the job has applied without and with this batch.
+	Before, After []gtid.Set
+	// Shared tells whether several tables feed the named one. Contested is then as in Chunk, for Loose inserts.
+	Shared    func(table model.Name) bool
+	Contested func(ctx context.Context, table model.Name, source int, rows []model.Row) error
+	// Reject takes a change with a value that the target cannot hold, as in Chunk.
+	Reject func(transaction *model.Transaction, change *model.Change, cause error) error
+}
+
+// Outcome counts what became of a batch's changes.
+type Outcome struct {
+	// Merged changes needed no statement of their own.
+	Merged int
+	// Missing changes found no row to update or delete.
+	Missing int
+	// Conflicts were settled in a two-way sync.
+	Conflicts int
+}
+
+// Fenced is a Writer that records transactions along with their rows, and so applies each exactly once.
+type Fenced interface {
+	// Fence shuts out every runner with a lower epoch, and returns for each source the transactions
+	// that the target has, which the job then leaves out. It is the first call, and
+	// fails with ErrTakenOver if a higher epoch has been here.
+	Fence(ctx context.Context, epoch int64) ([]gtid.Set, error)
+	// Forget removes the job's records, and shuts out its runner. It needs no Fence.
+	Forget(ctx context.Context) error
+}
+
+// Store keeps a job's checkpoint as a few named documents. The package of a target that can hold one has an OpenStore.
+type Store interface {
+	// Claim makes the caller the job's only runner, and returns an epoch that is higher than any before it,
+	// even before a Reset. A runner that reconnects passes the epoch it had, and a new one 0;
+	// ErrTakenOver tells the former that another has claimed the job since.
+	Claim(ctx context.Context, had int64) (epoch int64, err error)
+	// Load returns the documents, or none for a new job. It needs no Claim, and changes nothing.
+	Load(ctx context.Context) (map[string][]byte, error)
+	// Save replaces the given documents, all or none, durably. It fails with ErrTakenOver after another's Claim.
+	// With no documents it writes nothing, and only checks the claim. It may be called during a Writer's
+	// calls, but not during another Save.
+	Save(ctx context.Context, documents map[string][]byte) error
+	// Reset removes the documents, and shuts out the runner. It needs no Claim.
+	Reset(ctx context.Context) error
+	Close()
+}
+
+// ErrTakenOver ends a runner whose job has another.
+var ErrTakenOver = errors.New("another runner has taken this job over, or it was reset")
+
+type passing struct{ error }
+
+func (p passing) Unwrap() error { return p.error }
+
+// Passing marks an error that may go away by itself, such as a lost connection. The job then
+// waits and resumes from its checkpoint. Any other error stops it. Passing(nil) is nil.
+func Passing(err error) error {
+	if err == nil {
+		return nil
+	}
+	return passing{err}
+}
+
+// IsPassing tells whether Passing marked the error, or one that it wraps.
+func IsPassing(err error) bool {
+	_, is := errors.AsType[passing](err)
+	return is
+}

@@ -1,0 +1,105 @@
+// Package jobfile reads and checks the file that describes a job.
+package jobfile
+
+import "binraft/internal/admin"
+
+// Values of Job.Mode.
+const (
+	ModeAll         = "all"
+	ModeFull        = "full"
+	ModeIncremental = "incremental"
+)
+
+// Values of Job.Consistency.
+const (
+	ByTransaction = "transaction"
+	ByRow         = "row"
+)
+
+// Values of Job.OnMissingRow.
+const (
+	MissingRepair = "repair"
+	MissingStop   = "stop"
+)
+
+// Values in Job.Accept: risks that a job refuses unless its file names them.
+const (
+	AcceptExistingRows = "existing_rows"
+	AcceptLostCascades = "lost_cascades"
+	AcceptTriggers     = "target_triggers"
+)
+
+// Job is a job file that has been checked, with its defaults filled in.
+type Job struct {
+	Name string
+	// Sources and Targets have at least one entry, whichever spelling the file used.
+	Sources []Source
+	Targets []Target
+	// Tables and Exclude are SCHEMA.TABLE patterns.
+	Tables, Exclude []string
+	Rules           []Rule
+	// Mode is ModeAll by default, and ModeFull where one end can only be copied.
+	Mode        string
+	Consistency string
+	Workers     int
+	// StartFrom is "", "now", "earliest", a GTID set or a time.
+	StartFrom string
+	// Skip is a GTID set whose transactions are not sent to the targets. Their DDL is still followed.
+	Skip         string
+	Limit        Limit
+	OnMissingRow string
+	Accept       []string
+	// Checkpoint is a mysql:// or file:// URL. It is zero if the first target is to hold the checkpoint.
+	Checkpoint URL
+	// StateFile holds the checkpoint if nothing else can. By default it is NAME.state beside the job file.
+	StateFile string
+	// RejectFile takes up to ErrorLimit bad rows. By default it is NAME.rejects.jsonl beside the job file.
+	RejectFile string
+	ErrorLimit int
+}
+
+// Source is where rows and changes come from.
+type Source struct {
+	// URL serves the copy, the check and the definitions. A MySQL URL with a database selects only that schema.
+	URL URL
+	// Binlog lists members of the cluster. It is zero for a job that only copies.
+	Binlog URL
+}
+
+// Target is where rows and changes go.
+type Target struct {
+	// Shards has one URL for a target that is not sharded. A MySQL URL's database takes the place of every schema.
+	Shards  []URL
+	Sharded bool
+	// Format is "canal", "debezium" or "maxwell".
+	Format string
+	// Secret signs a webhook's requests.
+	Secret string
+	// Stream names a Redis stream, and Key the cache key of a row. Both are templates.
+	Stream, Key string
+	// Cache is what a change does to its row's Key: "set" or "delete".
+	Cache string
+}
+
+// Rule says what becomes of the tables that match a pattern. The first that matches applies.
+type Rule struct {
+	Table string
+	To    string
+	Where string
+	// Columns are in the file's order.
+	Columns []ColumnRule
+	ShardBy string
+	// Buckets gives the shard of each bucket.
+	Buckets []int
+	// Broadcast sends every row to every shard.
+	Broadcast bool
+}
+
+// ColumnRule fills a target column from an expression, or drops a column if Expression is empty.
+type ColumnRule struct{ Name, Expression string }
+
+// Limit throttles a job. Zero is no limit.
+type Limit struct {
+	RowsPerSecond  int
+	BytesPerSecond admin.Size
+}

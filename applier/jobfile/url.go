@@ -1,0 +1,60 @@
+package jobfile
+
+import (
+	"net/url"
+	"strings"
+
+	"binraft/applier/model"
+	"binraft/internal/source"
+)
+
+// URL is an address in a job file. It prints without its secrets.
+type URL struct {
+	Scheme         string // in lower case; "postgresql" is "postgres"
+	User, Password string
+	// Hosts are host:port, with the scheme's default port filled in.
+	Hosts []string
+	// Path is decoded, and keeps its leading slash.
+	Path  string
+	Query url.Values
+	// TLS is what the query of a mysql:// URL asks for, with its files read.
+	TLS source.TLS
+	// Raw is the URL as written, with its variables filled in, for libraries that read their own. It holds secrets.
+	Raw string
+}
+
+// IsZero tells a URL that the file left out.
+func (u URL) IsZero() bool { return u.Scheme == "" }
+
+// Database is the path without its leading slash.
+func (u URL) Database() string { return strings.TrimPrefix(u.Path, "/") }
+
+// Place returns where a table goes on this target: a MySQL URL's database takes the place of every schema.
+func (u URL) Place(name model.Name) model.Name {
+	if u.Scheme == "mysql" && u.Database() != "" {
+		name.Schema = u.Database()
+	}
+	return name
+}
+
+// String leaves out the password and the query, and the path of a webhook, which may be a token.
+func (u URL) String() string {
+	text := u.Scheme + "://"
+	if u.User != "" {
+		text += u.User + "@"
+	}
+	text += strings.Join(u.Hosts, ",")
+	if u.Scheme == "http" || u.Scheme == "https" {
+		return text
+	}
+	return text + u.Path
+}
+
+// Endpoints returns the login at each host of a mysql:// URL.
+func (u URL) Endpoints() []source.Endpoint {
+	endpoints := make([]source.Endpoint, len(u.Hosts))
+	for i, host := range u.Hosts {
+		endpoints[i] = source.Endpoint{Addr: host, User: u.User, Password: u.Password, TLS: u.TLS}
+	}
+	return endpoints
+}

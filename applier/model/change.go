@@ -1,0 +1,105 @@
+package model
+
+import (
+	"time"
+
+	"binraft/internal/gtid"
+)
+
+// Kind says what a row knows of a column.
+type Kind uint8
+
+// The zero Value is Absent.
+const (
+	// Absent is a column that the row image leaves out: unchanged in an update, the default in an insert.
+	Absent Kind = iota
+	Null
+	Present
+	// Patch is a partial JSON update of a document that the image lacks.
+	// The new value is the MySQL expression Text + the old value + SQL.
+	Patch
+)
+
+// Value is one column of one row. Equal values of a column compare equal with ==.
+type Value struct {
+	Kind Kind
+	// Text has the form that the column's Class gives.
+	Text string
+	// SQL is set for a JSON document that Text does not give back exactly, as
+	// when it holds a DECIMAL or a DATE. It is a MySQL expression that does.
+	SQL string
+}
+
+// Of returns the value that has the given text.
+func Of(text string) Value { return Value{Kind: Present, Text: text} }
+
+// Known tells whether the value is there, be it NULL.
+func (v Value) Known() bool { return v.Kind == Null || v.Kind == Present }
+
+// Row has a value for each column of its table, generated ones included. Once shared it never changes.
+type Row []Value
+
+// Size estimates the memory that the row holds.
+func (r Row) Size() int {
+	const valueBytes = 40
+	size := valueBytes * len(r)
+	for i := range r {
+		size += len(r[i].Text) + len(r[i].SQL)
+	}
+	return size
+}
+
+// Change is an insert (no Before), a delete (no After) or an update of one row.
+// An update's After repeats every unchanged value that its Before has.
+type Change struct {
+	Table         *Table
+	Before, After Row
+	// Index is the change's place among all rows of its transaction, whatever a job selects.
+	Index int
+	// Cascades tells that the source ran foreign-key actions for it, and did not log their rows.
+	Cascades bool
+	// Loose tells that the target may hold an older or a newer state of the row, or none. A writer
+	// then overwrites whatever has one of After's keys, and expects nothing of Before.
+	Loose bool
+}
+
+// Complete tells whether each image has every column that is not generated.
+func (c *Change) Complete() bool {
+	for _, row := range [...]Row{c.Before, c.After} {
+		for i := range row {
+			if !row[i].Known() && c.Table.Columns[i].Generated == "" {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// Transaction is a committed transaction, or a part of a large one. It has DDL or changes, or neither.
+type Transaction struct {
+	// Source is the place of its source in the job file.
+	Source int
+	GTID   gtid.GTID
+	// Prepare is the GTID of an XA transaction's first half, which counts as done along with GTID.
+	Prepare gtid.GTID
+	// Time is when it committed on the server where it began.
+	Time     time.Time
+	ServerID uint32
+	// File and Offset are where it starts in the cluster's log.
+	File   string
+	Offset uint64
+	XID    uint64
+
+	Changes []Change
+	DDL     *DDL
+	// More tells that the source's next Transaction continues this one.
+	More bool
+}
+
+// AddTo records a transaction as done, once its last part is.
+func (t *Transaction) AddTo(set *gtid.Set) {
+	if !t.More {
+		set.Add(t.GTID)
+		set.Add(t.Prepare)
+	}
+}

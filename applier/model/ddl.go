@@ -1,0 +1,57 @@
+package model
+
+// DDLKind is what a statement does.
+type DDLKind string
+
+// CREATE INDEX and DROP INDEX count as AlterTable, as does an ALTER TABLE that also renames.
+const (
+	CreateDatabase DDLKind = "create database"
+	AlterDatabase  DDLKind = "alter database"
+	DropDatabase   DDLKind = "drop database"
+	CreateTable    DDLKind = "create table"
+	AlterTable     DDLKind = "alter table"
+	RenameTable    DDLKind = "rename table"
+	TruncateTable  DDLKind = "truncate table"
+	DropTable      DDLKind = "drop table"
+	// DefineObject creates, alters or drops a view, routine, trigger or event.
+	DefineObject DDLKind = "define object"
+)
+
+// DDL is a statement that changes definitions.
+type DDL struct {
+	Kind DDLKind
+	// SQL is the statement in UTF-8, to be read under Session.
+	SQL     string
+	Session Session
+	// Database is the schema that a statement on a database or an object concerns.
+	Database string
+	// Collation is the database's default after CreateDatabase or AlterDatabase.
+	Collation string
+	// Object is "view", "procedure", "function", "trigger" or "event".
+	Object string
+	// Tables has a step for each table, in the statement's order. DropDatabase lists those that it drops.
+	Tables []TableChange
+	// Columns names every column that an AlterTable mentions.
+	Columns []string
+	// MovesRows tells an AlterTable that drops, truncates or exchanges a partition, or imports or discards a tablespace.
+	MovesRows bool
+}
+
+// TableChange is a table before and after a statement. A created one has no Before, and a dropped one no After.
+type TableChange struct{ Before, After *Table }
+
+// Session is the state of the session that ran a statement, as far as it decides the outcome.
+type Session struct {
+	Schema  string
+	SQLMode uint64
+	// Micros is the statement's time since 1970, which fills a new column whose default is the time.
+	Micros   int64
+	TimeZone string // empty if the statement used none
+	// ConnectionCollation, ServerCollation and UTF8MB4Collation are names, or empty if the log has none.
+	ConnectionCollation, ServerCollation, UTF8MB4Collation string
+	NoForeignKeyChecks                                     bool
+	// ImplicitTimestamps is explicit_defaults_for_timestamp = OFF.
+	ImplicitTimestamps bool
+	// AutoIncrementStep and AutoIncrementOffset are 0 where they have their defaults.
+	AutoIncrementStep, AutoIncrementOffset int
+}

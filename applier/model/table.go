@@ -1,0 +1,130 @@
+// Package model is the one row model that every reader, rule and writer of a
+// job shares: tables, values, changes and DDL, in MySQL's terms.
+package model
+
+import (
+	"slices"
+	"strings"
+)
+
+// Name names a table.
+type Name struct {
+	Schema string `json:"schema"`
+	Table  string `json:"table"`
+}
+
+func (n Name) String() string { return n.Schema + "." + n.Table }
+
+// Quoted is the name in MySQL's SQL.
+func (n Name) Quoted() string { return Quote(n.Schema) + "." + Quote(n.Table) }
+
+// Compare orders names by schema, then table.
+func (n Name) Compare(other Name) int {
+	if order := strings.Compare(n.Schema, other.Schema); order != 0 {
+		return order
+	}
+	return strings.Compare(n.Table, other.Table)
+}
+
+// Quote returns an identifier in MySQL's SQL.
+func Quote(identifier string) string { return "`" + strings.ReplaceAll(identifier, "`", "``") + "`" }
+
+// OwnSchema holds binraft's checkpoints on a target.
+const OwnSchema = "binraft"
+
+// Table is a definition at one point of the log. Once shared it never changes,
+// so its address identifies the version, and what is derived from it can be cached.
+type Table struct {
+	Name    Name     `json:"name"`
+	Columns []Column `json:"columns"`
+	// Keys has every index, the primary key first.
+	Keys        []Key        `json:"keys,omitempty"`
+	ForeignKeys []ForeignKey `json:"foreign_keys,omitempty"`
+	Checks      []Check      `json:"checks,omitempty"`
+	Engine      string       `json:"engine,omitempty"` // in lower case
+	// Collation is the default for new columns.
+	Collation string `json:"collation,omitempty"`
+	// Options are the other table options, and Partitions the PARTITION BY clause, as SQL.
+	Options    []string `json:"options,omitempty"`
+	Partitions string   `json:"partitions,omitempty"`
+	// Unknown says why only the name is known, if so.
+	Unknown string `json:"unknown,omitempty"`
+}
+
+// Key is an index.
+type Key struct {
+	Name    string    `json:"name"`
+	Primary bool      `json:"primary,omitempty"`
+	Unique  bool      `json:"unique,omitempty"` // also set for the primary key
+	Kind    string    `json:"kind,omitempty"`   // "fulltext", "spatial" or ""
+	Parts   []KeyPart `json:"parts"`
+	Options string    `json:"options,omitempty"` // what follows the parts, as SQL
+}
+
+// KeyPart is a column of an index, or an expression, for which the log has a hidden column after all others.
+type KeyPart struct {
+	Column     string `json:"column,omitempty"`
+	Expression string `json:"expression,omitempty"`
+	Prefix     int    `json:"prefix,omitempty"` // in characters; 0 for the whole value
+	Descending bool   `json:"descending,omitempty"`
+}
+
+// ForeignKey is a reference from a child table to its parent.
+type ForeignKey struct {
+	Name          string   `json:"name"`
+	Columns       []string `json:"columns"`
+	Parent        Name     `json:"parent"`
+	ParentColumns []string `json:"parent_columns"`
+	// OnDelete and OnUpdate are in upper case, or empty for the default.
+	OnDelete string `json:"on_delete,omitempty"`
+	OnUpdate string `json:"on_update,omitempty"`
+}
+
+// Cascades tells whether a change of the parent can change the child.
+func (k ForeignKey) Cascades() bool {
+	acts := func(action string) bool { return action == "CASCADE" || action == "SET NULL" }
+	return acts(k.OnDelete) || acts(k.OnUpdate)
+}
+
+// Check is a CHECK constraint.
+type Check struct {
+	Name       string `json:"name"`
+	Expression string `json:"expression"`
+	Unenforced bool   `json:"unenforced,omitempty"`
+}
+
+// Index returns the position of a column, whose name ignores case, or -1.
+func (t *Table) Index(column string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, column) })
+}
+
+// Identity returns the positions of the columns that tell one row from every
+// other: the primary key, or else a unique key without NULLs. It is nil for a table without a key.
+func (t *Table) Identity() []int {
+	for _, key := range t.Keys {
+		if !key.Unique {
+			continue
+		}
+		positions := t.Positions(key)
+		if !slices.ContainsFunc(positions, func(i int) bool { return i < 0 || t.Columns[i].Nullable || t.Columns[i].Generated == Virtual }) {
+			return positions
+		}
+	}
+	return nil
+}
+
+// Positions returns the position of each part's column, and -1 for an expression.
+func (t *Table) Positions(key Key) []int {
+	positions := make([]int, len(key.Parts))
+	for i, part := range key.Parts {
+		positions[i] = t.Index(part.Column)
+	}
+	return positions
+}
+
+// Named returns the same definition under another name.
+func (t *Table) Named(name Name) *Table {
+	named := *t
+	named.Name = name
+	return &named
+}

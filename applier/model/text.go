@@ -1,0 +1,67 @@
+package model
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Show returns a present value as people and other systems know it: text in
+// UTF-8, and labels for ENUM and SET. The values of other classes stay as they are.
+func (c *Column) Show(v Value) (string, error) {
+	switch c.Class() {
+	case Text:
+		return c.decode(v.Text)
+	case Enum:
+		number, err := strconv.Atoi(v.Text)
+		if err != nil || number < 0 || number > len(c.Labels) {
+			return "", fmt.Errorf("column %s has no label number %s", c.Name, v.Text)
+		} else if number == 0 {
+			return "", nil
+		}
+		return c.Labels[number-1], nil
+	case Set:
+		bits, err := strconv.ParseUint(v.Text, 10, 64)
+		if err != nil || bits>>len(c.Labels) != 0 {
+			return "", fmt.Errorf("column %s has no labels for the bits %s", c.Name, v.Text)
+		}
+		var labels []string
+		for i, label := range c.Labels {
+			if bits>>i&1 != 0 {
+				labels = append(labels, label)
+			}
+		}
+		return strings.Join(labels, ","), nil
+	}
+	return v.Text, nil
+}
+
+// Describe returns the key of a row for a message, such as "(id = 7)", or all of it if its table has no key.
+func (t *Table) Describe(row Row) string {
+	const mostBytes = 100
+	positions := t.Identity()
+	if positions == nil {
+		for i := range t.Columns {
+			positions = append(positions, i)
+		}
+	}
+	var parts []string
+	for _, i := range positions {
+		column, text := &t.Columns[i], "NULL"
+		if !row[i].Known() {
+			continue
+		} else if row[i].Kind == Present {
+			shown, err := column.Show(row[i])
+			switch class := column.Class(); {
+			case err != nil || class.HoldsBytes():
+				text = fmt.Sprintf("0x%.*X", mostBytes, row[i].Text)
+			case class <= Year:
+				text = shown
+			default:
+				text = fmt.Sprintf("%.*q", mostBytes, shown)
+			}
+		}
+		parts = append(parts, column.Name+" = "+text)
+	}
+	return "(" + strings.Join(parts, ", ") + ")"
+}
