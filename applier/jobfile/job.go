@@ -73,6 +73,8 @@ type Target struct {
 	Sharded bool
 	// Format is "canal", "debezium" or "maxwell".
 	Format string
+	// Schema adds the schema part to Debezium's messages. Its key is `schema`.
+	Schema bool
 	// Secret signs a webhook's requests.
 	Secret string
 	// Stream names a Redis stream, and Key the cache key of a row. Both are templates.

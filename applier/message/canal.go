@@ -1,0 +1,226 @@
+package message
+
+import (
+	"strconv"
+	"strings"
+
+	"binraft/applier/model"
+)
+
+// canal is Canal's flat message, with one row in each. Its fields are in alphabetical order, as Canal's are.
+type canal struct{}
+
+// The numbers of java.sql.Types.
+const (
+	jdbcBit       = -7
+	jdbcTinyInt   = -6
+	jdbcBigInt    = -5
+	jdbcVarBinary = -3
+	jdbcBinary    = -2
+	jdbcChar      = 1
+	jdbcDecimal   = 3
+	jdbcInteger   = 4
+	jdbcSmallInt  = 5
+	jdbcFloat     = 6
+	jdbcReal      = 7
+	jdbcDouble    = 8
+	jdbcVarChar   = 12
+	jdbcDate      = 91
+	jdbcTime      = 92
+	jdbcTimestamp = 93
+	jdbcOther     = 1111
+	jdbcBlob      = 2004
+	jdbcClob      = 2005
+	jdbcZoned     = 2014
+)
+
+func (canal) describe(s *shape) {
+	var types object
+	for _, c := range s.columns {
+		types = append(types, c.Name, c.SQLType())
+	}
+	names := "null"
+	if s.identity != nil {
+		names = encoded(identityNames(s.table))
+	}
+	s.head = `],"database":` + quoted(s.table.Name.Schema)
+	s.middle = `,"isDdl":false,"mysqlType":` + encoded(types) + `,"old":`
+	s.keyHead = `,"pkNames":` + names + `,"sql":"","sqlType":`
+	s.tail = string(appendCanalTypes([]byte(s.keyHead), s, nil))
+	s.keyNames = hashKeyNames(s)
+}
+
+func (canal) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
+	s, row := e.shape, e.row()
+	if buf, err = s.appendImage(append(buf, `{"data":[`...), row, nil, canalValue, "", nil); err != nil {
+		return buf, err
+	}
+	buf = appendInt(append(buf, s.head...), `,"es":`, e.at.UnixMilli())
+	buf = append(append(buf, `,"gtid":"`...), e.gtid...)
+	buf = append(appendInt(buf, `","id":`, e.number), s.middle...)
+	kind := "INSERT"
+	if e.op == opUpdate {
+		if buf, err = s.appendImage(append(buf, '['), e.before, e.after, canalValue, "", nil); err != nil {
+			return buf, err
+		}
+		buf, kind = append(buf, ']'), "UPDATE"
+	} else {
+		buf = append(buf, "null"...)
+		if e.op == opDelete {
+			kind = "DELETE"
+		}
+	}
+	if s.widens(row) {
+		buf = appendCanalTypes(append(buf, s.keyHead...), s, row)
+	} else {
+		buf = append(buf, s.tail...)
+	}
+	buf = strconv.AppendInt(buf, e.now.UnixMilli(), 10)
+	buf = append(append(append(buf, `,"type":"`...), kind...), '"')
+	return append(appendID(buf, e.id), '}'), nil
+}
+
+// appendKey borrows Maxwell's form, as Canal's records have no key.
+func (canal) appendKey(buf []byte, s *shape, row model.Row, _ []byte) ([]byte, error) {
+	buf, err := s.appendIdentity(appendHashKeyStart(buf, s.table.Name), row, canalValue)
+	return append(buf, '}'), err
+}
+
+func canalValue(buf []byte, c *column, v model.Value) ([]byte, string, error) {
+	switch c.class {
+	case model.Text:
+		return appendShown(buf, c, v)
+	case model.Binary, model.Geometry, model.Vector:
+		return appendLatin1(buf, v.Text), "", nil
+	case model.Float, model.Double:
+		buf, err := appendFloatColumn(append(buf, '"'), c, v.Text)
+		return append(buf, '"'), "", err
+	case model.Year:
+		if v.Text == "0" {
+			return append(buf, `"0000"`...), "", nil
+		}
+	}
+	return appendString(buf, v.Text), "", nil
+}
+
+// appendCanalTypes appends the value of sqlType, and what follows it up to the value of ts.
+func appendCanalTypes(buf []byte, s *shape, row model.Row) []byte {
+	buf = append(buf, '{')
+	for i := range s.columns {
+		if i > 0 {
+			buf = append(buf, ',')
+		}
+		c := &s.columns[i]
+		buf = appendInt(buf, c.field, canalType(c, row != nil && c.passesSigned(row[i])))
+	}
+	return append(appendString(append(buf, `},"table":`...), s.table.Name.Table), `,"ts":`...)
+}
+
+// widens tells whether Canal would name a wider type for one of the row's unsigned values.
+func (s *shape) widens(row model.Row) bool {
+	for i := range s.columns {
+		if s.columns[i].passesSigned(row[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *column) passesSigned(v model.Value) bool {
+	if c.class != model.Integer || !c.Unsigned {
+		return false
+	}
+	most := "9223372036854775807"
+	switch c.Type {
+	case "tinyint":
+		most = "127"
+	case "smallint":
+		most = "32767"
+	case "mediumint":
+		return false
+	case "int":
+		most = "2147483647"
+	}
+	return len(v.Text) > len(most) || len(v.Text) == len(most) && v.Text > most
+}
+
+func canalType(c *column, widened bool) int64 {
+	switch c.class {
+	case model.Integer:
+		ladder := [...]int64{jdbcTinyInt, jdbcSmallInt, jdbcInteger, jdbcBigInt, jdbcDecimal}
+		if widened {
+			return ladder[integerRank(c.Type)+1]
+		}
+		return ladder[integerRank(c.Type)]
+	case model.Decimal:
+		return jdbcDecimal
+	case model.Float:
+		return jdbcReal
+	case model.Double:
+		return jdbcDouble
+	case model.Bit, model.Set:
+		return jdbcBit
+	case model.Enum:
+		return jdbcInteger
+	case model.Date:
+		return jdbcDate
+	case model.Time:
+		return jdbcTime
+	case model.DateTime, model.Timestamp:
+		return jdbcTimestamp
+	case model.Binary, model.Geometry, model.Vector:
+		return jdbcBlob
+	case model.Text:
+		if c.Type == "char" {
+			return jdbcChar
+		} else if c.Type != "varchar" {
+			return jdbcClob
+		}
+	}
+	return jdbcVarChar
+}
+
+// integerRank is 0 to 3 for the integer types that fit 8, 16, 32 and 64 signed bits.
+func integerRank(sqlType string) int {
+	switch sqlType {
+	case "tinyint":
+		return 0
+	case "smallint":
+		return 1
+	case "bigint":
+		return 3
+	}
+	return 2
+}
+
+func (canal) table(e *tableEvent) (key, value []byte) {
+	return tableKey(e.name), appendAny(nil, object{
+		"data", nil, "database", e.name.Schema, "es", e.at.UnixMilli(), "gtid", e.gtid, "id", e.number, "isDdl", true,
+		"mysqlType", nil, "old", nil, "pkNames", nil, "sql", e.sql, "sqlType", nil, "table", e.name.Table,
+		"ts", e.now.UnixMilli(), "type", canalEventType(e), "message_id", e.id,
+	})
+}
+
+func canalEventType(e *tableEvent) string {
+	switch e.kind {
+	case model.CreateTable:
+		return "CREATE"
+	case model.DropTable:
+		return "ERASE"
+	case model.TruncateTable:
+		return "TRUNCATE"
+	case model.RenameTable:
+		return "RENAME"
+	case model.AlterTable:
+		switch sql := strings.ToUpper(strings.TrimSpace(e.sql)); {
+		case e.renames():
+			return "RENAME"
+		case strings.HasPrefix(sql, "CREATE"):
+			return "CINDEX"
+		case strings.HasPrefix(sql, "DROP"):
+			return "DINDEX"
+		}
+		return "ALTER"
+	}
+	return "QUERY"
+}

@@ -1,0 +1,187 @@
+package message
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"binraft/applier/model"
+)
+
+// debezium is the envelope of Debezium's MySQL connector, as Kafka Connect's JSON converter writes it.
+type debezium struct {
+	name   string
+	schema bool
+}
+
+func (d debezium) describe(s *shape) {
+	s.middle = d.sourceStart()
+	s.tail = sourceNames(s.table.Name)
+	s.head, s.keyHead = "{", "{"
+	if d.schema {
+		s.head = `{"schema":` + encoded(d.envelopeSchema(s)) + `,"payload":{`
+		s.keyHead = `{"schema":` + encoded(d.keySchema(s)) + `,"payload":{`
+	}
+	for n, i := range s.identity {
+		s.keyNames = append(s.keyNames, strings.Repeat(",", min(n, 1))+s.columns[i].field)
+	}
+}
+
+func (d debezium) end(buf []byte) []byte {
+	if d.schema {
+		buf = append(buf, '}')
+	}
+	return append(buf, '}')
+}
+
+func (d debezium) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
+	s := e.shape
+	// Debezium's consumers take a missing column for NULL.
+	if !(&model.Change{Table: s.table, Before: e.before, After: e.after}).Complete() {
+		return buf, errors.New("the log lacks columns of this row, and Debezium's format needs them all: set binlog_row_image = FULL on the source")
+	}
+	var lost losses
+	image := func(field, name string, row model.Row) {
+		if buf = append(buf, field...); row == nil {
+			buf = append(buf, "null"...)
+		} else if err == nil {
+			buf, err = s.appendImage(buf, row, nil, debeziumValue, name, &lost)
+		}
+	}
+	buf = append(buf, s.head...)
+	image(`"before":`, "before", e.before)
+	image(`,"after":`, "after", e.after)
+	op := byte(e.op)
+	if e.op == opInsert {
+		op = 'c'
+	}
+	buf = appendSource(append(buf, `,"source":`...), s.middle, s.tail, e.origin, e.index)
+	return d.end(lost.appendTo(appendOperation(buf, op, e.now, e.id))), err
+}
+
+func (d debezium) appendKey(buf []byte, s *shape, row model.Row, _ []byte) ([]byte, error) {
+	if s.identity == nil {
+		return buf, nil
+	}
+	buf, err := s.appendIdentity(append(buf, s.keyHead...), row, debeziumValue)
+	return d.end(buf), err
+}
+
+func (d debezium) sourceStart() string {
+	return `{"version":"binraft","connector":"mysql","name":` + quoted(d.name)
+}
+
+func sourceNames(name model.Name) string {
+	return `,"db":` + quoted(name.Schema) + `,"sequence":null,"table":` + encoded(orNull(name.Table))
+}
+
+func appendSource(buf []byte, start, names string, from *origin, index int) []byte {
+	buf = appendTimes(append(buf, start...), from.at)
+	buf = append(strconv.AppendBool(append(buf, `,"snapshot":"`...), from.gtid == ""), '"')
+	buf = appendUint(append(buf, names...), `,"server_id":`, uint64(from.serverID))
+	if from.gtid == "" {
+		buf, index = append(buf, `,"gtid":null`...), 0
+	} else {
+		buf = append(append(append(buf, `,"gtid":"`...), from.gtid...), '"')
+	}
+	buf = appendUint(append(append(buf, `,"file":"`...), from.file...), `","pos":`, from.offset)
+	return append(appendInt(buf, `,"row":`, int64(index)), `,"thread":null,"query":null}`...)
+}
+
+func appendTimes(buf []byte, at time.Time) []byte {
+	buf = appendInt(buf, `,"ts_ms":`, at.UnixMilli())
+	return appendInt(appendInt(buf, `,"ts_us":`, at.UnixMicro()), `,"ts_ns":`, at.UnixNano())
+}
+
+func appendOperation(buf []byte, op byte, now time.Time, id []byte) []byte {
+	buf = append(append(buf, `,"transaction":null,"op":"`...), op, '"')
+	return appendID(appendTimes(buf, now), id)
+}
+
+func (d debezium) table(e *tableEvent) (key, value []byte) {
+	source := appendSource(nil, d.sourceStart(), sourceNames(e.name), e.origin, 0)
+	if e.kind == model.TruncateTable {
+		table := e.after
+		if table == nil {
+			table = e.before
+		}
+		s := newShape(table)
+		d.describe(s)
+		value = append([]byte(s.head+`"before":null,"after":null,"source":`), source...)
+		return nil, d.end(appendOperation(value, 't', e.now, []byte(e.id)))
+	}
+	keyFields := object{"databaseName", e.name.Schema}
+	fields := object{
+		"source", raw(source), "ts_ms", e.now.UnixMilli(), "databaseName", e.name.Schema, "schemaName", nil,
+		"ddl", e.sql, "tableChanges", tableChanges(e), "message_id", e.id,
+	}
+	if d.schema {
+		keyFields, fields = object{"schema", changeKeySchema(), "payload", keyFields}, object{"schema", changeSchema(), "payload", fields}
+	}
+	return appendAny(nil, keyFields), appendAny(nil, fields)
+}
+
+func tableChanges(e *tableEvent) []object {
+	id := func(name model.Name) string {
+		return `"` + strings.ReplaceAll(name.Schema, `"`, `""`) + `"."` + strings.ReplaceAll(name.Table, `"`, `""`) + `"`
+	}
+	switch {
+	case e.before == nil && e.after == nil:
+		return nil
+	case e.after == nil:
+		return []object{{"type", "DROP", "id", id(e.name), "table", nil}}
+	case e.before == nil:
+		return []object{{"type", "CREATE", "id", id(e.name), "table", debeziumDefinition(e.after)}}
+	case e.renames():
+		return []object{{"type", "ALTER", "id", id(e.before.Name) + "," + id(e.name), "table", debeziumDefinition(e.after)}}
+	}
+	return []object{{"type", "ALTER", "id", id(e.name), "table", debeziumDefinition(e.after)}}
+}
+
+func debeziumDefinition(table *model.Table) object {
+	var columns []object
+	for i, c := range newShape(table).columns {
+		name := strings.ToUpper(c.Type)
+		if c.Unsigned {
+			name += " UNSIGNED"
+		}
+		length, scale := orNull(c.Length), any(nil)
+		if c.class == model.Decimal {
+			scale = c.Scale
+		} else if c.Scale > 0 {
+			length = c.Scale
+		}
+		columns = append(columns, object{
+			"name", c.Name, "jdbcType", debeziumJDBCType(&c), "nativeType", nil, "typeName", name, "typeExpression", name,
+			"charsetName", orNull(c.Charset), "length", length, "scale", scale, "position", i + 1,
+			"optional", c.Nullable, "autoIncremented", c.AutoIncrement, "generated", c.AutoIncrement,
+		})
+	}
+	return object{"defaultCharsetName", charsetOf(table.Collation), "primaryKeyColumnNames", identityNames(table), "columns", columns}
+}
+
+func debeziumJDBCType(c *column) int64 {
+	switch c.Type {
+	case "tinyint":
+		return jdbcSmallInt
+	case "float":
+		return jdbcFloat
+	case "year":
+		return jdbcInteger
+	case "timestamp":
+		return jdbcZoned
+	case "binary":
+		return jdbcBinary
+	case "varbinary":
+		return jdbcVarBinary
+	case "enum", "set":
+		return jdbcChar
+	case "tinytext", "text", "mediumtext", "longtext":
+		return jdbcVarChar
+	}
+	if c.class == model.JSON || c.class == model.Geometry || c.class == model.Vector {
+		return jdbcOther
+	}
+	return canalType(c, false)
+}

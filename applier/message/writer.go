@@ -1,0 +1,228 @@
+package message
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/model"
+)
+
+// Writer is the endpoint.Writer of a Sink.
+type Writer struct {
+	options Options
+	format  format
+	sink    Sink
+	shapes  shapes
+	batches sync.Pool
+
+	// turn is held during a call of the sink. Unlike a mutex, it can be waited for with a context.
+	turn chan struct{}
+	// failure is the sink's first error, after which it is not called again. turn guards it and announced.
+	failure error
+	// announced has the tables whose bootstrap-start has been sent.
+	announced map[model.Name]bool
+}
+
+// OptionsOf returns the options that a job file gives a target.
+func OptionsOf(settings endpoint.Settings) Options {
+	return Options{Format: settings.Target.Format, Name: settings.Job.Name, Schema: settings.Target.Schema}
+}
+
+// NewWriter returns a writer that owns the sink. It closes the sink if it fails.
+func NewWriter(sink Sink, options Options) (*Writer, error) {
+	w := &Writer{options: options, sink: sink, turn: make(chan struct{}, 1), announced: map[model.Name]bool{}}
+	switch options.Format {
+	case Canal, "":
+		w.format = canal{}
+	case Debezium:
+		w.format = debezium{name: options.Name, schema: options.Schema}
+	case Maxwell:
+		w.format = maxwell{}
+	default:
+		sink.Close()
+		return nil, fmt.Errorf("format %q is unknown: use canal, debezium or maxwell", options.Format)
+	}
+	w.batches.New = func() any { return &batch{options: &w.options, format: w.format} }
+	return w, nil
+}
+
+// Prepare does nothing, as the target has no tables.
+func (w *Writer) Prepare(context.Context, *model.Table) (endpoint.Found, error) {
+	return endpoint.Found{}, nil
+}
+
+// Copy sends a message for each row.
+func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
+	if err := w.announce(ctx, chunk.Table.Name); err != nil {
+		return err
+	}
+	from := copyOrigin(chunk.Table.Name, chunk.Time, chunk.Source, chunk.Task, chunk.Page)
+	s := w.shapes.of(chunk.Table, w.format)
+	return w.encode(ctx, func(b *batch) error {
+		for i, row := range chunk.Rows {
+			err := b.add(&from, s, &model.Change{Table: chunk.Table, After: row, Index: i}, false)
+			if err != nil && chunk.Reject != nil {
+				err = chunk.Reject(i, err)
+			}
+			if err == nil {
+				err = w.sendIfFull(ctx, b)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Apply sends the messages of each change.
+func (w *Writer) Apply(ctx context.Context, changes endpoint.Batch) (endpoint.Outcome, error) {
+	now := time.Now()
+	return endpoint.Outcome{}, w.encode(ctx, func(b *batch) error {
+		var s *shape
+		for n := range changes.Transactions {
+			t := &changes.Transactions[n]
+			from := originOf(t, now)
+			for i := range t.Changes {
+				c := &t.Changes[i]
+				if s == nil || s.table != c.Table {
+					s = w.shapes.of(c.Table, w.format)
+				}
+				err := b.add(&from, s, c, i == len(t.Changes)-1 && !t.More)
+				if err != nil && changes.Reject != nil {
+					err = changes.Reject(t, c, err)
+				}
+				if err == nil {
+					err = w.sendIfFull(ctx, b)
+				}
+				if err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
+// Alter sends a message for each table of the statement.
+func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) error {
+	w.shapes.forget()
+	from := originOf(transaction, time.Now())
+	return w.sendTables(ctx, tableEvents(transaction.DDL, &from))
+}
+
+// Empty sends a truncate.
+func (w *Writer) Empty(ctx context.Context, table *model.Table) error {
+	delete(w.announced, table.Name)
+	from := copyOrigin(table.Name, time.Now())
+	return w.sendTables(ctx, []tableEvent{{
+		origin: &from, kind: model.TruncateTable, name: table.Name, before: table, after: table,
+		sql: "TRUNCATE TABLE " + table.Name.Quoted(), id: from.prefix + "truncate",
+	}})
+}
+
+// Finish sends Maxwell's bootstrap-complete for each table. The other formats mark no end.
+func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
+	if w.options.Format != Maxwell {
+		return nil
+	}
+	var messages []Message
+	for _, table := range tables {
+		messages = append(messages, bootstrapMark(table.Name, "complete", copyOrigin(table.Name, time.Now())))
+	}
+	return w.deliver(ctx, messages)
+}
+
+// Close closes the sink.
+func (w *Writer) Close() { w.sink.Close() }
+
+// announce sends Maxwell's bootstrap-start before this writer's first rows of a table.
+func (w *Writer) announce(ctx context.Context, table model.Name) error {
+	if w.options.Format != Maxwell {
+		return nil
+	}
+	return w.inTurn(ctx, func() error {
+		if w.announced[table] {
+			return nil
+		}
+		w.announced[table] = true
+		return w.sink.Send(ctx, []Message{bootstrapMark(table, "start", copyOrigin(table, time.Now()))})
+	})
+}
+
+func (w *Writer) sendTables(ctx context.Context, events []tableEvent) error {
+	var messages []Message
+	for i := range events {
+		e := &events[i]
+		m := Message{Kind: Definition, Table: e.name, ID: []byte(e.id)}
+		if e.kind == model.TruncateTable {
+			m.Kind = WholeTable
+		} else if e.renames() {
+			m.Former = e.before.Name
+		}
+		if m.Key, m.Value = w.format.table(e); m.Value != nil {
+			messages = append(messages, m)
+		}
+	}
+	return w.deliver(ctx, messages)
+}
+
+// encode lets fill add to a batch, and delivers what it leaves there.
+func (w *Writer) encode(ctx context.Context, fill func(*batch) error) error {
+	b := w.batches.Get().(*batch)
+	err := fill(b)
+	if err == nil {
+		err = w.deliver(ctx, b.messages)
+	}
+	// A sink that gave up may still be reading the batch. One that a huge row has grown is not worth keeping.
+	if err == nil && cap(b.buf) <= 4*BatchBytes {
+		b.buf, b.messages, b.event = b.buf[:0], b.messages[:0], rowEvent{}
+		w.batches.Put(b)
+	}
+	return err
+}
+
+func (w *Writer) sendIfFull(ctx context.Context, b *batch) error {
+	if len(b.buf) < BatchBytes {
+		return nil
+	}
+	messages := b.messages
+	b.buf, b.messages = b.buf[:0], b.messages[:0]
+	return w.inTurn(ctx, func() error { return w.sink.Send(ctx, messages) })
+}
+
+// deliver sends the last messages of a call, and waits for the target to confirm all of them.
+func (w *Writer) deliver(ctx context.Context, messages []Message) error {
+	return w.inTurn(ctx, func() error {
+		for len(messages) > 0 {
+			n := 0
+			for size := 0; n < len(messages) && size < BatchBytes; n++ {
+				size += len(messages[n].Value)
+			}
+			if err := w.sink.Send(ctx, messages[:n]); err != nil {
+				return err
+			}
+			messages = messages[n:]
+		}
+		return w.sink.Confirm(ctx)
+	})
+}
+
+func (w *Writer) inTurn(ctx context.Context, call func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if w.failure == nil {
+		w.failure = call()
+	}
+	return w.failure
+}
