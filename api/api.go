@@ -86,6 +86,9 @@ func (h *handler) addRoutes(r *gin.RouterGroup) {
 	r.POST("/binlog/purge", route(h.purge))
 	r.GET("/binlog/retention", route(h.retention))
 	r.PUT("/binlog/retention", route(h.setRetention))
+	r.GET("/binlog/holds", route(h.holds))
+	r.PUT("/binlog/holds/*name", routine, route(h.setHold))
+	r.DELETE("/binlog/holds/*name", route(h.deleteHold))
 }
 
 // noBody is the body of a route that takes no fields.

@@ -37,6 +37,7 @@ type Options struct {
 	Failover Failover
 	Binlog   Binlog
 	Recovery Recovery
+	Holds    Holds
 }
 
 // Node is this member's place in the cluster.
@@ -103,6 +104,14 @@ type Binlog interface {
 	SetRetention(ctx context.Context, req admin.RetentionRequest) (admin.Retention, error) // leader
 	// Retention is also called on other members when no leader answers.
 	Retention(ctx context.Context) (admin.Retention, error)
+}
+
+// Holds keeps history for jobs. It checks names and sets itself, as they also come over the MySQL port.
+type Holds interface {
+	// Holds is also called on other members when no leader answers.
+	Holds(ctx context.Context) ([]admin.Hold, error)
+	SetHold(ctx context.Context, name, gtidSet string) error // leader
+	DeleteHold(ctx context.Context, name string) error       // leader
 }
 
 // Recovery finds and exports transactions, from this member's disk and the archive.

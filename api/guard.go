@@ -59,6 +59,11 @@ func (h *handler) recoverPanic(c *gin.Context) {
 	c.Next()
 }
 
+const routineKey = "routine"
+
+// routine marks a change that programs make all the time, and whose success is not worth a line in the log.
+func routine(c *gin.Context) { c.Set(routineKey, true) }
+
 // logRequest records who changed what. It logs no body and no query.
 func (h *handler) logRequest(c *gin.Context) {
 	start := time.Now()
@@ -78,7 +83,7 @@ func (h *handler) logRequest(c *gin.Context) {
 	if last := c.Errors.Last(); last != nil {
 		entry = entry.WithError(last.Err)
 	}
-	if isRead(c.Request.Method) || c.Writer.Status() == http.StatusMisdirectedRequest {
+	if isRead(c.Request.Method) || c.Writer.Status() == http.StatusMisdirectedRequest || c.GetBool(routineKey) && c.Writer.Status() == http.StatusOK {
 		entry.Debug("REST call")
 	} else {
 		entry.Info("REST change")

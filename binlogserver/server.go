@@ -32,6 +32,7 @@ type Cluster interface {
 type Config struct {
 	History history.History
 	Cluster Cluster
+	Jobs    Jobs
 	TLS     *tls.Config
 	// Grace is how long a member that is cut off keeps the clients that have reached its end.
 	Grace          time.Duration

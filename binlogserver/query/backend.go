@@ -23,7 +23,12 @@ type Backend interface {
 	Processes() []Process
 	// Kill ends a connection, or only its statement, if this client may.
 	Kill(id uint32, queryOnly bool) error
+	// Call runs a procedure of the schema binraft, whose name is in lower case, and returns its one row, if any.
+	Call(name string, arguments []string) ([]Cell, error)
 }
+
+// Cell is a value of a procedure's row.
+type Cell struct{ Column, Text string }
 
 // SnapshotBackend is the Backend of a client that reads tables on the source.
 type SnapshotBackend interface {

@@ -59,6 +59,14 @@ func (b *fakeBackend) Processes() []Process {
 	return []Process{{5, "repl", "10.0.0.1:4000", "Query", "executing", time.Now().Add(time.Hour)}}
 }
 
+// Call answers with what it was asked.
+func (b *fakeBackend) Call(name string, arguments []string) (cells []Cell, err error) {
+	for _, argument := range arguments {
+		cells = append(cells, Cell{Column: name, Text: argument})
+	}
+	return cells, nil
+}
+
 func (b *fakeBackend) Kill(id uint32, queryOnly bool) error {
 	if id == 99 {
 		return mysql.NewError(mysql.ER_KILL_DENIED_ERROR, "You are not owner of thread 99")

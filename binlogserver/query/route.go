@@ -74,7 +74,7 @@ func notPassed(what string) error {
 // reads, as the parser lacks many of MySQL's forms of those.
 func (r *Route) choose(c *cursor) (Target, error) {
 	switch {
-	case c.accept("KILL"):
+	case c.accept("KILL"), c.accept(ownProcedure):
 		return Member, nil
 	case c.accept("SHOW"):
 		return routeShow(c), nil

@@ -37,6 +37,8 @@ func (st *statement) runByTokens(c *cursor) (rows *table, matched bool, err erro
 		err = c.end()
 	case c.accept("KILL"):
 		err = st.kill(c)
+	case c.accept(ownProcedure):
+		rows, err = st.callProcedure(c)
 	default:
 		return nil, false, nil
 	}

@@ -52,7 +52,7 @@ func purgeCommand(c *cli) *cobra.Command {
 	cmd.Flags().StringVar(&req.To, "to", "", "purge the files before this `FILE`")
 	cmd.Flags().String("before", "", "purge the files that ended before this `TIME`, or longer ago than an age such as 3d")
 	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "show what would go, and change nothing")
-	cmd.Flags().BoolVar(&req.Force, "force", false, "purge also what connected readers still need")
+	cmd.Flags().BoolVar(&req.Force, "force", false, "purge also what holds and connected readers still need")
 	cmd.RunE = remote(c, func(in invocation) (admin.PurgeResult, error) {
 		before, err := parsed(cmd, "before", parseMoment)
 		if err != nil {
@@ -106,7 +106,7 @@ func retentionCommand(c *cli) *cobra.Command {
 	}
 	cmd.Flags().String("retain-size", "", "keep this `SIZE` of history; 0 for no limit")
 	cmd.Flags().String("retain-age", "", "keep history of this `AGE`; 0 for no limit")
-	cmd.Flags().String("hard-cap", "", "beyond this `SIZE`, purge even what readers need; 0 for twice --retain-size")
+	cmd.Flags().String("hard-cap", "", "beyond this `SIZE`, purge even what holds and readers need; 0 for twice --retain-size")
 	cmd.RunE = remote(c, func(in invocation) (admin.Retention, error) {
 		size, sizeErr := parsed(cmd, "retain-size", admin.ParseSize)
 		age, ageErr := parsed(cmd, "retain-age", admin.ParseDuration)

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -59,7 +60,7 @@ func (m *member) Purge(ctx context.Context, request admin.PurgeRequest) (admin.P
 			count, result.KeptBecause = archived, files[archived].Name()+" is not archived yet"
 		}
 		if !request.Force && settings.Archive.URL == "" {
-			var hold retention.Hold
+			hold, _ := retention.OfPositions(files, m.state.Ledger().Holds)
 			for _, r := range m.reports(ctx, m.raft.Status().Membership.Members) {
 				hold = hold.Earlier(r.Hold)
 			}
@@ -116,6 +117,11 @@ func (m *member) retentionWarnings() []string {
 	warnings := archiveWarning(m.archiveStatus())
 	if warning := m.retentionWarning.Load(); warning != nil && *warning != "" {
 		warnings = append(warnings, *warning)
+	}
+	if settings, _ := m.state.Settings(); settings.Archive.URL == "" {
+		if _, broken := retention.OfPositions(m.state.Files(), m.state.Ledger().Holds); len(broken) > 0 {
+			warnings = append(warnings, fmt.Sprintf("history is gone that %d of the holds need, such as %q; `binraft hold list` shows what", len(broken), broken[0]))
+		}
 	}
 	return warnings
 }

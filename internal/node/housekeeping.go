@@ -51,7 +51,11 @@ func (m *member) keepHouse(ctx context.Context) {
 }
 
 func (c *checkpointer) tidy(stopping bool) error {
-	purgePoint, snapshot := c.state.PurgePoint()
+	var snapshot []byte
+	purgePoint := c.state.PurgeIndex()
+	if purgePoint >= c.log.FirstIndex() {
+		purgePoint, snapshot = c.state.PurgePoint()
+	}
 	// Raft must have heard that an entry is applied before the entry goes.
 	purging := purgePoint >= c.log.FirstIndex() && purgePoint <= c.raft.Status().Applied
 	index, appliedBytes := c.state.Applied()

@@ -68,7 +68,7 @@ func (m *member) supervise(ctx context.Context, term uint64) {
 	latest := map[uint64]datedReport{}
 	for {
 		membership := m.raft.Status().Membership
-		var hold retention.Hold
+		hold, _ := retention.OfPositions(m.state.Files(), m.state.Ledger().Holds)
 		var cramped []string
 		for i, r := range m.reports(ctx, membership.Members) {
 			other := membership.Members[i]

@@ -46,9 +46,12 @@ type member struct {
 	syncer   *syncer.Syncer
 	failover *failover.Driver
 	port     *mysqlPort
+	adminTLS *tls.Config // for calls on other members
 
 	// editing keeps two requests that each change part of a setting from undoing each other.
 	editing sync.Mutex
+	// amending keeps one change of the ledger in flight, as each names the revision before it.
+	amending sync.Mutex
 	// leading is the term in which this member leads and has applied all earlier entries, or 0.
 	leading  atomic.Uint64
 	caughtUp atomic.Bool
@@ -102,6 +105,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
+	m.adminTLS = adminTLS
 	identity, err := m.identify(ctx, peerTLS, adminTLS)
 	if err != nil {
 		return err
@@ -137,7 +141,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	defer m.port.server.Stop()
 	defer m.serveHTTP(adminListener, api.New(api.Options{
 		Token: m.config.Token, Logger: m.logger, ClientTLS: adminTLS,
-		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m,
+		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m, Holds: m,
 	}))()
 	m.logger.WithFields(logrus.Fields{"admin": m.config.AdminURL, "peer": m.config.PeerURL, "mysql": m.port.addr()}).Info("serving")
 	return m.work(ctx)
@@ -156,7 +160,7 @@ func (m *member) assemble(mysqlTLS *tls.Config) {
 	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, FileSize: m.config.BinlogFileSize, Logger: m.logger})
 	m.failover = failover.New(failover.Config{Raft: m.raft, State: m.state, Syncer: m.syncer, MySQLAddr: m.servingAddr, Logger: m.logger})
 	m.port = &mysqlPort{member: m, server: binlogserver.New(binlogserver.Config{
-		History: m.history, Cluster: m, TLS: mysqlTLS, Grace: m.config.ReaderGrace, MaxConnections: m.config.MaxConnections, Logger: m.logger,
+		History: m.history, Cluster: m, Jobs: m, TLS: mysqlTLS, Grace: m.config.ReaderGrace, MaxConnections: m.config.MaxConnections, Logger: m.logger,
 	})}
 }
 

@@ -14,6 +14,9 @@ import (
 // ErrOutdated refuses a command that was made for a state that has since changed.
 var ErrOutdated = errors.New("the syncer's settings changed meanwhile; check the status and repeat the request")
 
+// ErrAmended refuses an amendment of a ledger that has since changed.
+var ErrAmended = errors.New("another change of the holds or checkpoints came first")
+
 // Command is an entry that is not an event. One field is set, except that
 // SetSyncer may come with SetFailover.
 type Command struct {
@@ -26,6 +29,7 @@ type Command struct {
 	StartRun     *StartRun  `json:"start_run,omitempty"`
 	Observe      *Observe   `json:"observe,omitempty"`
 	OpenFile     *OpenFile  `json:"open_file,omitempty"`
+	Amend        *Amendment `json:"amend,omitempty"`
 	// PurgeTo drops the files before the one with this number.
 	PurgeTo uint64 `json:"purge_to,omitempty"`
 }
@@ -100,6 +104,8 @@ func (s *State) execute(index uint64, c Command) error {
 	switch {
 	case c.OpenFile != nil:
 		return s.openFile(index, c.OpenFile)
+	case c.Amend != nil:
+		return s.amend(c.Amend)
 	case c.PurgeTo != 0:
 		s.purge(c.PurgeTo)
 		return nil

@@ -61,7 +61,7 @@ type Position struct{ File, Index, Offset uint64 }
 type file struct {
 	Indexed
 	Gaps []gap `json:"gaps,omitempty"`
-	// Origin is the snapshot for a purge up to this file.
+	// Origin is the snapshot for a purge up to this file, but for the ledger.
 	Origin json.RawMessage `json:"origin"`
 }
 

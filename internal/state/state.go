@@ -17,8 +17,8 @@ import (
 // formatVersion is that of checkpoints and snapshots.
 const formatVersion = 1
 
-// head is all of the state but the files. As it stood before a file's first
-// entry, it is the snapshot for a purge up to that file.
+// head is all of the state but the files and the ledger. As it stood before a
+// file's first entry, it makes the snapshot for a purge up to that file.
 type head struct {
 	Settings *Settings `json:"settings"`
 	// Run is the index of the entry that began the current run, or 0 once it has ended.
@@ -41,6 +41,7 @@ type stored struct {
 	Version int     `json:"version"`
 	Head    head    `json:"head"`
 	Files   []*file `json:"files,omitempty"`
+	Ledger  Ledger  `json:"ledger,omitzero"`
 }
 
 // State is safe for one applier and any number of readers.
@@ -49,7 +50,8 @@ type State struct {
 	applied uint64
 	head    head
 	// files are consecutive, and the last is the one numbered head.File.
-	files []*file
+	files  []*file
+	ledger *Ledger
 	// appliedBytes counts since this process began; it paces checkpoints.
 	appliedBytes    int64
 	advanced        signal
@@ -58,7 +60,7 @@ type State struct {
 
 // New returns the state of an empty log.
 func New() *State {
-	return &State{head: head{Settings: &Settings{}}, advanced: make(signal), settingsChanged: make(signal)}
+	return &State{head: head{Settings: &Settings{}}, ledger: &Ledger{}, advanced: make(signal), settingsChanged: make(signal)}
 }
 
 // signal closes when something happens, and is then replaced.
@@ -111,7 +113,7 @@ func (s *State) Checkpoint() (index uint64, data []byte, err error) {
 	// Only the last file changes, so the long encoding needs no lock.
 	s.mu.RLock()
 	index = s.applied
-	copied := stored{Version: formatVersion, Head: s.head.clone(), Files: append([]*file(nil), s.files...)}
+	copied := stored{Version: formatVersion, Head: s.head.clone(), Files: append([]*file(nil), s.files...), Ledger: *s.ledger}
 	if last := len(copied.Files) - 1; last >= 0 {
 		copied.Files[last] = copied.Files[last].clone()
 	}
@@ -136,21 +138,42 @@ func (s *State) Restore(index uint64, data []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.applied, s.head, s.files = index, saved.Head, saved.Files
+	s.applied, s.head, s.files, s.ledger = index, saved.Head, saved.Files, &saved.Ledger
 	s.advanced.fire()
 	s.settingsChanged.fire()
 	return nil
 }
 
-// PurgePoint returns the index up to which the log is no longer needed, and
-// the snapshot to put in its place. The index is 0 until a file is purged.
+// PurgeIndex returns the index up to which the log is no longer needed. It is 0 until a file is purged.
+func (s *State) PurgeIndex() uint64 {
+	index, _, _ := s.purgePoint()
+	return index
+}
+
+// PurgePoint returns the PurgeIndex, and the snapshot to put in place of the log up to it.
 func (s *State) PurgePoint() (index uint64, snapshot []byte) {
+	index, origin, ledger := s.purgePoint()
+	if index == 0 || ledger.Revision == 0 {
+		return index, origin
+	}
+	var saved stored
+	err := json.Unmarshal(origin, &saved)
+	if saved.Ledger = *ledger; err == nil {
+		snapshot, err = json.Marshal(saved)
+	}
+	if err != nil {
+		panic(fmt.Sprintf("the state's own encoding does not round-trip: %v", err))
+	}
+	return index, snapshot
+}
+
+func (s *State) purgePoint() (index uint64, origin []byte, ledger *Ledger) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if len(s.files) == 0 || s.files[0].Number == 1 {
-		return 0, nil
+		return 0, nil, nil
 	}
-	return s.files[0].Index - 1, s.files[0].Origin
+	return s.files[0].Index - 1, s.files[0].Origin, s.ledger
 }
 
 // Applied returns the last applied index, and the bytes applied by this process.

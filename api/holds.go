@@ -1,0 +1,29 @@
+package api
+
+import (
+	"context"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"binraft/internal/admin"
+)
+
+func (h *handler) holds(c *gin.Context, _ noBody) (any, error) {
+	return read(h, c, h.opts.Holds.Holds)
+}
+
+func (h *handler) setHold(c *gin.Context, req admin.HoldRequest) (any, error) {
+	if req.GTIDSet == nil {
+		return nil, admin.Invalid(`give the field "gtid_set": the transactions that are no longer needed`)
+	}
+	return h.change(c, req, func(ctx context.Context) (any, error) {
+		return "", h.opts.Holds.SetHold(ctx, holdName(c), *req.GTIDSet)
+	})
+}
+
+func (h *handler) deleteHold(c *gin.Context, req noBody) (any, error) {
+	return h.change(c, req, func(ctx context.Context) (any, error) { return "", h.opts.Holds.DeleteHold(ctx, holdName(c)) })
+}
+
+func holdName(c *gin.Context) string { return strings.TrimPrefix(c.Param("name"), "/") }

@@ -1,0 +1,83 @@
+package binlogserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/google/uuid"
+
+	"binraft/binlogserver/query"
+	"binraft/internal/admin"
+)
+
+// Jobs is what a job may ask of the cluster. Any member takes each call, and refuses with an *admin.Error.
+type Jobs interface {
+	// InTouch fails on a member whose view of the cluster may be outdated.
+	InTouch() error
+	Hold(ctx context.Context, name, gtidSet string) error
+	// Release succeeds also if there is no such hold.
+	Release(ctx context.Context, name string) error
+	Locate(ctx context.Context, point admin.Point) (admin.Location, error)
+}
+
+// Call runs a procedure of the schema binraft.
+func (b backend) Call(name string, arguments []string) (cells []query.Cell, err error) {
+	ctx, jobs := b.session.ctx, b.session.server.config.Jobs
+	switch count := len(arguments); {
+	case name == "hold" && count == 2:
+		err = jobs.Hold(ctx, arguments[0], arguments[1])
+	case name == "release" && count == 1:
+		err = jobs.Release(ctx, arguments[0])
+	case name == "locate" && count == 1:
+		cells, err = b.locate(arguments[0])
+	case name == "status" && count == 0:
+		cells, err = b.status()
+	default:
+		return nil, mysql.NewError(mysql.ER_SP_DOES_NOT_EXIST, fmt.Sprintf("PROCEDURE binraft.%s with %d arguments does not exist. "+
+			"There are hold('NAME', 'GTID SET'), release('NAME'), locate('TIME') and status()", name, count))
+	}
+	switch status := admin.StatusOf(err); {
+	case err == nil:
+		return cells, nil
+	case status >= http.StatusBadRequest && status < http.StatusInternalServerError:
+		return nil, mysql.NewError(mysql.ER_WRONG_ARGUMENTS, err.Error())
+	default:
+		// Clients know this code as one to try again after.
+		return nil, mysql.NewError(mysql.ER_LOCK_WAIT_TIMEOUT, err.Error())
+	}
+}
+
+func (b backend) locate(text string) ([]query.Cell, error) {
+	point, err := admin.ParsePoint(text)
+	if err != nil {
+		return nil, admin.Invalid("%v", err)
+	}
+	at, err := b.session.server.config.Jobs.Locate(b.session.ctx, point)
+	return []query.Cell{
+		{Column: "file", Text: at.File}, {Column: "position", Text: fmt.Sprint(at.Position)}, {Column: "gtid", Text: at.GTID}, {Column: "gtid_set", Text: at.GTIDSet},
+	}, err
+}
+
+func (b backend) status() ([]query.Cell, error) {
+	if err := b.session.server.config.Jobs.InTouch(); err != nil {
+		return nil, err
+	}
+	purged, err := b.Purged()
+	settings, _ := b.state().Settings()
+	var sourceUUID string
+	if settings.Seen.UUID != uuid.Nil {
+		sourceUUID = settings.Seen.UUID.String()
+	}
+	return []query.Cell{
+		{Column: "uuid", Text: settings.Identity.UUID.String()},
+		{Column: "source_uuid", Text: sourceUUID},
+		{Column: "source_addr", Text: settings.Syncer.Source.Addr},
+		{Column: "binlog_format", Text: cmp.Or(settings.Seen.Variables["binlog_format"], "ROW")},
+		{Column: "executed", Text: b.state().Progress().Executed.String()},
+		{Column: "purged", Text: purged.String()},
+		{Column: "lost", Text: settings.Syncer.AcceptMissing.String()},
+	}, err
+}

@@ -1,0 +1,57 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+const maxHoldName = 200
+
+// Hold keeps retention from purging what comes after a position.
+type Hold struct {
+	Name    string    `json:"name"`
+	GTIDSet string    `json:"gtid_set"`
+	MovedAt time.Time `json:"moved_at"`
+	// File is the oldest that it needs, and Bytes the size of that and all later ones.
+	File  string `json:"file"`
+	Bytes int64  `json:"bytes"`
+	// Missing is what it needs and the cluster cannot serve. A hold that lacks anything keeps nothing.
+	Missing string `json:"missing_gtid_set"`
+}
+
+// HoldRequest is the body of PUT /binlog/holds/NAME.
+type HoldRequest struct {
+	GTIDSet *string `json:"gtid_set"`
+}
+
+// CheckHoldName reports whether name can name a hold.
+func CheckHoldName(name string) error {
+	if name == "" || len(name) > maxHoldName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return errors.New("want 1 to 200 bytes of UTF-8, with no control character")
+	}
+	return nil
+}
+
+// Holds lists the holds on retention.
+func (c *Client) Holds(ctx context.Context) ([]Hold, error) {
+	return call[[]Hold](ctx, c, http.MethodGet, "/binlog/holds", nil)
+}
+
+// SetHold creates or moves a hold.
+func (c *Client) SetHold(ctx context.Context, name, gtidSet string) error {
+	_, err := call[json.RawMessage](ctx, c, http.MethodPut, "/binlog/holds/"+url.PathEscape(name), HoldRequest{GTIDSet: &gtidSet})
+	return err
+}
+
+// DeleteHold removes a hold.
+func (c *Client) DeleteHold(ctx context.Context, name string) error {
+	_, err := call[json.RawMessage](ctx, c, http.MethodDelete, "/binlog/holds/"+url.PathEscape(name), nil)
+	return err
+}
