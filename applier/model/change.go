@@ -54,7 +54,7 @@ func (r Row) Size() int {
 type Change struct {
 	Table         *Table
 	Before, After Row
-	// Index is the change's place among all rows of its transaction, whatever a job selects.
+	// Index is the change's place among its transaction's rows of the selected tables, from 0 and across parts.
 	Index int
 	// Cascades tells that the source ran foreign-key actions for it, and did not log their rows.
 	Cascades bool
