@@ -52,6 +52,8 @@ type Found struct {
 	Table    *model.Table
 	HasRows  bool
 	Triggers []string
+	// Server is a MySQL target's UUID.
+	Server string
 }
 
 // Chunk is a page of a full copy, after the rules.
@@ -59,7 +61,7 @@ type Chunk struct {
 	Table *model.Table
 	Rows  []model.Row
 	// Task and Page name the chunk within its table. One that is sent again after
-	// a crash has the same name, and takes the place of the first.
+	// a crash has the same name, and takes the place of the first and of the task's later pages.
 	Task, Page int
 	// Source is the place of the rows' source in the job file. Position is the point of its log from
 	// which changes will follow, if any will, and Time is when the rows were read.
@@ -99,6 +101,11 @@ type Outcome struct {
 	Conflicts int
 }
 
+// Add adds another batch's counts.
+func (o *Outcome) Add(other Outcome) {
+	o.Merged, o.Missing, o.Conflicts = o.Merged+other.Merged, o.Missing+other.Missing, o.Conflicts+other.Conflicts
+}
+
 // Fenced is a Writer that records transactions along with their rows, and so applies each exactly once.
 type Fenced interface {
 	// Fence shuts out every runner with a lower epoch, and returns for each source the transactions
@@ -112,7 +119,7 @@ type Fenced interface {
 // Store keeps a job's checkpoint as a few named documents. The package of a target that can hold one has an OpenStore.
 type Store interface {
 	// Claim makes the caller the job's only runner, and returns an epoch that is higher than any before it,
-	// even before a Reset. A runner that reconnects passes the epoch it had, and a new one 0;
+	// even before a Reset. A runner that reconnects passes the epoch it had, which it may keep, and a new one 0;
 	// ErrTakenOver tells the former that another has claimed the job since.
 	Claim(ctx context.Context, had int64) (epoch int64, err error)
 	// Load returns the documents, or none for a new job. It needs no Claim, and changes nothing.

@@ -35,6 +35,8 @@ type DDL struct {
 	Columns []string
 	// MovesRows tells an AlterTable that drops, truncates or exchanges a partition, or imports or discards a tablespace.
 	MovesRows bool
+	// Again tells that an earlier attempt may have run it, on a target that keeps no record.
+	Again bool
 }
 
 // TableChange is a table before and after a statement. A created one has no Before, and a dropped one no After.
@@ -47,6 +49,8 @@ type Session struct {
 	// Micros is the statement's time since 1970, which fills a new column whose default is the time.
 	Micros   int64
 	TimeZone string // empty if the statement used none
+	// SystemOffset, such as "+08:00", is what the time zone SYSTEM meant on the source when the job began.
+	SystemOffset string
 	// ConnectionCollation, ServerCollation and UTF8MB4Collation are names, or empty if the log has none.
 	ConnectionCollation, ServerCollation, UTF8MB4Collation string
 	NoForeignKeyChecks                                     bool

@@ -20,6 +20,9 @@ import (
 // BulkTimeout bounds the silence of a server during one of a job's statements.
 const BulkTimeout = 10 * time.Minute
 
+// ZoneOffsetSQL is the offset of the server's own time zone, such as "+08:00".
+const ZoneOffsetSQL = "REPLACE(CONCAT('+', TIME_FORMAT(TIMEDIFF(CONVERT_TZ(UTC_TIMESTAMP(), '+00:00', 'SYSTEM'), UTC_TIMESTAMP()), '%H:%i')), '+-', '-')"
+
 // Bulk is a session that moves many rows. It speaks UTF-8 in UTC, whatever the
 // server's defaults are, and counts the rows that an update finds, changed or not.
 type Bulk struct {
