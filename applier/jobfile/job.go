@@ -98,7 +98,11 @@ type Rule struct {
 }
 
 // ColumnRule fills a target column from an expression, or drops a column if Expression is empty.
-type ColumnRule struct{ Name, Expression string }
+type ColumnRule struct {
+	Name, Expression string
+	// Type is the column's MySQL type, if the file gives one.
+	Type string
+}
 
 // Limit throttles a job. Zero is no limit.
 type Limit struct {

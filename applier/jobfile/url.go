@@ -20,6 +20,7 @@ type URL struct {
 	// TLS is what the query of a mysql:// URL asks for, with its files read.
 	TLS source.TLS
 	// Raw is the URL as written, with its variables filled in, for libraries that read their own. It holds secrets.
+	// Its paths are absolute, and a mysql:// URL has the text of its TLS files in place of their names.
 	Raw string
 }
 
