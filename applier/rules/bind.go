@@ -1,0 +1,248 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/internal/admin"
+)
+
+func (r *Rules) bind(table *model.Table) (route *Route, err error) {
+	rule := r.ruleFor(table.Name)
+	route = &Route{
+		From: table, To: table.Named(r.Rename(table.Name)), buckets: rule.Buckets,
+		Reshaped: len(rule.Columns) > 0, Filtered: rule.Where != "", Sharded: rule.ShardBy != "", Broadcast: rule.Broadcast,
+	}
+	if r.mostShards > 1 && !route.Sharded && !route.Broadcast {
+		return nil, errNoShard
+	}
+	if table.Unknown != "" && (route.Reshaped || route.Filtered || route.Sharded) {
+		return nil, fmt.Errorf("its rule needs its columns, which are not known: %s", table.Unknown)
+	}
+	if route.where, err = compile("where", rule.Where, table, r.lookups); err != nil {
+		return nil, err
+	}
+	if route.shardBy, err = compile("shard_by", rule.ShardBy, table, r.lookups); err != nil {
+		return nil, err
+	}
+	shape := &shape{rule: rule, from: table}
+	if err := shape.layOut(r.lookups); err != nil {
+		return nil, err
+	}
+	if route.Reshaped {
+		shape.define(route.To)
+	}
+	if route.To.ForeignKeys = r.foreignKeys(shape); reflect.DeepEqual(route.To, table) {
+		route.To = table
+	}
+	for _, slot := range shape.slots {
+		route.Origin, route.computed = append(route.Origin, slot.origin), append(route.computed, slot.computed)
+	}
+	route.summarize(shape.reads)
+	return route, nil
+}
+
+// summarize derives locators, Volatile and Reads.
+func (r *Route) summarize(reads []int) {
+	if r.locators = r.To.Identity(); r.locators == nil {
+		for i := range r.To.Columns {
+			r.locators = append(r.locators, i)
+		}
+	}
+	placing := []*expression{r.where, r.shardBy}
+	for _, i := range r.locators {
+		placing = append(placing, r.computed[i])
+	}
+	for _, e := range placing {
+		if e != nil {
+			r.Volatile, reads = r.Volatile || e.looksUp, append(reads, e.reads...)
+		}
+	}
+	slices.Sort(reads)
+	for _, i := range slices.Compact(reads) {
+		r.Reads = append(r.Reads, r.From.Columns[i].Name)
+	}
+}
+
+// foreignKeys follows the rules of both child and parent, and leaves out a key that loses a column in either.
+func (r *Rules) foreignKeys(child *shape) []model.ForeignKey {
+	var keys []model.ForeignKey
+	for _, key := range child.from.ForeignKeys {
+		key.Columns, key.ParentColumns = mapped(key.Columns, child.heir), mapped(key.ParentColumns, r.ruleFor(key.Parent).heir)
+		if key.Parent = r.Rename(key.Parent); !slices.Contains(key.Columns, "") && !slices.Contains(key.ParentColumns, "") {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func mapped(names []string, to func(string) string) []string {
+	out := slices.Clone(names)
+	for i := range out {
+		out[i] = to(out[i])
+	}
+	return out
+}
+
+// entry returns the place in Columns of a target column, or -1.
+func (r *rule) entry(column string) int {
+	return slices.IndexFunc(r.Columns, func(c jobfile.ColumnRule) bool { return strings.EqualFold(c.Name, column) })
+}
+
+// heir names the target column that takes a source column's place in keys, or is "" if none does.
+// That is the column itself while it stays or is computed anew, and else its first copy.
+func (r *rule) heir(column string) string {
+	i := r.entry(column)
+	if i < 0 || r.Columns[i].Expression != "" && r.copies[i] == "" || strings.EqualFold(r.copies[i], column) {
+		return column
+	}
+	if i = slices.IndexFunc(r.copies, func(copied string) bool { return strings.EqualFold(copied, column) }); i >= 0 {
+		return r.Columns[i].Name
+	}
+	return ""
+}
+
+// slot is a column of the target, which is either a copy or computed.
+type slot struct {
+	column   model.Column
+	origin   int
+	computed *expression
+}
+
+// shape works out the target's definition under a rule's columns.
+type shape struct {
+	rule  *rule
+	from  *model.Table
+	slots []slot
+	reads []int
+}
+
+func (s *shape) index(name string) int {
+	return slices.IndexFunc(s.slots, func(slot slot) bool { return strings.EqualFold(slot.column.Name, name) })
+}
+
+// heir is the rule's, unless that was a generated column which had to go.
+func (s *shape) heir(column string) string {
+	if heir := s.rule.heir(column); !s.reshaped() || s.index(heir) >= 0 {
+		return heir
+	}
+	return ""
+}
+
+func (s *shape) reshaped() bool { return len(s.rule.Columns) > 0 }
+
+// layOut keeps the source's order. A renamed column stays in its place, and new ones come last.
+func (s *shape) layOut(lookups *lookups) error {
+	lastID := 0
+	for i, column := range s.from.Columns {
+		s.slots, lastID = append(s.slots, slot{column: column, origin: i}), max(lastID, column.ID)
+	}
+	dropped := map[int]bool{}
+	for i, written := range s.rule.Columns {
+		at := s.from.Index(written.Name)
+		if written.Expression == "" {
+			if at < 0 {
+				return fmt.Errorf("the rule drops a column, but %w", errNoColumn(s.from, written.Name))
+			}
+			s.reads = append(s.reads, at)
+			if heir := s.rule.heir(written.Name); heir == "" || s.from.Index(heir) >= 0 {
+				dropped[at] = true
+			}
+			continue
+		}
+		filled, err := s.fill(written, lookups)
+		if err != nil {
+			return err
+		}
+		if copied := s.rule.copies[i]; at < 0 && copied != "" && s.rule.heir(copied) == written.Name && s.rule.Columns[s.rule.entry(copied)].Expression == "" {
+			at = s.from.Index(copied)
+		}
+		if at < 0 {
+			lastID++
+			filled.column.ID = lastID
+			s.slots = append(s.slots, filled)
+		} else {
+			filled.column.ID = s.from.Columns[at].ID
+			s.slots[at] = filled
+		}
+	}
+	var kept []slot
+	for i, slot := range s.slots {
+		if !dropped[i] {
+			kept = append(kept, slot)
+		}
+	}
+	if s.slots = kept; s.reshaped() && !slices.ContainsFunc(kept, func(slot slot) bool { return slot.column.Generated == "" }) {
+		return errors.New("its rule drops every column: list the table under exclude instead")
+	}
+	return nil
+}
+
+// fill defines the target column of one expression.
+func (s *shape) fill(written jobfile.ColumnRule, lookups *lookups) (slot, error) {
+	e, err := compile("column "+written.Name, written.Expression, s.from, lookups)
+	if err != nil {
+		return slot{}, err
+	}
+	s.reads = append(s.reads, e.reads...)
+	name := written.Name
+	var replaced *model.Column
+	if at := s.from.Index(name); at >= 0 {
+		replaced = &s.from.Columns[at]
+		name = replaced.Name
+	}
+	if e.copies != "" && written.Type == "" {
+		column := s.from.Columns[e.reads[0]]
+		// A second copy is plain data: a table has one AUTO_INCREMENT column.
+		if !strings.EqualFold(s.rule.heir(column.Name), name) && (column.AutoIncrement || column.Generated != "") {
+			column = plain(column)
+		}
+		column.Name = name
+		return slot{column: column, origin: e.reads[0]}, nil
+	}
+
+	column := e.result
+	switch {
+	case written.Type != "":
+		if column, err = model.ParseType(written.Type); err != nil {
+			return slot{}, fmt.Errorf("column %s: %w", name, err)
+		}
+		column.Nullable = e.result.Nullable
+	case replaced != nil && (column.Type == "" || isNumeric(&column) == isNumeric(replaced)):
+		if column = *replaced; column.Generated != "" {
+			column = plain(column)
+		}
+	case column.Type == "":
+		column = textType(-1)
+		column.Nullable = true
+	}
+	if replaced != nil && e.copies == "" {
+		// A primary key must stay NOT NULL, and any other column takes what its expression gives.
+		inKey := slices.Contains(s.from.Identity(), s.from.Index(name))
+		if nullable := !inKey && (replaced.Nullable || e.result.Nullable); nullable != column.Nullable {
+			column = plain(column)
+			column.Nullable = nullable
+		}
+	}
+	column.Name = name
+	return slot{column: column, origin: -1, computed: e}, nil
+}
+
+// plain returns a column with only its type left.
+func plain(column model.Column) model.Column {
+	column.Generated, column.AutoIncrement, column.Invisible, column.Definition = "", false, false, ""
+	return column
+}
+
+func errNoColumn(table *model.Table, name string) error {
+	names := make([]string, len(table.Columns))
+	for i := range names {
+		names[i] = table.Columns[i].Name
+	}
+	return fmt.Errorf("there is no column %s: did you mean %s?", name, admin.Nearest(name, names))
+}

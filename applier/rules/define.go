@@ -1,0 +1,124 @@
+package rules
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"binraft/applier/model"
+)
+
+// define gives the target its columns, and the keys, checks and partitions that outlive the rule.
+func (s *shape) define(to *model.Table) {
+	s.followDefinitions()
+	to.Keys, to.Checks, to.Columns = nil, nil, nil
+	for _, key := range s.from.Keys {
+		if key, kept := s.followKey(key); kept {
+			to.Keys = append(to.Keys, key)
+		}
+	}
+	for _, check := range s.from.Checks {
+		var kept bool
+		if check.Expression, kept = s.followSQL(check.Expression, 1, s.copyOf); kept {
+			to.Checks = append(to.Checks, check)
+		}
+	}
+	to.Partitions, _ = s.followSQL(s.from.Partitions, 0, s.heir)
+	for _, slot := range s.slots {
+		leadsKey := func(key model.Key) bool { return strings.EqualFold(key.Parts[0].Column, slot.column.Name) }
+		if slot.column.AutoIncrement && !slices.ContainsFunc(to.Keys, leadsKey) {
+			slot.column = plain(slot.column)
+		}
+		to.Columns = append(to.Columns, slot.column)
+	}
+}
+
+// copyOf names the target column that has a source column's very values, or is "" if none does.
+func (s *shape) copyOf(column string) string {
+	heir := s.heir(column)
+	if heir == "" || s.slots[s.index(heir)].origin < 0 {
+		return ""
+	}
+	return heir
+}
+
+// followDefinitions drops the generated columns that lose an input, which may itself be one, and such defaults.
+func (s *shape) followDefinitions() {
+	for {
+		lost := slices.IndexFunc(s.slots, func(slot slot) bool {
+			_, kept := s.followSQL(slot.column.Definition, 0, s.copyOf)
+			return !kept && slot.column.Generated != ""
+		})
+		if lost < 0 {
+			break
+		}
+		// One that the rule names is wanted, so it stays as plain data.
+		if column := &s.slots[lost].column; s.rule.entry(column.Name) >= 0 {
+			*column = plain(*column)
+		} else {
+			s.slots = slices.Delete(s.slots, lost, lost+1)
+		}
+	}
+	for i := range s.slots {
+		column := &s.slots[i].column
+		column.Definition, _ = s.followSQL(column.Definition, 0, s.copyOf)
+	}
+}
+
+func (s *shape) followKey(key model.Key) (model.Key, bool) {
+	parts := slices.Clone(key.Parts)
+	reordered := true
+	for i := range parts {
+		part, kept := &parts[i], false
+		if part.Column == "" {
+			part.Expression, kept = s.followSQL(part.Expression, 1, s.copyOf)
+		} else {
+			part.Column = s.heir(part.Column)
+			kept = part.Column != ""
+		}
+		if !kept {
+			return key, false
+		}
+		reordered = reordered && slices.ContainsFunc(key.Parts, func(old model.KeyPart) bool {
+			return strings.EqualFold(old.Column, part.Column) && old.Prefix == part.Prefix && old.Expression == part.Expression
+		})
+	}
+	// A key over both columns of a swap is as unique as before, and its order is the point of a reverse table.
+	if !reordered {
+		key.Parts = parts
+	}
+	return key, true
+}
+
+var sqlToken = regexp.MustCompile("(?s)`(?:[^`]|``)*`" + `|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\pL\pN_$]+(?:\s*\()?|[()]`)
+
+// followSQL renames the columns in a piece of SQL, and returns "" and false if one is lost.
+// Only inside parentheses, of which depth are open at the start, can a word be a column.
+func (s *shape) followSQL(sql string, depth int, rename func(string) string) (string, bool) {
+	kept := true
+	sql = sqlToken.ReplaceAllStringFunc(sql, func(token string) string {
+		name := token
+		switch last := token[len(token)-1]; {
+		case last == '(':
+			depth++
+			return token
+		case last == ')':
+			depth--
+			return token
+		case last == '`':
+			name = strings.ReplaceAll(token[1:len(token)-1], "``", "`")
+		}
+		if depth == 0 || s.from.Index(name) < 0 || name == token && token[0] <= '9' {
+			return token
+		}
+		renamed := rename(name)
+		if kept = kept && renamed != ""; renamed == name {
+			return token
+		}
+		return model.Quote(renamed)
+	})
+	if !kept {
+		return "", false
+	}
+	return sql, true
+}

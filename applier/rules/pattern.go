@@ -1,0 +1,56 @@
+package rules
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"binraft/applier/model"
+)
+
+// pattern is SCHEMA.TABLE, where * stands for any characters and ? for one.
+type pattern struct{ schema, table string }
+
+func newPattern(text string) pattern {
+	schema, table, _ := strings.Cut(text, ".")
+	return pattern{schema, table}
+}
+
+func patterns(texts []string) []pattern {
+	list := make([]pattern, len(texts))
+	for i, text := range texts {
+		list[i] = newPattern(text)
+	}
+	return list
+}
+
+func (p pattern) matches(name model.Name) bool {
+	return match(p.schema, name.Schema) && match(p.table, name.Table)
+}
+
+func (p pattern) takesAllTables() bool { return strings.Trim(p.table, "*") == "" }
+
+// match differs from path.Match in that / [ and \ are plain characters, as they may be in a name.
+func match(glob, name string) bool {
+	// After a mismatch, the latest star takes one more character.
+	var afterStar, atStar string
+	starred := false
+	for name != "" {
+		_, size := utf8.DecodeRuneInString(name)
+		switch {
+		case strings.HasPrefix(glob, "*"):
+			glob = glob[1:]
+			afterStar, atStar, starred = glob, name, true
+		case strings.HasPrefix(glob, "?"):
+			glob, name = glob[1:], name[size:]
+		case strings.HasPrefix(glob, name[:size]):
+			glob, name = glob[size:], name[size:]
+		case starred:
+			_, size = utf8.DecodeRuneInString(atStar)
+			atStar = atStar[size:]
+			glob, name = afterStar, atStar
+		default:
+			return false
+		}
+	}
+	return strings.Trim(glob, "*") == ""
+}

@@ -1,0 +1,259 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/shopspring/decimal"
+
+	"binraft/applier/model"
+)
+
+// What Row returns in place of a shard.
+const (
+	Dropped    = -1
+	Everywhere = -2
+)
+
+// Route is a rule bound to one definition of a table. It is safe for concurrent use.
+type Route struct {
+	// To is From itself if the rules change nothing in it.
+	From, To *model.Table
+	// Origin has, for each column of To, the column of From that it copies unchanged, or -1.
+	Origin []int
+	// These tell that the rule has columns, where, shard_by and broadcast.
+	Reshaped, Filtered, Sharded, Broadcast bool
+	// Volatile tells that where, shard_by or a key column uses lookup, so that a row's place can change without the row.
+	Volatile bool
+	// Reads names the source columns that the rule's expressions read or drop.
+	Reads []string
+
+	where, shardBy *expression
+	buckets        []int
+	// computed has an expression wherever Origin has -1.
+	computed []*expression
+	// locators are the columns of To by which a target finds a row.
+	locators []int
+}
+
+var errNoShard = errors.New("the target has shards, so its rule needs shard_by, or `broadcast: true` for a copy on each")
+
+// Row returns a whole row as the target gets it, and its shard, Dropped or Everywhere.
+// With shards == 0 the target is not sharded, and a row that is kept has shard 0.
+func (r *Route) Row(row model.Row, shards int) (out model.Row, shard int, err error) {
+	if shard, err = r.place(row, shards); err == nil && shard != Dropped {
+		out, err = r.reshape(row, nil)
+	}
+	if err != nil {
+		return nil, Dropped, r.explain(row, err)
+	}
+	return out, shard, nil
+}
+
+func (r *Route) explain(row model.Row, err error) error {
+	return fmt.Errorf("table %s, row %s: %w", r.From.Name, r.From.Describe(row), err)
+}
+
+func (r *Route) place(row model.Row, shards int) (int, error) {
+	if row == nil {
+		return Dropped, nil
+	}
+	if r.where != nil {
+		if kept, err := r.where.holds(row); err != nil || !kept {
+			return Dropped, err
+		}
+	}
+	switch {
+	case shards == 0:
+		return 0, nil
+	case r.Broadcast:
+		return Everywhere, nil
+	case r.Sharded:
+		return r.shard(row, shards)
+	case shards == 1:
+		return 0, nil
+	}
+	return Dropped, errNoShard
+}
+
+func (r *Route) shard(row model.Row, shards int) (int, error) {
+	value, err := r.shardBy.evaluate(row)
+	if err != nil {
+		return Dropped, err
+	}
+	if bucket, small := value.(int); small && bucket >= 0 && r.buckets == nil {
+		return bucket % shards, nil
+	} else if small && bucket >= 0 && bucket < len(r.buckets) {
+		return r.buckets[bucket], nil
+	}
+	bucket, isNumber := exact(value)
+	switch {
+	case value == nil:
+		return Dropped, errors.New("shard_by gives NULL: give such rows a bucket with ??, as in (id ?? 0) % 16")
+	case !isNumber:
+		return Dropped, fmt.Errorf("shard_by gives %s, and not a number: hash it with crc32() or java_hash()", describe(value))
+	case !bucket.IsInteger():
+		return Dropped, fmt.Errorf("shard_by gives %s, and not a whole number: use floor()", bucket)
+	case bucket.IsNegative():
+		return Dropped, fmt.Errorf("shard_by gives the negative bucket %s: use abs()", bucket)
+	case r.buckets == nil:
+		return int(bucket.Mod(decimal.NewFromInt(int64(shards))).IntPart()), nil
+	case bucket.LessThan(decimal.NewFromInt(int64(len(r.buckets)))):
+		return r.buckets[bucket.IntPart()], nil
+	}
+	return Dropped, fmt.Errorf("shard_by gives the bucket %s, but buckets has %d entries: end it with %% %[2]d", bucket, len(r.buckets))
+}
+
+// reshape builds the target's row. A computed column whose input the row lacks stays Absent if spared says that it may.
+func (r *Route) reshape(row model.Row, spared func(column int) bool) (model.Row, error) {
+	if !r.Reshaped || row == nil {
+		return row, nil
+	}
+	out := make(model.Row, len(r.Origin))
+	for i, origin := range r.Origin {
+		if origin >= 0 {
+			out[i] = row[origin]
+			continue
+		}
+		var err error
+		if out[i], err = r.computed[i].valueFor(&r.To.Columns[i], row); err != nil {
+			if _, lacks := errors.AsType[*lackingError](err); !lacks || spared == nil || !spared(i) {
+				return nil, err
+			}
+		}
+	}
+	return out, nil
+}
+
+// Change passes to emit what a change becomes on each shard. After an error it has emitted nothing.
+func (r *Route) Change(c model.Change, shards int, emit func(shard int, c model.Change)) error {
+	if shards <= 1 && !r.Reshaped && !r.Filtered && !r.Sharded {
+		c.Table = r.To
+		emit(0, c)
+		return nil
+	}
+	route := r.steady
+	if r.Volatile {
+		route = r.volatile
+	}
+	err := route(c, shards, emit)
+	if err != nil && c.After != nil {
+		return r.explain(c.After, err)
+	} else if err != nil {
+		return r.explain(c.Before, err)
+	}
+	return nil
+}
+
+func (r *Route) steady(c model.Change, shards int, emit func(int, model.Change)) error {
+	from, err := r.place(c.Before, shards)
+	if err != nil {
+		return err
+	}
+	to, err := r.place(c.After, shards)
+	if err != nil {
+		return err
+	}
+	var before, after model.Row
+	if from != Dropped {
+		if before, err = r.oldImage(c.Before); err != nil {
+			return err
+		}
+	}
+	if to != Dropped {
+		if after, err = r.newImage(c, c.Before != nil && from != to); err != nil {
+			return err
+		}
+	}
+	send := func(shard int, before, after model.Row) {
+		c.Table, c.Before, c.After = r.To, before, after
+		if shard >= 0 {
+			emit(shard, c)
+		}
+		for each := 0; shard == Everywhere && each < shards; each++ {
+			emit(each, c)
+		}
+	}
+	if from == to {
+		send(to, before, after)
+	} else {
+		send(from, before, nil)
+		send(to, nil, after)
+	}
+	return nil
+}
+
+// volatile does not know where the row is, so it removes it from every shard where it does not belong now.
+func (r *Route) volatile(c model.Change, shards int, emit func(int, model.Change)) error {
+	if r.To.Identity() == nil {
+		return errors.New("a rule with lookup can follow changes only of a table that has a key on the target: add one, or use mode full")
+	}
+	to, err := r.place(c.After, shards)
+	if err != nil {
+		return err
+	}
+	var before, after model.Row
+	if to != Dropped {
+		if after, err = r.newImage(c, c.Before != nil); err != nil {
+			return err
+		}
+	}
+	stale := c.Before
+	if stale == nil && c.Loose {
+		stale = c.After // a copy may have put it elsewhere
+	}
+	if stale, err = r.oldImage(stale); err != nil {
+		return err
+	}
+	if c.Before != nil {
+		before = stale
+	}
+	c.Table, c.Loose = r.To, true
+	for shard := range max(shards, 1) {
+		if to == shard || to == Everywhere {
+			c.Before, c.After = before, after
+		} else if c.Before, c.After = stale, nil; stale == nil {
+			continue
+		}
+		emit(shard, c)
+	}
+	return nil
+}
+
+// oldImage reshapes a Before, of which only what finds the row is needed.
+func (r *Route) oldImage(row model.Row) (model.Row, error) {
+	if !r.Reshaped || row == nil {
+		return row, nil
+	}
+	out, err := r.reshape(row, func(column int) bool { return !slices.Contains(r.locators, column) })
+	if err != nil {
+		return nil, err
+	}
+	for _, i := range r.locators {
+		if !out[i].Known() && r.To.Columns[i].Generated == "" {
+			return nil, fmt.Errorf("to find the row on the target, %w", lacking(&r.From.Columns[r.Origin[i]], out[i]))
+		}
+	}
+	return out, nil
+}
+
+// newImage reshapes an After. It must be whole for an update that may bring the row to a shard.
+func (r *Route) newImage(c model.Change, whole bool) (model.Row, error) {
+	if whole {
+		for i, origin := range r.Origin {
+			if origin >= 0 && !c.After[origin].Known() && r.To.Columns[i].Generated == "" {
+				return nil, fmt.Errorf("to move the row into the filter or to its shard, %w", lacking(&r.From.Columns[origin], c.After[origin]))
+			}
+		}
+	}
+	if whole || c.Before == nil {
+		return r.reshape(c.After, nil)
+	}
+	return r.reshape(c.After, func(column int) bool {
+		return !slices.ContainsFunc(r.computed[column].reads, func(i int) bool {
+			// A generated column that the image leaves out may have changed with its inputs.
+			return c.After[i] != c.Before[i] && c.After[i].Kind != model.Absent || !c.After[i].Known() && r.From.Columns[i].Generated != ""
+		})
+	})
+}
