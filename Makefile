@@ -15,6 +15,7 @@ demo: build
 test:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	@scripts/seaweedfs.sh >/dev/null
+	@scripts/redis.sh >/dev/null
 	go test -race -count=1 -parallel 4 -timeout 20m -run '$(RUN)' ./...
 
 # Every MySQL version and every client. It needs Node.js 18 or later, with npm.

@@ -1,0 +1,111 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"binraft/applier/model"
+	"binraft/internal/clock"
+)
+
+const (
+	mostTopicBytes = 249
+	metadataPause  = 100 * time.Millisecond
+)
+
+// topic keeps the number of partitions that it first saw, so a key stays in its partition while the job runs.
+type topic struct {
+	name       string
+	partitions int32
+}
+
+// legalName replaces what Kafka forbids in a topic's name by underscores, and ends too long a name with its hash.
+func legalName(name string) string {
+	legal := strings.Map(func(r rune) rune {
+		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '.' || r == '-' {
+			return r
+		}
+		return '_'
+	}, name)
+	if legal == "." || legal == ".." {
+		return "_" + legal
+	} else if len(legal) > mostTopicBytes {
+		hash := fmt.Sprintf("-%08x", crc32.ChecksumIEEE([]byte(name)))
+		return legal[:mostTopicBytes-len(hash)] + hash
+	}
+	return legal
+}
+
+func (s *sink) topicOf(ctx context.Context, table model.Name) (topic, error) {
+	if known, ok := s.byTable[table]; ok {
+		return known, nil
+	}
+	name := s.config.topic.Name(table)
+	if name == "" {
+		name = s.config.spareTopic
+	}
+	found, err := s.topicNamed(ctx, name)
+	if err == nil {
+		s.byTable[table] = found
+	}
+	return found, err
+}
+
+// topicNamed describes a topic, which it creates if need be.
+func (s *sink) topicNamed(ctx context.Context, name string) (topic, error) {
+	name = legalName(name)
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for created := false; s.partitions[name] == 0; {
+		partitions, err := s.countPartitions(ctx, name)
+		switch {
+		case err == nil:
+			s.partitions[name] = partitions
+		case errors.Is(err, kerr.UnknownTopicOrPartition) && !created:
+			created, err = true, s.create(ctx, name)
+		case kerr.IsRetriable(err): // a new topic takes a moment to show
+			err = clock.Sleep(ctx, metadataPause)
+		}
+		if err != nil {
+			return topic{}, fmt.Errorf("topic %s: %w", name, err)
+		}
+	}
+	return topic{name: name, partitions: s.partitions[name]}, nil
+}
+
+func (s *sink) countPartitions(ctx context.Context, name string) (int32, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
+	reply, err := request.RequestWith(ctx, s.client)
+	if err != nil {
+		return 0, err
+	}
+	for _, t := range reply.Topics {
+		if t.ErrorCode != 0 || len(t.Partitions) > 0 {
+			return int32(len(t.Partitions)), kerr.ErrorForCode(t.ErrorCode)
+		}
+	}
+	return 0, kerr.LeaderNotAvailable
+}
+
+func (s *sink) create(ctx context.Context, name string) error {
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: name, NumPartitions: s.config.partitions, ReplicationFactor: brokerDefault}}
+	reply, err := request.RequestWith(ctx, s.client)
+	if err != nil {
+		return err
+	}
+	for _, t := range reply.Topics {
+		if err := kerr.ErrorForCode(t.ErrorCode); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+			return fmt.Errorf("it is missing, and the job could not create it, so create it yourself: %w", err)
+		}
+	}
+	return nil
+}

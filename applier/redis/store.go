@@ -1,0 +1,123 @@
+package redis
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+)
+
+// A checkpoint is the hash storePrefix + job. Its fields are epoch, had (the epoch
+// that the latest claim came with), and documentPrefix + name for each document.
+const (
+	storePrefix    = "binraft:job:"
+	documentPrefix = "doc:"
+)
+
+// Each script returns an epoch. One that writes starts with #!lua, so that a
+// Redis that is full or read-only refuses it as a whole.
+const (
+	// A runner whose last claim went unanswered finds its own had.
+	claimScript = `#!lua
+local epoch, had = tonumber(redis.call('HGET', KEYS[1], 'epoch') or 0), tonumber(ARGV[1])
+if had ~= 0 and epoch > had and redis.call('HGET', KEYS[1], 'had') ~= ARGV[1] then return 0 end
+epoch = math.max(epoch, had) + 1
+redis.call('HSET', KEYS[1], 'epoch', epoch, 'had', ARGV[1])
+return epoch`
+
+	saveScript = `#!lua
+local epoch = tonumber(redis.call('HGET', KEYS[1], 'epoch') or 0)
+if epoch == tonumber(ARGV[1]) then
+  for i = 2, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
+end
+return epoch`
+
+	resetScript = `#!lua
+local epoch = tonumber(redis.call('HGET', KEYS[1], 'epoch') or 0) + 1
+redis.call('DEL', KEYS[1])
+redis.call('HSET', KEYS[1], 'epoch', epoch)
+return epoch`
+)
+
+// Store keeps a job's checkpoint in Redis. It is an endpoint.Store.
+type Store struct {
+	conn *conn
+	key  string
+	// epoch is that of this runner's claim.
+	epoch int64
+}
+
+// OpenStore connects to the Redis that holds the job's checkpoint.
+func OpenStore(ctx context.Context, url jobfile.URL, jobName string) (*Store, error) {
+	conn, err := connect(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{conn: conn, key: storePrefix + jobName, epoch: -1}, nil
+}
+
+func (s *Store) run(ctx context.Context, script string, args ...any) (epoch int64, err error) {
+	err = s.conn.do(ctx, func(session *goredis.Conn) (err error) {
+		epoch, err = session.Eval(ctx, script, []string{s.key}, args...).Int64()
+		return err
+	})
+	return epoch, err
+}
+
+// Claim makes the caller the job's only runner.
+func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
+	epoch, err := s.run(ctx, claimScript, had)
+	if err != nil {
+		return 0, err
+	} else if epoch == 0 {
+		return 0, endpoint.ErrTakenOver
+	}
+	s.epoch = epoch
+	return epoch, nil
+}
+
+// Load returns the documents.
+func (s *Store) Load(ctx context.Context) (map[string][]byte, error) {
+	documents := map[string][]byte{}
+	err := s.conn.do(ctx, func(session *goredis.Conn) error {
+		fields, err := session.HGetAll(ctx, s.key).Result()
+		for field, value := range fields {
+			if name, is := strings.CutPrefix(field, documentPrefix); is {
+				documents[name] = []byte(value)
+			}
+		}
+		return err
+	})
+	return documents, err
+}
+
+// Save replaces the given documents, if the claim still stands.
+func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
+	args := []any{s.epoch}
+	for name, document := range documents {
+		args = append(args, documentPrefix+name, document)
+	}
+	epoch, err := s.run(ctx, saveScript, args...)
+	switch {
+	case err != nil:
+		return err
+	case epoch == 0 && s.epoch > 0:
+		return fmt.Errorf("%s has lost the checkpoint %s, as by eviction or FLUSHALL: run the job again to start over, and consider setting checkpoint in its file", s.conn.url, s.key)
+	case epoch != s.epoch:
+		return endpoint.ErrTakenOver
+	}
+	return nil
+}
+
+// Reset removes the documents, and shuts out the runner.
+func (s *Store) Reset(ctx context.Context) error {
+	_, err := s.run(ctx, resetScript)
+	return err
+}
+
+// Close hangs up.
+func (s *Store) Close() { s.conn.close() }

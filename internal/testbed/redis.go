@@ -1,0 +1,45 @@
+package testbed
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+)
+
+// RedisPassword is the password of every Redis server.
+const RedisPassword = "redis-Secret-1"
+
+// Redis is a real Redis server behind a proxy. It keeps nothing on disk.
+type Redis struct {
+	*Proxy
+	// Client goes past the proxy.
+	Client *redis.Client
+}
+
+// StartRedis starts an empty server.
+func StartRedis(t testing.TB) *Redis {
+	t.Helper()
+	unlock := lockCache(t, "redis")
+	find := exec.Command(filepath.Join(moduleRoot(t), "scripts", "redis.sh"))
+	find.Stderr = os.Stderr
+	program, err := find.Output()
+	unlock()
+	require.NoError(t, err)
+
+	addr := FreeAddr(t)
+	host, port := SplitAddr(t, addr)
+	StartProcess(t, exec.Command(strings.TrimSpace(string(program)),
+		"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", "", "--requirepass", RedisPassword))
+	client := redis.NewClient(&redis.Options{Addr: addr, Password: RedisPassword, ReadTimeout: Patience})
+	t.Cleanup(func() { _ = client.Close() })
+	Eventually(t, "Redis to answer", func() error { return client.Ping(t.Context()).Err() })
+	return &Redis{Proxy: StartProxy(t, addr), Client: client}
+}
+
+// URL is the server's address in a job file.
+func (r *Redis) URL() string { return "redis://:" + RedisPassword + "@" + r.Addr }
