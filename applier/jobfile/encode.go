@@ -42,7 +42,7 @@ func (t *Target) encode() object {
 	if !t.Sharded {
 		target = object{}.with("url", urls[0])
 	}
-	return target.with("format", t.Format).with("secret", t.Secret).with("stream", t.Stream).with("key", t.Key).with("cache", t.Cache)
+	return target.with("format", t.Format).with("schema", t.Schema).with("secret", t.Secret).with("stream", t.Stream).with("key", t.Key).with("cache", t.Cache)
 }
 
 func (r *Rule) encode() object {

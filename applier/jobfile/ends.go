@@ -59,7 +59,7 @@ func readTargets(items []field) []Target {
 	var targets []Target
 	seen := map[string]bool{}
 	for _, item := range items {
-		keys := item.object("url", "shards", "format", "secret", "stream", "key", "cache")
+		keys := item.object("url", "shards", "format", "schema", "secret", "stream", "key", "cache")
 		target := Target{Sharded: keys["shards"].given()}
 		addresses := oneOrMany(keys["url"], keys["shards"])
 		if !target.Sharded && len(addresses) > 1 {
@@ -96,6 +96,9 @@ func (t *Target) readOptions(keys map[string]field) {
 	t.Format = only("format", takesMessages, "targets that take messages").choice("canal", "debezium", "maxwell")
 	if takesMessages {
 		t.Format = cmp.Or(t.Format, "canal")
+	}
+	if t.Schema = keys["schema"].boolean(); t.Schema && t.Format != "debezium" {
+		keys["schema"].fail("this key is for format: debezium")
 	}
 	t.Secret = only("secret", isWebhook(scheme), "a webhook").verbatim()
 	t.Stream = only("stream", isRedis(scheme), "Redis").text()

@@ -178,8 +178,8 @@ func (u *URL) readQuery(query, dir string) (err error) {
 			return err
 		}
 		query = u.Query.Encode()
-	case "postgres":
-		for _, key := range []string{"sslrootcert", "sslcert", "sslkey", "passfile"} {
+	case "postgres", "kafka":
+		for _, key := range []string{"sslrootcert", "sslcert", "sslkey", "passfile", "tls_ca", "tls_cert", "tls_key"} {
 			if path := u.Query.Get(key); path != "" && path != "system" && !filepath.IsAbs(path) {
 				if u.Query[key][0], err = resolve(path, dir); err != nil {
 					return err
