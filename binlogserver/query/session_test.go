@@ -173,6 +173,7 @@ func FuzzExecute(f *testing.F) {
 		f.Add(sql)
 	}
 	f.Add("SHOW BINLOG EVENTS IN 'binlog.000001' FROM 4 LIMIT 1, 2")
+	f.Add("CALL binraft.hold('a', 'b')")
 	f.Add("SHOW GLOBAL VARIABLES WHERE Variable_name LIKE 'a%' OR Value IN (1, 'ON')")
 	f.Add("SET NAMES utf8 COLLATE utf8_bin, @a = NOW(3), time_zone = '+01:00'")
 	f.Fuzz(func(t *testing.T, sql string) {
