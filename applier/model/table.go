@@ -59,6 +59,8 @@ type Key struct {
 	Kind    string    `json:"kind,omitempty"`   // "fulltext", "spatial" or ""
 	Parts   []KeyPart `json:"parts"`
 	Options string    `json:"options,omitempty"` // what follows the parts, as SQL
+	// Implicit is set for an index that a foreign key brought, which goes when another can serve.
+	Implicit bool `json:"implicit,omitempty"`
 }
 
 // KeyPart is a column of an index, or an expression, for which the log has a hidden column after all others.

@@ -1,0 +1,161 @@
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"binraft/applier/model"
+)
+
+const primaryName = "PRIMARY"
+
+func (b *builder) buildKeys() error {
+	keys := b.keptKeys()
+	for _, k := range b.keys {
+		if k.inline && b.server.major < 9 {
+			continue
+		}
+		k.Parts = slices.Clone(k.Parts)
+		for i, part := range k.Parts {
+			c := b.byName[strings.ToLower(part.Column)]
+			if c == nil && part.Expression == "" {
+				return fmt.Errorf("a key has the unknown column %s", part.Column)
+			}
+			if k.Parts[i] = b.fit(part, c); c != nil && c.Class() == model.Geometry && part.Prefix == 0 && !k.Unique && b.server.major >= 8 {
+				k.Kind = "spatial"
+			}
+			if k.Kind != "" {
+				k.Parts[i].Prefix = 0
+			}
+		}
+		keys = append(keys, k.Key)
+	}
+	keys = nameKeys(withoutRedundant(keys))
+	for _, k := range keys {
+		for _, part := range k.Parts {
+			if c := b.byName[strings.ToLower(part.Column)]; c != nil && k.Primary {
+				c.Nullable = false
+			}
+		}
+	}
+	slices.SortStableFunc(keys, func(x, y model.Key) int { return cmp.Compare(b.rank(x), b.rank(y)) })
+	b.table.Keys = keys
+	return b.checkDroppedKeys()
+}
+
+// keptKeys returns the old keys that stay, without the parts whose columns went.
+func (b *builder) keptKeys() (keys []model.Key) {
+	for _, old := range b.before.Keys {
+		if containsFold(b.dropKeys, old.Name) {
+			continue
+		}
+		k := old
+		k.Parts = nil
+		for _, part := range old.Parts {
+			if c := b.oldColumn(part.Column); c != nil || part.Expression != "" {
+				k.Parts = append(k.Parts, b.fit(part, c))
+			}
+		}
+		for _, edit := range b.keyEdits {
+			switch {
+			case !strings.EqualFold(edit.name, old.Name):
+			case edit.newName != "":
+				k.Name, k.Implicit = edit.newName, false
+			default:
+				k.Options = strings.Join(newParser(k.Options+" "+edit.visibility, model.Session{}).keyOptions(nil), " ")
+			}
+		}
+		if len(k.Parts) > 0 {
+			keys = append(keys, k)
+		}
+	}
+	return keys
+}
+
+// checkDroppedKeys lets a key that is not known be dropped, unless it may be a unique one under another number.
+// A loaded table does not tell which keys are implicit, so automatic names can drift from the server's.
+func (b *builder) checkDroppedKeys() error {
+	stem := func(name string) string { return strings.ToLower(strings.TrimRight(name, "_0123456789")) }
+	for _, name := range b.dropKeys {
+		known := slices.ContainsFunc(b.before.Keys, func(k model.Key) bool { return strings.EqualFold(k.Name, name) })
+		if !known && slices.ContainsFunc(b.before.Keys, func(k model.Key) bool { return k.Unique && stem(k.Name) == stem(name) }) {
+			return fmt.Errorf("it drops the unknown key %s", name)
+		}
+	}
+	return nil
+}
+
+// fit gives a part its column's name, and drops a prefix that is no shorter than the column.
+func (b *builder) fit(part model.KeyPart, c *column) model.KeyPart {
+	if part.Descending = part.Descending && b.server.major >= 8; c == nil {
+		return part
+	}
+	part.Column = c.Name
+	if class := c.Class(); class != model.Text && class != model.Binary && class != model.Geometry || c.Length > 0 && part.Prefix >= c.Length {
+		part.Prefix = 0
+	}
+	return part
+}
+
+// withoutRedundant drops each implicit key that another key starts with.
+func withoutRedundant(keys []model.Key) (kept []model.Key) {
+	serves := func(k, implicit model.Key) bool {
+		return implicit.Implicit && k.Kind == "" && len(implicit.Parts) <= len(k.Parts) &&
+			slices.EqualFunc(implicit.Parts, k.Parts[:len(implicit.Parts)], func(x, y model.KeyPart) bool { return x.Column == y.Column && x.Prefix == y.Prefix })
+	}
+	for _, k := range keys {
+		switch i := slices.IndexFunc(kept, func(earlier model.Key) bool { return serves(k, earlier) || serves(earlier, k) }); {
+		case i < 0:
+			kept = append(kept, k)
+		case serves(k, kept[i]):
+			kept = append(slices.Delete(kept, i, i+1), k)
+		}
+	}
+	return kept
+}
+
+// nameKeys names a key without a name after its first column.
+func nameKeys(keys []model.Key) (named []model.Key) {
+	taken := map[string]bool{"primary": true}
+	for _, k := range keys {
+		switch {
+		case k.Primary:
+			k.Name = primaryName
+		case k.Name == "":
+			stem := cmp.Or(k.Parts[0].Column, "functional_index")
+			k.Name = stem
+			for n := 2; taken[strings.ToLower(k.Name)]; n++ {
+				k.Name = fmt.Sprintf("%s_%d", stem, n)
+			}
+		case taken[strings.ToLower(k.Name)]:
+			// The server took the name, so the key that had it was implicit, and gave way.
+			named = slices.DeleteFunc(named, func(other model.Key) bool { return strings.EqualFold(other.Name, k.Name) })
+		}
+		named, taken[strings.ToLower(k.Name)] = append(named, k), true
+	}
+	return named
+}
+
+// rank gives MySQL's order of keys: those that best identify a row come first.
+func (b *builder) rank(k model.Key) int {
+	switch {
+	case k.Primary:
+		return 0
+	case k.Kind == "fulltext":
+		return 6
+	case !k.Unique:
+		return 5
+	}
+	nullable, prefixed := 0, 0
+	for _, part := range k.Parts {
+		if c := b.byName[strings.ToLower(part.Column)]; c == nil || c.Nullable {
+			nullable = 2
+		}
+		if part.Prefix > 0 {
+			prefixed = 1
+		}
+	}
+	return 1 + nullable + prefixed
+}
