@@ -155,6 +155,8 @@ func appendBytes(sql []byte, text string) []byte {
 		sqlType = "MEDIUMBLOB"
 	case mysql.MYSQL_TYPE_LONG_BLOB:
 		sqlType = "LONGBLOB"
+	case mysql.MYSQL_TYPE_VAR_STRING: // the result of a function in MySQL 5.7. Later ones make it a VARCHAR.
+		return fmt.Appendf(sql, "CONCAT(%s)", literal)
 	default:
 		return append(sql, literal...)
 	}

@@ -16,7 +16,9 @@ const mostListedLabels = 10
 
 // key is the index that orders a table's rows. That of a table without a key has no parts.
 type key struct {
-	from  string // the FROM clause
+	// from is the FROM clause. Under its FORCE INDEX, MySQL 8 estimates every range at one row; under fromFreely it does not.
+	from, fromFreely string
+
 	parts []part
 	// ordered is how many leading parts the server can seek and read in order.
 	ordered int
@@ -37,6 +39,7 @@ func keyOf(table *model.Table) (*key, error) {
 		return nil, fmt.Errorf("the definition of %s is unknown: %s", table.Name, table.Unknown)
 	}
 	k := &key{from: " FROM " + table.Name.Quoted() + " AS " + alias}
+	k.fromFreely = k.from
 	identity := table.Identity()
 	if identity == nil {
 		return k, nil
@@ -48,6 +51,7 @@ func keyOf(table *model.Table) (*key, error) {
 		index.Name = "PRIMARY"
 	}
 	k.from += " FORCE INDEX (" + model.Quote(index.Name) + ")"
+	k.fromFreely += " USE INDEX (" + model.Quote(index.Name) + ")"
 	for i, position := range identity {
 		p := part{&table.Columns[position], position, index.Parts[i].Prefix, index.Parts[i].Descending}
 		if k.parts = append(k.parts, p); k.ordered == i && p.prefix == 0 && !p.isWideSet() {
@@ -122,7 +126,22 @@ func (p part) compare(operator, text string) string {
 	return p.compared(qualified(p.Column)) + operator + p.compared(string(p.AppendSQL(nil, model.Of(text))))
 }
 
-func (p part) equal(text string) string { return p.compare("=", text) }
+func (p part) equal(text string) string {
+	if class := p.Class(); class == model.Enum || class == model.Set && !p.isWideSet() {
+		number, _ := strconv.Atoi(text)
+		return p.among([]string{strconv.Itoa(number)})
+	}
+	return p.compare("=", text)
+}
+
+// among tests an ENUM or SET. One number is given twice: the server would make an equality
+// of it, and then sort the rows although the index has them in order.
+func (p part) among(numbers []string) string {
+	if numbers == nil {
+		return "FALSE"
+	}
+	return qualified(p.Column) + " IN (" + strings.Join(append(numbers, numbers[0]), ",") + ")"
+}
 
 func (p part) unequal(text string, greater bool) string {
 	last := len(p.Labels)
@@ -143,10 +162,7 @@ func (p part) unequal(text string, greater bool) string {
 			list = append(list, strconv.Itoa(other))
 		}
 	}
-	if list == nil {
-		return "FALSE"
-	}
-	return qualified(p.Column) + " IN (" + strings.Join(list, ",") + ")"
+	return p.among(list)
 }
 
 // cursor gives the two bounds around a slash, with a dot before each part's hexadecimal text.

@@ -103,7 +103,9 @@ func (s *splitter) pieces(count int, rows int64) ([]piece, error) {
 // cut returns the two halves of a piece, or the piece marked as whole.
 func (s *splitter) cut(p piece) ([]piece, error) {
 	// The second half starts at a row that is later than the first, and the first ends at the row before that.
-	within := s.key.beyond(p.first, true, false) + " AND " + s.key.beyond(p.last, false, true)
+	// MySQL cannot scan a range backwards if the key has a descending part, so then the halves share a row.
+	share := slices.ContainsFunc(s.key.parts, func(p part) bool { return p.descending })
+	within := s.key.beyond(p.first, true, false) + " AND " + s.key.beyond(p.last, false, !share)
 	var start, end bound
 	var err error
 	if guess := s.key.halfway(p.first, p.last); guess != nil {
@@ -113,7 +115,9 @@ func (s *splitter) cut(p piece) ([]piece, error) {
 	for skip := min(p.rows/2, mostSkippedRows); start == nil && err == nil && skip > 0; skip /= 4 {
 		start, err = s.seek(within, false, skip)
 	}
-	if start != nil {
+	if share && err == nil {
+		end = start
+	} else if start != nil {
 		end, err = s.seek(s.key.beyond(p.first, true, true)+" AND "+s.key.beyond(start, false, false), true, 0)
 	}
 	if end == nil {
@@ -145,7 +149,7 @@ func (s *splitter) seek(condition string, backwards bool, skip int64) (found bou
 // estimate asks the optimizer, whose figures are fresher than information_schema's.
 func (s *splitter) estimate(where string) (rows int64, err error) {
 	const rowsColumn = 9
-	err = s.conn.Scan("EXPLAIN /*!80032 FORMAT=TRADITIONAL */ SELECT 1"+s.key.from+where, func(result [][]byte) error {
+	err = s.conn.Scan("EXPLAIN /*!80032 FORMAT=TRADITIONAL */ SELECT 1"+s.key.fromFreely+where, func(result [][]byte) error {
 		if len(result) <= rowsColumn {
 			return fmt.Errorf("EXPLAIN gave only %d columns", len(result))
 		}
