@@ -15,6 +15,7 @@ demo: build
 test:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	@scripts/seaweedfs.sh >/dev/null
+	@scripts/postgres.sh >/dev/null
 	@scripts/redis.sh >/dev/null
 	go test -race -count=1 -parallel 4 -timeout 20m -run '$(RUN)' ./...
 

@@ -29,7 +29,7 @@ func StartProcess(t testing.TB, cmd *exec.Cmd) *Process {
 func spawn(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{cmd: cmd, exited: make(chan struct{})}
-	cmd.SysProcAttr = dieWithParent()
+	cmd.SysProcAttr = dieWithParent(cmd.SysProcAttr)
 	started := make(chan error)
 	go func() {
 		// The parent-death signal follows the thread that forked, not the process.

@@ -5,4 +5,4 @@ package testbed
 import "syscall"
 
 // dieWithParent asks for nothing: only Linux has a parent-death signal.
-func dieWithParent() *syscall.SysProcAttr { return nil }
+func dieWithParent(attributes *syscall.SysProcAttr) *syscall.SysProcAttr { return attributes }

@@ -1,0 +1,107 @@
+package postgres
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// mysqlJSONDepth is how deep MySQL lets a document nest.
+const mysqlJSONDepth = 100
+
+// mysqlJSON returns a document as MySQL prints it. It refuses one that MySQL would refuse or round.
+func mysqlJSON(text string) (string, error) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	var document any
+	if err := decoder.Decode(&document); err != nil || !json.Valid([]byte(text)) {
+		return "", errors.New("it is not a JSON document")
+	}
+	printed, err := appendJSON(nil, document, 1)
+	// The decoder puts U+FFFD in the place of half a surrogate pair.
+	const replacement = "\ufffd"
+	if n := strings.Count(string(printed), replacement); n > 0 && n > strings.Count(text, replacement)+strings.Count(strings.ToLower(text), `\ufffd`) {
+		return "", errors.New("it has a string that is not Unicode")
+	}
+	return string(printed), err
+}
+
+func appendJSON(text []byte, value any, depth int) (_ []byte, err error) {
+	if depth > mysqlJSONDepth {
+		return nil, fmt.Errorf("its documents nest at most %d deep", mysqlJSONDepth)
+	}
+	switch value := value.(type) {
+	case map[string]any:
+		text = append(text, '{')
+		byLength := func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
+		for i, key := range slices.SortedFunc(maps.Keys(value), byLength) {
+			if i > 0 {
+				text = append(text, ", "...)
+			}
+			if text, err = appendJSON(append(appendJSONString(text, key), ": "...), value[key], depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return append(text, '}'), nil
+	case []any:
+		text = append(text, '[')
+		for i, element := range value {
+			if i > 0 {
+				text = append(text, ", "...)
+			}
+			if text, err = appendJSON(text, element, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return append(text, ']'), nil
+	case string:
+		return appendJSONString(text, value), nil
+	case json.Number:
+		return appendJSONNumber(text, string(value))
+	case bool:
+		return strconv.AppendBool(text, value), nil
+	}
+	return append(text, "null"...), nil
+}
+
+func appendJSONString(text []byte, value string) []byte {
+	text = append(text, '"')
+	for _, b := range []byte(value) {
+		if at := strings.IndexByte("\"\\\b\f\n\r\t", b); at >= 0 {
+			text = append(text, '\\', `"\bfnrt`[at])
+		} else if b < ' ' {
+			text = fmt.Appendf(text, `\u%04x`, b)
+		} else {
+			text = append(text, b)
+		}
+	}
+	return append(text, '"')
+}
+
+// appendJSONNumber keeps an integer of 64 bits. MySQL reads any other number as a double.
+func appendJSONNumber(text []byte, number string) ([]byte, error) {
+	if signed, err := strconv.ParseInt(number, 10, 64); err == nil {
+		return strconv.AppendInt(text, signed, 10), nil
+	} else if _, err := strconv.ParseUint(number, 10, 64); err == nil {
+		return append(text, number...), nil
+	} else if !survivesFloat(number, 64) {
+		return nil, fmt.Errorf("it would round the number %.40s", number)
+	}
+	double, _ := strconv.ParseFloat(number, 64)
+	digits, power, _ := strings.Cut(strconv.FormatFloat(double, 'e', -1, 64), "e")
+	exponent, _ := strconv.Atoi(power)
+	fixed := strconv.FormatFloat(double, 'f', -1, 64)
+	const mostZeros = 15
+	switch whole := !strings.Contains(fixed, "."); {
+	case exponent < -mostZeros || exponent >= mostZeros && whole:
+		return fmt.Appendf(text, "%se%d", digits, exponent), nil
+	case whole:
+		fixed += ".0"
+	}
+	return append(text, fixed...), nil
+}

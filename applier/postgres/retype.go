@@ -1,0 +1,113 @@
+package postgres
+
+import (
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+
+	"binraft/applier/model"
+)
+
+// conversion is how a column's values come to a new type.
+type conversion struct {
+	// using is the new value as SQL. It is empty if only MySQL knows it.
+	using string
+	// lossy is a condition for the rows whose value MySQL would have had to change.
+	lossy string
+}
+
+// convert returns the conversion for the column whose quoted name is c.
+func convert(from, to *model.Column, c string) conversion {
+	a, b := from.Class(), to.Class()
+	exactNumbers := a == model.Integer || a == model.Decimal
+	labelled := a == model.Text || a == model.Enum || a == model.Set
+	switch {
+	case exactNumbers && (b == model.Integer || b == model.Decimal):
+		least, most := bounds(to)
+		return conversion{c, fmt.Sprintf("%[1]s <> round(%[1]s::numeric, %[2]d) OR %[1]s NOT BETWEEN %[3]s AND %[4]s", c, to.Scale, least, most)}
+	case a == model.Integer && b == model.Double:
+		return conversion{c, fmt.Sprintf("abs(%s::numeric) > %d", c, int64(1)<<53)}
+	case a == model.Float && b == model.Double:
+		return conversion{using: c}
+	case b == model.Text && (labelled || a == model.JSON || exactNumbers && clause(from.Definition, "ZEROFILL") == nil):
+		return toText(from, to, c+"::text")
+	case labelled && b == model.Enum:
+		labels := slices.Clone(to.Labels)
+		if a == model.Enum && !slices.Contains(from.Labels, "") && !slices.Contains(labels, "") {
+			labels = append(labels, "") // the invalid value stays
+		}
+		for i := range labels {
+			labels[i] = Literal(labels[i])
+		}
+		return conversion{c, c + " NOT IN (" + strings.Join(labels, ", ") + ")"}
+	case a == model.Set && b == model.Set:
+		// A set lists its members in the order of their labels.
+		if kept := slices.DeleteFunc(slices.Clone(to.Labels), func(label string) bool { return !slices.Contains(from.Labels, label) }); slices.Equal(kept, from.Labels) {
+			return conversion{using: c}
+		}
+	case a == b && (a == model.Time || a == model.Timestamp), (a == model.Date || a == model.DateTime) && (b == model.Date || b == model.DateTime):
+		return conversion{c, fmt.Sprintf("%[1]s <> %[1]s::%s", c, typeFor(to))}
+	case a == model.Binary && b == model.Binary:
+		result := conversion{c, fmt.Sprintf("length(%s) > %d", c, capacity(to))}
+		if to.Type == "binary" {
+			result.using = fmt.Sprintf("%[1]s || decode(repeat('00', %d - length(%[1]s)), 'hex')", c, to.Length)
+		}
+		return result
+	case a == model.Bit && b == model.Bit && to.Length >= from.Length:
+		return conversion{using: fmt.Sprintf("B'%s' || %s", strings.Repeat("0", to.Length-from.Length), c)}
+	case a == b && (a == model.Geometry || a == model.Vector):
+		return conversion{using: c}
+	}
+	return conversion{}
+}
+
+func toText(from, to *model.Column, text string) conversion {
+	if to.Type == "char" {
+		text = "rtrim(" + text + ", ' ')"
+	}
+	size := "char_length(" + text + ")"
+	if !strings.HasSuffix(to.Type, "char") && unitBytes(to) > 1 {
+		if size = fmt.Sprintf("%s::bigint * %d", size, unitBytes(to)); strings.HasPrefix(to.Charset, "utf8") {
+			size = "octet_length(" + text + ")"
+		}
+	}
+	lossy := fmt.Sprintf("%s > %d", size, capacity(to))
+	if to.Charset != from.Charset && to.Charset != "utf8mb4" {
+		lossy += " OR " + text + ` ~ '[^\x01-\x7f]'`
+	}
+	return conversion{text, lossy}
+}
+
+// capacity is the most characters or bytes of a string type.
+func capacity(c *model.Column) int64 {
+	switch strings.TrimSuffix(strings.TrimSuffix(c.Type, "text"), "blob") {
+	case "tiny":
+		return 1<<8 - 1
+	case "":
+		return 1<<16 - 1
+	case "medium":
+		return 1<<24 - 1
+	case "long":
+		return 1<<32 - 1
+	}
+	return int64(c.Length)
+}
+
+// bounds returns the range of an integer or a DECIMAL.
+func bounds(c *model.Column) (least, most string) {
+	if c.Class() == model.Decimal {
+		most = "0" + strings.Repeat("9", c.Length-c.Scale) + "." + strings.Repeat("9", c.Scale)
+		if c.Unsigned {
+			return "0", most
+		}
+		return "-" + most, most
+	}
+	bits := map[string]uint{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}[c.Type]
+	one, least := big.NewInt(1), "0"
+	if !c.Unsigned {
+		bits--
+		least = "-" + new(big.Int).Lsh(one, bits).String()
+	}
+	return least, new(big.Int).Sub(new(big.Int).Lsh(one, bits), one).String()
+}

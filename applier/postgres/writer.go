@@ -1,0 +1,134 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/internal/gtid"
+)
+
+// Writer is a PostgreSQL database as a target. Without Fence it records no transactions.
+type Writer struct {
+	job   *jobfile.Job
+	shard string
+	log   logrus.FieldLogger
+	// conn serves all but Copy and Finish, which take theirs from copiers.
+	conn    *Conn
+	copiers pool
+
+	epoch   string           // empty before Fence
+	applied map[int]gtid.Set // by source, as in binraft.applied
+	// unfinished tells that conn's transaction is open for the next part of a source's.
+	unfinished bool
+
+	mu      sync.Mutex
+	layouts map[*model.Table]*Layout
+}
+
+// Open connects to a target.
+func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
+	conn, err := Connect(ctx, settings.URL)
+	if err != nil {
+		return nil, err
+	}
+	// A batch is joined with its table by key, for which the default cost would often choose to scan the table.
+	if err := conn.Exec(ctx, "SET random_page_cost = 1"); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), log: settings.Log, conn: conn, layouts: map[*model.Table]*Layout{}}
+	w.copiers.url, w.copiers.prepare = settings.URL, w.enlist
+	return w, nil
+}
+
+// Close implements endpoint.Writer. An unfinished transaction is rolled back.
+func (w *Writer) Close() {
+	w.copiers.drain()
+	w.conn.Close()
+}
+
+func (w *Writer) layout(ctx context.Context, conn *Conn, table *model.Table) (l *Layout, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if l = w.layouts[table]; l == nil {
+		if l, err = conn.Layout(ctx, table); err == nil {
+			w.layouts[table] = l
+		}
+	}
+	return l, err
+}
+
+// Prepare implements endpoint.Writer. Unique keys are there from the start, as a copy needs them to find the rows it overwrites.
+func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Found, error) {
+	err := w.conn.transact(ctx, func() error {
+		return w.conn.createTable(ctx, table, func(key model.Key) bool { return key.Unique })
+	})
+	if err != nil {
+		return endpoint.Found{}, fmt.Errorf("create %s: %w", table.Name, err)
+	}
+	delete(w.layouts, table)
+	l, err := w.layout(ctx, w.conn, table)
+	if err != nil {
+		return endpoint.Found{}, err
+	}
+	described, err := w.conn.mustDescribe(ctx, table.Name)
+	if err != nil {
+		return endpoint.Found{}, err
+	}
+	found := endpoint.Found{Table: described.definition(), Triggers: described.Triggers}
+	found.Table.ForeignKeys = described.ForeignKeys
+	found.HasRows, err = w.conn.finds(ctx, "SELECT FROM "+l.From)
+	return found, err
+}
+
+// Empty implements endpoint.Writer.
+func (w *Writer) Empty(ctx context.Context, table *model.Table) error {
+	if err := w.conn.empty(ctx, table.Name); err != nil {
+		return fmt.Errorf("empty %s: %w", table.Name, err)
+	}
+	return nil
+}
+
+func (c *Conn) empty(ctx context.Context, name model.Name) error {
+	described, err := c.describe(ctx, name)
+	if err != nil || described == nil {
+		return err
+	}
+	return c.Exec(ctx, "TRUNCATE "+described.from())
+}
+
+// Finish implements endpoint.Writer. It gives the tables that binraft created their other indexes.
+func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
+	defer w.copiers.drain()
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(max(w.job.Workers, 1))
+	seen := map[model.Name]bool{}
+	for _, table := range tables {
+		if seen[table.Name] {
+			continue
+		}
+		seen[table.Name] = true
+		group.Go(func() error {
+			err := w.copiers.with(ctx, func(conn *Conn) error {
+				described, err := conn.describe(ctx, table.Name)
+				if err != nil || described == nil || described.Comment != ownTable {
+					return err
+				}
+				return conn.transact(ctx, func() error { return conn.createIndexes(ctx, table, everyKey) })
+			})
+			if err != nil {
+				return fmt.Errorf("index %s: %w", table.Name, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
