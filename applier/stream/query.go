@@ -1,0 +1,115 @@
+package stream
+
+import (
+	"errors"
+
+	"binraft/applier/catalog"
+	"binraft/applier/model"
+	"binraft/internal/fields"
+)
+
+// The status variables of a query event.
+const (
+	statusFlags              = 0
+	statusSQLMode            = 1
+	statusAutoIncrement      = 3
+	statusCharsets           = 4
+	statusTimeZone           = 5
+	statusCatalog            = 6
+	statusTimeNames          = 7
+	statusDatabaseCollation  = 8
+	statusTablesForUpdate    = 9
+	statusSourceDataWritten  = 10
+	statusInvoker            = 11
+	statusUpdatedSchemas     = 12
+	statusMicroseconds       = 13
+	statusExplicitTimestamps = 16
+	statusXID                = 17
+	statusUTF8MB4Collation   = 18
+	statusRequirePrimaryKey  = 19
+	statusTableEncryption    = 20
+)
+
+var errMalformedQuery = errors.New("it has a malformed query event")
+
+// query is the parts of a query event's body.
+type query struct{ status, schema, text []byte }
+
+func parseQuery(body []byte) (q query, err error) {
+	in := fields.Reader{Rest: body}
+	in.Take(8) // thread and duration
+	schemaLength := in.Fixed(1)
+	in.Take(2) // error code
+	q.status = in.Take(in.Fixed(2))
+	q.schema = in.Take(schemaLength)
+	in.Take(1)
+	if q.text = in.Rest; in.Failed {
+		return q, errMalformedQuery
+	}
+	return q, nil
+}
+
+// readStatement returns the statement in a query event that began at the given second, in UTF-8.
+func readStatement(body []byte, seconds uint32) (string, model.Session, error) {
+	q, err := parseQuery(body)
+	if err != nil {
+		return "", model.Session{}, err
+	}
+	session, clientCollation, err := q.session()
+	if err != nil {
+		return "", session, err
+	}
+	session.Micros += int64(seconds) * 1e6
+	text, err := toUTF8(string(q.text), catalog.Charset(clientCollation), session.SQLMode)
+	return text, session, err
+}
+
+func (q query) session() (s model.Session, clientCollation string, err error) {
+	const noForeignKeyChecks, tooManySchemas = 1 << 26, 254
+	s.Schema, clientCollation = string(q.schema), "utf8mb4_general_ci"
+	in := fields.Reader{Rest: q.status}
+	collation := func() string { return catalog.CollationName(int(in.Fixed(2))) }
+	for len(in.Rest) > 0 {
+		switch in.Fixed(1) {
+		case statusFlags:
+			s.NoForeignKeyChecks = in.Fixed(4)&noForeignKeyChecks != 0
+		case statusSQLMode:
+			s.SQLMode = in.Fixed(8)
+		case statusAutoIncrement:
+			s.AutoIncrementStep, s.AutoIncrementOffset = int(in.Fixed(2)), int(in.Fixed(2))
+		case statusCharsets:
+			clientCollation, s.ConnectionCollation, s.ServerCollation = collation(), collation(), collation()
+		case statusTimeZone:
+			s.TimeZone = string(in.Counted())
+		case statusMicroseconds:
+			s.Micros = int64(in.Fixed(3))
+		case statusExplicitTimestamps:
+			s.ImplicitTimestamps = in.Fixed(1) == 0
+		case statusUTF8MB4Collation:
+			s.UTF8MB4Collation = collation()
+		case statusCatalog:
+			in.Counted()
+		case statusInvoker:
+			in.Counted()
+			in.Counted()
+		case statusUpdatedSchemas:
+			for count := in.Fixed(1); count > 0 && count != tooManySchemas; count-- {
+				in.SkipPastNUL()
+			}
+		case statusRequirePrimaryKey, statusTableEncryption:
+			in.Take(1)
+		case statusTimeNames, statusDatabaseCollation:
+			in.Take(2)
+		case statusSourceDataWritten:
+			in.Take(4)
+		case statusTablesForUpdate, statusXID:
+			in.Take(8)
+		default:
+			in.Rest = nil // newer variables come last, so that a reader can stop at them
+		}
+	}
+	if in.Failed {
+		return s, "", errMalformedQuery
+	}
+	return s, clientCollation, nil
+}
