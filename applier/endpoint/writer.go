@@ -136,6 +136,17 @@ type Store interface {
 // ErrTakenOver ends a runner whose job has another.
 var ErrTakenOver = errors.New("another runner has taken this job over, or it was reset")
 
+// Refusal is an error about one change, which is not on the target.
+type Refusal struct {
+	Source int
+	GTID   gtid.GTID
+	Index  int
+	Cause  error
+}
+
+func (r *Refusal) Error() string { return r.Cause.Error() }
+func (r *Refusal) Unwrap() error { return r.Cause }
+
 type passing struct{ error }
 
 func (p passing) Unwrap() error { return p.error }

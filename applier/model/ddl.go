@@ -46,6 +46,8 @@ type TableChange struct{ Before, After *Table }
 type Session struct {
 	Schema  string
 	SQLMode uint64
+	// SQLModeNames is set in place of SQLMode for a statement that is not from the log.
+	SQLModeNames string
 	// Micros is the statement's time since 1970, which fills a new column whose default is the time.
 	Micros   int64
 	TimeZone string // empty if the statement used none

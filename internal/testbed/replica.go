@@ -117,18 +117,22 @@ func RequireEqual(t testing.TB, source *MySQL, replicas ...*MySQL) {
 	}
 }
 
-// Checksums returns the row count and a checksum of each user table. It sums
+// Checksums returns the row count and a checksum of each table of the schemas, or of all users' schemas.
+// It sums
 // values, as CHECKSUM TABLE sums stored bytes, which differ between versions and
 // after a partial JSON update.
-func (m *MySQL) Checksums(t testing.TB) map[string]string {
+func (m *MySQL) Checksums(t testing.TB, schemas ...string) map[string]string {
 	t.Helper()
 	conn := m.session(t)
 	defer conn.Close()
 	Query(t, conn, "SET time_zone = '+00:00'")
-	columnSums := map[string][]string{}
+	columnSums, which := map[string][]string{}, "NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema', 'binraft')"
+	if len(schemas) > 0 {
+		which = "IN ('" + strings.Join(schemas, "', '") + "')"
+	}
 	for _, column := range Query(t, conn, `SELECT table_schema AS db, table_name AS tbl, column_name AS name, data_type AS kind
 		FROM information_schema.columns
-		WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema') ORDER BY ordinal_position`) {
+		WHERE table_schema `+which+` ORDER BY ordinal_position`) {
 		table, value := quoteName(column["db"])+"."+quoteName(column["tbl"]), quoteName(column["name"])
 		if column["kind"] == "float" {
 			value += " + 0e0" // a FLOAT prints only six digits

@@ -1,0 +1,253 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"binraft/applier/checkpoint"
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/internal/gtid"
+)
+
+// A batch ends at whichever of these it reaches first. The larger it is, the more changes merge, and the fewer commits they need.
+const (
+	batchChanges      = 16_000
+	batchMemory       = 16 << 20
+	batchTransactions = 50_000
+)
+
+// batch is what has been routed and not yet applied.
+type batch struct {
+	shares []share
+	// transactions counts all that the logs gave, and changes those that go to some outlet.
+	transactions, changes, bytes, memory int
+	// committed is the time of the newest transaction, and latest when a batch was last applied.
+	committed, latest time.Time
+}
+
+// share is an outlet's part of a batch.
+type share struct {
+	transactions []model.Transaction
+	changes      []model.Change
+	// start is where the changes of the transaction being routed begin.
+	start int
+	// open tells that the outlet has had a part of a transaction, and must get its last.
+	open bool
+}
+
+func newBatch(outlets int) batch { return batch{shares: make([]share, outlets)} }
+
+func (f *follower) full() bool {
+	b := &f.batch
+	return b.changes >= batchChanges || b.memory >= batchMemory || b.transactions >= batchTransactions || f.limit.full(b.changes, b.bytes)
+}
+
+// portion returns how many of a transaction's changes the limit lets go at once.
+func (f *follower) portion(changes []model.Change) (count int) {
+	if f.job.Limit == (jobfile.Limit{}) {
+		return len(changes)
+	}
+	for bytes := 0; count < len(changes) && !f.limit.full(count, bytes); count++ {
+		bytes += changeBytes(&changes[count])
+	}
+	return count
+}
+
+func changeBytes(change *model.Change) int {
+	if change.After == nil {
+		return payload(change.Before)
+	}
+	return payload(change.After)
+}
+
+// add routes a transaction's changes into the batch.
+func (f *follower) add(transaction *model.Transaction) error {
+	var via *feed
+	for i := range transaction.Changes {
+		change := transaction.Changes[i]
+		var err error
+		if via == nil || via.from != change.Table {
+			if via, err = f.feed(transaction.Source, change.Table); err != nil {
+				return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
+			}
+		}
+		change.Loose = f.doubted[transaction.Source].Contains(transaction.GTID) && via.shape.Identity() != nil &&
+			f.refused[transaction.Source] != checkpoint.Change{GTID: transaction.GTID, Index: change.Index}
+		if len(f.copies) > 0 {
+			if wanted, err := f.meetCopy(transaction, &change); err != nil {
+				return err
+			} else if !wanted {
+				continue
+			}
+		}
+		if err := f.route(via, transaction, change); err != nil {
+			return err
+		}
+	}
+	for i := range f.batch.shares {
+		s := &f.batch.shares[i]
+		own := *transaction
+		own.Changes, s.start = s.changes[s.start:len(s.changes):len(s.changes)], len(s.changes)
+		if (len(own.Changes) > 0 || s.open && !own.More) && !f.outlets[i].applied[own.Source].Contains(own.GTID) {
+			s.transactions, s.open = append(s.transactions, own), own.More
+		}
+	}
+	return nil
+}
+
+// meetCopy decides what a change means for a table that is being copied.
+func (f *follower) meetCopy(transaction *model.Transaction, change *model.Change) (wanted bool, err error) {
+	c := f.copies[feeder{transaction.Source, change.Table.Name}]
+	switch {
+	case c == nil:
+		return true, nil
+	case c.Pinned:
+		return c.Done() && !c.Snapshot.Contains(transaction.GTID), nil
+	case !c.Begun:
+		return false, nil
+	case change.Complete():
+		change.Loose = true
+		return true, nil
+	}
+	f.log.Infof("transaction %s has only some columns of a row of %s, which cannot be replayed over a copy", transaction.GTID, c.Table)
+	f.repin(c)
+	err = f.settle()
+	f.copies = f.runner.copies()
+	return false, err
+}
+
+func (f *follower) route(via *feed, transaction *model.Transaction, change model.Change) error {
+	routed := false
+	err := f.eachTarget(func(first, shards int) error {
+		return via.route.Change(change, shards, func(shard int, out model.Change) {
+			s := &f.batch.shares[first+shard]
+			out.Table, out.Before, out.After = via.placed[first+shard], via.lag.apply(out.Before), via.lag.apply(out.After)
+			s.changes, routed = append(s.changes, out), true
+		})
+	})
+	if routed {
+		f.batch.changes, f.batch.bytes = f.batch.changes+1, f.batch.bytes+changeBytes(&change)
+	}
+	if err == nil || endpoint.IsPassing(err) {
+		return err
+	} else if !change.Complete() {
+		return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
+	}
+	return f.reject(transaction, &change, err)
+}
+
+func (r *runner) reject(transaction *model.Transaction, change *model.Change, cause error) error {
+	row := change.After
+	if row == nil {
+		row = change.Before
+	}
+	bad := rejectedRow(change.Table, row)
+	bad.Place = fmt.Sprintf("row %d of transaction %s", change.Index+1, transaction.GTID)
+	return r.rejects.add(bad, cause)
+}
+
+// pass notes a transaction, or a part of one, as taken.
+func (f *follower) pass(transaction *model.Transaction, bookkeeping bool) {
+	source := transaction.Source
+	transaction.AddTo(&f.next[source])
+	transaction.AddTo(&f.seen[source])
+	f.batch.transactions, f.batch.committed = f.batch.transactions+1, transaction.Time
+	if !transaction.More {
+		f.inside = slices.DeleteFunc(f.inside, func(other int) bool { return other == source })
+	} else if !slices.Contains(f.inside, source) {
+		f.inside = append(f.inside, source)
+	}
+	// Saving is bookkeeping on the target. Where the target's log is read in turn, saving for that would never end.
+	if !bookkeeping && f.due == 0 {
+		f.due = quietInterval
+	}
+}
+
+// flush applies the batch, and moves the positions past it.
+func (f *follower) flush(ctx context.Context) error {
+	b := &f.batch
+	if b.transactions == 0 {
+		return nil
+	}
+	before, after := f.positions(), make([]gtid.Set, len(f.next))
+	for i := range after {
+		after[i] = f.next[i].Clone()
+	}
+	outcomes := make([]endpoint.Outcome, len(f.outlets))
+	if slices.ContainsFunc(b.shares, func(s share) bool { return len(s.transactions) > 0 }) {
+		if err := f.limit.wait(ctx, b.changes, b.bytes); err != nil {
+			return err
+		}
+		if err := f.attempt(ctx, after, f.job.Consistency == jobfile.ByRow); err != nil {
+			return err
+		}
+		if err := f.eachOutlet(func(i int, o *outlet) (err error) {
+			if len(b.shares[i].transactions) > 0 {
+				outcomes[i], err = o.writer.Apply(ctx, endpoint.Batch{Transactions: b.shares[i].transactions, Before: before, After: after,
+					Shared: f.shared, Contested: f.contested, Reject: f.reject})
+			}
+			return err
+		}); err != nil {
+			return f.doubtLess(err)
+		}
+		f.due = saveInterval
+	}
+	for i := range after {
+		f.moveTo(i, after[i])
+	}
+	f.saver.suspended = f.saver.suspended && len(f.inside) > 0
+	var sum endpoint.Outcome
+	for i := range b.shares {
+		sum.Add(outcomes[i])
+		b.shares[i] = share{open: b.shares[i].open, changes: make([]model.Change, 0, len(b.shares[i].changes))}
+	}
+	f.progress.update(func(s *Status) {
+		s.Changes, s.Bytes = s.Changes+int64(b.changes), s.Bytes+int64(b.bytes)
+		s.Merged, s.Missing, s.Conflicts = s.Merged+int64(sum.Merged), s.Missing+int64(sum.Missing), s.Conflicts+int64(sum.Conflicts)
+		s.Position, s.Lag, s.LastError = after, max(0, time.Since(b.committed)), ""
+	})
+	*b = batch{shares: b.shares, latest: time.Now()}
+	return nil
+}
+
+func (f *follower) moveTo(source int, position gtid.Set) {
+	at := &f.state.Sources[source]
+	if at.Position = position; !at.Attempted.Empty() {
+		at.Attempted = at.Attempted.Subtract(position)
+	}
+}
+
+// attempt records, if a crash could leave transactions on a target in part, which ones are then to be written over.
+func (f *follower) attempt(ctx context.Context, after []gtid.Set, needed bool) error {
+	if !needed || !slices.ContainsFunc(f.outlets, isMySQL) {
+		return nil
+	}
+	for i := range after {
+		at := &f.state.Sources[i]
+		at.Attempted = at.Attempted.Union(after[i].Subtract(at.Position))
+	}
+	for _, s := range f.batch.shares {
+		if last := len(s.transactions) - 1; last >= 0 && s.transactions[last].More {
+			at := &f.state.Sources[s.transactions[last].Source]
+			at.Attempted = at.Attempted.Union(gtid.Of(s.transactions[last].GTID))
+		}
+	}
+	// A change that was refused is in doubt again once it is sent, unless it is refused again.
+	for i := range after {
+		f.state.Sources[i].Refused = checkpoint.Change{}
+	}
+	return f.save(ctx)
+}
+
+// doubtLess keeps a change that a target has refused from being written over its objection next time.
+func (f *follower) doubtLess(err error) error {
+	if refusal, is := errors.AsType[*endpoint.Refusal](err); is && !f.state.Sources[refusal.Source].Attempted.Empty() {
+		f.state.Sources[refusal.Source].Refused = checkpoint.Change{GTID: refusal.GTID, Index: refusal.Index}
+	}
+	return err
+}

@@ -1,0 +1,63 @@
+// Package ends opens a job's readers, writers and checkpoint store by their URLs. It is the one place that knows them all.
+package ends
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+	"binraft/applier/kafka"
+	"binraft/applier/lines"
+	"binraft/applier/mysqlread"
+	"binraft/applier/mysqlwrite"
+	"binraft/applier/redis"
+	"binraft/applier/statefile"
+	"binraft/applier/webhook"
+)
+
+// OpenReader opens the source of a full copy.
+func OpenReader(ctx context.Context, job *jobfile.Job, url jobfile.URL) (endpoint.Reader, error) {
+	switch url.Scheme {
+	case "mysql":
+		return mysqlread.Open(ctx, url, job.Workers)
+	}
+	return nil, fmt.Errorf("%s cannot be a source", url)
+}
+
+// OpenWriter opens a target, or one shard of it.
+func OpenWriter(ctx context.Context, settings endpoint.Settings, stdout io.Writer) (endpoint.Writer, error) {
+	switch settings.URL.Scheme {
+	case "mysql":
+		return mysqlwrite.Open(ctx, settings)
+	case "kafka":
+		return kafka.Open(ctx, settings)
+	case "redis", "rediss":
+		return redis.Open(ctx, settings)
+	case "http", "https":
+		return webhook.Open(ctx, settings)
+	case "file", "stdout":
+		return lines.Open(ctx, settings, stdout)
+	}
+	return nil, fmt.Errorf("%s cannot be a target", settings.URL)
+}
+
+// OpenStore opens the keeper of a job's checkpoint: the one that its file names, else its first target, else its state file.
+func OpenStore(ctx context.Context, job *jobfile.Job, _ logrus.FieldLogger) (endpoint.Store, error) {
+	url := job.Checkpoint
+	if url.Scheme == "file" {
+		return statefile.Open(url.Path), nil
+	} else if url.IsZero() {
+		url = job.Targets[0].Shards[0]
+	}
+	switch url.Scheme {
+	case "mysql":
+		return mysqlwrite.OpenStore(ctx, url, job.Name)
+	case "redis", "rediss":
+		return redis.OpenStore(ctx, url, job.Name)
+	}
+	return statefile.Open(job.StateFile), nil
+}

@@ -1,0 +1,77 @@
+package applier
+
+import (
+	"context"
+
+	"golang.org/x/sync/semaphore"
+
+	"binraft/applier/stream"
+)
+
+const (
+	// The logs are decoded this far ahead of the targets, in all.
+	aheadBytes        = 32 << 20
+	aheadTransactions = 16 << 10
+)
+
+// inlet reads one source's log ahead.
+type inlet struct {
+	items chan stream.Item
+	// err is set before items is closed.
+	err   error
+	room  *semaphore.Weighted
+	bytes int
+	// waiting is DDL for which this source waits on others.
+	waiting *alteration
+}
+
+func newInlet(sources int) *inlet {
+	bytes := aheadBytes / sources
+	return &inlet{items: make(chan stream.Item, max(1024, aheadTransactions/sources)), room: semaphore.NewWeighted(int64(bytes)), bytes: bytes}
+}
+
+func (in *inlet) weigh(item *stream.Item) int64 { return int64(min(item.Bytes, in.bytes)) }
+
+// fill runs until the log fails or ctx ends, and nudges wake after each item.
+func (in *inlet) fill(ctx context.Context, config stream.Config, wake chan<- struct{}) {
+	nudge := func() {
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
+	}
+	defer nudge()
+	defer close(in.items)
+	log := stream.Open(ctx, config)
+	defer log.Close()
+	for {
+		item, err := log.Next()
+		if err == nil {
+			err = in.room.Acquire(ctx, in.weigh(&item))
+		}
+		if in.err = err; err != nil {
+			return
+		}
+		select {
+		case in.items <- item:
+			nudge()
+		case <-ctx.Done():
+			in.err = ctx.Err()
+			return
+		}
+	}
+}
+
+// next returns an item that is waiting, or nil.
+func (in *inlet) next() (*stream.Item, error) {
+	select {
+	case item, open := <-in.items:
+		if !open {
+			return nil, in.err
+		}
+		in.room.Release(in.weigh(&item))
+		return &item, nil
+	default:
+		return nil, nil
+	}
+}

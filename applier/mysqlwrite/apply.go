@@ -1,0 +1,212 @@
+package mysqlwrite
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/applier/schedule"
+	"binraft/internal/gtid"
+)
+
+// groupChanges is the least work that is worth another connection's commit.
+const groupChanges = 200
+
+// step is a change in the target's terms.
+type step struct {
+	model.Change
+	binding     *binding
+	transaction *model.Transaction
+}
+
+// Apply implements endpoint.Writer.
+func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (outcome endpoint.Outcome, err error) {
+	defer w.watch(ctx)()
+	whole, part := batch.Transactions, (*model.Transaction)(nil)
+	if last := len(whole) - 1; last >= 0 && (whole[last].More || w.open != nil) {
+		whole, part = whole[:last], &whole[last]
+	}
+	steps, err := w.steps(ctx, batch, whole, &outcome)
+	if err == nil && len(whole) > 0 {
+		err = w.applyWhole(batch.Before, whole, steps, &outcome)
+	}
+	if err == nil && part != nil {
+		if steps, err = w.steps(ctx, batch, batch.Transactions[len(whole):], &outcome); err == nil {
+			err = w.applyPart(batch.Before, part, steps, &outcome)
+		}
+	}
+	return outcome, classify(err)
+}
+
+// steps binds the transactions' changes. It writes those of tables without transactions at once, and returns the rest.
+func (w *Writer) steps(ctx context.Context, batch endpoint.Batch, transactions []model.Transaction, outcome *endpoint.Outcome) ([]step, error) {
+	count := 0
+	for i := range transactions {
+		count += len(transactions[i].Changes)
+	}
+	steps := make([]step, 0, count)
+	var unguarded []step
+	var b *binding
+	for i := range transactions {
+		transaction := &transactions[i]
+		for j := range transaction.Changes {
+			change := &transaction.Changes[j]
+			var err error
+			if b == nil || b.given != change.Table {
+				if b, err = w.bind(change.Table); err != nil {
+					return nil, err
+				}
+			}
+			next := step{Change: *change, binding: b, transaction: transaction}
+			next.Table = b.layout
+			if next.Before, err = b.convert(change.Before); err == nil {
+				next.After, err = b.convert(change.After)
+			}
+			switch {
+			case err != nil:
+				if err := batch.Reject(transaction, change, err); err != nil {
+					return nil, err
+				}
+			case b.transactional:
+				steps = append(steps, next)
+			default:
+				next.Loose = true // no checkpoint can commit along with it
+				unguarded = append(unguarded, next)
+			}
+		}
+	}
+	if err := contest(ctx, batch, transactions); err != nil {
+		return nil, err
+	}
+	return steps, w.applyUnguarded(unguarded, outcome)
+}
+
+// contest asks about the loose inserts into tables that several feed.
+func contest(ctx context.Context, batch endpoint.Batch, transactions []model.Transaction) error {
+	type feeder struct {
+		table  *model.Table
+		source int
+	}
+	inserts := map[feeder][]model.Row{}
+	for i := range transactions {
+		for _, change := range transactions[i].Changes {
+			if change.Loose && change.Before == nil && batch.Shared(change.Table.Name) {
+				from := feeder{change.Table, transactions[i].Source}
+				inserts[from] = append(inserts[from], change.After)
+			}
+		}
+	}
+	for from, rows := range inserts {
+		if err := batch.Contested(ctx, from.table.Name, from.source, rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// applyUnguarded writes outside any transaction, as GTID mode demands of tables that have none.
+func (w *Writer) applyUnguarded(steps []step, outcome *endpoint.Outcome) error {
+	if len(steps) == 0 {
+		return nil
+	}
+	s := w.control
+	if err := s.mark(""); err != nil {
+		return err
+	}
+	if err := s.send(); err != nil {
+		return err
+	}
+	return s.putMerged(steps, outcome)
+}
+
+// applyWhole runs the groups that do not depend on each other side by side, each as one transaction.
+func (w *Writer) applyWhole(before []gtid.Set, transactions []model.Transaction, steps []step, outcome *endpoint.Outcome) error {
+	// Only what can be written twice may be torn from its transaction.
+	byRow := w.Job.Consistency == jobfile.ByRow && !slices.ContainsFunc(steps, func(s step) bool {
+		return !s.binding.replaceable || !s.binding.merges(&s.Change)
+	})
+	var units [][]step
+	if byRow {
+		units = slices.Collect(slices.Chunk(steps, 1))
+	} else {
+		for i := range transactions {
+			count := 0
+			for count < len(steps) && steps[count].transaction == &transactions[i] {
+				count++
+			}
+			units, steps = append(units, steps[:count]), steps[count:]
+		}
+	}
+	graph := schedule.NewGraph(len(units))
+	for i, unit := range units {
+		for j := range unit {
+			graph.Add(i, unit[j].binding.keys, &unit[j].Change)
+		}
+	}
+	groups := graph.Groups(w.Job.Workers, groupChanges)
+	outcomes, errs := make([]endpoint.Outcome, len(groups)), make([]error, len(groups))
+	run := func(g int) {
+		var steps []step
+		these := make([]gtid.Set, len(before))
+		for _, i := range groups[g] {
+			steps = append(steps, units[i]...)
+			if !byRow {
+				transactions[i].AddTo(&these[transactions[i].Source])
+			}
+		}
+		outcomes[g], errs[g] = w.commitGroup(w.executed(before, these), steps)
+	}
+	var running sync.WaitGroup
+	for g := range groups {
+		running.Go(func() { run(g) })
+	}
+	running.Wait()
+	for g := range groups {
+		// Independent groups can still meet at a gap lock. Alone, one meets only other people's locks.
+		if clashed(errs[g]) {
+			run(g)
+		}
+		outcome.Add(outcomes[g])
+	}
+	return firstError(errs)
+}
+
+func (w *Writer) commitGroup(executed string, steps []step) (outcome endpoint.Outcome, err error) {
+	s, err := w.take()
+	if err != nil {
+		return outcome, err
+	}
+	defer func() { w.idle <- s }()
+	if err = s.put(steps, &outcome, "ROLLBACK", func() error { return s.begin(executed) }); err == nil {
+		err = s.commit()
+	}
+	if err != nil {
+		_ = s.undo("ROLLBACK") // if this fails, the connection has gone, and the transaction with it
+	}
+	return outcome, err
+}
+
+// applyPart writes a part of a transaction that is too large to hold, and commits after the last.
+func (w *Writer) applyPart(before []gtid.Set, part *model.Transaction, steps []step, outcome *endpoint.Outcome) (err error) {
+	if w.open == nil {
+		if w.open, err = w.take(); err != nil {
+			return err
+		}
+		these, done := make([]gtid.Set, len(before)), *part
+		done.More = false
+		done.AddTo(&these[part.Source])
+		if err := w.open.begin(w.executed(before, these)); err != nil {
+			return err
+		}
+	}
+	s := w.open
+	if err := s.put(steps, outcome, "ROLLBACK TO part", func() error { return s.add("SAVEPOINT part") }); err != nil || part.More {
+		return err
+	}
+	w.open = nil
+	defer func() { w.idle <- s }()
+	return s.commit()
+}

@@ -1,0 +1,244 @@
+package mysqlwrite
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/applier/model"
+	"binraft/internal/gtid"
+	"binraft/internal/source"
+)
+
+// DDL commits by itself, so an intent comes first. If the definitions are no longer those that it notes, the statement has run.
+const createIntents = `CREATE TABLE IF NOT EXISTS binraft.intents (
+	job VARBINARY(64) NOT NULL, shard VARBINARY(16) NOT NULL, gtid VARBINARY(128) NOT NULL, definitions VARBINARY(64) NOT NULL,
+	PRIMARY KEY (job, shard)) ENGINE = InnoDB`
+
+// ddlTimeout lets an ALTER rebuild any table.
+const ddlTimeout = 30 * 24 * time.Hour
+
+// Alter implements endpoint.Writer.
+func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) error {
+	defer w.watch(ctx)()
+	w.forgetDefinitions()
+	err := w.alter(transaction)
+	if mendable(err) && transaction.DDL.Kind != model.DefineObject {
+		err = fmt.Errorf("%s of transaction %s on %s: %w; mend the cause and run the job again, or make the change by hand and add the GTID to `skip`",
+			transaction.DDL.Kind, transaction.GTID, w.URL, err)
+	}
+	if err == nil && !transaction.More && !transaction.GTID.IsZero() {
+		w.applied[transaction.Source] = w.applied[transaction.Source].Union(gtid.Of(transaction.GTID))
+		if err = w.control.mark(w.executed(nil, nil)); err == nil {
+			err = w.control.send()
+		}
+	}
+	return classify(err)
+}
+
+func (w *Writer) alter(transaction *model.Transaction) error {
+	ddl := transaction.DDL
+	var names, steps []string
+	for _, change := range ddl.Tables {
+		if change.Before != nil {
+			names = append(names, change.Before.Name.Quoted())
+		}
+		if change.After != nil {
+			if err := w.ensureSchema(change.After.Name.Schema, ""); err != nil {
+				return err
+			}
+		}
+		if change.Before != nil && change.After != nil {
+			steps = append(steps, change.Before.Name.Quoted()+" TO "+change.After.Name.Quoted())
+		}
+	}
+	switch ddl.Kind {
+	case model.CreateDatabase:
+		return w.ensureSchema(ddl.Database, ddl.Collation)
+	case model.AlterDatabase:
+		return w.define(nil, "ALTER DATABASE "+model.Quote(ddl.Database)+" COLLATE "+model.Quote(ddl.Collation), true)
+	case model.DropDatabase:
+		return w.define(nil, "DROP DATABASE IF EXISTS "+model.Quote(ddl.Database), true)
+	case model.CreateTable:
+		// A table that a DBA has made beforehand, or that an earlier attempt has, stays.
+		create := strings.Replace(createSQL(ddl.Tables[0].After), "CREATE TABLE ", "CREATE TABLE IF NOT EXISTS ", 1)
+		return w.define(&model.Session{Micros: ddl.Session.Micros, TimeZone: ddl.Session.TimeZone, SystemOffset: ddl.Session.SystemOffset}, create, true)
+	case model.DropTable:
+		return w.define(nil, "DROP TABLE IF EXISTS "+strings.Join(names, ", "), true)
+	case model.TruncateTable:
+		return w.define(nil, "TRUNCATE TABLE "+names[0], true)
+	case model.DefineObject:
+		return w.defineObject(ddl)
+	case model.RenameTable:
+		return w.once(transaction, nil, "RENAME TABLE "+strings.Join(steps, ", "))
+	}
+	return w.once(transaction, &ddl.Session, ddl.SQL)
+}
+
+func (w *Writer) defineObject(ddl *model.DDL) error {
+	if err := w.ensureSchema(ddl.Database, ""); err != nil {
+		return err
+	}
+	// The copy may have brought a later state of the object.
+	if err := w.define(&ddl.Session, ddl.SQL, false); !alreadyDone(err) {
+		return err
+	}
+	return nil
+}
+
+func alreadyDone(err error) bool {
+	const duplicateKey, duplicateForeignKey, duplicateCheck, unknownCheck = 1022, 1826, 3822, 3821
+	return slices.Contains([]uint16{mysql.ER_TABLE_EXISTS_ERROR, mysql.ER_BAD_TABLE_ERROR, mysql.ER_SP_ALREADY_EXISTS, mysql.ER_SP_DOES_NOT_EXIST,
+		mysql.ER_DUP_FIELDNAME, mysql.ER_DUP_KEYNAME, mysql.ER_CANT_DROP_FIELD_OR_KEY, mysql.ER_MULTIPLE_PRI_KEY,
+		duplicateKey, duplicateForeignKey, duplicateCheck, unknownCheck}, source.ErrorCode(err))
+}
+
+// once runs a statement that must not run twice.
+func (w *Writer) once(transaction *model.Transaction, session *model.Session, statement string) error {
+	ddl := transaction.DDL
+	// A swap can leave every definition as it was.
+	swaps := ddl.Kind == model.RenameTable && len(ddl.Tables) > 1
+	exchanges := ddl.MovesRows && strings.Contains(strings.ToUpper(statement), "EXCHANGE")
+	unsure := errors.New("it may have run just before the job stopped, and nothing on the target tells")
+	if !w.recorded {
+		if ddl.Again && (swaps || exchanges) {
+			return unsure
+		}
+		if err := w.define(session, statement, true); !ddl.Again || !alreadyDone(err) {
+			return err
+		}
+		return nil
+	}
+	conn := w.control.conn
+	intents, err := conn.Query("SELECT definitions FROM binraft.intents WHERE " + w.ownRows() + " AND gtid = " + source.Quote(transaction.GTID.String()))
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, change := range ddl.Tables {
+		names = append(names, change.Before.Name.Quoted(), change.After.Name.Quoted())
+	}
+	if swaps {
+		// So a table of our own changes its name in the same statement.
+		from, to, err := w.witness()
+		if err != nil {
+			return err
+		}
+		statement, names = statement+", "+from+" TO "+to, append(names, min(from, to))
+	}
+	definitions, err := digest(conn, names)
+	switch {
+	case err != nil:
+		return err
+	case len(intents) > 0 && intents[0]["definitions"] != definitions:
+		return nil
+	case len(intents) > 0 && exchanges:
+		return unsure
+	}
+	if err := conn.Exec(fmt.Sprintf("REPLACE INTO binraft.intents VALUES (%s, %s, %s, '%s')",
+		source.Quote(w.Job.Name), source.Quote(w.shard), source.Quote(transaction.GTID.String()), definitions)); err != nil {
+		return err
+	}
+	if err = w.define(session, statement, true); mendable(err) {
+		// Whatever a DBA now changes by hand must not pass for this statement.
+		return errors.Join(err, conn.Exec("DELETE FROM binraft.intents WHERE "+w.ownRows()))
+	}
+	return err
+}
+
+// witness returns the present name of this shard's empty table, and its other one.
+func (w *Writer) witness() (from, to string, err error) {
+	stem := fmt.Sprintf("binraft.witness_%.8x_", sha256.Sum256([]byte(w.Job.Name+"/"+w.shard)))
+	for _, names := range [...][2]string{{stem + "a", stem + "b"}, {stem + "b", stem + "a"}} {
+		if _, err := w.control.conn.Query("SELECT 1 FROM " + names[0]); !absent(err) {
+			return names[0], names[1], err
+		}
+	}
+	return stem + "a", stem + "b", w.control.conn.Exec("CREATE TABLE " + stem + "a (id INT PRIMARY KEY) ENGINE = InnoDB")
+}
+
+var autoIncrement = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+
+func digest(conn *source.Bulk, tables []string) (string, error) {
+	sum := sha256.New()
+	for _, table := range tables {
+		rows, err := conn.Query("SHOW CREATE TABLE " + table)
+		if err == nil {
+			sum.Write([]byte(autoIncrement.ReplaceAllString(rows[0]["create table"], "")))
+		} else if !absent(err) {
+			return "", err
+		}
+		sum.Write([]byte{0})
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)), nil
+}
+
+// define runs DDL on a connection of its own, set up as the source's session was.
+// A statement whose names are all qualified needs no default schema.
+func (w *Writer) define(like *model.Session, statement string, qualified bool) error {
+	s := &session{writer: w, slot: ddlSlot}
+	err := s.connect()
+	if s.conn != nil {
+		defer s.conn.Quit()
+	}
+	if err == nil {
+		err = s.enlist()
+	}
+	if err == nil {
+		err = s.conn.Exec(settingsLike(like, qualified)...)
+	}
+	if err == nil {
+		err = s.mark("")
+	}
+	if err == nil {
+		err = s.send()
+	}
+	if err != nil {
+		return err
+	}
+	s.conn.Timeout = ddlTimeout
+	_, err = s.conn.Run([]byte(statement))
+	return err
+}
+
+func settingsLike(like *model.Session, qualified bool) []string {
+	if like == nil {
+		like = &model.Session{}
+	}
+	const modesOf57 = 0x3ff00 | 1<<28 // which MySQL 8 refuses, and which change no definition
+	statements := []string{fmt.Sprintf("SET explicit_defaults_for_timestamp = %t", !like.ImplicitTimestamps)}
+	if !qualified && like.Schema != "" {
+		statements = append(statements, "USE "+model.Quote(like.Schema))
+	}
+	if like.Micros != 0 {
+		statements = append(statements, fmt.Sprintf("SET timestamp = %d.%06d", like.Micros/1e6, like.Micros%1e6))
+	}
+	if like.TimeZone == "SYSTEM" && like.SystemOffset != "" {
+		// The target's own zone knows of summer time, but serves only if it is the source's.
+		statements = append(statements, "SET time_zone = 'SYSTEM'",
+			fmt.Sprintf("SET time_zone = IF(%s = %s, 'SYSTEM', %[2]s)", source.ZoneOffsetSQL, source.Quote(like.SystemOffset)))
+	} else if like.TimeZone != "" {
+		statements = append(statements, "SET time_zone = "+source.Quote(like.TimeZone))
+	}
+	if like.ConnectionCollation != "" {
+		statements = append(statements, "SET collation_connection = "+source.Quote(like.ConnectionCollation))
+	}
+	if like.UTF8MB4Collation == "utf8mb4_general_ci" {
+		statements = append(statements, "/*!80011 SET default_collation_for_utf8mb4 = utf8mb4_general_ci */")
+	}
+	if like.AutoIncrementStep != 0 {
+		statements = append(statements, fmt.Sprintf("SET auto_increment_increment = %d, auto_increment_offset = %d", like.AutoIncrementStep, max(like.AutoIncrementOffset, 1)))
+	}
+	if like.SQLModeNames != "" {
+		names := slices.DeleteFunc(strings.Split(like.SQLModeNames, ","), func(name string) bool { return name == "NO_AUTO_CREATE_USER" })
+		return append(statements, "SET sql_mode = "+source.Quote(strings.Join(names, ",")))
+	}
+	return append(statements, fmt.Sprintf("SET sql_mode = %d", like.SQLMode&^modesOf57))
+}

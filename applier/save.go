@@ -1,0 +1,115 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"binraft/applier/cluster"
+	"binraft/internal/clock"
+	"binraft/internal/gtid"
+)
+
+const (
+	holdInterval = 3 * time.Second
+	// lastSavePatience bounds the save at a job's end. Without that save, a little work is repeated.
+	lastSavePatience = 3 * time.Second
+)
+
+// saver lets one save serve all who asked before it began.
+type saver struct {
+	asked atomic.Int64
+	// held are the positions of the latest save, from which the clusters must keep their logs.
+	held atomic.Pointer[[]gtid.Set]
+
+	mutex   sync.Mutex
+	covered int64
+	last    time.Time
+	// definitions tells that a catalog has changed since the last save.
+	definitions bool
+	// suspended tells that a catalog is ahead of its position, inside a CREATE TABLE ... SELECT.
+	suspended bool
+}
+
+func (s *saver) age() time.Duration {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return time.Since(s.last)
+}
+
+// save stores the checkpoint as it is now.
+func (r *runner) save(ctx context.Context) error {
+	s := &r.saver
+	ticket := s.asked.Add(1)
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.covered >= ticket || s.suspended {
+		return nil
+	}
+	r.mutex.Lock()
+	covers, positions := s.asked.Load(), r.positions()
+	documents, err := r.state.Documents(s.definitions)
+	r.publish()
+	r.mutex.Unlock()
+	if err == nil {
+		err = r.store.Save(ctx, documents)
+	}
+	if err != nil {
+		return fmt.Errorf("saving the checkpoint: %w", err)
+	}
+	s.covered, s.last, s.definitions = covers, time.Now(), false
+	s.held.Store(&positions)
+	return nil
+}
+
+// saveAtEnd reports a failure only for a job that would otherwise have succeeded.
+func (r *runner) saveAtEnd(outcome error) error {
+	ctx, cancel := context.WithTimeout(r.life, lastSavePatience)
+	defer cancel()
+	if err := r.save(ctx); outcome == nil {
+		return err
+	}
+	return nil
+}
+
+func (r *runner) holdName(source int) string {
+	if source == 0 {
+		return r.job.Name
+	}
+	return fmt.Sprintf("%s.%d", r.job.Name, source)
+}
+
+func (r *runner) hold(ctx context.Context, positions []gtid.Set) error {
+	for i, position := range positions {
+		if err := cluster.Hold(ctx, r.inputs[i].Binlog.Endpoints(), r.holdName(i), position); err != nil {
+			return fmt.Errorf("registering the job's position with the cluster: %w", err)
+		}
+	}
+	return nil
+}
+
+// keepHolds moves the job's holds along with its checkpoint, until the function that it returns is called.
+func (r *runner) keepHolds(ctx context.Context) (stop func()) {
+	if !r.state.Scope.Log {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var holding sync.WaitGroup
+	holding.Go(func() {
+		failing := false
+		for clock.Sleep(ctx, holdInterval) == nil {
+			// A hold that stays behind only keeps more than is needed.
+			err := r.hold(ctx, *r.saver.held.Load())
+			if err != nil && !failing && ctx.Err() == nil {
+				r.log.Warn(err)
+			}
+			failing = err != nil
+		}
+	})
+	return func() {
+		cancel()
+		holding.Wait()
+	}
+}

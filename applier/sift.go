@@ -1,0 +1,227 @@
+package applier
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"binraft/applier/checkpoint"
+	"binraft/applier/model"
+	"binraft/applier/stream"
+)
+
+// alteration is what a statement means for the targets.
+type alteration struct {
+	item *stream.Item
+	// steps are the tables that change on the targets.
+	steps []alterStep
+	// leads are the source's after the statement.
+	leads []checkpoint.Lead
+	// parties are the sources, in order, that must each bring a statement of this meaning.
+	parties  []int
+	meaning  string
+	reminded time.Time
+}
+
+// alterStep has no before for a table that is created, and no after for one that is dropped.
+type alterStep struct{ before, after *feed }
+
+// sift works out what the targets must do for a statement, or why they cannot follow it.
+func (f *follower) sift(item *stream.Item) (*alteration, error) {
+	a := &alteration{item: item, leads: slices.Clone(f.state.Sources[item.Source].Leads)}
+	if f.skip.Contains(item.GTID) {
+		f.log.Warnf("skipped %q of transaction %s, as the job file says", brief(item.DDL.SQL), item.GTID)
+		return a, nil
+	}
+	gone := map[feeder]bool{}
+	for _, change := range item.DDL.Tables {
+		var step alterStep
+		var err error
+		if step.before, err = f.selectedFeed(item.Source, change.Before); err == nil {
+			step.after, err = f.selectedFeed(item.Source, change.After)
+		}
+		if err != nil {
+			return nil, err
+		}
+		wanted, err := f.siftStep(a, change, step, gone)
+		if err != nil {
+			return nil, err
+		} else if wanted {
+			a.steps = append(a.steps, step)
+		}
+	}
+	f.findParties(a)
+	return a, nil
+}
+
+func (f *follower) selectedFeed(source int, table *model.Table) (*feed, error) {
+	if table == nil || !f.inputs[source].rules.Selects(table.Name) {
+		return nil, nil
+	}
+	return f.feed(source, table)
+}
+
+// siblings returns the other tables of a feed's source that merge into its target table.
+func (f *follower) siblings(of *feed, gone map[feeder]bool) (names []model.Name) {
+	for _, other := range f.feeders[f.mergeName(of.shape.Name)] {
+		if other.source == of.source && other.name != of.from.Name && !gone[other] {
+			names = append(names, other.name)
+		}
+	}
+	return names
+}
+
+func (f *follower) siftStep(a *alteration, change model.TableChange, step alterStep, gone map[feeder]bool) (wanted bool, err error) {
+	ddl, before, after := a.item.DDL, step.before, step.after
+	switch {
+	case before == nil && after == nil:
+		if ddl.MovesRows && slices.ContainsFunc(ddl.Tables, func(c model.TableChange) bool { return f.inputs[a.item.Source].rules.Selects(c.Before.Name) }) {
+			return false, fmt.Errorf("rows are exchanged with %s, which is not in the job", change.Before.Name)
+		}
+		return false, nil
+	case change.Before == nil:
+		return len(f.siblings(after, gone)) == 0, f.admit(after)
+	case before == nil:
+		return false, fmt.Errorf("%s, whose rows the job does not have, becomes %s", change.Before.Name, change.After.Name)
+	case after == nil:
+		gone[feeder{before.source, before.from.Name}] = true
+		a.leads = stopWaiting(a.leads, before.from.Name)
+		if change.After != nil || len(f.siblings(before, gone)) > 0 {
+			f.leaveOut(fmt.Sprintf("the end of %s in transaction %s: its rows stay in %s", before.from.Name, a.item.GTID, before.shape.Name))
+			return false, nil
+		}
+		return true, nil
+	}
+	siblings := f.siblings(before, gone)
+	moved := f.mergeName(before.shape.Name) != f.mergeName(after.shape.Name)
+	if before.from.Name != after.from.Name {
+		gone[feeder{before.source, before.from.Name}] = true
+		if moved && len(siblings)+len(f.siblings(after, gone)) > 0 {
+			return false, fmt.Errorf("%s is renamed, and shares a target table with others", before.from.Name)
+		} else if before.route != nil && after.route != nil && ddl.Kind == model.RenameTable && !sameRule(before, after) {
+			return false, fmt.Errorf("%s becomes %s, which has another rule", before.from.Name, after.from.Name)
+		}
+	}
+	switch ddl.Kind {
+	case model.RenameTable:
+		return moved, nil
+	case model.TruncateTable:
+		if len(siblings) > 0 {
+			return false, fmt.Errorf("%s is truncated, and %s also has the rows of %s", before.from.Name, before.shape.Name, siblings[0])
+		}
+		return true, nil
+	}
+	if err := f.vetAlter(ddl, before, after); err != nil {
+		return false, err
+	}
+	return f.lead(a, step, siblings)
+}
+
+func sameRule(a, b *feed) bool {
+	x, y := a.route, b.route
+	return x.Reshaped == y.Reshaped && x.Filtered == y.Filtered && x.Sharded == y.Sharded && x.Broadcast == y.Broadcast &&
+		slices.Equal(x.Origin, y.Origin) && slices.Equal(x.Reads, y.Reads)
+}
+
+// vetAlter refuses an ALTER that would give other rows on a target than on the source.
+func (f *follower) vetAlter(ddl *model.DDL, before, after *feed) error {
+	name := before.from.Name
+	if before.route == nil || after.route == nil {
+		if len(f.job.Rules) > 0 || slices.ContainsFunc(f.outlets, func(o *outlet) bool { return o.URL.Scheme == "postgres" }) {
+			return fmt.Errorf("the definition of %s is unknown: %s", name, after.from.Unknown)
+		}
+		return nil
+	}
+	route := before.route
+	whole := !route.Filtered && !route.Sharded && !f.shared(before.shape.Name)
+	for _, column := range ddl.Columns {
+		i := route.To.Index(column)
+		computed := i >= 0 && (route.Origin[i] < 0 || !strings.EqualFold(before.from.Columns[route.Origin[i]].Name, column))
+		if route.Reshaped && (computed || i < 0 && before.from.Index(column) >= 0) {
+			return fmt.Errorf("the ALTER of %s names column %s, which a rule maps or drops", name, column)
+		}
+	}
+	switch {
+	case ddl.MovesRows && strings.Contains(strings.ToUpper(ddl.SQL), "TABLESPACE"):
+		return fmt.Errorf("the rows of %s are replaced from a file, which the log does not have", name)
+	case ddl.MovesRows && (route.Reshaped || f.shared(before.shape.Name)):
+		return fmt.Errorf("a partition of %s loses its rows, and the target's partitions have other rows", name)
+	case numbersRows(before.from, after.from) && !whole:
+		return fmt.Errorf("%s gets an AUTO_INCREMENT column, and the target would number its rows otherwise", name)
+	}
+	return f.admit(after)
+}
+
+// lead decides on an ALTER of one of several tables that merge. The target has it with the first of them.
+func (f *follower) lead(a *alteration, step alterStep, siblings []model.Name) (first bool, err error) {
+	name := step.before.from.Name
+	i := slices.IndexFunc(a.leads, func(lead checkpoint.Lead) bool { return slices.Contains(lead.Waiting, name) })
+	if i < 0 && len(siblings) == 0 {
+		return true, nil
+	} else if step.before.route == nil || step.after.route == nil {
+		return false, errors.New("the definition of a table that merges with others is unknown")
+	} else if i < 0 {
+		a.leads = append(a.leads, checkpoint.Lead{Before: step.before.route.To, After: step.after.route.To, Waiting: siblings})
+		return true, nil
+	}
+	if outline(a.leads[i].After) != outline(step.after.route.To) {
+		return false, fmt.Errorf("%s is altered otherwise than the tables that it merges with", name)
+	}
+	a.leads = slices.Concat(a.leads[:i], stopWaiting(a.leads[i:i+1], name), a.leads[i+1:])
+	return false, nil
+}
+
+func stopWaiting(leads []checkpoint.Lead, name model.Name) (rest []checkpoint.Lead) {
+	for _, lead := range leads {
+		if lead.Waiting = slices.DeleteFunc(slices.Clone(lead.Waiting), func(n model.Name) bool { return n == name }); len(lead.Waiting) > 0 {
+			rest = append(rest, lead)
+		}
+	}
+	return rest
+}
+
+// findParties names the sources that feed the statement's tables. A new table is expected of those that feed the same tables so far.
+func (f *follower) findParties(a *alteration) {
+	source := a.item.Source
+	parties, meanings := map[int]bool{source: true}, []string{}
+	for _, step := range a.steps {
+		meaning := ""
+		if step.before != nil {
+			target := f.mergeName(step.before.shape.Name)
+			meaning = target.Quoted()
+			for _, other := range f.feeders[target] {
+				parties[other.source] = true
+			}
+		} else if step.after.route != nil && !step.after.route.Broadcast {
+			for other := range f.inputs {
+				parties[other] = parties[other] || f.twins(source, other)
+			}
+		}
+		if step.after != nil {
+			meaning += " to " + f.mergeName(step.after.shape.Name).Quoted() + outline(step.after.shape)
+		}
+		meanings = append(meanings, meaning)
+	}
+	maps.DeleteFunc(parties, func(_ int, is bool) bool { return !is })
+	slices.Sort(meanings)
+	a.parties, a.meaning = slices.Sorted(maps.Keys(parties)), fmt.Sprint(a.item.DDL.Kind == model.TruncateTable, meanings)
+}
+
+// twins tells whether two sources are shards of one database: neither feeds a table, but for broadcast ones, that the other does not.
+func (f *follower) twins(a, b int) bool {
+	for _, feeders := range f.feeders {
+		feeds := func(source int) bool {
+			return slices.ContainsFunc(feeders, func(other feeder) bool { return other.source == source })
+		}
+		if feeds(a) != feeds(b) {
+			own, err := f.feed(feeders[0].source, f.state.Sources[feeders[0].source].Catalog.Table(feeders[0].name))
+			if err != nil || own.route == nil || !own.route.Broadcast {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,121 @@
+package applier
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"binraft/applier/model"
+	"binraft/internal/gtid"
+)
+
+// Checking is the phase of a job until it has a checkpoint's.
+const Checking = "checking"
+
+// Status is how far a job has come.
+type Status struct {
+	// Phase is Checking, or one of package checkpoint's.
+	Phase  string
+	Tables []TableProgress
+	// Read, Written and Rejected count rows of the whole copy. The rest count since Run was called.
+	Read, Written, Rejected             int64
+	Changes, Merged, Missing, Conflicts int64
+	Bytes                               int64
+	Position                            []gtid.Set
+	// Lag is the age of the latest transaction when it was applied, and 0 while there is none to apply.
+	Lag       time.Duration
+	LastError string
+	// LeftOut names what the source has and the targets will not get.
+	LeftOut []string
+}
+
+// TableProgress is the copy of one table.
+type TableProgress struct {
+	Name           model.Name
+	Rows, Estimate int64
+	Done           bool
+}
+
+// progress is a Status that outlasts the attempts of one Run. Its slices are replaced, never changed.
+type progress struct {
+	mutex   sync.Mutex
+	current Status
+}
+
+func newProgress() *progress { return &progress{current: Status{Phase: Checking}} }
+
+func (p *progress) update(change func(*Status)) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	change(&p.current)
+}
+
+func (p *progress) setPhase(phase string) { p.update(func(s *Status) { s.Phase = phase }) }
+
+func (p *progress) status() Status {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.current
+}
+
+// reportTo calls report until the function that it returns is called.
+func (p *progress) reportTo(report func(Status)) (stop func()) {
+	if report == nil {
+		return func() {}
+	}
+	var reporting sync.WaitGroup
+	stopped := make(chan struct{})
+	reporting.Go(func() {
+		for tick := time.Tick(200 * time.Millisecond); ; {
+			select {
+			case <-tick:
+				report(p.status())
+			case <-stopped:
+				report(p.status())
+				return
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		reporting.Wait()
+	}
+}
+
+// publish shows the checkpoint's part of the status. The caller holds the runner's mutex.
+func (r *runner) publish() {
+	var tables []TableProgress
+	places := map[model.Name]int{}
+	for i := range r.state.Sources {
+		for _, c := range r.state.Sources[i].Copies {
+			place, listed := places[c.Table]
+			if !listed {
+				place, places[c.Table] = len(tables), len(tables)
+				tables = append(tables, TableProgress{Name: c.Table, Done: true})
+			}
+			t := &tables[place]
+			t.Rows, t.Estimate, t.Done = t.Rows+c.Rows, t.Estimate+c.Estimate, t.Done && c.Done()
+		}
+	}
+	r.progress.update(func(s *Status) {
+		for _, earlier := range s.Tables {
+			if _, listed := places[earlier.Name]; !listed {
+				earlier.Done = true
+				tables = append(tables, earlier)
+			}
+		}
+		s.Phase, s.Tables, s.Position, s.LeftOut = r.state.Phase, tables, r.positions(), slices.Clone(r.state.LeftOut)
+		s.Read, s.Written = r.state.Read, r.state.Written
+	})
+}
+
+// leaveOut notes something that the targets will not get.
+func (r *runner) leaveOut(what string) {
+	const mostListed = 1000
+	if !slices.Contains(r.state.LeftOut, what) {
+		r.log.Warnf("left out: %s", what)
+		if len(r.state.LeftOut) < mostListed {
+			r.state.LeftOut = append(r.state.LeftOut, what)
+		}
+	}
+}
