@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 )
@@ -11,6 +12,9 @@ func main() {
 	root := newRoot(os.Getenv)
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "binraft:", err)
+		if exit, is := errors.AsType[exitError](err); is {
+			os.Exit(exit.code)
+		}
 		os.Exit(1)
 	}
 }

@@ -1,0 +1,213 @@
+package check
+
+import (
+	"slices"
+	"sync"
+
+	"binraft/applier/model"
+	"binraft/applier/rules"
+)
+
+// changesBytes bounds the changed keys in memory. Past it, a table counts as changed all over.
+const changesBytes = 64 << 20
+
+// hint is the key in its feed of a row whose key on the target is computed.
+type hint struct {
+	feed     sourceTable
+	identity model.Row
+}
+
+// changedKeys is the keys of a group, spelled as one plan does.
+type changedKeys struct {
+	group *group
+	keys  map[string][]hint
+	bytes int
+}
+
+// changes is what the log has touched, and nothing has compared since. It is safe for concurrent use.
+type changes struct {
+	mu   sync.Mutex
+	keys map[groupID]*changedKeys
+	// tables may have changed anywhere.
+	tables map[sourceTable]bool
+	// redefined has the tables that DDL has touched at any time.
+	redefined map[sourceTable]bool
+	bytes     int
+	// statements counts DDL on the job's tables, and transactions all that has touched them. Neither is ever reset.
+	statements, transactions int
+}
+
+func newChanges() *changes {
+	return &changes{keys: map[groupID]*changedKeys{}, tables: map[sourceTable]bool{}, redefined: map[sourceTable]bool{}}
+}
+
+// add notes a transaction, and tells whether it touches the job's tables.
+func (c *changes) add(p *plan, transaction *model.Transaction, selects func(model.Name) bool) (matters bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if transaction.DDL != nil {
+		for _, step := range transaction.DDL.Tables {
+			for _, table := range []*model.Table{step.Before, step.After} {
+				if table != nil && selects(table.Name) {
+					name := sourceTable{transaction.Source, table.Name}
+					c.tables[name], c.redefined[name], matters = true, true, true
+					c.statements++
+				}
+			}
+		}
+	}
+	for i := range transaction.Changes {
+		c.addChange(p, transaction.Source, &transaction.Changes[i])
+		matters = true
+	}
+	if matters {
+		c.transactions++
+	}
+	return matters
+}
+
+func (c *changes) addChange(p *plan, source int, change *model.Change) {
+	name := sourceTable{source, change.Table.Name}
+	if change.Cascades && change.Before != nil {
+		c.addCascades(p, name, change)
+	}
+	feeds := p.feeds[name]
+	if feeds == nil {
+		c.tables[name] = true
+	}
+	for _, feed := range feeds {
+		if feed.group.key == nil || !sameColumns(change.Table, feed.table) {
+			c.tables[name] = true
+			continue
+		}
+		for _, row := range [...]model.Row{change.Before, change.After} {
+			if row == nil {
+				continue
+			}
+			if key, hints, known := feed.loggedKey(row); !known {
+				c.tables[name] = true
+			} else if key != "" {
+				c.addKey(feed.group, key, hints)
+			}
+		}
+	}
+}
+
+// addCascades marks the children that a change may have altered without a word in the log. A nil change may be any.
+func (c *changes) addCascades(p *plan, parent sourceTable, change *model.Change) {
+	for _, child := range p.children[parent] {
+		acts := change == nil || change.After == nil || slices.ContainsFunc(child.parentColumns, func(name string) bool {
+			i := change.Table.Index(name)
+			return i < 0 || change.Before[i] != change.After[i]
+		})
+		if acts && !c.tables[child.table] {
+			c.tables[child.table] = true
+			c.addCascades(p, child.table, nil)
+		}
+	}
+}
+
+func (c *changes) addKey(g *group, key string, hints []hint) {
+	changed := c.keys[g.id]
+	if changed == nil {
+		changed = &changedKeys{group: g, keys: map[string][]hint{}}
+		c.keys[g.id] = changed
+	}
+	known, found := changed.keys[key]
+	bytes := 0
+	if !found {
+		bytes = entryBytes + len(key)
+	}
+	for _, h := range hints {
+		if !slices.ContainsFunc(known, func(k hint) bool { return k.feed == h.feed && slices.Equal(k.identity, h.identity) }) {
+			known, bytes = append(known, h), bytes+entryBytes+h.identity.Size()
+		}
+	}
+	changed.keys[key], changed.bytes, c.bytes = known, changed.bytes+bytes, c.bytes+bytes
+	if c.bytes > changesBytes || !changed.group.spellsKeysAs(g) {
+		c.addGroup(g)
+		c.bytes -= changed.bytes
+		delete(c.keys, g.id)
+	}
+}
+
+func (c *changes) addGroup(g *group) {
+	for _, feed := range g.feeds {
+		c.tables[feed.name()] = true
+	}
+}
+
+// test returns whether the log has touched a key of the group.
+func (c *changes) test(g *group) func(key string) bool {
+	return func(key string) bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		changed := c.keys[g.id]
+		if g.isIn(c.tables) || changed == nil {
+			return g.isIn(c.tables)
+		}
+		_, found := changed.keys[key]
+		return found || !changed.group.spellsKeysAs(g)
+	}
+}
+
+func (c *changes) redefines(g *group) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return g.isIn(c.redefined)
+}
+
+func (g *group) isIn(tables map[sourceTable]bool) bool {
+	return slices.ContainsFunc(g.feeds, func(feed *side) bool { return tables[feed.name()] })
+}
+
+func (g *group) spellsKeysAs(other *group) bool {
+	return g == other || slices.EqualFunc(g.key, other.key, func(i, j int) bool {
+		a, b := g.fields[i], other.fields[j]
+		return a.name == b.name && a.form == b.form && sameForm(a.column, b.column)
+	})
+}
+
+func (s *side) name() sourceTable { return sourceTable{s.place, s.table.Name} }
+
+// loggedKey returns the key on the target of a row image, or "" if it has no place there.
+func (s *side) loggedKey(row model.Row) (key string, hints []hint, known bool) {
+	shaped, copied := make(model.Row, len(s.shape.Columns)), true
+	for _, field := range s.group.key {
+		if origin := s.origin(field); origin >= 0 {
+			shaped[s.at[field]] = row[origin]
+		} else {
+			copied = false
+		}
+	}
+	if !copied {
+		var shard int
+		var err error
+		if shaped, shard, err = s.route.Row(row, s.group.shards); err != nil || shard == rules.Dropped {
+			return "", nil, err == nil
+		}
+	}
+	if slices.ContainsFunc(s.group.key, func(field int) bool { return !shaped[s.at[field]].Known() }) {
+		return "", nil, false
+	}
+	if identity := s.table.Identity(); s.indexed == nil && identity != nil {
+		hints = []hint{{s.name(), pick(row, identity)}}
+	}
+	return s.keyOf(shaped), hints, true
+}
+
+// selectHinted selects the rows that the log has shown under the keys. For a copy, or a feed without a key, that is all rows.
+func (s *side) selectHinted(keys []string, hints map[string][]hint) (chosen selection) {
+	if s.route == nil {
+		return chosen
+	}
+	chosen.columns = s.table.Identity()
+	for _, key := range keys {
+		for _, h := range hints[key] {
+			if h.feed == s.name() {
+				chosen.keys = append(chosen.keys, h.identity)
+			}
+		}
+	}
+	return chosen
+}

@@ -1,0 +1,324 @@
+// Package check compares a job's sources with its targets, through its rules
+// and shards, while the job and the applications go on writing.
+//
+// A scan without locks finds suspects. Each is then looked at again, once the
+// job has passed it, until it is equal or proven to differ. Values are read with
+// this package's own SELECTs, so a fault in the applier's decoding cannot hide itself.
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/google/uuid"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"binraft/applier/checkpoint"
+	"binraft/applier/cluster"
+	"binraft/applier/endpoint"
+	"binraft/applier/ends"
+	"binraft/applier/jobfile"
+	"binraft/applier/rules"
+	"binraft/internal/gtid"
+	"binraft/internal/source"
+)
+
+const (
+	mostWorkers  = 16
+	groupsAtOnce = 4
+	// mostPlans bounds how often a check starts a table over because DDL got in its way.
+	mostPlans = 4
+	// mostRepairs bounds the passes that write. A row that waits for another's unique value needs a second one.
+	mostRepairs = 3
+)
+
+// Options say what a check does.
+type Options struct {
+	// Repair makes the targets' rows equal to the sources'.
+	Repair bool
+}
+
+// Checker holds the connections for checks of one job.
+type Checker struct {
+	job *jobfile.Job
+	log logrus.FieldLogger
+
+	life context.Context
+	end  context.CancelFunc
+
+	sources []*origin
+	// targets has the server of each shard of each target.
+	targets [][]*server
+	servers map[login]*server
+
+	workers     *semaphore.Weighted
+	workerCount int
+	chunkRows   int
+	seed        maphash.Seed
+	plan        atomic.Pointer[plan]
+	changes     *changes
+
+	// storeMu guards store and followers.
+	storeMu   sync.Mutex
+	store     endpoint.Store
+	followers []*follower
+	following sync.WaitGroup
+}
+
+// origin is one of the job's sources.
+type origin struct {
+	server *server
+	rules  *rules.Rules
+	// replica tells that the cluster follows another server. errant then has the replica's own GTIDs.
+	replica bool
+	errant  gtid.Set
+}
+
+// login tells apart the URLs that cannot share connections.
+type login struct {
+	target  bool
+	address string
+}
+
+// Open connects to every end of a job. The Checker works until ctx ends, or Close.
+func Open(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger) (*Checker, error) {
+	workers := min(max(job.Workers, 1), mostWorkers)
+	c := &Checker{job: job, log: log, servers: map[login]*server{}, workers: semaphore.NewWeighted(int64(workers)),
+		workerCount: workers, chunkRows: chunkRows, seed: maphash.MakeSeed(), changes: newChanges()}
+	c.life, c.end = context.WithCancel(ctx)
+	if err := c.connect(); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Checker) connect() (err error) {
+	var urls []jobfile.URL
+	for _, from := range c.job.Sources {
+		urls = append(urls, from.URL)
+	}
+	for _, target := range c.job.Targets {
+		urls = append(urls, target.Shards...)
+	}
+	for _, url := range urls {
+		if url.Scheme != "mysql" && url.Scheme != "postgres" {
+			return fmt.Errorf("%s is not a database: a check compares only tables in MySQL and PostgreSQL", url)
+		}
+	}
+	for i, from := range c.job.Sources {
+		o := &origin{}
+		if o.server, err = c.serverAt(from.URL, false); err != nil {
+			return err
+		}
+		if o.rules, err = rules.New(c.life, c.job, i); err != nil {
+			return err
+		}
+		c.sources = append(c.sources, o)
+	}
+	for _, target := range c.job.Targets {
+		shards := make([]*server, len(target.Shards))
+		for i, url := range target.Shards {
+			if shards[i], err = c.serverAt(url, true); err != nil {
+				return err
+			}
+		}
+		c.targets = append(c.targets, shards)
+	}
+	store, err := ends.OpenStore(c.life, c.job, c.log)
+	if err == nil {
+		c.store = store
+	}
+	return err
+}
+
+func (c *Checker) serverAt(url jobfile.URL, target bool) (*server, error) {
+	key := login{target, url.Raw}
+	if url.Scheme == "mysql" {
+		key.address = url.User + "@" + url.Hosts[0]
+	}
+	if c.servers[key] == nil {
+		opened, err := openServer(c.life, url)
+		if err != nil {
+			return nil, err
+		}
+		c.servers[key] = opened
+	}
+	return c.servers[key], nil
+}
+
+// Close ends every connection.
+func (c *Checker) Close() {
+	for _, s := range c.servers {
+		s.close()
+	}
+	if c.store != nil {
+		c.store.Close()
+	}
+	c.end()
+	c.following.Wait()
+	for _, from := range c.sources {
+		from.rules.Close()
+	}
+}
+
+// Run compares every table. An error means that it could not.
+func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
+	state, err := c.jobState(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case state.phase == checkpoint.Copying:
+		return nil, errors.New("the job has not finished its copy: let it, and check again")
+	case state.phase == checkpoint.CutOver && options.Repair:
+		return nil, errors.New("the job has been cut over, so a repair would replace the target's new rows with the old source's")
+	case state.follows:
+		if err := c.findReplicas(ctx); err != nil {
+			return nil, err
+		}
+	}
+	report, err := c.check(ctx, options, func(*group) bool { return true })
+	if err == nil && state.follows && !state.running && report.Result != Equal {
+		c.changes.mu.Lock()
+		defer c.changes.mu.Unlock()
+		if c.changes.transactions > 0 {
+			report.Warnings = append(report.Warnings, fmt.Sprintf("the job is not running, and is %d transactions behind", c.changes.transactions))
+		}
+	}
+	return report, err
+}
+
+// findReplicas asks the cluster, as reading a server's replication status takes a grant that nothing else here needs.
+func (c *Checker) findReplicas(ctx context.Context) error {
+	for i, from := range c.sources {
+		info, err := cluster.Describe(ctx, c.job.Sources[i].Binlog.Endpoints())
+		if err != nil {
+			c.log.WithError(err).Warn("the cluster does not answer, so rows on their way cannot be told from differences")
+			continue
+		}
+		err = from.server.do(ctx, func(conn *source.Bulk) error {
+			id, err := conn.Value("@@server_uuid")
+			if err != nil || info.SourceUUID == "" || info.SourceUUID == id {
+				return err
+			}
+			own, err := uuid.Parse(id)
+			if err != nil {
+				return err
+			}
+			has, err := executed(conn.Conn)
+			from.replica, from.errant = true, has.OfUUID(own).Subtract(info.Executed)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Checker) replan(ctx context.Context) error {
+	p, err := c.makePlan(ctx)
+	if err == nil {
+		c.plan.Store(p)
+	}
+	return err
+}
+
+// check compares the chosen groups. One that meets DDL starts over when the job has applied that.
+func (c *Checker) check(ctx context.Context, options Options, chosen func(*group) bool) (*Report, error) {
+	var mu sync.Mutex
+	done := map[groupID]*Table{}
+	for plans := 1; ; plans++ {
+		if err := c.replan(ctx); err != nil {
+			return nil, err
+		}
+		state, err := c.jobState(ctx)
+		if err != nil {
+			return nil, err
+		}
+		p, again := c.plan.Load(), false
+		mayRetry := plans < mostPlans && state.follows && state.running
+		tasks, tasksCtx := errgroup.WithContext(ctx)
+		tasks.SetLimit(groupsAtOnce)
+		for _, g := range slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return !chosen(g) || done[g.id] != nil }) {
+			tasks.Go(func() error {
+				result, err := c.checkGroup(tasksCtx, g, options, state)
+				if mayRetry && (isRedefined(err) || err == nil && result.Differs() && c.isOutdated(tasksCtx, g)) {
+					result, err = nil, nil
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				done[g.id], again = result, again || result == nil
+				if err != nil {
+					return fmt.Errorf("%s: %w", g.id.name, err)
+				}
+				return nil
+			})
+		}
+		if err := tasks.Wait(); err != nil {
+			return nil, err
+		}
+		if !again {
+			var tables []*Table
+			for _, g := range p.groups {
+				if done[g.id] != nil {
+					tables = append(tables, done[g.id])
+				}
+			}
+			return newReport(tables, p.warnings), nil
+		}
+		if err := c.CatchUp(ctx); err != nil && !errors.Is(err, ErrStopped) {
+			return nil, err
+		}
+	}
+}
+
+// isOutdated tells whether DDL may explain a group's differences.
+func (c *Checker) isOutdated(ctx context.Context, g *group) bool {
+	return g.problems != nil || slices.ContainsFunc(g.sides(), func(s *side) bool { return s.isRedefined(ctx) })
+}
+
+func isRedefined(err error) bool {
+	code := source.ErrorCode(err)
+	return code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_BAD_DB_ERROR || code == mysql.ER_TABLE_DEF_CHANGED
+}
+
+func (g *group) newResult() *Table {
+	return &Table{Target: g.id.target, Name: g.id.name.String(), Problems: g.problems}
+}
+
+func (c *Checker) checkGroup(ctx context.Context, g *group, options Options, state jobState) (*Table, error) {
+	result := g.newResult()
+	if g.problems != nil {
+		if !state.follows || state.running {
+			return result, nil
+		}
+		if err := c.readLog(ctx, state); err != nil {
+			return nil, err
+		}
+		if c.changes.redefines(g) {
+			result.Problems = nil
+			result.leaveUnsettled(1, "the job is not running, and the log has DDL for the table that it has not applied: run the job, and check again")
+		}
+		return result, nil
+	}
+	// The verdict is that of a pass that has written nothing.
+	for repairs := 0; ; repairs++ {
+		p := &pass{Checker: c, group: g, result: result, repair: options.Repair && repairs < mostRepairs}
+		if err := p.run(ctx); err != nil || !p.wrote {
+			c.log.WithField("table", result.Name).WithField("rows", result.Rows).Debug("checked")
+			return result, err
+		}
+		last := result
+		result = g.newResult()
+		result.Repaired, result.Repairs = last.Repaired, last.Repairs
+	}
+}

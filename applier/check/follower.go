@@ -1,0 +1,115 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"binraft/applier/checkpoint"
+	"binraft/applier/stream"
+	"binraft/internal/gtid"
+)
+
+// follower reads one source's log from the job's saved position. It tells
+// which keys have changed, and never supplies a value that is compared.
+type follower struct {
+	mu   sync.Mutex
+	seen gtid.Set
+	// last is the latest transaction in seen that changes one of the job's tables.
+	last gtid.GTID
+	// prepared has the XA transactions in seen that have not ended.
+	prepared map[gtid.GTID]bool
+	err      error
+}
+
+// follow returns a follower for each source. If there are none yet, it starts them only if asked to.
+func (c *Checker) follow(ctx context.Context, start bool) ([]*follower, error) {
+	c.storeMu.Lock()
+	defer c.storeMu.Unlock()
+	if c.followers != nil || !start {
+		return c.followers, nil
+	}
+	state, err := checkpoint.Load(ctx, c.store)
+	if err != nil {
+		return nil, err
+	} else if state == nil || len(state.Sources) != len(c.sources) {
+		return nil, errors.New("the job has no checkpoint for these sources: run it first")
+	}
+	for i, from := range c.sources {
+		saved := state.Sources[i]
+		f := &follower{seen: saved.Position.Clone(), prepared: map[gtid.GTID]bool{}}
+		config := stream.Config{Source: i, Members: c.job.Sources[i].Binlog.Endpoints(), From: saved.Position, Catalog: saved.Catalog,
+			Schemas: from.rules.SelectsSchema, Selects: from.rules.Selects, Log: c.log}
+		c.followers = append(c.followers, f)
+		c.following.Go(func() { c.readInto(f, config) })
+	}
+	return c.followers, nil
+}
+
+func (c *Checker) readInto(f *follower, config stream.Config) {
+	log := stream.Open(c.life, config)
+	defer log.Close()
+	matters := false
+	for {
+		item, err := log.Next()
+		if err == nil {
+			matters = c.changes.add(c.plan.Load(), &item.Transaction, config.Selects) || matters
+		}
+		f.mu.Lock()
+		switch {
+		case err != nil:
+			f.err = fmt.Errorf("cannot read the log from the job's position: %w", err)
+		case item.Prepared:
+			f.prepared[item.GTID] = true
+			f.seen.Add(item.GTID)
+		case !item.More:
+			delete(f.prepared, item.Prepare)
+			if f.seen.Add(item.GTID); matters {
+				f.last, matters = item.GTID, false
+			}
+		}
+		f.mu.Unlock()
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (f *follower) position() (gtid.Set, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.seen.Clone(), f.err
+}
+
+// lastThatMatters returns the latest transaction for the job so far, and whether the follower has seen all of wanted.
+func (f *follower) lastThatMatters(wanted gtid.Set) (last gtid.GTID, reached bool, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.last, f.seen.ContainsSet(wanted), f.err
+}
+
+// Prepared returns the XA transactions that the sources have prepared by now and not ended, on any table.
+func (c *Checker) Prepared(ctx context.Context) (prepared gtid.Set, err error) {
+	if err := c.awaitSources(ctx); err != nil {
+		return prepared, err
+	}
+	followers, err := c.follow(ctx, true)
+	for _, f := range followers {
+		f.mu.Lock()
+		for id := range f.prepared {
+			prepared.Add(id)
+		}
+		f.mu.Unlock()
+	}
+	return prepared, err
+}
+
+// awaitSources waits until changes has all that the sources hold now.
+func (c *Checker) awaitSources(ctx context.Context) error {
+	wanted, err := c.positions(ctx, holdings)
+	if err != nil {
+		return err
+	}
+	return c.awaitLog(ctx, wanted)
+}

@@ -1,0 +1,293 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"binraft/applier/catalog"
+	"binraft/applier/model"
+	"binraft/applier/postgres"
+	"binraft/applier/rules"
+	"binraft/internal/source"
+)
+
+// group is one table of one target: every source table that feeds it, and its copy on each shard.
+type group struct {
+	id groupID
+	// shards is 0 for a target that is not sharded.
+	shards        int
+	feeds, copies []*side
+	fields        []field
+	// key has the fields that tell one row from another. It is nil if there are none.
+	key []int
+	// summed tells that sums over the same ranges are equal on all sides.
+	summed bool
+	// problems keep the rows from being compared. The group then has only its feeds.
+	problems []string
+}
+
+// groupID names a group across plans.
+type groupID struct {
+	target int
+	name   model.Name
+}
+
+type sourceTable struct {
+	source int
+	name   model.Name
+}
+
+// plan is what to compare, by the definitions of one moment. It never changes.
+type plan struct {
+	groups []*group
+	feeds  map[sourceTable][]*side
+	// children has the cascading foreign keys that refer to each table.
+	children map[sourceTable][]child
+	warnings []string
+}
+
+type child struct {
+	table         sourceTable
+	parentColumns []string
+}
+
+func (g *group) sides() []*side { return slices.Concat(g.feeds, g.copies) }
+
+// indexed tells whether every side finds the rows of a key without reading its whole table.
+func (g *group) indexed() bool {
+	return !slices.ContainsFunc(g.sides(), func(s *side) bool { return s.indexed == nil })
+}
+
+func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
+	p, byID := &plan{feeds: map[sourceTable][]*side{}, children: map[sourceTable][]child{}}, map[groupID]*group{}
+	for place, from := range c.sources {
+		tables, err := from.tables(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, table := range tables {
+			if table.Unknown != "" {
+				return nil, fmt.Errorf("cannot read the definition of %s: %s", table.Name, table.Unknown)
+			}
+			route, err := from.rules.Bind(table)
+			if err != nil {
+				return nil, err
+			}
+			for _, key := range table.ForeignKeys {
+				if parent := (sourceTable{place, key.Parent}); key.Cascades() {
+					p.children[parent] = append(p.children[parent], child{sourceTable{place, table.Name}, key.ParentColumns})
+				}
+			}
+			for t, target := range c.job.Targets {
+				id := groupID{t, target.Shards[0].Place(route.To.Name)}
+				if byID[id] == nil {
+					byID[id] = &group{id: id}
+					if p.groups = append(p.groups, byID[id]); target.Sharded {
+						byID[id].shards = len(target.Shards)
+					}
+				}
+				feed := &side{group: byID[id], server: from.server, table: table, route: route, place: place, shape: route.To}
+				feed.group.feeds = append(feed.group.feeds, feed)
+				p.feeds[sourceTable{place, table.Name}] = append(p.feeds[sourceTable{place, table.Name}], feed)
+			}
+		}
+	}
+	if len(p.groups) == 0 {
+		return nil, fmt.Errorf("the source has no table that matches %s: check the patterns, and the grants of its user", strings.Join(c.job.Tables, ", "))
+	}
+	for t, shards := range c.targets {
+		for shard := range shards {
+			if err := c.findCopies(ctx, p, t, shard); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, g := range p.groups {
+		if g.problems == nil {
+			p.warnings = append(p.warnings, g.chooseFields()...)
+		}
+		if g.problems == nil {
+			g.chooseKey()
+			g.fold()
+		}
+	}
+	return p, nil
+}
+
+func (o *origin) tables(ctx context.Context) (tables []*model.Table, err error) {
+	if o.server.postgres {
+		return o.server.postgresTables(ctx, o.rules.Selects)
+	}
+	err = o.server.do(ctx, func(conn *source.Bulk) error {
+		all, err := catalog.Load(conn, o.rules.SelectsSchema)
+		if err == nil {
+			tables = slices.DeleteFunc(slices.Clone(all.Tables()), func(t *model.Table) bool { return !o.rules.Selects(t.Name) })
+		}
+		return err
+	})
+	return tables, err
+}
+
+func (c *Checker) findCopies(ctx context.Context, p *plan, target, shard int) error {
+	url, to := c.job.Targets[target].Shards[shard], c.targets[target][shard]
+	names, schemas := map[*group]model.Name{}, map[string]bool{}
+	for _, g := range p.groups {
+		if g.id.target == target {
+			if names[g] = url.Place(g.feeds[0].shape.Name); to.postgres {
+				names[g] = model.Name{Schema: postgres.Identifier(names[g].Schema), Table: postgres.Identifier(names[g].Table)}
+			}
+			schemas[strings.ToLower(names[g].Schema)] = true
+		}
+	}
+	found, err := to.definitions(ctx, func(schema string) bool { return schemas[strings.ToLower(schema)] })
+	if err != nil {
+		return err
+	}
+	for g, name := range names {
+		switch table := found.Table(found.Fold(name)); {
+		case table == nil:
+			g.problems = append(g.problems, fmt.Sprintf("the table %s is missing on %s", name, url))
+		case table.Unknown != "":
+			return fmt.Errorf("cannot read the definition of %s on %s: %s", name, url, table.Unknown)
+		default:
+			if to.postgres {
+				table = asWritten(table, g.feeds[0].shape)
+			}
+			g.copies = append(g.copies, &side{group: g, server: to, table: table, place: shard, shape: table})
+		}
+	}
+	return nil
+}
+
+func (s *server) definitions(ctx context.Context, schemas func(string) bool) (found *catalog.Catalog, err error) {
+	if s.postgres {
+		tables, err := s.postgresTables(ctx, func(name model.Name) bool { return schemas(name.Schema) })
+		return catalog.New(tables), err
+	}
+	err = s.do(ctx, func(conn *source.Bulk) error {
+		found, err = catalog.Load(conn, schemas)
+		return err
+	})
+	return found, err
+}
+
+// isRedefined tells whether a MySQL table's columns are no longer as planned, or cannot be read.
+func (s *side) isRedefined(ctx context.Context) bool {
+	return !s.server.postgres && s.server.do(ctx, func(conn *source.Bulk) error {
+		now, err := catalog.LoadTable(conn, s.table.Name)
+		if err == nil && (now == nil || !sameColumns(now, s.table)) {
+			return errors.New("the table has changed")
+		}
+		return err
+	}) != nil
+}
+
+func sameColumns(a, b *model.Table) bool {
+	return slices.EqualFunc(a.Columns, b.Columns, func(a, b model.Column) bool { return a.Name == b.Name && sameForm(&a, &b) })
+}
+
+// chooseFields takes the columns that every feed has, but for those that the target computes.
+func (g *group) chooseFields() (warnings []string) {
+	sides, seen := g.sides(), map[string]bool{}
+	for _, feed := range g.feeds {
+		for i := range feed.shape.Columns {
+			column := &feed.shape.Columns[i]
+			if seen[strings.ToLower(column.Name)] {
+				continue
+			}
+			seen[strings.ToLower(column.Name)] = true
+			var columns []*model.Column
+			skip := false
+			for _, s := range sides {
+				position := s.shape.Index(column.Name)
+				switch {
+				case position >= 0:
+					columns = append(columns, &s.shape.Columns[position])
+					skip = skip || s.route == nil && s.shape.Columns[position].Generated != "" && !slices.Contains(s.shape.Identity(), position)
+					continue
+				case s.route != nil:
+					warnings = append(warnings, fmt.Sprintf("column %s of %s is not compared, as %s lacks it", column.Name, g.id.name, s))
+				default:
+					g.problems = append(g.problems, fmt.Sprintf("the column %s is missing in %s", column.Name, s))
+				}
+				skip = true
+			}
+			if !skip {
+				g.fields = append(g.fields, field{name: column.Name, form: formOf(columns), column: column})
+				for _, s := range sides {
+					s.at = append(s.at, s.shape.Index(column.Name))
+				}
+			}
+		}
+	}
+	if g.fields == nil && g.problems == nil {
+		g.problems = []string{"the sources and the target have no stored column in common"}
+	}
+	return warnings
+}
+
+// chooseKey prefers the target's key, which is the one that rows collide on.
+func (g *group) chooseKey() {
+	for _, s := range []*side{g.copies[0], g.feeds[0]} {
+		var key []int
+		for _, position := range s.shape.Identity() {
+			key = append(key, slices.Index(s.at, position))
+		}
+		if key != nil && !slices.Contains(key, -1) {
+			g.key = key
+			return
+		}
+	}
+}
+
+// fold leaves to the servers each field that they all hold in the same bytes.
+func (g *group) fold() {
+	sides := g.sides()
+	route := g.feeds[0].route
+	g.summed = len(g.feeds) == 1 && !route.Filtered && !route.Reshaped && (g.shards == 0 || route.Broadcast)
+	for i := range g.fields {
+		same := !slices.ContainsFunc(sides, func(s *side) bool {
+			return s.server.postgres || s.origin(i) < 0 || !sameForm(&s.table.Columns[s.origin(i)], g.fields[i].column)
+		})
+		g.fields[i].folded = same && !slices.Contains(g.key, i)
+		g.summed = g.summed && same
+	}
+	// A range of the source's key must be the same rows on the target, and as quick to find.
+	for _, s := range g.copies {
+		g.summed = g.summed && slices.EqualFunc(orderOf(g.feeds[0].table), orderOf(s.table), func(a, b orderPart) bool {
+			return strings.EqualFold(a.column.Name, b.column.Name) && a.column.Collation == b.column.Collation
+		})
+	}
+	for _, s := range sides {
+		s.prepare(g.jsonSizes())
+	}
+}
+
+func (g *group) jsonSizes() bool {
+	return !slices.ContainsFunc(g.sides(), func(s *side) bool { return !s.server.jsonSizes })
+}
+
+// Pair is a source table and one of its copies.
+type Pair struct {
+	Source, Target, Shard int
+	Route                 *rules.Route
+	// Copy is the table as that shard has it.
+	Copy *model.Table
+	// Merged tells that other tables feed the copy too.
+	Merged bool
+}
+
+// Pairs lists what the latest check has compared.
+func (c *Checker) Pairs() (pairs []Pair) {
+	for _, g := range c.plan.Load().groups {
+		for _, feed := range g.feeds {
+			for _, held := range g.copies {
+				pairs = append(pairs, Pair{Source: feed.place, Target: g.id.target, Shard: held.place, Route: feed.route, Copy: held.table, Merged: len(g.feeds) > 1})
+			}
+		}
+	}
+	return pairs
+}

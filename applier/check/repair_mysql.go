@@ -1,0 +1,119 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/applier/model"
+	"binraft/internal/source"
+)
+
+// scriptBytes is the size at which statements are sent.
+const scriptBytes = 256 << 10
+
+// mysqlEditor repairs a table in MySQL.
+type mysqlEditor struct{ conn *source.Bulk }
+
+// writeMySQL repairs one shard in one transaction, without foreign-key actions.
+func (p *pass) writeMySQL(ctx context.Context, conn *source.Bulk, fixes []*fix) error {
+	if err := conn.Exec("SET foreign_key_checks = 0, innodb_lock_wait_timeout = 50, @binraft_job = "+source.Quote(p.job.Name), "START TRANSACTION"); err != nil {
+		return err
+	}
+	if err := p.edit(ctx, mysqlEditor{conn}, fixes); err != nil {
+		return err
+	}
+	return conn.Exec("COMMIT", "SET foreign_key_checks = 1, innodb_lock_wait_timeout = 2")
+}
+
+func (e mysqlEditor) run(_ context.Context, fixes []*fix, statements func(*fix) []string) error {
+	for len(fixes) > 0 {
+		var script []byte
+		// owners has the fix of each statement.
+		var owners []int
+		next := 0
+		for ; next < len(fixes) && len(script) < scriptBytes; next++ {
+			for _, statement := range statements(fixes[next]) {
+				script, owners = append(append(script, statement...), ';'), append(owners, next)
+			}
+		}
+		done, err := e.conn.Run(script)
+		const checkViolated = 3819
+		switch source.ErrorCode(err) {
+		case mysql.ER_DUP_ENTRY, mysql.ER_BAD_NULL_ERROR, mysql.ER_NO_PARTITION_FOR_GIVEN_VALUE, checkViolated:
+			failed := owners[len(done)]
+			fixes[failed].duplicate = source.ErrorCode(err) == mysql.ER_DUP_ENTRY
+			fixes[failed].cause, next, err = err, failed+1, nil
+		}
+		if err != nil {
+			return err
+		}
+		fixes = fixes[next:]
+	}
+	return nil
+}
+
+// matching is the condition for exactly the rows of a version.
+func (f *fix) matching(v *version) string {
+	table, row := f.copy.table, v.have.row
+	var terms []string
+	positions := table.Identity()
+	if positions == nil {
+		positions = shortValues(table, row)
+	}
+	for _, i := range positions {
+		if table.Identity() != nil || slices.Contains(f.copy.at, i) {
+			terms = append(terms, equals(&table.Columns[i], row[i]))
+		}
+	}
+	if table.Identity() != nil {
+		return strings.Join(terms, " AND ")
+	}
+	// Equality under a collation is too wide, and only spares most rows the digest.
+	for i, position := range f.copy.at {
+		if column := &table.Columns[position]; !f.copy.group.fields[i].folded {
+			terms = append(terms, fmt.Sprintf("CAST(%s AS BINARY) <=> CAST(%s AS BINARY)", selectValue(column), bytesLiteral(column, row[position])))
+		}
+	}
+	if f.copy.digest != "" {
+		terms = append(terms, f.copy.digest+" = "+source.Quote(v.have.folded))
+	}
+	return strings.Join(terms, " AND ")
+}
+
+// bytesLiteral gives a value that turns into the same bytes as selectValue.
+func bytesLiteral(column *model.Column, value model.Value) string {
+	if class := column.Class(); class == model.Float || class == model.Double || value.Kind != model.Present {
+		return literal(column, value)
+	}
+	return "_binary" + string(model.AppendQuoted(nil, value.Text))
+}
+
+func (mysqlEditor) remove(f *fix) (statements []string) {
+	for _, v := range f.surplus {
+		statements = append(statements, fmt.Sprintf("DELETE FROM %s WHERE %s LIMIT %d", f.copy.table.Name.Quoted(), f.matching(v), v.found-v.wanted))
+	}
+	return statements
+}
+
+func (f *fix) assignments() string {
+	var parts []string
+	for i, value := range f.row {
+		if column := &f.copy.table.Columns[i]; value.Known() {
+			parts = append(parts, model.Quote(column.Name)+" = "+literal(column, value))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (mysqlEditor) update(f *fix) []string {
+	return []string{"UPDATE " + f.copy.table.Name.Quoted() + " SET " + f.assignments() + " WHERE " + f.matching(f.surplus[0]) + " LIMIT 1"}
+}
+
+func (mysqlEditor) insert(f *fix) []string {
+	statement := "INSERT INTO " + f.copy.table.Name.Quoted() + " SET " + f.assignments()
+	return slices.Repeat([]string{statement}, int(f.lacking.wanted-f.lacking.found))
+}

@@ -1,0 +1,281 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+const (
+	// A batch is the keys of one look. One that has to read whole tables takes more.
+	indexedBatch = 500
+	scannedBatch = 50_000
+
+	// holdLimit bounds the wait for the job while an application may be waiting for a lock.
+	holdLimit    = 2 * time.Second
+	mostAttempts = 8
+	// steadyLooks is how often a replica, which cannot be held, must show the same differing row.
+	steadyLooks = 4
+)
+
+const (
+	reasonStopped  = "the job is not running, and the log has changes to them that it has not applied: run the job, and check again"
+	reasonRestless = "they kept changing or were locked, and the job did not catch up while they were held: check again when it lags less"
+	reasonReplica  = "they kept changing, and a replica cannot hold them still: point source.url at the primary"
+)
+
+// pass is one comparison of one group.
+type pass struct {
+	*Checker
+	group  *group
+	result *Table
+	// repair is to write what differs, and wrote tells that it changed something.
+	repair, wrote bool
+	// frozen tells that neither end can change.
+	frozen bool
+}
+
+func (p *pass) run(ctx context.Context) (err error) {
+	suspects := newLedger(ledgerBytes)
+	defer suspects.close()
+	if p.result.Rows, err = p.scan(ctx, p.group, suspects); err != nil {
+		return err
+	}
+	size := scannedBatch
+	if p.group.indexed() {
+		size = indexedBatch
+	}
+	var batch, left []string
+	waited := false
+	// Most suspects were only on their way. One wait for the job clears all of those.
+	flush := func(last bool) (err error) {
+		if len(batch) > 0 && !p.frozen && p.group.indexed() {
+			if !waited {
+				if err := p.CatchUp(ctx); err != nil && !errors.Is(err, ErrStopped) {
+					return err
+				}
+			}
+			if batch, err = p.sift(ctx, p.group, batch, nil); err != nil {
+				return err
+			}
+			waited = true
+		}
+		if left, batch = append(left, batch...), nil; len(left) >= size || last {
+			err, left = p.settle(ctx, left, 0), nil
+		}
+		return err
+	}
+	err = suspects.drain(func(key string) error {
+		if batch = append(batch, key); len(batch) < size {
+			return nil
+		}
+		return flush(false)
+	})
+	if err != nil {
+		return err
+	}
+	return flush(true)
+}
+
+// sift returns the keys that differ just now. It takes no lock, and does not wait for the job.
+func (c *Checker) sift(ctx context.Context, g *group, keys []string, hints map[string][]hint) ([]string, error) {
+	l := newLook(g, keys)
+	defer l.close()
+	l.hints = hints
+	err := l.read(ctx, g.sides(), false)
+	if errors.Is(err, errTooLarge) {
+		l.close()
+		first, firstErr := c.sift(ctx, g, keys[:len(keys)/2], hints)
+		second, secondErr := c.sift(ctx, g, keys[len(keys)/2:], hints)
+		return append(first, second...), errors.Join(firstErr, secondErr)
+	}
+	return l.differing(), err
+}
+
+// settle looks at suspects until each is equal, is proven to differ, or has had its attempts.
+func (p *pass) settle(ctx context.Context, keys []string, attempt int) error {
+	steady := map[string]steadiness{}
+	for ; len(keys) > 0 && attempt < mostAttempts; attempt++ {
+		left, err := p.attempt(ctx, keys, attempt, steady)
+		switch {
+		case len(keys) > 1 && (errors.Is(err, errTooLarge) || errors.Is(err, errBusy) && p.group.indexed()):
+			if err := p.settle(ctx, keys[:len(keys)/2], attempt); err != nil {
+				return err
+			}
+			return p.settle(ctx, keys[len(keys)/2:], attempt)
+		case err == nil:
+			keys = left
+		case !errors.Is(err, errBusy) && !errors.Is(err, errLagging) && !errors.Is(err, ErrStopped):
+			return err
+		}
+	}
+	if p.onReplica() {
+		p.result.leaveUnsettled(len(keys), reasonReplica)
+	} else {
+		p.result.leaveUnsettled(len(keys), reasonRestless)
+	}
+	return nil
+}
+
+type steadiness struct {
+	wanted string
+	looks  int
+}
+
+// attempt makes one look, concludes on the keys for which it proves something, and returns the others.
+func (p *pass) attempt(ctx context.Context, keys []string, attempt int, steady map[string]steadiness) ([]string, error) {
+	state, err := p.jobState(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l := newLook(p.group, keys)
+	defer l.close()
+	l.whole = p.repair
+	switch {
+	case p.frozen || !state.follows:
+		if err := l.read(ctx, p.group.sides(), false); err != nil {
+			return nil, err
+		}
+		return nil, p.conclude(ctx, l, l.differing())
+	case !state.running:
+		return nil, p.attemptStopped(ctx, l, state)
+	case p.onReplica():
+		return p.attemptOnReplica(ctx, l, steady)
+	case attempt == 0:
+		return p.attemptUnlocked(ctx, l)
+	}
+	if err := p.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	if err := p.readHeld(ctx, l); err != nil {
+		return nil, err
+	}
+	return nil, p.conclude(ctx, l, l.differing())
+}
+
+// readInTurn reads the target once the job has applied all that the feeds have shown.
+func (p *pass) readInTurn(ctx context.Context, l *look) error {
+	if err := l.pin(ctx, p.group.feeds); err != nil {
+		return err
+	}
+	if err := p.CatchUp(ctx); err != nil {
+		return err
+	}
+	if err := l.pin(ctx, p.group.copies); err != nil {
+		return err
+	}
+	return l.read(ctx, p.group.sides(), false)
+}
+
+// attemptUnlocked proves a difference only if no source committed anything meanwhile.
+func (p *pass) attemptUnlocked(ctx context.Context, l *look) ([]string, error) {
+	before, err := p.positions(ctx, executed)
+	if err != nil {
+		return nil, err
+	}
+	l.whole = false
+	if err := p.readInTurn(ctx, l); err != nil {
+		return nil, err
+	}
+	after, err := p.positions(ctx, holdings)
+	if err != nil || p.repair || !containAll(before, after) {
+		return l.differing(), err
+	}
+	return nil, p.conclude(ctx, l, l.differing())
+}
+
+// readHeld reads both ends as of one moment, by keeping writers off until the job has caught up.
+// Rows stay locked until the look closes; whole tables only until both ends have a snapshot.
+func (p *pass) readHeld(ctx context.Context, l *look) error {
+	if p.group.indexed() {
+		if err := l.read(ctx, p.group.feeds, true); err != nil {
+			return err
+		}
+		if err := p.catchUp(ctx, holdLimit); err != nil {
+			return err
+		}
+		return l.read(ctx, p.group.copies, false)
+	}
+	unlock, err := l.lockTables(ctx)
+	defer unlock()
+	if err != nil {
+		return err
+	}
+	if err := p.catchUp(ctx, holdLimit); err != nil {
+		return err
+	}
+	if err := l.pin(ctx, p.group.sides()); err != nil {
+		return err
+	}
+	unlock()
+	return l.read(ctx, p.group.sides(), false)
+}
+
+// attemptStopped lets the log excuse the keys that the job has yet to write.
+func (p *pass) attemptStopped(ctx context.Context, l *look, state jobState) error {
+	if err := p.awaitReplicas(ctx, state.saved); err != nil {
+		return err
+	}
+	if err := l.read(ctx, p.group.sides(), false); err != nil {
+		return err
+	}
+	differing := l.differing()
+	if len(differing) == 0 {
+		return nil
+	}
+	if err := p.readLog(ctx, state); err != nil {
+		return err
+	}
+	proven := slices.DeleteFunc(slices.Clone(differing), p.changes.test(p.group))
+	p.result.leaveUnsettled(len(differing)-len(proven), reasonStopped)
+	return p.conclude(ctx, l, proven)
+}
+
+// attemptOnReplica takes for proof that a key differs, look after look, while the replica's rows stay the same.
+func (p *pass) attemptOnReplica(ctx context.Context, l *look, steady map[string]steadiness) (left []string, err error) {
+	if p.repair {
+		return nil, errors.New("source.url is a replica, whose rows may be older than the target's: to repair while the job runs, point it at the primary")
+	}
+	logged, err := p.logged(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.awaitReplicas(ctx, logged); err != nil {
+		return nil, err
+	}
+	if err := p.readInTurn(ctx, l); err != nil {
+		return nil, err
+	}
+	var proven []string
+	for _, key := range l.differing() {
+		now := steadiness{wanted: l.wantedOf(key), looks: 1}
+		if now.wanted == steady[key].wanted {
+			now.looks += steady[key].looks
+		}
+		if steady[key] = now; now.looks >= steadyLooks {
+			proven = append(proven, key)
+		} else {
+			left = append(left, key)
+		}
+	}
+	return left, p.conclude(ctx, l, proven)
+}
+
+// conclude reports or repairs keys that are proven to differ.
+func (p *pass) conclude(ctx context.Context, l *look, keys []string) error {
+	var findings []finding
+	for _, key := range keys {
+		findings = append(findings, l.findings(key)...)
+	}
+	if p.repair {
+		var err error
+		if findings, err = p.mend(ctx, findings); err != nil {
+			return err
+		}
+	}
+	for _, f := range findings {
+		p.result.add(f.Difference)
+	}
+	return nil
+}

@@ -1,0 +1,254 @@
+package cutover
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/internal/source"
+)
+
+// A guard is three triggers on one of a source's tables. Each reads the table's row
+// in the job's gate, a table in schema binraft, and refuses the write if that says so.
+//
+// MySQL opens a trigger's tables before the statement runs, and keeps them open until the
+// transaction ends. So a write lock on the gate waits for every writer of every guarded
+// table, holds back new ones and leaves readers alone. It is one lock, it does not starve
+// as LOCK TABLES ... READ does, and the session that has it can still change the gate.
+const (
+	guardPrefix = "binraft_guard_"
+	gatePrefix  = "gate_"
+	// lockAttempts is how often a statement waits a second for a table, during which writers queue behind it.
+	lockAttempts = 5
+)
+
+// gate is the guards of one job on one of its sources.
+type gate struct {
+	url jobfile.URL
+	id  string
+}
+
+func shortHash(parts ...any) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+func newGate(job *jobfile.Job, place int) gate {
+	url := job.Sources[place].URL
+	return gate{url: url, id: shortHash(job.Name, fmt.Sprint(place))}
+}
+
+func (g gate) table() string {
+	return model.Name{Schema: model.OwnSchema, Table: gatePrefix + g.id}.Quoted()
+}
+
+// connect opens a session that waits at most a second for a lock.
+func connect(ctx context.Context, url jobfile.URL) (*source.Bulk, error) {
+	conn, err := source.ConnectBulk(ctx, url.Endpoints()[0])
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.Exec("SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1 /*!80000 , information_schema_stats_expiry = 0 */"); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// with runs work in a session of its own.
+func with(ctx context.Context, url jobfile.URL, work func(*source.Bulk) error) error {
+	conn, err := connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer conn.Quit()
+	return work(conn)
+}
+
+func isBusy(err error) bool {
+	return source.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT || source.ErrorCode(err) == mysql.ER_LOCK_DEADLOCK
+}
+
+// insist repeats a statement that finds its table in use.
+func insist(conn *source.Bulk, statement string) (err error) {
+	for range lockAttempts {
+		if err = conn.Exec(statement); !isBusy(err) {
+			return err
+		}
+	}
+	return fmt.Errorf("a long transaction, a long query or a prepared XA transaction has the table open: %w", err)
+}
+
+func isAbsent(err error) bool {
+	return source.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE || source.ErrorCode(err) == mysql.ER_BAD_DB_ERROR
+}
+
+// state tells whether the guards refuse writes, and which triggers that cutover was to create on the targets.
+func (g gate) state(conn *source.Bulk) (closed bool, carried []placedTrigger, err error) {
+	rows, err := conn.Query("SELECT carried FROM " + g.table() + " WHERE closed AND id = 'note'")
+	if isAbsent(err) {
+		return false, nil, nil
+	} else if err != nil || len(rows) == 0 {
+		return false, nil, err
+	}
+	if text := rows[0]["carried"]; text != "" {
+		err = json.Unmarshal([]byte(text), &carried)
+	}
+	return true, carried, err
+}
+
+// probe fails if the user lacks a grant that can be tested without touching a table.
+func (g gate) probe(conn *source.Bulk) error {
+	absent := model.Name{Schema: model.OwnSchema, Table: "absent_" + g.id}.Quoted()
+	for _, statement := range []string{"LOCK TABLES " + absent + " WRITE", "INSERT INTO " + absent + " VALUES ()", "UPDATE " + absent + " SET closed = closed", "DROP TABLE " + absent} {
+		if err := conn.Exec(statement); !isAbsent(err) && source.ErrorCode(err) != mysql.ER_BAD_TABLE_ERROR {
+			return g.explain(err)
+		}
+	}
+	return nil
+}
+
+func (g gate) explain(err error) error {
+	switch source.ErrorCode(err) {
+	case mysql.ER_BINLOG_CREATE_ROUTINE_NEED_SUPER:
+		return fmt.Errorf("%s may not create the triggers that guard the source: SET GLOBAL log_bin_trust_function_creators = 1, or grant it SUPER (%w)", g.url, err)
+	case mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR:
+		return fmt.Errorf("%s lacks a grant: a cutover needs TRIGGER on the job's tables, and CREATE, DROP, SELECT, INSERT, UPDATE and LOCK TABLES on binraft.* (%w)", g.url, err)
+	}
+	return err
+}
+
+// guard is a trigger of a guard, as a server lists it.
+type guard struct {
+	name model.Name
+	// table is the guarded one, gate the id of its gate, and row its row there.
+	table     model.Name
+	gate, row string
+}
+
+func listGuards(conn *source.Bulk) (guards []guard, err error) {
+	rows, err := conn.Query("SELECT trigger_schema, trigger_name, event_object_table FROM information_schema.triggers WHERE trigger_name LIKE '" + guardPrefix + "%'")
+	for _, row := range rows {
+		if parts := strings.Split(strings.TrimPrefix(row["trigger_name"], guardPrefix), "_"); len(parts) == 3 {
+			schema := row["trigger_schema"]
+			guards = append(guards, guard{name: model.Name{Schema: schema, Table: row["trigger_name"]},
+				table: model.Name{Schema: schema, Table: row["event_object_table"]}, gate: parts[0], row: parts[1]})
+		}
+	}
+	return guards, err
+}
+
+// install puts open guards on the tables that lack them.
+func (g gate) install(conn *source.Bulk, job string, tables []model.Name) (err error) {
+	defer func() { err = g.explain(err) }()
+	if err := conn.Exec("CREATE DATABASE IF NOT EXISTS "+model.Quote(model.OwnSchema), "CREATE TABLE IF NOT EXISTS "+g.table()+
+		" (id CHAR(16) CHARACTER SET ascii PRIMARY KEY, guards TEXT NOT NULL, closed BOOL NOT NULL, carried MEDIUMTEXT) ENGINE = InnoDB CHARSET = utf8mb4"); err != nil {
+		return err
+	}
+	existing, err := listGuards(conn)
+	if err != nil {
+		return err
+	}
+	for _, table := range tables {
+		row := shortHash(table.Schema, table.Table)
+		if err := conn.Exec(fmt.Sprintf("INSERT IGNORE INTO %s VALUES ('%s', %s, FALSE, NULL)", g.table(), row, source.Quote(table.String()))); err != nil {
+			return err
+		}
+		// The read locks, so that a transaction with an old snapshot sees the gate as it is now.
+		body := fmt.Sprintf("IF @binraft_job IS NULL AND EXISTS (SELECT 1 FROM %s WHERE id = '%s' AND closed LOCK IN SHARE MODE) THEN "+
+			"SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s; END IF", g.table(), row, mysql.ER_OPTION_PREVENTS_STATEMENT,
+			source.Quote(fmt.Sprintf("This table is read-only: binraft job %.40s has moved it to another server", job)))
+		for _, event := range []string{"insert", "update", "delete"} {
+			name := model.Name{Schema: table.Schema, Table: guardPrefix + g.id + "_" + row + "_" + event}
+			if i := slices.IndexFunc(existing, func(e guard) bool { return e.name == name }); i >= 0 && existing[i].table == table {
+				continue
+			} else if i >= 0 {
+				// It has followed a table that was renamed.
+				if err := dropTrigger(conn, name); err != nil {
+					return err
+				}
+			}
+			if err := insist(conn, fmt.Sprintf("CREATE TRIGGER %s BEFORE %s ON %s FOR EACH ROW %s", name.Quoted(), event, table.Quoted(), body)); err != nil {
+				return fmt.Errorf("cannot guard %s: %w", table, err)
+			}
+		}
+	}
+	return nil
+}
+
+func dropTrigger(conn *source.Bulk, name model.Name) error {
+	if err := insist(conn, "DROP TRIGGER IF EXISTS "+name.Quoted()); !isAbsent(err) {
+		return err
+	}
+	return nil
+}
+
+// lock freezes the guarded tables until the session ends or unlocks. Each attempt is short,
+// as a writer inside the gate may wait for a row that one outside has locked.
+func (g gate) lock(conn *source.Bulk) error {
+	for {
+		// The row locks wait for prepared XA transactions, which may have outlived their metadata locks.
+		err := conn.Exec("LOCK TABLES "+g.table()+" WRITE", "SELECT COUNT(*) FROM "+g.table()+" FOR UPDATE")
+		if !isBusy(err) {
+			return err
+		}
+		if err := conn.Exec("UNLOCK TABLES"); err != nil {
+			return err
+		}
+	}
+}
+
+// note keeps, in one row, the triggers that Thaw has to drop if it finds the gate closed.
+func (g gate) note(conn *source.Bulk, carried []placedTrigger) error {
+	text, err := json.Marshal(carried)
+	if err != nil {
+		return err
+	}
+	// The row is one of its own, which no guard reads or locks.
+	return conn.Exec("INSERT IGNORE INTO "+g.table()+" VALUES ('note', '', FALSE, NULL)",
+		"UPDATE "+g.table()+" SET carried = "+source.Quote(string(text))+" WHERE id = 'note'")
+}
+
+// close makes the guards refuse writes.
+func (g gate) close(conn *source.Bulk) error {
+	return conn.Exec("UPDATE " + g.table() + " SET closed = TRUE")
+}
+
+func (g gate) open(conn *source.Bulk) error {
+	if err := insist(conn, "UPDATE "+g.table()+" SET closed = FALSE, carried = NULL WHERE closed"); !isAbsent(err) {
+		return err
+	}
+	return nil
+}
+
+// remove drops the guards that chosen holds for, and the gate with the last of them.
+func (g gate) remove(conn *source.Bulk, chosen func(guard) bool) error {
+	guards, err := listGuards(conn)
+	if err != nil {
+		return err
+	}
+	inUse := false
+	for _, one := range guards {
+		if one.gate == g.id && !chosen(one) {
+			inUse = true
+		} else if one.gate == g.id {
+			if err := dropTrigger(conn, one.name); err != nil {
+				return err
+			}
+		}
+	}
+	if inUse {
+		return nil
+	}
+	// The listing hides triggers on tables for which the user lacks TRIGGER, but it cannot have made those.
+	return insist(conn, "DROP TABLE IF EXISTS "+g.table())
+}
+
+func everyGuard(guard) bool { return true }

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"binraft/applier/cutover"
+	"binraft/applier/jobfile"
+)
+
+func jobCutoverCommand(c *cli) *cobra.Command {
+	var options cutover.Options
+	var thaw bool
+	cmd := &cobra.Command{
+		Use:   "cutover FILE",
+		Short: "Move the writes from a job's source to its target, with one short pause",
+		Long: `Move the writes from a job's source to its target, with one short pause.
+
+It checks while writes go on, freezes the job's tables, waits for the job, rechecks what has
+changed, and runs --switch. The source's tables then refuse writes. If anything fails, or the
+pause gets too long, the source takes writes as before.`,
+		Example: "  binraft job cutover orders.yaml --max-pause 5s --switch ./point-app-at-db2.sh\n  binraft job cutover orders.yaml --thaw",
+		Args:    takes("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if options.MaxPause <= 0 {
+				return fmt.Errorf("--max-pause is %v: give a length of time, such as 10s", options.MaxPause)
+			} else if thaw && (cmd.Flags().Changed("switch") || cmd.Flags().Changed("max-pause")) {
+				return errors.New("--thaw undoes a cutover, and takes neither --switch nor --max-pause")
+			}
+			job, err := jobfile.Load(args[0])
+			if err != nil {
+				return err
+			}
+			// Later signals are caught too, so that none cuts a thaw short.
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			if thaw {
+				if err := cutover.Thaw(ctx, job); err != nil {
+					return err
+				}
+				return output(c, cmd, map[string]bool{"thawed": true}, func(p *page, _ map[string]bool) { p.row("The source takes writes.") })
+			}
+			options.Log, options.Output = jobLogger(c, cmd.ErrOrStderr()), cmd.ErrOrStderr()
+			result, err := cutover.Run(ctx, job, options)
+			if blocked, is := errors.AsType[*cutover.BlockedError](err); is {
+				return errors.Join(err, output(c, cmd, blocked.Report, showCheck))
+			} else if err != nil {
+				return err
+			}
+			return output(c, cmd, result, showCutover)
+		},
+	}
+	flags := cmd.Flags()
+	flags.DurationVar(&options.MaxPause, "max-pause", 10*time.Second, "give up if writers would wait longer than this `DURATION`, --switch included")
+	flags.StringVar(&options.Switch, "switch", "", "the shell `COMMAND` that points the application at the target")
+	flags.BoolVar(&thaw, "thaw", false, "only make the source writable again, after a cutover that was killed or is to be taken back")
+	return cmd
+}
+
+func showCutover(p *page, result *cutover.Result) {
+	p.field("Pause", time.Duration(result.PauseSeconds*float64(time.Second)).Round(time.Millisecond))
+	p.field("Keys rechecked", result.Rechecked)
+	p.field("Triggers created", result.Triggers)
+	for _, note := range result.LeftOut {
+		p.field("Left out", note)
+	}
+	for _, target := range result.Targets {
+		p.field("Target", target.URL)
+		p.field("Executed GTID set", target.ExecutedGTIDSet)
+	}
+	p.warnings(result.Warnings)
+	p.field("Result", "cut over; the source's tables refuse writes")
+}
