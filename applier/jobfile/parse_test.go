@@ -231,3 +231,14 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestDocumentedFilesLoad(t *testing.T) {
+	page, err := os.ReadFile("../../docs/job-file.md")
+	require.NoError(t, err)
+	examples := regexp.MustCompile("(?s)```yaml\n(name:.*?)```").FindAllSubmatch(page, -1)
+	require.NotEmpty(t, examples)
+	for _, example := range examples {
+		_, err := jobfile.Parse(example[1], "/jobs", func(string) (string, bool) { return awkward, true })
+		assert.NoError(t, err)
+	}
+}

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/mattn/go-isatty"
+	"github.com/sirupsen/logrus"
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+
+	"binraft/applier"
+	"binraft/applier/checkpoint"
+	"binraft/applier/model"
+)
+
+const (
+	// A job logs its progress this often, or rarely while nothing moves.
+	busyLogInterval, idleLogInterval = 5 * time.Second, time.Minute
+	// paceWindow is how far back a rate looks.
+	paceWindow = 10 * time.Second
+	// maxTableBars keeps the display within a small terminal.
+	maxTableBars = 8
+)
+
+func isTerminal(w io.Writer) bool {
+	file, isFile := w.(*os.File)
+	return isFile && isatty.IsTerminal(file.Fd())
+}
+
+// showProgress returns what takes a job's reports, one at a time, and what ends the display after the last.
+// Until then, bars take over the log's output.
+func showProgress(log *logrus.Logger, withBars bool) (report func(applier.Status), finish func()) {
+	if !withBars {
+		lines := &progressLines{log: log}
+		return func(s applier.Status) { lines.report(s, time.Now()) }, func() {}
+	}
+	terminal := log.Out
+	bars := &progressBars{container: mpb.New(mpb.WithOutput(terminal), mpb.WithAutoRefresh()), tables: map[model.Name]*progressBar{}}
+	log.SetOutput(bars.container)
+	return bars.report, func() {
+		log.SetOutput(terminal)
+		bars.finish()
+	}
+}
+
+// pace measures how fast a count has been rising.
+type pace struct{ samples []sample }
+
+type sample struct {
+	at    time.Time
+	count int64
+}
+
+// perSecond takes the latest count. What an earlier run had counted is no part of the rate.
+func (p *pace) perSecond(count int64, now time.Time) int64 {
+	p.samples = append(p.samples, sample{now, count})
+	for now.Sub(p.samples[0].at) > paceWindow || p.samples[0].count > count {
+		p.samples = p.samples[1:]
+	}
+	first := p.samples[0]
+	if !now.After(first.at) {
+		return 0
+	}
+	return int64(float64(count-first.count) / now.Sub(first.at).Seconds())
+}
+
+func describeCopy(copied applier.TableProgress, rate int64) string {
+	text := fmt.Sprintf("%s of ~%s rows, %s/s", humanize.Comma(copied.Rows), humanize.Comma(max(copied.Estimate, copied.Rows)), humanize.Comma(rate))
+	if rate > 0 && copied.Estimate > copied.Rows {
+		text += fmt.Sprintf(", %s left", time.Duration((copied.Estimate-copied.Rows+rate-1)/rate)*time.Second)
+	}
+	return text
+}
+
+// overall describes a whole job.
+type overall struct{ rows, changes pace }
+
+// describe also sums the tables, with the true size of those that are done.
+func (o *overall) describe(s applier.Status, now time.Time) (text string, all applier.TableProgress) {
+	for _, table := range s.Tables {
+		if all.Rows, all.Estimate = all.Rows+table.Rows, all.Estimate+table.Rows; !table.Done {
+			all.Estimate += max(table.Estimate-table.Rows, 0)
+		}
+	}
+	if s.Phase == checkpoint.Copying {
+		return describeCopy(all, o.rows.perSecond(all.Rows, now)), all
+	}
+	return fmt.Sprintf("%s changes, %s/s, lag %s",
+		humanize.Comma(s.Changes), humanize.Comma(o.changes.perSecond(s.Changes, now)), s.Lag.Round(time.Millisecond)), all
+}
+
+func isMoving(phase string) bool {
+	return phase == checkpoint.Copying || phase == checkpoint.CatchingUp || phase == checkpoint.Streaming
+}
+
+// progressLines logs a job's progress.
+type progressLines struct {
+	log     logrus.FieldLogger
+	overall overall
+	// logged is the time of the last line, and count the rows and changes then.
+	logged time.Time
+	count  int64
+}
+
+func (l *progressLines) report(s applier.Status, now time.Time) {
+	if !isMoving(s.Phase) {
+		return
+	} else if l.logged.IsZero() {
+		l.logged = now
+	}
+	text, all := l.overall.describe(s, now)
+	count, quiet := all.Rows+s.Changes, now.Sub(l.logged)
+	if quiet >= idleLogInterval || quiet >= busyLogInterval && (count != l.count || s.Phase != checkpoint.Streaming) {
+		l.log.Infof("%s: %s", s.Phase, text)
+		l.logged, l.count = now, count
+	}
+}
+
+// progressBars draws a bar for the job, and one for each table that is being copied.
+type progressBars struct {
+	container *mpb.Progress
+	overall   overall
+	phase     string
+	job       *progressBar
+	tables    map[model.Name]*progressBar
+}
+
+type progressBar struct {
+	*mpb.Bar
+	text atomic.Value // a string
+	pace pace
+}
+
+func (b *progressBars) add(name string, style mpb.BarFillerBuilder) *progressBar {
+	const nameWidth = 24
+	bar := &progressBar{}
+	bar.text.Store("")
+	// A table's name may hold escape codes.
+	name = strings.Trim(fmt.Sprintf("%.*q", nameWidth, name), `"`)
+	bar.Bar = b.container.New(0, style, mpb.PrependDecorators(decor.Name(name, decor.WCSyncWidthR)),
+		mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return bar.text.Load().(string) }, decor.WCSyncWidthR)))
+	return bar
+}
+
+func (b *progressBar) set(copied applier.TableProgress, text string) {
+	b.SetTotal(max(copied.Estimate, copied.Rows), false)
+	b.SetCurrent(copied.Rows)
+	b.text.Store(text)
+}
+
+func (b *progressBars) report(s applier.Status) {
+	if s.Phase != b.phase {
+		b.clear()
+		if b.phase = s.Phase; s.Phase == checkpoint.Copying {
+			b.job = b.add(s.Phase, mpb.BarStyle())
+		} else {
+			b.job = b.add(s.Phase, mpb.SpinnerStyle().PositionLeft())
+		}
+	}
+	if !isMoving(s.Phase) {
+		return
+	}
+	now := time.Now()
+	text, all := b.overall.describe(s, now)
+	b.job.set(all, text)
+	for _, table := range s.Tables {
+		bar := b.tables[table.Name]
+		if bar == nil && !table.Done && table.Rows > 0 && len(b.tables) < maxTableBars {
+			bar = b.add(table.Name.String(), mpb.BarStyle())
+			b.tables[table.Name] = bar
+		}
+		if bar != nil && table.Done {
+			bar.Abort(true)
+			delete(b.tables, table.Name)
+		} else if bar != nil {
+			bar.set(table, describeCopy(table, bar.pace.perSecond(table.Rows, now)))
+		}
+	}
+}
+
+func (b *progressBars) clear() {
+	if b.job != nil {
+		b.job.Abort(true)
+	}
+	for _, bar := range b.tables {
+		bar.Abort(true)
+	}
+	clear(b.tables)
+}
+
+func (b *progressBars) finish() {
+	b.clear()
+	b.container.Wait()
+}
