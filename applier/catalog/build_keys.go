@@ -54,7 +54,12 @@ func (b *builder) keptKeys() (keys []model.Key) {
 		k := old
 		k.Parts = nil
 		for _, part := range old.Parts {
-			if c := b.oldColumn(part.Column); c != nil || part.Expression != "" {
+			c := b.oldColumn(part.Column)
+			if i := b.before.Index(part.Column); c != nil && i >= 0 && part.Prefix == 0 && k.Kind == "" && containsFold(b.dropColumns, part.Column) {
+				// A column that takes a dropped one's place in a key is indexed no further than that was.
+				part.Prefix = b.before.Columns[i].Length
+			}
+			if c != nil || part.Expression != "" {
 				k.Parts = append(k.Parts, b.fit(part, c))
 			}
 		}

@@ -38,6 +38,14 @@ func describeCharset(charset string) (collation string, maxBytes int) {
 	return collation, max(maxBytes, 1)
 }
 
+// collationSQL quotes the one collation whose name is a reserved word.
+func collationSQL(collation string) string {
+	if collation == binary {
+		return "'binary'"
+	}
+	return collation
+}
+
 // encoding is what a statement says of a character set and a collation. Either may be empty or "default".
 type encoding struct{ charset, collation string }
 

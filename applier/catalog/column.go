@@ -122,7 +122,28 @@ func (c *column) convert(collation string) error {
 	if i := slices.Index([]string{"tinytext", "text", "mediumtext"}, c.Type); i >= 0 {
 		c.sizeHint = (1<<(8*(i+1)) - 1) / width
 	}
+	// MySQL keeps the bytes of labels, and reads them in the new character set.
+	for _, label := range c.Labels {
+		bytes, err := (&model.Column{Type: "longtext", Charset: c.Charset}).Parse(label)
+		if err != nil {
+			return fmt.Errorf("a label of column %s: %w", c.Name, err)
+		}
+		kept := readablePrefix(bytes.Text, Charset(collation))
+		c.labels = append(c.labels, literal{text: kept, sent: kept, charset: binary})
+	}
+	c.Labels = nil
 	return c.settle(collation)
+}
+
+// readablePrefix cuts a label where it stops being text of a character set, as the server does when it shows it.
+func readablePrefix(label, charset string) string {
+	const maxLabelBytes = 1020
+	for label = label[:min(len(label), maxLabelBytes)]; label != "" && charset != binary; label = label[:len(label)-1] {
+		if _, err := (&model.Column{Type: "longtext", Charset: charset}).Show(model.Of(label)); err == nil {
+			break
+		}
+	}
+	return label
 }
 
 // read returns a literal as UTF-8, or as bytes for a column without a character set.
@@ -163,7 +184,7 @@ func (c *column) finished() model.Column {
 	}
 	add(c.zerofill, "zerofill")
 	add(c.Charset != "", "CHARACTER SET "+c.Charset)
-	add(c.Collation != "", "COLLATE "+c.Collation)
+	add(c.Collation != "", "COLLATE "+collationSQL(c.Collation))
 	add(c.expression != "", "GENERATED ALWAYS AS ("+c.expression+") "+strings.ToUpper(c.Generated))
 	add(!c.Nullable, "NOT NULL")
 	add(c.Nullable && (c.Type == "timestamp" || c.AutoIncrement), "NULL")

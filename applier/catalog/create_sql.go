@@ -41,7 +41,7 @@ func CreateSQL(table *model.Table, rename func(model.Name) model.Name) string {
 		lines = append(lines, line)
 	}
 	return "CREATE TABLE " + table.Name.Quoted() + " (\n  " + strings.Join(lines, ",\n  ") + "\n)" + prefixed(" ENGINE=", table.Engine) +
-		prefixed(" DEFAULT CHARSET=", Charset(table.Collation)) + prefixed(" COLLATE=", table.Collation) +
+		prefixed(" DEFAULT CHARSET=", Charset(table.Collation)) + prefixed(" COLLATE=", collationSQL(table.Collation)) +
 		prefixed(" ", strings.Join(table.Options, " ")) + prefixed("\n", table.Partitions)
 }
 

@@ -48,75 +48,101 @@ type mender struct {
 	column *column
 }
 
-// labels stores each label's number in a column of the same type, and reads it back.
-func (m mender) labels() error {
-	c := m.column
-	numbers := make([]string, len(c.Labels))
-	for i := range numbers {
-		if numbers[i] = strconv.Itoa(i + 1); c.Type == "set" {
-			numbers[i] = strconv.FormatUint(1<<i, 10)
-		}
-	}
-	found, err := m.fromCopy("("+strings.Join(numbers, "),(")+")", "v")
+// inCopy has read look at a temporary copy of the column that holds these rows.
+func (m mender) inCopy(values string, read func(model.Name) error) error {
+	scratch := model.Name{Schema: m.table.Schema, Table: "binraft_column_copy"}
+	_, err := m.conn.Run(fmt.Appendf(nil, "CREATE TEMPORARY TABLE %s SELECT %s FROM %s LIMIT 0", scratch.Quoted(), model.Quote(m.column.Name), m.table.Quoted()))
 	if err != nil {
-		return err
+		return fmt.Errorf("%w; grant CREATE TEMPORARY TABLES on %s", err, m.table.Schema)
 	}
-	if len(found) != len(c.Labels) {
-		return errors.New("the table has changed")
+	if _, err = m.conn.Run(fmt.Appendf(nil, "INSERT INTO %s VALUES %s", scratch.Quoted(), values)); err == nil {
+		err = read(scratch)
 	}
-	for i, row := range found {
-		if c.Labels[i], err = c.read(literal{text: row[0], sent: row[0], charset: binary}); err != nil {
+	_, dropping := m.conn.Run([]byte("DROP TEMPORARY TABLE " + scratch.Quoted()))
+	return errors.Join(err, dropping)
+}
+
+// labels stores each label's number in a copy, and reads it back. An account that may not make one can still read the labels in use.
+func (m mender) labels() error {
+	numbers := make([]string, len(m.column.Labels))
+	for i := range numbers {
+		numbers[i] = "(" + m.number(i) + ")"
+	}
+	refusal := m.inCopy(strings.Join(numbers, ","), m.labelsIn)
+	if refusal == nil || source.Transient(refusal) {
+		return refusal
+	}
+	if err := m.labelsIn(m.table); err != nil {
+		return fmt.Errorf("%w, and a copy failed: %v", err, refusal)
+	}
+	return nil
+}
+
+// number is the value of the label at a position.
+func (m mender) number(position int) string {
+	if m.column.Type == "set" {
+		return strconv.FormatUint(1<<position, 10)
+	}
+	return strconv.Itoa(position + 1)
+}
+
+// labelsIn reads each label with a question mark from a row that has just that label.
+func (m mender) labelsIn(table model.Name) error {
+	c := m.column
+	for i, label := range c.Labels {
+		if !strings.Contains(label, "?") {
+			continue
+		}
+		found, err := rows(m.conn, fmt.Sprintf("SELECT %s, 1 FROM %s WHERE %[1]s | 0 = %[3]s LIMIT 1", model.Quote(c.Name), table.Quoted(), m.number(i)))
+		if err != nil {
+			return err
+		}
+		if len(found) == 0 {
+			return fmt.Errorf("no row has the label %q", label)
+		}
+		if c.Labels[i], err = c.read(literal{text: found[0][0], sent: found[0][0], charset: binary}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// fromCopy fills a temporary copy of the column, named v, and returns an expression's value for each row.
-func (m mender) fromCopy(values, expression string) ([][]string, error) {
-	scratch := model.Name{Schema: m.table.Schema, Table: "binraft_column_copy"}.Quoted()
-	create := fmt.Sprintf("CREATE TEMPORARY TABLE %s SELECT %s AS v FROM %s LIMIT 0", scratch, model.Quote(m.column.Name), m.table.Quoted())
-	if _, err := m.conn.Run([]byte(create)); err != nil {
-		return nil, fmt.Errorf("%w; grant CREATE TEMPORARY TABLES on %s", err, m.table.Schema)
+// askDefault returns the column's default, with an operation applied. Of an empty table, MySQL 5.7 may not tell it.
+func (m mender) askDefault(operation string) (value string, err error) {
+	ask := func(query string, table model.Name) error {
+		found, err := rows(m.conn, fmt.Sprintf(query, "DEFAULT("+model.Quote(m.column.Name)+")"+operation, table.Quoted()))
+		if len(found) > 0 {
+			value = found[0][0]
+		}
+		return err
 	}
-	found, err := rows(m.conn, fmt.Sprintf("INSERT INTO %s VALUES %s; SELECT %s, 1 FROM %[1]s ORDER BY v", scratch, values, expression))
-	_, dropping := m.conn.Run([]byte("DROP TEMPORARY TABLE " + scratch))
-	return found, errors.Join(err, dropping)
-}
-
-// askDefault finds nothing for a NOT NULL column of an empty table.
-func (m mender) askDefault(suffix string) (value string, found bool, err error) {
-	result, err := rows(m.conn, fmt.Sprintf("SELECT DEFAULT(t.%s)%s, ISNULL(CONCAT(DEFAULT(t.%[1]s))) FROM (SELECT 1) one LEFT JOIN %[3]s t ON TRUE LIMIT 1",
-		model.Quote(m.column.Name), suffix, m.table.Quoted()))
-	if err != nil || len(result) == 0 {
-		return "", false, err
+	const fromRow, fromAggregate = "SELECT %s, 1 FROM %s LIMIT 1", "SELECT %s, COUNT(*) FROM %s"
+	if err = ask(fromRow, m.table); err == nil && value == "" {
+		err = ask(fromAggregate, m.table)
 	}
-	return result[0][0], result[0][1] == "0", nil
+	if err == nil && value == "" {
+		err = m.inCopy("()", func(scratch model.Name) error { return ask(fromRow, scratch) })
+	}
+	return value, err
 }
 
 func (m mender) stringDefault() error {
-	value, found, err := m.askDefault("")
-	if err == nil && !found {
-		var result [][]string
-		if result, err = m.fromCopy("()", "v"); len(result) > 0 {
-			value = result[0][0]
-		}
-	}
+	value, err := m.askDefault("")
 	m.column.defaultSQL = m.column.literalSQL(literal{text: value, sent: value, charset: binary})
 	return err
 }
 
-// floatDefault keeps the six digits where the server gives no more.
 func (m mender) floatDefault() error {
 	if m.column.display != "" || m.column.defaultSQL == "'0'" {
 		return nil
 	}
-	value, found, err := m.askDefault(" + 0e0")
-	if number, notNumber := strconv.ParseFloat(value, 32); found && notNumber == nil {
-		m.column.defaultSQL = quoteString(strconv.FormatFloat(number, 'g', -1, 32))
-	}
+	value, err := m.askDefault(" + 0e0")
 	if source.Transient(err) {
 		return err
+	}
+	// Six digits are no reason to give up a table, so they stay where the account can read no more.
+	if err == nil {
+		m.column.defaultSQL = quoteString(value)
 	}
 	return nil
 }

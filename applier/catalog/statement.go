@@ -101,8 +101,7 @@ func (p *parser) condition() bool { return p.accept("IF", "EXISTS") || p.accept(
 
 func (p *parser) database(s *statement) {
 	s.kind, s.conditional = model.DDLKind(strings.ToLower(s.verb)+" database"), p.condition()
-	unnamed := p.seesAny("DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ") ||
-		p.seesAny("CHARSET", "ENCRYPTION") && (p.ahead(1).is("=") || p.ahead(2).kind == endToken)
+	unnamed := p.seesAny("DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ")
 	if s.database = p.session.Schema; s.verb != "ALTER" || !unnamed {
 		s.database = p.name()
 	}
