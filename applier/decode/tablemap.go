@@ -127,11 +127,11 @@ func parseField(code byte, metadata *fields.Reader) field {
 	case mysql.MYSQL_TYPE_STRING:
 		// The real type lends two of its bits, inverted, to a length over 255.
 		const lent = 0x30
-		real, low := next(), next()
-		if f.code = byte(real | lent); f.code == mysql.MYSQL_TYPE_ENUM || f.code == mysql.MYSQL_TYPE_SET {
+		realCode, low := next(), next()
+		if f.code = byte(realCode | lent); f.code == mysql.MYSQL_TYPE_ENUM || f.code == mysql.MYSQL_TYPE_SET {
 			f.size = low
 		} else if f.code == mysql.MYSQL_TYPE_STRING {
-			f.setLength(^real&lent<<4 | low)
+			f.setLength(^realCode&lent<<4 | low)
 		}
 	case typedArray:
 		f.prefix = 4
