@@ -87,8 +87,17 @@ func (h *handler) addRoutes(r *gin.RouterGroup) {
 	r.GET("/binlog/retention", route(h.retention))
 	r.PUT("/binlog/retention", route(h.setRetention))
 	r.GET("/binlog/holds", route(h.holds))
-	r.PUT("/binlog/holds/*name", routine, route(h.setHold))
+	r.PUT("/binlog/holds/*name", frequent, route(h.setHold))
 	r.DELETE("/binlog/holds/*name", route(h.deleteHold))
+
+	r.GET("/subscriptions", route(h.subscriptions))
+	named := r.Group("/subscriptions/:name", checkSubscriptionName)
+	named.GET("", route(h.subscription))
+	named.PUT("", route(h.setSubscription))
+	named.DELETE("", route(h.deleteSubscription))
+	named.POST("/get", frequent, route(h.getBatch))
+	named.POST("/ack", frequent, route(h.ackBatch))
+	named.POST("/rollback", frequent, route(h.rollBack))
 }
 
 // noBody is the body of a route that takes no fields.

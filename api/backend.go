@@ -38,6 +38,8 @@ type Options struct {
 	Binlog   Binlog
 	Recovery Recovery
 	Holds    Holds
+
+	Subscriptions Subscriptions
 }
 
 // Node is this member's place in the cluster.
@@ -112,6 +114,19 @@ type Holds interface {
 	Holds(ctx context.Context) ([]admin.Hold, error)
 	SetHold(ctx context.Context, name, gtidSet string) error // leader
 	DeleteHold(ctx context.Context, name string) error       // leader
+}
+
+// Subscriptions is the pull API. It checks the fields of its requests itself.
+type Subscriptions interface {
+	// These two are also called on other members when no leader answers.
+	Subscriptions(ctx context.Context) ([]admin.Subscription, error)
+	Subscription(ctx context.Context, name string) (admin.Subscription, error)
+
+	SetSubscription(ctx context.Context, name string, req admin.SubscriptionRequest) (admin.Subscription, error) // leader
+	DeleteSubscription(ctx context.Context, name string) error                                                   // leader
+	Get(ctx context.Context, name string, req admin.GetRequest) (admin.Batch, error)                             // leader
+	Ack(ctx context.Context, name string, req admin.AckRequest) error                                            // leader
+	Rollback(ctx context.Context, name string, req admin.RollbackRequest) error                                  // leader
 }
 
 // Recovery finds and exports transactions, from this member's disk and the archive.

@@ -75,6 +75,7 @@ func decodeObject(data []byte, into any) error {
 	if token, err := dec.Token(); err != nil || token != json.Delim('{') {
 		return admin.Invalid("the body must be a JSON object")
 	}
+	dec.DisallowUnknownFields()
 	fields := fieldsByName(reflect.ValueOf(into).Elem())
 	seen := map[string]bool{}
 	for dec.More() {
@@ -126,6 +127,12 @@ func describe(t reflect.Type) string {
 		return "true or false"
 	case reflect.TypeFor[uint32]():
 		return fmt.Sprintf("a whole number from 0 to %d", ^uint32(0))
+	case reflect.TypeFor[int64]():
+		return "a whole number"
+	case reflect.TypeFor[[]string]():
+		return "a list of strings"
+	case reflect.TypeFor[admin.SubscriptionSource]():
+		return "an object with only the string url"
 	case reflect.TypeFor[admin.Size]():
 		return `a byte count or a size such as "20GiB"`
 	case reflect.TypeFor[admin.Duration]():

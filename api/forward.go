@@ -45,11 +45,12 @@ type leaderCall struct {
 	path      string
 	body      any
 	unbounded bool // no timeout
+	frequent  bool
 }
 
 // sameRoute makes a leaderCall of the request in hand.
 func sameRoute(c *gin.Context, body any, run func(context.Context) (any, error)) leaderCall {
-	return leaderCall{run: run, method: c.Request.Method, path: c.Request.URL.EscapedPath(), body: body}
+	return leaderCall{run: run, method: c.Request.Method, path: c.Request.URL.EscapedPath(), body: body, frequent: c.GetBool(frequentKey)}
 }
 
 // change runs the request in hand on the leader.
@@ -133,7 +134,7 @@ func (h *handler) forward(ctx context.Context, leaderURL, caller string, call le
 	case status != http.StatusOK:
 		return nil, &admin.Error{Status: status, Message: reply.Message}
 	}
-	if !isRead(call.method) {
+	if !isRead(call.method) && !call.frequent {
 		// The change is committed whether or not this member has seen it yet.
 		syncCtx, cancel := context.WithTimeout(ctx, syncTimeout)
 		defer cancel()

@@ -59,10 +59,11 @@ func (h *handler) recoverPanic(c *gin.Context) {
 	c.Next()
 }
 
-const routineKey = "routine"
+const frequentKey = "frequent"
 
-// routine marks a change that programs make all the time, and whose success is not worth a line in the log.
-func routine(c *gin.Context) { c.Set(routineKey, true) }
+// frequent marks a change that programs make all the time, and whose effect only the leader shows.
+// Its success is worth neither a line in the log nor the Raft entry with which a follower catches up.
+func frequent(c *gin.Context) { c.Set(frequentKey, true) }
 
 // logRequest records who changed what. It logs no body and no query.
 func (h *handler) logRequest(c *gin.Context) {
@@ -83,7 +84,7 @@ func (h *handler) logRequest(c *gin.Context) {
 	if last := c.Errors.Last(); last != nil {
 		entry = entry.WithError(last.Err)
 	}
-	if isRead(c.Request.Method) || c.Writer.Status() == http.StatusMisdirectedRequest || c.GetBool(routineKey) && c.Writer.Status() == http.StatusOK {
+	if isRead(c.Request.Method) || c.Writer.Status() == http.StatusMisdirectedRequest || c.GetBool(frequentKey) && c.Writer.Status() == http.StatusOK {
 		entry.Debug("REST call")
 	} else {
 		entry.Info("REST change")

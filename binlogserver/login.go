@@ -57,6 +57,7 @@ type login struct {
 	server.EmptyHandler
 	server.DefaultAuthenticationProvider
 	settings *state.Settings
+	users    map[string]state.User
 	user     state.User
 	database string
 }
@@ -65,8 +66,11 @@ func (s *session) login() (*login, error) {
 	if err := s.socket.SetDeadline(time.Now().Add(loginTimeout)); err != nil {
 		return nil, err
 	}
-	attempt := &login{}
+	attempt := &login{users: s.server.config.Users}
 	attempt.settings, _ = s.server.config.History.State.Settings()
+	if attempt.users == nil {
+		attempt.users = attempt.settings.Users
+	}
 	greeter := server.NewServerWithAuth(s.server.version(), utf8mb4GeneralCI, AuthPlugin(attempt.settings, state.User{}), nil, s.server.config.TLS, attempt)
 	limited := &loginConn{Conn: s.socket}
 	handshake := &handshakeConn{Conn: limited, tls: s.server.config.TLS}
@@ -80,7 +84,7 @@ func (s *session) login() (*login, error) {
 // GetCredential gives an unknown user a password that nobody has, so that the reply does not tell who exists.
 func (l *login) GetCredential(name string) (server.Credential, bool, error) {
 	var known bool
-	if l.user, known = l.settings.Users[name]; !known {
+	if l.user, known = l.users[name]; !known {
 		l.user.Password = rand.Text()
 	}
 	return server.Credential{Passwords: []string{l.user.Password}, AuthPluginName: AuthPlugin(l.settings, l.user)}, true, nil

@@ -16,6 +16,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/internal/history"
+	"binraft/internal/state"
 )
 
 // Cluster is what the server needs to know of the other members.
@@ -34,6 +35,8 @@ type Config struct {
 	Cluster Cluster
 	Jobs    Jobs
 	TLS     *tls.Config
+	// Users, if set, are the only accounts, in place of the cluster's.
+	Users map[string]state.User
 	// Grace is how long a member that is cut off keeps the clients that have reached its end.
 	Grace          time.Duration
 	MaxConnections int

@@ -63,7 +63,7 @@ func (in *inspection) run(ctx context.Context) {
 		conn.Timeout = statementTimeout
 		in.note(in.checkTables(conn))
 	}
-	if in.source.Binlog.IsZero() || in.job.Mode == jobfile.ModeFull {
+	if in.source.Binlog.IsZero() {
 		return
 	}
 	members, info := in.checkMembers(ctx)

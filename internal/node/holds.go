@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"binraft/internal/admin"
@@ -14,6 +15,7 @@ import (
 	"binraft/internal/gtid"
 	"binraft/internal/retention"
 	"binraft/internal/state"
+	"binraft/internal/subscription"
 )
 
 const (
@@ -24,8 +26,11 @@ const (
 	relayTimeout, relayPoll = 3 * time.Second, 20 * time.Millisecond
 )
 
-// amend commits what change makes of the current ledger, unless that is nil. It needs the leader.
-func (m *member) amend(ctx context.Context, change func(*state.Ledger) (*state.Amendment, error)) error {
+// Ledger returns the holds and checkpoints, as this member has them.
+func (m *member) Ledger() *state.Ledger { return m.state.Ledger() }
+
+// Amend commits what change makes of the current ledger, unless that is nil. It needs the leader.
+func (m *member) Amend(ctx context.Context, change func(*state.Ledger) (*state.Amendment, error)) error {
 	_, err := asLeader(m, func(term uint64) (struct{}, error) {
 		m.amending.Lock()
 		defer m.amending.Unlock()
@@ -61,19 +66,37 @@ func (m *member) Holds(ctx context.Context) ([]admin.Hold, error) {
 	return listed, nil
 }
 
-// SetHold creates or moves a hold. The same position again makes no entry.
+// SetHold creates or moves a hold.
 func (m *member) SetHold(ctx context.Context, name, gtidSet string) error {
+	if err := checkHoldName(name); err != nil {
+		return err
+	}
+	return m.MoveHold(ctx, name, &gtidSet)
+}
+
+func checkHoldName(name string) error {
 	if err := admin.CheckHoldName(name); err != nil {
 		return admin.Invalid("the hold's name: %v", err)
 	}
-	if len(gtidSet) > maxHoldBytes {
+	if strings.HasPrefix(name, subscription.Prefix) {
+		return admin.Invalid("holds whose names start with %q belong to subscriptions, and go with `binraft subscription delete`", subscription.Prefix)
+	}
+	return nil
+}
+
+// MoveHold creates or moves a hold of any name, or with nil removes it. What changes nothing makes no entry.
+func (m *member) MoveHold(ctx context.Context, name string, gtidSet *string) error {
+	if gtidSet == nil {
+		return ignoreNotFound(m.removeHold(ctx, name))
+	}
+	if len(*gtidSet) > maxHoldBytes {
 		return admin.Invalid("the hold's GTID set is over the limit of %d KiB", maxHoldBytes>>10)
 	}
-	position, err := gtid.Parse(gtidSet)
+	position, err := gtid.Parse(*gtidSet)
 	if err != nil {
 		return admin.Invalid("the hold's GTID set: %v", err)
 	}
-	return m.amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
+	return m.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
 		former, exists := ledger.Holds[name]
 		if exists && former.Position.Equal(position) {
 			return nil, nil
@@ -95,7 +118,14 @@ func holdsBytes(ledger *state.Ledger) (total int) {
 
 // DeleteHold removes a hold. A job that still runs makes it again.
 func (m *member) DeleteHold(ctx context.Context, name string) error {
-	return m.amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
+	if err := checkHoldName(name); err != nil {
+		return err
+	}
+	return m.removeHold(ctx, name)
+}
+
+func (m *member) removeHold(ctx context.Context, name string) error {
+	return m.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
 		if _, exists := ledger.Holds[name]; !exists {
 			return nil, admin.NotFound("the cluster has no hold named %.80q; `binraft hold list` shows them", name)
 		}
@@ -134,7 +164,10 @@ func (m *member) Hold(ctx context.Context, name, gtidSet string) error {
 
 // Release is DeleteHold on any member, and content if the hold is gone already.
 func (m *member) Release(ctx context.Context, name string) error {
-	err := m.relay(ctx, func(ctx context.Context, leader holder) error { return leader.DeleteHold(ctx, name) })
+	return ignoreNotFound(m.relay(ctx, func(ctx context.Context, leader holder) error { return leader.DeleteHold(ctx, name) }))
+}
+
+func ignoreNotFound(err error) error {
 	if admin.StatusOf(err) == http.StatusNotFound {
 		return nil
 	}

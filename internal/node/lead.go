@@ -42,6 +42,7 @@ func (m *member) lead(ctx context.Context, term uint64) {
 	duties.Go(func() { m.failover.Lead(ctx, term) })
 	duties.Go(func() { m.supervise(ctx, term) })
 	duties.Go(func() { m.archiveFiles(ctx, term) })
+	duties.Go(func() { m.subscriptions.Lead(ctx) })
 	duties.Wait()
 }
 

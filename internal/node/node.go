@@ -24,6 +24,7 @@ import (
 	"binraft/internal/failover"
 	"binraft/internal/history"
 	"binraft/internal/state"
+	"binraft/internal/subscription"
 	"binraft/raftnode"
 	"binraft/storage"
 	"binraft/syncer"
@@ -37,16 +38,18 @@ const (
 
 // member is a running node. It is every backend of the REST API.
 type member struct {
-	config   config.Config
-	logger   *logrus.Entry
-	log      *storage.Log
-	state    *state.State
-	history  history.History
-	raft     *raftnode.Node
-	syncer   *syncer.Syncer
-	failover *failover.Driver
-	port     *mysqlPort
-	adminTLS *tls.Config // for calls on other members
+	config        config.Config
+	logger        *logrus.Entry
+	log           *storage.Log
+	state         *state.State
+	history       history.History
+	raft          *raftnode.Node
+	syncer        *syncer.Syncer
+	failover      *failover.Driver
+	port          *mysqlPort
+	subscriptions *subscription.Manager
+	portTLS       *tls.Config
+	adminTLS      *tls.Config // for calls on other members
 
 	// editing keeps two requests that each change part of a setting from undoing each other.
 	editing sync.Mutex
@@ -120,8 +123,7 @@ func (m *member) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer adminListener.Close()
-	mysqlTLS, err := m.mysqlTLS()
-	if err != nil {
+	if m.portTLS, err = m.mysqlTLS(); err != nil {
 		return err
 	}
 
@@ -129,7 +131,7 @@ func (m *member) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, m.raft.Stop()) }()
-	m.assemble(mysqlTLS)
+	m.assemble()
 	defer m.serveHTTP(peerListener, m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier}))()
 	// Clients must not see less than this member served before it stopped.
 	if m.awaitApplied(ctx, m.log.HardState().Commit) != nil {
@@ -141,7 +143,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	defer m.port.server.Stop()
 	defer m.serveHTTP(adminListener, api.New(api.Options{
 		Token: m.config.Token, Logger: m.logger, ClientTLS: adminTLS,
-		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m, Holds: m,
+		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m, Holds: m, Subscriptions: m.subscriptions,
 	}))()
 	m.logger.WithFields(logrus.Fields{"admin": m.config.AdminURL, "peer": m.config.PeerURL, "mysql": m.port.addr()}).Info("serving")
 	return m.work(ctx)
@@ -156,11 +158,12 @@ func (m *member) startRaft(identity raftnode.Identity, peerTLS *tls.Config) (err
 	return err
 }
 
-func (m *member) assemble(mysqlTLS *tls.Config) {
+func (m *member) assemble() {
+	m.subscriptions = subscription.New(m, m.logger)
 	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, FileSize: m.config.BinlogFileSize, Logger: m.logger})
 	m.failover = failover.New(failover.Config{Raft: m.raft, State: m.state, Syncer: m.syncer, MySQLAddr: m.servingAddr, Logger: m.logger})
 	m.port = &mysqlPort{member: m, server: binlogserver.New(binlogserver.Config{
-		History: m.history, Cluster: m, Jobs: m, TLS: mysqlTLS, Grace: m.config.ReaderGrace, MaxConnections: m.config.MaxConnections, Logger: m.logger,
+		History: m.history, Cluster: m, Jobs: m, TLS: m.portTLS, Grace: m.config.ReaderGrace, MaxConnections: m.config.MaxConnections, Logger: m.logger,
 	})}
 }
 

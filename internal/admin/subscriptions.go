@@ -1,0 +1,119 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+)
+
+// NoBatch is the id of a batch without messages.
+const NoBatch = -1
+
+// SubscriptionRequest is the body of PUT /subscriptions/NAME. Its fields are those of a job file.
+type SubscriptionRequest struct {
+	Source    SubscriptionSource `json:"source"`
+	Tables    []string           `json:"tables,omitempty"`
+	Exclude   []string           `json:"exclude,omitempty"`
+	Rules     json.RawMessage    `json:"rules,omitempty"`
+	Mode      string             `json:"mode,omitempty"`
+	StartFrom string             `json:"start_from,omitempty"`
+	Skip      string             `json:"skip,omitempty"`
+	Accept    []string           `json:"accept,omitempty"`
+	Format    string             `json:"format,omitempty"`
+}
+
+// SubscriptionSource is the server that gives a subscription its definitions and its copy.
+type SubscriptionSource struct {
+	URL string `json:"url"`
+}
+
+// States of a subscription, beside the phases of a running job.
+const (
+	SubscriptionIdle   = "idle"
+	SubscriptionFailed = "failed"
+)
+
+// Subscription is a subscription's settings, with no password in its URL, and its progress.
+type Subscription struct {
+	Name string `json:"name"`
+	SubscriptionRequest
+	State    string `json:"state"`
+	Consumer string `json:"consumer"`
+	// ExecutedGTIDSet is the replicated cursor: the changes that will not come again.
+	ExecutedGTIDSet    string `json:"executed_gtid_set"`
+	UnackedMessages    int64  `json:"unacked_messages"`
+	OutstandingBatches int    `json:"outstanding_batches"`
+	LastError          string `json:"last_error"`
+}
+
+// GetRequest is the body of POST /subscriptions/NAME/get.
+type GetRequest struct {
+	Consumer  string    `json:"consumer"`
+	BatchSize uint32    `json:"batch_size,omitempty"`
+	Wait      *Duration `json:"wait,omitempty"`
+	Lease     Duration  `json:"lease,omitempty"`
+}
+
+// Batch is messages that await their acknowledgement.
+type Batch struct {
+	BatchID  int64             `json:"batch_id"`
+	Messages []json.RawMessage `json:"messages"`
+	// Done tells that a subscription of mode full has nothing more.
+	Done bool `json:"done"`
+}
+
+// AckRequest is the body of POST /subscriptions/NAME/ack.
+type AckRequest struct {
+	Consumer string `json:"consumer"`
+	BatchID  int64  `json:"batch_id"`
+}
+
+// RollbackRequest is the body of POST /subscriptions/NAME/rollback.
+type RollbackRequest struct {
+	Consumer string `json:"consumer"`
+	// BatchID is the first batch to take back; by default the oldest.
+	BatchID int64 `json:"batch_id,omitempty"`
+	// Release also ends the lease.
+	Release bool `json:"release,omitempty"`
+}
+
+func subscriptionPath(name string) string { return "/subscriptions/" + url.PathEscape(name) }
+
+// Subscriptions lists the subscriptions.
+func (c *Client) Subscriptions(ctx context.Context) ([]Subscription, error) {
+	return call[[]Subscription](ctx, c, http.MethodGet, "/subscriptions", nil)
+}
+
+// Subscription describes one subscription.
+func (c *Client) Subscription(ctx context.Context, name string) (Subscription, error) {
+	return call[Subscription](ctx, c, http.MethodGet, subscriptionPath(name), nil)
+}
+
+// SetSubscription creates or changes a subscription, and returns once its start is fixed.
+func (c *Client) SetSubscription(ctx context.Context, name string, req SubscriptionRequest) (Subscription, error) {
+	return call[Subscription](ctx, c, http.MethodPut, subscriptionPath(name), req)
+}
+
+// DeleteSubscription removes a subscription, its cursor and its hold.
+func (c *Client) DeleteSubscription(ctx context.Context, name string) error {
+	_, err := call[json.RawMessage](ctx, c, http.MethodDelete, subscriptionPath(name), nil)
+	return err
+}
+
+// Get returns the next batch of a subscription.
+func (c *Client) Get(ctx context.Context, name string, req GetRequest) (Batch, error) {
+	return call[Batch](ctx, c, http.MethodPost, subscriptionPath(name)+"/get", req)
+}
+
+// Ack acknowledges the oldest outstanding batch.
+func (c *Client) Ack(ctx context.Context, name string, req AckRequest) error {
+	_, err := call[json.RawMessage](ctx, c, http.MethodPost, subscriptionPath(name)+"/ack", req)
+	return err
+}
+
+// Rollback takes outstanding batches back, so that their messages come again.
+func (c *Client) Rollback(ctx context.Context, name string, req RollbackRequest) error {
+	_, err := call[json.RawMessage](ctx, c, http.MethodPost, subscriptionPath(name)+"/rollback", req)
+	return err
+}
