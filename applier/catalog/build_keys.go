@@ -108,7 +108,7 @@ func (b *builder) fit(part model.KeyPart, c *column) model.KeyPart {
 func withoutRedundant(keys []model.Key) (kept []model.Key) {
 	serves := func(k, implicit model.Key) bool {
 		return implicit.Implicit && k.Kind == "" && len(implicit.Parts) <= len(k.Parts) &&
-			slices.EqualFunc(implicit.Parts, k.Parts[:len(implicit.Parts)], func(x, y model.KeyPart) bool { return x.Column == y.Column && x.Prefix == y.Prefix })
+			slices.Equal(implicit.Parts, k.Parts[:len(implicit.Parts)])
 	}
 	for _, k := range keys {
 		switch i := slices.IndexFunc(kept, func(earlier model.Key) bool { return serves(k, earlier) || serves(earlier, k) }); {

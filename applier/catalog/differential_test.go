@@ -40,11 +40,15 @@ func TestAgainstMySQL(t *testing.T) {
 		for _, table := range loaded.Tables() {
 			d.checkCopy(table, table, "a loaded table")
 		}
-		for name, wants := range map[string][]string{"numbers": {"'16777215'", "'1.2345677614212036'"}, "labels": {"DEFAULT '😁'", "DEFAULT '😀,z'"},
+		for name, wants := range map[string][]string{"numbers": {"'1.2345677614212036'"}, "labels": {"DEFAULT '😁'", "DEFAULT '😀,z'"},
 			"defaults": {"X'FF0041'", "X'F09F9880'", "'😀?'", "utf16_general_ci DEFAULT '😀'", "X'C3A9'"}} {
 			for _, want := range wants {
 				assert.Contains(t, CreateSQL(loaded.Table(model.Name{Schema: "one", Table: name}), nil), want)
 			}
+		}
+
+		if loaded.major >= 8 {
+			assert.Contains(t, CreateSQL(loaded.Table(model.Name{Schema: "one", Table: "numbers"}), nil), "'16777215'")
 		}
 
 		data, err := json.Marshal(d.catalog)

@@ -58,7 +58,7 @@ func (g *generator) fill(hole string) string {
 	case "place":
 		return g.pick("", "", " FIRST", " AFTER {old}", " AFTER {name}")
 	case "part":
-		return g.pick("{old}", "{old}", "{old}", "{name}", "{old}(3)", "{old} DESC")
+		return g.pick("{old}", "{old}", "{old}", "{name}", "{old}(3)")
 	case "key":
 		return g.pick("KEY ({part})", "KEY ({part}, {part})", "UNIQUE ({part})", "UNIQUE {name} ({part}, {part})", "PRIMARY KEY ({part})", "CHECK ({old} <> 1)",
 			"FOREIGN KEY ({old}) REFERENCES {table} (a)", fmt.Sprintf("CONSTRAINT fk%d FOREIGN KEY ({old}) REFERENCES {table} (a)", g.random.IntN(1000)))

@@ -140,7 +140,7 @@ func (m mender) floatDefault() error {
 	if source.Transient(err) {
 		return err
 	}
-	// Six digits are no reason to give up a table, so they stay where the account can read no more.
+	// Six digits are no reason to give up a table, so they stay where no more can be read.
 	if err == nil {
 		m.column.defaultSQL = quoteString(value)
 	}

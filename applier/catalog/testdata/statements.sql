@@ -6,7 +6,7 @@ CREATE TABLE times (a DATE DEFAULT '2020-02-29', b TIME(3), c DATETIME(6) DEFAUL
 CREATE TABLE shapes (a GEOMETRY NOT NULL, b POINT, c LINESTRING, d POLYGON, e MULTIPOINT, f MULTILINESTRING, g MULTIPOLYGON, h GEOMETRYCOLLECTION, SPATIAL KEY (a))
 8: ALTER TABLE shapes ADD i POINT NOT NULL SRID 4326, ADD KEY (i), ADD j GEOMCOLLECTION INVISIBLE
 9: CREATE TABLE vectors (a VECTOR, b VECTOR(3))
-CREATE TABLE labels (a ENUM('it''s', 'back\\slash', 'pad  ', "dq", 'new\nline', '', 'é', '100\%') DEFAULT 'pad', b SET('😀', 'why?', 'z') DEFAULT '😀,z', c ENUM(0x41, b'1000010') CHARSET latin1, d ENUM('😀','😁') NOT NULL DEFAULT '😁', e ENUM(0xE9, 'x') CHARSET latin1, f ENUM('😀', 'b') CHARSET utf16)
+CREATE TABLE labels (a ENUM('it''s', 'back\\slash', 'pad  ', "dq", 'new\nline', '', 'é', '100\%') DEFAULT 'pad', b SET('😀', 'why?', 'z') DEFAULT '😀,z', c ENUM(0x41, b'1000010') CHARSET latin1, d ENUM('😀','😁') COLLATE utf8mb4_bin NOT NULL DEFAULT '😁', e ENUM(0xE9, 'x') CHARSET latin1, f ENUM('😀', 'b') CHARSET utf16)
 8: CREATE TABLE byte_labels (a ENUM(0xFF, 'a ') CHARSET binary)
 CREATE TABLE defaults (a BINARY(3) DEFAULT 0xFF0041, b VARBINARY(5) NOT NULL DEFAULT X'F09F9880', c VARCHAR(5) NOT NULL DEFAULT '😀?', d VARCHAR(4) CHARSET latin1 DEFAULT 'é', e VARCHAR(4) CHARSET utf16 DEFAULT '😀', f VARCHAR(9) DEFAULT 'a' 'b' COMMENT 'it''s', g VARCHAR(4) DEFAULT _latin1 X'E9', h VARCHAR(4) DEFAULT N'é', i VARBINARY(4) DEFAULT 'a\0\\', j VARCHAR(3) DEFAULT 12, k VARBINARY(3) DEFAULT 'é')
 8: CREATE TABLE computed (a INT, b VARCHAR(20) DEFAULT (concat('😀é', a)), c INT AS (computed.a - -1) STORED NOT NULL, d VARCHAR(30) GENERATED ALWAYS AS (concat(b, 'it''s\\')) VIRTUAL UNIQUE, j JSON DEFAULT (JSON_ARRAY()), KEY ((a + 1)), KEY ((a * 2) DESC, a), KEY tags ((CAST(j->'$.tags' AS UNSIGNED ARRAY))), UNIQUE ((lower(b))))
@@ -71,6 +71,7 @@ RENAME TABLE parent TO two.mother, child TO kid
 CREATE TABLE two.sibling (a INT, FOREIGN KEY (a) REFERENCES mother (id))
 ALTER TABLE two.mother RENAME parent
 CREATE TABLE twin LIKE kid
+CREATE TABLE descending (a INT, KEY (a DESC), FOREIGN KEY (a) REFERENCES parent (id))
 CREATE TABLE checked (a INT CHECK (a > 0), b INT, c INT, CONSTRAINT big CHECK (b > c), CHECK (c < 9))
 8: ALTER TABLE checked ADD d INT CONSTRAINT small CHECK (d < 5) NOT ENFORCED NOT NULL, ADD CHECK (b <> 1), ALTER CHECK big NOT ENFORCED
 8: ALTER TABLE checked DROP a, DROP CHECK checked_chk_3, ADD CHECK (b <> 2), ALTER CONSTRAINT small ENFORCED
