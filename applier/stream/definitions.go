@@ -154,12 +154,13 @@ func earlierDefinitions(ctx context.Context, config Config, now gtid.Set) (*cata
 	rehearsal := Open(ctx, config)
 	rehearsal.definesOnly = true
 	err = rehearsal.scan(now, func(*Item) {})
-	if undefined, is := errors.AsType[UndefinedError](err); is {
+	stopped, is := errors.AsType[*TransactionError](err)
+	if !is {
+		return config.Catalog, err
+	} else if undefined, is := errors.AsType[UndefinedError](err); is {
 		return nil, fmt.Errorf("cannot start that early: transaction %s changes rows of %s, whose definition at that time is not known (%s). "+
 			"Start after that DDL, copy the tables with mode all, or leave this table out. A log that is written with binlog_row_metadata=FULL has no such limit",
-			rehearsal.group.gtid, undefined.Table, undefined.Reason)
-	} else if _, is := errors.AsType[*TransactionError](err); is {
-		err = nil // the job itself stops there, with all before it applied
+			stopped.GTID, undefined.Table, undefined.Reason)
 	}
-	return config.Catalog, err
+	return config.Catalog, nil // the job itself stops there, with all before it applied
 }

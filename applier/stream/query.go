@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"bytes"
 	"errors"
 
 	"binraft/applier/catalog"
@@ -49,8 +50,8 @@ func parseQuery(body []byte) (q query, err error) {
 	return q, nil
 }
 
-// readStatement returns the statement in a query event that began at the given second, in UTF-8.
-func readStatement(body []byte, seconds uint32) (string, model.Session, error) {
+// readStatement returns the statement in a query event of a group, in UTF-8.
+func (g *group) readStatement(body []byte) (string, model.Session, error) {
 	q, err := parseQuery(body)
 	if err != nil {
 		return "", model.Session{}, err
@@ -59,8 +60,13 @@ func readStatement(body []byte, seconds uint32) (string, model.Session, error) {
 	if err != nil {
 		return "", session, err
 	}
-	session.Micros += int64(seconds) * 1e6
-	text, err := toUTF8(string(q.text), catalog.Charset(clientCollation), session.SQLMode)
+	session.Micros += int64(g.seconds) * 1e6
+	charset := catalog.Charset(clientCollation)
+	if g.explicit && bytes.HasPrefix(q.text, []byte("CREATE TABLE ")) {
+		// The server writes the definition for a CREATE TABLE ... SELECT itself, and still names the client's character set.
+		charset = "utf8mb4"
+	}
+	text, err := toUTF8(string(q.text), charset, session.SQLMode)
 	return text, session, err
 }
 

@@ -126,7 +126,7 @@ func (s *Stream) readDDL(item *Item) error {
 	if err != nil {
 		return err
 	}
-	text, session, err := readStatement(body, s.group.seconds)
+	text, session, err := s.group.readStatement(body)
 	var after *catalog.Catalog
 	var ddl *model.DDL
 	if err == nil {
