@@ -51,8 +51,9 @@ func newRoot(getenv func(string) string) *cobra.Command {
 	flags.BoolVar(&c.json, "json", false, "print JSON, for scripts")
 
 	root.AddCommand(statusCommand(c), sourceCommand(c), serverCommand(c), memberCommand(c),
-		userCommand(c), failoverCommand(c), binlogCommand(c), holdCommand(c), versionCommand(c),
-		serveCommand(c), verifyCommand(c), recoverCommand(c))
+		userCommand(c), failoverCommand(c), binlogCommand(c), holdCommand(c), subscriptionCommand(c), versionCommand(c),
+		tailCommand(c),
+		jobCommand(c), serveCommand(c), verifyCommand(c), recoverCommand(c))
 	return root
 }
 

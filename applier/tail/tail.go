@@ -1,0 +1,117 @@
+// Package tail prints the row changes and DDL of a log for people, as they happen.
+package tail
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/applier/cluster"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/applier/rules"
+	"binraft/applier/stream"
+	"binraft/internal/gtid"
+	"binraft/internal/source"
+)
+
+// Options say what to print, and how.
+type Options struct {
+	// Source gives the definitions, and may be zero. Binlog lists the members.
+	Source, Binlog jobfile.URL
+	// Tables and StartFrom are as in a job file.
+	Tables    []string
+	StartFrom string
+	// Until, if set, ends the run once all of it has been seen.
+	Until *gtid.Set
+	Skip  gtid.Set
+	Style Style
+	Log   logrus.FieldLogger
+}
+
+// Run prints to out until ctx ends, or Until is reached.
+func Run(ctx context.Context, options Options, out io.Writer) error {
+	for _, pattern := range options.Tables {
+		if schema, table, _ := strings.Cut(pattern, "."); schema == "" || table == "" {
+			return fmt.Errorf("--tables: %q is no SCHEMA.TABLE pattern, such as shop.orders or shop.*", pattern)
+		}
+	}
+	job := &jobfile.Job{Name: "tail", Tables: options.Tables, Sources: []jobfile.Source{{URL: options.Source, Binlog: options.Binlog}}}
+	selection, err := rules.New(ctx, job, 0)
+	if err != nil {
+		return err
+	}
+	defer selection.Close()
+	config := stream.Config{Members: options.Binlog.Endpoints(), Schemas: selection.SelectsSchema, Selects: selection.Selects, Skip: options.Skip, Log: options.Log}
+	if err := findStart(ctx, options, &config); err != nil {
+		return err
+	}
+	options.Log.WithField("after", config.From).Info("following the log")
+	changes := stream.Open(ctx, config)
+	defer changes.Close()
+	p := newPrinter(out, options.Style)
+	for seen := config.From.Clone(); options.Until == nil || !seen.ContainsSet(*options.Until); {
+		item, err := changes.Next()
+		if err != nil {
+			return explain(err)
+		}
+		if item.DDL != nil && !concerns(item.DDL, selection) {
+			item.DDL = nil
+		}
+		if err := p.print(&item.Transaction); err != nil {
+			return err
+		}
+		item.AddTo(&seen)
+	}
+	return nil
+}
+
+// findStart sets the position and the definitions of a stream.
+func findStart(ctx context.Context, options Options, config *stream.Config) error {
+	// A stream would wait for ever for members that are not there.
+	info, err := cluster.Describe(ctx, config.Members)
+	if err != nil {
+		return err
+	}
+	from, err := cluster.Start(ctx, config.Members, options.StartFrom)
+	if err != nil {
+		return err
+	}
+	if options.Source.IsZero() {
+		if config.From = info.Executed; from != nil {
+			config.From = *from
+		}
+		return nil
+	}
+	conn, err := source.ConnectBulk(ctx, options.Source.Endpoints()[0])
+	if err != nil {
+		return err
+	}
+	defer conn.Quit()
+	config.Catalog, config.From, err = stream.Definitions(ctx, conn, *config, from)
+	return err
+}
+
+func concerns(ddl *model.DDL, selection *rules.Rules) bool {
+	return ddl.Database != "" && selection.SelectsSchema(ddl.Database) || slices.ContainsFunc(ddl.Tables, func(change model.TableChange) bool {
+		return change.Before != nil && selection.Selects(change.Before.Name) || change.After != nil && selection.Selects(change.After.Name)
+	})
+}
+
+// explain names flags where the stream's errors name the keys of a job file.
+func explain(err error) error {
+	stopped, is := errors.AsType[*stream.TransactionError](err)
+	if !is {
+		return err
+	}
+	if undefined, is := errors.AsType[stream.UndefinedError](err); is {
+		return fmt.Errorf("transaction %s changes rows of %s, whose definition is not known (%s); give --source, "+
+			"set binlog_row_metadata=FULL on the source, or leave the table out of --tables", stopped.GTID, undefined.Table, undefined.Reason)
+	}
+	return fmt.Errorf("transaction %[1]s: %[2]w. To go on without it, add --skip %[1]s", stopped.GTID, stopped.Cause)
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"binraft/applier/jobfile"
+	"binraft/applier/tail"
+	"binraft/internal/config"
+	"binraft/internal/gtid"
+)
+
+func tailCommand(c *cli) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "tail",
+		Short: "Print row changes and DDL as they happen",
+		Long: `Print row changes and DDL as they happen. An update shows its key and the columns
+that changed. Without --source, a table's columns must come from the log: from
+its CREATE TABLE, or from a source with binlog_row_metadata=FULL.`,
+		Example: `  binraft tail --binlog mysql://replica@n1:3390,n2:3390 --source mysql://app@db1:3306 --tables 'shop.*'
+  binraft tail --binlog mysql://replica@n1:3390 --start-from 2026-01-31T08:00:00Z --json`,
+		Args: takes(),
+	}
+	flags := cmd.Flags()
+	flags.String("binlog", "", "the `URL` of any members, or of one MySQL server: mysql://USER@HOST:PORT,HOST:PORT")
+	addPasswordFlags(cmd, "binlog-password", "the user in --binlog")
+	flags.String("source", "", "the `URL` of the MySQL server that gives the tables' definitions")
+	addPasswordFlags(cmd, "source-password", "the user in --source")
+	tables := flags.StringSlice("tables", []string{"*.*"}, "the tables to show, as SCHEMA.TABLE `PATTERNS`")
+	startFrom := flags.String("start-from", "now", "where to `START`: now, earliest, a time with its zone, or after a GTID set")
+	flags.String("until", "", "end once all of this `GTID_SET` has passed")
+	flags.String("skip", "", "pass over the changes in this `GTID_SET`")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		options, err := c.tailOptions(cmd)
+		if err != nil {
+			return err
+		}
+		options.Tables, options.StartFrom = *tables, *startFrom
+		if options.Log, _, err = newLogger(config.Config{LogLevel: logrus.InfoLevel}, cmd.ErrOrStderr(), c.json); err != nil {
+			return err
+		}
+		ctx, stop := untilSignal(cmd.Context(), options.Log, os.Exit)
+		defer stop()
+		if err := tail.Run(ctx, options, cmd.OutOrStdout()); ctx.Err() == nil {
+			return err
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (c *cli) tailOptions(cmd *cobra.Command) (options tail.Options, err error) {
+	if err := requireFlags(cmd, "binlog"); err != nil {
+		return options, err
+	}
+	if options.Binlog, err = c.mysqlURL(cmd, "binlog"); err != nil {
+		return options, err
+	}
+	if cmd.Flags().Changed("source") {
+		if options.Source, err = c.mysqlURL(cmd, "source"); err != nil {
+			return options, err
+		} else if len(options.Source.Hosts) != 1 {
+			return options, errors.New("--source must name one server; list the members in --binlog")
+		}
+	}
+	if options.Until, err = parsed(cmd, "until", gtid.Parse); err != nil {
+		return options, err
+	}
+	if options.Skip, err = gtid.Parse(flagText(cmd, "skip")); err != nil {
+		return options, fmt.Errorf("--skip: %w", err)
+	}
+	if c.json {
+		options.Style = tail.JSON
+	} else if isTerminal(cmd.OutOrStdout()) && c.getenv("NO_COLOR") == "" {
+		options.Style = tail.Coloured
+	}
+	return options, nil
+}
+
+// mysqlURL reads the URL in a flag. If it has no password, that comes from the flag's password flags.
+func (c *cli) mysqlURL(cmd *cobra.Command, name string) (jobfile.URL, error) {
+	url, err := jobfile.ParseURL(flagText(cmd, name))
+	if err != nil {
+		return url, fmt.Errorf("--%s: %w", name, err)
+	} else if url.Scheme != "mysql" {
+		return url, fmt.Errorf("--%s must be a URL such as mysql://USER@HOST:PORT", name)
+	}
+	password, err := c.password(cmd, name+"-password")
+	if url.Password == "" {
+		url.Password = valueOrEmpty(password)
+	}
+	return url, err
+}
