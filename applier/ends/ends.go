@@ -14,6 +14,7 @@ import (
 	"binraft/applier/lines"
 	"binraft/applier/mysqlread"
 	"binraft/applier/mysqlwrite"
+	"binraft/applier/postgres"
 	"binraft/applier/redis"
 	"binraft/applier/statefile"
 	"binraft/applier/webhook"
@@ -24,6 +25,8 @@ func OpenReader(ctx context.Context, job *jobfile.Job, url jobfile.URL) (endpoin
 	switch url.Scheme {
 	case "mysql":
 		return mysqlread.Open(ctx, url, job.Workers)
+	case "postgres":
+		return postgres.OpenReader(ctx, url, job.Workers)
 	}
 	return nil, fmt.Errorf("%s cannot be a source", url)
 }
@@ -33,6 +36,8 @@ func OpenWriter(ctx context.Context, settings endpoint.Settings, stdout io.Write
 	switch settings.URL.Scheme {
 	case "mysql":
 		return mysqlwrite.Open(ctx, settings)
+	case "postgres":
+		return postgres.Open(ctx, settings)
 	case "kafka":
 		return kafka.Open(ctx, settings)
 	case "redis", "rediss":
@@ -56,6 +61,8 @@ func OpenStore(ctx context.Context, job *jobfile.Job, _ logrus.FieldLogger) (end
 	switch url.Scheme {
 	case "mysql":
 		return mysqlwrite.OpenStore(ctx, url, job.Name)
+	case "postgres":
+		return postgres.OpenStore(ctx, url, job.Name)
 	case "redis", "rediss":
 		return redis.OpenStore(ctx, url, job.Name)
 	}

@@ -234,7 +234,7 @@ func (a *alteration) change(ctx context.Context, old, now *model.Column) error {
 	case now.AutoIncrement && !old.AutoIncrement:
 		err = a.refuseIf(ctx, fmt.Sprintf("coalesce(%s::text, '0') = '0'", name), errors.New("AUTO_INCREMENT has renumbered its zeros and NULLs"))
 	}
-	if err == nil && (old.SQLType() != now.SQLType() || old.Charset != now.Charset) {
+	if err == nil && (spelledType(old) != spelledType(now) || old.Charset != now.Charset) {
 		err = a.retype(ctx, old, now, f)
 	}
 	if err != nil {
@@ -254,7 +254,7 @@ func (a *alteration) change(ctx context.Context, old, now *model.Column) error {
 
 func (a *alteration) retype(ctx context.Context, old, now *model.Column, f *field) error {
 	name := Quote(f.Name)
-	doubt := fmt.Errorf("MySQL may have changed its values on the way from %.60s to %.60s", old.SQLType(), now.SQLType())
+	doubt := fmt.Errorf("MySQL may have changed its values on the way from %.60s to %.60s", spelledType(old), spelledType(now))
 	if f.Declared != typeFor(old) {
 		return fmt.Errorf("it is now %.60s, and its type in PostgreSQL, %s, was not binraft's choice", now.SQLType(), f.Declared)
 	}

@@ -19,7 +19,8 @@ var (
 	// sqlEscape is an escape in a string.
 	sqlEscape = regexp.MustCompile(`(?s)''|\\.`)
 
-	errUnsure = errors.New("its default is not a value that binraft can work out")
+	errUnsure      = errors.New("its default is not a value that binraft can work out")
+	errUnknownZone = errors.New("its default is a time in a zone that binraft does not know")
 )
 
 // clause returns the tokens of a column's definition that follow a keyword outside parentheses, or nil.
@@ -53,6 +54,22 @@ func generation(c *model.Column) []string {
 	return tokens
 }
 
+// floatScale returns the D of a FLOAT(M,D) or DOUBLE(M,D), to which MySQL rounds its values.
+func floatScale(c *model.Column) (scale int, rounds bool) {
+	var digits int
+	_, err := fmt.Sscanf(c.Definition, c.Type+"(%d,%d)", &digits, &scale)
+	return scale, err == nil && (c.Class() == model.Float || c.Class() == model.Double)
+}
+
+// spelledType is SQLType with the digits of a FLOAT(M,D) or DOUBLE(M,D).
+func spelledType(c *model.Column) string {
+	if _, rounds := floatScale(c); rounds {
+		spelled, _, _ := strings.Cut(c.Definition, " ")
+		return strings.Replace(c.SQLType(), c.Type, spelled, 1)
+	}
+	return c.SQLType()
+}
+
 // defaultOf returns the value that MySQL gives a column for which a row has none.
 // The session is that of the ALTER that adds the column; without one, times are unknown.
 func defaultOf(c *model.Column, session *model.Session) (model.Value, error) {
@@ -80,8 +97,12 @@ func defaultOf(c *model.Column, session *model.Session) (model.Value, error) {
 	if err != nil {
 		return model.Value{}, err
 	}
-	if c.Class() == model.Timestamp && !strings.HasPrefix(text, "0000") && zoneOf(session) != time.UTC {
-		return model.Value{}, errors.New("its default is a time in a zone other than UTC")
+	// The catalog has restated a TIMESTAMP's default in UTC, if it knew the zone.
+	if c.Class() == model.Timestamp && !strings.HasPrefix(text, "0000") && zoneOf(session) == nil {
+		return model.Value{}, errUnknownZone
+	}
+	if scale, rounds := floatScale(c); rounds && !hasScale(text, scale) {
+		return model.Value{}, errUnsure
 	}
 	if c.Class() == model.JSON {
 		text, err = mysqlJSON(text)
@@ -173,7 +194,7 @@ func statementTime(c *model.Column, session *model.Session) (model.Value, error)
 		zone = time.UTC
 	}
 	if session == nil || zone == nil {
-		return model.Value{}, errors.New("its default is the time in a zone that binraft does not know")
+		return model.Value{}, errUnknownZone
 	}
 	layout := time.DateTime
 	if c.Scale > 0 {

@@ -1,26 +1,34 @@
 package postgres
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"binraft/applier/model"
 )
 
 // mysqlJSONDepth is how deep MySQL lets a document nest.
 const mysqlJSONDepth = 100
 
+var (
+	// maybeDecimal matches wherever a number might have trailing zeros, or more digits than a double.
+	maybeDecimal = regexp.MustCompile(`\.\d+0\b|[\d.]{16}`)
+	plainNumber  = regexp.MustCompile(`^-?\d+(\.\d+)?$`)
+)
+
 // mysqlJSON returns a document as MySQL prints it. It refuses one that MySQL would refuse or round.
 func mysqlJSON(text string) (string, error) {
-	decoder := json.NewDecoder(strings.NewReader(text))
-	decoder.UseNumber()
-	var document any
-	if err := decoder.Decode(&document); err != nil || !json.Valid([]byte(text)) {
-		return "", errors.New("it is not a JSON document")
+	document, err := parseJSON(text)
+	if err != nil {
+		return "", err
 	}
 	printed, err := appendJSON(nil, document, 1)
 	// The decoder puts U+FFFD in the place of half a surrogate pair.
@@ -104,4 +112,48 @@ func appendJSONNumber(text []byte, number string) ([]byte, error) {
 		fixed += ".0"
 	}
 	return append(text, fixed...), nil
+}
+
+func parseJSON(text string) (document any, err error) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	if err := decoder.Decode(&document); err != nil || !json.Valid([]byte(text)) {
+		return nil, errors.New("it is not a JSON document")
+	}
+	return document, nil
+}
+
+// withDecimals returns the MySQL expression for a document that MySQL printed, if it has a number that
+// no double prints as. That was a DECIMAL, and the text alone would go back as a double.
+func withDecimals(text string) string {
+	document, _ := parseJSON(text) // which Decode has checked
+	found := false
+	var build func(sql []byte, value any) []byte
+	build = func(sql []byte, value any) []byte {
+		switch value := value.(type) {
+		case map[string]any:
+			sql = append(sql, "JSON_OBJECT("...)
+			for _, key := range slices.Sorted(maps.Keys(value)) {
+				sql = append(build(append(model.AppendQuoted(sql, key), ','), value[key]), ',')
+			}
+			return append(bytes.TrimSuffix(sql, []byte(",")), ')')
+		case []any:
+			sql = append(sql, "JSON_ARRAY("...)
+			for _, element := range value {
+				sql = append(build(sql, element), ',')
+			}
+			return append(bytes.TrimSuffix(sql, []byte(",")), ')')
+		case json.Number:
+			if printed, _ := appendJSONNumber(nil, string(value)); string(printed) != string(value) && plainNumber.MatchString(string(value)) {
+				found = true
+				return fmt.Appendf(sql, "CAST(%s AS JSON)", value)
+			}
+		}
+		scalar, _ := json.Marshal(value) // which was just parsed
+		return append(model.AppendQuoted(append(sql, "CAST("...), string(scalar)), " AS JSON)"...)
+	}
+	if sql := build(nil, document); found {
+		return string(sql)
+	}
+	return ""
 }

@@ -220,6 +220,8 @@ func (l *Layout) decode(values [][]byte) (row model.Row, err error) {
 			row[i].Kind = model.Null
 		} else if row[i], err = l.Codecs[i].Decode(string(value)); err != nil {
 			return nil, err
+		} else if l.Codecs[i].class == model.JSON && maybeDecimal.MatchString(row[i].Text) {
+			row[i].SQL = withDecimals(row[i].Text)
 		}
 	}
 	return row, nil

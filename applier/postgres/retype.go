@@ -22,13 +22,15 @@ func convert(from, to *model.Column, c string) conversion {
 	a, b := from.Class(), to.Class()
 	exactNumbers := a == model.Integer || a == model.Decimal
 	labelled := a == model.Text || a == model.Enum || a == model.Set
+	_, rounds := floatScale(to)
 	switch {
+	case rounds || to.Unsigned && !from.Unsigned && (b == model.Float || b == model.Double):
 	case exactNumbers && (b == model.Integer || b == model.Decimal):
 		least, most := bounds(to)
 		return conversion{c, fmt.Sprintf("%[1]s <> round(%[1]s::numeric, %[2]d) OR %[1]s NOT BETWEEN %[3]s AND %[4]s", c, to.Scale, least, most)}
 	case a == model.Integer && b == model.Double:
 		return conversion{c, fmt.Sprintf("abs(%s::numeric) > %d", c, int64(1)<<53)}
-	case a == model.Float && b == model.Double:
+	case a == model.Float && b == model.Double, a == b && (a == model.Float || a == model.Double):
 		return conversion{using: c}
 	case b == model.Text && (labelled || a == model.JSON || exactNumbers && clause(from.Definition, "ZEROFILL") == nil):
 		return toText(from, to, c+"::text")
