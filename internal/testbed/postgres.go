@@ -53,7 +53,8 @@ func StartPostgres(t testing.TB) *Postgres {
 		cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Credential: owner}
 		return cmd
 	}
-	MustRun(t, command("initdb", "-D", "data", "-U", "postgres", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync"))
+	MustRun(t, command("initdb", "-D", "data", "-U", "postgres", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync",
+		"--set=scram_iterations=1")) // tests log in often
 
 	host, port := SplitAddr(t, p.addr)
 	logPath := filepath.Join(dir, "log")

@@ -1,0 +1,260 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"binraft/internal/testbed"
+)
+
+// toPostgres is the servers that the PostgreSQL tests share.
+type toPostgres struct {
+	subscribed
+	server *testbed.Postgres
+}
+
+func TestPostgres(t *testing.T) {
+	t.Parallel()
+	cluster, member := startSingle(t)
+	p := toPostgres{subscribed{source: startSource(t), member: member}, testbed.StartPostgres(t)}
+	cluster.Follow(t, p.source.Addr)
+
+	t.Run("round trip", p.testRoundTrip)
+	t.Run("own types", p.testOwnTypes)
+	t.Run("stops", p.testStops)
+	t.Run("faults", p.testBank)
+}
+
+// backJob returns the path of a job that copies a schema of PostgreSQL into a database of the source's server.
+func (p toPostgres) backJob(t *testing.T, from *testbed.Postgres, schemas, into string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "job.yaml")
+	text := fmt.Sprintf("name: %s\nsource: {url: %q}\ntables: [%s]\ntarget: {url: 'mysql://%s:%s@%s/%[1]s'}\n",
+		into, from.URL(), schemas, testbed.AdminUser, testbed.AdminPassword, p.source.Addr)
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+// testRoundTrip takes every kind of value, key, DDL and transaction there and back, by stream and by copy.
+func (p toPostgres) testRoundTrip(t *testing.T) {
+	before := p.source.Executed(t)
+	for _, name := range []string{"types", "keys", "schema", "transactions"} {
+		p.source.ExecFile(t, "testdata/"+name+".sql")
+	}
+	statement := p.gtidOfStatement(t, "RAND()")
+	p.source.Exec(t, "DELETE FROM shapes.ledger WHERE note LIKE 'from a variable%'", "DELETE FROM edges.moments WHERE id > 1",
+		"INSERT INTO edges.moments VALUES (4, '2038-01-19 03:14:07.9999', '9999-12-31 23:59:59.999999', '1000-01-01', '-838:59:59', 0)",
+		`INSERT INTO edges.documents (id, doc) VALUES (8, JSON_OBJECT('it''s', JSON_ARRAY(0.12345678901234567890123, 1e100, '<\\>', JSON_OBJECT())))`)
+	const schemas = "edges.*, ordering.*, evolving.*, shapes.*"
+	types := func(schemas string) []testbed.Row {
+		return p.source.Query(t, `SELECT table_name, column_name, column_type, collation_name, is_nullable FROM information_schema.columns
+			WHERE table_schema IN (`+schemas+`) AND table_name NOT IN ('tracks', 'binned') ORDER BY 1, 2`)
+	}
+
+	for mode, rest := range map[string]string{"incremental": fmt.Sprintf("start_from: %q\nskip: %q\nerror_limit: 2\n", before, statement), "all": ""} {
+		pg, back := p.server.NewDatabase(t, "by_"+mode), "back_"+mode
+		p.catchUp(t, p.writeJob(t, "kinds_"+mode, fmt.Sprintf("%smode: %s\ntables: [%s]\nexclude: [ordering.tracks]\ntarget: {url: %q}", rest, mode, schemas, pg.URL())))
+		require.Equal(t, "18446744073709551615|-0.000000000000000000000000000001", pg.Value(t, "SELECT large, exact FROM edges.amounts WHERE id = 1"))
+		require.Equal(t, "üœ|表|🛶 canoe", pg.Value(t, "SELECT western, japanese, wide FROM edges.strings WHERE western <> ''"))
+
+		testbed.MustRun(t, testbed.Command(t, "job", "run", p.backJob(t, pg, schemas, back)))
+		require.Equal(t, types("'edges', 'ordering', 'evolving', 'shapes'"), types("'"+back+"'"))
+		sums, compared := p.source.Checksums(t), 0
+		for name, sum := range sums {
+			if table, returned := strings.CutPrefix(name, "`"+back+"`."); returned {
+				compared++
+				require.Equal(t, sums["`edges`."+table]+sums["`ordering`."+table]+sums["`evolving`."+table]+sums["`shapes`."+table], sum, name)
+			}
+		}
+		require.Equal(t, 15, compared)
+	}
+}
+
+// testOwnTypes copies a table that no MySQL defined.
+func (p toPostgres) testOwnTypes(t *testing.T) {
+	pg := p.server.NewDatabase(t, "native")
+	pg.Exec(t, "CREATE TYPE mood AS ENUM ('a', 'A')",
+		"CREATE TABLE things (tag text, id uuid, ok boolean, n numeric, at timestamptz, list text[], doc jsonb, m mood, essay varchar(30000), PRIMARY KEY (tag, id))",
+		"CREATE INDEX ON things (essay, n)",
+		`INSERT INTO things SELECT tag, 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', true, 1.5, '2040-01-01 09:00+09', '{x,NULL}', '{"k": 1.50}', 'A', 'é'
+			FROM unnest(ARRAY['e', 'E', 'e ', 'é']) tag`)
+	testbed.MustRun(t, testbed.Command(t, "job", "run", p.backJob(t, pg, "public.*", "native")))
+	require.Equal(t, `4|1|1.5|2040-01-01 00:00:00.000000|["x", null]|{"k": 1.5}|A|é`, p.source.Value(t,
+		"SELECT CONCAT_WS('|', COUNT(*), ok, n + 0e0, at, list, doc, m, essay) FROM native.things GROUP BY ok, n, at, list, doc, m, essay"))
+}
+
+// testStops meets values that PostgreSQL cannot hold, and a statement whose result only MySQL knows.
+func (p toPostgres) testStops(t *testing.T) {
+	p.source.Exec(t, "SET sql_mode = ''", "CREATE DATABASE odd", "CREATE TABLE odd.t (id INT PRIMARY KEY, day DATE, note TEXT)",
+		"INSERT INTO odd.t VALUES (1, '2024-01-01', 'fine'), (2, '0000-00-00', 'no day')")
+	pg := p.server.NewDatabase(t, "odd")
+	job := p.writeJob(t, "odd", fmt.Sprintf("tables: [odd.*]\ntarget: {url: %q}", pg.URL()))
+	base, err := os.ReadFile(job)
+	require.NoError(t, err)
+	run := func(more string) testbed.Result {
+		require.NoError(t, os.WriteFile(job, append(base, more...), 0o600))
+		result := testbed.Run(t, testbed.Command(t, "job", "run", job, "--until", p.source.Executed(t).String()))
+		require.NotContains(t, result.Stdout+result.Stderr, testbed.PostgresPassword)
+		return result
+	}
+	stops := func(more, pattern string) {
+		result := run(more)
+		require.NotZero(t, result.ExitCode)
+		require.Regexp(t, pattern, result.Stderr)
+	}
+	ends := func(more string) {
+		result := run(more)
+		require.Zero(t, result.ExitCode, result.Stderr)
+	}
+	stops("", `odd.t \(id = 2\).*column day.*0000-00-00.*error_limit`)
+	ends("error_limit: 1")
+	nul := p.source.Commit(t, `INSERT INTO odd.t VALUES (3, NULL, 'a\0b'), (4, NULL, 'fine')`)
+	stops("error_limit: 1", `odd.t \(id = 3\).*`+nul.String()+`.*column note.*NUL`)
+	ends("error_limit: 2")
+	require.Len(t, linesOfFiles(t, filepath.Join(filepath.Dir(job), "odd.rejects.jsonl")), 2)
+
+	generated := p.source.Commit(t, "SET sql_mode = ''", "ALTER TABLE odd.t ADD twice INT AS (id * 2) STORED")
+	p.source.Exec(t, "INSERT INTO odd.t (id) VALUES (5)")
+	stops("error_limit: 2", generated.String()+".*column twice.*by hand.*skip")
+	pg.Exec(t, "ALTER TABLE odd.t ADD twice int", "UPDATE odd.t SET twice = id * 2")
+	ends(fmt.Sprintf("error_limit: 2\nskip: %q", generated))
+	require.Equal(t, []string{"1|2", "4|8", "5|10"}, pg.Query(t, "SELECT id, twice FROM odd.t ORDER BY id"))
+}
+
+// transferAround moves money, keys and definitions until it is told to stop.
+func (p toPostgres) transferAround(t *testing.T, accounts int) (stop func()) {
+	conn, random := p.source.Connect(t), rand.New(rand.NewPCG(3, 4))
+	require.NoError(t, conn.UseDB("bank"))
+	quit, done := make(chan struct{}), make(chan error, 1)
+	go func() {
+		defer close(done)
+		pace := time.NewTicker(10 * time.Millisecond)
+		defer pace.Stop()
+		for n := 0; ; n++ {
+			from, to := 1+random.IntN(accounts), 1+random.IntN(accounts)
+			statements := []string{
+				"BEGIN",
+				fmt.Sprintf("UPDATE accounts SET balance = balance - 7 WHERE id = %d", from),
+				fmt.Sprintf("INSERT INTO journal VALUES (%d)", to%5),
+				fmt.Sprintf("UPDATE IGNORE accounts SET card = %d WHERE id = %d", random.IntN(2*accounts), to),
+				fmt.Sprintf("UPDATE accounts SET balance = balance + 7 WHERE id = %d", to),
+				fmt.Sprintf("DELETE FROM journal WHERE branch = %d LIMIT 1", from%7),
+				"COMMIT",
+			}
+			if n%40 == 39 {
+				statements = []string{fmt.Sprintf("ALTER TABLE accounts DROP era, ADD era INT NOT NULL DEFAULT %d", n), "RENAME TABLE journal TO spare, spare TO journal"}
+			}
+			for _, statement := range statements {
+				if _, err := conn.Execute(statement); err != nil {
+					done <- err
+					return
+				}
+			}
+			select {
+			case <-pace.C:
+			case <-quit:
+				return
+			}
+		}
+	}()
+	stop = sync.OnceFunc(func() {
+		close(quit)
+		require.NoError(t, <-done)
+	})
+	t.Cleanup(stop)
+	return stop
+}
+
+// testBank kills a job in its copy and in its stream, and takes PostgreSQL away, all under load.
+func (p toPostgres) testBank(t *testing.T) {
+	const accounts = 900
+	p.source.Exec(t, "CREATE DATABASE bank", "USE bank", "CREATE TABLE accounts (id INT PRIMARY KEY, card INT UNIQUE, balance INT, era INT, KEY (balance))",
+		"CREATE TABLE journal (branch INT)", "CREATE TABLE marks (id INT PRIMARY KEY)",
+		fmt.Sprintf("INSERT INTO accounts WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d) SELECT i, i, 100, 0 FROM n", accounts))
+	pg := p.server.NewDatabase(t, "bank")
+	job := p.writeJob(t, "bank", fmt.Sprintf("tables: [bank.*]\ntarget: {url: %q}", pg.URL()))
+	stopWriting := p.transferAround(t, accounts)
+
+	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if text, _ := os.ReadFile(log.Name()); t.Failed() {
+			t.Logf("the job's log:\n%s", text)
+		}
+		_ = log.Close()
+	})
+	var process *testbed.Process
+	run := func(args ...string) {
+		command := testbed.Command(t, append([]string{"job", "run", job}, args...)...)
+		command.Stderr = log
+		process = testbed.StartProcess(t, command)
+	}
+	streaming, marks := false, 0
+	waitFor := func(query string) {
+		testbed.Eventually(t, query, func() error {
+			require.True(t, process.Running(), "the job has ended")
+			if streaming {
+				require.Equal(t, fmt.Sprint(accounts*100), pg.Value(t, "SELECT sum(balance) FROM bank.accounts"))
+			}
+			if len(pg.Query(t, query)) == 0 {
+				return os.ErrNotExist
+			}
+			return nil
+		})
+	}
+	flows := func(times int) {
+		for range times {
+			marks++
+			p.source.Exec(t, fmt.Sprintf("INSERT INTO bank.marks VALUES (%d)", marks))
+			waitFor(fmt.Sprintf("SELECT FROM bank.marks WHERE id = %d", marks))
+		}
+	}
+
+	// The limit holds the first run inside its copy.
+	fast, err := os.ReadFile(job)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(job, append(fast, "limit: {rows_per_second: 200}\n"...), 0o600))
+	run()
+	waitFor("SELECT FROM pg_tables WHERE tablename = 'marks'")
+	waitFor("SELECT FROM bank.accounts LIMIT 1")
+	process.Kill()
+	require.NoError(t, os.WriteFile(job, fast, 0o600))
+
+	run("--until", p.source.Executed(t).String())
+	require.Zero(t, process.Wait(t))
+	streaming = true
+	for range 3 {
+		run()
+		flows(5)
+		process.Kill()
+	}
+	run()
+	flows(1)
+	pg.Cut()
+	for range 20 {
+		p.member.WaitFor(t, insertFew(t, p.source))
+	}
+	pg.Heal()
+	flows(5)
+	process.Kill()
+
+	stopWriting()
+	run("--until", p.source.Executed(t).String())
+	require.Zero(t, process.Wait(t))
+	for _, from := range []string{"id, card, balance, era) AS line FROM bank.accounts", "branch) AS line FROM bank.journal"} {
+		var want []string
+		for _, row := range p.source.Query(t, "SELECT CONCAT_WS('|', "+from) {
+			want = append(want, row["line"])
+		}
+		require.ElementsMatch(t, want, pg.Query(t, "SELECT CONCAT_WS('|', "+from))
+	}
+	require.Equal(t, "3", pg.Value(t, "SELECT count(*) FROM pg_indexes WHERE tablename = 'accounts'"))
+}
