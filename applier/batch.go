@@ -26,6 +26,7 @@ type batch struct {
 	shares []share
 	// transactions counts all that the logs gave, and changes those that go to some outlet.
 	transactions, changes, bytes, memory int
+	vacancies                            map[*feed][]vacancy
 	// committed is the time of the newest transaction, and latest when a batch was last applied.
 	committed, latest time.Time
 }
@@ -40,7 +41,9 @@ type share struct {
 	open bool
 }
 
-func newBatch(outlets int) batch { return batch{shares: make([]share, outlets)} }
+func newBatch(outlets int) batch {
+	return batch{shares: make([]share, outlets), vacancies: map[*feed][]vacancy{}}
+}
 
 func (f *follower) full() bool {
 	b := &f.batch
@@ -115,10 +118,14 @@ func (f *follower) meetCopy(transaction *model.Transaction, change *model.Change
 		return true, nil
 	}
 	f.log.Infof("transaction %s has only some columns of a row of %s, which cannot be replayed over a copy", transaction.GTID, c.Table)
+	return false, f.startOver(c)
+}
+
+func (f *follower) startOver(c *checkpoint.Copy) error {
 	f.repin(c)
-	err = f.settle()
+	err := f.settle()
 	f.copies = f.runner.copies()
-	return false, err
+	return err
 }
 
 func (f *follower) route(via *feed, transaction *model.Transaction, change model.Change) error {
@@ -128,6 +135,9 @@ func (f *follower) route(via *feed, transaction *model.Transaction, change model
 			s := &f.batch.shares[first+shard]
 			out.Table, out.Before, out.After = via.placed[first+shard], via.lag.apply(out.Before), via.lag.apply(out.After)
 			s.changes, routed = append(s.changes, out), true
+			if change.Loose && out.Before != nil {
+				f.noteVacancy(via, first+shard, &out)
+			}
 		})
 	})
 	if routed {
@@ -183,6 +193,9 @@ func (f *follower) flush(ctx context.Context) error {
 		if err := f.limit.wait(ctx, b.changes, b.bytes); err != nil {
 			return err
 		}
+		if err := f.guardVacancies(ctx); err != nil {
+			return err
+		}
 		if err := f.attempt(ctx, after, f.job.Consistency == jobfile.ByRow); err != nil {
 			return err
 		}
@@ -211,7 +224,8 @@ func (f *follower) flush(ctx context.Context) error {
 		s.Merged, s.Missing, s.Conflicts = s.Merged+int64(sum.Merged), s.Missing+int64(sum.Missing), s.Conflicts+int64(sum.Conflicts)
 		s.Position, s.Lag, s.LastError = after, max(0, time.Since(b.committed)), ""
 	})
-	*b = batch{shares: b.shares, latest: time.Now()}
+	clear(b.vacancies)
+	*b = batch{shares: b.shares, vacancies: b.vacancies, latest: time.Now()}
 	return nil
 }
 

@@ -48,8 +48,13 @@ func (r *runner) targetOf(f feeder) model.Name {
 func (r *runner) indexFeeders() {
 	r.feeders = map[model.Name][]feeder{}
 	for i, in := range r.inputs {
+		known := in.feeds
 		in.feeds = map[*model.Table]*feed{}
 		for _, table := range r.selected(i) {
+			// A feed that stays spares the writers a new look at their table.
+			if f := known[table]; f != nil && f.lag == nil && len(r.state.Sources[i].Leads) == 0 {
+				in.feeds[table] = f
+			}
 			from := feeder{i, table.Name}
 			r.feeders[r.targetOf(from)] = append(r.feeders[r.targetOf(from)], from)
 		}
@@ -57,6 +62,10 @@ func (r *runner) indexFeeders() {
 }
 
 func (r *runner) shared(target model.Name) bool { return len(r.feeders[r.mergeName(target)]) > 1 }
+
+func (r *runner) feedOf(f feeder) (*feed, error) {
+	return r.feed(f.source, r.state.Sources[f.source].Catalog.Table(f.name))
+}
 
 func (r *runner) feed(source int, table *model.Table) (*feed, error) {
 	in := r.inputs[source]

@@ -1,16 +1,12 @@
 package applier
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 
-	"binraft/applier/catalog"
 	"binraft/applier/checkpoint"
 	"binraft/applier/model"
-	"binraft/applier/rules"
-	"binraft/internal/source"
 )
 
 // projection gives a table's rows the columns of a sibling that was altered first.
@@ -97,96 +93,4 @@ func outline(table *model.Table) string {
 	}
 	slices.Sort(parts)
 	return strings.Join(parts, ",")
-}
-
-// contested reports a key of these rows that two of a target table's feeders hold at present.
-// Any other row that stands in their way is an older or newer state of one that the log will write again.
-func (r *runner) contested(ctx context.Context, target model.Name, from int, rows []model.Row) error {
-	feeders := r.feeders[r.mergeName(target)]
-	r.mutex.Lock()
-	own, err := r.feed(from, r.state.Sources[from].Catalog.Table(feeders[slices.IndexFunc(feeders, func(f feeder) bool { return f.source == from })].name))
-	r.mutex.Unlock()
-	if err != nil || len(rows) == 0 || len(rows[0]) != len(own.shape.Columns) {
-		return err
-	}
-	for _, key := range own.shape.Keys {
-		if !key.Unique {
-			continue
-		}
-		holders := map[string]feeder{}
-		for _, f := range feeders {
-			route, held, err := r.holdersOf(ctx, f, own.shape, key, rows)
-			if err != nil {
-				return err
-			}
-			for _, row := range held {
-				if err := r.claimKey(holders, f, route, key, row); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// holdersOf returns the rows of a feeder that have one of these rows' values of a key.
-func (r *runner) holdersOf(ctx context.Context, f feeder, shape *model.Table, key model.Key, rows []model.Row) (*rules.Route, []model.Row, error) {
-	in := r.inputs[f.source]
-	if in.mysql == nil {
-		return nil, nil, nil
-	}
-	var table *model.Table
-	if err := in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
-		table, err = catalog.LoadTable(conn, f.name)
-		return err
-	}); err != nil || table == nil {
-		return nil, nil, err
-	}
-	route, err := in.rules.Bind(table)
-	if err != nil {
-		return nil, nil, err
-	}
-	columns, positions := route.To.Positions(key), shape.Positions(key)
-	for j, i := range columns {
-		if i < 0 || positions[j] < 0 || route.Origin[i] < 0 {
-			return nil, nil, nil
-		}
-		columns[j] = route.Origin[i]
-	}
-	var keys []model.Row
-	for _, row := range rows {
-		values := make(model.Row, len(positions))
-		for j, i := range positions {
-			values[j] = row[i]
-		}
-		if !slices.ContainsFunc(values, func(v model.Value) bool { return v.Kind != model.Present }) {
-			keys = append(keys, values)
-		}
-	}
-	held, err := in.mysql.Find(ctx, table, columns, keys)
-	return route, held, err
-}
-
-// claimKey notes on which outlets a feeder's row has a key, unless another's has it there.
-func (r *runner) claimKey(holders map[string]feeder, f feeder, route *rules.Route, key model.Key, row model.Row) error {
-	return r.eachTarget(func(first, shards int) error {
-		out, shard, err := route.Row(row, shards)
-		if err != nil || shard == rules.Dropped {
-			return err
-		}
-		name := fmt.Sprint(first, shard)
-		for _, i := range route.To.Positions(key) {
-			text := out[i].Text
-			if strings.HasSuffix(route.To.Columns[i].Collation, "_ci") {
-				text = strings.ToLower(strings.TrimRight(text, " "))
-			}
-			name += fmt.Sprintf(" %q", text)
-		}
-		if other, taken := holders[name]; taken && other != f {
-			return fmt.Errorf("key collision: %s on %s and %s on %s both have the key %s of row %s: change one of the rows, or add a column to the key that tells the shards apart",
-				other.name, r.inputs[other.source].URL, f.name, r.inputs[f.source].URL, key.Name, route.To.Describe(out))
-		}
-		holders[name] = f
-		return nil
-	})
 }

@@ -102,7 +102,7 @@ func (r *runner) settle() error {
 	ties := r.cascadeTies()
 	var queue []feeder
 	for from, c := range copies {
-		f, err := r.feed(from.source, r.state.Sources[from.source].Catalog.Table(from.name))
+		f, err := r.feedOf(from)
 		if err != nil {
 			return err
 		}
@@ -136,7 +136,7 @@ func (r *runner) emptyStale(ctx context.Context) error {
 		if !c.Stale {
 			continue
 		}
-		f, err := r.feed(from.source, r.state.Sources[from.source].Catalog.Table(from.name))
+		f, err := r.feedOf(from)
 		if err != nil {
 			return err
 		}
@@ -164,7 +164,7 @@ func (r *runner) planRound(ctx context.Context) error {
 		if c.Done() {
 			continue
 		}
-		f, err := r.feed(from.source, r.state.Sources[from.source].Catalog.Table(from.name))
+		f, err := r.feedOf(from)
 		if err != nil {
 			return err
 		}

@@ -77,7 +77,7 @@ func (r *runner) caughtUp(seen []gtid.Set) bool {
 func (r *runner) finishCopy(ctx context.Context) error {
 	var feeds []*feed
 	for _, feeders := range r.feeders {
-		f, err := r.feed(feeders[0].source, r.state.Sources[feeders[0].source].Catalog.Table(feeders[0].name))
+		f, err := r.feedOf(feeders[0])
 		if err != nil {
 			return err
 		}

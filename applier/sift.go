@@ -217,7 +217,7 @@ func (f *follower) twins(a, b int) bool {
 			return slices.ContainsFunc(feeders, func(other feeder) bool { return other.source == source })
 		}
 		if feeds(a) != feeds(b) {
-			own, err := f.feed(feeders[0].source, f.state.Sources[feeders[0].source].Catalog.Table(feeders[0].name))
+			own, err := f.feedOf(feeders[0])
 			if err != nil || own.route == nil || !own.route.Broadcast {
 				return false
 			}

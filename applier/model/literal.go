@@ -23,7 +23,7 @@ func (c *Column) AppendSQL(sql []byte, v Value) []byte {
 			return strconv.AppendFloat(sql, number, 'e', -1, 64)
 		}
 	case Text:
-		if c.Charset != "utf8mb4" {
+		if c.Charset != "utf8mb4" && c.Charset != "utf8mb3" { // whose name costs a warning
 			sql = append(append(sql, '_'), c.Charset...)
 		}
 	case Binary, Geometry, Vector:

@@ -112,14 +112,10 @@ func (w *Writer) applyUnguarded(steps []step, outcome *endpoint.Outcome) error {
 	if len(steps) == 0 {
 		return nil
 	}
-	s := w.control
-	if err := s.mark(""); err != nil {
+	if err := w.control.stamp(""); err != nil {
 		return err
 	}
-	if err := s.send(); err != nil {
-		return err
-	}
-	return s.putMerged(steps, outcome)
+	return w.control.putMerged(steps, outcome)
 }
 
 // applyWhole runs the groups that do not depend on each other side by side, each as one transaction.

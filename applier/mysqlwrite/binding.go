@@ -2,6 +2,7 @@ package mysqlwrite
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -127,6 +128,19 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	return b, nil
 }
 
+// forgetTables drops what is known of tables that DDL is to change. Any of them may be nil.
+func (w *Writer) forgetTables(tables ...*model.Table) {
+	for _, table := range tables {
+		if table == nil || w.ties == nil {
+			continue
+		}
+		if _, tied := w.ties.families[folded(table.Name)]; tied || len(table.ForeignKeys) > 0 || table.Unknown != "" {
+			w.ties = nil
+		}
+		maps.DeleteFunc(w.bindings, func(given *model.Table, _ *binding) bool { return w.ties == nil || given.Name == table.Name })
+	}
+}
+
 func newBinding(given, actual *model.Table) (*binding, error) {
 	if actual.Unknown != "" {
 		return nil, fmt.Errorf("cannot be read: %s", actual.Unknown)
@@ -205,12 +219,7 @@ func (b *binding) convert(row model.Row) (converted model.Row, err error) {
 	return converted, nil
 }
 
-// invalid counts a row's invalid ENUM values, which only a lax session takes.
-func (b *binding) invalid(row model.Row) (count int) {
-	for _, i := range b.enums {
-		if row != nil && row[i].Text == "0" {
-			count++
-		}
-	}
-	return count
+// invalid tells a row with an invalid ENUM value, which only a lax session takes.
+func (b *binding) invalid(row model.Row) bool {
+	return row != nil && slices.ContainsFunc(b.enums, func(i int) bool { return row[i].Text == "0" })
 }

@@ -28,7 +28,7 @@ func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
 	conn := w.control.conn
 	found.Server = w.uuid
 	if found.Table, err = catalog.LoadTable(conn, table.Name); err == nil && found.Table == nil {
-		w.forgetDefinitions()
+		w.forgetTables(table)
 		if err = w.ensureSchema(table.Name.Schema, table.Collation); err != nil {
 			return found, err
 		}
@@ -74,11 +74,6 @@ func (b *binding) probeGrants(conn *source.Bulk) error {
 
 func createSQL(table *model.Table) string {
 	return catalog.CreateSQL(table, func(name model.Name) model.Name { return name })
-}
-
-func (w *Writer) forgetDefinitions() {
-	clear(w.bindings)
-	w.ties = nil
 }
 
 func (w *Writer) ensureSchema(schema, collation string) error {
@@ -147,8 +142,8 @@ func (s *session) copyRows(b *binding, write func() error) (err error) {
 	for range attempts {
 		if b.transactional {
 			err = s.begin("")
-		} else if err = s.mark(""); err == nil {
-			err = s.send()
+		} else {
+			err = s.stamp("")
 		}
 		if err == nil {
 			err = write()
@@ -166,7 +161,7 @@ func (s *session) copyRows(b *binding, write func() error) (err error) {
 func (s *session) copyTogether(b *binding, rows []model.Row, loose bool) error {
 	plain := make([]model.Row, 0, len(rows))
 	for _, row := range rows {
-		if b.invalid(row) > 0 {
+		if b.invalid(row) {
 			if err := s.putChange(b, &model.Change{Table: b.layout, After: row, Loose: loose}); err != nil {
 				return err
 			}

@@ -1,6 +1,7 @@
 package mysqlwrite
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -28,7 +29,9 @@ const ddlTimeout = 30 * 24 * time.Hour
 // Alter implements endpoint.Writer.
 func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) error {
 	defer w.watch(ctx)()
-	w.forgetDefinitions()
+	for _, change := range transaction.DDL.Tables {
+		w.forgetTables(change.Before, change.After)
+	}
 	err := w.alter(transaction)
 	if mendable(err) && transaction.DDL.Kind != model.DefineObject {
 		err = fmt.Errorf("%s of transaction %s on %s: %w; mend the cause and run the job again, or make the change by hand and add the GTID to `skip`",
@@ -36,9 +39,7 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	}
 	if err == nil && !transaction.More && !transaction.GTID.IsZero() {
 		w.applied[transaction.Source] = w.applied[transaction.Source].Union(gtid.Of(transaction.GTID))
-		if err = w.control.mark(w.executed(nil, nil)); err == nil {
-			err = w.control.send()
-		}
+		err = w.control.stamp(w.executed(nil, nil))
 	}
 	return classify(err)
 }
@@ -180,65 +181,55 @@ func digest(conn *source.Bulk, tables []string) (string, error) {
 	return fmt.Sprintf("%x", sum.Sum(nil)), nil
 }
 
-// define runs DDL on a connection of its own, set up as the source's session was.
+// define runs DDL in a session of its own, set up as the source's was.
 // A statement whose names are all qualified needs no default schema.
 func (w *Writer) define(like *model.Session, statement string, qualified bool) error {
-	s := &session{writer: w, slot: ddlSlot}
-	err := s.connect()
-	if s.conn != nil {
-		defer s.conn.Quit()
-	}
-	if err == nil {
-		err = s.enlist()
-	}
-	if err == nil {
-		err = s.conn.Exec(settingsLike(like, qualified)...)
-	}
-	if err == nil {
-		err = s.mark("")
-	}
-	if err == nil {
-		err = s.send()
-	}
-	if err != nil {
-		return err
-	}
-	s.conn.Timeout = ddlTimeout
-	_, err = s.conn.Run([]byte(statement))
-	return err
-}
-
-func settingsLike(like *model.Session, qualified bool) []string {
 	if like == nil {
 		like = &model.Session{}
 	}
-	const modesOf57 = 0x3ff00 | 1<<28 // which MySQL 8 refuses, and which change no definition
-	statements := []string{fmt.Sprintf("SET explicit_defaults_for_timestamp = %t", !like.ImplicitTimestamps)}
-	if !qualified && like.Schema != "" {
-		statements = append(statements, "USE "+model.Quote(like.Schema))
+	s := w.definer
+	if err := s.ready(); err != nil {
+		return err
 	}
-	if like.Micros != 0 {
-		statements = append(statements, fmt.Sprintf("SET timestamp = %d.%06d", like.Micros/1e6, like.Micros%1e6))
+	s.conn.Timeout = ddlTimeout
+	if err := s.conn.Exec("SET timestamp = DEFAULT"); err != nil {
+		return err
+	}
+	if err := s.stamp(""); err != nil {
+		return err
+	}
+	if err := s.conn.Exec(settingsLike(like)); err != nil {
+		return err
+	}
+	// Setting this takes a privilege, which only a source with the defaults of MySQL 5.7 calls for.
+	if like.UTF8MB4Collation == "utf8mb4_general_ci" && s.conn.AtLeast(8, 0, 11) {
+		if err := s.conn.Exec("SET default_collation_for_utf8mb4 = utf8mb4_general_ci"); err != nil {
+			return err
+		}
+		defer func() { _ = s.conn.Exec("SET default_collation_for_utf8mb4 = DEFAULT") }()
+	}
+	if !qualified && like.Schema != "" {
+		if err := s.conn.Exec("USE " + model.Quote(like.Schema)); err != nil {
+			return err
+		}
+	}
+	_, err := s.conn.Run([]byte(statement))
+	return err
+}
+
+func settingsLike(like *model.Session) string {
+	const modesOf57 = 0x3ff00 | 1<<28 // which MySQL 8 refuses, and which change no definition
+	mode, zone := fmt.Sprint(like.SQLMode&^modesOf57), source.Quote(cmp.Or(like.TimeZone, "+00:00"))
+	if like.SQLModeNames != "" {
+		names := slices.DeleteFunc(strings.Split(like.SQLModeNames, ","), func(name string) bool { return name == "NO_AUTO_CREATE_USER" })
+		mode = source.Quote(strings.Join(names, ","))
 	}
 	if like.TimeZone == "SYSTEM" && like.SystemOffset != "" {
 		// The target's own zone knows of summer time, but serves only if it is the source's.
-		statements = append(statements, "SET time_zone = 'SYSTEM'",
-			fmt.Sprintf("SET time_zone = IF(%s = %s, 'SYSTEM', %[2]s)", source.ZoneOffsetSQL, source.Quote(like.SystemOffset)))
-	} else if like.TimeZone != "" {
-		statements = append(statements, "SET time_zone = "+source.Quote(like.TimeZone))
+		zone = fmt.Sprintf("IF(%s = %s, 'SYSTEM', %[2]s)", source.ZoneOffsetSQL, source.Quote(like.SystemOffset))
 	}
-	if like.ConnectionCollation != "" {
-		statements = append(statements, "SET collation_connection = "+source.Quote(like.ConnectionCollation))
-	}
-	if like.UTF8MB4Collation == "utf8mb4_general_ci" {
-		statements = append(statements, "/*!80011 SET default_collation_for_utf8mb4 = utf8mb4_general_ci */")
-	}
-	if like.AutoIncrementStep != 0 {
-		statements = append(statements, fmt.Sprintf("SET auto_increment_increment = %d, auto_increment_offset = %d", like.AutoIncrementStep, max(like.AutoIncrementOffset, 1)))
-	}
-	if like.SQLModeNames != "" {
-		names := slices.DeleteFunc(strings.Split(like.SQLModeNames, ","), func(name string) bool { return name == "NO_AUTO_CREATE_USER" })
-		return append(statements, "SET sql_mode = "+source.Quote(strings.Join(names, ",")))
-	}
-	return append(statements, fmt.Sprintf("SET sql_mode = %d", like.SQLMode&^modesOf57))
+	return fmt.Sprintf("SET sql_mode = %s, time_zone = %s, timestamp = %d.%06d, explicit_defaults_for_timestamp = %t, collation_connection = %s, "+
+		"auto_increment_increment = %d, auto_increment_offset = %d",
+		mode, zone, like.Micros/1e6, like.Micros%1e6, !like.ImplicitTimestamps, source.Quote(cmp.Or(like.ConnectionCollation, "utf8mb4_general_ci")),
+		max(like.AutoIncrementStep, 1), max(like.AutoIncrementOffset, 1))
 }

@@ -206,6 +206,14 @@ func (s *session) mark(executed string) error {
 	return s.finish(expectation{rows: 1, otherwise: endpoint.ErrTakenOver})
 }
 
+// stamp is mark as a transaction of its own, before writes that can be in none.
+func (s *session) stamp(executed string) error {
+	if err := s.mark(executed); err != nil {
+		return err
+	}
+	return s.send()
+}
+
 // firstError returns the error that matters most: one that stops the job, before one that passes.
 func firstError(errs []error) error {
 	for _, err := range errs {

@@ -34,8 +34,6 @@ type session struct {
 type expectation struct {
 	rows      int
 	otherwise error // nil if rows does not matter
-	// invalid is the number of invalid ENUM values, each of which gives one warning. Any further one is a value that was bent.
-	invalid int
 }
 
 func exactly(rows int) expectation { return expectation{rows: rows, otherwise: errSurprise} }
@@ -48,6 +46,21 @@ func (s *session) connect() (err error) {
 	// READ COMMITTED takes few gap locks, by which independent workers would block each other.
 	return s.conn.Exec(strictMode+", foreign_key_checks = 0, @binraft_job = "+source.Quote(w.Job.Name),
 		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+}
+
+// ready connects on first use.
+func (s *session) ready() error {
+	if s.conn != nil {
+		return nil
+	}
+	err := s.connect()
+	if err == nil {
+		err = s.enlist()
+	}
+	if err != nil {
+		s.conn = nil
+	}
+	return err
 }
 
 // start begins a statement, for the caller to append to sql.
@@ -86,14 +99,10 @@ func (s *session) send() error {
 	for i, result := range results {
 		if expected := s.expected[i]; expected.otherwise != nil && result.Rows != uint64(expected.rows) {
 			return expected.otherwise
-		} else if expected.invalid > 0 && result.Warnings > expected.invalid {
-			return errBent
 		}
 	}
 	return err
 }
-
-var errBent = errors.New("the target would change a value of the row; widen its column")
 
 func (s *session) discard() {
 	s.sql, s.expected = s.sql[:0], s.expected[:0]

@@ -3,6 +3,9 @@ package mysqlwrite
 import (
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/applier/model"
 	"binraft/applier/schedule"
@@ -162,10 +165,28 @@ func (s *session) putChange(b *binding, change *model.Change) error {
 }
 
 func (s *session) putLaxly(b *binding, change *model.Change) error {
-	if b.invalid(change.After) > 0 {
-		return s.between(laxMode, strictMode, func() error { return s.putPlainly(b, change) })
+	if !b.invalid(change.After) {
+		return s.putPlainly(b, change)
 	}
-	return s.putPlainly(b, change)
+	return s.between(laxMode, strictMode, func() error {
+		if err := s.putPlainly(b, change); err != nil {
+			return err
+		}
+		if err := s.send(); err != nil {
+			return err
+		}
+		// Each invalid ENUM value gives a warning. Any other is of a value that was bent.
+		warnings, err := s.conn.Query("SHOW WARNINGS")
+		for _, warning := range warnings {
+			about := func(i int) bool {
+				return change.After[i].Text == "0" && strings.Contains(warning["message"], "'"+b.layout.Columns[i].Name+"'")
+			}
+			if !slices.ContainsFunc(b.enums, about) && !strings.Contains(warning["message"], "deprecated") {
+				return &mysql.MyError{Code: mysql.WARN_DATA_TRUNCATED, State: "01000", Message: warning["message"]}
+			}
+		}
+		return err
+	})
 }
 
 func (s *session) between(set, restore string, put func() error) error {
@@ -183,7 +204,6 @@ func (s *session) putPlainly(b *binding, change *model.Change) error {
 	if change.Loose {
 		expected = expectation{}
 	}
-	expected.invalid = b.invalid(change.After)
 	switch {
 	case change.After == nil:
 		s.start("DELETE FROM " + b.name)
@@ -235,7 +255,7 @@ func (b *binding) cascades(change *model.Change) bool {
 
 // merges tells a change that may be merged with others, and be written as another kind of statement.
 func (b *binding) merges(change *model.Change) bool {
-	if b.identity == nil || b.triggered || b.cascades(change) || b.invalid(change.After) > 0 || !change.Complete() {
+	if b.identity == nil || b.triggered || b.cascades(change) || b.invalid(change.After) || !change.Complete() {
 		return false
 	}
 	for _, i := range b.identity {

@@ -32,6 +32,8 @@ type Writer struct {
 	idle chan *session
 	// open has the large transaction that is under way, if any.
 	open *session
+	// definer runs DDL.
+	definer *session
 
 	// mutex guards the rest, which Copy shares.
 	mutex    sync.Mutex
@@ -56,7 +58,7 @@ func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 	for slot := range settings.Job.Workers {
 		w.idle <- &session{writer: w, slot: slot + 1}
 	}
-	w.control = &session{writer: w}
+	w.control, w.definer = &session{writer: w}, &session{writer: w, slot: ddlSlot}
 	err := w.control.connect()
 	if err == nil {
 		var packet string
@@ -78,15 +80,7 @@ func (w *Writer) Close() { w.end() }
 // take returns a worker's session, which the caller gives back to idle.
 func (w *Writer) take() (*session, error) {
 	s := <-w.idle
-	if s.conn != nil {
-		return s, nil
-	}
-	err := s.connect()
-	if err == nil {
-		err = s.enlist()
-	}
-	if err != nil {
-		s.conn = nil
+	if err := s.ready(); err != nil {
 		w.idle <- s
 		return nil, err
 	}

@@ -1,0 +1,155 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"binraft/applier/catalog"
+	"binraft/applier/model"
+	"binraft/applier/rules"
+	"binraft/internal/source"
+)
+
+// A replay over a copy writes and deletes by key, without looking. Where several tables feed
+// one, the row that has the key may be another's, so the sources are asked who holds it.
+
+// contested reports a key of these rows that two of a target table's feeders hold at present.
+func (r *runner) contested(ctx context.Context, target model.Name, from int, rows []model.Row) error {
+	feeders := r.feeders[r.mergeName(target)]
+	r.mutex.Lock()
+	own, err := r.feedOf(feeders[slices.IndexFunc(feeders, func(f feeder) bool { return f.source == from })])
+	r.mutex.Unlock()
+	if err != nil || len(rows) == 0 || len(rows[0]) != len(own.shape.Columns) {
+		return err
+	}
+	for _, key := range own.shape.Keys {
+		holders := map[string]feeder{}
+		for i := 0; key.Unique && i < len(feeders); i++ {
+			f := feeders[i]
+			if err := r.eachHeld(ctx, f, own.shape, key, rows, func(place, described string) error {
+				if other, taken := holders[place]; taken && other != f {
+					return fmt.Errorf("key collision: %s on %s and %s on %s both have the key %s of row %s: "+
+						"change one of the rows, or add a column to the key that tells the shards apart",
+						other.name, r.inputs[other.source].URL, f.name, r.inputs[f.source].URL, key.Name, described)
+				}
+				holders[place] = f
+				return nil
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// vacancy is a key that a loose change gives up on an outlet.
+type vacancy struct {
+	outlet int
+	row    model.Row
+}
+
+func (f *follower) noteVacancy(via *feed, outlet int, change *model.Change) {
+	if f.copies[feeder{via.source, via.from.Name}] == nil || !f.shared(via.shape.Name) {
+		return
+	}
+	if slices.ContainsFunc(via.shape.Identity(), func(i int) bool { return change.After == nil || change.After[i] != change.Before[i] }) {
+		f.batch.vacancies[via] = append(f.batch.vacancies[via], vacancy{outlet, change.Before})
+	}
+}
+
+// guardVacancies starts a table's copy over if a replayed delete may take another feeder's row.
+func (f *follower) guardVacancies(ctx context.Context) error {
+	for via, vacancies := range f.batch.vacancies {
+		own, identity := feeder{via.source, via.from.Name}, via.shape.Identity()
+		key := via.shape.Keys[slices.IndexFunc(via.shape.Keys, func(key model.Key) bool {
+			return key.Unique && slices.Equal(via.shape.Positions(key), identity)
+		})]
+		rows, places := make([]model.Row, len(vacancies)), map[string]bool{}
+		for i, v := range vacancies {
+			rows[i], places[keyPlace(v.outlet, via.shape, key, v.row)] = v.row, true
+		}
+		for _, other := range f.feeders[f.targetOf(own)] {
+			if other == own || f.copies[own].Pinned {
+				continue
+			}
+			if err := f.eachHeld(ctx, other, via.shape, key, rows, func(place, described string) error {
+				if !places[place] || f.copies[own].Pinned {
+					return nil
+				}
+				f.log.Infof("%s had the key %s, which %s has now", own.name, described, other.name)
+				return f.startOver(f.copies[own])
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// eachHeld visits the rows of a feeder that have one of these rows' values of a key, once for each outlet that they go to.
+func (r *runner) eachHeld(ctx context.Context, f feeder, shape *model.Table, key model.Key, rows []model.Row, visit func(place, described string) error) error {
+	route, held, err := r.holdersOf(ctx, f, shape, key, rows)
+	for i := 0; err == nil && i < len(held); i++ {
+		err = r.eachTarget(func(first, shards int) error {
+			row, shard, err := route.Row(held[i], shards)
+			if err != nil || shard == rules.Dropped {
+				return err
+			}
+			return visit(keyPlace(first+max(shard, 0), route.To, key, row), route.To.Describe(row))
+		})
+	}
+	return err
+}
+
+// keyPlace is equal for rows that have one value of a key on one outlet.
+func keyPlace(outlet int, table *model.Table, key model.Key, row model.Row) string {
+	place := fmt.Sprint(outlet)
+	for _, i := range table.Positions(key) {
+		text := row[i].Text
+		if strings.HasSuffix(table.Columns[i].Collation, "_ci") {
+			text = strings.ToLower(strings.TrimRight(text, " "))
+		}
+		place += fmt.Sprintf(" %q", text)
+	}
+	return place
+}
+
+// holdersOf returns the rows of a feeder that have one of these rows' values of a key.
+func (r *runner) holdersOf(ctx context.Context, f feeder, shape *model.Table, key model.Key, rows []model.Row) (*rules.Route, []model.Row, error) {
+	in := r.inputs[f.source]
+	if in.mysql == nil {
+		return nil, nil, nil
+	}
+	var table *model.Table
+	if err := in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
+		table, err = catalog.LoadTable(conn, f.name)
+		return err
+	}); err != nil || table == nil {
+		return nil, nil, err
+	}
+	route, err := in.rules.Bind(table)
+	if err != nil {
+		return nil, nil, err
+	}
+	columns, positions := route.To.Positions(key), shape.Positions(key)
+	for j, i := range columns {
+		if i < 0 || positions[j] < 0 || route.Origin[i] < 0 {
+			return nil, nil, nil
+		}
+		columns[j] = route.Origin[i]
+	}
+	var keys []model.Row
+	for _, row := range rows {
+		values := make(model.Row, len(positions))
+		for j, i := range positions {
+			values[j] = row[i]
+		}
+		if !slices.ContainsFunc(values, func(v model.Value) bool { return v.Kind != model.Present }) {
+			keys = append(keys, values)
+		}
+	}
+	held, err := in.mysql.Find(ctx, table, columns, keys)
+	return route, held, err
+}
