@@ -262,12 +262,12 @@ func (g *group) fold() {
 		})
 	}
 	for _, s := range sides {
-		s.prepare(g.jsonSizes())
+		s.prepare(g.jsonTables())
 	}
 }
 
-func (g *group) jsonSizes() bool {
-	return !slices.ContainsFunc(g.sides(), func(s *side) bool { return !s.server.jsonSizes })
+func (g *group) jsonTables() bool {
+	return !slices.ContainsFunc(g.sides(), func(s *side) bool { return !s.server.jsonTables })
 }
 
 // Pair is a source table and one of its copies.

@@ -139,7 +139,7 @@ func (e postgresEditor) run(ctx context.Context, fixes []*fix, statements func(*
 		// These two classes are bad values and broken constraints.
 		if refusal, is := errors.AsType[*pgconn.PgError](err); is && (strings.HasPrefix(refusal.Code, "22") || strings.HasPrefix(refusal.Code, "23")) {
 			const uniqueViolation = "23505"
-			f.cause, f.duplicate = err, refusal.Code == uniqueViolation
+			f.cause, f.rewrite = err, refusal.Code == uniqueViolation
 			err = e.conn.Exec(ctx, "ROLLBACK TO fix", "RELEASE fix")
 		}
 		if err != nil {

@@ -18,6 +18,7 @@ type Backlog struct {
 }
 
 // Watch starts to collect what changes in the job's tables, from a point before now.
+// It comes before any other call but Phase.
 func (c *Checker) Watch(ctx context.Context) error {
 	if err := c.replan(ctx); err != nil {
 		return err

@@ -17,8 +17,8 @@ type fix struct {
 	row model.Row
 	// cause says why the difference is still there.
 	cause error
-	// duplicate tells that the cause is a unique value which another row has.
-	duplicate bool
+	// rewrite tells that a delete and an insert may do what an update has not.
+	rewrite bool
 }
 
 // editor writes to one table, within a transaction.
@@ -198,7 +198,7 @@ func (p *pass) edit(ctx context.Context, e editor, fixes []*fix) error {
 	if err := e.run(ctx, updates, e.update); err != nil {
 		return err
 	}
-	blocked := slices.DeleteFunc(updates, func(f *fix) bool { return !f.duplicate })
+	blocked := slices.DeleteFunc(updates, func(f *fix) bool { return !f.rewrite })
 	for _, f := range blocked {
 		f.cause, p.wrote = nil, true
 	}

@@ -41,11 +41,17 @@ func (e mysqlEditor) run(_ context.Context, fixes []*fix, statements func(*fix) 
 			}
 		}
 		done, err := e.conn.Run(script)
+		for i, statement := range done {
+			// MySQL skips an update between JSON documents that differ only in their numbers' types.
+			if strings.Contains(statement.Info, "Changed: 0") && statement.Rows > 0 {
+				fixes[owners[i]].rewrite = true
+			}
+		}
 		const checkViolated = 3819
 		switch source.ErrorCode(err) {
 		case mysql.ER_DUP_ENTRY, mysql.ER_BAD_NULL_ERROR, mysql.ER_NO_PARTITION_FOR_GIVEN_VALUE, checkViolated:
 			failed := owners[len(done)]
-			fixes[failed].duplicate = source.ErrorCode(err) == mysql.ER_DUP_ENTRY
+			fixes[failed].rewrite = source.ErrorCode(err) == mysql.ER_DUP_ENTRY
 			fixes[failed].cause, next, err = err, failed+1, nil
 		}
 		if err != nil {

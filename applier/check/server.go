@@ -23,8 +23,8 @@ type server struct {
 	url jobfile.URL
 	// postgres tells a PostgreSQL server, which lends no sessions.
 	postgres bool
-	// jsonSizes tells that it has JSON_STORAGE_SIZE.
-	jsonSizes bool
+	// jsonTables tells that it has JSON_TABLE and JSON_STORAGE_SIZE.
+	jsonTables bool
 
 	life context.Context
 	mu   sync.Mutex
@@ -37,7 +37,7 @@ func openServer(ctx context.Context, url jobfile.URL) (*server, error) {
 		return s, nil
 	}
 	return s, s.do(ctx, func(conn *source.Bulk) error {
-		s.jsonSizes = conn.AtLeast(5, 7, 22)
+		s.jsonTables = conn.AtLeast(8, 0, 4)
 		text, err := conn.Value("@@max_allowed_packet")
 		if size, _ := strconv.Atoi(text); err == nil && size < leastPacketBytes {
 			return fmt.Errorf("%s has max_allowed_packet = %d: a check needs at least %d", url, size, leastPacketBytes)

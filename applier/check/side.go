@@ -46,7 +46,7 @@ func (s *side) String() string {
 }
 
 // prepare works out how to read the side, once its group's fields are final.
-func (s *side) prepare(jsonSizes bool) {
+func (s *side) prepare(jsonTables bool) {
 	var folded []*model.Column
 	for i, f := range s.group.fields {
 		if origin := s.origin(i); f.folded {
@@ -56,7 +56,7 @@ func (s *side) prepare(jsonSizes bool) {
 		}
 	}
 	if folded != nil {
-		s.digest = digestSQL(folded, jsonSizes)
+		s.digest = digestSQL(folded, jsonTables)
 	}
 	if s.route != nil {
 		for _, name := range s.route.Reads {
@@ -204,7 +204,7 @@ func (s *side) sum(ctx context.Context, where string) (sum chunkSum, err error) 
 	for i := range columns {
 		columns[i] = &s.table.Columns[s.origin(i)]
 	}
-	query := "SELECT " + sumSQL(digestSQL(columns, s.group.jsonSizes())) + " FROM " + s.table.Name.Quoted() + " WHERE " + where
+	query := "SELECT " + sumSQL(digestSQL(columns, s.group.jsonTables())) + " FROM " + s.table.Name.Quoted() + " WHERE " + where
 	err = s.server.do(ctx, func(conn *source.Bulk) error {
 		return conn.Scan(query, func(texts [][]byte) (err error) {
 			sum.digests = string(texts[1])

@@ -56,8 +56,8 @@ func isLong(column *model.Column) bool {
 // digestSQL returns the SHA-256 of the columns' bytes, in hexadecimal. No two rows
 // give it the same input: NULL has its own mark, and free text follows its length.
 // Long values enter as their own digests, which keeps the input under leastPacketBytes.
-// jsonSizes tells that every server in the comparison has JSON_STORAGE_SIZE.
-func digestSQL(columns []*model.Column, jsonSizes bool) string {
+// jsonTables tells that every server in the comparison has JSON_TABLE.
+func digestSQL(columns []*model.Column, jsonTables bool) string {
 	parts := []string{"_binary','"}
 	orNull := func(expression string) { parts = append(parts, "IFNULL("+expression+", 'N')") }
 	for _, column := range columns {
@@ -68,10 +68,15 @@ func digestSQL(columns []*model.Column, jsonSizes bool) string {
 			orNull("SHA2(" + name + ", 256)")
 			orNull("REPLACE(JSON_TYPE(" + name + "), 'UNSIGNED ', '')")
 			orNull(name + " = CAST(CAST(" + name + " AS CHAR) AS JSON)")
-			if jsonSizes {
+			if jsonTables {
 				// Extracting drops the gaps that partial updates leave.
 				orNull("JSON_STORAGE_SIZE(JSON_EXTRACT(" + name + ", '$'))")
+				orNull(decimalsSQL(name, "$**.*"))
+				orNull(decimalsSQL(name, "$**[*]"))
 			}
+		case class == model.Double:
+			// As a string, a double has only 22 characters. The second part is what those have lost.
+			orNull("CONCAT(" + name + " * 1e0, '+', " + name + " - CONCAT(" + name + " * 1e0))")
 		case isLong(column):
 			orNull("SHA2(" + name + ", 256)")
 		case class == model.Text || class == model.Binary:
@@ -82,6 +87,13 @@ func digestSQL(columns []*model.Column, jsonSizes bool) string {
 		}
 	}
 	return "SHA2(CONCAT_WS(" + strings.Join(parts, ", ") + "), 256)"
+}
+
+// decimalsSQL marks which of the values at a path are DECIMALs, as one may take the same room as a DOUBLE.
+// It spares documents without a point, and long ones, for which MySQL's ** takes quadratic time.
+func decimalsSQL(name, path string) string {
+	return fmt.Sprintf("IF(LENGTH(%[1]s) < 16384 AND LOCATE('.', %[1]s), (SELECT SUM(CRC32(binraft_place)) FROM JSON_TABLE(%[1]s, '%[2]s' "+
+		"COLUMNS (binraft_place FOR ORDINALITY, binraft_value JSON PATH '$')) AS binraft_values WHERE JSON_TYPE(binraft_value) = 'DECIMAL'), NULL)", name, path)
 }
 
 // sumSQL counts rows and adds up their digests. Unlike XOR, a sum notices a pair of equal rows.

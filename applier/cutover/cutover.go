@@ -80,10 +80,10 @@ type cutover struct {
 	options Options
 	log     logrus.FieldLogger
 	checker *check.Checker
-	// gates, lockers and readers have an entry for each source.
-	gates            []gate
-	lockers, readers []*source.Bulk
-	shards           []*shard
+	// gates, beacons, lockers and readers have an entry for each source.
+	gates                     []gate
+	beacons, lockers, readers []*source.Bulk
+	shards                    []*shard
 	// Each flag is set before its step begins, but switched, after which there is no way back.
 	guarding, closing, switched bool
 	result                      Result
@@ -99,6 +99,17 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	stopOpening := context.AfterFunc(ctx, end)
+	for _, g := range c.gates {
+		conn, err := connect(lasting, g.url)
+		if err != nil {
+			return nil, err
+		}
+		defer conn.Quit()
+		if err := g.light(conn); err != nil {
+			return nil, err
+		}
+		c.beacons = append(c.beacons, conn)
+	}
 	var err error
 	if c.checker, err = check.Open(lasting, job, c.log); err != nil {
 		return nil, err
@@ -168,10 +179,10 @@ func (c *cutover) ensureRunner(ctx context.Context, fail context.CancelCauseFunc
 }
 
 func (c *cutover) prepareAndFreeze(ctx context.Context) error {
-	if err := c.checker.CatchUp(ctx); err != nil {
+	if err := c.checker.Watch(ctx); err != nil {
 		return err
 	}
-	if err := c.checker.Watch(ctx); err != nil {
+	if err := c.checker.CatchUp(ctx); err != nil {
 		return err
 	}
 	// planned counts the DDL that the latest check, and so the guards, have seen.

@@ -98,6 +98,11 @@ func (c *cutover) whileFrozen(ctx context.Context, statements int) (string, erro
 		// From here on, a cutover that is killed leaves the source closed. The job could otherwise fire the targets' triggers.
 		{"closing the source", func() error {
 			c.closing = true
+			for i, g := range c.gates {
+				if err := c.beacons[i].Exec("DO RELEASE_LOCK(" + g.beacon() + ")"); err != nil {
+					return err
+				}
+			}
 			return c.onLockers(ctx, gate.close)
 		}},
 		{"carrying over counters and triggers", c.handOver},
@@ -199,7 +204,7 @@ func (c *cutover) release(ctx context.Context) error {
 		sources.Go(func() error {
 			locker := c.lockers[i]
 			defer context.AfterFunc(limited, locker.Close)()
-			if (!c.closing || g.open(locker) == nil) && locker.Exec("UNLOCK TABLES") == nil {
+			if (!c.closing || g.light(c.beacons[i]) == nil && g.open(locker) == nil) && locker.Exec("UNLOCK TABLES") == nil {
 				return nil
 			}
 			// A session that waits for a lock or for an ACK does not notice that its client has gone.

@@ -161,10 +161,7 @@ func (g gate) install(conn *source.Bulk, job string, tables []model.Name) (err e
 		if err := conn.Exec(fmt.Sprintf("INSERT IGNORE INTO %s VALUES ('%s', %s, FALSE, NULL)", g.table(), row, source.Quote(table.String()))); err != nil {
 			return err
 		}
-		// The read locks, so that a transaction with an old snapshot sees the gate as it is now.
-		body := fmt.Sprintf("IF @binraft_job IS NULL AND EXISTS (SELECT 1 FROM %s WHERE id = '%s' AND closed LOCK IN SHARE MODE) THEN "+
-			"SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s; END IF", g.table(), row, mysql.ER_OPTION_PREVENTS_STATEMENT,
-			source.Quote(fmt.Sprintf("This table is read-only: binraft job %.40s has moved it to another server", job)))
+		body := g.body(job, row)
 		for _, event := range []string{"insert", "update", "delete"} {
 			name := model.Name{Schema: table.Schema, Table: guardPrefix + g.id + "_" + row + "_" + event}
 			if i := slices.IndexFunc(existing, func(e guard) bool { return e.name == name }); i >= 0 && existing[i].table == table {
@@ -181,6 +178,28 @@ func (g gate) install(conn *source.Bulk, job string, tables []model.Name) (err e
 		}
 	}
 	return nil
+}
+
+// body is what a guard runs. Its read locks, so that it sees the gate as it is now. InnoDB refuses
+// even that to a transaction whose snapshot is older than the gate, which then goes by the beacon.
+func (g gate) body(job, row string) string {
+	message := source.Quote(fmt.Sprintf("This table is read-only: binraft job %.40s has moved it to another server", job))
+	return fmt.Sprintf("BEGIN DECLARE refuse BOOL DEFAULT TRUE; "+
+		"DECLARE CONTINUE HANDLER FOR %d SET refuse = IS_USED_LOCK(%s) IS NULL; "+
+		"IF @binraft_job IS NULL THEN SELECT COUNT(*) INTO refuse FROM %s WHERE id = '%s' AND closed LOCK IN SHARE MODE; "+
+		"IF refuse THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s; END IF; END IF; END",
+		mysql.ER_TABLE_DEF_CHANGED, g.beacon(), g.table(), row, mysql.ER_OPTION_PREVENTS_STATEMENT, message)
+}
+
+// beacon is a named lock, as SQL. A cutover holds it for as long as its guards are open.
+func (g gate) beacon() string { return "'binraft_open_" + g.id + "'" }
+
+func (g gate) light(conn *source.Bulk) error {
+	got, err := conn.Value("GET_LOCK(" + g.beacon() + ", 1)")
+	if err == nil && got != "1" {
+		return fmt.Errorf("another cutover of this job is under way on %s", g.url)
+	}
+	return err
 }
 
 func dropTrigger(conn *source.Bulk, name model.Name) error {
