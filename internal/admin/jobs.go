@@ -1,0 +1,98 @@
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+)
+
+// States of a job that the cluster runs.
+const (
+	// JobPending is a job that should run and does not yet. LastError may say why.
+	JobPending = "pending"
+	JobRunning = "running"
+	JobPaused  = "paused"
+	// JobFailed stays until the job is resumed or submitted again.
+	JobFailed = "failed"
+	JobDone   = "done"
+)
+
+// Job is the status of a job that the cluster runs. It holds no secret.
+type Job struct {
+	Name  string `json:"name"`
+	State string `json:"state"`
+	// Member runs the job, or ran it last.
+	Member string `json:"member"`
+	// Members are those that may run it. Empty means all.
+	Members []string `json:"members"`
+	Sources []string `json:"sources"`
+	Targets []string `json:"targets"`
+	JobProgress
+}
+
+// JobProgress is what a job's runner tells of itself.
+type JobProgress struct {
+	Phase            string      `json:"phase"`
+	ExecutedGTIDSet  string      `json:"executed_gtid_set"`
+	LagSeconds       float64     `json:"lag_seconds"`
+	RowsPerSecond    float64     `json:"rows_per_second"`
+	ChangesPerSecond float64     `json:"changes_per_second"`
+	LastError        string      `json:"last_error"`
+	Counters         JobCounters `json:"counters"`
+	Tables           []JobTable  `json:"tables"`
+}
+
+// JobCounters count from the start of the job's present process. Restarts counts those that crashed on this member.
+type JobCounters struct {
+	RowsRead       int64 `json:"rows_read"`
+	RowsWritten    int64 `json:"rows_written"`
+	RowsRejected   int64 `json:"rows_rejected"`
+	RowsMissing    int64 `json:"rows_missing"`
+	ChangesApplied int64 `json:"changes_applied"`
+	ChangesMerged  int64 `json:"changes_merged"`
+	Conflicts      int64 `json:"conflicts"`
+	Bytes          int64 `json:"bytes"`
+	Restarts       int64 `json:"restarts"`
+}
+
+// JobTable is how far the copy of a table has come.
+type JobTable struct {
+	Name     string `json:"name"`
+	Rows     int64  `json:"rows"`
+	Estimate int64  `json:"estimate"`
+	Done     bool   `json:"done"`
+}
+
+func jobPath(name string) string { return "/jobs/" + url.PathEscape(name) }
+
+// Jobs lists the jobs that the cluster runs.
+func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
+	return call[[]Job](ctx, c, http.MethodGet, "/jobs", nil)
+}
+
+// Job describes one job.
+func (c *Client) Job(ctx context.Context, name string) (Job, error) {
+	return call[Job](ctx, c, http.MethodGet, jobPath(name), nil)
+}
+
+// SubmitJob creates a job or replaces its definition, from a job file as JSON.
+func (c *Client) SubmitJob(ctx context.Context, name string, file json.RawMessage) (Job, error) {
+	return call[Job](ctx, c, http.MethodPut, jobPath(name), file)
+}
+
+// PauseJob stops a job at its checkpoint.
+func (c *Client) PauseJob(ctx context.Context, name string) (Job, error) {
+	return call[Job](ctx, c, http.MethodPost, jobPath(name)+"/pause", nil)
+}
+
+// ResumeJob starts a job again that is paused, has failed or is done.
+func (c *Client) ResumeJob(ctx context.Context, name string) (Job, error) {
+	return call[Job](ctx, c, http.MethodPost, jobPath(name)+"/resume", nil)
+}
+
+// DeleteJob removes a job, its checkpoint and its hold.
+func (c *Client) DeleteJob(ctx context.Context, name string) error {
+	_, err := call[json.RawMessage](ctx, c, http.MethodDelete, jobPath(name), nil)
+	return err
+}
