@@ -88,13 +88,18 @@ func (l *Layout) appendLine(text []byte, row model.Row) ([]byte, error) {
 }
 
 func appendEscaped(text []byte, value string) []byte {
+	// Few values need an escape, and four vectorized searches beat one loop over a long one.
+	const special, long = "\\\t\n\r", 24
+	if len(value) >= long && !strings.Contains(value, `\`) && !strings.Contains(value, "\t") && !strings.Contains(value, "\n") && !strings.Contains(value, "\r") {
+		return append(text, value...)
+	}
 	start := 0
 	for i := range len(value) {
 		b := value[i]
 		if b > '\r' && b != '\\' {
 			continue
 		}
-		if at := strings.IndexByte("\\\t\n\r", b); at >= 0 {
+		if at := strings.IndexByte(special, b); at >= 0 {
 			text, start = append(append(text, value[start:i]...), '\\', `\tnr`[at]), i+1
 		}
 	}

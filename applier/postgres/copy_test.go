@@ -31,7 +31,7 @@ func testValues(f *fixture) {
 		{"TIMESTAMP(3) NULL", "timestamp(3) with time zone", "1970-01-01 00:00:01.000", "2024-11-03 05:15:00.120"},
 		{"CHAR(4)", "character varying(4)", " a", ""},
 		{"VARCHAR(20)", "character varying(20)", "\\N\t'\"\r\n\\. 🛶 ", "NULL"},
-		{"TEXT CHARSET latin1", "text", "\xfc\x9c", "{a,b}"},
+		{"TEXT CHARSET latin1", "text", "\xfc\x9c", strings.Repeat("{a,b}", 9) + "\r"},
 		{"BINARY(3)", "bytea", "\x00\\\x00", "\xff\x00\x00"},
 		{"LONGBLOB", "bytea", "", `\x41`},
 		{"ENUM('2','1','o''clock')", "text", "0", "2"},
