@@ -67,7 +67,7 @@ func (l *Link) BlackholeAfter(dir Direction, n int64) <-chan struct{} { return l
 // closes the channel that it returns. New connections work.
 func (l *Link) CutAfter(dir Direction, n int64) <-chan struct{} { return l.limit(dir, n, true) }
 
-// Delay adds latency one way.
+// Delay adds latency one way to what is sent from now on, and does not limit the speed.
 func (l *Link) Delay(dir Direction, delay time.Duration) {
 	l.change(func() { l.faults[dir].delay = delay })
 }
@@ -150,20 +150,20 @@ func (l *Link) carry(ctx context.Context, client net.Conn, fromClient io.Reader,
 // chunk is the bytes of one read. An empty one is the end of the stream.
 type chunk struct {
 	data []byte
-	read time.Time
+	due  time.Time
 }
 
-// pump forwards one direction. It reads ahead, so that a delay adds latency
-// without taking away bandwidth.
+// pump forwards one direction.
 func (l *Link) pump(ctx context.Context, dir Direction, from io.Reader, to io.Writer) {
-	chunks := make(chan chunk, 64)
-	go readChunks(ctx, from, chunks)
-	for c := range chunks {
+	sent, arrived := make(chan chunk), make(chan chunk, 64)
+	go l.readChunks(ctx, dir, from, sent)
+	go delayChunks(ctx, sent, arrived)
+	for c := range arrived {
 		for {
 			n, f, ok := l.admit(ctx, dir, len(c.data))
-			wait := time.Until(c.read.Add(f.delay))
+			var wait time.Duration
 			if f.bytesPerSecond > 0 {
-				wait = max(wait, time.Duration(n)*time.Second/time.Duration(f.bytesPerSecond))
+				wait = time.Duration(n) * time.Second / time.Duration(f.bytesPerSecond)
 			}
 			if !ok || !sleep(ctx, wait) || n == 0 {
 				return
@@ -182,17 +182,49 @@ func (l *Link) pump(ctx context.Context, dir Direction, from io.Reader, to io.Wr
 	}
 }
 
-func readChunks(ctx context.Context, from io.Reader, chunks chan<- chunk) {
-	defer close(chunks)
+func (l *Link) readChunks(ctx context.Context, dir Direction, from io.Reader, chunks chan<- chunk) {
 	buffer := make([]byte, 32<<10)
 	for {
 		n, _ := io.ReadAtLeast(from, buffer, 1) // any error ends the stream
+		l.mu.Lock()
+		due := time.Now().Add(l.faults[dir].delay)
+		l.mu.Unlock()
 		select {
-		case chunks <- chunk{data: append([]byte(nil), buffer[:n]...), read: time.Now()}:
+		case chunks <- chunk{data: append([]byte(nil), buffer[:n]...), due: due}:
 		case <-ctx.Done():
 			return
 		}
 		if n == 0 {
+			return
+		}
+	}
+}
+
+// delayChunks passes each chunk on when it is due. Any amount may be on its
+// way; the sender is held back only while a chunk that is due cannot be passed on.
+func delayChunks(ctx context.Context, sent <-chan chunk, arrived chan<- chunk) {
+	defer close(arrived)
+	var travelling []chunk
+	timer := time.NewTimer(0)
+	for {
+		var first chunk
+		var out chan<- chunk
+		in := sent
+		if len(travelling) > 0 {
+			first = travelling[0]
+			if wait := time.Until(first.due); wait > 0 {
+				timer.Reset(wait)
+			} else {
+				in, out = nil, arrived
+			}
+		}
+		select {
+		case c := <-in:
+			travelling = append(travelling, c)
+		case out <- first:
+			travelling[0], travelling = chunk{}, travelling[1:]
+		case <-timer.C:
+		case <-ctx.Done():
 			return
 		}
 	}

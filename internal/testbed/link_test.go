@@ -78,6 +78,15 @@ func TestDelayAndThrottleHoldBytesBack(t *testing.T) {
 	require.GreaterOrEqual(t, time.Since(start), 60*time.Millisecond)
 }
 
+func TestDelayDoesNotHoldTheSenderBack(t *testing.T) {
+	proxy := StartProxy(t, startEcho(t))
+	proxy.Delay(ToServer, time.Hour)
+	// This is far more than the sockets can buffer.
+	_, err := send(t, proxy.Addr, "a").Write(make([]byte, 64<<20))
+	require.NoError(t, err)
+	require.Zero(t, proxy.Passed(ToServer))
+}
+
 func TestPeerProxyPicksTheSendersLink(t *testing.T) {
 	links := map[string]*Link{"n1": {}, "n2": {}}
 	addr := startPeerProxy(t, startEcho(t), func(sender string) *Link { return links[sender] })
