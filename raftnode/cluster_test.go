@@ -98,7 +98,8 @@ type testMember struct {
 	handler   atomic.Pointer[http.Handler]
 	disk      *gatedDisk
 	// first is the membership that an empty disk starts from.
-	first Membership
+	first    Membership
+	compress bool
 
 	log     *storage.Log
 	journal *journal
@@ -141,6 +142,7 @@ func (m *testMember) start() {
 	m.node, err = Start(Config{
 		Log: m.log, Identity: identity, Machine: m.journal, Applied: snapshot.Index, PeerURL: m.url, Token: testToken,
 		HeartbeatInterval: 10 * time.Millisecond, ElectionTimeout: 300 * time.Millisecond, Logger: logrus.NewEntry(logger),
+		Compress: m.compress,
 	})
 	require.NoError(m.t, err)
 	m.handler.Store(new(m.node.Handler(nil)))

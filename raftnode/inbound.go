@@ -17,6 +17,8 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 )
 
+const readBufferBytes = 32 << 10
+
 // Handler serves the peer port: Raft's streams, and the caller's own routes, all behind the token.
 func (n *Node) Handler(routes map[string]http.HandlerFunc) http.Handler {
 	mux := http.NewServeMux()
@@ -62,13 +64,19 @@ func (n *Node) serveStream(w http.ResponseWriter, r *http.Request) {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(n.ctx, func() { _ = conn.Close() })()
-	if _, err := io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+streamProtocol+"\r\n\r\n"); err != nil {
+	answer := "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + streamProtocol + "\r\n"
+	var stream io.Reader = &pongingReader{conn: conn, timeout: n.streamTimeout()}
+	if agreeToCompression(r.Header, n.config.Compress) {
+		answer += compressHeader + ": " + zstdName + "\r\n"
+		stream = expand(bufio.NewReaderSize(stream, readBufferBytes))
+	}
+	if _, err := io.WriteString(conn, answer+"\r\n"); err != nil {
 		return
 	}
 	if n.step(func() error { return n.register(from, conn) }) != nil {
 		return
 	}
-	err = n.receive(from.ID, &pongingReader{conn: conn, timeout: n.streamTimeout()})
+	err = n.receive(from.ID, stream)
 	if errors.Is(err, errMalformed) {
 		n.config.Logger.WithError(err).Warnf("closed the stream from %s", from.Name)
 	}
@@ -135,7 +143,7 @@ func (n *Node) unregister(id uint64, conn io.Closer) bool {
 }
 
 func (n *Node) receive(from uint64, stream io.Reader) error {
-	reader := bufio.NewReaderSize(stream, 32<<10)
+	reader := bufio.NewReaderSize(stream, readBufferBytes)
 	var length [4]byte
 	for {
 		if _, err := io.ReadFull(reader, length[:]); err != nil {
@@ -180,6 +188,9 @@ func (n *Node) accept(m *raftpb.Message) error {
 		if err := n.admitSnapshot(m); err != nil {
 			return fmt.Errorf("%w: %w", errMalformed, err)
 		}
+	case raftpb.MsgAppResp:
+		n.stepAck(m)
+		return nil
 	case raftpb.MsgVote:
 		n.lastVote = p.heard
 	default:

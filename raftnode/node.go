@@ -23,9 +23,11 @@ import (
 )
 
 const (
-	maxMessageBytes  = 512 << 10
-	maxInflightBytes = 8 << 20 // sent to one follower and not yet on its disk
-	maxInflightCount = 1024
+	maxMessageBytes = 512 << 10
+	// The window is what has been sent to one follower and is not yet on its disk.
+	// Over a round trip of 200 ms it allows 160 MiB, or 40,000 batches, a second.
+	maxInflightBytes = 32 << 20
+	maxInflightCount = 8192
 	maxApplyingBytes = 2 << 20
 )
 
@@ -52,6 +54,8 @@ type Config struct {
 	Token             string
 	TLS               *tls.Config // for dialling https peers
 	Logger            *logrus.Entry
+	// Compress asks for zstd on the streams from and to this member.
+	Compress bool
 }
 
 // Node is one member's part in the Raft group.
@@ -84,6 +88,7 @@ type Node struct {
 	// changed closes when the leader, the term or the membership changes.
 	changed    chan struct{}
 	proposals  proposals
+	refill     refill
 	contact    time.Time // when this member last exchanged messages with a leader, or led
 	lastVote   time.Time // when a candidate last asked for this member's vote
 	diskFull   error     // while set, the member takes no part in Raft

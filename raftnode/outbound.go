@@ -15,7 +15,7 @@ import (
 const (
 	pingInterval = 250 * time.Millisecond
 	// maxQueuedMessages bounds the small messages behind a stuck socket; raft bounds the large ones.
-	maxQueuedMessages = 16 * maxInflightCount
+	maxQueuedMessages = 4 * maxInflightCount
 	writeBatchBytes   = 256 << 10
 	maxRedialDelay    = time.Second
 )
@@ -133,6 +133,7 @@ func (n *Node) dial(ctx context.Context, p *peer) (io.ReadWriteCloser, error) {
 	greeting.ToID, greeting.ToDisk = p.id, member.Disk
 	header := http.Header{}
 	greeting.write(header)
+	offerCompression(header, n.config.Compress)
 
 	// An upgraded connection outlives the request's context.
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
@@ -144,6 +145,9 @@ func (n *Node) dial(ctx context.Context, p *peer) (io.ReadWriteCloser, error) {
 	stream, ok := response.Body.(io.ReadWriteCloser)
 	if !ok {
 		return nil, errors.Join(errors.New("the peer URL is not a member's"), response.Body.Close())
+	}
+	if response.Header.Get(compressHeader) == zstdName {
+		return compress(stream), nil
 	}
 	return stream, nil
 }

@@ -25,7 +25,30 @@ func (s raftStorage) InitialState() (*raftpb.HardState, *raftpb.ConfState, error
 	return &raftpb.HardState{Term: &hard.Term, Vote: &hard.Vote, Commit: &hard.Commit}, s.n.membership.confState(), nil
 }
 
+// refill bounds the reads with which raft answers one acknowledgement. Left
+// alone it would read a whole window under the mutex, while commits wait.
+// Each message brings an acknowledgement, so the window still fills in a few round trips.
+type refill struct {
+	active bool
+	reads  int
+}
+
+const maxRefillReads = 4
+
+// stepAck steps raft with a follower's acknowledgement.
+func (n *Node) stepAck(m *raftpb.Message) {
+	n.refill = refill{active: true}
+	_ = n.raft.Step(m) // fails only for a member that raft does not know
+	n.refill = refill{}
+}
+
 func (s raftStorage) Entries(lo, hi, maxSize uint64) ([]*raftpb.Entry, error) {
+	if refill := &s.n.refill; refill.active {
+		// Here raft reads only in order to send, and takes no entries as nothing to send yet.
+		if refill.reads++; refill.reads > maxRefillReads {
+			return nil, nil
+		}
+	}
 	entries, err := s.n.config.Log.Entries(lo, hi, maxSize)
 	raiseIfUnreadable(err)
 	return entries, err

@@ -55,6 +55,7 @@ type Config struct {
 
 	HeartbeatInterval time.Duration
 	ElectionTimeout   time.Duration // >= 5 * HeartbeatInterval
+	PeerCompression   bool
 	// ReaderGrace is how long a member that is cut off from the quorum keeps
 	// the clients that have reached its end.
 	ReaderGrace    time.Duration

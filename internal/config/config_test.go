@@ -52,6 +52,15 @@ func TestPrecedence(t *testing.T) {
 	assert.Equal(t, []any{"flag", "env", "0123", int64(0), ""}, []any{c.Name, c.DataDir, c.Token, c.RetainSize, c.LogDir})
 }
 
+func TestPeerCompression(t *testing.T) {
+	for suffix, want := range map[string]bool{"": true, "=zstd": true, "=true": true, "=none": false, "=off": false} {
+		assert.Equal(t, want, mustParse(t, "--peer-compression"+suffix).PeerCompression, suffix)
+	}
+	assert.True(t, mustParse(t, "--config", writeFile(t, "peer-compression: zstd")).PeerCompression)
+	_, err := Parse("--peer-compression=gzip")
+	require.ErrorContains(t, err, "want zstd or none")
+}
+
 func TestKingbusFile(t *testing.T) {
 	c := mustParse(t, "--config", "testdata/kingbus.yaml")
 	assert.Equal(t, []Peer{{"bus_a", "http://127.0.0.1:7101"}, {"bus_b", "http://127.0.0.1:7102"}}, c.InitialCluster)

@@ -22,9 +22,13 @@ func AddFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.String("config", "", "read settings from this YAML `FILE`, whose keys are these flags' names")
 	for _, s := range settings(new(Config)) {
-		if s.name == "learner" {
+		switch s.name {
+		case "learner":
 			flags.Bool(s.name, false, s.usage)
-		} else {
+		case "peer-compression":
+			flags.String(s.name, s.fallback, s.usage)
+			flags.Lookup(s.name).NoOptDefVal = "zstd"
+		default:
 			flags.String(s.name, s.fallback, s.usage)
 		}
 	}

@@ -52,6 +52,7 @@ func settings(c *Config) []setting {
 		{"archive", "", "upload closed binlog files to this `URL`, file:///DIR or s3://BUCKET/PREFIX; off ends that", into(&c.Archive, parseArchive)},
 		{"heartbeat-interval", "100ms", "the `TIME` between the leader's heartbeats", into(&c.HeartbeatInterval, parseRaftTime)},
 		{"election-timeout", "1s", "the `TIME` without a heartbeat before an election", into(&c.ElectionTimeout, parseRaftTime)},
+		{"peer-compression", "", "compress what passes between this member and the others, by this `METHOD`: zstd or none", into(&c.PeerCompression, parseCompression)},
 		{"reader-grace", "30s", "the `TIME` for which a member without a quorum keeps clients that have reached its end", into(&c.ReaderGrace, parseDuration)},
 		{"max-connections", "4096", "the largest `NUMBER` of clients on the MySQL port", into(&c.MaxConnections, parseCount)},
 		{"log-level", "info", "the least `LEVEL` to log: trace, debug, info, warn, error or fatal", into(&c.LogLevel, parseLevel)},
@@ -120,6 +121,17 @@ func parseBool(text string) (bool, error) {
 		return false, nil
 	}
 	return false, errors.New("want true or false")
+}
+
+func parseCompression(text string) (bool, error) {
+	if word := strings.ToLower(text); word == "zstd" || word == "none" {
+		return word == "zstd", nil
+	}
+	on, err := parseBool(text)
+	if err != nil {
+		return false, errors.New("want zstd or none, or true or false")
+	}
+	return on, nil
 }
 
 func parseCount(text string) (int, error) {

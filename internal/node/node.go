@@ -154,6 +154,7 @@ func (m *member) startRaft(identity raftnode.Identity, peerTLS *tls.Config) (err
 	m.raft, err = raftnode.Start(raftnode.Config{
 		Log: m.log, Identity: identity, Machine: m.state, Applied: applied, PeerURL: m.config.PeerURL, AdminURL: m.config.AdminURL,
 		HeartbeatInterval: m.config.HeartbeatInterval, ElectionTimeout: m.config.ElectionTimeout, Token: m.config.Token, TLS: peerTLS, Logger: m.logger,
+		Compress: m.config.PeerCompression,
 	})
 	return err
 }
