@@ -72,6 +72,11 @@ func (r *runner) admit(f *feed) error {
 	if f.route == nil {
 		return fmt.Errorf("the definition of %s is unknown (%s): leave it out with `exclude`", f.from.Name, f.from.Unknown)
 	}
+	if !r.job.TwoWay.IsZero() {
+		if err := r.admitTwoWay(f); err != nil {
+			return err
+		}
+	}
 	if !r.job.Checkpoint.IsZero() && r.state.Scope.Log && f.shape.Identity() == nil && slices.ContainsFunc(r.outlets, isMySQL) {
 		return fmt.Errorf("%s has no key, so only a checkpoint in the target can keep its rows from doubling: give it a key, or leave out `checkpoint`", f.from.Name)
 	}
@@ -130,6 +135,9 @@ func (r *runner) admitOn(f *feed, i int, found endpoint.Found, copies bool) erro
 		if found.Server != "" && found.Server == at.Server.UUID && r.inputs[s].rules.Selects(table.Name) {
 			return fmt.Errorf("the job would write to %s, which it also reads: name fewer `tables`, or give it a rule with `to`", table.Name)
 		}
+	}
+	if found.HasRows && copies && !r.job.TwoWay.IsZero() && !r.job.Accepts(jobfile.AcceptExistingRows) {
+		return fmt.Errorf("%s on %s already has rows: only one direction of a two-way sync copies, so give the other `mode: incremental`", table.Name, o.URL)
 	}
 	if found.HasRows && copies && !r.job.Accepts(jobfile.AcceptExistingRows) {
 		return fmt.Errorf("%s on %s already has rows: empty it, or say `accept: [%s]` to write over them", table.Name, o.URL, jobfile.AcceptExistingRows)

@@ -17,6 +17,10 @@ import (
 // takeDDL follows a statement, once every source that shares its tables has come to it. The batch is empty.
 func (f *follower) takeDDL(ctx context.Context, item *stream.Item) error {
 	item.DDL.Session.SystemOffset = f.state.Sources[item.Source].Server.SystemOffset
+	if at := &f.state.Sources[item.Source]; f.isEcho(item) {
+		at.EchoThread = 0
+		return f.conclude(ctx, &alteration{item: item, leads: at.Leads})
+	}
 	a, err := f.sift(item)
 	if err != nil {
 		return fmt.Errorf("transaction %s: %w; make the change on the target by hand, then add the GTID to `skip`", item.GTID, err)

@@ -113,6 +113,8 @@ func (f *follower) meetCopy(transaction *model.Transaction, change *model.Change
 		return c.Done() && !c.Snapshot.Contains(transaction.GTID), nil
 	case !c.Begun:
 		return false, nil
+	case change.Signal != nil:
+		return true, nil
 	case change.Complete():
 		change.Loose = true
 		return true, nil

@@ -142,11 +142,7 @@ func (r *runner) holdersOf(ctx context.Context, f feeder, shape *model.Table, ke
 	}
 	var keys []model.Row
 	for _, row := range rows {
-		values := make(model.Row, len(positions))
-		for j, i := range positions {
-			values[j] = row[i]
-		}
-		if !slices.ContainsFunc(values, func(v model.Value) bool { return v.Kind != model.Present }) {
+		if values := row.Pick(positions); !slices.ContainsFunc(values, func(v model.Value) bool { return v.Kind != model.Present }) {
 			keys = append(keys, values)
 		}
 	}

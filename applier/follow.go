@@ -36,6 +36,8 @@ type follower struct {
 	// inside lists the sources that are in the middle of a transaction. Only the first is read.
 	// There are several only after a shared CREATE TABLE ... SELECT.
 	inside []int
+	// echoing tells that the latest transaction came from the target of a two-way sync.
+	echoing bool
 	// due is how soon the positions are to be saved, or 0 if they need not be.
 	due time.Duration
 }
@@ -150,6 +152,11 @@ func (f *follower) take(ctx context.Context, item *stream.Item) error {
 	}
 	if item.Catalog != nil {
 		f.adopt(item)
+	}
+	if !f.job.TwoWay.IsZero() {
+		if err := f.dropEchoes(ctx, item); err != nil {
+			return err
+		}
 	}
 	if f.skip.Contains(item.GTID) && !item.More {
 		f.log.Warnf("skipped transaction %s, as the job file says", item.GTID)

@@ -3,6 +3,7 @@ package applier
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"binraft/applier/catalog"
 	"binraft/applier/endpoint"
@@ -23,6 +24,7 @@ func (r *runner) defineObject(ctx context.Context, transaction *model.Transactio
 		var why string
 		switch {
 		case o.applied[transaction.Source].Contains(transaction.GTID):
+		case ddl.Object == "trigger" && strings.Contains(ddl.SQL, "`binraft_"): // a cutover's guard
 		case !isDatabase(o.URL) && messages:
 			if err := o.writer.Alter(ctx, transaction); err != nil {
 				return err

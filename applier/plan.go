@@ -24,7 +24,7 @@ func (r *runner) replayable(f *feed) bool {
 	if !r.state.Scope.Log {
 		return true
 	}
-	if r.state.Sources[f.source].Server.PartialRows {
+	if r.state.Sources[f.source].Server.PartialRows || !r.inputs[f.source].Snapshot.URL.IsZero() {
 		return false
 	}
 	if !f.route.Reshaped {

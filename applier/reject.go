@@ -3,7 +3,6 @@ package applier
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -32,20 +31,7 @@ type rejected struct {
 }
 
 func rejectedRow(table *model.Table, row model.Row) rejected {
-	bad := rejected{Table: table.Name.String(), Key: table.Describe(row), Row: map[string]*string{}}
-	for i, value := range row {
-		column := &table.Columns[i]
-		if value.Kind == model.Null {
-			bad.Row[column.Name] = nil
-		} else if value.Kind == model.Present {
-			text, err := column.Show(value)
-			if err != nil || column.Class().HoldsBytes() {
-				text = "0x" + hex.EncodeToString([]byte(value.Text))
-			}
-			bad.Row[column.Name] = &text
-		}
-	}
-	return bad
+	return rejected{Table: table.Name.String(), Key: table.Describe(row), Row: table.ShowRow(row)}
 }
 
 // rejects keeps bad rows, up to the job's limit.

@@ -120,7 +120,7 @@ func (r *runner) copyRound(ctx context.Context) error {
 		if err := r.awaitSource(ctx, i); err != nil {
 			return err
 		}
-		watchers[i] = watch(ctx, r.streamConfig(i, &r.state.Sources[i]), r.inputs[i].mysql)
+		watchers[i] = watch(ctx, r.streamConfig(i, &r.state.Sources[i]), r.inputs[i])
 		defer watchers[i].stop()
 	}
 	// Snapshots go first and one source at a time, as each holds back its source's purge of old row versions.
@@ -152,11 +152,11 @@ func (r *runner) copyRound(ctx context.Context) error {
 	}
 	for i := 0; r.state.Scope.Log && i < len(r.inputs); i++ {
 		// A commit is visible a moment before it is executed.
-		holdings, err := r.inputs[i].mysql.Holdings(ctx)
+		holdings, err := r.inputs[i].moments.Holdings(ctx)
 		if err != nil {
 			return err
 		}
-		r.state.Sources[i].CopiedAt = holdings.Union(watchers[i].reached())
+		r.state.Sources[i].CopiedAt = holdings.Union(watchers[i].statements())
 	}
 	return nil
 }
@@ -165,13 +165,13 @@ func (r *runner) copyRound(ctx context.Context) error {
 func (r *runner) awaitSource(ctx context.Context, i int) error {
 	const pause, looksPerWarning = 20 * time.Millisecond, 500
 	for look := 1; ; look++ {
-		executed, err := r.inputs[i].mysql.Executed(ctx)
-		missing := r.state.Sources[i].Position.Subtract(executed)
+		executed, err := r.inputs[i].moments.Executed(ctx)
+		missing := r.state.Sources[i].Position.Subtract(executed).Subtract(r.state.Sources[i].Server.Lacks)
 		if err != nil || missing.Empty() {
 			return err
 		}
 		if look%looksPerWarning == 0 {
-			r.log.Warnf("the copy waits for %s to execute %s", r.inputs[i].URL, missing)
+			r.log.Warnf("the copy waits for %s to execute %s", r.inputs[i].copyURL(), missing)
 		}
 		if err := clock.Sleep(ctx, pause); err != nil {
 			return err
@@ -187,13 +187,13 @@ func (r *runner) copyPinned(ctx context.Context, in *input, tables []*tableCopy)
 	for i, table := range tables {
 		names[i] = table.Table
 	}
-	snapshot, err := in.mysql.Pin(ctx, names, r.job.Workers, r.log)
+	snapshot, err := in.moments.Pin(ctx, names, r.job.Workers, r.log)
 	if err != nil {
 		// A table that DDL has taken away cannot be locked.
 		if slices.ContainsFunc(tables, func(t *tableCopy) bool { return errors.Is(t.watcher.vouch(ctx, t.Table), errRedefined) }) {
 			return nil
 		}
-		return fmt.Errorf("source %s: %w", in.URL, err)
+		return fmt.Errorf("source %s: %w", in.copyURL(), err)
 	}
 	defer snapshot.Close()
 	for _, table := range tables {

@@ -12,11 +12,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"binraft/applier/checkpoint"
+	"binraft/applier/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/ends"
 	"binraft/applier/jobfile"
+	"binraft/applier/mirror"
 	"binraft/applier/model"
 	"binraft/applier/mysqlread"
+	"binraft/applier/mysqlwrite"
 	"binraft/applier/rules"
 	"binraft/applier/stream"
 	"binraft/internal/gtid"
@@ -54,7 +57,26 @@ type input struct {
 	// reader is open only while tables are copied. mysql is the same, if it is one.
 	reader endpoint.Reader
 	mysql  *mysqlread.Reader
-	feeds  map[*model.Table]*feed
+	// moments are those of mysql, or of the mirror that it is open on.
+	moments moments
+	mirror  *mirror.Mirror
+	feeds   map[*model.Table]*feed
+}
+
+// moments says as of which of the source's transactions a server's rows are.
+type moments interface {
+	// Executed are visible. Holdings adds those that may be.
+	Executed(ctx context.Context) (gtid.Set, error)
+	Holdings(ctx context.Context) (gtid.Set, error)
+	Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*mysqlread.Snapshot, error)
+}
+
+// copyURL is where the rows of a copy are read.
+func (in *input) copyURL() jobfile.URL {
+	if in.Snapshot.URL.IsZero() {
+		return in.URL
+	}
+	return in.Snapshot.URL
 }
 
 // outlet is a target, or one shard of it.
@@ -72,9 +94,7 @@ func newRunner(ctx context.Context, job *jobfile.Job, options Options, progress 
 }
 
 func (r *runner) close() {
-	for _, o := range r.outlets {
-		o.writer.Close()
-	}
+	r.closeOutlets()
 	r.closeReaders()
 	for _, in := range r.inputs {
 		in.rules.Close()
@@ -102,7 +122,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 	defer r.keepHolds(ctx)()
 	defer func() {
 		if !errors.Is(err, endpoint.ErrTakenOver) {
-			err = errors.Join(err, r.saveAtEnd(err))
+			err = r.rescuable(ctx, errors.Join(err, r.saveAtEnd(err)))
 		}
 	}()
 	for r.state.Phase == checkpoint.Copying || r.state.Phase == checkpoint.CatchingUp {
@@ -112,22 +132,47 @@ func (r *runner) run(ctx context.Context) (err error) {
 		r.progress.update(func(s *Status) { s.LastError = "" })
 	}
 	r.closeReaders()
-	if r.job.Mode == jobfile.ModeFull || r.state.Phase == checkpoint.Done {
+	if r.state.Phase == checkpoint.Done {
+		return nil
+	} else if r.job.Mode == jobfile.ModeFull {
+		r.log.Info("the cluster keeps its log from here for mode incremental, until `binraft job reset`")
 		return nil
 	}
+	reached, err := r.until(ctx)
+	if err != nil {
+		return err
+	}
 	r.log.Infof("following the log after %s", r.describePosition())
-	return r.follow(ctx, r.reachedUntil)
+	return r.follow(ctx, reached)
 }
 
-func (r *runner) reachedUntil(seen []gtid.Set) bool {
-	if r.options.Until == nil {
-		return false
+// until returns the test for the end of the job. Sources that read one log must each have come that far.
+func (r *runner) until(ctx context.Context) (func(seen []gtid.Set) bool, error) {
+	until := r.options.Until
+	if until == nil {
+		return func([]gtid.Set) bool { return false }, nil
+	} else if len(r.inputs) == 1 {
+		return func(seen []gtid.Set) bool { return seen[0].ContainsSet(*until) }, nil
 	}
-	missing := *r.options.Until
-	for _, set := range seen[1:] {
-		missing = missing.Subtract(set)
+	logs := map[string][]int{}
+	for i, in := range r.inputs {
+		info, err := cluster.Describe(ctx, in.Binlog.Endpoints())
+		if err != nil {
+			return nil, err
+		}
+		logs[info.UUID] = append(logs[info.UUID], i)
 	}
-	return seen[0].ContainsSet(missing)
+	return func(seen []gtid.Set) bool {
+		missing := *until
+		for _, sources := range logs {
+			passed := missing
+			for _, i := range sources {
+				passed = passed.Intersect(seen[i])
+			}
+			missing = missing.Subtract(passed)
+		}
+		return missing.Empty()
+	}, nil
 }
 
 func (r *runner) describePosition() string {
@@ -175,6 +220,15 @@ func (r *runner) claim(ctx context.Context) error {
 }
 
 func isDatabase(url jobfile.URL) bool { return url.Scheme == "mysql" || url.Scheme == "postgres" }
+
+func anyURL(jobfile.URL) bool { return true }
+
+func (r *runner) closeOutlets() {
+	for _, o := range r.outlets {
+		o.writer.Close()
+	}
+	r.outlets = nil
+}
 
 func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
 	open := r.options.Writer
@@ -247,12 +301,16 @@ func (r *runner) openReaders() error {
 		if in.reader != nil {
 			continue
 		}
-		reader, err := ends.OpenReader(r.life, r.job, in.URL)
+		reader, err := ends.OpenReader(r.life, r.job, in.copyURL())
 		if err != nil {
-			return fmt.Errorf("source %s: %w", in.URL, err)
+			return fmt.Errorf("source %s: %w", in.copyURL(), err)
 		}
 		in.reader = reader
 		in.mysql, _ = reader.(*mysqlread.Reader)
+		if in.moments = in.mysql; !in.Snapshot.URL.IsZero() {
+			in.mirror = mirror.New(in.mysql, in.Snapshot)
+			in.moments = in.mirror
+		}
 	}
 	return nil
 }
@@ -270,6 +328,10 @@ func (r *runner) closeReaders() {
 func (r *runner) streamConfig(i int, at *checkpoint.Source) stream.Config {
 	in := r.inputs[i]
 	skip, _ := gtid.Parse(r.job.Skip) // the job file has checked it
-	return stream.Config{Source: i, Members: in.Binlog.Endpoints(), From: at.Position.Clone(), Catalog: at.Catalog,
+	var own []*model.Table
+	if !r.job.TwoWay.IsZero() {
+		own = mysqlwrite.Traces()
+	}
+	return stream.Config{Source: i, Own: own, Members: in.Binlog.Endpoints(), From: at.Position.Clone(), Catalog: at.Catalog,
 		Schemas: in.rules.SelectsSchema, Selects: in.rules.Selects, Skip: skip, Log: r.log}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"binraft/applier/cluster"
+	"binraft/applier/endpoint"
 	"binraft/internal/clock"
 	"binraft/internal/gtid"
 )
@@ -68,17 +69,21 @@ func (r *runner) save(ctx context.Context) error {
 func (r *runner) saveAtEnd(outcome error) error {
 	ctx, cancel := context.WithTimeout(r.life, lastSavePatience)
 	defer cancel()
-	if err := r.save(ctx); outcome == nil {
-		return err
+	err := r.save(ctx)
+	if err == nil && r.state.Scope.Log && !endpoint.IsPassing(outcome) {
+		_ = r.hold(ctx, *r.saver.held.Load()) // a hold that stays behind only keeps more than is needed
 	}
-	return nil
+	if outcome != nil {
+		return nil
+	}
+	return err
 }
 
 func (r *runner) holdName(source int) string {
 	if source == 0 {
 		return r.job.Name
 	}
-	return fmt.Sprintf("%s.%d", r.job.Name, source)
+	return fmt.Sprintf("%s#%d", r.job.Name, source)
 }
 
 func (r *runner) hold(ctx context.Context, positions []gtid.Set) error {
@@ -100,7 +105,6 @@ func (r *runner) keepHolds(ctx context.Context) (stop func()) {
 	holding.Go(func() {
 		failing := false
 		for clock.Sleep(ctx, holdInterval) == nil {
-			// A hold that stays behind only keeps more than is needed.
 			err := r.hold(ctx, *r.saver.held.Load())
 			if err != nil && !failing && ctx.Err() == nil {
 				r.log.Warn(err)

@@ -39,11 +39,11 @@ func (r *runner) start(ctx context.Context) (err error) {
 	if r.rejects, err = openRejects(r.job, fresh, r.progress); err != nil {
 		return err
 	}
-	if err := r.openOutlets(func(jobfile.URL) bool { return true }); err != nil {
+	if err := r.openOutlets(anyURL); err != nil {
 		return err
 	}
 	if fresh {
-		if err = r.begin(ctx, scope); err != nil {
+		if err = r.begin(ctx, scope, r.job.Mode != jobfile.ModeIncremental); err != nil {
 			r.state = nil
 		}
 		return err
@@ -52,14 +52,20 @@ func (r *runner) start(ctx context.Context) (err error) {
 	r.publish()
 	positions := r.positions()
 	r.saver.held.Store(&positions)
+	if err := r.fence(ctx); err != nil {
+		return err
+	}
+	if r.state.Abandoned || r.fellBehind(ctx) {
+		return r.resnapshot(ctx, scope)
+	}
 	if err := r.checkHistory(ctx); err != nil {
 		return err
 	}
-	return r.fence(ctx)
+	return r.pair(ctx, false)
 }
 
 func scopeOf(job *jobfile.Job) checkpoint.Scope {
-	scope := checkpoint.Scope{Tables: job.Tables, Exclude: job.Exclude, Log: true,
+	scope := checkpoint.Scope{Tables: job.Tables, Exclude: job.Exclude, Log: true, Mirror: keepsMirror(job), TwoWay: !job.TwoWay.IsZero(),
 		Rules: fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%+v", job.Rules)))}
 	add := func(role string, url jobfile.URL) {
 		end := role + " " + url.Scheme
@@ -89,15 +95,16 @@ func (r *runner) checkResume(scope checkpoint.Scope) error {
 		return !slices.ContainsFunc(some, func(pattern string) bool { return !slices.Contains(all, pattern) })
 	}
 	switch {
-	case !slices.Equal(was.Ends, scope.Ends) || was.Log != scope.Log:
-		return fmt.Errorf("job %s has other sources, binlogs, targets or shards than when it began: %s", r.job.Name, fix)
+	case !slices.Equal(was.Ends, scope.Ends) || was.Log != scope.Log || was.TwoWay != scope.TwoWay:
+		return fmt.Errorf("job %s has other sources, binlogs, targets, shards or directions than when it began: %s", r.job.Name, fix)
 	case !within(scope.Tables, was.Tables) || !within(was.Exclude, scope.Exclude):
 		return fmt.Errorf("job %s may select more tables than when it began, and would miss their rows: %s", r.job.Name, fix)
-	case r.job.Mode == jobfile.ModeIncremental && (phase == checkpoint.Copying || phase == checkpoint.CatchingUp):
+	case r.job.Mode == jobfile.ModeIncremental && r.job.OnGap != jobfile.GapResnapshot && (phase == checkpoint.Copying || phase == checkpoint.CatchingUp):
 		return fmt.Errorf("the copy of job %s is not finished: run it with mode all or full first", r.job.Name)
 	case was.Rules != scope.Rules:
 		r.log.Warn("the rules have changed, and rows written so far follow the old ones: `binraft job check --repair` rewrites them")
 	}
+	scope.Mirror = scope.Mirror && was.Mirror
 	r.state.Scope = scope
 	for i := range r.state.Sources {
 		at := &r.state.Sources[i]
@@ -108,7 +115,7 @@ func (r *runner) checkResume(scope checkpoint.Scope) error {
 
 func (r *runner) checkSources(ctx context.Context) error {
 	for i, in := range r.inputs {
-		if in.URL.Scheme == "mysql" {
+		if in.URL.Scheme == "mysql" && in.Snapshot.URL.IsZero() {
 			if err := preflight.Source(ctx, r.job, i, r.log); err != nil {
 				return err
 			}
@@ -127,14 +134,14 @@ func (r *runner) checkHistory(ctx context.Context) error {
 }
 
 // begin fixes where a new job starts, and makes its tables.
-func (r *runner) begin(ctx context.Context, scope checkpoint.Scope) error {
+func (r *runner) begin(ctx context.Context, scope checkpoint.Scope, copies bool) error {
 	r.state = &checkpoint.State{Phase: checkpoint.Copying, Scope: scope, Sources: make([]checkpoint.Source, len(r.inputs))}
-	if r.job.Mode == jobfile.ModeIncremental {
+	if !copies {
 		r.state.Phase = checkpoint.Streaming
 	}
 	for i, in := range r.inputs {
 		if err := r.locate(ctx, i); err != nil {
-			return fmt.Errorf("source %s: %w", in.URL, err)
+			return fmt.Errorf("source %s: %w", in.copyURL(), err)
 		}
 	}
 	r.indexFeeders()
@@ -153,6 +160,9 @@ func (r *runner) begin(ctx context.Context, scope checkpoint.Scope) error {
 	if err := r.fence(ctx); err != nil {
 		return err
 	}
+	if err := r.pair(ctx, true); err != nil {
+		return err
+	}
 	if err := r.admitTables(ctx); err != nil {
 		return err
 	}
@@ -166,8 +176,12 @@ func (r *runner) begin(ctx context.Context, scope checkpoint.Scope) error {
 }
 
 // locate finds a source's start position, and the definitions there.
-func (r *runner) locate(ctx context.Context, i int) error {
+func (r *runner) locate(ctx context.Context, i int) (err error) {
 	in, at := r.inputs[i], &r.state.Sources[i]
+	if in.mirror != nil {
+		*at, err = r.locateInMirror(ctx, i)
+		return err
+	}
 	if in.mysql != nil {
 		if err := in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
 			at.Server, err = describeServer(conn)
@@ -185,8 +199,16 @@ func (r *runner) locate(ctx context.Context, i int) error {
 	if err != nil {
 		return err
 	}
+	info, err := cluster.Describe(ctx, in.Binlog.Endpoints())
+	if err != nil {
+		return err
+	}
 	return in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
 		at.Catalog, at.Position, err = stream.Definitions(ctx, conn, r.streamConfig(i, at), from)
+		if from == nil {
+			// What the source was accepted without is not in its rows, and must not be replayed over them.
+			at.Position, at.Server.Lacks = at.Position.Union(info.Lost), info.Lost
+		}
 		return err
 	})
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier/model"
-	"binraft/applier/mysqlread"
 	"binraft/applier/stream"
 	"binraft/internal/gtid"
 )
@@ -19,23 +18,28 @@ var errRedefined = errors.New("DDL has touched the table")
 
 // watcher reads a log for DDL while tables are copied by their definitions at its start.
 type watcher struct {
-	source *mysqlread.Reader
-	log    logrus.FieldLogger
-	stop   func()
+	// met returns transactions that include all DDL which a read can have met so far.
+	met  func(context.Context) (gtid.Set, error)
+	log  logrus.FieldLogger
+	stop func()
 
-	mutex   sync.Mutex
-	seen    gtid.Set
-	touched map[model.Name]bool
-	err     error
+	mutex     sync.Mutex
+	seen, ddl gtid.Set
+	touched   map[model.Name]bool
+	err       error
 	// moved, if anyone waits, is closed at the next transaction.
 	moved chan struct{}
 }
 
-func watch(ctx context.Context, config stream.Config, source *mysqlread.Reader) *watcher {
+func watch(ctx context.Context, config stream.Config, in *input) *watcher {
 	config.DDLOnly = true
 	ctx, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup
-	w := &watcher{source: source, log: config.Log, seen: config.From.Clone(), touched: map[model.Name]bool{}}
+	w := &watcher{met: in.moments.Executed, log: config.Log, seen: config.From.Clone(), touched: map[model.Name]bool{}}
+	// DDL keeps its table locked until its GTID is executed. A mirror records it only afterwards.
+	if in.mirror != nil {
+		w.met = in.mirror.Holdings
+	}
 	w.stop = func() {
 		cancel()
 		reading.Wait()
@@ -55,6 +59,7 @@ func (w *watcher) note(item stream.Item, err error) bool {
 	w.err = err
 	w.seen.Add(item.GTID)
 	if item.DDL != nil {
+		w.ddl.Add(item.GTID)
 		for _, change := range item.DDL.Tables {
 			for _, table := range [...]*model.Table{change.Before, change.After} {
 				if table == nil {
@@ -76,18 +81,17 @@ func (w *watcher) note(item stream.Item, err error) bool {
 }
 
 // vouch returns errRedefined unless all that was read of a table so far came before any DDL on it.
-// DDL keeps its table locked until its GTID is executed, so the source's executed set has all that a read can have met.
 func (w *watcher) vouch(ctx context.Context, table model.Name) error {
 	if w == nil {
 		return nil
 	}
-	executed, err := w.source.Executed(ctx)
+	executed, err := w.met(ctx)
 	if err != nil {
 		return err
 	}
 	for tick := time.Tick(10 * time.Second); ; {
 		w.mutex.Lock()
-		touched, passed, err := w.touched[table], w.seen.ContainsSet(executed), w.err
+		touched, missing, err := w.touched[table], executed.Subtract(w.seen), w.err
 		if w.moved == nil {
 			w.moved = make(chan struct{})
 		}
@@ -95,21 +99,22 @@ func (w *watcher) vouch(ctx context.Context, table model.Name) error {
 		w.mutex.Unlock()
 		if touched {
 			return errRedefined
-		} else if passed || err != nil {
+		} else if missing.Empty() || err != nil {
 			return err
 		}
 		select {
 		case <-moved:
 		case <-tick:
-			w.log.Warnf("the copy waits for the cluster to get %s from the source: see `binraft status`", executed.Subtract(w.reached()))
+			w.log.Warnf("the copy waits for the cluster to get %s from the source: see `binraft status`", missing)
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
 }
 
-func (w *watcher) reached() gtid.Set {
+// statements returns the transactions with DDL so far.
+func (w *watcher) statements() gtid.Set {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	return w.seen.Clone()
+	return w.ddl.Clone()
 }

@@ -40,6 +40,10 @@ type State struct {
 	Read    int64    `json:"read,omitempty"`
 	Written int64    `json:"written,omitempty"`
 	LeftOut []string `json:"left_out,omitempty"`
+	// TargetDecides tells that the target is the arbiter of a two-way sync.
+	TargetDecides bool `json:"target_decides,omitempty"`
+	// Abandoned tells that the targets are being cleared for a new copy.
+	Abandoned bool `json:"abandoned,omitempty"`
 }
 
 // Scope is what of the job file a checkpoint depends on.
@@ -52,6 +56,9 @@ type Scope struct {
 	Rules string `json:"rules"`
 	// Log tells whether the job follows a log.
 	Log bool `json:"log,omitempty"`
+	// Mirror tells that other jobs may copy from its first target.
+	Mirror bool `json:"mirror,omitempty"`
+	TwoWay bool `json:"two_way,omitempty"`
 }
 
 // Source is the progress over one source.
@@ -70,6 +77,8 @@ type Source struct {
 	Copies []*Copy `json:"copies,omitempty"`
 	Leads  []Lead  `json:"leads,omitempty"`
 	Server Server  `json:"server"`
+	// EchoThread is a session whose next DDL comes from the other direction of a two-way sync.
+	EchoThread uint32 `json:"echo_thread,omitempty"`
 }
 
 // Change names a row change.
@@ -84,6 +93,8 @@ type Server struct {
 	SystemOffset string `json:"system_offset,omitempty"`
 	LogsCascades bool   `json:"logs_cascades,omitempty"`
 	PartialRows  bool   `json:"partial_rows,omitempty"` // binlog_row_image is not FULL
+	// Lacks is in the cluster's history, and will never be on the source.
+	Lacks gtid.Set `json:"lacks,omitzero"`
 }
 
 // Copy is the full copy of one table.

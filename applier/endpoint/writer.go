@@ -116,6 +116,16 @@ type Fenced interface {
 	Forget(ctx context.Context) error
 }
 
+// Peer is a Writer that can be one side of a two-way sync.
+type Peer interface {
+	// Server is the target's UUID.
+	Server() string
+	// Pair makes the writer settle conflicts, and tells it its source's UUID and whether its side has the last word.
+	Pair(ctx context.Context, sourceUUID string, arbiter bool) error
+	// Began tells whether an origin mark in the source's log is that of something which came from this target.
+	Began(ctx context.Context, origin string) (bool, error)
+}
+
 // Store keeps a job's checkpoint as a few named documents. The package of a target that can hold one has an OpenStore.
 type Store interface {
 	// Claim makes the caller the job's only runner, and returns an epoch that is higher than any before it,

@@ -12,7 +12,8 @@ import (
 func (j *Job) Encode() ([]byte, error) {
 	var sources, targets, rules []object
 	for _, s := range j.Sources {
-		sources = append(sources, object{}.with("url", s.URL.Raw).with("binlog", s.Binlog.Raw))
+		sources = append(sources, object{}.with("url", s.URL.Raw).with("binlog", s.Binlog.Raw).
+			with("snapshot", object(nil).with("url", s.Snapshot.URL.Raw).with("job", s.Snapshot.Job)))
 	}
 	for _, t := range j.Targets {
 		targets = append(targets, t.encode())
@@ -26,6 +27,7 @@ func (j *Job) Encode() ([]byte, error) {
 		with("mode", j.Mode).with("consistency", j.Consistency).with("workers", j.Workers).
 		with("start_from", j.StartFrom).with("skip", j.Skip).with("limit", limit).
 		with("on_missing_row", j.OnMissingRow).with("accept", j.Accept).with("checkpoint", j.Checkpoint.Raw).
+		with("on_gap", j.OnGap).with("two_way", object(nil).with("conflict", j.TwoWay.Conflict).with("column", j.TwoWay.Column).with("trusted", j.TwoWay.Trusted)).
 		with("state_file", j.StateFile).with("reject_file", j.RejectFile).with("error_limit", j.ErrorLimit).MarshalJSON()
 	if len(data) > MaxBytes {
 		return nil, errTooLarge

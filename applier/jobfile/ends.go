@@ -28,8 +28,11 @@ func readSources(items []field) []Source {
 	var sources []Source
 	seen := map[string]bool{}
 	for _, item := range items {
-		keys := item.object("url", "binlog")
-		source := Source{URL: keys["url"].url("mysql", "postgres", "csv", "jsonl", "parquet")}
+		keys := item.object("url", "binlog", "snapshot")
+		source := Source{Snapshot: readSnapshot(keys["snapshot"], keys["binlog"])}
+		if source.URL = source.Snapshot.URL; keys["url"].given() || source.URL.IsZero() {
+			source.URL = keys["url"].url("mysql", "postgres", "csv", "jsonl", "parquet")
+		}
 		if binlog := keys["binlog"]; binlog.given() {
 			source.Binlog = binlog.url("mysql")
 			if source.URL.Scheme != "mysql" {

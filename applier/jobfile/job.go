@@ -56,6 +56,37 @@ type Job struct {
 	// RejectFile takes up to ErrorLimit bad rows. By default it is NAME.rejects.jsonl beside the job file.
 	RejectFile string
 	ErrorLimit int
+	// OnGap says what a job does that has fallen behind the cluster's log.
+	OnGap  string
+	TwoWay TwoWay
+}
+
+// Values of Job.OnGap.
+const (
+	GapStop       = "stop"
+	GapResnapshot = "resnapshot"
+)
+
+// Values of TwoWay.Conflict and TwoWay.Trusted.
+const (
+	ConflictLatest, ConflictTrusted = "latest", "trusted"
+	TrustSource, TrustTarget        = "source", "target"
+)
+
+// TwoWay makes a job one direction of a pair.
+type TwoWay struct {
+	Conflict string
+	// Column is the one whose latest value wins. Trusted is the side that wins, or that wins a tie.
+	Column, Trusted string
+}
+
+// IsZero tells a job that goes one way.
+func (t TwoWay) IsZero() bool { return t.Conflict == "" }
+
+// Snapshot names a MySQL server that another job keeps equal to a source.
+type Snapshot struct {
+	URL URL
+	Job string
 }
 
 // Source is where rows and changes come from.
@@ -64,6 +95,8 @@ type Source struct {
 	URL URL
 	// Binlog lists members of the cluster. It is zero for a job that only copies.
 	Binlog URL
+	// Snapshot, if it has a URL, serves the copy and the definitions in the source's place. URL is then the same by default.
+	Snapshot Snapshot
 }
 
 // Target is where rows and changes go.

@@ -56,7 +56,7 @@ func Parse(data []byte, dir string, env func(string) (string, bool)) (*Job, erro
 	}
 	root := field{reading: &reading{dir: dir, env: env}}.at(node, "")
 	keys := root.object("name", "source", "sources", "target", "targets", "tables", "exclude", "rules", "mode", "consistency", "workers",
-		"start_from", "skip", "limit", "on_missing_row", "accept", "checkpoint", "state_file", "reject_file", "error_limit")
+		"start_from", "skip", "limit", "on_missing_row", "accept", "checkpoint", "state_file", "reject_file", "error_limit", "on_gap", "two_way")
 
 	job := &Job{Name: keys["name"].text()}
 	if !jobName.MatchString(job.Name) || strings.Trim(job.Name, ".") == "" {
@@ -73,6 +73,8 @@ func Parse(data []byte, dir string, env func(string) (string, bool)) (*Job, erro
 	job.Rules = readRules(keys["rules"], job.Targets)
 	job.readSettings(keys)
 	job.readFiles(keys)
+	job.readOnGap(keys)
+	job.readTwoWay(keys["two_way"])
 	if root.err != nil {
 		return nil, root.err
 	}

@@ -49,6 +49,15 @@ func (r Row) Size() int {
 	return size
 }
 
+// Pick returns the values at the given positions.
+func (r Row) Pick(positions []int) Row {
+	picked := make(Row, len(positions))
+	for j, i := range positions {
+		picked[j] = r[i]
+	}
+	return picked
+}
+
 // Change is an insert (no Before), a delete (no After) or an update of one row.
 // An update's After repeats every unchanged value that its Before has.
 type Change struct {
@@ -61,6 +70,18 @@ type Change struct {
 	// Loose tells that the target may hold an older or a newer state of the row, or none. A writer
 	// then overwrites whatever has one of After's keys, and expects nothing of Before.
 	Loose bool
+	// Signal makes it a message of a two-way sync, about the key in Before.
+	Signal *Signal
+}
+
+// Signal is a step of the exchange that package twoway describes.
+type Signal struct {
+	Kind string `json:"kind"`
+	// Digest is that of the row which was reported.
+	Digest string `json:"digest,omitempty"`
+	// Runner and Number name a resend.
+	Runner string `json:"runner,omitempty"`
+	Number int64  `json:"number,omitempty"`
 }
 
 // Complete tells whether each image has every column that is not generated.

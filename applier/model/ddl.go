@@ -44,6 +44,8 @@ type TableChange struct{ Before, After *Table }
 
 // Session is the state of the session that ran a statement, as far as it decides the outcome.
 type Session struct {
+	// Thread is the session's id on its server.
+	Thread  uint32
 	Schema  string
 	SQLMode uint64
 	// SQLModeNames is set in place of SQLMode for a statement that is not from the log.

@@ -65,3 +65,21 @@ func (t *Table) Describe(row Row) string {
 	}
 	return "(" + strings.Join(parts, ", ") + ")"
 }
+
+// ShowRow returns a row's known values by column, with nil for NULL, and bytes in hexadecimal after 0x.
+func (t *Table) ShowRow(row Row) map[string]*string {
+	shown := map[string]*string{}
+	for i, value := range row {
+		column := &t.Columns[i]
+		if value.Kind == Null {
+			shown[column.Name] = nil
+		} else if value.Kind == Present {
+			text, err := column.Show(value)
+			if err != nil || column.Class().HoldsBytes() {
+				text = fmt.Sprintf("0x%x", value.Text)
+			}
+			shown[column.Name] = &text
+		}
+	}
+	return shown
+}

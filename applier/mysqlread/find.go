@@ -17,25 +17,35 @@ const findKeys, findBytes = 500, 256 << 10
 // Find returns the whole rows whose columns equal one of the keys, where keys[i][j] belongs
 // to columns[j]. The server compares, so case may not matter, and NULL equals nothing.
 func (r *Reader) Find(ctx context.Context, table *model.Table, columns []int, keys []model.Row) (rows []model.Row, err error) {
+	err = r.raw.do(ctx, func(conn *source.Bulk) error {
+		rows, err = find(conn, table, columns, keys, "")
+		return err
+	})
+	return rows, err
+}
+
+// Lock is Find inside a session's transaction, which then holds the rows. It leaves the session answering in the columns' own character sets.
+func Lock(conn *source.Bulk, table *model.Table, columns []int, keys []model.Row) ([]model.Row, error) {
+	if err := conn.Exec("SET " + rawResults); err != nil {
+		return nil, err
+	}
+	return find(conn, table, columns, keys, " FOR UPDATE")
+}
+
+func find(conn *source.Bulk, table *model.Table, columns []int, keys []model.Row, locking string) (rows []model.Row, err error) {
 	selection := newSelection(table.Columns)
 	for _, where := range conditions(table, columns, keys) {
-		err := r.raw.do(ctx, func(conn *source.Bulk) error {
-			for start, again := len(rows), true; again; {
-				rows, again = rows[:start], false
-				if err := conn.Scan(selection.sql(conn)+" FROM "+table.Name.Quoted()+" AS "+alias+" WHERE "+where, func(result [][]byte) error {
-					row, err := selection.row(result)
-					if rows = append(rows, row); errors.Is(err, jsondoc.ErrAskAgain) {
-						again, err = true, nil
-					}
-					return err
-				}); err != nil {
-					return err
+		for start, again := len(rows), true; again; {
+			rows, again = rows[:start], false
+			if err := conn.Scan(selection.sql(conn)+" FROM "+table.Name.Quoted()+" AS "+alias+" WHERE "+where+locking, func(result [][]byte) error {
+				row, err := selection.row(result)
+				if rows = append(rows, row); errors.Is(err, jsondoc.ErrAskAgain) {
+					again, err = true, nil
 				}
+				return err
+			}); err != nil {
+				return nil, fmt.Errorf("cannot look up rows of %s: %w", table.Name, err)
 			}
-			return nil
-		})
-		if err != nil {
-			return nil, fmt.Errorf("cannot look up rows of %s: %w", table.Name, err)
 		}
 	}
 	return rows, nil

@@ -40,9 +40,11 @@ func Open(ctx context.Context, url jobfile.URL, workers int) (*Reader, error) {
 	return r, nil
 }
 
+const rawResults = "character_set_results = NULL, group_concat_max_len = 1 << 30"
+
 func setUpRaw(conn *source.Bulk) error {
 	// Sorting by a key's prefix must see all of it, and MySQL 8 sorts whole documents, in a buffer that grows as needed.
-	settings := "SET character_set_results = NULL, sql_mode = 'ALLOW_INVALID_DATES', group_concat_max_len = 1 << 30, max_sort_length = 65536"
+	settings := "SET " + rawResults + ", sql_mode = 'ALLOW_INVALID_DATES', max_sort_length = 65536"
 	if conn.AtLeast(8, 0, 12) {
 		settings += ", sort_buffer_size = 256 << 20, optimizer_switch = 'use_invisible_indexes=on'"
 	} else {

@@ -44,7 +44,7 @@ func (s *Snapshot) Split(ctx context.Context, table *model.Table) (tasks []endpo
 
 // Read passes the rest of a task to emit. It waits while all sessions are busy.
 func (s *Snapshot) Read(ctx context.Context, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
-	lend := func(work func(*source.Bulk) error) error { return s.lend(ctx, work) }
+	lend := func(work func(*source.Bulk) error) error { return s.Do(ctx, work) }
 	return read(lend, table, from, func(page endpoint.Page) error {
 		if s.kept[table.Name] {
 			if err := s.requireLock(ctx); err != nil {
@@ -61,7 +61,8 @@ func (s *Snapshot) requireLock(ctx context.Context) error {
 	return during(ctx, s.keeper, func(conn *source.Bulk) error { return conn.Exec("DO 0") })
 }
 
-func (s *Snapshot) lend(ctx context.Context, work func(*source.Bulk) error) error {
+// Do runs work on one of the snapshot's sessions.
+func (s *Snapshot) Do(ctx context.Context, work func(*source.Bulk) error) error {
 	var conn *source.Bulk
 	select {
 	case conn = <-s.idle:

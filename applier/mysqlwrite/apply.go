@@ -112,7 +112,7 @@ func (w *Writer) applyUnguarded(steps []step, outcome *endpoint.Outcome) error {
 	if len(steps) == 0 {
 		return nil
 	}
-	if err := w.control.stamp(""); err != nil {
+	if err := w.control.stamp(steps[0].transaction.GTID, ""); err != nil {
 		return err
 	}
 	return w.control.putMerged(steps, outcome)
@@ -142,7 +142,7 @@ func (w *Writer) applyWhole(before []gtid.Set, transactions []model.Transaction,
 			graph.Add(i, unit[j].binding.keys, &unit[j].Change)
 		}
 	}
-	groups := graph.Groups(w.Job.Workers, groupChanges)
+	groups, origin := graph.Groups(w.Job.Workers, groupChanges), transactions[0].GTID
 	outcomes, errs := make([]endpoint.Outcome, len(groups)), make([]error, len(groups))
 	run := func(g int) {
 		var steps []step
@@ -153,7 +153,7 @@ func (w *Writer) applyWhole(before []gtid.Set, transactions []model.Transaction,
 				transactions[i].AddTo(&these[transactions[i].Source])
 			}
 		}
-		outcomes[g], errs[g] = w.commitGroup(w.executed(before, these), steps)
+		outcomes[g], errs[g] = w.commitGroup(origin, w.executed(before, these), steps)
 	}
 	var running sync.WaitGroup
 	for g := range groups {
@@ -170,13 +170,13 @@ func (w *Writer) applyWhole(before []gtid.Set, transactions []model.Transaction,
 	return firstError(errs)
 }
 
-func (w *Writer) commitGroup(executed string, steps []step) (outcome endpoint.Outcome, err error) {
+func (w *Writer) commitGroup(origin gtid.GTID, executed string, steps []step) (outcome endpoint.Outcome, err error) {
 	s, err := w.take()
 	if err != nil {
 		return outcome, err
 	}
 	defer func() { w.idle <- s }()
-	if err = s.put(steps, &outcome, "ROLLBACK", func() error { return s.begin(executed) }); err == nil {
+	if err = s.put(steps, &outcome, "ROLLBACK", func() error { return s.begin(origin, executed) }); err == nil {
 		err = s.commit()
 	}
 	if err != nil {
@@ -194,7 +194,7 @@ func (w *Writer) applyPart(before []gtid.Set, part *model.Transaction, steps []s
 		these, done := make([]gtid.Set, len(before)), *part
 		done.More = false
 		done.AddTo(&these[part.Source])
-		if err := w.open.begin(w.executed(before, these)); err != nil {
+		if err := w.open.begin(part.GTID, w.executed(before, these)); err != nil {
 			return err
 		}
 	}

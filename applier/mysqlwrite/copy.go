@@ -11,6 +11,7 @@ import (
 	"binraft/applier/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
+	"binraft/internal/gtid"
 	"binraft/internal/source"
 )
 
@@ -141,9 +142,9 @@ func (s *session) copyRows(b *binding, write func() error) (err error) {
 	const attempts = 5
 	for range attempts {
 		if b.transactional {
-			err = s.begin("")
+			err = s.begin(gtid.GTID{}, "")
 		} else {
-			err = s.stamp("")
+			err = s.stamp(gtid.GTID{}, "")
 		}
 		if err == nil {
 			err = write()

@@ -32,14 +32,16 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	for _, change := range transaction.DDL.Tables {
 		w.forgetTables(change.Before, change.After)
 	}
+	w.altering = transaction.GTID
 	err := w.alter(transaction)
+	w.altering = gtid.GTID{}
 	if mendable(err) && transaction.DDL.Kind != model.DefineObject {
 		err = fmt.Errorf("%s of transaction %s on %s: %w; mend the cause and run the job again, or make the change by hand and add the GTID to `skip`",
 			transaction.DDL.Kind, transaction.GTID, w.URL, err)
 	}
 	if err == nil && !transaction.More && !transaction.GTID.IsZero() {
 		w.applied[transaction.Source] = w.applied[transaction.Source].Union(gtid.Of(transaction.GTID))
-		err = w.control.stamp(w.executed(nil, nil))
+		err = w.control.stamp(transaction.GTID, w.executed(nil, nil))
 	}
 	return classify(err)
 }
@@ -195,7 +197,7 @@ func (w *Writer) define(like *model.Session, statement string, qualified bool) e
 	if err := s.conn.Exec("SET timestamp = DEFAULT"); err != nil {
 		return err
 	}
-	if err := s.stamp(""); err != nil {
+	if err := s.stamp(w.altering, ""); err != nil {
 		return err
 	}
 	if err := s.conn.Exec(settingsLike(like)); err != nil {

@@ -1,6 +1,7 @@
 package mysqlwrite
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -19,7 +20,8 @@ import (
 // for each source, separated by semicolons; the shard has applied their union.
 const createLedger = `CREATE TABLE IF NOT EXISTS binraft.checkpoints (
 	job VARBINARY(64) NOT NULL, shard VARBINARY(16) NOT NULL, slot INT NOT NULL,
-	epoch BIGINT NOT NULL, writes BIGINT NOT NULL DEFAULT 0, executed LONGBLOB NOT NULL,
+	epoch BIGINT NOT NULL, writes BIGINT NOT NULL DEFAULT 0,
+	origin VARBINARY(128) NOT NULL DEFAULT '', thread BIGINT NOT NULL DEFAULT 0, executed LONGBLOB NOT NULL,
 	PRIMARY KEY (job, shard, slot)) ENGINE = InnoDB`
 
 // ddlSlot is that of a session that runs DDL.
@@ -192,13 +194,13 @@ func (w *Writer) executed(before, these []gtid.Set) string {
 }
 
 // mark writes the session's ledger row, which fences the transaction and tells where it came from.
-// An empty text leaves the GTIDs as they are.
-func (s *session) mark(executed string) error {
+// Without a GTID the origin is the writer's, and an empty text leaves the executed sets as they are.
+func (s *session) mark(origin gtid.GTID, executed string) error {
 	w := s.writer
 	if !w.recorded {
 		return nil
 	}
-	s.start("UPDATE binraft.checkpoints SET writes = writes + 1")
+	s.start("UPDATE binraft.checkpoints SET writes = writes + 1, thread = CONNECTION_ID(), origin = " + source.Quote(cmp.Or(origin.String(), w.origin)))
 	if executed != "" {
 		s.sql = fmt.Appendf(s.sql, ", executed = '%s'", executed)
 	}
@@ -207,8 +209,8 @@ func (s *session) mark(executed string) error {
 }
 
 // stamp is mark as a transaction of its own, before writes that can be in none.
-func (s *session) stamp(executed string) error {
-	if err := s.mark(executed); err != nil {
+func (s *session) stamp(origin gtid.GTID, executed string) error {
+	if err := s.mark(origin, executed); err != nil {
 		return err
 	}
 	return s.send()

@@ -21,6 +21,9 @@ func clashed(err error) bool {
 // put writes steps in few statements. If the target objects, it rolls back to
 // what open began, and writes them one by one to find the row and the cause.
 func (s *session) put(steps []step, outcome *endpoint.Outcome, rollback string, open func() error) error {
+	if s.writer.side != nil {
+		return s.putSettled(steps, outcome, rollback, open)
+	}
 	if err := open(); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"binraft/applier/endpoint"
+	"binraft/internal/gtid"
 	"binraft/internal/source"
 )
 
@@ -112,11 +113,11 @@ func (s *session) discard() {
 }
 
 // begin opens a transaction, whose first write is the checkpoint.
-func (s *session) begin(executed string) error {
+func (s *session) begin(origin gtid.GTID, executed string) error {
 	if err := s.add("BEGIN"); err != nil {
 		return err
 	}
-	return s.mark(executed)
+	return s.mark(origin, executed)
 }
 
 // commit sends COMMIT only once all before it has ended as expected.

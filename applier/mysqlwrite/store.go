@@ -38,8 +38,13 @@ func OpenStore(ctx context.Context, url jobfile.URL, jobName string) (*Store, er
 	if err != nil {
 		return nil, classify(err)
 	}
+	return StoreOn(conn, jobName), nil
+}
+
+// StoreOn returns a store that uses a session of the caller's.
+func StoreOn(conn *source.Bulk, jobName string) *Store {
 	name := source.Quote(jobName)
-	return &Store{conn: conn, name: name, job: "job = " + name, lock: lockName(jobName, "store", 0)}, nil
+	return &Store{conn: conn, name: name, job: "job = " + name, lock: lockName(jobName, "store", 0)}
 }
 
 // Close drops the connection.

@@ -9,6 +9,7 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
+	"binraft/applier/twoway"
 	"binraft/internal/gtid"
 	"binraft/internal/source"
 )
@@ -32,8 +33,14 @@ type Writer struct {
 	idle chan *session
 	// open has the large transaction that is under way, if any.
 	open *session
-	// definer runs DDL.
-	definer *session
+	// definer runs DDL: that of the transaction altering, or the job's own.
+	definer  *session
+	altering gtid.GTID
+
+	// These are set in a two-way sync: the source's UUID, and transactions that the target is known to have.
+	side     *twoway.Side
+	origin   string
+	holdings gtid.Set
 
 	// mutex guards the rest, which Copy shares.
 	mutex    sync.Mutex

@@ -2,6 +2,7 @@ package schedule
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -29,6 +30,7 @@ type keyPart struct {
 	prefix int
 	// exact is a collation that compares bytes, and plain one that makes no two ASCII letters or Han characters equal but by case.
 	exact, plain, utf8 bool
+	ignoresCase, noPad bool
 }
 
 // NewKeys describes a table as its target defines it. Tables that foreign keys tie together name the same family.
@@ -52,8 +54,29 @@ func NewKeys(table *model.Table, family string) *Keys {
 	return k
 }
 
+// Identify returns a text that is equal for rows of the same identity, in any spelling that folds.
+func (k *Keys) Identify(row model.Row) string {
+	key := &k.unique[slices.IndexFunc(k.unique, func(key uniqueKey) bool { return slices.Equal(key.columns, k.identity) })]
+	identity := []byte(k.table)
+	for j, i := range k.identity {
+		text := row[i].Text
+		if part := key.parts[j]; part.class == model.Text && !part.exact && part.ignoresCase {
+			if folded, folds := part.foldText(nil, text); folds {
+				// Only some collations ignore trailing spaces.
+				if part.noPad && part.prefix == 0 {
+					folded = append(folded, text[len(strings.TrimRight(text, " ")):]...)
+				}
+				text = string(folded)
+			}
+		}
+		identity = strconv.AppendQuote(identity, text)
+	}
+	return string(identity)
+}
+
 func newKeyPart(column *model.Column, prefix int) keyPart {
-	part := keyPart{class: column.Class(), prefix: prefix, utf8: strings.HasPrefix(column.Charset, "utf8")}
+	part := keyPart{class: column.Class(), prefix: prefix, utf8: strings.HasPrefix(column.Charset, "utf8"),
+		ignoresCase: strings.HasSuffix(column.Collation, "_ci"), noPad: strings.Contains(column.Collation, "0900")}
 	if wide := slices.Contains([]string{"ucs2", "utf16", "utf16le", "utf32"}, column.Charset); !wide {
 		_, order, _ := strings.Cut(column.Collation, "_")
 		part.exact = order == "bin" || order == "0900_bin"

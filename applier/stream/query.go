@@ -34,11 +34,15 @@ const (
 var errMalformedQuery = errors.New("it has a malformed query event")
 
 // query is the parts of a query event's body.
-type query struct{ status, schema, text []byte }
+type query struct {
+	thread               uint32
+	status, schema, text []byte
+}
 
 func parseQuery(body []byte) (q query, err error) {
 	in := fields.Reader{Rest: body}
-	in.Take(8) // thread and duration
+	q.thread = uint32(in.Fixed(4))
+	in.Take(4) // duration
 	schemaLength := in.Fixed(1)
 	in.Take(2) // error code
 	q.status = in.Take(in.Fixed(2))
@@ -60,6 +64,7 @@ func (g *group) readStatement(body []byte) (string, model.Session, error) {
 	if err != nil {
 		return "", session, err
 	}
+	session.Thread = q.thread
 	session.Micros += int64(g.seconds) * 1e6
 	charset := catalog.Charset(clientCollation)
 	if g.explicit && bytes.HasPrefix(q.text, []byte("CREATE TABLE ")) {

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -99,7 +100,14 @@ func (s *Stream) bind(body []byte) error {
 	if err != nil {
 		return err
 	}
-	s.bindings[parsed.ID] = &binding{raw: raw, tableMap: parsed, selected: s.config.Selects(parsed.Name)}
+	s.bindings[parsed.ID] = &binding{raw: raw, tableMap: parsed, selected: s.config.Selects(parsed.Name) || s.ownTable(parsed.Name) != nil}
+	return nil
+}
+
+func (s *Stream) ownTable(name model.Name) *model.Table {
+	if i := slices.IndexFunc(s.config.Own, func(t *model.Table) bool { return t.Name == name }); i >= 0 {
+		return s.config.Own[i]
+	}
 	return nil
 }
 
@@ -109,7 +117,7 @@ func (s *Stream) define(b *binding, item *Item) (err error) {
 		return nil
 	}
 	name := b.tableMap.Name
-	table := s.catalog.Table(name)
+	table := cmp.Or(s.ownTable(name), s.catalog.Table(name))
 	if table == nil || table.Unknown != "" {
 		logged, found := b.tableMap.Definition()
 		if !found && table == nil {

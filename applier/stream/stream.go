@@ -30,6 +30,8 @@ type Config struct {
 	// Each must always give the same answer. If nil, it holds for all.
 	Schemas func(string) bool
 	Selects func(model.Name) bool
+	// Own defines tables of binraft's schema whose rows are wanted too.
+	Own []*model.Table
 	// Skip has transactions that give no changes, and that stop the stream for nothing in them. Their DDL still counts.
 	Skip gtid.Set
 	// DDLOnly passes over all rows, and over changes in statement format.

@@ -137,6 +137,9 @@ func (m *MySQL) Checksums(t testing.TB, schemas ...string) map[string]string {
 		if column["kind"] == "float" {
 			value += " + 0e0" // a FLOAT prints only six digits
 		}
+		if column["kind"] == "float" || column["kind"] == "double" {
+			value = "JSON_ARRAY(" + value + ")" // a cast to text cuts digits off
+		}
 		columnSums[table] = append(columnSums[table], "IFNULL(CRC32(CAST("+value+" AS BINARY)), 'null')")
 	}
 	checksums := map[string]string{}

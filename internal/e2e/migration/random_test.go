@@ -132,7 +132,8 @@ func runRandom(t *testing.T, b *bed, seed uint64, consistency string) {
 			}
 		}
 	}
-	job := b.job(t, schema, "consistency: "+consistency+"\nlimit: {rows_per_second: 3000}")
+	// At first the limit makes the copy last until it is killed.
+	job := b.job(t, schema, "consistency: "+consistency+"\nlimit: {rows_per_second: 100}")
 	// Each kill comes a random number of commits after the job has said what it is doing.
 	killAfter := func(text string, commits int) {
 		times := strings.Count(job.Log(), text)
@@ -146,7 +147,8 @@ func runRandom(t *testing.T, b *bed, seed uint64, consistency string) {
 		require.True(t, job.Running(), "the job ended")
 		job.Kill()
 	}
-	killAfter("tables to copy", 1)
+	killAfter("tables to copy", 200)
+	job = b.job(t, schema, "consistency: "+consistency+"\nlimit: {rows_per_second: 5000}")
 	killAfter("catching up with", 5)
 	killAfter("following the log", 30)
 	stop := func() {}
