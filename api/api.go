@@ -55,6 +55,7 @@ func New(opts Options) http.Handler {
 }
 
 func (h *handler) addRoutes(r *gin.RouterGroup) {
+	h.addMonitoringRoutes(r)
 	r.GET("/cluster", route(h.cluster))
 	r.GET("/members", route(h.members))
 	r.POST("/members", route(h.addMember))
@@ -79,7 +80,7 @@ func (h *handler) addRoutes(r *gin.RouterGroup) {
 	r.DELETE("/users/*name", route(h.deleteUser))
 
 	r.GET("/binlog/files", route(h.binlogFiles))
-	r.GET("/binlog/files/:name", h.download)
+	r.GET("/binlog/files/:name", refuseReadOnly, h.download)
 	r.GET("/binlog/archive", route(h.archivedFiles))
 	r.GET("/binlog/locate", route(h.locate))
 	r.GET("/binlog/export", route(h.planExport))

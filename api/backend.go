@@ -11,6 +11,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"io"
+	"net/http"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -22,8 +23,12 @@ import (
 type Options struct {
 	// Token guards every route but /healthz and /readyz. Without one, only
 	// requests addressed to a loopback host are taken.
-	Token  string
-	Logger logrus.FieldLogger
+	Token string
+	// ReadToken, if set beside Token, allows the reads that reveal no rows.
+	ReadToken string
+	// Metrics serves /metrics.
+	Metrics http.Handler
+	Logger  logrus.FieldLogger
 	// ClientTLS is used to forward to a leader whose admin URL is https.
 	ClientTLS *tls.Config
 	// LeaderWait is how long a call waits for a leader. Zero means 5 seconds.

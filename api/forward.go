@@ -192,6 +192,9 @@ func (h *handler) roundTrip(ctx context.Context, leaderURL, caller string, call 
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set(forwardedHeader, caller)
+	if isReadOnly(ctx) {
+		req.Header.Set(readOnlyHeader, "true")
+	}
 	if h.opts.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+h.opts.Token)
 	}

@@ -16,18 +16,30 @@ import (
 	"binraft/internal/admin"
 )
 
+// trustedKey marks a call with the full token, as every call of another member is.
+const trustedKey = "trusted"
+
 func (h *handler) requireToken(c *gin.Context) {
-	if h.opts.Token == "" {
-		return
-	}
-	scheme, token, _ := strings.Cut(c.GetHeader("Authorization"), " ")
-	// Comparing hashes hides the token's length too.
-	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(h.opts.Token))
-	if subtle.ConstantTimeCompare(got[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer") {
+	switch {
+	case h.opts.Token == "" || bears(c, h.opts.Token):
+		c.Set(trustedKey, true)
+		if c.GetHeader(readOnlyHeader) != "" {
+			limitToReading(c)
+		}
+	case h.opts.ReadToken != "" && bears(c, h.opts.ReadToken):
+		limitToReading(c)
+	default:
 		c.Header("WWW-Authenticate", "Bearer")
 		fail(c, admin.Errorf(http.StatusUnauthorized,
 			"the token is missing or wrong: send the header \"Authorization: Bearer TOKEN\", or pass --token"))
 	}
+}
+
+func bears(c *gin.Context, secret string) bool {
+	scheme, token, _ := strings.Cut(c.GetHeader("Authorization"), " ")
+	// Comparing hashes hides the token's length too.
+	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(secret))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
 }
 
 // refuseForeign keeps web pages away from a member that has no token. A page
@@ -78,7 +90,8 @@ func (h *handler) logRequest(c *gin.Context) {
 		"status": c.Writer.Status(),
 		"took":   time.Since(start).Round(time.Millisecond).String(),
 	})
-	if origin := c.GetHeader(forwardedHeader); origin != "" {
+	// Only a caller who could be a member may name another.
+	if origin := c.GetHeader(forwardedHeader); origin != "" && c.GetBool(trustedKey) {
 		entry = entry.WithField("forwarded_for", clip(origin))
 	}
 	if last := c.Errors.Last(); last != nil {

@@ -18,6 +18,9 @@ type envelope struct {
 }
 
 func succeed(c *gin.Context, data any) {
+	if isReadOnly(c.Request.Context()) {
+		data = withhold(data)
+	}
 	c.JSON(http.StatusOK, envelope{Message: admin.Success, Data: withoutNilLists(reflect.ValueOf(data)).Interface()})
 }
 

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"fmt"
+	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 )
@@ -226,6 +227,9 @@ func (l *Log) publishFrames() {
 
 // Sync makes all that has been appended durable. If it fails, so does every later write.
 func (l *Log) Sync() error {
+	if l.observeSync != nil {
+		defer func(began time.Time) { l.observeSync(time.Since(began)) }(time.Now())
+	}
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	return l.sync()

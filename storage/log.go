@@ -20,6 +20,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // DefaultSegmentSize is the size of a segment when Options names none.
@@ -29,6 +30,8 @@ const DefaultSegmentSize = 1 << 30
 type Options struct {
 	FS          FS    // nil for the operating system's
 	SegmentSize int64 // 0 for DefaultSegmentSize
+	// ObserveSync, if set, is told how long each call of Sync took.
+	ObserveSync func(time.Duration)
 }
 
 func (o Options) fs() FS {
@@ -67,6 +70,7 @@ type Log struct {
 	segmentSize int64
 	dirLock     io.Closer
 	checkpoint  Checkpoint
+	observeSync func(time.Duration)
 
 	// The mutexes are taken in the order in which they are declared.
 	purgeMu sync.Mutex // the snapshot file, and the unlinking that follows it
@@ -107,6 +111,7 @@ func Open(dir string, o Options) (*Log, error) {
 		dir:         dir,
 		logDir:      filepath.Join(dir, logDirName),
 		segmentSize: cmp.Or(o.SegmentSize, DefaultSegmentSize),
+		observeSync: o.ObserveSync,
 	}
 	err := l.fs.MakeDir(dir)
 	if err != nil {

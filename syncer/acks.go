@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"binraft/internal/state"
 )
@@ -15,6 +16,8 @@ type ack struct {
 	index  uint64
 	file   string
 	offset uint64
+	// proposed is when its batch was, and zero for a heartbeat or when nobody observes.
+	proposed time.Time
 }
 
 // acks are the positions that wait for their commit, in order.
@@ -22,6 +25,7 @@ type acks struct {
 	mu      sync.Mutex
 	waiting []ack
 	pushed  chan struct{}
+	observe func(time.Duration) // may be nil
 }
 
 func newAcks() *acks { return &acks{pushed: make(chan struct{}, 1)} }
@@ -30,6 +34,7 @@ func (a *acks) push(next ack) {
 	a.mu.Lock()
 	// An ACK covers all before it, so one for each index is enough.
 	if last := len(a.waiting) - 1; last >= 0 && a.waiting[last].index == next.index {
+		next.proposed = a.waiting[last].proposed
 		a.waiting[last] = next
 	} else {
 		a.waiting = append(a.waiting, next)
@@ -47,6 +52,9 @@ func (a *acks) due(index uint64) (newest ack, found bool) {
 	defer a.mu.Unlock()
 	for len(a.waiting) > 0 && a.waiting[0].index <= index {
 		newest, found, a.waiting = a.waiting[0], true, a.waiting[1:]
+		if !newest.proposed.IsZero() {
+			a.observe(time.Since(newest.proposed))
+		}
 	}
 	return newest, found
 }

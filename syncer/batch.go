@@ -1,6 +1,8 @@
 package syncer
 
 import (
+	"time"
+
 	"go.etcd.io/raft/v3/raftpb"
 
 	"binraft/internal/state"
@@ -80,6 +82,9 @@ func (b *batch) ack(file string, offset uint64) {
 
 func (b *batch) flush() error {
 	if len(b.entries) > 0 {
+		if b.wanted != nil && b.whole > 0 && b.acks.observe != nil {
+			b.wanted.proposed = time.Now()
+		}
 		last, err := b.propose(b.entries, b.bytes)
 		if err != nil {
 			return err

@@ -50,6 +50,7 @@ func (r *run) stream(ctx context.Context) error {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	acks := newAcks()
+	acks.observe = r.syncer.config.ObserveAck
 	framer, dump, err := r.open(ctx, conn, acks)
 	if !interruptible() || err != nil {
 		disconnect()

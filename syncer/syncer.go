@@ -35,6 +35,8 @@ type Config struct {
 	// FileSize is the size from which a binlog file ends after the transaction.
 	FileSize int64
 	Logger   *logrus.Entry
+	// ObserveAck, if set, is told how long after its proposal each batch could be acknowledged.
+	ObserveAck func(time.Duration)
 }
 
 // Syncer is one member's syncer. It works only while the member leads.
@@ -89,6 +91,9 @@ func (s *Syncer) Pause(reason string) {
 		s.config.Logger.Warn(reason)
 	}
 }
+
+// Paused tells whether Pause holds ingest back.
+func (s *Syncer) Paused() bool { return s.pause.Load() != nil }
 
 // Wait returns when the connections of ended runs have closed.
 func (s *Syncer) Wait() { s.lingering.Wait() }

@@ -54,6 +54,11 @@ func newRoot(getenv func(string) string) *cobra.Command {
 		userCommand(c), failoverCommand(c), binlogCommand(c), holdCommand(c), subscriptionCommand(c), versionCommand(c),
 		tailCommand(c),
 		jobCommand(c), serveCommand(c), verifyCommand(c), recoverCommand(c))
+	root.AddCommand(completionCommand())
+	completeNames(c, root)
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  binraft help source start"
 	return root
 }
 

@@ -1,11 +1,17 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"net/http"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"binraft/internal/admin"
+	"binraft/internal/clock"
 )
 
 type clusterStatus struct {
@@ -15,27 +21,98 @@ type clusterStatus struct {
 	Failover admin.FailoverStatus  `json:"failover"`
 }
 
+const (
+	minWatchInterval = 100 * time.Millisecond
+	// watchTimeout outlasts two reads that each wait for a hung leader.
+	watchTimeout = 15 * time.Second
+	clearScreen  = "\x1b[H\x1b[2J"
+)
+
 func statusCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the members, the source and this member's replicas",
 		Example: `  binraft status
+  binraft status --watch --interval 5s
   binraft status --admin-url https://n2:9595 --tls-ca ca.pem --json`,
 		Args: takes(),
-		RunE: remote(c, func(in invocation) (s clusterStatus, err error) {
-			if s.Members, err = in.client.Cluster(in.ctx); err != nil {
-				return s, err
-			}
-			if s.Source, err = in.client.SyncerStatus(in.ctx); err != nil {
-				return s, err
-			}
-			if s.Server, err = in.client.ServerStatus(in.ctx); err != nil {
-				return s, err
-			}
-			s.Failover, err = in.client.FailoverStatus(in.ctx)
-			return s, err
-		}, showStatus),
 	}
+	watch := cmd.Flags().Bool("watch", false, "show it again and again, until interrupted; with --json, one object a line")
+	interval := cmd.Flags().Duration("interval", 2*time.Second, "the `TIME` between two looks of --watch")
+	once := remote(c, func(in invocation) (clusterStatus, error) { return fetchStatus(in.ctx, in.client) }, showStatus)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch {
+		case !*watch && cmd.Flags().Changed("interval"):
+			return errors.New("--interval needs --watch")
+		case !*watch:
+			return once(cmd, args)
+		case *interval < minWatchInterval:
+			return fmt.Errorf("--interval is %v: want %v or more", *interval, minWatchInterval)
+		}
+		return watchStatus(c, cmd, *interval)
+	}
+	return cmd
+}
+
+func fetchStatus(ctx context.Context, client *admin.Client) (s clusterStatus, err error) {
+	if s.Members, err = client.Cluster(ctx); err != nil {
+		return s, err
+	}
+	if s.Source, err = client.SyncerStatus(ctx); err != nil {
+		return s, err
+	}
+	if s.Server, err = client.ServerStatus(ctx); err != nil {
+		return s, err
+	}
+	s.Failover, err = client.FailoverStatus(ctx)
+	return s, err
+}
+
+// look is one round of --watch: a status, or why there is none.
+type look struct {
+	Time  time.Time `json:"time"`
+	Error string    `json:"error,omitempty"`
+	*clusterStatus
+}
+
+// watchStatus outlasts a member that is down, as that is when people watch. Only a refusal ends it.
+func watchStatus(c *cli, cmd *cobra.Command, interval time.Duration) error {
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	for delay := time.Duration(0); clock.Sleep(cmd.Context(), delay) == nil; delay = interval {
+		ctx, cancel := context.WithTimeout(cmd.Context(), watchTimeout)
+		status, err := fetchStatus(ctx, client)
+		cancel()
+		seen := look{Time: time.Now(), clusterStatus: &status}
+		if code := admin.StatusOf(err); code != 0 && code < http.StatusInternalServerError {
+			return err
+		} else if err != nil {
+			seen.Error, seen.clusterStatus = err.Error(), nil
+		}
+		if c.json {
+			err = json.NewEncoder(cmd.OutOrStdout()).Encode(seen)
+		} else {
+			err = output(c, cmd, seen, func(p *page, seen look) { showLook(p, seen, isTerminal(cmd.OutOrStdout())) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func showLook(p *page, seen look, redraw bool) {
+	if redraw {
+		fmt.Fprint(p.columns, clearScreen)
+	}
+	p.row(seen.Time)
+	if seen.clusterStatus != nil {
+		showStatus(p, *seen.clusterStatus)
+	}
+	p.field("Error", seen.Error)
+	p.row()
 }
 
 func showStatus(p *page, s clusterStatus) {

@@ -48,7 +48,28 @@ func (c *Config) check() error {
 		return fmt.Errorf("--election-timeout is %v: want at least %d times --heartbeat-interval, which is %v",
 			c.ElectionTimeout, minHeartbeatsPerElection, c.HeartbeatInterval)
 	}
-	return cmp.Or(c.checkListeners(), c.checkTLS())
+	return cmp.Or(c.checkReadToken(), c.checkListeners(), c.checkMetricsAddr(), c.checkTLS())
+}
+
+func (c *Config) checkReadToken() error {
+	switch {
+	case c.ReadToken != "" && c.Token == "":
+		return errors.New("--read-token needs --token: without that, every caller may change the cluster")
+	case c.ReadToken != "" && c.ReadToken == c.Token:
+		return errors.New("--read-token is the same as --token: give it a secret of its own")
+	}
+	return nil
+}
+
+func (c *Config) checkMetricsAddr() error {
+	switch addr := c.MetricsAddr; {
+	case addr == "":
+	case c.Token == "" && !admin.IsLoopback(addr):
+		return fmt.Errorf("the metrics port would listen on %s, beyond loopback: set --token, and --read-token for Prometheus", addr)
+	case !strings.HasSuffix(addr, ":0") && slices.Contains([]string{c.ListenAdmin, c.ListenPeer, c.ListenMySQL}, addr):
+		return fmt.Errorf("--metrics-addr is %s, where another port listens: give it its own, or leave it out, as the REST port has /metrics too", addr)
+	}
+	return nil
 }
 
 func (c *Config) checkListeners() error {

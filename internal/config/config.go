@@ -45,6 +45,8 @@ type Config struct {
 	Learner             bool
 
 	Token string
+	// ReadToken allows only reads over REST. It needs Token, and differs from it.
+	ReadToken string
 
 	SegmentSize    int64
 	BinlogFileSize int64
@@ -63,7 +65,8 @@ type Config struct {
 
 	LogLevel    logrus.Level
 	LogDir      string // "" logs to standard error
-	MetricsAddr string
+	MetricsAddr string // "" serves metrics on the REST port only
+	ClusterName string // "" stands for the cluster's Raft ID
 
 	// Paths of PEM files.
 	TLSCert      string

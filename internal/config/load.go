@@ -100,7 +100,7 @@ func (l layer) apply(all []setting) error {
 		err := s.set(text)
 		switch {
 		case err == nil:
-		case s.name == "token" || s.name == "archive" || strings.Contains(text, "@"): // a URL may hold a password
+		case strings.HasSuffix(s.name, "token") || s.name == "archive" || strings.Contains(text, "@"): // a URL may hold a password
 			return fmt.Errorf("%s: %w", v.origin, err)
 		default:
 			return fmt.Errorf("%s is %.200q: %w", v.origin, text, err)

@@ -23,6 +23,7 @@ import (
 	"binraft/internal/config"
 	"binraft/internal/failover"
 	"binraft/internal/history"
+	"binraft/internal/metrics"
 	"binraft/internal/state"
 	"binraft/internal/subscription"
 	"binraft/raftnode"
@@ -48,6 +49,7 @@ type member struct {
 	failover      *failover.Driver
 	port          *mysqlPort
 	subscriptions *subscription.Manager
+	latencies     *metrics.Latencies
 	portTLS       *tls.Config
 	adminTLS      *tls.Config // for calls on other members
 
@@ -71,8 +73,8 @@ func Run(ctx context.Context, cfg config.Config, logger *logrus.Logger) error {
 
 // RunOn is Run on the given file system, through which fault tests fill the disk and lose unsynced writes.
 func RunOn(ctx context.Context, cfg config.Config, logger *logrus.Logger, disk storage.FS) (err error) {
-	m := &member{config: cfg, logger: logger.WithField("member", cfg.Name)}
-	if m.log, err = storage.Open(cfg.DataDir, storage.Options{FS: disk, SegmentSize: cfg.SegmentSize}); err != nil {
+	m := &member{config: cfg, logger: logger.WithField("member", cfg.Name), latencies: metrics.NewLatencies()}
+	if m.log, err = storage.Open(cfg.DataDir, storage.Options{FS: disk, SegmentSize: cfg.SegmentSize, ObserveSync: m.latencies.ObserveFsync}); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, m.log.Close()) }()
@@ -141,10 +143,16 @@ func (m *member) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer m.port.server.Stop()
-	defer m.serveHTTP(adminListener, api.New(api.Options{
-		Token: m.config.Token, Logger: m.logger, ClientTLS: adminTLS,
+	options := api.Options{
+		Token: m.config.Token, ReadToken: m.config.ReadToken, Metrics: m.metricsHandler(), Logger: m.logger, ClientTLS: adminTLS,
 		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m, Holds: m, Subscriptions: m.subscriptions,
-	}))()
+	}
+	closeMetrics, err := m.serveMetrics(options)
+	if err != nil {
+		return err
+	}
+	defer closeMetrics()
+	defer m.serveHTTP(adminListener, api.New(options))()
 	m.logger.WithFields(logrus.Fields{"admin": m.config.AdminURL, "peer": m.config.PeerURL, "mysql": m.port.addr()}).Info("serving")
 	return m.work(ctx)
 }
@@ -161,7 +169,7 @@ func (m *member) startRaft(identity raftnode.Identity, peerTLS *tls.Config) (err
 
 func (m *member) assemble() {
 	m.subscriptions = subscription.New(m, m.logger)
-	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, FileSize: m.config.BinlogFileSize, Logger: m.logger})
+	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, FileSize: m.config.BinlogFileSize, Logger: m.logger, ObserveAck: m.latencies.ObserveAck})
 	m.failover = failover.New(failover.Config{Raft: m.raft, State: m.state, Syncer: m.syncer, MySQLAddr: m.servingAddr, Logger: m.logger})
 	m.port = &mysqlPort{member: m, server: binlogserver.New(binlogserver.Config{
 		History: m.history, Cluster: m, Jobs: m, TLS: m.portTLS, Grace: m.config.ReaderGrace, MaxConnections: m.config.MaxConnections, Logger: m.logger,

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+
+	"binraft/internal/admin"
+)
+
+// completionTimeout is how long a key press may wait for a member.
+const completionTimeout = 2 * time.Second
+
+func completionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion SHELL",
+		Short: "Print the completion script for bash, zsh or fish",
+		Long: `Print the completion script for bash, zsh or fish.
+
+It completes commands and flags, and asks the member at --admin-url for the
+names of members, users, jobs, subscriptions and holds.`,
+		Example: `  binraft completion bash > /etc/bash_completion.d/binraft
+  binraft completion zsh > "${fpath[1]}/_binraft"
+  binraft completion fish > ~/.config/fish/completions/binraft.fish`,
+		Args:      takes("SHELL"),
+		ValidArgs: []string{"bash", "zsh", "fish"},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch out := cmd.OutOrStdout(); args[0] {
+			case "bash":
+				return cmd.Root().GenBashCompletionV2(out, true)
+			case "zsh":
+				return cmd.Root().GenZshCompletion(out)
+			case "fish":
+				return cmd.Root().GenFishCompletion(out, true)
+			}
+			return fmt.Errorf("unknown shell %q: want bash, zsh or fish", args[0])
+		},
+	}
+}
+
+// completeNames lets each command of the form "GROUP VERB NAME" offer the names that its group has.
+func completeNames(c *cli, root *cobra.Command) {
+	byGroup := map[string]cobra.CompletionFunc{
+		"member":       offerNames(c, (*admin.Client).Members, func(m admin.Member) string { return m.Name }),
+		"user":         offerNames(c, (*admin.Client).Users, func(u admin.User) string { return u.Name }),
+		"job":          offerNames(c, (*admin.Client).Jobs, func(j admin.Job) string { return j.Name }),
+		"subscription": offerNames(c, (*admin.Client).Subscriptions, func(s admin.Subscription) string { return s.Name }),
+		"hold":         offerNames(c, (*admin.Client).Holds, func(h admin.Hold) string { return h.Name }),
+	}
+	for _, parent := range root.Commands() {
+		for _, cmd := range parent.Commands() {
+			switch _, arguments, _ := strings.Cut(cmd.Use, " "); {
+			case arguments == "" || cmd.Name() == "add":
+				cmd.ValidArgsFunction = cobra.NoFileCompletions
+			case strings.HasPrefix(strings.TrimPrefix(arguments, "["), "NAME"):
+				cmd.ValidArgsFunction = byGroup[parent.Name()]
+			}
+		}
+	}
+}
+
+// offerNames offers nothing when no member answers: a shell has no place for the error.
+func offerNames[T any](c *cli, list func(*admin.Client, context.Context) ([]T, error), nameOf func(T) string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		client, err := c.client()
+		if err != nil || len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		items, _ := list(client, ctx)
+		var names []string
+		for _, item := range items {
+			names = append(names, nameOf(item))
+		}
+		return slices.DeleteFunc(names, func(name string) bool {
+			return !strings.HasPrefix(name, typed) || strings.ContainsFunc(name, specialToShell)
+		}), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// specialToShell keeps a user's or a hold's name from being expanded by the completion script.
+func specialToShell(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-:@/+", r)
+}

@@ -1,0 +1,97 @@
+package metrics
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"binraft/internal/admin"
+)
+
+// Snapshot is a member at the moment of a scrape.
+type Snapshot struct {
+	Ready bool
+	// Incomplete tells that a part failed or came too late, and is left out.
+	Incomplete bool
+	Raft       Raft
+	Log        Log
+	Disk       *Disk // nil if the file system did not say
+	Readers    []admin.Slave
+	// Cluster is nil unless the member leads, so that each of its series has one origin.
+	Cluster *Cluster
+}
+
+// Raft is the member's view of the group.
+type Raft struct {
+	HasLeader, IsLeader, IsVoter bool
+	Term, Commit, Applied        uint64
+	Voters, Learners             int
+}
+
+// Log is the history that the member has.
+type Log struct {
+	AppliedBytes, Transactions int64
+	// LastCommit is in Unix seconds, and 0 before the first transaction.
+	LastCommit int64
+	Damaged    bool
+}
+
+// Disk is the log's share of the disk.
+type Disk struct {
+	UsedBytes, FreeBytes, RoomBytes int64
+	Full                            bool
+}
+
+func (s Snapshot) write(out series) {
+	out.flag("ready", s.Ready, "Whether clients should use this member, as /readyz says.")
+	out.flag("scrape_complete", !s.Incomplete, "Whether every part of this scrape answered in time.")
+	s.Raft.write(out)
+	s.Log.write(out)
+	if s.Disk != nil {
+		s.Disk.write(out)
+	}
+	out.gauge("readers", float64(len(s.Readers)), "The clients that read the binlog from this member.")
+	for _, reader := range s.Readers {
+		writeReader(out, reader)
+	}
+	if s.Cluster != nil {
+		s.Cluster.write(out)
+	}
+}
+
+func (r Raft) write(out series) {
+	out.flag("raft_has_leader", r.HasLeader, "Whether this member knows a leader.")
+	out.flag("raft_is_leader", r.IsLeader, "Whether this member leads.")
+	out.flag("raft_is_voter", r.IsVoter, "Whether this member votes.")
+	out.gauge("raft_term", float64(r.Term), "The term, which rises with each election.")
+	out.gauge("raft_commit_index", float64(r.Commit), "The last entry that this member knows to be committed.")
+	out.gauge("raft_applied_index", float64(r.Applied), "The last entry that this member has applied.")
+	out.gauge("raft_voters", float64(r.Voters), "The voters in the membership.")
+	out.gauge("raft_learners", float64(r.Learners), "The learners in the membership.")
+}
+
+func (l Log) write(out series) {
+	out.counter("ingest_bytes_total", l.AppliedBytes, "The bytes of the entries that this member has applied.")
+	out.counter("ingest_transactions_total", l.Transactions, "The transactions in this member's executed GTID set.")
+	if l.LastCommit != 0 {
+		out.gauge("ingest_last_commit_timestamp_seconds", float64(l.LastCommit), "When the source committed this member's newest transaction.")
+	}
+	out.flag("log_damaged", l.Damaged, "Whether this member has found damage in its log.")
+}
+
+func (d Disk) write(out series) {
+	out.gauge("disk_used_bytes", float64(d.UsedBytes), "The size of the log.")
+	out.gauge("disk_free_bytes", float64(d.FreeBytes), "The free space of the log's file system.")
+	out.gauge("disk_room_bytes", float64(d.RoomBytes), "How much more the log can take, in whole segments and the rest of the open one.")
+	out.flag("disk_full", d.Full, "Whether this member has left Raft until it has space.")
+}
+
+func writeReader(out series, reader admin.Slave) {
+	out = out.with(prometheus.Labels{
+		"user": reader.User, "addr": reader.RemoteAddr,
+		"server_id":  strconv.FormatUint(uint64(reader.ServerID), 10),
+		"connection": strconv.FormatUint(uint64(reader.ConnectionID), 10),
+	})
+	out.gauge("reader_lag_bytes", float64(reader.LagBytes), "The binlog that this member has and has not sent to the reader.")
+	out.counter("reader_sent_bytes_total", reader.SentBytes, "The bytes sent to the reader on this connection.")
+}
