@@ -1,0 +1,158 @@
+# Alert rules for Prometheus. They take the scrape job to be named binraft.
+groups:
+  - name: binraft-members
+    rules:
+      - alert: BinraftMemberDown
+        expr: up{job="binraft"} == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, or refuses Prometheus's token."
+      - alert: BinraftAllMembersDown
+        expr: max by (job) (up{job="binraft"}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No member answers."
+      - alert: BinraftNoLeader
+        expr: max by (cluster) (binraft_raft_is_leader) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "No member of {{ $labels.cluster }} leads, so nothing is ingested. Bring a majority of the voters up."
+      - alert: BinraftMemberNotReady
+        expr: binraft_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} of {{ $labels.cluster }} is not ready. Its /readyz says why."
+      - alert: BinraftMemberBehind
+        expr: max by (cluster) (binraft_raft_commit_index offset 1m) - on (cluster) group_right binraft_raft_applied_index > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} of {{ $labels.cluster }} lacks entries that were committed a minute ago."
+      - alert: BinraftFrequentElections
+        expr: delta(max by (cluster) (binraft_raft_term)[15m:1m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} keeps electing leaders. Check its network and disks, or raise --election-timeout."
+      - alert: BinraftSlowFsync
+        expr: histogram_quantile(0.99, rate(binraft_fsync_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Syncs on {{ $labels.member }} of {{ $labels.cluster }} take up to {{ $value | humanizeDuration }}."
+      - alert: BinraftDiskFilling
+        expr: binraft_disk_free_bytes / (binraft_disk_free_bytes + binraft_disk_used_bytes) < 0.15
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} of {{ $labels.cluster }} is short of space. Free some, or lower the retention."
+      - alert: BinraftDiskFull
+        expr: binraft_disk_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.member }} of {{ $labels.cluster }} has left Raft until its disk has space."
+      - alert: BinraftLogDamaged
+        expr: binraft_log_damaged == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The log of {{ $labels.member }} in {{ $labels.cluster }} is damaged. Use `binraft member replace`."
+      - alert: BinraftReaderBehind
+        expr: binraft_reader_lag_bytes > 2^30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.user }}@{{ $labels.addr }} is {{ $value | humanize1024 }}B behind {{ $labels.cluster }}."
+
+  # These series move with the leader. Dropping the member keeps an election from restarting an alert.
+  - name: binraft-cluster
+    rules:
+      - alert: BinraftNotLossless
+        expr: max by (cluster) (binraft_source_semi_sync == 1 and binraft_source_lossless == 0)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The source does not wait for {{ $labels.cluster }}, so its loss may lose commits. `binraft source status` says why."
+      - alert: BinraftSourceDisconnected
+        expr: max by (cluster) (binraft_source_running == 1 and binraft_source_connected == 0)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }} cannot follow its source. `binraft source status` says why."
+      - alert: BinraftSourceRefused
+        expr: max by (cluster) (binraft_source_halted) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }} has refused its source, and waits for an operator."
+      - alert: BinraftIngestPaused
+        expr: max by (cluster) (binraft_source_paused) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }} ingests nothing until a quorum's disks have space."
+      - alert: BinraftSourceLag
+        expr: max by (cluster) (binraft_source_lag_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} is {{ $value | humanizeDuration }} behind its source."
+      - alert: BinraftSlowAcks
+        expr: histogram_quantile(0.99, sum by (cluster, le) (rate(binraft_ack_seconds_bucket[5m]))) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The source's commits wait up to {{ $value | humanizeDuration }} for {{ $labels.cluster }}."
+      - alert: BinraftFailoverStuck
+        expr: max by (cluster) (binraft_failover_running) == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "A failover of {{ $labels.cluster }} has not ended. See `binraft failover status`."
+      - alert: BinraftNearHardCap
+        expr: max by (cluster) (binraft_retention_held_bytes / (binraft_retention_hard_cap_bytes > binraft_retention_size_bytes)) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} nears its hard cap, past which it purges history that a hold or a reader needs."
+      - alert: BinraftHoldBroken
+        expr: max by (cluster, name) (binraft_hold_broken) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The hold {{ $labels.name }} needs history that {{ $labels.cluster }} cannot serve."
+      - alert: BinraftArchiveFailing
+        expr: max by (cluster) (binraft_archive_failing) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} cannot archive, and purges nothing until it can."
+      - alert: BinraftJobFailed
+        expr: max by (cluster, name) (binraft_job_state{state="failed"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The job {{ $labels.name }} of {{ $labels.cluster }} has failed."
+      - alert: BinraftJobStalled
+        expr: max by (cluster, name) (binraft_job_state{state="pending"} == 1 or binraft_job_erring == 1 and on (cluster, name) binraft_job_state{state="running"} == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The job {{ $labels.name }} of {{ $labels.cluster }} does not start, or keeps retrying."
+      - alert: BinraftJobLag
+        expr: max by (cluster, name) (binraft_job_lag_seconds and on (cluster, name) binraft_job_state{state="running"} == 1) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The job {{ $labels.name }} of {{ $labels.cluster }} is {{ $value | humanizeDuration }} behind."
+      - alert: BinraftJobRejectsRows
+        expr: sum by (cluster, name) (increase(binraft_job_rows_rejected_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The job {{ $labels.name }} of {{ $labels.cluster }} has rejected rows."
+      - alert: BinraftSubscriptionFailed
+        expr: max by (cluster, name) (binraft_subscription_failed) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The subscription {{ $labels.name }} of {{ $labels.cluster }} has failed."
