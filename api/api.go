@@ -50,6 +50,7 @@ func New(opts Options) http.Handler {
 	probe := []string{http.MethodGet, http.MethodHead}
 	engine.Match(probe, "/healthz", func(c *gin.Context) { c.JSON(http.StatusOK, gin.H{"status": "ok"}) })
 	engine.Match(probe, "/readyz", h.ready)
+	addConsole(engine)
 	h.addRoutes(engine.Group("/", h.requireToken))
 	return engine
 }
@@ -57,6 +58,7 @@ func New(opts Options) http.Handler {
 func (h *handler) addRoutes(r *gin.RouterGroup) {
 	h.addMonitoringRoutes(r)
 	r.GET("/cluster", route(h.cluster))
+	r.GET("/overview", route(h.overview))
 	r.GET("/members", route(h.members))
 	r.POST("/members", route(h.addMember))
 	r.PUT("/members", route(h.updateMember))

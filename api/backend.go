@@ -43,6 +43,7 @@ type Options struct {
 	Binlog   Binlog
 	Recovery Recovery
 	Holds    Holds
+	Console  Console
 
 	Subscriptions Subscriptions
 }

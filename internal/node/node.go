@@ -134,7 +134,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, m.raft.Stop()) }()
 	m.assemble()
-	defer m.serveHTTP(peerListener, m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier}))()
+	defer m.serveHTTP(peerListener, m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, trafficPath: m.serveTraffic}))()
 	// Clients must not see less than this member served before it stopped.
 	if m.awaitApplied(ctx, m.log.HardState().Commit) != nil {
 		return nil
@@ -145,7 +145,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	defer m.port.server.Stop()
 	options := api.Options{
 		Token: m.config.Token, ReadToken: m.config.ReadToken, Metrics: m.metricsHandler(), Logger: m.logger, ClientTLS: adminTLS,
-		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m, Holds: m, Subscriptions: m.subscriptions,
+		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m, Holds: m, Console: m, Subscriptions: m.subscriptions,
 	}
 	closeMetrics, err := m.serveMetrics(options)
 	if err != nil {

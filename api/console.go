@@ -1,0 +1,55 @@
+package api
+
+import (
+	"context"
+	"embed"
+	"mime"
+	"net/http"
+	"path"
+
+	"github.com/gin-gonic/gin"
+
+	"binraft/internal/admin"
+)
+
+//go:embed console
+var consoleFiles embed.FS
+
+// consolePolicy lets the page load and call nothing but this member. With no
+// trusted type allowed, the browser refuses to parse any string as markup.
+const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+// Console gathers what the web console cannot ask of the other members itself.
+type Console interface {
+	Overview(ctx context.Context) (admin.Overview, error)
+}
+
+// addConsole serves the console's files. They need no token, as they hold no data and are what asks for one.
+func addConsole(engine *gin.Engine) {
+	engine.GET("/", serveConsoleFile)
+	engine.GET("/console/:file", serveConsoleFile)
+}
+
+func serveConsoleFile(c *gin.Context) {
+	name := c.Param("file")
+	if name == "" {
+		name = "index.html"
+	}
+	content, err := consoleFiles.ReadFile("console/" + name)
+	if err != nil {
+		fail(c, admin.NotFound("the console has no file %s", quote(name)))
+		return
+	}
+	c.Header("Content-Security-Policy", consolePolicy)
+	c.Header("X-Frame-Options", "DENY")
+	c.Header("X-Content-Type-Options", "nosniff")
+	c.Header("Referrer-Policy", "same-origin")
+	// After an upgrade, a browser must not mix the files of two versions.
+	c.Header("Cache-Control", "no-store")
+	c.Data(http.StatusOK, mime.TypeByExtension(path.Ext(name)), content)
+}
+
+func (h *handler) overview(c *gin.Context, _ noBody) (any, error) {
+	return h.opts.Console.Overview(c.Request.Context())
+}

@@ -1,0 +1,47 @@
+// Calls the member that served the page.
+
+const tokenKey = 'binraft-token';
+const readTimeoutMillis = 10_000;
+
+export const token = {
+  get: () => sessionStorage.getItem(tokenKey),
+  set: (value) => sessionStorage.setItem(tokenKey, value),
+  forget: () => sessionStorage.removeItem(tokenKey),
+};
+
+// Its status is 0 if no answer came.
+export class CallError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+// A header holds bytes, and the member compares those of the token's UTF-8.
+const asHeader = (text) => String.fromCharCode(...new TextEncoder().encode(text));
+
+async function call(path, options, whenSilent) {
+  const headers = token.get() ? { Authorization: `Bearer ${asHeader(token.get())}` } : {};
+  let response, reply;
+  try {
+    response = await fetch(path, { ...options, headers, cache: 'no-store' });
+    reply = await response.json();
+  } catch {
+    throw new CallError(0, whenSilent);
+  }
+  if (!response.ok) throw new CallError(response.status, reply.message);
+  return reply.data;
+}
+
+export const read = (path) => call(path, { signal: AbortSignal.timeout(readTimeoutMillis) }, 'This member does not answer.');
+
+// It has no timeout, as a failover may take minutes.
+export async function change(method, path, body = {}) {
+  try {
+    return await call(path, { method, body: JSON.stringify(body) },
+      'This member did not answer, so the outcome is unknown. Check the state before you try again.');
+  } catch (error) {
+    if (error.status !== 403 || !token.get()) throw error;
+    throw new CallError(403, 'This token is read-only, so nothing was changed. Sign out, and sign in with the cluster’s full token.');
+  }
+}

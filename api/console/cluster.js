@@ -1,0 +1,60 @@
+// What the replies say of the cluster, for the views to share.
+import { bytes, plural, seconds } from './format.js';
+
+// Past these, a lag is marked. Below them it is the ordinary flight time of a busy cluster.
+const lateSeconds = 10;
+const lateBytes = 16 * 2 ** 20;
+const lateEntries = 1000;
+const lowDiskBytes = 2 ** 30;
+
+export const leaderOf = ({ overview }) => overview.members.find((member) => member.isLeader && member.reachable);
+
+export function quorumOf({ overview }) {
+  const voters = overview.members.filter((member) => member.role !== 'learner');
+  return {
+    voters: voters.length,
+    needed: Math.floor(voters.length / 2) + 1,
+    up: voters.filter((member) => member.reachable).length,
+    healthy: voters.filter((member) => member.healthy).length,
+  };
+}
+
+export const isDiskLow = (member) =>
+  member.reachable && member.disk_free_bytes < Math.max(lowDiskBytes, (member.disk_used_bytes + member.disk_free_bytes) / 10);
+
+export const isFailingOver = ({ failover }) => failover.state === 'running' || failover.state === 'aborting';
+
+// Every member's readers, the furthest behind first.
+export const readersOf = ({ overview }) => overview.members
+  .flatMap((member) => member.readers.map((reader) => ({ ...reader, member: member.name })))
+  .sort((a, b) => lateness(b) - lateness(a));
+
+// Readers that keep up count as level, so that their rows do not swap at each refresh.
+const lateness = (reader) => (reader.lag_bytes > lateBytes ? reader.lag_bytes : 0);
+
+export const readerName = (reader) => reader.host_name || `${reader.user}@${reader.remote_addr}`;
+
+// A lag is a tone, a text, and as `weight` its share of what counts as late.
+const lag = (amount, late, text) => ({ tone: amount > late ? 'warn' : 'ok', text: amount > 0 ? text : 'in sync', weight: amount / late });
+
+export function sourceLag({ syncer }) {
+  if (!syncer.mysql_addr) return { tone: 'idle', text: '' };
+  if (syncer.status !== 'running') return { tone: 'bad', text: 'stopped' };
+  if (!syncer.connected) return { tone: 'bad', text: 'disconnected' };
+  if (syncer.lag_seconds === null) return { tone: 'idle', text: 'lag unknown' };
+  return lag(syncer.lag_seconds, lateSeconds, seconds(syncer.lag_seconds));
+}
+
+export const memberLag = (member) =>
+  (member.reachable ? lag(member.lag_entries, lateEntries, plural(member.lag_entries, 'entry', 'entries')) : { tone: 'bad', text: 'unreachable' });
+
+export const readerLag = (reader) => lag(reader.lag_bytes, lateBytes, bytes(reader.lag_bytes));
+
+export const jobTone = (job) => ({ running: job.last_error ? 'warn' : 'ok', pending: 'warn', failed: 'bad' })[job.state] ?? 'idle';
+
+export const isCopying = (job) => job.tables.some((table) => !table.done);
+
+export function jobLag(job) {
+  if (job.state !== 'running') return { tone: jobTone(job), text: job.state };
+  return isCopying(job) ? { tone: 'idle', text: 'copying' } : lag(job.lag_seconds, lateSeconds, seconds(job.lag_seconds));
+}

@@ -1,0 +1,76 @@
+// Plans, runs, shows and aborts a failover.
+import { change } from './api.js';
+import { isFailingOver } from './cluster.js';
+import { find, html, onAction } from './dom.js';
+import { moment, sentence } from './format.js';
+import { attempt, onSubmit, openDialog, showOutcome } from './forms.js';
+import { badge, facts, note } from './parts.js';
+
+const shownAfterMillis = 15 * 60_000;
+
+const warningsOf = (status) => status.warnings.map((warning) => note('warn', sentence(warning)));
+
+export function failoverView(state) {
+  const { failover: status, overview } = state;
+  const running = isFailingOver(state);
+  if (!running && !(Date.parse(overview.time) - Date.parse(status.finished_at) < shownAfterMillis)) return null;
+  return html('div', { class: 'card' },
+    html('header', {}, html('h2', {}, 'Failover ', badge(status.state === 'done' ? 'ok' : 'warn', status.state)),
+      status.state === 'running' && html('button', { class: 'danger', 'data-action': 'open-abort' }, 'Abort…')),
+    facts([['From', status.old_source], ['To', status.candidate], running && ['Step', status.step],
+      ['Started', moment(status.started_at)], !running && ['Finished', moment(status.finished_at)]]),
+    note('bad', status.last_error), warningsOf(status));
+}
+
+export function setUpFailover(poller) {
+  const form = find('#failover form');
+  const confirm = find('#confirm-failover');
+  // Only the very request that passed a dry run can be confirmed.
+  let checked = null;
+  let edits = 0;
+  const setChecked = (request) => {
+    checked = request;
+    confirm.disabled = !request;
+  };
+  for (const type of ['input', 'reset']) {
+    form.addEventListener(type, () => {
+      edits++;
+      if (checked) showOutcome(form);
+      setChecked(null);
+    });
+  }
+
+  onAction('open-failover', () => openDialog('#failover'));
+  onSubmit(form, 'Checking both servers…', async (request) => {
+    setChecked(null);
+    const editsBefore = edits;
+    const status = await change('POST', 'failover', { ...request, dry_run: true });
+    if (edits !== editsBefore) return note('idle', 'The fields changed meanwhile. Make another dry run.');
+    setChecked(request);
+    return [
+      html('h3', {}, `The plan, from ${status.old_source} to ${status.candidate}. Nothing has changed yet.`),
+      html('ol', {}, status.plan.map((step) => html('li', {}, sentence(step)))), warningsOf(status),
+    ];
+  });
+  onAction('confirm-failover', () => attempt(form, 'Failing over. It goes on if you close this dialog, and the page then offers to abort it.', async () => {
+    const request = checked;
+    setChecked(null);
+    try {
+      await change('POST', 'failover', request);
+      find('#failover').close();
+    } catch (error) {
+      // A refusal leaves no trace in the cluster's status, so it must be seen here.
+      if (!find('#failover').open) find('#failover').showModal();
+      throw error;
+    } finally {
+      poller.refresh();
+    }
+  }));
+
+  onAction('open-abort', () => openDialog('#abort'));
+  onSubmit(find('#abort form'), 'Aborting…', async () => {
+    await change('DELETE', 'failover');
+    find('#abort').close();
+    poller.refresh();
+  });
+}

@@ -1,0 +1,76 @@
+// Starts the console, and puts each view in its place.
+import { token } from './api.js';
+import { chartsView } from './charts.js';
+import { find, html, onAction, render } from './dom.js';
+import { failoverView, setUpFailover } from './failover.js';
+import { seconds } from './format.js';
+import { onSubmit, setUpDialogs, showOutcome } from './forms.js';
+import { historyView } from './history.js';
+import { jobsView, setUpJobs } from './jobs.js';
+import { membersView, setUpMembers } from './members.js';
+import { note } from './parts.js';
+import { Poller } from './poll.js';
+import { readersView } from './readers.js';
+import { setUpSearch } from './search.js';
+import { tilesView } from './tiles.js';
+import { topologyView } from './topology.js';
+import { judge, verdictView } from './verdict.js';
+
+const views = {
+  '#failover-status': failoverView, '#tiles': tilesView, '#topology': topologyView, '#jobs': jobsView,
+  '#members': membersView, '#readers': readersView, '#history': historyView,
+};
+const poller = new Poller();
+const signIn = find('#sign-in');
+
+function askForToken() {
+  showOutcome(signIn, token.get() && note('bad', 'This member does not accept that token.'));
+  token.forget();
+  for (const dialog of document.querySelectorAll('dialog')) dialog.close();
+  document.title = 'binraft';
+  find('#open-failover').disabled = true;
+  render(find('#freshness'));
+  signIn.elements.token.focus();
+}
+
+function showVerdict() {
+  const { state, stale, updatedAt } = poller;
+  const verdict = judge(poller);
+  render(find('#verdict'), verdictView(verdict));
+  document.title = `${verdict[1]} · binraft`;
+  document.body.classList.toggle('stale', stale);
+  find('#open-failover').disabled = stale || !state.syncer.mysql_addr;
+  const age = stale ? `stale for ${seconds(Math.round((Date.now() - updatedAt) / 1000))}` : 'live';
+  render(find('#freshness'), state && html('span', { class: `dot ${stale ? 'bad' : 'ok'}` }, `${state.overview.member}, ${age}`));
+}
+
+function showRound() {
+  const locked = poller.error?.status === 401;
+  signIn.hidden = !locked;
+  find('main').hidden = locked;
+  find('#sign-out').hidden = locked || !token.get();
+  if (locked) return askForToken();
+  showVerdict();
+  for (const panel of document.querySelectorAll('.live')) panel.hidden = !poller.state;
+  if (!poller.state) return;
+  for (const [place, view] of Object.entries(views)) render(find(place), view(poller.state));
+  render(find('#charts'), chartsView(poller.samples.points));
+}
+
+onSubmit(signIn, '', (fields) => {
+  token.set(fields.token.trim());
+  signIn.reset();
+  poller.refresh();
+});
+onAction('sign-out', () => {
+  token.forget();
+  location.reload();
+});
+setUpDialogs();
+setUpMembers(poller);
+setUpJobs(poller);
+setUpFailover(poller);
+setUpSearch();
+// A round that hangs must not leave old figures looking live.
+setInterval(() => find('main').hidden || showVerdict(), 1000);
+poller.run(showRound);

@@ -1,0 +1,52 @@
+// Lists, adds and removes members.
+import { change } from './api.js';
+import { isDiskLow, memberLag, quorumOf } from './cluster.js';
+import { find, html, onAction } from './dom.js';
+import { bytes, plural } from './format.js';
+import { onSubmit, openDialog } from './forms.js';
+import { badge, code, note, table } from './parts.js';
+
+function health(member) {
+  if (member.healthy) return badge('ok', 'healthy');
+  const tone = member.reachable ? 'warn' : 'bad';
+  return [badge(tone, member.reachable ? 'unhealthy' : 'unreachable'), note(tone, member.problem)];
+}
+
+const disk = (member) => [
+  html('progress', { max: member.disk_used_bytes + member.disk_free_bytes, value: member.disk_used_bytes, 'aria-label': 'Share of its room that the log takes' }),
+  `${bytes(member.disk_used_bytes)} log, ${bytes(member.disk_free_bytes)} free `, isDiskLow(member) && badge('warn', 'low'),
+];
+
+export const membersView = ({ overview }) =>
+  table(['Name', 'Role', 'Health', 'Lag', 'MySQL port', 'Admin URL', 'Disk', ''], overview.members, (member) => [
+    html('b', {}, member.name), member.role, health(member),
+    member.reachable ? memberLag(member).text : '–',
+    member.reachable ? code(member.mysql_addr || 'closed') : '–',
+    code(member.adminURLs[0] ?? '–'),
+    member.reachable ? disk(member) : '–',
+    html('button', { 'data-action': 'open-remove-member', 'data-name': member.name, 'aria-label': `Remove ${member.name}` }, 'Remove…'),
+  ]);
+
+function consequence(state, name) {
+  const left = quorumOf({ overview: { members: state.overview.members.filter((member) => member.name !== name) } });
+  return `${name} leaves the cluster for good, and its readers must move to another member. ` +
+    `That leaves ${plural(left.voters, 'voter')}, with ${left.up} up and a quorum of ${left.needed}.`;
+}
+
+export function setUpMembers(poller) {
+  const submitTo = (dialog, method) => onSubmit(find(`${dialog} form`), 'Asking the leader…', async (fields) => {
+    await change(method, 'members', fields);
+    find(dialog).close();
+    poller.refresh();
+  });
+  submitTo('#add-member', 'POST');
+  submitTo('#remove-member', 'DELETE');
+
+  onAction('open-add-member', () => openDialog('#add-member'));
+  onAction('open-remove-member', ({ dataset: { name } }) => {
+    find('#remove-member input').value = name;
+    find('#remove-member h2').textContent = `Remove ${name}?`;
+    find('#remove-member .consequence').textContent = consequence(poller.state, name);
+    openDialog('#remove-member');
+  });
+}

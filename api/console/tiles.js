@@ -1,0 +1,46 @@
+// The four figures under the verdict.
+import { isDiskLow, jobLag, leaderOf, memberLag, quorumOf, readerLag, readerName, readersOf, sourceLag } from './cluster.js';
+import { html } from './dom.js';
+import { bytes, clip, plural, sentence } from './format.js';
+
+function lossless({ syncer }) {
+  if (!syncer.mysql_addr) return ['idle', 'No source', 'Nothing is being read.'];
+  return syncer.lossless ? ['ok', 'Yes', 'The source waits for the quorum.'] : ['warn', 'No', sentence(syncer.lossless_reason)];
+}
+
+function quorum(state) {
+  const { up, healthy, voters, needed } = quorumOf(state);
+  const leader = leaderOf(state);
+  const figure = `${up} of ${voters} up`;
+  if (!leader) return ['bad', figure, `No leader. A quorum is ${needed}.`];
+  const spare = healthy > needed ? `${plural(healthy - needed, 'voter')} may fail` : 'No voter may fail';
+  return [healthy < voters ? 'warn' : 'ok', figure, `${leader.name} leads. ${spare}.`];
+}
+
+function disk({ overview }) {
+  const [fullest] = overview.members.filter((member) => member.reachable).sort((a, b) => a.disk_free_bytes - b.disk_free_bytes);
+  if (!fullest) return ['idle', 'Unknown', 'No member answers.'];
+  const low = overview.members.find(isDiskLow);
+  const shown = low ?? fullest;
+  return [low ? 'warn' : 'ok', `${bytes(shown.disk_free_bytes)} free`, `${low ? `On ${low.name}` : 'On the fullest member'}. The log takes ${bytes(shown.disk_used_bytes)}.`];
+}
+
+function behind(state) {
+  const links = [
+    ...(state.syncer.mysql_addr ? [{ who: 'The cluster, from its source', ...sourceLag(state) }] : []),
+    ...state.overview.members.map((member) => ({ who: `Member ${member.name}`, ...memberLag(member) })),
+    ...readersOf(state).map((reader) => ({ who: `Reader ${clip(readerName(reader), 40)}`, ...readerLag(reader) })),
+    ...state.jobs.map((job) => ({ who: `Job ${job.name}`, ...jobLag(job) })),
+  ];
+  const rank = (link) => (link.tone === 'bad' ? Number.MAX_VALUE : link.weight ?? 1);
+  const [worst, ...others] = links.filter((link) => link.tone === 'bad' || link.tone === 'warn').sort((a, b) => rank(b) - rank(a));
+  if (worst) return [worst.tone, worst.text, `${worst.who}${others.length > 0 ? `, and ${others.length} more` : ''}.`];
+  const paused = state.jobs.filter((job) => job.state === 'paused').length;
+  return ['ok', 'Nobody', paused > 0 ? `But for ${plural(paused, 'paused job')}.` : 'All that are connected keep up.'];
+}
+
+export const tilesView = (state) =>
+  Object.entries({ Lossless: lossless, Quorum: quorum, Disk: disk, Behind: behind }).map(([title, describe]) => {
+    const [tone, figure, detail] = describe(state);
+    return html('div', { class: `card tile ${tone}` }, html('h2', {}, title), html('strong', { class: 'dot' }, figure), html('p', {}, detail));
+  });

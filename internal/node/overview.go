@@ -1,0 +1,63 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"sync"
+	"time"
+
+	"binraft/internal/admin"
+)
+
+// trafficPath is apart from reportPath, whose frequent callers have no use for a list of readers.
+const trafficPath = "/member/traffic"
+
+// traffic is what flows through a member.
+type traffic struct {
+	AppliedBytes int64         `json:"applied_bytes"`
+	Readers      []admin.Slave `json:"readers"`
+}
+
+func (m *member) traffic(ctx context.Context) (traffic, error) {
+	_, applied := m.state.Applied()
+	status, err := m.port.ServerStatus(ctx)
+	return traffic{AppliedBytes: applied, Readers: status.Slaves}, err
+}
+
+func (m *member) serveTraffic(w http.ResponseWriter, r *http.Request) {
+	flow, err := m.traffic(r.Context())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(flow)
+}
+
+func (m *member) trafficOf(ctx context.Context, other admin.ClusterMember) (flow traffic, err error) {
+	if other.Name == m.config.Name {
+		return m.traffic(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
+	defer cancel()
+	err = m.raft.Get(ctx, other.PeerURLs[0], trafficPath, &flow)
+	return flow, err
+}
+
+// Overview gathers every member's health, readers and byte count.
+func (m *member) Overview(ctx context.Context) (admin.Overview, error) {
+	members, err := m.Cluster(ctx)
+	if err != nil {
+		return admin.Overview{}, err
+	}
+	overview := admin.Overview{Member: m.config.Name, Time: time.Now().UTC(), Members: make([]admin.OverviewMember, len(members))}
+	var asking sync.WaitGroup
+	for i, each := range members {
+		asking.Go(func() {
+			flow, err := m.trafficOf(ctx, each)
+			overview.Members[i] = admin.OverviewMember{ClusterMember: each, Reachable: err == nil, AppliedBytes: flow.AppliedBytes, Readers: flow.Readers}
+		})
+	}
+	asking.Wait()
+	return overview, nil
+}
