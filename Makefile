@@ -42,11 +42,13 @@ lint: $(GOLANGCI)
 $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-# RUN=REGEXP picks measures by name: Ingest, Serve, Memory, Readers, Restart, SemiSync, Stall, Lag.
+# RUN=REGEXP picks measures by name: Ingest, Serve, Memory, Readers, Restart, SemiSync, Stall, Lag,
+# Apply, Copy, JobMemory, Lines, Postgres, Distant. SCALE=0.01 shrinks the data, to try the code.
 bench:
 	@scripts/sysbench.sh
 	@scripts/mysql.sh 8.4.2 >/dev/null
-	cd internal/bench && go test -tags bench -count=1 -timeout 40m -v -run 'TestTargets/$(RUN)'
+	@scripts/postgres.sh >/dev/null
+	cd internal/bench && BENCH_SCALE=$(SCALE) go test -tags bench -count=1 -timeout 60m -v -run 'TestTargets/(${subst /,)/(,${RUN}})'
 
 clean:
 	rm -rf bin

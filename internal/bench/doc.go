@@ -3,7 +3,9 @@
 //
 //	make bench              # every measure
 //	make bench RUN=Ingest   # those whose name matches
+//	make bench SCALE=0.01   # with small backlogs and tables, to try the code
 //
-// All servers run on this machine with their own default sizes and durability.
-// The sysbench backlog is generated once and kept in the cache folder.
+// All servers run on this machine. Those whose speed is measured have their own
+// default sizes and durability. The sysbench backlogs and tables are generated
+// once and kept in the cache folder.
 package bench

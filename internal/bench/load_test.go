@@ -20,6 +20,11 @@ const backlogBytes = 200 * megabyte
 // sysbench runs one command of a sysbench workload, and returns its report.
 func sysbench(t *testing.T, source *testbed.MySQL, workload, command string, flags ...string) string {
 	t.Helper()
+	return testbed.MustRun(t, sysbenchCommand(t, source, workload, command, flags...))
+}
+
+func sysbenchCommand(t *testing.T, source *testbed.MySQL, workload, command string, flags ...string) *exec.Cmd {
+	t.Helper()
 	host, port := testbed.SplitAddr(t, source.Addr)
 	args := []string{
 		workload, "--db-driver=mysql", "--mysql-host=" + host, "--mysql-port=" + port, "--mysql-db=sbtest",
@@ -28,7 +33,7 @@ func sysbench(t *testing.T, source *testbed.MySQL, workload, command string, fla
 		// With the seed of an earlier run, updates would change nothing, and so neither be logged nor wait for an ACK.
 		fmt.Sprint("--rand-seed=", 1+rand.Int32N(1<<30)),
 	}
-	return testbed.MustRun(t, exec.Command("sysbench", append(append(args, flags...), command)...))
+	return exec.Command("sysbench", append(append(args, flags...), command)...)
 }
 
 func prepareSysbench(t *testing.T, source *testbed.MySQL) {
@@ -49,7 +54,8 @@ func commitsPerSecond(t *testing.T, report string) float64 {
 // oltp_write_only transactions, and nothing else.
 func startBacklogSource(t *testing.T) *testbed.MySQL {
 	t.Helper()
-	backlog := testbed.Cached(t, fmt.Sprintf("bench-write-only-%s-%.0fMB", testbed.MySQL84, backlogBytes/megabyte), func(dir string) {
+	size := float64(scaled(t, backlogBytes))
+	backlog := testbed.Cached(t, fmt.Sprintf("bench-write-only-%s-%.0fMB", testbed.MySQL84, size/megabyte), func(dir string) {
 		t.Log("generating the backlog, which later runs reuse")
 		source := testbed.StartMySQL(t, testbed.MySQLOptions{Flags: []string{
 			"--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0", "--innodb-buffer-pool-size=256M",
@@ -57,7 +63,7 @@ func startBacklogSource(t *testing.T) *testbed.MySQL {
 		}})
 		prepareSysbench(t, source)
 		source.Exec(t, "RESET BINARY LOGS AND GTIDS")
-		for binlogBytes(t, source) < backlogBytes {
+		for binlogBytes(t, source) < size {
 			sysbench(t, source, "oltp_write_only", "run", "--threads=4", "--events=5000", "--time=0")
 		}
 		source.Stop(t)

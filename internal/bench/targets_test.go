@@ -5,11 +5,15 @@ package bench
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 )
 
 // rounds is how often a cheap measure is repeated.
@@ -34,16 +38,36 @@ func TestTargets(t *testing.T) {
 		{"SemiSync", measureSemiSync},
 		{"Stall", measureStalls},
 		{"Lag", measureLag},
+		{"Apply", measureApply},
+		{"Copy", measureCopy},
+		{"JobMemory", measureJobMemory},
+		{"Lines", measureLines},
+		{"Postgres", measurePostgres},
+		{"Distant", measureDistant},
 	} {
 		t.Run(measure.name, func(t *testing.T) { measure.run(t, &results) })
 	}
 	fmt.Printf("\nOn %d cores (%s):\n\n%s\n", runtime.NumCPU(), runtime.GOARCH, results)
+	if scale(t) < 1 {
+		fmt.Printf("The sizes were scaled by %g, so these figures say nothing of the targets.\n", scale(t))
+		return
+	}
 	for _, r := range results {
 		if !r.holds {
 			t.Errorf("missed: %s", r.measure)
 		}
 	}
 }
+
+// scale is the share of their sizes at which the measures run, for trying their code.
+func scale(t *testing.T) float64 {
+	t.Helper()
+	share, err := strconv.ParseFloat(cmp.Or(os.Getenv("BENCH_SCALE"), "1"), 64)
+	require.True(t, err == nil && share >= 0.01 && share <= 1, "BENCH_SCALE must be a number from 0.01 to 1")
+	return share
+}
+
+func scaled(t *testing.T, size int) int { return int(float64(size) * scale(t)) }
 
 // result is a row of the table.
 type result struct {
