@@ -9,6 +9,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier/endpoint"
+	"binraft/applier/files"
 	"binraft/applier/jobfile"
 	"binraft/applier/kafka"
 	"binraft/applier/lines"
@@ -27,6 +28,8 @@ func OpenReader(ctx context.Context, job *jobfile.Job, url jobfile.URL) (endpoin
 		return mysqlread.Open(ctx, url, job.Workers)
 	case "postgres":
 		return postgres.OpenReader(ctx, url, job.Workers)
+	case "csv", "jsonl", "parquet":
+		return files.OpenReader(ctx, url, job.Workers)
 	}
 	return nil, fmt.Errorf("%s cannot be a source", url)
 }
@@ -46,6 +49,8 @@ func OpenWriter(ctx context.Context, settings endpoint.Settings, stdout io.Write
 		return webhook.Open(ctx, settings)
 	case "file", "stdout":
 		return lines.Open(ctx, settings, stdout)
+	case "csv", "jsonl", "parquet":
+		return files.Open(ctx, settings)
 	}
 	return nil, fmt.Errorf("%s cannot be a target", settings.URL)
 }

@@ -1,0 +1,229 @@
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// The start of a file decides its delimiter and its header.
+const (
+	sampleBytes   = 2 << 20
+	sampleRecords = 100
+	// mostTitles is how many lines of a title may stand above a header that has to be guessed.
+	mostTitles = 10
+)
+
+// sampled is a record near the start of a file that is not empty.
+type sampled struct {
+	cells []string
+	// width counts the cells up to the last that is not empty, and filled those that are not.
+	width, filled int
+	at, after     span
+	// apart tells that an empty row follows.
+	apart bool
+}
+
+// sample is the start of a file, read with one delimiter.
+type sample struct {
+	delimiter byte
+	records   []sampled
+}
+
+func takeSample(text []byte, from span, delimiter byte) sample {
+	s := &scanner{in: bufio.NewReader(bytes.NewReader(text[from.Start:])), delimiter: delimiter, limit: len(text), offset: from.Start, line: from.Line}
+	taken := sample{delimiter: delimiter}
+	for len(taken.records) < sampleRecords {
+		r := sampled{at: span{Start: s.offset, Line: s.line}}
+		if s.next() != nil || s.offset == sampleBytes { // which may have cut it short
+			break
+		}
+		r.after = span{Start: s.offset, Line: s.line}
+		fields, err := splitFields(s, nil)
+		if err != nil {
+			fields = []csvField{{text: string(s.text)}}
+		}
+		for i, field := range fields {
+			if r.cells = append(r.cells, field.text); strings.TrimSpace(field.text) != "" {
+				r.width, r.filled = i+1, r.filled+1
+			}
+		}
+		if r.filled > 0 {
+			taken.records = append(taken.records, r)
+		} else if len(taken.records) > 0 {
+			taken.records[len(taken.records)-1].apart = true
+		}
+	}
+	return taken
+}
+
+// samples reads the file's start with each delimiter that it may have.
+func (f *csvFile) samples() ([]sample, error) {
+	all, err := f.textFrom(0)
+	if err != nil {
+		return nil, err
+	}
+	text, err := io.ReadAll(io.LimitReader(all, sampleBytes))
+	if err != nil {
+		return nil, err
+	}
+	first := text
+	if end := bytes.IndexAny(text, "\r\n"); end >= 0 {
+		first = text[:end]
+	}
+	if bytes.IndexByte(first, 0) >= 0 && f.options.header != noHeader {
+		return nil, errors.New("it is not text in UTF-8: save it as CSV, or name its encoding in the URL, as in ?encoding=utf-16le")
+	}
+	candidates := delimiters
+	if hint, found := strings.CutPrefix(strings.ToLower(string(first)), "sep="); found && hint != "" && strings.Trim(hint, hint[:1]) == "" {
+		s := &scanner{in: bufio.NewReader(bytes.NewReader(text)), limit: len(text), line: 1}
+		_ = s.next() // the line is there
+		candidates, f.body = string(first[len("sep="):][:1]), span{Start: s.offset, Line: s.line}
+	}
+	if f.options.delimiter != 0 {
+		candidates = string(f.options.delimiter)
+	}
+	var samples []sample
+	for _, delimiter := range []byte(candidates) {
+		s := takeSample(text, f.body, delimiter)
+		if line := int64(f.options.header); line > 0 {
+			s.records = slices.DeleteFunc(s.records, func(r sampled) bool { return r.at.Line < line })
+		}
+		samples = append(samples, s)
+	}
+	return samples, nil
+}
+
+// findHeader settles the delimiter, the names of the fields, and where the rows start.
+func (f *csvFile) findHeader() error {
+	samples, err := f.samples()
+	if err != nil {
+		return err
+	}
+	if f.definition.table != nil && f.options.header != noHeader {
+		for _, s := range samples {
+			if f.takeDefinedHeader(s) {
+				return nil
+			}
+		}
+	}
+	// With a definition, the guess serves to say what is wrong with the header.
+	s, header, err := f.guess(samples)
+	if f.delimiter = s.delimiter; err != nil {
+		return err
+	}
+	if f.options.header == noHeader {
+		f.numberFields(s)
+		return nil
+	} else if len(s.records) == 0 {
+		return errors.New("it has no header that can be read: give it one, remove it, or leave its table out with `exclude`")
+	}
+	return f.takeGuessedHeader(s.records[header], s.records[header+1:])
+}
+
+func (f *csvFile) namesIn(r sampled) []string {
+	names := slices.Clone(r.cells)
+	for i := 0; f.guarded && i < len(names); i++ {
+		names[i] = unguard(names[i])
+	}
+	return names
+}
+
+// takeDefinedHeader looks for the record that names the definition's columns.
+func (f *csvFile) takeDefinedHeader(s sample) bool {
+	slots := newSlots(f.definition.table)
+	for _, r := range s.records {
+		if _, err := slots.match(f.namesIn(r)); err == nil {
+			f.delimiter, f.names, f.body = s.delimiter, f.namesIn(r), r.after
+			return true
+		}
+	}
+	return false
+}
+
+// guess picks the delimiter that gives most records the same number of fields, and the record that is the header.
+func (f *csvFile) guess(samples []sample) (best sample, header int, err error) {
+	best = samples[0] // a file of one column
+	bestScore := 0
+	for _, s := range samples {
+		at := 0
+		for f.options.header == 0 && at < len(s.records) && s.isTitle(at) {
+			at++
+		}
+		counts, score := map[int]int{}, 0
+		for _, r := range s.records[at:] {
+			if len(r.cells) > 1 {
+				counts[len(r.cells)]++
+				score = max(score, counts[len(r.cells)])
+			}
+		}
+		// Below a supposed title, a few lines with a comma do not make a table.
+		if score == 0 || len(s.records[at].cells) < 2 || at > 0 && (at > mostTitles || score < 2 || 2*score <= len(s.records)-at) {
+			continue
+		}
+		if score == bestScore {
+			err = fmt.Errorf("either %q or %q could be its delimiter: name one in the URL, as in ?delimiter=;", best.delimiter, s.delimiter)
+		} else if score > bestScore {
+			best, header, bestScore, err = s, at, score, nil
+		}
+	}
+	return best, header, err
+}
+
+// isTitle tells a record of one cell, or one that stands apart from a wider one.
+func (s sample) isTitle(at int) bool {
+	r := s.records[at]
+	if at+1 < len(s.records) && r.apart && r.width < s.records[at+1].width {
+		return true
+	}
+	return r.width == 1 && slices.ContainsFunc(s.records[at+1:], func(later sampled) bool { return later.width > 1 })
+}
+
+func (f *csvFile) takeGuessedHeader(header sampled, rows []sampled) error {
+	f.names, f.body = f.namesIn(header), header.after
+	if !utf8.ValidString(strings.Join(f.names, ",")) {
+		return fmt.Errorf("line %d: %w", header.at.Line, errNotUTF8)
+	}
+	doubt := func(reason string) error {
+		return fmt.Errorf("line %d may not be the header, as %s: name the header's line in the URL, as in ?header=%[1]d, or say ?header=none", header.at.Line, reason)
+	}
+	guessed := f.options.header == 0
+	for i, name := range f.names {
+		name = strings.TrimSpace(name)
+		if _, err := strconv.ParseFloat(name, 64); guessed && i == 0 && err == nil && name[0] <= '9' {
+			return doubt("it starts with a number")
+		}
+		if name == "" && slices.ContainsFunc(rows, func(r sampled) bool { return i < len(r.cells) && strings.TrimSpace(r.cells[i]) != "" }) {
+			if guessed {
+				return doubt(fmt.Sprintf("its field %d has no name", i+1))
+			}
+			f.names[i] = numberedName(i)
+		}
+	}
+	wider := len(slices.DeleteFunc(slices.Clone(rows), func(r sampled) bool { return r.width <= len(header.cells) }))
+	if guessed && wider > 1 && 2*wider > len(rows) {
+		return doubt("most rows have more fields")
+	}
+	return nil
+}
+
+func numberedName(i int) string { return fmt.Sprint("column_", i+1) }
+
+// numberFields names the fields of a file without a header: as the definition's columns, or by their places.
+func (f *csvFile) numberFields(s sample) {
+	if table := f.definition.table; table != nil {
+		for _, c := range table.Columns {
+			f.names = append(f.names, c.Name)
+		}
+	} else if len(s.records) > 0 {
+		for i := range s.records[0].cells {
+			f.names = append(f.names, numberedName(i))
+		}
+	}
+}

@@ -1,0 +1,76 @@
+// Package files reads and writes folders of CSV, JSON Lines or Parquet files, a file for each table.
+//
+// A table's definition travels as a CREATE TABLE, beside a text file or inside a Parquet file.
+// Files are untrusted: that statement is only ever parsed, and a target gets one that is built anew.
+package files
+
+import (
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"binraft/applier/model"
+)
+
+// The formats, as URL schemes and file extensions.
+const (
+	formatCSV     = "csv"
+	formatJSONL   = "jsonl"
+	formatParquet = "parquet"
+)
+
+const (
+	// maxRowBytes bounds a row as its file spells it. A blob takes twice its size in CSV.
+	maxRowBytes = 256 << 20
+	// maxDepth and maxColumns are MySQL's own limits for a document and a table.
+	maxDepth   = 100
+	maxColumns = 4096
+	// taskBytes is about how much of a file one task reads.
+	taskBytes = 32 << 20
+)
+
+var errRowTooLarge = fmt.Errorf("the row takes over %d MiB in the file, which is the limit", maxRowBytes>>20)
+
+// escapeName spells a name in characters that mean nothing to a file system, and leaves no dot.
+func escapeName(name string) string {
+	var escaped strings.Builder
+	for _, r := range name {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '_' || r == '-' && escaped.Len() > 0 {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, b := range []byte(string(r)) {
+			fmt.Fprintf(&escaped, "%%%02X", b)
+		}
+	}
+	return escaped.String()
+}
+
+// unescapeName leaves a name such as "100%" alone, which escapeName cannot have made.
+func unescapeName(escaped string) string {
+	if name, err := url.PathUnescape(escaped); err == nil {
+		return name
+	}
+	return escaped
+}
+
+func fileName(name model.Name, format string) string {
+	return escapeName(name.Schema) + "." + escapeName(name.Table) + "." + format
+}
+
+// tableName returns the table that a file holds, unless it is of another format, hidden, or an office program's lock.
+func tableName(file, format, schema string) (model.Name, bool) {
+	extensions := map[string][]string{formatCSV: {".csv", ".tsv"}, formatJSONL: {".jsonl", ".ndjson"}, formatParquet: {".parquet"}}
+	extension := filepath.Ext(file)
+	if !slices.Contains(extensions[format], strings.ToLower(extension)) || strings.HasPrefix(file, ".") || strings.HasPrefix(file, "~$") {
+		return model.Name{}, false
+	}
+	first, rest, qualified := strings.Cut(strings.TrimSuffix(file, extension), ".")
+	if !qualified {
+		return model.Name{Schema: schema, Table: unescapeName(first)}, true
+	}
+	return model.Name{Schema: unescapeName(first), Table: unescapeName(rest)}, true
+}

@@ -1,0 +1,172 @@
+package files
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"binraft/applier/model"
+)
+
+// jsonFile has an object on each line.
+type jsonFile struct{ *textFile }
+
+// eachMember passes the keys of a line's object to each, with their values as they are written.
+func eachMember(line []byte, each func(key, value string) error) error {
+	if bytes.IndexByte(line, 0) >= 0 {
+		return errNotUTF8
+	} else if !json.Valid(line) {
+		return fmt.Errorf("want one whole JSON object on each line: %w", json.Unmarshal(line, new(json.RawMessage)))
+	}
+	text := strings.Trim(string(line), jsonSpace)
+	if text[0] != '{' {
+		return errors.New("want one JSON object on each line, with no array around them")
+	}
+	for quoted, value := range members(text) {
+		key, err := unquote(quoted)
+		if err == nil {
+			err = each(key, value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// widen returns the narrowest type that holds a value and all that the given type does. That of no values is "".
+func widen(sqlType, value string) string {
+	own := "longtext"
+	switch value[0] {
+	case 'n':
+		return sqlType
+	case 't', 'f':
+		own = "tinyint(1)"
+	case '[', '{':
+		own = "json"
+	case '"':
+	default:
+		own = numberType(value)
+	}
+	switch pair := min(sqlType, own) + " " + max(sqlType, own); {
+	case sqlType == "" || sqlType == own:
+		return own
+	case pair == "bigint int":
+		return "bigint"
+	case pair == "double int":
+		return "double"
+	}
+	return "longtext"
+}
+
+// numberType tells int from bigint, as a double holds each of the former.
+func numberType(value string) string {
+	for _, sqlType := range []string{"int", "bigint", "double"} {
+		if sqlType != "double" && strings.ContainsAny(value, ".eE") {
+			continue
+		}
+		if _, err := (&model.Column{Type: sqlType}).Parse(value); err == nil {
+			return sqlType
+		}
+	}
+	return "longtext"
+}
+
+// table reads a file without a definition to its end, since any line may bring a new key.
+func (f jsonFile) table(ctx context.Context) (*model.Table, error) {
+	if f.definition.table != nil {
+		return f.definition.table, nil
+	}
+	var names, types []string
+	var firstProblem error
+	places := map[string]int{}
+	err := f.scan(f.body, func(s *scanner) error {
+		if len(bytes.TrimSpace(s.text)) == 0 {
+			return nil
+		}
+		problem := eachMember(s.text, func(key, value string) error {
+			i, known := places[fold(key)]
+			if !known {
+				if fold(key) == "" || len(names) > maxColumns || !utf8.ValidString(key) {
+					return nil
+				}
+				i, places[fold(key)] = len(names), len(names)
+				names, types = append(names, strings.Clone(key)), append(types, "")
+			}
+			types[i] = widen(types[i], value)
+			return nil
+		})
+		if problem != nil && firstProblem == nil {
+			firstProblem = fmt.Errorf("line %d: %w", s.first, problem)
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return nil, err
+	} else if len(names) == 0 && firstProblem != nil {
+		return nil, firstProblem
+	}
+	columns := make([]model.Column, len(names))
+	for i, sqlType := range types {
+		switch sqlType {
+		case "":
+			sqlType = "longtext"
+		case "int":
+			sqlType = "bigint"
+		}
+		columns[i] = inferredColumn(names[i], sqlType)
+	}
+	return inferredTable(f.name, columns)
+}
+
+func (f jsonFile) read(slots *slots, from span, take func(record) error) error {
+	cells := slots.newCells()
+	given := make([]bool, len(cells))
+	return f.scan(from, func(s *scanner) error {
+		if len(bytes.TrimSpace(s.text)) == 0 {
+			return nil
+		}
+		r := f.record(s, from, cells)
+		if clear(given); r.problem != nil {
+			return take(r)
+		}
+		r.problem = eachMember(s.text, func(key, value string) (err error) {
+			slot, found := slots.find(key)
+			if !found {
+				return fmt.Errorf("the table has no column %.64q", key)
+			} else if given[slot] {
+				return fmt.Errorf("it has the key %.64q twice", key)
+			}
+			given[slot] = true
+			cells[slot], err = f.cell(slots.column(slot), value)
+			return err
+		})
+		return take(r)
+	})
+}
+
+func (f jsonFile) cell(c *model.Column, value string) (cell, error) {
+	class, defined := c.Class(), f.definition.table != nil
+	switch {
+	case value == "null" && (class != model.JSON || !defined):
+		return cell{}, nil
+	case class.HoldsBytes() && value[0] != '"':
+		return cell{}, fmt.Errorf("column %s wants its bytes as a string in base64", c.Name)
+	case class == model.JSON || value[0] != '"':
+		return cell{value, true}, nil
+	}
+	text, err := unquote(value)
+	if err != nil || !class.HoldsBytes() {
+		return cell{f.options.respell(text, class, defined), true}, err
+	}
+	raw, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return cell{}, fmt.Errorf("column %s wants its bytes in base64: %w", c.Name, err)
+	}
+	return cell{string(raw), true}, nil
+}

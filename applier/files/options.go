@@ -1,0 +1,147 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+)
+
+// delimiters are those that a CSV may have.
+const delimiters = ",;\t|"
+
+const noHeader = -1
+
+// options are a URL's query. A zero field leaves the matter to the file.
+type options struct {
+	schema    string
+	encoding  encoding.Encoding
+	delimiter byte
+	header    int // its line, or noHeader
+	null      *string
+	// Each of these is one of its option's words.
+	guard, emptyRows, dates, decimal string
+}
+
+func readerOptions(url jobfile.URL) (options, error) {
+	return parseOptions(url, map[string][]string{
+		formatCSV:     {"schema", "encoding", "dates", "decimal", "delimiter", "header", "null", "empty_rows", "guard"},
+		formatJSONL:   {"schema", "encoding", "dates", "decimal"},
+		formatParquet: {"schema"},
+	}[url.Scheme])
+}
+
+func writerOptions(url jobfile.URL) (options, error) {
+	return parseOptions(url, map[string][]string{formatCSV: {"delimiter", "guard"}}[url.Scheme])
+}
+
+func parseOptions(url jobfile.URL, known []string) (o options, err error) {
+	for _, key := range slices.Sorted(maps.Keys(url.Query)) {
+		switch {
+		case len(known) == 0:
+			err = errors.New("this end takes no options")
+		case !slices.Contains(known, key):
+			err = fmt.Errorf("it is not one of %s", strings.Join(known, ", "))
+		case len(url.Query[key]) > 1:
+			err = errors.New("give it once")
+		default:
+			err = o.set(key, url.Query.Get(key))
+		}
+		if err != nil {
+			return o, fmt.Errorf("option %.40q of %s: %w", key, url, err)
+		}
+	}
+	return o, nil
+}
+
+func (o *options) set(key, value string) (err error) {
+	choose := func(field *string, words ...string) error {
+		if *field = strings.ToLower(value); !slices.Contains(words, *field) {
+			return fmt.Errorf("want %s", strings.Join(words, " or "))
+		}
+		return nil
+	}
+	switch key {
+	case "schema":
+		o.schema = value
+	case "null":
+		o.null = &value
+	case "guard":
+		return choose(&o.guard, "on", "off")
+	case "empty_rows":
+		return choose(&o.emptyRows, "skip", "keep")
+	case "dates":
+		return choose(&o.dates, "dmy", "mdy")
+	case "decimal":
+		return choose(&o.decimal, "point", "comma")
+	case "encoding":
+		if o.encoding, err = htmlindex.Get(value); err != nil {
+			return errors.New("want a name such as windows-1252, gbk, shift_jis or utf-16le")
+		} else if o.encoding == unicode.UTF8 {
+			o.encoding = nil
+		}
+	case "delimiter":
+		if value == "tab" {
+			value = "\t"
+		}
+		if len(value) != 1 || !strings.Contains(delimiters, value) {
+			return errors.New("want one of , ; | and tab")
+		}
+		o.delimiter = value[0]
+	case "header":
+		if value == "none" {
+			o.header = noHeader
+		} else if o.header, err = strconv.Atoi(value); err != nil || o.header < 1 {
+			return errors.New("want the number of the header's line, or none")
+		}
+	}
+	return nil
+}
+
+var (
+	localDate   = regexp.MustCompile(`^\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4})((?:,? +|T)\d\d?:\d\d.{0,20})?\s*$`)
+	commaNumber = regexp.MustCompile(`^\s*[-+]?(?:\d+|[1-9]\d{0,2}(?:[. \x{a0}\x{202f}']\d{3})+)(?:,\d+)?\s*$`)
+	pointNumber = regexp.MustCompile(`^\s*[-+]?[1-9]\d{0,2}(?:[, \x{a0}\x{202f}']\d{3})+(?:\.\d+)?\s*$`)
+)
+
+// respell turns a date or a number that the options describe into the spelling that a column parses.
+// Without a definition any column may hold either.
+func (o *options) respell(text string, class model.Class, defined bool) string {
+	if o.dates != "" && (!defined || class == model.Date || class == model.DateTime || class == model.Timestamp) {
+		if parts := localDate.FindStringSubmatch(text); parts != nil {
+			day, month := parts[1], parts[2]
+			if o.dates == "mdy" {
+				day, month = month, day
+			}
+			return fmt.Sprintf("%s-%02s-%02s%s", parts[3], month, day, parts[4])
+		}
+	}
+	if o.decimal == "" || defined && class > model.Double {
+		return text
+	}
+	pattern, point := pointNumber, '.'
+	if o.decimal == "comma" {
+		pattern, point = commaNumber, ','
+	}
+	if !pattern.MatchString(text) {
+		return text
+	}
+	return strings.Map(func(r rune) rune {
+		if r == point {
+			return '.'
+		} else if r == '-' || r >= '0' && r <= '9' {
+			return r
+		}
+		return -1
+	}, text)
+}
