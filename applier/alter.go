@@ -111,7 +111,7 @@ func (f *follower) send(ctx context.Context, a *alteration) error {
 		if ddl.Kind == model.AlterTable && (isMySQL(o) || renamed) {
 			ddl.SQL, err = catalog.Rewrite(item.DDL, func(name model.Name) model.Name { return f.place(item.Source, o, name) })
 		} else if ddl.Kind == model.CreateTable && renamed {
-			ddl.SQL = catalog.CreateSQL(ddl.Tables[0].After, func(name model.Name) model.Name { return name })
+			ddl.SQL = catalog.CreateSQL(ddl.Tables[0].After, nil)
 		}
 		if err != nil {
 			return fmt.Errorf("transaction %s: %w", item.GTID, err)

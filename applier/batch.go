@@ -26,7 +26,9 @@ type batch struct {
 	shares []share
 	// transactions counts all that the logs gave, and changes those that go to some outlet.
 	transactions, changes, bytes, memory int
-	vacancies                            map[*feed][]vacancy
+	// whole tells of a change that must not come again.
+	whole     bool
+	vacancies map[*feed][]vacancy
 	// committed is the time of the newest transaction, and latest when a batch was last applied.
 	committed, latest time.Time
 }
@@ -79,8 +81,15 @@ func (f *follower) add(transaction *model.Transaction) error {
 				return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
 			}
 		}
-		change.Loose = f.doubted[transaction.Source].Contains(transaction.GTID) && via.shape.Identity() != nil &&
+		change.Loose = f.doubted[transaction.Source].Contains(transaction.GTID) && f.repeats(via) &&
 			f.refused[transaction.Source] != checkpoint.Change{GTID: transaction.GTID, Index: change.Index}
+		if f.job.Consistency == jobfile.ByRow && !f.repeats(via) {
+			f.batch.whole = true
+		}
+		if f.unrecorded && !change.Complete() {
+			return fmt.Errorf("transaction %s has only some columns of a row of %s, which cannot be written twice as a checkpoint outside the target needs: "+
+				"set binlog_row_image=FULL on the source", transaction.GTID, change.Table.Name)
+		}
 		if len(f.copies) > 0 {
 			if wanted, err := f.meetCopy(transaction, &change); err != nil {
 				return err
@@ -101,6 +110,12 @@ func (f *follower) add(transaction *model.Transaction) error {
 		}
 	}
 	return nil
+}
+
+// repeats tells whether a table's changes are written over whatever is there after a crash. In a table that
+// several feed, that would hide a key collision, so those go by transaction wherever the target records them.
+func (f *follower) repeats(via *feed) bool {
+	return via.keyed && (f.unrecorded || !f.shared(via.shape.Name))
 }
 
 // meetCopy decides what a change means for a table that is being copied.
@@ -198,13 +213,16 @@ func (f *follower) flush(ctx context.Context) error {
 		if err := f.guardVacancies(ctx); err != nil {
 			return err
 		}
-		if err := f.attempt(ctx, after, f.job.Consistency == jobfile.ByRow); err != nil {
-			return err
+		repeatable := f.unrecorded || f.job.Consistency == jobfile.ByRow && slices.ContainsFunc(f.outlets, isMySQL) && !b.whole && !f.saver.suspended
+		if repeatable {
+			if err := f.attempt(ctx, after); err != nil {
+				return err
+			}
 		}
 		if err := f.eachOutlet(func(i int, o *outlet) (err error) {
 			if len(b.shares[i].transactions) > 0 {
 				outcomes[i], err = o.writer.Apply(ctx, endpoint.Batch{Transactions: b.shares[i].transactions, Before: before, After: after,
-					Shared: f.shared, Contested: f.contested, Reject: f.reject})
+					Repeatable: repeatable, Shared: f.shared, Contested: f.contested, Reject: f.reject})
 			}
 			return err
 		}); err != nil {
@@ -238,11 +256,8 @@ func (f *follower) moveTo(source int, position gtid.Set) {
 	}
 }
 
-// attempt records, if a crash could leave transactions on a target in part, which ones are then to be written over.
-func (f *follower) attempt(ctx context.Context, after []gtid.Set, needed bool) error {
-	if !needed || !slices.ContainsFunc(f.outlets, isMySQL) {
-		return nil
-	}
+// attempt records the transactions that a crash could leave on a target in part, and that are then to be written over.
+func (f *follower) attempt(ctx context.Context, after []gtid.Set) error {
 	for i := range after {
 		at := &f.state.Sources[i]
 		at.Attempted = at.Attempted.Union(after[i].Subtract(at.Position))

@@ -9,6 +9,7 @@ import (
 	"binraft/applier/catalog"
 	"binraft/applier/model"
 	"binraft/applier/rules"
+	"binraft/applier/schedule"
 	"binraft/internal/source"
 )
 
@@ -54,38 +55,54 @@ func (f *follower) noteVacancy(via *feed, outlet int, change *model.Change) {
 	if f.copies[feeder{via.source, via.from.Name}] == nil || !f.shared(via.shape.Name) {
 		return
 	}
-	if slices.ContainsFunc(via.shape.Identity(), func(i int) bool { return change.After == nil || change.After[i] != change.Before[i] }) {
+	if change.After == nil || schedule.ChangesKey(change) {
 		f.batch.vacancies[via] = append(f.batch.vacancies[via], vacancy{outlet, change.Before})
 	}
 }
 
-// guardVacancies starts a table's copy over if a replayed delete may take another feeder's row.
+// guardVacancies starts a table's copy over if a replayed change may have taken another feeder's row.
 func (f *follower) guardVacancies(ctx context.Context) error {
 	for via, vacancies := range f.batch.vacancies {
-		own, identity := feeder{via.source, via.from.Name}, via.shape.Identity()
-		key := via.shape.Keys[slices.IndexFunc(via.shape.Keys, func(key model.Key) bool {
-			return key.Unique && slices.Equal(via.shape.Positions(key), identity)
-		})]
-		rows, places := make([]model.Row, len(vacancies)), map[string]bool{}
-		for i, v := range vacancies {
-			rows[i], places[keyPlace(v.outlet, via.shape, key, v.row)] = v.row, true
-		}
-		for _, other := range f.feeders[f.targetOf(own)] {
-			if other == own || f.copies[own].Pinned {
+		c := f.copies[feeder{via.source, via.from.Name}]
+		for _, key := range via.shape.Keys {
+			if !key.Unique || c.Pinned {
 				continue
 			}
-			if err := f.eachHeld(ctx, other, via.shape, key, rows, func(place, described string) error {
-				if !places[place] || f.copies[own].Pinned {
-					return nil
-				}
-				f.log.Infof("%s had the key %s, which %s has now", own.name, described, other.name)
-				return f.startOver(f.copies[own])
-			}); err != nil {
+			if taken, err := f.takenUp(ctx, via, key, vacancies); err != nil {
 				return err
+			} else if taken {
+				if err := f.startOver(c); err != nil {
+					return err
+				}
+				// The changes are about to commit, and will not come again to tell of it.
+				if err := f.save(ctx); err != nil {
+					return err
+				}
 			}
 		}
 	}
 	return nil
+}
+
+// takenUp tells whether another feeder now holds a value that a table's changes gave up.
+func (f *follower) takenUp(ctx context.Context, via *feed, key model.Key, vacancies []vacancy) (taken bool, err error) {
+	own := feeder{via.source, via.from.Name}
+	rows, places := make([]model.Row, len(vacancies)), map[string]bool{}
+	for i, v := range vacancies {
+		rows[i], places[keyPlace(v.outlet, via.shape, key, v.row)] = v.row, true
+	}
+	for _, other := range f.feeders[f.targetOf(own)] {
+		if other != own && !taken && err == nil {
+			err = f.eachHeld(ctx, other, via.shape, key, rows, func(place, described string) error {
+				if places[place] && !taken {
+					taken = true
+					f.log.Infof("%s had a key that row %s of %s has now", own.name, described, other.name)
+				}
+				return nil
+			})
+		}
+	}
+	return taken, err
 }
 
 // eachHeld visits the rows of a feeder that have one of these rows' values of a key, once for each outlet that they go to.
@@ -107,6 +124,9 @@ func (r *runner) eachHeld(ctx context.Context, f feeder, shape *model.Table, key
 func keyPlace(outlet int, table *model.Table, key model.Key, row model.Row) string {
 	place := fmt.Sprint(outlet)
 	for _, i := range table.Positions(key) {
+		if i < 0 {
+			continue
+		}
 		text := row[i].Text
 		if strings.HasSuffix(table.Columns[i].Collation, "_ci") {
 			text = strings.ToLower(strings.TrimRight(text, " "))

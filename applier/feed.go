@@ -17,6 +17,7 @@ type feed struct {
 	// shape is the table after the rules, and placed the same under each outlet's names.
 	shape  *model.Table
 	placed []*model.Table
+	keyed  bool
 	// lag is set while the target table has had an ALTER that this one has not.
 	lag *projection
 }
@@ -80,6 +81,7 @@ func (r *runner) feed(source int, table *model.Table) (*feed, error) {
 		}
 		f.shape, f.lag = project(f.route.To, table.Name, r.state.Sources[source].Leads)
 	}
+	f.keyed = f.shape.Identity() != nil
 	for _, o := range r.outlets {
 		placed := f.shape.Named(o.URL.Place(f.shape.Name))
 		placed.ForeignKeys = slices.Clone(placed.ForeignKeys)

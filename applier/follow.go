@@ -3,6 +3,8 @@ package applier
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +28,8 @@ type follower struct {
 	inlets []*inlet
 	copies map[feeder]*checkpoint.Copy
 	skip   gtid.Set
+	// unrecorded tells of a MySQL target whose checkpoint is elsewhere.
+	unrecorded bool
 	// doubted may be on a target in part, from an earlier attempt.
 	doubted []gtid.Set
 	refused []checkpoint.Change
@@ -45,6 +49,14 @@ type follower struct {
 // follow applies the logs until done holds, which it asks between transactions.
 func (r *runner) follow(ctx context.Context, done func(seen []gtid.Set) bool) error {
 	f := &follower{runner: r, copies: r.copies(), next: r.positions(), seen: r.positions(), batch: newBatch(len(r.outlets))}
+	f.unrecorded = !r.job.Checkpoint.IsZero() && slices.ContainsFunc(r.outlets, isMySQL)
+	if merges := slices.ContainsFunc(slices.Collect(maps.Values(r.feeders)), func(feeders []feeder) bool { return len(feeders) > 1 }); merges && f.unrecorded &&
+		slices.ContainsFunc(r.state.Sources, func(at checkpoint.Source) bool { return !at.Attempted.Empty() }) {
+		// The sources are asked before a repeated insert overwrites a row.
+		if err := r.openReaders(); err != nil {
+			return err
+		}
+	}
 	reading, stop := context.WithCancel(ctx)
 	var readers sync.WaitGroup
 	defer readers.Wait()

@@ -27,6 +27,10 @@ func (r *runner) replayable(f *feed) bool {
 	if r.state.Sources[f.source].Server.PartialRows || !r.inputs[f.source].Snapshot.URL.IsZero() {
 		return false
 	}
+	// No source can be asked who holds the value of an expression.
+	if r.shared(f.shape.Name) && slices.ContainsFunc(f.shape.Keys, func(key model.Key) bool { return key.Unique && slices.Contains(f.shape.Positions(key), -1) }) {
+		return false
+	}
 	if !f.route.Reshaped {
 		return true
 	}
@@ -80,9 +84,17 @@ func (r *runner) repin(c *checkpoint.Copy) {
 func (r *runner) cascadeTies() map[feeder][]feeder {
 	ties := map[feeder][]feeder{}
 	for i := 0; i < len(r.inputs) && slices.ContainsFunc(r.outlets, isMySQL); i++ {
-		for _, table := range r.selected(i) {
+		tables, cascading := r.selected(i), map[model.Name]bool{}
+		for _, table := range tables {
 			for _, key := range r.unloggedCascades(i, table) {
-				if r.inputs[i].rules.Selects(key.Parent) && r.state.Sources[i].Catalog.Table(key.Parent) != nil {
+				cascading[key.Parent] = r.inputs[i].rules.Selects(key.Parent) && r.state.Sources[i].Catalog.Table(key.Parent) != nil
+				cascading[table.Name] = true
+			}
+		}
+		// A statement that is to cascade is also checked against the children that restrict it.
+		for _, table := range tables {
+			for _, key := range table.ForeignKeys {
+				if cascading[key.Parent] {
 					child, parent := feeder{i, table.Name}, feeder{i, key.Parent}
 					ties[child], ties[parent] = append(ties[child], parent), append(ties[parent], child)
 				}

@@ -75,6 +75,10 @@ func (r *runner) caughtUp(seen []gtid.Set) bool {
 }
 
 func (r *runner) finishCopy(ctx context.Context) error {
+	// A writer drops what it has staged in Finish, so no page may come again after that.
+	if err := r.save(ctx); err != nil {
+		return err
+	}
 	var feeds []*feed
 	for _, feeders := range r.feeders {
 		f, err := r.feedOf(feeders[0])
@@ -151,8 +155,8 @@ func (r *runner) copyRound(ctx context.Context) error {
 		return err
 	}
 	for i := 0; r.state.Scope.Log && i < len(r.inputs); i++ {
-		// A commit is visible a moment before it is executed.
-		holdings, err := r.inputs[i].moments.Holdings(ctx)
+		// A commit is visible a moment before it is executed. One that never reaches the cluster must not be waited for later.
+		holdings, err := watchers[i].await(ctx, r.inputs[i].moments.Holdings, model.Name{})
 		if err != nil {
 			return err
 		}

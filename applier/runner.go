@@ -242,7 +242,7 @@ func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
 			if !wanted(url) {
 				continue
 			}
-			settings := endpoint.Settings{Job: r.job, Target: &r.job.Targets[i], URL: url, Shard: shard, Log: r.log}
+			settings := endpoint.Settings{Job: r.job, Target: &r.job.Targets[i], URL: url, Shard: shard, Epoch: r.epoch, Log: r.log}
 			writer, err := open(r.life, settings)
 			if err != nil {
 				return fmt.Errorf("target %s: %w", url, err)

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"binraft/applier/catalog"
 	"binraft/applier/checkpoint"
 	"binraft/applier/model"
 	"binraft/applier/stream"
@@ -113,6 +114,11 @@ func (f *follower) siftStep(a *alteration, change model.TableChange, step alterS
 			return false, fmt.Errorf("%s is truncated, and %s also has the rows of %s", before.from.Name, before.shape.Name, siblings[0])
 		}
 		return true, nil
+	}
+	// A rebuild of one shard is its own affair.
+	if before.route != nil && after.route != nil && !ddl.MovesRows && f.shared(before.shape.Name) &&
+		catalog.CreateSQL(before.from, nil) == catalog.CreateSQL(after.from, nil) {
+		return false, nil
 	}
 	if err := f.vetAlter(ddl, before, after); err != nil {
 		return false, err

@@ -66,9 +66,9 @@ func (w *watcher) note(item stream.Item, err error) bool {
 					continue
 				}
 				w.touched[table.Name] = true
-				// A parent's snapshot must not reach past the birth of a cascade.
+				// A parent's snapshot must not reach past the birth of a foreign key.
 				for _, key := range table.ForeignKeys {
-					w.touched[key.Parent] = w.touched[key.Parent] || key.Cascades()
+					w.touched[key.Parent] = true
 				}
 			}
 		}
@@ -85,31 +85,38 @@ func (w *watcher) vouch(ctx context.Context, table model.Name) error {
 	if w == nil {
 		return nil
 	}
-	executed, err := w.met(ctx)
-	if err != nil {
-		return err
-	}
-	for tick := time.Tick(10 * time.Second); ; {
+	_, err := w.await(ctx, w.met, table)
+	return err
+}
+
+// await returns a set that ask gave, once the log has all of it. It asks again now and then, in case the source has gone.
+func (w *watcher) await(ctx context.Context, ask func(context.Context) (gtid.Set, error), table model.Name) (gtid.Set, error) {
+	wanted, err := ask(ctx)
+	for tick := time.Tick(10 * time.Second); err == nil; {
 		w.mutex.Lock()
-		touched, missing, err := w.touched[table], executed.Subtract(w.seen), w.err
+		touched, missing, failure := w.touched[table], wanted.Subtract(w.seen), w.err
 		if w.moved == nil {
 			w.moved = make(chan struct{})
 		}
 		moved := w.moved
 		w.mutex.Unlock()
 		if touched {
-			return errRedefined
-		} else if missing.Empty() || err != nil {
-			return err
+			return wanted, errRedefined
+		} else if missing.Empty() || failure != nil {
+			return wanted, failure
 		}
 		select {
 		case <-moved:
 		case <-tick:
 			w.log.Warnf("the copy waits for the cluster to get %s from the source: see `binraft status`", missing)
+			var now gtid.Set
+			now, err = ask(ctx)
+			wanted = wanted.Intersect(now)
 		case <-ctx.Done():
-			return ctx.Err()
+			err = ctx.Err()
 		}
 	}
+	return wanted, err
 }
 
 // statements returns the transactions with DDL so far.

@@ -104,6 +104,9 @@ func Open(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger) (*Check
 func (c *Checker) connect() (err error) {
 	var urls []jobfile.URL
 	for _, from := range c.job.Sources {
+		if from.URL.Raw == from.Snapshot.URL.Raw && !from.Snapshot.URL.IsZero() {
+			return fmt.Errorf("%s is a mirror, and a check compares with the source itself: give source.url", from.URL)
+		}
 		urls = append(urls, from.URL)
 	}
 	for _, target := range c.job.Targets {

@@ -19,6 +19,8 @@ type Settings struct {
 	// URL is the target's own, or that of its shard number Shard.
 	URL   jobfile.URL
 	Shard int
+	// Epoch is the runner's, or 0 for a reset.
+	Epoch int64
 	Log   logrus.FieldLogger
 }
 
@@ -84,6 +86,8 @@ type Batch struct {
 	Transactions []model.Transaction
 	// Before and After have, for each source, all that the job has applied without and with this batch.
 	Before, After []gtid.Set
+	// Repeatable tells that after a crash the changes come again as Loose ones, so a writer may tear their transactions apart.
+	Repeatable bool
 	// Shared tells whether several tables feed the named one. Contested is then as in Chunk, for Loose inserts.
 	Shared    func(table model.Name) bool
 	Contested func(ctx context.Context, table model.Name, source int, rows []model.Row) error
@@ -144,7 +148,7 @@ type Store interface {
 }
 
 // ErrTakenOver ends a runner whose job has another.
-var ErrTakenOver = errors.New("another runner has taken this job over, or it was reset")
+var ErrTakenOver = errors.New("another runner has taken this job over, or it was reset; if neither is so, start over with `binraft job reset`")
 
 // Refusal is an error about one change, which is not on the target.
 type Refusal struct {

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/schedule"
 	"binraft/internal/gtid"
@@ -31,7 +30,7 @@ func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (outcome endpo
 	}
 	steps, err := w.steps(ctx, batch, whole, &outcome)
 	if err == nil && len(whole) > 0 {
-		err = w.applyWhole(batch.Before, whole, steps, &outcome)
+		err = w.applyWhole(batch, whole, steps, &outcome)
 	}
 	if err == nil && part != nil {
 		if steps, err = w.steps(ctx, batch, batch.Transactions[len(whole):], &outcome); err == nil {
@@ -84,7 +83,7 @@ func (w *Writer) steps(ctx context.Context, batch endpoint.Batch, transactions [
 	return steps, w.applyUnguarded(unguarded, outcome)
 }
 
-// contest asks about the loose inserts into tables that several feed.
+// contest asks about the keys that loose changes take in tables that several feed.
 func contest(ctx context.Context, batch endpoint.Batch, transactions []model.Transaction) error {
 	type feeder struct {
 		table  *model.Table
@@ -93,7 +92,7 @@ func contest(ctx context.Context, batch endpoint.Batch, transactions []model.Tra
 	inserts := map[feeder][]model.Row{}
 	for i := range transactions {
 		for _, change := range transactions[i].Changes {
-			if change.Loose && change.Before == nil && batch.Shared(change.Table.Name) {
+			if change.Loose && change.After != nil && batch.Shared(change.Table.Name) && (change.Before == nil || schedule.ChangesKey(&change)) {
 				from := feeder{change.Table, transactions[i].Source}
 				inserts[from] = append(inserts[from], change.After)
 			}
@@ -119,9 +118,9 @@ func (w *Writer) applyUnguarded(steps []step, outcome *endpoint.Outcome) error {
 }
 
 // applyWhole runs the groups that do not depend on each other side by side, each as one transaction.
-func (w *Writer) applyWhole(before []gtid.Set, transactions []model.Transaction, steps []step, outcome *endpoint.Outcome) error {
+func (w *Writer) applyWhole(batch endpoint.Batch, transactions []model.Transaction, steps []step, outcome *endpoint.Outcome) error {
 	// Only what can be written twice may be torn from its transaction.
-	byRow := w.Job.Consistency == jobfile.ByRow && !slices.ContainsFunc(steps, func(s step) bool {
+	before, byRow := batch.Before, batch.Repeatable && !slices.ContainsFunc(steps, func(s step) bool {
 		return !s.binding.replaceable || !s.binding.merges(&s.Change)
 	})
 	var units [][]step
@@ -199,7 +198,11 @@ func (w *Writer) applyPart(before []gtid.Set, part *model.Transaction, steps []s
 		}
 	}
 	s := w.open
-	if err := s.put(steps, outcome, "ROLLBACK TO part", func() error { return s.add("SAVEPOINT part") }); err != nil || part.More {
+	// The savepoint is sent by itself: if it were lost with a script, the rollback would reach into the part before.
+	if err := s.send(); err != nil {
+		return err
+	}
+	if err := s.put(steps, outcome, "ROLLBACK TO part", func() error { return s.conn.Exec("SAVEPOINT part") }); err != nil || part.More {
 		return err
 	}
 	w.open = nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -33,10 +34,13 @@ func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
 		if err = w.ensureSchema(table.Name.Schema, table.Collation); err != nil {
 			return found, err
 		}
-		if err = w.define(nil, createSQL(table), true); err != nil {
+		if err = w.define(nil, catalog.CreateSQL(table, nil), true); err != nil {
 			return found, err
 		}
 		found.Table, err = catalog.LoadTable(conn, table.Name)
+		w.made[table.Name] = true
+	} else if err == nil && w.recorded && !w.made[table.Name] && !w.askedGrants {
+		err = w.warnOfUnseenTriggers()
 	}
 	if err != nil {
 		return found, err
@@ -58,6 +62,22 @@ func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
 	return found, err
 }
 
+// warnOfUnseenTriggers is for tables that someone else made. A server hides their triggers from an account without TRIGGER.
+func (w *Writer) warnOfUnseenTriggers() error {
+	w.askedGrants = true
+	sees := false
+	err := w.control.conn.Scan("SHOW GRANTS", func(columns [][]byte) error {
+		privileges, scope, _ := strings.Cut(string(columns[0]), " ON ")
+		sees = sees || !strings.HasPrefix(scope, "`binraft`.") && (strings.Contains(privileges, "TRIGGER") || strings.Contains(privileges, "ALL PRIVILEGES"))
+		return nil
+	})
+	if err == nil && !sees {
+		w.Log.Warnf("the account on %s lacks TRIGGER, so the job cannot see whether the tables that are there have triggers, "+
+			"which would fire for every row: make sure that they have none, or grant it", w.URL)
+	}
+	return err
+}
+
 // probeGrants has the target plan each kind of write, which it does only for an account that may run it.
 func (b *binding) probeGrants(conn *source.Bulk) error {
 	if len(b.written) == 0 {
@@ -71,10 +91,6 @@ func (b *binding) probeGrants(conn *source.Bulk) error {
 		}
 	}
 	return nil
-}
-
-func createSQL(table *model.Table) string {
-	return catalog.CreateSQL(table, func(name model.Name) model.Name { return name })
 }
 
 func (w *Writer) ensureSchema(schema, collation string) error {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/applier/catalog"
 	"binraft/applier/model"
 	"binraft/internal/gtid"
 	"binraft/internal/source"
@@ -71,7 +72,7 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 		return w.define(nil, "DROP DATABASE IF EXISTS "+model.Quote(ddl.Database), true)
 	case model.CreateTable:
 		// A table that a DBA has made beforehand, or that an earlier attempt has, stays.
-		create := strings.Replace(createSQL(ddl.Tables[0].After), "CREATE TABLE ", "CREATE TABLE IF NOT EXISTS ", 1)
+		create := strings.Replace(catalog.CreateSQL(ddl.Tables[0].After, nil), "CREATE TABLE ", "CREATE TABLE IF NOT EXISTS ", 1)
 		return w.define(&model.Session{Micros: ddl.Session.Micros, TimeZone: ddl.Session.TimeZone, SystemOffset: ddl.Session.SystemOffset}, create, true)
 	case model.DropTable:
 		return w.define(nil, "DROP TABLE IF EXISTS "+strings.Join(names, ", "), true)
@@ -200,11 +201,11 @@ func (w *Writer) define(like *model.Session, statement string, qualified bool) e
 	if err := s.stamp(w.altering, ""); err != nil {
 		return err
 	}
-	if err := s.conn.Exec(settingsLike(like)); err != nil {
+	if err := s.conn.Exec(settingsLike(like, s.conn.AtLeast(8, 0, 0))); err != nil {
 		return err
 	}
 	// Setting this takes a privilege, which only a source with the defaults of MySQL 5.7 calls for.
-	if like.UTF8MB4Collation == "utf8mb4_general_ci" && s.conn.AtLeast(8, 0, 11) {
+	if like.Thread != 0 && like.UTF8MB4Collation != "utf8mb4_0900_ai_ci" && s.conn.AtLeast(8, 0, 11) && strings.Contains(strings.ToLower(statement), "utf8mb4") {
 		if err := s.conn.Exec("SET default_collation_for_utf8mb4 = utf8mb4_general_ci"); err != nil {
 			return err
 		}
@@ -219,7 +220,7 @@ func (w *Writer) define(like *model.Session, statement string, qualified bool) e
 	return err
 }
 
-func settingsLike(like *model.Session) string {
+func settingsLike(like *model.Session, knows0900 bool) string {
 	const modesOf57 = 0x3ff00 | 1<<28 // which MySQL 8 refuses, and which change no definition
 	mode, zone := fmt.Sprint(like.SQLMode&^modesOf57), source.Quote(cmp.Or(like.TimeZone, "+00:00"))
 	if like.SQLModeNames != "" {
@@ -230,8 +231,12 @@ func settingsLike(like *model.Session) string {
 		// The target's own zone knows of summer time, but serves only if it is the source's.
 		zone = fmt.Sprintf("IF(%s = %s, 'SYSTEM', %[2]s)", source.ZoneOffsetSQL, source.Quote(like.SystemOffset))
 	}
+	collation := like.ConnectionCollation
+	if collation == "" || !knows0900 && strings.Contains(collation, "_0900_") {
+		collation = "utf8mb4_general_ci"
+	}
 	return fmt.Sprintf("SET sql_mode = %s, time_zone = %s, timestamp = %d.%06d, explicit_defaults_for_timestamp = %t, collation_connection = %s, "+
 		"auto_increment_increment = %d, auto_increment_offset = %d",
-		mode, zone, like.Micros/1e6, like.Micros%1e6, !like.ImplicitTimestamps, source.Quote(cmp.Or(like.ConnectionCollation, "utf8mb4_general_ci")),
+		mode, zone, like.Micros/1e6, like.Micros%1e6, !like.ImplicitTimestamps, source.Quote(collation),
 		max(like.AutoIncrementStep, 1), max(like.AutoIncrementOffset, 1))
 }

@@ -171,7 +171,12 @@ func (w *Writer) Forget(ctx context.Context) error {
 	}
 	err := w.evict()
 	if err == nil {
-		err = w.control.conn.Exec("DELETE FROM binraft.checkpoints WHERE "+w.ownRows(), "DELETE FROM binraft.intents WHERE "+w.ownRows())
+		// A runner that was paused here must not take a later one's records.
+		rows := w.ownRows()
+		if w.epoch > 0 {
+			rows += fmt.Sprint(" AND epoch <= ", w.epoch)
+		}
+		err = w.control.conn.Exec("DELETE FROM binraft.checkpoints WHERE "+rows, "DELETE FROM binraft.intents WHERE "+w.ownRows())
 	}
 	if absent(err) {
 		return nil

@@ -48,6 +48,10 @@ type Writer struct {
 	bindings map[*model.Table]*binding
 	ties     *ties
 
+	// made are the tables that Prepare has created.
+	made        map[model.Name]bool
+	askedGrants bool
+
 	uuid        string
 	packetBytes int
 }
@@ -55,7 +59,7 @@ type Writer struct {
 // Open connects to a target.
 func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 	w := &Writer{Settings: settings, recorded: settings.Job.Checkpoint.IsZero(), idle: make(chan *session, settings.Job.Workers),
-		bindings: map[*model.Table]*binding{}}
+		epoch: settings.Epoch, bindings: map[*model.Table]*binding{}, made: map[model.Name]bool{}}
 	for i := range settings.Job.Targets {
 		if &settings.Job.Targets[i] == settings.Target {
 			w.shard = fmt.Sprintf("%d.%d", i, settings.Shard)
@@ -99,12 +103,12 @@ func (w *Writer) watch(ctx context.Context) func() bool { return context.AfterFu
 
 // classify marks what may pass, and adds the fix to refusals that a DBA can mend.
 func classify(err error) error {
-	const denied, deniedSchema, deniedTable, readOnly = 1227, 1044, 1142, 1290
+	const deniedSchema, deniedTable, readOnly = 1044, 1142, 1290
 	switch code := source.ErrorCode(err); {
 	case source.Transient(err):
 		return endpoint.Passing(err)
-	case code == denied || code == deniedSchema || code == deniedTable:
-		return fmt.Errorf("%w; grant the target's account SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX and REFERENCES on the job's schemas and on %s.*", err, model.OwnSchema)
+	case code == deniedSchema || code == deniedTable:
+		return fmt.Errorf("%w; grant the target's account SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, REFERENCES and TRIGGER on the job's schemas and on %s.*", err, model.OwnSchema)
 	case code == readOnly:
 		return fmt.Errorf("%w; make the target writable, or point the job at the server that is", err)
 	}

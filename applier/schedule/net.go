@@ -102,6 +102,11 @@ func uniqueColumns(table *model.Table) (columns []int) {
 	return columns
 }
 
+// ChangesKey tells whether an update may change the value of a unique key.
+func ChangesKey(update *model.Change) bool {
+	return !same(update.Before, update.After, uniqueColumns(update.Table))
+}
+
 func (n *Net) encode(t *tableNet, row model.Row) {
 	n.key = n.key[:0]
 	for _, i := range t.identity {

@@ -30,7 +30,7 @@ func TestFaults(t *testing.T) {
 		"refusals before the copy": testRefusals, "missing rows": testMissingRows, "collisions": testCollisions,
 		"statements and strange DDL": testSkips, "takeover": testTakeover, "large transaction": testLargeTransaction,
 		"prepared XA": testPreparedXA, "thin images during the copy": testThinImages, "outside checkpoint": testOutsideCheckpoint,
-		"colliding shards": testCollidingShards, "target outage": testOutage,
+		"colliding shards": testCollidingShards, "target outage": testOutage, "restricting child": testRestrictingChild,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, b) })
 	}
@@ -183,8 +183,25 @@ func testCollidingShards(t *testing.T, b *bed) {
 	b.source.Exec(t, "UPDATE part_1.t SET id = 8 WHERE id = 7")
 	job.RunUntil(t, b.source.Executed(t))
 	requireSameRows(t, b.source, "SELECT CONCAT(id, ' ', v) AS r FROM "+union("part_%d.t", 2), b.target, "SELECT CONCAT(id, ' ', v) AS r FROM whole.t")
-	b.source.Exec(t, "INSERT INTO part_0.t VALUES (9, 0)", "INSERT INTO part_1.t VALUES (9, 1)")
-	job.Fails(t, "key collision", "(id = 9)")
+	job.Add(t, "consistency: row")
+	b.source.Exec(t, "ALTER TABLE part_0.t FORCE", "INSERT INTO part_0.t VALUES (9, 0), (10, 0)", "INSERT INTO part_1.t VALUES (9, 1), (10, 1)")
+	for range 2 {
+		job.Fails(t, "key collision", "(id = 9)")
+	}
+}
+
+// The copy has a child whose parent the log has yet to delete and bring back.
+func testRestrictingChild(t *testing.T, b *bed) {
+	b.source.Exec(t, "CREATE DATABASE kin", "USE kin", "CREATE TABLE p (id INT PRIMARY KEY)", "INSERT INTO p VALUES (1)",
+		"CREATE TABLE follows (p INT PRIMARY KEY, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE)", "INSERT INTO follows VALUES (1)",
+		"CREATE TABLE restricts (p INT PRIMARY KEY, FOREIGN KEY (p) REFERENCES p (id))",
+		"CREATE TABLE filler (id INT PRIMARY KEY)", "INSERT INTO filler SELECT n FROM "+numbers(1000))
+	slow := b.job(t, "kin", "workers: 1\nlimit: {rows_per_second: 10}")
+	slow.Start(t)
+	b.awaitValue(t, slow, "SELECT COUNT(*) > 20 FROM kin.filler", "1")
+	slow.Kill()
+	b.source.Exec(t, "USE kin", "DELETE FROM p", "INSERT INTO p VALUES (1)", "INSERT INTO restricts VALUES (1)")
+	b.finish(t, b.job(t, "kin", ""), "kin")
 }
 
 func testOutage(t *testing.T, b *bed) {
