@@ -1,7 +1,7 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binraft/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: build demo test compat chaos lint bench clean
+.PHONY: build demo test compat chaos lint bench dist install-check clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/binraft ./cmd/binraft
@@ -17,6 +17,7 @@ test:
 	@scripts/seaweedfs.sh >/dev/null
 	@scripts/postgres.sh >/dev/null
 	@scripts/redis.sh >/dev/null
+	@scripts/chromium.sh >/dev/null
 	go test -race -count=1 -parallel 4 -timeout 20m -run '$(RUN)' ./...
 
 # Every MySQL version and every client. It needs Node.js 18 or later, with npm.
@@ -50,5 +51,14 @@ bench:
 	@scripts/postgres.sh >/dev/null
 	cd internal/bench && BENCH_SCALE=$(SCALE) go test -tags bench -count=1 -timeout 60m -v -run 'TestTargets/(${subst /,)/(,${RUN}})'
 
+# Archives and .deb packages in dist/. PLATFORMS="linux/amd64 darwin/arm64" picks
+# among the four, and VERSION=1.2.3 names the release.
+dist:
+	@scripts/dist.sh
+
+# Installs the latest commit outside the checkout, and runs the demo with it.
+install-check:
+	@scripts/packaging/check.sh
+
 clean:
-	rm -rf bin
+	rm -rf bin dist

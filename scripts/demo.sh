@@ -1,18 +1,19 @@
 #!/usr/bin/env bash
 # Runs a MySQL source, three members and a MySQL replica on loopback, kills the
 # leader between writes, and shows that the replica ends identical to the source.
-# With KEEP=1 it all keeps running until Ctrl-C.
+# Then a job copies and follows the table. With KEEP=1 it all keeps running until
+# Ctrl-C. DEMO_BINARY names another binraft to run, such as an installed one.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-binraft=$root/bin/binraft
+binraft=${DEMO_BINARY:-$root/bin/binraft}
 password=demo-secret
 members=(n1 n2 n3)
 
 die() { echo "demo: $*" >&2; exit 1; }
 step() { printf '\n== %s\n' "$*"; }
 
-[[ -x $binraft ]] || die "$binraft is missing: run make demo, which builds it"
+[[ -x $binraft ]] || die "$binraft is missing: run make demo, which builds it, or give a path in DEMO_BINARY"
 mysql_dir=$("$root/scripts/mysql.sh" --any 8.4.2)
 mysql=$(PATH=$mysql_dir:$PATH command -v mysql) || die "found $mysql_dir/mysqld but no mysql client: install it"
 # The caller's own settings must not reach the demo's members and clients.
@@ -105,6 +106,9 @@ replica_is_identical() {
   expected=$(summary "$source_port") && [[ $(summary "$replica_port") == "$expected" ]]
 }
 
+# copy_has ROWS succeeds once the job's table has so many rows.
+copy_has() { [[ $(sql "$source_port" "SELECT COUNT(*) FROM shop_copy.orders") == "$1" ]]; }
+
 step "Starting a MySQL source and a MySQL replica ($mysql_dir)"
 start_mysql source "$source_port"
 start_mysql replica "$replica_port"
@@ -144,6 +148,25 @@ show status --admin-url "$(admin_url "$follower")"
 step "The replica is identical to the source"
 echo "source:  $(summary "$source_port")"
 echo "replica: $(summary "$replica_port")"
+
+step "A job copies the table into the schema shop_copy, and follows 100 more rows"
+sql "$source_port" "GRANT ALL ON shop.* TO binraft@'127.0.0.1';
+  GRANT ALL ON shop_copy.* TO binraft@'127.0.0.1'; GRANT ALL ON binraft.* TO binraft@'127.0.0.1'"
+tee "$work/job.yaml" <<JOB
+name: shop_copy
+source:
+  url: mysql://binraft:$password@127.0.0.1:$source_port
+  binlog: mysql://repl:$password@127.0.0.1:$(member_port "$follower")
+tables: [shop.orders]
+target:
+  url: mysql://binraft:$password@127.0.0.1:$source_port/shop_copy
+JOB
+echo "\$ binraft job run $work/job.yaml &"
+"$binraft" job run "$work/job.yaml" >"$work/job.log" 2>&1 &
+await "the job to copy" copy_has 1000
+write_rows 1001 1100
+await "the job to follow" copy_has 1100
+show job check "$work/job.yaml"
 
 if [[ ${KEEP:-0} == 0 ]]; then exit 0; fi
 

@@ -12,7 +12,10 @@ import (
 var version string
 
 type versionInfo struct {
-	Version  string `json:"version"`
+	Version string `json:"version"`
+	// Commit is empty for a build outside a Git clone. Modified tells that the tree differed from it.
+	Commit   string `json:"commit"`
+	Modified bool   `json:"modified"`
 	Go       string `json:"go"`
 	Platform string `json:"platform"`
 }
@@ -21,21 +24,35 @@ func buildVersion() versionInfo {
 	info := versionInfo{Version: version, Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		info.Version = cmp.Or(version, build.Main.Version)
+		for _, setting := range build.Settings {
+			switch setting.Key {
+			case "vcs.revision":
+				info.Commit = setting.Value
+			case "vcs.modified":
+				info.Modified = setting.Value == "true"
+			}
+		}
 	}
 	info.Version = cmp.Or(info.Version, "(devel)")
 	return info
 }
 
+func (v versionInfo) String() string {
+	commit := cmp.Or(v.Commit, "unknown")
+	if v.Modified {
+		commit += " (modified)"
+	}
+	return "binraft " + v.Version + " commit " + commit + " " + v.Go + " " + v.Platform
+}
+
 func versionCommand(c *cli) *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
-		Short:   "Print the version of this binary",
+		Short:   "Print the version and commit of this binary",
 		Example: "  binraft version",
 		Args:    takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return output(c, cmd, buildVersion(), func(p *page, v versionInfo) {
-				p.row("binraft " + v.Version + " " + v.Go + " " + v.Platform)
-			})
+			return output(c, cmd, buildVersion(), func(p *page, v versionInfo) { p.row(v.String()) })
 		},
 	}
 }
