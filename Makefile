@@ -1,7 +1,7 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binraft/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: build demo test compat chaos lint bench dist install-check clean
+.PHONY: build demo test compat chaos lint bench dist install-check upgrade-fixture clean
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/binraft ./cmd/binraft
@@ -59,6 +59,11 @@ dist:
 # Installs the latest commit outside the checkout, and runs the demo with it.
 install-check:
 	@scripts/packaging/check.sh
+
+# NAME=v2 saves this version's data as a fixture that every later version must open.
+upgrade-fixture:
+	@test -n '$(NAME)' || { echo "name the fixture: make upgrade-fixture NAME=v2"; exit 1; }
+	go test -count=1 ./internal/e2e/upgrade -save '$(NAME)'
 
 clean:
 	rm -rf bin dist
