@@ -93,6 +93,13 @@ func (h *handler) addRoutes(r *gin.RouterGroup) {
 	r.PUT("/binlog/holds/*name", frequent, route(h.setHold))
 	r.DELETE("/binlog/holds/*name", route(h.deleteHold))
 
+	r.GET("/jobs", route(h.jobs))
+	r.GET("/jobs/:name", route(h.job))
+	r.PUT("/jobs/:name", route(h.submitJob))
+	r.DELETE("/jobs/:name", route(h.deleteJob))
+	r.POST("/jobs/:name/pause", route(h.pauseJob))
+	r.POST("/jobs/:name/resume", route(h.resumeJob))
+
 	r.GET("/subscriptions", route(h.subscriptions))
 	named := r.Group("/subscriptions/:name", checkSubscriptionName)
 	named.GET("", route(h.subscription))

@@ -46,6 +46,7 @@ type Options struct {
 	Console  Console
 
 	Subscriptions Subscriptions
+	Jobs          Jobs
 }
 
 // Node is this member's place in the cluster.

@@ -75,6 +75,10 @@ func decodeObject(data []byte, into any) error {
 	if token, err := dec.Token(); err != nil || token != json.Delim('{') {
 		return admin.Invalid("the body must be a JSON object")
 	}
+	if whole, is := into.(*json.RawMessage); is {
+		*whole = data
+		return nil
+	}
 	dec.DisallowUnknownFields()
 	fields := fieldsByName(reflect.ValueOf(into).Elem())
 	seen := map[string]bool{}

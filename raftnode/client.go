@@ -1,6 +1,7 @@
 package raftnode
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -40,6 +41,23 @@ func (n *Node) Get(ctx context.Context, peerURL, path string, reply any) error {
 	return n.client.get(ctx, peerURL, path, header, reply)
 }
 
+// Post is Get with a request, which goes as JSON.
+func (n *Node) Post(ctx context.Context, peerURL, path string, request, reply any) error {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	header := http.Header{"X-Binraft-From": {n.config.Identity.Name}}
+	response, err := n.client.send(ctx, http.MethodPost, peerURL+path, header, bytes.NewReader(body), http.StatusOK)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return json.NewDecoder(io.LimitReader(response.Body, maxPostReplyBytes)).Decode(reply)
+}
+
+const maxPostReplyBytes = 64 << 20
+
 func (c *Client) get(ctx context.Context, peerURL, path string, header http.Header, reply any) error {
 	response, err := c.do(ctx, peerURL+path, header, http.StatusOK)
 	if err != nil {
@@ -58,7 +76,11 @@ type peerRefusal struct {
 func (e *peerRefusal) Error() string { return fmt.Sprintf("refused with %d: %s", e.status, e.reason) }
 
 func (c *Client) do(ctx context.Context, url string, header http.Header, want int) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	return c.send(ctx, http.MethodGet, url, header, nil, want)
+}
+
+func (c *Client) send(ctx context.Context, method, url string, header http.Header, body io.Reader, want int) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, url, body)
 	if err != nil {
 		return nil, err
 	}

@@ -28,6 +28,7 @@ func (n *Node) Handler(routes map[string]http.HandlerFunc) http.Handler {
 	})
 	for path, handler := range routes {
 		mux.HandleFunc("GET "+path, handler)
+		mux.HandleFunc("POST "+path, handler)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {

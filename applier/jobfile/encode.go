@@ -28,7 +28,7 @@ func (j *Job) Encode() ([]byte, error) {
 		with("start_from", j.StartFrom).with("skip", j.Skip).with("limit", limit).
 		with("on_missing_row", j.OnMissingRow).with("accept", j.Accept).with("checkpoint", j.Checkpoint.Raw).
 		with("on_gap", j.OnGap).with("two_way", object(nil).with("conflict", j.TwoWay.Conflict).with("column", j.TwoWay.Column).with("trusted", j.TwoWay.Trusted)).
-		with("state_file", j.StateFile).with("reject_file", j.RejectFile).with("error_limit", j.ErrorLimit).MarshalJSON()
+		with("state_file", j.StateFile).with("reject_file", j.RejectFile).with("error_limit", j.ErrorLimit).with("members", j.Members).MarshalJSON()
 	if len(data) > MaxBytes {
 		return nil, errTooLarge
 	}

@@ -17,6 +17,10 @@ import (
 type reading struct {
 	dir string
 	env func(string) (string, bool)
+	// forCluster is for a job that a cluster is to run, and confined for one that a member reads.
+	forCluster, confined bool
+	// name is the job's, unless the file has one.
+	name string
 	// filled counts the bytes that variables have added.
 	filled int
 	err    error
@@ -176,7 +180,9 @@ func (f field) variable(name string, closed bool) string {
 	if f.env != nil {
 		value, set = f.env(name)
 	}
-	if !set {
+	if f.confined {
+		f.fail("a member fills in no variable: `binraft job submit` does that for %s, and $$ is a dollar sign", name)
+	} else if !set {
 		f.fail("the variable %s is not set: export it, or write $$ for a dollar sign", name)
 	}
 	if f.filled += max(len(value), leastBytes); f.filled > MaxBytes {
@@ -237,7 +243,10 @@ func (f field) url(schemes ...string) URL {
 	if f.err != nil {
 		return URL{}
 	}
-	address, err := parseURL(text, f.dir)
+	address, err := parseURL(text, f.dir, f.confined)
+	if err == nil && f.forCluster {
+		err = address.checkForCluster(strings.TrimSpace(text))
+	}
 	if err != nil {
 		f.fail("%w", err)
 	} else if !slices.Contains(schemes, address.Scheme) {

@@ -59,6 +59,8 @@ type Job struct {
 	// OnGap says what a job does that has fallen behind the cluster's log.
 	OnGap  string
 	TwoWay TwoWay
+	// Members are those that may run the job once it is submitted. Nil means any.
+	Members []string
 }
 
 // Values of Job.OnGap.

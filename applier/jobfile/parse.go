@@ -25,11 +25,15 @@ const (
 
 // Load reads a job file, with variables from the environment and paths relative to its folder.
 func Load(path string) (*Job, error) {
+	return load(path, &reading{dir: filepath.Dir(path), env: os.LookupEnv})
+}
+
+func load(path string, how *reading) (*Job, error) {
 	data, err := readFile(path)
 	if err != nil {
 		return nil, err
 	}
-	job, err := Parse(data, filepath.Dir(path), os.LookupEnv)
+	job, err := parse(data, how)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -50,15 +54,19 @@ var jobName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,48}$`)
 
 // Parse reads and checks a job in YAML or JSON. Relative paths start at dir. With a nil env no variable is set.
 func Parse(data []byte, dir string, env func(string) (string, bool)) (*Job, error) {
+	return parse(data, &reading{dir: dir, env: env})
+}
+
+func parse(data []byte, how *reading) (*Job, error) {
 	node, err := readDocument(data)
 	if err != nil {
 		return nil, err
 	}
-	root := field{reading: &reading{dir: dir, env: env}}.at(node, "")
+	root := field{reading: how}.at(node, "")
 	keys := root.object("name", "source", "sources", "target", "targets", "tables", "exclude", "rules", "mode", "consistency", "workers",
-		"start_from", "skip", "limit", "on_missing_row", "accept", "checkpoint", "state_file", "reject_file", "error_limit", "on_gap", "two_way")
+		"start_from", "skip", "limit", "on_missing_row", "accept", "checkpoint", "state_file", "reject_file", "error_limit", "on_gap", "two_way", "members")
 
-	job := &Job{Name: keys["name"].text()}
+	job := &Job{Name: cmp.Or(keys["name"].text(), how.name), Members: readMembers(keys["members"])}
 	if !jobName.MatchString(job.Name) || strings.Trim(job.Name, ".") == "" {
 		keys["name"].fail("a job needs a name of 1 to 48 letters, digits, _ . and -")
 	}
@@ -71,8 +79,13 @@ func Parse(data []byte, dir string, env func(string) (string, bool)) (*Job, erro
 		keys["tables"].fail(`want at least one pattern, such as "shop.*"`)
 	}
 	job.Rules = readRules(keys["rules"], job.Targets)
+	if how.forCluster {
+		job.implyBinlog(keys["mode"])
+	}
 	job.readSettings(keys)
-	job.readFiles(keys)
+	if job.readFiles(keys); how.forCluster {
+		job.dropDefaultFiles(keys)
+	}
 	job.readOnGap(keys)
 	job.readTwoWay(keys["two_way"])
 	if root.err != nil {

@@ -33,9 +33,10 @@ func isRedis(scheme string) bool   { return scheme == "redis" || scheme == "redi
 func isFolder(scheme string) bool  { return scheme == "csv" || scheme == "jsonl" || scheme == "parquet" }
 
 // ParseURL reads an address as a job file has it, with paths relative to the working directory. Its errors repeat none of the text.
-func ParseURL(text string) (URL, error) { return parseURL(text, "") }
+func ParseURL(text string) (URL, error) { return parseURL(text, "", false) }
 
-func parseURL(text, dir string) (URL, error) {
+// parseURL reads no file if it is confined.
+func parseURL(text, dir string, confined bool) (URL, error) {
 	text = strings.TrimSpace(text)
 	scheme, rest, _ := strings.Cut(text, ":")
 	if scheme = strings.ToLower(scheme); scheme == "postgresql" {
@@ -65,7 +66,7 @@ func parseURL(text, dir string) (URL, error) {
 		return URL{}, err
 	}
 	if query != "" {
-		if err := u.readQuery(query, dir); err != nil {
+		if err := u.readQuery(query, dir, confined); err != nil {
 			return URL{}, err
 		}
 	}
@@ -167,14 +168,14 @@ func hostAndPort(text, defaultPort string) (string, error) {
 	return net.JoinHostPort(host, strconv.FormatUint(port, 10)), nil
 }
 
-func (u *URL) readQuery(query, dir string) (err error) {
+func (u *URL) readQuery(query, dir string, confined bool) (err error) {
 	// A semicolon is a value here, as in a CSV's delimiter, and never a separator.
 	if u.Query, err = url.ParseQuery(strings.ReplaceAll(query, ";", "%3B")); err != nil {
 		return errors.New("the query is malformed: write a % as %25")
 	}
 	switch u.Scheme {
 	case "mysql":
-		if err := u.readTLS(dir); err != nil {
+		if err := u.readTLS(dir, confined); err != nil {
 			return err
 		}
 		query = u.Query.Encode()

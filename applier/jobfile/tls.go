@@ -18,7 +18,7 @@ import (
 const pemStart = "-----BEGIN "
 
 // readTLS takes the query of a mysql:// URL, and leaves it in a form that needs no file.
-func (u *URL) readTLS(dir string) error {
+func (u *URL) readTLS(dir string, confined bool) error {
 	t := &u.TLS
 	options := map[string]*string{"ssl-mode": &t.Mode, "ssl-ca": &t.CA, "ssl-cert": &t.Cert, "ssl-key": &t.Key, "tls-sni-servername": &t.ServerName}
 	names := slices.Sorted(maps.Keys(options))
@@ -34,7 +34,7 @@ func (u *URL) readTLS(dir string) error {
 		*option = u.Query.Get(key)
 	}
 	for _, name := range []string{"ssl-ca", "ssl-cert", "ssl-key"} {
-		if err := readPEM(options[name], dir); err != nil {
+		if err := readPEM(options[name], dir, confined); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -66,9 +66,11 @@ func (u *URL) readTLS(dir string) error {
 }
 
 // readPEM replaces a file's name by its text, and leaves PEM text as it is.
-func readPEM(option *string, dir string) error {
+func readPEM(option *string, dir string, confined bool) error {
 	if *option == "" || strings.Contains(*option, pemStart) {
 		return nil
+	} else if confined {
+		return errors.New("a member reads no file for this: give the PEM text, as `binraft job submit` does")
 	}
 	path, err := resolve(*option, dir)
 	if err != nil {

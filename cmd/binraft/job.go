@@ -19,12 +19,15 @@ import (
 )
 
 func jobCommand(c *cli) *cobra.Command {
-	return group("job", "Copy tables and follow their changes into other systems",
+	cmd := group("job", "Copy tables and follow their changes into other systems",
 		jobRunCommand(c),
 		jobCheckCommand(c),
 		jobCutoverCommand(c),
 		jobResetCommand(c),
+		jobSubmitCommand(c), jobListCommand(c), jobStatusCommand(c), jobPauseCommand(c), jobResumeCommand(c), jobDeleteCommand(c),
 	)
+	cmd.AddCommand(jobWorkCommand())
+	return cmd
 }
 
 // jobLogger logs to stderr, since stdout may be a job's target.

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"binraft/applier/check"
-	"binraft/applier/jobfile"
 )
 
 // exitUnchecked is the exit code of a check without a verdict, as 1 says that the data differs.
@@ -63,10 +62,11 @@ The exit code is 0 if they are equal, 1 if they differ, and 2 if that could not 
 }
 
 func runCheck(c *cli, cmd *cobra.Command, path string, options check.Options) (*check.Report, error) {
-	job, err := jobfile.Load(path)
+	job, giveBack, err := loadWithBinlog(c, cmd, path)
 	if err != nil {
 		return nil, err
 	}
+	defer giveBack()
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	checker, err := check.Open(ctx, job, jobLogger(c, cmd.ErrOrStderr()))

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"binraft/applier/cutover"
-	"binraft/applier/jobfile"
 )
 
 func jobCutoverCommand(c *cli) *cobra.Command {
@@ -33,10 +32,11 @@ pause gets too long, the source takes writes as before.`,
 			} else if thaw && (cmd.Flags().Changed("switch") || cmd.Flags().Changed("max-pause")) {
 				return errors.New("--thaw undoes a cutover, and takes neither --switch nor --max-pause")
 			}
-			job, err := jobfile.Load(args[0])
+			job, giveBack, err := loadWithBinlog(c, cmd, args[0])
 			if err != nil {
 				return err
 			}
+			defer giveBack()
 			// Later signals are caught too, so that none cuts a thaw short.
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()

@@ -19,6 +19,7 @@ type clusterStatus struct {
 	Source   admin.SyncerStatus    `json:"source"`
 	Server   admin.ServerStatus    `json:"server"`
 	Failover admin.FailoverStatus  `json:"failover"`
+	Jobs     []admin.Job           `json:"jobs"`
 }
 
 const (
@@ -31,7 +32,7 @@ const (
 func statusCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the members, the source and this member's replicas",
+		Short: "Show the members, the source, this member's replicas and the jobs",
 		Example: `  binraft status
   binraft status --watch --interval 5s
   binraft status --admin-url https://n2:9595 --tls-ca ca.pem --json`,
@@ -62,6 +63,9 @@ func fetchStatus(ctx context.Context, client *admin.Client) (s clusterStatus, er
 		return s, err
 	}
 	if s.Server, err = client.ServerStatus(ctx); err != nil {
+		return s, err
+	}
+	if s.Jobs, err = client.Jobs(ctx); err != nil {
 		return s, err
 	}
 	s.Failover, err = client.FailoverStatus(ctx)
@@ -128,6 +132,10 @@ func showStatus(p *page, s clusterStatus) {
 	showSource(p, s.Source)
 	p.field("MySQL port", fmt.Sprintf("%s, %s, %d reading", s.Server.Addr, s.Server.Status, len(s.Server.Slaves)))
 	showReplicas(p, s.Server.Slaves)
+	if len(s.Jobs) > 0 {
+		p.row()
+		showJobs(p, s.Jobs)
+	}
 	if s.Failover.State == admin.FailoverRunning || s.Failover.State == admin.FailoverAborting {
 		p.row()
 		showFailover(p, s.Failover)

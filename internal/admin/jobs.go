@@ -91,8 +91,7 @@ func (c *Client) ResumeJob(ctx context.Context, name string) (Job, error) {
 	return call[Job](ctx, c, http.MethodPost, jobPath(name)+"/resume", nil)
 }
 
-// DeleteJob removes a job, its checkpoint and its hold.
-func (c *Client) DeleteJob(ctx context.Context, name string) error {
-	_, err := call[json.RawMessage](ctx, c, http.MethodDelete, jobPath(name), nil)
-	return err
+// DeleteJob removes a job, its checkpoint and its hold. The warning, if any, says what may remain.
+func (c *Client) DeleteJob(ctx context.Context, name string) (warning string, err error) {
+	return call[string](ctx, c, http.MethodDelete, jobPath(name), nil)
 }

@@ -63,6 +63,9 @@ type Config struct {
 	ReaderGrace    time.Duration
 	MaxConnections int
 
+	JobDir    string // absolute; "" allows submitted jobs no files
+	JobMemory int64
+
 	LogLevel    logrus.Level
 	LogDir      string // "" logs to standard error
 	MetricsAddr string // "" serves metrics on the REST port only

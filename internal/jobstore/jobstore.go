@@ -45,11 +45,22 @@ type Store struct {
 // Open returns the store of the job with the given name. Each runner needs its own.
 func Open(ledger Ledger, name string) *Store { return &Store{ledger: ledger, name: name} }
 
+// Under returns the store of the runner whose claim gave epoch.
+func (s *Store) Under(epoch int64) *Store {
+	return &Store{ledger: s.ledger, name: s.name, epoch: epoch}
+}
+
 // SetSpec creates the job, or replaces its description.
 func (s *Store) SetSpec(ctx context.Context, spec json.RawMessage) error {
+	return s.EditSpec(ctx, func(*state.Ledger) (json.RawMessage, error) { return spec, nil })
+}
+
+// EditSpec is SetSpec for a description that depends on the ledger.
+func (s *Store) EditSpec(ctx context.Context, edit func(*state.Ledger) (json.RawMessage, error)) error {
 	return s.ledger.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
-		if bytes.Equal(ledger.Jobs[s.name].Spec, spec) {
-			return nil, nil
+		spec, err := edit(ledger)
+		if err != nil || bytes.Equal(ledger.Jobs[s.name].Spec, spec) {
+			return nil, err
 		}
 		return s.within(ledger, state.Job{Spec: spec})
 	})
@@ -87,7 +98,7 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 	epoch := had
 	err := s.ledger.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
 		if job, exists := ledger.Jobs[s.name]; !exists || had != 0 && job.Epoch != had {
-			return nil, errTakenOver()
+			return nil, TakenOver()
 		}
 		epoch = int64(ledger.Revision) + 1
 		return &state.Amendment{Jobs: map[string]state.Job{s.name: {Epoch: epoch}}}, nil
@@ -123,7 +134,7 @@ func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
 	return Classify(s.ledger.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
 		job := ledger.Jobs[s.name]
 		if s.epoch == 0 || job.Epoch != s.epoch {
-			return nil, errTakenOver()
+			return nil, TakenOver()
 		}
 		changed := map[string][]byte{}
 		for name, document := range packed {
@@ -163,8 +174,8 @@ func (s *Store) Reset(ctx context.Context) error {
 // Close does nothing, as the store has no connection.
 func (s *Store) Close() {}
 
-// errTakenOver has a status so that it passes for a refusal, and not for a failure of the cluster.
-func errTakenOver() error {
+// TakenOver returns endpoint.ErrTakenOver with a status, so that it passes for a refusal, and not for a failure of the cluster.
+func TakenOver() error {
 	return fmt.Errorf("%w%w", endpoint.ErrTakenOver, admin.Conflict(""))
 }
 

@@ -43,6 +43,7 @@ func (m *member) lead(ctx context.Context, term uint64) {
 	duties.Go(func() { m.supervise(ctx, term) })
 	duties.Go(func() { m.archiveFiles(ctx, term) })
 	duties.Go(func() { m.subscriptions.Lead(ctx) })
+	duties.Go(func() { m.jobs.Lead(ctx) })
 	duties.Wait()
 }
 

@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"binraft/api"
+	"binraft/internal/admin"
 	"binraft/internal/metrics"
 )
 
-// scrapePatience bounds the parts of a scrape that may wait for a quorum or for the archive.
+// scrapePatience bounds the parts of a scrape that may wait for a quorum, another member or the archive.
 const scrapePatience = time.Second
 
 // metricsHandler names the cluster by its Raft ID unless told otherwise: every member has that before it has a leader.
@@ -68,7 +69,7 @@ func (m *member) snapshot() metrics.Snapshot {
 
 // clusterSnapshot returns what it could get, also with an error.
 func (m *member) clusterSnapshot(ctx context.Context) (*metrics.Cluster, error) {
-	holds, subscriptions := begin(ctx, m.Holds), begin(ctx, m.subscriptions.Subscriptions)
+	holds, subscriptions, jobs := begin(ctx, m.Holds), begin(ctx, m.subscriptions.Subscriptions), begin(ctx, m.promptJobs)
 	settings, _ := m.state.Settings()
 	c := &metrics.Cluster{Source: m.syncer.Status(), Halted: settings.Syncer.Halted != "", Paused: m.syncer.Paused(), FailingOver: settings.Failover.Active()}
 	first, _ := m.state.Range()
@@ -77,7 +78,14 @@ func (m *member) clusterSnapshot(ctx context.Context) (*metrics.Cluster, error) 
 	}
 	var retentionErr error
 	c.Retention, retentionErr = m.Retention(ctx)
-	return c, errors.Join(retentionErr, holds(&c.Holds), subscriptions(&c.Subscriptions))
+	return c, errors.Join(retentionErr, holds(&c.Holds), subscriptions(&c.Subscriptions), jobs(&c.Jobs))
+}
+
+// promptJobs gives up on a silent runner early, so that the other jobs are still in time for the scrape.
+func (m *member) promptJobs(ctx context.Context) ([]admin.Job, error) {
+	ctx, cancel := context.WithTimeout(ctx, scrapePatience/2)
+	defer cancel()
+	return m.jobs.Jobs(ctx)
 }
 
 // begin starts get, and returns a function that waits for its value until ctx ends.

@@ -23,6 +23,7 @@ import (
 	"binraft/internal/config"
 	"binraft/internal/failover"
 	"binraft/internal/history"
+	"binraft/internal/jobhost"
 	"binraft/internal/metrics"
 	"binraft/internal/state"
 	"binraft/internal/subscription"
@@ -50,6 +51,7 @@ type member struct {
 	port          *mysqlPort
 	subscriptions *subscription.Manager
 	latencies     *metrics.Latencies
+	jobs          *jobhost.Manager
 	portTLS       *tls.Config
 	adminTLS      *tls.Config // for calls on other members
 
@@ -134,7 +136,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, m.raft.Stop()) }()
 	m.assemble()
-	defer m.serveHTTP(peerListener, m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, trafficPath: m.serveTraffic}))()
+	defer m.serveHTTP(peerListener, m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, jobhost.PeerPath: m.jobs.ServePeer, trafficPath: m.serveTraffic}))()
 	// Clients must not see less than this member served before it stopped.
 	if m.awaitApplied(ctx, m.log.HardState().Commit) != nil {
 		return nil
@@ -145,7 +147,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	defer m.port.server.Stop()
 	options := api.Options{
 		Token: m.config.Token, ReadToken: m.config.ReadToken, Metrics: m.metricsHandler(), Logger: m.logger, ClientTLS: adminTLS,
-		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m, Holds: m, Console: m, Subscriptions: m.subscriptions,
+		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m, Holds: m, Console: m, Subscriptions: m.subscriptions, Jobs: m.jobs,
 	}
 	closeMetrics, err := m.serveMetrics(options)
 	if err != nil {
@@ -169,11 +171,19 @@ func (m *member) startRaft(identity raftnode.Identity, peerTLS *tls.Config) (err
 
 func (m *member) assemble() {
 	m.subscriptions = subscription.New(m, m.logger)
+	m.jobs = jobhost.New(jobhost.Config{
+		Host: m, Raft: m.raft, Name: m.config.Name, Dir: m.config.JobDir, MemoryLimit: m.config.JobMemory, Patience: jobPatience(m.config), Logger: m.logger,
+	})
 	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, FileSize: m.config.BinlogFileSize, Logger: m.logger, ObserveAck: m.latencies.ObserveAck})
 	m.failover = failover.New(failover.Config{Raft: m.raft, State: m.state, Syncer: m.syncer, MySQLAddr: m.servingAddr, Logger: m.logger})
 	m.port = &mysqlPort{member: m, server: binlogserver.New(binlogserver.Config{
 		History: m.history, Cluster: m, Jobs: m, TLS: m.portTLS, Grace: m.config.ReaderGrace, MaxConnections: m.config.MaxConnections, Logger: m.logger,
 	})}
+}
+
+// jobPatience outlasts an election, which is no reason to move a job.
+func jobPatience(cfg config.Config) time.Duration {
+	return max(2500*time.Millisecond, cfg.ElectionTimeout*5/2)
 }
 
 // work runs the member's loops until it is told to stop, or Raft stops by itself.
@@ -185,6 +195,7 @@ func (m *member) work(ctx context.Context) error {
 	loops.Go(func() { m.adoptPurges(loopCtx) })
 	loops.Go(func() { m.scrub(loopCtx) })
 	loops.Go(func() { m.catchUp(loopCtx) })
+	loops.Go(func() { m.jobs.Work(loopCtx) })
 	select {
 	case <-ctx.Done():
 		if m.leading.Load() != 0 && len(m.raft.Status().Membership.Voters()) > 1 {

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"binraft/applier/jobfile"
+	"binraft/internal/admin"
+	"binraft/internal/config"
+)
+
+// loadWithBinlog is jobfile.Load, but also for a submitted job that leaves out source.binlog. If the command
+// names the cluster, that job gets its log, under an account that lasts until giveBack is called.
+func loadWithBinlog(c *cli, cmd *cobra.Command, path string) (job *jobfile.Job, giveBack func(), err error) {
+	plain := func() (*jobfile.Job, func(), error) {
+		job, err := jobfile.Load(path)
+		return job, func() {}, err
+	}
+	if cmp.Or(c.adminURL, c.getenv(config.EnvName("admin-url"))) == "" {
+		return plain()
+	}
+	if job, err = jobfile.LoadForCluster(path); err != nil || !job.ImpliesBinlog() {
+		return plain()
+	}
+	client, err := c.client()
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), callTimeout)
+	defer cancel()
+	if _, err := client.Job(ctx, job.Name); admin.StatusOf(err) == http.StatusNotFound {
+		return plain()
+	} else if err != nil {
+		return nil, nil, err
+	}
+	members, err := client.Cluster(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	binlog := &job.Sources[0].Binlog
+	binlog.User, binlog.Password = "binraft_"+cmd.Name()+"_"+rand.Text()[:8], rand.Text()
+	// The member that takes the change has applied it when it answers, and others may not have.
+	own, err := client.ServerStatus(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, member := range members {
+		if member.Healthy && member.MySQLAddr == own.Addr {
+			binlog.Hosts = append([]string{member.MySQLAddr}, binlog.Hosts...)
+		} else if member.Healthy && member.MySQLAddr != "" {
+			binlog.Hosts = append(binlog.Hosts, member.MySQLAddr)
+		}
+	}
+	if binlog.Hosts == nil {
+		return nil, nil, errors.New("no member serves its MySQL port: see `binraft status`")
+	}
+	if _, err := client.SetUser(ctx, binlog.User, admin.UserRequest{Password: &binlog.Password}); err != nil {
+		return nil, nil, err
+	}
+	return job, func() {
+		ctx, cancel := context.WithTimeout(cmd.Context(), callTimeout)
+		defer cancel()
+		if err := client.DeleteUser(ctx, binlog.User); err != nil {
+			jobLogger(c, cmd.ErrOrStderr()).Warnf("the account %s remains, until `binraft user delete`: %v", binlog.User, err)
+		}
+	}, nil
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"binraft/applier/jobfile"
+	"binraft/internal/admin"
+	"binraft/internal/jobchild"
+)
+
+func jobSubmitCommand(c *cli) *cobra.Command {
+	return &cobra.Command{
+		Use:   "submit FILE",
+		Short: "Have the cluster run a job, or change one that it runs",
+		Long: `Have the cluster run a job, or change one that it runs. A job that is paused or has failed starts again.
+
+Variables are filled in here, and the cluster keeps the result. Without source.binlog the job follows
+this cluster's log. Its files must be under a member's --job-dir.`,
+		Example: "  binraft job submit orders.yaml",
+		Args:    takes("FILE"),
+		RunE: remote(c, func(in invocation) (admin.Job, error) {
+			job, err := jobfile.LoadForCluster(in.args[0])
+			if err != nil {
+				return admin.Job{}, err
+			}
+			file, err := job.Encode()
+			if err != nil {
+				return admin.Job{}, err
+			}
+			return in.client.SubmitJob(in.ctx, job.Name, file)
+		}, showJob),
+	}
+}
+
+func jobListCommand(c *cli) *cobra.Command {
+	return &cobra.Command{
+		Use:     "list",
+		Short:   "List the jobs that the cluster runs",
+		Example: "  binraft job list",
+		Args:    takes(),
+		RunE:    remote(c, func(in invocation) ([]admin.Job, error) { return in.client.Jobs(in.ctx) }, showJobs),
+	}
+}
+
+func jobStatusCommand(c *cli) *cobra.Command {
+	return &cobra.Command{
+		Use:     "status NAME",
+		Short:   "Show a submitted job's phase, lag, rates and last error",
+		Example: "  binraft job status orders",
+		Args:    takes("NAME"),
+		RunE:    remote(c, func(in invocation) (admin.Job, error) { return in.client.Job(in.ctx, in.args[0]) }, showJob),
+	}
+}
+
+func jobPauseCommand(c *cli) *cobra.Command {
+	return &cobra.Command{
+		Use:     "pause NAME",
+		Short:   "Stop a submitted job, and keep its checkpoint and its hold",
+		Example: "  binraft job pause orders",
+		Args:    takes("NAME"),
+		RunE:    remote(c, func(in invocation) (admin.Job, error) { return in.client.PauseJob(in.ctx, in.args[0]) }, showJob),
+	}
+}
+
+func jobResumeCommand(c *cli) *cobra.Command {
+	return &cobra.Command{
+		Use:     "resume NAME",
+		Short:   "Let a submitted job that is paused or has failed go on",
+		Example: "  binraft job resume orders",
+		Args:    takes("NAME"),
+		RunE:    remote(c, func(in invocation) (admin.Job, error) { return in.client.ResumeJob(in.ctx, in.args[0]) }, showJob),
+	}
+}
+
+type deletedJob struct {
+	Name    string `json:"name"`
+	Warning string `json:"warning,omitempty"`
+}
+
+func jobDeleteCommand(c *cli) *cobra.Command {
+	return &cobra.Command{
+		Use:     "delete NAME",
+		Short:   "Remove a submitted job, its checkpoint and its hold; its rows stay",
+		Example: "  binraft job delete orders",
+		Args:    takes("NAME"),
+		RunE: remote(c, func(in invocation) (deletedJob, error) {
+			warning, err := in.client.DeleteJob(in.ctx, in.args[0])
+			return deletedJob{in.args[0], warning}, err
+		}, func(p *page, job deletedJob) {
+			p.row("Job " + job.Name + " is deleted.")
+			p.field("Warning", job.Warning)
+		}),
+	}
+}
+
+// jobWorkCommand is what a member runs for each of its jobs. The name is for those who list processes.
+func jobWorkCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     jobchild.Command + " NAME",
+		Short:   "Run a submitted job for the member that starts this",
+		Example: "  binraft job work orders",
+		Hidden:  true,
+		Args:    takes("NAME"),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return jobchild.Main(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr(), os.Exit)
+		},
+	}
+}
+
+func showJobs(p *page, jobs []admin.Job) {
+	p.row("JOB", "STATE", "MEMBER", "PHASE", "LAG", "ROWS/S", "CHANGES/S", "LAST ERROR")
+	for _, j := range jobs {
+		p.row(j.Name, j.State, j.Member, j.Phase, fmt.Sprintf("%.1fs", j.LagSeconds), fmt.Sprintf("%.0f", j.RowsPerSecond),
+			fmt.Sprintf("%.0f", j.ChangesPerSecond), fmt.Sprintf("%.100s", j.LastError))
+	}
+}
+
+func showJob(p *page, j admin.Job) {
+	p.field("Job", j.Name)
+	p.field("State", j.State)
+	p.field("Member", j.Member)
+	p.field("Kept on", strings.Join(j.Members, ", "))
+	p.field("From", strings.Join(j.Sources, ", "))
+	p.field("To", strings.Join(j.Targets, ", "))
+	if n := j.Counters; j.Phase != "" {
+		p.field("Phase", j.Phase)
+		p.field("Lag", fmt.Sprintf("%.1fs", j.LagSeconds))
+		p.field("Rows", fmt.Sprintf("%d written, %d rejected, %.0f a second", n.RowsWritten, n.RowsRejected, j.RowsPerSecond))
+		p.field("Changes", fmt.Sprintf("%d applied, %.0f a second", n.ChangesApplied, j.ChangesPerSecond))
+		p.field("Executed GTID set", j.ExecutedGTIDSet)
+	}
+	if j.Counters.Restarts > 0 {
+		p.field("Restarts", j.Counters.Restarts)
+	}
+	for _, table := range j.Tables {
+		if !table.Done {
+			p.field("Copying", fmt.Sprintf("%s, %d of about %d rows", table.Name, table.Rows, table.Estimate))
+		}
+	}
+	p.field("Last error", j.LastError)
+}

@@ -1,0 +1,149 @@
+package jobchild
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/applier/endpoint"
+	"binraft/internal/admin"
+)
+
+const (
+	// Command is the subcommand of `binraft job` that calls Main.
+	Command = "work"
+	// StopGrace is how long a child has for its last save.
+	StopGrace = 5 * time.Second
+
+	niceStep, nicest = 5, 19
+	maxLogLine       = 64 << 10
+)
+
+// Parent is a member's side of one child.
+type Parent struct {
+	Log      logrus.FieldLogger
+	Answer   func(context.Context, Call) Answer
+	Progress func(admin.JobProgress)
+}
+
+// Run runs a child to its end. The end of life kills it, and closing stop asks it to save and exit.
+// The error is Passing if another try may do better, as after a crash.
+func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) error {
+	// The signal that ends a child with its parent follows the thread that forked.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	life, kill := context.WithCancel(life)
+	defer kill()
+
+	binary, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(life, binary, "job", Command, "--", order.Name)
+	cmd.Dir, cmd.SysProcAttr = "/", attributes()
+	cmd.Env = []string{fmt.Sprintf("GOMEMLIMIT=%d", order.MemoryLimit/4*3)}
+	stdin, err1 := cmd.StdinPipe()
+	stdout, err2 := cmd.StdoutPipe()
+	stderr, err3 := cmd.StderrPipe()
+	nice, err4 := ownNice()
+	if err = errors.Join(err1, err2, err3, err4); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return endpoint.Passing(fmt.Errorf("starting the job's process: %w", err))
+	}
+	p.Log.WithField("pid", cmd.Process.Pid).Info("the job's process has started")
+	order.Nice = min(nice+niceStep, nicest)
+	_ = lowerPriority(cmd.Process.Pid, order.Nice) // the child does it too, and reports a failure
+
+	go func() {
+		select {
+		case <-stop:
+			_ = cmd.Process.Signal(syscall.SIGTERM)
+			time.AfterFunc(StopGrace, kill)
+		case <-life.Done():
+		}
+	}()
+	var lastWords string
+	var logging sync.WaitGroup
+	logging.Go(func() { lastWords = p.relayLog(stderr) })
+	end := p.converse(life, stdin, stdout, order)
+	if end == nil {
+		time.AfterFunc(StopGrace, kill)
+	}
+	logging.Wait()
+	if err = cmd.Wait(); end != nil {
+		return end.Failure.Err()
+	}
+	return endpoint.Passing(fmt.Errorf("the job's process has crashed (%v): %.500s", err, cmp.Or(lastWords, "it gave no reason")))
+}
+
+// converse returns how the child says that it ended, or nil if it does not.
+func (p Parent) converse(life context.Context, stdin io.Writer, stdout io.Reader, order Order) *ending {
+	// A write fails only if the child has gone, which the read then shows.
+	answers := &sender{encoder: json.NewEncoder(stdin)}
+	_ = answers.send(order)
+	for messages := json.NewDecoder(stdout); ; {
+		var m message
+		switch err := messages.Decode(&m); {
+		case err != nil || m.End != nil:
+			return m.End
+		case m.Progress != nil:
+			p.Progress(*m.Progress)
+		case m.Call != nil:
+			go func() {
+				answer := p.Answer(life, *m.Call)
+				answer.ID = m.Call.ID
+				_ = answers.send(answer)
+			}()
+		}
+	}
+}
+
+// relayLog copies the child's log to the member's. It returns the first line that is no entry, which is the cause of a crash.
+func (p Parent) relayLog(stderr io.Reader) (cause string) {
+	lines := bufio.NewReaderSize(stderr, maxLogLine)
+	for {
+		line, _, err := lines.ReadLine()
+		if err != nil {
+			return cause
+		}
+		var fields logrus.Fields
+		if json.Unmarshal(line, &fields) != nil {
+			cause = cmp.Or(cause, string(line))
+			p.Log.Error(string(line))
+			continue
+		}
+		level, _ := logrus.ParseLevel(fmt.Sprint(fields[logrus.FieldKeyLevel]))
+		text := fields[logrus.FieldKeyMsg]
+		delete(fields, logrus.FieldKeyLevel)
+		delete(fields, logrus.FieldKeyMsg)
+		p.Log.WithFields(fields).Log(max(level, logrus.ErrorLevel), text)
+	}
+}
+
+type sender struct {
+	mutex   sync.Mutex
+	encoder *json.Encoder
+}
+
+func (s *sender) send(value any) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.encoder.Encode(value)
+}
+
+// lowerPriority goes by process group, as on Linux a process id names only one thread.
+func lowerPriority(group, nice int) error { return syscall.Setpriority(syscall.PRIO_PGRP, group, nice) }

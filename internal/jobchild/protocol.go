@@ -1,0 +1,88 @@
+// Package jobchild runs one job in a child process of a member: Parent is the member's side, and Main the child's.
+// They exchange JSON over the child's standard input and output, so no secret is in its arguments or environment.
+package jobchild
+
+import (
+	"encoding/json"
+	"errors"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+	"binraft/internal/admin"
+)
+
+// Order is the first thing that a child reads.
+type Order struct {
+	Name string
+	File json.RawMessage
+	// Dir is the only place for the job's files. Without one it can have none.
+	Dir string
+	// Binlog stands in for one that the job implies.
+	Binlog      jobfile.URL
+	MemoryLimit int64
+	// Reset has the child forget the job's checkpoint, and not run it.
+	Reset bool
+	// Nice is set by Parent.Run.
+	Nice int
+}
+
+// Values of Call.Op. All but Confirm concern a checkpoint that the cluster keeps.
+const (
+	// Confirm succeeds only if the job was this child's at some time after the call began.
+	Confirm = "confirm"
+	Claim   = "claim"
+	Load    = "load"
+	Save    = "save"
+)
+
+// Call is what a child asks of its member.
+type Call struct {
+	ID        int64
+	Op        string
+	Epoch     int64
+	Documents map[string][]byte
+}
+
+// Answer is the member's reply to the call with its ID.
+type Answer struct {
+	ID        int64
+	Epoch     int64
+	Documents map[string][]byte
+	Failure   *Failure
+}
+
+// message is what a child writes. One field is set.
+type message struct {
+	Progress *admin.JobProgress `json:",omitempty"`
+	Call     *Call              `json:",omitempty"`
+	End      *ending            `json:",omitempty"`
+}
+
+type ending struct{ Failure *Failure }
+
+// Failure is an error on its way between processes.
+type Failure struct {
+	Message            string
+	Passing, TakenOver bool
+}
+
+// FailureOf returns nil for nil.
+func FailureOf(err error) *Failure {
+	if err == nil {
+		return nil
+	}
+	return &Failure{Message: err.Error(), Passing: endpoint.IsPassing(err), TakenOver: errors.Is(err, endpoint.ErrTakenOver)}
+}
+
+// Err undoes FailureOf.
+func (f *Failure) Err() error {
+	switch {
+	case f == nil:
+		return nil
+	case f.TakenOver:
+		return endpoint.ErrTakenOver
+	case f.Passing:
+		return endpoint.Passing(errors.New(f.Message))
+	}
+	return errors.New(f.Message)
+}

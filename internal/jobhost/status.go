@@ -1,0 +1,57 @@
+package jobhost
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"binraft/internal/admin"
+	"binraft/raftnode"
+)
+
+// Jobs lists the jobs that this member knows of, with progress from the members that run them.
+func (m *Manager) Jobs(ctx context.Context) ([]admin.Job, error) {
+	return m.describe(ctx, m.specs()), nil
+}
+
+// Job describes one job.
+func (m *Manager) Job(ctx context.Context, name string) (admin.Job, error) {
+	s, exists := m.specs()[name]
+	if !exists {
+		return admin.Job{}, errNoJob(name)
+	}
+	return m.describe(ctx, map[string]spec{name: s})[0], nil
+}
+
+func (m *Manager) describe(ctx context.Context, specs map[string]spec) []admin.Job {
+	busy := map[string]bool{}
+	for _, s := range specs {
+		busy[s.Member] = busy[s.Member] || s.Turn != 0
+	}
+	members := slices.DeleteFunc(slices.Clone(m.config.Raft.Status().Membership.Members), func(member raftnode.Member) bool { return !busy[member.Name] })
+	replies, errs := m.survey(ctx, members, surveyTimeout, request{Op: opProgress})
+
+	jobs := []admin.Job{}
+	for _, name := range namesOf(specs) {
+		s := specs[name]
+		job := admin.Job{Name: name, State: cmp.Or(s.Halted, admin.JobPending), Member: s.Member, Members: s.Members, Sources: s.Sources, Targets: s.Targets, JobProgress: s.Last}
+		if s.Home != "" {
+			job.Members = []string{s.Home}
+		}
+		switch i := slices.IndexFunc(members, func(member raftnode.Member) bool { return member.Name == s.Member }); {
+		case s.Turn == 0 || i < 0:
+		case errs[i] != nil:
+			job.LastError = errs[i].Error()
+		case replies[i].Runs[name].Turn == s.Turn:
+			r := replies[i].Runs[name]
+			if r.Live || r.Progress.LastError != "" {
+				job.JobProgress = r.Progress
+			}
+			if r.Live && !s.Stopping {
+				job.State = admin.JobRunning
+			}
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs
+}
