@@ -71,7 +71,11 @@ func (h *handler) recoverPanic(c *gin.Context) {
 	c.Next()
 }
 
-const frequentKey = "frequent"
+const (
+	frequentKey = "frequent"
+	// notableKey has a call of a frequent route logged all the same.
+	notableKey = "notable"
+)
 
 // frequent marks a change that programs make all the time, and whose effect only the leader shows.
 // Its success is worth neither a line in the log nor the Raft entry with which a follower catches up.
@@ -97,7 +101,8 @@ func (h *handler) logRequest(c *gin.Context) {
 	if last := c.Errors.Last(); last != nil {
 		entry = entry.WithError(last.Err)
 	}
-	if isRead(c.Request.Method) || c.Writer.Status() == http.StatusMisdirectedRequest || c.GetBool(frequentKey) && c.Writer.Status() == http.StatusOK {
+	routine := c.GetBool(frequentKey) && !c.GetBool(notableKey) && c.Writer.Status() == http.StatusOK
+	if isRead(c.Request.Method) || c.Writer.Status() == http.StatusMisdirectedRequest || routine {
 		entry.Debug("REST call")
 	} else {
 		entry.Info("REST change")

@@ -14,6 +14,7 @@ func (h *handler) holds(c *gin.Context, _ noBody) (any, error) {
 }
 
 func (h *handler) setHold(c *gin.Context, req admin.HoldRequest) (any, error) {
+	c.Set(notableKey, c.GetHeader(admin.RoutineHeader) == "")
 	if req.GTIDSet == nil {
 		return nil, admin.Invalid(`give the field "gtid_set": the transactions that are no longer needed`)
 	}

@@ -23,6 +23,7 @@ func NewMetricsPort(opts Options) http.Handler {
 func (h *handler) addMonitoringRoutes(r *gin.RouterGroup) {
 	r.GET("/metrics", h.metrics)
 	r.GET("/debug/pprof/*name", refuseReadOnly, profile)
+	r.GET("/openapi.yaml", serveOpenAPI)
 }
 
 func (h *handler) metrics(c *gin.Context) { h.opts.Metrics.ServeHTTP(c.Writer, c.Request) }

@@ -24,9 +24,10 @@ const Success = "success"
 // Client calls one member's REST API. It is safe for concurrent use. Calls are
 // limited only by their context, as a failover may take minutes.
 type Client struct {
-	base  string
-	token string
-	http  *http.Client
+	base    string
+	token   string
+	http    *http.Client
+	routine bool
 }
 
 // NewClient returns a client of the member at baseURL. The token and tlsConfig
@@ -47,6 +48,16 @@ func NewClient(baseURL, token string, tlsConfig *tls.Config) *Client {
 			},
 		},
 	}
+}
+
+// RoutineHeader marks the move of a hold that a member passes on from its MySQL port, as it does all the time.
+const RoutineHeader = "Binraft-Routine"
+
+// Routine returns a client whose calls have RoutineHeader.
+func (c *Client) Routine() *Client {
+	marked := *c
+	marked.routine = true
+	return &marked
 }
 
 // URL returns the base URL of the member.
@@ -100,6 +111,9 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
+	if c.routine {
+		req.Header.Set(RoutineHeader, "true")
+	}
 	if c.token != "" {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}

@@ -1,0 +1,121 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httptrace"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"binraft/internal/admin"
+)
+
+func withReadToken(o *Options) { o.Token, o.ReadToken = "full", "read" }
+
+// leakySubscriptions has one subscription whose rules and error quote a row.
+type leakySubscriptions struct{ withoutMethods }
+
+// withoutMethods panics at any call that a test does not expect.
+type withoutMethods = Subscriptions
+
+func (leakySubscriptions) Subscription(context.Context, string) (admin.Subscription, error) {
+	s := admin.Subscription{Name: "orders", State: admin.SubscriptionFailed, LastError: "cannot convert 'alice'"}
+	s.Rules = json.RawMessage(`[{"where":"name != 'bob'"}]`)
+	return s, nil
+}
+
+func (l leakySubscriptions) Subscriptions(ctx context.Context) ([]admin.Subscription, error) {
+	s, err := l.Subscription(ctx, "orders")
+	return []admin.Subscription{s}, err
+}
+
+func TestForwardingDoesNotRaiseTheReadToken(t *testing.T) {
+	leaky := func(o *Options) { o.Subscriptions = leakySubscriptions{} }
+	leader, follower := newLeader(t, withToken("full"), leaky), newMember(t, withReadToken, func(o *Options) { o.Subscriptions = struct{ withoutMethods }{} })
+	follower.follow(leader.URL)
+	alone := newMember(t, withReadToken, leaky)
+	for _, m := range []*member{follower, alone} {
+		for _, path := range []string{"/subscriptions", "/subscriptions/orders"} {
+			status, body := m.send(t, "GET", path, "", "Authorization", "Bearer read")
+			require.Equal(t, http.StatusOK, status, body)
+			assert.Contains(t, body, withheldError)
+			assert.NotRegexp(t, "alice|bob", body)
+			_, body = m.send(t, "GET", path, "", "Authorization", "Bearer full")
+			assert.Regexp(t, "bob.*alice", body)
+		}
+	}
+	status, _ := follower.send(t, "DELETE", "/users/u", "", "Authorization", "Bearer read")
+	assert.Equal(t, http.StatusForbidden, status)
+	assert.Empty(t, leader.called())
+}
+
+func TestAJobsErrorIsWithheldFromACopy(t *testing.T) {
+	jobs := []admin.Job{{JobProgress: admin.JobProgress{LastError: "Duplicate entry 'alice'"}}, {}}
+	shown := withhold(jobs).([]admin.Job)
+	assert.Equal(t, withheldError, shown[0].LastError)
+	assert.Empty(t, shown[1].LastError)
+	assert.Contains(t, jobs[0].LastError, "alice")
+}
+
+func TestAForwardedChangeIsLoggedWithItsCallerOnBothMembers(t *testing.T) {
+	leader, follower := newLeader(t, withReadToken), newMember(t, withReadToken)
+	follower.follow(leader.URL)
+	var caller string
+	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) { caller = info.Conn.LocalAddr().String() },
+	})
+	require.NoError(t, admin.NewClient(follower.URL, "full", nil).DeleteUser(ctx, "u"))
+	// Close waits for the handlers, which log after they have answered.
+	follower.Close()
+	leader.send(t, "DELETE", "/users/v", "", "Authorization", "Bearer read", forwardedHeader, "claimed", "X-Forwarded-For", "claimed")
+	leader.Close()
+	assert.Contains(t, follower.log(), fmt.Sprintf(`level=info msg="REST change" caller=%q`, caller))
+	assert.Regexp(t, fmt.Sprintf(`level=info msg="REST change" .*forwarded_for=%q`, caller), leader.log())
+	assert.Contains(t, leader.log(), "route=/users/v status=403")
+	assert.NotContains(t, leader.log(), "claimed")
+}
+
+type acceptedHolds struct{ unusedHolds }
+
+type unusedHolds = Holds
+
+func (acceptedHolds) SetHold(context.Context, string, string) error { return nil }
+
+func TestAHoldIsLoggedUnlessAJobMovesIt(t *testing.T) {
+	m := newLeader(t, func(o *Options) { o.Holds = acceptedHolds{} })
+	require.NoError(t, m.client.SetHold(t.Context(), "restore", ""))
+	require.NoError(t, m.client.Routine().SetHold(t.Context(), "job", ""))
+	m.Close()
+	assert.Regexp(t, "level=info .*/holds/restore", m.log())
+	assert.Regexp(t, "level=debug .*/holds/job", m.log())
+}
+
+func TestTheMetricsPortHasOnlyMetrics(t *testing.T) {
+	opts := Options{Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "samples") })}
+	withReadToken(&opts)
+	for call, want := range map[string]int{
+		"/metrics read": 200, "/metrics full": 200, "/metrics wrong": 401, "/metrics ": 401, "/cluster full": 404, "/debug/pprof/heap full": 404,
+	} {
+		path, token, _ := strings.Cut(call, " ")
+		request, reply := httptest.NewRequest("GET", path, nil), httptest.NewRecorder()
+		request.Header.Set("Authorization", "Bearer "+token)
+		NewMetricsPort(opts).ServeHTTP(reply, request)
+		assert.Equal(t, want, reply.Code, call)
+		assert.Equal(t, want == 200, reply.Body.String() == "samples", call)
+	}
+}
+
+func TestProfilesLeaveOutTheCommandLine(t *testing.T) {
+	m := newMember(t, withReadToken)
+	status, body := m.send(t, "GET", "/debug/pprof/goroutine?debug=1", "", "Authorization", "Bearer full")
+	assert.Equal(t, http.StatusOK, status)
+	assert.Contains(t, body, "goroutine profile")
+	status, _ = m.send(t, "GET", "/debug/pprof/cmdline", "", "Authorization", "Bearer full")
+	assert.Equal(t, http.StatusNotFound, status)
+}

@@ -1,0 +1,1148 @@
+openapi: 3.1.0
+info:
+  title: binraft
+  version: "1"
+  description: |
+    Any member takes any call, and forwards what needs the leader. A change is made at most once.
+    A body is one JSON object of at most 1 MiB; an unknown or repeated field is refused.
+    GTID sets are in MySQL's text form. A member without --token needs none, and listens on loopback only.
+servers:
+  - url: /
+security:
+  - token: []
+
+paths:
+  /cluster:
+    get:
+      operationId: Cluster
+      tags: [members]
+      summary: The members and their health
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/ClusterMemberList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /overview:
+    get:
+      operationId: Overview
+      tags: [members]
+      summary: Every member with its readers
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/Overview"}
+        default: {$ref: "#/components/responses/Failure"}
+  /members:
+    get:
+      operationId: Members
+      tags: [members]
+      summary: List the members
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/MemberList"}
+        default: {$ref: "#/components/responses/Failure"}
+    post:
+      operationId: AddMember
+      tags: [members]
+      summary: Announce a member before it starts
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/JoinRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/MemberList"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: UpdateMember
+      tags: [members]
+      summary: Change a member's peer URL
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/UpdateMemberRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/MemberList"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: RemoveMember
+      tags: [members]
+      summary: Remove a member for good
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/MemberRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/MemberList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /members/replace:
+    post:
+      operationId: ReplaceMember
+      tags: [members]
+      summary: Give a member that lost its disk a new identity
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/MemberRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/MemberList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /members/join:
+    post:
+      operationId: Join
+      tags: [members]
+      summary: Admit a member that starts with --join; not for scripts
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/JoinRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/JoinResult"}
+        default: {$ref: "#/components/responses/Failure"}
+  /leader:
+    post:
+      operationId: TransferLeader
+      tags: [members]
+      summary: Hand leadership to a member
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/MemberRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/MemberList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/syncer/start:
+    put:
+      operationId: StartSyncer
+      tags: [source]
+      summary: Check a source and follow it; settings that are left out stay
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/SyncerRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/SyncerStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/syncer/stop:
+    put:
+      operationId: StopSyncer
+      tags: [source]
+      summary: Stop following the source
+      responses:
+        "200": {$ref: "#/components/responses/SyncerStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/syncer/status:
+    get:
+      operationId: SyncerStatus
+      tags: [source]
+      summary: The syncer's settings and progress
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/SyncerStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+  /failover:
+    post:
+      operationId: Failover
+      tags: [source]
+      summary: Make a replica the source; this may take minutes
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/FailoverRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/FailoverStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+    get:
+      operationId: FailoverStatus
+      tags: [source]
+      summary: The running or the latest failover
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/FailoverStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: AbortFailover
+      tags: [source]
+      summary: End the failover under way
+      responses:
+        "200": {$ref: "#/components/responses/FailoverStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/server/start:
+    put:
+      operationId: StartServer
+      tags: [server]
+      summary: Open this member's MySQL port
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ServerRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/ServerStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/server/stop:
+    put:
+      operationId: StopServer
+      tags: [server]
+      summary: Close this member's MySQL port
+      responses:
+        "200": {$ref: "#/components/responses/ServerStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/server/status:
+    get:
+      operationId: ServerStatus
+      tags: [server]
+      summary: This member's progress and readers
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/ServerStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+  /users:
+    get:
+      operationId: Users
+      tags: [server]
+      summary: List the accounts of the MySQL port
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/UserList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /users/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    put:
+      operationId: SetUser
+      tags: [server]
+      summary: Create or change an account; fields that are left out stay
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/UserRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/User"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: DeleteUser
+      tags: [server]
+      summary: Delete an account
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/files:
+    get:
+      operationId: BinlogFiles
+      tags: [binlog]
+      summary: List the files on this member's disk
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/BinlogFileList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/files/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: Download
+      tags: [binlog]
+      summary: Download a standard binlog file, or a part of one
+      parameters:
+        - {name: from, in: query, schema: {type: integer}, description: "A position; by default the file's start."}
+        - {name: to, in: query, schema: {type: integer}, description: "A position; by default the file's end."}
+      responses:
+        "200": {description: "The file. A failure on the way leaves it short of its Content-Length.", content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/archive:
+    get:
+      operationId: ArchivedFiles
+      tags: [binlog]
+      summary: List the files that only the archive has
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/BinlogFileList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/locate:
+    get:
+      operationId: Locate
+      tags: [binlog]
+      summary: Find a transaction by exactly one of the parameters
+      security: [{token: []}, {readToken: []}]
+      parameters:
+        - {name: gtid, in: query, schema: {type: string}, description: "This transaction."}
+        - {name: time, in: query, schema: {type: string}, description: "The first that committed then or later."}
+        - {name: after, in: query, schema: {type: string}, description: "The first outside this GTID set."}
+        - {name: position, in: query, schema: {type: string}, description: "FILE:POSITION."}
+      responses:
+        "200": {$ref: "#/components/responses/Location"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/export:
+    get:
+      operationId: PlanExport
+      tags: [binlog]
+      summary: List the parts of files that hold a range of transactions
+      security: [{token: []}, {readToken: []}]
+      parameters:
+        - {name: from, in: query, schema: {type: string}, description: "The start. A GTID, a time with its zone, or FILE:POSITION."}
+        - {name: after, in: query, schema: {type: string}, description: "In place of from, the GTID set to start after."}
+        - {name: before, in: query, schema: {type: string}, description: "The end, which is left out. A GTID, a time with its zone, or FILE:POSITION."}
+      responses:
+        "200": {$ref: "#/components/responses/Export"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/purge:
+    post:
+      operationId: Purge
+      tags: [binlog]
+      summary: Remove the oldest files; give one of to and before
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PurgeRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/PurgeResult"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/retention:
+    get:
+      operationId: Retention
+      tags: [binlog]
+      summary: The retention, and what is held
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/Retention"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: SetRetention
+      tags: [binlog]
+      summary: Change the retention; fields that are left out stay
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RetentionRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Retention"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/holds:
+    get:
+      operationId: Holds
+      tags: [binlog]
+      summary: List the holds
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/HoldList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /binlog/holds/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    put:
+      operationId: SetHold
+      tags: [binlog]
+      summary: Keep all that comes after a GTID set
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/HoldRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: DeleteHold
+      tags: [binlog]
+      summary: Remove a hold
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /jobs:
+    get:
+      operationId: Jobs
+      tags: [jobs]
+      summary: List the jobs that the cluster runs
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/JobList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /jobs/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: Job
+      tags: [jobs]
+      summary: A job's state and progress
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: SubmitJob
+      tags: [jobs]
+      summary: Create a job, or replace its definition
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/JobFile"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: DeleteJob
+      tags: [jobs]
+      summary: Remove a job, its checkpoint and its hold
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /jobs/{name}/pause:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: PauseJob
+      tags: [jobs]
+      summary: Stop a job at its checkpoint
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Failure"}
+  /jobs/{name}/resume:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: ResumeJob
+      tags: [jobs]
+      summary: Start a job again that is paused, has failed or is done
+      responses:
+        "200": {$ref: "#/components/responses/Job"}
+        default: {$ref: "#/components/responses/Failure"}
+  /subscriptions:
+    get:
+      operationId: Subscriptions
+      tags: [subscriptions]
+      summary: List the subscriptions
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/SubscriptionList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /subscriptions/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: Subscription
+      tags: [subscriptions]
+      summary: A subscription's settings and progress
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/Subscription"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: SetSubscription
+      tags: [subscriptions]
+      summary: Create or change a subscription
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/SubscriptionRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Subscription"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: DeleteSubscription
+      tags: [subscriptions]
+      summary: Remove a subscription, its cursor and its hold
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /subscriptions/{name}/get:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: Get
+      tags: [subscriptions]
+      summary: Take the next batch, and the lease
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/GetRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Batch"}
+        default: {$ref: "#/components/responses/Failure"}
+  /subscriptions/{name}/ack:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: Ack
+      tags: [subscriptions]
+      summary: Acknowledge the oldest outstanding batch
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/AckRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /subscriptions/{name}/rollback:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: Rollback
+      tags: [subscriptions]
+      summary: Take batches back, so that their messages come again
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RollbackRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /healthz:
+    get:
+      operationId: Healthy
+      tags: [monitoring]
+      summary: Whether the process answers
+      security: []
+      responses:
+        "200": {description: It is so., content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+    head:
+      operationId: HealthyHead
+      tags: [monitoring]
+      summary: The same without a body
+      security: []
+      responses:
+        "200": {description: It is so.}
+  /readyz:
+    get:
+      operationId: Ready
+      tags: [monitoring]
+      summary: Whether clients should use this member
+      security: []
+      responses:
+        "200": {description: It is so., content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+        "503": {description: It is not ready., content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+    head:
+      operationId: ReadyHead
+      tags: [monitoring]
+      summary: The same without a body
+      security: []
+      responses:
+        "200": {description: It is so.}
+        "503": {description: It is not ready.}
+  /metrics:
+    get:
+      operationId: Metrics
+      tags: [monitoring]
+      summary: This member's metrics
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {description: "Prometheus's text format.", content: {text/plain: {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /debug/pprof/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: Profile
+      tags: [monitoring]
+      summary: A Go profile, such as heap, goroutine, profile (the CPU) or trace
+      parameters:
+        - {name: seconds, in: query, schema: {type: integer}, description: "How long to record."}
+        - {name: debug, in: query, schema: {type: integer}, description: "1 or 2 for text."}
+      responses:
+        "200": {description: "The profile.", content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /openapi.yaml:
+    get:
+      operationId: OpenAPI
+      tags: [monitoring]
+      summary: This description
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {description: "OpenAPI 3.1.", content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /:
+    get:
+      operationId: Console
+      tags: [console]
+      summary: The console's page
+      security: []
+      responses:
+        "200": {description: "The page.", content: {text/html: {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /console/{file}:
+    parameters: [{name: file, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: ConsoleFile
+      tags: [console]
+      summary: A script, style sheet or image of the console
+      security: []
+      responses:
+        "200": {description: "The file.", content: {"*/*": {}}}
+        default: {$ref: "#/components/responses/Failure"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: "The cluster's --token."}
+    readToken: {type: http, scheme: bearer, description: "The member's --read-token."}
+
+  responses:
+    Failure:
+      description: |
+        400, 413: the request is wrong in itself, or too large.
+        401, 403: the token is missing, wrong or read-only.
+        404, 405: no such thing, or the wrong method.
+        409: the cluster's state forbids the change.
+        410: the history is purged.
+        500: the member failed.
+        502: a MySQL server failed, or the leader did while it had the call, whose outcome is then unknown.
+        503: the cluster cannot take the call now.
+        504: the call took over a minute.
+      content:
+        application/json:
+          schema: {type: object, required: [message], properties: {message: {type: string, description: The cause.}}}
+    Done:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: string, description: "Empty, or a warning."}
+    Batch:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Batch"}
+    BinlogFileList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/BinlogFile"}}
+    ClusterMemberList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/ClusterMember"}}
+    Export:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Export"}
+    FailoverStatus:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/FailoverStatus"}
+    HoldList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/Hold"}}
+    Job:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Job"}
+    JobList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/Job"}}
+    JoinResult:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: object}
+    Location:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Location"}
+    MemberList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/Member"}}
+    Overview:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Overview"}
+    PurgeResult:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/PurgeResult"}
+    Retention:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Retention"}
+    ServerStatus:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/ServerStatus"}
+    Subscription:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Subscription"}
+    SubscriptionList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/Subscription"}}
+    SyncerStatus:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/SyncerStatus"}
+    User:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/User"}
+    UserList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/User"}}
+
+  schemas:
+    AckRequest:
+      type: object
+      required: [consumer, batch_id]
+      additionalProperties: false
+      properties:
+        consumer: {type: string}
+        batch_id: {type: integer, format: int64, description: "The oldest outstanding batch; -1 only renews the lease."}
+    Archive:
+      type: object
+      properties:
+        url: {type: string}
+        last_file: {type: string}
+        pending_files: {type: integer, format: int64}
+        last_error: {type: string}
+    Batch:
+      type: object
+      properties:
+        batch_id: {type: integer, format: int64, description: "-1 without messages."}
+        messages: {type: array, items: {type: object}}
+        done: {type: boolean, description: "A subscription of mode full has nothing more."}
+    BinlogFile:
+      type: object
+      properties:
+        name: {type: string}
+        size: {type: integer, format: int64}
+        created_at: {type: string, format: date-time}
+        last_event_at: {type: string, format: date-time}
+        previous_gtid_set: {type: string}
+        gtid_set: {type: string}
+        source_uuid: {type: string}
+        source_file: {type: string}
+        archived: {type: boolean}
+    ClusterMember:
+      type: object
+      properties:
+        Id: {type: string, description: "Hexadecimal."}
+        name: {type: string}
+        peerURLs: {type: array, items: {type: string}}
+        adminURLs: {type: array, items: {type: string}}
+        isLeader: {type: boolean}
+        role: {type: string, enum: [leader, follower, learner]}
+        healthy: {type: boolean}
+        problem: {type: string, description: "Why it is not healthy."}
+        lag_entries: {type: integer, format: int64, minimum: 0}
+        applied_index: {type: integer, format: int64, minimum: 0}
+        mysql_addr: {type: string, description: "HOST:PORT."}
+        executed_gtid_set: {type: string}
+        disk_used_bytes: {type: integer, format: int64}
+        disk_free_bytes: {type: integer, format: int64}
+    Duration:
+      type: string
+      description: Text such as 30s, 168h or 7d.
+    Export:
+      type: object
+      properties:
+        files: {type: array, items: {$ref: "#/components/schemas/ExportFile"}}
+        previous_gtid_set: {type: string}
+        gtid_set: {type: string}
+        warnings: {type: array, items: {type: string}}
+    ExportFile:
+      type: object
+      properties:
+        name: {type: string}
+        from: {type: integer, format: int64, minimum: 0}
+        to: {type: integer, format: int64, minimum: 0}
+        size: {type: integer, format: int64}
+    FailoverRequest:
+      type: object
+      required: [mysql_addr]
+      additionalProperties: false
+      properties:
+        mysql_addr: {type: string, description: "The candidate's HOST:PORT."}
+        mysql_user: {type: string, description: "By default the syncer's login."}
+        mysql_password: {type: string, format: password}
+        admin_user: {type: string, description: "The login that reconfigures both servers; by default mysql_user."}
+        admin_password: {type: string, format: password}
+        tls: {$ref: "#/components/schemas/TLS"}
+        dry_run: {type: boolean, description: "Check and report, and change nothing."}
+        force: {type: boolean, description: "Go on although the old source cannot be fenced and was not lossless, or the candidate has errant transactions."}
+    FailoverStatus:
+      type: object
+      properties:
+        state: {type: string, enum: [none, running, aborting, done, aborted, dry_run]}
+        step: {type: string}
+        old_source: {type: string}
+        candidate: {type: string}
+        started_at: {type: string, format: date-time}
+        finished_at: {type: string, format: date-time}
+        last_error: {type: string}
+        plan: {type: array, items: {type: string}}
+        warnings: {type: array, items: {type: string}}
+    GetRequest:
+      type: object
+      required: [consumer]
+      additionalProperties: false
+      properties:
+        consumer: {type: string, description: "A name for the calling process."}
+        batch_size: {type: integer, format: int64, minimum: 0, description: "The most messages; 1,000 by default, up to 100,000."}
+        wait: {$ref: "#/components/schemas/Duration", description: "How long to wait for a first message; 5s by default, up to 30s."}
+        lease: {$ref: "#/components/schemas/Duration", description: "30s by default, from 1s to 1h."}
+    Hold:
+      type: object
+      properties:
+        name: {type: string}
+        gtid_set: {type: string}
+        moved_at: {type: string, format: date-time}
+        file: {type: string, description: "The oldest file on disk that it needs."}
+        bytes: {type: integer, format: int64, description: "The size of that file and all later ones."}
+        missing_gtid_set: {type: string, description: "What it needs and the cluster cannot serve."}
+    HoldRequest:
+      type: object
+      required: [gtid_set]
+      additionalProperties: false
+      properties:
+        gtid_set: {type: string, description: "The transactions that are no longer needed."}
+    Job:
+      type: object
+      properties:
+        name: {type: string}
+        state: {type: string, enum: [pending, running, paused, failed, done]}
+        member: {type: string, description: "Runs the job, or ran it last."}
+        members: {type: array, items: {type: string}, description: "Those that may run it; empty for all."}
+        sources: {type: array, items: {type: string}}
+        targets: {type: array, items: {type: string}}
+        phase: {type: string}
+        executed_gtid_set: {type: string}
+        lag_seconds: {type: number}
+        rows_per_second: {type: number}
+        changes_per_second: {type: number}
+        last_error: {type: string, description: "The read-only token is told only that there is one."}
+        counters: {$ref: "#/components/schemas/JobCounters"}
+        tables: {type: array, items: {$ref: "#/components/schemas/JobTable"}}
+    JobCounters:
+      type: object
+      properties:
+        rows_read: {type: integer, format: int64}
+        rows_written: {type: integer, format: int64}
+        rows_rejected: {type: integer, format: int64}
+        rows_missing: {type: integer, format: int64}
+        changes_applied: {type: integer, format: int64}
+        changes_merged: {type: integer, format: int64}
+        conflicts: {type: integer, format: int64}
+        bytes: {type: integer, format: int64}
+        restarts: {type: integer, format: int64}
+    JobFile:
+      type: object
+      description: A job file as JSON. docs/job-file.md has its keys.
+      additionalProperties: true
+    JobTable:
+      type: object
+      properties:
+        name: {type: string}
+        rows: {type: integer, format: int64}
+        estimate: {type: integer, format: int64}
+        done: {type: boolean}
+    JoinRequest:
+      type: object
+      required: [name, peer_url]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        peer_url: {type: string, description: "http://HOST:PORT or https://HOST:PORT."}
+        admin_url: {type: string}
+        learner: {type: boolean, description: "Serves replicas and never votes."}
+    Location:
+      type: object
+      properties:
+        file: {type: string}
+        position: {type: integer, format: int64, minimum: 0}
+        gtid: {type: string, description: "Empty at the end of the log."}
+        time: {type: string, format: date-time}
+        gtid_set: {type: string, description: "All that comes before it."}
+    Member:
+      type: object
+      properties:
+        Id: {type: integer, format: int64, minimum: 0, description: "Below 2^53."}
+        name: {type: string}
+        peerURLs: {type: array, items: {type: string}}
+        adminURLs: {type: array, items: {type: string}}
+        learner: {type: boolean, description: "Serves replicas and never votes."}
+    MemberRequest:
+      type: object
+      required: [name]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        peer_url: {type: string, description: "If given, must be the member's present URL."}
+    Overview:
+      type: object
+      properties:
+        member: {type: string, description: "The member that answered."}
+        time: {type: string, format: date-time}
+        members: {type: array, items: {$ref: "#/components/schemas/OverviewMember"}}
+    OverviewMember:
+      type: object
+      properties:
+        Id: {type: string, description: "Hexadecimal."}
+        name: {type: string}
+        peerURLs: {type: array, items: {type: string}}
+        adminURLs: {type: array, items: {type: string}}
+        isLeader: {type: boolean}
+        role: {type: string, enum: [leader, follower, learner]}
+        healthy: {type: boolean}
+        problem: {type: string, description: "Why it is not healthy."}
+        lag_entries: {type: integer, format: int64, minimum: 0}
+        applied_index: {type: integer, format: int64, minimum: 0}
+        mysql_addr: {type: string, description: "HOST:PORT."}
+        executed_gtid_set: {type: string}
+        disk_used_bytes: {type: integer, format: int64}
+        disk_free_bytes: {type: integer, format: int64}
+        reachable: {type: boolean}
+        applied_bytes: {type: integer, format: int64, description: "The bytes of the entries that it has applied."}
+        readers: {type: array, items: {$ref: "#/components/schemas/Slave"}}
+    Probe:
+      type: object
+      required: [status]
+      properties:
+        status: {type: string, enum: [ok, ready, not ready]}
+        message: {type: string, description: The stage that is not ready.}
+    PurgeRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        to: {type: string, description: "The first file to keep."}
+        before: {type: string, format: date-time, description: "Purge the files whose last event is older."}
+        dry_run: {type: boolean, description: "Check and report, and change nothing."}
+        force: {type: boolean, description: "Purge also what holds and readers still need."}
+    PurgeResult:
+      type: object
+      properties:
+        files: {type: array, items: {type: string}}
+        bytes: {type: integer, format: int64}
+        purged_gtid_set: {type: string}
+        kept_because: {type: string, description: "Why it stopped short, if it did."}
+    Retention:
+      type: object
+      properties:
+        retain_size: {$ref: "#/components/schemas/Size", description: "0 for no limit."}
+        retain_age: {$ref: "#/components/schemas/Duration", description: "0 for no limit."}
+        hard_cap: {$ref: "#/components/schemas/Size"}
+        held_bytes: {type: integer, format: int64}
+        files: {type: integer, format: int64}
+        archive: {$ref: "#/components/schemas/Archive"}
+        warnings: {type: array, items: {type: string}}
+    RetentionRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        retain_size: {$ref: "#/components/schemas/Size", description: "0 for no limit."}
+        retain_age: {$ref: "#/components/schemas/Duration", description: "0 for no limit."}
+        hard_cap: {$ref: "#/components/schemas/Size", description: "The size past which needed history goes too; 0 for twice retain_size."}
+    RollbackRequest:
+      type: object
+      required: [consumer]
+      additionalProperties: false
+      properties:
+        consumer: {type: string}
+        batch_id: {type: integer, format: int64, description: "The first batch to take back; by default the oldest."}
+        release: {type: boolean, description: "Also end the lease."}
+    ServerRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        addr: {type: string, description: "HOST:PORT; by default the member's present address."}
+        user: {type: string}
+        password: {type: string, format: password}
+    ServerStatus:
+      type: object
+      properties:
+        addr: {type: string}
+        status: {type: string, enum: [running, stopped]}
+        current_gtid: {type: string}
+        executed_gtid_set: {type: string}
+        purged_gtid_set: {type: string}
+        last_binlog_file: {type: string}
+        last_file_position: {type: integer, format: int64, minimum: 0}
+        slaves: {type: array, items: {$ref: "#/components/schemas/Slave"}}
+    Size:
+      type: [integer, string]
+      description: A byte count, or in a request also text such as 20GiB.
+    Slave:
+      type: object
+      properties:
+        server_id: {type: integer, format: int64, minimum: 0}
+        server_uuid: {type: string}
+        host_name: {type: string}
+        port: {type: integer, format: int64, minimum: 0}
+        user: {type: string}
+        connect_time: {type: string, format: date-time}
+        connection_id: {type: integer, format: int64, minimum: 0}
+        remote_addr: {type: string}
+        tls: {type: boolean}
+        binlog_file: {type: string}
+        binlog_position: {type: integer, format: int64, minimum: 0}
+        lag_bytes: {type: integer, format: int64}
+        sent_bytes: {type: integer, format: int64}
+    Subscription:
+      type: object
+      properties:
+        name: {type: string}
+        source: {$ref: "#/components/schemas/SubscriptionSource"}
+        tables: {type: array, items: {type: string}}
+        exclude: {type: array, items: {type: string}}
+        rules: {type: [array, object], description: "Not shown to the read-only token."}
+        mode: {type: string}
+        start_from: {type: string}
+        skip: {type: string, description: "A GTID set not to send."}
+        accept: {type: array, items: {type: string}}
+        format: {type: string}
+        state: {type: string, description: "idle, failed, or the phase of its pipeline."}
+        consumer: {type: string}
+        executed_gtid_set: {type: string}
+        unacked_messages: {type: integer, format: int64}
+        outstanding_batches: {type: integer, format: int64}
+        last_error: {type: string, description: "The read-only token is told only that there is one."}
+    SubscriptionRequest:
+      type: object
+      required: [source]
+      additionalProperties: false
+      properties:
+        source: {$ref: "#/components/schemas/SubscriptionSource"}
+        tables: {type: array, items: {type: string}, description: "SCHEMA.TABLE patterns."}
+        exclude: {type: array, items: {type: string}}
+        rules: {type: [array, object], description: "As in a job file."}
+        mode: {type: string, enum: [all, incremental, full]}
+        start_from: {type: string, description: "For mode incremental: now, earliest, a GTID set or a time."}
+        skip: {type: string, description: "A GTID set not to send."}
+        accept: {type: array, items: {type: string}}
+        format: {type: string, enum: [canal, debezium, maxwell]}
+    SubscriptionSource:
+      type: object
+      required: [url]
+      additionalProperties: false
+      properties:
+        url: {type: string, description: "mysql://USER:PASSWORD@HOST:PORT. A reply has no password."}
+    SyncerRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        mysql_addr: {type: string, description: "HOST:PORT."}
+        mysql_user: {type: string}
+        mysql_password: {type: string, format: password}
+        semi_sync: {type: boolean, description: "Acknowledge a commit once a quorum has it on disk."}
+        syncer_id: {type: integer, format: int64, minimum: 0, description: "The server id that the source sees."}
+        syncer_uuid: {type: string, description: "The UUID that the source sees."}
+        tls: {$ref: "#/components/schemas/TLS"}
+        start_from: {type: string, description: "For an empty cluster: earliest, now or a GTID set."}
+        bytes_per_second: {$ref: "#/components/schemas/Size", description: "A limit on reading; 0 for none."}
+        accept_missing: {type: string, description: "A GTID set whose loss the operator accepts."}
+        dry_run: {type: boolean, description: "Check and report, and change nothing."}
+    SyncerStatus:
+      type: object
+      properties:
+        mysql_addr: {type: string, description: "HOST:PORT."}
+        mysql_user: {type: string}
+        semi_sync: {type: boolean, description: "Acknowledge a commit once a quorum has it on disk."}
+        syncer_id: {type: integer, format: int64, minimum: 0, description: "The server id that the source sees."}
+        syncer_uuid: {type: string, description: "The UUID that the source sees."}
+        tls: {$ref: "#/components/schemas/TLSStatus"}
+        start_from: {type: string}
+        bytes_per_second: {type: integer, format: int64, description: "A limit on reading; 0 for none."}
+        accept_missing: {type: string, description: "A GTID set whose loss the operator accepts."}
+        status: {type: string, enum: [running, stopped]}
+        current_gtid: {type: string}
+        executed_gtid_set: {type: string}
+        purged_gtid_set: {type: string}
+        last_binlog_file: {type: string}
+        last_file_position: {type: integer, format: int64, minimum: 0}
+        connected: {type: boolean}
+        source_uuid: {type: string}
+        source_version: {type: string}
+        leader: {type: string, description: "The member that runs the syncer."}
+        lossless: {type: boolean, description: "Whether the source really waits for the quorum."}
+        lossless_reason: {type: string, description: "Why lossless is false."}
+        lag_seconds: {type: [number, "null"], description: "Null when unknown."}
+        last_error: {type: string}
+        warnings: {type: array, items: {type: string}}
+    TLS:
+      type: [object, string, boolean]
+      description: An object, a bare mode, or a boolean, of which true means required.
+      additionalProperties: false
+      properties:
+        mode: {type: string, enum: [disabled, preferred, required, verify_ca, verify_identity]}
+        ca: {type: string, description: "PEM text."}
+        server_name: {type: string}
+        cert: {type: string, description: "PEM text."}
+        key: {type: string, format: password, description: "PEM text."}
+    TLSStatus:
+      type: object
+      properties:
+        mode: {type: string}
+        ca: {type: string, description: "PEM text."}
+        server_name: {type: string}
+        cert: {type: string, description: "PEM text."}
+    UpdateMemberRequest:
+      type: object
+      required: [name, new_peer_url]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        peer_url: {type: string, description: "If given, must be the member's present URL."}
+        new_peer_url: {type: string}
+    User:
+      type: object
+      properties:
+        name: {type: string}
+        auth_plugin: {type: string}
+        passthrough: {type: boolean, description: "Send this user's reads to the source."}
+    UserRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        password: {type: string, format: password}
+        auth_plugin: {type: string, enum: [caching_sha2_password, mysql_native_password]}
+        passthrough: {type: boolean, description: "Send this user's reads to the source."}
