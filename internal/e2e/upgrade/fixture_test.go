@@ -1,0 +1,133 @@
+package upgrade
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/url"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"binraft/internal/admin"
+	"binraft/internal/testbed"
+)
+
+// The parts of a fixture.
+const (
+	dataZip      = "data.zip" // the data directory, whose open segment is mostly zeros
+	archiveDir   = "archive"
+	targetDump   = "target.sql" // schema binraft, with the rows that its checkpoints vouch for
+	stateFile    = "lines.state"
+	expectedFile = "expected.json"
+)
+
+const (
+	subscription   = "orders"
+	legacyUser     = "legacy"
+	legacyPassword = "legacy-Secret-1"
+)
+
+// expected is what the version that saved a fixture found in it.
+type expected struct {
+	Member    memberView
+	History   []testbed.Transaction // as the source sent it
+	Checksums map[string]string     // of the source's tables
+	// Changes are those that the subscription and the streaming jobs had yet to send.
+	Changes []change
+}
+
+// change is part of a message in Maxwell's format.
+type change struct {
+	Type string         `json:"type"`
+	Data map[string]any `json:"data,omitempty"`
+}
+
+// memberView has fields of its own, so that the REST API may grow without changing it.
+type memberView struct {
+	ServerUUID, Executed, Purged string
+	Syncer, Retention            string
+	Users, Holds, Subscriptions  []string
+	Archived, OnDisk             []string
+	// Digests has that of each file, from the archive and the disk.
+	Digests map[string]string
+}
+
+func observe(t *testing.T, c *testbed.Cluster) memberView {
+	t.Helper()
+	m, syncer := c.Members[0], c.SyncerStatus(t)
+	retention := get(t, c, (*admin.Client).Retention)
+	view := memberView{
+		ServerUUID: testbed.Value(t, testbed.Connect(t, m.MySQLAddr, testbed.Login{}), "SELECT @@server_uuid"),
+		Executed:   syncer.ExecutedGTIDSet,
+		Purged:     syncer.PurgedGTIDSet,
+		Syncer: fmt.Sprintf("%s, %s@%s (%s), id %d %s, %d bytes a second", syncer.Status, syncer.MySQLUser, syncer.MySQLAddr,
+			syncer.SourceUUID, syncer.SyncerID, syncer.SyncerUUID, syncer.BytesPerSecond),
+		Retention: fmt.Sprintf("size %d, age %d, cap %d", retention.RetainSize, retention.RetainAge, retention.HardCap),
+		Digests:   map[string]string{},
+	}
+	for _, u := range get(t, c, (*admin.Client).Users) {
+		view.Users = append(view.Users, fmt.Sprintf("%s with %s, passthrough %t", u.Name, u.AuthPlugin, u.Passthrough))
+	}
+	for _, h := range get(t, c, (*admin.Client).Holds) {
+		view.Holds = append(view.Holds, h.Name+" at "+h.GTIDSet)
+	}
+	for _, s := range get(t, c, (*admin.Client).Subscriptions) {
+		view.Subscriptions = append(view.Subscriptions, fmt.Sprintf("%s of %s, %s, %s, at %s", s.Name, s.Tables, s.Mode, s.Format, s.ExecutedGTIDSet))
+	}
+	for _, f := range get(t, c, (*admin.Client).ArchivedFiles) {
+		view.Archived = append(view.Archived, fmt.Sprintf("%s, %d bytes", f.Name, f.Size))
+	}
+	for _, f := range get(t, c, (*admin.Client).BinlogFiles) {
+		view.OnDisk = append(view.OnDisk, fmt.Sprintf("%s, %d bytes, from %s, with %s", f.Name, f.Size, f.SourceFile, f.GTIDSet))
+	}
+	export, err := m.API.PlanExport(t.Context(), url.Values{})
+	require.NoError(t, err)
+	for _, f := range export.Files {
+		digest := sha256.New()
+		require.NoError(t, m.API.Download(t.Context(), f, digest))
+		view.Digests[f.Name] = fmt.Sprintf("%x", digest.Sum(nil))
+	}
+	return view
+}
+
+func get[T any](t *testing.T, c *testbed.Cluster, method func(*admin.Client, context.Context) (T, error)) T {
+	t.Helper()
+	reply, err := testbed.Call(t, c, func(ctx context.Context, api *admin.Client) (T, error) { return method(api, ctx) })
+	require.NoError(t, err)
+	return reply
+}
+
+// awaitArchive waits until the archive at that URL has every closed file.
+func awaitArchive(t *testing.T, c *testbed.Cluster, url string) {
+	t.Helper()
+	testbed.Eventually(t, "the archive", func() error {
+		if a := get(t, c, (*admin.Client).Retention).Archive; a == nil || a.URL != url || a.PendingFiles > 0 {
+			return fmt.Errorf("it is %+v", a)
+		}
+		return nil
+	})
+}
+
+func subscribe(t *testing.T, c *testbed.Cluster, source *testbed.MySQL) {
+	t.Helper()
+	_, err := c.Leader(t).API.SetSubscription(t.Context(), subscription, admin.SubscriptionRequest{
+		Source: admin.SubscriptionSource{URL: source.URL()}, Tables: []string{"shop.orders"}, Mode: "incremental", Format: "maxwell"})
+	require.NoError(t, err)
+}
+
+// jobs are the job files that the saved checkpoints belong to.
+type jobs struct{ copying, streaming, lines *testbed.Job }
+
+func newJobs(t *testing.T, c *testbed.Cluster, source, target *testbed.MySQL, statePath string) jobs {
+	t.Helper()
+	job := func(name, rest string) *testbed.Job {
+		return testbed.NewJob(t, "name: %s\nsource: {url: %q, binlog: %q}\nworkers: 2\n%s\n", name, source.URL(), c.BinlogURL(), rest)
+	}
+	return jobs{
+		copying: job("copying", fmt.Sprintf("tables: [shop.numbers]\ntarget: {url: %q}", target.URL())),
+		// The rule is there for its digest in the checkpoint.
+		streaming: job("streaming", fmt.Sprintf("tables: [shop.orders]\ntarget: {url: %q}\nrules: [{table: shop.orders, where: id > 0}]", target.URL())),
+		lines:     job("lines", fmt.Sprintf("tables: [shop.orders]\nmode: incremental\ntarget: {url: 'stdout:', format: maxwell}\nstate_file: %q", statePath)),
+	}
+}
