@@ -32,13 +32,15 @@ type sampled struct {
 
 // sample is the start of a file, read with one delimiter.
 type sample struct {
-	delimiter byte
-	records   []sampled
+	dialect
+	records []sampled
+	// spacing is how many more records have a space after each delimiter than not.
+	spacing int
 }
 
-func takeSample(text []byte, from span, delimiter byte) sample {
-	s := &scanner{in: bufio.NewReader(bytes.NewReader(text[from.Start:])), delimiter: delimiter, limit: len(text), offset: from.Start, line: from.Line}
-	taken := sample{delimiter: delimiter}
+func takeSample(text []byte, from span, dialect dialect) sample {
+	s := &scanner{in: bufio.NewReader(bytes.NewReader(text[from.Start:])), dialect: dialect, limit: len(text), offset: from.Start, line: from.Line}
+	taken := sample{dialect: dialect}
 	for len(taken.records) < sampleRecords {
 		r := sampled{at: span{Start: s.offset, Line: s.line}}
 		if s.next() != nil || s.offset == sampleBytes { // which may have cut it short
@@ -55,12 +57,25 @@ func takeSample(text []byte, from span, delimiter byte) sample {
 			}
 		}
 		if r.filled > 0 {
-			taken.records = append(taken.records, r)
+			taken.records, taken.spacing = append(taken.records, r), taken.spacing+spacingOf(s)
 		} else if len(taken.records) > 0 {
 			taken.records[len(taken.records)-1].apart = true
 		}
 	}
 	return taken
+}
+
+// spacingOf is the latest record's share in a sample's spacing. A last delimiter may have lost its space.
+func spacingOf(s *scanner) (share int) {
+	for _, end := range s.ends {
+		if end+1 >= len(s.text) {
+			break
+		} else if s.text[end+1] != ' ' {
+			return -1
+		}
+		share = 1
+	}
+	return share
 }
 
 // samples reads the file's start with each delimiter that it may have.
@@ -91,7 +106,10 @@ func (f *csvFile) samples() ([]sample, error) {
 	}
 	var samples []sample
 	for _, delimiter := range []byte(candidates) {
-		s := takeSample(text, f.body, delimiter)
+		s := takeSample(text, f.body, dialect{delimiter: delimiter})
+		if s.spacing > 0 {
+			s = takeSample(text, f.body, dialect{delimiter: delimiter, spaced: true})
+		}
 		if line := int64(f.options.header); line > 0 {
 			s.records = slices.DeleteFunc(s.records, func(r sampled) bool { return r.at.Line < line })
 		}
@@ -115,7 +133,7 @@ func (f *csvFile) findHeader() error {
 	}
 	// With a definition, the guess serves to say what is wrong with the header.
 	s, header, err := f.guess(samples)
-	if f.delimiter = s.delimiter; err != nil {
+	if f.dialect = s.dialect; err != nil {
 		return err
 	}
 	if f.options.header == noHeader {
@@ -140,7 +158,7 @@ func (f *csvFile) takeDefinedHeader(s sample) bool {
 	slots := newSlots(f.definition.table)
 	for _, r := range s.records {
 		if _, err := slots.match(f.namesIn(r)); err == nil {
-			f.delimiter, f.names, f.body = s.delimiter, f.namesIn(r), r.after
+			f.dialect, f.names, f.body = s.dialect, f.namesIn(r), r.after
 			return true
 		}
 	}

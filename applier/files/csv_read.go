@@ -38,6 +38,9 @@ func splitFields(s *scanner, fields []csvField) ([]csvField, error) {
 	text, start := string(s.text), 0
 	for i, end := range s.ends {
 		field := csvField{text: text[start:end]}
+		if s.spaced {
+			field.text = strings.TrimLeft(field.text, " ")
+		}
 		if start = end + 1; strings.HasPrefix(field.text, `"`) {
 			inner, closed := strings.CutSuffix(strings.TrimRight(field.text[1:], " "), `"`)
 			if !closed || strings.Count(inner, `"`) != 2*strings.Count(inner, `""`) {

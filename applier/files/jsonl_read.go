@@ -18,14 +18,14 @@ type jsonFile struct{ *textFile }
 
 // eachMember passes the keys of a line's object to each, with their values as they are written.
 func eachMember(line []byte, each func(key, value string) error) error {
-	if bytes.IndexByte(line, 0) >= 0 {
-		return errNotUTF8
-	} else if !json.Valid(line) {
-		return fmt.Errorf("want one whole JSON object on each line: %w", json.Unmarshal(line, new(json.RawMessage)))
-	}
 	text := strings.Trim(string(line), jsonSpace)
-	if text[0] != '{' {
+	switch {
+	case strings.Contains(text, "\x00"):
+		return errNotUTF8
+	case !strings.HasPrefix(text, "{"):
 		return errors.New("want one JSON object on each line, with no array around them")
+	case !json.Valid(line):
+		return fmt.Errorf("want one whole JSON object on each line: %w", json.Unmarshal(line, new(json.RawMessage)))
 	}
 	for quoted, value := range members(text) {
 		key, err := unquote(quoted)

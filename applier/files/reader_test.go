@@ -24,6 +24,8 @@ func TestUsersFiles(t *testing.T) {
 	for name, c := range map[string]struct{ file, text, sidecar, query, want, bad, failure string }{
 		"BOM and CRLF":      {text: "\uFEFFid,name\r\n1,Zoë\r\n2,\r\n", want: plain},
 		"CR":                {text: "id,name\r1,Zoë\r2,", want: plain},
+		"typed spaces":      {text: "a, \"b\"\n1, \"x,y\"\n2, z\n3,\n", want: "a|b / 1|x,y / 2|z / 3|∅"},
+		"own spaces":        {text: "a,b\n1, x\n2,y\n", want: "a|b / 1| x / 2|y"},
 		"UTF-16":            {text: wide, want: plain},
 		"UTF-16, no BOM":    {text: wide[2:], failure: "encoding=utf-16le"},
 		"named UTF-16":      {text: wide[2:], query: "encoding=utf-16le", want: plain},
@@ -159,7 +161,7 @@ func TestResumeInUTF16AndAfterAChange(t *testing.T) {
 }
 
 func TestRowLimit(t *testing.T) {
-	s := &scanner{in: bufio.NewReaderSize(strings.NewReader("1234\n\"12\n34"+strings.Repeat("5", 100)), 16), delimiter: ',', limit: 4, line: 1}
+	s := &scanner{in: bufio.NewReaderSize(strings.NewReader("1234\n\"12\n34"+strings.Repeat("5", 100)), 16), dialect: dialect{delimiter: ','}, limit: 4, line: 1}
 	require.NoError(t, s.next())
 	require.ErrorIs(t, s.next(), errRowTooLarge)
 	require.Empty(t, s.text, "it stops before it has the row")

@@ -8,12 +8,19 @@ import (
 	"io"
 )
 
+// dialect is how a CSV separates its fields. The zero dialect is for plain lines.
+type dialect struct {
+	delimiter byte
+	// spaced tells that spaces follow the delimiter, as in typed text, and are no part of a field.
+	spaced bool
+}
+
 // scanner cuts UTF-8 text into records at LF, CRLF or CR, and counts bytes and lines.
 // With a delimiter it reads CSV, where quotes hold line ends. encoding/csv would turn their CRLF into LF.
 type scanner struct {
-	in        *bufio.Reader
-	delimiter byte // 0 for plain lines
-	limit     int
+	in *bufio.Reader
+	dialect
+	limit int
 	// offset and line are those of the next record.
 	offset, line int64
 
@@ -50,7 +57,7 @@ func (s *scanner) next() error {
 				break
 			}
 			switch {
-			case s.delimiter == 0:
+			case s.delimiter == 0, s.spaced && b == ' ' && state == atStart:
 			case state == inQuotes:
 				if b == '"' {
 					state = afterQuote

@@ -26,8 +26,8 @@ type textFile struct {
 	plain     bool
 	textStart int64
 	// body is where the rows start.
-	body      span
-	delimiter byte
+	body span
+	dialect
 }
 
 func openText(file *os.File, name model.Name, format string, options *options) (source, error) {
@@ -71,7 +71,7 @@ func (f *textFile) scan(from span, each func(*scanner) error) error {
 	if err != nil {
 		return err
 	}
-	s := &scanner{in: bufio.NewReaderSize(text, bufferBytes), delimiter: f.delimiter, limit: maxRowBytes, offset: from.Start, line: from.Line}
+	s := &scanner{in: bufio.NewReaderSize(text, bufferBytes), dialect: f.dialect, limit: maxRowBytes, offset: from.Start, line: from.Line}
 	for from.End == 0 || s.offset < from.End {
 		if err := s.next(); errors.Is(err, io.EOF) {
 			break
