@@ -43,7 +43,7 @@ type JobProgress struct {
 	Tables           []JobTable  `json:"tables"`
 }
 
-// JobCounters count from the start of the job's present process. Restarts counts those that crashed on this member.
+// JobCounters count the rows of the whole copy, the restarts since the job was placed, and the rest for its present process.
 type JobCounters struct {
 	RowsRead       int64 `json:"rows_read"`
 	RowsWritten    int64 `json:"rows_written"`

@@ -44,6 +44,7 @@ func TestTargets(t *testing.T) {
 		{"Lines", measureLines},
 		{"Postgres", measurePostgres},
 		{"Distant", measureDistant},
+		{"JobMove", measureJobMove},
 	} {
 		t.Run(measure.name, func(t *testing.T) { measure.run(t, &results) })
 	}

@@ -134,7 +134,12 @@ func (m *Manager) supervise(r *run, file json.RawMessage) string {
 			}
 		}
 		began := time.Now()
-		err := m.runChild(r.life, r.wanted.Done(), parent, jobchild.Order{Name: r.name, File: file})
+		inTouch, leave := m.whileInTouch(r.wanted)
+		err := m.runChild(r.life, inTouch.Done(), parent, jobchild.Order{Name: r.name, File: file})
+		if err != nil && inTouch.Err() != nil {
+			err = endpoint.Passing(context.Cause(inTouch))
+		}
+		leave()
 		m.locked(func() {
 			p := &r.status.Progress
 			r.status.Live, p.RowsPerSecond, p.ChangesPerSecond, p.LastError = false, 0, 0, ""
@@ -160,6 +165,19 @@ func (m *Manager) supervise(r *run, file json.RawMessage) string {
 		}
 		m.locked(func() { r.status.Progress.Counters.Restarts++ })
 	}
+}
+
+// whileInTouch ends when the leader would give this member up. A pause or a deletion cannot reach it then.
+func (m *Manager) whileInTouch(parent context.Context) (ctx context.Context, leave func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	go func() {
+		for clock.Sleep(ctx, workInterval) == nil {
+			if m.config.Raft.Status().CutOff > m.config.Patience {
+				cancel(fmt.Errorf("%s has lost touch with the cluster's quorum", m.config.Name))
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil) }
 }
 
 // runChild gives a child the log through a port of its own, if its job implies that.
