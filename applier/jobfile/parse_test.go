@@ -102,7 +102,7 @@ func TestEveryKey(t *testing.T) {
 		Name: "every.key-1", Tables: []string{"shop.*"}, Exclude: []string{"*.tmp_?"}, Mode: "incremental", Consistency: "row", Workers: 8,
 		StartFrom: "2026-01-31T08:00:00Z", Skip: "3e11fa47-71ca-11e1-9e33-c80aa9429562:23", OnMissingRow: "stop", Accept: []string{"existing_rows"},
 		Limit:      jobfile.Limit{RowsPerSecond: 1000, BytesPerSecond: 2 << 20},
-		Checkpoint: jobfile.URL{Scheme: "file", Path: "/var/j.state", Raw: "file:///var/j.state"}, StateFile: "/jobs/s", RejectFile: "/r", ErrorLimit: 3, OnGap: GapStop,
+		Checkpoint: jobfile.URL{Scheme: "file", Path: "/var/j.state", Raw: "file:///var/j.state"}, StateFile: "/jobs/s", RejectFile: "/r", ErrorLimit: 3, OnGap: jobfile.GapStop,
 		Rules: []jobfile.Rule{{
 			Table: "shop.a", To: "b", Where: `$env["é 8"] != "😀"`, ShardBy: "id % 3", Buckets: []int{0, 1, 0},
 			Columns: []jobfile.ColumnRule{{Name: "z", Expression: "a"}, {Name: "a"}, {Name: "m", Expression: "1", Type: "decimal(4,1)"}},
