@@ -7,7 +7,11 @@ const lateBytes = 16 * 2 ** 20;
 const lateEntries = 1000;
 const lowDiskBytes = 2 ** 30;
 
-export const leaderOf = ({ overview }) => overview.members.find((member) => member.isLeader && member.reachable);
+// A leader that has lost its quorum goes on saying that it leads for a moment.
+export function leaderOf(state) {
+  const { up, needed } = quorumOf(state);
+  return up >= needed ? state.overview.members.find((member) => member.isLeader && member.reachable) : undefined;
+}
 
 export function quorumOf({ overview }) {
   const voters = overview.members.filter((member) => member.role !== 'learner');

@@ -19,7 +19,7 @@ export function failoverView(state) {
       status.state === 'running' && html('button', { class: 'danger', 'data-action': 'open-abort' }, 'Abort…')),
     facts([['From', status.old_source], ['To', status.candidate], running && ['Step', status.step],
       ['Started', moment(status.started_at)], !running && ['Finished', moment(status.finished_at)]]),
-    note('bad', status.last_error), warningsOf(status));
+    status.last_error && note(running ? 'bad' : 'warn', `At step ${status.step}: ${status.last_error}`), warningsOf(status));
 }
 
 export function setUpFailover(poller) {

@@ -22,6 +22,7 @@ export function seconds(n) {
 // In UTC and with the zone, so that the search and the command line take it as it is.
 export const moment = (time) => (time ? `${new Date(time).toISOString().slice(0, 19).replace('T', ' ')}Z` : '–');
 
-export const sentence = (text) => text && text[0].toUpperCase() + text.slice(1).replace(/\.?$/, '.');
+// A name that comes first, such as semi_sync or db1, keeps its case.
+export const sentence = (text) => text && text.replace(/^[a-z](?=[a-z]*( |$))/, (first) => first.toUpperCase()).replace(/\.?$/, '.');
 
 export const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);

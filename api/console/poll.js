@@ -68,6 +68,7 @@ export class Poller {
     this.state = next;
     this.updatedAt = Date.now();
     if (everything) this.#slowAt = this.updatedAt;
+    else if (next.files?.length === 0 && next.syncer.last_binlog_file) this.#slowAt = 0;
     this.samples.add(next);
   }
 }

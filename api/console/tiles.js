@@ -3,8 +3,10 @@ import { isDiskLow, jobLag, leaderOf, memberLag, quorumOf, readerLag, readerName
 import { html } from './dom.js';
 import { bytes, clip, plural, sentence } from './format.js';
 
-function lossless({ syncer }) {
+function lossless(state) {
+  const { syncer } = state;
   if (!syncer.mysql_addr) return ['idle', 'No source', 'Nothing is being read.'];
+  if (!leaderOf(state)) return ['idle', 'Unknown', 'No leader watches the source.'];
   return syncer.lossless ? ['ok', 'Yes', 'The source waits for the quorum.'] : ['warn', 'No', sentence(syncer.lossless_reason)];
 }
 
@@ -27,16 +29,16 @@ function disk({ overview }) {
 
 function behind(state) {
   const links = [
-    ...(state.syncer.mysql_addr ? [{ who: 'The cluster, from its source', ...sourceLag(state) }] : []),
+    ...(state.syncer.mysql_addr ? [{ who: 'The cluster', ...sourceLag(state) }] : []),
     ...state.overview.members.map((member) => ({ who: `Member ${member.name}`, ...memberLag(member) })),
-    ...readersOf(state).map((reader) => ({ who: `Reader ${clip(readerName(reader), 40)}`, ...readerLag(reader) })),
+    ...readersOf(state).map((reader) => ({ who: clip(readerName(reader), 40), ...readerLag(reader) })),
     ...state.jobs.map((job) => ({ who: `Job ${job.name}`, ...jobLag(job) })),
   ];
   const rank = (link) => (link.tone === 'bad' ? Number.MAX_VALUE : link.weight ?? 1);
   const [worst, ...others] = links.filter((link) => link.tone === 'bad' || link.tone === 'warn').sort((a, b) => rank(b) - rank(a));
-  if (worst) return [worst.tone, worst.text, `${worst.who}${others.length > 0 ? `, and ${others.length} more` : ''}.`];
+  if (worst) return [worst.tone, worst.who, `${sentence(worst.text)}${others.length > 0 ? ` ${others.length} more behind.` : ''}`];
   const paused = state.jobs.filter((job) => job.state === 'paused').length;
-  return ['ok', 'Nobody', paused > 0 ? `But for ${plural(paused, 'paused job')}.` : 'All that are connected keep up.'];
+  return ['ok', 'Nobody', paused > 0 ? `Apart from ${plural(paused, 'paused job')}.` : 'All that are connected keep up.'];
 }
 
 export const tilesView = (state) =>

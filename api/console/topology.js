@@ -1,41 +1,44 @@
 // Draws the flow from the source through the members to their readers and jobs.
-// Each member has a band of rows, the leader's first, so no link crosses a box.
 import { jobLag, jobTone, leaderOf, memberLag, readerLag, readerName, readersOf, sourceLag } from './cluster.js';
 import { svg } from './dom.js';
 import { bytes, clip, count } from './format.js';
 
-const width = 1200;
 const boxHeight = 50;
-const rowHeight = 62;
 const maxPerMember = 6;
-const columns = {
-  source: { x: 1, width: 230 },
-  leader: { x: 345, width: 250 },
-  follower: { x: 475, width: 250 },
-  consumer: { x: 879, width: 320 },
+// Left to right: a member's first reader or job shares its row, and the leader shares the source's.
+const wide = {
+  name: 'wide', width: 1200, rowHeight: 62,
+  source: { x: 1, width: 230 }, leader: { x: 345, width: 250 }, follower: { x: 475, width: 250 }, consumer: { x: 879, width: 320 },
 };
+// An indented tree, with a row for each box.
+const stacked = {
+  name: 'stacked', width: 360, rowHeight: 74,
+  source: { x: 1, width: 358 }, leader: { x: 35, width: 324 }, follower: { x: 69, width: 290 }, consumer: { x: 103, width: 256 },
+};
+const narrowWindow = matchMedia('(max-width: 900px)');
 
-const middle = (row) => row * rowHeight + boxHeight / 2 + 1;
-const right = (column) => column.x + column.width;
-
-function box(column, row, { tone, kind, name, detail }) {
-  return svg('g', { class: `node ${tone} ${kind}`, transform: `translate(${column.x} ${row * rowHeight + 1})` },
+// A place is a box's x, y and width.
+function box(place, { tone, kind, name, detail }) {
+  return svg('g', { class: `node ${tone} ${kind}`, transform: `translate(${place.x} ${place.y})` },
     svg('title', {}, `${name}\n${detail}`),
-    svg('rect', { width: column.width, height: boxHeight, rx: 8 }),
+    svg('rect', { width: place.width, height: boxHeight, rx: 8 }),
     svg('circle', { cx: 16, cy: 17, r: 4 }),
-    svg('text', { class: 'name', x: 27, y: 21.5 }, clip(name, Math.floor((column.width - 92) / 7.6))),
-    svg('text', { class: 'kind', x: column.width - 11, y: 20.5 }, kind),
-    svg('text', { x: 27, y: 39 }, clip(detail, Math.floor((column.width - 36) / 6.1))));
+    svg('text', { class: 'name', x: 27, y: 21.5 }, clip(name, Math.floor((place.width - 92) / 7.6))),
+    svg('text', { class: 'kind', x: place.width - 11, y: 20.5 }, kind),
+    svg('text', { x: 27, y: 39 }, clip(detail, Math.floor((place.width - 36) / 6.1))));
 }
 
-// An arrow from a point to a box. It turns once if the box is in a lower row.
-function link([x, y], column, row, { tone, text }) {
-  const [endX, endY] = [column.x - 1, middle(row)];
-  const turn = endY > y ? `V${endY - 10}q0 10 10 10` : '';
+// An arrow between two places. To a lower row it forks off beside the boxes if there is room, and else from below.
+function link(layout, from, to, { tone, text }) {
+  const [endX, endY] = [to.x - 1, to.y + boxHeight / 2];
+  const turn = `V${endY - 10}q0 10 10 10`;
+  let route = `M${from.x + 14} ${from.y + boxHeight}${turn}`;
+  if (to.y === from.y) route = `M${from.x + from.width} ${endY}`;
+  else if (to.x > from.x + from.width) route = `M${to.x - 120} ${from.y + boxHeight / 2}${turn}`;
   return svg('g', { class: `link ${tone}` },
-    svg('path', { d: `M${x} ${y}${turn}H${endX - 6}` }),
+    svg('path', { d: `${route}H${endX - 6}` }),
     svg('polygon', { points: `${endX},${endY} ${endX - 8},${endY - 4} ${endX - 8},${endY + 4}` }),
-    svg('text', { x: endX - 14, y: endY - 7 }, text));
+    svg('text', layout === wide ? { x: endX - 14, y: endY - 7 } : { x: to.x + 8, y: to.y - 6 }, text));
 }
 
 function sourceBox(state) {
@@ -68,32 +71,35 @@ function fitted(consumers) {
 }
 
 export function topologyView(state) {
+  const layout = narrowWindow.matches ? stacked : wide;
   const leader = leaderOf(state);
   const members = [...state.overview.members].sort((a, b) => (b === leader) - (a === leader) || a.name.localeCompare(b.name));
   const readers = readersOf(state);
   const links = [];
-  const boxes = [box(columns.source, 0, sourceBox(state))];
-  let row = 0;
-  for (const member of members) {
-    const column = member === leader ? columns.leader : columns.follower;
-    boxes.push(box(column, row, memberBox(member, leader)));
-    if (member === leader) links.push(link([right(columns.source), middle(0)], column, row, sourceLag(state)));
-    else if (leader) links.push(link([columns.leader.x + 16, boxHeight + 1], column, row, memberLag(member)));
+  const boxes = [];
+  let y = 1 - layout.rowHeight;
+  const add = (column, content, besideTheLast) => {
+    if (!besideTheLast || layout === stacked) y += layout.rowHeight;
+    const place = { ...layout[column], y };
+    boxes.push(box(place, content));
+    return place;
+  };
 
-    const consumers = fitted([
+  const source = add('source', sourceBox(state));
+  let leaderPlace;
+  members.forEach((member, i) => {
+    const place = add(member === leader ? 'leader' : 'follower', memberBox(member, leader), i === 0);
+    if (member === leader) leaderPlace = place;
+    if (leader) links.push(member === leader ? link(layout, source, place, sourceLag(state)) : link(layout, leaderPlace, place, memberLag(member)));
+    fitted([
       ...readers.filter((reader) => reader.member === member.name).map(readerBox),
       ...state.jobs.filter((job) => job.member === member.name).map(jobBox),
-    ]);
-    consumers.forEach((consumer, i) => {
-      links.push(link([i === 0 ? right(column) : right(columns.follower) + 30, middle(row)], columns.consumer, row + i, consumer.lag));
-      boxes.push(box(columns.consumer, row + i, consumer));
-    });
-    row += Math.max(consumers.length, 1);
-  }
-  for (const job of fitted(state.jobs.filter((each) => !members.some(({ name }) => name === each.member)).map(jobBox))) {
-    boxes.push(box(columns.consumer, row++, job));
-  }
-  const height = (Math.max(row, 1) - 1) * rowHeight + boxHeight + 2;
-  return svg('svg', { class: 'topology', viewBox: `0 0 ${width} ${height}`, role: 'img', 'aria-label': 'The tables below list the same members, readers and jobs.' },
-    svg('g', {}, links), svg('g', {}, boxes));
+    ]).forEach((consumer, j) => links.push(link(layout, place, add('consumer', consumer, j === 0), consumer.lag)));
+  });
+  for (const job of fitted(state.jobs.filter((each) => !members.some(({ name }) => name === each.member)).map(jobBox))) add('consumer', job);
+
+  return svg('svg', {
+    class: `topology ${layout.name}`, viewBox: `0 0 ${layout.width} ${y + boxHeight + 1}`,
+    role: 'img', 'aria-label': 'The tables below list the same members, readers and jobs.',
+  }, svg('g', {}, links), svg('g', {}, boxes));
 }
