@@ -24,7 +24,7 @@ function disk({ overview }) {
   if (!fullest) return ['idle', 'Unknown', 'No member answers.'];
   const low = overview.members.find(isDiskLow);
   const shown = low ?? fullest;
-  return [low ? 'warn' : 'ok', `${bytes(shown.disk_free_bytes)} free`, `${low ? `On ${low.name}` : 'On the fullest member'}. The log takes ${bytes(shown.disk_used_bytes)}.`];
+  return [low ? 'warn' : 'ok', `${bytes(shown.disk_free_bytes)} free`, `${low ? `On ${low.name}` : 'The least of any member'}. Log: ${bytes(shown.disk_used_bytes)}.`];
 }
 
 function behind(state) {
