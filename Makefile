@@ -3,8 +3,9 @@ GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binraft/golangci-lint-$(GOLAN
 
 .PHONY: build demo test compat chaos lint bench dist install-check upgrade-fixture clean
 
+# -buildvcs stamps the commit, also where GOFLAGS turns that off.
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/binraft ./cmd/binraft
+	CGO_ENABLED=0 go build -buildvcs=auto -trimpath -o bin/binraft ./cmd/binraft
 
 # KEEP=1 leaves the demo running until Ctrl-C.
 demo: build

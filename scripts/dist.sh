@@ -43,7 +43,7 @@ mkdir "$work/out"
 # compile OS ARCH builds $work/binraft.
 compile() {
   (cd "$root" && CGO_ENABLED=0 GOOS=$1 GOARCH=$2 \
-    go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$work/binraft" ./cmd/binraft)
+    go build -buildvcs=auto -trimpath -ldflags "-s -w -X main.version=$version" -o "$work/binraft" ./cmd/binraft)
 }
 
 # add_manual DIR lays the files out as in the repository, so that the manual's links hold.

@@ -24,7 +24,7 @@ git clone --quiet "file://$root" clone
 commit=$(git -C clone rev-parse HEAD)
 
 step "Building $commit in a clone"
-GOBIN=$work/bin CGO_ENABLED=0 go -C clone install -trimpath ./cmd/binraft
+GOBIN=$work/bin CGO_ENABLED=0 go -C clone install -buildvcs=auto -trimpath ./cmd/binraft
 DIST=$work/dist PLATFORMS=$(go env GOOS)/$(go env GOARCH) clone/scripts/dist.sh
 # Neither binary may need its sources.
 rm -rf clone
