@@ -179,11 +179,17 @@ func (f *follower) take(ctx context.Context, item *stream.Item) error {
 		part.Changes = rest[:f.portion(rest)]
 		rest = rest[len(part.Changes):]
 		part.More = part.More || len(rest) > 0
+		// A part goes alone. Its target commits nothing until the last, so nothing may count as applied along with it.
+		alone := part.More || len(f.inside) > 0
+		if alone {
+			if err := f.flush(ctx); err != nil {
+				return writeError{err}
+			}
+		}
 		if err := f.add(&part); err != nil {
 			return writeError{err}
 		}
 		f.batch.memory += item.Bytes
-		alone := part.More || len(f.inside) > 0
 		f.pass(&part, item.Bookkeeping)
 		if alone {
 			if err := f.flush(ctx); err != nil {

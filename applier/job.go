@@ -48,7 +48,7 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 	for {
 		attempt := time.Now()
 		r := newRunner(ctx, job, options, progress)
-		r.epoch = epoch
+		r.epoch, r.hadCheckpoint = epoch, known
 		err := r.run(ctx)
 		r.close()
 		epoch, known = r.epoch, known || r.state != nil
@@ -144,8 +144,8 @@ func (r *runner) release(ctx context.Context) {
 		if source.Binlog.IsZero() {
 			continue
 		}
-		if err := cluster.Release(ctx, source.Binlog.Endpoints(), r.holdName(i)); err != nil {
-			r.log.Warnf("the cluster still keeps its log for %s, until that hold is removed: %v", r.holdName(i), err)
+		if err := cluster.Release(ctx, source.Binlog.Endpoints(), cluster.HoldName(r.job.Name, i)); err != nil {
+			r.log.Warnf("the cluster still keeps its log for %s, until that hold is removed: %v", cluster.HoldName(r.job.Name, i), err)
 		}
 	}
 }

@@ -35,13 +35,15 @@ type runner struct {
 	life context.Context
 	end  context.CancelFunc
 
-	store   endpoint.Store
-	epoch   int64
-	inputs  []*input
-	outlets []*outlet
-	rejects *rejects
-	limit   throttle
-	saver   saver
+	store endpoint.Store
+	epoch int64
+	// hadCheckpoint tells that an earlier attempt found or saved one.
+	hadCheckpoint bool
+	inputs        []*input
+	outlets       []*outlet
+	rejects       *rejects
+	limit         throttle
+	saver         saver
 
 	// mutex guards state and the inputs' feeds while a copy's workers run. Otherwise only the runner's goroutine has them.
 	mutex sync.Mutex
@@ -110,6 +112,10 @@ func (r *runner) run(ctx context.Context) (err error) {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastSavePatience, r.end) })()
 	if err := r.claim(ctx); err != nil {
 		return err
+	}
+	if r.state == nil && r.hadCheckpoint {
+		return fmt.Errorf("the checkpoint of job %s is gone, as after a restart of a server that does not keep its data: "+
+			"run the job again to start over, and give it a `checkpoint` that lasts", r.job.Name)
 	}
 	if r.state != nil && r.state.Phase == checkpoint.CutOver {
 		r.log.Infof("job %s was cut over, and has nothing more to do", r.job.Name)
@@ -242,7 +248,8 @@ func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
 			if !wanted(url) {
 				continue
 			}
-			settings := endpoint.Settings{Job: r.job, Target: &r.job.Targets[i], URL: url, Shard: shard, Epoch: r.epoch, Log: r.log}
+			settings := endpoint.Settings{Job: r.job, Target: &r.job.Targets[i], URL: url, Shard: shard, Epoch: r.epoch,
+				Resumes: r.state != nil && r.state.Phase == checkpoint.Copying, Log: r.log}
 			writer, err := open(r.life, settings)
 			if err != nil {
 				return fmt.Errorf("target %s: %w", url, err)

@@ -79,16 +79,9 @@ func (r *runner) saveAtEnd(outcome error) error {
 	return err
 }
 
-func (r *runner) holdName(source int) string {
-	if source == 0 {
-		return r.job.Name
-	}
-	return fmt.Sprintf("%s#%d", r.job.Name, source)
-}
-
 func (r *runner) hold(ctx context.Context, positions []gtid.Set) error {
 	for i, position := range positions {
-		if err := cluster.Hold(ctx, r.inputs[i].Binlog.Endpoints(), r.holdName(i), position); err != nil {
+		if err := cluster.Hold(ctx, r.inputs[i].Binlog.Endpoints(), cluster.HoldName(r.job.Name, i), position); err != nil {
 			return fmt.Errorf("registering the job's position with the cluster: %w", err)
 		}
 	}

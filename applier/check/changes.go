@@ -69,7 +69,7 @@ func (c *changes) add(p *plan, transaction *model.Transaction, selects func(mode
 func (c *changes) addChange(p *plan, source int, change *model.Change) {
 	name := sourceTable{source, change.Table.Name}
 	if change.Cascades && change.Before != nil {
-		c.addCascades(p, name, change)
+		c.addCascades(p, name, change, map[sourceTable]bool{})
 	}
 	feeds := p.feeds[name]
 	if feeds == nil {
@@ -94,15 +94,15 @@ func (c *changes) addChange(p *plan, source int, change *model.Change) {
 }
 
 // addCascades marks the children that a change may have altered without a word in the log. A nil change may be any.
-func (c *changes) addCascades(p *plan, parent sourceTable, change *model.Change) {
+func (c *changes) addCascades(p *plan, parent sourceTable, change *model.Change, visited map[sourceTable]bool) {
 	for _, child := range p.children[parent] {
 		acts := change == nil || change.After == nil || slices.ContainsFunc(child.parentColumns, func(name string) bool {
 			i := change.Table.Index(name)
 			return i < 0 || change.Before[i] != change.After[i]
 		})
-		if acts && !c.tables[child.table] {
-			c.tables[child.table] = true
-			c.addCascades(p, child.table, nil)
+		if acts && !visited[child.table] {
+			c.tables[child.table], visited[child.table] = true, true
+			c.addCascades(p, child.table, nil, visited)
 		}
 	}
 }

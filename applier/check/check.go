@@ -176,13 +176,14 @@ func (c *Checker) Close() {
 // Run compares every table. An error means that it could not.
 func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
 	state, err := c.jobState(ctx)
+	if err == nil && options.Repair {
+		err = c.allowRepair(ctx, state)
+	}
 	switch {
 	case err != nil:
 		return nil, err
 	case state.phase == checkpoint.Copying:
 		return nil, errors.New("the job has not finished its copy: let it, and check again")
-	case state.phase == checkpoint.CutOver && options.Repair:
-		return nil, errors.New("the job has been cut over, so a repair would replace the target's new rows with the old source's")
 	case state.follows:
 		if err := c.findReplicas(ctx); err != nil {
 			return nil, err

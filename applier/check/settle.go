@@ -126,6 +126,9 @@ type steadiness struct {
 // attempt makes one look, concludes on the keys for which it proves something, and returns the others.
 func (p *pass) attempt(ctx context.Context, keys []string, attempt int, steady map[string]steadiness) ([]string, error) {
 	state, err := p.jobState(ctx)
+	if err == nil && p.repair {
+		err = p.allowRepair(ctx, state)
+	}
 	if err != nil {
 		return nil, err
 	}

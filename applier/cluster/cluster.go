@@ -169,3 +169,11 @@ func locate(ctx context.Context, members []source.Endpoint, moment time.Time) (*
 	}
 	return &position, nil
 }
+
+// HoldName names the hold of a job on its source of that place. No job's name has a #.
+func HoldName(job string, source int) string {
+	if source == 0 {
+		return job
+	}
+	return fmt.Sprintf("%s#%d", job, source)
+}

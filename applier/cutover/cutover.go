@@ -139,7 +139,14 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 
 // ensureRunner runs the job in this process if nothing else does, and waits until it streams.
 func (c *cutover) ensureRunner(ctx context.Context, fail context.CancelCauseFunc) (stop func(), err error) {
+	// A runner that is reconnecting, or moving to another member, is back within this time.
+	const runnerPatience = 5 * time.Second
 	phase, running, err := c.checker.Phase(ctx)
+	for began := time.Now(); err == nil && !running && phase != "" && phase != checkpoint.CutOver && time.Since(began) < runnerPatience; {
+		if err = sleep(ctx, pollInterval); err == nil {
+			phase, running, err = c.checker.Phase(ctx)
+		}
+	}
 	if err != nil {
 		return nil, err
 	} else if phase == checkpoint.CutOver {
@@ -214,6 +221,10 @@ func (c *cutover) prepareAndFreeze(ctx context.Context) error {
 				return err
 			}
 		case quick || round >= mostRounds:
+			// The check may have lasted through a failover.
+			if err := c.requirePrimaries(ctx); err != nil {
+				return err
+			}
 			return c.freeze(ctx, planned)
 		}
 	}

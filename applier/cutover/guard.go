@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/applier/check"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/source"
@@ -23,7 +24,7 @@ import (
 // table, holds back new ones and leaves readers alone. It is one lock, it does not starve
 // as LOCK TABLES ... READ does, and the session that has it can still change the gate.
 const (
-	guardPrefix = "binraft_guard_"
+	guardPrefix = check.GuardPrefix
 	gatePrefix  = "gate_"
 	// lockAttempts is how often a statement waits a second for a table, during which writers queue behind it.
 	lockAttempts = 5

@@ -20,19 +20,20 @@ func (c *cutover) inspect(ctx context.Context) error {
 	if c.job.Mode == jobfile.ModeFull {
 		return errors.New("a job that only copies cannot be cut over: it needs source.binlog, and mode all or incremental")
 	}
-	for place, from := range c.job.Sources {
+	if err := c.requirePrimaries(ctx); err != nil {
+		return err
+	}
+	for place := range c.job.Sources {
 		g := newGate(c.job, place)
 		c.gates = append(c.gates, g)
-		info, err := cluster.Describe(ctx, from.Binlog.Endpoints())
-		if err != nil {
-			return err
-		}
-		err = with(ctx, g.url, func(conn *source.Bulk) error {
-			if err := requirePrimary(conn, info); err != nil {
-				return err
-			}
+		err := with(ctx, g.url, func(conn *source.Bulk) error {
 			if err := g.probe(conn); err != nil {
 				return err
+			}
+			// A server that no job writes to has no such table.
+			others, _ := conn.Query("SELECT DISTINCT job FROM binraft.checkpoints WHERE job != " + source.Quote(c.job.Name))
+			for _, other := range others {
+				c.log.Warnf("job %s writes to %s, and passes the guards: if it writes this job's tables, stop it first", other["job"], g.url)
 			}
 			closed, _, err := g.state(conn)
 			if closed {
@@ -41,6 +42,19 @@ func (c *cutover) inspect(ctx context.Context) error {
 			return err
 		})
 		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *cutover) requirePrimaries(ctx context.Context) error {
+	for _, from := range c.job.Sources {
+		info, err := cluster.Describe(ctx, from.Binlog.Endpoints())
+		if err != nil {
+			return err
+		}
+		if err := with(ctx, from.URL, func(conn *source.Bulk) error { return requirePrimary(conn, info) }); err != nil {
 			return err
 		}
 	}

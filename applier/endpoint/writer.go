@@ -21,7 +21,9 @@ type Settings struct {
 	Shard int
 	// Epoch is the runner's, or 0 for a reset.
 	Epoch int64
-	Log   logrus.FieldLogger
+	// Resumes tells that a checkpoint counts on what earlier runners have copied.
+	Resumes bool
+	Log     logrus.FieldLogger
 }
 
 // Writer is a target, or one shard of it. Every table that it is given has the
@@ -81,7 +83,7 @@ type Chunk struct {
 }
 
 // Batch is consecutive transactions without DDL. Those that have no changes for this writer are left out.
-// Only the last can have More set; the next batch then holds its next part and nothing else.
+// Each part of a large transaction is a batch of its own, and nothing comes between them.
 type Batch struct {
 	Transactions []model.Transaction
 	// Before and After have, for each source, all that the job has applied without and with this batch.

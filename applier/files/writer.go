@@ -26,6 +26,7 @@ type Writer struct {
 	options     options
 	workers     int
 	stage       stage
+	resumes     bool
 
 	mutex sync.Mutex
 	// latest has, by its folder, each task's last page that this writer has staged.
@@ -44,12 +45,17 @@ func Open(_ context.Context, settings endpoint.Settings) (*Writer, error) {
 	if info, err := os.Stat(url.Path); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: name the folder that is to hold a file for each table", url.Path)
 	}
-	return &Writer{dir: url.Path, format: url.Scheme, options: options, workers: min(max(settings.Job.Workers, 1), mostWorkers),
+	return &Writer{dir: url.Path, format: url.Scheme, options: options, resumes: settings.Resumes, workers: min(max(settings.Job.Workers, 1), mostWorkers),
 		stage: stage{dir: filepath.Join(url.Path, ".binraft-"+url.Scheme+"-"+escapeName(settings.Job.Name))}, latest: map[string]int{}}, nil
 }
 
 // Fence implements endpoint.Fenced. A folder has no transactions to report.
 func (w *Writer) Fence(_ context.Context, epoch int64) ([]gtid.Set, error) {
+	if staged, err := exists(w.stage.dir); err != nil {
+		return nil, err
+	} else if w.resumes && !staged {
+		return nil, fmt.Errorf("the rows that the job has copied so far are gone from %s: start over with `binraft job reset`", w.stage.dir)
+	}
 	return nil, w.stage.claim(epoch)
 }
 

@@ -24,25 +24,18 @@ type step struct {
 // Apply implements endpoint.Writer.
 func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (outcome endpoint.Outcome, err error) {
 	defer w.watch(ctx)()
-	whole, part := batch.Transactions, (*model.Transaction)(nil)
-	if last := len(whole) - 1; last >= 0 && (whole[last].More || w.open != nil) {
-		whole, part = whole[:last], &whole[last]
-	}
-	steps, err := w.steps(ctx, batch, whole, &outcome)
-	if err == nil && len(whole) > 0 {
-		err = w.applyWhole(batch, whole, steps, &outcome)
-	}
-	if err == nil && part != nil {
-		if steps, err = w.steps(ctx, batch, batch.Transactions[len(whole):], &outcome); err == nil {
-			err = w.applyPart(batch.Before, part, steps, &outcome)
-		}
+	steps, err := w.steps(ctx, batch, &outcome)
+	if first := &batch.Transactions[0]; err == nil && (first.More || w.open != nil) {
+		err = w.applyPart(batch.Before, first, steps, &outcome)
+	} else if err == nil {
+		err = w.applyWhole(batch, steps, &outcome)
 	}
 	return outcome, classify(err)
 }
 
 // steps binds the transactions' changes. It writes those of tables without transactions at once, and returns the rest.
-func (w *Writer) steps(ctx context.Context, batch endpoint.Batch, transactions []model.Transaction, outcome *endpoint.Outcome) ([]step, error) {
-	count := 0
+func (w *Writer) steps(ctx context.Context, batch endpoint.Batch, outcome *endpoint.Outcome) ([]step, error) {
+	transactions, count := batch.Transactions, 0
 	for i := range transactions {
 		count += len(transactions[i].Changes)
 	}
@@ -77,14 +70,15 @@ func (w *Writer) steps(ctx context.Context, batch endpoint.Batch, transactions [
 			}
 		}
 	}
-	if err := contest(ctx, batch, transactions); err != nil {
+	if err := contest(ctx, batch); err != nil {
 		return nil, err
 	}
 	return steps, w.applyUnguarded(unguarded, outcome)
 }
 
 // contest asks about the keys that loose changes take in tables that several feed.
-func contest(ctx context.Context, batch endpoint.Batch, transactions []model.Transaction) error {
+func contest(ctx context.Context, batch endpoint.Batch) error {
+	transactions := batch.Transactions
 	type feeder struct {
 		table  *model.Table
 		source int
@@ -118,7 +112,8 @@ func (w *Writer) applyUnguarded(steps []step, outcome *endpoint.Outcome) error {
 }
 
 // applyWhole runs the groups that do not depend on each other side by side, each as one transaction.
-func (w *Writer) applyWhole(batch endpoint.Batch, transactions []model.Transaction, steps []step, outcome *endpoint.Outcome) error {
+func (w *Writer) applyWhole(batch endpoint.Batch, steps []step, outcome *endpoint.Outcome) error {
+	transactions := batch.Transactions
 	// Only what can be written twice may be torn from its transaction.
 	before, byRow := batch.Before, batch.Repeatable && !slices.ContainsFunc(steps, func(s step) bool {
 		return !s.binding.replaceable || !s.binding.merges(&s.Change)

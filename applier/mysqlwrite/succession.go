@@ -26,11 +26,12 @@ func (s *Store) Raise(ctx context.Context, seen int64) (raised bool, err error) 
 		if err := seize(s.conn, s.lock); err != nil {
 			return err
 		}
-		if err := s.conn.Exec(fmt.Sprintf("INSERT INTO binraft.runners VALUES (%s, %d) ON DUPLICATE KEY UPDATE epoch = IF(epoch = %d, epoch + 1, epoch)", s.name, seen+1, seen)); err != nil {
-			return err
+		statement := fmt.Sprintf("UPDATE binraft.runners SET epoch = epoch + 1 WHERE %s AND epoch = %d", s.job, seen)
+		if seen == 0 {
+			statement = "INSERT IGNORE INTO binraft.runners VALUES (" + s.name + ", 1)"
 		}
-		changed, err := s.conn.Value("ROW_COUNT()")
-		raised = changed == "2" || changed == "1" && seen == 0
+		done, err := s.conn.Run([]byte(statement))
+		raised = err == nil && done[0].Rows == 1
 		return err
 	})
 	return raised, err

@@ -180,11 +180,15 @@ func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cur
 		}
 		sql, args := l.selectSQL(append(expressions, l.names(l.identity)...), rest)
 		var page endpoint.Page
-		bytes := 0
+		bytes, count := 0, 0
 		err = conn.Each(ctx, sql, args, func(values [][]byte) error {
 			values, key := values[:len(l.Codecs)], values[len(l.Codecs):]
+			count++
 			if row, err := l.decode(values); err != nil {
 				bad := l.badRow(values, key, err)
+				if len(key) == 0 {
+					bad.Place += fmt.Sprint(" row ", count)
+				}
 				page.Bad, bytes = append(page.Bad, bad), bytes+len(bad.Text)
 			} else {
 				page.Rows, bytes = append(page.Rows, row), bytes+row.Size()

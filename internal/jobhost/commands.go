@@ -36,6 +36,10 @@ func (m *Manager) SubmitJob(ctx context.Context, name string, file json.RawMessa
 	if err != nil {
 		return admin.Job{}, admin.Invalid("%v", err)
 	}
+	if job.Checkpoint.Scheme == "mysql" && len(job.Members) != 1 &&
+		slices.ContainsFunc(job.Targets, func(t jobfile.Target) bool { return t.Shards[0].Scheme == "mysql" }) {
+		return admin.Job{}, admin.Invalid("with its checkpoint outside its MySQL target, nothing shuts out a runner that was paused, so the job must not move: name one member under `members`")
+	}
 	next := spec{Members: job.Members}
 	// This is the form in which the ledger gives it back.
 	if next.File, err = json.Marshal(file); err != nil {

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	"binraft/applier/cluster"
 	"binraft/internal/admin"
 	"binraft/internal/jobstore"
 	"binraft/internal/state"
@@ -42,11 +42,10 @@ type spec struct {
 func (s *spec) endTurn() { s.Turn, s.Stopping = 0, false }
 func (s *spec) stop()    { s.Stopping = s.Turn != 0 }
 
-// holds names the job's holds, as the applier does.
 func (s *spec) holds(name string) []string {
-	holds := []string{name}
-	for i := 1; i < len(s.Sources); i++ {
-		holds = append(holds, fmt.Sprintf("%s.%d", name, i))
+	holds := make([]string, max(len(s.Sources), 1))
+	for i := range holds {
+		holds[i] = cluster.HoldName(name, i)
 	}
 	return holds
 }

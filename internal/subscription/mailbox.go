@@ -29,6 +29,7 @@ type mailbox struct {
 	bytes       int
 	outstanding []batch
 	lastID      int64
+	rollbacks   int
 	// changed closes, and is replaced, at each change.
 	changed chan struct{}
 }
@@ -96,7 +97,14 @@ func (m *mailbox) awaitAcked(ctx context.Context, count int64) error {
 // take hands out the messages after the outstanding batches. It has none if ctx ends before there are any.
 func (m *mailbox) take(ctx context.Context, most int) (taken admin.Batch, err error) {
 	taken.BatchID = admin.NoBatch
+	began := -1
 	_ = m.await(ctx, func() bool {
+		// A consumer that has rolled back has given up on this call, and would never see its batch.
+		if began < 0 {
+			began = m.rollbacks
+		} else if began != m.rollbacks {
+			return true
+		}
 		first := 0
 		if n := len(m.outstanding); n == maxOutstanding {
 			err = admin.Conflict("%d batches are outstanding, which is the limit; acknowledge them, or roll back", n)
@@ -150,7 +158,7 @@ func (m *mailbox) rollback(id int64) error {
 	if place < 0 && id != admin.NoBatch {
 		return errUnknownBatch(id)
 	}
-	m.outstanding = m.outstanding[:max(place, 0)]
+	m.outstanding, m.rollbacks = m.outstanding[:max(place, 0)], m.rollbacks+1
 	m.announce()
 	return nil
 }
