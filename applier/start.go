@@ -2,7 +2,6 @@ package applier
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -66,7 +65,7 @@ func (r *runner) start(ctx context.Context) (err error) {
 
 func scopeOf(job *jobfile.Job) checkpoint.Scope {
 	scope := checkpoint.Scope{Tables: job.Tables, Exclude: job.Exclude, Log: true, Mirror: keepsMirror(job), TwoWay: !job.TwoWay.IsZero(),
-		Rules: fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%+v", job.Rules)))}
+		Rules: job.RulesDigest()}
 	add := func(role string, url jobfile.URL) {
 		end := role + " " + url.Scheme
 		if isDatabase(url) {

@@ -73,7 +73,14 @@ func (f *parquetFile) describe(column *parquet.Column, depth int) (*parquetNode,
 		if err != nil {
 			return nil, err
 		}
-		node.nearest, node.decode = inferredColumn(column.Name(), sqlType), decoder
+		kind := column.Type().Kind()
+		node.nearest, node.decode = inferredColumn(column.Name(), sqlType), func(v parquet.Value) string {
+			// The library would take a number for the length of bytes. The panic ends in survive.
+			if v.Kind() != kind {
+				panic("a value is not of its column's type")
+			}
+			return decoder(v)
+		}
 		f.leaves++
 	}
 	for _, child := range column.Columns() {

@@ -2,7 +2,9 @@ package jobfile
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 	"reflect"
 	"strings"
 )
@@ -33,6 +35,16 @@ func (j *Job) Encode() ([]byte, error) {
 		return nil, errTooLarge
 	}
 	return data, err
+}
+
+// RulesDigest tells whether the rules have changed. A key that a later version adds, and that they do not use, leaves it as it is.
+func (j *Job) RulesDigest() string {
+	sum := sha256.New()
+	for _, r := range j.Rules {
+		data, _ := r.encode().MarshalJSON() // only text and numbers
+		sum.Write(data)
+	}
+	return fmt.Sprintf("%.8x", sum.Sum(nil))
 }
 
 func (t *Target) encode() object {
