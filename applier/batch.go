@@ -14,10 +14,11 @@ import (
 	"binraft/internal/gtid"
 )
 
-// A batch ends at whichever of these it reaches first. The larger it is, the more changes merge, and the fewer commits they need.
+// A batch ends at whichever of these it reaches first. The larger it is, the more changes merge,
+// and the fewer commits and page reads they cost the target. Only a backlog fills one.
 const (
-	batchChanges      = 16_000
-	batchMemory       = 16 << 20
+	batchChanges      = 64_000
+	batchMemory       = 40 << 20
 	batchTransactions = 50_000
 )
 

@@ -45,8 +45,8 @@ func (r *runner) copyPage(ctx context.Context, table *tableCopy, task *checkpoin
 		task.Doubt = rows
 	}
 	// Without a log, a key that is taken is a bad row, unless this very page may have been written before.
-	if !r.state.Scope.Log && !table.Pinned {
-		setDoubt(max(doubt, len(page.Rows)))
+	if !r.state.Scope.Log && !table.Pinned && doubt < len(page.Rows) {
+		setDoubt(len(page.Rows))
 		if err := r.save(ctx); err != nil {
 			return err
 		}

@@ -10,8 +10,8 @@ import (
 
 const (
 	// The logs are decoded this far ahead of the targets, in all.
-	aheadBytes        = 32 << 20
-	aheadTransactions = 16 << 10
+	aheadBytes        = 40 << 20
+	aheadTransactions = 32 << 10
 )
 
 // inlet reads one source's log ahead.

@@ -55,9 +55,12 @@ func replayableOn(table *model.Table, found endpoint.Found) bool {
 	}
 	identity := found.Table.Identity()
 	own := func(c model.Column) bool { return c.Generated == "" && table.Index(c.Name) < 0 }
-	keys := len(slices.DeleteFunc(slices.Clone(found.Table.Keys), func(key model.Key) bool { return !key.Unique }))
 	return identity != nil && len(found.Triggers) == 0 && schedule.Mirrors(table, found.Table) &&
-		(keys == 1 || !slices.ContainsFunc(found.Table.Columns, own))
+		(uniqueKeys(found.Table) == 1 || !slices.ContainsFunc(found.Table.Columns, own))
+}
+
+func uniqueKeys(table *model.Table) int {
+	return len(slices.DeleteFunc(slices.Clone(table.Keys), func(key model.Key) bool { return !key.Unique }))
 }
 
 // copies indexes the tables that are being copied.

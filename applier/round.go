@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -247,9 +248,15 @@ func (r *runner) split(ctx context.Context, table *tableCopy) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	table.Begun, table.Estimate = true, estimate
+	// Where a row can only meet itself, all may be in doubt, and no page needs a save of its own.
+	doubt, shape := 0, table.feed.shape
+	if !r.state.Scope.Log && !table.Pinned && r.inputs[table.feed.source].mysql != nil && !table.feed.route.Reshaped &&
+		!r.shared(shape.Name) && uniqueKeys(shape) == 1 {
+		doubt = math.MaxInt
+	}
 	for _, cursor := range cursors {
 		r.state.Tasks++
-		table.Tasks = append(table.Tasks, &checkpoint.Task{ID: r.state.Tasks, Cursor: cursor})
+		table.Tasks = append(table.Tasks, &checkpoint.Task{ID: r.state.Tasks, Cursor: cursor, Doubt: doubt})
 	}
 	return nil
 }

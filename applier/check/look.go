@@ -161,7 +161,8 @@ func (l *look) note(from *side, seen sighting) error {
 		i, versions = len(versions), append(versions, &version{shard: seen.shard, content: seen.content})
 		l.versions[seen.key] = versions
 	}
-	v, count := versions[i], int64(0)
+	v := versions[i]
+	var count int64
 	if from.route == nil {
 		v.found++
 		v.have, count = seen, v.found

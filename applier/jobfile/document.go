@@ -54,9 +54,9 @@ func readYAML(data []byte) (*yaml.Node, error) {
 	for {
 		var document yaml.Node
 		switch err := decoder.Decode(&document); {
-		case err == io.EOF && root == nil:
+		case errors.Is(err, io.EOF) && root == nil:
 			return nil, errors.New("the file is empty: a job needs a name, a source and a target")
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil && strings.Contains(err.Error(), "anchor"):
 			// The library's message repeats the value, which may be a secret.

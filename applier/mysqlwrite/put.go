@@ -3,6 +3,8 @@ package mysqlwrite
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -50,7 +52,6 @@ func (s *session) put(steps []step, outcome *endpoint.Outcome, rollback string, 
 // putMerged writes net changes. A change that cannot be merged comes after all earlier ones of its family of tables.
 func (s *session) putMerged(steps []step, outcome *endpoint.Outcome) error {
 	nets, bindings := map[string]*schedule.Net{}, map[*model.Table]*binding{}
-	var families []string
 	written := 0
 	flush := func(family string) error {
 		net := nets[family]
@@ -66,7 +67,7 @@ func (s *session) putMerged(steps []step, outcome *endpoint.Outcome) error {
 		change, b := &steps[i].Change, steps[i].binding
 		if b.merges(change) {
 			if nets[b.family] == nil {
-				nets[b.family], families = schedule.NewNet(), append(families, b.family)
+				nets[b.family] = schedule.NewNet()
 			}
 			if bindings[b.layout] = b; nets[b.family].Add(change) {
 				continue
@@ -80,7 +81,8 @@ func (s *session) putMerged(steps []step, outcome *endpoint.Outcome) error {
 		}
 		written++
 	}
-	for _, family := range families {
+	// Workers that go through the tables and their keys in one order find each other's pages in the target's cache.
+	for _, family := range slices.Sorted(maps.Keys(nets)) {
 		if err := flush(family); err != nil {
 			return err
 		}

@@ -69,7 +69,8 @@ func (s *shape) followKey(key model.Key) (model.Key, bool) {
 	parts := slices.Clone(key.Parts)
 	reordered := true
 	for i := range parts {
-		part, kept := &parts[i], false
+		part := &parts[i]
+		var kept bool
 		if part.Column == "" {
 			part.Expression, kept = s.followSQL(part.Expression, 1, s.copyOf)
 		} else {

@@ -47,7 +47,7 @@ func expressions() [][2]string {
 		{"none ?? id", "int 7"}, {`none > 1 ? "a" : "bc"`, "varchar(2) bc"}, {"id > 1 ? nil : id", "int NULL"}, {"crc32(none)", "int unsigned NULL"},
 		{`crc32("MySQL")`, "int unsigned 3259397556"}, {`java_hash("hello world")`, "int 1794106052"}, {`java_hash("😀")`, "int 1772899"},
 		{"java_hash(id)", "int 55"}, {`abs(java_hash("polygenelubricants"))`, "bigint 2147483648"},
-		{"now()", "!another result"}, {"nmae", "!did you mean name?"}, {"crc23(id)", "!did you mean crc32?"}, {"id = 1", "!not SQL"},
+		{"now()", "!another result"}, {"namw", "!did you mean name?"}, {"crc23(id)", "!did you mean crc32?"}, {"id = 1", "!not SQL"},
 		{`id == "7"`, "!cannot compare"}, {"name and true", "!neither true nor false"}, {"upper(name, 1)", "!2 arguments"},
 		{"[id]", "!neither text nor a number"}, {`lookup(name, "a", {"b": 1})`, "!names in quotes"}, {"$env[name]", "!in quotes"},
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -87,6 +88,11 @@ func applyRunFlags(cmd *cobra.Command, job *jobfile.Job) (until *gtid.Set, err e
 }
 
 func runJob(c *cli, cmd *cobra.Command, job *jobfile.Job, until *gtid.Set) error {
+	// A job keeps little and discards much, so by default it would collect all the time.
+	const growthPercent, softLimit = 400, 384 << 20
+	debug.SetGCPercent(growthPercent)
+	debug.SetMemoryLimit(min(softLimit, debug.SetMemoryLimit(-1)))
+
 	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
 	log := jobLogger(c, stderr)
 	sendsToStdout := slices.ContainsFunc(job.Targets, func(t jobfile.Target) bool { return t.Shards[0].Scheme == "stdout" })
