@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -17,9 +18,10 @@ import (
 
 // Writer is a PostgreSQL database as a target. Without Fence it records no transactions.
 type Writer struct {
-	job   *jobfile.Job
-	shard string
-	log   logrus.FieldLogger
+	job     *jobfile.Job
+	shard   string
+	log     logrus.FieldLogger
+	resumes bool
 	// conn serves all but Copy and Finish, which take theirs from copiers.
 	conn    *Conn
 	copiers pool
@@ -44,7 +46,7 @@ func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 		conn.Close()
 		return nil, err
 	}
-	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), log: settings.Log, conn: conn, layouts: map[*model.Table]*Layout{}}
+	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), log: settings.Log, resumes: settings.Resumes, conn: conn, layouts: map[*model.Table]*Layout{}}
 	w.copiers.url, w.copiers.prepare = settings.URL, w.enlist
 	return w, nil
 }
@@ -66,10 +68,24 @@ func (w *Writer) layout(ctx context.Context, conn *Conn, table *model.Table) (l 
 	return l, err
 }
 
-// Prepare implements endpoint.Writer. Unique keys are there from the start, as a copy needs them to find the rows it overwrites.
+// Prepare implements endpoint.Writer. Unique keys are mostly there from the start, as a copy needs them to find the rows it overwrites.
 func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Found, error) {
+	late, keyless := w.keysLate(table), false
 	err := w.conn.transact(ctx, func() error {
-		return w.conn.createTable(ctx, table, func(key model.Key) bool { return key.Unique })
+		if err := w.conn.createTable(ctx, table, func(key model.Key) bool { return key.Unique && !late }); err != nil || !late {
+			return err
+		}
+		described, err := w.conn.mustDescribe(ctx, table.Name)
+		if err != nil || described.Comment != ownTable {
+			return err
+		}
+		if !w.resumes {
+			existing, _ := described.indexFor(table.Keys[0])
+			keyless = existing == nil
+			return nil
+		}
+		// Pages may come again from here on. Each that is there came once.
+		return w.conn.createIndexes(ctx, table, func(key model.Key) bool { return key.Primary })
 	})
 	if err != nil {
 		return endpoint.Found{}, fmt.Errorf("create %s: %w", table.Name, err)
@@ -84,9 +100,24 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 		return endpoint.Found{}, err
 	}
 	found := endpoint.Found{Table: described.definition(), Triggers: described.Triggers}
+	if keyless {
+		found.Table.Keys = slices.Insert(found.Table.Keys, 0, table.Keys[0])
+	}
 	found.Table.ForeignKeys = described.ForeignKeys
 	found.HasRows, err = w.conn.finds(ctx, "SELECT FROM "+l.From)
 	return found, err
+}
+
+// keysLate tells a table whose primary key can wait for Finish, which builds it faster than inserts do:
+// its rows come from one snapshot of one MySQL table, and a key of integers refuses none of them.
+func (w *Writer) keysLate(table *model.Table) bool {
+	job := w.job
+	if len(job.Sources) != 1 || job.Sources[0].URL.Scheme != "mysql" || !job.Sources[0].Binlog.IsZero() || len(job.Rules) > 0 || len(job.Targets) > 1 ||
+		job.Accepts(jobfile.AcceptExistingRows) || len(table.Keys) == 0 || !table.Keys[0].Primary {
+		return false
+	}
+	return !slices.ContainsFunc(table.Keys[1:], func(key model.Key) bool { return key.Unique }) &&
+		!slices.ContainsFunc(table.Positions(table.Keys[0]), func(i int) bool { return table.Columns[i].Class() != model.Integer })
 }
 
 // Empty implements endpoint.Writer.

@@ -51,8 +51,8 @@ func measureCopy(t *testing.T, results *table) {
 	})
 }
 
-// measurePostgres gives the peer the tables that the job has made. Both sides
-// load with the primary key in place, and build the other index afterwards.
+// measurePostgres gives the peer the tables that the job has made. The peer
+// loads with the primary key in place, and builds the other index afterwards.
 func measurePostgres(t *testing.T, results *table) {
 	source, rows := startCopySource(t)
 	server := testbed.StartPostgres(t)

@@ -60,9 +60,9 @@ func (r regions) place(t *testing.T, roundTrip time.Duration, compression string
 }
 
 // write commits at distantRate for so many seconds, and returns the rate that it reached.
-func (r regions) write(t *testing.T, seconds int) float64 {
+func (r regions) write(t *testing.T, workload string, seconds int) float64 {
 	t.Helper()
-	return commitsPerSecond(t, sysbench(t, r.source, "oltp_write_only", "run", "--threads=16", "--time=0",
+	return commitsPerSecond(t, sysbench(t, r.source, workload, "run", "--threads=16", "--time=0",
 		fmt.Sprint("--rate=", distantRate), fmt.Sprint("--events=", scaled(t, seconds*distantRate))))
 }
 
@@ -77,7 +77,7 @@ func (r regions) measureBytes(t *testing.T, results *table) {
 	perTransaction := func(compression string) float64 {
 		r.place(t, distantRoundTrip, compression)
 		held, before := r.source.Executed(t), passed()
-		r.write(t, 4)
+		r.write(t, "oltp_write_only", 4)
 		written := r.source.Executed(t).Subtract(held)
 		r.learner.WaitFor(t, written)
 		return float64(passed()-before) / float64(written.Count())
@@ -123,11 +123,18 @@ func (r regions) measureLag(t *testing.T, results *table) {
 		})
 	}
 	catchUp()
-	r.write(t, 2) // to warm up
+	r.write(t, "oltp_write_only", 2) // to warm up
 	catchUp()
 
+	// Two cores may not reach the rate with the heavier transactions, so there is a load of single inserts too.
+	for _, workload := range []string{"oltp_write_only", "oltp_insert"} {
+		t.Run(workload, func(t *testing.T) { r.timeLag(t, workload, target, catchUp, results) })
+	}
+}
+
+func (r regions) timeLag(t *testing.T, workload string, target *testbed.MySQL, catchUp func(), results *table) {
 	atSource, atTarget := recordCommits(t, r.source), recordCommits(t, target)
-	rate := r.write(t, 20)
+	rate := r.write(t, workload, 20)
 	time.Sleep(time.Second) // comparing tables would delay the last transactions
 	catchUp()
 	arrivals := map[string]time.Time{}
@@ -150,7 +157,7 @@ func (r regions) measureLag(t *testing.T, results *table) {
 	t.Logf("%d of %d transactions timed; p50 %v, most %v", len(lags), len(commits), median(lags), slices.Max(lags))
 	lag := percentile(lags, 99)
 	results.add(result{
-		measure: fmt.Sprintf("Lag to a target beyond a round trip of %d ms at %.0f commits/s, p99", distantRoundTrip.Milliseconds(), rate),
+		measure: fmt.Sprintf("Lag to a target beyond a round trip of %d ms at %.0f commits/s of `%s`, p99", distantRoundTrip.Milliseconds(), rate, workload),
 		unit:    "ms", ours: milliseconds(lag),
 		target: fmt.Sprintf("under 1000 ms at %d/s", distantRate), holds: lag < time.Second && rate >= 0.95*distantRate,
 	})

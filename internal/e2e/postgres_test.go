@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -31,6 +32,27 @@ func TestPostgres(t *testing.T) {
 	t.Run("own types", p.testOwnTypes)
 	t.Run("stops", p.testStops)
 	t.Run("faults", p.testBank)
+	t.Run("resumed copy", p.testResumedCopy)
+}
+
+// testResumedCopy interrupts a copy whose primary key is yet to be built.
+func (p toPostgres) testResumedCopy(t *testing.T) {
+	p.source.Exec(t, "CREATE DATABASE resumed", "CREATE TABLE resumed.t (id INT PRIMARY KEY)",
+		"INSERT INTO resumed.t WITH RECURSIVE d AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM d WHERE n < 900) SELECT n FROM d")
+	pg := p.server.NewDatabase(t, "resumed")
+	job := testbed.NewJob(t, "name: resumed\nsource: {url: %q}\ntables: ['resumed.*']\ntarget: {url: %q}\nlimit: {rows_per_second: 200}", p.source.URL(), pg.URL())
+	job.Start(t)
+	job.AwaitLog(t, "tables to copy", 1)
+	job.Await(t, "some rows to arrive", func() error {
+		if pg.Value(t, "SELECT count(*) FROM resumed.t") == "0" {
+			return errors.New("none has")
+		}
+		return nil
+	})
+	job.Kill()
+	testbed.MustRun(t, testbed.Command(t, "job", "run", job.Path))
+	require.Equal(t, "900|900", pg.Value(t, "SELECT count(*), count(DISTINCT id) FROM resumed.t"))
+	require.Equal(t, "1", pg.Value(t, "SELECT count(*) FROM pg_index WHERE indisprimary AND indrelid = 'resumed.t'::regclass"))
 }
 
 // backJob returns the path of a job that copies a schema of PostgreSQL into a database of the source's server.
