@@ -29,6 +29,7 @@ type batch struct {
 	transactions, changes, bytes, memory int
 	// whole tells of a change that must not come again.
 	whole     bool
+	claims    map[*feed][]model.Row
 	vacancies map[*feed][]vacancy
 	// committed is the time of the newest transaction, and latest when a batch was last applied.
 	committed, latest time.Time
@@ -45,7 +46,7 @@ type share struct {
 }
 
 func newBatch(outlets int) batch {
-	return batch{shares: make([]share, outlets), vacancies: map[*feed][]vacancy{}}
+	return batch{shares: make([]share, outlets), claims: map[*feed][]model.Row{}, vacancies: map[*feed][]vacancy{}}
 }
 
 func (f *follower) full() bool {
@@ -153,8 +154,8 @@ func (f *follower) route(via *feed, transaction *model.Transaction, change model
 			s := &f.batch.shares[first+shard]
 			out.Table, out.Before, out.After = via.placed[first+shard], via.lag.apply(out.Before), via.lag.apply(out.After)
 			s.changes, routed = append(s.changes, out), true
-			if change.Loose && out.Before != nil {
-				f.noteVacancy(via, first+shard, &out)
+			if change.Loose {
+				f.noteKeys(via, first+shard, &out)
 			}
 		})
 	})
@@ -220,10 +221,11 @@ func (f *follower) flush(ctx context.Context) error {
 				return err
 			}
 		}
+		contested := f.contestBatch(ctx)
 		if err := f.eachOutlet(func(i int, o *outlet) (err error) {
 			if len(b.shares[i].transactions) > 0 {
 				outcomes[i], err = o.writer.Apply(ctx, endpoint.Batch{Transactions: b.shares[i].transactions, Before: before, After: after,
-					Repeatable: repeatable, Shared: f.shared, Contested: f.contested, Reject: f.reject})
+					Repeatable: repeatable, Shared: f.shared, Contested: contested, Reject: f.reject})
 			}
 			return err
 		}); err != nil {
@@ -245,8 +247,9 @@ func (f *follower) flush(ctx context.Context) error {
 		s.Merged, s.Missing, s.Conflicts = s.Merged+int64(sum.Merged), s.Missing+int64(sum.Missing), s.Conflicts+int64(sum.Conflicts)
 		s.Position, s.Lag, s.LastError = after, max(0, time.Since(b.committed)), ""
 	})
+	clear(b.claims)
 	clear(b.vacancies)
-	*b = batch{shares: b.shares, vacancies: b.vacancies, latest: time.Now()}
+	*b = batch{shares: b.shares, claims: b.claims, vacancies: b.vacancies, latest: time.Now()}
 	return nil
 }
 

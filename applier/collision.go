@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"binraft/applier/catalog"
 	"binraft/applier/model"
@@ -25,6 +26,11 @@ func (r *runner) contested(ctx context.Context, target model.Name, from int, row
 	if err != nil || len(rows) == 0 || len(rows[0]) != len(own.shape.Columns) {
 		return err
 	}
+	return r.contestedFor(ctx, own, rows)
+}
+
+func (r *runner) contestedFor(ctx context.Context, own *feed, rows []model.Row) error {
+	feeders := r.feeders[r.mergeName(own.shape.Name)]
 	for _, key := range own.shape.Keys {
 		holders := map[string]feeder{}
 		for i := 0; key.Unique && i < len(feeders); i++ {
@@ -45,17 +51,34 @@ func (r *runner) contested(ctx context.Context, target model.Name, from int, row
 	return nil
 }
 
+// contestBatch is contested for a batch. It asks about all outlets' rows at the first call, since each question goes to every feeder.
+func (f *follower) contestBatch(ctx context.Context) func(context.Context, model.Name, int, []model.Row) error {
+	ask := sync.OnceValue(func() error {
+		for via, rows := range f.batch.claims {
+			if err := f.contestedFor(ctx, via, rows); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return func(context.Context, model.Name, int, []model.Row) error { return ask() }
+}
+
 // vacancy is a key that a loose change gives up on an outlet.
 type vacancy struct {
 	outlet int
 	row    model.Row
 }
 
-func (f *follower) noteVacancy(via *feed, outlet int, change *model.Change) {
-	if f.copies[feeder{via.source, via.from.Name}] == nil || !f.shared(via.shape.Name) {
+// noteKeys keeps the keys that a loose change takes and gives up in a table that several feed.
+func (f *follower) noteKeys(via *feed, outlet int, change *model.Change) {
+	if !f.shared(via.shape.Name) || change.Before != nil && change.After != nil && !schedule.ChangesKey(change) {
 		return
 	}
-	if change.After == nil || schedule.ChangesKey(change) {
+	if change.After != nil {
+		f.batch.claims[via] = append(f.batch.claims[via], change.After)
+	}
+	if change.Before != nil && f.copies[feeder{via.source, via.from.Name}] != nil {
 		f.batch.vacancies[via] = append(f.batch.vacancies[via], vacancy{outlet, change.Before})
 	}
 }

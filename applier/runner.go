@@ -249,7 +249,7 @@ func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
 				continue
 			}
 			settings := endpoint.Settings{Job: r.job, Target: &r.job.Targets[i], URL: url, Shard: shard, Epoch: r.epoch,
-				Resumes: r.state != nil && r.state.Phase == checkpoint.Copying, Log: r.log}
+				Distinct: copiesDistinctRows(r.job), Resumes: r.state != nil && r.state.Phase == checkpoint.Copying, Log: r.log}
 			writer, err := open(r.life, settings)
 			if err != nil {
 				return fmt.Errorf("target %s: %w", url, err)

@@ -86,6 +86,12 @@ func scopeOf(job *jobfile.Job) checkpoint.Scope {
 	return scope
 }
 
+func copiesDistinctRows(job *jobfile.Job) bool {
+	from := job.Sources[0]
+	return len(job.Sources) == 1 && from.URL.Scheme == "mysql" && from.Binlog.IsZero() && len(job.Rules) == 0 &&
+		len(job.Targets) == 1 && !job.Accepts(jobfile.AcceptExistingRows)
+}
+
 // checkResume refuses a job file that asks for rows which the checkpoint has passed over.
 func (r *runner) checkResume(scope checkpoint.Scope) error {
 	was, phase := r.state.Scope, r.state.Phase

@@ -23,7 +23,9 @@ type Settings struct {
 	Epoch int64
 	// Resumes tells that a checkpoint counts on what earlier runners have copied.
 	Resumes bool
-	Log     logrus.FieldLogger
+	// Distinct tells that each table is filled from one snapshot of one MySQL table, so that no key comes twice unless the job Resumes.
+	Distinct bool
+	Log      logrus.FieldLogger
 }
 
 // Writer is a target, or one shard of it. Every table that it is given has the

@@ -18,10 +18,10 @@ import (
 
 // Writer is a PostgreSQL database as a target. Without Fence it records no transactions.
 type Writer struct {
-	job     *jobfile.Job
-	shard   string
-	log     logrus.FieldLogger
-	resumes bool
+	job               *jobfile.Job
+	shard             string
+	log               logrus.FieldLogger
+	resumes, distinct bool
 	// conn serves all but Copy and Finish, which take theirs from copiers.
 	conn    *Conn
 	copiers pool
@@ -46,7 +46,7 @@ func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 		conn.Close()
 		return nil, err
 	}
-	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), log: settings.Log, resumes: settings.Resumes, conn: conn, layouts: map[*model.Table]*Layout{}}
+	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), log: settings.Log, resumes: settings.Resumes, distinct: settings.Distinct, conn: conn, layouts: map[*model.Table]*Layout{}}
 	w.copiers.url, w.copiers.prepare = settings.URL, w.enlist
 	return w, nil
 }
@@ -109,11 +109,9 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 }
 
 // keysLate tells a table whose primary key can wait for Finish, which builds it faster than inserts do:
-// its rows come from one snapshot of one MySQL table, and a key of integers refuses none of them.
+// no key comes twice, and a key of integers refuses no row.
 func (w *Writer) keysLate(table *model.Table) bool {
-	job := w.job
-	if len(job.Sources) != 1 || job.Sources[0].URL.Scheme != "mysql" || !job.Sources[0].Binlog.IsZero() || len(job.Rules) > 0 || len(job.Targets) > 1 ||
-		job.Accepts(jobfile.AcceptExistingRows) || len(table.Keys) == 0 || !table.Keys[0].Primary {
+	if !w.distinct || len(table.Keys) == 0 || !table.Keys[0].Primary {
 		return false
 	}
 	return !slices.ContainsFunc(table.Keys[1:], func(key model.Key) bool { return key.Unique }) &&

@@ -30,9 +30,11 @@ func (b *bed) example(t *testing.T, name string) *testbed.Job {
 // underLoad runs a job through a kill and whatever meanwhile does, to the end of a load, and has it check itself.
 func (b *bed) underLoad(t *testing.T, job *testbed.Job, meanwhile func(*load), writer func(*rand.Rand) []string) {
 	t.Helper()
-	writes := startLoad(t, b.source, 1, 5*time.Millisecond, writer, writer)
+	writes := startLoad(t, b.source, 1, 20*time.Millisecond, writer, writer)
 	job.Start(t)
-	job.AwaitLog(t, "following the log", 1)
+	for _, phase := range []string{"tables to copy", "catching up with", "following the log"} {
+		job.AwaitLog(t, phase, 1)
+	}
 	writes.awaitMore(t, 50)
 	job.Kill()
 	job.Start(t)
