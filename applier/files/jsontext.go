@@ -5,27 +5,17 @@ import (
 	"errors"
 	"iter"
 	"strings"
+
+	"binraft/applier/jsondoc"
 )
 
 const jsonSpace = " \t\r\n"
-
-// stringEnd returns the place after the string whose quote is at start.
-func stringEnd(text string, start int) int {
-	for i := start + 1; i < len(text); i++ {
-		if text[i] == '\\' {
-			i++
-		} else if text[i] == '"' {
-			return i + 1
-		}
-	}
-	return len(text)
-}
 
 func nestsTooDeep(text string) bool {
 	for i, depth := 0, 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':
-			i = stringEnd(text, i) - 1
+			i = jsondoc.StringEnd(text, i) - 1
 		case '[', '{':
 			if depth++; depth > maxDepth {
 				return true
@@ -44,7 +34,7 @@ func members(text string) iter.Seq2[string, string] {
 		for i := 1; i < len(text); i++ {
 			switch b := text[i]; {
 			case b == '"':
-				i = stringEnd(text, i) - 1
+				i = jsondoc.StringEnd(text, i) - 1
 			case b == '[' || b == '{':
 				depth++
 			case depth > 0 && (b == ']' || b == '}'):

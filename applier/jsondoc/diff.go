@@ -111,7 +111,7 @@ func parsePath(path string) (legs []leg, ok bool) {
 		var l leg
 		switch {
 		case strings.HasPrefix(rest, `."`):
-			end := stringEnd(rest, 1)
+			end := StringEnd(rest, 1)
 			l.key, rest = unquote(rest[1:end]), rest[end:]
 		case rest[0] == '.':
 			end := len(rest)

@@ -63,7 +63,7 @@ func (e *expression) members(start, end int) {
 	}
 	for at := start + 1; at < end; at += len(", ") {
 		if object {
-			keyEnd := stringEnd(e.text, at)
+			keyEnd := StringEnd(e.text, at)
 			e.sql = append(model.AppendQuoted(e.sql, string(unquote(e.text[at:keyEnd]))), ',')
 			at = keyEnd + len(": ")
 		}

@@ -164,7 +164,7 @@ func (w *walk) value(start int, place doubt, depth int) (end int, ok bool) {
 	case '[', '{':
 		return w.members(start+1, first == '{', depth+1)
 	case '"':
-		end = stringEnd(w.text, start)
+		end = StringEnd(w.text, start)
 	default:
 		for end = start; end < len(w.text) && w.text[end] != ',' && w.text[end] != ']' && w.text[end] != '}'; {
 			end++
@@ -191,7 +191,7 @@ func (w *walk) members(at int, object bool, depth int) (end int, ok bool) {
 			return 0, false
 		}
 		if key := at; object {
-			at = stringEnd(w.text, key)
+			at = StringEnd(w.text, key)
 			if w.path = append(append(w.path[:parent], '.'), w.text[key:at]...); !w.skip(&at, ": ") || w.text[key] != '"' {
 				return 0, false
 			}

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// stringEnd returns the place after the string whose quote is at start.
-func stringEnd(text string, start int) int {
+// StringEnd returns the place after the string whose quote is at start.
+func StringEnd(text string, start int) int {
 	for i := start + 1; i < len(text); i++ {
 		if text[i] == '\\' {
 			i++
@@ -23,7 +23,7 @@ func valueEnd(text string, start int) int {
 	for i := start; i < len(text); i++ {
 		switch text[i] {
 		case '"':
-			i = stringEnd(text, i) - 1
+			i = StringEnd(text, i) - 1
 		case '[', '{':
 			depth++
 		case ']', '}':
