@@ -90,8 +90,6 @@ func (r *runner) admit(f *feed) error {
 	return nil
 }
 
-func isMySQL(o *outlet) bool { return o.URL.Scheme == "mysql" }
-
 // unloggedCascades returns the foreign keys by which a table's rows change without a word in the log.
 func (r *runner) unloggedCascades(source int, table *model.Table) []model.ForeignKey {
 	if !r.state.Scope.Log || r.state.Sources[source].Server.LogsCascades {
@@ -150,7 +148,7 @@ func (r *runner) admitOn(f *feed, i int, found endpoint.Found, copies bool) erro
 		return nil
 	}
 	for _, key := range r.unloggedCascades(f.source, f.from) {
-		parent := o.URL.Place(r.inputs[f.source].rules.Rename(key.Parent))
+		parent := r.place(f.source, o, key.Parent)
 		if !slices.ContainsFunc(found.Table.ForeignKeys, func(other model.ForeignKey) bool {
 			return strings.EqualFold(other.Parent.String(), parent.String()) && other.Cascades()
 		}) {

@@ -28,7 +28,10 @@ type batch struct {
 	// transactions counts all that the logs gave, and changes those that go to some outlet.
 	transactions, changes, bytes, memory int
 	// whole tells of a change that must not come again.
-	whole     bool
+	whole bool
+	// unfinished is set if the batch is a part of a transaction, and not its last.
+	unfinished *model.Transaction
+	// claims and vacancies are the keys that loose changes take and give up in tables that several feed.
 	claims    map[*feed][]model.Row
 	vacancies map[*feed][]vacancy
 	// committed is the time of the newest transaction, and latest when a batch was last applied.
@@ -102,6 +105,9 @@ func (f *follower) add(transaction *model.Transaction) error {
 		if err := f.route(via, transaction, change); err != nil {
 			return err
 		}
+	}
+	if transaction.More {
+		f.batch.unfinished = new(*transaction)
 	}
 	for i := range f.batch.shares {
 		s := &f.batch.shares[i]
@@ -212,7 +218,7 @@ func (f *follower) flush(ctx context.Context) error {
 		if err := f.limit.wait(ctx, b.changes, b.bytes); err != nil {
 			return err
 		}
-		if err := f.guardVacancies(ctx); err != nil {
+		if err := f.guardKeys(ctx); err != nil {
 			return err
 		}
 		repeatable := f.unrecorded || f.job.Consistency == jobfile.ByRow && slices.ContainsFunc(f.outlets, isMySQL) && !b.whole && !f.saver.suspended
@@ -221,11 +227,10 @@ func (f *follower) flush(ctx context.Context) error {
 				return err
 			}
 		}
-		contested := f.contestBatch(ctx)
 		if err := f.eachOutlet(func(i int, o *outlet) (err error) {
 			if len(b.shares[i].transactions) > 0 {
 				outcomes[i], err = o.writer.Apply(ctx, endpoint.Batch{Transactions: b.shares[i].transactions, Before: before, After: after,
-					Repeatable: repeatable, Shared: f.shared, Contested: contested, Reject: f.reject})
+					Repeatable: repeatable, Reject: f.reject})
 			}
 			return err
 		}); err != nil {
@@ -265,16 +270,12 @@ func (f *follower) attempt(ctx context.Context, after []gtid.Set) error {
 	for i := range after {
 		at := &f.state.Sources[i]
 		at.Attempted = at.Attempted.Union(after[i].Subtract(at.Position))
+		// A change that was refused is in doubt again once it is sent, unless it is refused again.
+		at.Refused = checkpoint.Change{}
 	}
-	for _, s := range f.batch.shares {
-		if last := len(s.transactions) - 1; last >= 0 && s.transactions[last].More {
-			at := &f.state.Sources[s.transactions[last].Source]
-			at.Attempted = at.Attempted.Union(gtid.Of(s.transactions[last].GTID))
-		}
-	}
-	// A change that was refused is in doubt again once it is sent, unless it is refused again.
-	for i := range after {
-		f.state.Sources[i].Refused = checkpoint.Change{}
+	if part := f.batch.unfinished; part != nil {
+		at := &f.state.Sources[part.Source]
+		at.Attempted = at.Attempted.Union(gtid.Of(part.GTID))
 	}
 	return f.save(ctx)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"binraft/applier/checkpoint"
@@ -89,7 +88,7 @@ func (r *runner) resnapshot(ctx context.Context, scope checkpoint.Scope) error {
 		}
 		now := fresh[f.source].Catalog.Table(f.from.Name)
 		if err := r.eachOutlet(func(i int, o *outlet) error {
-			if isDatabase(o.URL) && (now == nil || outline(now) != outline(f.from)) {
+			if o.URL.IsDatabase() && (now == nil || outline(now) != outline(f.from)) {
 				return o.writer.Alter(ctx, &model.Transaction{Source: f.source,
 					DDL: &model.DDL{Kind: model.DropTable, Tables: []model.TableChange{{Before: f.placed[i]}}}})
 			}
@@ -115,11 +114,4 @@ func (r *runner) rescuable(ctx context.Context, err error) error {
 		return endpoint.Passing(err)
 	}
 	return err
-}
-
-// keepsMirror tells a job whose first target has the source's rows under the source's names, by whole transactions.
-func keepsMirror(job *jobfile.Job) bool {
-	target := job.Targets[0]
-	return len(job.Sources) == 1 && len(job.Rules) == 0 && job.Consistency == jobfile.ByTransaction && job.TwoWay.IsZero() &&
-		len(target.Shards) == 1 && target.Shards[0].Database() == "" && !slices.Contains(job.Accept, jobfile.AcceptLostCascades)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"binraft/applier/catalog"
 	"binraft/applier/model"
@@ -17,29 +16,27 @@ import (
 // A replay over a copy writes and deletes by key, without looking. Where several tables feed
 // one, the row that has the key may be another's, so the sources are asked who holds it.
 
-// contested reports a key of these rows that two of a target table's feeders hold at present.
-func (r *runner) contested(ctx context.Context, target model.Name, from int, rows []model.Row) error {
-	feeders := r.feeders[r.mergeName(target)]
-	r.mutex.Lock()
-	own, err := r.feedOf(feeders[slices.IndexFunc(feeders, func(f feeder) bool { return f.source == from })])
-	r.mutex.Unlock()
-	if err != nil || len(rows) == 0 || len(rows[0]) != len(own.shape.Columns) {
-		return err
-	}
-	return r.contestedFor(ctx, own, rows)
+// inquiry is one round of questions to the sources. It loads each feeder's present definition once.
+type inquiry struct {
+	*runner
+	// routes has nil for a feeder that cannot be asked, or is gone.
+	routes map[feeder]*rules.Route
 }
 
-func (r *runner) contestedFor(ctx context.Context, own *feed, rows []model.Row) error {
-	feeders := r.feeders[r.mergeName(own.shape.Name)]
+func (r *runner) inquire() *inquiry { return &inquiry{r, map[feeder]*rules.Route{}} }
+
+// contested reports a key of a feed's rows that two of the target table's feeders hold at present.
+func (q *inquiry) contested(ctx context.Context, own *feed, rows []model.Row) error {
+	feeders := q.feeders[q.mergeName(own.shape.Name)]
 	for _, key := range own.shape.Keys {
 		holders := map[string]feeder{}
 		for i := 0; key.Unique && i < len(feeders); i++ {
 			f := feeders[i]
-			if err := r.eachHeld(ctx, f, own.shape, key, rows, func(place, described string) error {
+			if err := q.eachHeld(ctx, f, own.shape, key, rows, func(place, described string) error {
 				if other, taken := holders[place]; taken && other != f {
 					return fmt.Errorf("key collision: %s on %s and %s on %s both have the key %s of row %s: "+
 						"change one of the rows, or add a column to the key that tells the shards apart",
-						other.name, r.inputs[other.source].URL, f.name, r.inputs[f.source].URL, key.Name, described)
+						other.name, q.inputs[other.source].URL, f.name, q.inputs[f.source].URL, key.Name, described)
 				}
 				holders[place] = f
 				return nil
@@ -49,19 +46,6 @@ func (r *runner) contestedFor(ctx context.Context, own *feed, rows []model.Row) 
 		}
 	}
 	return nil
-}
-
-// contestBatch is contested for a batch. It asks about all outlets' rows at the first call, since each question goes to every feeder.
-func (f *follower) contestBatch(ctx context.Context) func(context.Context, model.Name, int, []model.Row) error {
-	ask := sync.OnceValue(func() error {
-		for via, rows := range f.batch.claims {
-			if err := f.contestedFor(ctx, via, rows); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	return func(context.Context, model.Name, int, []model.Row) error { return ask() }
 }
 
 // vacancy is a key that a loose change gives up on an outlet.
@@ -75,7 +59,8 @@ func (f *follower) noteKeys(via *feed, outlet int, change *model.Change) {
 	if !f.shared(via.shape.Name) || change.Before != nil && change.After != nil && !schedule.ChangesKey(change) {
 		return
 	}
-	if change.After != nil {
+	// Only a database has rows to overwrite.
+	if change.After != nil && f.outlets[outlet].URL.IsDatabase() {
 		f.batch.claims[via] = append(f.batch.claims[via], change.After)
 	}
 	if change.Before != nil && f.copies[feeder{via.source, via.from.Name}] != nil {
@@ -83,15 +68,26 @@ func (f *follower) noteKeys(via *feed, outlet int, change *model.Change) {
 	}
 }
 
+// guardKeys asks about the keys that the batch takes and gives up, before any of it is written.
+func (f *follower) guardKeys(ctx context.Context) error {
+	q := f.inquire()
+	for via, rows := range f.batch.claims {
+		if err := q.contested(ctx, via, rows); err != nil {
+			return err
+		}
+	}
+	return f.guardVacancies(ctx, q)
+}
+
 // guardVacancies starts a table's copy over if a replayed change may have taken another feeder's row.
-func (f *follower) guardVacancies(ctx context.Context) error {
+func (f *follower) guardVacancies(ctx context.Context, q *inquiry) error {
 	for via, vacancies := range f.batch.vacancies {
 		c := f.copies[feeder{via.source, via.from.Name}]
 		for _, key := range via.shape.Keys {
 			if !key.Unique || c.Pinned {
 				continue
 			}
-			if taken, err := f.takenUp(ctx, via, key, vacancies); err != nil {
+			if taken, err := q.takenUp(ctx, via, key, vacancies); err != nil {
 				return err
 			} else if taken {
 				if err := f.startOver(c); err != nil {
@@ -108,18 +104,18 @@ func (f *follower) guardVacancies(ctx context.Context) error {
 }
 
 // takenUp tells whether another feeder now holds a value that a table's changes gave up.
-func (f *follower) takenUp(ctx context.Context, via *feed, key model.Key, vacancies []vacancy) (taken bool, err error) {
+func (q *inquiry) takenUp(ctx context.Context, via *feed, key model.Key, vacancies []vacancy) (taken bool, err error) {
 	own := feeder{via.source, via.from.Name}
 	rows, places := make([]model.Row, len(vacancies)), map[string]bool{}
 	for i, v := range vacancies {
 		rows[i], places[keyPlace(v.outlet, via.shape, key, v.row)] = v.row, true
 	}
-	for _, other := range f.feeders[f.targetOf(own)] {
+	for _, other := range q.feeders[q.targetOf(own)] {
 		if other != own && !taken && err == nil {
-			err = f.eachHeld(ctx, other, via.shape, key, rows, func(place, described string) error {
+			err = q.eachHeld(ctx, other, via.shape, key, rows, func(place, described string) error {
 				if places[place] && !taken {
 					taken = true
-					f.log.Infof("%s had a key that row %s of %s has now", own.name, described, other.name)
+					q.log.Infof("%s had a key that row %s of %s has now", own.name, described, other.name)
 				}
 				return nil
 			})
@@ -129,10 +125,10 @@ func (f *follower) takenUp(ctx context.Context, via *feed, key model.Key, vacanc
 }
 
 // eachHeld visits the rows of a feeder that have one of these rows' values of a key, once for each outlet that they go to.
-func (r *runner) eachHeld(ctx context.Context, f feeder, shape *model.Table, key model.Key, rows []model.Row, visit func(place, described string) error) error {
-	route, held, err := r.holdersOf(ctx, f, shape, key, rows)
+func (q *inquiry) eachHeld(ctx context.Context, f feeder, shape *model.Table, key model.Key, rows []model.Row, visit func(place, described string) error) error {
+	route, held, err := q.holdersOf(ctx, f, shape, key, rows)
 	for i := 0; err == nil && i < len(held); i++ {
-		err = r.eachTarget(func(first, shards int) error {
+		err = q.eachTarget(func(first, shards int) error {
 			row, shard, err := route.Row(held[i], shards)
 			if err != nil || shard == rules.Dropped {
 				return err
@@ -159,21 +155,30 @@ func keyPlace(outlet int, table *model.Table, key model.Key, row model.Row) stri
 	return place
 }
 
-// holdersOf returns the rows of a feeder that have one of these rows' values of a key.
-func (r *runner) holdersOf(ctx context.Context, f feeder, shape *model.Table, key model.Key, rows []model.Row) (*rules.Route, []model.Row, error) {
-	in := r.inputs[f.source]
-	if in.mysql == nil {
-		return nil, nil, nil
+func (q *inquiry) routeOf(ctx context.Context, f feeder) (*rules.Route, error) {
+	in := q.inputs[f.source]
+	route, loaded := q.routes[f]
+	if loaded || in.mysql == nil {
+		return route, nil
 	}
 	var table *model.Table
-	if err := in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
+	err := in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
 		table, err = catalog.LoadTable(conn, f.name)
 		return err
-	}); err != nil || table == nil {
-		return nil, nil, err
+	})
+	if err == nil && table != nil {
+		route, err = in.rules.Bind(table)
 	}
-	route, err := in.rules.Bind(table)
-	if err != nil {
+	if err == nil {
+		q.routes[f] = route
+	}
+	return route, err
+}
+
+// holdersOf returns the rows of a feeder that have one of these rows' values of a key.
+func (q *inquiry) holdersOf(ctx context.Context, f feeder, shape *model.Table, key model.Key, rows []model.Row) (*rules.Route, []model.Row, error) {
+	route, err := q.routeOf(ctx, f)
+	if route == nil {
 		return nil, nil, err
 	}
 	columns, positions := route.To.Positions(key), shape.Positions(key)
@@ -189,6 +194,6 @@ func (r *runner) holdersOf(ctx context.Context, f feeder, shape *model.Table, ke
 			keys = append(keys, values)
 		}
 	}
-	held, err := in.mysql.Find(ctx, table, columns, keys)
+	held, err := q.inputs[f.source].mysql.Find(ctx, route.From, columns, keys)
 	return route, held, err
 }

@@ -57,10 +57,10 @@ func (r *runner) copyPage(ctx context.Context, table *tableCopy, task *checkpoin
 			return err
 		}
 	}
-	chunk := endpoint.Chunk{Task: task.ID, Page: task.Page, Source: table.feed.source, Position: table.position, Time: time.Now(),
+	chunk := endpoint.Chunk{Task: task.ID, Page: task.Page, Source: table.feed.source, Time: time.Now(),
 		Loose: replayed || doubt > 0 || r.job.Accepts(jobfile.AcceptExistingRows)}
 	if r.shared(table.feed.shape.Name) {
-		chunk.Contested = r.contested
+		chunk.Contested = func(ctx context.Context, rows []model.Row) error { return r.inquire().contested(ctx, table.feed, rows) }
 	}
 	written := 0
 	for start := 0; start < len(page.Rows); chunk.Page++ {

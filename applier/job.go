@@ -12,7 +12,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier/checkpoint"
-	"binraft/applier/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
@@ -105,7 +104,7 @@ func Reset(ctx context.Context, job *jobfile.Job, options Options) error {
 	if err := r.store.Reset(ctx); err != nil {
 		return err
 	}
-	if err := r.openOutlets(isDatabase); err != nil {
+	if err := r.openOutlets(jobfile.URL.IsDatabase); err != nil {
 		return err
 	}
 	if err := r.forget(ctx); err != nil {
@@ -128,7 +127,7 @@ func Retire(ctx context.Context, job *jobfile.Job, options Options) error {
 	if err := r.save(ctx); err != nil {
 		return err
 	}
-	if err := r.openOutlets(isDatabase); err != nil {
+	if err := r.openOutlets(jobfile.URL.IsDatabase); err != nil {
 		return err
 	}
 	if err := r.fence(ctx); err != nil {
@@ -136,16 +135,4 @@ func Retire(ctx context.Context, job *jobfile.Job, options Options) error {
 	}
 	r.release(ctx)
 	return nil
-}
-
-// release lets the clusters purge what the job needed.
-func (r *runner) release(ctx context.Context) {
-	for i, source := range r.job.Sources {
-		if source.Binlog.IsZero() {
-			continue
-		}
-		if err := cluster.Release(ctx, source.Binlog.Endpoints(), cluster.HoldName(r.job.Name, i)); err != nil {
-			r.log.Warnf("the cluster still keeps its log for %s, until that hold is removed: %v", cluster.HoldName(r.job.Name, i), err)
-		}
-	}
 }

@@ -25,11 +25,11 @@ func (r *runner) defineObject(ctx context.Context, transaction *model.Transactio
 		switch {
 		case o.applied[transaction.Source].Contains(transaction.GTID):
 		case ddl.Object == "trigger" && strings.Contains(ddl.SQL, "`binraft_"): // a cutover's guard
-		case !isDatabase(o.URL) && messages:
+		case !o.URL.IsDatabase() && messages:
 			if err := o.writer.Alter(ctx, transaction); err != nil {
 				return err
 			}
-		case !isDatabase(o.URL):
+		case !o.URL.IsDatabase():
 		case !isMySQL(o):
 			why = "only MySQL can run it"
 		case ddl.Object == "trigger":

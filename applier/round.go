@@ -111,8 +111,6 @@ type tableCopy struct {
 	feed    *feed
 	reader  endpoint.Reader
 	watcher *watcher
-	// position is where the log will be taken up.
-	position gtid.Set
 }
 
 func (r *runner) copyRound(ctx context.Context) error {
@@ -141,7 +139,7 @@ func (r *runner) copyRound(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			table := &tableCopy{Copy: c, feed: f, reader: in.reader, watcher: watchers[i], position: at.Position.Clone()}
+			table := &tableCopy{Copy: c, feed: f, reader: in.reader, watcher: watchers[i]}
 			if in.mysql != nil && (c.Pinned || !r.state.Scope.Log) {
 				pinned = append(pinned, table)
 			} else {
@@ -203,7 +201,7 @@ func (r *runner) copyPinned(ctx context.Context, in *input, tables []*tableCopy)
 	defer snapshot.Close()
 	for _, table := range tables {
 		if table.reader = snapshot; table.watcher != nil {
-			table.Snapshot, table.position = snapshot.Position, snapshot.Position
+			table.Snapshot = snapshot.Position
 		}
 	}
 	return r.copyTables(ctx, tables)

@@ -4,24 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
-	"golang.org/x/sync/errgroup"
 
 	"binraft/applier/checkpoint"
 	"binraft/applier/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/ends"
 	"binraft/applier/jobfile"
-	"binraft/applier/mirror"
 	"binraft/applier/model"
-	"binraft/applier/mysqlread"
-	"binraft/applier/mysqlwrite"
-	"binraft/applier/rules"
-	"binraft/applier/stream"
 	"binraft/internal/gtid"
 )
 
@@ -50,43 +43,6 @@ type runner struct {
 	state *checkpoint.State
 	// feeders lists the source tables of each target table, by mergeName.
 	feeders map[model.Name][]feeder
-}
-
-// input is a source.
-type input struct {
-	jobfile.Source
-	rules *rules.Rules
-	// reader is open only while tables are copied. mysql is the same, if it is one.
-	reader endpoint.Reader
-	mysql  *mysqlread.Reader
-	// moments are those of mysql, or of the mirror that it is open on.
-	moments moments
-	mirror  *mirror.Mirror
-	feeds   map[*model.Table]*feed
-}
-
-// moments says as of which of the source's transactions a server's rows are.
-type moments interface {
-	// Executed are visible. Holdings adds those that may be.
-	Executed(ctx context.Context) (gtid.Set, error)
-	Holdings(ctx context.Context) (gtid.Set, error)
-	Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*mysqlread.Snapshot, error)
-}
-
-// copyURL is where the rows of a copy are read.
-func (in *input) copyURL() jobfile.URL {
-	if in.Snapshot.URL.IsZero() {
-		return in.URL
-	}
-	return in.Snapshot.URL
-}
-
-// outlet is a target, or one shard of it.
-type outlet struct {
-	endpoint.Settings
-	writer endpoint.Writer
-	// applied is what it had at the start, by its own record.
-	applied []gtid.Set
 }
 
 func newRunner(ctx context.Context, job *jobfile.Job, options Options, progress *progress) *runner {
@@ -223,122 +179,4 @@ func (r *runner) claim(ctx context.Context) error {
 	r.epoch = epoch
 	r.state, err = checkpoint.Load(ctx, r.store)
 	return err
-}
-
-func isDatabase(url jobfile.URL) bool { return url.Scheme == "mysql" || url.Scheme == "postgres" }
-
-func anyURL(jobfile.URL) bool { return true }
-
-func (r *runner) closeOutlets() {
-	for _, o := range r.outlets {
-		o.writer.Close()
-	}
-	r.outlets = nil
-}
-
-func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
-	open := r.options.Writer
-	if open == nil {
-		open = func(ctx context.Context, settings endpoint.Settings) (endpoint.Writer, error) {
-			return ends.OpenWriter(ctx, settings, r.options.Stdout)
-		}
-	}
-	for i := range r.job.Targets {
-		for shard, url := range r.job.Targets[i].Shards {
-			if !wanted(url) {
-				continue
-			}
-			settings := endpoint.Settings{Job: r.job, Target: &r.job.Targets[i], URL: url, Shard: shard, Epoch: r.epoch,
-				Distinct: copiesDistinctRows(r.job), Resumes: r.state != nil && r.state.Phase == checkpoint.Copying, Log: r.log}
-			writer, err := open(r.life, settings)
-			if err != nil {
-				return fmt.Errorf("target %s: %w", url, err)
-			}
-			r.outlets = append(r.outlets, &outlet{Settings: settings, writer: writer, applied: make([]gtid.Set, len(r.job.Sources))})
-		}
-	}
-	return nil
-}
-
-// eachOutlet calls do for all outlets side by side, and lets each finish.
-func (r *runner) eachOutlet(do func(int, *outlet) error) error {
-	if len(r.outlets) == 1 {
-		return do(0, r.outlets[0])
-	}
-	errs := make([]error, len(r.outlets))
-	var group errgroup.Group
-	for i, o := range r.outlets {
-		group.Go(func() error {
-			errs[i] = do(i, o)
-			return errs[i]
-		})
-	}
-	first := group.Wait()
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !endpoint.IsPassing(err) }); i >= 0 {
-		return errs[i]
-	}
-	return first
-}
-
-func (r *runner) fence(ctx context.Context) error {
-	return r.eachOutlet(func(_ int, o *outlet) error {
-		fenced, records := o.writer.(endpoint.Fenced)
-		if !records {
-			return nil
-		}
-		applied, err := fenced.Fence(ctx, r.epoch)
-		for i := range applied {
-			o.applied[i] = applied[i].Clone()
-		}
-		return err
-	})
-}
-
-func (r *runner) forget(ctx context.Context) error {
-	return r.eachOutlet(func(_ int, o *outlet) error {
-		if fenced, records := o.writer.(endpoint.Fenced); records {
-			return fenced.Forget(ctx)
-		}
-		return nil
-	})
-}
-
-func (r *runner) openReaders() error {
-	for _, in := range r.inputs {
-		if in.reader != nil {
-			continue
-		}
-		reader, err := ends.OpenReader(r.life, r.job, in.copyURL())
-		if err != nil {
-			return fmt.Errorf("source %s: %w", in.copyURL(), err)
-		}
-		in.reader = reader
-		in.mysql, _ = reader.(*mysqlread.Reader)
-		if in.moments = in.mysql; !in.Snapshot.URL.IsZero() {
-			in.mirror = mirror.New(in.mysql, in.Snapshot)
-			in.moments = in.mirror
-		}
-	}
-	return nil
-}
-
-func (r *runner) closeReaders() {
-	for _, in := range r.inputs {
-		if in.reader != nil {
-			in.reader.Close()
-			in.reader, in.mysql = nil, nil
-		}
-	}
-}
-
-// streamConfig reads a source's log from the checkpoint on.
-func (r *runner) streamConfig(i int, at *checkpoint.Source) stream.Config {
-	in := r.inputs[i]
-	skip, _ := gtid.Parse(r.job.Skip) // the job file has checked it
-	var own []*model.Table
-	if !r.job.TwoWay.IsZero() {
-		own = mysqlwrite.Traces()
-	}
-	return stream.Config{Source: i, Own: own, Members: in.Binlog.Endpoints(), From: at.Position.Clone(), Catalog: at.Catalog,
-		Schemas: in.rules.SelectsSchema, Selects: in.rules.Selects, Skip: skip, Log: r.log}
 }

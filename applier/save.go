@@ -7,17 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"binraft/applier/cluster"
 	"binraft/applier/endpoint"
-	"binraft/internal/clock"
 	"binraft/internal/gtid"
 )
 
-const (
-	holdInterval = 3 * time.Second
-	// lastSavePatience bounds the save at a job's end. Without that save, a little work is repeated.
-	lastSavePatience = 3 * time.Second
-)
+// lastSavePatience bounds the save at a job's end. Without that save, a little work is repeated.
+const lastSavePatience = 3 * time.Second
 
 // saver lets one save serve all who asked before it began.
 type saver struct {
@@ -77,36 +72,4 @@ func (r *runner) saveAtEnd(outcome error) error {
 		return nil
 	}
 	return err
-}
-
-func (r *runner) hold(ctx context.Context, positions []gtid.Set) error {
-	for i, position := range positions {
-		if err := cluster.Hold(ctx, r.inputs[i].Binlog.Endpoints(), cluster.HoldName(r.job.Name, i), position); err != nil {
-			return fmt.Errorf("registering the job's position with the cluster: %w", err)
-		}
-	}
-	return nil
-}
-
-// keepHolds moves the job's holds along with its checkpoint, until the function that it returns is called.
-func (r *runner) keepHolds(ctx context.Context) (stop func()) {
-	if !r.state.Scope.Log {
-		return func() {}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	var holding sync.WaitGroup
-	holding.Go(func() {
-		failing := false
-		for clock.Sleep(ctx, holdInterval) == nil {
-			err := r.hold(ctx, *r.saver.held.Load())
-			if err != nil && !failing && ctx.Err() == nil {
-				r.log.Warn(err)
-			}
-			failing = err != nil
-		}
-	})
-	return func() {
-		cancel()
-		holding.Wait()
-	}
 }

@@ -3,7 +3,6 @@ package applier
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"binraft/applier/catalog"
 	"binraft/applier/checkpoint"
@@ -61,61 +60,6 @@ func (r *runner) start(ctx context.Context) (err error) {
 		return err
 	}
 	return r.pair(ctx, false)
-}
-
-func scopeOf(job *jobfile.Job) checkpoint.Scope {
-	scope := checkpoint.Scope{Tables: job.Tables, Exclude: job.Exclude, Log: true, Mirror: keepsMirror(job), TwoWay: !job.TwoWay.IsZero(),
-		Rules: job.RulesDigest()}
-	add := func(role string, url jobfile.URL) {
-		end := role + " " + url.Scheme
-		if isDatabase(url) {
-			end += "/" + url.Database()
-		}
-		scope.Ends = append(scope.Ends, end)
-	}
-	for _, source := range job.Sources {
-		add("source", source.URL)
-		scope.Log = scope.Log && !source.Binlog.IsZero()
-	}
-	for _, target := range job.Targets {
-		for _, url := range target.Shards {
-			add("target", url)
-			scope.Log = scope.Log && !slices.Contains([]string{"csv", "jsonl", "parquet"}, url.Scheme)
-		}
-	}
-	return scope
-}
-
-func copiesDistinctRows(job *jobfile.Job) bool {
-	from := job.Sources[0]
-	return len(job.Sources) == 1 && from.URL.Scheme == "mysql" && from.Binlog.IsZero() && len(job.Rules) == 0 &&
-		len(job.Targets) == 1 && !job.Accepts(jobfile.AcceptExistingRows)
-}
-
-// checkResume refuses a job file that asks for rows which the checkpoint has passed over.
-func (r *runner) checkResume(scope checkpoint.Scope) error {
-	was, phase := r.state.Scope, r.state.Phase
-	const fix = "undo that, give the rest a job of its own, or start over with `binraft job reset`"
-	within := func(some, all []string) bool {
-		return !slices.ContainsFunc(some, func(pattern string) bool { return !slices.Contains(all, pattern) })
-	}
-	switch {
-	case !slices.Equal(was.Ends, scope.Ends) || was.Log != scope.Log || was.TwoWay != scope.TwoWay:
-		return fmt.Errorf("job %s has other sources, binlogs, targets, shards or directions than when it began: %s", r.job.Name, fix)
-	case !within(scope.Tables, was.Tables) || !within(was.Exclude, scope.Exclude):
-		return fmt.Errorf("job %s may select more tables than when it began, and would miss their rows: %s", r.job.Name, fix)
-	case r.job.Mode == jobfile.ModeIncremental && r.job.OnGap != jobfile.GapResnapshot && (phase == checkpoint.Copying || phase == checkpoint.CatchingUp):
-		return fmt.Errorf("the copy of job %s is not finished: run it with mode all or full first", r.job.Name)
-	case was.Rules != scope.Rules:
-		r.log.Warn("the rules have changed, and rows written so far follow the old ones: `binraft job check --repair` rewrites them")
-	}
-	scope.Mirror = scope.Mirror && was.Mirror
-	r.state.Scope = scope
-	for i := range r.state.Sources {
-		at := &r.state.Sources[i]
-		at.Copies = slices.DeleteFunc(at.Copies, func(c *checkpoint.Copy) bool { return !r.inputs[i].rules.Selects(c.Table) })
-	}
-	return nil
 }
 
 func (r *runner) checkSources(ctx context.Context) error {

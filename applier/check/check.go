@@ -24,7 +24,6 @@ import (
 	"binraft/applier/checkpoint"
 	"binraft/applier/cluster"
 	"binraft/applier/endpoint"
-	"binraft/applier/ends"
 	"binraft/applier/jobfile"
 	"binraft/applier/rules"
 	"binraft/internal/gtid"
@@ -80,97 +79,6 @@ type origin struct {
 	// replica tells that the cluster follows another server. errant then has the replica's own GTIDs.
 	replica bool
 	errant  gtid.Set
-}
-
-// login tells apart the URLs that cannot share connections.
-type login struct {
-	target  bool
-	address string
-}
-
-// Open connects to every end of a job. The Checker works until ctx ends, or Close.
-func Open(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger) (*Checker, error) {
-	workers := min(max(job.Workers, 1), mostWorkers)
-	c := &Checker{job: job, log: log, servers: map[login]*server{}, workers: semaphore.NewWeighted(int64(workers)),
-		workerCount: workers, chunkRows: chunkRows, seed: maphash.MakeSeed(), changes: newChanges()}
-	c.life, c.end = context.WithCancel(ctx)
-	if err := c.connect(); err != nil {
-		c.Close()
-		return nil, err
-	}
-	return c, nil
-}
-
-func (c *Checker) connect() (err error) {
-	var urls []jobfile.URL
-	for _, from := range c.job.Sources {
-		if from.URL.Raw == from.Snapshot.URL.Raw && !from.Snapshot.URL.IsZero() {
-			return fmt.Errorf("%s is a mirror, and a check compares with the source itself: give source.url", from.URL)
-		}
-		urls = append(urls, from.URL)
-	}
-	for _, target := range c.job.Targets {
-		urls = append(urls, target.Shards...)
-	}
-	for _, url := range urls {
-		if url.Scheme != "mysql" && url.Scheme != "postgres" {
-			return fmt.Errorf("%s is not a database: a check compares only tables in MySQL and PostgreSQL", url)
-		}
-	}
-	for i, from := range c.job.Sources {
-		o := &origin{}
-		if o.server, err = c.serverAt(from.URL, false); err != nil {
-			return err
-		}
-		if o.rules, err = rules.New(c.life, c.job, i); err != nil {
-			return err
-		}
-		c.sources = append(c.sources, o)
-	}
-	for _, target := range c.job.Targets {
-		shards := make([]*server, len(target.Shards))
-		for i, url := range target.Shards {
-			if shards[i], err = c.serverAt(url, true); err != nil {
-				return err
-			}
-		}
-		c.targets = append(c.targets, shards)
-	}
-	store, err := ends.OpenStore(c.life, c.job, c.log)
-	if err == nil {
-		c.store = store
-	}
-	return err
-}
-
-func (c *Checker) serverAt(url jobfile.URL, target bool) (*server, error) {
-	key := login{target, url.Raw}
-	if url.Scheme == "mysql" {
-		key.address = url.User + "@" + url.Hosts[0]
-	}
-	if c.servers[key] == nil {
-		opened, err := openServer(c.life, url)
-		if err != nil {
-			return nil, err
-		}
-		c.servers[key] = opened
-	}
-	return c.servers[key], nil
-}
-
-// Close ends every connection.
-func (c *Checker) Close() {
-	for _, s := range c.servers {
-		s.close()
-	}
-	if c.store != nil {
-		c.store.Close()
-	}
-	c.end()
-	c.following.Wait()
-	for _, from := range c.sources {
-		from.rules.Close()
-	}
 }
 
 // Run compares every table. An error means that it could not.

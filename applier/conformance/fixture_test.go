@@ -158,7 +158,7 @@ func (f *fixture) tryApply(transactions ...model.Transaction) error {
 		transactions[i].AddTo(&after)
 	}
 	outcome, err := f.writer.Apply(f.Context(), endpoint.Batch{Transactions: transactions, Before: []gtid.Set{f.done}, After: []gtid.Set{after},
-		Shared: func(model.Name) bool { return false }, Reject: func(_ *model.Transaction, _ *model.Change, cause error) error { return cause }})
+		Reject: func(_ *model.Transaction, _ *model.Change, cause error) error { return cause }})
 	if err == nil {
 		require.Zero(f, outcome.Missing)
 		f.done = after

@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -69,17 +68,15 @@ type Chunk struct {
 	// Task and Page name the chunk within its table. One that is sent again after
 	// a crash has the same name, and takes the place of the first and of the task's later pages.
 	Task, Page int
-	// Source is the place of the rows' source in the job file. Position is the point of its log from
-	// which changes will follow, if any will, and Time is when the rows were read.
-	Source   int
-	Position gtid.Set
-	Time     time.Time
+	// Source is the place of the rows' source in the job file, and Time is when they were read.
+	Source int
+	Time   time.Time
 	// Loose tells that the target may hold other states of these rows, to be overwritten.
 	// Otherwise a row whose key is taken is a bad row.
 	Loose bool
 	// Contested is nil unless several tables feed this one. A writer with unique keys calls it
 	// before Loose rows overwrite others, and gives up if it reports a collision.
-	Contested func(ctx context.Context, table model.Name, source int, rows []model.Row) error
+	Contested func(ctx context.Context, rows []model.Row) error
 	// Reject takes a row that the target cannot hold. If it returns nil, the writer goes on without that row.
 	Reject func(row int, cause error) error
 }
@@ -92,9 +89,6 @@ type Batch struct {
 	Before, After []gtid.Set
 	// Repeatable tells that after a crash the changes come again as Loose ones, so a writer may tear their transactions apart.
 	Repeatable bool
-	// Shared tells whether several tables feed the named one. Contested is then as in Chunk, for Loose inserts.
-	Shared    func(table model.Name) bool
-	Contested func(ctx context.Context, table model.Name, source int, rows []model.Row) error
 	// Reject takes a change with a value that the target cannot hold, as in Chunk.
 	Reject func(transaction *model.Transaction, change *model.Change, cause error) error
 }
@@ -132,54 +126,4 @@ type Peer interface {
 	Pair(ctx context.Context, sourceUUID string, arbiter bool) error
 	// Began tells whether an origin mark in the source's log is that of something which came from this target.
 	Began(ctx context.Context, origin string) (bool, error)
-}
-
-// Store keeps a job's checkpoint as a few named documents. The package of a target that can hold one has an OpenStore.
-type Store interface {
-	// Claim makes the caller the job's only runner, and returns an epoch that is higher than any before it,
-	// even before a Reset. A runner that reconnects passes the epoch it had, which it may keep, and a new one 0;
-	// ErrTakenOver tells the former that another has claimed the job since.
-	Claim(ctx context.Context, had int64) (epoch int64, err error)
-	// Load returns the documents, or none for a new job. It needs no Claim, and changes nothing.
-	Load(ctx context.Context) (map[string][]byte, error)
-	// Save replaces the given documents, all or none, durably. It fails with ErrTakenOver after another's Claim.
-	// With no documents it writes nothing, and only checks the claim. It may be called during a Writer's
-	// calls, but not during another Save.
-	Save(ctx context.Context, documents map[string][]byte) error
-	// Reset removes the documents, and shuts out the runner. It needs no Claim.
-	Reset(ctx context.Context) error
-	Close()
-}
-
-// ErrTakenOver ends a runner whose job has another.
-var ErrTakenOver = errors.New("another runner has taken this job over, or it was reset; if neither is so, start over with `binraft job reset`")
-
-// Refusal is an error about one change, which is not on the target.
-type Refusal struct {
-	Source int
-	GTID   gtid.GTID
-	Index  int
-	Cause  error
-}
-
-func (r *Refusal) Error() string { return r.Cause.Error() }
-func (r *Refusal) Unwrap() error { return r.Cause }
-
-type passing struct{ error }
-
-func (p passing) Unwrap() error { return p.error }
-
-// Passing marks an error that may go away by itself, such as a lost connection. The job then
-// waits and resumes from its checkpoint. Any other error stops it. Passing(nil) is nil.
-func Passing(err error) error {
-	if err == nil {
-		return nil
-	}
-	return passing{err}
-}
-
-// IsPassing tells whether Passing marked the error, or one that it wraps.
-func IsPassing(err error) bool {
-	_, is := errors.AsType[passing](err)
-	return is
 }

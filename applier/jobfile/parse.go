@@ -189,6 +189,9 @@ func (j *Job) SetMode(mode string) error {
 	return nil
 }
 
+// HasLog tells whether the job's ends let it follow a log, whatever its mode.
+func (j *Job) HasLog() bool { return j.whyCopyOnly() == nil }
+
 // whyCopyOnly is nil for a job that can follow the log.
 func (j *Job) whyCopyOnly() error {
 	for _, source := range j.Sources {

@@ -27,6 +27,9 @@ type URL struct {
 // IsZero tells a URL that the file left out.
 func (u URL) IsZero() bool { return u.Scheme == "" }
 
+// IsDatabase tells a MySQL or PostgreSQL server.
+func (u URL) IsDatabase() bool { return u.Scheme == "mysql" || u.Scheme == "postgres" }
+
 // Database is the path without its leading slash.
 func (u URL) Database() string { return strings.TrimPrefix(u.Path, "/") }
 
@@ -45,7 +48,7 @@ func (u URL) String() string {
 		text += u.User + "@"
 	}
 	text += strings.Join(u.Hosts, ",")
-	if u.Scheme == "http" || u.Scheme == "https" {
+	if isWebhook(u.Scheme) {
 		return text
 	}
 	return text + u.Path

@@ -24,7 +24,7 @@ type step struct {
 // Apply implements endpoint.Writer.
 func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (outcome endpoint.Outcome, err error) {
 	defer w.watch(ctx)()
-	steps, err := w.steps(ctx, batch, &outcome)
+	steps, err := w.steps(batch, &outcome)
 	if first := &batch.Transactions[0]; err == nil && (first.More || w.open != nil) {
 		err = w.applyPart(batch.Before, first, steps, &outcome)
 	} else if err == nil {
@@ -34,7 +34,7 @@ func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (outcome endpo
 }
 
 // steps binds the transactions' changes. It writes those of tables without transactions at once, and returns the rest.
-func (w *Writer) steps(ctx context.Context, batch endpoint.Batch, outcome *endpoint.Outcome) ([]step, error) {
+func (w *Writer) steps(batch endpoint.Batch, outcome *endpoint.Outcome) ([]step, error) {
 	transactions, count := batch.Transactions, 0
 	for i := range transactions {
 		count += len(transactions[i].Changes)
@@ -70,34 +70,7 @@ func (w *Writer) steps(ctx context.Context, batch endpoint.Batch, outcome *endpo
 			}
 		}
 	}
-	if err := contest(ctx, batch); err != nil {
-		return nil, err
-	}
 	return steps, w.applyUnguarded(unguarded, outcome)
-}
-
-// contest asks about the keys that loose changes take in tables that several feed.
-func contest(ctx context.Context, batch endpoint.Batch) error {
-	transactions := batch.Transactions
-	type feeder struct {
-		table  *model.Table
-		source int
-	}
-	inserts := map[feeder][]model.Row{}
-	for i := range transactions {
-		for _, change := range transactions[i].Changes {
-			if change.Loose && change.After != nil && batch.Shared(change.Table.Name) && (change.Before == nil || schedule.ChangesKey(&change)) {
-				from := feeder{change.Table, transactions[i].Source}
-				inserts[from] = append(inserts[from], change.After)
-			}
-		}
-	}
-	for from, rows := range inserts {
-		if err := batch.Contested(ctx, from.table.Name, from.source, rows); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // applyUnguarded writes outside any transaction, as GTID mode demands of tables that have none.

@@ -138,7 +138,7 @@ func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 	loose := chunk.Loose && chunk.Contested == nil
 	err = s.copyRows(b, func() error { return s.copyTogether(b, rows, loose) })
 	if chunk.Loose && !loose && source.ErrorCode(err) == mysql.ER_DUP_ENTRY {
-		if err := chunk.Contested(ctx, chunk.Table.Name, chunk.Source, chunk.Rows); err != nil {
+		if err := chunk.Contested(ctx, chunk.Rows); err != nil {
 			return err
 		}
 		loose = true

@@ -44,9 +44,6 @@ func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outc
 			steps = append(steps, step{transaction, change, l})
 		}
 	}
-	if err := a.contest(ctx, steps); err != nil {
-		return a.Outcome, err
-	}
 	if !w.unfinished {
 		if err := w.conn.Exec(ctx, "BEGIN", "SAVEPOINT attempt"); err != nil {
 			return a.Outcome, err
@@ -63,30 +60,6 @@ func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outc
 		return a.Outcome, nil
 	}
 	return a.Outcome, w.commit(ctx, batch.After)
-}
-
-// contest asks about the Loose inserts into tables that several feed, before they overwrite anything.
-func (a *application) contest(ctx context.Context, steps []step) error {
-	if a.Shared == nil || a.Contested == nil {
-		return nil
-	}
-	type feed struct {
-		table  model.Name
-		source int
-	}
-	inserts := map[feed][]model.Row{}
-	for _, s := range steps {
-		if c := s.change; c.Loose && c.Before == nil && a.Shared(c.Table.Name) {
-			key := feed{c.Table.Name, s.transaction.Source}
-			inserts[key] = append(inserts[key], c.After)
-		}
-	}
-	for key, rows := range inserts {
-		if err := a.Contested(ctx, key.table, key.source, rows); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // apply tries all steps at once. If a row is missing or refused it halves them, which

@@ -116,7 +116,7 @@ func (l *load) send(ctx context.Context, lines []line) error {
 			rows[n] = l.Rows[line.row]
 		}
 		if l.Contested != nil {
-			if err := l.Contested(ctx, l.Table.Name, l.Source, rows); err != nil {
+			if err := l.Contested(ctx, rows); err != nil {
 				return err
 			}
 		}

@@ -127,7 +127,7 @@ func testLooseCopy(f *fixture) {
 	loosely := func(rows ...model.Row) error {
 		chunk := f.chunk(table, rows...)
 		chunk.Loose = true
-		chunk.Contested = func(context.Context, model.Name, int, []model.Row) error { asked++; return collision }
+		chunk.Contested = func(context.Context, []model.Row) error { asked++; return collision }
 		return f.writer.Copy(f.Context(), chunk)
 	}
 	require.NoError(f, loosely(row(1, 10, "old"), row(2, 20, "old"), row(3, 30, "old"), row(4, nil, "old")))

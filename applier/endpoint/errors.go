@@ -1,0 +1,40 @@
+package endpoint
+
+import (
+	"errors"
+
+	"binraft/internal/gtid"
+)
+
+// ErrTakenOver ends a runner whose job has another.
+var ErrTakenOver = errors.New("another runner has taken this job over, or it was reset; if neither is so, start over with `binraft job reset`")
+
+// Refusal is an error about one change, which is not on the target.
+type Refusal struct {
+	Source int
+	GTID   gtid.GTID
+	Index  int
+	Cause  error
+}
+
+func (r *Refusal) Error() string { return r.Cause.Error() }
+func (r *Refusal) Unwrap() error { return r.Cause }
+
+type passing struct{ error }
+
+func (p passing) Unwrap() error { return p.error }
+
+// Passing marks an error that may go away by itself, such as a lost connection. The job then
+// waits and resumes from its checkpoint. Any other error stops it. Passing(nil) is nil.
+func Passing(err error) error {
+	if err == nil {
+		return nil
+	}
+	return passing{err}
+}
+
+// IsPassing tells whether Passing marked the error, or one that it wraps.
+func IsPassing(err error) bool {
+	_, is := errors.AsType[passing](err)
+	return is
+}

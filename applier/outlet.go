@@ -1,0 +1,107 @@
+package applier
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"binraft/applier/checkpoint"
+	"binraft/applier/endpoint"
+	"binraft/applier/ends"
+	"binraft/applier/jobfile"
+	"binraft/internal/gtid"
+)
+
+// outlet is a target, or one shard of it.
+type outlet struct {
+	endpoint.Settings
+	writer endpoint.Writer
+	// applied is what it had at the start, by its own record.
+	applied []gtid.Set
+}
+
+func isMySQL(o *outlet) bool { return o.URL.Scheme == "mysql" }
+
+func anyURL(jobfile.URL) bool { return true }
+
+func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
+	open := r.options.Writer
+	if open == nil {
+		open = func(ctx context.Context, settings endpoint.Settings) (endpoint.Writer, error) {
+			return ends.OpenWriter(ctx, settings, r.options.Stdout)
+		}
+	}
+	for i := range r.job.Targets {
+		for shard, url := range r.job.Targets[i].Shards {
+			if !wanted(url) {
+				continue
+			}
+			settings := endpoint.Settings{Job: r.job, Target: &r.job.Targets[i], URL: url, Shard: shard, Epoch: r.epoch,
+				Distinct: copiesDistinctRows(r.job), Resumes: r.state != nil && r.state.Phase == checkpoint.Copying, Log: r.log}
+			writer, err := open(r.life, settings)
+			if err != nil {
+				return fmt.Errorf("target %s: %w", url, err)
+			}
+			r.outlets = append(r.outlets, &outlet{Settings: settings, writer: writer, applied: make([]gtid.Set, len(r.job.Sources))})
+		}
+	}
+	return nil
+}
+
+func (r *runner) closeOutlets() {
+	for _, o := range r.outlets {
+		o.writer.Close()
+	}
+	r.outlets = nil
+}
+
+// eachOutlet calls do for all outlets side by side, and lets each finish.
+func (r *runner) eachOutlet(do func(int, *outlet) error) error {
+	if len(r.outlets) == 1 {
+		return do(0, r.outlets[0])
+	}
+	errs := make([]error, len(r.outlets))
+	var group errgroup.Group
+	for i, o := range r.outlets {
+		group.Go(func() error {
+			errs[i] = do(i, o)
+			return errs[i]
+		})
+	}
+	first := group.Wait()
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !endpoint.IsPassing(err) }); i >= 0 {
+		return errs[i]
+	}
+	return first
+}
+
+func (r *runner) fence(ctx context.Context) error {
+	return r.eachOutlet(func(_ int, o *outlet) error {
+		fenced, records := o.writer.(endpoint.Fenced)
+		if !records {
+			return nil
+		}
+		applied, err := fenced.Fence(ctx, r.epoch)
+		for i := range applied {
+			o.applied[i] = applied[i].Clone()
+		}
+		return err
+	})
+}
+
+func (r *runner) forget(ctx context.Context) error {
+	return r.eachOutlet(func(_ int, o *outlet) error {
+		if fenced, records := o.writer.(endpoint.Fenced); records {
+			return fenced.Forget(ctx)
+		}
+		return nil
+	})
+}
+
+func copiesDistinctRows(job *jobfile.Job) bool {
+	from := job.Sources[0]
+	return len(job.Sources) == 1 && from.URL.Scheme == "mysql" && from.Binlog.IsZero() && len(job.Rules) == 0 &&
+		len(job.Targets) == 1 && !job.Accepts(jobfile.AcceptExistingRows)
+}
