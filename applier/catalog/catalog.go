@@ -45,11 +45,8 @@ func (c *Catalog) Tables() []*model.Table {
 	return slices.SortedFunc(maps.Values(c.tables), func(a, b *model.Table) int { return a.Name.Compare(b.Name) })
 }
 
-// Schemas returns every schema whose collation is known, sorted. That includes those without tables.
-func (c *Catalog) Schemas() []string { return slices.Sorted(maps.Keys(c.collations)) }
-
-// Collation returns a schema's default collation, or "" if it is not known.
-func (c *Catalog) Collation(schema string) string { return c.collations[c.foldSchema(schema)] }
+// collationOf returns a schema's default collation, or "" if it is not known.
+func (c *Catalog) collationOf(schema string) string { return c.collations[c.foldSchema(schema)] }
 
 // With returns the catalog with this table, in place of any of its name.
 func (c *Catalog) With(table *model.Table) *Catalog {

@@ -172,7 +172,7 @@ func (f *follower) create(s *statement) {
 		f.step(nil, like(f.find(s.like), name))
 		return
 	}
-	after, _ := f.build(&model.Table{Name: name, Engine: "innodb", Collation: f.Collation(name.Schema)}, s)
+	after, _ := f.build(&model.Table{Name: name, Engine: "innodb", Collation: f.collationOf(name.Schema)}, s)
 	f.step(nil, after)
 }
 

@@ -66,7 +66,7 @@ func load(conn *source.Bulk, fill func(*Catalog) error) (*Catalog, error) {
 
 func (c *Catalog) loadSchema(conn *source.Bulk, schema string) error {
 	tables, err := rows(conn, "SHOW FULL TABLES FROM "+model.Quote(schema))
-	if isMissing(err) {
+	if IsMissing(err) {
 		return nil
 	}
 	for _, row := range tables {
@@ -82,7 +82,7 @@ func (c *Catalog) loadSchema(conn *source.Bulk, schema string) error {
 func (c *Catalog) loadTable(conn *source.Bulk, name model.Name) error {
 	table, err := c.show(conn, c.stored(name))
 	switch {
-	case isMissing(err):
+	case IsMissing(err):
 	case source.Transient(err):
 		return err
 	case err != nil:
@@ -113,7 +113,8 @@ func (c *Catalog) show(conn *source.Bulk, name model.Name) (*model.Table, error)
 	return &b.table, mend(conn, &b.table)
 }
 
-func isMissing(err error) bool {
+// IsMissing tells MySQL's error for a table or a schema that is not there.
+func IsMissing(err error) bool {
 	code := source.ErrorCode(err)
 	return code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR
 }

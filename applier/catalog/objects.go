@@ -16,7 +16,6 @@ type Object struct {
 	Table string // of a trigger
 	// SQL creates the object in a session that uses its schema, and has that sql_mode and collation_connection.
 	SQL, SQLMode, Collation string
-	TimeZone                string // of an event
 	// Problem says why SQL could not be read.
 	Problem string
 }
@@ -61,7 +60,7 @@ func (o *Object) show(conn *source.Bulk) error {
 	case o.Kind == "view":
 		o.SQL, o.Collation = shown[0][1], shown[0][3]
 	case o.Kind == "event":
-		o.SQLMode, o.TimeZone, o.SQL, o.Collation = shown[0][1], shown[0][2], shown[0][3], shown[0][5]
+		o.SQLMode, o.SQL, o.Collation = shown[0][1], shown[0][3], shown[0][5]
 	default:
 		o.SQLMode, o.SQL, o.Collation = shown[0][1], shown[0][2], shown[0][4]
 	}

@@ -191,7 +191,7 @@ func (s *side) loggedKey(row model.Row) (key string, hints []hint, known bool) {
 		return "", nil, false
 	}
 	if identity := s.table.Identity(); s.indexed == nil && identity != nil {
-		hints = []hint{{s.name(), pick(row, identity)}}
+		hints = []hint{{s.name(), row.Pick(identity)}}
 	}
 	return s.keyOf(shaped), hints, true
 }

@@ -163,7 +163,7 @@ func (c *Checker) check(ctx context.Context, options Options, chosen func(*group
 		for _, g := range slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return !chosen(g) || done[g.id] != nil }) {
 			tasks.Go(func() error {
 				result, err := c.checkGroup(tasksCtx, g, options, state)
-				if mayRetry && (isRedefined(err) || err == nil && result.Differs() && c.isOutdated(tasksCtx, g)) {
+				if mayRetry && (isRedefined(err) || err == nil && result.differs() && c.isOutdated(tasksCtx, g)) {
 					result, err = nil, nil
 				}
 				mu.Lock()
@@ -187,7 +187,7 @@ func (c *Checker) check(ctx context.Context, options Options, chosen func(*group
 			}
 			return newReport(tables, p.warnings), nil
 		}
-		if err := c.CatchUp(ctx); err != nil && !errors.Is(err, ErrStopped) {
+		if err := c.CatchUp(ctx); err != nil && !errors.Is(err, errStopped) {
 			return nil, err
 		}
 	}

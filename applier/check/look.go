@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/model"
 	"binraft/applier/postgres"
 	"binraft/internal/source"
 )
@@ -271,13 +270,4 @@ func (l *look) wantedOf(key string) string {
 	}
 	slices.Sort(parts)
 	return strings.Join(parts, "")
-}
-
-// pick returns the values of a row at some positions.
-func pick(row model.Row, positions []int) model.Row {
-	values := make(model.Row, len(positions))
-	for i, position := range positions {
-		values[i] = row[position]
-	}
-	return values
 }

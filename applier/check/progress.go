@@ -22,8 +22,8 @@ const (
 	saveGrace = 300 * time.Millisecond
 )
 
-// ErrStopped ends a wait for a job that is behind and has no runner.
-var ErrStopped = errors.New("the job is not running")
+// errStopped ends a wait for a job that is behind and has no runner.
+var errStopped = errors.New("the job is not running")
 
 var errLagging = errors.New("the job did not catch up in time")
 
@@ -132,7 +132,7 @@ func (c *Checker) catchUp(ctx context.Context, limit time.Duration) error {
 		case !behind:
 			return nil
 		case !state.running && !slices.Contains(narrowed, false):
-			return ErrStopped
+			return errStopped
 		case limit > 0 && time.Since(began) > limit:
 			return errLagging
 		case time.Since(moved) > stallLimit:

@@ -140,12 +140,12 @@ func (s *side) findDocuments(ctx context.Context, documents []int, rows []*sight
 		}
 		var keys, found []model.Row
 		for _, seen := range batch {
-			keys = append(keys, pick(seen.row, columns))
+			keys = append(keys, seen.row.Pick(columns))
 		}
 		if columns == nil {
 			// Only the documents themselves can find the row.
 			columns = slices.DeleteFunc(slices.Clone(documents), func(i int) bool { return batch[0].row[i].Kind != model.Present })
-			keys[0] = pick(batch[0].row, columns)
+			keys[0] = batch[0].row.Pick(columns)
 		}
 		if len(columns) > 0 {
 			if found, err = reader.Find(ctx, s.table, columns, keys); err != nil {

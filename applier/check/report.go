@@ -66,8 +66,8 @@ type Difference struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// Differs tells whether the table is known to differ.
-func (t *Table) Differs() bool { return len(t.Problems)+len(t.Differences) > 0 }
+// differs tells whether the table is known to differ.
+func (t *Table) differs() bool { return len(t.Problems)+len(t.Differences) > 0 }
 
 func (t *Table) add(d Difference) {
 	switch d.Kind {
@@ -102,7 +102,7 @@ func newReport(tables []*Table, warnings []string) *Report {
 	for _, table := range tables {
 		slices.SortStableFunc(table.Differences, byKey)
 		slices.SortStableFunc(table.Repairs, byKey)
-		if table.Differs() {
+		if table.differs() {
 			report.Result = Different
 		} else if table.Unsettled > 0 && report.Result == Equal {
 			report.Result = Unsettled

@@ -52,7 +52,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 	flush := func(last bool) (err error) {
 		if len(batch) > 0 && !p.frozen && p.group.indexed() {
 			if !waited {
-				if err := p.CatchUp(ctx); err != nil && !errors.Is(err, ErrStopped) {
+				if err := p.CatchUp(ctx); err != nil && !errors.Is(err, errStopped) {
 					return err
 				}
 			}
@@ -106,7 +106,7 @@ func (p *pass) settle(ctx context.Context, keys []string, attempt int) error {
 			return p.settle(ctx, keys[len(keys)/2:], attempt)
 		case err == nil:
 			keys = left
-		case !errors.Is(err, errBusy) && !errors.Is(err, errLagging) && !errors.Is(err, ErrStopped):
+		case !errors.Is(err, errBusy) && !errors.Is(err, errLagging) && !errors.Is(err, errStopped):
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/applier/catalog"
 	"binraft/applier/check"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -87,14 +88,10 @@ func insist(conn *source.Bulk, statement string) (err error) {
 	return fmt.Errorf("a long transaction, a long query or a prepared XA transaction has the table open: %w", err)
 }
 
-func isAbsent(err error) bool {
-	return source.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE || source.ErrorCode(err) == mysql.ER_BAD_DB_ERROR
-}
-
 // state tells whether the guards refuse writes, and which triggers that cutover was to create on the targets.
 func (g gate) state(conn *source.Bulk) (closed bool, carried []placedTrigger, err error) {
 	rows, err := conn.Query("SELECT carried FROM " + g.table() + " WHERE closed AND id = 'note'")
-	if isAbsent(err) {
+	if catalog.IsMissing(err) {
 		return false, nil, nil
 	} else if err != nil || len(rows) == 0 {
 		return false, nil, err
@@ -109,7 +106,7 @@ func (g gate) state(conn *source.Bulk) (closed bool, carried []placedTrigger, er
 func (g gate) probe(conn *source.Bulk) error {
 	absent := model.Name{Schema: model.OwnSchema, Table: "absent_" + g.id}.Quoted()
 	for _, statement := range []string{"LOCK TABLES " + absent + " WRITE", "INSERT INTO " + absent + " VALUES ()", "UPDATE " + absent + " SET closed = closed", "DROP TABLE " + absent} {
-		if err := conn.Exec(statement); !isAbsent(err) && source.ErrorCode(err) != mysql.ER_BAD_TABLE_ERROR {
+		if err := conn.Exec(statement); !catalog.IsMissing(err) && source.ErrorCode(err) != mysql.ER_BAD_TABLE_ERROR {
 			return g.explain(err)
 		}
 	}
@@ -204,7 +201,7 @@ func (g gate) light(conn *source.Bulk) error {
 }
 
 func dropTrigger(conn *source.Bulk, name model.Name) error {
-	if err := insist(conn, "DROP TRIGGER IF EXISTS "+name.Quoted()); !isAbsent(err) {
+	if err := insist(conn, "DROP TRIGGER IF EXISTS "+name.Quoted()); !catalog.IsMissing(err) {
 		return err
 	}
 	return nil
@@ -242,7 +239,7 @@ func (g gate) close(conn *source.Bulk) error {
 }
 
 func (g gate) open(conn *source.Bulk) error {
-	if err := insist(conn, "UPDATE "+g.table()+" SET closed = FALSE, carried = NULL WHERE closed"); !isAbsent(err) {
+	if err := insist(conn, "UPDATE "+g.table()+" SET closed = FALSE, carried = NULL WHERE closed"); !catalog.IsMissing(err) {
 		return err
 	}
 	return nil

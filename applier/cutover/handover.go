@@ -28,11 +28,11 @@ type trigger struct {
 
 // shard is one URL of a target, and what a cutover does there besides rows.
 type shard struct {
-	target, place int
-	url           jobfile.URL
-	conn          *source.Bulk
-	pairs         []check.Pair
-	triggers      []trigger
+	target   int
+	url      jobfile.URL
+	conn     *source.Bulk
+	pairs    []check.Pair
+	triggers []trigger
 	// guards are those that an earlier cutover, away from this server, left on the job's tables.
 	guards []guard
 	// undo has the statements that take back what was begun here, oldest first.
@@ -45,7 +45,7 @@ func (c *cutover) planHandover(ctx context.Context) error {
 	c.shards, c.result.LeftOut = nil, nil
 	for t, target := range c.job.Targets {
 		for place, url := range target.Shards {
-			s := &shard{target: t, place: place, url: url}
+			s := &shard{target: t, url: url}
 			s.pairs = slices.DeleteFunc(slices.Clone(pairs), func(p check.Pair) bool { return p.Target != t || p.Shard != place })
 			c.shards = append(c.shards, s)
 			err := with(ctx, url, func(conn *source.Bulk) (err error) {

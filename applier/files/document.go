@@ -147,7 +147,7 @@ func (l *typeList) add(text string) (string, error) {
 			if err != nil {
 				return "", err
 			}
-			l.text = append(appendJSONString(l.text, key), ": "...)
+			l.text = append(jsondoc.AppendString(l.text, key), ": "...)
 		}
 		name, err := l.add(member)
 		if err != nil {

@@ -2,9 +2,9 @@ package files
 
 import (
 	"encoding/base64"
-	"fmt"
 	"strings"
 
+	"binraft/applier/jsondoc"
 	"binraft/applier/model"
 )
 
@@ -24,7 +24,7 @@ func (f jsonLines) appendRow(line []byte, cells []cell) []byte {
 		if len(line) > start {
 			line = append(line, ',')
 		}
-		line = appendJSONValue(append(appendJSONString(line, field.Name), ':'), field.class, c)
+		line = appendJSONValue(append(jsondoc.AppendString(line, field.Name), ':'), field.class, c)
 	}
 	return append(line, '}', '\n')
 }
@@ -41,23 +41,5 @@ func appendJSONValue(line []byte, class model.Class, c cell) []byte {
 	case class.HoldsBytes():
 		return append(base64.StdEncoding.AppendEncode(append(line, '"'), []byte(c.text)), '"')
 	}
-	return appendJSONString(line, c.text)
-}
-
-func appendJSONString(line []byte, text string) []byte {
-	line = append(line, '"')
-	start := 0
-	for i := range len(text) {
-		b := text[i]
-		if b >= ' ' && b != '"' && b != '\\' {
-			continue
-		}
-		line, start = append(line, text[start:i]...), i+1
-		if short := strings.IndexByte("\"\\\b\f\n\r\t", b); short >= 0 {
-			line = append(line, '\\', `"\bfnrt`[short])
-		} else {
-			line = fmt.Appendf(line, `\u%04x`, b)
-		}
-	}
-	return append(append(line, text[start:]...), '"')
+	return jsondoc.AppendString(line, c.text)
 }

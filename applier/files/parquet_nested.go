@@ -4,6 +4,8 @@ import (
 	"strconv"
 
 	"github.com/parquet-go/parquet-go"
+
+	"binraft/applier/jsondoc"
 )
 
 // leafValues has the values of one row that have not been used yet, for each leaf of the schema.
@@ -49,7 +51,7 @@ func (l leafValues) appendOccurrence(text []byte, node *parquetNode) []byte {
 	case node.decode == nil:
 		text = append(text, '{')
 		for _, child := range node.children {
-			text = append(l.appendField(append(appendJSONString(text, child.Name()), ':'), child), ',')
+			text = append(l.appendField(append(jsondoc.AppendString(text, child.Name()), ':'), child), ',')
 		}
 		return append(text[:len(text)-1], '}')
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -59,7 +60,7 @@ func (p *printer) container(n node, depth int) (err error) {
 			p.text = append(p.text, ", "...)
 		}
 		if n.isObject() {
-			p.text = append(appendString(p.text, m.key), ": "...)
+			p.text = append(AppendString(p.text, m.key), ": "...)
 		}
 		if err := p.print(m.node, depth); err != nil {
 			return err
@@ -74,7 +75,7 @@ func (p *printer) scalar(n node) (kind, error) {
 	switch n.form {
 	case stringType:
 		text, err := p.counted(n.data)
-		p.text = appendString(p.text, text)
+		p.text = AppendString(p.text, text)
 		return plain, err
 	case opaqueType:
 		return p.opaque(n.data)
@@ -177,16 +178,18 @@ func appendOpaque(text []byte, fieldType byte, data []byte) []byte {
 // The bytes that have an escape of one letter, and those letters.
 const escapedBytes, escapeLetters = "\"\\\b\f\n\r\t", `"\bfnrt`
 
-func appendString(text, raw []byte) []byte {
+// AppendString appends text as a JSON string, with the escapes that MySQL prints.
+func AppendString[Text string | []byte](text []byte, raw Text) []byte {
 	const hex = "0123456789abcdef"
 	text = append(text, '"')
 	start := 0
-	for i, b := range raw {
+	for i := range len(raw) {
+		b := raw[i]
 		if b >= ' ' && b != '"' && b != '\\' {
 			continue
 		}
 		text, start = append(append(text, raw[start:i]...), '\\'), i+1
-		if known := bytes.IndexByte([]byte(escapedBytes), b); known >= 0 {
+		if known := strings.IndexByte(escapedBytes, b); known >= 0 {
 			text = append(text, escapeLetters[known])
 		} else {
 			text = append(text, 'u', '0', '0', hex[b>>4], hex[b&15])

@@ -39,7 +39,7 @@ func valueEnd(text string, start int) int {
 	return len(text)
 }
 
-// unquote is the inverse of appendString.
+// unquote is the inverse of AppendString.
 func unquote(text string) []byte {
 	const hexDigits = 4
 	raw := make([]byte, 0, len(text))

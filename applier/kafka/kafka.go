@@ -21,8 +21,8 @@ import (
 // patience is how long the client may retry by itself before the job hears of an outage.
 const patience = 30 * time.Second
 
-// HeaderID is the record header that holds a message's ID. A tombstone has it nowhere else.
-const HeaderID = "message_id"
+// headerID is the record header that holds a message's ID. A tombstone has it nowhere else.
+const headerID = "message_id"
 
 // Writer is a kafka:// target.
 type Writer = message.Writer
@@ -74,7 +74,7 @@ func (s *sink) Send(ctx context.Context, messages []message.Message) (err error)
 
 // place appends a record for each partition that is to get the message.
 func (s *sink) place(ctx context.Context, records []*kgo.Record, m *message.Message) ([]*kgo.Record, error) {
-	headers := []kgo.RecordHeader{{Key: HeaderID, Value: m.ID}}
+	headers := []kgo.RecordHeader{{Key: headerID, Value: m.ID}}
 	if m.NewKey != nil {
 		headers = append(headers, kgo.RecordHeader{Key: "__debezium.newkey", Value: m.NewKey})
 	} else if m.OldKey != nil {

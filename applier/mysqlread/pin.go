@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"binraft/applier/model"
+	"binraft/internal/clock"
 	"binraft/internal/source"
 )
 
@@ -150,10 +151,8 @@ func lock(ctx context.Context, conn *source.Bulk, tables []model.Name, log logru
 		default:
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := clock.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

@@ -161,7 +161,7 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 func (w *Writer) witness() (from, to string, err error) {
 	stem := fmt.Sprintf("binraft.witness_%.8x_", sha256.Sum256([]byte(w.Job.Name+"/"+w.shard)))
 	for _, names := range [...][2]string{{stem + "a", stem + "b"}, {stem + "b", stem + "a"}} {
-		if _, err := w.control.conn.Query("SELECT 1 FROM " + names[0]); !absent(err) {
+		if _, err := w.control.conn.Query("SELECT 1 FROM " + names[0]); !catalog.IsMissing(err) {
 			return names[0], names[1], err
 		}
 	}
@@ -176,7 +176,7 @@ func digest(conn *source.Bulk, tables []string) (string, error) {
 		rows, err := conn.Query("SHOW CREATE TABLE " + table)
 		if err == nil {
 			sum.Write([]byte(autoIncrement.ReplaceAllString(rows[0]["create table"], "")))
-		} else if !absent(err) {
+		} else if !catalog.IsMissing(err) {
 			return "", err
 		}
 		sum.Write([]byte{0})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/applier/catalog"
 	"binraft/applier/endpoint"
 	"binraft/internal/gtid"
 	"binraft/internal/source"
@@ -31,7 +32,7 @@ const ddlSlot = -1
 func ensure(conn *source.Bulk, tables map[string]string) error {
 	for name, create := range tables {
 		_, err := conn.Query("SELECT 1 FROM binraft." + name + " LIMIT 0")
-		if absent(err) {
+		if catalog.IsMissing(err) {
 			err = conn.Exec("CREATE DATABASE IF NOT EXISTS binraft", create)
 		}
 		if err != nil {
@@ -39,11 +40,6 @@ func ensure(conn *source.Bulk, tables map[string]string) error {
 		}
 	}
 	return nil
-}
-
-func absent(err error) bool {
-	code := source.ErrorCode(err)
-	return code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_DB_ERROR
 }
 
 // lockName is held by a runner's session for its life, so that the next runner can find and end it.
@@ -178,7 +174,7 @@ func (w *Writer) Forget(ctx context.Context) error {
 		}
 		err = w.control.conn.Exec("DELETE FROM binraft.checkpoints WHERE "+rows, "DELETE FROM binraft.intents WHERE "+w.ownRows())
 	}
-	if absent(err) {
+	if catalog.IsMissing(err) {
 		return nil
 	}
 	return classify(err)

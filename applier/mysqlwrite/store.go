@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 
+	"binraft/applier/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -123,7 +124,7 @@ func (s *Store) Load(ctx context.Context) (map[string][]byte, error) {
 			documents[string(columns[0])] = append(documents[string(columns[0])], columns[1]...)
 			return nil
 		})
-		if absent(err) {
+		if catalog.IsMissing(err) {
 			return nil
 		}
 		return err
@@ -168,7 +169,7 @@ func (s *Store) write(name string, body []byte) error {
 // Reset implements endpoint.Store.
 func (s *Store) Reset(ctx context.Context) error {
 	return s.do(ctx, func() error {
-		if _, err := s.raise("DELETE FROM binraft.documents WHERE " + s.job); !absent(err) {
+		if _, err := s.raise("DELETE FROM binraft.documents WHERE " + s.job); !catalog.IsMissing(err) {
 			return err
 		}
 		return nil

@@ -85,14 +85,14 @@ func (c *Conn) rename(ctx context.Context, from, to model.Name) error {
 		}
 		// The table and its indexes move under names that cannot be taken in the other schema.
 		for _, x := range described.Indexes {
-			statements = append(statements, fmt.Sprintf("ALTER INDEX %s.%s RENAME TO %s", Quote(from.Schema), Quote(x.Name), Quote(to.Table+"_"+x.OID)))
+			statements = append(statements, fmt.Sprintf("ALTER INDEX %s.%s RENAME TO %s", quote(from.Schema), quote(x.Name), quote(to.Table+"_"+x.OID)))
 		}
 		const moving = "binraft moving"
-		statements = append(statements, "ALTER TABLE "+QuoteName(from)+" RENAME TO "+Quote(moving),
-			"ALTER TABLE "+Quote(from.Schema)+"."+Quote(moving)+" SET SCHEMA "+Quote(to.Schema))
+		statements = append(statements, "ALTER TABLE "+QuoteName(from)+" RENAME TO "+quote(moving),
+			"ALTER TABLE "+quote(from.Schema)+"."+quote(moving)+" SET SCHEMA "+quote(to.Schema))
 		from = model.Name{Schema: to.Schema, Table: moving}
 	}
-	return c.Exec(ctx, append(statements, "ALTER TABLE "+QuoteName(from)+" RENAME TO "+Quote(to.Table))...)
+	return c.Exec(ctx, append(statements, "ALTER TABLE "+QuoteName(from)+" RENAME TO "+quote(to.Table))...)
 }
 
 // alteration is an ALTER TABLE of a table that already has its new name.
@@ -143,9 +143,9 @@ func (a *alteration) dropKeys(ctx context.Context) error {
 			continue
 		}
 		if x.Constraint != "" {
-			drops = append(drops, a.sql("DROP CONSTRAINT IF EXISTS %s", Quote(x.Constraint)))
+			drops = append(drops, a.sql("DROP CONSTRAINT IF EXISTS %s", quote(x.Constraint)))
 		} else {
-			drops = append(drops, "DROP INDEX IF EXISTS "+Quote(a.after.Name.Schema)+"."+Quote(x.Name))
+			drops = append(drops, "DROP INDEX IF EXISTS "+quote(a.after.Name.Schema)+"."+quote(x.Name))
 		}
 	}
 	return a.conn.Exec(ctx, drops...)
@@ -159,11 +159,11 @@ func (a *alteration) dropAndRenameColumns(ctx context.Context) error {
 		switch {
 		case f == nil:
 		case now == nil:
-			first = append(first, a.sql("DROP COLUMN %s", Quote(f.Name)))
+			first = append(first, a.sql("DROP COLUMN %s", quote(f.Name)))
 		case now.Name != old.Name:
-			spare := Quote(fmt.Sprint("binraft renaming ", old.ID))
-			first = append(first, a.sql("RENAME COLUMN %s TO %s", Quote(f.Name), spare))
-			then = append(then, a.sql("RENAME COLUMN %s TO %s", spare, Quote(now.Name)))
+			spare := quote(fmt.Sprint("binraft renaming ", old.ID))
+			first = append(first, a.sql("RENAME COLUMN %s TO %s", quote(f.Name), spare))
+			then = append(then, a.sql("RENAME COLUMN %s TO %s", spare, quote(now.Name)))
 		}
 	}
 	return a.conn.Exec(ctx, append(first, then...)...)
@@ -194,7 +194,7 @@ func (a *alteration) refuseIf(ctx context.Context, condition string, doubt error
 }
 
 func (a *alteration) add(ctx context.Context, column *model.Column) error {
-	name, filling := Quote(column.Name), "NULL"
+	name, filling := quote(column.Name), "NULL"
 	value, err := defaultOf(column, a.session)
 	if err == nil && value.Kind == model.Present {
 		f := &field{Declared: typeFor(column), Modifier: column.Length}
@@ -226,7 +226,7 @@ func (a *alteration) change(ctx context.Context, old, now *model.Column) error {
 	if f == nil {
 		return errors.New("PostgreSQL's table lacks it")
 	}
-	name := Quote(f.Name)
+	name := quote(f.Name)
 	var err error
 	switch {
 	case now.Generated != "" && (old.Generated == "" || !slices.Equal(generation(old), generation(now))):
@@ -253,7 +253,7 @@ func (a *alteration) change(ctx context.Context, old, now *model.Column) error {
 }
 
 func (a *alteration) retype(ctx context.Context, old, now *model.Column, f *field) error {
-	name := Quote(f.Name)
+	name := quote(f.Name)
 	doubt := fmt.Errorf("MySQL may have changed its values on the way from %.60s to %.60s", spelledType(old), spelledType(now))
 	if f.Declared != typeFor(old) {
 		return fmt.Errorf("it is now %.60s, and its type in PostgreSQL, %s, was not binraft's choice", now.SQLType(), f.Declared)

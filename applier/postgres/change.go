@@ -33,7 +33,7 @@ func (s *script) change(l *Layout, c *model.Change) error {
 
 	st := statement{layout: l}
 	join, condition, err := st.locate(c.Before)
-	if errors.Is(err, ErrCannotHold) {
+	if errors.Is(err, errCannotHold) {
 		// No row can have such a value.
 		if err = errMissing; c.Loose {
 			return nil

@@ -14,8 +14,8 @@ import (
 	"binraft/applier/model"
 )
 
-// ErrCannotHold is in the error for a value that PostgreSQL's column would refuse or change.
-var ErrCannotHold = errors.New("PostgreSQL cannot hold")
+// errCannotHold is in the error for a value that PostgreSQL's column would refuse or change.
+var errCannotHold = errors.New("PostgreSQL cannot hold")
 
 // Codec turns one column's values into PostgreSQL's text and back.
 type Codec struct {
@@ -32,7 +32,7 @@ type Codec struct {
 }
 
 func newCodec(column *model.Column, f *field) Codec {
-	c := Codec{Name: Quote(f.Name), Cast: f.Cast, column: column, class: column.Class(), field: f, exact: f.Declared == typeFor(column)}
+	c := Codec{Name: quote(f.Name), Cast: f.Cast, column: column, class: column.Class(), field: f, exact: f.Declared == typeFor(column)}
 	switch c.Select = c.Name; {
 	case f.Base == "array" && c.class == model.JSON:
 		c.Select = "to_jsonb(" + c.Name + ")"
@@ -44,19 +44,19 @@ func newCodec(column *model.Column, f *field) Codec {
 	return c
 }
 
-// Encode returns PostgreSQL's text for a present value, or an error with ErrCannotHold.
+// Encode returns PostgreSQL's text for a present value, or an error with errCannotHold.
 func (c *Codec) Encode(v model.Value) (string, error) {
 	text, err := c.show(v)
 	if err == nil && !c.exact {
 		text, err = c.fit(text)
 	}
 	if err != nil {
-		return "", fmt.Errorf("column %s: %w %w", c.column.Name, ErrCannotHold, err)
+		return "", fmt.Errorf("column %s: %w %w", c.column.Name, errCannotHold, err)
 	}
 	return text, nil
 }
 
-// show's errors, like fit's, complete the sentence that ErrCannotHold begins.
+// show's errors, like fit's, complete the sentence that errCannotHold begins.
 func (c *Codec) show(v model.Value) (text string, err error) {
 	switch text = v.Text; c.class {
 	case model.Text, model.Enum, model.Set:

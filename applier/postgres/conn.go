@@ -175,7 +175,7 @@ func sqlState(err error) string {
 // refused tells an error that the data caused: a bad value, a broken constraint, or a key too long for its index.
 func refused(err error) bool {
 	code := sqlState(err)
-	return errors.Is(err, ErrCannotHold) || strings.HasPrefix(code, "22") || strings.HasPrefix(code, "23") || code == "54000"
+	return errors.Is(err, errCannotHold) || strings.HasPrefix(code, "22") || strings.HasPrefix(code, "23") || code == "54000"
 }
 
 // Identifier returns the name that PostgreSQL has for a MySQL name: the same, or
@@ -193,11 +193,11 @@ func Identifier(name string) string {
 	return name[:end] + suffix
 }
 
-// Quote returns a name's Identifier as SQL.
-func Quote(name string) string { return `"` + strings.ReplaceAll(Identifier(name), `"`, `""`) + `"` }
+// quote returns a name's Identifier as SQL.
+func quote(name string) string { return `"` + strings.ReplaceAll(Identifier(name), `"`, `""`) + `"` }
 
 // QuoteName returns a table's name as SQL.
-func QuoteName(name model.Name) string { return Quote(name.Schema) + "." + Quote(name.Table) }
+func QuoteName(name model.Name) string { return quote(name.Schema) + "." + quote(name.Table) }
 
 // Literal returns text, which has no NUL, as SQL.
 func Literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
@@ -205,7 +205,7 @@ func Literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "'
 func quoteAll(names []string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
-		quoted[i] = Quote(name)
+		quoted[i] = quote(name)
 	}
 	return strings.Join(quoted, ", ")
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"binraft/applier/endpoint"
+	"binraft/internal/clock"
 	"binraft/internal/gtid"
 )
 
@@ -94,10 +95,8 @@ func (w *Writer) evict(ctx context.Context) error {
 		} else if len(ended) == 0 {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(evictionPoll):
+		if err := clock.Sleep(ctx, evictionPoll); err != nil {
+			return err
 		}
 	}
 }

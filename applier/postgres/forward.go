@@ -95,7 +95,7 @@ func commentSQL(table model.Name, name string, c *model.Column) string {
 	if Identifier(c.Name) != c.Name {
 		record.Name = c.Name
 	}
-	return fmt.Sprintf("COMMENT ON COLUMN %s.%s IS %s", QuoteName(table), Quote(name), recordSQL(record))
+	return fmt.Sprintf("COMMENT ON COLUMN %s.%s IS %s", QuoteName(table), quote(name), recordSQL(record))
 }
 
 // createSchema asks first, as even IF NOT EXISTS needs the right to create one.
@@ -104,7 +104,7 @@ func (c *Conn) createSchema(ctx context.Context, schema string) error {
 	if err != nil || found {
 		return err
 	}
-	return c.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+Quote(schema))
+	return c.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+quote(schema))
 }
 
 // createTable makes a table, if it is missing, with those of its indexes that pick holds for.
@@ -119,7 +119,7 @@ func (c *Conn) createTable(ctx context.Context, table *model.Table, pick func(mo
 	comments := []string{"COMMENT ON TABLE " + QuoteName(table.Name) + " IS " + Literal(ownTable)}
 	for i := range table.Columns {
 		column := &table.Columns[i]
-		definition := Quote(column.Name) + " " + typeFor(column)
+		definition := quote(column.Name) + " " + typeFor(column)
 		if !column.Nullable {
 			definition += " NOT NULL"
 		}
@@ -229,7 +229,7 @@ func (c *Conn) createIndexes(ctx context.Context, table *model.Table, pick func(
 			}
 		}
 		if x, _ := described.indexFor(key); x != nil {
-			comments = append(comments, fmt.Sprintf("COMMENT ON INDEX %s.%s IS %s", Quote(table.Name.Schema), Quote(x.Name), recordSQL(record)))
+			comments = append(comments, fmt.Sprintf("COMMENT ON INDEX %s.%s IS %s", quote(table.Name.Schema), quote(x.Name), recordSQL(record)))
 		}
 	}
 	return c.Exec(ctx, comments...)

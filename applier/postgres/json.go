@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"binraft/applier/jsondoc"
 	"binraft/applier/model"
 )
 
@@ -51,7 +52,7 @@ func appendJSON(text []byte, value any, depth int) (_ []byte, err error) {
 			if i > 0 {
 				text = append(text, ", "...)
 			}
-			if text, err = appendJSON(append(appendJSONString(text, key), ": "...), value[key], depth+1); err != nil {
+			if text, err = appendJSON(append(jsondoc.AppendString(text, key), ": "...), value[key], depth+1); err != nil {
 				return nil, err
 			}
 		}
@@ -68,27 +69,13 @@ func appendJSON(text []byte, value any, depth int) (_ []byte, err error) {
 		}
 		return append(text, ']'), nil
 	case string:
-		return appendJSONString(text, value), nil
+		return jsondoc.AppendString(text, value), nil
 	case json.Number:
 		return appendJSONNumber(text, string(value))
 	case bool:
 		return strconv.AppendBool(text, value), nil
 	}
 	return append(text, "null"...), nil
-}
-
-func appendJSONString(text []byte, value string) []byte {
-	text = append(text, '"')
-	for _, b := range []byte(value) {
-		if at := strings.IndexByte("\"\\\b\f\n\r\t", b); at >= 0 {
-			text = append(text, '\\', `"\bfnrt`[at])
-		} else if b < ' ' {
-			text = fmt.Appendf(text, `\u%04x`, b)
-		} else {
-			text = append(text, b)
-		}
-	}
-	return append(text, '"')
 }
 
 // appendJSONNumber keeps an integer of 64 bits. MySQL reads any other number as a double.

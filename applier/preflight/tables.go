@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/applier/catalog"
 	"binraft/applier/model"
 	"binraft/internal/source"
 )
@@ -37,14 +38,14 @@ func (in *inspection) checkTables(conn *source.Conn) error {
 		switch err := conn.Exec("SELECT * FROM "+name.Quoted()+" LIMIT 0", "SHOW CREATE TABLE "+name.Quoted()); {
 		case denied(err):
 			unreadable = append(unreadable, name.Quoted())
-		case err != nil && !absent(err):
+		case err != nil && !catalog.IsMissing(err):
 			return err
 		}
 	}
 	for _, schema := range schemas {
 		err := conn.Exec("SELECT 1 FROM " + model.Name{Schema: schema, Table: absentTable}.Quoted() + " LIMIT 0")
 		switch {
-		case err == nil || absent(err):
+		case err == nil || catalog.IsMissing(err):
 		case !denied(err):
 			return err
 		case slices.ContainsFunc(tables, func(name model.Name) bool { return name.Schema == schema }):
@@ -114,8 +115,4 @@ func denied(err error) bool {
 		return true
 	}
 	return false
-}
-
-func absent(err error) bool {
-	return source.ErrorCode(err) == mysql.ER_NO_SUCH_TABLE || source.ErrorCode(err) == mysql.ER_BAD_DB_ERROR
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"binraft/applier/endpoint"
+	"binraft/internal/clock"
 )
 
 // Store is an endpoint.Store. It is safe for concurrent use, also with other processes.
@@ -167,11 +168,8 @@ func (s *Store) lock(ctx context.Context, suffix string, how int) (*os.File, err
 		if err = syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); err == nil {
 			return file, nil
 		} else if errors.Is(err, syscall.EWOULDBLOCK) {
-			select {
-			case <-time.After(pause):
+			if err = clock.Sleep(ctx, pause); err == nil {
 				continue
-			case <-ctx.Done():
-				err = ctx.Err()
 			}
 		}
 		return nil, errors.Join(fmt.Errorf("lock %s: %w", file.Name(), err), file.Close())

@@ -23,9 +23,9 @@ import (
 
 // The headers of a request.
 const (
-	HeaderJob       = "X-Binraft-Job"
-	HeaderTimestamp = "X-Binraft-Timestamp"
-	HeaderSignature = "X-Binraft-Signature"
+	headerJob       = "X-Binraft-Job"
+	headerTimestamp = "X-Binraft-Timestamp"
+	headerSignature = "X-Binraft-Signature"
 )
 
 const (
@@ -109,13 +109,13 @@ func (s *sink) post(ctx context.Context, body []byte) (time.Duration, error) {
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "binraft")
-	request.Header.Set(HeaderJob, url.PathEscape(s.settings.Job.Name))
-	request.Header.Set(HeaderTimestamp, timestamp)
+	request.Header.Set(headerJob, url.PathEscape(s.settings.Job.Name))
+	request.Header.Set(headerTimestamp, timestamp)
 	if secret := s.settings.Target.Secret; secret != "" {
 		mac := hmac.New(sha256.New, []byte(secret))
 		mac.Write([]byte(timestamp + "."))
 		mac.Write(body)
-		request.Header.Set(HeaderSignature, "sha256="+hex.EncodeToString(mac.Sum(nil)))
+		request.Header.Set(headerSignature, "sha256="+hex.EncodeToString(mac.Sum(nil)))
 	}
 	reply, err := s.client.Do(request)
 	if err != nil {
