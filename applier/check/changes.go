@@ -30,6 +30,8 @@ type changes struct {
 	keys map[groupID]*changedKeys
 	// tables may have changed anywhere.
 	tables map[sourceTable]bool
+	// outdated have not changed, but what their rules look up has.
+	outdated map[sourceTable]bool
 	// redefined has the tables that DDL has touched at any time.
 	redefined map[sourceTable]bool
 	bytes     int
@@ -38,7 +40,7 @@ type changes struct {
 }
 
 func newChanges() *changes {
-	return &changes{keys: map[groupID]*changedKeys{}, tables: map[sourceTable]bool{}, redefined: map[sourceTable]bool{}}
+	return &changes{keys: map[groupID]*changedKeys{}, tables: map[sourceTable]bool{}, outdated: map[sourceTable]bool{}, redefined: map[sourceTable]bool{}}
 }
 
 // add notes a transaction, and tells whether it touches the job's tables.
@@ -71,6 +73,14 @@ func (c *changes) addChange(p *plan, source int, change *model.Change) {
 	if change.Cascades && change.Before != nil {
 		c.addCascades(p, name, change, map[sourceTable]bool{})
 	}
+	// An insert does not count, or a table whose rule looks up a growing one would be rechecked whole in every freeze.
+	if len(p.readers) > 0 && change.Before != nil {
+		for _, reader := range p.readers[name.folded()] {
+			if reader.feels(change) {
+				c.outdated[reader.table] = true
+			}
+		}
+	}
 	feeds := p.feeds[name]
 	if feeds == nil {
 		c.tables[name] = true
@@ -96,11 +106,7 @@ func (c *changes) addChange(p *plan, source int, change *model.Change) {
 // addCascades marks the children that a change may have altered without a word in the log. A nil change may be any.
 func (c *changes) addCascades(p *plan, parent sourceTable, change *model.Change, visited map[sourceTable]bool) {
 	for _, child := range p.children[parent] {
-		acts := change == nil || change.After == nil || slices.ContainsFunc(child.parentColumns, func(name string) bool {
-			i := change.Table.Index(name)
-			return i < 0 || change.Before[i] != change.After[i]
-		})
-		if acts && !visited[child.table] {
+		if (change == nil || child.feels(change)) && !visited[child.table] {
 			c.tables[child.table], visited[child.table] = true, true
 			c.addCascades(p, child.table, nil, visited)
 		}

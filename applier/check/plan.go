@@ -45,13 +45,29 @@ type plan struct {
 	groups []*group
 	feeds  map[sourceTable][]*side
 	// children has the cascading foreign keys that refer to each table.
-	children map[sourceTable][]child
+	children map[sourceTable][]dependent
+	// readers has, by folded name, the tables whose rules look each table up.
+	readers  map[sourceTable][]dependent
 	warnings []string
 }
 
-type child struct {
-	table         sourceTable
-	parentColumns []string
+// dependent is a table whose rows follow from some columns of another.
+type dependent struct {
+	table   sourceTable
+	columns []string
+}
+
+// feels tells whether an update or a delete takes away values of those columns.
+func (d dependent) feels(change *model.Change) bool {
+	return change.After == nil || slices.ContainsFunc(d.columns, func(name string) bool {
+		i := change.Table.Index(name)
+		return i < 0 || change.Before[i] != change.After[i]
+	})
+}
+
+// folded is equal for all spellings by which a rule may name a table.
+func (t sourceTable) folded() sourceTable {
+	return sourceTable{t.source, model.Name{Schema: strings.ToLower(t.name.Schema), Table: strings.ToLower(t.name.Table)}}
 }
 
 func (g *group) sides() []*side { return slices.Concat(g.feeds, g.copies) }
@@ -62,7 +78,7 @@ func (g *group) indexed() bool {
 }
 
 func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
-	p, byID := &plan{feeds: map[sourceTable][]*side{}, children: map[sourceTable][]child{}}, map[groupID]*group{}
+	p, byID := &plan{feeds: map[sourceTable][]*side{}, children: map[sourceTable][]dependent{}, readers: map[sourceTable][]dependent{}}, map[groupID]*group{}
 	for place, from := range c.sources {
 		tables, err := from.tables(ctx)
 		if err != nil {
@@ -78,8 +94,12 @@ func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
 			}
 			for _, key := range table.ForeignKeys {
 				if parent := (sourceTable{place, key.Parent}); key.Cascades() {
-					p.children[parent] = append(p.children[parent], child{sourceTable{place, table.Name}, key.ParentColumns})
+					p.children[parent] = append(p.children[parent], dependent{sourceTable{place, table.Name}, key.ParentColumns})
 				}
+			}
+			for _, lookup := range route.LooksUp {
+				read := sourceTable{place, lookup.Table}.folded()
+				p.readers[read] = append(p.readers[read], dependent{sourceTable{place, table.Name}, lookup.Columns})
 			}
 			for t, target := range c.job.Targets {
 				id := groupID{t, target.Shards[0].Place(route.To.Name)}

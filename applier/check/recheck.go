@@ -32,7 +32,7 @@ func (c *Checker) Backlog(ctx context.Context) (Backlog, error) {
 	err := c.awaitSources(ctx)
 	c.changes.mu.Lock()
 	defer c.changes.mu.Unlock()
-	backlog := Backlog{Tables: len(c.changes.tables), Transactions: c.changes.transactions, Statements: c.changes.statements}
+	backlog := Backlog{Tables: len(c.changes.wholeTables(c.plan.Load())), Transactions: c.changes.transactions, Statements: c.changes.statements}
 	for _, changed := range c.changes.keys {
 		backlog.Keys += len(changed.keys)
 	}
@@ -47,11 +47,28 @@ func (c *changes) takeKeys() map[groupID]*changedKeys {
 	return keys
 }
 
-func (c *changes) takeTables() map[sourceTable]bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	tables := c.tables
-	c.tables = map[sourceTable]bool{}
+// wholeTables returns the tables that no list of keys covers. The caller holds mu.
+func (c *changes) wholeTables(p *plan) map[sourceTable]bool {
+	tables := maps.Clone(c.outdated)
+	for table := range c.tables {
+		tables[table] = true
+		for _, reader := range p.readers[table.folded()] {
+			tables[reader.table] = true
+		}
+	}
+	return tables
+}
+
+// takeTables returns the tables to compare whole, by lookups that are no older than their changes.
+func (c *Checker) takeTables() map[sourceTable]bool {
+	c.changes.mu.Lock()
+	defer c.changes.mu.Unlock()
+	tables := c.changes.wholeTables(c.plan.Load())
+	clear(c.changes.tables)
+	clear(c.changes.outdated)
+	for _, from := range c.sources {
+		from.rules.ForgetLookups()
+	}
 	return tables
 }
 
@@ -100,7 +117,7 @@ func (c *Checker) siftAll(ctx context.Context, taken map[groupID]*changedKeys, d
 
 // RecheckTables checks the tables of the backlog as Run does.
 func (c *Checker) RecheckTables(ctx context.Context) (*Report, error) {
-	tables := c.changes.takeTables()
+	tables := c.takeTables()
 	return c.check(ctx, Options{}, func(g *group) bool { return g.isIn(tables) })
 }
 
@@ -110,7 +127,7 @@ func (c *Checker) RecheckFrozen(ctx context.Context) (*Report, error) {
 	if err := c.awaitSources(ctx); err != nil {
 		return nil, err
 	}
-	taken, tables := c.changes.takeKeys(), c.changes.takeTables()
+	taken, tables := c.changes.takeKeys(), c.takeTables()
 	var whole []*group
 	for _, g := range c.plan.Load().groups {
 		if changed := taken[g.id]; g.isIn(tables) || changed != nil && !changed.group.spellsKeysAs(g) {

@@ -47,7 +47,7 @@ func (r *Rules) bind(table *model.Table) (route *Route, err error) {
 	return route, nil
 }
 
-// summarize derives locators, Volatile and Reads.
+// summarize derives locators, Volatile, Reads and LooksUp.
 func (r *Route) summarize(reads []int) {
 	if r.locators = r.To.Identity(); r.locators == nil {
 		for i := range r.To.Columns {
@@ -60,7 +60,15 @@ func (r *Route) summarize(reads []int) {
 	}
 	for _, e := range placing {
 		if e != nil {
-			r.Volatile, reads = r.Volatile || e.looksUp, append(reads, e.reads...)
+			r.Volatile, reads = r.Volatile || e.queries != nil, append(reads, e.reads...)
+		}
+	}
+	for _, e := range append([]*expression{r.where, r.shardBy}, r.computed...) {
+		if e == nil {
+			continue
+		}
+		for _, q := range e.queries {
+			r.LooksUp = append(r.LooksUp, Lookup{q.table, append([]string{q.column}, q.keys...)})
 		}
 	}
 	slices.Sort(reads)

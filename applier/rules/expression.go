@@ -17,7 +17,7 @@ type expression struct {
 	label   string
 	program *vm.Program
 	reads   []int
-	looksUp bool
+	queries []*lookup
 	// copies names the column that is all of the expression, if one is.
 	copies string
 	// result is the type of its values, with Type "" if that is not known.

@@ -254,7 +254,7 @@ func (t *translation) lookup(arguments []ast.Node) term {
 		}
 		query.keys, values = append(query.keys, key.Value), append(values, t.translate(pair.Value))
 	}
-	t.looksUp = true
+	t.queries = append(t.queries, query)
 	lookups := t.lookups
 	return t.strictCall(model.Column{Nullable: true}, func(values ...any) (any, error) { return lookups.find(query, values) }, values...)
 }

@@ -28,6 +28,8 @@ type Route struct {
 	Volatile bool
 	// Reads names the source columns that the rule's expressions read or drop.
 	Reads []string
+	// LooksUp has what the rule reads of other tables.
+	LooksUp []Lookup
 
 	where, shardBy *expression
 	buckets        []int
@@ -35,6 +37,12 @@ type Route struct {
 	computed []*expression
 	// locators are the columns of To by which a target finds a row.
 	locators []int
+}
+
+// Lookup names the columns that a call of lookup returns or searches by.
+type Lookup struct {
+	Table   model.Name
+	Columns []string
 }
 
 var errNoShard = errors.New("the target has shards, so its rule needs shard_by, or `broadcast: true` for a copy on each")

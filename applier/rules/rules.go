@@ -83,6 +83,13 @@ func (r *Rules) Close() {
 	}
 }
 
+// ForgetLookups makes the next lookups read the source anew.
+func (r *Rules) ForgetLookups() {
+	if r.lookups != nil {
+		r.lookups.withCache(func(c *cache) { clear(c.values) })
+	}
+}
+
 // ruleFor returns the first rule that matches, or an empty one.
 func (r *Rules) ruleFor(name model.Name) *rule {
 	for _, rule := range r.rules {
