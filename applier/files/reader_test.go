@@ -27,6 +27,7 @@ func TestUsersFiles(t *testing.T) {
 		"typed spaces":      {text: "a, \"b\"\n1, \"x,y\"\n2, z\n3,\n", want: "a|b / 1|x,y / 2|z / 3|∅"},
 		"own spaces":        {text: "a,b\n1, x\n2,y\n", want: "a|b / 1| x / 2|y"},
 		"UTF-16":            {text: wide, want: plain},
+		"half in UTF-16":    {text: wide + "3\x00\t\x00\x3d\xd8x\x00", want: plain, bad: "line 4: it has half of a UTF-16 surrogate pair"},
 		"UTF-16, no BOM":    {text: wide[2:], failure: "encoding=utf-16le"},
 		"named UTF-16":      {text: wide[2:], query: "encoding=utf-16le", want: plain},
 		"Windows":           {text: "id,name\n1,Zo\xeb\n2,\n", want: "id|name / 2|∅", bad: "line 2: it is not UTF-8"},

@@ -16,6 +16,8 @@ import (
 	"binraft/applier/model"
 )
 
+var errHalfCharacter = errors.New("it has half of a UTF-16 surrogate pair, or the U+FFFD that stands for one: mend it, or save the file as UTF-8")
+
 // textFile is what CSV and JSON Lines share.
 type textFile struct {
 	file    *os.File
@@ -105,8 +107,11 @@ func (f *textFile) record(s *scanner, within span, cells []cell) record {
 	r := record{cells: cells, number: s.first, rest: span{Start: s.offset, End: within.End, Line: s.line}, text: func() string { return string(s.text) }}
 	if !utf8.Valid(s.text) {
 		r.problem = errNotUTF8
-	} else if !f.plain && f.options.encoding != nil && bytes.ContainsRune(s.text, utf8.RuneError) {
-		r.problem = errors.New("it has bytes that are no character of the URL's encoding")
+	} else if !f.plain && bytes.ContainsRune(s.text, utf8.RuneError) {
+		// The decoders put U+FFFD for what they cannot read.
+		if r.problem = errHalfCharacter; f.options.encoding != nil {
+			r.problem = errors.New("it has bytes that are no character of the URL's encoding")
+		}
 	}
 	return r
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -55,6 +57,18 @@ func TestRoundTrip(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestResumeRefusesAFolderThatLostItsStagedRows(t *testing.T) {
+	f := newFolder(t, formatCSV)
+	require.NoError(t, f.copy(f.writer("", 1), define(t, "a INT"), 1, 0, rowOf("1")))
+	w, err := Open(t.Context(), endpoint.Settings{Job: &jobfile.Job{Name: "job"}, URL: f.url(""), Resumes: true})
+	require.NoError(t, err)
+	_, err = w.Fence(t.Context(), 2)
+	require.NoError(t, err)
+	require.NoError(t, os.RemoveAll(w.stage.dir))
+	_, err = w.Fence(t.Context(), 3)
+	require.ErrorContains(t, err, "copied so far are gone")
 }
 
 func TestSpelling(t *testing.T) {

@@ -28,9 +28,12 @@ func readDocument(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxBytes {
 		return nil, errTooLarge
 	}
+	wide := !utf8.Valid(data)
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || !utf8.Valid(data) {
 		return nil, errors.New("the file is not UTF-8 text: save it as UTF-8")
+	} else if wide && bytes.ContainsRune(data, utf8.RuneError) { // which the decoder puts for what it cannot read
+		return nil, errors.New("the file has a broken character, such as half of a UTF-16 surrogate pair: mend it, and save the file as UTF-8")
 	}
 	var root *yaml.Node
 	// The YAML library refuses some JSON, such as an escaped surrogate pair.

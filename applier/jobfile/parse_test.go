@@ -129,6 +129,8 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 	for _, text := range []string{"\ufeff" + everything, strings.ReplaceAll(everything, "\n", "\r\n"), utf16, "---\n" + everything + "---\n"} {
 		assert.Equal(t, mustParse(t, everything), mustParse(t, text))
 	}
+	_, err = parse(utf16 + "#\x00\x3d\xd8x\x00")
+	assert.ErrorContains(t, err, "half of a UTF-16 surrogate pair")
 	job := mustParse(t, "{\n\t\"name\": \"j\", \"source\": {\"url\": \"mysql:\\/\\/a:\\ud83d\\ude00@h\"}, \"target\": {\"url\": \"stdout:\"}, \"workers\": 2}")
 	assert.Equal(t, []any{"😀", 2}, []any{job.Sources[0].URL.Password, job.Workers})
 }
