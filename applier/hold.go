@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"binraft/applier/checkpoint"
 	"binraft/applier/cluster"
+	"binraft/applier/jobfile"
 	"binraft/internal/clock"
 	"binraft/internal/gtid"
 )
@@ -43,6 +45,11 @@ func (r *runner) keepHolds(ctx context.Context) (stop func()) {
 		cancel()
 		holding.Wait()
 	}
+}
+
+// needsNoMoreLog tells a job that has ended with its copy. One that only this run limits to mode full will go on.
+func (r *runner) needsNoMoreLog() bool {
+	return r.job.OnlyCopies && r.job.Mode == jobfile.ModeFull && r.state.Phase == checkpoint.Streaming && !r.state.Abandoned
 }
 
 // release lets the clusters purge what the job needed.

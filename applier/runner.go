@@ -63,7 +63,7 @@ func (r *runner) close() {
 	r.end()
 }
 
-func (r *runner) run(ctx context.Context) (err error) {
+func (r *runner) run(ctx context.Context) error {
 	// Whatever ignores ctx ends with life.
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastSavePatience, r.end) })()
 	if err := r.claim(ctx); err != nil {
@@ -81,6 +81,17 @@ func (r *runner) run(ctx context.Context) (err error) {
 	if err := r.start(ctx); err != nil {
 		return err
 	}
+	if err := r.work(ctx); err != nil {
+		return err
+	}
+	if r.needsNoMoreLog() {
+		r.release(ctx)
+	}
+	return nil
+}
+
+// work takes a job that has started to its end, and saves its checkpoint however it ends.
+func (r *runner) work(ctx context.Context) (err error) {
 	defer r.keepHolds(ctx)()
 	defer func() {
 		if !errors.Is(err, endpoint.ErrTakenOver) {
@@ -94,7 +105,7 @@ func (r *runner) run(ctx context.Context) (err error) {
 		r.progress.update(func(s *Status) { s.LastError = "" })
 	}
 	r.closeReaders()
-	if r.state.Phase == checkpoint.Done {
+	if r.state.Phase == checkpoint.Done || r.needsNoMoreLog() {
 		return nil
 	} else if r.job.Mode == jobfile.ModeFull {
 		r.log.Info("the cluster keeps its log from here for mode incremental, until `binraft job reset`")

@@ -53,6 +53,9 @@ func (r *runner) start(ctx context.Context) (err error) {
 	if err := r.fence(ctx); err != nil {
 		return err
 	}
+	if r.needsNoMoreLog() {
+		return nil
+	}
 	if r.state.Abandoned || r.fellBehind(ctx) {
 		return r.resnapshot(ctx, scope)
 	}

@@ -39,7 +39,9 @@ type Job struct {
 	Tables, Exclude []string
 	Rules           []Rule
 	// Mode is ModeAll by default, and ModeFull where one end can only be copied.
-	Mode        string
+	Mode string
+	// OnlyCopies tells that the file itself is for mode full, so that no later run is expected to follow the log.
+	OnlyCopies  bool
 	Consistency string
 	Workers     int
 	// StartFrom is "", "now", "earliest", a GTID set or a time.

@@ -128,6 +128,7 @@ func (j *Job) readSettings(keys map[string]field) {
 	if err := j.SetMode(cmp.Or(keys["mode"].choice(ModeAll, ModeFull, ModeIncremental), mode)); err != nil {
 		keys["mode"].fail("%w", err)
 	}
+	j.OnlyCopies = j.Mode == ModeFull
 }
 
 func readStart(f field) string {

@@ -1,0 +1,162 @@
+package applier_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"github.com/stretchr/testify/require"
+
+	"binraft/applier"
+	"binraft/applier/check"
+	"binraft/applier/checkpoint"
+	"binraft/applier/cutover"
+	"binraft/applier/endpoint"
+	"binraft/applier/ends"
+	"binraft/applier/jobfile"
+	"binraft/internal/admin"
+	"binraft/internal/testbed"
+)
+
+// bed is a cluster and the server that it follows, where a job takes the schema NAME to NAME_copy.
+type bed struct {
+	server  *testbed.MySQL
+	cluster *testbed.Cluster
+	log     *logrus.Logger
+}
+
+func TestJobs(t *testing.T) {
+	b := bed{testbed.StartMySQL(t, testbed.MySQLOptions{}), testbed.StartCluster(t, testbed.ClusterOptions{Size: 1}), logrus.New()}
+	b.log.SetOutput(t.Output())
+	b.cluster.Follow(t, b.server.Addr)
+	t.Run("a copy and its hold", b.testHolds)
+	t.Run("a replayed insert meets another feeder's row", b.testReplayedCollision)
+	t.Run("a checkpoint vanishes", b.testVanishedCheckpoint)
+	t.Run("a table that is looked up changes", b.testLookupChange)
+	t.Run("a repair where the target is newer", b.testRefusedRepairs)
+}
+
+// create makes a schema with the tables t and u, each with a row, and returns its job.
+func (b bed) create(t *testing.T, name, more string) *jobfile.Job {
+	t.Helper()
+	b.server.Exec(t, "CREATE DATABASE "+name, "USE "+name, "CREATE TABLE t (id INT PRIMARY KEY, v INT, w INT)", "CREATE TABLE u LIKE t",
+		"INSERT INTO t VALUES (1, 2, 0)", "INSERT INTO u VALUES (2, 5, 0)")
+	job, err := jobfile.Parse(fmt.Appendf(nil, "name: %s\nsource: {url: %q, binlog: %q}\ntables: ['%[1]s.*']\ntarget: {url: '%[2]s/%[1]s_copy'}\n%[4]s",
+		name, b.server.URL(), b.cluster.BinlogURL(), more), t.TempDir(), nil)
+	require.NoError(t, err)
+	return job
+}
+
+// run takes a job to the present end of the log.
+func (b bed) run(t *testing.T, job *jobfile.Job, options applier.Options) error {
+	options.Log, options.Until = b.log, new(b.server.Executed(t))
+	_, err := applier.Run(t.Context(), job, options)
+	return err
+}
+
+func (b bed) checker(t *testing.T, job *jobfile.Job) *check.Checker {
+	t.Helper()
+	checker, err := check.Open(t.Context(), job, b.log)
+	require.NoError(t, err)
+	t.Cleanup(checker.Close)
+	return checker
+}
+
+func (b bed) testHolds(t *testing.T) {
+	heldAfterRun := func(job *jobfile.Job) bool {
+		require.NoError(t, b.run(t, job, applier.Options{}))
+		holds, err := testbed.Call(t, b.cluster, func(ctx context.Context, api *admin.Client) ([]admin.Hold, error) { return api.Holds(ctx) })
+		require.NoError(t, err)
+		return slices.ContainsFunc(holds, func(hold admin.Hold) bool { return hold.Name == job.Name })
+	}
+	once := b.create(t, "once", "mode: full")
+	require.False(t, heldAfterRun(once))
+	require.False(t, heldAfterRun(once))
+
+	staged := b.create(t, "staged", "")
+	require.NoError(t, staged.SetMode(jobfile.ModeFull))
+	require.True(t, heldAfterRun(staged), "its file is for following the log")
+}
+
+func (b bed) testReplayedCollision(t *testing.T) {
+	job := b.create(t, "merged", "rules: [{table: merged.*, to: whole}]\nconsistency: row\ncheckpoint: file://"+t.TempDir()+"/state")
+	require.NoError(t, b.run(t, job, applier.Options{}))
+	insert := b.server.Commit(t, "INSERT INTO merged.u VALUES (1, 99, 0)")
+
+	// A crash has left the insert in doubt.
+	store, err := ends.OpenStore(t.Context(), job, b.log)
+	require.NoError(t, err)
+	_, err = store.Claim(t.Context(), 0)
+	require.NoError(t, err)
+	state, err := checkpoint.Load(t.Context(), store)
+	require.NoError(t, err)
+	state.Sources[0].Attempted = insert
+	documents, err := state.Documents(false)
+	require.NoError(t, err)
+	require.NoError(t, store.Save(t.Context(), documents))
+	store.Close()
+
+	require.ErrorContains(t, b.run(t, job, applier.Options{}), "both have the key")
+	require.Equal(t, "2", b.server.Value(t, "SELECT v FROM merged_copy.whole WHERE id = 1"))
+}
+
+// forgetful is a store whose server restarts without its data after one save.
+type forgetful struct {
+	endpoint.Store
+	saves int
+}
+
+func (s *forgetful) Claim(context.Context, int64) (int64, error)     { return 1, nil }
+func (s *forgetful) Load(context.Context) (map[string][]byte, error) { return nil, nil }
+func (s *forgetful) Save(context.Context, map[string][]byte) error {
+	if s.saves++; s.saves == 2 {
+		return endpoint.Passing(errors.New("the server restarts"))
+	}
+	return nil
+}
+
+func (b bed) testVanishedCheckpoint(t *testing.T) {
+	require.ErrorContains(t, b.run(t, b.create(t, "vanished", ""), applier.Options{Store: &forgetful{}}), "checkpoint of job vanished is gone")
+}
+
+func (b bed) testLookupChange(t *testing.T) {
+	job := b.create(t, "looked", `rules: [{table: looked.t, columns: {w: 'lookup("looked.u", "v", {id: v})'}}]`)
+	require.NoError(t, b.run(t, job, applier.Options{}))
+	checker := b.checker(t, job)
+	require.NoError(t, checker.Watch(t.Context()))
+	recheckAfter := func(statement string) (check.Backlog, *check.Report) {
+		b.server.Exec(t, statement)
+		require.NoError(t, b.run(t, job, applier.Options{}))
+		backlog, err := checker.Backlog(t.Context())
+		require.NoError(t, err)
+		report, err := checker.RecheckFrozen(t.Context())
+		require.NoError(t, err)
+		return backlog, report
+	}
+	backlog, report := recheckAfter("UPDATE looked.u, looked.t SET u.w = 1, t.w = 1")
+	require.Zero(t, backlog.Tables, "no rule reads that column")
+	require.Equal(t, check.Equal, report.Result)
+
+	backlog, report = recheckAfter("UPDATE looked.u SET v = 6")
+	require.Equal(t, 1, backlog.Tables)
+	require.NotEqual(t, check.Equal, report.Result)
+}
+
+func (b bed) testRefusedRepairs(t *testing.T) {
+	job := b.create(t, "moved", "")
+	refuses := func(job *jobfile.Job, why string) {
+		_, err := b.checker(t, job).Run(t.Context(), check.Options{Repair: true})
+		require.ErrorContains(t, err, why)
+		require.Equal(t, "7", b.server.Value(t, "SELECT v FROM moved_copy.t"))
+	}
+	_, err := cutover.Run(t.Context(), job, cutover.Options{MaxPause: time.Minute, Log: b.log})
+	require.NoError(t, err)
+	b.server.Exec(t, "UPDATE moved_copy.t SET v = 7")
+	refuses(job, "has been cut over")
+	require.NoError(t, applier.Reset(t.Context(), job, applier.Options{Log: b.log}))
+	refuses(job, "a cutover guards moved.")
+}
