@@ -168,6 +168,8 @@ func TestMistakesAreExplainedBeforeAnyCall(t *testing.T) {
 		"status --admin-url 127.0.0.1:1":                  "--admin-url: want http://",
 		"serve --datadir x":                               "did you mean --data-dir?",
 		"serve --segment-size 1":                          "from 1MiB to 4GiB",
+		"serve --peer-compression hunter2":                "write --peer-compression=zstd",
+		"serve zstd":                                      "takes no argument",
 		"recover dir":                                     "--yes",
 		"verify":                                          "takes DIR",
 	} {

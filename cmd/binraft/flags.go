@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"strings"
 
@@ -119,4 +120,15 @@ func sourceTLS(cmd *cobra.Command) (*admin.TLS, error) {
 		return nil, nil
 	}
 	return &t, nil
+}
+
+// givenFlags returns those of the named flags that are set, as parameters of the same names.
+func givenFlags(cmd *cobra.Command, names ...string) url.Values {
+	query := url.Values{}
+	for _, name := range names {
+		if flag := cmd.Flags().Lookup(name); flag.Changed {
+			query.Set(name, flag.Value.String())
+		}
+	}
+	return query
 }

@@ -7,38 +7,29 @@ import (
 )
 
 func holdCommand(c *cli) *cobra.Command {
+	holds := func(in invocation) ([]admin.Hold, error) { return in.client.Holds(in.ctx) }
 	list := &cobra.Command{
 		Use:     "list",
 		Short:   "List the holds, and how much history each keeps",
 		Example: "  binraft hold list",
 		Args:    takes(),
-		RunE:    remote(c, func(in invocation) ([]admin.Hold, error) { return in.client.Holds(in.ctx) }, showHolds),
+		RunE:    remote(c, holds, showHolds),
 	}
 	set := &cobra.Command{
 		Use:     "set NAME GTID_SET",
 		Short:   "Keep all that comes after a position, as for a replica that is being restored",
 		Example: "  binraft hold set db3-restore 3e11fa47-71ca-11e1-9e33-c80aa9429562:1-4200",
 		Args:    takes("NAME", "GTID_SET"),
-		RunE:    changeHolds(c, func(in invocation) error { return in.client.SetHold(in.ctx, in.args[0], in.args[1]) }),
+		RunE:    remote(c, after(func(in invocation) error { return in.client.SetHold(in.ctx, in.args[0], in.args[1]) }, holds), showHolds),
 	}
 	remove := &cobra.Command{
 		Use:     "delete NAME",
 		Short:   "Remove a hold, such as that of an abandoned job",
 		Example: "  binraft hold delete orders",
 		Args:    takes("NAME"),
-		RunE:    changeHolds(c, func(in invocation) error { return in.client.DeleteHold(in.ctx, in.args[0]) }),
+		RunE:    remote(c, after(func(in invocation) error { return in.client.DeleteHold(in.ctx, in.args[0]) }, holds), showHolds),
 	}
 	return group("hold", "Show and change the positions for which retention keeps history", list, set, remove)
-}
-
-// changeHolds returns a RunE that makes a change, and lists the holds after it.
-func changeHolds(c *cli, change func(invocation) error) func(*cobra.Command, []string) error {
-	return remote(c, func(in invocation) ([]admin.Hold, error) {
-		if err := change(in); err != nil {
-			return nil, err
-		}
-		return in.client.Holds(in.ctx)
-	}, showHolds)
 }
 
 func showHolds(p *page, holds []admin.Hold) {

@@ -4,18 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime/debug"
 	"slices"
 
 	"github.com/dustin/go-humanize"
-	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"binraft/applier"
 	"binraft/applier/jobfile"
-	"binraft/internal/config"
+	"binraft/internal/admin"
 	"binraft/internal/gtid"
 )
 
@@ -25,17 +23,15 @@ func jobCommand(c *cli) *cobra.Command {
 		jobCheckCommand(c),
 		jobCutoverCommand(c),
 		jobResetCommand(c),
-		jobSubmitCommand(c), jobListCommand(c), jobStatusCommand(c), jobPauseCommand(c), jobResumeCommand(c), jobDeleteCommand(c),
+		jobSubmitCommand(c),
+		jobListCommand(c),
+		jobByName(c, "status", "Show a submitted job's phase, lag, rates and last error", (*admin.Client).Job),
+		jobByName(c, "pause", "Stop a submitted job, and keep its checkpoint and its hold", (*admin.Client).PauseJob),
+		jobByName(c, "resume", "Let a submitted job that is paused or has failed go on", (*admin.Client).ResumeJob),
+		jobDeleteCommand(c),
 	)
 	cmd.AddCommand(jobWorkCommand())
 	return cmd
-}
-
-// jobLogger logs to stderr, since stdout may be a job's target.
-func jobLogger(c *cli, stderr io.Writer) *logrus.Logger {
-	// Only a log directory can fail, or needs closing.
-	log, _, _ := newLogger(config.Config{LogLevel: logrus.InfoLevel}, stderr, c.json)
-	return log
 }
 
 func jobRunCommand(c *cli) *cobra.Command {

@@ -15,14 +15,6 @@ import (
 // exitUnchecked is the exit code of a check without a verdict, as 1 says that the data differs.
 const exitUnchecked = 2
 
-// exitError is an error that ends the process with a code of its own.
-type exitError struct {
-	error
-	code int
-}
-
-func (e exitError) Unwrap() error { return e.error }
-
 func unchecked(err error) error {
 	if err == nil {
 		return nil

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -46,33 +47,13 @@ func jobListCommand(c *cli) *cobra.Command {
 	}
 }
 
-func jobStatusCommand(c *cli) *cobra.Command {
+func jobByName(c *cli, verb, short string, call func(*admin.Client, context.Context, string) (admin.Job, error)) *cobra.Command {
 	return &cobra.Command{
-		Use:     "status NAME",
-		Short:   "Show a submitted job's phase, lag, rates and last error",
-		Example: "  binraft job status orders",
+		Use:     verb + " NAME",
+		Short:   short,
+		Example: "  binraft job " + verb + " orders",
 		Args:    takes("NAME"),
-		RunE:    remote(c, func(in invocation) (admin.Job, error) { return in.client.Job(in.ctx, in.args[0]) }, showJob),
-	}
-}
-
-func jobPauseCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
-		Use:     "pause NAME",
-		Short:   "Stop a submitted job, and keep its checkpoint and its hold",
-		Example: "  binraft job pause orders",
-		Args:    takes("NAME"),
-		RunE:    remote(c, func(in invocation) (admin.Job, error) { return in.client.PauseJob(in.ctx, in.args[0]) }, showJob),
-	}
-}
-
-func jobResumeCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
-		Use:     "resume NAME",
-		Short:   "Let a submitted job that is paused or has failed go on",
-		Example: "  binraft job resume orders",
-		Args:    takes("NAME"),
-		RunE:    remote(c, func(in invocation) (admin.Job, error) { return in.client.ResumeJob(in.ctx, in.args[0]) }, showJob),
+		RunE:    remote(c, func(in invocation) (admin.Job, error) { return call(in.client, in.ctx, in.args[0]) }, showJob),
 	}
 }
 

@@ -2,24 +2,12 @@ package main
 
 import (
 	"fmt"
-	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"binraft/internal/admin"
 )
-
-// givenFlags returns those of the named flags that are set, as parameters of the same names.
-func givenFlags(cmd *cobra.Command, names ...string) url.Values {
-	query := url.Values{}
-	for _, name := range names {
-		if flag := cmd.Flags().Lookup(name); flag.Changed {
-			query.Set(name, flag.Value.String())
-		}
-	}
-	return query
-}
 
 func locateCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{

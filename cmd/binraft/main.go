@@ -18,3 +18,11 @@ func main() {
 		os.Exit(1)
 	}
 }
+
+// exitError is an error that ends the process with a code of its own.
+type exitError struct {
+	error
+	code int
+}
+
+func (e exitError) Unwrap() error { return e.error }

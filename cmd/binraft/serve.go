@@ -24,7 +24,7 @@ Each flag is also a variable (--data-dir is BINRAFT_DATA_DIR) and a key of the
     --admin-url http://10.0.0.1:9595 --peer-url http://10.0.0.1:9696 --mysql-addr 10.0.0.1:3390 \
     --initial-cluster n1=http://10.0.0.1:9696,n2=http://10.0.0.2:9696,n3=http://10.0.0.3:9696
   binraft serve --config n4.yaml --join http://10.0.0.1:9595 --learner`,
-		Args: takes(),
+		Args: serveArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := config.Load(cmd.Flags(), c.getenv)
 			if err != nil {
@@ -46,4 +46,16 @@ Each flag is also a variable (--data-dir is BINRAFT_DATA_DIR) and a key of the
 	}
 	config.AddFlags(cmd.Flags())
 	return cmd
+}
+
+// serveArgs gives --peer-compression the word after it. A flag that may stand alone leaves that as an argument.
+func serveArgs(cmd *cobra.Command, args []string) error {
+	compression := cmd.Flag("peer-compression")
+	switch {
+	case !compression.Changed || len(args) != 1:
+		return takes()(cmd, args)
+	case args[0] == "zstd" || args[0] == "none":
+		return compression.Value.Set(args[0])
+	}
+	return errors.New(`"binraft serve" takes no argument besides its flags; for compression, write --peer-compression=zstd or --peer-compression=none`)
 }

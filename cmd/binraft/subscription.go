@@ -7,17 +7,12 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"binraft/applier/jobfile"
 	"binraft/internal/admin"
 )
-
-type deletedSubscription struct {
-	Deleted string `json:"deleted"`
-}
 
 func subscriptionCommand(c *cli) *cobra.Command {
 	return group("subscription", "Manage and consume the pull API's subscriptions",
@@ -34,7 +29,7 @@ func subscriptionCommand(c *cli) *cobra.Command {
 			Short:   "Show a subscription's settings and progress",
 			Example: "  binraft subscription status orders",
 			Args:    takes("NAME"),
-			RunE:    remote(c, func(in invocation) (admin.Subscription, error) { return in.client.Subscription(in.ctx, in.args[0]) }, showSubscription),
+			RunE:    remote(c, readSubscription, showSubscription),
 		},
 		getCommand(c), ackCommand(c), rollbackCommand(c),
 		&cobra.Command{
@@ -42,9 +37,7 @@ func subscriptionCommand(c *cli) *cobra.Command {
 			Short:   "Delete a subscription, its cursor and its hold",
 			Example: "  binraft subscription delete orders",
 			Args:    takes("NAME"),
-			RunE: remote(c, func(in invocation) (deletedSubscription, error) {
-				return deletedSubscription{in.args[0]}, in.client.DeleteSubscription(in.ctx, in.args[0])
-			}, func(p *page, s deletedSubscription) { p.field("Deleted", s.Deleted) }),
+			RunE:    deleteByName(c, (*admin.Client).DeleteSubscription),
 		},
 	)
 }
@@ -101,76 +94,8 @@ func portableURL(text string, password *string) (string, error) {
 	return strings.ReplaceAll(parsed.Raw, "$", "$$"), nil
 }
 
-func addConsumerFlag(cmd *cobra.Command, consumer *string) {
-	cmd.Flags().StringVar(consumer, "consumer", "cli", "the `NAME` under which to hold the lease")
-}
-
-func getCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "get NAME",
-		Short:   "Get the next batch, without acknowledging it",
-		Example: "  binraft subscription get orders --batch-size 10 --json",
-		Args:    takes("NAME"),
-	}
-	var req admin.GetRequest
-	addConsumerFlag(cmd, &req.Consumer)
-	cmd.Flags().Uint32Var(&req.BatchSize, "batch-size", 0, "at most this `NUMBER` of messages (default 1000)")
-	wait := cmd.Flags().Duration("wait", 5*time.Second, "wait this `LONG` for a first message")
-	lease := cmd.Flags().Duration("lease", 30*time.Second, "stay the consumer for this `LONG` after each call")
-	cmd.RunE = remote(c, func(in invocation) (admin.Batch, error) {
-		req.Wait, req.Lease = new(admin.Duration(*wait)), admin.Duration(*lease)
-		return in.client.Get(in.ctx, in.args[0], req)
-	}, func(p *page, batch admin.Batch) {
-		p.field("Batch", fmt.Sprintf("%d, with %d messages", batch.BatchID, len(batch.Messages)))
-		for _, message := range batch.Messages {
-			p.row(string(message))
-		}
-	})
-	return cmd
-}
-
-func ackCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "ack NAME",
-		Short:   "Acknowledge the oldest outstanding batch",
-		Example: "  binraft subscription ack orders --batch-id 4711",
-		Args:    takes("NAME"),
-	}
-	var req admin.AckRequest
-	addConsumerFlag(cmd, &req.Consumer)
-	cmd.Flags().Int64Var(&req.BatchID, "batch-id", 0, "the `ID` that get gave")
-	cmd.RunE = changeSubscription(c, func(in invocation) error {
-		if err := requireFlags(cmd, "batch-id"); err != nil {
-			return err
-		}
-		return in.client.Ack(in.ctx, in.args[0], req)
-	})
-	return cmd
-}
-
-func rollbackCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "rollback NAME",
-		Short:   "Take outstanding batches back, so that their messages come again",
-		Example: "  binraft subscription rollback orders\n  binraft subscription rollback orders --consumer worker-1 --release",
-		Args:    takes("NAME"),
-	}
-	var req admin.RollbackRequest
-	addConsumerFlag(cmd, &req.Consumer)
-	cmd.Flags().Int64Var(&req.BatchID, "batch-id", 0, "only the batch with this `ID`, and those after it")
-	cmd.Flags().BoolVar(&req.Release, "release", false, "take all back and end the lease, so that another consumer can start")
-	cmd.RunE = changeSubscription(c, func(in invocation) error { return in.client.Rollback(in.ctx, in.args[0], req) })
-	return cmd
-}
-
-// changeSubscription returns a RunE that makes a change, and shows the subscription after it.
-func changeSubscription(c *cli, change func(invocation) error) func(*cobra.Command, []string) error {
-	return remote(c, func(in invocation) (admin.Subscription, error) {
-		if err := change(in); err != nil {
-			return admin.Subscription{}, err
-		}
-		return in.client.Subscription(in.ctx, in.args[0])
-	}, showSubscription)
+func readSubscription(in invocation) (admin.Subscription, error) {
+	return in.client.Subscription(in.ctx, in.args[0])
 }
 
 func showSubscriptions(p *page, subscriptions []admin.Subscription) {

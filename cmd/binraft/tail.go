@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"binraft/applier/jobfile"
 	"binraft/applier/tail"
-	"binraft/internal/config"
 	"binraft/internal/gtid"
 )
 
@@ -40,9 +38,7 @@ its CREATE TABLE, or from a source with binlog_row_metadata=FULL.`,
 			return err
 		}
 		options.Tables, options.StartFrom = *tables, *startFrom
-		if options.Log, _, err = newLogger(config.Config{LogLevel: logrus.InfoLevel}, cmd.ErrOrStderr(), c.json); err != nil {
-			return err
-		}
+		options.Log = jobLogger(c, cmd.ErrOrStderr())
 		ctx, stop := untilSignal(cmd.Context(), options.Log, os.Exit)
 		defer stop()
 		if err := tail.Run(ctx, options, cmd.OutOrStdout()); ctx.Err() == nil {

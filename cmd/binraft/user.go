@@ -6,10 +6,6 @@ import (
 	"binraft/internal/admin"
 )
 
-type deletedUser struct {
-	Deleted string `json:"deleted"`
-}
-
 func userCommand(c *cli) *cobra.Command {
 	return group("user", "Manage the accounts that replicas log in with",
 		&cobra.Command{
@@ -25,9 +21,7 @@ func userCommand(c *cli) *cobra.Command {
 			Short:   "Delete an account",
 			Example: "  binraft user delete replica",
 			Args:    takes("NAME"),
-			RunE: remote(c, func(in invocation) (deletedUser, error) {
-				return deletedUser{in.args[0]}, in.client.DeleteUser(in.ctx, in.args[0])
-			}, func(p *page, user deletedUser) { p.field("Deleted", user.Deleted) }),
+			RunE:    deleteByName(c, (*admin.Client).DeleteUser),
 		},
 	)
 }

@@ -1,13 +1,9 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/sirupsen/logrus"
 	"gopkg.in/natefinch/lumberjack.v2"
@@ -43,26 +39,9 @@ func newLogger(cfg config.Config, stderr io.Writer, asJSON bool) (log *logrus.Lo
 	return log, file.Close, nil
 }
 
-// untilSignal returns a context that ends at the first SIGINT or SIGTERM. A
-// second signal calls exit, for a clean stop that hangs.
-func untilSignal(parent context.Context, log logrus.FieldLogger, exit func(int)) (ctx context.Context, stop func()) {
-	ctx, cancel := context.WithCancel(parent)
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	go func() {
-		for received := range signals {
-			if ctx.Err() != nil {
-				log.WithField("signal", received.String()).Warn("exiting at once")
-				exit(1)
-				return
-			}
-			cancel()
-			log.WithField("signal", received.String()).Info("stopping; a second signal exits at once")
-		}
-	}()
-	return ctx, func() {
-		signal.Stop(signals)
-		close(signals)
-		cancel()
-	}
+// jobLogger logs to stderr, since stdout may be a job's target.
+func jobLogger(c *cli, stderr io.Writer) *logrus.Logger {
+	// Only a log directory can fail, or needs closing.
+	log, _, _ := newLogger(config.Config{LogLevel: logrus.InfoLevel}, stderr, c.json)
+	return log
 }

@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"syscall"
 	"testing"
 
 	"github.com/sirupsen/logrus"
@@ -13,20 +12,6 @@ import (
 
 	"binraft/internal/config"
 )
-
-func TestFirstSignalStopsAndSecondExits(t *testing.T) {
-	log := logrus.New()
-	log.SetOutput(io.Discard)
-	exited := make(chan int, 1)
-	ctx, stop := untilSignal(t.Context(), log, func(code int) { exited <- code })
-	defer stop()
-
-	require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGTERM))
-	<-ctx.Done()
-	assert.Empty(t, exited)
-	require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGINT))
-	assert.Equal(t, 1, <-exited)
-}
 
 func TestLogDir(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "logs")

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"binraft/internal/admin"
+	"binraft/internal/config"
+)
+
+// callTimeout outlasts a member's own limit on a change, so that its answer,
+// which says more, comes first.
+const callTimeout = 90 * time.Second
+
+func (c *cli) client() (*admin.Client, error) {
+	url, err := admin.CanonicalURL(cmp.Or(c.adminURL, c.getenv(config.EnvName("admin-url")), config.DefaultAdminURL))
+	if err != nil {
+		return nil, fmt.Errorf("--admin-url: %w", err)
+	}
+	token, err := config.ParseToken(cmp.Or(c.token, c.getenv(config.EnvName("token"))))
+	if err != nil {
+		return nil, fmt.Errorf("--token: %w", err)
+	}
+	tlsConfig, err := config.ClientTLS(cmp.Or(c.tlsCA, c.getenv(config.EnvName("tls-ca"))))
+	if err != nil {
+		return nil, err
+	}
+	return admin.NewClient(url, token, tlsConfig), nil
+}
+
+// invocation is one run of a command that calls a member.
+type invocation struct {
+	ctx    context.Context // ends after callTimeout
+	args   []string
+	client *admin.Client
+}
+
+// remote returns a RunE that makes a call and prints its result.
+func remote[T any](c *cli, call func(invocation) (T, error), show func(*page, T)) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		client, err := c.client()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), callTimeout)
+		defer cancel()
+		result, err := call(invocation{ctx: ctx, args: args, client: client})
+		if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+			return fmt.Errorf("%w; start that member, or name another with --admin-url", err)
+		}
+		if err != nil {
+			return err
+		}
+		return output(c, cmd, result, show)
+	}
+}
+
+// after returns a call that makes a change, and then reads what has become of things.
+func after[T any](change func(invocation) error, read func(invocation) (T, error)) func(invocation) (T, error) {
+	return func(in invocation) (result T, err error) {
+		if err := change(in); err != nil {
+			return result, err
+		}
+		return read(in)
+	}
+}
+
+type deleted struct {
+	Name string `json:"deleted"`
+}
+
+// deleteByName returns a RunE that deletes what its argument names.
+func deleteByName(c *cli, call func(*admin.Client, context.Context, string) error) func(*cobra.Command, []string) error {
+	return remote(c, func(in invocation) (deleted, error) {
+		return deleted{in.args[0]}, call(in.client, in.ctx, in.args[0])
+	}, func(p *page, d deleted) { p.field("Deleted", d.Name) })
+}
