@@ -145,3 +145,20 @@ type Recovery interface {
 	// OpenFile takes 0 for the file's own start or end.
 	OpenFile(ctx context.Context, name string, from, to uint64) (size int64, write func(io.Writer) error, err error)
 }
+
+// Jobs are those that the cluster runs. It checks names and job files itself.
+type Jobs interface {
+	// These two are also called on other members when no leader answers.
+	Jobs(ctx context.Context) ([]admin.Job, error)
+	Job(ctx context.Context, name string) (admin.Job, error)
+
+	SubmitJob(ctx context.Context, name string, file json.RawMessage) (admin.Job, error) // leader
+	PauseJob(ctx context.Context, name string) (admin.Job, error)                        // leader
+	ResumeJob(ctx context.Context, name string) (admin.Job, error)                       // leader
+	DeleteJob(ctx context.Context, name string) (warning string, err error)              // leader
+}
+
+// Console gathers what the web console cannot ask of the other members itself.
+type Console interface {
+	Overview(ctx context.Context) (admin.Overview, error)
+}

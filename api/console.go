@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"embed"
 	"mime"
 	"net/http"
@@ -19,11 +18,6 @@ var consoleFiles embed.FS
 // trusted type allowed, the browser refuses to parse any string as markup.
 const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
-
-// Console gathers what the web console cannot ask of the other members itself.
-type Console interface {
-	Overview(ctx context.Context) (admin.Overview, error)
-}
 
 // addConsole serves the console's files. They need no token, as they hold no data and are what asks for one.
 func addConsole(engine *gin.Engine) {

@@ -9,18 +9,6 @@ import (
 	"binraft/internal/admin"
 )
 
-// Jobs are those that the cluster runs. It checks names and job files itself.
-type Jobs interface {
-	// These two are also called on other members when no leader answers.
-	Jobs(ctx context.Context) ([]admin.Job, error)
-	Job(ctx context.Context, name string) (admin.Job, error)
-
-	SubmitJob(ctx context.Context, name string, file json.RawMessage) (admin.Job, error) // leader
-	PauseJob(ctx context.Context, name string) (admin.Job, error)                        // leader
-	ResumeJob(ctx context.Context, name string) (admin.Job, error)                       // leader
-	DeleteJob(ctx context.Context, name string) (warning string, err error)              // leader
-}
-
 func (h *handler) jobs(c *gin.Context, _ noBody) (any, error) { return read(h, c, h.opts.Jobs.Jobs) }
 
 func (h *handler) job(c *gin.Context, _ noBody) (any, error) {

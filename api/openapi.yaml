@@ -333,7 +333,7 @@ paths:
       tags: [jobs]
       summary: Remove a job, its checkpoint and its hold
       responses:
-        "200": {$ref: "#/components/responses/Done"}
+        "200": {$ref: "#/components/responses/JobDeleted"}
         default: {$ref: "#/components/responses/Failure"}
   /jobs/{name}/pause:
     parameters: [{name: name, in: path, required: true, schema: {type: string}}]
@@ -528,7 +528,7 @@ components:
             required: [message, data]
             properties:
               message: {type: string, const: success}
-              data: {type: string, description: "Empty, or a warning."}
+              data: {type: string, const: ""}
     Batch:
       description: Success.
       content:
@@ -599,6 +599,20 @@ components:
             properties:
               message: {type: string, const: success}
               data: {$ref: "#/components/schemas/Job"}
+    JobDeleted:
+      description: The job is gone from the cluster, even if the reply has a warning.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data:
+                type: string
+                description: >-
+                  Empty, or a warning that the job's checkpoint on its target, and its holds in other clusters,
+                  may remain. `binraft job reset` removes them.
     JobList:
       description: Success.
       content:
