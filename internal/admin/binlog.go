@@ -1,6 +1,10 @@
 package admin
 
-import "time"
+import (
+	"context"
+	"net/http"
+	"time"
+)
 
 // BinlogFile is an entry of GET /binlog/files.
 type BinlogFile struct {
@@ -48,4 +52,24 @@ type PurgeResult struct {
 	Bytes         int64    `json:"bytes"`
 	PurgedGTIDSet string   `json:"purged_gtid_set"`
 	KeptBecause   string   `json:"kept_because"` // why it stopped short, if it did
+}
+
+// BinlogFiles lists the binlog files that this member holds.
+func (c *Client) BinlogFiles(ctx context.Context) ([]BinlogFile, error) {
+	return call[[]BinlogFile](ctx, c, http.MethodGet, "/binlog/files", nil)
+}
+
+// Purge removes the oldest binlog files from every member.
+func (c *Client) Purge(ctx context.Context, req PurgeRequest) (PurgeResult, error) {
+	return call[PurgeResult](ctx, c, http.MethodPost, "/binlog/purge", req)
+}
+
+// Retention returns the retention settings.
+func (c *Client) Retention(ctx context.Context) (Retention, error) {
+	return call[Retention](ctx, c, http.MethodGet, "/binlog/retention", nil)
+}
+
+// SetRetention changes the retention settings.
+func (c *Client) SetRetention(ctx context.Context, req RetentionRequest) (Retention, error) {
+	return call[Retention](ctx, c, http.MethodPut, "/binlog/retention", req)
 }

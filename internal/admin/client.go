@@ -139,3 +139,15 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 	}
 	return nil, &Error{Status: resp.StatusCode, Message: reply.Message}
 }
+
+// Healthy returns nil if the member's process answers.
+func (c *Client) Healthy(ctx context.Context) error {
+	_, err := c.send(ctx, http.MethodGet, "/healthz", nil)
+	return err
+}
+
+// Ready returns nil if the member is ready, or else the stage that is not.
+func (c *Client) Ready(ctx context.Context) error {
+	_, err := c.send(ctx, http.MethodGet, "/readyz", nil)
+	return err
+}

@@ -1,5 +1,11 @@
 package admin
 
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+)
+
 // Roles of a ClusterMember.
 const (
 	RoleLeader   = "leader"
@@ -54,4 +60,44 @@ type UpdateMemberRequest struct {
 type MemberRequest struct {
 	Name    string `json:"name"`
 	PeerURL string `json:"peer_url,omitempty"` // if given, must be the member's present URL
+}
+
+// Cluster returns every member with its role and health.
+func (c *Client) Cluster(ctx context.Context) ([]ClusterMember, error) {
+	return call[[]ClusterMember](ctx, c, http.MethodGet, "/cluster", nil)
+}
+
+// Members returns the members.
+func (c *Client) Members(ctx context.Context) ([]Member, error) {
+	return call[[]Member](ctx, c, http.MethodGet, "/members", nil)
+}
+
+// AddMember announces a member that is yet to start.
+func (c *Client) AddMember(ctx context.Context, req JoinRequest) ([]Member, error) {
+	return call[[]Member](ctx, c, http.MethodPost, "/members", req)
+}
+
+// UpdateMember changes a member's peer URL.
+func (c *Client) UpdateMember(ctx context.Context, req UpdateMemberRequest) ([]Member, error) {
+	return call[[]Member](ctx, c, http.MethodPut, "/members", req)
+}
+
+// RemoveMember removes a member for good.
+func (c *Client) RemoveMember(ctx context.Context, name string) ([]Member, error) {
+	return call[[]Member](ctx, c, http.MethodDelete, "/members", MemberRequest{Name: name})
+}
+
+// ReplaceMember gives a member that lost its disk a new identity.
+func (c *Client) ReplaceMember(ctx context.Context, name string) ([]Member, error) {
+	return call[[]Member](ctx, c, http.MethodPost, "/members/replace", MemberRequest{Name: name})
+}
+
+// Join admits a starting member, and returns what it needs to take part.
+func (c *Client) Join(ctx context.Context, req JoinRequest) (json.RawMessage, error) {
+	return call[json.RawMessage](ctx, c, http.MethodPost, "/members/join", req)
+}
+
+// TransferLeader hands leadership to the named member.
+func (c *Client) TransferLeader(ctx context.Context, name string) ([]Member, error) {
+	return call[[]Member](ctx, c, http.MethodPost, "/leader", MemberRequest{Name: name})
 }

@@ -1,6 +1,10 @@
 package admin
 
-import "time"
+import (
+	"context"
+	"net/http"
+	"time"
+)
 
 // ServerRequest is the body of PUT /binlog/server/start.
 type ServerRequest struct {
@@ -33,22 +37,17 @@ type Slave struct {
 	SentBytes      int64     `json:"sent_bytes"`
 }
 
-// Values of auth_plugin.
-const (
-	AuthCachingSHA2 = "caching_sha2_password"
-	AuthNative      = "mysql_native_password"
-)
-
-// User is an account on the MySQL port of every member.
-type User struct {
-	Name        string `json:"name"`
-	AuthPlugin  string `json:"auth_plugin"`
-	Passthrough bool   `json:"passthrough"`
+// StartServer opens this member's MySQL listener, after storing the request's user.
+func (c *Client) StartServer(ctx context.Context, req ServerRequest) (ServerStatus, error) {
+	return call[ServerStatus](ctx, c, http.MethodPut, "/binlog/server/start", req)
 }
 
-// UserRequest is the body of PUT /users/NAME. A nil field stays as it was.
-type UserRequest struct {
-	Password    *string `json:"password,omitempty"`
-	AuthPlugin  *string `json:"auth_plugin,omitempty"`
-	Passthrough *bool   `json:"passthrough,omitempty"`
+// StopServer closes this member's MySQL listener.
+func (c *Client) StopServer(ctx context.Context) (ServerStatus, error) {
+	return call[ServerStatus](ctx, c, http.MethodPut, "/binlog/server/stop", nil)
+}
+
+// ServerStatus returns this member's progress and readers.
+func (c *Client) ServerStatus(ctx context.Context) (ServerStatus, error) {
+	return call[ServerStatus](ctx, c, http.MethodGet, "/binlog/server/status", nil)
 }

@@ -1,6 +1,9 @@
 package admin
 
-import "time"
+import (
+	"context"
+	"net/http"
+)
 
 // Values of Progress.Status.
 const (
@@ -63,37 +66,17 @@ type SyncerStatus struct {
 	Warnings       []string `json:"warnings"`
 }
 
-// Values of FailoverStatus.State.
-const (
-	FailoverNone     = "none"
-	FailoverRunning  = "running"
-	FailoverAborting = "aborting"
-	FailoverDone     = "done"
-	FailoverAborted  = "aborted"
-	FailoverDryRun   = "dry_run"
-)
-
-// FailoverRequest is the body of POST /failover. It names the candidate.
-type FailoverRequest struct {
-	MySQLAddr     string `json:"mysql_addr"`
-	MySQLUser     string `json:"mysql_user,omitempty"` // "" keeps the syncer's login
-	MySQLPassword string `json:"mysql_password,omitempty"`
-	AdminUser     string `json:"admin_user,omitempty"` // for both servers; "" means MySQLUser
-	AdminPassword string `json:"admin_password,omitempty"`
-	TLS           *TLS   `json:"tls,omitempty"` // nil keeps the syncer's
-	DryRun        bool   `json:"dry_run,omitempty"`
-	Force         bool   `json:"force,omitempty"`
+// StartSyncer checks a source and starts, changes or repoints the syncer.
+func (c *Client) StartSyncer(ctx context.Context, req SyncerRequest) (SyncerStatus, error) {
+	return call[SyncerStatus](ctx, c, http.MethodPut, "/binlog/syncer/start", req)
 }
 
-// FailoverStatus describes the running or the latest failover.
-type FailoverStatus struct {
-	State      string    `json:"state"`
-	Step       string    `json:"step"`
-	OldSource  string    `json:"old_source"`
-	Candidate  string    `json:"candidate"`
-	StartedAt  time.Time `json:"started_at,omitzero"`
-	FinishedAt time.Time `json:"finished_at,omitzero"`
-	LastError  string    `json:"last_error"`
-	Plan       []string  `json:"plan"`
-	Warnings   []string  `json:"warnings"`
+// StopSyncer stops the syncer and keeps its settings.
+func (c *Client) StopSyncer(ctx context.Context) (SyncerStatus, error) {
+	return call[SyncerStatus](ctx, c, http.MethodPut, "/binlog/syncer/stop", nil)
+}
+
+// SyncerStatus returns the syncer's settings and progress.
+func (c *Client) SyncerStatus(ctx context.Context) (SyncerStatus, error) {
+	return call[SyncerStatus](ctx, c, http.MethodGet, "/binlog/syncer/status", nil)
 }
