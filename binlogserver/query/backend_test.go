@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
+	"binraft/internal/binlog"
 	"binraft/internal/gtid"
 )
 
@@ -89,7 +90,7 @@ func (b *fakeBackend) Events(file string, from uint64, visit func(Event) bool) e
 		return errors.New("no such file")
 	}
 	data, err := os.ReadFile(filepath.Join("testdata", file))
-	for offset := uint64(firstEventOffset); offset < uint64(len(data)); {
+	for offset := uint64(binlog.FirstOffset); offset < uint64(len(data)); {
 		end := offset + uint64(binary.LittleEndian.Uint32(data[offset+9:]))
 		if offset >= from && !visit(Event{file, offset, end, true, data[offset:end]}) {
 			break

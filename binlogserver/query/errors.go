@@ -58,3 +58,8 @@ func shorten(text string, characters int) string {
 	}
 	return text
 }
+
+// Lacks reports whether Execute failed for want of something that the source may have.
+func Lacks(err error) bool {
+	return err != nil && (Unanswered(err) || asMyError(err, 0, "").Code == mysql.ER_UNKNOWN_SYSTEM_VARIABLE)
+}

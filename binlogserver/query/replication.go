@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/internal/binlog"
 )
 
 // terms is the wording of column names, which follows the statement's.
@@ -13,9 +15,6 @@ const (
 	currentTerms terms = false // source and replica
 	formerTerms  terms = true  // master and slave
 )
-
-// firstEventOffset is the length of a binlog file's magic number.
-const firstEventOffset = 4
 
 const replicaStatusColumns = `Replica_IO_State Source_Host Source_User #Source_Port #Connect_Retry
 	Source_Log_File #Read_Source_Log_Pos Relay_Log_File #Relay_Log_Pos Relay_Source_Log_File
@@ -75,7 +74,7 @@ func (st *statement) showBinaryLogs() (*table, error) {
 }
 
 func (st *statement) showBinlogEvents(c *cursor) (*table, error) {
-	file, from := "", uint64(firstEventOffset)
+	file, from := "", uint64(binlog.FirstOffset)
 	if c.accept("IN") {
 		file = c.quoted()
 	}

@@ -131,8 +131,6 @@ func reads(node ast.StmtNode) bool {
 	return false
 }
 
-func (c *cursor) acceptAny(phrases ...string) bool { return slices.ContainsFunc(phrases, c.accept) }
-
 func routeShow(c *cursor) Target {
 	if c.acceptAny("WARNINGS", "ERRORS", "COUNT") {
 		return Previous
@@ -234,9 +232,4 @@ func maySet(name string, value ast.ExprNode) bool {
 		return false
 	}
 	return plainName.MatchString(name)
-}
-
-// Lacks reports whether Execute failed for want of something that the source may have.
-func Lacks(err error) bool {
-	return err != nil && (Unanswered(err) || asMyError(err, 0, "").Code == mysql.ER_UNKNOWN_SYSTEM_VARIABLE)
 }
