@@ -84,8 +84,8 @@ func parsePath(text string) (string, error) { return text, nil }
 const ArchiveOff = "off"
 
 func parseArchive(text string) (string, error) {
-	if text == "" || strings.EqualFold(text, ArchiveOff) {
-		return strings.ToLower(text), nil
+	if strings.EqualFold(text, ArchiveOff) {
+		return ArchiveOff, nil
 	}
 	return text, archive.CheckURL(text)
 }

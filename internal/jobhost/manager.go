@@ -9,8 +9,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"binraft/applier/jobfile"
 	"binraft/internal/jobstore"
-	"binraft/internal/source"
 	"binraft/raftnode"
 )
 
@@ -25,7 +25,7 @@ type Host interface {
 	Hold(ctx context.Context, name, gtidSet string) error
 	Release(ctx context.Context, name string) error
 	// OpenPrivatePort serves the log to one job, and passes its holds and releases to moveHold.
-	OpenPrivatePort(moveHold func(ctx context.Context, gtidSet *string) error) (login source.Endpoint, closePort func(), err error)
+	OpenPrivatePort(moveHold func(ctx context.Context, gtidSet *string) error) (binlog jobfile.URL, closePort func(), err error)
 }
 
 // Config is what a manager needs.

@@ -188,7 +188,7 @@ func (m *Manager) runChild(life context.Context, stop <-chan struct{}, parent jo
 		return err
 	}
 	if job.ImpliesBinlog() {
-		port, closePort, err := m.config.Host.OpenPrivatePort(func(ctx context.Context, gtidSet *string) error {
+		binlog, closePort, err := m.config.Host.OpenPrivatePort(func(ctx context.Context, gtidSet *string) error {
 			if gtidSet == nil {
 				return m.config.Host.Release(ctx, order.Name)
 			}
@@ -198,7 +198,7 @@ func (m *Manager) runChild(life context.Context, stop <-chan struct{}, parent jo
 			return endpoint.Passing(err)
 		}
 		defer closePort()
-		order.Binlog = jobfile.URL{Scheme: "mysql", User: port.User, Password: port.Password, Hosts: []string{port.Addr}, TLS: port.TLS}
+		order.Binlog = binlog
 	}
 	return parent.Run(life, stop, order)
 }

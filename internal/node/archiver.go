@@ -33,14 +33,20 @@ func (m *member) archiveChange(current state.Archive) *state.Command {
 	return &state.Command{SetArchive: &state.Archive{URL: wanted}}
 }
 
+// unarchived returns the number of the next file to upload, and how many closed files wait.
+func (m *member) unarchived(archive state.Archive) (next uint64, pending int) {
+	first, open := m.state.Range()
+	next = max(first, archive.Through+1)
+	return next, int(open - min(open, next))
+}
+
 // archiveFiles uploads the closed files in order, and records each so that the next leader goes on from there.
 func (m *member) archiveFiles(ctx context.Context, term uint64) {
 	defer m.archiveFailure.Store(nil)
 	for delay := time.Duration(0); clock.Sleep(ctx, delay) == nil; {
 		settings, _ := m.state.Settings()
-		first, open := m.state.Range()
-		next := max(first, settings.Archive.Through+1)
-		if delay = archivePoll; settings.Archive.URL == "" || next >= open {
+		next, pending := m.unarchived(settings.Archive)
+		if delay = archivePoll; settings.Archive.URL == "" || pending == 0 {
 			continue
 		}
 		if err := m.archiveFile(ctx, term, settings, next); err == nil {
@@ -76,8 +82,8 @@ func (m *member) archiveStatus() *admin.Archive {
 	if settings.Archive.URL == "" {
 		return nil
 	}
-	first, open := m.state.Range()
-	status := &admin.Archive{URL: settings.Archive.URL, PendingFiles: int(open - min(open, max(first, settings.Archive.Through+1)))}
+	_, pending := m.unarchived(settings.Archive)
+	status := &admin.Archive{URL: settings.Archive.URL, PendingFiles: pending}
 	if settings.Archive.Through > 0 {
 		status.LastFile = binlog.FileName(settings.Archive.Through)
 	}

@@ -2,8 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -25,30 +23,6 @@ const (
 	// relayTimeout ends before a job stops waiting for this member.
 	relayTimeout, relayPoll = 3 * time.Second, 20 * time.Millisecond
 )
-
-// Ledger returns the holds and checkpoints, as this member has them.
-func (m *member) Ledger() *state.Ledger { return m.state.Ledger() }
-
-// Amend commits what change makes of the current ledger, unless that is nil. It needs the leader.
-func (m *member) Amend(ctx context.Context, change func(*state.Ledger) (*state.Amendment, error)) error {
-	_, err := asLeader(m, func(term uint64) (struct{}, error) {
-		m.amending.Lock()
-		defer m.amending.Unlock()
-		for {
-			ledger := m.state.Ledger()
-			amendment, err := change(ledger)
-			if amendment == nil || err != nil {
-				return struct{}{}, err
-			}
-			amendment.Revision = ledger.Revision
-			// An amendment whose proposer stopped waiting may still get there first.
-			if err := m.commit(ctx, term, state.Command{Amend: amendment}); !errors.Is(err, state.ErrAmended) {
-				return struct{}{}, err
-			}
-		}
-	})
-	return err
-}
 
 // Holds lists the positions that retention keeps history for.
 func (m *member) Holds(ctx context.Context) ([]admin.Hold, error) {
@@ -172,12 +146,4 @@ func ignoreNotFound(err error) error {
 		return nil
 	}
 	return err
-}
-
-// InTouch fails while this member may not know of a change in the cluster.
-func (m *member) InTouch() error {
-	if m.CutOff() > 2*m.config.ElectionTimeout || !m.caughtUp.Load() {
-		return fmt.Errorf("%s is out of touch with the cluster; a quorum of the voters must be up and reach each other", m.config.Name)
-	}
-	return nil
 }

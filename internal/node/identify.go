@@ -12,6 +12,7 @@ import (
 
 	"binraft/internal/admin"
 	"binraft/internal/clock"
+	"binraft/internal/config"
 	"binraft/raftnode"
 )
 
@@ -22,7 +23,7 @@ const (
 )
 
 // identify returns the data directory's identity. An empty directory gets one from the cluster, or founds it.
-func (m *member) identify(ctx context.Context, peerTLS, adminTLS *tls.Config) (raftnode.Identity, error) {
+func (m *member) identify(ctx context.Context, peerTLS *tls.Config) (raftnode.Identity, error) {
 	identity, err := raftnode.LoadIdentity(m.log)
 	switch {
 	case err == nil && identity.Name != m.config.Name:
@@ -43,7 +44,7 @@ func (m *member) identify(ctx context.Context, peerTLS, adminTLS *tls.Config) (r
 	}
 	find := func(ctx context.Context) (raftnode.Membership, error) { return m.discover(ctx, peerTLS) }
 	if m.config.Join != "" {
-		find = func(ctx context.Context) (raftnode.Membership, error) { return m.join(ctx, adminTLS) }
+		find = m.join
 	}
 	deadline := time.Now().Add(joinPatience)
 	for {
@@ -61,10 +62,10 @@ func (m *member) identify(ctx context.Context, peerTLS, adminTLS *tls.Config) (r
 	}
 }
 
-func (m *member) join(ctx context.Context, adminTLS *tls.Config) (membership raftnode.Membership, err error) {
+func (m *member) join(ctx context.Context) (membership raftnode.Membership, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	reply, err := admin.NewClient(m.config.Join, m.config.Token, adminTLS).Join(ctx, admin.JoinRequest{
+	reply, err := admin.NewClient(m.config.Join, m.config.Token, m.adminTLS).Join(ctx, admin.JoinRequest{
 		Name: m.config.Name, PeerURL: m.config.PeerURL, AdminURL: m.config.AdminURL, Learner: m.config.Learner,
 	})
 	if err != nil {
@@ -101,7 +102,7 @@ func (m *member) discover(ctx context.Context, peerTLS *tls.Config) (raftnode.Me
 	switch {
 	case newest.Version > 0:
 		return newest, nil
-	case m.config.InitialClusterState == "existing":
+	case m.config.InitialClusterState == config.StateExisting:
 		return newest, errors.New("initial-cluster-state is existing, but no peer in initial-cluster answers; check their URLs, the token and TLS")
 	default:
 		return raftnode.Founding(founders), nil

@@ -41,7 +41,6 @@ func (m *member) snapshot() metrics.Snapshot {
 	self, _ := status.Membership.ByID(status.ID)
 	voters := len(status.Membership.Voters())
 	_, appliedBytes := m.state.Applied()
-	server, serverErr := m.port.ServerStatus(ctx)
 	s := metrics.Snapshot{
 		Ready: m.Ready() == nil,
 		Raft: metrics.Raft{
@@ -50,7 +49,7 @@ func (m *member) snapshot() metrics.Snapshot {
 			Voters: voters, Learners: len(status.Membership.Members) - voters,
 		},
 		Log:     metrics.Log{AppliedBytes: appliedBytes, Transactions: progress.Executed.Count(), LastCommit: progress.LastTime, Damaged: m.damage.Load() != nil},
-		Readers: server.Slaves,
+		Readers: m.port.status().Slaves,
 	}
 	usage, diskErr := m.log.Usage()
 	if diskErr == nil {
@@ -60,7 +59,7 @@ func (m *member) snapshot() metrics.Snapshot {
 	if _, leads := m.Leader(); leads {
 		s.Cluster, clusterErr = m.clusterSnapshot(ctx)
 	}
-	if err := errors.Join(serverErr, diskErr, clusterErr); err != nil {
+	if err := errors.Join(diskErr, clusterErr); err != nil {
 		s.Incomplete = true
 		m.logger.WithError(err).Debug("a scrape lacks a part")
 	}

@@ -182,7 +182,9 @@ func (p *mysqlPort) StopServer(ctx context.Context) (admin.ServerStatus, error) 
 }
 
 // ServerStatus describes this member's history and its readers.
-func (p *mysqlPort) ServerStatus(context.Context) (admin.ServerStatus, error) {
+func (p *mysqlPort) ServerStatus(context.Context) (admin.ServerStatus, error) { return p.status(), nil }
+
+func (p *mysqlPort) status() admin.ServerStatus {
 	choice, open := p.current()
 	status := admin.ServerStatus{Progress: syncer.DescribeProgress(p.member.state.Progress(), open), Slaves: []admin.Slave{}}
 	status.Addr, _ = p.addresses(choice)
@@ -200,5 +202,5 @@ func (p *mysqlPort) ServerStatus(context.Context) (admin.ServerStatus, error) {
 		}
 		status.Slaves = append(status.Slaves, reader)
 	}
-	return status, nil
+	return status
 }

@@ -113,7 +113,7 @@ func (m *member) run(ctx context.Context) (err error) {
 		return err
 	}
 	m.adminTLS = adminTLS
-	identity, err := m.identify(ctx, peerTLS, adminTLS)
+	identity, err := m.identify(ctx, peerTLS)
 	if err != nil {
 		return err
 	}

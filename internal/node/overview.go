@@ -19,24 +19,18 @@ type traffic struct {
 	Readers      []admin.Slave `json:"readers"`
 }
 
-func (m *member) traffic(ctx context.Context) (traffic, error) {
+func (m *member) traffic() traffic {
 	_, applied := m.state.Applied()
-	status, err := m.port.ServerStatus(ctx)
-	return traffic{AppliedBytes: applied, Readers: status.Slaves}, err
+	return traffic{AppliedBytes: applied, Readers: m.port.status().Slaves}
 }
 
-func (m *member) serveTraffic(w http.ResponseWriter, r *http.Request) {
-	flow, err := m.traffic(r.Context())
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	_ = json.NewEncoder(w).Encode(flow)
+func (m *member) serveTraffic(w http.ResponseWriter, _ *http.Request) {
+	_ = json.NewEncoder(w).Encode(m.traffic())
 }
 
 func (m *member) trafficOf(ctx context.Context, other admin.ClusterMember) (flow traffic, err error) {
 	if other.Name == m.config.Name {
-		return m.traffic(ctx)
+		return m.traffic(), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()

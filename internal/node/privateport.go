@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"net"
 
+	"binraft/applier/jobfile"
 	"binraft/binlogserver"
 	"binraft/internal/admin"
 	"binraft/internal/source"
@@ -15,12 +16,12 @@ const privateUser, privateConnections = "binraft", 64
 
 // OpenPrivatePort serves the log on loopback to a pipeline in this process, which alone has the login.
 // So the pipeline needs no account, and `server stop` and --max-connections do not concern it.
-func (m *member) OpenPrivatePort(moveHold func(context.Context, *string) error) (source.Endpoint, func(), error) {
+func (m *member) OpenPrivatePort(moveHold func(context.Context, *string) error) (jobfile.URL, func(), error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return source.Endpoint{}, nil, err
+		return jobfile.URL{}, nil, err
 	}
-	login := source.Endpoint{Addr: listener.Addr().String(), User: privateUser, Password: rand.Text(), TLS: source.TLS{Mode: admin.TLSDisabled}}
+	login := jobfile.URL{Scheme: "mysql", Hosts: []string{listener.Addr().String()}, User: privateUser, Password: rand.Text(), TLS: source.TLS{Mode: admin.TLSDisabled}}
 	server := binlogserver.New(binlogserver.Config{
 		History: m.history, Cluster: m, Jobs: privateJobs{m, moveHold}, TLS: m.portTLS, Users: map[string]state.User{login.User: {Password: login.Password}},
 		Grace: m.config.ReaderGrace, MaxConnections: privateConnections, Logger: m.logger,

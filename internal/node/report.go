@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"binraft/internal/clock"
 	"binraft/internal/retention"
 	"binraft/raftnode"
 	"binraft/storage"
@@ -17,12 +16,8 @@ import (
 
 const (
 	reportPath    = "/member/report"
-	barrierPath   = "/member/barrier"
 	reportTimeout = time.Second
-	applyPoll     = 2 * time.Millisecond
 )
-
-var errNoLeader = errors.New("no leader is known; a quorum of the voters must be up and reach each other")
 
 // report is what a member tells the others of itself.
 type report struct {
@@ -97,101 +92,4 @@ func (m *member) servingAddr(ctx context.Context) string {
 		}
 	}
 	return ""
-}
-
-func (m *member) problem(status raftnode.Status) error {
-	switch damage := m.damage.Load(); {
-	case status.DiskFull != nil:
-		return fmt.Errorf("disk: %w", status.DiskFull)
-	case damage != nil:
-		return fmt.Errorf("disk: %w", *damage)
-	case status.Leader == 0 || status.CutOff > 2*m.config.ElectionTimeout:
-		return fmt.Errorf("raft: %w", errNoLeader)
-	case !m.caughtUp.Load():
-		return errors.New("log: this member has not caught up with the leader since it started")
-	}
-	return nil
-}
-
-// Ready tells whether clients should use this member.
-func (m *member) Ready() error {
-	if err := m.problem(m.raft.Status()); err != nil {
-		return err
-	}
-	if m.port.stoppedByOperator() {
-		return errors.New("mysql: the port is stopped; open it with `binraft server start`")
-	}
-	return nil
-}
-
-// Leader returns where to send what needs the leader.
-func (m *member) Leader() (adminURL string, local bool) {
-	status := m.raft.Status()
-	if status.Leader != status.ID {
-		return status.LeaderAdminURL, false
-	}
-	if status.Leading == 0 || status.Leading != m.leading.Load() {
-		return "", false
-	}
-	return status.LeaderAdminURL, true
-}
-
-// CutOff is how long this member has been out of touch with a quorum.
-func (m *member) CutOff() time.Duration { return m.raft.Status().CutOff }
-
-// Sync waits until this member has applied what the leader has committed.
-func (m *member) Sync(ctx context.Context) error {
-	status := m.raft.Status()
-	leader, known := status.Membership.ByID(status.Leader)
-	if !known {
-		return errNoLeader
-	}
-	index, err := m.barrier(ctx, leader)
-	if err != nil {
-		return err
-	}
-	return m.awaitApplied(ctx, index)
-}
-
-// barrier has the leader commit an empty entry, which a deposed one cannot, and returns its index.
-func (m *member) barrier(ctx context.Context, leader raftnode.Member) (index uint64, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*m.config.ElectionTimeout)
-	defer cancel()
-	if leader.Name == m.config.Name {
-		return m.raft.Commit(ctx, m.leading.Load(), nil)
-	}
-	err = m.raft.Get(ctx, leader.PeerURL, barrierPath, &index)
-	return index, err
-}
-
-func (m *member) serveBarrier(w http.ResponseWriter, r *http.Request) {
-	index, err := m.barrier(r.Context(), raftnode.Member{Name: m.config.Name})
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-		return
-	}
-	_ = json.NewEncoder(w).Encode(index)
-}
-
-func (m *member) awaitApplied(ctx context.Context, index uint64) error {
-	for m.raft.Status().Applied < index {
-		select {
-		case <-time.After(applyPoll):
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-m.raft.Done():
-			return errors.New("this member has stopped")
-		}
-	}
-	return nil
-}
-
-// catchUp notes when the member first holds what the leader does.
-func (m *member) catchUp(ctx context.Context) {
-	for m.Sync(ctx) != nil {
-		if clock.Sleep(ctx, m.config.HeartbeatInterval/4) != nil {
-			return
-		}
-	}
-	m.caughtUp.Store(true)
 }

@@ -12,10 +12,10 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"binraft/applier/jobfile"
 	"binraft/internal/admin"
 	"binraft/internal/clock"
 	"binraft/internal/jobstore"
-	"binraft/internal/source"
 )
 
 const reapInterval = 500 * time.Millisecond
@@ -26,7 +26,7 @@ type Host interface {
 	// MoveHold creates or moves a hold, or with nil removes it. It fails as Amend does.
 	MoveHold(ctx context.Context, name string, gtidSet *string) error
 	// OpenPrivatePort serves the log to one pipeline, and passes its holds and releases to moveHold.
-	OpenPrivatePort(moveHold func(ctx context.Context, gtidSet *string) error) (login source.Endpoint, closePort func(), err error)
+	OpenPrivatePort(moveHold func(ctx context.Context, gtidSet *string) error) (binlog jobfile.URL, closePort func(), err error)
 }
 
 // Manager has a member's subscriptions. What changes them fails with admin.ErrNotLeader outside Lead.

@@ -30,11 +30,11 @@ func (m *Manager) start(ctx context.Context, name string, s spec) (*session, err
 	c.moveHold = func(ctx context.Context, gtidSet *string) error {
 		return jobstore.Classify(m.host.MoveHold(ctx, Prefix+name, gtidSet))
 	}
-	port, closePort, err := m.host.OpenPrivatePort(c.hold)
+	binlog, closePort, err := m.host.OpenPrivatePort(c.hold)
 	if err != nil {
 		return nil, err
 	}
-	job.Sources[0].Binlog = jobfile.URL{Scheme: "mysql", User: port.User, Password: port.Password, Hosts: []string{port.Addr}, TLS: port.TLS}
+	job.Sources[0].Binlog = binlog
 	if job.Mode == jobfile.ModeFull {
 		job.Sources[0].Binlog = jobfile.URL{} // or it would hold history after its end
 	}

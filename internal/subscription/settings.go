@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"binraft/applier"
 	"binraft/applier/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/admin"
@@ -154,7 +155,7 @@ func (s *slot) describe(described *admin.Subscription) {
 	if s.session != nil {
 		status := s.session.status.Load()
 		acked, sent, batches := s.session.mailbox.counts()
-		described.State, described.LastError = cmp.Or(status.Phase, "checking"), status.LastError
+		described.State, described.LastError = cmp.Or(status.Phase, applier.Checking), status.LastError
 		described.UnackedMessages, described.OutstandingBatches = sent-acked, batches
 		if _, err := s.session.outcome(); err != nil {
 			failure = err.Error()
