@@ -95,7 +95,7 @@ func (c *Cursor) loadFrame() error {
 	if err := s.walk(&f, from, c.index); err != nil {
 		return err
 	}
-	records, err := f.payload(s.data)
+	records, err := c.log.checks.payload(s, &f)
 	if err != nil {
 		return s.damage(f.offset, err)
 	}

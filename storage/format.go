@@ -146,9 +146,13 @@ func (f *frame) parse(data []byte, offset int64, salt uint64) error {
 	return nil
 }
 
+func (f *frame) records(data []byte) []byte {
+	return data[f.offset+frameHeaderSize : f.end() : f.end()]
+}
+
 // payload returns the frame's records once they have passed their checksum.
 func (f *frame) payload(data []byte) ([]byte, error) {
-	records := data[f.offset+frameHeaderSize : f.end() : f.end()]
+	records := f.records(data)
 	if checksum(records) != f.payloadCRC {
 		return nil, errPayloadCRC
 	}

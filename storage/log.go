@@ -97,6 +97,7 @@ type Log struct {
 	closed    bool
 
 	cache   entryCache
+	checks  recentChecks
 	failure atomic.Pointer[error] // once set, every write returns it
 }
 
