@@ -3,12 +3,18 @@ package main
 import (
 	"errors"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
 	"binraft/internal/config"
 	"binraft/internal/node"
 )
+
+// ballastBytes is heap that is never touched, and so takes no memory. It lets as much garbage gather
+// between collections, which a member's small heap would otherwise start many times a second.
+// Unlike a higher GOGC, it does not multiply a large heap.
+const ballastBytes = 64 << 20
 
 func serveCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
@@ -37,6 +43,7 @@ Each flag is also a variable (--data-dir is BINRAFT_DATA_DIR) and a key of the
 			ctx, stop := untilSignal(cmd.Context(), log, os.Exit)
 			defer stop()
 			log.WithField("version", buildVersion().Version).Info("starting binraft")
+			defer runtime.KeepAlive(make([]byte, ballastBytes))
 			err = node.Run(ctx, cfg, log)
 			if err != nil && cfg.LogDir != "" {
 				log.WithError(err).Error("stopped")
