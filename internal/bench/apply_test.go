@@ -62,11 +62,15 @@ func measureApply(t *testing.T, results *table) {
 				require.InDelta(t, changes, applied, 0, "the changes that the job counted")
 			}
 		})
-		results.add(result{
+		row := result{
 			measure: fmt.Sprintf("Catch up %.0f changes in `%s` (%.0f merged away)", changes, mode.consistency, merged),
 			unit:    "changes/s", ours: ours, peer: peer, peerName: peerName,
 			target: fmt.Sprintf("at least %g×", mode.ratio), holds: ours >= mode.ratio*peer,
-		})
+		}
+		if mode.consistency == "transaction" {
+			row.aim, row.reached = "at least 3×", ours >= 3*peer
+		}
+		results.add(row)
 	}
 }
 

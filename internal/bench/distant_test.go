@@ -20,6 +20,9 @@ import (
 
 const distantRoundTrip, distantRate = 200 * time.Millisecond, 500
 
+// lagThreads are enough to offer distantRate. With 16, a source on two cores groups too few commits to reach it.
+const lagThreads = 64
+
 // regions is a semi-sync source with its voters, and a learner that can be moved away from them.
 type regions struct {
 	source  *testbed.MySQL
@@ -60,9 +63,9 @@ func (r regions) place(t *testing.T, roundTrip time.Duration, compression string
 }
 
 // write commits at distantRate for so many seconds, and returns the rate that it reached.
-func (r regions) write(t *testing.T, workload string, seconds int) float64 {
+func (r regions) write(t *testing.T, workload string, threads, seconds int) float64 {
 	t.Helper()
-	return commitsPerSecond(t, sysbench(t, r.source, workload, "run", "--threads=16", "--time=0",
+	return commitsPerSecond(t, sysbench(t, r.source, workload, "run", fmt.Sprint("--threads=", threads), "--time=0",
 		fmt.Sprint("--rate=", distantRate), fmt.Sprint("--events=", scaled(t, seconds*distantRate))))
 }
 
@@ -77,7 +80,7 @@ func (r regions) measureBytes(t *testing.T, results *table) {
 	perTransaction := func(compression string) float64 {
 		r.place(t, distantRoundTrip, compression)
 		held, before := r.source.Executed(t), passed()
-		r.write(t, "oltp_write_only", 4)
+		r.write(t, "oltp_write_only", 16, 4)
 		written := r.source.Executed(t).Subtract(held)
 		r.learner.WaitFor(t, written)
 		return float64(passed()-before) / float64(written.Count())
@@ -123,10 +126,9 @@ func (r regions) measureLag(t *testing.T, results *table) {
 		})
 	}
 	catchUp()
-	r.write(t, "oltp_write_only", 2) // to warm up
+	r.write(t, "oltp_write_only", lagThreads, 2) // to warm up
 	catchUp()
 
-	// Two cores may not reach the rate with the heavier transactions, so there is a load of single inserts too.
 	for _, workload := range []string{"oltp_write_only", "oltp_insert"} {
 		t.Run(workload, func(t *testing.T) { r.timeLag(t, workload, target, catchUp, results) })
 	}
@@ -134,7 +136,7 @@ func (r regions) measureLag(t *testing.T, results *table) {
 
 func (r regions) timeLag(t *testing.T, workload string, target *testbed.MySQL, catchUp func(), results *table) {
 	atSource, atTarget := recordCommits(t, r.source), recordCommits(t, target)
-	rate := r.write(t, workload, 20)
+	rate := r.write(t, workload, lagThreads, 20)
 	time.Sleep(time.Second) // comparing tables would delay the last transactions
 	catchUp()
 	arrivals := map[string]time.Time{}

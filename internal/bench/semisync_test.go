@@ -27,39 +27,58 @@ func requireAlwaysWaited(t *testing.T, source *testbed.MySQL) {
 	require.NotEqual(t, "0", source.SemiSyncStatus(t, "yes_tx"))
 }
 
-func measureSemiSync(t *testing.T, results *table) {
-	targets := []struct {
-		threads int
-		ratio   float64
-	}{{1, 1}, {16, 2}}
-	// Each side gets a source of its own, in the same state.
-	withReplica, withCluster := startSemiSyncSource(t), startSemiSyncSource(t)
-	replica := testbed.StartMySQL(t, testbed.MySQLOptions{Stock: true, SemiSync: testbed.SourcePlugins(), Flags: []string{"--sync-relay-log=1"}})
-	withReplica.RequireSemiSyncAcks(t)
+// startAckedSource starts a source whose commits wait for a MySQL replica's receiver.
+func startAckedSource(t *testing.T, replicaFlags ...string) *testbed.MySQL {
+	t.Helper()
+	source := startSemiSyncSource(t)
+	replica := testbed.StartMySQL(t, testbed.MySQLOptions{Stock: true, SemiSync: testbed.SourcePlugins(), Flags: replicaFlags})
+	source.RequireSemiSyncAcks(t)
 	replica.SendSemiSyncAcks(t)
-	pointReceiver(t, replica, withReplica)
-	receive(t, replica, withReplica.Executed(t))
+	pointReceiver(t, replica, source)
+	receive(t, replica, source.Executed(t))
+	return source
+}
+
+func measureSemiSync(t *testing.T, results *table) {
+	// Each side gets a source of its own, in the same state.
+	withSyncing, withUnsynced, withCluster := startAckedSource(t, "--sync-relay-log=1"), startAckedSource(t), startSemiSyncSource(t)
 	followLosslessly(t, startCluster(t), withCluster)
+	sides := []*testbed.MySQL{withSyncing, withCluster, withUnsynced}
 	rate := func(source *testbed.MySQL, threads int) float64 {
 		return commitsPerSecond(t, sysbench(t, source, "oltp_update_non_index", "run", fmt.Sprint("--threads=", threads), "--time=2"))
 	}
-	rate(withReplica, 16) // to warm up
-	rate(withCluster, 16)
-	const turns = 5
-	for _, target := range targets {
-		var ours, peer []float64
-		for range turns { // so that a slow spell of the machine hits both
-			peer, ours = append(peer, rate(withReplica, target.threads)), append(ours, rate(withCluster, target.threads))
-		}
-		t.Logf("commits/s with %d threads and the cluster: %.0f, the replica: %.0f", target.threads, ours, peer)
-		results.add(result{
-			measure: fmt.Sprintf("Semi-sync commits, threads: %d", target.threads),
-			unit:    "/s", ours: median(ours), peer: median(peer), peerName: "a replica with sync_relay_log=1",
-			target: fmt.Sprintf("at least %g×", target.ratio), holds: median(ours) >= target.ratio*median(peer),
-		})
+	for _, source := range sides {
+		rate(source, 16) // to warm up
 	}
-	requireAlwaysWaited(t, withReplica)
-	requireAlwaysWaited(t, withCluster)
+	for _, target := range []struct {
+		threads    int
+		ratio, aim float64
+	}{{1, 1, 0}, {16, 2, 0.9}} {
+		const turns = 5
+		rates := map[*testbed.MySQL][]float64{}
+		for range turns { // so that a slow spell of the machine hits all
+			for _, source := range sides {
+				rates[source] = append(rates[source], rate(source, target.threads))
+			}
+		}
+		t.Logf("commits/s with %d threads and the cluster: %.0f, a replica that syncs: %.0f, one that does not: %.0f",
+			target.threads, rates[withCluster], rates[withSyncing], rates[withUnsynced])
+		measure := fmt.Sprintf("Semi-sync commits, threads: %d", target.threads)
+		ours, syncing, unsynced := median(rates[withCluster]), median(rates[withSyncing]), median(rates[withUnsynced])
+		results.add(result{
+			measure: measure, unit: "/s", ours: ours, peer: syncing, peerName: "a replica with sync_relay_log=1",
+			target: fmt.Sprintf("at least %g×", target.ratio), holds: ours >= target.ratio*syncing,
+		})
+		if target.aim > 0 {
+			results.add(result{
+				measure: measure, unit: "/s", ours: ours, peer: unsynced, peerName: "a replica that does not fsync",
+				aim: fmt.Sprintf("at least %g×", target.aim), reached: ours >= target.aim*unsynced,
+			})
+		}
+	}
+	for _, source := range sides {
+		requireAlwaysWaited(t, source)
+	}
 }
 
 // measureStalls reports the worst of each fault's rounds: the longest time for

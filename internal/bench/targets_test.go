@@ -54,7 +54,7 @@ func TestTargets(t *testing.T) {
 		return
 	}
 	for _, r := range results {
-		if !r.holds {
+		if r.target != "" && !r.holds {
 			t.Errorf("missed: %s", r.measure)
 		}
 	}
@@ -76,8 +76,11 @@ type result struct {
 	unit       string
 	ours, peer float64
 	peerName   string // empty if there is no peer
-	target     string
+	target     string // empty if there is only an aim
 	holds      bool
+	// aim is a harder target, which is reported and fails nothing. It may be empty.
+	aim     string
+	reached bool
 }
 
 type table []result
@@ -86,18 +89,27 @@ func (tb *table) add(r result) { *tb = append(*tb, r) }
 
 func (tb table) String() string {
 	var text strings.Builder
-	text.WriteString("| Measure | binraft | Peer | Ratio | Target | Holds |\n|---|---|---|---|---|---|\n")
+	text.WriteString("| Measure | binraft | Peer | Ratio | Target | Aim |\n|---|---|---|---|---|---|\n")
 	for _, r := range tb {
-		peer, ratio, holds := "", "", "**no**"
+		peer, ratio := "", ""
 		if r.peerName != "" {
 			peer, ratio = fmt.Sprintf("%s: %s %s", r.peerName, figure(r.peer), r.unit), fmt.Sprintf("%.2f×", r.ours/r.peer)
 		}
-		if r.holds {
-			holds = "yes"
-		}
-		fmt.Fprintf(&text, "| %s | %s %s | %s | %s | %s | %s |\n", r.measure, figure(r.ours), r.unit, peer, ratio, r.target, holds)
+		fmt.Fprintf(&text, "| %s | %s %s | %s | %s | %s | %s |\n", r.measure, figure(r.ours), r.unit, peer, ratio,
+			verdict(r.target, r.holds), verdict(r.aim, r.reached))
 	}
 	return text.String()
+}
+
+func verdict(goal string, met bool) string {
+	switch {
+	case goal == "":
+		return ""
+	case met:
+		return goal + ": met"
+	default:
+		return goal + ": **missed**"
+	}
 }
 
 // figure prints about three significant digits, and never an exponent for a large value.

@@ -47,6 +47,7 @@ func measureIngest(t *testing.T, results *table) {
 		measure: fmt.Sprintf("Ingest %.0f MB (%d transactions) until all three members hold it", size/megabyte, backlog.Count()),
 		unit:    "MB/s", ours: median(ours), peer: median(peer), peerName: "a replica's receiver",
 		target: "at least 1.5×", holds: median(ours) >= 1.5*median(peer),
+		aim: "at least 2×", reached: median(ours) >= 2*median(peer),
 	})
 }
 
@@ -56,20 +57,24 @@ const catchingUpReaders = 16
 func measureServing(t *testing.T, results *table) {
 	source := startBacklogSource(t)
 	transactions := source.Executed(t).Count()
-	cost := func(name, addr string, pid int) float64 {
-		return medianOf(t, "CPU-s/GB of "+name, func() float64 {
-			before := cpuSeconds(t, pid)
-			size := drain(t, openReaders(t, addr, catchingUpReaders, gtid.Set{}), transactions)
-			return (cpuSeconds(t, pid) - before) / (size / gigabyte)
-		})
-	}
-	peer := cost("mysqld", source.Addr, source.PID())
 	member := startFilledCluster(t, source).Members[0]
-	ours := cost("a member", member.MySQLAddr, member.Process().PID())
+	cost := func(addr string, pid int) float64 {
+		before := cpuSeconds(t, pid)
+		size := drain(t, openReaders(t, addr, catchingUpReaders, gtid.Set{}), transactions)
+		return (cpuSeconds(t, pid) - before) / (size / gigabyte)
+	}
+	var ofMember, ofSource []float64
+	for range rounds { // so that a slow spell of the machine hits both
+		ofSource = append(ofSource, cost(source.Addr, source.PID()))
+		ofMember = append(ofMember, cost(member.MySQLAddr, member.Process().PID()))
+	}
+	t.Logf("CPU-s/GB of a member: %.3f, of mysqld: %.3f", ofMember, ofSource)
+	ours, peer := median(ofMember), median(ofSource)
 	results.add(result{
 		measure: fmt.Sprintf("Serve %d readers that catch up", catchingUpReaders),
 		unit:    "CPU-s/GB", ours: ours, peer: peer, peerName: "mysqld",
 		target: "at most 0.4×", holds: ours <= 0.4*peer,
+		aim: "at most 0.33×", reached: ours <= peer/3,
 	})
 }
 
