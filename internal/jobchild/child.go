@@ -29,6 +29,7 @@ func Main(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer, exit f
 	if input.Decode(&order) != nil || order.MemoryLimit <= 0 {
 		return errors.New("only a member starts this command; see `binraft job submit`")
 	}
+	nameProcess()
 	member := &line{sender: sender{encoder: json.NewEncoder(stdout)}}
 	go func() {
 		member.listen(input)

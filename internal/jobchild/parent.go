@@ -47,12 +47,12 @@ func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) err
 	life, kill := context.WithCancel(life)
 	defer kill()
 
-	binary, err := os.Executable()
+	binary, err := ownBinary()
 	if err != nil {
-		return err
+		return endpoint.Passing(err)
 	}
 	cmd := exec.CommandContext(life, binary, "job", Command, "--", order.Name)
-	cmd.Dir, cmd.SysProcAttr = "/", attributes()
+	cmd.Args[0], cmd.Dir, cmd.SysProcAttr = os.Args[0], "/", attributes()
 	cmd.Env = []string{fmt.Sprintf("GOMEMLIMIT=%d", order.MemoryLimit/4*3)}
 	stdin, err1 := cmd.StdinPipe()
 	stdout, err2 := cmd.StdoutPipe()
