@@ -71,22 +71,7 @@ func (top *topology) makeLossless(t *testing.T) {
 	t.Helper()
 	top.cluster.StartSyncer(t, admin.SyncerRequest{SemiSync: new(true)})
 	top.source.RequireSemiSyncAcks(t)
-	top.waitUntilLossless(t)
-}
-
-func (top *topology) waitUntilLossless(t *testing.T) {
-	t.Helper()
-	top.cluster.WaitForSyncer(t, "to be lossless", func(status admin.SyncerStatus) bool { return status.Lossless })
-}
-
-// changeLeader kills the leader, and starts it again once another leads.
-func (top *topology) changeLeader(t *testing.T) {
-	t.Helper()
-	leader := top.cluster.Leader(t)
-	leader.Kill()
-	top.cluster.Leader(t)
-	leader.Start(t)
-	leader.WaitReady(t)
+	top.cluster.WaitUntilLossless(t)
 }
 
 // reconnectReplicas makes each replica ask for a new dump.

@@ -49,7 +49,7 @@ func writeInFormat(t *testing.T, top *topology, format, loadDir string) {
 	top.requireEqual(t)
 
 	// A replica drops its temporary tables if a format description says that the source has just started.
-	top.changeLeader(t)
+	top.cluster.CrashLeader(t).WaitReady(t)
 	top.source.Exec(t, "FLUSH BINARY LOGS")
 	top.reconnectReplicas(t)
 	execute(t, session, "INSERT INTO entries (body) SELECT body FROM scratch", "DROP TEMPORARY TABLE scratch")

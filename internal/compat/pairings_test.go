@@ -2,7 +2,6 @@ package compat
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -50,10 +49,10 @@ func testSource(t *testing.T, version string, replicaVersions []string) {
 	step("semi-sync through a leader change", func(t *testing.T) {
 		writers := testbed.StartWriters(t, top.source, 4, 20*time.Millisecond)
 		writers.WaitForMore(t, 20)
-		top.changeLeader(t)
+		top.cluster.CrashLeader(t).WaitReady(t)
 		writers.WaitForMore(t, 20)
 		writers.Stop(t)
-		top.waitUntilLossless(t)
+		top.cluster.WaitUntilLossless(t)
 		require.Equal(t, "0", top.source.SemiSyncStatus(t, "no_tx"), "durable: commits returned with no ACK")
 		require.NotEqual(t, "0", top.source.SemiSyncStatus(t, "yes_tx"))
 		top.requireEqual(t)
@@ -101,9 +100,7 @@ func runScript(t *testing.T, server *testbed.MySQL, path string) {
 	script, err := os.Open(path)
 	require.NoError(t, err)
 	defer script.Close()
-	host, port := testbed.SplitAddr(t, server.Addr)
-	shell := exec.Command(testbed.Tool(t, server.Options.Version, "mysql"), "--no-defaults", "--loose-commands=ON", "--host="+host, "--port="+port,
-		"--user="+testbed.AdminUser, "--password="+testbed.AdminPassword, "--default-character-set=utf8mb4")
+	shell := server.Client(t, "mysql", "--loose-commands=ON", "--default-character-set=utf8mb4")
 	shell.Stdin = script
 	testbed.MustRun(t, shell)
 }

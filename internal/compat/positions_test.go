@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -42,15 +41,13 @@ func testFailover(t *testing.T, oldVersion, newVersion string) {
 	reader.readAcross(t, members)
 	writers.WaitForMore(t, 30)
 
-	status, err := testbed.Call(t, top.cluster, func(ctx context.Context, api *admin.Client) (admin.FailoverStatus, error) {
-		return api.Failover(ctx, admin.FailoverRequest{MySQLAddr: candidate.Addr, AdminUser: testbed.AdminUser, AdminPassword: testbed.AdminPassword})
-	})
+	status, err := top.cluster.TryFailover(t, testbed.FailoverRequest(candidate))
 	require.NoError(t, err)
 	require.Equal(t, admin.FailoverDone, status.State)
 	writers.Abort()
 	writers.RequireOn(t, candidate)
 	top.source, top.replicas = candidate, []*testbed.MySQL{top.replicas[1], replica}
-	top.waitUntilLossless(t)
+	top.cluster.WaitUntilLossless(t)
 
 	// The first is what a source before 8.3 could not have written.
 	written := top.commit(t, "SET gtid_next = 'AUTOMATIC:promoted'", "INSERT INTO app.notes (body) VALUES ('tagged')").Union(top.insert(t))

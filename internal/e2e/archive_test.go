@@ -81,7 +81,7 @@ func TestNewReplicaCatchesUpThroughS3(t *testing.T) {
 	require.Equal(t, onDisk, s3.Object(t, "shop/db1/"+files[0].Name))
 
 	// An archive that is down is no reason for a replica to give up.
-	member := follower(t, cluster)
+	member := cluster.Follower(t)
 	s3.Cut()
 	require.Zero(t, testbed.ErrorCode(testbed.Dump(t, member.MySQLAddr, testbed.DumpOptions{}).WaitForEnd(t)))
 	s3.Heal()

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/sirupsen/logrus"
-	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/require"
 
 	"binraft/internal/admin"
@@ -62,10 +61,7 @@ func startOnSmallDisks(t *testing.T) []diskMember {
 	var members []diskMember
 	for _, m := range cluster.Members {
 		m.Flags = append(smallFiles(), "--initial-cluster", strings.Join(peers, ","))
-		flags := pflag.NewFlagSet(m.Name, pflag.ContinueOnError)
-		config.AddFlags(flags)
-		require.NoError(t, flags.Parse(m.ServeCommand(t).Args[2:]))
-		cfg, err := config.Load(flags, func(string) string { return "" })
+		cfg, err := config.Parse(m.ServeCommand(t).Args[2:]...)
 		require.NoError(t, err)
 		logger := logrus.New()
 		logger.SetOutput(t.Output())

@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"testing"
 	"time"
@@ -13,17 +11,9 @@ import (
 	"binraft/internal/testbed"
 )
 
-const errReadOnly = 1290
-
-func failoverTo(candidate *testbed.MySQL) admin.FailoverRequest {
-	return admin.FailoverRequest{MySQLAddr: candidate.Addr, AdminUser: testbed.AdminUser, AdminPassword: testbed.AdminPassword}
-}
-
 func tryFailover(t *testing.T, cluster *testbed.Cluster, request admin.FailoverRequest) (admin.FailoverStatus, error) {
 	t.Helper()
-	status, err := testbed.Call(t, cluster, func(ctx context.Context, api *admin.Client) (admin.FailoverStatus, error) {
-		return api.Failover(ctx, request)
-	})
+	status, err := cluster.TryFailover(t, request)
 	requireNoPassword(t, fmt.Sprint(status, err))
 	return status, err
 }
@@ -37,24 +27,9 @@ func requireFailover(t *testing.T, cluster *testbed.Cluster, request admin.Failo
 	return status
 }
 
-func requireNoPassword(t *testing.T, text string) {
-	t.Helper()
-	require.NotContains(t, text, testbed.Password)
-	require.NotContains(t, text, testbed.AdminPassword)
-}
-
 func requireFenced(t *testing.T, server *testbed.MySQL) {
 	t.Helper()
 	require.Equal(t, errReadOnly, testbed.ErrorCode(server.TryExec(insertNote)), "%s takes writes", server)
-}
-
-// runJSON runs a command of the CLI that must succeed, and decodes what it prints.
-func runJSON[T any](t *testing.T, m *testbed.Member, args ...string) (reply T) {
-	t.Helper()
-	output := testbed.MustRun(t, m.CLI(t, append(args, "--json")...))
-	requireNoPassword(t, output)
-	require.NoError(t, json.Unmarshal([]byte(output), &reply), output)
-	return reply
 }
 
 // configuration sums up all that a failover may change on a server.
@@ -90,10 +65,10 @@ func TestNoAcknowledgedRowIsLostWithTheSourceAndTheLeader(t *testing.T) {
 	writers.Abort()
 	candidate.Control(t, "START REPLICA IO_THREAD")
 
-	status := requireFailover(t, cluster, failoverTo(candidate))
+	status := requireFailover(t, cluster, testbed.FailoverRequest(candidate))
 	require.Contains(t, fmt.Sprint(status.Warnings), "it was lossless")
 	writers.RequireOn(t, candidate)
-	requireLossless(t, cluster)
+	cluster.WaitUntilLossless(t)
 	insertFew(t, candidate)
 	testbed.RequireEqual(t, candidate, replica)
 	writers.RequireOn(t, replica)
@@ -117,7 +92,7 @@ func TestPlannedFailoverAndBack(t *testing.T) {
 	}
 	failover := func(t *testing.T, candidate *testbed.MySQL, flags ...string) admin.FailoverStatus {
 		args := []string{"failover", "--mysql-addr", candidate.Addr, "--admin-user", "operator", "--admin-password", testbed.AdminPassword}
-		return runJSON[admin.FailoverStatus](t, follower(t, cluster), append(args, flags...)...)
+		return runJSON[admin.FailoverStatus](t, cluster.Follower(t), append(args, flags...)...)
 	}
 	switchOver := func(t *testing.T, from, to *testbed.MySQL) {
 		writers := testbed.StartWriters(t, from, 4, 5*time.Millisecond)
@@ -129,7 +104,7 @@ func TestPlannedFailoverAndBack(t *testing.T) {
 		writers.Abort()
 		requireFenced(t, from)
 		writers.RequireOn(t, to)
-		requireLossless(t, cluster)
+		cluster.WaitUntilLossless(t)
 		insertFew(t, to)
 		from.ReplicateFrom(t, cluster.Members[2].MySQLAddr)
 		testbed.RequireEqual(t, to, from, replica)
@@ -182,39 +157,39 @@ func TestFailoverRefusals(t *testing.T) {
 		require.Equal(t, source.Addr, cluster.SyncerStatus(t).MySQLAddr)
 	}
 
-	t.Run("the present source", func(t *testing.T) { refused(t, failoverTo(source), "is the present source") })
+	t.Run("the present source", func(t *testing.T) { refused(t, testbed.FailoverRequest(source), "is the present source") })
 	t.Run("missing grants", func(t *testing.T) {
 		refused(t, admin.FailoverRequest{MySQLAddr: candidate.Addr}, "lacks SYSTEM_VARIABLES_ADMIN", source.Addr)
 		source.Exec(t, "SET sql_log_bin = 0", "GRANT SYSTEM_VARIABLES_ADMIN ON *.* TO repl@'127.0.0.1'")
 		refused(t, admin.FailoverRequest{MySQLAddr: candidate.Addr, Force: true}, "REPLICATION_SLAVE_ADMIN, RELOAD", candidate.Addr)
 	})
 	t.Run("a wrong password", func(t *testing.T) {
-		request := failoverTo(candidate)
+		request := testbed.FailoverRequest(candidate)
 		request.AdminPassword += "-wrong"
 		refused(t, request, "Access denied")
 	})
 	t.Run("a filtered or delayed candidate", func(t *testing.T) {
 		candidate.Exec(t, "STOP REPLICA", "CHANGE REPLICATION FILTER REPLICATE_IGNORE_DB = (reports)")
-		refused(t, failoverTo(candidate), "replication filters")
+		refused(t, testbed.FailoverRequest(candidate), "replication filters")
 		candidate.Exec(t, "CHANGE REPLICATION FILTER REPLICATE_IGNORE_DB = ()", "CHANGE REPLICATION SOURCE TO SOURCE_DELAY = 60")
-		refused(t, failoverTo(candidate), "delayed replica")
+		refused(t, testbed.FailoverRequest(candidate), "delayed replica")
 		candidate.Exec(t, "CHANGE REPLICATION SOURCE TO SOURCE_DELAY = 0", "START REPLICA")
 	})
 	t.Run("an old source that is itself a replica", func(t *testing.T) {
 		source.ReplicateFrom(t, testbed.FreeAddr(t))
-		refused(t, failoverTo(candidate), "read-only does not stop")
+		refused(t, testbed.FailoverRequest(candidate), "read-only does not stop")
 		source.Promote(t)
 	})
 	t.Run("errant transactions", func(t *testing.T) {
 		errant := candidate.Commit(t, "CREATE DATABASE errant")
-		refused(t, failoverTo(candidate), "errant", errant.String())
+		refused(t, testbed.FailoverRequest(candidate), "errant", errant.String())
 	})
 	t.Run("a dead source that was not lossless needs force", func(t *testing.T) {
 		// The candidate replicates straight from the source, and gets ahead of the cluster.
 		cluster.StopSyncer(t)
 		candidate.WaitFor(t, insertFew(t, source))
 		source.Kill()
-		request := failoverTo(candidate)
+		request := testbed.FailoverRequest(candidate)
 		refused(t, request, "cannot be reached", "was not lossless", "force")
 		request.Force = true
 		require.Contains(t, fmt.Sprint(requireFailover(t, cluster, request).Warnings), "forced")
@@ -247,7 +222,7 @@ func TestInterruptedFailover(t *testing.T) {
 		testbed.Query(t, writer, "LOCK TABLES app.notes WRITE")
 		replied := make(chan error, 1)
 		go func() {
-			_, err := api.Failover(t.Context(), failoverTo(candidate))
+			_, err := api.Failover(t.Context(), testbed.FailoverRequest(candidate))
 			replied <- err
 		}()
 		awaitFailover(t, admin.FailoverRunning, "fence")
@@ -264,13 +239,13 @@ func TestInterruptedFailover(t *testing.T) {
 		reply, release := startStalled(t)
 		_, err := cluster.TryStartSyncer(t, testbed.SourceRequest(source.Addr))
 		requireRefusal(t, err, "failover", "under way")
-		status := runJSON[admin.FailoverStatus](t, follower(t, cluster), "failover", "abort")
+		status := runJSON[admin.FailoverStatus](t, cluster.Follower(t), "failover", "abort")
 		require.Equal(t, admin.FailoverAborted, status.State)
 		require.Empty(t, status.Warnings)
 		requireRefusal(t, testbed.Receive(t, "the reply", reply), "aborted at step catch_up")
 		release()
 		require.Equal(t, before, configuration(t, source)+configuration(t, candidate))
-		requireLossless(t, cluster)
+		cluster.WaitUntilLossless(t)
 		requireFlowing(t, source, cluster)
 		testbed.RequireEqual(t, source, candidate)
 	})
@@ -295,7 +270,7 @@ func TestInterruptedFailover(t *testing.T) {
 		awaitFailover(t, admin.FailoverDone, "")
 		testbed.RequireEqual(t, source, candidate)
 		requireFenced(t, source)
-		requireLossless(t, cluster)
+		cluster.WaitUntilLossless(t)
 		requireFlowing(t, candidate, cluster)
 	})
 

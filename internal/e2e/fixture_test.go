@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -17,12 +17,20 @@ import (
 // errBinlogUnavailable is MySQL's error 1236, on which a replica gives up.
 const errBinlogUnavailable = 1236
 
+// errReadOnly is the error of a server that is read-only, which a cutover's guard gives too.
+const errReadOnly = 1290
+
+const (
+	createNotes = "CREATE TABLE app.notes (id INT AUTO_INCREMENT PRIMARY KEY, body LONGBLOB)"
+	insertNote  = "INSERT INTO app.notes (body) VALUES ('note')"
+)
+
 // startServers starts n MySQL servers. The first is the source, and has the
 // table that the insert functions write to.
 func startServers(t *testing.T, n int) []*testbed.MySQL {
 	t.Helper()
 	servers := testbed.StartMySQLs(t, n, testbed.MySQLOptions{})
-	servers[0].Exec(t, "CREATE DATABASE app", "CREATE TABLE app.notes (id INT AUTO_INCREMENT PRIMARY KEY, body LONGBLOB)")
+	servers[0].Exec(t, "CREATE DATABASE app", createNotes)
 	return servers
 }
 
@@ -131,22 +139,27 @@ func requireIdlesConnected(t *testing.T, replica *testbed.MySQL, m *testbed.Memb
 	require.Equal(t, connection, readerOf(t, m, replica.ServerID).ConnectionID, "the replica had to connect again")
 }
 
-// follower returns a member that does not lead.
-func follower(t *testing.T, cluster *testbed.Cluster) *testbed.Member {
-	t.Helper()
-	return cluster.Others(cluster.Leader(t))[0]
-}
-
 // appliedIndex returns how many Raft entries the leader has applied.
 func appliedIndex(t *testing.T, cluster *testbed.Cluster) uint64 {
 	t.Helper()
-	members, err := testbed.Call(t, cluster, func(ctx context.Context, api *admin.Client) ([]admin.ClusterMember, error) {
-		return api.Cluster(ctx)
-	})
-	require.NoError(t, err)
 	var highest uint64
-	for _, m := range members {
+	for _, m := range testbed.MustCall(t, cluster, (*admin.Client).Cluster) {
 		highest = max(highest, m.AppliedIndex)
 	}
 	return highest
+}
+
+func requireNoPassword(t *testing.T, text string) {
+	t.Helper()
+	require.NotContains(t, text, testbed.Password)
+	require.NotContains(t, text, testbed.AdminPassword)
+}
+
+// runJSON runs a command of the CLI that must succeed, and decodes what it prints.
+func runJSON[T any](t *testing.T, m *testbed.Member, args ...string) (reply T) {
+	t.Helper()
+	output := testbed.MustRun(t, m.CLI(t, append(args, "--json")...))
+	requireNoPassword(t, output)
+	require.NoError(t, json.Unmarshal([]byte(output), &reply), output)
+	return reply
 }

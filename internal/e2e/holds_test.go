@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -41,9 +40,7 @@ func requireHold(t *testing.T, members []client.Endpoint, name string, position 
 
 func holdsOf(t *testing.T, cluster *testbed.Cluster) []admin.Hold {
 	t.Helper()
-	holds, err := testbed.Call(t, cluster, func(ctx context.Context, api *admin.Client) ([]admin.Hold, error) { return api.Holds(ctx) })
-	require.NoError(t, err)
-	return holds
+	return testbed.MustCall(t, cluster, (*admin.Client).Holds)
 }
 
 func waitForRetentionWarning(t *testing.T, cluster *testbed.Cluster, part string) {
@@ -63,7 +60,7 @@ func TestHolds(t *testing.T) {
 	position, all := source.Executed(t), endpointsOf(cluster.Members...)
 
 	t.Log("a follower describes the cluster and passes a hold on, and a repeat costs no entry")
-	viaFollower := append([]client.Endpoint{endpointAt(testbed.FreeAddr(t))}, endpointsOf(follower(t, cluster))...)
+	viaFollower := append([]client.Endpoint{endpointAt(testbed.FreeAddr(t))}, endpointsOf(cluster.Follower(t))...)
 	info, err := jobs.Describe(ctx, viaFollower)
 	require.NoError(t, err)
 	require.Equal(t, []any{true, source.UUID, source.Addr, position.String()}, []any{info.Binraft, info.SourceUUID, info.SourceAddr, info.Executed.String()})
@@ -85,10 +82,10 @@ func TestHolds(t *testing.T) {
 
 	t.Log("a purge and retention stop at the hold")
 	files := sameFiles(t, cluster, anyFiles)
-	purge := runJSON[admin.PurgeResult](t, follower(t, cluster), "binlog", "purge", "--to", files[len(files)-1].Name)
+	purge := runJSON[admin.PurgeResult](t, cluster.Follower(t), "binlog", "purge", "--to", files[len(files)-1].Name)
 	require.NotEmpty(t, purge.Files)
 	require.Contains(t, purge.KeptBecause, fmt.Sprintf("the hold %q", name))
-	runJSON[admin.Retention](t, follower(t, cluster), "binlog", "retention", "--retain-size", "1MiB", "--hard-cap", "100MiB")
+	runJSON[admin.Retention](t, cluster.Follower(t), "binlog", "retention", "--retain-size", "1MiB", "--hard-cap", "100MiB")
 	waitForRetentionWarning(t, cluster, "is kept beyond the retention settings")
 	require.NoError(t, preflight.History(ctx, all, position))
 	start, err = jobs.Start(ctx, endpointsOf(cluster.Leader(t)), "earliest")
@@ -132,7 +129,7 @@ func TestHolds(t *testing.T) {
 	t.Log("holds go by release and by command")
 	require.NoError(t, jobs.Release(ctx, all, name))
 	require.NoError(t, jobs.Release(ctx, all, name))
-	require.Empty(t, runJSON[[]admin.Hold](t, follower(t, cluster), "hold", "delete", "idle"))
+	require.Empty(t, runJSON[[]admin.Hold](t, cluster.Follower(t), "hold", "delete", "idle"))
 	requireRefusal(t, joined.API.DeleteHold(ctx, "idle"), "no hold named")
 
 	t.Log("bad input is refused for good")

@@ -4,13 +4,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -22,33 +21,33 @@ import (
 // checkBed is a source that a member follows, and a target.
 type checkBed struct {
 	from, to *testbed.MySQL
-	member   *testbed.Member
+	cluster  *testbed.Cluster
 }
 
 func startCheckBed(t *testing.T) checkBed {
 	t.Helper()
 	servers := testbed.StartMySQLs(t, 2, testbed.MySQLOptions{Flags: []string{"--innodb-buffer-pool-size=128M"}})
-	cluster, member := startSingle(t)
+	cluster, _ := startSingle(t)
 	cluster.Follow(t, servers[0].Addr)
-	return checkBed{servers[0], servers[1], member}
+	return checkBed{servers[0], servers[1], cluster}
 }
 
-// file writes a job file, in which FROM, TO and LOG stand for the bed's URLs.
+// job writes a job file, in which FROM, TO and LOG stand for the bed's URLs.
+func (b checkBed) job(t *testing.T, name, text string) *testbed.Job {
+	t.Helper()
+	return testbed.NewJob(t, "name: %s\n%s\n", name, strings.NewReplacer("FROM", b.from.URL(), "TO", b.to.URL(), "LOG", b.cluster.BinlogURL()).Replace(text))
+}
+
+// file is job for one that runs only inside a command.
 func (b checkBed) file(t *testing.T, name, text string) string {
 	t.Helper()
-	const url = "mysql://%s:%s@%s"
-	text = strings.NewReplacer("FROM", fmt.Sprintf(url, testbed.AdminUser, testbed.AdminPassword, b.from.Addr),
-		"TO", fmt.Sprintf(url, testbed.AdminUser, testbed.AdminPassword, b.to.Addr),
-		"LOG", fmt.Sprintf(url, testbed.User, testbed.Password, b.member.MySQLAddr)).Replace(text)
-	path := filepath.Join(t.TempDir(), name+".yaml")
-	require.NoError(t, os.WriteFile(path, []byte("name: "+name+"\n"+text+"\n"), 0o600))
-	return path
+	return b.job(t, name, text).Path
 }
 
 // plain writes a job that moves one schema as it is.
-func (b checkBed) plain(t *testing.T, schema string) string {
+func (b checkBed) plain(t *testing.T, name, schema string) *testbed.Job {
 	t.Helper()
-	return b.file(t, schema, `source: {url: "FROM", binlog: "LOG"}`+"\n"+`target: {url: "TO"}`+"\ntables: ["+schema+".*]")
+	return b.job(t, name, `source: {url: "FROM", binlog: "LOG"}`+"\n"+`target: {url: "TO"}`+"\ntables: ["+schema+".*]")
 }
 
 // onBoth runs statements at both ends, and keeps them out of the logs.
@@ -62,20 +61,18 @@ func (b checkBed) onBoth(t *testing.T, statements ...string) {
 	both.Wait()
 }
 
-// startRunner runs a job until the test ends, and waits until a check finds it streaming and equal.
-func (checkBed) startRunner(t *testing.T, file string) *testbed.Process {
+// startRunner runs a job until the test ends, and waits until a check finds it streaming and equal. It returns the job's file.
+func startRunner(t *testing.T, job *testbed.Job) (file string) {
 	t.Helper()
-	cmd := testbed.Command(t, "job", "run", file)
-	cmd.Stderr = t.Output()
-	runner := testbed.StartProcess(t, cmd)
-	testbed.Eventually(t, "the job to catch up", func() error {
-		require.True(t, runner.Running(), "the job has ended")
-		if result := testbed.Run(t, testbed.Command(t, "job", "check", file)); result.ExitCode != 0 {
+	job.Start(t)
+	job.AwaitLog(t, "following the log", 1)
+	job.Await(t, "the job to catch up", func() error {
+		if result := testbed.Run(t, testbed.Command(t, "job", "check", job.Path)); result.ExitCode != 0 {
 			return fmt.Errorf("%s%s", result.Stdout, result.Stderr)
 		}
 		return nil
 	})
-	return runner
+	return job.Path
 }
 
 // requireVerdict runs a check, and returns its findings as "table: kind key".
@@ -106,30 +103,6 @@ func requireFoundAndRepaired(t *testing.T, file string, want ...string) {
 func (b checkBed) requireSameRows(t *testing.T, query string) {
 	t.Helper()
 	require.Equal(t, b.from.Query(t, query), b.to.Query(t, query))
-}
-
-// keepWriting runs what next returns in several sessions, until the returned function is called.
-func keepWriting(t *testing.T, server *testbed.MySQL, next func(*rand.Rand) string) (stop func()) {
-	t.Helper()
-	var stopped atomic.Bool
-	var writers sync.WaitGroup
-	for i := range uint64(3) {
-		conn, random := server.Connect(t), rand.New(rand.NewPCG(7, i))
-		writers.Go(func() {
-			for !stopped.Load() {
-				_, err := conn.Execute(next(random))
-				if _, paced := conn.Execute("DO SLEEP(0.005)"); !assert.NoError(t, err) || paced != nil {
-					return
-				}
-			}
-		})
-	}
-	stop = func() {
-		stopped.Store(true)
-		writers.Wait()
-	}
-	t.Cleanup(stop)
-	return stop
 }
 
 // countTo is a query for the numbers n from 1, up to a thousand.
@@ -248,21 +221,23 @@ rules:
 	t.Run("while the job and the application write", func(t *testing.T) {
 		b.from.Exec(t, "CREATE DATABASE live", "CREATE TABLE live.t (id INT PRIMARY KEY, hits INT, mark INT)", "INSERT INTO live.t SELECT n, 0, 0 FROM "+countTo(1000)+" s",
 			"CREATE TABLE live.heap (n INT)", "INSERT INTO live.heap VALUES (-1)", "CREATE TABLE live.moved LIKE live.t", "INSERT INTO live.moved SELECT * FROM live.t")
-		file := b.file(t, "live", `source: {url: "FROM", binlog: "LOG"}
+		runner := b.job(t, "live", `source: {url: "FROM", binlog: "LOG"}
 target: {url: "TO"}
 tables: [live.*]
 rules: [{table: live.moved, columns: {id: id + 5000}}]`)
-		runner := b.startRunner(t, file)
-		stop := keepWriting(t, b.from, func(random *rand.Rand) string {
-			return []string{"UPDATE live.t SET hits = hits + 1 WHERE id = 1", fmt.Sprint("UPDATE live.t SET hits = 1 - hits WHERE id = ", 2+random.IntN(900)),
-				fmt.Sprint("INSERT INTO live.heap VALUES (", random.IntN(5), ")"), fmt.Sprint("UPDATE live.moved SET hits = hits + 1 WHERE id = ", 1+random.IntN(3))}[random.IntN(4)]
-		})
+		file := startRunner(t, runner)
+		write := func(random *rand.Rand) []string {
+			statements := []string{"UPDATE live.t SET hits = hits + 1 WHERE id = 1", fmt.Sprint("UPDATE live.t SET hits = 1 - hits WHERE id = ", 2+random.IntN(900)),
+				fmt.Sprint("INSERT INTO live.heap VALUES (", random.IntN(5), ")"), fmt.Sprint("UPDATE live.moved SET hits = hits + 1 WHERE id = ", 1+random.IntN(3))}
+			return []string{statements[random.IntN(len(statements))]}
+		}
+		load := testbed.StartLoad(t, b.from, testbed.LoadOptions{Seed: 7, Pause: 5 * time.Millisecond}, write, write, write)
 		for range 3 {
 			requireVerdict(t, 0, file)
 		}
 		b.to.Exec(t, "UPDATE live.t SET mark = 1 WHERE id = 999", "DELETE FROM live.heap WHERE n = -1", "DELETE FROM live.moved WHERE id = 5500")
 		requireFoundAndRepaired(t, file, "live.t: changed (id = 999)", "live.heap: missing (n = -1)", "live.moved: missing (id = 5500)")
-		stop()
+		load.Stop()
 
 		// The job saves no position for either of these.
 		xa := b.from.Connect(t)
@@ -292,8 +267,7 @@ rules: [{table: live.moved, columns: {id: id + 5000}}]`)
 			j JSON, raw VARBINARY(4), bits BIT(5), at TIMESTAMP(3) NULL, length TIME)`,
 			`INSERT INTO far.t SELECT n, CONCAT('é', n), 1.5, 0.1, 'y', '{"bb": 1e3, "a": [null]}', 0x00FF, 9, '2020-01-02 03:04:05.6', '-100:00:01' FROM `+countTo(5)+" s",
 			"CREATE TABLE far.heap (a TEXT, b BOOL)", "INSERT INTO far.heap VALUES ('', 1), ('', 1), (NULL, 0)")
-		there := b.file(t, "far", `source: {url: "FROM", binlog: "LOG"}`+"\ntables: [far.*]\ntarget: {url: \""+pg.DirectURL()+"\"}")
-		b.startRunner(t, there)
+		there := startRunner(t, b.job(t, "far", `source: {url: "FROM", binlog: "LOG"}`+"\ntables: [far.*]\ntarget: {url: \""+pg.DirectURL()+"\"}"))
 		pg.Exec(t, "UPDATE far.t SET n = 'NaN' WHERE id = 1", "DELETE FROM far.t WHERE id = 2", "UPDATE far.t SET name = 'é2' WHERE id = 3",
 			"INSERT INTO far.t (id) VALUES (9)", "INSERT INTO far.heap VALUES ('', 1)")
 		requireFoundAndRepaired(t, there, "far.t: changed (id = 1)", "far.t: missing (id = 2)", "far.t: changed (id = 3)", "far.t: extra (id = 9)", `far.heap: extra (a = "", b = 1)`)

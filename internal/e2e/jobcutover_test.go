@@ -18,9 +18,6 @@ import (
 	"binraft/internal/testbed"
 )
 
-// errMoved is MySQL's error for a server that is read-only, which a guard gives too.
-const errMoved = 1290
-
 func requireCutOver(t *testing.T, file string, flags ...string) (result cutover.Result) {
 	t.Helper()
 	printed := testbed.MustRun(t, testbed.Command(t, append([]string{"job", "cutover", file, "--json", "--max-pause", "60s"}, flags...)...))
@@ -68,8 +65,8 @@ func TestJobCutover(t *testing.T) {
 			"CREATE TRIGGER writers.shout BEFORE INSERT ON writers.notes FOR EACH ROW SET NEW.body = CONCAT(NEW.body, '!')",
 			"INSERT INTO writers.notes VALUES (1, 'a'), (500, 'b')", "DELETE FROM writers.notes WHERE id = 500",
 			"CREATE DATABASE bystander", "CREATE TABLE bystander.t (id INT PRIMARY KEY)")
-		file := b.plain(t, "writers")
-		runner := b.startRunner(t, file)
+		runner := b.plain(t, "writers", "writers")
+		file := startRunner(t, runner)
 		straggler := b.from.Connect(t)
 		testbed.Query(t, straggler, "START TRANSACTION WITH CONSISTENT SNAPSHOT")
 
@@ -82,7 +79,7 @@ func TestJobCutover(t *testing.T) {
 		require.Zero(t, runner.Wait(t))
 
 		testbed.Eventually(t, "a writer to be refused", func() error {
-			if code := testbed.ErrorCode(writers.Err()); code != errMoved {
+			if code := testbed.ErrorCode(writers.Err()); code != errReadOnly {
 				return fmt.Errorf("its error is %v", writers.Err())
 			}
 			return nil
@@ -91,7 +88,7 @@ func TestJobCutover(t *testing.T) {
 		writers.RequireOn(t, b.to)
 		for _, statement := range []string{"INSERT IGNORE INTO writers.notes VALUES (9, '')", "UPDATE writers.notes SET body = ''", "DELETE FROM writers.notes"} {
 			_, err := straggler.Execute(statement)
-			require.Equal(t, errMoved, testbed.ErrorCode(err), statement)
+			require.Equal(t, errReadOnly, testbed.ErrorCode(err), statement)
 		}
 		testbed.Query(t, straggler, "ROLLBACK")
 		b.requireSameRows(t, "SELECT * FROM writers.chain, (SELECT COUNT(*) FROM writers.written) AS written")
@@ -100,9 +97,9 @@ func TestJobCutover(t *testing.T) {
 		b.to.Exec(t, "INSERT INTO writers.notes (body) VALUES ('new')")
 		require.Equal(t, "new!", b.to.Value(t, "SELECT body FROM writers.notes WHERE id = 501"))
 
-		cluster, member := startSingle(t)
+		cluster, _ := startSingle(t)
 		cluster.Follow(t, b.to.Addr)
-		back := checkBed{from: b.to, to: b.from, member: member}
+		back := checkBed{from: b.to, to: b.from, cluster: cluster}
 		b.from.Exec(t, "DROP TRIGGER writers.shout")
 		reverse := back.file(t, "back", `source: {url: "FROM", binlog: "LOG"}
 target: {url: "TO"}
@@ -114,7 +111,7 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		b.requireSameRows(t, "SELECT * FROM writers.notes")
 		require.Equal(t, "shout", triggersIn(t, b.from, "writers"))
 		b.from.Exec(t, "INSERT INTO writers.notes (body) VALUES ('home')")
-		require.Equal(t, errMoved, testbed.ErrorCode(b.to.TryExec("DELETE FROM writers.notes")))
+		require.Equal(t, errReadOnly, testbed.ErrorCode(b.to.TryExec("DELETE FROM writers.notes")))
 		b.from.Exec(t, "DROP DATABASE writers")
 		b.to.Exec(t, "DROP DATABASE writers")
 	})
@@ -123,8 +120,8 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		writers := testbed.StartWriters(t, b.from, 2, 5*time.Millisecond)
 		b.from.Exec(t, "CREATE TABLE writers.notes (id INT PRIMARY KEY, n INT)", "INSERT INTO writers.notes VALUES (1, 1)",
 			"CREATE TRIGGER writers.bump BEFORE INSERT ON writers.notes FOR EACH ROW SET NEW.n = NEW.n + 1")
-		file := b.file(t, "thaws", `source: {url: "FROM", binlog: "LOG"}`+"\n"+`target: {url: "TO"}`+"\ntables: [writers.*]")
-		runner := b.startRunner(t, file)
+		runner := b.plain(t, "thaws", "writers")
+		file := startRunner(t, runner)
 		requireAsBefore := func(t *testing.T) {
 			t.Helper()
 			require.Equal(t, "bump", triggersIn(t, b.from, "writers"))
@@ -169,13 +166,7 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 			require.NoError(t, testbed.Receive(t, "its commit", written))
 			require.Equal(t, 1, process.Wait(t))
 			requireAsBefore(t)
-			testbed.Eventually(t, "the switch's child to end", func() error {
-				// A child that nobody has reaped yet is as dead.
-				if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", child)); syscall.Kill(child, 0) == nil && !strings.Contains(string(status), ") Z") {
-					return fmt.Errorf("process %d runs", child)
-				}
-				return nil
-			})
+			testbed.AwaitExit(t, child)
 		})
 		t.Run("a user without the grants", func(t *testing.T) {
 			b.from.Exec(t, "CREATE USER reader IDENTIFIED BY 'pw'", "GRANT SELECT ON *.* TO reader")
@@ -191,7 +182,7 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 			process, child := startHangingCutover(t, file)
 			process.Kill()
 			_ = syscall.Kill(child, syscall.SIGKILL)
-			require.Equal(t, errMoved, testbed.ErrorCode(b.from.TryExec("INSERT INTO writers.notes VALUES (2, 1)")))
+			require.Equal(t, errReadOnly, testbed.ErrorCode(b.from.TryExec("INSERT INTO writers.notes VALUES (2, 1)")))
 			testbed.MustRun(t, testbed.Command(t, "job", "cutover", file, "--thaw"))
 			b.from.Exec(t, "INSERT INTO writers.notes VALUES (2, 1)")
 			require.Equal(t, "bump", triggersIn(t, b.from, "writers"))
@@ -213,7 +204,7 @@ rules: [{table: "*.t", shard_by: id % 3}]`))
 		require.Len(t, result.Targets, 3)
 		require.Len(t, result.LeftOut, 2)
 		for _, schema := range []string{"part_0", "part_1"} {
-			require.Equal(t, errMoved, testbed.ErrorCode(b.from.TryExec("DELETE FROM "+schema+".t")))
+			require.Equal(t, errReadOnly, testbed.ErrorCode(b.from.TryExec("DELETE FROM "+schema+".t")))
 		}
 		b.from.Exec(t, "INSERT INTO grown_0.t (n) VALUES (7)")
 		require.Equal(t, "1", b.from.Value(t, "SELECT id > 41 FROM grown_0.t WHERE n = 7"))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"testing"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -18,9 +17,7 @@ func TestLogins(t *testing.T) {
 	t.Parallel()
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{})
 	// Accounts are set on the leader, and tried on another member.
-	member := follower(t, cluster)
-	host, port := testbed.SplitAddr(t, member.MySQLAddr)
-	shell := testbed.Tool(t, testbed.MySQL84, "mysql")
+	member := cluster.Follower(t)
 
 	for _, plugin := range []string{admin.AuthCachingSHA2, admin.AuthNative} {
 		for sslMode, tls := range map[string]bool{"DISABLED": false, "REQUIRED": true} {
@@ -28,8 +25,7 @@ func TestLogins(t *testing.T) {
 				login := testbed.Login{User: plugin[:5] + sslMode, Password: `first "it's" \ pässword`, TLS: tls}
 				cluster.SetUser(t, login.User, admin.UserRequest{Password: &login.Password, AuthPlugin: &plugin})
 				member.WaitForLogin(t, login)
-				testbed.MustRun(t, exec.Command(shell, "--no-defaults", "--host="+host, "--port="+port, "--ssl-mode="+sslMode,
-					"--user="+login.User, "--password="+login.Password, "--execute=SELECT @@GLOBAL.SERVER_UUID"))
+				testbed.MustRun(t, testbed.ClientTool(t, testbed.MySQL84, "mysql", member.MySQLAddr, login, "--ssl-mode="+sslMode, "--execute=SELECT @@GLOBAL.SERVER_UUID"))
 
 				for _, wrong := range []string{"", "first", login.Password + "x"} {
 					requireDenied(t, member, testbed.Login{User: login.User, Password: wrong, TLS: tls})

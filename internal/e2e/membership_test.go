@@ -100,13 +100,13 @@ func TestMembershipChanges(t *testing.T) {
 	})
 
 	step("leadership is handed over", func(t *testing.T) {
-		next := follower(t, cluster)
+		next := cluster.Follower(t)
 		testbed.MustRun(t, first.CLI(t, "member", "leader", next.Name))
 		require.Same(t, next, cluster.Leader(t, next))
 		requireFlowing(t, source, cluster)
 	})
 
-	moved := follower(t, cluster)
+	moved := cluster.Follower(t)
 	moved.Stop(t)
 	step("changes that would lose the quorum are refused", func(t *testing.T) {
 		leader := cluster.Leader(t)
@@ -164,7 +164,7 @@ func TestLostDisks(t *testing.T) {
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{})
 	cluster.Follow(t, source.Addr)
 	requireFlowing(t, source, cluster)
-	m := follower(t, cluster)
+	m := cluster.Follower(t)
 	replace := func() {
 		testbed.MustRun(t, cluster.Leader(t).CLI(t, "member", "replace", m.Name))
 		require.NoError(t, os.RemoveAll(m.DataDir))

@@ -125,7 +125,7 @@ func TestMetrics(t *testing.T) {
 		}
 	})
 	t.Run("the read token reads statuses, and opens neither the binlog nor the peer port", func(t *testing.T) {
-		member := follower(t, cluster)
+		member := cluster.Follower(t)
 		require.Contains(t, testbed.MustRun(t, testbed.Command(t, "status", "--admin-url", member.AdminURL(), "--token", readToken)), source.Addr)
 		files, err := member.API.BinlogFiles(t.Context())
 		require.NoError(t, err)

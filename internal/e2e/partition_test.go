@@ -17,7 +17,7 @@ func TestReplicaAheadOfItsMemberWaits(t *testing.T) {
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Partitionable: true, Flags: []string{"--reader-grace", "10m"}})
 	cluster.Follow(t, source.Addr)
 	requireFlowing(t, source, cluster)
-	behind := follower(t, cluster)
+	behind := cluster.Follower(t)
 
 	cluster.Isolate(t, behind)
 	source.Exec(t, "FLUSH BINARY LOGS")

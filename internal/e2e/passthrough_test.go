@@ -29,7 +29,7 @@ func TestPassthrough(t *testing.T) {
 	t.Parallel()
 	files := t.TempDir()
 	source := testbed.StartMySQL(t, testbed.MySQLOptions{Flags: []string{"--secure-file-priv=" + files, "--log-bin-trust-function-creators"}})
-	source.Exec(t, "CREATE DATABASE app", "CREATE TABLE app.notes (id INT AUTO_INCREMENT PRIMARY KEY, body LONGBLOB)",
+	source.Exec(t, "CREATE DATABASE app", createNotes,
 		"CREATE TABLE app.kinds (id BIGINT UNSIGNED, price DECIMAL(6,2), name VARCHAR(9), raw BLOB, at DATETIME(3), doc JSON, flags BIT(9))",
 		`INSERT INTO app.kinds VALUES (18446744073709551615, -1.50, _utf8mb4'café', X'00FBFEFF', '2024-02-29 01:02:03.400', '{"a": 1}', 257), (1, NULL, '', NULL, NULL, NULL, NULL)`,
 		"CREATE FUNCTION app.scribble() RETURNS INT BEGIN INSERT INTO app.notes VALUES (); RETURN 1; END",

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -24,8 +23,8 @@ type toPostgres struct {
 
 func TestPostgres(t *testing.T) {
 	t.Parallel()
-	cluster, member := startSingle(t)
-	p := toPostgres{subscribed{source: startSource(t), member: member}, testbed.StartPostgres(t)}
+	cluster, _ := startSingle(t)
+	p := toPostgres{subscribed{source: startSource(t), cluster: cluster}, testbed.StartPostgres(t)}
 	cluster.Follow(t, p.source.Addr)
 
 	t.Run("round trip", p.testRoundTrip)
@@ -58,11 +57,7 @@ func (p toPostgres) testResumedCopy(t *testing.T) {
 // backJob returns the path of a job that copies a schema of PostgreSQL into a database of the source's server.
 func (p toPostgres) backJob(t *testing.T, from *testbed.Postgres, schemas, into string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "job.yaml")
-	text := fmt.Sprintf("name: %s\nsource: {url: %q}\ntables: [%s]\ntarget: {url: 'mysql://%s:%s@%s/%[1]s'}\n",
-		into, from.URL(), schemas, testbed.AdminUser, testbed.AdminPassword, p.source.Addr)
-	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
+	return testbed.NewJob(t, "name: %s\nsource: {url: %q}\ntables: [%s]\ntarget: {url: '%s/%[1]s'}\n", into, from.URL(), schemas, p.source.URL()).Path
 }
 
 // testRoundTrip takes every kind of value, key, DDL and transaction there and back, by stream and by copy.
@@ -118,7 +113,7 @@ func (p toPostgres) testStops(t *testing.T) {
 	p.source.Exec(t, "SET sql_mode = ''", "CREATE DATABASE odd", "CREATE TABLE odd.t (id INT PRIMARY KEY, day DATE, note TEXT)",
 		"INSERT INTO odd.t VALUES (1, '2024-01-01', 'fine'), (2, '0000-00-00', 'no day')")
 	pg := p.server.NewDatabase(t, "odd")
-	job := p.writeJob(t, "odd", fmt.Sprintf("tables: [odd.*]\ntarget: {url: %q}", pg.URL()))
+	job := p.writeJob(t, "odd", fmt.Sprintf("tables: [odd.*]\ntarget: {url: %q}", pg.URL())).Path
 	base, err := os.ReadFile(job)
 	require.NoError(t, err)
 	run := func(more string) testbed.Result {
@@ -152,47 +147,24 @@ func (p toPostgres) testStops(t *testing.T) {
 }
 
 // transferAround moves money, keys and definitions until it is told to stop.
-func (p toPostgres) transferAround(t *testing.T, accounts int) (stop func()) {
-	conn, random := p.source.Connect(t), rand.New(rand.NewPCG(3, 4))
-	require.NoError(t, conn.UseDB("bank"))
-	quit, done := make(chan struct{}), make(chan error, 1)
-	go func() {
-		defer close(done)
-		pace := time.NewTicker(10 * time.Millisecond)
-		defer pace.Stop()
-		for n := 0; ; n++ {
-			from, to := 1+random.IntN(accounts), 1+random.IntN(accounts)
-			statements := []string{
-				"BEGIN",
-				fmt.Sprintf("UPDATE accounts SET balance = balance - 7 WHERE id = %d", from),
-				fmt.Sprintf("INSERT INTO journal VALUES (%d)", to%5),
-				fmt.Sprintf("UPDATE IGNORE accounts SET card = %d WHERE id = %d", random.IntN(2*accounts), to),
-				fmt.Sprintf("UPDATE accounts SET balance = balance + 7 WHERE id = %d", to),
-				fmt.Sprintf("DELETE FROM journal WHERE branch = %d LIMIT 1", from%7),
-				"COMMIT",
-			}
-			if n%40 == 39 {
-				statements = []string{fmt.Sprintf("ALTER TABLE accounts DROP era, ADD era INT NOT NULL DEFAULT %d", n), "RENAME TABLE journal TO spare, spare TO journal"}
-			}
-			for _, statement := range statements {
-				if _, err := conn.Execute(statement); err != nil {
-					done <- err
-					return
-				}
-			}
-			select {
-			case <-pace.C:
-			case <-quit:
-				return
-			}
+func (p toPostgres) transferAround(t *testing.T, accounts int) *testbed.Load {
+	n := 0
+	return testbed.StartLoad(t, p.source, testbed.LoadOptions{Seed: 3, Pause: 10 * time.Millisecond, Database: "bank"}, func(random *rand.Rand) []string {
+		from, to := 1+random.IntN(accounts), 1+random.IntN(accounts)
+		statements := []string{
+			"BEGIN",
+			fmt.Sprintf("UPDATE accounts SET balance = balance - 7 WHERE id = %d", from),
+			fmt.Sprintf("INSERT INTO journal VALUES (%d)", to%5),
+			fmt.Sprintf("UPDATE IGNORE accounts SET card = %d WHERE id = %d", random.IntN(2*accounts), to),
+			fmt.Sprintf("UPDATE accounts SET balance = balance + 7 WHERE id = %d", to),
+			fmt.Sprintf("DELETE FROM journal WHERE branch = %d LIMIT 1", from%7),
+			"COMMIT",
 		}
-	}()
-	stop = sync.OnceFunc(func() {
-		close(quit)
-		require.NoError(t, <-done)
+		if n++; n%40 == 0 {
+			statements = []string{fmt.Sprintf("ALTER TABLE accounts DROP era, ADD era INT NOT NULL DEFAULT %d", n), "RENAME TABLE journal TO spare, spare TO journal"}
+		}
+		return statements
 	})
-	t.Cleanup(stop)
-	return stop
 }
 
 // testBank kills a job in its copy and in its stream, and takes PostgreSQL away, all under load.
@@ -203,26 +175,11 @@ func (p toPostgres) testBank(t *testing.T) {
 		fmt.Sprintf("INSERT INTO accounts WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d) SELECT i, i, 100, 0 FROM n", accounts))
 	pg := p.server.NewDatabase(t, "bank")
 	job := p.writeJob(t, "bank", fmt.Sprintf("tables: [bank.*]\ntarget: {url: %q}", pg.URL()))
-	stopWriting := p.transferAround(t, accounts)
-
-	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		if text, _ := os.ReadFile(log.Name()); t.Failed() {
-			t.Logf("the job's log:\n%s", text)
-		}
-		_ = log.Close()
-	})
-	var process *testbed.Process
-	run := func(args ...string) {
-		command := testbed.Command(t, append([]string{"job", "run", job}, args...)...)
-		command.Stderr = log
-		process = testbed.StartProcess(t, command)
-	}
+	load := p.transferAround(t, accounts)
 	streaming, marks := false, 0
 	waitFor := func(query string) {
 		testbed.Eventually(t, query, func() error {
-			require.True(t, process.Running(), "the job has ended")
+			require.True(t, job.Running(), "the job has ended")
 			if streaming {
 				require.Equal(t, fmt.Sprint(accounts*100), pg.Value(t, "SELECT sum(balance) FROM bank.accounts"))
 			}
@@ -241,36 +198,33 @@ func (p toPostgres) testBank(t *testing.T) {
 	}
 
 	// The limit holds the first run inside its copy.
-	fast, err := os.ReadFile(job)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(job, append(fast, "limit: {rows_per_second: 200}\n"...), 0o600))
-	run()
+	const slowly = "limit: {rows_per_second: 200}"
+	job.Add(t, slowly)
+	job.Start(t)
 	waitFor("SELECT FROM pg_tables WHERE tablename = 'marks'")
 	waitFor("SELECT FROM bank.accounts LIMIT 1")
-	process.Kill()
-	require.NoError(t, os.WriteFile(job, fast, 0o600))
+	job.Kill()
+	job.Remove(t, slowly)
 
-	run("--until", p.source.Executed(t).String())
-	require.Zero(t, process.Wait(t))
+	job.RunUntil(t, p.source.Executed(t))
 	streaming = true
 	for range 3 {
-		run()
+		job.Start(t)
 		flows(5)
-		process.Kill()
+		job.Kill()
 	}
-	run()
+	job.Start(t)
 	flows(1)
 	pg.Cut()
 	for range 20 {
-		p.member.WaitFor(t, insertFew(t, p.source))
+		p.cluster.WaitFor(t, insertFew(t, p.source))
 	}
 	pg.Heal()
 	flows(5)
-	process.Kill()
+	job.Kill()
 
-	stopWriting()
-	run("--until", p.source.Executed(t).String())
-	require.Zero(t, process.Wait(t))
+	load.Stop()
+	job.RunUntil(t, p.source.Executed(t))
 	for _, from := range []string{"id, card, balance, era) AS line FROM bank.accounts", "branch) AS line FROM bank.journal"} {
 		var want []string
 		for _, row := range p.source.Query(t, "SELECT CONCAT_WS('|', "+from) {

@@ -43,7 +43,7 @@ func TestPreflight(t *testing.T) {
 	t.Parallel()
 	servers := testbed.StartMySQLs(t, 2, testbed.MySQLOptions{Flags: []string{"--binlog-ignore-db=scratch"}})
 	source, replica := servers[0], servers[1]
-	source.Exec(t, "CREATE DATABASE app", "CREATE TABLE app.notes (id INT AUTO_INCREMENT PRIMARY KEY, body LONGBLOB)",
+	source.Exec(t, "CREATE DATABASE app", createNotes,
 		"CREATE DATABASE hr", "CREATE TABLE hr.pay (id INT PRIMARY KEY, amount INT INVISIBLE)", "CREATE TABLE hr.staff (id INT PRIMARY KEY)",
 		"CREATE DATABASE vault", "CREATE TABLE vault.keys (id INT PRIMARY KEY)", "CREATE DATABASE scratch")
 	cluster, member := startSingle(t)

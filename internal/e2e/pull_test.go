@@ -142,8 +142,8 @@ func TestPullAPI(t *testing.T) {
 	stock := []string{"app.stock"}
 
 	t.Run("a consumer rebuilds a table through a rollback and a killed leader", func(t *testing.T) {
-		m := newMirror(t, follower(t, cluster), "stock", "first")
-		created := runJSON[admin.Subscription](t, follower(t, cluster), "subscription", "set", "stock",
+		m := newMirror(t, cluster.Follower(t), "stock", "first")
+		created := runJSON[admin.Subscription](t, cluster.Follower(t), "subscription", "set", "stock",
 			"--source-url", "mysql://app@"+source.Addr, "--mysql-password", appPassword, "--tables", "app.stock")
 		require.Equal(t, "mysql://app@"+source.Addr, created.Source.URL)
 		churn(t, source, 500)
@@ -257,7 +257,7 @@ func TestPullAPI(t *testing.T) {
 	t.Run("mode full ends", func(t *testing.T) {
 		_, err := subscribe(t, "once", admin.SubscriptionRequest{Source: from, Tables: stock, Mode: "full"})
 		require.NoError(t, err)
-		m := newMirror(t, follower(t, cluster), "once", "c")
+		m := newMirror(t, cluster.Follower(t), "once", "c")
 		testbed.Eventually(t, "the copy to end", func() error {
 			batch, err := m.api.Get(t.Context(), m.name, m.request)
 			require.NoError(t, err)
@@ -272,7 +272,7 @@ func TestPullAPI(t *testing.T) {
 	})
 
 	t.Run("bad input leaves nothing behind", func(t *testing.T) {
-		api := follower(t, cluster).API
+		api := cluster.Follower(t).API
 		at := func(url string) admin.SubscriptionSource { return admin.SubscriptionSource{URL: url} }
 		for want, request := range map[string]admin.SubscriptionRequest{
 			`field "source"`:    {Tables: stock},
@@ -295,7 +295,7 @@ func TestPullAPI(t *testing.T) {
 			_, err := api.Get(t.Context(), "bad", request)
 			requireStatus(t, err, http.StatusBadRequest, want)
 		}
-		require.Empty(t, runJSON[[]admin.Subscription](t, follower(t, cluster), "subscription", "list"))
+		require.Empty(t, runJSON[[]admin.Subscription](t, cluster.Follower(t), "subscription", "list"))
 		require.Empty(t, holdsOf(t, cluster))
 		for _, m := range cluster.Members {
 			require.NotContains(t, m.Log(t), "Secret")

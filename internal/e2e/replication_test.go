@@ -31,7 +31,7 @@ func TestReplicasEndEqualThroughCrashesAndMoves(t *testing.T) {
 		source.ExecFile(t, script)
 	}
 
-	interruptLargeTransaction(t, source, link, cluster, 1, func() { crashLeader(t, cluster) })
+	interruptLargeTransaction(t, source, link, cluster, 1, func() { cluster.CrashLeader(t) })
 	writers.WaitForMore(t, 50)
 
 	cluster.Kill()
@@ -58,26 +58,17 @@ func TestLargeTransactionArrivesOnceAndWhole(t *testing.T) {
 	link := testbed.StartProxy(t, source.Addr)
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{})
 	cluster.Follow(t, link.Addr)
-	replica.ReplicateFrom(t, follower(t, cluster).MySQLAddr)
+	replica.ReplicateFrom(t, cluster.Follower(t).MySQLAddr)
 
 	t.Run("the link dies twice", func(t *testing.T) {
 		interruptLargeTransaction(t, source, link, cluster, 2, link.Drop)
 		testbed.RequireEqual(t, source, replica)
 	})
 	t.Run("the leader dies twice", func(t *testing.T) {
-		interruptLargeTransaction(t, source, link, cluster, 2, func() { crashLeader(t, cluster) })
+		interruptLargeTransaction(t, source, link, cluster, 2, func() { cluster.CrashLeader(t) })
 		testbed.RequireEqual(t, source, replica)
 	})
 	testbed.RequireSameHistory(t, source, gtid.Set{}, cluster.Members...)
-}
-
-// crashLeader kills the leader, and starts it again once another leads.
-func crashLeader(t *testing.T, cluster *testbed.Cluster) {
-	t.Helper()
-	leader := cluster.Leader(t)
-	leader.Kill()
-	cluster.Leader(t)
-	leader.Start(t)
 }
 
 // interruptLargeTransaction commits 100,000 rows at once. So many times over,

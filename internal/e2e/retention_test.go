@@ -104,15 +104,15 @@ func TestPurgedHistory(t *testing.T) {
 
 	t.Log("a purge on request")
 	files := sameFiles(t, cluster, anyFiles)
-	plan := runJSON[admin.PurgeResult](t, follower(t, cluster), "binlog", "purge", "--to", files[3].Name, "--dry-run")
+	plan := runJSON[admin.PurgeResult](t, cluster.Follower(t), "binlog", "purge", "--to", files[3].Name, "--dry-run")
 	require.Equal(t, []string{files[0].Name, files[1].Name, files[2].Name}, plan.Files)
 	require.Equal(t, files, sameFiles(t, cluster, anyFiles))
-	require.Equal(t, plan, runJSON[admin.PurgeResult](t, follower(t, cluster), "binlog", "purge", "--to", files[3].Name))
+	require.Equal(t, plan, runJSON[admin.PurgeResult](t, cluster.Follower(t), "binlog", "purge", "--to", files[3].Name))
 	sameFiles(t, cluster, func(held []admin.BinlogFile, _ int64) bool { return reflect.DeepEqual(held, files[3:]) })
 	requireSameBytes(t, source, cluster)
 
 	t.Log("a purge by size frees the disks, and passes a member that is down")
-	absent := follower(t, cluster)
+	absent := cluster.Follower(t)
 	absent.Kill()
 	cluster.WaitFor(t, insertMebibytes(t, source, 6))
 	cli("binlog", "retention", "--retain-size", "3MiB")
@@ -155,7 +155,7 @@ func TestReaderHoldsHistoryUpToTheHardCap(t *testing.T) {
 	cluster.Follow(t, source.Addr)
 	// More than the sockets buffer, so that a reader that stops is left in the middle.
 	cluster.WaitFor(t, insertMebibytes(t, source, 32))
-	leader, m := cluster.Leader(t), follower(t, cluster)
+	leader, m := cluster.Leader(t), cluster.Follower(t)
 	const serverID = 77
 	reader := testbed.Dump(t, m.MySQLAddr, testbed.DumpOptions{ServerID: serverID})
 	_, err := reader.Next()

@@ -13,33 +13,14 @@ import (
 	"binraft/internal/testbed"
 )
 
-const (
-	createNotes = "CREATE TABLE app.notes (id INT AUTO_INCREMENT PRIMARY KEY, body LONGBLOB)"
-	insertNote  = "INSERT INTO app.notes (body) VALUES ('note')"
-)
-
-// followSemiSync starts the syncer with semi_sync.
-func followSemiSync(t *testing.T, cluster *testbed.Cluster, source *testbed.MySQL) {
-	t.Helper()
-	request := testbed.SourceRequest(source.Addr)
-	request.SemiSync = new(true)
-	cluster.StartSyncer(t, request)
-}
-
 // makeLossless loads the plugin into a running source, and makes its commits wait for the cluster.
 func makeLossless(t *testing.T, cluster *testbed.Cluster, source *testbed.MySQL) {
 	t.Helper()
 	source.Exec(t, "INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'")
 	source.Options.SemiSync = testbed.SourcePlugins()
-	followSemiSync(t, cluster, source)
+	cluster.FollowSemiSync(t, source.Addr)
 	source.RequireSemiSyncAcks(t)
-	requireLossless(t, cluster)
-}
-
-func requireLossless(t *testing.T, cluster *testbed.Cluster) {
-	t.Helper()
-	status := cluster.WaitForSyncer(t, "to be lossless", func(status admin.SyncerStatus) bool { return status.Lossless })
-	require.Empty(t, status.LosslessReason)
+	cluster.WaitUntilLossless(t)
 }
 
 func requireNotLossless(t *testing.T, cluster *testbed.Cluster, reason string) {
@@ -47,21 +28,6 @@ func requireNotLossless(t *testing.T, cluster *testbed.Cluster, reason string) {
 	cluster.WaitForSyncer(t, "to say "+reason, func(status admin.SyncerStatus) bool {
 		return !status.Lossless && strings.Contains(status.LosslessReason, reason)
 	})
-}
-
-// startWaitingCommit returns once the source has logged a commit and waits for its ACK.
-func startWaitingCommit(t *testing.T, source *testbed.MySQL) <-chan error {
-	t.Helper()
-	returned := make(chan error, 1)
-	go func() { returned <- source.TryExec(insertNote) }()
-	testbed.Eventually(t, "a commit to wait", func() error {
-		require.Empty(t, returned, "durable: a commit returned without a quorum")
-		if waiting := source.SemiSyncStatus(t, "wait_sessions"); waiting != "1" {
-			return fmt.Errorf("%s sessions wait", waiting)
-		}
-		return nil
-	})
-	return returned
 }
 
 func TestCommitsWaitForAQuorum(t *testing.T) {
@@ -72,9 +38,9 @@ func TestCommitsWaitForAQuorum(t *testing.T) {
 			source := testbed.StartMySQL(t, testbed.MySQLOptions{SemiSync: plugins})
 			source.Exec(t, "CREATE DATABASE app", createNotes)
 			cluster := testbed.StartCluster(t, testbed.ClusterOptions{Partitionable: true})
-			followSemiSync(t, cluster, source)
+			cluster.FollowSemiSync(t, source.Addr)
 			source.RequireSemiSyncAcks(t)
-			requireLossless(t, cluster)
+			cluster.WaitUntilLossless(t)
 
 			t.Run("no commit returns while two of three members are paused", func(t *testing.T) {
 				leader := cluster.Leader(t)
@@ -82,7 +48,7 @@ func TestCommitsWaitForAQuorum(t *testing.T) {
 					m.Pause(t)
 					defer m.Resume(t) // after a failure too
 				}
-				returned := startWaitingCommit(t, source)
+				returned := source.StartWaitingCommit(t, insertNote)
 				testbed.Eventually(t, "the leader to give up", func() error {
 					if leader.API.Ready(t.Context()) == nil {
 						return fmt.Errorf("%s is ready", leader)
@@ -100,10 +66,10 @@ func TestCommitsWaitForAQuorum(t *testing.T) {
 			t.Run("a new leader releases a commit whose ACK was lost", func(t *testing.T) {
 				path := testbed.StartProxy(t, source.Addr)
 				cluster.Follow(t, path.Addr)
-				requireLossless(t, cluster)
+				cluster.WaitUntilLossless(t)
 				leader, before := cluster.Leader(t), source.Executed(t)
 				path.Blackhole(testbed.ToServer)
-				returned := startWaitingCommit(t, source)
+				returned := source.StartWaitingCommit(t, insertNote)
 				for _, m := range cluster.Others(leader) {
 					m.WaitForStatus(t, "to hold the commit", func(status admin.ServerStatus) bool { return status.ExecutedGTIDSet != before.String() })
 				}
@@ -116,7 +82,7 @@ func TestCommitsWaitForAQuorum(t *testing.T) {
 			cluster.Start(t) // on this test, as a process ends with the test that started it
 
 			t.Run("a new leader releases a commit that only the old one had", func(t *testing.T) {
-				requireLossless(t, cluster)
+				cluster.WaitUntilLossless(t)
 				leader := cluster.Leader(t)
 				cluster.Isolate(t, leader)
 				require.NoError(t, source.TryExec(insertNote))
@@ -148,14 +114,14 @@ func TestStatusSaysWhyItIsNotLossless(t *testing.T) {
 	requireNotLossless(t, cluster, "not connected")
 	cluster.Follow(t, source.Addr)
 	requireNotLossless(t, cluster, "semi_sync is off")
-	followSemiSync(t, cluster, source)
+	cluster.FollowSemiSync(t, source.Addr)
 	requireNotLossless(t, cluster, "no semi-sync plugin")
 	source.Exec(t, "INSTALL PLUGIN rpl_semi_sync_source SONAME 'semisync_source.so'")
 	requireNotLossless(t, cluster, "rpl_semi_sync_source_enabled=OFF")
 	set("enabled = ON")
 	requireNotLossless(t, cluster, "timeout of 10000 ms")
 	set("timeout = 86400000")
-	requireLossless(t, cluster)
+	cluster.WaitUntilLossless(t)
 
 	for _, c := range []struct{ unsafe, reason, safe string }{
 		{"timeout = 86399999", "timeout of 86399999 ms", "timeout = 86400000"},
@@ -165,7 +131,7 @@ func TestStatusSaysWhyItIsNotLossless(t *testing.T) {
 		set(c.unsafe)
 		requireNotLossless(t, cluster, c.reason)
 		set(c.safe)
-		requireLossless(t, cluster)
+		cluster.WaitUntilLossless(t)
 	}
 
 	// With no second replica to ACK, the commit times out and the source stays asynchronous.
@@ -176,7 +142,7 @@ func TestStatusSaysWhyItIsNotLossless(t *testing.T) {
 	requireNotLossless(t, cluster, "has fallen back")
 	set("wait_for_replica_count = 1")
 	insertFew(t, source)
-	requireLossless(t, cluster)
+	cluster.WaitUntilLossless(t)
 
 	replica.Exec(t, "INSTALL PLUGIN rpl_semi_sync_replica SONAME 'semisync_replica.so'", "SET GLOBAL rpl_semi_sync_replica_enabled = ON")
 	replica.ReplicateFromMySQL(t, source)
@@ -188,5 +154,5 @@ func TestStatusSaysWhyItIsNotLossless(t *testing.T) {
 	replica.Control(t, "STOP REPLICA")
 	requireNotLossless(t, cluster, "does not yet hold")
 	cluster.StartSyncer(t, admin.SyncerRequest{BytesPerSecond: new(admin.Size(0))})
-	requireLossless(t, cluster)
+	cluster.WaitUntilLossless(t)
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -14,24 +13,12 @@ import (
 	"binraft/internal/testbed"
 )
 
-// clientTool returns one of MySQL's client programs, logged in at addr.
-func clientTool(t *testing.T, name, addr string, login testbed.Login, args ...string) *exec.Cmd {
-	t.Helper()
-	host, port := testbed.SplitAddr(t, addr)
-	connect := []string{"--no-defaults", "--host=" + host, "--port=" + port, "--user=" + login.User, "--password=" + login.Password}
-	return exec.Command(testbed.Tool(t, testbed.MySQL84, name), append(connect, args...)...)
-}
-
 // runShell types the lines into the mysql shell, which goes on after an error.
 func runShell(t *testing.T, addr string, login testbed.Login, lines string, args ...string) testbed.Result {
 	t.Helper()
-	shell := clientTool(t, "mysql", addr, login, append(args, "--force", "--skip-reconnect")...)
+	shell := testbed.ClientTool(t, testbed.MySQL84, "mysql", addr, login, append(args, "--force", "--skip-reconnect")...)
 	shell.Stdin = strings.NewReader(lines)
 	return testbed.Run(t, shell)
-}
-
-func replicationLogin() testbed.Login {
-	return testbed.Login{User: testbed.User, Password: testbed.Password}
 }
 
 func requireCode(t *testing.T, conn *client.Conn, statement string, code int) {
@@ -57,7 +44,7 @@ func TestMySQLShell(t *testing.T) {
 	cluster.Follow(t, source.Addr)
 	requireFlowing(t, source, cluster)
 	shell := func(t *testing.T, lines string) testbed.Result {
-		return runShell(t, member.MySQLAddr, replicationLogin(), lines)
+		return runShell(t, member.MySQLAddr, testbed.Login{}, lines)
 	}
 
 	t.Run("status and SHOW", func(t *testing.T) {
@@ -106,7 +93,7 @@ func TestClientLimits(t *testing.T) {
 		return conn
 	}
 	conns := [limit]*client.Conn{connect(), connect(), connect()}
-	refused := runShell(t, member.MySQLAddr, replicationLogin(), "SELECT 1;")
+	refused := runShell(t, member.MySQLAddr, testbed.Login{}, "SELECT 1;")
 	require.Contains(t, refused.Stderr, "ERROR 1040")
 	require.Contains(t, refused.Stderr, "--max-connections")
 
@@ -139,7 +126,7 @@ func TestProtocolCompression(t *testing.T) {
 		for _, sslMode := range []string{"DISABLED", "REQUIRED"} {
 			t.Run("shell with "+algorithm+" and TLS "+sslMode, func(t *testing.T) {
 				long := strings.Repeat("compressible ", 20_000)
-				result := runShell(t, member.MySQLAddr, replicationLogin(), "status\nSELECT '"+long+"end' AS text;\nSELECT 1 + 41;\n",
+				result := runShell(t, member.MySQLAddr, testbed.Login{}, "status\nSELECT '"+long+"end' AS text;\nSELECT 1 + 41;\n",
 					"--compression-algorithms="+algorithm, "--ssl-mode="+sslMode)
 				require.NotContains(t, result.Stderr, "ERROR")
 				require.Regexp(t, `Protocol:\s+Compressed`, result.Stdout)

@@ -21,11 +21,11 @@ func TestSnapshotMeetsTheStream(t *testing.T) {
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{})
 	cluster.Follow(t, source.Addr)
 	login := allowPassthrough(t, cluster, testbed.AdminUser, testbed.AdminPassword)
-	member := follower(t, cluster)
+	member := cluster.Follower(t)
 
 	writers := testbed.StartWriters(t, source, 4, 5*time.Millisecond)
 	writers.WaitForMore(t, 50)
-	snapshot := testbed.MustRun(t, clientTool(t, "mysqldump", member.MySQLAddr, login, "--single-transaction", "--source-data=2", "--databases", "app", "writers"))
+	snapshot := testbed.MustRun(t, testbed.ClientTool(t, testbed.MySQL84, "mysqldump", member.MySQLAddr, login, "--single-transaction", "--source-data=2", "--databases", "app", "writers"))
 	writers.WaitForMore(t, 50)
 	writers.Stop(t)
 

@@ -157,7 +157,7 @@ func TestStopOutlastsElectionsAndRestarts(t *testing.T) {
 	require.Equal(t, held.String(), status.ExecutedGTIDSet)
 
 	// A follower passes the call on, and the settings are remembered.
-	_, err := follower(t, cluster).API.StartSyncer(t.Context(), admin.SyncerRequest{})
+	_, err := cluster.Follower(t).API.StartSyncer(t.Context(), admin.SyncerRequest{})
 	require.NoError(t, err)
 	testbed.RequireSameHistory(t, source, gtid.Set{}, cluster.Members...)
 }

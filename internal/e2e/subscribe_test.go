@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -20,14 +19,14 @@ import (
 
 // subscribed is the source and the cluster that every subscription test shares.
 type subscribed struct {
-	source *testbed.MySQL
-	member *testbed.Member
+	source  *testbed.MySQL
+	cluster *testbed.Cluster
 }
 
 func TestSubscriptionTargets(t *testing.T) {
 	t.Parallel()
-	cluster, member := startSingle(t)
-	s := subscribed{source: startSource(t), member: member}
+	cluster, _ := startSingle(t)
+	s := subscribed{source: startSource(t), cluster: cluster}
 	cluster.Follow(t, s.source.Addr)
 
 	t.Run("kinds", s.testKinds)
@@ -43,22 +42,18 @@ func TestSubscriptionTargets(t *testing.T) {
 	}
 }
 
-// writeJob returns the path of a job file with the source filled in.
-func (s subscribed) writeJob(t *testing.T, name, rest string) string {
+// writeJob writes a job file with the source filled in.
+func (s subscribed) writeJob(t *testing.T, name, rest string) *testbed.Job {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "job.yaml")
-	text := fmt.Sprintf("name: %s\nsource:\n  url: mysql://%s:%s@%s\n  binlog: mysql://%s:%s@%s\n%s\n",
-		name, testbed.AdminUser, testbed.AdminPassword, s.source.Addr, testbed.User, testbed.Password, s.member.MySQLAddr, rest)
-	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
+	return testbed.NewJob(t, "name: %s\nsource: {url: %q, binlog: %q}\n%s\n", name, s.source.URL(), s.cluster.BinlogURL(), rest)
 }
 
 // catchUp runs a job until it has sent all that the source has, and returns its standard output.
-func (s subscribed) catchUp(t *testing.T, job string) string {
+func (s subscribed) catchUp(t *testing.T, job *testbed.Job) string {
 	t.Helper()
 	executed := s.source.Executed(t)
-	s.member.WaitFor(t, executed)
-	return testbed.MustRun(t, testbed.Command(t, "job", "run", job, "--until", executed.String()))
+	s.cluster.WaitFor(t, executed)
+	return testbed.MustRun(t, testbed.Command(t, "job", "run", job.Path, "--until", executed.String()))
 }
 
 // wholeLines leaves out a last line that is unfinished.
@@ -146,46 +141,24 @@ func (s subscribed) testStartFrom(t *testing.T) {
 }
 
 // writeAround changes a schema's tables at random until it is told to stop.
-func (s subscribed) writeAround(t *testing.T, schema string) (stop func()) {
-	conn, random := s.source.Connect(t), rand.New(rand.NewPCG(1, 2))
-	require.NoError(t, conn.UseDB(schema))
-	quit, done := make(chan struct{}), make(chan error, 1)
-	go func() {
-		pace := time.NewTicker(15 * time.Millisecond)
-		defer pace.Stop()
-		for n := 0; ; n++ {
-			a, b := random.IntN(1500), random.IntN(1500)
-			statements := []string{
-				fmt.Sprintf("UPDATE accounts SET balance = balance + 0.01, note = 'n%d' WHERE id BETWEEN %d AND %[2]d + 3", n, a),
-				fmt.Sprintf("UPDATE IGNORE accounts SET id = %d WHERE id = %d", a, b),
-				fmt.Sprintf("DELETE FROM accounts WHERE id = %d", a),
-				fmt.Sprintf("REPLACE INTO accounts VALUES (%d, -%d, NULL)", a, b),
-				fmt.Sprintf("REPLACE INTO queue VALUES (%d, %d)", a, b),
-				fmt.Sprintf("INSERT INTO visits VALUES (%d)", a%5),
-				fmt.Sprintf("DELETE FROM visits WHERE page = %d LIMIT 1", a%5),
-			}
-			statement := statements[random.IntN(len(statements))]
-			if n%100 == 99 {
-				statement = "TRUNCATE queue"
-			}
-			if _, err := conn.Execute(statement); err != nil {
-				done <- err
-				return
-			}
-			select {
-			case <-pace.C:
-			case <-quit:
-				done <- nil
-				return
-			}
+func (s subscribed) writeAround(t *testing.T, schema string) *testbed.Load {
+	n := 0
+	return testbed.StartLoad(t, s.source, testbed.LoadOptions{Seed: 1, Pause: 15 * time.Millisecond, Database: schema}, func(random *rand.Rand) []string {
+		a, b := random.IntN(1500), random.IntN(1500)
+		statements := []string{
+			fmt.Sprintf("UPDATE accounts SET balance = balance + 0.01, note = 'n%d' WHERE id BETWEEN %d AND %[2]d + 3", n, a),
+			fmt.Sprintf("UPDATE IGNORE accounts SET id = %d WHERE id = %d", a, b),
+			fmt.Sprintf("DELETE FROM accounts WHERE id = %d", a),
+			fmt.Sprintf("REPLACE INTO accounts VALUES (%d, -%d, NULL)", a, b),
+			fmt.Sprintf("REPLACE INTO queue VALUES (%d, %d)", a, b),
+			fmt.Sprintf("INSERT INTO visits VALUES (%d)", a%5),
+			fmt.Sprintf("DELETE FROM visits WHERE page = %d LIMIT 1", a%5),
 		}
-	}()
-	stop = sync.OnceFunc(func() {
-		close(quit)
-		require.NoError(t, <-done)
+		if n++; n%100 == 0 {
+			return []string{"TRUNCATE queue"}
+		}
+		return []string{statements[random.IntN(len(statements))]}
 	})
-	t.Cleanup(stop)
-	return stop
 }
 
 // testFaults kills a job in its copy and in its stream, and takes its target away, all under load.
@@ -200,64 +173,52 @@ func (s subscribed) testFaults(t *testing.T, schema string, to subscriber) {
 		rest += "exclude: [" + schema + ".visits]\n"
 	}
 	job := s.writeJob(t, schema, rest)
-	stopWriting := s.writeAround(t, schema)
-
-	runs, log := 0, filepath.Join(t.TempDir(), "log")
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("the job's log:\n%s", bytes.Join(linesOfFiles(t, log+"*"), []byte("\n")))
-		}
-	})
-	run := func(args ...string) *testbed.Process {
-		create := func(path string) *os.File {
-			file, err := os.Create(fmt.Sprint(path, runs))
+	load, runs := s.writeAround(t, schema), 0
+	run := func(flags ...string) {
+		if runs++; to.output != "" {
+			file, err := os.Create(fmt.Sprint(to.output, "/run", runs))
 			require.NoError(t, err)
-			t.Cleanup(func() { _ = file.Close() })
-			return file
+			defer file.Close()
+			job.Stdout = file
 		}
-		command := testbed.Command(t, append([]string{"job", "run", job}, args...)...)
-		if command.Stderr = create(log); to.output != "" {
-			command.Stdout = create(to.output + "/run")
-		}
-		runs++
-		return testbed.StartProcess(t, command)
+		job.Start(t, flags...)
 	}
-	waitFor := func(process *testbed.Process, part string) {
-		testbed.Eventually(t, "a message with "+part, func() error {
-			require.True(t, process.Running(), "the job has ended")
+	waitFor := func(part string) {
+		job.Await(t, "a message with "+part, func() error {
+			require.True(t, job.Running(), "the job has ended")
 			if !slices.ContainsFunc(slices.Concat(to.arrived()...), func(m []byte) bool { return bytes.Contains(m, []byte(part)) }) {
 				return errors.New("none has arrived")
 			}
 			return nil
 		})
 	}
-	flows := func(process *testbed.Process, id int) {
+	flows := func(id int) {
 		s.source.Exec(t, fmt.Sprintf("INSERT INTO %s.accounts VALUES (%d, 0, 'mark%[2]d')", schema, id))
-		waitFor(process, fmt.Sprint("mark", id))
+		waitFor(fmt.Sprint("mark", id))
 	}
 
 	// The limit holds the first run inside its copy.
-	fast, err := os.ReadFile(job)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(job, append(fast, "limit: {rows_per_second: 300}\n"...), 0o600))
-	process := run()
-	waitFor(process, "née")
-	process.Kill()
-	require.NoError(t, os.WriteFile(job, fast, 0o600))
+	const slowly = "limit: {rows_per_second: 300}"
+	job.Add(t, slowly)
+	run()
+	waitFor("née")
+	job.Kill()
+	job.Remove(t, slowly)
 
-	process = run()
-	flows(process, 9001)
-	flows(process, 9002)
+	run()
+	flows(9001)
+	flows(9002)
 	to.outage(func() {
 		for id := 9100; id < 9120; id++ {
-			s.member.WaitFor(t, s.source.Commit(t, fmt.Sprintf("INSERT INTO %s.accounts VALUES (%d, 0, 'unheard')", schema, id)))
+			s.cluster.WaitFor(t, s.source.Commit(t, fmt.Sprintf("INSERT INTO %s.accounts VALUES (%d, 0, 'unheard')", schema, id)))
 		}
 	})
-	flows(process, 9003)
-	process.Kill()
+	flows(9003)
+	job.Kill()
 
-	stopWriting()
-	require.Zero(t, run("--until", s.source.Executed(t).String()).Wait(t))
+	load.Stop()
+	run("--until", s.source.Executed(t).String())
+	require.Zero(t, job.Wait(t))
 	want := readSourceTables(t, s.source, to.format, schema)
 	if to.needsKeys {
 		delete(want, schema+".visits")

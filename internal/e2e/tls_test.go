@@ -24,7 +24,7 @@ func TestTLSOnEveryLink(t *testing.T) {
 		m.API = admin.NewClient("https://"+m.AdminAddr, "", ours.Trust(t))
 	}})
 	// A follower has to forward, over TLS too.
-	m := follower(t, cluster)
+	m := cluster.Follower(t)
 	cli := func(t *testing.T, trusted testbed.Authority, args ...string) testbed.Result {
 		return testbed.Run(t, testbed.Command(t, append(args, "--admin-url", m.API.URL(), "--tls-ca", trusted.CA)...))
 	}

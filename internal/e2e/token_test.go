@@ -14,7 +14,7 @@ func TestTokenGuardsRESTAndPeers(t *testing.T) {
 	t.Parallel()
 	const token = "the-right-token"
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Token: token})
-	member := follower(t, cluster)
+	member := cluster.Follower(t)
 
 	for name, wrong := range map[string]string{"no token": "", "another token": "a-wrong-token", "a prefix": token[:5]} {
 		t.Run(name, func(t *testing.T) {

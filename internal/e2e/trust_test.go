@@ -39,7 +39,7 @@ func TestSourcePurgedWhatTheClusterNeverFetched(t *testing.T) {
 	cluster.Follow(t, link.Addr)
 	requireFlowing(t, source, cluster)
 	before := source.Executed(t)
-	member := follower(t, cluster)
+	member := cluster.Follower(t)
 	connected := testbed.Dump(t, member.MySQLAddr, testbed.DumpOptions{})
 	connected.ReadThrough(t, before)
 

@@ -2,10 +2,8 @@ package testbed
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,11 +39,14 @@ type Cluster struct {
 	links   sync.Map // [2]string{from, to} to *Link
 }
 
+// NewCluster returns a cluster without members, for a test that starts them itself.
+func NewCluster(options ClusterOptions) *Cluster { return &Cluster{options: options} }
+
 // StartCluster starts a cluster, and waits until every member accepts the
 // replication account.
 func StartCluster(t testing.TB, options ClusterOptions) *Cluster {
 	t.Helper()
-	c := &Cluster{options: options}
+	c := NewCluster(options)
 	var peers []string
 	for range cmp.Or(options.Size, 3) {
 		m := c.NewMember(t)
@@ -161,100 +162,20 @@ func (c *Cluster) Leader(t testing.TB, among ...*Member) *Member {
 	return leader
 }
 
-// Describe returns the member's own entry of GET /cluster.
-func (m *Member) Describe(ctx context.Context) (admin.ClusterMember, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	members, err := m.API.Cluster(ctx)
-	for _, member := range members {
-		if member.Name == m.Name {
-			return member, nil
-		}
-	}
-	return admin.ClusterMember{}, cmp.Or(err, fmt.Errorf("%s does not list itself", m))
-}
-
-// Call makes a call on the leader. It repeats it while the cluster is between
-// leaders, and returns any other outcome.
-func Call[T any](t testing.TB, c *Cluster, call func(context.Context, *admin.Client) (T, error)) (reply T, err error) {
+// Follower returns a member that does not lead.
+func (c *Cluster) Follower(t testing.TB) *Member {
 	t.Helper()
-	Eventually(t, "the cluster to answer", func() error {
-		ctx, cancel := context.WithTimeout(t.Context(), Patience)
-		defer cancel()
-		if reply, err = call(ctx, c.Leader(t).API); admin.StatusOf(err) == http.StatusServiceUnavailable {
-			return err
-		}
-		return nil
-	})
-	return reply, err
+	return c.Others(c.Leader(t))[0]
 }
 
-// SetUser creates or changes an account.
-func (c *Cluster) SetUser(t testing.TB, name string, request admin.UserRequest) {
+// CrashLeader kills the leader, starts it again once another leads, and returns it.
+func (c *Cluster) CrashLeader(t testing.TB) *Member {
 	t.Helper()
-	_, err := Call(t, c, func(ctx context.Context, api *admin.Client) (admin.User, error) {
-		return api.SetUser(ctx, name, request)
-	})
-	require.NoError(t, err)
-}
-
-// SourceRequest asks the syncer to follow addr with the replication account.
-func SourceRequest(addr string) admin.SyncerRequest {
-	return admin.SyncerRequest{MySQLAddr: &addr, MySQLUser: new(User), MySQLPassword: new(Password)}
-}
-
-// TryStartSyncer starts, changes or repoints the syncer, or says why not.
-func (c *Cluster) TryStartSyncer(t testing.TB, request admin.SyncerRequest) (admin.SyncerStatus, error) {
-	t.Helper()
-	return Call(t, c, func(ctx context.Context, api *admin.Client) (admin.SyncerStatus, error) {
-		return api.StartSyncer(ctx, request)
-	})
-}
-
-// StartSyncer starts, changes or repoints the syncer.
-func (c *Cluster) StartSyncer(t testing.TB, request admin.SyncerRequest) admin.SyncerStatus {
-	t.Helper()
-	status, err := c.TryStartSyncer(t, request)
-	require.NoError(t, err)
-	return status
-}
-
-// Follow starts the syncer on the source at addr.
-func (c *Cluster) Follow(t testing.TB, addr string) {
-	t.Helper()
-	c.StartSyncer(t, SourceRequest(addr))
-}
-
-// StopSyncer stops the syncer.
-func (c *Cluster) StopSyncer(t testing.TB) {
-	t.Helper()
-	_, err := Call(t, c, func(ctx context.Context, api *admin.Client) (admin.SyncerStatus, error) {
-		return api.StopSyncer(ctx)
-	})
-	require.NoError(t, err)
-}
-
-// SyncerStatus returns the syncer's settings and progress.
-func (c *Cluster) SyncerStatus(t testing.TB) admin.SyncerStatus {
-	t.Helper()
-	status, err := Call(t, c, func(ctx context.Context, api *admin.Client) (admin.SyncerStatus, error) {
-		return api.SyncerStatus(ctx)
-	})
-	require.NoError(t, err)
-	return status
-}
-
-// WaitForSyncer waits for a status that satisfies ok, and returns it.
-func (c *Cluster) WaitForSyncer(t testing.TB, what string, ok func(admin.SyncerStatus) bool) admin.SyncerStatus {
-	t.Helper()
-	var status admin.SyncerStatus
-	Eventually(t, "the syncer "+what, func() error {
-		if status = c.SyncerStatus(t); !ok(status) {
-			return fmt.Errorf("its status is %+v", status)
-		}
-		return nil
-	})
-	return status
+	leader := c.Leader(t)
+	leader.Kill()
+	c.Leader(t)
+	leader.Start(t)
+	return leader
 }
 
 // WaitFor waits until every live member holds want.
@@ -264,33 +185,5 @@ func (c *Cluster) WaitFor(t testing.TB, want gtid.Set) {
 	require.NotEmpty(t, live, "no member is running")
 	for _, m := range live {
 		m.WaitFor(t, want)
-	}
-}
-
-// Link returns the path of from's messages to to. They flow ToServer.
-func (c *Cluster) Link(t testing.TB, from, to *Member) *Link {
-	t.Helper()
-	require.True(t, c.options.Partitionable, "the cluster needs the Partitionable option")
-	return c.link(from.Name, to.Name)
-}
-
-func (c *Cluster) link(from, to string) *Link {
-	link, _ := c.links.LoadOrStore([2]string{from, to}, &Link{})
-	return link.(*Link)
-}
-
-// Isolate silently holds every message from and to m, until Heal.
-func (c *Cluster) Isolate(t testing.TB, m *Member) {
-	t.Helper()
-	for _, other := range c.Others(m) {
-		c.Link(t, m, other).Blackhole(ToServer)
-		c.Link(t, other, m).Blackhole(ToServer)
-	}
-}
-
-// Heal removes every fault between members.
-func (c *Cluster) Heal() {
-	for _, link := range c.links.Range {
-		link.(*Link).Heal()
 	}
 }

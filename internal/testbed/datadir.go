@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -27,25 +26,6 @@ GRANT ALL ON *.* TO '` + AdminUser + `'@'127.0.0.1' WITH GRANT OPTION;
 CREATE USER '` + User + `'@'127.0.0.1' IDENTIFIED BY '` + Password + `';
 GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO '` + User + `'@'127.0.0.1';
 `
-
-// Tool returns the path of a program of that MySQL version, such as mysqld,
-// mysql or mysqlbinlog. It installs the version if need be.
-func Tool(t testing.TB, version, name string) string {
-	t.Helper()
-	defer lockCache(t, "mysql-"+version)()
-	find := exec.Command(filepath.Join(moduleRoot(t), "scripts", "mysql.sh"), version)
-	var stderr strings.Builder
-	find.Stderr = &stderr
-	dir, err := find.Output()
-	require.NoError(t, err, stderr.String())
-	if path, err := exec.LookPath(filepath.Join(strings.TrimSpace(string(dir)), name)); err == nil {
-		return path
-	}
-	// Distributions keep the server in sbin and its clients in bin.
-	path, err := exec.LookPath(name)
-	require.NoError(t, err, "install MySQL's client programs")
-	return path
-}
 
 // mysqldCommand returns a command that no option file affects.
 func mysqldCommand(mysqld, dataDir string, flags ...string) *exec.Cmd {

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,6 +28,8 @@ func (c *Cluster) BinlogURL() string {
 // Job is a job file, and its latest runner.
 type Job struct {
 	Path string
+	// Stdout, if set, takes the standard output of the next runner, in place of its log.
+	Stdout io.Writer
 	*Process
 	logPath string
 }
@@ -53,10 +56,21 @@ func (j *Job) Add(t testing.TB, lines string) {
 	require.NoError(t, os.WriteFile(j.Path, append(text, "\n"+lines+"\n"...), 0o600))
 }
 
+// Remove takes lines out of the job file.
+func (j *Job) Remove(t testing.TB, lines string) {
+	t.Helper()
+	text, err := os.ReadFile(j.Path)
+	require.NoError(t, err)
+	require.Contains(t, string(text), lines)
+	require.NoError(t, os.WriteFile(j.Path, []byte(strings.Replace(string(text), lines, "", 1)), 0o600))
+}
+
 // Start starts a runner, and does not wait for it.
 func (j *Job) Start(t testing.TB, flags ...string) {
 	t.Helper()
-	j.Process = spawnLogged(t, Command(t, append([]string{"job", "run", j.Path}, flags...)...), j.logPath)
+	cmd := Command(t, append([]string{"job", "run", j.Path}, flags...)...)
+	cmd.Stdout = j.Stdout
+	j.Process = spawnLogged(t, cmd, j.logPath)
 }
 
 // Log returns all that the runners have written.

@@ -12,7 +12,7 @@ import (
 )
 
 func startEcho(t *testing.T) string {
-	return serve(t, func(_ context.Context, conn net.Conn) { _, _ = io.Copy(conn, conn) })
+	return serve(t, anyPort, func(_ context.Context, conn net.Conn) { _, _ = io.Copy(conn, conn) })
 }
 
 func send(t *testing.T, addr, text string) net.Conn {

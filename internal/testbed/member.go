@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -79,8 +80,16 @@ func (m *Member) tokenFlag() []string {
 // Launch starts the member's process and does not wait for it.
 func (m *Member) Launch(t testing.TB) {
 	t.Helper()
+	m.LaunchProgram(t, Binary(t))
+}
+
+// LaunchProgram is Launch with another program that takes binraft's command line.
+func (m *Member) LaunchProgram(t testing.TB, path string) {
+	t.Helper()
 	require.False(t, m.process.Running(), "%s is already running", m)
-	m.process, m.paused = spawnLogged(t, m.ServeCommand(t), m.logPath), false
+	cmd := m.ServeCommand(t)
+	cmd.Path = path
+	m.process, m.paused = spawnLogged(t, cmd, m.logPath), false
 }
 
 // Start starts the member and waits until it answers, which needs no quorum.
@@ -93,8 +102,7 @@ func (m *Member) Start(t testing.TB) {
 // Stop asks the member to shut down, and requires a clean exit.
 func (m *Member) Stop(t testing.TB) {
 	t.Helper()
-	m.process.Signal(t, syscall.SIGTERM)
-	require.Zero(t, m.process.Wait(t), "the exit code of %s", m)
+	m.process.stop(t, m)
 }
 
 // Kill ends the member as kill -9 does.
@@ -133,6 +141,19 @@ func (m *Member) Log(t testing.TB) string {
 func (m *Member) Status(t testing.TB) admin.ServerStatus {
 	t.Helper()
 	return m.WaitForStatus(t, "to give its status", func(admin.ServerStatus) bool { return true })
+}
+
+// Describe returns the member's own entry of GET /cluster.
+func (m *Member) Describe(ctx context.Context) (admin.ClusterMember, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	members, err := m.API.Cluster(ctx)
+	for _, member := range members {
+		if member.Name == m.Name {
+			return member, nil
+		}
+	}
+	return admin.ClusterMember{}, cmp.Or(err, fmt.Errorf("%s does not list itself", m))
 }
 
 // Executed returns the transactions that the member can serve or has purged.

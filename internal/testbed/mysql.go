@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,16 +18,6 @@ const (
 	MySQL84 = "8.4.2"
 	MySQL96 = "9.6.0"
 )
-
-// SemiSyncPlugins is a generation of MySQL's semi-sync plugins, named by its
-// words for the two ends.
-type SemiSyncPlugins struct{ source, replica string }
-
-// SourcePlugins returns the generation of MySQL 8.0.26 and later.
-func SourcePlugins() SemiSyncPlugins { return SemiSyncPlugins{"source", "replica"} }
-
-// MasterPlugins returns the generation of MySQL 8.4 and earlier.
-func MasterPlugins() SemiSyncPlugins { return SemiSyncPlugins{"master", "slave"} }
 
 // MySQLOptions describe a server. The zero value is a small MySQL 8.4 with
 // GTIDs, which can be a source or a replica and loses nothing to kill -9.
@@ -125,8 +114,7 @@ func (m *MySQL) Start(t testing.TB) {
 // Stop shuts the server down cleanly.
 func (m *MySQL) Stop(t testing.TB) {
 	t.Helper()
-	m.process.Signal(t, syscall.SIGTERM)
-	require.Zero(t, m.process.Wait(t), "the exit code of %s", m)
+	m.process.stop(t, m)
 }
 
 // Kill ends the server as kill -9 does.
@@ -185,25 +173,4 @@ func (m *MySQL) waitUntilUp(t testing.TB) {
 		return m.TryExec("DO 0")
 	})
 	m.UUID = m.Value(t, "SELECT @@server_uuid")
-}
-
-// RequireSemiSyncAcks makes every commit wait for a semi-sync replica, for a
-// day or more. The server needs the SemiSync option.
-func (m *MySQL) RequireSemiSyncAcks(t testing.TB) {
-	t.Helper()
-	prefix := "SET GLOBAL rpl_semi_sync_" + m.Options.SemiSync.source
-	m.Exec(t, prefix+"_timeout = 1000000000", prefix+"_enabled = ON")
-}
-
-// SendSemiSyncAcks makes the server a semi-sync replica from its next connect.
-func (m *MySQL) SendSemiSyncAcks(t testing.TB) {
-	t.Helper()
-	m.Exec(t, "SET GLOBAL rpl_semi_sync_"+m.Options.SemiSync.replica+"_enabled = ON")
-}
-
-// SemiSyncStatus returns a status variable of the source's plugin by the end of
-// its name, such as "clients", "yes_tx" or "wait_sessions".
-func (m *MySQL) SemiSyncStatus(t testing.TB, name string) string {
-	t.Helper()
-	return m.Row(t, "SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_"+m.Options.SemiSync.source+"_"+name+"'")["Value"]
 }

@@ -31,13 +31,7 @@ type Postgres struct {
 // StartPostgres starts an empty server. Root runs it as nobody, since PostgreSQL refuses root.
 func StartPostgres(t testing.TB) *Postgres {
 	t.Helper()
-	unlock := lockCache(t, "postgresql")
-	find := exec.Command(filepath.Join(moduleRoot(t), "scripts", "postgres.sh"))
-	find.Stderr = os.Stderr
-	programs, err := find.Output()
-	unlock()
-	require.NoError(t, err)
-	p := &Postgres{Database: "postgres", addr: FreeAddr(t), programs: strings.TrimSpace(string(programs))}
+	p := &Postgres{Database: "postgres", addr: FreeAddr(t), programs: install(t, "postgres")}
 
 	// Another user could not enter t.TempDir.
 	dir, err := os.MkdirTemp("", "binraft-postgres-")

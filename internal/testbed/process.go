@@ -1,6 +1,9 @@
 package testbed
 
 import (
+	"cmp"
+	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -46,13 +49,13 @@ func spawn(t testing.TB, cmd *exec.Cmd) *Process {
 	return p
 }
 
-// spawnLogged starts cmd with its output appended to the file at logPath.
+// spawnLogged starts cmd with its output appended to the file at logPath, unless that goes elsewhere.
 func spawnLogged(t testing.TB, cmd *exec.Cmd, logPath string) *Process {
 	t.Helper()
 	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	require.NoError(t, err)
 	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](cmd.Stdout, log), log
 	return spawn(t, cmd)
 }
 
@@ -86,12 +89,32 @@ func (p *Process) Wait(t testing.TB) int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// stop asks the process of a server to shut down, and requires a clean exit.
+func (p *Process) stop(t testing.TB, server fmt.Stringer) {
+	t.Helper()
+	p.Signal(t, syscall.SIGTERM)
+	require.Zero(t, p.Wait(t), "the exit code of %s", server)
+}
+
 // Kill ends the process as kill -9 does, if it runs, and waits for it.
 func (p *Process) Kill() {
 	if p.Running() {
 		_ = p.cmd.Process.Kill() // fails only if it has just exited
 		<-p.exited
 	}
+}
+
+// AwaitExit waits for the end of a process that the test has not started itself.
+func AwaitExit(t testing.TB, pid int) {
+	t.Helper()
+	Eventually(t, "a process to end", func() error {
+		// An orphan stays a zombie where nothing reaps it.
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		if syscall.Kill(pid, 0) == nil && !strings.Contains(string(stat), ") Z ") {
+			return fmt.Errorf("%d runs", pid)
+		}
+		return nil
+	})
 }
 
 // Result is the outcome of a command.

@@ -46,15 +46,3 @@ func BuildProgram(t testing.TB, pkg string, patches ...Patch) (path string) {
 	require.NoError(t, err, "building %s:\n%s", pkg, output)
 	return path
 }
-
-// NewCluster returns a cluster without members, for a test that starts them itself.
-func NewCluster(options ClusterOptions) *Cluster { return &Cluster{options: options} }
-
-// LaunchProgram is Launch with another program that takes binraft's command line.
-func (m *Member) LaunchProgram(t testing.TB, path string) {
-	t.Helper()
-	require.False(t, m.process.Running(), "%s is already running", m)
-	cmd := m.ServeCommand(t)
-	cmd.Path = path
-	m.process, m.paused = spawnLogged(t, cmd, m.logPath), false
-}

@@ -9,9 +9,9 @@ import (
 	"net/http"
 	"sync"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 )
+
+const anyPort = "127.0.0.1:0"
 
 // Proxy is a Link to one server, with the address that clients dial.
 type Proxy struct {
@@ -22,8 +22,14 @@ type Proxy struct {
 // StartProxy puts a proxy in front of the server at target.
 func StartProxy(t testing.TB, target string) *Proxy {
 	t.Helper()
+	return StartProxyAt(t, anyPort, target)
+}
+
+// StartProxyAt is StartProxy at a given loopback address, for which it waits while another test has it.
+func StartProxyAt(t testing.TB, addr, target string) *Proxy {
+	t.Helper()
 	p := &Proxy{}
-	p.Addr = serve(t, func(ctx context.Context, client net.Conn) { p.carry(ctx, client, client, target) })
+	p.Addr = serve(t, addr, func(ctx context.Context, client net.Conn) { p.carry(ctx, client, client, target) })
 	return p
 }
 
@@ -31,7 +37,7 @@ func StartProxy(t testing.TB, target string) *Proxy {
 // opens with an HTTP request that names its sender, which picks the link.
 func startPeerProxy(t testing.TB, target string, linkFrom func(sender string) *Link) (addr string) {
 	t.Helper()
-	return serve(t, func(ctx context.Context, client net.Conn) {
+	return serve(t, anyPort, func(ctx context.Context, client net.Conn) {
 		var opening bytes.Buffer
 		request, err := http.ReadRequest(bufio.NewReader(io.TeeReader(client, &opening)))
 		if err != nil {
@@ -42,10 +48,13 @@ func startPeerProxy(t testing.TB, target string, linkFrom func(sender string) *L
 }
 
 // serve handles each connection to the address that it returns, until the test ends.
-func serve(t testing.TB, handle func(context.Context, net.Conn)) (addr string) {
+func serve(t testing.TB, addr string, handle func(context.Context, net.Conn)) (bound string) {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
+	var listener net.Listener
+	Eventually(t, addr+" to be free", func() (err error) {
+		listener, err = net.Listen("tcp", addr)
+		return err
+	})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {

@@ -1,14 +1,10 @@
 package testbed
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/stretchr/testify/require"
 )
 
 // RedisPassword is the password of every Redis server.
@@ -24,16 +20,10 @@ type Redis struct {
 // StartRedis starts an empty server.
 func StartRedis(t testing.TB) *Redis {
 	t.Helper()
-	unlock := lockCache(t, "redis")
-	find := exec.Command(filepath.Join(moduleRoot(t), "scripts", "redis.sh"))
-	find.Stderr = os.Stderr
-	program, err := find.Output()
-	unlock()
-	require.NoError(t, err)
 
 	addr := FreeAddr(t)
 	host, port := SplitAddr(t, addr)
-	StartProcess(t, exec.Command(strings.TrimSpace(string(program)),
+	StartProcess(t, exec.Command(install(t, "redis"),
 		"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", "", "--requirepass", RedisPassword))
 	client := redis.NewClient(&redis.Options{Addr: addr, Password: RedisPassword, ReadTimeout: Patience})
 	t.Cleanup(func() { _ = client.Close() })

@@ -30,12 +30,6 @@ type S3 struct {
 // StartS3 starts a server with an empty bucket.
 func StartS3(t testing.TB) *S3 {
 	t.Helper()
-	unlock := lockCache(t, "seaweedfs")
-	find := exec.Command(filepath.Join(moduleRoot(t), "scripts", "seaweedfs.sh"))
-	find.Stderr = os.Stderr
-	weed, err := find.Output()
-	unlock()
-	require.NoError(t, err)
 
 	dir, addr := t.TempDir(), FreeAddr(t)
 	accounts := fmt.Sprintf(`{"identities": [{"name": "test", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin", "Read", "Write", "List"]}]}`, S3Key, S3Secret)
@@ -49,7 +43,7 @@ func StartS3(t testing.TB) *S3 {
 		_, port := SplitAddr(t, FreeAddr(t))
 		args = append(args, "-"+flag+"="+port)
 	}
-	server := exec.Command(strings.TrimSpace(string(weed)), args...)
+	server := exec.Command(install(t, "seaweedfs"), args...)
 	server.Dir = dir
 	StartProcess(t, server)
 

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -24,11 +22,18 @@ type Login struct {
 	TLS            bool // without verifying the certificate
 }
 
+func (l Login) orDefault() Login {
+	if l.User == "" {
+		l.User, l.Password = User, Password
+	}
+	return l
+}
+
+func adminLogin() Login { return Login{User: AdminUser, Password: AdminPassword} }
+
 // Dial logs in to a MySQL server or a member. No reply may take over Patience.
 func Dial(addr string, login Login) (*client.Conn, error) {
-	if login.User == "" {
-		login.User, login.Password = User, Password
-	}
+	login = login.orDefault()
 	dialer := net.Dialer{Timeout: Patience}
 	return client.ConnectWithDialer(context.Background(), "tcp", addr, login.User, login.Password, "", dialer.DialContext,
 		func(conn *client.Conn) error {
@@ -38,6 +43,17 @@ func Dial(addr string, login Login) (*client.Conn, error) {
 			}
 			return nil
 		})
+}
+
+// DialContext logs in without TLS, and hangs up when ctx ends, even on a server that does not answer.
+func DialContext(ctx context.Context, addr, user, password string) (*client.Conn, error) {
+	return client.ConnectWithDialer(ctx, "tcp", addr, user, password, "", func(_ context.Context, network, addr string) (net.Conn, error) {
+		socket, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err == nil {
+			context.AfterFunc(ctx, func() { socket.Close() })
+		}
+		return socket, err
+	})
 }
 
 // Connect is Dial for a login that must work. The connection ends with the test.
@@ -104,7 +120,7 @@ func ParseSet(t testing.TB, text string) gtid.Set {
 }
 
 func (m *MySQL) dial() (*client.Conn, error) {
-	return Dial(m.Addr, Login{User: AdminUser, Password: AdminPassword})
+	return Dial(m.Addr, adminLogin())
 }
 
 // session opens a connection that the caller closes.
@@ -118,7 +134,7 @@ func (m *MySQL) session(t testing.TB) *client.Conn {
 // Connect opens a session with every privilege, which ends with the test.
 func (m *MySQL) Connect(t testing.TB) *client.Conn {
 	t.Helper()
-	return Connect(t, m.Addr, Login{User: AdminUser, Password: AdminPassword})
+	return Connect(t, m.Addr, adminLogin())
 }
 
 // TryExec runs statements in one new session, up to the first error. Any
@@ -129,12 +145,7 @@ func (m *MySQL) TryExec(statements ...string) error {
 		return err
 	}
 	defer conn.Close()
-	for _, statement := range statements {
-		if _, err := conn.Execute(statement); err != nil {
-			return fmt.Errorf("%.200s: %w", statement, err)
-		}
-	}
-	return nil
+	return execute(conn, statements)
 }
 
 // Exec runs statements in one new session.
@@ -165,19 +176,6 @@ func (m *MySQL) Value(t testing.TB, query string) string {
 	conn := m.session(t)
 	defer conn.Close()
 	return Value(t, conn, query)
-}
-
-// ExecFile runs a file of SQL through the mysql shell.
-func (m *MySQL) ExecFile(t testing.TB, path string) {
-	t.Helper()
-	script, err := os.Open(path)
-	require.NoError(t, err)
-	defer script.Close()
-	host, port := SplitAddr(t, m.Addr)
-	shell := exec.Command(Tool(t, m.Options.Version, "mysql"), "--no-defaults", "--host="+host, "--port="+port,
-		"--user="+AdminUser, "--password="+AdminPassword, "--default-character-set=utf8mb4")
-	shell.Stdin = script
-	MustRun(t, shell)
 }
 
 // Executed returns the server's gtid_executed.

@@ -9,8 +9,6 @@ package testbed
 import (
 	"math/rand/v2"
 	"net"
-	"os"
-	"path/filepath"
 	"strconv"
 	"syscall"
 	"testing"
@@ -29,7 +27,12 @@ const (
 // as it bounds a hang and says nothing of speed.
 const Patience = 90 * time.Second
 
-const pollInterval = 20 * time.Millisecond
+// A wait rests for several times as long as its check took, within these bounds.
+// A check that starts a process or asks every member would else use up a processor.
+const (
+	shortestRest, longestRest = 20 * time.Millisecond, 200 * time.Millisecond
+	restPerCheck              = 4
+)
 
 // Eventually calls check until it returns nil, and fails the test with its last
 // error after Patience. It runs check on the caller's goroutine, so check may
@@ -38,6 +41,7 @@ func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
 	for {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return
@@ -45,7 +49,7 @@ func Eventually(t testing.TB, what string, check func() error) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited %v for %s: %v", Patience, what, err)
 		}
-		time.Sleep(pollInterval)
+		time.Sleep(min(max(restPerCheck*time.Since(began), shortestRest), longestRest))
 	}
 }
 
@@ -99,58 +103,4 @@ func SplitAddr(t testing.TB, addr string) (host, port string) {
 	host, port, err := net.SplitHostPort(addr)
 	require.NoError(t, err)
 	return host, port
-}
-
-// CacheDir returns the folder for what is kept between runs.
-func CacheDir(t testing.TB) string {
-	t.Helper()
-	base := os.Getenv("XDG_CACHE_HOME")
-	if base == "" {
-		home, err := os.UserHomeDir()
-		require.NoError(t, err)
-		base = filepath.Join(home, ".cache")
-	}
-	dir := filepath.Join(base, "binraft")
-	require.NoError(t, os.MkdirAll(dir, 0o755))
-	return dir
-}
-
-// Cached returns the folder of that name in the cache. If it is missing, fill
-// makes it under a temporary name, while other tests that want it wait.
-func Cached(t testing.TB, name string, fill func(dir string)) string {
-	t.Helper()
-	dir := filepath.Join(CacheDir(t), name)
-	defer lockCache(t, name)()
-	if _, err := os.Stat(dir); err == nil {
-		return dir
-	}
-	unfinished := dir + ".unfinished"
-	require.NoError(t, os.RemoveAll(unfinished))
-	require.NoError(t, os.Mkdir(unfinished, 0o700))
-	fill(unfinished)
-	require.NoError(t, os.Rename(unfinished, dir))
-	return dir
-}
-
-// lockCache takes the named lock, which holds across processes.
-func lockCache(t testing.TB, name string) (unlock func()) {
-	t.Helper()
-	file, err := os.Create(filepath.Join(CacheDir(t), name+".lock"))
-	require.NoError(t, err)
-	require.NoError(t, syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
-	return func() { file.Close() }
-}
-
-// moduleRoot returns the folder of go.mod. Tests run in their package's folder.
-func moduleRoot(t testing.TB) string {
-	t.Helper()
-	dir, err := os.Getwd()
-	require.NoError(t, err)
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
-			return dir
-		}
-	}
-	t.Fatal("the test does not run inside the module")
-	return ""
 }

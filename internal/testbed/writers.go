@@ -67,10 +67,8 @@ func (w *Writers) write(ctx context.Context, conn *client.Conn, pause time.Durat
 			chain := "UPDATE writers.chain SET digest = CRC32(CONCAT(digest, " + quote(key) + "))"
 			statements = []string{"BEGIN", statements[0], chain, "COMMIT"}
 		}
-		for _, statement := range statements {
-			if _, err := conn.Execute(statement); err != nil {
-				return err
-			}
+		if err := execute(conn, statements); err != nil {
+			return err
 		}
 		w.mu.Lock()
 		w.acknowledged = append(w.acknowledged, Commit{Key: key, Returned: time.Now()})

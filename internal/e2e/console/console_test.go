@@ -41,7 +41,7 @@ func TestConsole(t *testing.T) {
 	s.source = testbed.StartMySQL(t, testbed.MySQLOptions{SemiSync: testbed.SourcePlugins()})
 	s.candidate = testbed.StartMySQL(t, testbed.MySQLOptions{SemiSync: testbed.SourcePlugins(), Flags: []string{"--report-host=db2"}})
 	s.cluster = testbed.StartCluster(t, testbed.ClusterOptions{Token: fullToken, Flags: []string{"--read-token", readToken}})
-	s.home = s.cluster.Others(s.cluster.Leader(t))[0]
+	s.home = s.cluster.Follower(t)
 	s.writers = testbed.StartWriters(t, s.source, 2, 20*time.Millisecond)
 	webhook := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer webhook.Close()
@@ -98,9 +98,7 @@ func (s *scene) signIn(t *testing.T) {
 }
 
 func (s *scene) followSource(t *testing.T) {
-	request := testbed.SourceRequest(s.source.Addr)
-	request.SemiSync = new(true)
-	s.cluster.StartSyncer(t, request)
+	s.cluster.FollowSemiSync(t, s.source.Addr)
 	s.see(t, "#verdict", "could be lost", "rpl_semi_sync_source_enabled=OFF")
 	s.source.RequireSemiSyncAcks(t)
 	s.candidate.ReplicateFrom(t, s.cluster.Others(s.home)[1].MySQLAddr)

@@ -98,9 +98,7 @@ func testKill(t *testing.T, server *testbed.MySQL) {
 		})
 		job.Kill()
 		require.NotContains(t, job.Log(), "the copy is complete")
-		text, err := os.ReadFile(job.Path)
-		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(job.Path, []byte(strings.Replace(string(text), slowly, "", 1)), 0o600))
+		job.Remove(t, slowly)
 	}
 
 	dir := t.TempDir()

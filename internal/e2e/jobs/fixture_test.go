@@ -4,14 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
+	"math/rand/v2"
 	"os/exec"
 	"regexp"
 	"strconv"
-	"strings"
-	"sync"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -59,7 +55,7 @@ func (b *bed) file(t *testing.T, name, target, more string) *testbed.Job {
 
 func (b *bed) command(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
-	return b.cluster.Others(b.cluster.Leader(t))[0].CLI(t, args...)
+	return b.cluster.Follower(t).CLI(t, args...)
 }
 
 // cli runs a command against a follower, and requires success and no password.
@@ -129,26 +125,9 @@ func (b *bed) requireEqual(t *testing.T, name string) {
 // startLoad commits to both tables of a schema until stop is called.
 func (b *bed) startLoad(t *testing.T, name string) (stop func()) {
 	t.Helper()
-	conn := b.source.Connect(t)
-	var stopped atomic.Bool
-	var running sync.WaitGroup
-	running.Go(func() {
-		for i := 0; !stopped.Load(); i++ {
-			for _, statement := range []string{"BEGIN", fmt.Sprintf("INSERT INTO %s.heap VALUES (%d)", name, i%7), "UPDATE " + name + ".counter SET n = n + 1", "COMMIT"} {
-				if _, err := conn.Execute(statement); err != nil {
-					t.Errorf("the load failed: %v", err)
-					return
-				}
-			}
-			time.Sleep(10 * time.Millisecond)
-		}
-	})
-	stop = func() {
-		stopped.Store(true)
-		running.Wait()
-	}
-	t.Cleanup(stop)
-	return stop
+	return testbed.StartLoad(t, b.source, testbed.LoadOptions{Pause: 10 * time.Millisecond, Database: name}, func(r *rand.Rand) []string {
+		return []string{"BEGIN", fmt.Sprintf("INSERT INTO heap VALUES (%d)", r.IntN(7)), "UPDATE counter SET n = n + 1", "COMMIT"}
+	}).Stop
 }
 
 // childOf returns the latest process that a member has started for a job.
@@ -159,16 +138,4 @@ func childOf(t *testing.T, member *testbed.Member, name string) int {
 	pid, err := strconv.Atoi(starts[len(starts)-1][1])
 	require.NoError(t, err)
 	return pid
-}
-
-func awaitExit(t *testing.T, pid int) {
-	t.Helper()
-	testbed.Eventually(t, "the job's process to end", func() error {
-		// An orphan stays a zombie where nothing reaps it.
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		if syscall.Kill(pid, 0) == nil && !strings.Contains(string(stat), ") Z ") {
-			return fmt.Errorf("%d runs", pid)
-		}
-		return nil
-	})
 }

@@ -55,7 +55,7 @@ func (b *bed) testLifecycle(t *testing.T) {
 	b.await(t, "life", "to restart", func(job admin.Job) bool { return job.Counters.Restarts == 1 && job.Phase == "streaming" })
 
 	require.Regexp(t, `State: +paused`, b.cli(t, "job", "pause", "life"))
-	awaitExit(t, childOf(t, member, "life"))
+	testbed.AwaitExit(t, childOf(t, member, "life"))
 	b.source.Exec(t, "INSERT INTO life.heap VALUES (2)")
 	require.Equal(t, "1", b.target.Value(t, "SELECT COUNT(*) FROM life.heap"))
 	// The target has the checkpoint, so `job run` goes on from it, and the cluster from that.
@@ -161,7 +161,7 @@ func (b *bed) testKilledLeader(t *testing.T) {
 	b.cli(t, "member", "leader", member.Name)
 	b.await(t, "killed", "to have a rate", func(job admin.Job) bool { return job.ChangesPerSecond > 0 })
 	member.Kill()
-	awaitExit(t, childOf(t, member, "killed"))
+	testbed.AwaitExit(t, childOf(t, member, "killed"))
 	b.awaitApplied(t, "killed", member)
 	b.cluster.Start(b.t)
 	stop()
@@ -217,7 +217,7 @@ func (b *bed) testPausedMember(t *testing.T) {
 	b.awaitApplied(t, "frozen")
 	n1.Resume(t)
 	for _, child := range children {
-		awaitExit(t, child)
+		testbed.AwaitExit(t, child)
 	}
 	stop()
 	b.requireEqual(t, "frozen")
@@ -235,7 +235,7 @@ func (b *bed) testLostQuorum(t *testing.T) {
 	for _, other := range b.cluster.Others(member) {
 		other.Kill()
 	}
-	awaitExit(t, child)
+	testbed.AwaitExit(t, child)
 	b.source.Exec(t, "INSERT INTO alone.heap VALUES (1)")
 	b.cluster.Start(b.t)
 	b.requireEqual(t, "alone")
@@ -255,9 +255,11 @@ func (b *bed) testPlacement(t *testing.T) {
 	job := b.await(t, "placed1", "to pass the learner's limit", func(job admin.Job) bool { return strings.Contains(job.LastError, "memory limit") })
 	require.Equal(t, learner.Name, job.Member)
 	learner.Flags = append(learner.Flags, "--job-memory", "1GiB")
-	learner.Restart(b.t)
+	learner.Stop(t)
+	startThenUpgrade(b.t, learner)
 	b.source.Exec(t, "INSERT INTO placed1.heap VALUES (1)")
 	b.await(t, "placed1", "to run on the learner", func(job admin.Job) bool { return job.Member == learner.Name && job.State == admin.JobRunning })
 	b.requireEqual(t, "placed1")
+	requireConfined(t, learner, childOf(t, learner, "placed1"))
 	require.Equal(t, "n1", b.awaitApplied(t, "placed0").Name)
 }

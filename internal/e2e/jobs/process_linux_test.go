@@ -3,6 +3,8 @@ package jobs
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"testing"
@@ -22,6 +24,7 @@ func requireConfined(t *testing.T, member *testbed.Member, child int) {
 	}
 	require.Regexp(t, `^GOMEMLIMIT=\d+\x00$`, read("environ"))
 	require.NotContains(t, read("cmdline"), "Secret")
+	require.Equal(t, fmt.Sprintf("%.15s\n", filepath.Base(testbed.Binary(t))), read("comm"))
 
 	members, err := syscall.Getpriority(syscall.PRIO_PROCESS, member.Process().PID())
 	require.NoError(t, err)
@@ -34,4 +37,15 @@ func requireConfined(t *testing.T, member *testbed.Member, child int) {
 		require.NoError(t, err)
 		require.Equal(t, max(members-5, 1), priority, "thread %d", id)
 	}
+}
+
+// startThenUpgrade starts a member from a file that is then replaced, as by a package's upgrade.
+func startThenUpgrade(t *testing.T, member *testbed.Member) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), filepath.Base(testbed.Binary(t)))
+	testbed.MustRun(t, exec.Command("cp", testbed.Binary(t), path))
+	member.LaunchProgram(t, path)
+	require.NoError(t, os.Remove(path))
+	require.NoError(t, os.WriteFile(path, []byte("another version"), 0o700))
+	member.WaitReady(t)
 }

@@ -20,3 +20,9 @@ func requireConfined(t *testing.T, member *testbed.Member, child int) {
 	require.NoError(t, err)
 	require.Equal(t, min(members+5, 19), nice)
 }
+
+// startThenUpgrade only starts the member: without /proc, one whose file is replaced starts no job.
+func startThenUpgrade(t *testing.T, member *testbed.Member) {
+	t.Helper()
+	member.Start(t)
+}

@@ -28,19 +28,19 @@ func (b *bed) example(t *testing.T, name string) *testbed.Job {
 }
 
 // underLoad runs a job through a kill and whatever meanwhile does, to the end of a load, and has it check itself.
-func (b *bed) underLoad(t *testing.T, job *testbed.Job, meanwhile func(*load), writer func(*rand.Rand) []string) {
+func (b *bed) underLoad(t *testing.T, job *testbed.Job, meanwhile func(*testbed.Load), writer testbed.Script) {
 	t.Helper()
 	writes := startLoad(t, b.source, 1, 20*time.Millisecond, writer, writer)
 	job.Start(t)
 	for _, phase := range []string{"tables to copy", "catching up with", "following the log"} {
 		job.AwaitLog(t, phase, 1)
 	}
-	writes.awaitMore(t, 50)
+	writes.WaitForMore(t, 50)
 	job.Kill()
 	job.Start(t)
 	meanwhile(writes)
-	writes.awaitMore(t, 100)
-	writes.stop()
+	writes.WaitForMore(t, 100)
+	writes.Stop()
 	require.True(t, job.Running(), "the job ended")
 	job.RunUntil(t, b.source.Executed(t))
 	testbed.MustRun(t, testbed.Command(t, "job", "check", job.Path))
@@ -89,9 +89,9 @@ func TestTheManualsExamples(t *testing.T) {
 
 	t.Run("move a busy database while a member dies", func(t *testing.T) {
 		createBank(t, b.source, "shop")
-		b.underLoad(t, b.example(t, "shop"), func(writes *load) {
+		b.underLoad(t, b.example(t, "shop"), func(writes *testbed.Load) {
 			for _, m := range b.cluster.Members {
-				writes.awaitMore(t, 30)
+				writes.WaitForMore(t, 30)
 				m.Kill()
 				b.cluster.Leader(t)
 				b.cluster.Start(t)
@@ -106,11 +106,11 @@ func TestTheManualsExamples(t *testing.T) {
 			b.source.Exec(t, "CREATE DATABASE "+schema, fmt.Sprintf(createFriendship, schema),
 				fmt.Sprintf("INSERT INTO %s.friendship SELECT %d + 9 * (n DIV 3), n %% 3, 'active', 'old' FROM %s", schema, i, numbers(450)))
 		}
-		b.underLoad(t, b.example(t, "friends"), func(writes *load) {
+		b.underLoad(t, b.example(t, "friends"), func(writes *testbed.Load) {
 			for i := range 9 {
 				b.source.Exec(t, fmt.Sprintf("ALTER TABLE friends_%d.friendship ADD score INT NOT NULL DEFAULT 7", i),
 					fmt.Sprintf("UPDATE friends_%d.friendship SET score = friend_id LIMIT 20", i))
-				writes.awaitMore(t, 5)
+				writes.WaitForMore(t, 5)
 			}
 		}, func(r *rand.Rand) []string {
 			shard := r.IntN(9)
@@ -129,11 +129,11 @@ func TestTheManualsExamples(t *testing.T) {
 				"CREATE TABLE orders (id INT PRIMARY KEY, seller VARCHAR(9), total INT, memo TEXT, junk INT)",
 				fmt.Sprintf("INSERT INTO orders SELECT n * 3 + %d, CONCAT('s', n %% 17), n, 'old', 0 FROM %s", i, numbers(500)))
 		}
-		b.underLoad(t, b.example(t, "by_seller"), func(writes *load) {
+		b.underLoad(t, b.example(t, "by_seller"), func(writes *testbed.Load) {
 			for i := range 3 {
 				b.source.Exec(t, fmt.Sprintf("ALTER TABLE buyers_%d.orders ADD rank_no INT NOT NULL FIRST, RENAME COLUMN memo TO remark, DROP junk", i),
 					fmt.Sprintf("ALTER TABLE buyers_%d.orders ALTER rank_no SET DEFAULT 0", i))
-				writes.awaitMore(t, 40)
+				writes.WaitForMore(t, 40)
 			}
 		}, func(r *rand.Rand) []string {
 			id := r.IntN(2000)
@@ -149,7 +149,7 @@ func TestTheManualsExamples(t *testing.T) {
 	t.Run("keep a reverse-keyed copy", func(t *testing.T) {
 		b.source.Exec(t, "CREATE DATABASE social", fmt.Sprintf(createFriendship, "social"),
 			"INSERT INTO social.friendship SELECT n DIV 10, n % 10, IF(n % 7, 'active', 'blocked'), 'old' FROM "+numbers(1500))
-		b.underLoad(t, b.example(t, "followers"), func(*load) {}, func(r *rand.Rand) []string { return friendships(r, "social", 0, 1) })
+		b.underLoad(t, b.example(t, "followers"), func(*testbed.Load) {}, func(r *rand.Rand) []string { return friendships(r, "social", 0, 1) })
 		requireSameRows(t, b.source, "SELECT CONCAT_WS(' ', friend_id, user_id, state) AS r FROM social.friendship WHERE state != 'blocked'",
 			b.source, "SELECT CONCAT_WS(' ', user_id, friend_id, state) AS r FROM social.friendship_reverse")
 	})

@@ -1,7 +1,6 @@
 package migration
 
 import (
-	"context"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/admin"
 	"binraft/internal/testbed"
 )
 
@@ -231,23 +229,14 @@ func TestThroughAWaitingCommitAndAFailover(t *testing.T) {
 
 	// The cluster has the commit and sends no ACK, so the copy cannot see it.
 	b.source.RequireSemiSyncAcks(t)
-	committed := make(chan error, 1)
-	go func() { committed <- b.source.TryExec("INSERT INTO app.t VALUES (2)") }()
-	testbed.Eventually(t, "the commit to wait", func() error {
-		if waiting := b.source.SemiSyncStatus(t, "wait_sessions"); waiting != "1" {
-			return fmt.Errorf("%s wait", waiting)
-		}
-		return nil
-	})
+	committed := b.source.StartWaitingCommit(t, "INSERT INTO app.t VALUES (2)")
 	job := b.job(t, "app", "")
 	job.Start(t)
 	b.awaitValue(t, job, "SELECT COUNT(*) FROM app.t", "2")
 	b.source.Exec(t, "SET GLOBAL rpl_semi_sync_source_enabled = OFF")
 	require.NoError(t, testbed.Receive(t, "the commit", committed))
 
-	_, err := testbed.Call(t, b.cluster, func(ctx context.Context, api *admin.Client) (admin.FailoverStatus, error) {
-		return api.Failover(ctx, admin.FailoverRequest{MySQLAddr: next.Addr, AdminUser: testbed.AdminUser, AdminPassword: testbed.AdminPassword})
-	})
+	_, err := b.cluster.TryFailover(t, testbed.FailoverRequest(next))
 	require.NoError(t, err)
 	next.Exec(t, "ALTER TABLE app.t ADD v INT", "INSERT INTO app.t VALUES (3, 3)")
 	b.awaitValue(t, job, "SELECT COUNT(*) FROM app.t", "3")

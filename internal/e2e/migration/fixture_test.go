@@ -3,8 +3,7 @@ package migration
 import (
 	"fmt"
 	"math/rand/v2"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"testing"
 	"time"
 
@@ -66,52 +65,12 @@ func numbers(n int) string {
 		"SELECT a.i * 10000 + b.i * 100 + c.i AS n FROM d a, d b, d c WHERE a.i <= %d AND a.i * 10000 + b.i * 100 + c.i < %d) AS numbers", n/10000, n)
 }
 
-// load runs seeded transactions on a server. One that the server refuses is rolled back.
-type load struct {
-	commits atomic.Int64
-	stopped atomic.Bool
-	running sync.WaitGroup
-}
-
-func startLoad(t *testing.T, server *testbed.MySQL, seed uint64, pause time.Duration, writers ...func(*rand.Rand) []string) *load {
+// startLoad runs each round of a script as a transaction. One that the server refuses is rolled back.
+func startLoad(t *testing.T, server *testbed.MySQL, seed uint64, pause time.Duration, scripts ...testbed.Script) *testbed.Load {
 	t.Helper()
-	l := &load{}
-	for i, next := range writers {
-		conn, random := server.Connect(t), rand.New(rand.NewPCG(seed, uint64(i)))
-		l.running.Go(func() {
-			for ; !l.stopped.Load(); time.Sleep(pause) {
-				var err error
-				for _, statement := range append(append([]string{"BEGIN"}, next(random)...), "COMMIT") {
-					if _, err = conn.Execute(statement); err != nil {
-						_, _ = conn.Execute("ROLLBACK")
-						break
-					}
-				}
-				if code := testbed.ErrorCode(err); err == nil {
-					l.commits.Add(1)
-				} else if code == 0 || code == 1064 {
-					t.Errorf("the load failed: %v", err)
-					return
-				}
-			}
-		})
+	transactions := make([]testbed.Script, len(scripts))
+	for i, script := range scripts {
+		transactions[i] = func(r *rand.Rand) []string { return slices.Concat([]string{"BEGIN"}, script(r), []string{"COMMIT"}) }
 	}
-	t.Cleanup(l.stop)
-	return l
-}
-
-func (l *load) stop() {
-	l.stopped.Store(true)
-	l.running.Wait()
-}
-
-func (l *load) awaitMore(t *testing.T, commits int64) {
-	t.Helper()
-	want := l.commits.Load() + commits
-	testbed.Eventually(t, "more commits", func() error {
-		if got := l.commits.Load(); got < want {
-			return fmt.Errorf("%d to go", want-got)
-		}
-		return nil
-	})
+	return testbed.StartLoad(t, server, testbed.LoadOptions{Seed: seed, Pause: pause, MayConflict: true}, transactions...)
 }

@@ -35,7 +35,7 @@ func createBank(t *testing.T, source *testbed.MySQL, schema string) {
 		"CREATE TABLE one (id INT PRIMARY KEY, v INT)", "CREATE TABLE other LIKE one")
 }
 
-func transfers(schema string) func(*rand.Rand) []string {
+func transfers(schema string) testbed.Script {
 	return func(r *rand.Rand) []string {
 		const move = "UPDATE %s.accounts SET balance = balance + %d WHERE id = %d"
 		amount := r.IntN(50)
@@ -44,7 +44,7 @@ func transfers(schema string) func(*rand.Rand) []string {
 }
 
 // collisions changes keys in the ways that reordering and merging get wrong.
-func collisions(schema string) func(*rand.Rand) []string {
+func collisions(schema string) testbed.Script {
 	return func(r *rand.Rand) []string {
 		a, b, few := r.IntN(600), r.IntN(600), r.IntN(50)
 		word := fmt.Sprint([]string{"word", "WORD", "wörd"}[r.IntN(3)], few)
@@ -68,7 +68,7 @@ func collisions(schema string) func(*rand.Rand) []string {
 	}
 }
 
-func alterations(schema string) func(*rand.Rand) []string {
+func alterations(schema string) testbed.Script {
 	return func(r *rand.Rand) []string {
 		scripts := []string{
 			"ALTER TABLE shifting ADD c%[1]d INT DEFAULT %[2]d FIRST", "ALTER TABLE shifting ADD c%[1]d VARCHAR(9) DEFAULT 'é%[2]d'",
@@ -143,7 +143,7 @@ func runRandom(t *testing.T, b *bed, seed uint64, consistency string) {
 		if text == "tables to copy" {
 			alter()
 		}
-		writes.awaitMore(t, int64(random.IntN(commits)))
+		writes.WaitForMore(t, random.IntN(commits))
 		require.True(t, job.Running(), "the job ended")
 		job.Kill()
 	}
@@ -161,7 +161,7 @@ func runRandom(t *testing.T, b *bed, seed uint64, consistency string) {
 		killAfter("applying", 4)
 		killAfter("following the log", 100)
 	}
-	writes.stop()
+	writes.Stop()
 	b.finish(t, job, schema)
 	stop()
 	require.NotContains(t, job.Log(), "was missing")

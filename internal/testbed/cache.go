@@ -1,0 +1,78 @@
+package testbed
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// CacheDir returns the folder for what is kept between runs.
+func CacheDir(t testing.TB) string {
+	t.Helper()
+	base := os.Getenv("XDG_CACHE_HOME")
+	if base == "" {
+		home, err := os.UserHomeDir()
+		require.NoError(t, err)
+		base = filepath.Join(home, ".cache")
+	}
+	dir := filepath.Join(base, "binraft")
+	require.NoError(t, os.MkdirAll(dir, 0o755))
+	return dir
+}
+
+// Cached returns the folder of that name in the cache. If it is missing, fill
+// makes it under a temporary name, while other tests that want it wait.
+func Cached(t testing.TB, name string, fill func(dir string)) string {
+	t.Helper()
+	dir := filepath.Join(CacheDir(t), name)
+	defer lockCache(t, name)()
+	if _, err := os.Stat(dir); err == nil {
+		return dir
+	}
+	unfinished := dir + ".unfinished"
+	require.NoError(t, os.RemoveAll(unfinished))
+	require.NoError(t, os.Mkdir(unfinished, 0o700))
+	fill(unfinished)
+	require.NoError(t, os.Rename(unfinished, dir))
+	return dir
+}
+
+// lockCache takes the named lock, which holds across processes.
+func lockCache(t testing.TB, name string) (unlock func()) {
+	t.Helper()
+	file, err := os.Create(filepath.Join(CacheDir(t), name+".lock"))
+	require.NoError(t, err)
+	require.NoError(t, syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
+	return func() { file.Close() }
+}
+
+// moduleRoot returns the folder of go.mod. Tests run in their package's folder.
+func moduleRoot(t testing.TB) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	require.NoError(t, err)
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	t.Fatal("the test does not run inside the module")
+	return ""
+}
+
+// install runs a script of scripts/ that finds or installs a server, and returns the path that it prints.
+func install(t testing.TB, server string, args ...string) string {
+	t.Helper()
+	defer lockCache(t, strings.Join(append([]string{server}, args...), "-"))()
+	find := exec.Command(filepath.Join(moduleRoot(t), "scripts", server+".sh"), args...)
+	var stderr strings.Builder
+	find.Stderr = &stderr
+	path, err := find.Output()
+	require.NoError(t, err, stderr.String())
+	return strings.TrimSpace(string(path))
+}
