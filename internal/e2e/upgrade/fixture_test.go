@@ -1,7 +1,6 @@
 package upgrade
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/url"
@@ -26,6 +25,12 @@ const (
 	subscription   = "orders"
 	legacyUser     = "legacy"
 	legacyPassword = "legacy-Secret-1"
+
+	clusterJob       = "submitted"
+	clusterJobOutput = "submitted.jsonl"
+	// clusterJobSource is in the job's saved definition, which must run as it is. So a proxy
+	// gives every source this address, which no other test uses, and it never changes.
+	clusterJobSource = "127.0.0.1:19306"
 )
 
 // expected is what the version that saved a fixture found in it.
@@ -48,6 +53,7 @@ type memberView struct {
 	ServerUUID, Executed, Purged string
 	Syncer, Retention            string
 	Users, Holds, Subscriptions  []string
+	Jobs                         []string
 	Archived, OnDisk             []string
 	// Digests has that of each file, from the archive and the disk.
 	Digests map[string]string
@@ -56,7 +62,7 @@ type memberView struct {
 func observe(t *testing.T, c *testbed.Cluster) memberView {
 	t.Helper()
 	m, syncer := c.Members[0], c.SyncerStatus(t)
-	retention := get(t, c, (*admin.Client).Retention)
+	retention := testbed.MustCall(t, c, (*admin.Client).Retention)
 	view := memberView{
 		ServerUUID: testbed.Value(t, testbed.Connect(t, m.MySQLAddr, testbed.Login{}), "SELECT @@server_uuid"),
 		Executed:   syncer.ExecutedGTIDSet,
@@ -66,19 +72,22 @@ func observe(t *testing.T, c *testbed.Cluster) memberView {
 		Retention: fmt.Sprintf("size %d, age %d, cap %d", retention.RetainSize, retention.RetainAge, retention.HardCap),
 		Digests:   map[string]string{},
 	}
-	for _, u := range get(t, c, (*admin.Client).Users) {
+	for _, u := range testbed.MustCall(t, c, (*admin.Client).Users) {
 		view.Users = append(view.Users, fmt.Sprintf("%s with %s, passthrough %t", u.Name, u.AuthPlugin, u.Passthrough))
 	}
-	for _, h := range get(t, c, (*admin.Client).Holds) {
+	for _, h := range testbed.MustCall(t, c, (*admin.Client).Holds) {
 		view.Holds = append(view.Holds, h.Name+" at "+h.GTIDSet)
 	}
-	for _, s := range get(t, c, (*admin.Client).Subscriptions) {
+	for _, s := range testbed.MustCall(t, c, (*admin.Client).Subscriptions) {
 		view.Subscriptions = append(view.Subscriptions, fmt.Sprintf("%s of %s, %s, %s, at %s", s.Name, s.Tables, s.Mode, s.Format, s.ExecutedGTIDSet))
 	}
-	for _, f := range get(t, c, (*admin.Client).ArchivedFiles) {
+	for _, j := range testbed.MustCall(t, c, (*admin.Client).Jobs) {
+		view.Jobs = append(view.Jobs, fmt.Sprintf("%s from %s to %s on %s, %s, %s, at %s", j.Name, j.Sources, j.Targets, j.Members, j.State, j.Phase, j.ExecutedGTIDSet))
+	}
+	for _, f := range testbed.MustCall(t, c, (*admin.Client).ArchivedFiles) {
 		view.Archived = append(view.Archived, fmt.Sprintf("%s, %d bytes", f.Name, f.Size))
 	}
-	for _, f := range get(t, c, (*admin.Client).BinlogFiles) {
+	for _, f := range testbed.MustCall(t, c, (*admin.Client).BinlogFiles) {
 		view.OnDisk = append(view.OnDisk, fmt.Sprintf("%s, %d bytes, from %s, with %s", f.Name, f.Size, f.SourceFile, f.GTIDSet))
 	}
 	export, err := m.API.PlanExport(t.Context(), url.Values{})
@@ -91,18 +100,11 @@ func observe(t *testing.T, c *testbed.Cluster) memberView {
 	return view
 }
 
-func get[T any](t *testing.T, c *testbed.Cluster, method func(*admin.Client, context.Context) (T, error)) T {
-	t.Helper()
-	reply, err := testbed.Call(t, c, func(ctx context.Context, api *admin.Client) (T, error) { return method(api, ctx) })
-	require.NoError(t, err)
-	return reply
-}
-
 // awaitArchive waits until the archive at that URL has every closed file.
 func awaitArchive(t *testing.T, c *testbed.Cluster, url string) {
 	t.Helper()
 	testbed.Eventually(t, "the archive", func() error {
-		if a := get(t, c, (*admin.Client).Retention).Archive; a == nil || a.URL != url || a.PendingFiles > 0 {
+		if a := testbed.MustCall(t, c, (*admin.Client).Retention).Archive; a == nil || a.URL != url || a.PendingFiles > 0 {
 			return fmt.Errorf("it is %+v", a)
 		}
 		return nil
@@ -113,6 +115,26 @@ func subscribe(t *testing.T, c *testbed.Cluster, source *testbed.MySQL) {
 	t.Helper()
 	_, err := c.Leader(t).API.SetSubscription(t.Context(), subscription, admin.SubscriptionRequest{
 		Source: admin.SubscriptionSource{URL: source.URL()}, Tables: []string{"shop.orders"}, Mode: "incremental", Format: "maxwell"})
+	require.NoError(t, err)
+}
+
+// runClusterJob returns once the job has sent all that the source has, and is paused.
+// One that was left running would dial its source as soon as a fixture is opened.
+func runClusterJob(t *testing.T, c *testbed.Cluster, source *testbed.MySQL) {
+	t.Helper()
+	api, end := c.Leader(t).API, source.Executed(t)
+	_, err := api.ResumeJob(t.Context(), clusterJob)
+	require.NoError(t, err)
+	testbed.Eventually(t, "the cluster's job to catch up", func() error {
+		job, err := api.Job(t.Context(), clusterJob)
+		require.NoError(t, err)
+		require.NotEqual(t, admin.JobFailed, job.State, job.LastError)
+		if job.State != admin.JobRunning || !testbed.ParseSet(t, job.ExecutedGTIDSet).ContainsSet(end) {
+			return fmt.Errorf("it is %+v", job)
+		}
+		return nil
+	})
+	_, err = api.PauseJob(t.Context(), clusterJob)
 	require.NoError(t, err)
 }
 

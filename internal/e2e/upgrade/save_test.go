@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -36,7 +36,7 @@ func save(t *testing.T, dir string) {
 	servers := testbed.StartMySQLs(t, 2, testbed.MySQLOptions{})
 	source, target := servers[0], servers[1]
 	// With an age limit the fixture would expire.
-	flags := []string{"--segment-size", "1MiB", "--retain-age", "0", "--archive", stagingArchive}
+	flags := []string{"--segment-size", "1MiB", "--retain-age", "0", "--archive", stagingArchive, "--job-dir", t.TempDir()}
 	c := testbed.StartCluster(t, testbed.ClusterOptions{Size: 1, Flags: flags})
 	member := c.Members[0]
 	request := testbed.SourceRequest(source.Addr)
@@ -53,6 +53,7 @@ func save(t *testing.T, dir string) {
 	statePath := filepath.Join(t.TempDir(), stateFile)
 	interruptJobs(t, newJobs(t, c, source, target, statePath), source, target)
 	subscribe(t, c, source)
+	submitClusterJob(t, c, source)
 	want := expected{Changes: writePastJobs(t, source)}
 	purgeAndGoOn(t, c, source)
 	// A running syncer would dial this source's port when the fixture is opened.
@@ -64,12 +65,13 @@ func save(t *testing.T, dir string) {
 	require.NotEmpty(t, want.Member.Archived)
 	member.Stop(t)
 
+	dump := testbed.MustRun(t, target.Client(t, "mysqldump", "--compact", "--set-gtid-purged=OFF", "--databases", "binraft", "shop"))
 	state, err := os.ReadFile(statePath)
 	require.NoError(t, err)
 	encoded, err := json.MarshalIndent(want, "", "  ")
 	require.NoError(t, err)
 	for name, content := range map[string][]byte{
-		dataZip: zipped(t, member.DataDir), targetDump: dump(t, target), stateFile: state, expectedFile: append(encoded, '\n'),
+		dataZip: zipped(t, member.DataDir), targetDump: []byte(dump), stateFile: state, expectedFile: append(encoded, '\n'),
 	} {
 		require.NoError(t, os.WriteFile(filepath.Join(staging, name), content, 0o644))
 	}
@@ -99,6 +101,15 @@ func interruptJobs(t *testing.T, j jobs, source, target *testbed.MySQL) {
 	require.Empty(t, target.Query(t, fmt.Sprint("SELECT 1 FROM shop.numbers WHERE id = ", numbers)), "the copy has ended")
 }
 
+// submitClusterJob leaves a job whose definition and checkpoint only the cluster has.
+func submitClusterJob(t *testing.T, c *testbed.Cluster, source *testbed.MySQL) {
+	url := strings.Replace(source.URL(), source.Addr, testbed.StartProxyAt(t, clusterJobSource, source.Addr).Addr, 1)
+	_, err := c.Leader(t).API.SubmitJob(t.Context(), clusterJob, fmt.Appendf(nil,
+		`{"source": {"url": %q}, "tables": ["shop.orders"], "mode": "incremental", "target": {"url": "file:%s", "format": "maxwell"}}`, url, clusterJobOutput))
+	require.NoError(t, err)
+	runClusterJob(t, c, source)
+}
+
 // writePastJobs changes a table so that only the saved definitions can decode the first of its rows.
 func writePastJobs(t *testing.T, source *testbed.MySQL) []change {
 	source.Exec(t, "INSERT INTO shop.orders VALUES (3, 'crème', 'paid')",
@@ -123,7 +134,7 @@ func purgeAndGoOn(t *testing.T, c *testbed.Cluster, source *testbed.MySQL) {
 		awaitArchive(t, c, stagingArchive)
 	}
 	rotate(3)
-	files := get(t, c, (*admin.Client).BinlogFiles)
+	files := testbed.MustCall(t, c, (*admin.Client).BinlogFiles)
 	_, err := api.Purge(t.Context(), admin.PurgeRequest{To: files[len(files)-1].Name, Force: true})
 	require.NoError(t, err)
 
@@ -140,12 +151,6 @@ func zipped(t *testing.T, dir string) []byte {
 	require.NoError(t, writer.AddFS(os.DirFS(dir)))
 	require.NoError(t, writer.Close())
 	return buffer.Bytes()
-}
-
-func dump(t *testing.T, server *testbed.MySQL) []byte {
-	host, port := testbed.SplitAddr(t, server.Addr)
-	return []byte(testbed.MustRun(t, exec.Command(testbed.Tool(t, testbed.MySQL84, "mysqldump"), "--no-defaults", "--host="+host, "--port="+port,
-		"--user="+testbed.AdminUser, "--password="+testbed.AdminPassword, "--compact", "--set-gtid-purged=OFF", "--databases", "binraft", "shop")))
 }
 
 func requireNoLocalPath(t *testing.T, dirs ...string) {

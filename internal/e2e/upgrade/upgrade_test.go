@@ -35,7 +35,7 @@ func TestSavedVersions(t *testing.T) {
 // opened is a copy of a fixture.
 type opened struct {
 	*testbed.Cluster
-	archiveURL, statePath string
+	archiveURL, statePath, jobDir string
 }
 
 func testFixture(t *testing.T, dir string) {
@@ -81,11 +81,14 @@ func testFixture(t *testing.T, dir string) {
 		require.Equal(t, changes, got)
 	})
 	t.Run("a job goes on from its state file", func(t *testing.T) {
-		var got []change
-		for line := range strings.Lines(testbed.MustRun(t, testbed.Command(t, "job", "run", j.lines.Path, "--until", end.String()))) {
-			got = append(got, parseChange(t, []byte(line)))
-		}
-		require.Equal(t, changes, got)
+		require.Equal(t, changes, parseLines(t, testbed.MustRun(t, testbed.Command(t, "job", "run", j.lines.Path, "--until", end.String()))))
+	})
+	t.Run("a job that the cluster runs goes on", func(t *testing.T) {
+		testbed.StartProxyAt(t, clusterJobSource, source.Addr)
+		runClusterJob(t, c.Cluster, source)
+		lines, err := os.ReadFile(filepath.Join(c.jobDir, clusterJobOutput))
+		require.NoError(t, err)
+		require.Equal(t, changes, parseLines(t, string(lines)))
 	})
 	t.Run("jobs go on from schema binraft", func(t *testing.T) {
 		// A job that started over would wipe these marks out, or refuse the rows.
@@ -103,13 +106,13 @@ func testFixture(t *testing.T, dir string) {
 func unpack(t *testing.T, fixture string) opened {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(fixture)))
-	archiveURL := "file://" + filepath.Join(dir, archiveDir)
-	c := testbed.NewCluster(testbed.ClusterOptions{Flags: []string{"--archive", archiveURL}})
+	archiveURL, jobDir := "file://"+filepath.Join(dir, archiveDir), t.TempDir()
+	c := testbed.NewCluster(testbed.ClusterOptions{Flags: []string{"--archive", archiveURL, "--job-dir", jobDir}})
 	data, err := zip.OpenReader(filepath.Join(dir, dataZip))
 	require.NoError(t, err)
 	defer data.Close()
 	require.NoError(t, os.CopyFS(c.NewMember(t).DataDir, data))
-	return opened{c, archiveURL, filepath.Join(dir, stateFile)}
+	return opened{c, archiveURL, filepath.Join(dir, stateFile), jobDir}
 }
 
 func requireContent(t *testing.T, c opened, want expected) {
@@ -133,4 +136,11 @@ func rebuildSource(t *testing.T, c *testbed.Cluster, source *testbed.MySQL, want
 func parseChange(t *testing.T, message []byte) (c change) {
 	require.NoError(t, json.Unmarshal(message, &c), "%s", message)
 	return c
+}
+
+func parseLines(t *testing.T, lines string) (changes []change) {
+	for line := range strings.Lines(lines) {
+		changes = append(changes, parseChange(t, []byte(line)))
+	}
+	return changes
 }
