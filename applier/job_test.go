@@ -159,4 +159,6 @@ func (b bed) testRefusedRepairs(t *testing.T) {
 	refuses(job, "has been cut over")
 	require.NoError(t, applier.Reset(t.Context(), job, applier.Options{Log: b.log}))
 	refuses(job, "a cutover guards moved.")
+	job.TwoWay.Conflict = "latest"
+	refuses(job, "two-way sync")
 }
