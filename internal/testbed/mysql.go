@@ -159,6 +159,9 @@ func frugalFlags(version string) []string {
 		"--innodb-use-native-aio=OFF", "--innodb-read-io-threads=1", "--innodb-write-io-threads=1", "--innodb-purge-threads=1",
 		"--innodb-buffer-pool-load-at-startup=OFF", "--innodb-buffer-pool-dump-at-shutdown=OFF",
 		"--loose-innodb-log-writer-threads=OFF",
+		// With more servers than processors, spinning only keeps the lock's holder waiting.
+		"--innodb-sync-spin-loops=0",
+		"--performance-schema-instrument=memory/%=OFF", "--performance-schema-instrument=wait/io/%=OFF", "--performance-schema-instrument=wait/lock/table/%=OFF",
 		"--performance-schema-digests-size=0", "--loose-performance-schema-error-size=0",
 		"--performance-schema-events-statements-history-long-size=0", "--performance-schema-events-statements-history-size=0",
 		"--performance-schema-events-waits-history-long-size=0", "--performance-schema-events-stages-history-long-size=0",

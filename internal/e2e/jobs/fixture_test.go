@@ -139,3 +139,10 @@ func childOf(t *testing.T, member *testbed.Member, name string) int {
 	require.NoError(t, err)
 	return pid
 }
+
+func (b *bed) requireNoSecretLogged(t *testing.T) {
+	t.Helper()
+	for _, member := range b.cluster.Members {
+		require.NotContains(t, member.Log(t), "Secret")
+	}
+}
