@@ -127,7 +127,7 @@ func (d *dump) purged() error {
 	case missing.Empty():
 		return errors.New("the file was purged under a client that needs nothing more from it; it will connect again")
 	default:
-		return fatal("Cannot replicate because the cluster purged required binary logs. The missing transactions are '%s'", missing)
+		return fatal("Cannot replicate because the cluster or its source purged required binary logs; start from a backup that has them. The missing transactions are '%s'", missing)
 	}
 }
 

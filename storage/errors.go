@@ -10,7 +10,7 @@ import (
 var ErrClosed = errors.New("the log is closed")
 
 // ErrLocked is returned, wrapped, when another process holds the data directory.
-var ErrLocked = errors.New("in use by another process: stop that one, or choose another data directory")
+var ErrLocked = errors.New("in use by another process: stop that one first, or check the data directory's path")
 
 // DamageError reports data that had been synced and can no longer be read.
 type DamageError struct {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -53,6 +54,9 @@ func remote[T any](c *cli, call func(invocation) (T, error), show func(*page, T)
 		result, err := call(invocation{ctx: ctx, args: args, client: client})
 		if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 			return fmt.Errorf("%w; start that member, or name another with --admin-url", err)
+		}
+		if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+			return fmt.Errorf("%w; name the authority's certificate with --tls-ca", err)
 		}
 		if err != nil {
 			return err

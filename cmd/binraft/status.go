@@ -126,6 +126,10 @@ func showStatus(p *page, s clusterStatus) {
 		if !m.Healthy {
 			health = "unhealthy: " + m.Problem
 		}
+		if !m.Healthy && m.DiskUsedBytes == 0 && m.DiskFreeBytes == 0 { // it gave no figures
+			p.row(m.Name, m.Role, "?", m.MySQLAddr, m.AdminURLs, "?", "?", health)
+			continue
+		}
 		p.row(m.Name, m.Role, m.LagEntries, m.MySQLAddr, m.AdminURLs, bytesText(m.DiskUsedBytes), bytesText(m.DiskFreeBytes), health)
 	}
 	p.row()

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -138,6 +139,15 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		require.NoError(t, err)
 		defer taken.Close()
 		requireFailsToStart(t, member, member.AdminAddr)
+
+		member.AdminAddr, member.PeerURL = testbed.FreeAddr(t), "http://"+testbed.FreeAddr(t)
+		member.PeerAddr = strings.TrimPrefix(member.PeerURL, "http://")
+		member.API = admin.NewClient(member.AdminURL(), "", nil)
+		member.Start(t)
+		member.WaitReady(t)
+		members, err := member.API.Members(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, []string{member.PeerURL}, members[0].PeerURLs, "the failed start must have recorded nothing")
 	})
 	t.Run("a command to a member that is down", func(t *testing.T) {
 		member := newLoneMember(t)

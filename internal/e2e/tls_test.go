@@ -61,7 +61,8 @@ func TestTLSOnEveryLink(t *testing.T) {
 		}
 		require.Contains(t, start("--tls", "verify_ca", "--mysql-tls-ca", foreign.CA).Stderr, "unknown authority")
 		require.Contains(t, start("--tls", "verify_identity", "--mysql-tls-ca", foreign.CA).Stderr, "unknown authority")
-		require.Contains(t, start("--tls", "verify_identity", "--mysql-tls-ca", ours.CA, "--mysql-tls-server-name", "other.invalid").Stderr, "other.invalid")
+		require.Contains(t, start("--tls", "verify_identity", "--mysql-tls-ca", ours.CA, "--mysql-tls-server-name", "other.invalid").Stderr,
+			"other.invalid; give the certificate's name")
 		require.Equal(t, admin.StatusStopped, cluster.SyncerStatus(t).Status)
 
 		result := start("--tls", "verify_identity", "--mysql-tls-ca", ours.CA)

@@ -198,7 +198,8 @@ func connectTo(ctx context.Context, record *state.Failover, server source.Endpoi
 // mayLeaveUnfenced allows going on without the old source if its commits wait for ACKs that will never come.
 func mayLeaveUnfenced(settings *state.Settings, record *state.Failover, cause error) error {
 	if source.ErrorCode(cause) != 0 {
-		return needsForce(record, fmt.Sprintf("the old source is alive, but cannot be made read-only (%v); admin_user and admin_password give a login for both servers", cause))
+		return needsForce(record, fmt.Sprintf("the old source is alive, but cannot be made read-only (%v). Give a login for both servers with "+
+			"admin_user and admin_password (--admin-user, --admin-password). Without one, the old source may still take writes", cause))
 	}
 	if safety := settings.Seen.Safety; !safety.Lossless {
 		return needsForce(record, fmt.Sprintf(

@@ -97,5 +97,5 @@ func archiveWarning(status *admin.Archive) []string {
 	if status == nil || status.LastError == "" {
 		return nil
 	}
-	return []string{fmt.Sprintf("the archive is failing, so nothing more is purged, and %d files wait: %s", status.PendingFiles, status.LastError)}
+	return []string{fmt.Sprintf("the archive is failing, so nothing more is purged (files waiting: %d): %s", status.PendingFiles, status.LastError)}
 }

@@ -42,6 +42,14 @@ func (m *member) identify(ctx context.Context, peerTLS *tls.Config) (raftnode.Id
 	if err := m.config.CheckFirstStart(); err != nil {
 		return identity, err
 	}
+	// The URLs are about to be recorded, so they must work. Left open, they would keep the other founders waiting.
+	peers, rest, err := m.listenAtURLs()
+	if err == nil {
+		err = errors.Join(peers.Close(), rest.Close())
+	}
+	if err != nil {
+		return identity, err
+	}
 	find := func(ctx context.Context) (raftnode.Membership, error) { return m.discover(ctx, peerTLS) }
 	if m.config.Join != "" {
 		find = m.join

@@ -117,15 +117,11 @@ func (m *member) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	peerListener, err := listen(m.config.ListenPeer, "--peer-url or --listen-peer", m.config.PeerServerTLS)
+	peerListener, adminListener, err := m.listenAtURLs()
 	if err != nil {
 		return err
 	}
 	defer peerListener.Close()
-	adminListener, err := listen(m.config.ListenAdmin, "--admin-url or --listen-admin", m.config.AdminServerTLS)
-	if err != nil {
-		return err
-	}
 	defer adminListener.Close()
 	if m.portTLS, err = m.mysqlTLS(); err != nil {
 		return err
@@ -209,6 +205,17 @@ func (m *member) work(ctx context.Context) error {
 	loops.Wait()
 	m.syncer.Wait()
 	return nil
+}
+
+func (m *member) listenAtURLs() (peers, rest net.Listener, err error) {
+	if peers, err = listen(m.config.ListenPeer, "--peer-url or --listen-peer", m.config.PeerServerTLS); err != nil {
+		return nil, nil, err
+	}
+	// The variable may have been exported for the other commands, to name another member.
+	if rest, err = listen(m.config.ListenAdmin, "--admin-url or --listen-admin, or unset BINRAFT_ADMIN_URL", m.config.AdminServerTLS); err != nil {
+		return nil, nil, errors.Join(err, peers.Close())
+	}
+	return peers, rest, nil
 }
 
 func listen(addr, flags string, tlsConfig func() (*tls.Config, error)) (net.Listener, error) {

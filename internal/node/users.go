@@ -40,7 +40,7 @@ func (m *member) SetUser(ctx context.Context, name string, request admin.UserReq
 		admin.Override(&user.AuthPlugin, request.AuthPlugin)
 		admin.Override(&user.Passthrough, request.Passthrough)
 		if user.Password == "" {
-			return admin.User{}, admin.Invalid("a user needs a password")
+			return admin.User{}, admin.Invalid(`a new user needs a password: give "password", or --password or --password-file on the command line`)
 		}
 		return describeUser(settings, name, user), m.commit(ctx, term, state.Command{SetUser: &state.SetUser{Name: name, User: &user}})
 	})

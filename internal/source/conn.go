@@ -95,12 +95,26 @@ func Connect(ctx context.Context, e Endpoint, options ...client.Option) (*Conn, 
 	if err != nil && (e.TLS.Mode == "" || e.TLS.Mode == admin.TLSPreferred) && lacksTLS(err) {
 		c, err = connect(ctx, e, nil, options)
 	}
-	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
-		return nil, fmt.Errorf("%s refused the login of %q (check the user, its host and its password): %w", e.Addr, e.User, refusal)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot connect to %s: %w", e.Addr, err)
+	if err != nil {
+		return nil, e.explain(err)
 	}
 	return c, nil
+}
+
+// explain adds to a failed connection what to check.
+func (e Endpoint) explain(err error) error {
+	const pluginNotLoaded = 1524
+	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+		hint := "check the user, its host and its password"
+		if refusal.Code == pluginNotLoaded {
+			hint += "; MySQL also blames a plugin when the user does not exist"
+		}
+		return fmt.Errorf("%s refused the login of %q (%s): %w", e.Addr, e.User, hint, refusal)
+	}
+	if _, ok := errors.AsType[x509.HostnameError](err); ok {
+		return fmt.Errorf("cannot connect to %s: %w; give the certificate's name as the TLS server name, or use the mode verify_ca", e.Addr, err)
+	}
+	return fmt.Errorf("cannot connect to %s: %w", e.Addr, err)
 }
 
 // lacksTLS reports a server without TLS, or with none that Go speaks. go-mysql tells of both only in words.
