@@ -130,7 +130,7 @@ func (f *follower) sendOther(ctx context.Context, item *stream.Item) error {
 		return err
 	}
 	if ddl.Kind == model.DefineObject {
-		return f.defineObject(ctx, &item.Transaction, fmt.Sprintf("%s in %s, of transaction %s", ddl.Object, ddl.Database, item.GTID), true)
+		return f.defineObject(ctx, &item.Transaction, true)
 	}
 	if ddl.Kind != model.CreateDatabase && ddl.Kind != model.AlterDatabase && ddl.Kind != model.DropDatabase {
 		return nil

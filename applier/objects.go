@@ -6,19 +6,27 @@ import (
 	"strings"
 
 	"binraft/applier/catalog"
+	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
 	"binraft/applier/model"
+	"binraft/applier/rules"
+	"binraft/internal/gtid"
 	"binraft/internal/source"
 )
 
-// mirrors tells whether an outlet has a whole schema as the source has it, so that what refers to its tables means the same there.
+// Mirrors tells whether a target has a whole schema as the source has it, so that what refers to its tables means the same there.
+func Mirrors(job *jobfile.Job, selection *rules.Rules, target *jobfile.Target, schema string) bool {
+	return len(job.Sources) == 1 && len(job.Rules) == 0 && !target.Sharded && selection.OwnsSchema(schema) &&
+		target.Shards[0].Place(model.Name{Schema: schema}).Schema == schema
+}
+
 func (r *runner) mirrors(o *outlet, schema string) bool {
-	return len(r.inputs) == 1 && len(r.job.Rules) == 0 && !o.Target.Sharded && r.inputs[0].rules.OwnsSchema(schema) &&
-		o.URL.Place(model.Name{Schema: schema}).Schema == schema
+	return Mirrors(r.job, r.inputs[0].rules, o.Target, schema)
 }
 
 // defineObject gives a view or a routine to the outlets that can use it, and lists it as left out for other databases.
-func (r *runner) defineObject(ctx context.Context, transaction *model.Transaction, what string, messages bool) error {
+func (r *runner) defineObject(ctx context.Context, transaction *model.Transaction, messages bool) error {
 	ddl := transaction.DDL
 	for _, o := range r.outlets {
 		var why string
@@ -45,8 +53,8 @@ func (r *runner) defineObject(ctx context.Context, transaction *model.Transactio
 				why = err.Error()
 			}
 		}
-		if why != "" {
-			r.leaveOut(what + ": " + why)
+		for i := 0; why != "" && i < len(ddl.Objects); i++ {
+			r.leaveOut(checkpoint.Omission{Kind: ddl.Object, Name: ddl.Objects[i], Change: ddl.Redefines}.Note(transaction.GTID, why))
 		}
 	}
 	return nil
@@ -66,16 +74,15 @@ func (r *runner) copyObjects(ctx context.Context) error {
 			return fmt.Errorf("listing the views, routines and triggers of %s: %w", in.URL, err)
 		}
 		for _, object := range objects {
-			what := object.Kind + " " + object.Name.String()
 			if object.Kind == "trigger" && !in.rules.Selects(model.Name{Schema: object.Name.Schema, Table: object.Table}) {
 				continue
 			} else if object.Problem != "" {
-				r.leaveOut(what + ": " + object.Problem)
+				r.leaveOut(checkpoint.Omission{Kind: object.Kind, Name: object.Name}.Note(gtid.GTID{}, object.Problem))
 				continue
 			}
-			ddl := &model.DDL{Kind: model.DefineObject, Object: object.Kind, Database: object.Name.Schema, SQL: object.SQL,
+			ddl := &model.DDL{Kind: model.DefineObject, Object: object.Kind, Objects: []model.Name{object.Name}, Database: object.Name.Schema, SQL: object.SQL,
 				Session: model.Session{Schema: object.Name.Schema, SQLModeNames: object.SQLMode, ConnectionCollation: object.Collation}}
-			if err := r.defineObject(ctx, &model.Transaction{Source: i, DDL: ddl}, what, false); err != nil {
+			if err := r.defineObject(ctx, &model.Transaction{Source: i, DDL: ddl}, false); err != nil {
 				return err
 			}
 		}

@@ -146,7 +146,9 @@ func (f *follower) database(s *statement) {
 
 func (f *follower) object(s *statement) {
 	f.ddl.Object, f.ddl.Database = s.object, f.stored(s.names[0]).Schema
+	f.ddl.Redefines = s.verb != "CREATE" || s.replaces
 	for _, name := range s.names {
+		f.ddl.Objects = append(f.ddl.Objects, f.stored(name))
 		if s.object == "view" && f.Table(name) == nil {
 			f.setView(name, s.verb != "DROP")
 		}
@@ -236,6 +238,10 @@ func (f *follower) rename(pairs []model.Name) {
 	}
 	if len(f.ddl.Tables) == 0 {
 		f.ddl.Kind, f.ddl.Object, f.ddl.Database = model.DefineObject, "view", f.stored(pairs[0]).Schema
+		f.ddl.Redefines = true
+		for _, name := range pairs {
+			f.ddl.Objects = append(f.ddl.Objects, f.stored(name))
+		}
 	}
 }
 

@@ -11,9 +11,10 @@ import (
 // Object is a view, a routine, a trigger or an event.
 type Object struct {
 	// Kind is "view", "procedure", "function", "trigger" or "event".
-	Kind  string
-	Name  model.Name
-	Table string // of a trigger
+	Kind string
+	Name model.Name
+	// Table and Definer, as user@host, are set for a trigger.
+	Table, Definer string
 	// SQL creates the object in a session that uses its schema, and has that sql_mode and collation_connection.
 	SQL, SQLMode, Collation string
 	// Problem says why SQL could not be read.
@@ -25,10 +26,10 @@ type Object struct {
 func Objects(conn *source.Bulk, schemas func(string) bool) ([]Object, error) {
 	var all []Object
 	for _, query := range []string{
-		"SELECT routine_type, routine_schema, routine_name, '' FROM information_schema.routines ORDER BY 2, 3, 1",
-		"SELECT 'view', table_schema, table_name, '' FROM information_schema.tables WHERE table_type = 'VIEW' ORDER BY 2, 3",
-		"SELECT 'trigger', trigger_schema, trigger_name, event_object_table FROM information_schema.triggers ORDER BY 2, 4, action_order, 3",
-		"SELECT 'event', event_schema, event_name, '' FROM information_schema.events ORDER BY 2, 3",
+		"SELECT routine_type, routine_schema, routine_name, '', '' FROM information_schema.routines ORDER BY 2, 3, 1",
+		"SELECT 'view', table_schema, table_name, '', '' FROM information_schema.tables WHERE table_type = 'VIEW' ORDER BY 2, 3",
+		"SELECT 'trigger', trigger_schema, trigger_name, event_object_table, definer FROM information_schema.triggers ORDER BY 2, 4, action_order, 3",
+		"SELECT 'event', event_schema, event_name, '', '' FROM information_schema.events ORDER BY 2, 3",
 	} {
 		found, err := rows(conn, query)
 		if err != nil {
@@ -36,7 +37,7 @@ func Objects(conn *source.Bulk, schemas func(string) bool) ([]Object, error) {
 		}
 		var objects []Object
 		for _, row := range found {
-			if o := (Object{Kind: strings.ToLower(row[0]), Name: model.Name{Schema: row[1], Table: row[2]}, Table: row[3]}); schemas(row[1]) {
+			if o := (Object{Kind: strings.ToLower(row[0]), Name: model.Name{Schema: row[1], Table: row[2]}, Table: row[3], Definer: row[4]}); schemas(row[1]) {
 				if err := o.show(conn); err != nil {
 					return nil, err
 				}

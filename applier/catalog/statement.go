@@ -25,6 +25,7 @@ type statement struct {
 	encoding encoding
 	object   string
 	verb     string
+	replaces bool // OR REPLACE
 }
 
 // statement reads the whole. It fails only if not even the names can be told.
@@ -58,6 +59,7 @@ func (p *parser) statement() (*statement, error) {
 
 // definition reads what follows CREATE, ALTER or DROP.
 func (p *parser) definition(s *statement) {
+	s.replaces = p.sees("OR", "REPLACE")
 	p.objectPrefixes()
 	switch {
 	case p.acceptAny("DATABASE", "SCHEMA"):

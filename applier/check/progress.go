@@ -43,6 +43,17 @@ func (c *Checker) Phase(ctx context.Context) (phase string, running bool, err er
 	return state.phase, state.running, err
 }
 
+// Omissions returns the objects that the job's checkpoint lists as left out.
+func (c *Checker) Omissions(ctx context.Context) ([]checkpoint.Omission, error) {
+	c.storeMu.Lock()
+	defer c.storeMu.Unlock()
+	progress, err := checkpoint.LoadProgress(ctx, c.store)
+	if progress == nil {
+		return nil, err
+	}
+	return progress.Omissions(), nil
+}
+
 func (c *Checker) jobState(ctx context.Context) (state jobState, err error) {
 	c.storeMu.Lock()
 	defer c.storeMu.Unlock()

@@ -42,7 +42,9 @@ type Options struct {
 	// Switch is a shell command that points the application at the targets. Output takes what it prints.
 	Switch string
 	Output io.Writer
-	Log    logrus.FieldLogger
+	// LeaveOut names views, routines and triggers that the targets may lack, as SCHEMA.NAME or SCHEMA.*.
+	LeaveOut []string
+	Log      logrus.FieldLogger
 }
 
 // Result describes a cutover that has switched.
@@ -51,7 +53,8 @@ type Result struct {
 	// Rechecked counts the keys that were compared during the pause.
 	Rechecked int      `json:"rechecked_keys"`
 	Targets   []Target `json:"targets"`
-	// Triggers were created on the targets, and those in LeftOut were not.
+	// Created has the views and routines that the targets got from the cutover, and Triggers their triggers. What LeftOut has, they lack.
+	Created  []string `json:"created,omitempty"`
 	Triggers []string `json:"triggers,omitempty"`
 	LeftOut  []string `json:"left_out,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -83,6 +86,8 @@ type cutover struct {
 	gates                     []gate
 	beacons, lockers, readers []*source.Bulk
 	shards                    []*shard
+	// lacking has the objects that stand in the way of the switch, each with its cause.
+	lacking []string
 	// Each flag is set before its step begins, but switched, after which there is no way back.
 	guarding, closing, switched bool
 	result                      Result
@@ -149,6 +154,10 @@ func (c *cutover) prepareAndFreeze(ctx context.Context) error {
 		return err
 	}
 	planned := backlog.Statements
+	// This is repeated after the check, but a refusal need not wait for that.
+	if err := c.planHandover(ctx); err != nil {
+		return err
+	}
 	c.log.Info("checking while writes go on")
 	if err := c.checkAndGuard(ctx, func(ctx context.Context) (*check.Report, error) { return c.checker.Run(ctx, check.Options{}) }); err != nil {
 		return err

@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
-	"slices"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -158,31 +154,10 @@ func (c *cutover) handOver() error {
 		}
 		c.result.Targets = append(c.result.Targets, Target{URL: s.url.String(), ExecutedGTIDSet: executed.String()})
 		for _, t := range s.triggers {
-			if !slices.Contains(c.result.Triggers, t.Name.String()) {
-				c.result.Triggers = append(c.result.Triggers, t.Name.String())
-			}
+			add(&c.result.Triggers, t.Name.String())
 		}
 	}
 	return nil
-}
-
-func (c *cutover) runSwitch(ctx context.Context) error {
-	if strings.TrimSpace(c.options.Switch) == "" {
-		return nil
-	}
-	c.log.Info("running the switch command")
-	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", c.options.Switch)
-	cmd.Stdout, cmd.Stderr = c.options.Output, c.options.Output
-	// In a group of its own, it can be ended with all that it has started.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	// A daemon that it leaves behind may keep the output open.
-	cmd.WaitDelay = 100 * time.Millisecond
-	err := cmd.Run()
-	if cmd.ProcessState != nil && cmd.ProcessState.Success() {
-		return nil
-	}
-	return fmt.Errorf("--switch failed: %w", err)
 }
 
 // release ends a freeze that has failed. The targets come first, so that the job never writes under their triggers.

@@ -8,23 +8,12 @@ import (
 	"strconv"
 	"strings"
 
-	"binraft/applier/catalog"
 	"binraft/applier/check"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
+	"binraft/applier/mysqlwrite"
 	"binraft/internal/source"
 )
-
-// placedTrigger names a trigger on a target.
-type placedTrigger struct {
-	Target int        `json:"target"`
-	Name   model.Name `json:"name"`
-}
-
-type trigger struct {
-	placedTrigger
-	object catalog.Object
-}
 
 // shard is one URL of a target, and what a cutover does there besides rows.
 type shard struct {
@@ -39,10 +28,10 @@ type shard struct {
 	undo []string
 }
 
-// planHandover works out what each shard needs, and lists the triggers that none can take.
+// planHandover works out what each shard needs, and creates its missing views and routines.
 func (c *cutover) planHandover(ctx context.Context) error {
 	pairs := c.checker.Pairs()
-	c.shards, c.result.LeftOut = nil, nil
+	c.shards = nil
 	for t, target := range c.job.Targets {
 		for place, url := range target.Shards {
 			s := &shard{target: t, url: url}
@@ -58,30 +47,7 @@ func (c *cutover) planHandover(ctx context.Context) error {
 			}
 		}
 	}
-	for place, from := range c.job.Sources {
-		tables := tablesOf(pairs, place)
-		err := with(ctx, from.URL, func(conn *source.Bulk) error {
-			objects, err := catalog.Objects(conn, func(schema string) bool {
-				return slices.ContainsFunc(tables, func(name model.Name) bool { return name.Schema == schema })
-			})
-			for _, object := range objects {
-				table := model.Name{Schema: object.Name.Schema, Table: object.Table}
-				if object.Kind == "trigger" && !strings.HasPrefix(object.Name.Table, "binraft_") && slices.Contains(tables, table) {
-					c.planTrigger(place, object)
-				}
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	for _, s := range c.shards {
-		if err := with(ctx, s.url, s.skipExistingTriggers); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.planObjects(ctx)
 }
 
 func tablesOf(pairs []check.Pair, source int) (tables []model.Name) {
@@ -96,45 +62,6 @@ func tablesOf(pairs []check.Pair, source int) (tables []model.Name) {
 
 func (s *shard) holds(table model.Name) bool {
 	return slices.ContainsFunc(s.pairs, func(p check.Pair) bool { return p.Copy.Name == table })
-}
-
-func (c *cutover) planTrigger(source int, object catalog.Object) {
-	for _, s := range c.shards {
-		// A trigger's body may name any table of its schema.
-		altered := slices.ContainsFunc(s.pairs, func(p check.Pair) bool {
-			return p.Source == source && p.Route.From.Name.Schema == object.Name.Schema && (p.Copy.Name != p.Route.From.Name || p.Route.Reshaped || p.Merged)
-		})
-		reason := object.Problem
-		if altered || c.job.Targets[s.target].Sharded {
-			reason = "the tables of its schema are renamed, reshaped, merged or sharded"
-		}
-		if reason == "" {
-			s.triggers = append(s.triggers, trigger{placedTrigger{s.target, object.Name}, object})
-		} else if note := fmt.Sprintf("trigger %s: %s", object.Name, reason); !slices.Contains(c.result.LeftOut, note) {
-			c.result.LeftOut = append(c.result.LeftOut, note)
-		}
-	}
-}
-
-func (s *shard) skipExistingTriggers(conn *source.Bulk) error {
-	if s.triggers == nil {
-		return nil
-	}
-	rows, err := conn.Query("SELECT trigger_schema, trigger_name FROM information_schema.triggers")
-	for _, row := range rows {
-		existing := model.Name{Schema: row["trigger_schema"], Table: row["trigger_name"]}
-		s.triggers = slices.DeleteFunc(s.triggers, func(t trigger) bool { return t.Name == existing })
-	}
-	return err
-}
-
-func (c *cutover) plannedTriggers() (planned []placedTrigger) {
-	for _, s := range c.shards {
-		for _, t := range s.triggers {
-			planned = append(planned, t.placedTrigger)
-		}
-	}
-	return planned
 }
 
 // nextID returns the value that a table's AUTO_INCREMENT column gives next.
@@ -210,13 +137,12 @@ func (s *shard) takeOver(counters map[model.Name]uint64) error {
 	}
 	// The triggers come last, as they change the session's settings.
 	for _, t := range s.triggers {
-		err := s.conn.Exec("SET sql_mode = ''", "USE "+model.Quote(t.Name.Schema),
-			fmt.Sprintf("SET collation_connection = %s, sql_mode = %s", source.Quote(t.object.Collation), source.Quote(t.object.SQLMode)))
+		err := mysqlwrite.EnterObject(s.conn, t.object)
 		if err == nil {
 			err = s.do(t.object.SQL, "DROP TRIGGER IF EXISTS "+t.Name.Quoted())
 		}
 		if err != nil {
-			return fmt.Errorf("cannot create the trigger %s: %w", t.Name, err)
+			return fmt.Errorf("cannot create the trigger %s: %w", t.Name, mysqlwrite.ExplainObject("trigger", err))
 		}
 	}
 	return nil

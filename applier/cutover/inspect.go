@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 
+	"binraft/applier/checkpoint"
 	"binraft/applier/cluster"
 	"binraft/applier/jobfile"
+	"binraft/applier/mysqlwrite"
 	"binraft/internal/source"
 )
 
@@ -20,6 +22,9 @@ func (c *cutover) inspect(ctx context.Context) error {
 	if c.job.Mode == jobfile.ModeFull {
 		return errors.New("a job that only copies cannot be cut over: it needs source.binlog, and mode all or incremental")
 	}
+	if err := checkSwitch(ctx, c.options.Switch); err != nil {
+		return err
+	}
 	if err := c.requirePrimaries(ctx); err != nil {
 		return err
 	}
@@ -30,11 +35,6 @@ func (c *cutover) inspect(ctx context.Context) error {
 			if err := g.probe(conn); err != nil {
 				return err
 			}
-			// A server that no job writes to has no such table.
-			others, _ := conn.Query("SELECT DISTINCT job FROM binraft.checkpoints WHERE job != " + source.Quote(c.job.Name))
-			for _, other := range others {
-				c.log.Warnf("job %s writes to %s, and passes the guards: if it writes this job's tables, stop it first", other["job"], g.url)
-			}
 			closed, _, err := g.state(conn)
 			if closed {
 				return fmt.Errorf(`%s refuses writes since an earlier cutover of this job: if that one did not switch, "binraft job cutover --thaw" undoes it`, g.url)
@@ -43,6 +43,34 @@ func (c *cutover) inspect(ctx context.Context) error {
 		})
 		if err != nil {
 			return err
+		}
+	}
+	return c.warnOfWriters(ctx)
+}
+
+// warnOfWriters names the other jobs that write to a source, unless they are cut over. Only one of a job's shards has its checkpoint.
+func (c *cutover) warnOfWriters(ctx context.Context) error {
+	writers, retired := make([][]source.Row, len(c.gates)), map[string]bool{}
+	for place, g := range c.gates {
+		err := with(ctx, g.url, func(conn *source.Bulk) error {
+			// A server that no job writes to has no such table.
+			writers[place], _ = conn.Query("SELECT DISTINCT job FROM binraft.checkpoints WHERE job != " + source.Quote(c.job.Name))
+			for _, writer := range writers[place] {
+				if state, _ := checkpoint.LoadProgress(ctx, mysqlwrite.StoreOn(conn, writer["job"])); state != nil && state.Phase == checkpoint.CutOver {
+					retired[writer["job"]] = true
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for place, g := range c.gates {
+		for _, writer := range writers[place] {
+			if !retired[writer["job"]] {
+				c.log.Warnf("job %s writes to %s, and passes the guards: if it writes this job's tables, stop it first", writer["job"], g.url)
+			}
 		}
 	}
 	return nil

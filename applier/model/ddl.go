@@ -29,6 +29,9 @@ type DDL struct {
 	Collation string
 	// Object is "view", "procedure", "function", "trigger" or "event".
 	Object string
+	// Objects names those of a DefineObject, and Redefines tells that it is more than a plain CREATE.
+	Objects   []Name
+	Redefines bool
 	// Tables has a step for each table, in the statement's order. DropDatabase lists those that it drops.
 	Tables []TableChange
 	// Columns names every column that an AlterTable mentions.
@@ -57,7 +60,6 @@ type Session struct {
 	SystemOffset string
 	// ConnectionCollation, ServerCollation and UTF8MB4Collation are names, or empty if the log has none.
 	ConnectionCollation, ServerCollation, UTF8MB4Collation string
-	NoForeignKeyChecks                                     bool
 	// ImplicitTimestamps is explicit_defaults_for_timestamp = OFF.
 	ImplicitTimestamps bool
 	// AutoIncrementStep and AutoIncrementOffset are 0 where they have their defaults.

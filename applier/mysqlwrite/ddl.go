@@ -36,7 +36,9 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	w.altering = transaction.GTID
 	err := w.alter(transaction)
 	w.altering = gtid.GTID{}
-	if mendable(err) && transaction.DDL.Kind != model.DefineObject {
+	if mendable(err) && transaction.DDL.Kind == model.DefineObject {
+		return ExplainObject(transaction.DDL.Object, err)
+	} else if mendable(err) {
 		err = fmt.Errorf("%s of transaction %s on %s: %w; mend the cause and run the job again, or make the change by hand and add the GTID to `skip`",
 			transaction.DDL.Kind, transaction.GTID, w.URL, err)
 	}

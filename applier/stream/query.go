@@ -76,14 +76,12 @@ func (g *group) readStatement(body []byte) (string, model.Session, error) {
 }
 
 func (q query) session() (s model.Session, clientCollation string, err error) {
-	const noForeignKeyChecks, tooManySchemas = 1 << 26, 254
+	const tooManySchemas = 254
 	s.Schema, clientCollation = string(q.schema), "utf8mb4_general_ci"
 	in := fields.Reader{Rest: q.status}
 	collation := func() string { return catalog.CollationName(int(in.Fixed(2))) }
 	for len(in.Rest) > 0 {
 		switch in.Fixed(1) {
-		case statusFlags:
-			s.NoForeignKeyChecks = in.Fixed(4)&noForeignKeyChecks != 0
 		case statusSQLMode:
 			s.SQLMode = in.Fixed(8)
 		case statusAutoIncrement:
@@ -111,7 +109,7 @@ func (q query) session() (s model.Session, clientCollation string, err error) {
 			in.Take(1)
 		case statusTimeNames, statusDatabaseCollation:
 			in.Take(2)
-		case statusSourceDataWritten:
+		case statusFlags, statusSourceDataWritten:
 			in.Take(4)
 		case statusTablesForUpdate, statusXID:
 			in.Take(8)

@@ -21,16 +21,17 @@ func jobCutoverCommand(c *cli) *cobra.Command {
 		Short: "Move the writes from a job's source to its target, with one short pause",
 		Long: `Move the writes from a job's source to its target, with one short pause.
 
-It checks while writes go on, freezes the job's tables, waits for the job, rechecks what has
-changed, and runs --switch. The source's tables then refuse writes. If anything fails, or the
-pause gets too long, the source takes writes as before.`,
+It creates the views and routines that the target lacks, checks while writes go on, freezes the
+job's tables, waits for the job, rechecks what has changed, and runs --switch. The source's
+tables then refuse writes. If anything fails, or the pause gets too long, the source takes
+writes as before.`,
 		Example: "  binraft job cutover orders.yaml --max-pause 5s --switch ./point-app-at-db2.sh\n  binraft job cutover orders.yaml --thaw",
 		Args:    takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if options.MaxPause <= 0 {
 				return fmt.Errorf("--max-pause is %v: give a length of time, such as 10s", options.MaxPause)
-			} else if thaw && (cmd.Flags().Changed("switch") || cmd.Flags().Changed("max-pause")) {
-				return errors.New("--thaw undoes a cutover, and takes neither --switch nor --max-pause")
+			} else if thaw && (cmd.Flags().Changed("switch") || cmd.Flags().Changed("max-pause") || cmd.Flags().Changed("leave-out")) {
+				return errors.New("--thaw undoes a cutover, and takes none of --switch, --max-pause and --leave-out")
 			}
 			job, giveBack, err := loadWithBinlog(c, cmd, args[0])
 			if err != nil {
@@ -59,6 +60,7 @@ pause gets too long, the source takes writes as before.`,
 	flags := cmd.Flags()
 	flags.DurationVar(&options.MaxPause, "max-pause", 10*time.Second, "give up if writers would wait longer than this `DURATION`, --switch included")
 	flags.StringVar(&options.Switch, "switch", "", "the shell `COMMAND` that points the application at the target")
+	flags.StringSliceVar(&options.LeaveOut, "leave-out", nil, "the views, routines and triggers that the target may lack, by `NAMES` such as shop.report or shop.*")
 	flags.BoolVar(&thaw, "thaw", false, "only make the source writable again, after a cutover that was killed or is to be taken back")
 	return cmd
 }
@@ -66,6 +68,7 @@ pause gets too long, the source takes writes as before.`,
 func showCutover(p *page, result *cutover.Result) {
 	p.field("Pause", time.Duration(result.PauseSeconds*float64(time.Second)).Round(time.Millisecond))
 	p.field("Keys rechecked", result.Rechecked)
+	p.field("Created", result.Created)
 	p.field("Triggers created", result.Triggers)
 	for _, note := range result.LeftOut {
 		p.field("Left out", note)

@@ -107,7 +107,10 @@ tables: [writers.*]
 mode: incremental
 start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		// It has no runner, so the cutover runs it.
-		requireCutOver(t, reverse)
+		returned := testbed.Run(t, testbed.Command(t, "job", "cutover", reverse, "--max-pause", "60s"))
+		require.Zero(t, returned.ExitCode, returned.Stderr)
+		require.NotContains(t, returned.Stdout, "Warning")
+		require.NotContains(t, returned.Stderr, "passes the guards", "the first job is cut over")
 		b.requireSameRows(t, "SELECT * FROM writers.notes")
 		require.Equal(t, "shout", triggersIn(t, b.from, "writers"))
 		b.from.Exec(t, "INSERT INTO writers.notes (body) VALUES ('home')")
@@ -139,6 +142,9 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		t.Run("a switch that fails", func(t *testing.T) {
 			requireNoCutover(t, "exit status 3", file, "--switch", "exit 3")
 			requireAsBefore(t)
+		})
+		t.Run("a switch that does not exist", func(t *testing.T) {
+			require.NotContains(t, requireNoCutover(t, "no such file", file, "--switch", "./absent.sh db2").Stderr, "freezing")
 		})
 		t.Run("a switch that is slow", func(t *testing.T) {
 			requireNoCutover(t, "past --max-pause", file, "--max-pause", "1s", "--switch", "sleep 80")
@@ -192,17 +198,22 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		writers.RequireOn(t, b.to)
 	})
 
+	t.Run("objects that the job left out", b.testLeftOutObjects)
+
 	t.Run("two sources into shards on the same server", func(t *testing.T) {
 		for i, schema := range []string{"part_0", "part_1"} {
 			b.from.Exec(t, "CREATE DATABASE "+schema, "USE "+schema, "CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, n INT)",
 				"CREATE TRIGGER one BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 1", fmt.Sprintf("INSERT INTO t SELECT n * 2 + %d, 0 FROM %s s", i, countTo(20)))
 		}
-		result := requireCutOver(t, b.file(t, "grow", `sources: [{url: "FROM/part_0", binlog: "LOG"}, {url: "FROM/part_1", binlog: "LOG"}]
+		b.from.Exec(t, "CREATE VIEW part_0.v AS SELECT id FROM part_0.t")
+		file := b.file(t, "grow", `sources: [{url: "FROM/part_0", binlog: "LOG"}, {url: "FROM/part_1", binlog: "LOG"}]
 target: {shards: ["FROM/grown_0", "FROM/grown_1", "FROM/grown_2"]}
 tables: ["*.t"]
-rules: [{table: "*.t", shard_by: id % 3}]`))
+rules: [{table: "*.t", shard_by: id % 3}]`)
+		requireNoCutover(t, "grown_2: the target's tables are not the source's", file)
+		result := requireCutOver(t, file, "--leave-out", "part_0.v")
 		require.Len(t, result.Targets, 3)
-		require.Len(t, result.LeftOut, 2)
+		require.Len(t, result.LeftOut, 3)
 		for _, schema := range []string{"part_0", "part_1"} {
 			require.Equal(t, errReadOnly, testbed.ErrorCode(b.from.TryExec("DELETE FROM "+schema+".t")))
 		}
@@ -210,4 +221,48 @@ rules: [{table: "*.t", shard_by: id % 3}]`))
 		require.Equal(t, "1", b.from.Value(t, "SELECT id > 41 FROM grown_0.t WHERE n = 7"))
 		require.Equal(t, "14", b.from.Value(t, "SELECT COUNT(*) FROM grown_2.t"))
 	})
+}
+
+// testLeftOutObjects starts with accounts that have only the grants that tables need.
+func (b checkBed) testLeftOutObjects(t *testing.T) {
+	const tableGrants = "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, REFERENCES, TRIGGER, LOCK TABLES ON "
+	b.onBoth(t, "CREATE USER mover IDENTIFIED BY 'pw'", tableGrants+"shop.* TO mover", tableGrants+"binraft.* TO mover")
+	b.from.Exec(t, "GRANT SHOW VIEW ON shop.* TO mover", "SET GLOBAL log_bin_trust_function_creators = 1",
+		"CREATE DATABASE shop", "USE shop", "CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1, 2)",
+		"CREATE VIEW early AS SELECT id FROM t", "CREATE VIEW unwanted AS SELECT 1", "CREATE VIEW altered AS SELECT 1 AS n",
+		"CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 7", "GRANT EVENT ON shop.* TO mover",
+		"CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY DISABLE DO DO 0")
+	runner := b.job(t, "objects", fmt.Sprintf("source: {url: 'mysql://mover:pw@%s', binlog: 'LOG'}\ntarget: {url: 'mysql://mover:pw@%s'}\ntables: [shop.*]", b.from.Addr, b.to.Addr))
+	file := startRunner(t, runner)
+	b.to.Exec(t, "CREATE VIEW shop.altered AS SELECT 1 AS n")
+	b.from.Exec(t, "USE shop", "CREATE FUNCTION twice(n INT) RETURNS INT DETERMINISTIC RETURN 2 * n", "CREATE DEFINER = mover VIEW late AS SELECT n FROM t",
+		"ALTER VIEW altered AS SELECT 2 AS n", "INSERT INTO t VALUES (2, 0)")
+	runner.AwaitLog(t, "a change to view shop.altered", 1)
+	require.Regexp(t, "left out: view shop.late, .*account CREATE VIEW", runner.Log())
+	require.Regexp(t, "left out: function shop.twice, .*account CREATE ROUTINE", runner.Log())
+
+	refusedFor := func(causes ...string) {
+		t.Helper()
+		said := requireNoCutover(t, "--leave-out", file).Stderr
+		require.NotContains(t, said, "freezing")
+		for _, cause := range causes {
+			require.Regexp(t, cause, said)
+		}
+		require.Empty(t, triggersIn(t, b.to, "shop"))
+	}
+	refusedFor("- view shop.early ", "- view shop.late .*CREATE VIEW", "- view shop.altered .*older form", "- function shop.twice .*SHOW_ROUTINE",
+		"- trigger shop.stamp .*log_bin_trust_function_creators = 1", "may have routines that its account does not see")
+	requireNoCutover(t, `"shop.unwnated" names no view`, file, "--leave-out", "shop.unwnated")
+
+	b.from.Exec(t, "GRANT SHOW_ROUTINE ON *.* TO mover")
+	b.to.Exec(t, "GRANT CREATE VIEW, SHOW VIEW, CREATE ROUTINE ON shop.* TO mover", "SET GLOBAL log_bin_trust_function_creators = 1", "DROP VIEW shop.altered")
+	refusedFor("- trigger shop.stamp .*SET_ANY_DEFINER", "- function shop.twice .*SET_ANY_DEFINER", "created the view shop.late")
+
+	b.to.Exec(t, "GRANT SET_ANY_DEFINER, SYSTEM_USER ON *.* TO mover")
+	result := requireCutOver(t, file, "--leave-out", "shop.unwanted")
+	require.Equal(t, []string{"function shop.twice", "view shop.altered", "view shop.early"}, result.Created)
+	require.Equal(t, []string{"view shop.unwanted: --leave-out names it", "event shop.nightly: create it after the cutover"}, result.LeftOut)
+	require.Equal(t, "stamp", triggersIn(t, b.to, "shop"))
+	b.requireSameRows(t, "SELECT shop.twice(id), late.n, altered.n FROM shop.early, shop.late, shop.altered ORDER BY 1, 2")
+	require.Empty(t, b.to.Query(t, "SHOW TABLES FROM shop LIKE 'unwanted'"))
 }
