@@ -44,15 +44,16 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 	began, pause := time.Now(), firstPause
 	var epoch int64
 	var known bool
+	var setback error
 	for {
 		attempt := time.Now()
 		r := newRunner(ctx, job, options, progress)
-		r.epoch, r.hadCheckpoint = epoch, known
+		r.epoch, r.hadCheckpoint, r.setback = epoch, known, setback
 		err := r.run(ctx)
 		r.close()
 		epoch, known = r.epoch, known || r.state != nil
 		if errors.Is(err, endpoint.ErrTakenOver) && wasCutOver(ctx, job, options) {
-			progress.setPhase(checkpoint.CutOver)
+			progress.update(func(s *Status) { s.Phase, s.LastError = checkpoint.CutOver, "" })
 			err = nil
 		}
 		if err != nil && ctx.Err() != nil {
@@ -65,7 +66,11 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 			pause = firstPause
 		}
 		progress.update(func(s *Status) { s.LastError = err.Error() })
-		options.Log.Warnf("%v; trying again in %s", err, pause)
+		if setback = nil; pause == firstPause && epoch != 0 {
+			setback = err
+		} else {
+			options.Log.Warnf("%v; trying again in %s", err, pause)
+		}
 		if err := clock.Sleep(ctx, pause); err != nil {
 			return progress.status(), err
 		}

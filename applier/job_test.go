@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/sirupsen/logrus"
+	logtest "github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier"
@@ -36,6 +38,8 @@ func TestJobs(t *testing.T) {
 	t.Run("a copy and its hold", b.testHolds)
 	t.Run("a replayed insert meets another feeder's row", b.testReplayedCollision)
 	t.Run("a checkpoint vanishes", b.testVanishedCheckpoint)
+	t.Run("a session of the runner is ended", b.testEndedSession)
+	t.Run("a schema that is misspelt", b.testMisspeltSchema)
 	t.Run("a table that is looked up changes", b.testLookupChange)
 	t.Run("a repair where the target is newer", b.testRefusedRepairs)
 }
@@ -121,6 +125,38 @@ func (s *forgetful) Save(context.Context, map[string][]byte) error {
 
 func (b bed) testVanishedCheckpoint(t *testing.T) {
 	require.ErrorContains(t, b.run(t, b.create(t, "vanished", ""), applier.Options{Store: &forgetful{}}), "checkpoint of job vanished is gone")
+}
+
+// seized is a store whose session is ended after one save, and whose next claim fails with why.
+type seized struct {
+	forgetful
+	why error
+}
+
+func (s *seized) Claim(_ context.Context, had int64) (int64, error) {
+	if had != 0 {
+		return 0, s.why
+	}
+	return 1, nil
+}
+
+func (b bed) testEndedSession(t *testing.T) {
+	warns := func(name string, why error) bool {
+		log, hook := logtest.NewNullLogger()
+		job := b.create(t, name, "")
+		_, err := applier.Run(t.Context(), job, applier.Options{Log: log, Store: &seized{why: why}})
+		require.ErrorIs(t, err, why)
+		return slices.ContainsFunc(hook.AllEntries(), func(e *logrus.Entry) bool { return strings.Contains(e.Message, "the server restarts; trying again") })
+	}
+	require.False(t, warns("succeeded", endpoint.ErrTakenOver), "a cutover ends the session on purpose")
+	require.True(t, warns("faulty", errors.New("the login is refused")))
+}
+
+func (b bed) testMisspeltSchema(t *testing.T) {
+	job := b.create(t, "spelt", "")
+	b.server.Exec(t, "CREATE USER speller IDENTIFIED BY 'pw'", "GRANT SELECT ON spelt.* TO speller")
+	job.Tables, job.Sources[0].URL.User, job.Sources[0].URL.Password = []string{"splet.*"}, "speller", "pw"
+	require.ErrorContains(t, b.run(t, job, applier.Options{}), "check the spelling in `tables`")
 }
 
 func (b bed) testLookupChange(t *testing.T) {

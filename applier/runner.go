@@ -32,11 +32,13 @@ type runner struct {
 	epoch int64
 	// hadCheckpoint tells that an earlier attempt found or saved one.
 	hadCheckpoint bool
-	inputs        []*input
-	outlets       []*outlet
-	rejects       *rejects
-	limit         throttle
-	saver         saver
+	// setback ended the attempt before, and is logged once the claim has shown that it was a fault. A cutover, too, ends a runner's sessions.
+	setback error
+	inputs  []*input
+	outlets []*outlet
+	rejects *rejects
+	limit   throttle
+	saver   saver
 
 	// mutex guards state and the inputs' feeds while a copy's workers run. Otherwise only the runner's goroutine has them.
 	mutex sync.Mutex
@@ -66,7 +68,11 @@ func (r *runner) close() {
 func (r *runner) run(ctx context.Context) error {
 	// Whatever ignores ctx ends with life.
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastSavePatience, r.end) })()
-	if err := r.claim(ctx); err != nil {
+	err := r.claim(ctx)
+	if r.setback != nil && !errors.Is(err, endpoint.ErrTakenOver) {
+		r.log.Warnf("%v; trying again", r.setback)
+	}
+	if err != nil {
 		return err
 	}
 	if r.state == nil && r.hadCheckpoint {
@@ -80,6 +86,9 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	if err := r.start(ctx); err != nil {
 		return err
+	}
+	if phase := r.state.Phase; !r.hadCheckpoint && (phase == checkpoint.Done || phase == checkpoint.Streaming && r.job.Mode == jobfile.ModeFull) {
+		r.progress.update(func(s *Status) { s.AlreadyDone = true })
 	}
 	if err := r.work(ctx); err != nil {
 		return err

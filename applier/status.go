@@ -17,6 +17,8 @@ type Status struct {
 	// Phase is Checking, or one of package checkpoint's.
 	Phase  string
 	Tables []TableProgress
+	// AlreadyDone tells a run that was only to copy, and found that an earlier one had.
+	AlreadyDone bool
 	// Read, Written and Rejected count rows of the whole copy. The rest count since Run was called.
 	Read, Written, Rejected             int64
 	Changes, Merged, Missing, Conflicts int64
@@ -49,8 +51,6 @@ func (p *progress) update(change func(*Status)) {
 	defer p.mutex.Unlock()
 	change(&p.current)
 }
-
-func (p *progress) setPhase(phase string) { p.update(func(s *Status) { s.Phase = phase }) }
 
 func (p *progress) status() Status {
 	p.mutex.Lock()

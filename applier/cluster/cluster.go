@@ -32,6 +32,14 @@ type Info struct {
 	Binraft      bool
 }
 
+// UnansweredError tells that no member has answered. Causes joins their failures.
+type UnansweredError struct{ Causes error }
+
+func (e UnansweredError) Error() string {
+	return "no member in source.binlog answers: " + e.Causes.Error()
+}
+func (e UnansweredError) Unwrap() error { return e.Causes }
+
 // ask puts a question to each member in turn, until one answers. Its error
 // is Passing if any member's is, as that one may answer later.
 func ask(ctx context.Context, members []source.Endpoint, question func(*source.Conn) error) error {
@@ -54,7 +62,7 @@ func ask(ctx context.Context, members []source.Endpoint, question func(*source.C
 		}
 		failures, passing = append(failures, err), passing || source.Transient(err)
 	}
-	err := fmt.Errorf("no member in source.binlog answers: %w", errors.Join(failures...))
+	err := UnansweredError{errors.Join(failures...)}
 	if passing {
 		return endpoint.Passing(err)
 	}

@@ -1,14 +1,16 @@
 package preflight
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"binraft/applier/cluster"
+	"binraft/applier/endpoint"
 	"binraft/internal/source"
 )
 
@@ -33,13 +35,18 @@ func (in *inspection) checkMembers(ctx context.Context) ([]source.Endpoint, *clu
 	infos, failures := make([]cluster.Info, len(members)), make([]error, len(members))
 	var asking sync.WaitGroup
 	for i := range members {
-		asking.Go(func() { infos[i], failures[i] = cluster.Describe(ctx, members[i:i+1]) })
+		asking.Go(func() {
+			// An HTTP port waits for its client to speak first, so the login there fails only at its timeout.
+			defer time.AfterFunc(time.Second, func() {
+				in.log.Infof("waiting for %s in source.binlog, which must be a MySQL port, and not an admin or peer port", members[i].Addr)
+			}).Stop()
+			infos[i], failures[i] = cluster.Describe(ctx, members[i:i+1])
+		})
 	}
 	asking.Wait()
 	first := slices.Index(failures, nil)
 	if first < 0 {
-		_, err := cluster.Describe(ctx, members)
-		in.note(fmt.Errorf("%w; check their addresses with `binraft status`, and the login with `binraft user list`", cmp.Or(err, failures[0])))
+		in.note(fmt.Errorf("%w; check their addresses with `binraft status`, and the login with `binraft user list`", unanswered(failures)))
 		return nil, nil
 	}
 	info := &infos[first]
@@ -112,6 +119,21 @@ func (in *inspection) checkFilters(s server, info *cluster.Info) error {
 	if len(hidden) > 0 {
 		in.refuse("%s logs no changes of %s, because of its binlog-do-db or binlog-ignore-db; restart it without that filter, or leave those schemas out with `exclude`",
 			s.Addr(), some(hidden))
+	}
+	return err
+}
+
+// unanswered makes one error of the members' failures, which is Passing if any of them is.
+func unanswered(failures []error) error {
+	causes := slices.Clone(failures)
+	for i, failure := range failures {
+		if one, is := errors.AsType[cluster.UnansweredError](failure); is {
+			causes[i] = one.Causes
+		}
+	}
+	err := cluster.UnansweredError{Causes: errors.Join(causes...)}
+	if slices.ContainsFunc(failures, endpoint.IsPassing) {
+		return endpoint.Passing(err)
 	}
 	return err
 }

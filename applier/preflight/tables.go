@@ -56,7 +56,8 @@ func (in *inspection) checkTables(conn *source.Conn) error {
 		}
 	}
 	if len(unreadable) > 0 {
-		in.refuse("%s may not read all columns of %s. For each, run: GRANT SELECT ON %s TO %[1]s. If a role has that grant, make it active with SET DEFAULT ROLE ALL TO %[1]s",
+		in.refuse("%s may not read all columns of %s. For each, run: GRANT SELECT ON %s TO %[1]s. If a role has that grant, make it active with SET DEFAULT ROLE ALL TO %[1]s. "+
+			"MySQL answers the same for a schema or a table that does not exist, so check the spelling in `tables` too",
 			account, some(unreadable), unreadable[0])
 	}
 	return nil

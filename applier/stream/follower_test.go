@@ -3,6 +3,7 @@ package stream
 import (
 	"testing"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -102,4 +103,10 @@ func testRefusals(t *testing.T, db *testbed.MySQL) {
 	_, err = f.tryRead()
 	require.ErrorContains(t, err, "refused the login")
 	assert.NotContains(t, err.Error(), "Secret")
+}
+
+func TestAnUnknownUserIsNotRetried(t *testing.T) {
+	members := rotation{members: endpoints("127.0.0.1:1"), log: Config{}.withDefaults().Log}
+	decoy := mysql.NewError(1524, "Plugin 'mysql_native_password' is not loaded")
+	assert.ErrorIs(t, members.failed(t.Context(), decoy), decoy)
 }

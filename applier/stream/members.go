@@ -56,9 +56,10 @@ func (r *rotation) failed(ctx context.Context, cause error) error {
 
 // refused tells an answer that a member would give again.
 func refused(err error) bool {
-	const noPassword, passwordExpired, accountLocked = 1698, 1862, 3118
+	// MySQL gives pluginNotLoaded for some users that do not exist.
+	const pluginNotLoaded, noPassword, passwordExpired, accountLocked = 1524, 1698, 1862, 3118
 	return slices.Contains([]uint16{notHeld, mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_HOST_NOT_PRIVILEGED,
-		mysql.ER_MUST_CHANGE_PASSWORD, noPassword, passwordExpired, accountLocked}, source.ErrorCode(err))
+		mysql.ER_MUST_CHANGE_PASSWORD, pluginNotLoaded, noPassword, passwordExpired, accountLocked}, source.ErrorCode(err))
 }
 
 // readSet returns a member's value of a GTID set variable.

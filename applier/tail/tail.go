@@ -49,7 +49,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	defer selection.Close()
 	config := stream.Config{Members: options.Binlog.Endpoints(), Schemas: selection.SelectsSchema, Selects: selection.Selects, Skip: options.Skip, Log: options.Log}
 	if err := findStart(ctx, options, &config); err != nil {
-		return err
+		return explain(err)
 	}
 	options.Log.WithField("after", config.From).Info("following the log")
 	changes := stream.Open(ctx, config)
@@ -103,8 +103,11 @@ func concerns(ddl *model.DDL, selection *rules.Rules) bool {
 	})
 }
 
-// explain names flags where the stream's errors name the keys of a job file.
+// explain names flags where errors name the keys of a job file.
 func explain(err error) error {
+	if unanswered, is := errors.AsType[cluster.UnansweredError](err); is {
+		return fmt.Errorf("no member in --binlog answers: %w", unanswered.Causes)
+	}
 	stopped, is := errors.AsType[*stream.TransactionError](err)
 	if !is {
 		return err

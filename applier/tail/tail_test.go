@@ -95,7 +95,7 @@ func TestCommand(t *testing.T) {
 	t.Run("bad flags", func(t *testing.T) {
 		for flag, want := range map[string]string{
 			"--tables=orders": "orders", "--until=soon": "--until", "--start-from=soon": "soon", "--source=stdout:": "--source",
-			"--binlog=mysql://repl:wrong-Secret@" + db.Addr: "refused the login",
+			"--binlog=mysql://repl:wrong-Secret@" + db.Addr: "no member in --binlog answers: " + db.Addr + " refused the login",
 		} {
 			result := run(t, beforeRows, flag)
 			assert.Equal(t, 1, result.ExitCode, flag)

@@ -115,23 +115,24 @@ func runJob(c *cli, cmd *cobra.Command, job *jobfile.Job, until *gtid.Set) error
 
 // jobSummary is what a run ends with.
 type jobSummary struct {
-	Name       string   `json:"name"`
-	Phase      string   `json:"phase"`
-	Read       int64    `json:"rows_read"`
-	Written    int64    `json:"rows_written"`
-	Rejected   int64    `json:"rows_rejected"`
-	RejectFile string   `json:"reject_file,omitempty"`
-	Changes    int64    `json:"changes_applied"`
-	Merged     int64    `json:"changes_merged"`
-	Missing    int64    `json:"rows_missing"`
-	Conflicts  int64    `json:"conflicts"`
-	Positions  []string `json:"executed_gtid_sets"` // of each source
-	LeftOut    []string `json:"left_out"`
+	Name        string   `json:"name"`
+	Phase       string   `json:"phase"`
+	AlreadyDone bool     `json:"already_done,omitempty"`
+	Read        int64    `json:"rows_read"`
+	Written     int64    `json:"rows_written"`
+	Rejected    int64    `json:"rows_rejected"`
+	RejectFile  string   `json:"reject_file,omitempty"`
+	Changes     int64    `json:"changes_applied"`
+	Merged      int64    `json:"changes_merged"`
+	Missing     int64    `json:"rows_missing"`
+	Conflicts   int64    `json:"conflicts"`
+	Positions   []string `json:"executed_gtid_sets"` // of each source
+	LeftOut     []string `json:"left_out"`
 }
 
 func summarize(job *jobfile.Job, s applier.Status) jobSummary {
 	summary := jobSummary{
-		Name: job.Name, Phase: s.Phase, Read: s.Read, Written: s.Written, Rejected: s.Rejected,
+		Name: job.Name, Phase: s.Phase, AlreadyDone: s.AlreadyDone, Read: s.Read, Written: s.Written, Rejected: s.Rejected,
 		Changes: s.Changes, Merged: s.Merged, Missing: s.Missing, Conflicts: s.Conflicts,
 		Positions: []string{}, LeftOut: append([]string{}, s.LeftOut...),
 	}
@@ -147,6 +148,9 @@ func summarize(job *jobfile.Job, s applier.Status) jobSummary {
 func showJobSummary(p *page, s jobSummary) {
 	p.field("Job", s.Name)
 	p.field("Phase", s.Phase)
+	if s.AlreadyDone {
+		p.field("Warning", "the copy was already done, so this run wrote nothing; `binraft job reset` starts over")
+	}
 	p.field("Rows", fmt.Sprintf("%d read, %d written, %d rejected", s.Read, s.Written, s.Rejected))
 	p.field("Rejected rows", s.RejectFile)
 	p.field("Changes", fmt.Sprintf("%d applied, %d merged", s.Changes, s.Merged))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,6 +27,19 @@ func TestJobFlagsAreCheckedBeforeAnyConnection(t *testing.T) {
 	} {
 		_, err := run(nil, "", "job", "run", path, flag)
 		assert.ErrorContains(t, err, cause)
+	}
+}
+
+func TestASecondRunOfACopySaysThatItWroteNothing(t *testing.T) {
+	folder := t.TempDir()
+	path := filepath.Join(folder, "job.yaml")
+	require.NoError(t, os.Mkdir(filepath.Join(folder, "in"), 0o700))
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "in", "shop.t.csv"), []byte("id,name\n1,a\n"), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte("name: j\nsource: {url: csv:in}\ntarget: {url: jsonl:out}"), 0o600))
+	for _, again := range []bool{false, true} {
+		printed, err := run(nil, "", "job", "run", path)
+		require.NoError(t, err)
+		assert.Equal(t, again, strings.Contains(printed, "already done, so this run wrote nothing; `binraft job reset`"), printed)
 	}
 }
 
