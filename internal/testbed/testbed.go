@@ -27,11 +27,11 @@ const (
 // as it bounds a hang and says nothing of speed.
 const Patience = 90 * time.Second
 
-// A wait rests for several times as long as its check took, within these bounds.
+// A wait rests for several times as long as its check took, from shortestRest to longestRest.
 // A check that starts a process or asks every member would else use up a processor.
 const (
-	shortestRest, longestRest = 20 * time.Millisecond, 200 * time.Millisecond
-	restPerCheck              = 4
+	shortestRest = 20 * time.Millisecond
+	restPerCheck = 4
 )
 
 // Eventually calls check until it returns nil, and fails the test with its last

@@ -1,0 +1,6 @@
+//go:build bench
+
+package testbed
+
+// A benchmark times some of its waits, so they must end promptly.
+const longestRest = shortestRest
