@@ -68,9 +68,11 @@ deb() {
   local tree=$work/deb-$1 debian_version
   # In Debian's order it is ~ that puts 1.2.3-rc1 before 1.2.3.
   debian_version=$(tr - '~' <<<"$version")
-  mkdir -p "$tree"/{DEBIAN,etc/binraft,usr/bin,usr/lib/systemd/system,usr/share/binraft}
+  mkdir -p "$tree"/{DEBIAN,etc/binraft,etc/needrestart/conf.d,usr/bin,usr/lib/systemd/system,usr/share/binraft}
   cp "$work/binraft" "$tree/usr/bin"
   cp "$packaging/binraft@.service" "$tree/usr/lib/systemd/system"
+  cp "$packaging/needrestart.conf" "$tree/etc/needrestart/conf.d/binraft.conf"
+  echo /etc/needrestart/conf.d/binraft.conf >"$tree/DEBIAN/conffiles"
   add_manual "$tree/usr/share/binraft"
   install -m 755 "$packaging"/debian/{postinst,prerm,postrm} "$tree/DEBIAN"
   sed -e "s/@VERSION@/$debian_version/" -e "s/@ARCH@/$1/" -e "s/@SIZE@/$(du -sk "$tree" | cut -f1)/" \

@@ -10,6 +10,15 @@ const shownAfterMillis = 15 * 60_000;
 
 const warningsOf = (status) => status.warnings.map((warning) => note('warn', sentence(warning)));
 
+const planView = (status) => [
+  html('h3', {}, `The plan, from ${status.old_source} to ${status.candidate}. Nothing has changed yet.`),
+  html('ol', {}, status.plan.map((step) => html('li', {}, sentence(step)))), warningsOf(status),
+];
+
+// What the operator agrees to. Numbers are left out, since ports and GTID sets move all the time.
+const stakesOf = (status) =>
+  JSON.stringify([status.old_source, status.warnings.filter((warning) => warning.startsWith('forced:')).map((risk) => risk.replace(/\d+/g, ''))]);
+
 export function failoverView(state) {
   const { failover: status, overview } = state;
   const running = isFailingOver(state);
@@ -28,10 +37,11 @@ export function setUpFailover(poller) {
   // Only the very request that passed a dry run can be confirmed.
   let checked = null;
   let edits = 0;
-  const setChecked = (request) => {
-    checked = request;
-    confirm.disabled = !request;
+  const setChecked = (passed) => {
+    checked = passed;
+    confirm.disabled = !passed;
   };
+  const dryRun = (request) => change('POST', 'failover', { ...request, dry_run: true });
   for (const type of ['input', 'reset']) {
     form.addEventListener(type, () => {
       edits++;
@@ -44,18 +54,17 @@ export function setUpFailover(poller) {
   onSubmit(form, 'Checking both servers…', async (request) => {
     setChecked(null);
     const editsBefore = edits;
-    const status = await change('POST', 'failover', { ...request, dry_run: true });
+    const status = await dryRun(request);
     if (edits !== editsBefore) return note('idle', 'The fields changed meanwhile. Make another dry run.');
-    setChecked(request);
-    return [
-      html('h3', {}, `The plan, from ${status.old_source} to ${status.candidate}. Nothing has changed yet.`),
-      html('ol', {}, status.plan.map((step) => html('li', {}, sentence(step)))), warningsOf(status),
-    ];
+    setChecked({ request, stakes: stakesOf(status) });
+    return planView(status);
   });
   onAction('confirm-failover', () => attempt(form, 'Failing over. It goes on if you close this dialog, and the page then offers to abort it.', async () => {
-    const request = checked;
+    const { request, stakes } = checked;
     setChecked(null);
     try {
+      // The plan on the screen may be old, and force would accept whatever has gone wrong since.
+      if (stakesOf(await dryRun(request)) !== stakes) throw new Error('The source or the risks have changed since the dry run, so nothing was done. Make another.');
       await change('POST', 'failover', request);
       find('#failover').close();
     } catch (error) {

@@ -44,9 +44,12 @@ export function setUpMembers(poller) {
 
   onAction('open-add-member', () => openDialog('#add-member'));
   onAction('open-remove-member', ({ dataset: { name } }) => {
-    find('#remove-member input').value = name;
-    find('#remove-member h2').textContent = `Remove ${name}?`;
-    find('#remove-member .consequence').textContent = consequence(poller.state, name);
+    // A pending removal keeps the dialog, which its answer will close.
+    if (!find('#remove-member form').ariaBusy) {
+      find('#remove-member input').value = name;
+      find('#remove-member h2').textContent = `Remove ${name}?`;
+      find('#remove-member .consequence').textContent = consequence(poller.state, name);
+    }
     openDialog('#remove-member');
   });
 }

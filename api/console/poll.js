@@ -63,11 +63,15 @@ export class Poller {
     // One call goes first, so that a wrong token or a dead member costs only one.
     const [first, ...rest] = Object.entries(quickRoutes);
     await load(first);
-    await Promise.all([...rest.map(load), ...Object.entries({ ...panelRoutes, ...(everything && slowPanelRoutes) }).map(loadPanel)]);
+    // A slow panel must not make the verdict look fresher than it is.
+    const [readAt] = await Promise.all([
+      Promise.all(rest.map(load)).then(() => Date.now()),
+      ...Object.entries({ ...panelRoutes, ...(everything && slowPanelRoutes) }).map(loadPanel),
+    ]);
     next.jobs ??= [];
     this.state = next;
-    this.updatedAt = Date.now();
-    if (everything) this.#slowAt = this.updatedAt;
+    this.updatedAt = readAt;
+    if (everything) this.#slowAt = Date.now();
     else if (next.files?.length === 0 && next.syncer.last_binlog_file) this.#slowAt = 0;
     this.samples.add(next);
   }

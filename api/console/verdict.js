@@ -11,7 +11,7 @@ export function judge({ state, stale, error, updatedAt }) {
     return ['bad', error?.status ? 'This member cannot report' : 'This member is unreachable', error?.status && error.message,
       state && `What is shown is stale: it is from ${moment(updatedAt)}`, 'The cluster may be well: open the console of another member'];
   }
-  const { syncer, overview, failover } = state;
+  const { syncer, overview, failover, holds = [], retention } = state;
   const { up, voters, needed } = quorumOf(state);
   const halted = syncer.semi_sync ? 'Nothing new is stored, and a source that waits for the cluster cannot commit' : 'Nothing new is stored';
   if (up < needed) return ['bad', 'No leader: the quorum is lost', `This member reaches ${up} of ${voters} voters, and ${needed} are needed`, halted];
@@ -24,7 +24,8 @@ export function judge({ state, stale, error, updatedAt }) {
   const troubles = [
     ...overview.members.filter((member) => !member.healthy).map(({ name, reachable }) => `Member ${name} is ${reachable ? 'unhealthy' : 'unreachable'}`),
     ...overview.members.filter(isDiskLow).map(({ name }) => `Member ${name} is short of disk`),
-    ...syncer.warnings,
+    ...holds.filter((hold) => hold.missing_gtid_set).map(({ name }) => `The hold ${name} needs history that is gone`),
+    ...new Set([...syncer.warnings, ...retention?.warnings ?? []]),
   ];
   if (!syncer.lossless) return ['warn', 'The newest commits could be lost with the source', syncer.lossless_reason, ...troubles];
   const promise = `Every commit that returns is on the disks of at least ${needed} of ${voters} voters`;

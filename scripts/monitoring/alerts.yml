@@ -14,6 +14,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No member answers."
+      - alert: BinraftClusterDown
+        expr: max by (cluster) (max_over_time(binraft_ready[1d])) unless max by (cluster) (binraft_ready)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No member of {{ $labels.cluster }} answers. If it is gone for good, this ends after a day."
+      - alert: BinraftScrapeIncomplete
+        expr: binraft_scrape_complete == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} of {{ $labels.cluster }} leaves metrics out, so their alerts cannot fire. Check its disk and the archive."
       - alert: BinraftNoLeader
         expr: max by (cluster) (binraft_raft_is_leader) == 0
         for: 30s
@@ -81,6 +93,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.cluster }} cannot follow its source. `binraft source status` says why."
+      - alert: BinraftSourceStopped
+        expr: max by (cluster) (binraft_source_running) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} follows no source, which may purge binlogs that the cluster lacks."
       - alert: BinraftSourceRefused
         expr: max by (cluster) (binraft_source_halted) == 1
         labels: {severity: critical}
@@ -146,7 +164,10 @@ groups:
         annotations:
           summary: "The job {{ $labels.name }} of {{ $labels.cluster }} is {{ $value | humanizeDuration }} behind."
       - alert: BinraftJobRejectsRows
-        expr: sum by (cluster, name) (increase(binraft_job_rows_rejected_total[15m])) > 0
+        # increase() would miss the rows rejected before a job's first scrape.
+        expr: >-
+          max by (cluster, name) (binraft_job_rows_rejected_total) > 0
+          unless max by (cluster, name) (binraft_job_rows_rejected_total) == max by (cluster, name) (binraft_job_rows_rejected_total offset 15m)
         labels: {severity: warning}
         annotations:
           summary: "The job {{ $labels.name }} of {{ $labels.cluster }} has rejected rows."

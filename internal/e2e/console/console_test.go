@@ -59,6 +59,7 @@ func TestConsole(t *testing.T) {
 		{"searches", s.search},
 		{"adds and removes a member", s.changeMembers},
 		{"sees the leader die", s.loseLeader},
+		{"refuses a risk that is new since the dry run", s.refuseANewRisk},
 		{"aborts a failover", s.abortFailover},
 		{"fails over", s.failOver},
 		{"sees the quorum and then its own member go", s.loseAll},
@@ -224,6 +225,24 @@ func (s *scene) planFailover(t *testing.T) {
 	s.press(t, "#dry-run")
 	s.see(t, "#failover .outcome", "Nothing has changed yet")
 	s.see(t, "#failover li", s.candidate.Addr)
+}
+
+// refuseANewRisk has a risk arise between the dry run and its confirmation.
+func (s *scene) refuseANewRisk(t *testing.T) {
+	s.planFailover(t)
+	s.press(t, "#failover summary")
+	s.focus(t, "#failover [name=force]")
+	s.do(t, chromedp.KeyEvent(" "))
+	s.press(t, "#dry-run")
+	s.see(t, "#failover .outcome", "Nothing has changed yet")
+	errant := []string{"SET gtid_next = 'aaaaaaaa-0000-0000-0000-000000000000:1'", "BEGIN", "COMMIT"}
+	s.candidate.Exec(t, errant...)
+	s.press(t, "#confirm-failover")
+	s.see(t, "#failover .outcome", "nothing was done")
+	require.Equal(t, s.source.Addr, s.cluster.SyncerStatus(t).MySQLAddr)
+	s.press(t, "#failover [data-action=close]")
+	s.source.Exec(t, errant...) // and so it is errant no longer
+	s.cluster.WaitFor(t, s.source.Executed(t))
 }
 
 func (s *scene) abortFailover(t *testing.T) {
