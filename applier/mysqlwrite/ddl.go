@@ -222,23 +222,28 @@ func (w *Writer) define(like *model.Session, statement string, qualified bool) e
 	return err
 }
 
-func settingsLike(like *model.Session, knows0900 bool) string {
+// dialectLike sets what decides how a statement's text is read.
+func dialectLike(like *model.Session, knows0900 bool) string {
 	const modesOf57 = 0x3ff00 | 1<<28 // which MySQL 8 refuses, and which change no definition
-	mode, zone := fmt.Sprint(like.SQLMode&^modesOf57), source.Quote(cmp.Or(like.TimeZone, "+00:00"))
+	mode := fmt.Sprint(like.SQLMode &^ modesOf57)
 	if like.SQLModeNames != "" {
 		names := slices.DeleteFunc(strings.Split(like.SQLModeNames, ","), func(name string) bool { return name == "NO_AUTO_CREATE_USER" })
 		mode = source.Quote(strings.Join(names, ","))
-	}
-	if like.TimeZone == "SYSTEM" && like.SystemOffset != "" {
-		// The target's own zone knows of summer time, but serves only if it is the source's.
-		zone = fmt.Sprintf("IF(%s = %s, 'SYSTEM', %[2]s)", source.ZoneOffsetSQL, source.Quote(like.SystemOffset))
 	}
 	collation := like.ConnectionCollation
 	if collation == "" || !knows0900 && strings.Contains(collation, "_0900_") {
 		collation = "utf8mb4_general_ci"
 	}
-	return fmt.Sprintf("SET sql_mode = %s, time_zone = %s, timestamp = %d.%06d, explicit_defaults_for_timestamp = %t, collation_connection = %s, "+
-		"auto_increment_increment = %d, auto_increment_offset = %d",
-		mode, zone, like.Micros/1e6, like.Micros%1e6, !like.ImplicitTimestamps, source.Quote(collation),
+	return fmt.Sprintf("SET sql_mode = %s, collation_connection = %s", mode, source.Quote(collation))
+}
+
+func settingsLike(like *model.Session, knows0900 bool) string {
+	zone := source.Quote(cmp.Or(like.TimeZone, "+00:00"))
+	if like.TimeZone == "SYSTEM" && like.SystemOffset != "" {
+		// The target's own zone knows of summer time, but serves only if it is the source's.
+		zone = fmt.Sprintf("IF(%s = %s, 'SYSTEM', %[2]s)", source.ZoneOffsetSQL, source.Quote(like.SystemOffset))
+	}
+	return fmt.Sprintf("%s, time_zone = %s, timestamp = %d.%06d, explicit_defaults_for_timestamp = %t, auto_increment_increment = %d, auto_increment_offset = %d",
+		dialectLike(like, knows0900), zone, like.Micros/1e6, like.Micros%1e6, !like.ImplicitTimestamps,
 		max(like.AutoIncrementStep, 1), max(like.AutoIncrementOffset, 1))
 }

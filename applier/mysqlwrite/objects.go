@@ -13,7 +13,7 @@ import (
 // EnterObject gives a session the schema and the settings under which an object's SQL is to run.
 func EnterObject(conn *source.Bulk, object catalog.Object) error {
 	like := &model.Session{SQLModeNames: object.SQLMode, ConnectionCollation: object.Collation}
-	return conn.Exec(settingsLike(like, conn.AtLeast(8, 0, 0)), "USE "+model.Quote(object.Name.Schema))
+	return conn.Exec(dialectLike(like, conn.AtLeast(8, 0, 0)), "USE "+model.Quote(object.Name.Schema))
 }
 
 // ExplainObject adds the fix to a target's refusal of a statement on a view, a routine or a trigger.
