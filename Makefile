@@ -12,14 +12,14 @@ demo: build
 	@KEEP=$(KEEP) scripts/demo.sh
 
 # RUN=REGEXP picks tests by name. End-to-end tests mostly wait, so more of them
-# run at once than there are cores.
+# run at once than there are cores. make lint runs go vet.
 test:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	@scripts/seaweedfs.sh >/dev/null
 	@scripts/postgres.sh >/dev/null
 	@scripts/redis.sh >/dev/null
 	@scripts/chromium.sh >/dev/null
-	go test -race -count=1 -parallel 4 -timeout 20m -run '$(RUN)' ./...
+	go test -race -vet=off -count=1 -p 3 -parallel 4 -timeout 20m -run '$(RUN)' ./...
 
 # Every MySQL version and every client. It needs Node.js 18 or later, with npm.
 # RUN=REGEXP picks tests by name, such as TestSources/5.7 or TestZongji.
@@ -45,7 +45,7 @@ $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
 # RUN=REGEXP picks measures by name: Ingest, Serve, Memory, Readers, Restart, SemiSync, Stall, Lag,
-# Apply, Copy, JobMemory, Lines, Postgres, Distant. SCALE=0.01 shrinks the data, to try the code.
+# Apply, Copy, JobMemory, Lines, Postgres, Distant, JobMove. SCALE=0.01 shrinks the data, to try the code.
 bench:
 	@scripts/sysbench.sh
 	@scripts/mysql.sh 8.4.2 >/dev/null

@@ -209,6 +209,7 @@ func (f *follower) flush(ctx context.Context) error {
 	if b.transactions == 0 {
 		return nil
 	}
+	defer f.progress.apply(b.committed)()
 	before, after := f.positions(), make([]gtid.Set, len(f.next))
 	for i := range after {
 		after[i] = f.next[i].Clone()

@@ -66,7 +66,11 @@ func (r *runner) follow(ctx context.Context, done func(seen []gtid.Set) bool) er
 		in, config := newInlet(len(r.inputs)), r.streamConfig(i, &r.state.Sources[i])
 		f.inlets, f.doubted, f.skip = append(f.inlets, in), append(f.doubted, r.state.Sources[i].Attempted), config.Skip
 		f.refused = append(f.refused, r.state.Sources[i].Refused)
-		readers.Go(func() { in.fill(reading, config, wake) })
+		config.Outage = func(cause error) { r.progress.noteOutage(i, cause) }
+		readers.Go(func() {
+			in.fill(reading, config, wake)
+			config.Outage(nil)
+		})
 	}
 	checked, tick := time.Now(), time.Tick(saveInterval/2)
 	for {
@@ -160,6 +164,7 @@ func (f *follower) take(ctx context.Context, item *stream.Item) error {
 		if err := f.flush(ctx); err != nil {
 			return writeError{err}
 		}
+		defer f.progress.apply(item.Time)()
 		return f.takeDDL(ctx, item)
 	}
 	if item.Catalog != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,6 +43,8 @@ func TestJobs(t *testing.T) {
 	t.Run("a session of the runner is ended", b.testEndedSession)
 	t.Run("a schema that is misspelt", b.testMisspeltSchema)
 	t.Run("a table that is looked up changes", b.testLookupChange)
+	t.Run("a table outside the job is looked up", b.testOutsideLookup)
+	t.Run("a job that cannot go on says so", b.testStalls)
 	t.Run("a repair where the target is newer", b.testRefusedRepairs)
 }
 
@@ -92,7 +96,7 @@ func (b bed) testReplayedCollision(t *testing.T) {
 	insert := b.server.Commit(t, "INSERT INTO merged.u VALUES (1, 99, 0)")
 
 	// A crash has left the insert in doubt.
-	store, err := ends.OpenStore(t.Context(), job, b.log)
+	store, err := ends.OpenStore(t.Context(), job)
 	require.NoError(t, err)
 	_, err = store.Claim(t.Context(), 0)
 	require.NoError(t, err)
@@ -180,6 +184,51 @@ func (b bed) testLookupChange(t *testing.T) {
 	backlog, report = recheckAfter("UPDATE looked.u SET v = 6")
 	require.Equal(t, 1, backlog.Tables)
 	require.NotEqual(t, check.Equal, report.Result)
+}
+
+func (b bed) testOutsideLookup(t *testing.T) {
+	job := b.create(t, "outside", `rules: [{table: outside.t, columns: {w: 'lookup("outside.u", "v", {id: v})'}}]`)
+	job.Tables = []string{"outside.t"}
+	require.NoError(t, b.run(t, job, applier.Options{}))
+	report, err := b.checker(t, job).Run(t.Context(), check.Options{})
+	require.NoError(t, err)
+	require.Contains(t, strings.Join(report.Warnings, "\n"), "which is outside the job")
+}
+
+func (b bed) testStalls(t *testing.T) {
+	job := b.create(t, "stalled", "")
+	require.NoError(t, b.run(t, job, applier.Options{}))
+	var latest atomic.Pointer[applier.Status]
+	latest.Store(new(applier.Status))
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	running.Go(func() {
+		_, _ = applier.Run(ctx, job, applier.Options{Log: b.log, Report: func(s applier.Status) { latest.Store(&s) }})
+	})
+	await := func(what string, holds func(*applier.Status) bool) {
+		testbed.Eventually(t, what, func() error {
+			if s := latest.Load(); !holds(s) {
+				return fmt.Errorf("its status is %+v", s)
+			}
+			return nil
+		})
+	}
+	b.server.Exec(t, "UPDATE stalled.t SET w = 1")
+	await("the job to stream", func(s *applier.Status) bool { return s.Changes == 1 })
+
+	lock := b.server.Connect(t)
+	testbed.Query(t, lock, "LOCK TABLES stalled_copy.t READ")
+	b.server.Exec(t, "UPDATE stalled.t SET w = 2")
+	await("the lag to grow while the target blocks", func(s *applier.Status) bool { return s.Changes == 1 && s.Lag > 1500*time.Millisecond })
+	testbed.Query(t, lock, "UNLOCK TABLES")
+	await("the lag to end", func(s *applier.Status) bool { return s.Changes == 2 && s.Lag == 0 })
+
+	b.cluster.Kill()
+	await("the outage to show", func(s *applier.Status) bool { return strings.Contains(s.LastError, "no member serves the log") })
+	b.cluster.Start(t)
+	await("the outage to end", func(s *applier.Status) bool { return s.LastError == "" })
 }
 
 func (b bed) testRefusedRepairs(t *testing.T) {

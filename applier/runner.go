@@ -180,7 +180,7 @@ func (r *runner) openStore() (err error) {
 	if r.store = r.options.Store; r.store != nil {
 		return nil
 	}
-	store, err := ends.OpenStore(r.life, r.job, r.log)
+	store, err := ends.OpenStore(r.life, r.job)
 	if err == nil {
 		r.store = store
 	}

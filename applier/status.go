@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +25,7 @@ type Status struct {
 	Changes, Merged, Missing, Conflicts int64
 	Bytes                               int64
 	Position                            []gtid.Set
-	// Lag is the age of the latest transaction when it was applied, and 0 while there is none to apply.
+	// Lag is the age of the transaction that is being applied, or of the latest when it was. It is 0 while there is none to apply.
 	Lag       time.Duration
 	LastError string
 	// LeftOut names what the source has and the targets will not get.
@@ -42,9 +43,26 @@ type TableProgress struct {
 type progress struct {
 	mutex   sync.Mutex
 	current Status
+	// applying is the commit time of what the targets have been given and have not finished, or zero.
+	applying time.Time
+	// outages has, by source, why its log cannot be read.
+	outages map[int]error
 }
 
-func newProgress() *progress { return &progress{current: Status{Phase: Checking}} }
+func newProgress() *progress {
+	return &progress{current: Status{Phase: Checking}, outages: map[int]error{}}
+}
+
+// apply makes the lag grow while a target blocks, until the function that it returns is called.
+func (p *progress) apply(committed time.Time) (finished func()) {
+	p.update(func(*Status) { p.applying = committed })
+	return func() { p.update(func(*Status) { p.applying = time.Time{} }) }
+}
+
+// noteOutage takes nil when the source's log can be read again.
+func (p *progress) noteOutage(source int, cause error) {
+	p.update(func(*Status) { p.outages[source] = cause })
+}
 
 func (p *progress) update(change func(*Status)) {
 	p.mutex.Lock()
@@ -55,7 +73,16 @@ func (p *progress) update(change func(*Status)) {
 func (p *progress) status() Status {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	return p.current
+	s := p.current
+	if !p.applying.IsZero() {
+		s.Lag = max(s.Lag, time.Since(p.applying))
+	}
+	for _, source := range slices.Sorted(maps.Keys(p.outages)) {
+		if cause := p.outages[source]; cause != nil && s.LastError == "" {
+			s.LastError = "no member serves the log: " + cause.Error()
+		}
+	}
+	return s
 }
 
 // reportTo calls report until the function that it returns is called.

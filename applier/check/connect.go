@@ -67,7 +67,7 @@ func (c *Checker) connect() (err error) {
 		}
 		c.targets = append(c.targets, shards)
 	}
-	store, err := ends.OpenStore(c.life, c.job, c.log)
+	store, err := ends.OpenStore(c.life, c.job)
 	if err == nil {
 		c.store = store
 	}

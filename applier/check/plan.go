@@ -100,6 +100,10 @@ func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
 			for _, lookup := range route.LooksUp {
 				read := sourceTable{place, lookup.Table}.folded()
 				p.readers[read] = append(p.readers[read], dependent{sourceTable{place, table.Name}, lookup.Columns})
+				if !from.rules.Selects(lookup.Table) {
+					p.warnings = append(p.warnings, fmt.Sprintf(
+						"%s looks up %s, which is outside the job, so its changes are not noticed: before a cutover, stop writing to it", table.Name, lookup.Table))
+				}
 			}
 			for t, target := range c.job.Targets {
 				id := groupID{t, target.Shards[0].Place(route.To.Name)}

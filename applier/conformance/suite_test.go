@@ -215,7 +215,7 @@ func testStore(f *fixture) {
 	type documents = map[string][]byte
 	ctx := f.Context()
 	open := func() endpoint.Store {
-		store, err := ends.OpenStore(ctx, f.job, f.log)
+		store, err := ends.OpenStore(ctx, f.job)
 		require.NoError(f, err)
 		f.Cleanup(store.Close)
 		return store

@@ -221,10 +221,18 @@ func (c *cutover) checkAndGuard(ctx context.Context, compare func(context.Contex
 }
 
 func (c *cutover) judge(report *check.Report, err error) error {
-	if err == nil && report.Result != check.Equal {
+	if err != nil {
+		return err
+	}
+	if report.Result != check.Equal {
 		return &BlockedError{report}
 	}
-	return err
+	for _, warning := range report.Warnings {
+		if add(&c.result.Warnings, warning) {
+			c.log.Warn(warning)
+		}
+	}
+	return nil
 }
 
 func (c *cutover) guard(ctx context.Context) error {

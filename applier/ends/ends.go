@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/sirupsen/logrus"
-
 	"binraft/applier/endpoint"
 	"binraft/applier/files"
 	"binraft/applier/jobfile"
@@ -56,7 +54,7 @@ func OpenWriter(ctx context.Context, settings endpoint.Settings, stdout io.Write
 }
 
 // OpenStore opens the keeper of a job's checkpoint: the one that its file names, else its first target, else its state file.
-func OpenStore(ctx context.Context, job *jobfile.Job, _ logrus.FieldLogger) (endpoint.Store, error) {
+func OpenStore(ctx context.Context, job *jobfile.Job) (endpoint.Store, error) {
 	url := job.Checkpoint
 	if url.Scheme == "file" {
 		return statefile.Open(url.Path), nil

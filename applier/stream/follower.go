@@ -44,7 +44,7 @@ func (l lagging) Error() string { return "it lags far behind " + l.addr }
 func newFollower(config Config) *follower {
 	// People give their servers low ids.
 	const highIDs = 1 << 31
-	return &follower{rotation: rotation{members: config.Members, log: config.Log},
+	return &follower{rotation: rotation{members: config.Members, log: config.Log, outage: config.Outage},
 		have: config.From.Clone(), serverID: highIDs | rand.Uint32(), uuid: uuid.New()}
 }
 
@@ -80,6 +80,7 @@ func (f *follower) read(ctx context.Context, g *group) (err error) {
 		if f.dump, err = openDump(f.connection, f.member(), source.DumpRequest{Have: f.have, ServerID: f.serverID, UUID: f.uuid}); err != nil {
 			return err
 		}
+		f.report(nil)
 		if connection, disconnect, current := f.connection, f.disconnect, f.current; len(f.members) > 1 {
 			f.watching.Go(func() { disconnect(awaitLag(connection, f.members, current)) })
 		}

@@ -25,12 +25,19 @@ const (
 type rotation struct {
 	members []source.Endpoint
 	log     logrus.FieldLogger
+	outage  func(error) // may be nil
 	current int
 	// failures counts the attempts, and refusals those that were refused, since the last that was not.
 	failures, refusals int
 }
 
 func (r *rotation) member() source.Endpoint { return r.members[r.current] }
+
+func (r *rotation) report(cause error) {
+	if r.outage != nil {
+		r.outage(cause)
+	}
+}
 
 // failed moves on, and waits after each round. It returns an error if no further attempt can help.
 func (r *rotation) failed(ctx context.Context, cause error) error {
@@ -50,6 +57,7 @@ func (r *rotation) failed(ctx context.Context, cause error) error {
 	if r.failures%len(r.members) != 0 {
 		return nil
 	}
+	r.report(cause)
 	const mostDoublings = 8
 	return clock.Sleep(ctx, min(mostBackoff, firstBackoff<<min(r.failures/len(r.members)-1, mostDoublings)))
 }

@@ -36,7 +36,9 @@ type Config struct {
 	Skip gtid.Set
 	// DDLOnly passes over all rows, and over changes in statement format.
 	DDLOnly bool
-	Log     logrus.FieldLogger
+	// Outage, if set, is told the cause each time that all members have failed, and nil when one answers.
+	Outage func(error)
+	Log    logrus.FieldLogger
 }
 
 func (c Config) withDefaults() Config {

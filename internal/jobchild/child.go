@@ -69,7 +69,7 @@ func obey(ctx context.Context, order Order, member *line, log logrus.FieldLogger
 	if keptByCluster(job) {
 		options.Store = &clusterStore{member: member}
 	} else if !order.Reset {
-		options.Store = &ownStore{life: context.WithoutCancel(ctx), job: job, member: member, log: log}
+		options.Store = &ownStore{life: context.WithoutCancel(ctx), job: job, member: member}
 	}
 	if order.Reset {
 		return applier.Reset(ctx, job, options)

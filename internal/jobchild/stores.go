@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/sirupsen/logrus"
-
 	"binraft/applier/endpoint"
 	"binraft/applier/ends"
 	"binraft/applier/jobfile"
@@ -50,7 +48,6 @@ type ownStore struct {
 	life   context.Context
 	job    *jobfile.Job
 	member *line
-	log    logrus.FieldLogger
 }
 
 func (s *ownStore) Claim(ctx context.Context, had int64) (int64, error) {
@@ -58,7 +55,7 @@ func (s *ownStore) Claim(ctx context.Context, had int64) (int64, error) {
 		s.Store.Close()
 		s.Store = nil
 	}
-	store, err := ends.OpenStore(s.life, s.job, s.log)
+	store, err := ends.OpenStore(s.life, s.job)
 	if err != nil {
 		return 0, err
 	}
@@ -74,7 +71,7 @@ func (s *ownStore) Claim(ctx context.Context, had int64) (int64, error) {
 
 // Load has a connection of its own, since whoever takes the job over ends the other.
 func (s *ownStore) Load(ctx context.Context) (map[string][]byte, error) {
-	store, err := ends.OpenStore(ctx, s.job, s.log)
+	store, err := ends.OpenStore(ctx, s.job)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package jobs
 import (
 	"testing"
 
-	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
@@ -22,7 +21,7 @@ func (b *bed) testStaleClaims(t *testing.T) {
 			endpoint.Succession
 		}
 		open := func() store {
-			opened, err := ends.OpenStore(t.Context(), &jobfile.Job{Name: "claimed", Targets: []jobfile.Target{{Shards: []jobfile.URL{url}}}}, logrus.New())
+			opened, err := ends.OpenStore(t.Context(), &jobfile.Job{Name: "claimed", Targets: []jobfile.Target{{Shards: []jobfile.URL{url}}}})
 			require.NoError(t, err)
 			t.Cleanup(opened.Close)
 			return opened.(store)
