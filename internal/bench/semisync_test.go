@@ -54,7 +54,7 @@ func measureSemiSync(t *testing.T, results *table) {
 		threads    int
 		ratio, aim float64
 	}{{1, 1, 0}, {16, 2, 0.9}} {
-		const turns = 5
+		const turns = 9
 		rates := map[*testbed.MySQL][]float64{}
 		for range turns { // so that a slow spell of the machine hits all
 			for _, source := range sides {

@@ -126,15 +126,4 @@ func percentile[T cmp.Ordered](values []T, percent int) T {
 
 func median[T cmp.Ordered](values []T) T { return percentile(values, 50) }
 
-// medianOf returns the median of some rounds of a measure, and logs them all.
-func medianOf(t *testing.T, what string, measure func() float64) float64 {
-	t.Helper()
-	values := make([]float64, rounds)
-	for i := range values {
-		values[i] = measure()
-	}
-	t.Logf("%s: %.4g", what, values)
-	return median(values)
-}
-
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
