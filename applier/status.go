@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"binraft/applier/checkpoint"
 	"binraft/applier/model"
 	"binraft/internal/gtid"
 )
@@ -138,10 +139,9 @@ func (r *runner) publish() {
 
 // leaveOut notes something that the targets will not get.
 func (r *runner) leaveOut(what string) {
-	const mostListed = 1000
 	if !slices.Contains(r.state.LeftOut, what) {
 		r.log.Warnf("left out: %s", what)
-		if len(r.state.LeftOut) < mostListed {
+		if len(r.state.LeftOut) < checkpoint.MostLeftOut {
 			r.state.LeftOut = append(r.state.LeftOut, what)
 		}
 	}

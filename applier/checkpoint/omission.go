@@ -7,6 +7,9 @@ import (
 	"binraft/internal/gtid"
 )
 
+// MostLeftOut bounds State.LeftOut.
+const MostLeftOut = 1000
+
 const changePrefix = "a change to "
 
 var omissionNote = regexp.MustCompile(`(?s)^(` + changePrefix + `)?(\w+) ([^.:]+)\.(.+?)(?:, of transaction \S+)?: `)
@@ -17,6 +20,8 @@ type Omission struct {
 	Name model.Name
 	// Change tells that the statement was no plain CREATE, so a target may have an older form of the object.
 	Change bool
+	// Unlisted stands for all that came once the list was full, which may be a change to any object.
+	Unlisted bool
 }
 
 // Note is the entry for State.LeftOut. The GTID is zero for an object of the copy.
@@ -37,6 +42,9 @@ func (s *State) Omissions() (omissions []Omission) {
 		if parts := omissionNote.FindStringSubmatch(note); parts != nil {
 			omissions = append(omissions, Omission{Kind: parts[2], Name: model.Name{Schema: parts[3], Table: parts[4]}, Change: parts[1] != ""})
 		}
+	}
+	if len(s.LeftOut) >= MostLeftOut {
+		omissions = append(omissions, Omission{Unlisted: true})
 	}
 	return omissions
 }

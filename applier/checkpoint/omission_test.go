@@ -15,4 +15,7 @@ func TestOmissionsAreReadFromTheirNotes(t *testing.T) {
 	state := State{LeftOut: []string{copied.Note(gtid.GTID{}, "db1.example:3306: denied"), changed.Note(gtid.GTID{Number: 7}, "denied"),
 		"view in shop, of transaction 3e11fa47-71ca-11e1-9e33-c80aa9429562:5: db1.example:3306: denied"}}
 	assert.Equal(t, []Omission{copied, changed}, state.Omissions())
+
+	state.LeftOut = make([]string, MostLeftOut)
+	assert.Equal(t, []Omission{{Unlisted: true}}, state.Omissions())
 }

@@ -88,6 +88,8 @@ type cutover struct {
 	shards                    []*shard
 	// lacking has the objects that stand in the way of the switch, each with its cause.
 	lacking []string
+	// created has the statement of each view and routine that this cutover has made, by its place.
+	created map[string]string
 	// Each flag is set before its step begins, but switched, after which there is no way back.
 	guarding, closing, switched bool
 	result                      Result
@@ -95,7 +97,7 @@ type cutover struct {
 
 // Run cuts a job over. After an error the sources take writes as before, unless it says otherwise.
 func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error) {
-	c := &cutover{job: job, options: options, log: options.Log}
+	c := &cutover{job: job, options: options, log: options.Log, created: map[string]string{}}
 	if err := c.inspect(ctx); err != nil {
 		return nil, err
 	}

@@ -33,11 +33,13 @@ type inventory struct {
 
 func isRoutine(kind string) bool { return kind == "procedure" || kind == "function" }
 
-// indexOf finds an object. Only the name of a view depends on its case.
+// isNamed compares as MySQL does: the name of a routine does not depend on its case.
+func isNamed(o catalog.Object, kind string, name model.Name) bool {
+	return o.Kind == kind && (o.Name == name || isRoutine(kind) && o.Name.Schema == name.Schema && strings.EqualFold(o.Name.Table, name.Table))
+}
+
 func indexOf(objects []catalog.Object, kind string, name model.Name) int {
-	return slices.IndexFunc(objects, func(o catalog.Object) bool {
-		return o.Kind == kind && (o.Name == name || isRoutine(kind) && o.Name.Schema == name.Schema && strings.EqualFold(o.Name.Table, name.Table))
-	})
+	return slices.IndexFunc(objects, func(o catalog.Object) bool { return isNamed(o, kind, name) })
 }
 
 // read lists a source's objects, and tells whether the account may have missed routines.
@@ -131,12 +133,12 @@ func (c *cutover) supply(conn *source.Bulk, s *shard, in *inventory) error {
 		found := indexOf(present, object.Kind, placed(object.Name))
 		switch {
 		case object.Kind == "trigger":
-		case found >= 0 && (object.Kind == "event" || !c.mayBeOlder(in, object, present[found])):
+		case found >= 0 && (object.Kind == "event" || !in.mayBeOlder(object, present[found], c.created[s.place(object)])):
 		case object.Kind == "event":
 			c.leaveOut(object, "create it after the cutover")
 		case c.unwanted(object):
 		case found >= 0:
-			c.lack(s, object, "the job left out a change to it, so the target may have an older form; drop that")
+			c.lack(s, object, "the job may have left out a change to it, so the target may have an older form; drop that, or check it and name it in --leave-out")
 		case !applier.Mirrors(c.job, in.selection, &c.job.Targets[s.target], object.Name.Schema):
 			c.lack(s, object, "the target's tables are not the source's, so it cannot be copied")
 		case object.Problem != "":
@@ -151,9 +153,19 @@ func (c *cutover) supply(conn *source.Bulk, s *shard, in *inventory) error {
 }
 
 // mayBeOlder does not go by the text alone, which differs between versions of MySQL, and for an object made by hand.
-func (c *cutover) mayBeOlder(in *inventory, object, present catalog.Object) bool {
-	return slices.Contains(in.omissions, checkpoint.Omission{Kind: object.Kind, Name: object.Name, Change: true}) &&
-		(present.SQL == "" || present.SQL != object.SQL) && !slices.Contains(c.result.Created, label(object))
+// created is the statement with which this cutover has made the present object, if it has.
+func (in *inventory) mayBeOlder(object, present catalog.Object, created string) bool {
+	if object.SQL != "" && (object.SQL == present.SQL || object.SQL == created) {
+		return false
+	}
+	return slices.ContainsFunc(in.omissions, func(o checkpoint.Omission) bool {
+		return o.Unlisted || o.Change && isNamed(object, o.Kind, o.Name)
+	})
+}
+
+// place names an object on this shard.
+func (s *shard) place(object catalog.Object) string {
+	return fmt.Sprintf("%s on %s", label(object), s.url)
 }
 
 func (c *cutover) create(conn *source.Bulk, s *shard, object catalog.Object) error {
@@ -163,7 +175,8 @@ func (c *cutover) create(conn *source.Bulk, s *shard, object catalog.Object) err
 	}
 	switch code := source.ErrorCode(err); {
 	case err == nil:
-		c.log.Infof("created the %s on %s", label(object), s.url)
+		c.log.Infof("created the %s", s.place(object))
+		c.created[s.place(object)] = object.SQL
 		add(&c.result.Created, label(object))
 	case code == mysql.ER_SP_ALREADY_EXISTS || code == mysql.ER_TABLE_EXISTS_ERROR:
 		// The job has just brought it, or the target has a table in its place.
@@ -196,7 +209,7 @@ func (c *cutover) leaveOut(object catalog.Object, why string) {
 }
 
 func (c *cutover) lack(s *shard, object catalog.Object, why string) {
-	add(&c.lacking, fmt.Sprintf("%s on %s: %s", label(object), s.url, why))
+	add(&c.lacking, s.place(object)+": "+why)
 }
 
 // add appends an entry to a list that lacks it, and tells whether it did.

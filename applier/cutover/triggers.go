@@ -42,7 +42,7 @@ func (c *cutover) planTriggers(source int, objects []catalog.Object) {
 			case altered || c.job.Targets[s.target].Sharded:
 				c.leaveOut(object, "the tables of its schema are renamed, reshaped, merged or sharded")
 			case object.Problem != "":
-				c.leaveOut(object, object.Problem)
+				c.lack(s, object, object.Problem)
 			default:
 				s.triggers = append(s.triggers, trigger{placedTrigger{s.target, object.Name}, object})
 			}
