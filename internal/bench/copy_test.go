@@ -34,16 +34,21 @@ func measureCopy(t *testing.T, results *table) {
 		}))
 		return rate
 	}
-	peer := speed("mysqldump", func(t *testing.T, target *testbed.MySQL) func() {
-		// A dump that sets gtid_purged also turns the target's binlog off.
-		dump := clientCommand(t, "mysqldump", source, "--single-transaction", "--set-gtid-purged=OFF", "--databases", "sbtest")
-		load := clientCommand(t, "mysql", target)
-		return func() { runPipeline(t, dump, load) }
-	})
-	ours := speed("job", func(t *testing.T, target *testbed.MySQL) func() {
-		job := newJob(t, source, nil, target.URL()+withoutTLS)
-		return func() { runJob(t, job) }
-	})
+	var jobRates, dumpRates []float64
+	for range rounds { // so that a slow spell of the machine hits both
+		dumpRates = append(dumpRates, speed("mysqldump", func(t *testing.T, target *testbed.MySQL) func() {
+			// A dump that sets gtid_purged also turns the target's binlog off.
+			dump := clientCommand(t, "mysqldump", source, "--single-transaction", "--set-gtid-purged=OFF", "--databases", "sbtest")
+			load := clientCommand(t, "mysql", target)
+			return func() { runPipeline(t, dump, load) }
+		}))
+		jobRates = append(jobRates, speed("job", func(t *testing.T, target *testbed.MySQL) func() {
+			job := newJob(t, source, nil, target.URL()+withoutTLS)
+			return func() { runJob(t, job) }
+		}))
+	}
+	t.Logf("rows/s of the job: %.0f, of mysqldump: %.0f", jobRates, dumpRates)
+	ours, peer := median(jobRates), median(dumpRates)
 	results.add(result{
 		measure: fmt.Sprintf("Copy %.0f rows to MySQL", rows),
 		unit:    "rows/s", ours: ours, peer: peer, peerName: `mysqldump \| mysql`,
