@@ -118,8 +118,11 @@ func TestJobCheck(t *testing.T) {
 	}
 
 	t.Run("three rows in a million", func(t *testing.T) {
-		b.onBoth(t, "CREATE DATABASE big", "CREATE TABLE big.t (id INT PRIMARY KEY, v INT)",
-			"INSERT INTO big.t SELECT (a.n - 1) * 1000 + b.n, b.n FROM "+countTo(1000)+" a, "+countTo(1000)+" b ORDER BY 1")
+		b.onBoth(t, "CREATE DATABASE big", "CREATE TABLE big.t (id INT PRIMARY KEY, v INT)")
+		// On a busy machine, one statement for all the rows outlasts testbed.Patience.
+		for held := 0; held < 1_000_000; held += 100_000 {
+			b.onBoth(t, fmt.Sprintf("INSERT INTO big.t SELECT %d + (a.n - 1) * 1000 + b.n, b.n FROM %s a, %s b ORDER BY 1", held, countTo(100), countTo(1000)))
+		}
 		b.to.Exec(t, "UPDATE big.t SET v = -v WHERE id = 123456", "DELETE FROM big.t WHERE id = 500000", "INSERT INTO big.t VALUES (1000001, 0)")
 		report, _ := requireVerdict(t, 0, quiet(t, "big"), "--repair")
 		require.Equal(t, &check.Table{Name: "big.t", Rows: 1_000_000, Repaired: 3, Repairs: []check.Difference{
