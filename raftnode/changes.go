@@ -152,7 +152,7 @@ func (n *Node) changeMembership(ctx context.Context, edit func(Membership) (Memb
 		next, err = edit(current)
 		return err
 	})
-	if err != nil || current.sameMembers(next) {
+	if err != nil || current.sameContent(next) {
 		return err
 	}
 	next.Version++
@@ -168,7 +168,7 @@ func (n *Node) changeMembership(ctx context.Context, edit func(Membership) (Memb
 	return err
 }
 
-// runUpkeep has the leader record what members say of themselves, and promote learners that have caught up.
+// runUpkeep has the leader record what members say of themselves, raise the cluster version, and promote learners that have caught up.
 func (n *Node) runUpkeep() {
 	ticker := time.NewTicker(n.config.HeartbeatInterval)
 	defer ticker.Stop()
@@ -180,7 +180,7 @@ func (n *Node) runUpkeep() {
 			return
 		}
 		n.mu.Lock()
-		due := n.leading != 0 && !n.membership.sameMembers(n.upkept(n.membership, caughtUpAt))
+		due := n.leading != 0 && !n.membership.sameContent(n.upkept(n.membership, caughtUpAt))
 		commit := n.commit
 		n.mu.Unlock()
 		if due {
@@ -208,9 +208,9 @@ func (n *Node) upkept(current Membership, caughtUpAt uint64) Membership {
 			said = n.peers[member.ID].hello
 		}
 		if said.Disk != "" {
-			member.Disk, member.AdminURL = said.Disk, said.AdminURL
+			member.Disk, member.AdminURL, member.KnownVersion = said.Disk, said.AdminURL, said.KnownVersion
 		}
 		next = next.with(member)
 	}
-	return next
+	return next.withCommonVersion()
 }

@@ -100,6 +100,7 @@ type testMember struct {
 	// first is the membership that an empty disk starts from.
 	first    Membership
 	compress bool
+	known    int // the cluster version; 0 for the latest
 
 	log     *storage.Log
 	journal *journal
@@ -142,7 +143,7 @@ func (m *testMember) start() {
 	m.node, err = Start(Config{
 		Log: m.log, Identity: identity, Machine: m.journal, Applied: snapshot.Index, PeerURL: m.url, Token: testToken,
 		HeartbeatInterval: 10 * time.Millisecond, ElectionTimeout: 300 * time.Millisecond, Logger: logrus.NewEntry(logger),
-		Compress: m.compress,
+		Compress: m.compress, KnownVersion: m.known,
 	})
 	require.NoError(m.t, err)
 	m.handler.Store(new(m.node.Handler(nil)))

@@ -20,13 +20,15 @@ type hello struct {
 	PeerURL, AdminURL string
 	ToID              uint64
 	ToDisk            string // empty when the sender does not know it
+	// KnownVersion is the newest cluster version that the sender knows, and InUse the cluster's as it sees it.
+	KnownVersion, InUse int
 }
 
 func (n *Node) ownHello() hello {
 	identity := n.config.Identity
 	return hello{
 		ClusterID: identity.Membership.ClusterID, ID: n.id, Name: identity.Name, Disk: identity.Disk,
-		PeerURL: n.config.PeerURL, AdminURL: n.config.AdminURL,
+		PeerURL: n.config.PeerURL, AdminURL: n.config.AdminURL, KnownVersion: n.config.KnownVersion,
 	}
 }
 
@@ -41,6 +43,8 @@ func (h hello) write(header http.Header) {
 	header.Set("X-Binraft-Admin-Url", h.AdminURL)
 	header.Set("X-Binraft-To-Id", strconv.FormatUint(h.ToID, 16))
 	header.Set("X-Binraft-To-Disk", h.ToDisk)
+	header.Set("X-Binraft-Known-Version", strconv.Itoa(h.KnownVersion))
+	header.Set("X-Binraft-Cluster-Version", strconv.Itoa(h.InUse))
 }
 
 func readHello(header http.Header) (hello, error) {
@@ -51,6 +55,9 @@ func readHello(header http.Header) (hello, error) {
 	h.ClusterID, _ = strconv.ParseUint(header.Get("X-Binraft-Cluster"), 16, 53)
 	h.ID, _ = strconv.ParseUint(header.Get("X-Binraft-From-Id"), 16, 53)
 	h.ToID, _ = strconv.ParseUint(header.Get("X-Binraft-To-Id"), 16, 53)
+	known, _ := strconv.Atoi(header.Get("X-Binraft-Known-Version"))
+	h.KnownVersion = max(known, Version1)
+	h.InUse, _ = strconv.Atoi(header.Get("X-Binraft-Cluster-Version"))
 	if header.Get("Upgrade") != streamProtocol || h.ClusterID == 0 || h.ID == 0 || h.ToID == 0 || h.ID == h.ToID || h.Disk == "" {
 		return h, errors.New("this port speaks " + streamProtocol + " to other members; REST is at the admin URL")
 	}

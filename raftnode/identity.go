@@ -69,6 +69,6 @@ func (i Identity) Save(log *storage.Log) error {
 func (i Identity) Alone(lastIndex uint64) Identity {
 	self, _ := i.Membership.ByID(i.ID)
 	self.ID, self.Name, self.Disk, self.Learner, self.Promote = i.ID, i.Name, i.Disk, false, false
-	i.Membership = Membership{ClusterID: randomID(), Version: i.Membership.Version + lastIndex + 1, Members: []Member{self}}
+	i.Membership = Membership{ClusterID: randomID(), Version: i.Membership.Version + lastIndex + 1, Members: []Member{self}, ClusterVersion: i.Membership.ClusterVersion}
 	return i
 }

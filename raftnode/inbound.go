@@ -103,6 +103,12 @@ func (n *Node) admit(from hello) *peerRefusal {
 		lost := &LostDataError{Name: self.Name}
 		n.stop(lost)
 		return &peerRefusal{http.StatusServiceUnavailable, lost.Error()}
+	case from.KnownVersion < membership.InUse():
+		return &peerRefusal{http.StatusUpgradeRequired, (&OutdatedError{from.Name, from.KnownVersion, membership.InUse()}).Error()}
+	case self.KnownVersion < from.InUse:
+		outdated := &OutdatedError{self.Name, self.KnownVersion, from.InUse}
+		n.stop(outdated)
+		return &peerRefusal{http.StatusServiceUnavailable, outdated.Error()}
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type Member struct {
 	// member first connects. Another mark under the same ID means that its
 	// votes and acknowledged entries are gone.
 	Disk string `json:"disk,omitempty"`
+	// KnownVersion is the newest cluster version that the member last said it knows, or 0.
+	KnownVersion int `json:"known_version,omitempty"`
 }
 
 // Membership is an immutable version of the member list. A change carries the
@@ -33,6 +35,8 @@ type Membership struct {
 	Version   uint64   `json:"version"`
 	Members   []Member `json:"members"`
 	Removed   []uint64 `json:"removed,omitempty"`
+	// ClusterVersion is 0 in a cluster that has never left version 1. Read it with InUse.
+	ClusterVersion int `json:"cluster_version,omitempty"`
 }
 
 // Founding returns the first membership of a new cluster. Every founder
@@ -47,7 +51,7 @@ func Founding(founders []Member) Membership {
 	for i := range members {
 		members[i].ID = hashID(list.String() + members[i].Name)
 	}
-	return Membership{ClusterID: hashID(list.String()), Version: 1, Members: members}
+	return Membership{ClusterID: hashID(list.String()), Version: 1, Members: members, ClusterVersion: LatestVersion}
 }
 
 // hashID keeps 53 bits, which every JSON reader holds exactly.
@@ -136,4 +140,6 @@ func (m Membership) changesTo(next Membership) []*raftpb.ConfChange {
 	return changes
 }
 
-func (m Membership) sameMembers(other Membership) bool { return slices.Equal(m.Members, other.Members) }
+func (m Membership) sameContent(other Membership) bool {
+	return slices.Equal(m.Members, other.Members) && m.ClusterVersion == other.ClusterVersion
+}

@@ -7,6 +7,7 @@
 package raftnode
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -56,6 +57,8 @@ type Config struct {
 	Logger            *logrus.Entry
 	// Compress asks for zstd on the streams from and to this member.
 	Compress bool
+	// KnownVersion is the newest cluster version that this member knows; 0 for LatestVersion.
+	KnownVersion int
 }
 
 // Node is one member's part in the Raft group.
@@ -104,6 +107,10 @@ type Node struct {
 
 // Start joins the Raft group. The caller serves Handler on the peer URL.
 func Start(config Config) (*Node, error) {
+	config.KnownVersion = cmp.Or(config.KnownVersion, LatestVersion)
+	if inUse := config.Identity.Membership.InUse(); inUse > config.KnownVersion {
+		return nil, &OutdatedError{config.Identity.Name, config.KnownVersion, inUse}
+	}
 	hard := config.Log.HardState()
 	n := &Node{
 		config: config, id: config.Identity.ID, client: NewClient(config.Token, config.TLS),

@@ -129,8 +129,9 @@ func (n *Node) keepStream(ctx context.Context, p *peer) {
 
 func (n *Node) dial(ctx context.Context, p *peer) (io.ReadWriteCloser, error) {
 	greeting := n.ownHello()
-	member, _ := n.Status().Membership.ByID(p.id)
-	greeting.ToID, greeting.ToDisk = p.id, member.Disk
+	membership := n.Status().Membership
+	member, _ := membership.ByID(p.id)
+	greeting.ToID, greeting.ToDisk, greeting.InUse = p.id, member.Disk, membership.InUse()
 	header := http.Header{}
 	greeting.write(header)
 	offerCompression(header, n.config.Compress)

@@ -74,7 +74,7 @@ func FuzzDecodeMessage(f *testing.F) {
 
 // openStream dials a member as one that it has not heard of yet.
 func openStream(t *testing.T, to *testMember, token string, edit func(*hello)) (io.ReadWriteCloser, error) {
-	greeting := hello{ClusterID: to.first.ClusterID, ID: 2, Name: "other", Disk: "disk", PeerURL: to.url, ToID: to.node.id}
+	greeting := hello{KnownVersion: LatestVersion, ClusterID: to.first.ClusterID, ID: 2, Name: "other", Disk: "disk", PeerURL: to.url, ToID: to.node.id}
 	edit(&greeting)
 	header := http.Header{}
 	greeting.write(header)
