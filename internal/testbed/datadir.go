@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,15 +23,22 @@ const (
 	AdminPassword = "admin-Secret-1"
 )
 
-const accountsSQL = `CREATE USER '` + AdminUser + `'@'127.0.0.1' IDENTIFIED BY '` + AdminPassword + `';
-GRANT ALL ON *.* TO '` + AdminUser + `'@'127.0.0.1' WITH GRANT OPTION;
-CREATE USER '` + User + `'@'127.0.0.1' IDENTIFIED BY '` + Password + `';
-GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO '` + User + `'@'127.0.0.1';
-`
+// accountsSQL creates the test's own account, and the syncer's as the README gives it.
+func accountsSQL(t testing.TB) string {
+	t.Helper()
+	admin := Account{User: AdminUser, Password: AdminPassword}
+	syncer := Account{User: User, Password: Password, Grants: []string{"syncer"}}
+	statements := slices.Concat(admin.statements(t), []string{"GRANT ALL ON *.* TO " + admin.Name() + " WITH GRANT OPTION"}, syncer.statements(t))
+	return strings.Join(statements, ";\n") + ";\n"
+}
 
-// mysqldCommand returns a command that no option file affects.
-func mysqldCommand(mysqld, dataDir string, flags ...string) *exec.Cmd {
-	args := []string{"--no-defaults", "--datadir=" + dataDir, "--secure-file-priv=NULL"}
+// mysqldCommand returns a command that none of the machine's option files affects.
+// It names an empty one, because --no-defaults would also skip what SET PERSIST has saved.
+func mysqldCommand(t testing.TB, mysqld, dataDir string, flags ...string) *exec.Cmd {
+	t.Helper()
+	optionFile := filepath.Join(t.TempDir(), "my.cnf")
+	require.NoError(t, os.WriteFile(optionFile, []byte("[mysqld]\n"), 0o600))
+	args := []string{"--defaults-file=" + optionFile, "--datadir=" + dataDir, "--secure-file-priv=NULL"}
 	if os.Geteuid() == 0 {
 		args = append(args, "--user=root")
 	}
@@ -41,11 +50,12 @@ func mysqldCommand(mysqld, dataDir string, flags ...string) *exec.Cmd {
 func emptyDataDir(t testing.TB, mysqld, version string) string {
 	t.Helper()
 	banner := MustRun(t, exec.Command(mysqld, "--no-defaults", "--version"))
-	name := fmt.Sprintf("empty-%s-%08x", version, crc32.ChecksumIEEE([]byte(banner+accountsSQL)))
+	accounts := accountsSQL(t)
+	name := fmt.Sprintf("empty-%s-%08x", version, crc32.ChecksumIEEE([]byte(banner+accounts)))
 	return Cached(t, name, func(dir string) {
 		initFile := filepath.Join(t.TempDir(), "accounts.sql")
-		require.NoError(t, os.WriteFile(initFile, []byte(accountsSQL), 0o600))
-		MustRun(t, mysqldCommand(mysqld, dir, "--initialize-insecure", "--init-file="+initFile, smallRedoLog(version)))
+		require.NoError(t, os.WriteFile(initFile, []byte(accounts), 0o600))
+		MustRun(t, mysqldCommand(t, mysqld, dir, "--initialize-insecure", "--init-file="+initFile, smallRedoLog(version)))
 		// Without this file each copy draws its own server UUID.
 		require.NoError(t, os.Remove(filepath.Join(dir, "auto.cnf")))
 	})

@@ -147,7 +147,7 @@ func (m *MySQL) launch(t testing.TB) {
 	if !m.Options.Stock {
 		flags = append(flags, frugalFlags(m.Options.Version)...)
 	}
-	m.process = spawnLogged(t, mysqldCommand(m.mysqld, m.DataDir, slices.Concat(flags, m.Options.Flags)...), m.logPath)
+	m.process = spawnLogged(t, mysqldCommand(t, m.mysqld, m.DataDir, slices.Concat(flags, m.Options.Flags)...), m.logPath)
 }
 
 // frugalFlags make a server start fast and stay small. InnoDB does not sync,

@@ -1,0 +1,76 @@
+package testbed
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Account is a MySQL account with the grants that the manual gives, and no others.
+type Account struct {
+	User, Password string
+	// Grants names SQL blocks of the manual, each of which follows a line <!-- grants: NAME -->.
+	Grants []string
+	// Schemas take the place of the manual's example, shop.
+	Schemas []string
+}
+
+// Name is the account as GRANT and REVOKE write it.
+func (a Account) Name() string { return quote(a.User) + "@'127.0.0.1'" }
+
+// CreateAccount adds the account, or its grants, without a trace in the binlog, and returns its URL for a job file.
+func (m *MySQL) CreateAccount(t testing.TB, account Account) string {
+	t.Helper()
+	m.Exec(t, append([]string{"SET sql_log_bin = 0"}, account.statements(t)...)...)
+	return "mysql://" + account.User + ":" + account.Password + "@" + m.Addr
+}
+
+var manualGrant = regexp.MustCompile(`(?m)^GRANT ([^;]+?)\s+ON (\S+)\s+TO \w+( WITH GRANT OPTION)?;`)
+
+func (a Account) statements(t testing.TB) []string {
+	t.Helper()
+	statements := []string{"CREATE USER IF NOT EXISTS " + a.Name() + " IDENTIFIED BY " + quote(a.Password)}
+	for _, name := range a.Grants {
+		block := manualBlock(t, name)
+		grants := manualGrant.FindAllStringSubmatch(block, -1)
+		require.Len(t, grants, strings.Count("\n"+block, "\nGRANT "), "a GRANT of the manual's block %s is not understood", name)
+		for _, grant := range grants {
+			for _, object := range a.objects(grant[2]) {
+				statements = append(statements, "GRANT "+grant[1]+" ON "+object+" TO "+a.Name()+grant[3])
+			}
+		}
+	}
+	return statements
+}
+
+func (a Account) objects(inManual string) []string {
+	if inManual != "shop.*" || len(a.Schemas) == 0 {
+		return []string{inManual}
+	}
+	objects := make([]string, len(a.Schemas))
+	for i, schema := range a.Schemas {
+		objects[i] = quoteName(schema) + ".*"
+	}
+	return objects
+}
+
+func manualBlock(t testing.TB, name string) string {
+	t.Helper()
+	root := moduleRoot(t)
+	pages, err := filepath.Glob(filepath.Join(root, "docs", "*.md"))
+	require.NoError(t, err)
+	for _, page := range append(pages, filepath.Join(root, "README.md")) {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		if _, rest, found := strings.Cut(string(text), "<!-- grants: "+name+" -->\n```sql\n"); found {
+			block, _, _ := strings.Cut(rest, "```")
+			return block
+		}
+	}
+	t.Fatalf("the manual has no SQL block after <!-- grants: %s -->", name)
+	return ""
+}
