@@ -108,12 +108,14 @@ func (n *Node) persist(batch []*raftpb.Message, commit uint64) (uint64, error) {
 			return commit, err
 		}
 	}
-	n.deliverResponses(batch)
+	held := min(commit, n.config.Log.LastIndex()) // committed and synced, so it stays
+	n.deliverResponses(batch, n.ownHello().mark(n.config.Log.HardState().Term, held))
 	return commit, nil
 }
 
-func (n *Node) deliverResponses(batch []*raftpb.Message) {
+func (n *Node) deliverResponses(batch []*raftpb.Message, saved mark) {
 	_ = n.step(func() error {
+		n.witness.note(saved)
 		for _, m := range batch {
 			for _, response := range m.Responses {
 				if response.GetTo() == n.id {

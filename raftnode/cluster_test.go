@@ -2,6 +2,7 @@ package raftnode
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -124,7 +125,9 @@ func newTestMember(t *testing.T, name string) *testMember {
 	return m
 }
 
-func (m *testMember) start() {
+func (m *testMember) start() { require.NoError(m.t, m.tryStart()) }
+
+func (m *testMember) tryStart() error {
 	var err error
 	m.log, err = storage.Open("/data", storage.Options{FS: m.disk, SegmentSize: 64 << 10})
 	require.NoError(m.t, err)
@@ -145,8 +148,11 @@ func (m *testMember) start() {
 		HeartbeatInterval: 10 * time.Millisecond, ElectionTimeout: 300 * time.Millisecond, Logger: logrus.NewEntry(logger),
 		Compress: m.compress, KnownVersion: m.known,
 	})
-	require.NoError(m.t, err)
+	if err != nil {
+		return errors.Join(err, m.log.Close())
+	}
 	m.handler.Store(new(m.node.Handler(nil)))
+	return nil
 }
 
 // stop returns the failure that had ended the member, if any.

@@ -1,6 +1,7 @@
 package raftnode
 
 import (
+	"encoding/json"
 	"errors"
 	"net/http"
 	"strconv"
@@ -22,13 +23,14 @@ type hello struct {
 	ToDisk            string // empty when the sender does not know it
 	// KnownVersion is the newest cluster version that the sender knows, and InUse the cluster's as it sees it.
 	KnownVersion, InUse int
+	Starts              lineage
 }
 
 func (n *Node) ownHello() hello {
 	identity := n.config.Identity
 	return hello{
 		ClusterID: identity.Membership.ClusterID, ID: n.id, Name: identity.Name, Disk: identity.Disk,
-		PeerURL: n.config.PeerURL, AdminURL: n.config.AdminURL, KnownVersion: n.config.KnownVersion,
+		PeerURL: n.config.PeerURL, AdminURL: n.config.AdminURL, KnownVersion: n.config.KnownVersion, Starts: n.witness.starts,
 	}
 }
 
@@ -45,6 +47,8 @@ func (h hello) write(header http.Header) {
 	header.Set("X-Binraft-To-Disk", h.ToDisk)
 	header.Set("X-Binraft-Known-Version", strconv.Itoa(h.KnownVersion))
 	header.Set("X-Binraft-Cluster-Version", strconv.Itoa(h.InUse))
+	starts, _ := json.Marshal(h.Starts) // numbers and strings cannot fail
+	header.Set("X-Binraft-Starts", string(starts))
 }
 
 func readHello(header http.Header) (hello, error) {
@@ -58,6 +62,9 @@ func readHello(header http.Header) (hello, error) {
 	known, _ := strconv.Atoi(header.Get("X-Binraft-Known-Version"))
 	h.KnownVersion = max(known, Version1)
 	h.InUse, _ = strconv.Atoi(header.Get("X-Binraft-Cluster-Version"))
+	if json.Unmarshal([]byte(header.Get("X-Binraft-Starts")), &h.Starts) != nil {
+		h.Starts = nil // a member of cluster version 1 records none
+	}
 	if header.Get("Upgrade") != streamProtocol || h.ClusterID == 0 || h.ID == 0 || h.ToID == 0 || h.ID == h.ToID || h.Disk == "" {
 		return h, errors.New("this port speaks " + streamProtocol + " to other members; REST is at the admin URL")
 	}

@@ -95,7 +95,7 @@ func (n *Node) admit(from hello) *peerRefusal {
 			"%s belongs to cluster %x, not %x; founders need the same --initial-cluster, and later members --join", self.Name, self.ClusterID, from.ClusterID)}
 	case slices.Contains(membership.Removed, from.ID):
 		return &peerRefusal{http.StatusGone, ErrRemoved.Error()}
-	case sender.Disk != "" && sender.Disk != from.Disk:
+	case sender.Disk != "" && sender.Disk != from.Disk, n.runsOnOlderCopy(from):
 		return &peerRefusal{http.StatusConflict, (&LostDataError{Name: from.Name}).Error()}
 	case from.ToID != self.ID:
 		return &peerRefusal{http.StatusMisdirectedRequest, fmt.Sprintf("this URL is that of %s (%x), not of member %x", self.Name, self.ID, from.ToID)}
@@ -129,6 +129,7 @@ func (n *Node) register(from hello, conn io.Closer) error {
 		_ = p.inbound.Close()
 	}
 	p.hello, p.inbound = from, conn
+	n.witness.note(from.mark(0, 0))
 	select {
 	case p.redial <- struct{}{}:
 	default:
@@ -157,7 +158,8 @@ func (n *Node) receive(from uint64, stream io.Reader) error {
 			return err
 		}
 		size := binary.LittleEndian.Uint32(length[:])
-		if size == 0 {
+		isMarks := size&marksFrameBit != 0
+		if size &^= marksFrameBit; size == 0 {
 			continue
 		}
 		if size > maxFrameBytes {
@@ -167,14 +169,24 @@ func (n *Node) receive(from uint64, stream io.Reader) error {
 		if _, err := io.ReadFull(reader, body); err != nil {
 			return err
 		}
-		m, err := decodeMessage(body, from, n.id)
+		var err error
+		if isMarks {
+			err = n.acceptMarks(body)
+		} else {
+			err = n.acceptMessage(from, body)
+		}
 		if err != nil {
 			return err
 		}
-		if err := n.step(func() error { return n.accept(m) }); err != nil {
-			return err
-		}
 	}
+}
+
+func (n *Node) acceptMessage(from uint64, body []byte) error {
+	m, err := decodeMessage(body, from, n.id)
+	if err != nil {
+		return err
+	}
+	return n.step(func() error { return n.accept(m) })
 }
 
 func (n *Node) accept(m *raftpb.Message) error {
@@ -197,6 +209,9 @@ func (n *Node) accept(m *raftpb.Message) error {
 		}
 	case raftpb.MsgAppResp:
 		n.stepAck(m)
+		if !m.GetReject() && m.GetTerm() == n.leading {
+			n.witness.note(p.hello.mark(m.GetTerm(), min(m.GetIndex(), n.raft.BasicStatus().GetCommit())))
+		}
 		return nil
 	case raftpb.MsgVote:
 		n.lastVote = p.heard

@@ -91,6 +91,7 @@ type Node struct {
 	// changed closes when the leader, the term or the membership changes.
 	changed    chan struct{}
 	proposals  proposals
+	witness    witness
 	refill     refill
 	contact    time.Time // when this member last exchanged messages with a leader, or led
 	lastVote   time.Time // when a candidate last asked for this member's vote
@@ -123,6 +124,9 @@ func Start(config Config) (*Node, error) {
 		return nil, ErrRemoved
 	}
 	var err error
+	if n.witness, err = recordStart(config.Log, config.Identity); err != nil {
+		return nil, err
+	}
 	n.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        n.id,
 		HeartbeatTick:             1,
@@ -148,6 +152,7 @@ func Start(config Config) (*Node, error) {
 	n.workers.Go(n.runApplies)
 	n.workers.Go(n.runTicks)
 	n.workers.Go(n.runUpkeep)
+	n.workers.Go(n.runWitness)
 	return n, n.step(func() error {
 		n.connectPeers()
 		return nil
@@ -166,13 +171,16 @@ func (n *Node) Stop() error {
 	n.client.Close()
 
 	err := context.Cause(n.ctx)
+	_, lost := errors.AsType[*LostDataError](err)
+	if err := n.saveWitness(lost); err != nil {
+		n.config.Logger.WithError(err).Debug("could not save the members' marks")
+	}
 	if errors.Is(err, errStopped) {
 		return nil
 	}
 	// A refused member that holds nothing forgets its identity, so that its
 	// next start asks the cluster again.
-	var lost *LostDataError
-	if (errors.As(err, &lost) || errors.Is(err, ErrRemoved)) && n.config.Log.LastIndex() == 0 {
+	if (lost || errors.Is(err, ErrRemoved)) && n.config.Log.LastIndex() == 0 {
 		err = errors.Join(err, n.config.Log.RemoveMeta(identityFile))
 	}
 	return err

@@ -165,21 +165,29 @@ func (n *Node) feed(ctx context.Context, p *peer, stream io.ReadWriteCloser) err
 	ping := time.NewTicker(pingInterval)
 	defer ping.Stop()
 	var buffer []byte
-	for {
-		var err error
+	sent := marks{}
+	// The marks go first, so that an older copy of a member stops before it is asked for its vote.
+	err := n.writePing(stream, sent)
+	for err == nil {
 		select {
 		case <-p.outbox.ready:
 			buffer, err = n.writeMessages(stream, buffer, p.outbox.take())
 		case <-ping.C:
-			_, err = stream.Write(make([]byte, 4))
+			err = n.writePing(stream, sent)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		if err != nil {
-			fail(err)
-			return context.Cause(ctx)
-		}
 	}
+	fail(err)
+	return context.Cause(ctx)
+}
+
+func (n *Node) writePing(stream io.Writer, sent marks) error {
+	frame, err := n.pingFrame(sent)
+	if err == nil {
+		_, err = stream.Write(frame)
+	}
+	return err
 }
 
 // watchPongs notices a stream that takes bytes and delivers none.

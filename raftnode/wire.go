@@ -15,7 +15,10 @@ import (
 // length; the number of entries; and for each entry its length, type and "new
 // term" bit in one varint, the term if it is new, and the data. Sender and
 // recipient are the stream's; entry indexes follow the message's index.
+//
+// From cluster version 2, a length with marksFrameBit is that of a JSON list of marks.
 const (
+	marksFrameBit   = 1 << 31
 	maxFrameBytes   = 32 << 20
 	maxFrameEntries = 1 << 18
 )

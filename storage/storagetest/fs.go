@@ -73,6 +73,17 @@ func (m *FS) Crash(seed uint64) *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.crashed = true
+	return m.survivors(seed)
+}
+
+// Copy returns the disk as a snapshot of its volume would have it, and leaves m running.
+func (m *FS) Copy() *FS {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.survivors(0)
+}
+
+func (m *FS) survivors(seed uint64) *FS {
 	random := rand.New(rand.NewPCG(seed, 0))
 	share := []float64{0, 0.5, 0.5, 0.9, 1}[random.IntN(5)]
 	survives := func() bool { return random.Float64() < share }
