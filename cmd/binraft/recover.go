@@ -16,7 +16,9 @@ func recoverCommand(c *cli) *cobra.Command {
 		Long: `Make a stopped member a cluster of its own, after the quorum is lost for good.
 
 It drops every other member, and with them whatever only they hold. Run it on
-the survivor with the highest last index, which --dry-run shows.`,
+the survivor with the highest last term, and among those on the one with the
+highest last index. --dry-run shows both. A longer log with a lower term is that
+of a deposed leader, and may lack commits.`,
 		Example: `  binraft recover /var/lib/binraft --dry-run
   binraft recover /var/lib/binraft --yes`,
 		Args: takes("DIR"),
@@ -38,10 +40,12 @@ the survivor with the highest last index, which --dry-run shows.`,
 
 func showRecovered(p *page, r admin.RecoverReport) {
 	p.field("Member", r.Member)
+	p.field("Last term", r.LastTerm)
 	p.field("Last index", r.LastIndex)
 	p.field("Executed GTID set", r.ExecutedGTIDSet)
 	if r.DryRun {
 		p.row("Would drop:", r.DroppedMembers)
+		p.field("Next", "recover the survivor with the highest last term, and among those the highest last index")
 		return
 	}
 	p.row("Dropped:", r.DroppedMembers)

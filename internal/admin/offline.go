@@ -19,6 +19,7 @@ type VerifyReport struct {
 type RecoverReport struct {
 	Member          string   `json:"member"`
 	DroppedMembers  []string `json:"dropped_members"`
+	LastTerm        uint64   `json:"last_term"` // of the last entry: of two survivors, it decides before LastIndex
 	LastIndex       uint64   `json:"last_index"`
 	ExecutedGTIDSet string   `json:"executed_gtid_set"`
 	DryRun          bool     `json:"dry_run"`

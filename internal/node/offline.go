@@ -117,6 +117,9 @@ func Recover(dir string, dryRun bool) (admin.RecoverReport, error) {
 		if err := replay(log, recovered, log.LastIndex()); err != nil {
 			return err
 		}
+		if report.LastTerm, err = log.Term(log.LastIndex()); err != nil {
+			return err
+		}
 		report.Member, report.LastIndex, report.ExecutedGTIDSet = identity.Name, log.LastIndex(), recovered.Progress().Executed.String()
 		for _, other := range identity.Membership.Members {
 			if other.ID != identity.ID {
