@@ -794,6 +794,8 @@ components:
         executed_gtid_set: {type: string}
         disk_used_bytes: {type: integer, format: int64}
         disk_free_bytes: {type: integer, format: int64}
+        known_version: {type: integer, description: "The newest cluster version that the member knows, or 0 before it has said."}
+        cluster_version: {type: integer, description: "The cluster version in use."}
     Duration:
       type: string
       description: Text such as 30s, 168h or 7d.
@@ -955,6 +957,8 @@ components:
         executed_gtid_set: {type: string}
         disk_used_bytes: {type: integer, format: int64}
         disk_free_bytes: {type: integer, format: int64}
+        known_version: {type: integer, description: "The newest cluster version that the member knows, or 0 before it has said."}
+        cluster_version: {type: integer, description: "The cluster version in use."}
         reachable: {type: boolean}
         applied_bytes: {type: integer, format: int64, description: "The bytes of the entries that it has applied."}
         readers: {type: array, items: {$ref: "#/components/schemas/Slave"}}

@@ -49,7 +49,7 @@ compile() {
 # add_manual DIR lays the files out as in the repository, so that the manual's links hold.
 add_manual() {
   mkdir -p "$1/scripts/packaging"
-  cp -R "$root/README.md" "$root/docs" "$1"
+  cp -R "$root/README.md" "$root/CHANGELOG.md" "$root/docs" "$1"
   cp -R "$root/scripts/monitoring" "$1/scripts"
   cp "$packaging/binraft.yaml" "$packaging/binraft@.service" "$1/scripts/packaging"
 }

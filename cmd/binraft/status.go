@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -133,6 +134,7 @@ func showStatus(p *page, s clusterStatus) {
 		p.row(m.Name, m.Role, m.LagEntries, m.MySQLAddr, m.AdminURLs, bytesText(m.DiskUsedBytes), bytesText(m.DiskFreeBytes), health)
 	}
 	p.row()
+	p.field("Upgrade", upgradeUnderWay(s.Members))
 	showSource(p, s.Source)
 	p.field("MySQL port", fmt.Sprintf("%s, %s, %d reading", s.Server.Addr, s.Server.Status, len(s.Server.Slaves)))
 	showReplicas(p, s.Server.Slaves)
@@ -144,4 +146,22 @@ func showStatus(p *page, s clusterStatus) {
 		p.row()
 		showFailover(p, s.Failover)
 	}
+}
+
+// upgradeUnderWay names the members that keep the cluster at an older version than another knows.
+func upgradeUnderWay(members []admin.ClusterMember) string {
+	inUse, newest := 0, 0
+	for _, m := range members {
+		inUse, newest = m.ClusterVersion, max(newest, m.KnownVersion)
+	}
+	var behind []string
+	for _, m := range members {
+		if newest > inUse && m.KnownVersion < newest {
+			behind = append(behind, m.Name)
+		}
+	}
+	if len(behind) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the cluster stays at version %d until these are upgraded: %s", inUse, strings.Join(behind, ", "))
 }

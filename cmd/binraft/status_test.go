@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"binraft/internal/admin"
 )
 
 // fadingMember answers the first look, fails the second, answers the third, and then refuses the token.
@@ -69,4 +71,11 @@ func TestWatchRefusesABadInterval(t *testing.T) {
 	require.ErrorContains(t, err, "100ms or more")
 	_, err = run(env, "", "status", "--interval", "1s")
 	require.ErrorContains(t, err, "needs --watch")
+}
+
+func TestStatusNamesTheMembersToUpgrade(t *testing.T) {
+	members := []admin.ClusterMember{{Name: "n1", KnownVersion: 2, ClusterVersion: 1}, {Name: "n2", KnownVersion: 1, ClusterVersion: 1}, {Name: "n3", ClusterVersion: 1}}
+	require.Equal(t, "the cluster stays at version 1 until these are upgraded: n2, n3", upgradeUnderWay(members))
+	joining := []admin.ClusterMember{{Name: "n1", KnownVersion: 2, ClusterVersion: 2}, {Name: "n2", ClusterVersion: 2}}
+	require.Empty(t, upgradeUnderWay(joining))
 }
