@@ -38,6 +38,7 @@ linters:
             - binraft/internal/binlog$
             - binraft/internal/clock$
             - binraft/internal/fields$
+            - binraft/internal/grants$
             - binraft/internal/gtid$
             - binraft/internal/source$
             - binraft/internal/testbed$
@@ -52,12 +53,13 @@ linters:
         # What clients import must not bring a server package along.
         shared:
           list-mode: lax
-          files: ["**/internal/{admin,binlog,clock,fields,gtid,source}/**"]
+          files: ["**/internal/{admin,binlog,clock,fields,grants,gtid,source}/**"]
           allow:
             - binraft/internal/admin$
             - binraft/internal/binlog$
             - binraft/internal/clock$
             - binraft/internal/fields$
+            - binraft/internal/grants$
             - binraft/internal/gtid$
             - binraft/internal/source$
             - binraft/internal/testbed$
