@@ -31,7 +31,9 @@ type Facts struct {
 	Channels  []source.Channel
 	// LogsApplied tells whether what it replicates goes into its own binlog.
 	LogsApplied bool
-	Warnings    []string
+	// Filters is nil if they could not be read without waiting for commits.
+	Filters  *source.BinlogFilters
+	Warnings []string
 }
 
 // Inspect checks the settings and grants that the syncer needs, and names the fix for any that is wrong.
@@ -77,6 +79,9 @@ func Inspect(conn *source.Conn, settings *state.Settings) (Facts, error) {
 	if variables["sync_binlog"] != "1" {
 		facts.Warnings = append(facts.Warnings, fmt.Sprintf(
 			"the source has sync_binlog=%s: after a crash of its host it may lack transactions that it has sent, and reuse their GTIDs; set sync_binlog=1", variables["sync_binlog"]))
+	}
+	if facts.Filters, err = filtersIfIdle(conn); err != nil {
+		return facts, err
 	}
 	facts.SemiSync, err = conn.SemiSync()
 	return facts, err

@@ -40,6 +40,9 @@ func (s *Syncer) Start(ctx context.Context, term uint64, request admin.SyncerReq
 	if request.DryRun {
 		status := describe(&wanted, progress)
 		status.Status, status.SourceUUID, status.Warnings = runningWord(current.Syncer.Running), facts.UUID.String(), append(status.Warnings, facts.Warnings...)
+		if facts.Filters != nil && facts.Filters.Any() {
+			status.Warnings = append(status.Warnings, whyFiltered(*facts.Filters))
+		}
 		return status, nil
 	}
 	generation := current.Generation

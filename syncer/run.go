@@ -27,10 +27,13 @@ type run struct {
 	term     uint64
 	settings *state.Settings
 	logger   *logrus.Entry
+	// watchedFilters are those that ended the run before, if any did.
+	watchedFilters *source.BinlogFilters
 
 	// number is the index of the entry that began it.
 	number   uint64
 	semiSync bool
+	filters  source.BinlogFilters
 	limiter  *rate.Limiter
 	// loggedIn and sampled tell how far it got: to the source, and to reading its semi-sync status.
 	loggedIn, sampled bool
@@ -96,6 +99,8 @@ func (r *run) open(ctx context.Context, conn *source.Conn, acks *acks) (*framer,
 	if err != nil {
 		return nil, nil, err
 	}
+	r.filters = r.assumeFilters(facts)
+	r.filters.AddTo(facts.Variables)
 	start := state.StartRun{Generation: r.settings.Generation, UUID: facts.UUID, Version: conn.Version(), Variables: facts.Variables}
 	if r.number, err = (state.Command{StartRun: &start}).Commit(ctx, config.Raft, r.term); err != nil {
 		return nil, nil, err

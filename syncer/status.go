@@ -7,6 +7,7 @@ import (
 
 	"binraft/internal/admin"
 	"binraft/internal/binlog"
+	"binraft/internal/source"
 	"binraft/internal/state"
 )
 
@@ -22,6 +23,9 @@ func (s *Syncer) Status() admin.SyncerStatus {
 		if live.Err != nil {
 			status.LastError = live.Err.Error()
 		}
+	}
+	if reason := whyFiltered(source.FiltersIn(settings.Seen.Variables)); reason != "" {
+		status.Warnings = append(status.Warnings, reason)
 	}
 	if reason := s.pause.Load(); reason != nil {
 		status.Warnings = append(status.Warnings, *reason)

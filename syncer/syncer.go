@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"binraft/internal/source"
 	"binraft/internal/state"
 )
 
@@ -120,12 +121,18 @@ func (s *Syncer) follow(ctx context.Context, term uint64, settings *state.Settin
 	logger := s.config.Logger.WithField("source", settings.Syncer.Source.Addr)
 	delay, reported := minRetryDelay, ""
 	var failing failures
+	var watchedFilters *source.BinlogFilters
 	for {
 		began := time.Now()
-		r := &run{syncer: s, term: term, settings: settings, logger: logger}
+		r := &run{syncer: s, term: term, settings: settings, logger: logger, watchedFilters: watchedFilters}
 		err := r.stream(ctx)
 		if ctx.Err() != nil {
 			return
+		}
+		watchedFilters = nil
+		if changed, ok := errors.AsType[*newFiltersError](err); ok {
+			watchedFilters = &changed.filters
+			continue
 		}
 		err = failing.judge(ctx, r, err)
 		s.update(func(live *Live) { *live = Live{Generation: settings.Generation, Err: err} })

@@ -35,6 +35,9 @@ func (r *run) watch(ctx context.Context) error {
 	seen := w.began
 	for {
 		conn, err := source.Connect(ctx, r.settings.Syncer.Source)
+		if err == nil {
+			err = r.verifyFilters(conn)
+		}
 		for err == nil {
 			if err = w.sample(ctx, conn); err == nil {
 				r.sampled, seen = true, time.Now()
@@ -44,7 +47,7 @@ func (r *run) watch(ctx context.Context) error {
 		if conn != nil {
 			conn.Close()
 		}
-		if errors.Is(err, errPluginInstalled) {
+		if _, changed := errors.AsType[*newFiltersError](err); changed || errors.Is(err, errPluginInstalled) {
 			return err
 		}
 		// If the source has died, the run soon ends, and the record in Raft says how it was last seen.
@@ -127,6 +130,8 @@ func (r *run) whyNotLossless(s source.SemiSync, status source.SemiSyncStatus, be
 	switch {
 	case !r.settings.Syncer.SemiSync:
 		return "semi_sync is off, so the source does not wait for the cluster"
+	case r.filters.Any():
+		return whyFiltered(r.filters)
 	case s.Plugin == "":
 		return "the source has no semi-sync plugin; INSTALL PLUGIN rpl_semi_sync_source (rpl_semi_sync_master before 8.0.26) and enable it"
 	case !s.Enabled:

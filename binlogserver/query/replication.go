@@ -59,7 +59,9 @@ func (st *statement) showLogStatus() (*table, error) {
 	}
 	rows := newTable("File", "#Position", "Binlog_Do_DB", "Binlog_Ignore_DB", "Executed_Gtid_Set")
 	if position.File != "" {
-		rows.addRow(text(position.File), unsigned(position.Offset), text(""), text(""), text(position.Executed.MySQLString()))
+		// What the source keeps out of its log is missing from the cluster's too.
+		source := st.server.SourceVariables
+		rows.addRow(text(position.File), unsigned(position.Offset), text(source["binlog_do_db"]), text(source["binlog_ignore_db"]), text(position.Executed.MySQLString()))
 	}
 	return rows, nil
 }

@@ -1,0 +1,53 @@
+package syncer
+
+import (
+	"fmt"
+
+	"binraft/internal/source"
+)
+
+// newFiltersError ends a run whose source has other binlog filters than the cluster
+// has recorded. Only the start of a run records them, so the next follows at once.
+type newFiltersError struct{ filters source.BinlogFilters }
+
+func (e *newFiltersError) Error() string { return "the source's binlog filters have changed" }
+
+// filtersIfIdle reads the source's binlog filters, or returns nil while it has commits under way.
+// They may be waiting for the cluster, and the answer could then wait for them.
+func filtersIfIdle(conn *source.Conn) (*source.BinlogFilters, error) {
+	if owned, err := conn.Value("@@GLOBAL.gtid_owned"); err != nil || owned != "" {
+		return nil, err
+	}
+	filters, err := conn.BinlogFilters()
+	return &filters, err
+}
+
+// assumeFilters settles the filters that the run records. Its watcher verifies them once ACKs flow.
+func (r *run) assumeFilters(facts Facts) source.BinlogFilters {
+	current, _ := r.syncer.config.State.Settings()
+	switch {
+	case facts.Filters != nil:
+		return *facts.Filters
+	case r.watchedFilters != nil:
+		return *r.watchedFilters
+	case current.Seen.UUID == facts.UUID:
+		return source.FiltersIn(current.Seen.Variables)
+	}
+	return source.BinlogFilters{}
+}
+
+func (r *run) verifyFilters(conn *source.Conn) error {
+	filters, err := conn.BinlogFilters()
+	if err == nil && filters != r.filters {
+		return &newFiltersError{filters}
+	}
+	return err
+}
+
+// whyFiltered returns "" for a source that logs every commit.
+func whyFiltered(filters source.BinlogFilters) string {
+	if !filters.Any() {
+		return ""
+	}
+	return fmt.Sprintf("the source has %s, so some of its commits reach neither the cluster nor a replica; restart it without that filter", filters)
+}
