@@ -39,7 +39,7 @@ func (e *lackingError) Error() string {
 }
 
 func (e *expression) evaluate(row model.Row) (any, error) {
-	value, err := vm.Run(e.program, row)
+	value, err := vm.Run(e.program, newEvaluation(row, e.reads))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", e.label, withoutSnippet(err))
 	}

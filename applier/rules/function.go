@@ -111,7 +111,7 @@ func (t *translation) builtin(n *ast.BuiltinNode) term {
 	case "date":
 		result = model.Column{Type: "datetime", Scale: 6}
 	}
-	return t.strictCall(result, call, arguments...)
+	return t.buildingCall(n.Name, result, call, arguments...)
 }
 
 // accepts tells whether a function takes that many arguments. None that is allowed takes none.
@@ -256,5 +256,5 @@ func (t *translation) lookup(arguments []ast.Node) term {
 	}
 	t.queries = append(t.queries, query)
 	lookups := t.lookups
-	return t.strictCall(model.Column{Nullable: true}, func(values ...any) (any, error) { return lookups.find(query, values) }, values...)
+	return t.buildingCall("lookup", model.Column{Nullable: true}, func(values ...any) (any, error) { return lookups.find(query, values) }, values...)
 }

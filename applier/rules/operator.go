@@ -77,9 +77,12 @@ func (t *translation) binary(operator string, left, right term) term {
 	case "contains", "startsWith", "endsWith", "matches":
 		return t.textTest(operator, left, right)
 	}
-	return t.strictCall(arithmeticType(operator, left.result, right.result), func(arguments ...any) (any, error) {
-		return calculate(operator, arguments[0], arguments[1])
-	}, left, right)
+	result := arithmeticType(operator, left.result, right.result)
+	apply := func(arguments ...any) (any, error) { return calculate(operator, arguments[0], arguments[1]) }
+	if operator == "+" && (result.Type == "" || !isNumeric(&result)) {
+		return t.buildingCall(operator, result, apply, left, right)
+	}
+	return t.strictCall(result, apply, left, right)
 }
 
 // logic is SQL's AND or OR over true, false and NULL. The right side runs only if the left one is not decisive.

@@ -215,7 +215,7 @@ func calculateSmall(operator string, x, y int) (result int, fits bool) {
 
 func calculateExact(operator string, x, y decimal.Decimal) (any, error) {
 	const mostPower, mostDigits = 64, 1000
-	if x.NumDigits()+y.NumDigits() > mostDigits || -x.Exponent()-y.Exponent() > mostDigits {
+	if x.NumDigits()+y.NumDigits() > mostDigits || max(x.Exponent(), -x.Exponent())+max(y.Exponent(), -y.Exponent()) > mostDigits {
 		return nil, fmt.Errorf("a number has more than %d digits", mostDigits)
 	}
 	switch operator {
