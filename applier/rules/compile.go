@@ -64,6 +64,7 @@ func compile(label, text string, table *model.Table, lookups *lookups) (*express
 	}
 	t.copies, _ = t.columnName(tree.Node)
 	root := t.translate(tree.Node)
+	ast.Walk(&root.node, meter{t})
 	if tree.Node, t.result = root.node, root.result; t.err == nil {
 		t.program, t.err = compiler.Compile(tree, t.config)
 	}
@@ -182,7 +183,7 @@ func (t *translation) translate(node ast.Node) term {
 		return term{&ast.VariableDeclaratorNode{Name: n.Name, Value: value, Expr: body.node}, body.result, -1}
 	case *ast.SliceNode:
 		whole := t.translate(n.Node)
-		return t.strictCall(sliceType(whole.result), slicer(whole.result), whole, t.bound(n.From, 0), t.bound(n.To, math.MaxInt))
+		return t.buildingCall("slice", sliceType(whole.result), slicer(whole.result), whole, t.bound(n.From, 0), t.bound(n.To, math.MaxInt))
 	case *ast.MemberNode:
 		if name, named := n.Property.(*ast.StringNode); named && n.Method && name.Value == "Local" {
 			return t.fail("Local() depends on the machine that runs the job")
@@ -241,14 +242,7 @@ func (t *translation) column(name string, read func(*model.Column, model.Value) 
 	}
 	column := &t.table.Columns[at]
 	reading := t.call(plain(*column), func(arguments ...any) (any, error) {
-		switch v := arguments[0].(model.Row)[at]; v.Kind {
-		case model.Present:
-			return read(column, v)
-		case model.Null:
-			return nil, nil
-		default:
-			return nil, lacking(column, v)
-		}
+		return arguments[0].(*evaluation).read(column, at, read)
 	}, untyped(&ast.IdentifierNode{Value: wholeRow}))
 	reading.column = at
 	return reading
