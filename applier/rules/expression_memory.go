@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -149,6 +150,9 @@ func (m meter) Visit(node *ast.Node) {
 	case *ast.CallNode:
 		if method, isMethod := n.Callee.(*ast.MemberNode); isMethod {
 			method.Node = m.call(model.Column{}, checkReceiver, untyped(method.Node)).node
+			for i, argument := range n.Arguments {
+				n.Arguments[i] = m.call(model.Column{}, checkMethodArgument, untyped(argument)).node
+			}
 			*node = m.charged(n)
 		}
 	}
@@ -166,6 +170,14 @@ func (m meter) charged(node ast.Node) ast.Node {
 func checkReceiver(arguments ...any) (any, error) {
 	if receiver := arguments[0]; receiver != nil && reflect.Indirect(reflect.ValueOf(receiver)).Type().PkgPath() != "time" {
 		return nil, fmt.Errorf("only dates and durations have methods, and not %s: use an operator or a function", describe(receiver))
+	}
+	return arguments[0], nil
+}
+
+// checkMethodArgument bounds a layout, as Format can make several times its length.
+func checkMethodArgument(arguments ...any) (any, error) {
+	if text, _ := arguments[0].(string); len(text) > maxExpressionBytes {
+		return nil, errors.New("the text that a method is given has at most 64 KiB")
 	}
 	return arguments[0], nil
 }

@@ -36,7 +36,7 @@ func TestAnExpressionCannotBuildWithoutBound(t *testing.T) {
 		"split text":          {chain(megabyte, "@ + @", 4, `len(split(@, ""))`), limit},
 		"parsed JSON":         {chain(`repeat("[],", 200000)`, "@ + @", 5, `len(fromJSON("[" + @ + "0]"))`), limit},
 		"indented JSON":       {`len(toJSON(fromJSON(repeat("[", 9000) + repeat("]", 9000))))`, limit},
-		"a growing layout":    {chain(`repeat("111111111", 100000)`, `date("2026-11-11").Format(@)`, 7, "len(@)"), limit},
+		"a growing layout":    {chain(`repeat("111111111", 100000)`, `date("2026-11-11").Format(@)`, 7, "len(@)"), "at most 64 KiB"},
 		"nested loops":        {"let l = 1..3000; all(l, all(l, true))", limit},
 		"a growing exponent":  {chain(`decimal("1e400")`, "@ * @", 10, "@ > 1"), "digits"},
 		"a method of numbers": {"price.Pow(price - price + 2.5) > 1", "only dates and durations"},

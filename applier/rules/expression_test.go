@@ -41,7 +41,7 @@ func expressions() [][2]string {
 		{"len(name)", "bigint 3"}, {"bytes[:1]", "longblob \xff"}, {`type not in ["a", nil]`, yes}, {`name matches "^Z" && name contains "o"`, yes},
 		{`split("a-b", "-")[1]`, "longtext b"}, {"any([1, 7], # == id)", "longtext 1"}, {"let x = id * 2; x + id", "longtext 21"},
 		{`at == "2026-01-31"`, yes}, {`at <= "2026-01-31 00:00"`, yes}, {"date(at).Year()", "longtext 2026"},
-		{"date(none)?.Year() ?? 0", "longtext 0"}, {"date(at).Month().String()", "longtext January"},
+		{"date(none)?.Year() ?? 0", "longtext 0"}, {`date(at).Format("Jan 2")`, "longtext Jan 31"},
 		{`date(at) + duration("1h") > date(at)`, yes}, {`fromJSON('{"a": 2}').a + 1`, "longtext 3"},
 		{"none == nil", yes}, {"none != 1", yes}, {"none > 1", unknown}, {"not (none > 1)", unknown}, {"none > 1 or true", yes},
 		{"none > 1 and false", no}, {"none > 1 and true", unknown}, {"false and id / 0 > 1", no}, {"none + 1", "bigint NULL"},
