@@ -23,7 +23,7 @@ const (
 	forwardedHeader = "Binraft-Forwarded-For"
 
 	leaderPoll    = 20 * time.Millisecond
-	dialTimeout   = 2 * time.Second
+	dialTimeout   = 3 * time.Second // with the TLS handshake
 	syncTimeout   = 2 * time.Second
 	changeTimeout = time.Minute
 	maxReplyBytes = 64 << 20

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/internal/admin"
+	"binraft/internal/trust"
 )
 
 // scriptedLeaders names each URL as the leader once, and the last for good.
@@ -167,7 +168,7 @@ func TestForwardingOverTLS(t *testing.T) {
 	leader.follow(leader.URL)
 	roots := x509.NewCertPool()
 	roots.AddCert(leader.Certificate())
-	trusting := newMember(t, func(o *Options) { o.ClientTLS = &tls.Config{RootCAs: roots} })
+	trusting := newMember(t, func(o *Options) { o.Dialer.TLS = &tls.Config{RootCAs: roots} })
 	trusting.follow(leader.URL)
 	data, err := trusting.client.Join(t.Context(), admin.JoinRequest{Name: "n4", PeerURL: "https://n4:9696"})
 	require.NoError(t, err)
@@ -183,5 +184,5 @@ func TestForwardingOverTLS(t *testing.T) {
 func TestMembersWithDifferentTokens(t *testing.T) {
 	leader, follower := newLeader(t, withToken("a")), newMember(t, withToken("b"))
 	follower.follow(leader.URL)
-	assert.ErrorContains(t, admin.NewClient(follower.URL, "b", nil).DeleteUser(t.Context(), "u"), "the same --token")
+	assert.ErrorContains(t, admin.NewClient(follower.URL, "b", &trust.Dialer{}).DeleteUser(t.Context(), "u"), "the same --token")
 }

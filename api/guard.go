@@ -17,12 +17,12 @@ const trustedKey = "trusted"
 
 func (h *handler) requireToken(c *gin.Context) {
 	switch {
-	case h.opts.Token == "" || bears(c, h.opts.Token):
+	case h.opts.Token == "" || Bears(c.Request, h.opts.Token):
 		c.Set(trustedKey, true)
 		if c.GetHeader(readOnlyHeader) != "" {
 			limitToReading(c)
 		}
-	case h.opts.ReadToken != "" && bears(c, h.opts.ReadToken):
+	case h.opts.ReadToken != "" && Bears(c.Request, h.opts.ReadToken):
 		limitToReading(c)
 	default:
 		c.Header("WWW-Authenticate", "Bearer")
@@ -31,8 +31,9 @@ func (h *handler) requireToken(c *gin.Context) {
 	}
 }
 
-func bears(c *gin.Context, secret string) bool {
-	scheme, token, _ := strings.Cut(c.GetHeader("Authorization"), " ")
+// Bears tells whether a request has the secret as its bearer token.
+func Bears(r *http.Request, secret string) bool {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	// Comparing hashes hides the token's length too.
 	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(secret))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")

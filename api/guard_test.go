@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/internal/admin"
+	"binraft/internal/trust"
 )
 
 func withReadToken(o *Options) { o.Token, o.ReadToken = "full", "read" }
@@ -70,7 +71,7 @@ func TestAForwardedChangeIsLoggedWithItsCallerOnBothMembers(t *testing.T) {
 	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) { caller = info.Conn.LocalAddr().String() },
 	})
-	require.NoError(t, admin.NewClient(follower.URL, "full", nil).DeleteUser(ctx, "u"))
+	require.NoError(t, admin.NewClient(follower.URL, "full", &trust.Dialer{}).DeleteUser(ctx, "u"))
 	// Close waits for the handlers, which log after they have answered.
 	follower.Close()
 	leader.send(t, "DELETE", "/users/v", "", "Authorization", "Bearer read", forwardedHeader, "claimed", "X-Forwarded-For", "claimed")

@@ -14,7 +14,7 @@ func NewMetricsPort(opts Options) http.Handler {
 	h := &handler{opts: opts}
 	gin.SetMode(gin.ReleaseMode)
 	engine := gin.New()
-	engine.Use(h.recoverPanic, h.refuseForeign, h.requireToken)
+	engine.Use(h.recoverPanic, h.refusePlain, h.refuseForeign, h.requireToken)
 	engine.NoRoute(func(c *gin.Context) { fail(c, admin.NotFound("this port serves only GET /metrics")) })
 	engine.GET("/metrics", h.metrics)
 	return engine

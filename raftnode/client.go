@@ -3,7 +3,6 @@ package raftnode
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,9 +19,13 @@ type Client struct {
 	transport *http.Transport
 }
 
-// NewClient returns a client that presents the token and, to https peers, the TLS settings.
-func NewClient(token string, tlsConfig *tls.Config) *Client {
-	return &Client{token: token, transport: &http.Transport{TLSClientConfig: tlsConfig, IdleConnTimeout: 30 * time.Second}}
+// NewClient returns a client that presents the token. It takes over the transport, which may be nil.
+func NewClient(token string, transport *http.Transport) *Client {
+	if transport == nil {
+		transport = &http.Transport{}
+	}
+	transport.IdleConnTimeout = 30 * time.Second
+	return &Client{token: token, transport: transport}
 }
 
 // Close drops the idle connections.

@@ -7,12 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"binraft/internal/admin"
 	"binraft/internal/config"
+	"binraft/internal/source"
+	"binraft/internal/trust"
 )
 
 // callTimeout outlasts a member's own limit on a change, so that its answer,
@@ -24,15 +27,53 @@ func (c *cli) client() (*admin.Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--admin-url: %w", err)
 	}
-	token, err := config.ParseToken(cmp.Or(c.token, c.getenv(config.EnvName("token"))))
+	token, err := c.givenToken()
 	if err != nil {
-		return nil, fmt.Errorf("--token: %w", err)
+		return nil, err
+	}
+	// The member would refuse the call, but only after a password in it had crossed the network.
+	if addr, plain := strings.CutPrefix(url, "http://"); plain && token == "" && !admin.IsLoopback(addr) {
+		return nil, fmt.Errorf("the token is missing: %s is beyond loopback, so pass --token, or set BINRAFT_TOKEN", url)
 	}
 	tlsConfig, err := config.ClientTLS(cmp.Or(c.tlsCA, c.getenv(config.EnvName("tls-ca"))))
 	if err != nil {
 		return nil, err
 	}
-	return admin.NewClient(url, token, tlsConfig), nil
+	fallback, err := c.fallsBack()
+	if err != nil {
+		return nil, err
+	}
+	dialer := &trust.Dialer{Authority: trust.NewAuthority(token), TLS: tlsConfig, MayFallBack: func(string) bool { return fallback }}
+	return admin.NewClient(url, token, dialer), nil
+}
+
+func (c *cli) givenToken() (string, error) {
+	token, err := config.ParseToken(cmp.Or(c.token, c.getenv(config.EnvName("token"))))
+	if err != nil {
+		return "", fmt.Errorf("--token: %w", err)
+	}
+	return token, nil
+}
+
+func (c *cli) fallsBack() (bool, error) {
+	name := config.EnvName("plain-http-fallback")
+	allowed, err := config.ParseBool(cmp.Or(c.getenv(name), "false"))
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", name, err)
+	}
+	return allowed || c.plainFallback, nil
+}
+
+// memberTLS returns how to secure a connection to a MySQL port that the client's cluster has named.
+// A member that is not upgraded has no certificate from the token, and may be called only with an https URL or the fallback.
+func (c *cli) memberTLS(client *admin.Client) (source.TLS, error) {
+	token, err1 := c.givenToken()
+	fallback, err2 := c.fallsBack()
+	if err := cmp.Or(err1, err2); err != nil || token == "" || fallback || strings.HasPrefix(client.URL(), "https://") {
+		return source.TLS{Mode: admin.TLSRequired}, err
+	}
+	authority, err := trust.NewAuthority(token).PEM()
+	return source.TLS{Mode: admin.TLSVerifyIdentity, CA: authority, ServerName: trust.MemberName}, err
 }
 
 // invocation is one run of a command that calls a member.
@@ -56,7 +97,7 @@ func remote[T any](c *cli, call func(invocation) (T, error), show func(*page, T)
 			return fmt.Errorf("%w; start that member, or name another with --admin-url", err)
 		}
 		if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-			return fmt.Errorf("%w; name the authority's certificate with --tls-ca", err)
+			return fmt.Errorf("%w; name the authority's certificate with --tls-ca, or pass --token if the member has no --tls-cert", err)
 		}
 		if err != nil {
 			return err

@@ -15,6 +15,8 @@ type cli struct {
 	token    string
 	tlsCA    string
 	json     bool
+	// plainFallback is --plain-http-fallback.
+	plainFallback bool
 }
 
 func newRoot(getenv func(string) string) *cobra.Command {
@@ -36,11 +38,12 @@ func newRoot(getenv func(string) string) *cobra.Command {
 	flags.StringVar(&c.adminURL, "admin-url", "", "the `URL` of any member (or BINRAFT_ADMIN_URL; default "+config.DefaultAdminURL+")")
 	flags.StringVar(&c.token, "token", "", "the cluster's `SECRET` (or BINRAFT_TOKEN)")
 	flags.StringVar(&c.tlsCA, "tls-ca", "", "trust the authority in this PEM `FILE` for an https URL (or BINRAFT_TLS_CA)")
+	flags.BoolVar(&c.plainFallback, "plain-http-fallback", false, "send the token in clear to a member without TLS (or BINRAFT_PLAIN_HTTP_FALLBACK)")
 	flags.BoolVar(&c.json, "json", false, "print JSON, for scripts")
 
 	root.AddCommand(statusCommand(c), sourceCommand(c), serverCommand(c), memberCommand(c),
 		userCommand(c), failoverCommand(c), binlogCommand(c), holdCommand(c), subscriptionCommand(c), versionCommand(c),
-		tailCommand(c),
+		tailCommand(c), authorityCommand(c),
 		jobCommand(c), serveCommand(c), verifyCommand(c), recoverCommand(c))
 	root.AddCommand(completionCommand())
 	completeNames(c, root)

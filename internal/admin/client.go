@@ -3,20 +3,22 @@ package admin
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
+
+	"binraft/internal/trust"
 )
 
 // maxReplyBytes leaves room for the file list of a very long history.
 const maxReplyBytes = 256 << 20
+
+const connectTimeout = 10 * time.Second // with the TLS handshake
 
 // Success is the message of every reply that is not an error.
 const Success = "success"
@@ -30,24 +32,36 @@ type Client struct {
 	routine bool
 }
 
-// NewClient returns a client of the member at baseURL. The token and tlsConfig
-// may be empty. It never goes through a proxy and follows no redirect.
-func NewClient(baseURL, token string, tlsConfig *tls.Config) *Client {
+// NewClient returns a client of the member at baseURL. The token may be empty. A nil dialer
+// trusts that token alone. The client never goes through a proxy and follows no redirect.
+func NewClient(baseURL, token string, dialer *trust.Dialer) *Client {
+	if dialer == nil {
+		dialer = &trust.Dialer{Authority: trust.NewAuthority(token)}
+	}
+	transport := dialer.Transport(connectTimeout)
+	// On a reused connection, a member that had already stopped
+	// would look like one that stopped while making the change.
+	transport.DisableKeepAlives = true
 	return &Client{
 		base:  strings.TrimRight(baseURL, "/"),
 		token: token,
 		http: &http.Client{
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-			Transport: &http.Transport{
-				DialContext:         (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
-				TLSClientConfig:     tlsConfig.Clone(),
-				TLSHandshakeTimeout: 5 * time.Second,
-				// On a reused connection, a member that had already stopped
-				// would look like one that stopped while making the change.
-				DisableKeepAlives: true,
-			},
+			Transport:     transport,
 		},
 	}
+}
+
+// Unanswered explains why a call to the member at url failed. A handshake that
+// will fail again becomes an *Error, as a member's own refusal would.
+func Unanswered(url string, err error) error {
+	switch {
+	case errors.Is(err, trust.ErrOtherToken):
+		return Errorf(http.StatusUnauthorized, "the token is wrong for %s: %v", url, err)
+	case errors.Is(err, trust.ErrNoTLS):
+		return Errorf(http.StatusUpgradeRequired, "nothing was sent to %s: %v; pass --plain-http-fallback to send it the token in clear", url, err)
+	}
+	return fmt.Errorf("no answer from %s: %w", url, err)
 }
 
 // RoutineHeader marks the move of a hold that a member passes on from its MySQL port, as it does all the time.
@@ -122,7 +136,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 		if e, ok := errors.AsType[*url.Error](err); ok {
 			err = e.Err
 		}
-		return nil, fmt.Errorf("no answer from %s: %w", c.base, err)
+		return nil, Unanswered(c.base, err)
 	}
 	if resp.StatusCode == http.StatusOK {
 		return resp.Body, nil

@@ -120,15 +120,16 @@ func (c *Config) CheckFirstStart() error {
 }
 
 func (c *Config) checkTLS() error {
+	fromToken := c.Token != "" && c.TLSCert == "" && c.TLSCA == ""
 	switch {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return errors.New("--tls-cert and --tls-key go together: give both")
 	case (c.TLSMySQLCert == "") != (c.TLSMySQLKey == ""):
 		return errors.New("--tls-mysql-cert and --tls-mysql-key go together: give both")
-	case isHTTPS(c.PeerURL) && (c.TLSCert == "" || c.TLSCA == ""):
-		return errors.New("an https --peer-url means mutual TLS, which needs --tls-cert, --tls-key and --tls-ca")
-	case isHTTPS(c.AdminURL) && c.TLSCert == "":
-		return errors.New("an https --admin-url needs --tls-cert and --tls-key")
+	case isHTTPS(c.PeerURL) && !fromToken && (c.TLSCert == "" || c.TLSCA == ""):
+		return errors.New("an https --peer-url needs --tls-cert, --tls-key and --tls-ca, or else --token and none of them")
+	case isHTTPS(c.AdminURL) && !fromToken && c.TLSCert == "":
+		return errors.New("an https --admin-url needs --tls-cert and --tls-key, or else --token and no --tls-ca")
 	}
 	// Reading the files now fails before the data directory is touched.
 	if c.TLSCert != "" {

@@ -47,6 +47,10 @@ type Config struct {
 	Token string
 	// ReadToken allows only reads over REST. It needs Token, and differs from it.
 	ReadToken string
+	// AllowPlainHTTP serves REST and metrics without TLS beyond loopback too.
+	AllowPlainHTTP bool
+	// PlainHTTPFallback lets an empty data directory ask members that have no TLS for the membership.
+	PlainHTTPFallback bool
 
 	SegmentSize    int64
 	BinlogFileSize int64

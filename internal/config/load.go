@@ -23,7 +23,7 @@ func AddFlags(flags *pflag.FlagSet) {
 	flags.String("config", "", "read settings from this YAML `FILE`, whose keys are these flags' names")
 	for _, s := range settings(new(Config)) {
 		switch s.name {
-		case "learner":
+		case "learner", "allow-plain-http", "plain-http-fallback":
 			flags.Bool(s.name, false, s.usage)
 		case "peer-compression":
 			flags.String(s.name, s.fallback, s.usage)

@@ -43,9 +43,11 @@ func settings(c *Config) []setting {
 		{"initial-cluster", "", "the first members, as `NAME=URL,...` (default: this one alone)", into(&c.InitialCluster, parsePeers)},
 		{"initial-cluster-state", StateNew, "the `STATE` of that cluster: new, or existing for a member that was added", into(&c.InitialClusterState, parseState)},
 		{"join", "", "join the cluster of the member at this admin `URL`", into(&c.Join, admin.CanonicalURL)},
-		{"learner", "", "join as a member that never votes", into(&c.Learner, parseBool)},
-		{"token", "", "the `SECRET` that guards REST and the peer port; needed beyond loopback", into(&c.Token, ParseToken)},
+		{"learner", "", "join as a member that never votes", into(&c.Learner, ParseBool)},
+		{"token", "", "the `SECRET` that guards and encrypts REST and the peer port; needed beyond loopback", into(&c.Token, ParseToken)},
 		{"read-token", "", "a second `SECRET`, for dashboards, that allows only statuses and metrics", into(&c.ReadToken, ParseToken)},
+		{"allow-plain-http", "", "serve REST and metrics without TLS beyond loopback too, where clients then send the token in clear", into(&c.AllowPlainHTTP, ParseBool)},
+		{"plain-http-fallback", "", "on the first start, join through members that are not upgraded yet, sending them the token in clear", into(&c.PlainHTTPFallback, ParseBool)},
 		{"segment-size", "1GiB", "the `SIZE` of a segment of the log, 1MiB to 4GiB", into(&c.SegmentSize, sizeWithin(1<<20, 4<<30))},
 		{"binlog-file-size", "256MiB", "the `SIZE` at which a binlog file ends, 4KiB to 1GiB", into(&c.BinlogFileSize, sizeWithin(4<<10, 1<<30))},
 		{"retain-size", "20GiB", "the `SIZE` of history that a new cluster keeps; 0 for no limit", into(&c.RetainSize, sizeWithin(0, math.MaxInt64))},
@@ -63,10 +65,10 @@ func settings(c *Config) []setting {
 		{"log-dir", "", "log to binraft.log in this `DIR` and not to standard error", into(&c.LogDir, parsePath)},
 		{"metrics-addr", "", "serve /metrics on this `HOST:PORT` too", into(&c.MetricsAddr, admin.CanonicalListenAddr)},
 		{"cluster-name", "", "the cluster's `NAME` in metrics (default: its ID, which all members share)", into(&c.ClusterName, parseName)},
-		{"tls-cert", "", "the PEM `FILE` of this member's certificate, for https URLs", into(&c.TLSCert, parsePath)},
+		{"tls-cert", "", "the PEM `FILE` of this member's certificate for https URLs (default: one from --token)", into(&c.TLSCert, parsePath)},
 		{"tls-key", "", "the PEM `FILE` of that certificate's key", into(&c.TLSKey, parsePath)},
 		{"tls-ca", "", "the PEM `FILE` of the authority that signs members' certificates", into(&c.TLSCA, parsePath)},
-		{"tls-mysql-cert", "", "the PEM `FILE` of the MySQL port's certificate (default: --tls-cert, or self-signed)", into(&c.TLSMySQLCert, parsePath)},
+		{"tls-mysql-cert", "", "the PEM `FILE` of the MySQL port's certificate (default: --tls-cert, one from --token, or self-signed)", into(&c.TLSMySQLCert, parsePath)},
 		{"tls-mysql-key", "", "the PEM `FILE` of that certificate's key", into(&c.TLSMySQLKey, parsePath)},
 	}
 }
@@ -118,7 +120,8 @@ func parseLevel(text string) (logrus.Level, error) {
 	return logrus.ParseLevel(word)
 }
 
-func parseBool(text string) (bool, error) {
+// ParseBool reads a switch from a variable or a file.
+func ParseBool(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":
 		return true, nil
@@ -132,7 +135,7 @@ func parseCompression(text string) (bool, error) {
 	if word := strings.ToLower(text); word == "zstd" || word == "none" {
 		return word == "zstd", nil
 	}
-	on, err := parseBool(text)
+	on, err := ParseBool(text)
 	if err != nil {
 		return false, errors.New("want zstd or none, or true or false")
 	}

@@ -4,14 +4,28 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net"
 	"os"
 	"strings"
+
+	"binraft/internal/admin"
 )
 
-// AdminServerTLS returns the REST listener's TLS settings, or nil if the admin
-// URL is http.
+// Hosts returns the names and addresses that the certificate from the token has.
+func (c Config) Hosts() []string {
+	hosts := []string{"localhost", "127.0.0.1", "::1"}
+	for _, addr := range []string{addrOf(c.AdminURL), addrOf(c.PeerURL), c.MySQLAddr, c.ListenAdmin, c.ListenPeer, c.ListenMySQL, c.MetricsAddr} {
+		if host, _, err := net.SplitHostPort(addr); err == nil && !admin.IsWildcard(addr) {
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
+// AdminServerTLS returns the REST listener's TLS settings, or nil unless the admin
+// URL is https and a certificate is configured.
 func (c Config) AdminServerTLS() (*tls.Config, error) {
-	if !isHTTPS(c.AdminURL) {
+	if !isHTTPS(c.AdminURL) || c.TLSCert == "" {
 		return nil, nil
 	}
 	return withKeyPair(c.TLSCert, c.TLSKey, "--tls-cert and --tls-key")
@@ -21,7 +35,7 @@ func (c Config) AdminServerTLS() (*tls.Config, error) {
 func (c Config) AdminClientTLS() (*tls.Config, error) { return ClientTLS(c.TLSCA) }
 
 // PeerServerTLS returns the peer listener's settings, which demand a client
-// certificate from --tls-ca, or nil if the peer URL is http.
+// certificate from --tls-ca, or nil where PeerClientTLS does.
 func (c Config) PeerServerTLS() (*tls.Config, error) {
 	conf, err := c.PeerClientTLS()
 	if conf == nil {
@@ -31,10 +45,10 @@ func (c Config) PeerServerTLS() (*tls.Config, error) {
 	return conf, nil
 }
 
-// PeerClientTLS returns the settings for dialling peers, or nil if the peer URL
-// is http. The dialler sets ServerName.
+// PeerClientTLS returns the settings for dialling peers, or nil unless the peer URL
+// is https and a certificate is configured. The dialler sets ServerName.
 func (c Config) PeerClientTLS() (*tls.Config, error) {
-	if !isHTTPS(c.PeerURL) {
+	if !isHTTPS(c.PeerURL) || c.TLSCert == "" {
 		return nil, nil
 	}
 	conf, err := withKeyPair(c.TLSCert, c.TLSKey, "--tls-cert and --tls-key")

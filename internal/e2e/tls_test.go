@@ -9,6 +9,7 @@ import (
 
 	"binraft/internal/admin"
 	"binraft/internal/testbed"
+	"binraft/internal/trust"
 )
 
 func TestTLSOnEveryLink(t *testing.T) {
@@ -21,7 +22,7 @@ func TestTLSOnEveryLink(t *testing.T) {
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Prepare: func(m *testbed.Member) {
 		m.PeerURL = "https://" + m.PeerAddr
 		m.Flags = append(m.Flags, "--admin-url", "https://"+m.AdminAddr, "--tls-cert", ours.Cert, "--tls-key", ours.Key, "--tls-ca", ours.CA)
-		m.API = admin.NewClient("https://"+m.AdminAddr, "", ours.Trust(t))
+		m.API = admin.NewClient("https://"+m.AdminAddr, "", &trust.Dialer{TLS: ours.Trust(t)})
 	}})
 	// A follower has to forward, over TLS too.
 	m := cluster.Follower(t)

@@ -1,8 +1,8 @@
 package node
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,17 +13,19 @@ import (
 	"binraft/internal/admin"
 	"binraft/internal/clock"
 	"binraft/internal/config"
+	"binraft/internal/trust"
 	"binraft/raftnode"
 )
 
 const (
-	discoveryTimeout = time.Second
+	discoveryTimeout = 2 * time.Second
+	joinTimeout      = 30 * time.Second // for one attempt
 	// joinPatience is how long a new member waits for the cluster that it is to join.
 	joinPatience = time.Minute
 )
 
 // identify returns the data directory's identity. An empty directory gets one from the cluster, or founds it.
-func (m *member) identify(ctx context.Context, peerTLS *tls.Config) (raftnode.Identity, error) {
+func (m *member) identify(ctx context.Context) (raftnode.Identity, error) {
 	identity, err := raftnode.LoadIdentity(m.log)
 	switch {
 	case err == nil && identity.Name != m.config.Name:
@@ -43,14 +45,14 @@ func (m *member) identify(ctx context.Context, peerTLS *tls.Config) (raftnode.Id
 		return identity, err
 	}
 	// The URLs are about to be recorded, so they must work. Left open, they would keep the other founders waiting.
-	peers, rest, err := m.listenAtURLs()
+	peers, rest, err := m.network.listenAtURLs()
 	if err == nil {
 		err = errors.Join(peers.Close(), rest.Close())
 	}
 	if err != nil {
 		return identity, err
 	}
-	find := func(ctx context.Context) (raftnode.Membership, error) { return m.discover(ctx, peerTLS) }
+	find := m.discover
 	if m.config.Join != "" {
 		find = m.join
 	}
@@ -71,9 +73,9 @@ func (m *member) identify(ctx context.Context, peerTLS *tls.Config) (raftnode.Id
 }
 
 func (m *member) join(ctx context.Context) (membership raftnode.Membership, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
-	reply, err := admin.NewClient(m.config.Join, m.config.Token, m.adminTLS).Join(ctx, admin.JoinRequest{
+	reply, err := admin.NewClient(m.config.Join, m.config.Token, m.network.forFirstStart(m.network.adminDialer)).Join(ctx, admin.JoinRequest{
 		Name: m.config.Name, PeerURL: m.config.PeerURL, AdminURL: m.config.AdminURL, Learner: m.config.Learner,
 	})
 	if err != nil {
@@ -84,32 +86,44 @@ func (m *member) join(ctx context.Context) (membership raftnode.Membership, err 
 }
 
 // discover asks the listed peers first, so that a member that lost its disk never founds a cluster that exists.
-func (m *member) discover(ctx context.Context, peerTLS *tls.Config) (raftnode.Membership, error) {
-	client := raftnode.NewClient(m.config.Token, peerTLS)
+func (m *member) discover(ctx context.Context) (raftnode.Membership, error) {
+	client := raftnode.NewClient(m.config.Token, m.network.forFirstStart(m.network.peerDialer).Transport(peerDialTimeout))
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
 	var founders []raftnode.Member
-	answers := make(chan raftnode.Membership, len(m.config.InitialCluster))
+	type answer struct {
+		known raftnode.Membership
+		noTLS error
+	}
+	answers := make(chan answer, len(m.config.InitialCluster))
 	for _, peer := range m.config.InitialCluster {
 		founders = append(founders, raftnode.Member{Name: peer.Name, PeerURL: peer.URL})
 		go func() {
-			var known raftnode.Membership
+			var a answer
+			var err error
 			if peer.Name != m.config.Name {
-				known, _ = client.Membership(ctx, peer.URL)
+				a.known, err = client.Membership(ctx, peer.URL)
 			}
-			answers <- known
+			if errors.Is(err, trust.ErrNoTLS) {
+				a.noTLS = admin.Unanswered(peer.URL, err)
+			}
+			answers <- a
 		}()
 	}
 	var newest raftnode.Membership
+	var noTLS error
 	for range founders {
-		if known := <-answers; known.Version > newest.Version {
-			newest = known
+		a := <-answers
+		if noTLS = cmp.Or(noTLS, a.noTLS); a.known.Version > newest.Version {
+			newest = a.known
 		}
 	}
 	switch {
 	case newest.Version > 0:
 		return newest, nil
+	case noTLS != nil: // it may hold the cluster
+		return newest, noTLS
 	case m.config.InitialClusterState == config.StateExisting:
 		return newest, errors.New("initial-cluster-state is existing, but no peer in initial-cluster answers; check their URLs, the token and TLS")
 	default:

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,11 +15,8 @@ import (
 	"binraft/syncer"
 )
 
-// Files of this member's own, beside the log.
-const (
-	portFile        = "mysql-port"
-	certificateFile = "mysql-certificate"
-)
+// portFile is a file of this member's own, beside the log.
+const portFile = "mysql-port"
 
 // portChoice is what an operator asked of the MySQL port over REST. It outlasts a restart, over --mysql-addr.
 type portChoice struct {
@@ -39,23 +35,6 @@ type mysqlPort struct {
 	mu     sync.Mutex
 	choice portChoice
 	open   bool
-}
-
-func (m *member) mysqlTLS() (*tls.Config, error) {
-	if configured, err := m.config.MySQLServerTLS(); configured != nil || err != nil {
-		return configured, err
-	}
-	text, err := m.log.ReadMeta(certificateFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		if text, err = binlogserver.SelfSigned(m.config.Name); err == nil {
-			err = m.log.WriteMeta(certificateFile, text)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	pair, err := tls.X509KeyPair(text, text)
-	return &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}, err
 }
 
 // addresses returns what clients dial and what the member binds.

@@ -6,10 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
-	"io"
-	"log"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -23,6 +19,7 @@ import (
 	"binraft/internal/config"
 	"binraft/internal/failover"
 	"binraft/internal/history"
+	"binraft/internal/httpport"
 	"binraft/internal/jobhost"
 	"binraft/internal/metrics"
 	"binraft/internal/state"
@@ -30,12 +27,6 @@ import (
 	"binraft/raftnode"
 	"binraft/storage"
 	"binraft/syncer"
-)
-
-const (
-	maxHeaderBytes = 64 << 10
-	requestTimeout = 30 * time.Second // for reading a request
-	shutdownGrace  = 2 * time.Second
 )
 
 // member is a running node. It is every backend of the REST API.
@@ -53,7 +44,7 @@ type member struct {
 	latencies     *metrics.Latencies
 	jobs          *jobhost.Manager
 	portTLS       *tls.Config
-	adminTLS      *tls.Config // for calls on other members
+	network       *network
 
 	// editing keeps two requests that each change part of a setting from undoing each other.
 	editing sync.Mutex
@@ -76,6 +67,10 @@ func Run(ctx context.Context, cfg config.Config, logger *logrus.Logger) error {
 // RunOn is Run on the given file system, through which fault tests fill the disk and lose unsynced writes.
 func RunOn(ctx context.Context, cfg config.Config, logger *logrus.Logger, disk storage.FS) (err error) {
 	m := &member{config: cfg, logger: logger.WithField("member", cfg.Name), latencies: metrics.NewLatencies()}
+	if m.network, err = newNetwork(cfg, m.logger); err != nil {
+		return err
+	}
+	disk = &patientFS{FS: disk, logger: m.logger}
 	if m.log, err = storage.Open(cfg.DataDir, storage.Options{FS: disk, SegmentSize: cfg.SegmentSize, ObserveSync: m.latencies.ObserveFsync}); err != nil {
 		return err
 	}
@@ -107,17 +102,11 @@ func loadState(log *storage.Log) (*state.State, error) {
 }
 
 func (m *member) run(ctx context.Context) (err error) {
-	peerTLS, err1 := m.config.PeerClientTLS()
-	adminTLS, err2 := m.config.AdminClientTLS()
-	if err := errors.Join(err1, err2); err != nil {
-		return err
-	}
-	m.adminTLS = adminTLS
-	identity, err := m.identify(ctx, peerTLS)
+	identity, err := m.identify(ctx)
 	if err != nil {
 		return err
 	}
-	peerListener, adminListener, err := m.listenAtURLs()
+	peerListener, adminListener, err := m.network.listenAtURLs()
 	if err != nil {
 		return err
 	}
@@ -127,12 +116,14 @@ func (m *member) run(ctx context.Context) (err error) {
 		return err
 	}
 
-	if err := m.startRaft(identity, peerTLS); err != nil {
+	if err := m.startRaft(identity); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, m.raft.Stop()) }()
+	m.network.raft.Store(m.raft)
 	m.assemble()
-	defer m.serveHTTP(peerListener, m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, jobhost.PeerPath: m.jobs.ServePeer, trafficPath: m.serveTraffic}))()
+	peerRoutes := m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, jobhost.PeerPath: m.jobs.ServePeer, trafficPath: m.serveTraffic})
+	defer httpport.Serve(peerListener, m.network.refusePlainPeers(peerRoutes), m.network.peer)()
 	// Clients must not see less than this member served before it stopped.
 	if m.awaitApplied(ctx, m.log.HardState().Commit) != nil {
 		return nil
@@ -142,7 +133,8 @@ func (m *member) run(ctx context.Context) (err error) {
 	}
 	defer m.port.server.Stop()
 	options := api.Options{
-		Token: m.config.Token, ReadToken: m.config.ReadToken, Metrics: m.metricsHandler(), Logger: m.logger, ClientTLS: adminTLS,
+		Token: m.config.Token, ReadToken: m.config.ReadToken, Metrics: m.metricsHandler(), Logger: m.logger,
+		Dialer: m.network.adminDialer, RequireTLS: m.config.Token != "" && !m.config.AllowPlainHTTP, Upgrading: m.network.upgrading,
 		Node: m, Members: m, Syncer: m, Server: m.port, Users: m, Failover: m, Binlog: m, Recovery: m, Holds: m, Console: m, Subscriptions: m.subscriptions, Jobs: m.jobs,
 	}
 	closeMetrics, err := m.serveMetrics(options)
@@ -150,17 +142,17 @@ func (m *member) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer closeMetrics()
-	defer m.serveHTTP(adminListener, api.New(options))()
+	defer httpport.Serve(adminListener, api.New(options), m.network.rest)()
 	m.logger.WithFields(logrus.Fields{"admin": m.config.AdminURL, "peer": m.config.PeerURL, "mysql": m.port.addr()}).Info("serving")
 	return m.work(ctx)
 }
 
-func (m *member) startRaft(identity raftnode.Identity, peerTLS *tls.Config) (err error) {
+func (m *member) startRaft(identity raftnode.Identity) (err error) {
 	applied, _ := m.state.Applied()
 	m.raft, err = raftnode.Start(raftnode.Config{
 		Log: m.log, Identity: identity, Machine: m.state, Applied: applied, PeerURL: m.config.PeerURL, AdminURL: m.config.AdminURL,
-		HeartbeatInterval: m.config.HeartbeatInterval, ElectionTimeout: m.config.ElectionTimeout, Token: m.config.Token, TLS: peerTLS, Logger: m.logger,
-		Compress: m.config.PeerCompression,
+		HeartbeatInterval: m.config.HeartbeatInterval, ElectionTimeout: m.config.ElectionTimeout, Token: m.config.Token, Logger: m.logger,
+		Compress: m.config.PeerCompression, Transport: m.network.peerDialer.Transport(peerDialTimeout),
 	})
 	return err
 }
@@ -173,7 +165,7 @@ func (m *member) assemble() {
 	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, FileSize: m.config.BinlogFileSize, Logger: m.logger, ObserveAck: m.latencies.ObserveAck})
 	m.failover = failover.New(failover.Config{Raft: m.raft, State: m.state, Syncer: m.syncer, MySQLAddr: m.servingAddr, Logger: m.logger})
 	m.port = &mysqlPort{member: m, server: binlogserver.New(binlogserver.Config{
-		History: m.history, Cluster: m, Jobs: m, TLS: m.portTLS, Grace: m.config.ReaderGrace, MaxConnections: m.config.MaxConnections, Logger: m.logger,
+		History: m.history, Cluster: m, Jobs: m, TLS: m.portTLS, Grace: m.config.ReaderGrace, MaxConnections: m.network.limits.mysql, Logger: m.logger,
 	})}
 }
 
@@ -205,46 +197,4 @@ func (m *member) work(ctx context.Context) error {
 	loops.Wait()
 	m.syncer.Wait()
 	return nil
-}
-
-func (m *member) listenAtURLs() (peers, rest net.Listener, err error) {
-	if peers, err = listen(m.config.ListenPeer, "--peer-url or --listen-peer", m.config.PeerServerTLS); err != nil {
-		return nil, nil, err
-	}
-	// The variable may have been exported for the other commands, to name another member.
-	if rest, err = listen(m.config.ListenAdmin, "--admin-url or --listen-admin, or unset BINRAFT_ADMIN_URL", m.config.AdminServerTLS); err != nil {
-		return nil, nil, errors.Join(err, peers.Close())
-	}
-	return peers, rest, nil
-}
-
-func listen(addr, flags string, tlsConfig func() (*tls.Config, error)) (net.Listener, error) {
-	config, err := tlsConfig()
-	if err != nil {
-		return nil, err
-	}
-	listener, err := net.Listen("tcp", addr)
-	if err != nil {
-		return nil, fmt.Errorf("%w; free that address, or change %s", err, flags)
-	}
-	if config != nil {
-		listener = tls.NewListener(listener, config)
-	}
-	return listener, nil
-}
-
-// serveHTTP returns the function that stops the server.
-func (m *member) serveHTTP(listener net.Listener, handler http.Handler) func() {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: requestTimeout, IdleTimeout: 2 * requestTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: log.New(io.Discard, "", 0),
-	}
-	go func() { _ = server.Serve(listener) }()
-	return func() {
-		ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close()
-		}
-	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"binraft/internal/admin"
 	"binraft/internal/gtid"
+	"binraft/internal/trust"
 )
 
 // ClusterOptions describe a cluster. The zero value has three members with
@@ -23,7 +24,7 @@ type ClusterOptions struct {
 	Flags []string // for every member
 	Token string
 	// Partitionable sends each member's messages to each other through a Link.
-	// The peer URLs must then be plain HTTP.
+	// The peer URLs must then be plain HTTP, so there can be no Token.
 	Partitionable bool
 	// Stock keeps binraft's own segment size, for benchmarks.
 	Stock bool
@@ -36,11 +37,16 @@ type Cluster struct {
 	Members []*Member
 
 	options ClusterOptions
+	dialer  *trust.Dialer
 	links   sync.Map // [2]string{from, to} to *Link
 }
 
 // NewCluster returns a cluster without members, for a test that starts them itself.
-func NewCluster(options ClusterOptions) *Cluster { return &Cluster{options: options} }
+func NewCluster(options ClusterOptions) *Cluster {
+	// The fallback is for tests that run a released binary.
+	dialer := &trust.Dialer{Authority: trust.NewAuthority(options.Token), MayFallBack: func(string) bool { return true }}
+	return &Cluster{options: options, dialer: dialer}
+}
 
 // StartCluster starts a cluster, and waits until every member accepts the
 // replication account.
@@ -86,7 +92,7 @@ func (c *Cluster) NewMember(t testing.TB) *Member {
 		m.Flags = []string{"--segment-size", "8MiB"}
 	}
 	m.Flags = append(m.Flags, c.options.Flags...)
-	m.API = admin.NewClient(m.AdminURL(), m.token, nil)
+	m.API = admin.NewClient(m.AdminURL(), m.token, c.dialer)
 	if c.options.Prepare != nil {
 		c.options.Prepare(m)
 	}

@@ -1,0 +1,86 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"binraft/storage"
+)
+
+const (
+	minDescriptors     = 64
+	descriptorPoll     = 20 * time.Millisecond
+	descriptorsWarning = time.Minute
+	raiseLimit         = "raise the limit with `ulimit -n`, or LimitNOFILE under systemd"
+)
+
+// connectionLimits is the most connections that each port takes.
+type connectionLimits struct{ peer, rest, metrics, mysql int }
+
+// limitConnections shares the process's descriptors among the ports.
+func limitConnections(maxMySQL int) (connectionLimits, error) {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return connectionLimits{}, err
+	}
+	if limit.Cur < minDescriptors {
+		return connectionLimits{}, fmt.Errorf("this process may open %d files, and a member needs at least %d: %s", limit.Cur, minDescriptors, raiseLimit)
+	}
+	return shareDescriptors(int(min(limit.Cur, 1<<30)), maxMySQL), nil
+}
+
+// shareDescriptors keeps some back for the log, jobs, the source and the streams to other members.
+// A REST or MySQL client counts twice, as it may have the member open the leader, the source or an archived file.
+func shareDescriptors(descriptors, maxMySQL int) connectionLimits {
+	free := descriptors - descriptors/8 - 24
+	l := connectionLimits{peer: min(max(free/8, 12), 1024), rest: min(free/8, 4096), metrics: min(free/16, 64)}
+	l.mysql = min((free-l.peer-2*l.rest-l.metrics)/2, maxMySQL)
+	return l
+}
+
+// patientFS waits for a free descriptor. The log takes any other error for a failed disk,
+// and stops the member, but this one passes, and the call that got it has changed nothing.
+type patientFS struct {
+	storage.FS
+	logger *logrus.Entry
+	warned atomic.Int64 // in Unix seconds
+}
+
+func withDescriptor[T any](p *patientFS, open func(string) (T, error), path string) (T, error) {
+	for {
+		opened, err := open(path)
+		if !errors.Is(err, unix.EMFILE) && !errors.Is(err, unix.ENFILE) {
+			return opened, err
+		}
+		if time.Since(time.Unix(p.warned.Load(), 0)) > descriptorsWarning {
+			p.warned.Store(time.Now().Unix())
+			p.logger.WithError(err).Error("the log waits for a free file descriptor; " + raiseLimit)
+		}
+		time.Sleep(descriptorPoll)
+	}
+}
+
+func (p *patientFS) Create(path string) (storage.File, error) {
+	return withDescriptor(p, p.FS.Create, path)
+}
+
+func (p *patientFS) Open(path string) (storage.File, error) {
+	return withDescriptor(p, p.FS.Open, path)
+}
+
+func (p *patientFS) ReadFile(path string) ([]byte, error) {
+	return withDescriptor(p, p.FS.ReadFile, path)
+}
+
+func (p *patientFS) Map(path string) ([]byte, error)   { return withDescriptor(p, p.FS.Map, path) }
+func (p *patientFS) List(dir string) ([]string, error) { return withDescriptor(p, p.FS.List, dir) }
+
+func (p *patientFS) SyncDir(dir string) error {
+	_, err := withDescriptor(p, func(dir string) (struct{}, error) { return struct{}{}, p.FS.SyncDir(dir) }, dir)
+	return err
+}

@@ -1,0 +1,64 @@
+package testbed
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"sync"
+	"testing"
+)
+
+// Recorder is a relay that keeps all that passes it, as an eavesdropper on the network would.
+type Recorder struct {
+	Addr string
+
+	mu     sync.Mutex
+	passed []*bytes.Buffer // one for each direction of each connection
+}
+
+// StartRecorder puts a recorder in front of the server at target.
+func StartRecorder(t testing.TB, target string) *Recorder {
+	t.Helper()
+	r := &Recorder{}
+	r.Addr = serve(t, anyPort, func(_ context.Context, client net.Conn) {
+		server, err := net.Dial("tcp", target)
+		if err != nil {
+			return
+		}
+		var both sync.WaitGroup
+		both.Go(func() { r.copy(server, client) })
+		both.Go(func() { r.copy(client, server) })
+		both.Wait()
+	})
+	return r
+}
+
+func (r *Recorder) copy(to io.WriteCloser, from io.Reader) {
+	defer to.Close()
+	var record bytes.Buffer
+	r.mu.Lock()
+	r.passed = append(r.passed, &record)
+	r.mu.Unlock()
+	chunk := make([]byte, 32<<10)
+	for {
+		n, readErr := from.Read(chunk)
+		r.mu.Lock()
+		record.Write(chunk[:n])
+		r.mu.Unlock()
+		if _, err := to.Write(chunk[:n]); err != nil || readErr != nil {
+			return
+		}
+	}
+}
+
+// Passed returns all that has passed so far, in both directions.
+func (r *Recorder) Passed() []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var all []byte
+	for _, record := range r.passed {
+		all = append(all, record.Bytes()...)
+	}
+	return all
+}
