@@ -47,13 +47,13 @@ linters:
         api:
           list-mode: lax
           files: ["**/api/**"]
-          allow: [binraft/api, binraft/internal/admin$, binraft/internal/gtid$]
+          allow: [binraft/api, binraft/internal/admin$, binraft/internal/gtid$, binraft/internal/trust$]
           deny:
             - {pkg: binraft/, desc: api declares the interfaces that it needs and imports no node wiring}
         # What clients import must not bring a server package along.
         shared:
           list-mode: lax
-          files: ["**/internal/{admin,binlog,clock,fields,grants,gtid,source}/**"]
+          files: ["**/internal/{admin,binlog,clock,fields,grants,gtid,source,trust}/**"]
           allow:
             - binraft/internal/admin$
             - binraft/internal/binlog$
@@ -63,6 +63,7 @@ linters:
             - binraft/internal/gtid$
             - binraft/internal/source$
             - binraft/internal/testbed$
+            - binraft/internal/trust$
           deny:
             - {pkg: binraft/, desc: clients share this package so it imports no server package}
         testbed:

@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"net"
 	"net/http"
 	"time"
 
@@ -25,20 +24,16 @@ func New(opts Options) http.Handler {
 	if opts.Logger == nil {
 		opts.Logger = logrus.New()
 	}
-	h := &handler{opts: opts, transport: &http.Transport{
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSClientConfig:     opts.ClientTLS.Clone(),
-		TLSHandshakeTimeout: dialTimeout,
-		// A leader that is already dead must fail at the dial, where a retry
-		// is safe, and not in the middle of a request on an old connection.
-		DisableKeepAlives: true,
-	}}
+	h := &handler{opts: opts, transport: opts.Dialer.Transport(dialTimeout)}
+	// A leader that is already dead must fail at the dial, where a retry
+	// is safe, and not in the middle of a request on an old connection.
+	h.transport.DisableKeepAlives = true
 
 	gin.SetMode(gin.ReleaseMode)
 	engine := gin.New()
 	engine.HandleMethodNotAllowed = true
 	engine.RedirectTrailingSlash = false
-	engine.Use(h.logRequest, h.recoverPanic, h.refuseForeign)
+	engine.Use(h.logRequest, h.recoverPanic, h.refusePlain, h.refuseForeign)
 	engine.NoRoute(h.requireToken, func(c *gin.Context) {
 		fail(c, admin.NotFound("no such route: %s %s", c.Request.Method, quote(c.Request.URL.Path)))
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/internal/admin"
+	"binraft/internal/trust"
 )
 
 func errOf[T any](_ T, err error) error { return err }
@@ -65,7 +66,7 @@ func TestEveryRouteRunsOnTheRightMember(t *testing.T) {
 		t.Run(tc.backend, func(t *testing.T) {
 			leader, follower := newLeader(t, withToken("t")), newMember(t, withToken("t"))
 			follower.follow(leader.URL)
-			require.NoError(t, tc.call(admin.NewClient(follower.URL, "t", nil)))
+			require.NoError(t, tc.call(admin.NewClient(follower.URL, "t", &trust.Dialer{})))
 			ran, other := leader, follower
 			if tc.where == local {
 				ran, other = follower, leader

@@ -8,7 +8,6 @@ package api
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -17,6 +16,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/internal/admin"
+	"binraft/internal/trust"
 )
 
 // Options configures the handler. One value may serve as several backends.
@@ -29,8 +29,11 @@ type Options struct {
 	// Metrics serves /metrics.
 	Metrics http.Handler
 	Logger  logrus.FieldLogger
-	// ClientTLS is used to forward to a leader whose admin URL is https.
-	ClientTLS *tls.Config
+	// Dialer connects to the leader.
+	Dialer trust.Dialer
+	// RequireTLS refuses plain HTTP from beyond loopback, but for other members' while Upgrading holds.
+	RequireTLS bool
+	Upgrading  func() bool
 	// LeaderWait is how long a call waits for a leader. Zero means 5 seconds.
 	LeaderWait time.Duration
 

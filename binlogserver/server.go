@@ -105,7 +105,7 @@ func (s *Server) accept(listener net.Listener) {
 func (s *Server) admit(listener net.Listener, conn net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.listener != listener || len(s.sessions) >= s.config.MaxConnections {
+	if s.listener != listener || !s.makeRoom() {
 		refuseConnection(conn, s.config.MaxConnections)
 		return
 	}

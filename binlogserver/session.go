@@ -33,10 +33,11 @@ var errDropped = errors.New("the member closed the connection")
 
 // session is one client's connection.
 type session struct {
-	server *Server
-	socket net.Conn
-	logger *logrus.Entry
-	ctx    context.Context
+	server   *Server
+	socket   net.Conn
+	accepted time.Time
+	logger   *logrus.Entry
+	ctx      context.Context
 	// end stops a dump. A cause that is a MySQL error is sent to the client.
 	end context.CancelCauseFunc
 
@@ -51,7 +52,7 @@ type session struct {
 
 func newSession(s *Server, socket net.Conn) *session {
 	ctx, end := context.WithCancelCause(context.Background())
-	return &session{server: s, socket: socket, ctx: ctx, end: end, logger: s.config.Logger.WithField("client", socket.RemoteAddr().String())}
+	return &session{server: s, socket: socket, accepted: time.Now(), ctx: ctx, end: end, logger: s.config.Logger.WithField("client", socket.RemoteAddr().String())}
 }
 
 // drop closes the connection with no error packet, so that a replica tries again.

@@ -9,9 +9,9 @@ package raftnode
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,7 +53,7 @@ type Config struct {
 	HeartbeatInterval time.Duration
 	ElectionTimeout   time.Duration
 	Token             string
-	TLS               *tls.Config // for dialling https peers
+	Transport         *http.Transport // dials the peers; nil does so in plain text
 	Logger            *logrus.Entry
 	// Compress asks for zstd on the streams from and to this member.
 	Compress bool
@@ -114,7 +114,7 @@ func Start(config Config) (*Node, error) {
 	}
 	hard := config.Log.HardState()
 	n := &Node{
-		config: config, id: config.Identity.ID, client: NewClient(config.Token, config.TLS),
+		config: config, id: config.Identity.ID, client: NewClient(config.Token, config.Transport),
 		appends: newQueue(), applies: newQueue(),
 		membership: config.Identity.Membership, peers: map[uint64]*peer{},
 		term: hard.Term, applied: config.Applied, commit: hard.Commit, lastIndex: config.Log.LastIndex(),

@@ -44,6 +44,9 @@ func loadWithBinlog(c *cli, cmd *cobra.Command, path string) (job *jobfile.Job, 
 	}
 	binlog := &job.Sources[0].Binlog
 	binlog.User, binlog.Password = "binraft_"+cmd.Name()+"_"+rand.Text()[:8], rand.Text()
+	if binlog.TLS, err = c.memberTLS(client); err != nil {
+		return nil, nil, err
+	}
 	// The member that takes the change has applied it when it answers, and others may not have.
 	own, err := client.ServerStatus(ctx)
 	if err != nil {

@@ -122,7 +122,7 @@ func (m *member) relay(ctx context.Context, call func(context.Context, holder) e
 		if url, local := m.Leader(); local {
 			err = call(ctx, m)
 		} else if url != "" {
-			err = call(ctx, admin.NewClient(url, m.config.Token, m.adminTLS).Routine())
+			err = call(ctx, admin.NewClient(url, m.config.Token, &m.network.adminDialer).Routine())
 		}
 		status := admin.StatusOf(err)
 		if err == nil || status != 0 && status < http.StatusInternalServerError || clock.Sleep(ctx, relayPoll) != nil {

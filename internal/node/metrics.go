@@ -10,6 +10,7 @@ import (
 
 	"binraft/api"
 	"binraft/internal/admin"
+	"binraft/internal/httpport"
 	"binraft/internal/metrics"
 )
 
@@ -27,11 +28,11 @@ func (m *member) serveMetrics(options api.Options) (func(), error) {
 	if m.config.MetricsAddr == "" {
 		return func() {}, nil
 	}
-	listener, err := listen(m.config.MetricsAddr, "--metrics-addr", m.config.AdminServerTLS)
+	listener, err := listen(m.config.MetricsAddr, "--metrics-addr")
 	if err != nil {
 		return nil, err
 	}
-	return m.serveHTTP(listener, api.NewMetricsPort(options)), nil
+	return httpport.Serve(listener, api.NewMetricsPort(options), m.network.metrics), nil
 }
 
 func (m *member) snapshot() metrics.Snapshot {
