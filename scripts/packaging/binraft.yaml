@@ -13,7 +13,8 @@ mysql-addr: 127.0.0.1:3390
 retain-size: 20GiB
 retain-age: 7d
 
-# Any address beyond loopback needs a token, the same on every member.
+# Any address beyond loopback needs a token, the same on every member. It also
+# encrypts their traffic, so make it random: openssl rand -hex 16
 #token: replace-with-a-long-random-secret
 
 # The first members, this one among them.
