@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	"binraft/internal/clock"
@@ -93,8 +92,11 @@ func (s *step) reroute(ctx context.Context, candidate *source.Conn) error {
 	change := "CHANGE REPLICATION SOURCE TO SOURCE_HOST = %s, SOURCE_PORT = %s, SOURCE_USER = %s, SOURCE_PASSWORD = %s, " +
 		"SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1, SOURCE_CONNECT_RETRY = 1 FOR CHANNEL %[3]s"
 	if candidate.ReplicaWord() == "SLAVE" {
-		// Builds of that age may know no TLS version that a member accepts.
-		change = strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE_SSL = 1, ", "", "SOURCE_", "MASTER_").Replace(change)
+		variables, err := candidate.Pairs("SHOW GLOBAL VARIABLES LIKE 'tls_version'")
+		if err != nil {
+			return err
+		}
+		change = inOldWords(change, candidate.Version(), variables["tls_version"])
 	}
 	if err := stopReplication(candidate); err != nil {
 		return err
