@@ -8,9 +8,7 @@ import (
 	"binraft/internal/admin"
 )
 
-func (h *handler) binlogFiles(c *gin.Context, _ noBody) (any, error) {
-	return h.opts.Binlog.BinlogFiles(c.Request.Context())
-}
+func (h *handler) binlogFiles(c *gin.Context) { listFiles(c, h.opts.Binlog.BinlogFiles) }
 
 func (h *handler) purge(c *gin.Context, req admin.PurgeRequest) (any, error) {
 	if (req.To == "") == req.Before.IsZero() {

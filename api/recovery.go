@@ -56,9 +56,7 @@ func point(given map[string]string, name string) (*admin.Point, error) {
 	return &p, nil
 }
 
-func (h *handler) archivedFiles(c *gin.Context, _ noBody) (any, error) {
-	return h.opts.Recovery.ArchivedFiles(c.Request.Context())
-}
+func (h *handler) archivedFiles(c *gin.Context) { listFiles(c, h.opts.Recovery.ArchivedFiles) }
 
 func (h *handler) locate(c *gin.Context, _ noBody) (any, error) {
 	given, err := parameters(c, "gtid", "time", "after", "position")

@@ -67,7 +67,7 @@ func (c *Cursor) Next(limit uint64) (Batch, error) {
 }
 
 func (c *Cursor) read(limit uint64) (_ Batch, err error) {
-	defer c.segment.catchFault(debug.SetPanicOnFault(true), &err)
+	defer catchFault(debug.SetPanicOnFault(true), &err, c.segment.fault)
 	if len(c.records) == 0 {
 		if err := c.loadFrame(); err != nil {
 			return Batch{}, err

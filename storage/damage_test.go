@@ -188,7 +188,7 @@ func TestBadIndexIsRebuilt(t *testing.T) {
 func TestUnknownVersionAndDamagedHeaderAreRefused(t *testing.T) {
 	dir, _ := closedLog(t)
 	paths := logFiles(t, dir, ".log")
-	for _, name := range []string{"vote", "snapshot", "checkpoint"} {
+	for _, name := range []string{"vote", "snapshot", "checkpoint-2"} {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	for _, path := range paths {

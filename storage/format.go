@@ -41,6 +41,7 @@ var (
 	errFrameLength = errors.New("the frame runs past the end of the segment")
 	errPayloadCRC  = errors.New("the frame's payload fails its checksum")
 	errRecords     = errors.New("the frame's records do not match its header")
+	errUnreadable  = errors.New("the disk cannot read it, or the file was cut short")
 	errSequence    = errors.New("the frame does not follow the one before it")
 )
 

@@ -24,7 +24,7 @@ type inspection struct {
 	hard        HardState // with the commit index from all sources
 	savedCommit uint64
 	snapshot    Snapshot
-	checkpoint  Checkpoint
+	checkpoint  mappedCheckpoint
 	last        uint64
 	lastTerm    uint64
 
@@ -46,21 +46,26 @@ type scannedSegment struct {
 // inspect reads a data directory, and checks about the last checkBytes of frames in full.
 func inspect(fsys FS, dir string, checkBytes int64) (*inspection, error) {
 	in := &inspection{fs: fsys, dir: dir, logDir: filepath.Join(dir, logDirName)}
-	if err := in.readSmallFiles(); err != nil {
-		return nil, err
-	}
-	names, err := in.listSegments()
-	if err == nil {
-		err = in.scanSegments(names, checkBytes)
-	}
-	if err == nil {
-		err = in.reconcile()
-	}
-	if err != nil {
+	if err := in.run(checkBytes); err != nil {
 		in.release()
 		return nil, err
 	}
 	return in, nil
+}
+
+// run leaves in the inspection what it has found, also when it fails.
+func (in *inspection) run(checkBytes int64) error {
+	if err := in.readSmallFiles(); err != nil {
+		return err
+	}
+	names, err := in.listSegments()
+	if err != nil {
+		return err
+	}
+	if err := in.scanSegments(names, checkBytes); err != nil {
+		return err
+	}
+	return in.reconcile()
 }
 
 func (in *inspection) release() {
@@ -68,6 +73,7 @@ func (in *inspection) release() {
 		s.retire()
 	}
 	retireAll(in.mismatched)
+	in.checkpoint.release(in.fs)
 }
 
 func (in *inspection) readSmallFiles() error {
@@ -81,10 +87,7 @@ func (in *inspection) readSmallFiles() error {
 	}
 	read(voteFile, &in.hard.Term, &in.hard.Vote, &in.savedCommit)
 	in.snapshot.Data = read(snapshotFile, &in.snapshot.Index, &in.snapshot.Term)
-	in.checkpoint.Data = read(checkpointFile, &in.checkpoint.Index)
-	if in.checkpoint.Index < in.snapshot.Index {
-		in.checkpoint = Checkpoint{}
-	}
+	failures = append(failures, in.readCheckpoint())
 	in.hard.Commit = max(in.savedCommit, in.snapshot.Index, in.checkpoint.Index)
 	return cmp.Or(failures...)
 }
@@ -261,7 +264,7 @@ func (s *scannedSegment) readIndex(last uint64) (sparseIndex, error) {
 // checkTorn returns bad, the error of the frame at offset, if a later frame shows that it had
 // been synced. Otherwise it notes how far the garbage reaches.
 func (s *scannedSegment) checkTorn(offset int64, bad error) (err error) {
-	defer s.catchFault(debug.SetPanicOnFault(true), &err)
+	defer catchFault(debug.SetPanicOnFault(true), &err, s.fault)
 	window := trimZeros(s.data[offset:min(offset+tornWindow, int64(len(s.data)))])
 	s.garbageEnd = offset + int64(len(window))
 	salt := le.AppendUint64(nil, s.salt)

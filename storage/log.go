@@ -50,12 +50,6 @@ type Snapshot struct {
 	Data        []byte
 }
 
-// Checkpoint is a member's local state at an applied index.
-type Checkpoint struct {
-	Index uint64
-	Data  []byte
-}
-
 // Usage is the log's share of the disk, in bytes.
 type Usage struct {
 	Bytes int64 // held in segments
@@ -69,7 +63,7 @@ type Log struct {
 	dir, logDir string
 	segmentSize int64
 	dirLock     io.Closer
-	checkpoint  Checkpoint
+	checkpoint  mappedCheckpoint // guarded by metaMu
 	observeSync func(time.Duration)
 
 	// The mutexes are taken in the order in which they are declared.
@@ -156,6 +150,7 @@ func (l *Log) releaseFiles() error {
 	l.mu.Unlock()
 	l.cache.cutAfter(0)
 	retireAll(segments)
+	l.checkpoint.release(l.fs)
 	return errors.Join(err, l.dirLock.Close())
 }
 
@@ -211,10 +206,6 @@ func (l *Log) Snapshot() Snapshot {
 	defer l.mu.Unlock()
 	return l.snapshot
 }
-
-// Checkpoint returns the checkpoint that Open found, which is zero if there was none or it was
-// older than the snapshot.
-func (l *Log) Checkpoint() Checkpoint { return l.checkpoint }
 
 // Usage returns how much the log holds and how much more it can take.
 func (l *Log) Usage() (Usage, error) {

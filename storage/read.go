@@ -135,7 +135,7 @@ func (l *Log) readEntries(lo, hi uint64, budget sizeBudget) ([]*raftpb.Entry, er
 
 // decode appends copies of those entries of the cursor's latest batch that fit in budget.
 func (c *Cursor) decode(entries []*raftpb.Entry, batch Batch, budget *sizeBudget) (_ []*raftpb.Entry, err error) {
-	defer c.segment.catchFault(debug.SetPanicOnFault(true), &err)
+	defer catchFault(debug.SetPanicOnFault(true), &err, c.segment.fault)
 	count, rest := 0, batch.Records
 	for ; count < batch.Count; count++ {
 		data, _, after := NextRecord(rest)

@@ -68,7 +68,7 @@ func (l *Log) removeLeftovers(in *inspection) error {
 	for _, file := range files {
 		switch name, isTemp := strings.CutSuffix(file, tempExt); {
 		case !isTemp:
-		case name == voteFile, name == snapshotFile, name == checkpointFile, strings.HasSuffix(name, metaExt):
+		case name == voteFile, name == snapshotFile, name == checkpointFile, name == oldCheckpointFile, strings.HasSuffix(name, metaExt):
 			paths = append(paths, filepath.Join(l.dir, file))
 		}
 	}

@@ -84,7 +84,7 @@ func mapSegment(fsys FS, dir string, name segmentName) (*segment, error) {
 }
 
 func (s *segment) readHeader() (h fileHeader, err error) {
-	defer s.catchFault(debug.SetPanicOnFault(true), &err)
+	defer catchFault(debug.SetPanicOnFault(true), &err, s.fault)
 	h, err = parseFileHeader(s.path(), s.data, segmentMagic)
 	if err == nil && h.first != s.name.Load().first {
 		err = s.damage(0, fmt.Errorf("its header says that it starts at entry %d", h.first))
@@ -137,16 +137,20 @@ func (s *segment) unmap() {
 
 // catchFault turns a fault in a mapping (a read error, or a file cut short) into *err. Use it as
 //
-//	defer s.catchFault(debug.SetPanicOnFault(true), &err)
-func (s *segment) catchFault(previous bool, err *error) {
+//	defer catchFault(debug.SetPanicOnFault(true), &err, s.fault)
+func catchFault(previous bool, err *error, describe func(address uintptr) error) {
 	debug.SetPanicOnFault(previous)
 	if r := recover(); r != nil {
 		fault, ok := r.(interface{ Addr() uintptr })
 		if !ok {
 			panic(r)
 		}
-		*err = s.damage(offsetIn(s.data, fault.Addr()), errors.New("the disk cannot read it, or the file was cut short"))
+		*err = describe(fault.Addr())
 	}
+}
+
+func (s *segment) fault(address uintptr) error {
+	return s.damage(offsetIn(s.data, address), errUnreadable)
 }
 
 // readFrame parses the header of the frame that must start at p.
@@ -176,14 +180,14 @@ func (s *segment) walk(f *frame, p position, index uint64) error {
 
 // find returns the header of the frame that holds the entry index.
 func (s *segment) find(index uint64) (f frame, err error) {
-	defer s.catchFault(debug.SetPanicOnFault(true), &err)
+	defer catchFault(debug.SetPanicOnFault(true), &err, s.fault)
 	err = s.walk(&f, s.index.Load().floor(index), index)
 	return f, err
 }
 
 // checkFrame checks all of the frame at p. A bad one is a *DamageError in bad, and err is a fault.
 func (s *segment) checkFrame(f *frame, p position) (bad, err error) {
-	defer s.catchFault(debug.SetPanicOnFault(true), &err)
+	defer catchFault(debug.SetPanicOnFault(true), &err, s.fault)
 	if bad = s.readFrame(f, s.data, p); bad == nil {
 		bad = f.check(s.data)
 	}

@@ -9,10 +9,9 @@ import (
 )
 
 const (
-	voteFile       = "vote"
-	snapshotFile   = "snapshot"
-	checkpointFile = "checkpoint"
-	metaExt        = ".meta"
+	voteFile     = "vote"
+	snapshotFile = "snapshot"
+	metaExt      = ".meta"
 
 	smallHeaderSize = 16
 	maxMetaName     = 128

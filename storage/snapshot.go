@@ -88,16 +88,6 @@ func (l *Log) publishSnapshot(s Snapshot) []*segment {
 	return purged
 }
 
-// SaveCheckpoint durably saves local state at an applied index, for the next Open to find.
-func (l *Log) SaveCheckpoint(c Checkpoint) error {
-	l.metaMu.Lock()
-	defer l.metaMu.Unlock()
-	if err := l.settle(c.Index); err != nil {
-		return err
-	}
-	return l.writeSmall(checkpointFile, c.Data, c.Index)
-}
-
 // settle makes an applied entry durable and committed, as recovery takes the index of a snapshot
 // or a checkpoint to be.
 func (l *Log) settle(applied uint64) error {

@@ -19,15 +19,16 @@ func listCommand(c *cli) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List the binlog files",
-		Example: "  binraft binlog list\n  binraft binlog list --archived",
+		Example: "  binraft binlog list --last 20\n  binraft binlog list --after binraft-bin.000100 --limit 100\n  binraft binlog list --archived",
 		Args:    takes(),
 	}
 	archived := cmd.Flags().Bool("archived", false, "list the older files that only the archive has")
+	cmd.Flags().String("after", "", "list the files after this `FILE`")
+	cmd.Flags().String("before", "", "list the files before this `FILE`")
+	cmd.Flags().Int("limit", 0, "list at most this `NUMBER` of files, the oldest")
+	cmd.Flags().Int("last", 0, "list at most this `NUMBER` of files, the newest")
 	cmd.RunE = remote(c, func(in invocation) ([]admin.BinlogFile, error) {
-		if *archived {
-			return in.client.ArchivedFiles(in.ctx)
-		}
-		return in.client.BinlogFiles(in.ctx)
+		return in.client.ListFiles(in.ctx, *archived, givenFlags(cmd, "after", "before", "limit", "last"))
 	}, showFiles)
 	return cmd
 }
@@ -138,6 +139,9 @@ func showRetention(p *page, r admin.Retention) {
 	p.field("Hard cap", hardCap)
 	p.field("Held", bytesText(r.HeldBytes))
 	p.field("Files", r.Files)
+	if !r.OldestCommitAt.IsZero() {
+		p.field("Reaches back to", r.OldestCommitAt.Format(time.RFC3339Nano))
+	}
 	if r.Archive != nil {
 		p.field("Archive", r.Archive.URL)
 		p.field("Last archived", r.Archive.LastFile)

@@ -34,8 +34,10 @@ type Retention struct {
 	HardCap    Size     `json:"hard_cap"`
 	HeldBytes  int64    `json:"held_bytes"`
 	Files      int      `json:"files"`
-	Archive    *Archive `json:"archive,omitempty"`
-	Warnings   []string `json:"warnings"`
+	// OldestCommitAt is when the first transaction on disk committed, and zero without one.
+	OldestCommitAt time.Time `json:"oldest_commit_at,omitzero"`
+	Archive        *Archive  `json:"archive,omitempty"`
+	Warnings       []string  `json:"warnings"`
 }
 
 // PurgeRequest is the body of POST /binlog/purge. It has either To or Before.
@@ -56,7 +58,7 @@ type PurgeResult struct {
 
 // BinlogFiles lists the binlog files that this member holds.
 func (c *Client) BinlogFiles(ctx context.Context) ([]BinlogFile, error) {
-	return call[[]BinlogFile](ctx, c, http.MethodGet, "/binlog/files", nil)
+	return c.ListFiles(ctx, false, nil)
 }
 
 // Purge removes the oldest binlog files from every member.

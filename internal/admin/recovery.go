@@ -136,5 +136,5 @@ func (c *Client) Download(ctx context.Context, file ExportFile, w io.Writer) err
 
 // ArchivedFiles lists the older files that only the archive has, by name and size.
 func (c *Client) ArchivedFiles(ctx context.Context) ([]BinlogFile, error) {
-	return call[[]BinlogFile](ctx, c, http.MethodGet, "/binlog/archive", nil)
+	return c.ListFiles(ctx, true, nil)
 }

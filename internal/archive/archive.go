@@ -5,7 +5,6 @@ package archive
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -21,12 +20,9 @@ import (
 )
 
 const (
-	formatVersion = 1
-	indexFolder   = "index"
 	// requestTimeout bounds all but the transfer of a binlog file.
-	requestTimeout      = 30 * time.Second
-	listingLife         = 10 * time.Second
-	maxDescriptionBytes = 64 << 20
+	requestTimeout = 30 * time.Second
+	listingLife    = 10 * time.Second
 )
 
 // store is a place for objects. One that is missing is fs.ErrNotExist.
@@ -37,17 +33,6 @@ type store interface {
 	get(ctx context.Context, name string, offset int64) (io.ReadCloser, int64, error)
 	// list returns the size of each object at the top level, by name.
 	list(ctx context.Context) (map[string]int64, error)
-}
-
-// description is the object that makes an uploaded file part of the archive.
-type description struct {
-	Version int           `json:"version"`
-	Cluster uuid.UUID     `json:"cluster"`
-	File    state.Indexed `json:"file"`
-}
-
-func descriptionName(number uint64) string {
-	return indexFolder + "/" + binlog.FileName(number) + ".json"
 }
 
 // Archive is one cluster's archive.
@@ -92,7 +77,8 @@ func (a *Archive) fault(name string, err error) error {
 }
 
 // Add uploads a closed file, whose bytes write gives, unless an earlier leader has. It never replaces a file.
-func (a *Archive) Add(ctx context.Context, file state.Indexed, write func(io.Writer) error) error {
+// mayCompact tells that every member can read a description of compactFormat.
+func (a *Archive) Add(ctx context.Context, file state.Indexed, mayCompact bool, write func(io.Writer) error) error {
 	err := a.checkPresent(ctx, file)
 	if errors.Is(err, fs.ErrNotExist) {
 		content, pipe := io.Pipe()
@@ -105,7 +91,7 @@ func (a *Archive) Add(ctx context.Context, file state.Indexed, write func(io.Wri
 	if err != nil {
 		return a.fault(file.Name(), err)
 	}
-	described, err := json.Marshal(description{Version: formatVersion, Cluster: a.cluster, File: file})
+	described, err := a.encodeDescription(file, mayCompact)
 	if err != nil {
 		return err
 	}
@@ -126,34 +112,12 @@ func (a *Archive) checkPresent(ctx context.Context, file state.Indexed) error {
 		return err
 	}
 	defer content.Close()
-	want := append([]byte(binlog.Magic), file.Header...)
+	want := append([]byte(binlog.Magic), file.Header()...)
 	start, err := io.ReadAll(io.LimitReader(content, int64(len(want))))
 	if err == nil && (uint64(size) != file.Size || !bytes.Equal(start, want)) {
 		err = errors.New("another file of that name is there, from another cluster or from before `binraft recover`; give each cluster an archive of its own, or move that file aside")
 	}
 	return err
-}
-
-// Describe returns what is known of an archived file, or state.ErrPurged if the archive lacks it.
-func (a *Archive) Describe(ctx context.Context, number uint64) (state.Indexed, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	content, _, err := a.get(ctx, descriptionName(number), 0)
-	if err != nil {
-		return state.Indexed{}, err
-	}
-	defer content.Close()
-	var described description
-	switch err = json.NewDecoder(io.LimitReader(content, maxDescriptionBytes)).Decode(&described); {
-	case err != nil:
-	case described.Version != formatVersion:
-		err = fmt.Errorf("it has format %d, and this binraft reads %d; upgrade it", described.Version, formatVersion)
-	case described.Cluster != a.cluster || described.File.Number != number || !described.File.Closed():
-		err = errors.New("it describes another cluster's file, or is damaged")
-	default:
-		return described.File, nil
-	}
-	return state.Indexed{}, a.fault(descriptionName(number), err)
 }
 
 // Read returns an archived file from offset on, or state.ErrPurged if the archive lacks it.

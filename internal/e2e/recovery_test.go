@@ -58,6 +58,8 @@ func TestUndoingABadDelete(t *testing.T) {
 		return testbed.MustRun(t, cmd)
 	}
 
+	source.Exec(t, "CREATE TABLE app.notes_old (id INT PRIMARY KEY)", "INSERT INTO app.notes_old VALUES (1)",
+		"CREATE TABLE app.sessions (id INT PRIMARY KEY, body TEXT)", "INSERT INTO app.sessions VALUES (1, '\\n### DELETE FROM `app`.`notes`\\n')")
 	insertFew(t, source)
 	shell("mysqldump " + clientOptions(t, source) + " --single-transaction --source-data=2 --databases app > backup.sql")
 	insertMebibytes(t, source, 3)
@@ -65,7 +67,10 @@ func TestUndoingABadDelete(t *testing.T) {
 	shortlyBefore := time.Now()
 	firstSince := insert(t, source, 1, 40)
 	insertFew(t, source)
+	source.Exec(t, "DELETE FROM app.notes_old", "DELETE FROM app.sessions")
+	routine := source.Commit(t, "DELETE FROM app.notes ORDER BY id DESC LIMIT 1").String()
 	goodRows, goodSet := source.Checksums(t), source.Executed(t)
+	badRows := source.Value(t, "SELECT COUNT(*) FROM app.notes WHERE id < 9")
 	bad := source.Commit(t, "DELETE FROM app.notes WHERE id < 9").String()
 	cluster.WaitFor(t, insertMebibytes(t, source, 2))
 	member.WaitForStatus(t, "to purge the accident", func(status admin.ServerStatus) bool {
@@ -73,7 +78,8 @@ func TestUndoingABadDelete(t *testing.T) {
 	})
 
 	steps := walkThrough(t)
-	require.Contains(t, shell(steps[0], "SHORTLY_BEFORE="+shortlyBefore.In(time.FixedZone("", 3600)).Format("2006-01-02 15:04:05.000000-07:00")), bad)
+	found := shell(steps[0], "SCHEMA=app", "TABLE=notes", "SHORTLY_BEFORE="+shortlyBefore.In(time.FixedZone("", 3600)).Format("2006-01-02 15:04:05.000000-07:00"))
+	require.Equal(t, []string{routine + " deleted rows: 1", bad + " deleted rows: " + badRows}, regexp.MustCompile(`\S+ deleted rows: \d+`).FindAllString(found, -1), found)
 	shell(steps[1])
 	shell(steps[2], "BAD="+bad)
 	require.Equal(t, goodRows, restored.Checksums(t))
@@ -123,5 +129,57 @@ func TestUndoingABadDelete(t *testing.T) {
 			require.Equal(t, 1, result.ExitCode)
 			require.Contains(t, result.Stderr, says)
 		}
+	})
+
+	t.Run("files in pages", func(t *testing.T) {
+		source.Exec(t, "FLUSH BINARY LOGS", "FLUSH BINARY LOGS")
+		testbed.MustRun(t, member.CLI(t, "binlog", "retention", "--retain-size", "0"))
+		source.Exec(t, "FLUSH BINARY LOGS", "FLUSH BINARY LOGS")
+		cluster.WaitFor(t, insertFew(t, source))
+		for _, list := range [][]string{{"binlog", "list"}, {"binlog", "list", "--archived"}} {
+			names := func(flags ...string) (names []string) {
+				for _, file := range runJSON[[]admin.BinlogFile](t, member, append(list, flags...)...) {
+					names = append(names, file.Name)
+				}
+				return names
+			}
+			all := names()
+			require.Greater(t, len(all), 2)
+			var paged []string
+			for page := names("--limit", "2"); len(page) > 0; page = names("--limit", "2", "--after", page[len(page)-1]) {
+				require.LessOrEqual(t, len(page), 2)
+				paged = append(paged, page...)
+			}
+			require.Equal(t, all, paged)
+			require.Equal(t, all[len(all)-2:], names("--last", "2"))
+			require.Equal(t, all[1:2], names("--last", "1", "--before", all[2]))
+		}
+		for _, query := range []url.Values{{"limit": {"0"}}, {"last": {"x"}}, {"after": {"7"}}, {"limit": {"1"}, "last": {"1"}}} {
+			_, err := member.API.ListFiles(t.Context(), false, query)
+			require.Equal(t, http.StatusBadRequest, admin.StatusOf(err), "%s: %v", query, err)
+		}
+	})
+
+	t.Run("a cluster that starts from now", func(t *testing.T) {
+		late := testbed.StartCluster(t, testbed.ClusterOptions{Size: 1})
+		api, request := late.Members[0].API, testbed.SourceRequest(source.Addr)
+		request.StartFrom = new(admin.StartNow)
+		late.StartSyncer(t, request)
+		late.WaitFor(t, source.Executed(t))
+		require.Zero(t, testbed.MustCall(t, late, (*admin.Client).Retention).OldestCommitAt)
+		first := insert(t, source, 1, 40)
+		late.WaitFor(t, first)
+
+		earlier := shortlyBefore.Format(time.RFC3339Nano)
+		_, err := api.Locate(t.Context(), url.Values{"time": {earlier}})
+		require.Equal(t, http.StatusGone, admin.StatusOf(err), err)
+		requireRefusal(t, err, "not held", first.String())
+		_, err = api.PlanExport(t.Context(), url.Values{"from": {earlier}})
+		requireRefusal(t, err, "not held")
+		oldest := testbed.MustCall(t, late, (*admin.Client).Retention).OldestCommitAt
+		at, err := api.Locate(t.Context(), url.Values{"time": {oldest.Format(time.RFC3339Nano)}})
+		require.NoError(t, err)
+		require.Equal(t, first.String(), at.GTID)
+		require.Equal(t, oldest, at.Time)
 	})
 }

@@ -36,14 +36,21 @@ func Of(gtids ...GTID) Set {
 	return normalize(intervals)
 }
 
+func (iv *interval) compare(other *interval) int {
+	return cmp.Or(iv.sid.compare(&other.sid), cmp.Compare(iv.start, other.start))
+}
+
 // normalize sorts and merges intervals in place.
 func normalize(intervals []interval) Set {
+	slices.SortFunc(intervals, func(a, b interval) int { return a.compare(&b) })
+	return coalesce(intervals)
+}
+
+// coalesce merges sorted intervals in place.
+func coalesce(intervals []interval) Set {
 	if len(intervals) == 0 {
 		return Set{}
 	}
-	slices.SortFunc(intervals, func(a, b interval) int {
-		return cmp.Or(a.sid.compare(&b.sid), cmp.Compare(a.start, b.start))
-	})
 	merged := intervals[:1]
 	for _, next := range intervals[1:] {
 		if last := &merged[len(merged)-1]; last.sid == next.sid && next.start <= last.end {
@@ -133,7 +140,17 @@ func (s Set) HasTags() bool {
 func (s Set) Clone() Set { return Set{slices.Clone(s.intervals)} }
 
 // Union returns the GTIDs that are in either set.
-func (s Set) Union(other Set) Set { return normalize(slices.Concat(s.intervals, other.intervals)) }
+func (s Set) Union(other Set) Set {
+	a, b := s.intervals, other.intervals
+	sorted := make([]interval, 0, len(a)+len(b))
+	for len(a) > 0 && len(b) > 0 {
+		if b[0].compare(&a[0]) < 0 {
+			a, b = b, a
+		}
+		sorted, a = append(sorted, a[0]), a[1:]
+	}
+	return coalesce(append(append(sorted, a...), b...))
+}
 
 // Subtract returns the GTIDs of s that are not in other.
 func (s Set) Subtract(other Set) Set {

@@ -26,8 +26,10 @@ func (h History) Events(ctx context.Context, file state.Indexed, offset uint64, 
 		}
 		return nil
 	}
-	if format := file.Format(); next(format, true) != nil || next(file.Header[len(format):], true) != nil {
-		return nil
+	if offset < file.Start().Offset {
+		if format := file.Format(); next(format, true) != nil || next(file.Header()[len(format):], true) != nil {
+			return nil
+		}
 	}
 	from := file.NearOffset(offset)
 	at = from.Offset

@@ -23,7 +23,7 @@ type Excerpt struct {
 
 // Whole returns the file as it is.
 func Whole(file state.Indexed) Excerpt {
-	return Excerpt{file: file, header: file.Header, from: file.Start().Offset, to: file.Size}
+	return Excerpt{file: file, header: file.Header(), from: file.Start().Offset, to: file.Size}
 }
 
 // From leaves out the transactions before an offset, which are the set before.

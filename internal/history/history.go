@@ -5,7 +5,7 @@ package history
 import (
 	"context"
 	"errors"
-	"slices"
+	"sort"
 
 	"binraft/internal/archive"
 	"binraft/internal/gtid"
@@ -99,7 +99,7 @@ func (h History) Unserved(ctx context.Context) (gtid.Set, error) {
 	} else if err != nil {
 		return purged, err
 	}
-	return purged.Subtract(onDisk[0].Previous).Union(oldest.Previous).Union(onDisk[0].Skipped), nil
+	return purged.Subtract(onDisk[0].Previous.Set()).Union(oldest.Previous.Set()).Union(onDisk[0].Skipped), nil
 }
 
 // lastFile returns the newest file for which reached holds. It must hold for all before that one too.
@@ -108,10 +108,8 @@ func (h History) lastFile(ctx context.Context, reached func(state.File) bool) (s
 	if len(onDisk) == 0 {
 		return state.Indexed{}, h.missing()
 	}
-	for _, file := range slices.Backward(onDisk) {
-		if reached(file) {
-			return h.File(ctx, file.Number)
-		}
+	if count := sort.Search(len(onDisk), func(i int) bool { return !reached(onDisk[i]) }); count > 0 {
+		return h.File(ctx, onDisk[count-1].Number)
 	}
 	archived, err := h.archivedBefore(ctx, onDisk[0].Number)
 	var found state.Indexed
@@ -134,5 +132,5 @@ func (h History) lastFile(ctx context.Context, reached func(state.File) bool) (s
 
 // FileAfter returns the newest file whose earlier history the set contains.
 func (h History) FileAfter(ctx context.Context, set gtid.Set) (state.Indexed, error) {
-	return h.lastFile(ctx, func(file state.File) bool { return set.ContainsSet(file.Previous) })
+	return h.lastFile(ctx, func(file state.File) bool { return file.Previous.Within(set) })
 }

@@ -101,7 +101,7 @@ func (w *written) archive() string {
 	require.Len(w.t, w.State.Files(), 2, "a file was purged before it was archived")
 	opened, err := w.History.archive()
 	require.NoError(w.t, err)
-	require.NoError(w.t, opened.Add(w.t.Context(), w.first(), func(out io.Writer) error { return w.Write(w.t.Context(), Whole(w.first()), out) }))
+	require.NoError(w.t, opened.Add(w.t.Context(), w.first(), true, func(out io.Writer) error { return w.Write(w.t.Context(), Whole(w.first()), out) }))
 	w.command(state.Command{SetArchive: &state.Archive{URL: "file://" + folder, Through: 1}})
 	return folder
 }
@@ -189,7 +189,7 @@ func TestAnAbsentMountIsNotTakenForTheArchive(t *testing.T) {
 	require.NoError(t, os.Mkdir(folder, 0o700))
 	opened, err := w.History.archive()
 	require.NoError(t, err)
-	require.ErrorContains(t, opened.Add(t.Context(), file, func(io.Writer) error { return nil }), "mount it")
+	require.ErrorContains(t, opened.Add(t.Context(), file, true, func(io.Writer) error { return nil }), "mount it")
 	_, err = w.File(t.Context(), 1)
 	require.ErrorContains(t, err, "mount it")
 	_, err = w.Unserved(t.Context())

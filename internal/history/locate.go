@@ -44,7 +44,7 @@ func (h History) find(ctx context.Context, file state.Indexed, s search) (Locati
 
 // findIn returns the end of the file's transactions if none matches.
 func (h History) findIn(ctx context.Context, file state.Indexed, s search) (at Location, found bool, err error) {
-	at = Location{File: file.Number, Before: file.Previous.Clone()}
+	at = Location{File: file.Number, Before: file.Previous.Set()}
 	for i, block := range file.Blocks {
 		end := file.End().Offset
 		if i+1 < len(file.Blocks) {
@@ -116,10 +116,14 @@ func (h History) FirstSince(ctx context.Context, since time.Time) (Location, err
 	if err != nil {
 		return Location{}, err
 	}
-	return h.find(ctx, file, search{
+	at, err := h.find(ctx, file, search{
 		excludes: func(block state.Block, _ uint64) bool { return block.Time < since.Unix() },
 		matches:  func(at Location) bool { return !at.Time.Before(since) },
 	})
+	if err == nil {
+		err = h.checkHeldSince(ctx, since, at)
+	}
+	return at, err
 }
 
 // Boundary locates an offset at which a transaction starts, or the file's header or last transaction ends.

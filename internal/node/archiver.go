@@ -12,6 +12,7 @@ import (
 	"binraft/internal/config"
 	"binraft/internal/history"
 	"binraft/internal/state"
+	"binraft/raftnode"
 )
 
 const (
@@ -69,7 +70,8 @@ func (m *member) archiveFile(ctx context.Context, term uint64, settings *state.S
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute+time.Duration(file.Size/slowestUpload)*time.Second)
 	defer cancel()
-	if err := archive.Add(ctx, file, func(w io.Writer) error { return m.history.Write(ctx, history.Whole(file), w) }); err != nil {
+	mayCompact := m.raft.Status().Membership.InUse() >= raftnode.Version2
+	if err := archive.Add(ctx, file, mayCompact, func(w io.Writer) error { return m.history.Write(ctx, history.Whole(file), w) }); err != nil {
 		return err
 	}
 	m.logger.Infof("archived %s", file.Name())

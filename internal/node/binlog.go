@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -12,35 +13,44 @@ import (
 	"binraft/internal/state"
 )
 
-// BinlogFiles lists the files that this member holds.
-func (m *member) BinlogFiles(context.Context) ([]admin.BinlogFile, error) {
+// BinlogFiles lists files that this member holds now. Their GTID sets become text one at a time.
+func (m *member) BinlogFiles(_ context.Context, page admin.FilePage) (iter.Seq[admin.BinlogFile], error) {
 	settings, _ := m.state.Settings()
-	listed := []admin.BinlogFile{}
-	for _, file := range m.state.Files() {
-		described := admin.BinlogFile{
-			Name: file.Name(), Size: int64(file.Size), CreatedAt: time.Unix(file.Created(), 0).UTC(), PreviousGTIDSet: file.Previous.String(),
-			GTIDSet: m.state.GTIDs(file.Number).String(), SourceUUID: file.Source.UUID.String(), SourceFile: file.Source.Name,
-			Archived: file.Number <= settings.Archive.Through,
+	files := m.state.IndexedFiles()
+	from, to := page.Range(len(files), func(i int) uint64 { return files[i].Number })
+	return func(yield func(admin.BinlogFile) bool) {
+		for _, file := range files[from:to] {
+			if !yield(describeFile(file, settings.Archive)) {
+				return
+			}
 		}
-		if file.LastTime != 0 {
-			described.LastEventAt = time.Unix(file.LastTime, 0).UTC()
-		}
-		listed = append(listed, described)
-	}
-	return listed, nil
+	}, nil
 }
 
-// ArchivedFiles lists the files that only the archive has.
-func (m *member) ArchivedFiles(ctx context.Context) ([]admin.BinlogFile, error) {
+func describeFile(file state.Indexed, archive state.Archive) admin.BinlogFile {
+	described := admin.BinlogFile{
+		Name: file.Name(), Size: int64(file.Size), CreatedAt: time.Unix(file.Created(), 0).UTC(), PreviousGTIDSet: file.Previous.Set().String(),
+		GTIDSet: file.GTIDs().String(), SourceUUID: file.Source.UUID.String(), SourceFile: file.Source.Name,
+		Archived: file.Number <= archive.Through,
+	}
+	if file.LastTime != 0 {
+		described.LastEventAt = time.Unix(file.LastTime, 0).UTC()
+	}
+	return described
+}
+
+// ArchivedFiles lists files that only the archive has.
+func (m *member) ArchivedFiles(ctx context.Context, page admin.FilePage) (iter.Seq[admin.BinlogFile], error) {
 	archived, err := m.history.Archived(ctx)
 	if err != nil {
 		return nil, admin.BadGateway("%v", err)
 	}
-	listed := []admin.BinlogFile{}
-	for _, file := range archived {
+	from, to := page.Range(len(archived), func(i int) uint64 { return archived[i].Number })
+	var listed []admin.BinlogFile
+	for _, file := range archived[from:to] {
 		listed = append(listed, admin.BinlogFile{Name: binlog.FileName(file.Number), Size: int64(file.Size), Archived: true})
 	}
-	return listed, nil
+	return slices.Values(listed), nil
 }
 
 // Purge removes the oldest files from every member.
@@ -73,7 +83,7 @@ func (m *member) Purge(ctx context.Context, request admin.PurgeRequest) (admin.P
 			result.Files = append(result.Files, file.Name())
 		}
 		if count > 0 {
-			purged = purged.Union(files[count].Previous)
+			purged = purged.Union(files[count].Previous.Set())
 			if !request.DryRun {
 				err = m.commit(ctx, term, state.Command{PurgeTo: files[count].Number})
 			}
@@ -104,12 +114,16 @@ func purgeCount(files []state.File, request admin.PurgeRequest) (count int, err 
 }
 
 // Retention describes the settings, and what is held.
-func (m *member) Retention(context.Context) (admin.Retention, error) {
+func (m *member) Retention(ctx context.Context) (admin.Retention, error) {
 	settings, _ := m.state.Settings()
-	files := m.state.Files()
+	files, warnings := m.state.Files(), m.retentionWarnings()
+	oldest, err := m.history.OldestCommit(ctx)
+	if err != nil {
+		warnings = append(warnings, fmt.Sprintf("the oldest commit cannot be read: %v", err))
+	}
 	return admin.Retention{
 		RetainSize: admin.Size(settings.Retention.Size), RetainAge: admin.Duration(settings.Retention.Age), HardCap: admin.Size(settings.Retention.Cap()),
-		HeldBytes: retention.Bytes(files), Files: len(files), Archive: m.archiveStatus(), Warnings: m.retentionWarnings(),
+		HeldBytes: retention.Bytes(files), Files: len(files), OldestCommitAt: oldest, Archive: m.archiveStatus(), Warnings: warnings,
 	}, nil
 }
 

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 
@@ -60,6 +59,8 @@ func (m *member) explain(ctx context.Context, sought string, err error) error {
 		return admin.NotFound("the cluster holds no binlog yet")
 	case errors.Is(err, history.ErrNotYet):
 		return admin.NotFound("the cluster has no transaction %s", sought)
+	case errors.As(err, new(*history.NotHeldError)):
+		return admin.Errorf(http.StatusGone, "%s lies in history that is not held: %v", sought, err)
 	case errors.Is(err, state.ErrPurged):
 		unserved, _ := m.history.Unserved(ctx)
 		return admin.Errorf(http.StatusGone, "%s lies in history that is neither held nor archived: %s", sought, unserved)
@@ -95,18 +96,37 @@ func (m *member) PlanExport(ctx context.Context, from, before *admin.Point) (adm
 	if plan.GTIDSet == "" {
 		return plan, admin.Invalid("the range holds no transaction: it starts at %s:%d and ends at %s:%d", binlog.FileName(start.File), start.Offset, binlog.FileName(end.File), end.Offset)
 	}
-	if unsynced != nil && end.GTID.IsZero() {
-		plan.Warnings = append(plan.Warnings, fmt.Sprintf("the range ends with what this member holds, and the cluster may hold more: %v", unsynced))
+	// A position is the one end that says the same whatever the other members hold.
+	if unsynced != nil && end.GTID.IsZero() && before.File == "" {
+		return plan, admin.Unavailable("the range reaches the end of what this member holds, and the cluster may hold more: %v. Ask another member, or take what this one has with --before %s:%d",
+			unsynced, binlog.FileName(end.File), end.Offset)
 	}
+	if plan.Files, err = m.exportFiles(ctx, start, end); err != nil {
+		return plan, err
+	}
+	return plan, m.checkOneHistory(ctx, start, end)
+}
+
+// checkOneHistory refuses a range that mixes transactions which a failover left behind with others.
+// Its replay would give rows that the present source never had.
+func (m *member) checkOneHistory(ctx context.Context, start, end history.Location) error {
 	settings, _ := m.state.Settings()
-	if lost := end.Before.Subtract(start.Before).Intersect(settings.Syncer.AcceptMissing); !lost.Empty() {
-		plan.Warnings = append(plan.Warnings, fmt.Sprintf("the range holds %s, which the present source lacks", lost))
+	all := end.Before.Subtract(start.Before)
+	lost := all.Intersect(settings.Syncer.AcceptMissing)
+	if lost.Empty() || lost.Equal(all) {
+		return nil
 	}
-	if first, err := m.history.File(ctx, start.File); err == nil && !from.Time.IsZero() && start.Offset == first.Start().Offset && !first.Skipped.Empty() {
-		plan.Warnings = append(plan.Warnings, fmt.Sprintf("the cluster never held %s, some of which may be later than %s", first.Skipped, from))
+	first, err := m.locate(ctx, admin.Point{After: new(end.Before.Subtract(lost))})
+	if err != nil {
+		return err
 	}
-	plan.Files, err = m.exportFiles(ctx, start, end)
-	return plan, err
+	next, err := m.locate(ctx, admin.Point{After: new(first.Before.Union(lost))})
+	if err != nil {
+		return err
+	}
+	return admin.Conflict("the range holds %s, which the present source lacks. Export it in parts, and replay those that you want: "+
+		"up to them with --before %s, they themselves with --from %[2]s --before %[3]s, and what follows with --from %[3]s",
+		lost, first.GTID, admin.Point{File: binlog.FileName(next.File), Position: next.Offset})
 }
 
 func (m *member) exportFiles(ctx context.Context, start, end history.Location) (parts []admin.ExportFile, err error) {

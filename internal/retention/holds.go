@@ -13,7 +13,7 @@ import (
 // Needs returns the place among files of the first that a reader at position needs,
 // or -1 if it needs what came before them all.
 func Needs(files []state.File, position gtid.Set) int {
-	return sort.Search(len(files), func(i int) bool { return !position.ContainsSet(files[i].Previous) }) - 1
+	return sort.Search(len(files), func(i int) bool { return !files[i].Previous.Within(position) }) - 1
 }
 
 // OfPositions returns the registered hold that keeps the most, and the names of those that have

@@ -16,7 +16,7 @@ func TestDue(t *testing.T) {
 	var files []state.File
 	for i := range 5 {
 		created := now.Add(time.Duration(i-4) * time.Hour).Unix()
-		files = append(files, state.File{Number: uint64(3 + i), Size: 100, Header: binary.LittleEndian.AppendUint32(nil, uint32(created))})
+		files = append(files, state.File{Number: uint64(3 + i), Size: 100, Lead: binary.LittleEndian.AppendUint32(nil, uint32(created))})
 	}
 	for name, test := range map[string]struct {
 		settings state.Retention

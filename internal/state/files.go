@@ -1,7 +1,6 @@
 package state
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 	"sort"
@@ -20,10 +19,13 @@ type File struct {
 	Index uint64 `json:"index"`
 	Last  uint64 `json:"last"`
 	Size  uint64 `json:"size"`
-	// Header is its format description and previous-GTIDs events, and Rotate its last event, once it is closed.
-	Header   []byte   `json:"header"`
-	Rotate   []byte   `json:"rotate,omitempty"`
-	Previous gtid.Set `json:"previous"`
+	// Lead is the start of its Header, which has HeaderSize bytes. The rest encodes Previous.
+	Lead       []byte `json:"lead,omitempty"`
+	HeaderSize int    `json:"header_size,omitempty"`
+	// Rotate is its last event, once it is closed.
+	Rotate []byte `json:"rotate,omitempty"`
+	// Previous is all that comes before it. It is not saved, as the files before it give it.
+	Previous gtid.Shared `json:"-"`
 	// Skipped is the part of Previous that no earlier file holds.
 	Skipped gtid.Set   `json:"skipped,omitzero"`
 	Source  SourceFile `json:"source"`
@@ -40,14 +42,14 @@ func (f File) Closed() bool { return f.Rotate != nil }
 func (f File) Name() string { return binlog.FileName(f.Number) }
 
 // Format is the file's first event.
-func (f File) Format() binlog.Format { return f.Header[:binlog.Event(f.Header).Size()] }
+func (f File) Format() binlog.Format { return f.Lead[:binlog.Event(f.Lead).Size()] }
 
 // Created is the timestamp of the file's first event, in Unix seconds.
-func (f File) Created() int64 { return int64(binlog.Event(f.Header).Time()) }
+func (f File) Created() int64 { return int64(binlog.Event(f.Lead).Time()) }
 
 // Start is the position of the file's first transaction.
 func (f File) Start() Position {
-	return Position{File: f.Number, Index: f.Index + 1, Offset: binlog.FirstOffset + uint64(len(f.Header))}
+	return Position{File: f.Number, Index: f.Index + 1, Offset: binlog.FirstOffset + uint64(f.HeaderSize)}
 }
 
 // End is the position after the file's last transaction.
@@ -57,13 +59,6 @@ func (f File) End() Position {
 
 // Position is a place between two transactions, and the entry to read from there.
 type Position struct{ File, Index, Offset uint64 }
-
-type file struct {
-	Indexed
-	Gaps []gap `json:"gaps,omitempty"`
-	// Origin is the snapshot for a purge up to this file, but for the ledger.
-	Origin json.RawMessage `json:"origin"`
-}
 
 // gap is a stretch of entries whose events were abandoned.
 type gap struct {
@@ -77,20 +72,6 @@ func (f *file) clone() *file {
 	return &copied
 }
 
-func (s *State) current() *file {
-	if len(s.files) == 0 {
-		return nil
-	}
-	return s.files[len(s.files)-1]
-}
-
-func (s *State) file(number uint64) *file {
-	if len(s.files) == 0 || number < s.files[0].Number || number > s.head.File {
-		return nil
-	}
-	return s.files[number-s.files[0].Number]
-}
-
 // Files lists the files held, oldest first.
 func (s *State) Files() []File {
 	s.mu.RLock()
@@ -98,6 +79,17 @@ func (s *State) Files() []File {
 	files := make([]File, len(s.files))
 	for i, f := range s.files {
 		files[i] = f.File
+	}
+	return files
+}
+
+// IndexedFiles is Files with each one's index.
+func (s *State) IndexedFiles() []Indexed {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	files := make([]Indexed, len(s.files))
+	for i, f := range s.files {
+		files[i] = f.Indexed.clone()
 	}
 	return files
 }
@@ -175,17 +167,8 @@ func (s *State) BytesAfter(number, offset uint64) int64 {
 	return int64(total)
 }
 
-// GTIDs returns the transactions in a file.
-func (s *State) GTIDs(number uint64) (set gtid.Set) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	f, next := s.file(number), s.file(number+1)
-	switch {
-	case f == nil:
-		return set
-	case next == nil:
-		return s.head.Executed.Subtract(f.Previous)
-	default:
-		return next.Previous.Subtract(next.Skipped).Subtract(f.Previous)
-	}
+// GTIDs returns the transactions in a file, or none if it is not held.
+func (s *State) GTIDs(number uint64) gtid.Set {
+	f, _ := s.Indexed(number)
+	return f.GTIDs()
 }

@@ -30,6 +30,14 @@ func (f Indexed) clone() Indexed {
 	return f
 }
 
+// GTIDs returns the transactions in the file.
+func (f Indexed) GTIDs() (set gtid.Set) {
+	for _, block := range f.Blocks {
+		set = set.Union(block.GTIDs)
+	}
+	return set
+}
+
 func (f Indexed) blockStart(i int) Position {
 	return Position{File: f.Number, Index: f.Blocks[i].Index, Offset: f.Blocks[i].Offset}
 }

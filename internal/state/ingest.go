@@ -1,7 +1,6 @@
 package state
 
 import (
-	"encoding/json"
 	"errors"
 	"slices"
 
@@ -130,37 +129,27 @@ func (s *State) openFile(index uint64, open *OpenFile) error {
 		s.endRun()
 		return errMisplacedFile
 	}
-	origin, err := json.Marshal(stored{Version: formatVersion, Head: s.head})
-	if err != nil {
-		return err
-	}
 	if last := s.current(); last != nil {
 		last.Rotate, last.Size = open.Rotate, last.Size+uint64(len(open.Rotate))
 	}
-	f := &file{Origin: origin}
+	f := &file{}
 	f.File = File{
 		Number: open.Number, Index: index, Last: index, Size: binlog.FirstOffset + uint64(len(open.Header)),
-		Header: open.Header, Previous: previous, Skipped: open.Skipped, Source: open.Source, TimeBefore: s.head.LastTime,
+		Skipped: open.Skipped, Source: open.Source, TimeBefore: s.head.LastTime,
 	}
-	s.files = append(s.files, f)
-	s.head.File, s.head.Offset, s.head.Executed, s.head.Littered = f.Number, f.Size, previous.Clone(), false
+	s.add(f, s.head)
+	f.setHeader(open.Header)
+	s.head.File, s.head.Offset, s.head.Executed, s.head.Littered = f.Number, f.Size, previous, false
 	return nil
 }
 
 // fits tells whether a new file's own events agree with the log.
 func (s *State) fits(open *OpenFile, previous gtid.Set) bool {
-	rotate, header := binlog.Event(open.Rotate), binlog.Event(open.Header)
+	rotate := binlog.Event(open.Rotate)
 	if s.head.File > 0 && (len(rotate) < binlog.HeaderSize || rotate.LogPos() != uint32(s.head.Offset+uint64(len(rotate)))) {
 		return false
 	}
-	if len(header) < binlog.HeaderSize || header.Size() < binlog.HeaderSize || len(header) < header.Size()+binlog.HeaderSize {
-		return false
-	}
-	format, err := binlog.ParseFormat(header[:header.Size()])
-	if err != nil {
-		return false
-	}
-	stated, err := header[len(format):].PreviousSet(format.Checksum())
+	stated, err := parseHeader(open.Header)
 	return err == nil && stated.Equal(previous)
 }
 
@@ -180,8 +169,8 @@ func (s *State) AdoptPurge(to uint64) {
 }
 
 func (s *State) dropBefore(to uint64) {
-	if len(s.files) > 0 && to > s.files[0].Number {
-		s.files = slices.Clone(s.files[min(to, s.head.File)-s.files[0].Number:])
+	if to = min(to, s.head.File); len(s.files) > 0 && to > s.files[0].Number {
+		s.drop(int(to - s.files[0].Number))
 		s.advanced.fire()
 	}
 }

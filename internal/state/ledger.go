@@ -8,8 +8,8 @@ import (
 	"binraft/internal/gtid"
 )
 
-// Ledger is what jobs have entrusted to the cluster. It is too large to repeat in the origin of each
-// file, so a snapshot carries the current one, which may be newer than the log that follows.
+// Ledger is what jobs have entrusted to the cluster. It is too large and too busy for each file
+// to record, so a snapshot carries the current one, which may be newer than the log that follows.
 // Replay is harmless, as an Amendment applies only to the revision that it names.
 // A published value is never changed, nor is what it points to.
 type Ledger struct {

@@ -19,7 +19,7 @@ func TestReplayAfterASnapshotLeavesTheLedgerAlone(t *testing.T) {
 	for _, command := range tail {
 		require.NoError(t, a.command(command))
 	}
-	require.NotContains(t, string(a.files[0].Origin), "ledger", "each file would hold a copy")
+	require.NotContains(t, string(mustEncode(a.first)), "ledger", "each file would hold a copy")
 	require.ErrorIs(t, a.command(save(2, "later", "outdated")), ErrAmended)
 
 	joined := applier{New(), t}

@@ -14,9 +14,6 @@ import (
 	"binraft/internal/gtid"
 )
 
-// formatVersion is that of checkpoints and snapshots.
-const formatVersion = 1
-
 // head is all of the state but the files and the ledger. As it stood before a
 // file's first entry, it makes the snapshot for a purge up to that file.
 type head struct {
@@ -37,20 +34,12 @@ type head struct {
 	Littered bool `json:"littered,omitempty"`
 }
 
-type stored struct {
-	Version int     `json:"version"`
-	Head    head    `json:"head"`
-	Files   []*file `json:"files,omitempty"`
-	Ledger  Ledger  `json:"ledger,omitzero"`
-}
-
 // State is safe for one applier and any number of readers.
 type State struct {
 	mu      sync.RWMutex
 	applied uint64
 	head    head
-	// files are consecutive, and the last is the one numbered head.File.
-	files  []*file
+	fileList
 	ledger *Ledger
 	// appliedBytes counts since this process began; it paces checkpoints.
 	appliedBytes    int64
@@ -108,72 +97,9 @@ func (s *State) Apply(entries []*raftpb.Entry) (refused map[uint64]error, err er
 	return refused, nil
 }
 
-// Checkpoint encodes the state, and returns the index that it stands at.
-func (s *State) Checkpoint() (index uint64, data []byte, err error) {
-	// Only the last file changes, so the long encoding needs no lock.
-	s.mu.RLock()
-	index = s.applied
-	copied := stored{Version: formatVersion, Head: s.head.clone(), Files: append([]*file(nil), s.files...), Ledger: *s.ledger}
-	if last := len(copied.Files) - 1; last >= 0 {
-		copied.Files[last] = copied.Files[last].clone()
-	}
-	s.mu.RUnlock()
-	data, err = json.Marshal(copied)
-	return index, data, err
-}
-
 func (h head) clone() head {
 	h.Executed, h.Marks = h.Executed.Clone(), append([]Mark(nil), h.Marks...)
 	return h
-}
-
-// Restore replaces the state with that of a checkpoint or a snapshot.
-func (s *State) Restore(index uint64, data []byte) error {
-	var saved stored
-	if err := json.Unmarshal(data, &saved); err != nil {
-		return fmt.Errorf("the state saved at index %d is unreadable: %w", index, err)
-	}
-	if saved.Version != formatVersion || saved.Head.Settings == nil {
-		return fmt.Errorf("the state saved at index %d has format %d, and this binraft reads %d; upgrade it", index, saved.Version, formatVersion)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.applied, s.head, s.files, s.ledger = index, saved.Head, saved.Files, &saved.Ledger
-	s.advanced.fire()
-	s.settingsChanged.fire()
-	return nil
-}
-
-// PurgeIndex returns the index up to which the log is no longer needed. It is 0 until a file is purged.
-func (s *State) PurgeIndex() uint64 {
-	index, _, _ := s.purgePoint()
-	return index
-}
-
-// PurgePoint returns the PurgeIndex, and the snapshot to put in place of the log up to it.
-func (s *State) PurgePoint() (index uint64, snapshot []byte) {
-	index, origin, ledger := s.purgePoint()
-	if index == 0 || ledger.Revision == 0 {
-		return index, origin
-	}
-	var saved stored
-	err := json.Unmarshal(origin, &saved)
-	if saved.Ledger = *ledger; err == nil {
-		snapshot, err = json.Marshal(saved)
-	}
-	if err != nil {
-		panic(fmt.Sprintf("the state's own encoding does not round-trip: %v", err))
-	}
-	return index, snapshot
-}
-
-func (s *State) purgePoint() (index uint64, origin []byte, ledger *Ledger) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if len(s.files) == 0 || s.files[0].Number == 1 {
-		return 0, nil, nil
-	}
-	return s.files[0].Index - 1, s.files[0].Origin, s.ledger
 }
 
 // Applied returns the last applied index, and the bytes applied by this process.
@@ -247,12 +173,7 @@ func (s *State) Progress() Progress {
 	copied := s.head.clone()
 	progress := Progress{Tail: s.tail(), Executed: copied.Executed, Purged: copied.Executed, LastGTID: copied.LastGTID, LastTime: copied.LastTime, Marks: copied.Marks}
 	if len(s.files) > 0 {
-		progress.Current, progress.Purged = s.current().File, s.files[0].Previous
-		for _, f := range s.files[1:] {
-			if !f.Skipped.Empty() {
-				progress.Purged = progress.Purged.Union(f.Skipped)
-			}
-		}
+		progress.Current, progress.Purged = s.current().File, s.purged
 	}
 	return progress
 }

@@ -1,0 +1,86 @@
+package api
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"iter"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"binraft/internal/admin"
+)
+
+// listFiles serves a list of files. It writes them one by one, as all of them with their GTID sets
+// can be larger than the member's memory.
+func listFiles(c *gin.Context, list func(context.Context, admin.FilePage) (iter.Seq[admin.BinlogFile], error)) {
+	page, err := filePage(c)
+	if err != nil {
+		fail(c, err)
+		return
+	}
+	files, err := list(c.Request.Context(), page)
+	if err != nil {
+		fail(c, err)
+		return
+	}
+	c.Header("Content-Type", "application/json; charset=utf-8")
+	c.Status(http.StatusOK)
+	out := bufio.NewWriter(c.Writer)
+	_, _ = out.WriteString(`{"message":"` + admin.Success + `","data":[`) // a bufio.Writer keeps its error
+	var separator []byte
+	for file := range files {
+		encoded, err := json.Marshal(file)
+		if err == nil {
+			_, err = out.Write(append(separator, encoded...))
+		}
+		if err != nil {
+			return // the reply stays unfinished, which no client takes for a shorter list
+		}
+		separator = []byte{','}
+	}
+	_, _ = out.WriteString("]}")
+	_ = out.Flush()
+}
+
+func filePage(c *gin.Context) (page admin.FilePage, err error) {
+	var failures [4]error
+	page.After, failures[0] = fileParameter(c, "after")
+	page.Before, failures[1] = fileParameter(c, "before")
+	page.Limit, failures[2] = countParameter(c, "limit")
+	page.Last, failures[3] = countParameter(c, "last")
+	if page.Limit > 0 && page.Last > 0 {
+		return page, admin.Invalid("give limit or last, not both")
+	}
+	return page, cmp.Or(failures[:]...)
+}
+
+// fileParameter returns the number in a file's name, or 0 if the parameter is not given.
+func fileParameter(c *gin.Context, name string) (uint64, error) {
+	text, given := c.GetQuery(name)
+	if !given {
+		return 0, nil
+	}
+	digits, named := strings.CutPrefix(text, "binraft-bin.")
+	number, err := strconv.ParseUint(digits, 10, 64)
+	if !named || err != nil || number == 0 {
+		return 0, admin.Invalid("%s is %s: want the name of a binlog file, such as binraft-bin.000042", name, quote(text))
+	}
+	return number, nil
+}
+
+func countParameter(c *gin.Context, name string) (int, error) {
+	text, given := c.GetQuery(name)
+	if !given {
+		return 0, nil
+	}
+	count, err := strconv.Atoi(text)
+	if err != nil || count < 1 {
+		return 0, admin.Invalid("%s is %s: want a number of files, 1 or more", name, quote(text))
+	}
+	return count, nil
+}
