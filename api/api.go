@@ -76,9 +76,9 @@ func (h *handler) addRoutes(r *gin.RouterGroup) {
 	r.PUT("/users/*name", route(h.setUser))
 	r.DELETE("/users/*name", route(h.deleteUser))
 
-	r.GET("/binlog/files", route(h.binlogFiles))
+	r.GET("/binlog/files", h.binlogFiles)
 	r.GET("/binlog/files/:name", refuseReadOnly, h.download)
-	r.GET("/binlog/archive", route(h.archivedFiles))
+	r.GET("/binlog/archive", h.archivedFiles)
 	r.GET("/binlog/locate", route(h.locate))
 	r.GET("/binlog/export", route(h.planExport))
 	r.POST("/binlog/purge", route(h.purge))

@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"iter"
 	"net/http"
 	"time"
 
@@ -111,7 +112,7 @@ type Failover interface {
 
 // Binlog lists and trims the stored history.
 type Binlog interface {
-	BinlogFiles(ctx context.Context) ([]admin.BinlogFile, error)
+	BinlogFiles(ctx context.Context, page admin.FilePage) (iter.Seq[admin.BinlogFile], error)
 	Purge(ctx context.Context, req admin.PurgeRequest) (admin.PurgeResult, error)          // leader
 	SetRetention(ctx context.Context, req admin.RetentionRequest) (admin.Retention, error) // leader
 	// Retention is also called on other members when no leader answers.
@@ -141,7 +142,7 @@ type Subscriptions interface {
 
 // Recovery finds and exports transactions, from this member's disk and the archive.
 type Recovery interface {
-	ArchivedFiles(ctx context.Context) ([]admin.BinlogFile, error)
+	ArchivedFiles(ctx context.Context, page admin.FilePage) (iter.Seq[admin.BinlogFile], error)
 	Locate(ctx context.Context, point admin.Point) (admin.Location, error)
 	// PlanExport takes nil for an open end.
 	PlanExport(ctx context.Context, from, before *admin.Point) (admin.Export, error)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"iter"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -221,8 +222,8 @@ func (m *member) FailoverStatus(ctx context.Context) (admin.FailoverStatus, erro
 	return admin.FailoverStatus{}, m.record(ctx, "FailoverStatus")
 }
 
-func (m *member) BinlogFiles(ctx context.Context) ([]admin.BinlogFile, error) {
-	return nil, m.record(ctx, "BinlogFiles")
+func (m *member) BinlogFiles(ctx context.Context, _ admin.FilePage) (iter.Seq[admin.BinlogFile], error) {
+	return func(func(admin.BinlogFile) bool) {}, m.record(ctx, "BinlogFiles")
 }
 
 func (m *member) Purge(ctx context.Context, req admin.PurgeRequest) (admin.PurgeResult, error) {

@@ -198,6 +198,11 @@ paths:
       tags: [binlog]
       summary: List the files on this member's disk
       security: [{token: []}, {readToken: []}]
+      parameters:
+        - {name: after, in: query, schema: {type: string}, description: "Only the files after the one of this name."}
+        - {name: before, in: query, schema: {type: string}, description: "Only the files before the one of this name."}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1}, description: "At most this many, the oldest."}
+        - {name: last, in: query, schema: {type: integer, minimum: 1}, description: "In place of limit, at most this many, the newest."}
       responses:
         "200": {$ref: "#/components/responses/BinlogFileList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -219,6 +224,11 @@ paths:
       tags: [binlog]
       summary: List the files that only the archive has
       security: [{token: []}, {readToken: []}]
+      parameters:
+        - {name: after, in: query, schema: {type: string}, description: "Only the files after the one of this name."}
+        - {name: before, in: query, schema: {type: string}, description: "Only the files before the one of this name."}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1}, description: "At most this many, the oldest."}
+        - {name: last, in: query, schema: {type: integer, minimum: 1}, description: "In place of limit, at most this many, the newest."}
       responses:
         "200": {$ref: "#/components/responses/BinlogFileList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -991,6 +1001,7 @@ components:
         hard_cap: {$ref: "#/components/schemas/Size"}
         held_bytes: {type: integer, format: int64}
         files: {type: integer, format: int64}
+        oldest_commit_at: {type: string, format: date-time, description: "Of the first transaction on disk; absent without one."}
         archive: {$ref: "#/components/schemas/Archive"}
         warnings: {type: array, items: {type: string}}
     RetentionRequest:

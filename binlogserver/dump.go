@@ -175,7 +175,7 @@ func (d *dump) openFile(file state.Indexed, from state.Position) error {
 	if format.Checksum() && !d.knowsChecksum {
 		return fatal("The client does not say that it can handle the checksums in %s; it must SET @source_binlog_checksum or @master_binlog_checksum", file.Name())
 	}
-	events := []binlog.Event{d.builder.FakeRotate(file.Name(), max(d.startAt, binlog.FirstOffset)), binlog.Event(format), file.Header[len(format):]}
+	events := []binlog.Event{d.builder.FakeRotate(file.Name(), max(d.startAt, binlog.FirstOffset)), binlog.Event(format), file.Header()[len(format):]}
 	switch {
 	case d.startAt >= file.Start().Offset:
 		events = []binlog.Event{events[0], binlog.Event(format.MidFile())}

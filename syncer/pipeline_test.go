@@ -131,7 +131,7 @@ func (p *pipeline) requireServes(s *script) (served int64) {
 		left[file.name] = file.transactions
 	}
 	for _, file := range p.State.Files() {
-		require.Equal(p.t, served, file.Previous.Count())
+		require.Equal(p.t, served, file.Previous.Set().Count())
 		for events := p.read(file.Start()); len(events) > 0; {
 			require.NotEmpty(p.t, left[file.Source.Name], "unique")
 			next := left[file.Source.Name][0]

@@ -9,7 +9,7 @@ const staleAfterMillis = 8000;
 const quickRoutes = { overview: 'overview', syncer: 'binlog/syncer/status', failover: 'failover' };
 // The verdict stands without these, so the failure of one marks only its own panel.
 const panelRoutes = { jobs: 'jobs' };
-const slowPanelRoutes = { retention: 'binlog/retention', holds: 'binlog/holds', files: 'binlog/files' };
+const slowPanelRoutes = { retention: 'binlog/retention', holds: 'binlog/holds', files: 'binlog/files?last=50' };
 
 export class Poller {
   // The latest reply of each route, and in `errors` why a panel's is old. It is null before the first.

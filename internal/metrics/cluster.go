@@ -14,7 +14,7 @@ type Cluster struct {
 	// Halted tells that the syncer stopped itself, and Paused that it waits for disk space.
 	Halted, Paused, FailingOver bool
 	Retention                   admin.Retention
-	// Oldest is when the oldest file on disk began, and zero without one.
+	// Oldest is when the oldest transaction on disk committed, and zero without one.
 	Oldest        time.Time
 	Holds         []admin.Hold
 	Jobs          []admin.Job
@@ -60,7 +60,7 @@ func (c *Cluster) writeRetention(out series) {
 	out.gauge("retention_age_seconds", time.Duration(r.RetainAge).Seconds(), "The setting retain_age; 0 for no limit.")
 	out.gauge("retention_hard_cap_bytes", float64(r.HardCap), "The size past which history goes although it is needed; 0 for no limit.")
 	if !c.Oldest.IsZero() {
-		out.gauge("retention_oldest_timestamp_seconds", float64(c.Oldest.Unix()), "When the oldest file on disk began.")
+		out.gauge("retention_oldest_timestamp_seconds", float64(c.Oldest.Unix()), "When the oldest transaction on disk committed.")
 	}
 }
 

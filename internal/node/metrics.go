@@ -72,12 +72,9 @@ func (m *member) clusterSnapshot(ctx context.Context) (*metrics.Cluster, error) 
 	holds, subscriptions, jobs := begin(ctx, m.Holds), begin(ctx, m.subscriptions.Subscriptions), begin(ctx, m.promptJobs)
 	settings, _ := m.state.Settings()
 	c := &metrics.Cluster{Source: m.syncer.Status(), Halted: settings.Syncer.Halted != "", Paused: m.syncer.Paused(), FailingOver: settings.Failover.Active()}
-	first, _ := m.state.Range()
-	if oldest, held := m.state.File(first); held {
-		c.Oldest = time.Unix(oldest.Created(), 0)
-	}
 	var retentionErr error
 	c.Retention, retentionErr = m.Retention(ctx)
+	c.Oldest = c.Retention.OldestCommitAt
 	return c, errors.Join(retentionErr, holds(&c.Holds), subscriptions(&c.Subscriptions), jobs(&c.Jobs))
 }
 

@@ -46,7 +46,10 @@ func testFixture(t *testing.T, dir string) {
 
 	t.Run("from the snapshot and the log alone", func(t *testing.T) {
 		c := unpack(t, dir)
-		require.NoError(t, os.Remove(filepath.Join(c.Members[0].DataDir, "checkpoint")))
+		checkpoints, err := filepath.Glob(filepath.Join(c.Members[0].DataDir, "checkpoint*"))
+		require.NoError(t, err)
+		require.Len(t, checkpoints, 1)
+		require.NoError(t, os.Remove(checkpoints[0]))
 		requireContent(t, c, want)
 	})
 
