@@ -2,6 +2,7 @@ package check
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
 	"binraft/applier/model"
@@ -34,33 +35,32 @@ type changes struct {
 	outdated map[sourceTable]bool
 	// redefined has the tables that DDL has touched at any time.
 	redefined map[sourceTable]bool
-	bytes     int
-	// statements counts DDL on the job's tables, and transactions all that has touched them. Neither is ever reset.
-	statements, transactions int
+	// grown has the looked-up tables that have gained rows. That matters only to a lookup that has found none.
+	grown map[sourceTable]bool
+	bytes int
+	// statements counts DDL on the job's tables and objects, transactions all that has touched them, and
+	// lookedUp the changes to looked-up tables outside the job. None is ever reset.
+	statements, transactions, lookedUp int
+	// watched has the tables outside the job that the followers decode. It is set before they start.
+	watched map[sourceTable]*model.Table
 }
 
 func newChanges() *changes {
-	return &changes{keys: map[groupID]*changedKeys{}, tables: map[sourceTable]bool{}, outdated: map[sourceTable]bool{}, redefined: map[sourceTable]bool{}}
+	return &changes{keys: map[groupID]*changedKeys{}, tables: map[sourceTable]bool{}, outdated: map[sourceTable]bool{}, redefined: map[sourceTable]bool{},
+		grown: map[sourceTable]bool{}}
 }
 
-// add notes a transaction, and tells whether it touches the job's tables.
-func (c *changes) add(p *plan, transaction *model.Transaction, selects func(model.Name) bool) (matters bool) {
+// add notes a transaction, and tells whether the job has anything of it to apply.
+func (c *changes) add(p *plan, transaction *model.Transaction, selection *rules.Rules) (matters bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if transaction.DDL != nil {
-		for _, step := range transaction.DDL.Tables {
-			for _, table := range []*model.Table{step.Before, step.After} {
-				if table != nil && selects(table.Name) {
-					name := sourceTable{transaction.Source, table.Name}
-					c.tables[name], c.redefined[name], matters = true, true, true
-					c.statements++
-				}
-			}
-		}
+		matters = c.addDDL(transaction.Source, transaction.DDL, selection)
 	}
 	for i := range transaction.Changes {
-		c.addChange(p, transaction.Source, &transaction.Changes[i])
-		matters = true
+		change := &transaction.Changes[i]
+		c.addChange(p, transaction.Source, change)
+		matters = matters || c.watched[sourceTable{transaction.Source, change.Table.Name}] == nil
 	}
 	if matters {
 		c.transactions++
@@ -68,18 +68,50 @@ func (c *changes) add(p *plan, transaction *model.Transaction, selects func(mode
 	return matters
 }
 
+func (c *changes) addDDL(source int, ddl *model.DDL, selection *rules.Rules) (matters bool) {
+	for _, step := range ddl.Tables {
+		for _, table := range []*model.Table{step.Before, step.After} {
+			if table == nil {
+				continue
+			}
+			if name := (sourceTable{source, table.Name}); selection.Selects(table.Name) || c.watched[name] != nil {
+				c.tables[name], c.redefined[name], matters = true, true, matters || c.watched[name] == nil
+				c.statements++
+			}
+		}
+	}
+	for _, object := range ddl.Objects {
+		if selection.SelectsSchema(object.Schema) && !strings.HasPrefix(object.Table, GuardPrefix) {
+			matters = true
+			c.statements++
+		}
+	}
+	return matters
+}
+
 func (c *changes) addChange(p *plan, source int, change *model.Change) {
 	name := sourceTable{source, change.Table.Name}
 	if change.Cascades && change.Before != nil {
-		c.addCascades(p, name, change, map[sourceTable]bool{})
+		reached := map[sourceTable]bool{}
+		p.reachCascades(name, change, reached)
+		for child := range reached {
+			if c.tables[child] = true; p.selected[child] && c.watched[name] != nil {
+				c.transactions++
+			}
+		}
 	}
-	// An insert does not count, or a table whose rule looks up a growing one would be rechecked whole in every freeze.
-	if len(p.readers) > 0 && change.Before != nil {
+	if len(p.readers) > 0 {
 		for _, reader := range p.readers[name.folded()] {
-			if reader.feels(change) {
+			if change.Before == nil {
+				c.grown[name] = true
+			} else if reader.feels(change) {
 				c.outdated[reader.table] = true
 			}
 		}
+	}
+	if c.watched[name] != nil {
+		c.lookedUp++
+		return
 	}
 	feeds := p.feeds[name]
 	if feeds == nil {
@@ -103,12 +135,12 @@ func (c *changes) addChange(p *plan, source int, change *model.Change) {
 	}
 }
 
-// addCascades marks the children that a change may have altered without a word in the log. A nil change may be any.
-func (c *changes) addCascades(p *plan, parent sourceTable, change *model.Change, visited map[sourceTable]bool) {
+// reachCascades adds the children that a change may have altered without a word in the log. A nil change may be any.
+func (p *plan) reachCascades(parent sourceTable, change *model.Change, reached map[sourceTable]bool) {
 	for _, child := range p.children[parent] {
-		if (change == nil || child.feels(change)) && !visited[child.table] {
-			c.tables[child.table], visited[child.table] = true, true
-			c.addCascades(p, child.table, nil, visited)
+		if (change == nil || child.feels(change)) && !reached[child.table] {
+			reached[child.table] = true
+			p.reachCascades(child.table, nil, reached)
 		}
 	}
 }

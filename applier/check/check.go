@@ -87,17 +87,25 @@ func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
 	if err == nil && options.Repair {
 		err = c.allowRepair(ctx, state)
 	}
+	// silence keeps a replica from being told from its primary. Its older rows would pass for differences, and be written by a repair.
+	var silence error
 	switch {
 	case err != nil:
 		return nil, err
 	case state.phase == checkpoint.Copying:
 		return nil, errors.New("the job has not finished its copy: let it, and check again")
 	case state.follows:
-		if err := c.findReplicas(ctx); err != nil {
-			return nil, err
+		if silence = c.findReplicas(ctx); silence != nil && options.Repair {
+			return nil, silence
 		}
 	}
-	report, err := c.check(ctx, options, func(*group) bool { return true })
+	report, err := c.check(ctx, options, everyGroup)
+	if err == nil && options.Repair {
+		report, err = c.confirmRepair(ctx, report)
+	}
+	if err == nil && report.Result != Equal && silence != nil {
+		return nil, silence
+	}
 	if err == nil && state.follows && !state.running && report.Result != Equal {
 		c.changes.mu.Lock()
 		defer c.changes.mu.Unlock()
@@ -108,13 +116,14 @@ func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
 	return report, err
 }
 
+func everyGroup(*group) bool { return true }
+
 // findReplicas asks the cluster, as reading a server's replication status takes a grant that nothing else here needs.
 func (c *Checker) findReplicas(ctx context.Context) error {
 	for i, from := range c.sources {
 		info, err := cluster.Describe(ctx, c.job.Sources[i].Binlog.Endpoints())
 		if err != nil {
-			c.log.WithError(err).Warn("the cluster does not answer, so rows on their way cannot be told from differences")
-			continue
+			return fmt.Errorf("the cluster does not answer, so rows on their way cannot be told from differences: %w", err)
 		}
 		err = from.server.do(ctx, func(conn *source.Bulk) error {
 			id, err := conn.Value("@@server_uuid")
@@ -185,7 +194,7 @@ func (c *Checker) check(ctx context.Context, options Options, chosen func(*group
 					tables = append(tables, done[g.id])
 				}
 			}
-			return newReport(tables, p.warnings), nil
+			return newReport(tables), nil
 		}
 		if err := c.CatchUp(ctx); err != nil && !errors.Is(err, errStopped) {
 			return nil, err
@@ -204,7 +213,11 @@ func isRedefined(err error) bool {
 }
 
 func (g *group) newResult() *Table {
-	return &Table{Target: g.id.target, Name: g.id.name.String(), Problems: g.problems}
+	result := &Table{Target: g.id.target, Name: g.id.name.String(), Problems: g.problems}
+	if g.uncompared != "" {
+		result.leaveUnsettled(1, g.uncompared)
+	}
+	return result
 }
 
 func (c *Checker) checkGroup(ctx context.Context, g *group, options Options, state jobState) (*Table, error) {

@@ -42,7 +42,7 @@ func (c *Checker) follow(ctx context.Context, start bool) ([]*follower, error) {
 		config := stream.Config{Source: i, Members: c.job.Sources[i].Binlog.Endpoints(), From: saved.Position, Catalog: saved.Catalog,
 			Schemas: from.rules.SelectsSchema, Selects: from.rules.Selects, Log: c.log}
 		c.followers = append(c.followers, f)
-		c.following.Go(func() { c.readInto(f, config) })
+		c.following.Go(func() { c.readInto(f, c.changes.watchOutside(config)) })
 	}
 	return c.followers, nil
 }
@@ -54,7 +54,7 @@ func (c *Checker) readInto(f *follower, config stream.Config) {
 	for {
 		item, err := log.Next()
 		if err == nil {
-			matters = c.changes.add(c.plan.Load(), &item.Transaction, config.Selects) || matters
+			matters = c.changes.add(c.plan.Load(), &item.Transaction, c.sources[config.Source].rules) || matters
 		}
 		f.mu.Lock()
 		switch {

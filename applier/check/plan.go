@@ -27,6 +27,8 @@ type group struct {
 	summed bool
 	// problems keep the rows from being compared. The group then has only its feeds.
 	problems []string
+	// uncompared says why some column has no verdict, if one has none.
+	uncompared string
 }
 
 // groupID names a group across plans.
@@ -47,8 +49,11 @@ type plan struct {
 	// children has the cascading foreign keys that refer to each table.
 	children map[sourceTable][]dependent
 	// readers has, by folded name, the tables whose rules look each table up.
-	readers  map[sourceTable][]dependent
-	warnings []string
+	readers map[sourceTable][]dependent
+	// selected has the job's tables, and outside the others in children and readers. A view, or
+	// a table whose definition cannot be read, is nil there: the log does not show its changes.
+	selected map[sourceTable]bool
+	outside  map[sourceTable]*model.Table
 }
 
 // dependent is a table whose rows follow from some columns of another.
@@ -78,11 +83,16 @@ func (g *group) indexed() bool {
 }
 
 func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
-	p, byID := &plan{feeds: map[sourceTable][]*side{}, children: map[sourceTable][]dependent{}, readers: map[sourceTable][]dependent{}}, map[groupID]*group{}
+	p := &plan{feeds: map[sourceTable][]*side{}, children: map[sourceTable][]dependent{}, readers: map[sourceTable][]dependent{},
+		selected: map[sourceTable]bool{}, outside: map[sourceTable]*model.Table{}}
+	byID := map[groupID]*group{}
 	for place, from := range c.sources {
 		tables, err := from.tables(ctx)
 		if err != nil {
 			return nil, err
+		}
+		for _, table := range tables {
+			p.selected[sourceTable{place, table.Name}] = true
 		}
 		for _, table := range tables {
 			if table.Unknown != "" {
@@ -92,17 +102,9 @@ func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
 			if err != nil {
 				return nil, err
 			}
-			for _, key := range table.ForeignKeys {
-				if parent := (sourceTable{place, key.Parent}); key.Cascades() {
-					p.children[parent] = append(p.children[parent], dependent{sourceTable{place, table.Name}, key.ParentColumns})
-				}
-			}
-			for _, lookup := range route.LooksUp {
-				read := sourceTable{place, lookup.Table}.folded()
-				p.readers[read] = append(p.readers[read], dependent{sourceTable{place, table.Name}, lookup.Columns})
-				if !from.rules.Selects(lookup.Table) {
-					p.warnings = append(p.warnings, fmt.Sprintf(
-						"%s looks up %s, which is outside the job, so its changes are not noticed: before a cutover, stop writing to it", table.Name, lookup.Table))
+			if !from.server.postgres {
+				if err := p.addDependencies(ctx, from, place, table, route.LooksUp); err != nil {
+					return nil, err
 				}
 			}
 			for t, target := range c.job.Targets {
@@ -131,7 +133,7 @@ func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
 	}
 	for _, g := range p.groups {
 		if g.problems == nil {
-			p.warnings = append(p.warnings, g.chooseFields()...)
+			g.chooseFields()
 		}
 		if g.problems == nil {
 			g.chooseKey()
@@ -213,8 +215,8 @@ func sameColumns(a, b *model.Table) bool {
 	return slices.EqualFunc(a.Columns, b.Columns, func(a, b model.Column) bool { return a.Name == b.Name && sameForm(&a, &b) })
 }
 
-// chooseFields takes the columns that every feed has, but for those that the target computes.
-func (g *group) chooseFields() (warnings []string) {
+// chooseFields takes the columns that every feed has, but for those that both ends compute.
+func (g *group) chooseFields() {
 	sides, seen := g.sides(), map[string]bool{}
 	for _, feed := range g.feeds {
 		for i := range feed.shape.Columns {
@@ -230,10 +232,10 @@ func (g *group) chooseFields() (warnings []string) {
 				switch {
 				case position >= 0:
 					columns = append(columns, &s.shape.Columns[position])
-					skip = skip || s.route == nil && s.shape.Columns[position].Generated != "" && !slices.Contains(s.shape.Identity(), position)
+					skip = skip || s.route == nil && column.Generated != "" && s.shape.Columns[position].Generated != "" && !slices.Contains(s.shape.Identity(), position)
 					continue
 				case s.route != nil:
-					warnings = append(warnings, fmt.Sprintf("column %s of %s is not compared, as %s lacks it", column.Name, g.id.name, s))
+					g.uncompared = fmt.Sprintf("column %s cannot be compared, as %s lacks it and merges with tables that have it: add it there, or give it a value by a rule", column.Name, s)
 				default:
 					g.problems = append(g.problems, fmt.Sprintf("the column %s is missing in %s", column.Name, s))
 				}
@@ -250,7 +252,6 @@ func (g *group) chooseFields() (warnings []string) {
 	if g.fields == nil && g.problems == nil {
 		g.problems = []string{"the sources and the target have no stored column in common"}
 	}
-	return warnings
 }
 
 // chooseKey prefers the target's key, which is the one that rows collide on.

@@ -7,22 +7,28 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+
+	"binraft/applier/model"
 )
 
 // Backlog is how much the log has touched since Watch.
 type Backlog struct {
 	// Keys and Tables have not been compared since their last change.
 	Keys, Tables int
-	// Transactions counts all that touched the job's tables, and Statements their DDL.
+	// Transactions counts all that touched the job's tables, and Statements the DDL on them and on the objects in their schemas.
 	Transactions, Statements int
+	// LookedUp counts the changes to tables outside the job on which its rows depend.
+	LookedUp int
 }
 
-// Watch starts to collect what changes in the job's tables, from a point before now.
-// It comes before any other call but Phase.
+// Watch starts to collect what changes in the job's tables and in those that they depend on, from a point before now.
+// It comes before any other call but Phase and Omissions.
 func (c *Checker) Watch(ctx context.Context) error {
 	if err := c.replan(ctx); err != nil {
 		return err
 	}
+	c.changes.watched = maps.Clone(c.plan.Load().outside)
+	maps.DeleteFunc(c.changes.watched, func(_ sourceTable, table *model.Table) bool { return table == nil })
 	_, err := c.follow(ctx, true)
 	return err
 }
@@ -32,7 +38,7 @@ func (c *Checker) Backlog(ctx context.Context) (Backlog, error) {
 	err := c.awaitSources(ctx)
 	c.changes.mu.Lock()
 	defer c.changes.mu.Unlock()
-	backlog := Backlog{Tables: len(c.changes.wholeTables(c.plan.Load())), Transactions: c.changes.transactions, Statements: c.changes.statements}
+	backlog := Backlog{Tables: len(c.wholeTables()), Transactions: c.changes.transactions, Statements: c.changes.statements, LookedUp: c.changes.lookedUp}
 	for _, changed := range c.changes.keys {
 		backlog.Keys += len(changed.keys)
 	}
@@ -47,13 +53,30 @@ func (c *changes) takeKeys() map[groupID]*changedKeys {
 	return keys
 }
 
-// wholeTables returns the tables that no list of keys covers. The caller holds mu.
-func (c *changes) wholeTables(p *plan) map[sourceTable]bool {
-	tables := maps.Clone(c.outdated)
-	for table := range c.tables {
-		tables[table] = true
-		for _, reader := range p.readers[table.folded()] {
+// wholeTables returns the job's tables that no list of keys covers. The caller holds the mutex of changes.
+func (c *Checker) wholeTables() map[sourceTable]bool {
+	p, changed := c.plan.Load(), maps.Clone(c.changes.tables)
+	for name := range p.outside {
+		if c.changes.watched[name] == nil {
+			changed[name] = true
+			p.reachCascades(name, nil, changed)
+		}
+	}
+	tables := maps.Clone(c.changes.outdated)
+	addReaders := func(of sourceTable) {
+		for _, reader := range p.readers[of.folded()] {
 			tables[reader.table] = true
+		}
+	}
+	for name := range changed {
+		if _, outside := p.outside[name]; !outside {
+			tables[name] = true
+		}
+		addReaders(name)
+	}
+	for name := range c.changes.grown {
+		if c.sources[name.source].rules.Missed(name.name) {
+			addReaders(name)
 		}
 	}
 	return tables
@@ -63,9 +86,10 @@ func (c *changes) wholeTables(p *plan) map[sourceTable]bool {
 func (c *Checker) takeTables() map[sourceTable]bool {
 	c.changes.mu.Lock()
 	defer c.changes.mu.Unlock()
-	tables := c.changes.wholeTables(c.plan.Load())
+	tables := c.wholeTables()
 	clear(c.changes.tables)
 	clear(c.changes.outdated)
+	clear(c.changes.grown)
 	for _, from := range c.sources {
 		from.rules.ForgetLookups()
 	}
@@ -159,5 +183,5 @@ func (c *Checker) RecheckFrozen(ctx context.Context) (*Report, error) {
 		}
 		return passes[g].settle(ctx, differing, 0)
 	})
-	return newReport(results, nil), err
+	return newReport(results), err
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"binraft/applier/checkpoint"
 	"binraft/applier/model"
+	"binraft/internal/grants"
 	"binraft/internal/source"
 )
 
@@ -45,4 +47,58 @@ func (c *Checker) allowRepair(ctx context.Context, state jobState) error {
 		}
 	}
 	return nil
+}
+
+// confirmRepair checks all tables again if the targets' triggers may have carried a repair into tables that had their verdict.
+func (c *Checker) confirmRepair(ctx context.Context, repaired *Report) (*Report, error) {
+	if repaired.Result != Equal || !slices.ContainsFunc(repaired.Tables, func(t *Table) bool { return t.Repaired > 0 }) {
+		return repaired, nil
+	}
+	if fired, err := c.targetsHaveTriggers(ctx); err != nil || !fired {
+		return repaired, err
+	}
+	report, err := c.check(ctx, Options{}, everyGroup)
+	if err != nil {
+		return nil, err
+	}
+	for _, table := range report.Tables {
+		if i := slices.IndexFunc(repaired.Tables, func(t *Table) bool { return t.Target == table.Target && t.Name == table.Name }); i >= 0 {
+			table.Repaired, table.Repairs = repaired.Tables[i].Repaired, repaired.Tables[i].Repairs
+		}
+	}
+	if report.Result != Equal {
+		report.Warnings = append(report.Warnings, "the target's triggers fired on the repair, and may have made these differences: drop them, and repair again")
+	}
+	return report, nil
+}
+
+// targetsHaveTriggers also holds where it cannot be ruled out.
+func (c *Checker) targetsHaveTriggers(ctx context.Context) (found bool, err error) {
+	copies := map[*server][]model.Name{}
+	for _, g := range c.plan.Load().groups {
+		for _, held := range g.copies {
+			copies[held.server] = append(copies[held.server], held.table.Name)
+		}
+	}
+	for to, tables := range copies {
+		if to.postgres {
+			return true, nil
+		}
+		err := to.do(ctx, func(conn *source.Bulk) error {
+			account, err := grants.Read(conn)
+			if err != nil {
+				return err
+			}
+			triggers, err := conn.Query("SELECT DISTINCT event_object_schema AS s, event_object_table AS t FROM information_schema.triggers")
+			found = slices.ContainsFunc(tables, func(name model.Name) bool { return !account.Has("TRIGGER", grants.Table(name.Schema, name.Table)) }) ||
+				slices.ContainsFunc(triggers, func(row source.Row) bool {
+					return slices.Contains(tables, model.Name{Schema: row["s"], Table: row["t"]})
+				})
+			return err
+		})
+		if err != nil || found {
+			return found, err
+		}
+	}
+	return false, nil
 }

@@ -93,8 +93,8 @@ func appendShown(shown []Difference, more ...Difference) []Difference {
 	return append(shown, more[:min(len(more), MostShown-len(shown))]...)
 }
 
-func newReport(tables []*Table, warnings []string) *Report {
-	report := &Report{Result: Equal, Tables: tables, Warnings: warnings}
+func newReport(tables []*Table) *Report {
+	report := &Report{Result: Equal, Tables: tables}
 	// Shorter first puts numbers in their order.
 	byKey := func(a, b Difference) int {
 		return cmp.Or(cmp.Compare(len(a.Key), len(b.Key)), cmp.Compare(a.Key, b.Key))

@@ -69,8 +69,8 @@ func digestSQL(columns []*model.Column, jsonTables bool) string {
 			orNull("REPLACE(JSON_TYPE(" + name + "), 'UNSIGNED ', '')")
 			orNull(name + " = CAST(CAST(" + name + " AS CHAR) AS JSON)")
 			if jsonTables {
-				// Extracting drops the gaps that partial updates leave.
-				orNull("JSON_STORAGE_SIZE(JSON_EXTRACT(" + name + ", '$'))")
+				// Removing an element that no array can have makes MySQL store the document anew, without the gaps that partial updates leave.
+				orNull("JSON_STORAGE_SIZE(JSON_REMOVE(" + name + ", '$[999999999]'))")
 				orNull(decimalsSQL(name, "$**.*"))
 				orNull(decimalsSQL(name, "$**[*]"))
 			}

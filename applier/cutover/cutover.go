@@ -1,13 +1,15 @@
 // Package cutover moves an application's writes from a job's sources to its
 // targets, with one short pause in which no acknowledged write is lost.
 //
-// All that takes time comes before the pause: the check, the guards on the
-// source's tables, and rounds of rechecking what has changed meanwhile.
+// All that takes time comes before the pause: the guards on the source's tables,
+// the check, and rounds of rechecking what has changed meanwhile. The pause is a
+// lease: the servers end it in time by themselves, whatever becomes of this process.
 package cutover
 
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -42,9 +44,11 @@ type Options struct {
 	// Switch is a shell command that points the application at the targets. Output takes what it prints.
 	Switch string
 	Output io.Writer
-	// LeaveOut names views, routines and triggers that the targets may lack, as SCHEMA.NAME or SCHEMA.*.
+	// LeaveOut names views, routines, triggers and events that the targets may lack, as SCHEMA.NAME or SCHEMA.*.
 	LeaveOut []string
-	Log      logrus.FieldLogger
+	// AllowSameIDs accepts shards whose AUTO_INCREMENT columns give out the same values.
+	AllowSameIDs bool
+	Log          logrus.FieldLogger
 }
 
 // Result describes a cutover that has switched.
@@ -53,7 +57,7 @@ type Result struct {
 	// Rechecked counts the keys that were compared during the pause.
 	Rechecked int      `json:"rechecked_keys"`
 	Targets   []Target `json:"targets"`
-	// Created has the views and routines that the targets got from the cutover, and Triggers their triggers. What LeftOut has, they lack.
+	// Created has the views, routines and events that the targets got from the cutover, and Triggers their triggers. What LeftOut has, they lack.
 	Created  []string `json:"created,omitempty"`
 	Triggers []string `json:"triggers,omitempty"`
 	LeftOut  []string `json:"left_out,omitempty"`
@@ -77,51 +81,66 @@ func (e *BlockedError) Error() string {
 	return `the target differs from the source, so nothing was switched: "binraft job check --repair" mends rows`
 }
 
+// UnfinishedError tells of a cutover that has switched, and has left something for its operator to do.
+type UnfinishedError struct{ Cause error }
+
+func (e *UnfinishedError) Error() string {
+	return "the application has been switched, but the cutover is not complete: " + e.Cause.Error()
+}
+
+func (e *UnfinishedError) Unwrap() error { return e.Cause }
+
 type cutover struct {
+	// id tells this run from others of the same job.
+	id      string
 	job     *jobfile.Job
 	options Options
 	log     logrus.FieldLogger
 	checker *check.Checker
-	// gates, beacons, lockers and readers have an entry for each source.
-	gates                     []gate
-	beacons, lockers, readers []*source.Bulk
-	shards                    []*shard
-	// lacking has the objects that stand in the way of the switch, each with its cause.
-	lacking []string
+	// gates and beacons have an entry for each source.
+	gates   []gate
+	beacons []*beacon
+	shards  []*shard
 	// created has the statement of each view and routine that this cutover has made, by its place.
 	created map[string]string
 	// Each flag is set before its step begins, but switched, after which there is no way back.
-	guarding, closing, switched bool
-	result                      Result
+	guarding, frozen, switched bool
+	result                     Result
 }
 
 // Run cuts a job over. After an error the sources take writes as before, unless it says otherwise.
+// An UnfinishedError comes with the result. With Options.Switch, the program must have switcher's command.
 func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error) {
-	c := &cutover{job: job, options: options, log: options.Log, created: map[string]string{}}
-	if err := c.inspect(ctx); err != nil {
+	if err := requireMovable(job); err != nil {
 		return nil, err
 	}
+	c := &cutover{id: rand.Text(), job: job, options: options, log: options.Log, created: map[string]string{}}
 	// The checker and the runner outlive an interrupt, which only the steps heed.
 	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	stopOpening := context.AfterFunc(ctx, end)
-	for _, g := range c.gates {
-		conn, err := connect(lasting, g.url)
-		if err != nil {
-			return nil, err
-		}
-		defer conn.Quit()
-		if err := g.light(conn); err != nil {
-			return nil, err
-		}
-		c.beacons = append(c.beacons, conn)
-	}
 	var err error
 	if c.checker, err = check.Open(lasting, job, c.log); err != nil {
 		return nil, err
 	}
 	defer c.checker.Close()
+	for place := range job.Sources {
+		g := newGate(job, place)
+		b, err := light(lasting, g.url, g.beaconName())
+		if err != nil {
+			return nil, err
+		}
+		defer b.conn.Quit()
+		// The preflight names the grant that this may lack.
+		if closed, _, _ := g.state(b.conn); closed {
+			return nil, g.errClosed()
+		}
+		c.gates, c.beacons = append(c.gates, g), append(c.beacons, b)
+	}
 	stopOpening()
+	if err := c.preflight(ctx); err != nil {
+		return nil, err
+	}
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -132,14 +151,16 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 	defer stopRunner()
 
 	err = c.prepareAndFreeze(ctx)
-	if err != nil && c.lockers == nil {
+	if err != nil && !c.frozen {
 		err = cmp.Or(context.Cause(ctx), err)
 	}
 	if !c.switched {
 		return nil, c.abandon(lasting, err)
 	}
 	stopRunner()
-	c.finish(lasting)
+	if err = errors.Join(err, c.finish(lasting)); err != nil {
+		return &c.result, &UnfinishedError{err}
+	}
 	return &c.result, nil
 }
 
@@ -156,8 +177,11 @@ func (c *cutover) prepareAndFreeze(ctx context.Context) error {
 		return err
 	}
 	planned := backlog.Statements
-	// This is repeated after the check, but a refusal need not wait for that.
 	if err := c.planHandover(ctx); err != nil {
+		return err
+	}
+	// From here on the log shows every write, as the guards refuse those that bypass it.
+	if err := c.guard(ctx); err != nil {
 		return err
 	}
 	c.log.Info("checking while writes go on")
@@ -211,7 +235,7 @@ func (c *cutover) checkAndGuard(ctx context.Context, compare func(context.Contex
 	})
 	tasks.Go(func() error {
 		defer close(done)
-		if err := c.judge(compare(ctx)); err != nil {
+		if err := judge(compare(ctx)); err != nil {
 			return err
 		}
 		if err := c.planHandover(ctx); err != nil {
@@ -222,29 +246,58 @@ func (c *cutover) checkAndGuard(ctx context.Context, compare func(context.Contex
 	return tasks.Wait()
 }
 
-func (c *cutover) judge(report *check.Report, err error) error {
-	if err != nil {
-		return err
-	}
-	if report.Result != check.Equal {
+func judge(report *check.Report, err error) error {
+	if err == nil && report.Result != check.Equal {
 		return &BlockedError{report}
 	}
-	for _, warning := range report.Warnings {
-		if add(&c.result.Warnings, warning) {
-			c.log.Warn(warning)
+	return err
+}
+
+// clearGuards removes the open guards of a cutover that was killed. They may be another release's, or name other targets.
+func (c *cutover) clearGuards(ctx context.Context) error {
+	for place, g := range c.gates {
+		err := with(ctx, g.url, func(conn *source.Bulk) error {
+			if err := c.beacons[place].require(conn); err != nil {
+				return err
+			}
+			if closed, _, err := g.state(conn); err != nil || closed {
+				return cmp.Or(err, g.errClosed())
+			}
+			return g.remove(conn, everyGuard)
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
 func (c *cutover) guard(ctx context.Context) error {
+	if !c.guarding {
+		if err := c.clearGuards(ctx); err != nil {
+			return err
+		}
+	}
 	c.guarding = true
+	var carried []placedTrigger
+	for _, s := range c.shards {
+		for _, t := range s.triggers {
+			carried = append(carried, placedTrigger{s.target, t.Name})
+		}
+	}
 	for place, g := range c.gates {
 		err := with(ctx, g.url, func(conn *source.Bulk) error {
-			if err := g.install(conn, c.job.Name, tablesOf(c.checker.Pairs(), place)); err != nil {
+			if err := c.beacons[place].require(conn); err != nil {
 				return err
 			}
-			return g.note(conn, c.plannedTriggers())
+			passing, err := c.otherDirection(ctx, conn)
+			if err != nil {
+				return err
+			}
+			if err := g.install(conn, c.job.Name, c.moves(place), passing); err != nil {
+				return err
+			}
+			return g.note(conn, c.id, carried)
 		})
 		if err != nil {
 			return err
@@ -274,32 +327,61 @@ func (c *cutover) abandon(ctx context.Context, cause error) error {
 	defer cancel()
 	var failures error
 	for _, g := range c.gates {
-		failures = errors.Join(failures, with(ctx, g.url, g.lift))
+		failures = errors.Join(failures, with(ctx, g.url, func(conn *source.Bulk) error { return c.liftOwn(conn, g) }))
 	}
-	if failures != nil {
+	if errors.Is(failures, errOvertaken) {
+		return fmt.Errorf("%w; %w", cause, errOvertaken)
+	} else if failures != nil {
 		return fmt.Errorf("%w; run \"binraft job cutover --thaw\", as the thaw is not complete: %w", cause, failures)
 	}
 	return fmt.Errorf("%w; the source takes writes as before", cause)
 }
 
-// finish tidies up. The application has moved, so what fails here is only a warning.
-func (c *cutover) finish(ctx context.Context) {
+var errOvertaken = errors.New("a later cutover has taken its place, and decides whether the source takes writes")
+
+// liftOwn leaves alone the guards of a later cutover, which may have begun and even switched after a thaw had ended this one.
+func (c *cutover) liftOwn(conn *source.Bulk, g gate) error {
+	owner, err := g.owner(conn)
+	if err == nil && owner != "" && owner != c.id {
+		return errOvertaken
+	}
+	if err != nil {
+		return err
+	}
+	return g.lift(conn)
+}
+
+// finish does what has to wait for the switch.
+func (c *cutover) finish(ctx context.Context) (failures error) {
 	ctx, cancel := context.WithTimeout(ctx, thawLimit)
 	defer cancel()
-	warn := func(what string, err error) {
-		if err != nil {
-			c.result.Warnings = append(c.result.Warnings, fmt.Sprintf("%s: %v", what, err))
+	for _, g := range c.gates {
+		thawed := false
+		err := with(ctx, g.url, func(conn *source.Bulk) error {
+			// The triggers are the application's now, which no thaw may drop.
+			err := insist(conn, "UPDATE "+g.table()+" SET carried = NULL WHERE id = 'note' AND closed")
+			closed, _, reading := g.state(conn)
+			thawed = !closed && reading == nil
+			return cmp.Or(reading, err)
+		})
+		if thawed {
+			return fmt.Errorf("%s has been thawed since, and takes writes: point the application at one side, and run \"binraft job check\"", g.url)
+		} else if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("a later --thaw would drop the targets' triggers: %w", err))
 		}
 	}
-	for _, g := range c.gates {
-		warn("a later --thaw would drop the targets' triggers", with(ctx, g.url, func(conn *source.Bulk) error {
-			return insist(conn, "UPDATE "+g.table()+" SET carried = NULL WHERE id = 'note'")
-		}))
-	}
-	warn("the job is not marked as cut over, so stop its runner yourself", applier.Retire(ctx, c.job, applier.Options{Log: c.log, Stdout: c.options.Output}))
 	for _, s := range c.shards {
-		warn("the open guards of an earlier cutover remain on "+s.url.String(), s.dropGuards(ctx))
+		failures = errors.Join(failures, c.createEvents(ctx, s))
 	}
+	if err := applier.Retire(ctx, c.job, applier.Options{Log: c.log, Stdout: c.options.Output}); err != nil {
+		failures = errors.Join(failures, fmt.Errorf("the job is not marked as cut over, so stop its runner yourself: %w", err))
+	}
+	for _, s := range c.shards {
+		if err := s.dropGuards(ctx); err != nil {
+			c.result.Warnings = append(c.result.Warnings, fmt.Sprintf("the open guards of an earlier cutover remain on %s: %v", s.url, err))
+		}
+	}
+	return failures
 }
 
 func sleep(ctx context.Context, length time.Duration) error {

@@ -10,106 +10,145 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"binraft/applier/check"
+	"binraft/applier/cutover/switcher"
 	"binraft/internal/source"
 )
 
 const (
-	// takeBackLimit bounds how much longer the sources stay frozen while the targets are put back.
+	// takeBackLimit bounds the wait for a target to be put back.
 	takeBackLimit = 5 * time.Second
 	// thawLimit bounds each later step of a thaw, whose commits may wait for a semi-synchronous replica.
 	thawLimit = 30 * time.Second
+	// The work of a pause ends a marginShare of it early, and by at most mostMargin, so that its outcome reaches the servers in time.
+	marginShare = 10
+	mostMargin  = 500 * time.Millisecond
 )
 
-// freeze is all that happens while writers wait. It ends with the sources either closed for good, or as they were.
+// pause is the time in which writers wait. It ends with the sources either closed for good, or as they were.
+type pause struct {
+	*cutover
+	// lasting outlives an interrupt, as do the sessions that end the pause.
+	lasting context.Context
+	sources []*frozen
+	command *switcher.Switch
+	// The work gives up at deadline, the targets take their changes back a little later, and the sources let writers go at end.
+	began, deadline, end time.Time
+}
+
+// frozen is one source during the pause.
+type frozen struct {
+	gate
+	beacon         *beacon
+	locker, reader *source.Bulk
+	lease          *lease
+}
+
+// freeze pauses the writers and switches. statements is the count of DDL that the plans have seen.
 func (c *cutover) freeze(ctx context.Context, statements int) error {
-	// The locks outlive ctx, so that a thaw can open the guards before any writer meets them.
-	for _, g := range c.gates {
-		conn, err := connect(context.WithoutCancel(ctx), g.url)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		c.lockers = append(c.lockers, conn)
-	}
-	paused, cancel := context.WithCancelCause(ctx)
+	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	working, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	for _, g := range c.gates {
-		conn, err := connect(paused, g.url)
-		if err != nil {
-			return err
-		}
-		defer conn.Quit()
-		c.readers = append(c.readers, conn)
-	}
-	for _, s := range c.shards {
-		var err error
-		if s.conn, err = connect(paused, s.url); err != nil {
-			return err
-		}
-		defer s.conn.Quit()
+	p := &pause{cutover: c, lasting: lasting}
+	defer p.close()
+	if err := p.open(working); err != nil {
+		return err
 	}
 
 	c.log.Info("freezing the job's tables")
-	began := time.Now()
-	timer := time.AfterFunc(c.options.MaxPause, func() { cancel(fmt.Errorf("the pause went past --max-pause %v", c.options.MaxPause)) })
-	defer timer.Stop()
-	step, err := c.whileFrozen(paused, statements)
-	if err != nil {
-		if paused.Err() != nil {
-			err = fmt.Errorf("%w while %s", context.Cause(paused), step)
+	c.frozen = true
+	p.began = time.Now()
+	p.end = p.began.Add(c.options.MaxPause)
+	p.deadline = p.end.Add(-min(c.options.MaxPause/marginShare, mostMargin))
+	late := fmt.Errorf("the pause went past --max-pause %v", c.options.MaxPause)
+	defer time.AfterFunc(time.Until(p.deadline), func() { cancel(late) }).Stop()
+	if step, err := p.run(working, statements); err != nil {
+		if working.Err() != nil {
+			err = fmt.Errorf("%w while %s", context.Cause(working), step)
+		} else if time.Now().After(p.deadline) {
+			err = fmt.Errorf("%w while %s", late, step)
 		}
-		return errors.Join(err, c.release(context.WithoutCancel(ctx)))
+		return errors.Join(err, p.release())
 	}
 	c.switched = true
-	for _, conn := range c.lockers {
-		conn.Quit()
-	}
-	c.result.PauseSeconds = time.Since(began).Seconds()
-	return nil
+	return p.seal()
 }
 
-// whileFrozen returns the step that failed, if one did.
-func (c *cutover) whileFrozen(ctx context.Context, statements int) (string, error) {
+func (p *pause) open(working context.Context) (err error) {
+	var beacons []switcher.Beacon
+	for i, g := range p.gates {
+		f := &frozen{gate: g, beacon: p.beacons[i]}
+		p.sources, beacons = append(p.sources, f), append(beacons, f.beacon.forSwitch())
+		if f.locker, err = connect(p.lasting, g.url); err != nil {
+			return err
+		}
+		if f.reader, err = connect(working, g.url); err != nil {
+			return err
+		}
+	}
+	for _, s := range p.shards {
+		if s.conn, err = connect(working, s.url); err != nil {
+			return err
+		}
+		if s.undo, err = openUndo(p.lasting, p.job, s); err != nil {
+			return err
+		} else if s.undo != nil {
+			beacons = append(beacons, s.undo.beacon.forSwitch())
+		}
+	}
+	if !switcher.IsEmpty(p.options.Switch) {
+		p.command, err = switcher.Prepare(working, p.options.Switch, beacons, p.options.Output)
+	}
+	return err
+}
+
+// close says goodbye in the sessions that run no script. The others end with lasting.
+func (p *pause) close() {
+	if p.command != nil {
+		p.command.Close()
+	}
+	for _, f := range p.sources {
+		if f.reader != nil {
+			f.reader.Quit()
+		}
+	}
+	for _, s := range p.shards {
+		if s.conn != nil {
+			s.conn.Quit()
+		}
+	}
+}
+
+// run returns the step that failed, if one did.
+func (p *pause) run(ctx context.Context, statements int) (string, error) {
 	var drained check.Backlog
 	steps := []struct {
 		name string
 		run  func() error
 	}{
 		{"waiting for open transactions on the job's tables to end", func() error {
-			return c.onLockers(ctx, gate.lock)
+			return p.onSources(ctx, func(ctx context.Context, f *frozen) error { return f.lockUntil(ctx, p.end) })
 		}},
 		{"waiting for the job to drain", func() (err error) {
-			if err := c.checker.CatchUp(ctx); err != nil {
+			if err := p.checker.CatchUp(ctx); err != nil {
 				return err
 			}
-			if drained, err = c.checker.Backlog(ctx); err == nil && drained.Statements != statements {
-				return errors.New("DDL changed the job's tables just before the freeze: run the cutover again")
+			if drained, err = p.checker.Backlog(ctx); err == nil && drained.Statements != statements {
+				return errors.New("DDL changed the job's tables or objects just before the freeze: run the cutover again")
 			}
 			return err
 		}},
 		{"rechecking what has changed", func() error {
-			c.result.Rechecked = drained.Keys
-			return c.judge(c.checker.RecheckFrozen(ctx))
+			p.result.Rechecked = drained.Keys
+			return judge(p.checker.RecheckFrozen(ctx))
 		}},
 		// From here on, a cutover that is killed leaves the source closed. The job could otherwise fire the targets' triggers.
 		{"closing the source", func() error {
-			c.closing = true
-			for i, g := range c.gates {
-				if err := c.beacons[i].Exec("DO RELEASE_LOCK(" + g.beacon() + ")"); err != nil {
-					return err
-				}
-			}
-			return c.onLockers(ctx, gate.close)
+			return p.onSources(ctx, func(ctx context.Context, f *frozen) error { return f.closeOnLease(ctx, p.end) })
 		}},
-		{"carrying over counters and triggers", c.handOver},
-		{"making sure that nothing has passed the freeze", func() error {
-			now, err := c.checker.Backlog(ctx)
-			if err == nil && now.Transactions != drained.Transactions {
-				return errors.New("the job's tables changed during the freeze, by DDL or by a cascade from a table outside the job: run the cutover again")
-			}
-			return err
-		}},
-		{"running --switch", func() error { return c.runSwitch(ctx) }},
+		{"carrying over counters and triggers", func() error { return p.handOver(ctx) }},
+		{"making sure that nothing has passed the freeze", func() error { return p.requireStill(ctx, drained) }},
+		{"running --switch", func() error { return p.runSwitch(ctx) }},
 	}
 	for _, step := range steps {
 		if err := ctx.Err(); err != nil {
@@ -122,68 +161,140 @@ func (c *cutover) whileFrozen(ctx context.Context, statements int) (string, erro
 	return "", nil
 }
 
-// onLockers runs work in each source's locking session. If ctx ends first, it hangs up.
-func (c *cutover) onLockers(ctx context.Context, work func(gate, *source.Bulk) error) error {
+func (p *pause) onSources(ctx context.Context, work func(context.Context, *frozen) error) error {
 	tasks, ctx := errgroup.WithContext(ctx)
-	for i, conn := range c.lockers {
-		tasks.Go(func() error {
-			defer context.AfterFunc(ctx, conn.Close)()
-			return work(c.gates[i], conn)
-		})
+	for _, f := range p.sources {
+		tasks.Go(func() error { return work(ctx, f) })
 	}
 	return tasks.Wait()
 }
 
-func (c *cutover) handOver() error {
-	counters, err := c.readCounters()
-	if err != nil {
+// lockUntil holds back the writers. If the session is silent from end on, the server drops it within a second.
+func (f *frozen) lockUntil(ctx context.Context, end time.Time) error {
+	const timeout = "SET wait_timeout = GREATEST(1, CAST(CEIL(TIMESTAMPDIFF(MICROSECOND, SYSDATE(6), @end) / 1e6) AS SIGNED))"
+	defer context.AfterFunc(ctx, f.locker.Close)()
+	if err := f.locker.Exec(endSQL(end)); err != nil {
 		return err
 	}
-	var tasks errgroup.Group
-	for i, s := range c.shards {
-		tasks.Go(func() error { return s.takeOver(counters[i]) })
-	}
-	if err := tasks.Wait(); err != nil {
-		return err
-	}
-	// Shards may share a server, so no position is read until all are done.
-	for _, s := range c.shards {
-		executed, err := s.conn.GTIDs("gtid_executed")
-		if err != nil {
+	for {
+		if err := f.tryLock(f.locker, timeout); err == nil {
+			return f.beacon.require(f.reader)
+		} else if !isBusy(err) {
 			return err
 		}
-		c.result.Targets = append(c.result.Targets, Target{URL: s.url.String(), ExecutedGTIDSet: executed.String()})
-		for _, t := range s.triggers {
-			add(&c.result.Triggers, t.Name.String())
+	}
+}
+
+// closeOnLease makes the guards refuse writes, and leaves it to the server to open them again at end, unless the beacon has gone out.
+func (f *frozen) closeOnLease(ctx context.Context, end time.Time) (err error) {
+	f.lease, err = startLease(ctx, f.locker, f.beacon, time.Until(end), []string{"SET wait_timeout = 1", f.closeSQL()},
+		[]string{"DO RELEASE_LOCK(" + f.beacon.lock(":lease") + ")", "UPDATE " + f.table() + " SET closed = FALSE WHERE @lapsed",
+			"UNLOCK TABLES", fmt.Sprintf("SELECT IF(@lapsed, '%s', '%s')", lapsed, kept)})
+	return err
+}
+
+// requireStill looks for what guards cannot stop.
+func (p *pause) requireStill(ctx context.Context, drained check.Backlog) error {
+	now, err := p.checker.Backlog(ctx)
+	switch {
+	case err != nil:
+		return err
+	case now.Transactions != drained.Transactions || now.Statements != drained.Statements:
+		return errors.New("the job's tables or objects changed during the freeze, by DDL or by a cascade from a table outside the job: run the cutover again")
+	case now.LookedUp != drained.LookedUp:
+		// Those tables are never frozen, so a change after this look is one after the cutover.
+		return judge(p.checker.RecheckFrozen(ctx))
+	}
+	return nil
+}
+
+// runSwitch is the point of no return. Without a command, that is the sources' word that they stay closed.
+func (p *pause) runSwitch(ctx context.Context) error {
+	if p.command != nil {
+		p.log.Info("running the switch command")
+		return p.command.Run(ctx, p.deadline)
+	}
+	limited, cancel := context.WithTimeout(p.lasting, thawLimit)
+	defer cancel()
+	for _, f := range p.sources {
+		if f.beacon.putOut(); f.lease.await(limited) != kept {
+			return fmt.Errorf("%s has ended the pause", f.url)
 		}
 	}
 	return nil
 }
 
-// release ends a freeze that has failed. The targets come first, so that the job never writes under their triggers.
-func (c *cutover) release(ctx context.Context) error {
-	limited, cancel := context.WithTimeout(ctx, takeBackLimit)
+// seal ends a pause after the switch. A server whose lease has lapsed all the same, as when
+// the whole machine of the cutover stood still, is brought to the state that it should have.
+func (p *pause) seal() (failures error) {
+	ctx, cancel := context.WithTimeout(p.lasting, thawLimit)
+	defer cancel()
+	for _, f := range p.sources {
+		f.beacon.putOut()
+	}
+	for _, s := range p.shards {
+		if s.undo != nil {
+			s.undo.beacon.putOut()
+		}
+	}
+	reopened := false
+	for _, f := range p.sources {
+		verdict := f.lease.await(ctx)
+		if verdict == kept {
+			continue
+		}
+		if err := with(ctx, f.url, f.closeForGood); err != nil {
+			return fmt.Errorf("%s may still take writes, so make it read-only at once: %w", f.url, err)
+		}
+		if reopened = true; verdict == lapsed {
+			failures = errors.Join(failures, fmt.Errorf("--switch ended after %s had ended the pause, so both sides took writes for a moment: "+
+				`the source refuses them again, and "binraft job check" shows the rows that differ`, f.url))
+		}
+	}
+	p.result.PauseSeconds = time.Since(p.began).Seconds()
+	for _, s := range p.shards {
+		// The job must not write under the triggers, and has to bring what the source took meanwhile.
+		if s.undo != nil && (s.undo.lease.await(ctx) != kept || reopened) {
+			failures = errors.Join(failures, s.undo.takeBack(ctx))
+		}
+	}
+	if reopened {
+		failures = errors.Join(failures, p.checker.CatchUp(ctx))
+	}
+	for _, s := range p.shards {
+		if reopened || s.undo != nil && s.undo.lease.await(ctx) != kept {
+			failures = errors.Join(failures, p.takeOverAgain(ctx, s))
+		}
+	}
+	return failures
+}
+
+// release ends a pause that has failed. The targets come first, so that the job never writes under their triggers.
+func (p *pause) release() error {
+	limited, cancel := context.WithTimeout(p.lasting, takeBackLimit)
 	defer cancel()
 	var targets, sources errgroup.Group
-	for _, s := range c.shards {
-		targets.Go(func() error { return s.takeBack(limited) })
+	for _, s := range p.shards {
+		if s.undo != nil {
+			targets.Go(func() error { return s.undo.takeBack(limited) })
+		}
 	}
 	failure := targets.Wait()
 	if failure != nil {
 		failure = fmt.Errorf("a target could not be put back as it was: %w", failure)
 	}
 
-	limited, cancel = context.WithTimeout(ctx, thawLimit)
+	limited, cancel = context.WithTimeout(p.lasting, thawLimit)
 	defer cancel()
-	for i, g := range c.gates {
+	for _, f := range p.sources {
 		sources.Go(func() error {
-			locker := c.lockers[i]
-			defer context.AfterFunc(limited, locker.Close)()
-			if (!c.closing || g.light(c.beacons[i]) == nil && g.open(locker) == nil) && locker.Exec("UNLOCK TABLES") == nil {
+			patient, cancel := context.WithTimeout(limited, takeBackLimit)
+			defer cancel()
+			if f.lease != nil && f.beacon.recall() == nil && f.lease.await(patient) != "" {
 				return nil
 			}
 			// A session that waits for a lock or for an ACK does not notice that its client has gone.
-			return with(limited, g.url, func(conn *source.Bulk) error { return kill(limited, conn, locker) })
+			return with(limited, f.url, func(conn *source.Bulk) error { return kill(limited, conn, f.locker) })
 		})
 	}
 	return errors.Join(failure, sources.Wait())

@@ -1,6 +1,7 @@
 package cutover
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -12,6 +13,7 @@ import (
 
 	"binraft/applier/catalog"
 	"binraft/applier/check"
+	"binraft/applier/cutover/reverse"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/source"
@@ -26,7 +28,6 @@ import (
 // as LOCK TABLES ... READ does, and the session that has it can still change the gate.
 const (
 	guardPrefix = check.GuardPrefix
-	gatePrefix  = "gate_"
 	// lockAttempts is how often a statement waits a second for a table, during which writers queue behind it.
 	lockAttempts = 5
 )
@@ -44,11 +45,11 @@ func shortHash(parts ...any) string {
 
 func newGate(job *jobfile.Job, place int) gate {
 	url := job.Sources[place].URL
-	return gate{url: url, id: shortHash(job.Name, fmt.Sprint(place))}
+	return gate{url: url, id: reverse.GateID(job.Name, place)}
 }
 
 func (g gate) table() string {
-	return model.Name{Schema: model.OwnSchema, Table: gatePrefix + g.id}.Quoted()
+	return model.Name{Schema: model.OwnSchema, Table: reverse.GatePrefix + g.id}.Quoted()
 }
 
 // connect opens a session that waits at most a second for a lock.
@@ -88,6 +89,12 @@ func insist(conn *source.Bulk, statement string) (err error) {
 	return fmt.Errorf("a long transaction, a long query or a prepared XA transaction has the table open: %w", err)
 }
 
+// placedTrigger names a trigger on a target.
+type placedTrigger struct {
+	Target int        `json:"target"`
+	Name   model.Name `json:"name"`
+}
+
 // state tells whether the guards refuse writes, and which triggers that cutover was to create on the targets.
 func (g gate) state(conn *source.Bulk) (closed bool, carried []placedTrigger, err error) {
 	rows, err := conn.Query("SELECT carried FROM " + g.table() + " WHERE closed AND id = 'note'")
@@ -100,17 +107,6 @@ func (g gate) state(conn *source.Bulk) (closed bool, carried []placedTrigger, er
 		err = json.Unmarshal([]byte(text), &carried)
 	}
 	return true, carried, err
-}
-
-// probe fails if the user lacks a grant that can be tested without touching a table.
-func (g gate) probe(conn *source.Bulk) error {
-	absent := model.Name{Schema: model.OwnSchema, Table: "absent_" + g.id}.Quoted()
-	for _, statement := range []string{"LOCK TABLES " + absent + " WRITE", "INSERT INTO " + absent + " VALUES ()", "UPDATE " + absent + " SET closed = closed", "DROP TABLE " + absent} {
-		if err := conn.Exec(statement); !catalog.IsMissing(err) && source.ErrorCode(err) != mysql.ER_BAD_TABLE_ERROR {
-			return g.explain(err)
-		}
-	}
-	return nil
 }
 
 func (g gate) explain(err error) error {
@@ -143,8 +139,8 @@ func listGuards(conn *source.Bulk) (guards []guard, err error) {
 	return guards, err
 }
 
-// install puts open guards on the tables that lack them.
-func (g gate) install(conn *source.Bulk, job string, tables []model.Name) (err error) {
+// install puts open guards on the tables that lack them, and gives passes to the jobs in passing.
+func (g gate) install(conn *source.Bulk, job string, moves []reverse.Move, passing []string) (err error) {
 	defer func() { err = g.explain(err) }()
 	if err := conn.Exec("CREATE DATABASE IF NOT EXISTS "+model.Quote(model.OwnSchema), "CREATE TABLE IF NOT EXISTS "+g.table()+
 		" (id CHAR(16) CHARACTER SET ascii PRIMARY KEY, guards TEXT NOT NULL, closed BOOL NOT NULL, carried MEDIUMTEXT) ENGINE = InnoDB CHARSET = utf8mb4"); err != nil {
@@ -154,9 +150,18 @@ func (g gate) install(conn *source.Bulk, job string, tables []model.Name) (err e
 	if err != nil {
 		return err
 	}
-	for _, table := range tables {
+	for _, move := range moves {
+		table := move.Table
 		row := shortHash(table.Schema, table.Table)
-		if err := conn.Exec(fmt.Sprintf("INSERT IGNORE INTO %s VALUES ('%s', %s, FALSE, NULL)", g.table(), row, source.Quote(table.String()))); err != nil {
+		text, err := json.Marshal(move)
+		if err != nil {
+			return err
+		}
+		rows := []string{fmt.Sprintf("INSERT IGNORE INTO %s VALUES ('%s', %s, FALSE, %s)", g.table(), row, source.Quote(table.String()), source.Quote(string(text)))}
+		for _, other := range passing {
+			rows = append(rows, reverse.GrantSQL(g.table(), row, other))
+		}
+		if err := conn.Exec(rows...); err != nil {
 			return err
 		}
 		body := g.body(job, row)
@@ -178,27 +183,29 @@ func (g gate) install(conn *source.Bulk, job string, tables []model.Name) (err e
 	return nil
 }
 
-// body is what a guard runs. Its read locks, so that it sees the gate as it is now. InnoDB refuses
+// body is what a guard runs. Its reads lock, so that it sees the gate as it is now. InnoDB refuses
 // even that to a transaction whose snapshot is older than the gate, which then goes by the beacon.
+// A write that bypasses the log is refused from the start, as the check would not learn of it.
 func (g gate) body(job, row string) string {
-	message := source.Quote(fmt.Sprintf("This table is read-only: binraft job %.40s has moved it to another server", job))
-	return fmt.Sprintf("BEGIN DECLARE refuse BOOL DEFAULT TRUE; "+
-		"DECLARE CONTINUE HANDLER FOR %d SET refuse = IS_USED_LOCK(%s) IS NULL; "+
-		"IF @binraft_job IS NULL THEN SELECT COUNT(*) INTO refuse FROM %s WHERE id = '%s' AND closed LOCK IN SHARE MODE; "+
-		"IF refuse THEN SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s; END IF; END IF; END",
-		mysql.ER_TABLE_DEF_CHANGED, g.beacon(), g.table(), row, mysql.ER_OPTION_PREVENTS_STATEMENT, message)
-}
-
-// beacon is a named lock, as SQL. A cutover holds it for as long as its guards are open.
-func (g gate) beacon() string { return "'binraft_open_" + g.id + "'" }
-
-func (g gate) light(conn *source.Bulk) error {
-	got, err := conn.Value("GET_LOCK(" + g.beacon() + ", 1)")
-	if err == nil && got != "1" {
-		return fmt.Errorf("another cutover of this job is under way on %s", g.url)
+	signal := func(message string) string {
+		return fmt.Sprintf("SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s", mysql.ER_OPTION_PREVENTS_STATEMENT, source.Quote(fmt.Sprintf(message, job)))
 	}
-	return err
+	return strings.Join([]string{
+		"BEGIN DECLARE refuse BOOL DEFAULT TRUE",
+		"DECLARE pass CHAR(16) CHARACTER SET ascii",
+		fmt.Sprintf("DECLARE CONTINUE HANDLER FOR %d SET refuse = IS_USED_LOCK(%s) IS NULL", mysql.ER_TABLE_DEF_CHANGED, g.beacon()),
+		fmt.Sprintf("SELECT COUNT(*) INTO refuse FROM %s WHERE id = '%s' AND closed LOCK IN SHARE MODE", g.table(), row),
+		"IF refuse AND @binraft_job IS NOT NULL THEN SET pass = " + reverse.PassSQL(row, "@binraft_job"),
+		"SELECT COUNT(*) = 0 INTO refuse FROM " + g.table() + " WHERE id = pass LOCK IN SHARE MODE", "END IF",
+		"IF refuse THEN " + signal("This table is read-only: binraft job %.40s has moved it to another server"),
+		"ELSEIF NOT @@sql_log_bin THEN " + signal("This table takes no write with sql_log_bin = 0: binraft job %.40s is moving it"), "END IF", "END",
+	}, "; ")
 }
+
+// beaconName is the lock that a cutover holds for as long as its guards are open, or may open again.
+func (g gate) beaconName() string { return "binraft_open_" + g.id }
+
+func (g gate) beacon() string { return source.Quote(g.beaconName()) }
 
 func dropTrigger(conn *source.Bulk, name model.Name) error {
 	if err := insist(conn, "DROP TRIGGER IF EXISTS "+name.Quoted()); !catalog.IsMissing(err) {
@@ -207,39 +214,57 @@ func dropTrigger(conn *source.Bulk, name model.Name) error {
 	return nil
 }
 
-// lock freezes the guarded tables until the session ends or unlocks. Each attempt is short,
-// as a writer inside the gate may wait for a row that one outside has locked.
-func (g gate) lock(conn *source.Bulk) error {
-	for {
-		// The row locks wait for prepared XA transactions, which may have outlived their metadata locks.
-		err := conn.Exec("LOCK TABLES "+g.table()+" WRITE", "SELECT COUNT(*) FROM "+g.table()+" FOR UPDATE")
-		if !isBusy(err) {
-			return err
-		}
-		if err := conn.Exec("UNLOCK TABLES"); err != nil {
-			return err
-		}
+// tryLock freezes the guarded tables until the session ends or unlocks, and runs a statement in the same round trip.
+// The attempt is short, as a writer inside the gate may wait for a row that one outside has locked.
+func (g gate) tryLock(conn *source.Bulk, then string) error {
+	// The row locks wait for prepared XA transactions, which may have outlived their metadata locks.
+	_, err := conn.Run([]byte("LOCK TABLES " + g.table() + " WRITE; " + then + "; SELECT COUNT(*) FROM " + g.table() + " FOR UPDATE; " + then))
+	if isBusy(err) {
+		return cmp.Or(conn.Exec("UNLOCK TABLES"), err)
 	}
+	return err
 }
 
-// note keeps, in one row, the triggers that Thaw has to drop if it finds the gate closed.
-func (g gate) note(conn *source.Bulk, carried []placedTrigger) error {
+// note keeps, in one row, which run of a cutover owns the gate, and the triggers that Thaw has to drop if it finds it closed.
+func (g gate) note(conn *source.Bulk, owner string, carried []placedTrigger) error {
 	text, err := json.Marshal(carried)
 	if err != nil {
 		return err
 	}
 	// The row is one of its own, which no guard reads or locks.
 	return conn.Exec("INSERT IGNORE INTO "+g.table()+" VALUES ('note', '', FALSE, NULL)",
-		"UPDATE "+g.table()+" SET carried = "+source.Quote(string(text))+" WHERE id = 'note'")
+		"UPDATE "+g.table()+" SET guards = "+source.Quote(owner)+", carried = "+source.Quote(string(text))+" WHERE id = 'note'")
 }
 
-// close makes the guards refuse writes.
-func (g gate) close(conn *source.Bulk) error {
-	return conn.Exec("UPDATE " + g.table() + " SET closed = TRUE")
+// owner returns "" if the gate has none, or is not there.
+func (g gate) owner(conn *source.Bulk) (string, error) {
+	owner, err := conn.Value("(SELECT guards FROM " + g.table() + " WHERE id = 'note')")
+	if catalog.IsMissing(err) {
+		return "", nil
+	}
+	return owner, err
+}
+
+func (g gate) errClosed() error {
+	return fmt.Errorf(`%s refuses writes since an earlier cutover of this job: if that one did not switch, "binraft job cutover --thaw" undoes it`, g.url)
+}
+
+// closeSQL makes the guards refuse writes.
+func (g gate) closeSQL() string { return "UPDATE " + g.table() + " SET closed = TRUE" }
+
+// closeForGood waits for the writers that are inside.
+func (g gate) closeForGood(conn *source.Bulk) error {
+	for {
+		if err := g.tryLock(conn, "DO 0"); err == nil {
+			return conn.Exec(g.closeSQL(), "UNLOCK TABLES")
+		} else if !isBusy(err) {
+			return err
+		}
+	}
 }
 
 func (g gate) open(conn *source.Bulk) error {
-	if err := insist(conn, "UPDATE "+g.table()+" SET closed = FALSE, carried = NULL WHERE closed"); !catalog.IsMissing(err) {
+	if err := insist(conn, "UPDATE "+g.table()+" SET closed = FALSE WHERE closed"); !catalog.IsMissing(err) {
 		return err
 	}
 	return nil

@@ -2,12 +2,14 @@ package cutover
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
+	"binraft/applier/catalog"
 	"binraft/applier/check"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -17,151 +19,148 @@ import (
 
 // shard is one URL of a target, and what a cutover does there besides rows.
 type shard struct {
-	target   int
-	url      jobfile.URL
-	conn     *source.Bulk
-	pairs    []check.Pair
-	triggers []trigger
+	target int
+	url    jobfile.URL
+	server server
+	pairs  []check.Pair
+	// It gets the views and routines in early before the pause, the triggers during it, and the events after the switch.
+	early, triggers []catalog.Object
+	events          []event
 	// guards are those that an earlier cutover, away from this server, left on the job's tables.
 	guards []guard
-	// undo has the statements that take back what was begun here, oldest first.
-	undo []string
+	// conn and undo are for the pause.
+	conn *source.Bulk
+	undo *undo
 }
 
 // planHandover works out what each shard needs, and creates its missing views and routines.
 func (c *cutover) planHandover(ctx context.Context) error {
+	if err := c.preflight(ctx); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(c.shards, func(s *shard) bool { return s.early != nil }) {
+		if err := c.createEarly(ctx); err != nil {
+			return err
+		}
+		// The job may have brought some meanwhile, and the account must see them all.
+		if err := c.preflight(ctx); err != nil {
+			return err
+		}
+	}
 	pairs := c.checker.Pairs()
-	c.shards = nil
-	for t, target := range c.job.Targets {
-		for place, url := range target.Shards {
-			s := &shard{target: t, url: url}
-			s.pairs = slices.DeleteFunc(slices.Clone(pairs), func(p check.Pair) bool { return p.Target != t || p.Shard != place })
-			c.shards = append(c.shards, s)
-			err := with(ctx, url, func(conn *source.Bulk) (err error) {
-				s.guards, err = listGuards(conn)
-				s.guards = slices.DeleteFunc(s.guards, func(g guard) bool { return !s.holds(g.table) })
-				return err
-			})
-			if err != nil {
-				return err
-			}
+	for _, s := range c.shards {
+		if s.early != nil {
+			return fmt.Errorf("the %s is still missing: drop what else has its name there, or name it in --leave-out", s.place(s.early[0]))
+		}
+		s.pairs = slices.DeleteFunc(slices.Clone(pairs), func(p check.Pair) bool {
+			return p.Target != s.target || c.job.Targets[p.Target].Shards[p.Shard].Raw != s.url.Raw
+		})
+		err := with(ctx, s.url, func(conn *source.Bulk) (err error) {
+			s.guards, err = listGuards(conn)
+			s.guards = slices.DeleteFunc(s.guards, func(g guard) bool { return !s.holds(g.table) })
+			return err
+		})
+		if err != nil {
+			return err
 		}
 	}
-	return c.planObjects(ctx)
-}
-
-func tablesOf(pairs []check.Pair, source int) (tables []model.Name) {
-	for _, pair := range pairs {
-		if pair.Source == source {
-			tables = append(tables, pair.Route.From.Name)
-		}
-	}
-	slices.SortFunc(tables, model.Name.Compare)
-	return slices.Compact(tables)
+	return nil
 }
 
 func (s *shard) holds(table model.Name) bool {
 	return slices.ContainsFunc(s.pairs, func(p check.Pair) bool { return p.Copy.Name == table })
 }
 
-// nextID returns the value that a table's AUTO_INCREMENT column gives next.
-func nextID(conn *source.Bulk, table model.Name) (uint64, error) {
-	text, err := conn.Value(fmt.Sprintf("(SELECT IFNULL(auto_increment, 0) FROM information_schema.tables WHERE table_schema = %s AND table_name = %s)",
-		source.Quote(table.Schema), source.Quote(table.Table)))
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseUint(text, 10, 64)
-}
-
-// sharesCounter tells whether a copy's AUTO_INCREMENT column is its source's.
-func sharesCounter(pair check.Pair) bool {
-	for _, column := range pair.Copy.Columns {
-		if i := pair.Route.To.Index(column.Name); column.AutoIncrement && i >= 0 {
-			return pair.Route.Origin[i] >= 0 && pair.Route.From.Columns[pair.Route.Origin[i]].AutoIncrement
-		}
-	}
-	return false
-}
-
-// readCounters returns, for each shard, the highest counter among the sources of each table.
-func (c *cutover) readCounters() ([]map[model.Name]uint64, error) {
-	counters := make([]map[model.Name]uint64, len(c.shards))
-	read := map[*model.Table]uint64{}
-	for i, s := range c.shards {
-		counters[i] = map[model.Name]uint64{}
-		for _, pair := range s.pairs {
-			if !sharesCounter(pair) {
-				continue
-			}
-			if _, known := read[pair.Route.From]; !known {
-				var err error
-				if read[pair.Route.From], err = nextID(c.readers[pair.Source], pair.Route.From.Name); err != nil {
-					return nil, err
-				}
-			}
-			counters[i][pair.Copy.Name] = max(counters[i][pair.Copy.Name], read[pair.Route.From])
-		}
-	}
-	return counters, nil
-}
-
-// do notes the way back first, as a statement may take effect without an answer.
-func (s *shard) do(statement, undo string) error {
-	s.undo = append(s.undo, undo)
-	return insist(s.conn, statement)
-}
-
-// takeOver makes a shard ready for the application's writes.
-func (s *shard) takeOver(counters map[model.Name]uint64) error {
-	for table, wanted := range counters {
-		has, err := nextID(s.conn, table)
-		if err == nil && has < wanted {
-			const alter = "ALTER TABLE %s AUTO_INCREMENT = %d"
-			err = s.do(fmt.Sprintf(alter, table.Quoted(), wanted), fmt.Sprintf(alter, table.Quoted(), has))
-		}
-		if err != nil {
-			return fmt.Errorf("cannot carry over the AUTO_INCREMENT counter of %s: %w", table, err)
-		}
-	}
+// setGuardsSQL opens or closes the guards of an earlier cutover.
+func (s *shard) setGuardsSQL(closed bool) (statements []string) {
 	rows := map[string][]string{}
 	for _, g := range s.guards {
 		rows[g.gate] = append(rows[g.gate], source.Quote(g.row))
 	}
-	for id, ids := range rows {
-		const update = "UPDATE %s SET closed = %t WHERE id IN (%s)"
-		table, list := gate{id: id}.table(), strings.Join(ids, ", ")
-		if err := s.do(fmt.Sprintf(update, table, false, list), fmt.Sprintf(update, table, true, list)); err != nil {
+	for _, id := range slices.Sorted(maps.Keys(rows)) {
+		statements = append(statements, fmt.Sprintf("UPDATE %s SET closed = %t WHERE id IN (%s)", gate{id: id}.table(), closed, strings.Join(rows[id], ", ")))
+	}
+	return statements
+}
+
+func (p *pause) handOver(ctx context.Context) error {
+	readers, read := make([]*source.Bulk, len(p.sources)), map[*model.Table]uint64{}
+	for i, f := range p.sources {
+		readers[i] = f.reader
+	}
+	counters := make([]map[model.Name]uint64, len(p.shards))
+	for i, s := range p.shards {
+		var err error
+		if counters[i], err = s.readCounters(readers, read); err != nil {
+			return err
+		}
+	}
+	var tasks errgroup.Group
+	for i, s := range p.shards {
+		tasks.Go(func() error {
+			if s.undo != nil {
+				if err := s.undo.arm(ctx, p.deadline.Add(p.end.Sub(p.deadline)/2)); err != nil {
+					return err
+				}
+			}
+			return s.takeOver(s.conn, counters[i])
+		})
+	}
+	if err := tasks.Wait(); err != nil {
+		return err
+	}
+	// Shards may share a server, so no position is read until all are done.
+	for _, s := range p.shards {
+		executed, err := s.conn.GTIDs("gtid_executed")
+		if err != nil {
+			return err
+		}
+		p.result.Targets = append(p.result.Targets, Target{URL: s.url.String(), ExecutedGTIDSet: executed.String()})
+		for _, t := range s.triggers {
+			add(&p.result.Triggers, t.Name.String())
+		}
+	}
+	return nil
+}
+
+// takeOver makes a shard ready for the application's writes.
+func (s *shard) takeOver(conn *source.Bulk, counters map[model.Name]uint64) error {
+	if err := raiseCounters(conn, counters); err != nil {
+		return err
+	}
+	for _, statement := range s.setGuardsSQL(false) {
+		if err := insist(conn, statement); err != nil {
 			return fmt.Errorf("cannot open the guards of an earlier cutover: %w", err)
 		}
 	}
 	// The triggers come last, as they change the session's settings.
 	for _, t := range s.triggers {
-		err := mysqlwrite.EnterObject(s.conn, t.object)
-		if err == nil {
-			err = s.do(t.object.SQL, "DROP TRIGGER IF EXISTS "+t.Name.Quoted())
-		}
-		if err != nil {
+		if err := createObject(conn, t); err != nil {
 			return fmt.Errorf("cannot create the trigger %s: %w", t.Name, mysqlwrite.ExplainObject("trigger", err))
 		}
 	}
 	return nil
 }
 
-// takeBack undoes takeOver, in a new session once the old one is gone.
-func (s *shard) takeBack(ctx context.Context) error {
-	if s.undo == nil {
-		return nil
-	}
-	return with(ctx, s.url, func(conn *source.Bulk) error {
-		failures := kill(ctx, conn, s.conn)
-		for _, statement := range slices.Backward(s.undo) {
-			if err := insist(conn, statement); err != nil {
-				failures = errors.Join(failures, fmt.Errorf("%s: %w", statement, err))
-			}
+// takeOverAgain is for a shard that was put back though the switch has happened.
+func (c *cutover) takeOverAgain(ctx context.Context, s *shard) error {
+	var readers []*source.Bulk
+	for _, g := range c.gates {
+		conn, err := connect(ctx, g.url)
+		if err != nil {
+			return err
 		}
-		return failures
-	})
+		defer conn.Quit()
+		readers = append(readers, conn)
+	}
+	counters, err := s.readCounters(readers, map[*model.Table]uint64{})
+	if err == nil {
+		err = with(ctx, s.url, func(conn *source.Bulk) error { return s.takeOver(conn, counters) })
+	}
+	if err == nil && s.triggers != nil {
+		return fmt.Errorf("%s was without its triggers for a moment after the switch: look at the rows that were written then", s.url)
+	}
+	return err
 }
 
 // dropGuards removes the guards that takeOver has opened.

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/applier/catalog"
 	"binraft/applier/jobfile"
 	"binraft/internal/source"
 )
 
-// Thaw makes a job's sources writable, whatever a cutover has left there. If that cutover
-// was killed before it had switched, the triggers that it gave to the targets go as well.
+// Thaw makes a job's sources writable, whatever a cutover has left there, and ends one that is under way. If that
+// cutover was killed before it had switched, the triggers that it gave to the targets go as well.
 func Thaw(ctx context.Context, job *jobfile.Job) (failures error) {
 	for place, from := range job.Sources {
 		if from.URL.Scheme != "mysql" {
@@ -18,7 +21,10 @@ func Thaw(ctx context.Context, job *jobfile.Job) (failures error) {
 		}
 		g := newGate(job, place)
 		failures = errors.Join(failures, with(ctx, g.url, func(conn *source.Bulk) error {
-			_, carried, err := g.state(conn)
+			if err := g.evict(conn); err != nil {
+				return g.explain(err)
+			}
+			_, carried, err := g.awaitState(conn)
 			if err != nil {
 				return g.explain(err)
 			}
@@ -27,6 +33,48 @@ func Thaw(ctx context.Context, job *jobfile.Job) (failures error) {
 		}))
 	}
 	return failures
+}
+
+// awaitState waits out a pause, which the server ends in time whatever has become of its cutover.
+func (g gate) awaitState(conn *source.Bulk) (closed bool, carried []placedTrigger, err error) {
+	for {
+		if closed, carried, err = g.state(conn); !isBusy(err) {
+			return closed, carried, err
+		}
+	}
+}
+
+// evict puts out the beacon of a cutover that is stopped or still runs, which then cannot switch.
+func (g gate) evict(conn *source.Bulk) error {
+	// The sessions of a cutover that was killed are gone within this wait.
+	holder, err := conn.Value("IF(GET_LOCK(" + g.beacon() + ", 1), NULL, IS_USED_LOCK(" + g.beacon() + "))")
+	if err != nil || holder == "" {
+		return err
+	}
+	// During a pause, a beacon that goes out would tell of a switch. With the lock, no pause is on.
+	for attempt := 0; attempt == 0 || isBusy(err) && attempt < lockAttempts; attempt++ {
+		if _, _, err = g.awaitState(conn); err == nil {
+			err = g.tryLock(conn, "DO 0")
+		}
+	}
+	if err != nil && !catalog.IsMissing(err) {
+		return fmt.Errorf("%s takes writes, but a long transaction keeps the cutover that is under way from being ended: %w", g.url, err)
+	}
+	closed := false
+	if err == nil {
+		if closed, _, err = g.state(conn); err != nil {
+			return err
+		}
+	}
+	if lit, err := conn.Value("IS_USED_LOCK(" + g.beacon() + ")"); err != nil {
+		return err
+	} else if closed && lit != holder {
+		return errors.New("a cutover was in its pause, and may have switched the application: if it has not, or to take it back, run --thaw again")
+	}
+	if err := conn.Exec("KILL " + holder); err != nil && source.ErrorCode(err) != mysql.ER_NO_SUCH_THREAD {
+		return err
+	}
+	return conn.Exec("DO GET_LOCK("+g.beacon()+", 5)", "UNLOCK TABLES")
 }
 
 func dropCarried(ctx context.Context, job *jobfile.Job, carried []placedTrigger) error {

@@ -11,7 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"binraft/applier/cutover"
+	"binraft/applier/cutover/switcher"
 )
+
+// exitUnfinished is the exit code of a cutover that has switched and then failed, as 1 says that the source takes writes.
+const exitUnfinished = 3
 
 func jobCutoverCommand(c *cli) *cobra.Command {
 	var options cutover.Options
@@ -21,17 +25,19 @@ func jobCutoverCommand(c *cli) *cobra.Command {
 		Short: "Move the writes from a job's source to its target, with one short pause",
 		Long: `Move the writes from a job's source to its target, with one short pause.
 
-It creates the views and routines that the target lacks, checks while writes go on, freezes the
-job's tables, waits for the job, rechecks what has changed, and runs --switch. The source's
-tables then refuse writes. If anything fails, or the pause gets too long, the source takes
-writes as before.`,
+It first lists all that is missing on either side. It then checks while writes go on, freezes the
+job's tables, waits for the job, rechecks what has changed, and runs --switch. The target gets the
+views, routines, triggers and events that it lacks, and the source's tables then refuse writes.
+
+The exit code is 1 if anything fails or the pause gets too long: the source then takes writes as
+before. It is 3 if the application has been switched, and something is left to do.`,
 		Example: "  binraft job cutover orders.yaml --max-pause 5s --switch ./point-app-at-db2.sh\n  binraft job cutover orders.yaml --thaw",
 		Args:    takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if options.MaxPause <= 0 {
 				return fmt.Errorf("--max-pause is %v: give a length of time, such as 10s", options.MaxPause)
-			} else if thaw && (cmd.Flags().Changed("switch") || cmd.Flags().Changed("max-pause") || cmd.Flags().Changed("leave-out")) {
-				return errors.New("--thaw undoes a cutover, and takes none of --switch, --max-pause and --leave-out")
+			} else if thaw && (cmd.Flags().Changed("switch") || cmd.Flags().Changed("max-pause") || cmd.Flags().Changed("leave-out") || options.AllowSameIDs) {
+				return errors.New("--thaw undoes a cutover, and takes none of --switch, --max-pause, --leave-out and --allow-same-ids")
 			}
 			job, giveBack, err := loadWithBinlog(c, cmd, args[0])
 			if err != nil {
@@ -51,6 +57,8 @@ writes as before.`,
 			result, err := cutover.Run(ctx, job, options)
 			if blocked, is := errors.AsType[*cutover.BlockedError](err); is {
 				return errors.Join(err, output(c, cmd, blocked.Report, showCheck))
+			} else if _, is := errors.AsType[*cutover.UnfinishedError](err); is {
+				return exitError{errors.Join(err, output(c, cmd, result, showCutover)), exitUnfinished}
 			} else if err != nil {
 				return err
 			}
@@ -60,9 +68,22 @@ writes as before.`,
 	flags := cmd.Flags()
 	flags.DurationVar(&options.MaxPause, "max-pause", 10*time.Second, "give up if writers would wait longer than this `DURATION`, --switch included")
 	flags.StringVar(&options.Switch, "switch", "", "the shell `COMMAND` that points the application at the target")
-	flags.StringSliceVar(&options.LeaveOut, "leave-out", nil, "the views, routines and triggers that the target may lack, by `NAMES` such as shop.report or shop.*")
+	flags.StringSliceVar(&options.LeaveOut, "leave-out", nil, "the views, routines, triggers and events that the target may lack, by `NAMES` such as shop.report or shop.*")
+	flags.BoolVar(&options.AllowSameIDs, "allow-same-ids", false, "go on though two shards can give out the same AUTO_INCREMENT value")
 	flags.BoolVar(&thaw, "thaw", false, "only make the source writable again, after a cutover that was killed or is to be taken back")
 	return cmd
+}
+
+// jobSwitchCommand is what a cutover runs to supervise its --switch.
+func jobSwitchCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     switcher.Command,
+		Short:   "Supervise the --switch of the cutover that starts this",
+		Example: "  binraft job switch",
+		Hidden:  true,
+		Args:    takes(),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return switcher.Supervise(cmd.Context()) },
+	}
 }
 
 func showCutover(p *page, result *cutover.Result) {

@@ -22,6 +22,8 @@ import (
 type checkBed struct {
 	from, to *testbed.MySQL
 	cluster  *testbed.Cluster
+	// fromURL and toURL are what jobs log in with.
+	fromURL, toURL string
 }
 
 func startCheckBed(t *testing.T) checkBed {
@@ -29,13 +31,13 @@ func startCheckBed(t *testing.T) checkBed {
 	servers := testbed.StartMySQLs(t, 2, testbed.MySQLOptions{Flags: []string{"--innodb-buffer-pool-size=128M"}})
 	cluster, _ := startSingle(t)
 	cluster.Follow(t, servers[0].Addr)
-	return checkBed{servers[0], servers[1], cluster}
+	return checkBed{servers[0], servers[1], cluster, servers[0].URL(), servers[1].URL()}
 }
 
 // job writes a job file, in which FROM, TO and LOG stand for the bed's URLs.
 func (b checkBed) job(t *testing.T, name, text string) *testbed.Job {
 	t.Helper()
-	return testbed.NewJob(t, "name: %s\n%s\n", name, strings.NewReplacer("FROM", b.from.URL(), "TO", b.to.URL(), "LOG", b.cluster.BinlogURL()).Replace(text))
+	return testbed.NewJob(t, "name: %s\n%s\n", name, strings.NewReplacer("FROM", b.fromURL, "TO", b.toURL, "LOG", b.cluster.BinlogURL()).Replace(text))
 }
 
 // file is job for one that runs only inside a command.
@@ -151,6 +153,36 @@ func TestJobCheck(t *testing.T) {
 		requireFoundAndRepaired(t, file, append(want, `fine.heap: missing (a = "a", f = 0.1)`, `fine.heap: extra (a = "b", f = NULL)`, `fine.heap: extra (a = "B", f = NULL)`)...)
 		b.requireSameRows(t, "SELECT *, f * 1e0 AS digits, hidden, JSON_TYPE(j -> '$.day') AS day, JSON_TYPE(j -> '$.price') AS price FROM fine.t")
 		b.requireSameRows(t, "SELECT a, f, JSON_TYPE(j -> '$[0]') FROM fine.heap ORDER BY a")
+	})
+
+	t.Run("documents with free space", func(t *testing.T) {
+		b.onBoth(t, "CREATE DATABASE gaps")
+		b.from.Exec(t, "CREATE TABLE gaps.t (id INT PRIMARY KEY, j JSON)", `INSERT INTO gaps.t VALUES (1, '{"a": "a long text"}'), (2, JSON_OBJECT('a', REPEAT('x', 70000))),
+			(3, '{"a": [1.5, {"b": 70000}], "c": "gone"}'), (4, CONCAT(REPEAT('[', 100), REPEAT(']', 100)))`,
+			"UPDATE gaps.t SET j = JSON_SET(j, '$.a', 'b') WHERE id < 3", "UPDATE gaps.t SET j = JSON_REMOVE(JSON_REPLACE(j, '$.a[1].b', 1), '$.c') WHERE id = 3")
+		require.Equal(t, "3", b.from.Value(t, "SELECT COUNT(*) FROM gaps.t WHERE JSON_STORAGE_FREE(j) > 0"))
+		file := quiet(t, "gaps")
+		testbed.MustRun(t, testbed.Command(t, "job", "run", file))
+		requireVerdict(t, 0, file)
+	})
+
+	t.Run("columns and tables that could go uncompared", func(t *testing.T) {
+		b.onBoth(t, "CREATE DATABASE part", "CREATE TABLE part.a (id INT PRIMARY KEY, n INT)", "INSERT INTO part.a VALUES (1, 1)",
+			"CREATE TABLE part.z (id INT PRIMARY KEY, n INT)", "INSERT INTO part.z VALUES (2, 2)")
+		file := quiet(t, "part")
+		b.to.Exec(t, "UPDATE part.z SET n = 0", "CREATE TRIGGER part.spill AFTER UPDATE ON part.z FOR EACH ROW UPDATE part.a SET n = 0")
+		// The trigger changes the other table before or after that has been looked at. The verdict must be true either way.
+		repair := testbed.Run(t, testbed.Command(t, "job", "check", file, "--repair"))
+		requireVerdict(t, repair.ExitCode, file)
+
+		b.to.Exec(t, "DROP TRIGGER part.spill", "ALTER TABLE part.a DROP n, ADD n INT AS (7)")
+		_, findings := requireVerdict(t, 1, file)
+		require.Equal(t, []string{"part.a: changed (id = 1)"}, findings, "only the target generates the column")
+
+		b.from.Exec(t, "SET sql_log_bin = 0", "ALTER TABLE part.a DROP n")
+		b.to.Exec(t, "INSERT INTO part.z VALUES (1, NULL)", "UPDATE part.z SET n = 0")
+		report, _ := requireVerdict(t, 2, b.file(t, "part", `source: {url: "FROM"}`+"\n"+`target: {url: "TO"}`+"\ntables: [part.*]\nrules: [{table: part.a, to: z}]"))
+		require.Contains(t, report.Tables[0].Reason, "column n cannot be compared")
 	})
 
 	t.Run("chunks over a key of labels and text", func(t *testing.T) {

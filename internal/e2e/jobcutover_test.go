@@ -18,6 +18,9 @@ import (
 	"binraft/internal/testbed"
 )
 
+// stoppedPause is a --max-pause that a test waits out, and in which a busy machine still reaches the switch.
+const stoppedPause = "5s"
+
 func requireCutOver(t *testing.T, file string, flags ...string) (result cutover.Result) {
 	t.Helper()
 	printed := testbed.MustRun(t, testbed.Command(t, append([]string{"job", "cutover", file, "--json", "--max-pause", "60s"}, flags...)...))
@@ -40,10 +43,11 @@ func triggersIn(t *testing.T, server *testbed.MySQL, schema string) string {
 }
 
 // startHangingCutover returns a cutover whose switch has begun and does not end, and the id of that switch's child.
-func startHangingCutover(t *testing.T, file string) (process *testbed.Process, child int) {
+func startHangingCutover(t *testing.T, file, maxPause string) (process *testbed.Process, child int) {
 	t.Helper()
 	mark := filepath.Join(t.TempDir(), "pid")
-	process = testbed.StartProcess(t, testbed.Command(t, "job", "cutover", file, "--max-pause", "80s", "--switch", "sleep 80 & echo $! > '"+mark+"'; wait"))
+	// Job control puts the child in a process group of its own.
+	process = testbed.StartProcess(t, testbed.Command(t, "job", "cutover", file, "--max-pause", maxPause, "--switch", `bash -c 'set -m; sleep 80 & echo $! > "$0"; wait' '`+mark+"'"))
 	testbed.Eventually(t, "the switch to begin", func() error {
 		require.True(t, process.Running(), "the cutover has ended")
 		text, err := os.ReadFile(mark)
@@ -55,9 +59,20 @@ func startHangingCutover(t *testing.T, file string) (process *testbed.Process, c
 	return process, child
 }
 
+// startCutoverBed gives both servers one account with the manual's grants for either role, as the way back needs. Jobs log in with it.
+func startCutoverBed(t *testing.T) checkBed {
+	t.Helper()
+	b := startCheckBed(t)
+	b.onBoth(t, "SET GLOBAL log_bin_trust_function_creators = 1")
+	account := testbed.Account{User: "migrate", Password: "pw", Grants: []string{"job-source", "cutover-source", "job-target", "cutover-target"},
+		Schemas: []string{"writers", "feed", "part_0", "part_1", "grown_0", "grown_1", "grown_2", "ruled", "a.b:c", "looks", "lists"}}
+	b.fromURL, b.toURL = b.from.CreateAccount(t, account), b.to.CreateAccount(t, account)
+	return b
+}
+
 func TestJobCutover(t *testing.T) {
 	t.Parallel()
-	b := startCheckBed(t)
+	b := startCutoverBed(t)
 
 	t.Run("under load, and back", func(t *testing.T) {
 		writers := testbed.StartWriters(t, b.from, 4, 2*time.Millisecond)
@@ -97,9 +112,16 @@ func TestJobCutover(t *testing.T) {
 		b.to.Exec(t, "INSERT INTO writers.notes (body) VALUES ('new')")
 		require.Equal(t, "new!", b.to.Value(t, "SELECT body FROM writers.notes WHERE id = 501"))
 
+		for _, server := range []string{"FROM", "TO"} {
+			b.onBoth(t, "CREATE DATABASE IF NOT EXISTS feed", "CREATE TABLE IF NOT EXISTS feed.notes LIKE writers.notes", "INSERT IGNORE INTO feed.notes VALUES (8, '')")
+			b.job(t, "feed_"+server, `source: {url: "`+server+`"}`+"\n"+`target: {url: "FROM/writers"}`+"\ntables: [feed.notes]\naccept: [existing_rows, target_triggers]").
+				Fails(t, "This table is read-only")
+		}
+		require.Equal(t, errReadOnly, testbed.ErrorCode(b.from.TryExec("SET @binraft_job = 'any'", "DELETE FROM writers.notes")))
+
 		cluster, _ := startSingle(t)
 		cluster.Follow(t, b.to.Addr)
-		back := checkBed{from: b.to, to: b.from, cluster: cluster}
+		back := checkBed{from: b.to, to: b.from, cluster: cluster, fromURL: b.toURL, toURL: b.fromURL}
 		b.from.Exec(t, "DROP TRIGGER writers.shout")
 		reverse := back.file(t, "back", `source: {url: "FROM", binlog: "LOG"}
 target: {url: "TO"}
@@ -110,7 +132,6 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		returned := testbed.Run(t, testbed.Command(t, "job", "cutover", reverse, "--max-pause", "60s"))
 		require.Zero(t, returned.ExitCode, returned.Stderr)
 		require.NotContains(t, returned.Stdout, "Warning")
-		require.NotContains(t, returned.Stderr, "passes the guards", "the first job is cut over")
 		b.requireSameRows(t, "SELECT * FROM writers.notes")
 		require.Equal(t, "shout", triggersIn(t, b.from, "writers"))
 		b.from.Exec(t, "INSERT INTO writers.notes (body) VALUES ('home')")
@@ -153,7 +174,7 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		t.Run("an interrupt", func(t *testing.T) {
 			old := b.from.Connect(t)
 			testbed.Query(t, old, "START TRANSACTION WITH CONSISTENT SNAPSHOT")
-			process, child := startHangingCutover(t, file)
+			process, child := startHangingCutover(t, file, "80s")
 			written := make(chan error, 1)
 			go func() {
 				_, err := old.Execute("INSERT INTO writers.notes VALUES (77, 0)")
@@ -174,9 +195,32 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 			requireAsBefore(t)
 			testbed.AwaitExit(t, child)
 		})
+		t.Run("a cutover that is stopped in its switch", func(t *testing.T) {
+			process, child := startHangingCutover(t, file, stoppedPause)
+			process.Signal(t, syscall.SIGSTOP)
+			b.from.Exec(t, "INSERT INTO writers.notes VALUES (78, 0)")
+			testbed.AwaitExit(t, child)
+			requireVerdict(t, 0, file)
+			require.Empty(t, triggersIn(t, b.to, "writers"))
+			testbed.MustRun(t, testbed.Command(t, "job", "cutover", file, "--thaw"))
+			process.Signal(t, syscall.SIGCONT)
+			require.Equal(t, 1, process.Wait(t))
+			requireAsBefore(t)
+		})
+		t.Run("a cutover that is stopped while the job drains", func(t *testing.T) {
+			mark := filepath.Join(t.TempDir(), "switched")
+			process := b.stallInPause(t, runner, "writers.notes", "(79, 0)", "--max-pause", stoppedPause, "--switch", "touch '"+mark+"'")
+			process.Signal(t, syscall.SIGSTOP)
+			runner.Signal(t, syscall.SIGCONT)
+			b.from.Exec(t, "INSERT INTO writers.notes VALUES (80, 0)")
+			process.Signal(t, syscall.SIGCONT)
+			require.Equal(t, 1, process.Wait(t))
+			require.NoFileExists(t, mark)
+			requireAsBefore(t)
+		})
 		t.Run("a user without the grants", func(t *testing.T) {
 			b.from.Exec(t, "CREATE USER reader IDENTIFIED BY 'pw'", "GRANT SELECT ON *.* TO reader")
-			requireNoCutover(t, "LOCK TABLES on binraft.*", b.file(t, "thaws",
+			requireNoCutover(t, "LOCK TABLES ON `binraft`.*", b.file(t, "thaws",
 				`source: {url: "mysql://reader:pw@`+b.from.Addr+`", binlog: "LOG"}`+"\n"+`target: {url: "TO"}`+"\ntables: [writers.*]"))
 		})
 		t.Run("a source that the cluster does not follow", func(t *testing.T) {
@@ -185,9 +229,9 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		writers.Stop(t)
 
 		t.Run("kill -9", func(t *testing.T) {
-			process, child := startHangingCutover(t, file)
-			process.Kill()
-			_ = syscall.Kill(child, syscall.SIGKILL)
+			process, child := startHangingCutover(t, file, "80s")
+			process.Signal(t, syscall.SIGKILL)
+			testbed.AwaitExit(t, child)
 			require.Equal(t, errReadOnly, testbed.ErrorCode(b.from.TryExec("INSERT INTO writers.notes VALUES (2, 1)")))
 			testbed.MustRun(t, testbed.Command(t, "job", "cutover", file, "--thaw"))
 			b.from.Exec(t, "INSERT INTO writers.notes VALUES (2, 1)")
@@ -198,7 +242,10 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		writers.RequireOn(t, b.to)
 	})
 
-	t.Run("objects that the job left out", b.testLeftOutObjects)
+	t.Run("objects, with the grants that the preflight names", b.testObjects)
+	t.Run("objects beside a rule", b.testObjectsBesideRule)
+	t.Run("a left-out change in a schema with an odd name", b.testLeftOutChange)
+	t.Run("changes after the check", b.testChangesAfterCheck)
 
 	t.Run("two sources into shards on the same server", func(t *testing.T) {
 		for i, schema := range []string{"part_0", "part_1"} {
@@ -210,8 +257,12 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 target: {shards: ["FROM/grown_0", "FROM/grown_1", "FROM/grown_2"]}
 tables: ["*.t"]
 rules: [{table: "*.t", shard_by: id % 3}]`)
-		requireNoCutover(t, "grown_2: the target's tables are not the source's", file)
-		result := requireCutOver(t, file, "--leave-out", "part_0.v")
+		said := requireNoCutover(t, "grown_2: the target's tables are not the source's", file).Stderr
+		require.Contains(t, said, "trigger part_1.one")
+		require.Contains(t, said, "the same AUTO_INCREMENT ids in t")
+		require.Empty(t, b.from.Query(t, "SHOW DATABASES LIKE 'grown%'"), "nothing is copied before the preflight")
+		requireNoCutover(t, "--allow-same-ids", file, "--leave-out", "part_0.*,part_1.one")
+		result := requireCutOver(t, file, "--leave-out", "part_0.*,part_1.one", "--allow-same-ids")
 		require.Len(t, result.Targets, 3)
 		require.Len(t, result.LeftOut, 3)
 		for _, schema := range []string{"part_0", "part_1"} {
@@ -221,48 +272,4 @@ rules: [{table: "*.t", shard_by: id % 3}]`)
 		require.Equal(t, "1", b.from.Value(t, "SELECT id > 41 FROM grown_0.t WHERE n = 7"))
 		require.Equal(t, "14", b.from.Value(t, "SELECT COUNT(*) FROM grown_2.t"))
 	})
-}
-
-// testLeftOutObjects starts with accounts that have only the grants that tables need.
-func (b checkBed) testLeftOutObjects(t *testing.T) {
-	const tableGrants = "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, REFERENCES, TRIGGER, LOCK TABLES ON "
-	b.onBoth(t, "CREATE USER mover IDENTIFIED BY 'pw'", tableGrants+"shop.* TO mover", tableGrants+"binraft.* TO mover")
-	b.from.Exec(t, "GRANT SHOW VIEW ON shop.* TO mover", "SET GLOBAL log_bin_trust_function_creators = 1",
-		"CREATE DATABASE shop", "USE shop", "CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1, 2)",
-		"CREATE VIEW early AS SELECT id FROM t", "CREATE VIEW unwanted AS SELECT 1", "CREATE VIEW altered AS SELECT 1 AS n",
-		"CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 7", "GRANT EVENT ON shop.* TO mover",
-		"CREATE EVENT nightly ON SCHEDULE EVERY 1 DAY DISABLE DO DO 0")
-	runner := b.job(t, "objects", fmt.Sprintf("source: {url: 'mysql://mover:pw@%s', binlog: 'LOG'}\ntarget: {url: 'mysql://mover:pw@%s'}\ntables: [shop.*]", b.from.Addr, b.to.Addr))
-	file := startRunner(t, runner)
-	b.to.Exec(t, "CREATE VIEW shop.altered AS SELECT 1 AS n")
-	b.from.Exec(t, "USE shop", "CREATE FUNCTION twice(n INT) RETURNS INT DETERMINISTIC RETURN 2 * n", "CREATE DEFINER = mover VIEW late AS SELECT n FROM t",
-		"ALTER VIEW altered AS SELECT 2 AS n", "INSERT INTO t VALUES (2, 0)")
-	runner.AwaitLog(t, "a change to view shop.altered", 1)
-	require.Regexp(t, "left out: view shop.late, .*account CREATE VIEW", runner.Log())
-	require.Regexp(t, "left out: function shop.twice, .*account CREATE ROUTINE", runner.Log())
-
-	refusedFor := func(causes ...string) {
-		t.Helper()
-		said := requireNoCutover(t, "--leave-out", file).Stderr
-		require.NotContains(t, said, "freezing")
-		for _, cause := range causes {
-			require.Regexp(t, cause, said)
-		}
-		require.Empty(t, triggersIn(t, b.to, "shop"))
-	}
-	refusedFor("- view shop.early ", "- view shop.late .*CREATE VIEW", "- view shop.altered .*older form", "- function shop.twice .*SHOW_ROUTINE",
-		"- trigger shop.stamp .*log_bin_trust_function_creators = 1", "may have routines that its account does not see")
-	requireNoCutover(t, `"shop.unwnated" names no view`, file, "--leave-out", "shop.unwnated")
-
-	b.from.Exec(t, "GRANT SHOW_ROUTINE ON *.* TO mover")
-	b.to.Exec(t, "GRANT CREATE VIEW, SHOW VIEW, CREATE ROUTINE ON shop.* TO mover", "SET GLOBAL log_bin_trust_function_creators = 1", "DROP VIEW shop.altered")
-	refusedFor("- trigger shop.stamp .*SET_ANY_DEFINER", "- function shop.twice .*SET_ANY_DEFINER", "created the view shop.late")
-
-	b.to.Exec(t, "GRANT SET_ANY_DEFINER, SYSTEM_USER ON *.* TO mover")
-	result := requireCutOver(t, file, "--leave-out", "shop.unwanted")
-	require.Equal(t, []string{"function shop.twice", "view shop.altered", "view shop.early"}, result.Created)
-	require.Equal(t, []string{"view shop.unwanted: --leave-out names it", "event shop.nightly: create it after the cutover"}, result.LeftOut)
-	require.Equal(t, "stamp", triggersIn(t, b.to, "shop"))
-	b.requireSameRows(t, "SELECT shop.twice(id), late.n, altered.n FROM shop.early, shop.late, shop.altered ORDER BY 1, 2")
-	require.Empty(t, b.to.Query(t, "SHOW TABLES FROM shop LIKE 'unwanted'"))
 }

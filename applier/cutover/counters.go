@@ -1,0 +1,104 @@
+package cutover
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"binraft/applier/check"
+	"binraft/applier/model"
+	"binraft/internal/source"
+)
+
+// nextID returns the value that a table's AUTO_INCREMENT column gives next.
+func nextID(conn *source.Bulk, table model.Name) (uint64, error) {
+	text, err := conn.Value(fmt.Sprintf("(SELECT IFNULL(auto_increment, 0) FROM information_schema.tables WHERE table_schema = %s AND table_name = %s)",
+		source.Quote(table.Schema), source.Quote(table.Table)))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(text, 10, 64)
+}
+
+func counterOf(table *model.Table) int {
+	return slices.IndexFunc(table.Columns, func(c model.Column) bool { return c.AutoIncrement })
+}
+
+// sharesCounter tells whether a copy's AUTO_INCREMENT column is its source's.
+func sharesCounter(pair check.Pair) bool {
+	counter := counterOf(pair.Copy)
+	if counter < 0 {
+		return false
+	}
+	i := pair.Route.To.Index(pair.Copy.Columns[counter].Name)
+	return i >= 0 && pair.Route.Origin[i] >= 0 && pair.Route.From.Columns[pair.Route.Origin[i]].AutoIncrement
+}
+
+// readCounters returns the highest counter among the sources of each of a shard's tables. read keeps those that are known.
+func (s *shard) readCounters(sources []*source.Bulk, read map[*model.Table]uint64) (map[model.Name]uint64, error) {
+	counters := map[model.Name]uint64{}
+	for _, pair := range s.pairs {
+		if !sharesCounter(pair) {
+			continue
+		}
+		if _, known := read[pair.Route.From]; !known {
+			var err error
+			if read[pair.Route.From], err = nextID(sources[pair.Source], pair.Route.From.Name); err != nil {
+				return nil, err
+			}
+		}
+		counters[pair.Copy.Name] = max(counters[pair.Copy.Name], read[pair.Route.From])
+	}
+	return counters, nil
+}
+
+func raiseCounters(conn *source.Bulk, counters map[model.Name]uint64) error {
+	for table, wanted := range counters {
+		has, err := nextID(conn, table)
+		if err == nil && has < wanted {
+			err = insist(conn, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", table.Quoted(), wanted))
+		}
+		if err != nil {
+			return fmt.Errorf("cannot carry over the AUTO_INCREMENT counter of %s: %w", table, err)
+		}
+	}
+	return nil
+}
+
+// series is the ids that a server gives out: auto_increment_offset, and every auto_increment_increment after it.
+type series struct{ offset, step uint64 }
+
+// meets tells whether two series have ids in common.
+func (a series) meets(b series) bool {
+	// MySQL does not define the series of an offset that exceeds its step.
+	if a.offset > a.step || b.offset > b.step {
+		return true
+	}
+	divisor := a.step
+	for rest := b.step; rest != 0; {
+		divisor, rest = rest, divisor%rest
+	}
+	return a.offset%divisor == b.offset%divisor
+}
+
+// requireDistinctIDs refuses shards that would give out the same ids for a table that is spread over them.
+func (v *survey) requireDistinctIDs(shards []*shard) {
+	var tables []string
+	for _, in := range v.inventories {
+		for _, route := range in.routes {
+			if counterOf(route.To) >= 0 && !route.Broadcast {
+				add(&tables, route.To.Name.Table)
+			}
+		}
+	}
+	overlap := false
+	for i, s := range shards {
+		overlap = overlap || slices.ContainsFunc(shards[:i], func(other *shard) bool { return s.server.ids.meets(other.server.ids) })
+	}
+	if overlap && tables != nil && !v.options.AllowSameIDs {
+		v.report.Refuse("the shards would give out the same AUTO_INCREMENT ids in %s: put each on a server of its own with auto_increment_increment = %d and "+
+			"its own auto_increment_offset from 1 to %[2]d. If the application gives the ids, or needs them unique only within a shard, add --allow-same-ids",
+			strings.Join(tables, ", "), len(shards))
+	}
+}

@@ -1,0 +1,103 @@
+package cutover
+
+import (
+	"slices"
+
+	"binraft/applier/catalog"
+	"binraft/applier/model"
+	"binraft/internal/grants"
+)
+
+// distrust takes a server, and what is to be created there.
+const distrust = "%s does not let its account create %s: SET GLOBAL log_bin_trust_function_creators = 1 there, or grant it SUPER"
+
+// seeing is what it takes to list the objects of a kind, and to read their definitions.
+func seeing(kind, schema string) []grants.Need {
+	on, reason := grants.Schema(schema), "to see "+kind+"s"
+	switch kind {
+	case "view":
+		return grants.Each(on, reason, "SELECT", "SHOW VIEW")
+	case "event":
+		return grants.Each(on, reason, "EVENT")
+	case "trigger":
+		// Its table is one of the job's, for which that is required anyway.
+		return nil
+	}
+	return grants.Each(grants.Object{}, "to see routines", "SHOW_ROUTINE")
+}
+
+// creating is what it takes to create an object of a kind, besides seeing it.
+func creating(kind, schema string) []grants.Need {
+	if kind == "view" {
+		return grants.Each(grants.Schema(schema), "to create views", "CREATE VIEW")
+	} else if isRoutine(kind) {
+		return grants.Each(grants.Schema(schema), "to create routines", "CREATE ROUTINE")
+	}
+	return nil
+}
+
+// onTable proposes a privilege on the whole schema, and is content with the table.
+func onTable(privilege string, table model.Name, reason string) grants.Need {
+	return grants.Need{Privilege: privilege, On: grants.Schema(table.Schema), Reason: reason,
+		Or: []grants.Need{{Privilege: privilege, On: grants.Table(table.Schema, table.Table)}}}
+}
+
+// requireOfSource requires the grants for the guards, and for seeing all that the job's schemas hold: what the account does not see may exist.
+func (v *survey) requireOfSource(in *inventory) {
+	account := in.server.account
+	v.report.Require(account, grants.Need{Privilege: "REPLICATION CLIENT", Reason: "to see that the server is no replica, and that it logs every table"})
+	v.report.Require(account, grants.Each(grants.Schema(model.OwnSchema), "for the table that the guards read", "CREATE", "DROP", "SELECT", "INSERT", "UPDATE", "LOCK TABLES")...)
+	if !in.server.takesTriggers() {
+		v.report.Refuse(distrust, in.url, "the triggers that guard its tables")
+	}
+	for _, route := range in.routes {
+		table := route.From.Name
+		if !v.report.Require(account, onTable("TRIGGER", table, "to see triggers, and to guard the tables")) {
+			v.miss(table.Schema, "trigger")
+		}
+		if route.From.Identity() == nil || route.Reshaped {
+			v.perhaps(account, onTable("LOCK TABLES", table, "to check tables without a key while they are written"))
+		}
+	}
+	for _, schema := range in.schemas {
+		if slices.Contains(v.options.LeaveOut, schema+".*") {
+			continue
+		}
+		if !v.report.Require(account, grants.Need{Privilege: "SELECT", On: grants.Schema(schema), Reason: "to see views"}) {
+			v.miss(schema, "view")
+			v.perhaps(account, seeing("view", schema)...)
+		} else if slices.ContainsFunc(in.objects, func(o catalog.Object) bool { return o.Kind == "view" && o.Name.Schema == schema }) {
+			v.report.Require(account, seeing("view", schema)...)
+		}
+		for _, kind := range []string{"function", "event"} {
+			if !v.report.Require(account, seeing(kind, schema)...) {
+				v.miss(schema, kind)
+			}
+		}
+	}
+}
+
+// requireOfTarget requires the grants on a shard's copies of one source's tables.
+func (v *survey) requireOfTarget(in *inventory, s *shard) {
+	for _, route := range in.routes {
+		table := s.url.Place(route.To.Name)
+		v.report.Require(s.server.account, onTable("SELECT", table, "to check the rows"), onTable("TRIGGER", table, "to see triggers, and to create them"))
+		if counterOf(route.To) >= 0 {
+			v.report.Require(s.server.account, onTable("ALTER", table, "to raise AUTO_INCREMENT counters"))
+		}
+	}
+	for _, u := range v.unseen {
+		v.expect(s, s.url.Place(model.Name{Schema: u.schema}).Schema, u.kind)
+	}
+}
+
+// expect lists what a shard needs if the source turns out to have objects of a kind, so that one round of grants is enough.
+func (v *survey) expect(s *shard, schema, kind string) {
+	v.perhaps(s.server.account, slices.Concat(seeing(kind, schema), creating(kind, schema), []grants.Need{anyDefiner, systemDefiner})...)
+	if kind == "view" || kind == "function" {
+		v.perhaps(s.server.account, grants.Need{Privilege: "EXECUTE", On: grants.Schema(schema), Reason: "to create views that call functions"})
+	}
+	if (kind == "trigger" || kind == "function") && !s.server.trusting {
+		v.report.Refuse(distrust, s.url, "triggers and functions, which the source may have")
+	}
+}

@@ -1,0 +1,199 @@
+package cutover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"binraft/applier/catalog"
+	"binraft/applier/checkpoint"
+	"binraft/applier/cutover/switcher"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/applier/preflight"
+	"binraft/applier/rules"
+	"binraft/internal/grants"
+	"binraft/internal/source"
+)
+
+// requireMovable refuses the kinds of job that cannot be cut over.
+func requireMovable(job *jobfile.Job) error {
+	for _, target := range job.Targets {
+		if url := target.Shards[0]; url.Scheme != "mysql" {
+			return fmt.Errorf("%s is not MySQL: only a job whose targets all are can be cut over", url)
+		}
+	}
+	if job.Mode == jobfile.ModeFull {
+		return errors.New("a job that only copies cannot be cut over: it needs source.binlog, and mode all or incremental")
+	}
+	return nil
+}
+
+// survey is one preflight: what both ends have, what the shards are to get, and all that stands in the way.
+type survey struct {
+	job       *jobfile.Job
+	options   Options
+	created   map[string]string
+	omissions []checkpoint.Omission
+
+	inventories []*inventory
+	shards      []*shard
+	definers    map[*shard][]definer
+	// unseen has the kinds of object that a source's account cannot list.
+	unseen  []unseen
+	leftOut []string
+
+	report grants.Report
+	// possible has the grants that may turn out to be needed. They are listed only along with others.
+	possible map[*grants.Account][]grants.Need
+	// lacking tells that the report names objects that a shard would miss.
+	lacking bool
+}
+
+type unseen struct{ schema, kind string }
+
+func (v *survey) miss(schema, kind string) {
+	if u := (unseen{schema, kind}); !slices.Contains(v.unseen, u) {
+		v.unseen = append(v.unseen, u)
+	}
+}
+
+func (v *survey) perhaps(account *grants.Account, needs ...grants.Need) {
+	v.possible[account] = append(v.possible[account], needs...)
+}
+
+// preflight reports at once all that is missing on the sources and the targets, and otherwise plans what the shards
+// are to get. It changes nothing, and is repeated after each check, as tables and objects may have come meanwhile.
+func (c *cutover) preflight(ctx context.Context) error {
+	v := &survey{job: c.job, options: c.options, created: c.created, definers: map[*shard][]definer{}, possible: map[*grants.Account][]grants.Need{}}
+	v.report.Note(switcher.Check(ctx, c.options.Switch))
+	var err error
+	v.omissions, err = c.checker.Omissions(ctx)
+	v.report.Note(err)
+	for place, g := range c.gates {
+		v.report.Note(preflight.Source(ctx, c.job, place, c.log))
+		in := &inventory{url: g.url}
+		if in.selection, err = rules.New(ctx, c.job, place); err != nil {
+			return err
+		}
+		defer in.selection.Close()
+		v.report.Note(with(ctx, g.url, func(conn *source.Bulk) error { return v.inspectSource(ctx, conn, in, place) }))
+	}
+	for t, target := range c.job.Targets {
+		first := len(v.shards)
+		for _, url := range target.Shards {
+			v.report.Note(with(ctx, url, func(conn *source.Bulk) error { return v.inspectShard(conn, &shard{target: t, url: url}) }))
+		}
+		v.requireDistinctIDs(v.shards[first:])
+	}
+	v.requireNamedExist()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	c.shards, c.result.LeftOut = v.shards, v.leftOut
+	return v.verdict()
+}
+
+func (v *survey) verdict() error {
+	if v.report.Empty() {
+		return nil
+	}
+	if v.report.LacksPrivileges() {
+		for _, in := range v.inventories {
+			v.report.Require(in.server.account, v.possible[in.server.account]...)
+		}
+		for _, s := range v.shards {
+			v.report.Require(s.server.account, v.possible[s.server.account]...)
+		}
+	}
+	if v.lacking {
+		return fmt.Errorf("the job cannot be cut over yet:%w\n%s", v.report.Err(), leaveOutAdvice)
+	}
+	return fmt.Errorf("the job cannot be cut over yet:%w\nNothing was switched", v.report.Err())
+}
+
+func (v *survey) inspectSource(ctx context.Context, conn *source.Bulk, in *inventory, place int) error {
+	v.report.Note(requirePrimary(ctx, conn, v.job.Sources[place]))
+	if err := in.read(conn); err != nil {
+		return err
+	}
+	v.inventories = append(v.inventories, in)
+	v.requireOfSource(in)
+	triggers, tables := in.schemaChanges()
+	tables = slices.DeleteFunc(tables, func(name model.Name) bool { return slices.Contains(v.options.LeaveOut, name.String()) })
+	const underWay = "an online schema change is under way on %s, or has left %s behind: let it end, or drop that"
+	for _, name := range triggers {
+		v.report.Refuse(underWay, in.url, "the trigger "+name.String())
+	}
+	for _, name := range tables {
+		v.report.Refuse(underWay+". If the table is the application's own, name it in --leave-out", in.url, "the table "+name.String())
+	}
+	return nil
+}
+
+func (v *survey) inspectShard(conn *source.Bulk, s *shard) (err error) {
+	if s.server, err = describe(conn); err != nil {
+		return err
+	}
+	v.shards = append(v.shards, s)
+	if access, err := conn.Access(); err != nil {
+		return err
+	} else if access.ReadOnly {
+		v.report.Refuse("%s is read-only, so the application could not write there: SET GLOBAL read_only = OFF", s.url)
+	}
+	schemas := map[string]bool{}
+	for _, in := range v.inventories {
+		for _, object := range in.objects {
+			schemas[in.placed(object, s.url).Schema] = true
+		}
+	}
+	var has holdings
+	if has.objects, err = catalog.Objects(conn, func(schema string) bool { return schemas[schema] }); err != nil {
+		return err
+	}
+	if has.tables, err = listTables(conn); err != nil {
+		return err
+	}
+	for _, in := range v.inventories {
+		v.requireOfTarget(in, s)
+		v.planObjects(in, s, has)
+	}
+	for _, e := range s.events {
+		if err := conn.Exec(e.zoneSQL()); source.Transient(err) {
+			return err
+		} else if err != nil {
+			v.lack(s, e.Object, fmt.Sprintf("%v; load the time zone tables there", err))
+		}
+	}
+	return v.tryDefiners(conn, s)
+}
+
+// mergedOn returns the tables of a shard that several of the sources' tables feed.
+func (v *survey) mergedOn(s *shard) map[model.Name]bool {
+	merged := map[model.Name]bool{}
+	for _, in := range v.inventories {
+		for _, route := range in.routes {
+			name := s.url.Place(route.To.Name)
+			_, merged[name] = merged[name]
+		}
+	}
+	return merged
+}
+
+// requireNamedExist refuses a typing error in Options.LeaveOut, where the accounts see enough to tell one.
+func (v *survey) requireNamedExist() {
+	if v.unseen != nil || len(v.inventories) < len(v.job.Sources) {
+		return
+	}
+	for _, pattern := range v.options.LeaveOut {
+		if !slices.ContainsFunc(v.inventories, func(in *inventory) bool {
+			_, shadows := in.schemaChanges()
+			return slices.ContainsFunc(in.schemas, func(schema string) bool { return pattern == schema+".*" }) ||
+				slices.ContainsFunc(in.objects, func(o catalog.Object) bool { return names(pattern, o.Name) }) ||
+				slices.ContainsFunc(shadows, func(name model.Name) bool { return pattern == name.String() })
+		}) {
+			v.report.Refuse("--leave-out %q names no view, routine, trigger or event in the job's schemas: give SCHEMA.NAME or SCHEMA.*", pattern)
+		}
+	}
+}

@@ -1,0 +1,94 @@
+package cutover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"binraft/applier/jobfile"
+	"binraft/internal/source"
+)
+
+// undo takes back what a pause does on one shard, unless the switch happens. The shard's
+// server does that by itself, and holds the job back until it has: its rows must fire no trigger.
+type undo struct {
+	job        *jobfile.Job
+	shard      *shard
+	statements []string
+	beacon     *beacon
+	// runner runs the lease, and brake holds the job back.
+	runner, brake *source.Bulk
+	lease         *lease
+}
+
+// openUndo returns nil for a shard that gets nothing but counters, which may stay raised.
+func openUndo(ctx context.Context, job *jobfile.Job, s *shard) (u *undo, err error) {
+	u = &undo{job: job, shard: s, statements: s.setGuardsSQL(true)}
+	for _, t := range s.triggers {
+		u.statements = append(u.statements, "DROP TRIGGER IF EXISTS "+t.Name.Quoted())
+	}
+	if u.statements == nil {
+		return nil, nil
+	}
+	if u.beacon, err = light(ctx, s.url, "binraft_handover_"+shortHash(job.Name, fmt.Sprint(s.target), s.url.String())); err != nil {
+		return nil, err
+	}
+	if u.runner, err = connect(ctx, s.url); err != nil {
+		return nil, err
+	}
+	if u.brake, err = connect(ctx, s.url); err != nil {
+		return nil, err
+	}
+	return u, s.conn.Exec("DO GET_LOCK(" + u.beacon.lock(":work") + ", 1)")
+}
+
+// arm comes before the shard is changed.
+func (u *undo) arm(ctx context.Context, end time.Time) (err error) {
+	const patient = "SET lock_wait_timeout = 86400, innodb_lock_wait_timeout = 86400"
+	working, leased := u.beacon.lock(":work"), u.beacon.lock(":lease")
+	after := []string{
+		fmt.Sprintf("SELECT '%s' FROM DUAL WHERE NOT @lapsed", kept),
+		"DO IF(@lapsed, 0, RELEASE_LOCK(" + leased + "))",
+		// A script has no IF, but it ends at an error: this subquery has two rows unless the lease has lapsed.
+		"SET @stop = (SELECT 1 UNION SELECT @lapsed)",
+		// A cutover that wakes must not create a trigger after these have been dropped.
+		"SET @kill = IFNULL(CONCAT('KILL ', IS_USED_LOCK(" + working + ")), 'DO 0')", "PREPARE end_work FROM @kill", "EXECUTE end_work",
+		"DO GET_LOCK(" + working + ", 86400)",
+	}
+	after = append(append(after, u.statements...), "DO RELEASE_LOCK("+leased+")", fmt.Sprintf("SELECT '%s'", lapsed))
+	if u.lease, err = startLease(ctx, u.runner, u.beacon, time.Until(end), []string{patient, endSQL(end)}, after); err != nil {
+		return err
+	}
+	if !u.job.Checkpoint.IsZero() {
+		// Nothing here holds such a job back, which is why the targets' leases end before the sources'.
+		return nil
+	}
+	// Each of the job's transactions starts with a write to one of these rows.
+	_, err = startScript(ctx, u.brake, []string{patient, "BEGIN",
+		"SELECT COUNT(*) INTO @rows FROM binraft.checkpoints WHERE job = " + source.Quote(u.job.Name) + " LOCK IN SHARE MODE",
+		"SELECT 'begun'", "DO GET_LOCK(" + leased + ", 86400)", "ROLLBACK"})
+	return err
+}
+
+// takeBack has the server do it now, and does it in a session of its own if that fails.
+func (u *undo) takeBack(ctx context.Context) error {
+	if u.lease == nil {
+		return nil
+	}
+	// A beacon that is out has ended the lease too.
+	_ = u.beacon.recall()
+	if u.lease.await(ctx) == lapsed {
+		return nil
+	}
+	return with(ctx, u.shard.url, func(conn *source.Bulk) error {
+		failures := kill(ctx, conn, u.shard.conn)
+		for _, statement := range u.statements {
+			if err := insist(conn, statement); err != nil {
+				failures = errors.Join(failures, fmt.Errorf("%s: %w", statement, err))
+			}
+		}
+		u.runner.Close()
+		return failures
+	})
+}

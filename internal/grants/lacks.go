@@ -1,0 +1,4 @@
+package grants
+
+// LacksPrivileges tells whether some account is missing a privilege.
+func (r *Report) LacksPrivileges() bool { return len(r.lacks) > 0 }
