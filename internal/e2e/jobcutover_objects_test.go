@@ -75,11 +75,11 @@ func (b checkBed) requireSameObjects(t *testing.T, schema string) {
 func (b checkBed) testObjectsBesideRule(t *testing.T) {
 	b.from.Exec(t, "CREATE DATABASE ruled", "USE ruled", "CREATE TABLE t (id INT PRIMARY KEY, n INT)", "CREATE TABLE people (id INT PRIMARY KEY, ssn INT)",
 		"CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 7", "CREATE TRIGGER spy AFTER INSERT ON t FOR EACH ROW UPDATE people SET ssn = 1",
-		"CREATE FUNCTION one() RETURNS INT RETURN 1", "CREATE VIEW v AS SELECT one() + n FROM t", "CREATE EVENT e ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM t")
+		"CREATE FUNCTION unit() RETURNS INT RETURN 1", "CREATE VIEW v AS SELECT unit() + n FROM t", "CREATE EVENT e ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM t")
 	file := b.file(t, "ruled", `source: {url: "FROM", binlog: "LOG"}`+"\n"+`target: {url: "TO"}`+"\ntables: [ruled.*]\nrules: [{table: ruled.people, columns: {ssn: null}}]")
 	require.NotContains(t, requireNoCutover(t, "it names ruled.people", file).Stderr, "ruled.stamp")
 	b.from.Exec(t, "DROP TRIGGER ruled.spy")
-	require.Equal(t, []string{"function ruled.one", "view ruled.v", "event ruled.e"}, requireCutOver(t, file).Created)
+	require.Equal(t, []string{"function ruled.unit", "view ruled.v", "event ruled.e"}, requireCutOver(t, file).Created)
 	b.requireSameObjects(t, "ruled")
 }
 
