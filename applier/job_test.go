@@ -192,7 +192,11 @@ func (b bed) testOutsideLookup(t *testing.T) {
 	require.NoError(t, b.run(t, job, applier.Options{}))
 	report, err := b.checker(t, job).Run(t.Context(), check.Options{})
 	require.NoError(t, err)
-	require.Contains(t, strings.Join(report.Warnings, "\n"), "which is outside the job")
+	require.Equal(t, check.Equal, report.Result)
+	b.server.Exec(t, "UPDATE outside.u SET v = v + 1")
+	report, err = b.checker(t, job).Run(t.Context(), check.Options{})
+	require.NoError(t, err)
+	require.Equal(t, check.Different, report.Result)
 }
 
 func (b bed) testStalls(t *testing.T) {

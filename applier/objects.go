@@ -40,10 +40,8 @@ func (r *runner) defineObject(ctx context.Context, transaction *model.Transactio
 		case !o.URL.IsDatabase():
 		case !isMySQL(o):
 			why = "only MySQL can run it"
-		case ddl.Object == "trigger":
+		case ddl.Object == "trigger", ddl.Object == "event":
 			why = "it would repeat rows that the log brings; `binraft job cutover` creates it"
-		case ddl.Object == "event":
-			why = "it would repeat rows that the log brings; create it after the cutover"
 		case !r.mirrors(o, ddl.Database):
 			why = "the target's tables are not the source's"
 		default:
@@ -54,10 +52,16 @@ func (r *runner) defineObject(ctx context.Context, transaction *model.Transactio
 			}
 		}
 		for i := 0; why != "" && i < len(ddl.Objects); i++ {
-			r.leaveOut(checkpoint.Omission{Kind: ddl.Object, Name: ddl.Objects[i], Change: ddl.Redefines}.Note(transaction.GTID, why))
+			r.omit(checkpoint.Omission{Kind: ddl.Object, Name: ddl.Objects[i], Change: ddl.Redefines}, transaction.GTID, why)
 		}
 	}
 	return nil
+}
+
+// omit notes an object that the targets will not get: in words for the status, and as data for a cutover.
+func (r *runner) omit(o checkpoint.Omission, id gtid.GTID, why string) {
+	r.state.Omit(o)
+	r.leaveOut(o.Note(id, why))
 }
 
 // copyObjects follows the copy of the tables.
@@ -77,7 +81,7 @@ func (r *runner) copyObjects(ctx context.Context) error {
 			if object.Kind == "trigger" && !in.rules.Selects(model.Name{Schema: object.Name.Schema, Table: object.Table}) {
 				continue
 			} else if object.Problem != "" {
-				r.leaveOut(checkpoint.Omission{Kind: object.Kind, Name: object.Name}.Note(gtid.GTID{}, object.Problem))
+				r.omit(checkpoint.Omission{Kind: object.Kind, Name: object.Name}, gtid.GTID{}, object.Problem)
 				continue
 			}
 			ddl := &model.DDL{Kind: model.DefineObject, Object: object.Kind, Objects: []model.Name{object.Name}, Database: object.Name.Schema, SQL: object.SQL,

@@ -143,6 +143,7 @@ func (r *runner) leaveOut(what string) {
 		r.log.Warnf("left out: %s", what)
 		if len(r.state.LeftOut) < checkpoint.MostLeftOut {
 			r.state.LeftOut = append(r.state.LeftOut, what)
+			r.state.Recorded++
 		}
 	}
 }

@@ -40,6 +40,9 @@ type State struct {
 	Read    int64    `json:"read,omitempty"`
 	Written int64    `json:"written,omitempty"`
 	LeftOut []string `json:"left_out,omitempty"`
+	// Omitted has the objects of which LeftOut tells. Recorded counts the entries of LeftOut that it covers: the first release wrote only those.
+	Omitted  []Omission `json:"omitted,omitempty"`
+	Recorded int        `json:"recorded,omitempty"`
 	// TargetDecides tells that the target is the arbiter of a two-way sync.
 	TargetDecides bool `json:"target_decides,omitempty"`
 	// Abandoned tells that the targets are being cleared for a new copy.

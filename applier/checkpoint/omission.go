@@ -1,34 +1,30 @@
 package checkpoint
 
 import (
-	"regexp"
+	"slices"
 
 	"binraft/applier/model"
 	"binraft/internal/gtid"
 )
 
-// MostLeftOut bounds State.LeftOut.
+// MostLeftOut bounds State.LeftOut and State.Omitted.
 const MostLeftOut = 1000
-
-const changePrefix = "a change to "
-
-var omissionNote = regexp.MustCompile(`(?s)^(` + changePrefix + `)?(\w+) ([^.:]+)\.(.+?)(?:, of transaction \S+)?: `)
 
 // Omission is a view, a routine, a trigger or an event that a job has left out.
 type Omission struct {
-	Kind string
-	Name model.Name
+	Kind string     `json:"kind,omitempty"`
+	Name model.Name `json:"name,omitzero"`
 	// Change tells that the statement was no plain CREATE, so a target may have an older form of the object.
-	Change bool
-	// Unlisted stands for all that came once the list was full, which may be a change to any object.
-	Unlisted bool
+	Change bool `json:"change,omitempty"`
+	// Unlisted stands for all that State.Omitted lacks, which may be a change to any object.
+	Unlisted bool `json:"unlisted,omitempty"`
 }
 
 // Note is the entry for State.LeftOut. The GTID is zero for an object of the copy.
 func (o Omission) Note(id gtid.GTID, why string) string {
 	what := o.Kind + " " + o.Name.String()
 	if o.Change {
-		what = changePrefix + what
+		what = "a change to " + what
 	}
 	if !id.IsZero() {
 		what += ", of transaction " + id.String()
@@ -36,15 +32,20 @@ func (o Omission) Note(id gtid.GTID, why string) string {
 	return what + ": " + why
 }
 
-// Omissions returns the objects that the entries of LeftOut name.
-func (s *State) Omissions() (omissions []Omission) {
-	for _, note := range s.LeftOut {
-		if parts := omissionNote.FindStringSubmatch(note); parts != nil {
-			omissions = append(omissions, Omission{Kind: parts[2], Name: model.Name{Schema: parts[3], Table: parts[4]}, Change: parts[1] != ""})
-		}
+// Omit records an object as left out.
+func (s *State) Omit(o Omission) {
+	if len(s.Omitted) >= MostLeftOut {
+		o = Omission{Unlisted: true}
 	}
-	if len(s.LeftOut) >= MostLeftOut {
-		omissions = append(omissions, Omission{Unlisted: true})
+	if !slices.Contains(s.Omitted, o) {
+		s.Omitted = append(s.Omitted, o)
 	}
-	return omissions
+}
+
+// Omissions returns the objects that the job has left out.
+func (s *State) Omissions() []Omission {
+	if s.Recorded < len(s.LeftOut) {
+		return append(slices.Clip(s.Omitted), Omission{Unlisted: true})
+	}
+	return s.Omitted
 }

@@ -1,21 +1,34 @@
 package checkpoint
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"binraft/applier/model"
-	"binraft/internal/gtid"
 )
 
-func TestOmissionsAreReadFromTheirNotes(t *testing.T) {
-	copied := Omission{Kind: "view", Name: model.Name{Schema: "shop", Table: "best. sellers"}}
-	changed := Omission{Kind: "procedure", Name: model.Name{Schema: "shop", Table: "p"}, Change: true}
-	state := State{LeftOut: []string{copied.Note(gtid.GTID{}, "db1.example:3306: denied"), changed.Note(gtid.GTID{Number: 7}, "denied"),
-		"view in shop, of transaction 3e11fa47-71ca-11e1-9e33-c80aa9429562:5: db1.example:3306: denied"}}
-	assert.Equal(t, []Omission{copied, changed}, state.Omissions())
+func TestOmissionsAreStoredAsData(t *testing.T) {
+	changed := Omission{Kind: "procedure", Name: model.Name{Schema: "a.b:c", Table: "p: q"}, Change: true}
+	state := &State{LeftOut: []string{"words"}, Recorded: 1}
+	state.Omit(changed)
+	state.Omit(changed)
+	documents, err := state.Documents(false)
+	require.NoError(t, err)
+	state, err = progressOf(documents)
+	require.NoError(t, err)
+	assert.Equal(t, []Omission{changed}, state.Omissions())
 
-	state.LeftOut = make([]string, MostLeftOut)
+	for i := range 2 * MostLeftOut {
+		state.Omit(Omission{Kind: "view", Name: model.Name{Table: fmt.Sprint(i)}})
+	}
+	assert.Equal(t, []Omission{{Unlisted: true}}, state.Omissions()[MostLeftOut:])
+}
+
+func TestNotesWithoutDataMayBeOfAnyObject(t *testing.T) {
+	state, err := progressOf(map[string][]byte{progressDocument: []byte(`{"version": 1, "left_out": ["a change to procedure a.b.p: denied"]}`)})
+	require.NoError(t, err)
 	assert.Equal(t, []Omission{{Unlisted: true}}, state.Omissions())
 }

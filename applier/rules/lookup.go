@@ -37,6 +37,8 @@ type lookups struct {
 	mutex  sync.Mutex
 	closed bool
 	cache  cache
+	// missed has each table, as a model.Name, in which a lookup has ever found no row.
+	missed sync.Map
 }
 
 // cache holds what was read since a moment. It holds no miss, as the row may be about to come.
@@ -135,6 +137,9 @@ func (l *lookups) read(q *lookup, keys []any) (value any, err error) {
 		value, err = readValue(&table.Columns[table.Index(q.column)], columns[0])
 		return err
 	})
+	if rows == 0 {
+		l.missed.Store(q.table, true)
+	}
 	if err == nil && rows == 1 {
 		l.withCache(func(c *cache) { c.values[query], c.bytes = value, c.bytes+size })
 	}

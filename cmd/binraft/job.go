@@ -22,6 +22,7 @@ func jobCommand(c *cli) *cobra.Command {
 		jobRunCommand(c),
 		jobCheckCommand(c),
 		jobCutoverCommand(c),
+		jobSwitchCommand(),
 		jobResetCommand(c),
 		jobSubmitCommand(c),
 		jobListCommand(c),
