@@ -51,6 +51,8 @@ type dump struct {
 	skipping bool
 	// skipped tells that the client's own count of its position is behind.
 	skipped bool
+	// caughtUp tells that the member holds all that the cluster did when the dump first reached its end.
+	caughtUp bool
 }
 
 // dump streams until the connection ends, as it does after a dump on MySQL too.
@@ -101,6 +103,9 @@ func (s *session) announceDump(request dumpRequest) {
 }
 
 func (d *dump) send(packets []byte) error {
+	if err := d.session.checkAccount(); err != nil {
+		return err
+	}
 	d.lastWrite = time.Now()
 	if err := d.session.socket.SetWriteDeadline(d.lastWrite.Add(transferTimeout)); err != nil {
 		return err
@@ -115,7 +120,7 @@ func (d *dump) run() error {
 	for err == nil {
 		var rotate binlog.Event
 		if rotate, err = d.streamFile(file, from); err == nil {
-			file, err = d.nextFile(rotate)
+			file, err = d.nextFile(file.File, rotate)
 			from, d.startAt = file.Start(), 0
 		}
 	}
@@ -126,13 +131,19 @@ func (d *dump) run() error {
 }
 
 // nextFile sends the rotate event only if the client may go on, since it would resume past a gap.
-func (d *dump) nextFile(rotate binlog.Event) (state.Indexed, error) {
+func (d *dump) nextFile(ended state.File, rotate binlog.Event) (state.Indexed, error) {
 	file, err := d.history.File(d.session.ctx, d.file+1)
 	if err != nil {
 		return file, err
 	}
 	if missing := file.Skipped.Subtract(d.request.have); !missing.Empty() {
 		return file, fatal("The cluster never held the transactions that come before %s: the source purged required binary logs. The missing transactions are '%s'", file.Name(), missing)
+	}
+	// What the client had ahead of the old source may have ended with it.
+	if file.Source.UUID != ended.Source.UUID {
+		if err := d.checkDivergence(); err != nil {
+			return file, err
+		}
 	}
 	if d.offset += uint64(len(rotate)); d.offset <= d.startAt {
 		return file, nil // the client has had it
@@ -253,7 +264,7 @@ func (d *dump) sendHeartbeat() error {
 // idle waits at the end of the log, with heartbeats, until there may be more.
 func (d *dump) idle(advanced <-chan struct{}) error {
 	if d.request.nonBlocking() {
-		return errors.Join(io.EOF, d.out.eof())
+		return d.finish()
 	}
 	for {
 		if err := d.out.flush(); err != nil {

@@ -28,11 +28,19 @@ import (
 type peers struct {
 	cutOff  time.Duration
 	syncErr error
+	// catchUp, if set, gives the member what it lacks when it asks the leader.
+	catchUp func()
 }
 
-func (p peers) CutOff() time.Duration      { return p.cutOff }
-func (p peers) Sync(context.Context) error { return p.syncErr }
-func (p peers) ReportDamage(error)         {}
+func (p peers) CutOff() time.Duration { return p.cutOff }
+func (p peers) ReportDamage(error)    {}
+
+func (p peers) Sync(context.Context) error {
+	if p.catchUp != nil {
+		p.catchUp()
+	}
+	return p.syncErr
+}
 
 // member serves a log that the test writes.
 type member struct {

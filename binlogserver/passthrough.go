@@ -28,8 +28,7 @@ const (
 
 // passthrough takes the commands of a user whose reads go to the source.
 type passthrough struct {
-	session  *session
-	password string
+	session *session
 	// database and pending are what a new source connection must be told.
 	database     string
 	pending      []string
@@ -220,8 +219,11 @@ func (p *passthrough) connect() (*sourceLink, error) {
 	if endpoint.Addr == "" {
 		return nil, sourceError(errors.New("the cluster has no source yet"))
 	}
+	if s.server.cutOff() {
+		return nil, sourceError(errors.New("this member is cut off from the quorum, and cannot know the source; use another member"))
+	}
 	// The syncer's certificate would vouch for the client.
-	endpoint.User, endpoint.Password, endpoint.TLS.Cert, endpoint.TLS.Key = s.conn.GetUser(), p.password, "", ""
+	endpoint.User, endpoint.Password, endpoint.TLS.Cert, endpoint.TLS.Key = s.conn.GetUser(), s.account.Password, "", ""
 	ctx, stop := context.WithCancel(s.ctx)
 	relay, err := source.ConnectRelay(ctx, endpoint, s.conn.Charset())
 	if err == nil {
@@ -255,15 +257,25 @@ func (p *passthrough) replay(relay *source.Relay) error {
 	return nil
 }
 
-// watch closes the client's connection once the source is another, or the user may no longer reach it.
+// watch closes the client's connection once the source is another, or the member
+// is cut off, and would hear neither of that nor of a change to the account.
 func (p *passthrough) watch(ctx context.Context, opened *state.Settings) {
 	s := p.session
-	s.server.config.History.State.AwaitSettings(ctx, func(now *state.Settings) bool {
-		return now.Syncer.Source.Addr != opened.Syncer.Source.Addr || now.Seen.UUID != opened.Seen.UUID || !now.Users[s.conn.GetUser()].Passthrough
-	})
-	if ctx.Err() == nil {
-		s.logger.Info("closed a pass-through connection, as the source or the user has changed")
-		s.drop()
+	for {
+		now, changed := s.server.config.History.State.Settings()
+		if ctx.Err() != nil {
+			return
+		}
+		if now.Syncer.Source.Addr != opened.Syncer.Source.Addr || now.Seen.UUID != opened.Seen.UUID || s.server.cutOff() {
+			s.logger.Info("closed a pass-through connection, as the source has changed or this member is cut off")
+			s.drop()
+			return
+		}
+		select {
+		case <-changed:
+		case <-time.After(cutOffPoll):
+		case <-ctx.Done():
+		}
 	}
 }
 

@@ -45,11 +45,12 @@ type Config struct {
 
 // Server is one member's MySQL port.
 type Server struct {
-	config  Config
-	started time.Time
-	buffers sync.Pool
-	codecs  sync.Pool
-	workers sync.WaitGroup
+	config   Config
+	started  time.Time
+	buffers  sync.Pool
+	codecs   sync.Pool
+	workers  sync.WaitGroup
+	refusals refusals
 
 	mu       sync.Mutex
 	listener net.Listener

@@ -19,6 +19,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/binlogserver/query"
+	"binraft/internal/state"
 )
 
 const (
@@ -41,7 +42,8 @@ type session struct {
 	// end stops a dump. A cause that is a MySQL error is sent to the client.
 	end context.CancelCauseFunc
 
-	// These three are set by the login.
+	// These four are set by the login.
+	account     state.User
 	conn        *server.Conn
 	sql         *query.Session
 	passthrough *passthrough // nil for most users
@@ -94,6 +96,7 @@ func (s *session) serve() {
 		return
 	}
 	s.greet(attempt)
+	s.server.workers.Go(s.watchAccount)
 	s.compress()
 	for err == nil {
 		var command []byte
@@ -109,9 +112,10 @@ func (s *session) greet(attempt *login) {
 		client.TLSCipher = tls.CipherSuiteName(secure.ConnectionState().CipherSuite)
 		client.TLSVersion = strings.Replace(tls.VersionName(secure.ConnectionState().Version), " ", "v", 1)
 	}
+	s.account = attempt.user
 	var member query.Backend = backend{s}
 	if attempt.user.Passthrough {
-		s.passthrough = &passthrough{session: s, password: attempt.user.Password, database: attempt.database}
+		s.passthrough = &passthrough{session: s, database: attempt.database}
 		member = passthroughBackend{backend{s}, s.passthrough}
 	}
 	s.sql = query.NewSession(member, client)
@@ -159,6 +163,9 @@ func (s *session) fail(refusal *mysql.MyError) error {
 
 // execute returns an error only to end the connection.
 func (s *session) execute(command []byte) error {
+	if err := s.checkAccount(); err != nil {
+		return err
+	}
 	if s.passthrough != nil {
 		if handled, err := s.passthrough.execute(command); handled {
 			return err

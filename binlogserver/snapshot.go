@@ -2,10 +2,12 @@ package binlogserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/google/uuid"
 
 	"binraft/binlogserver/query"
 	"binraft/internal/binlog"
@@ -31,6 +33,10 @@ func (b passthroughBackend) Server() query.Server {
 
 // SnapshotPosition is where the stream meets what the client reads on the source now.
 func (b passthroughBackend) SnapshotPosition() (query.Position, error) {
+	settings, _ := b.state().Settings()
+	if settings.Syncer.Suspect != uuid.Nil && settings.Syncer.Suspect == settings.Seen.UUID {
+		return query.Position{}, sourceError(errors.New("it has lost transactions that the cluster holds and reuses their GTIDs, so no position fits its rows; see `binraft source status`"))
+	}
 	link, err := b.passthrough.connect()
 	if err != nil {
 		return query.Position{}, err
@@ -46,7 +52,6 @@ func (b passthroughBackend) SnapshotPosition() (query.Position, error) {
 		return query.Position{}, err
 	}
 	// What the source was accepted without will never be in its set, and is no part of its stream.
-	settings, _ := b.state().Settings()
 	location, err := b.history().FirstOutside(b.session.ctx, executed.Union(settings.Syncer.AcceptMissing))
 	if err != nil {
 		return query.Position{}, fmt.Errorf("cannot find the source's position in this member's log: %w", err)

@@ -61,6 +61,9 @@ func (d *dump) startBySet() (file state.Indexed, from state.Position, err error)
 	if own := d.request.have.OfUUID(settings.Identity.UUID); !own.Empty() {
 		return file, from, fatal("Replica has more GTIDs than the source has, using the source's SERVER_UUID: '%s'. The cluster makes no transactions of its own", own)
 	}
+	if err := d.checkDivergence(); err != nil {
+		return file, from, err
+	}
 	file, err = d.history.FileAfter(d.session.ctx, d.request.have)
 	return file, file.NearFirstOutside(d.request.have), err
 }

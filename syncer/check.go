@@ -8,6 +8,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
 
+	"binraft/internal/gtid"
 	"binraft/internal/source"
 	"binraft/internal/state"
 )
@@ -25,10 +26,12 @@ func unfitf(format string, args ...any) error { return &UnfitError{fmt.Sprintf(f
 
 // Facts is what a check learns of a server that could be the source.
 type Facts struct {
-	UUID      uuid.UUID
-	Variables map[string]string
-	SemiSync  source.SemiSync
-	Channels  []source.Channel
+	UUID uuid.UUID
+	// GroupUUIDs are what Group Replication puts in the GTIDs of the server's own writes and view changes.
+	GroupUUIDs []uuid.UUID
+	Variables  map[string]string
+	SemiSync   source.SemiSync
+	Channels   []source.Channel
 	// LogsApplied tells whether what it replicates goes into its own binlog.
 	LogsApplied bool
 	// Filters is nil if they could not be read without waiting for commits.
@@ -69,6 +72,9 @@ func Inspect(conn *source.Conn, settings *state.Settings) (Facts, error) {
 			facts.Variables[name] = value
 		}
 	}
+	if facts.GroupUUIDs, err = conn.GroupUUIDs(); err != nil {
+		return facts, err
+	}
 	if err := facts.readReplication(conn, settings); err != nil {
 		return facts, err
 	}
@@ -107,6 +113,15 @@ func (f *Facts) readReplication(conn *source.Conn, settings *state.Settings) err
 		}
 	}
 	return nil
+}
+
+// own returns the part of a set whose GTIDs the server gives to new transactions if it lacks them.
+func (f Facts) own(set gtid.Set) gtid.Set {
+	own := set.OfUUID(f.UUID)
+	for _, id := range f.GroupUUIDs {
+		own = own.Union(set.OfUUID(id))
+	}
+	return own
 }
 
 // detached refuses a source whose channel would bring the cluster's log back to it.

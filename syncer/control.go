@@ -28,7 +28,7 @@ func (s *Syncer) Start(ctx context.Context, term uint64, request admin.SyncerReq
 	if wanted.Syncer, err = merge(current.Syncer, request, progress.File == 0); err != nil {
 		return admin.SyncerStatus{}, err
 	}
-	facts, plan, err := check(ctx, &wanted, progress)
+	facts, plan, err := s.check(ctx, &wanted, progress)
 	if err != nil {
 		return admin.SyncerStatus{}, Refusal(err)
 	}
@@ -60,21 +60,25 @@ func (s *Syncer) Start(ctx context.Context, term uint64, request admin.SyncerReq
 
 // Check tells whether a run with the given settings would accept its source.
 func (s *Syncer) Check(ctx context.Context, settings *state.Settings) error {
-	_, _, err := check(ctx, settings, s.config.State.Progress())
+	_, _, err := s.check(ctx, settings, s.config.State.Progress())
 	return err
 }
 
-func check(ctx context.Context, settings *state.Settings, progress state.Progress) (Facts, resumption, error) {
-	conn, err := source.Connect(ctx, settings.Syncer.Source)
+func (s *Syncer) check(ctx context.Context, settings *state.Settings, progress state.Progress) (Facts, resumption, error) {
+	visit := &visit{endpoint: settings.Syncer.Source}
+	defer visit.close()
+	conn, err := visit.connect(ctx)
 	if err != nil {
 		return Facts{}, resumption{}, err
 	}
-	defer conn.Quit()
 	facts, err := Inspect(conn, settings)
 	if err != nil {
 		return facts, resumption{}, err
 	}
-	plan, err := trust(ctx, conn, facts, settings, progress)
+	plan, err := trust(conn, facts, settings, progress)
+	if err == nil {
+		err = comparison{visit, s.config.History, facts.UUID}.run(ctx, &plan)
+	}
 	return facts, plan, err
 }
 
@@ -107,7 +111,7 @@ func (s *Syncer) AwaitConnected(ctx context.Context, generation uint64) error {
 			return admin.Conflict("%v", state.ErrOutdated)
 		case live.Generation == generation && live.Err != nil:
 			return live.Err
-		case live.Generation == generation && live.Connected && live.Lag != nil:
+		case live.Generation == generation && live.Connected && live.Sampled:
 			return nil
 		}
 		select {

@@ -37,10 +37,14 @@ func (r *run) assumeFilters(facts Facts) source.BinlogFilters {
 }
 
 func (r *run) verifyFilters(conn *source.Conn) error {
+	if r.filtersRead {
+		return nil
+	}
 	filters, err := conn.BinlogFilters()
 	if err == nil && filters != r.filters {
 		return &newFiltersError{filters}
 	}
+	r.filtersRead = err == nil
 	return err
 }
 

@@ -3,6 +3,7 @@ package syncer
 import (
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -28,6 +29,8 @@ type framer struct {
 	executed gtid.Set
 	// skipped goes into the next file that opens.
 	skipped gtid.Set
+	// readingMicros is when the source committed the latest transaction to arrive, or 0 before the first.
+	readingMicros atomic.Int64
 }
 
 // step frames one event.
@@ -76,6 +79,7 @@ func (f *framer) frameEvent() error {
 		if first {
 			if kind = 0; e.opens {
 				kind = state.KindOpens
+				f.readingMicros.Store(e.transaction.Time(e.header).UnixMicro())
 				if f.executed.Contains(e.transaction.GTID) {
 					return fmt.Errorf("the source sent %s, which the cluster holds already", e.transaction.GTID)
 				}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -33,19 +34,22 @@ type run struct {
 	// number is the index of the entry that began it.
 	number   uint64
 	semiSync bool
-	filters  source.BinlogFilters
 	limiter  *rate.Limiter
+	// filters are only assumed until filtersRead.
+	filters     source.BinlogFilters
+	filtersRead bool
+	// readingMicros is the framer's.
+	readingMicros *atomic.Int64
 	// loggedIn and sampled tell how far it got: to the source, and to reading its semi-sync status.
 	loggedIn, sampled bool
 }
 
 // stream checks the source, and then proposes its events until something ends the run.
 func (r *run) stream(ctx context.Context) error {
-	// The checks use the dump's own connection, so that they speak of the server that then streams.
 	connCtx, disconnect := context.WithCancel(context.WithoutCancel(ctx))
 	interruptible := context.AfterFunc(ctx, disconnect)
-	conn, err := source.Connect(connCtx, r.settings.Syncer.Source)
-	if err != nil {
+	visit := &visit{endpoint: r.settings.Syncer.Source}
+	if _, err := visit.connect(connCtx); err != nil {
 		disconnect()
 		return err
 	}
@@ -54,7 +58,7 @@ func (r *run) stream(ctx context.Context) error {
 	defer end(nil)
 	acks := newAcks()
 	acks.observe = r.syncer.config.ObserveAck
-	framer, dump, err := r.open(ctx, conn, acks)
+	framer, dump, err := r.open(ctx, connCtx, visit, acks)
 	if !interruptible() || err != nil {
 		disconnect()
 		return errors.Join(err, ctx.Err())
@@ -84,8 +88,9 @@ func (r *run) stream(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (r *run) open(ctx context.Context, conn *source.Conn, acks *acks) (*framer, *source.Dump, error) {
-	config := r.syncer.config
+// open ends with ctx, and the connections that it makes end with connCtx.
+func (r *run) open(ctx, connCtx context.Context, visit *visit, acks *acks) (*framer, *source.Dump, error) {
+	config, conn := r.syncer.config, visit.conn
 	facts, err := Inspect(conn, r.settings)
 	if err != nil {
 		return nil, nil, err
@@ -95,11 +100,16 @@ func (r *run) open(ctx context.Context, conn *source.Conn, acks *acks) (*framer,
 		return nil, nil, err
 	}
 	progress := config.State.Progress()
-	plan, err := trust(ctx, conn, facts, r.settings, progress)
+	plan, err := trust(conn, facts, r.settings, progress)
+	if err == nil && len(plan.compare) > 0 {
+		if err = (comparison{visit, config.History, facts.UUID}).run(connCtx, &plan); err == nil {
+			conn, err = visit.connect(connCtx)
+		}
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	r.filters = r.assumeFilters(facts)
+	r.filters, r.filtersRead = r.assumeFilters(facts), facts.Filters != nil
 	r.filters.AddTo(facts.Variables)
 	start := state.StartRun{Generation: r.settings.Generation, UUID: facts.UUID, Version: conn.Version(), Variables: facts.Variables}
 	if r.number, err = (state.Command{StartRun: &start}).Commit(ctx, config.Raft, r.term); err != nil {
@@ -122,6 +132,7 @@ func (r *run) open(ctx context.Context, conn *source.Conn, acks *acks) (*framer,
 		events: newEvents(dump), batch: batch, sourceUUID: facts.UUID, serverID: r.settings.Identity.ServerID, fileSize: uint64(config.FileSize),
 		file: progress.File, mover: binlog.Mover{Offset: progress.Offset}, origin: progress.Current.Source, executed: progress.Executed, skipped: plan.skipped,
 	}
+	r.readingMicros = &f.readingMicros
 	if progress.File > 0 {
 		f.mover.Checksum = progress.Current.Format().Checksum()
 	}
@@ -129,9 +140,9 @@ func (r *run) open(ctx context.Context, conn *source.Conn, acks *acks) (*framer,
 	if err := f.step(); err != nil {
 		return nil, nil, err
 	}
-	r.logger.WithField("semi_sync", r.semiSync).Infof("following the source from %s:%d", f.events.file, f.events.offset)
+	r.logger.WithField("semi_sync", r.semiSync).WithField("tls", conn.TLSInUse()).Infof("following the source from %s:%d", f.events.file, f.events.offset)
 	r.syncer.update(func(live *Live) {
-		*live = Live{Generation: r.settings.Generation, Connected: true, Warnings: facts.Warnings, Reason: "the syncer has only just connected"}
+		*live = Live{Generation: r.settings.Generation, Connected: true, TLS: conn.TLSInUse(), Warnings: facts.Warnings, Reason: "the syncer has only just connected"}
 	})
 	return f, dump, nil
 }

@@ -18,7 +18,14 @@ func (s *Syncer) Status() admin.SyncerStatus {
 	if live, _ := s.Live(); settings.Syncer.Running && live.Generation == settings.Generation {
 		status.Connected, status.LagSeconds, status.Warnings = live.Connected, live.Lag, append(status.Warnings, live.Warnings...)
 		if live.Connected {
-			status.Lossless, status.LosslessReason = live.Lossless, live.Reason
+			status.Lossless, status.LosslessReason, status.TLSInUse = live.Lossless, live.Reason, live.TLS
+		}
+		if live.TLS == source.NoTLS && settings.Syncer.Source.TLS.Preferred() {
+			status.Warnings = append(status.Warnings, "the source offers no usable TLS (1.2 or later), so its binlog crosses the network in plain text; "+
+				"turn TLS on there, or accept this with --tls disabled")
+		}
+		if live.Stall != "" {
+			status.Warnings = append(status.Warnings, live.Stall)
 		}
 		if live.Err != nil {
 			status.LastError = live.Err.Error()

@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"binraft/internal/history"
 	"binraft/internal/source"
 	"binraft/internal/state"
 )
@@ -33,6 +34,8 @@ type Proposer interface {
 type Config struct {
 	Raft  Proposer
 	State *state.State
+	// History is the cluster's own copy, to compare a source with.
+	History history.History
 	// FileSize is the size from which a binlog file ends after the transaction.
 	FileSize int64
 	Logger   *logrus.Entry
@@ -59,11 +62,16 @@ type Live struct {
 	// Generation is that of the settings which the rest describes.
 	Generation uint64
 	Connected  bool
-	Lossless   bool
-	Reason     string   // why Lossless is false
-	Lag        *float64 // in seconds; nil when unknown
-	Warnings   []string
-	Err        error // why the last run ended, until the next one streams
+	TLS        string // in use on the dump's connection
+	// Sampled tells that the source has been asked whether it is lossless, or has no connection to spare for that.
+	Sampled  bool
+	Lossless bool
+	Reason   string   // why Lossless is false
+	Lag      *float64 // in seconds; nil when unknown
+	Warnings []string
+	// Stall says why commits that the cluster holds still wait, if they have for long.
+	Stall string
+	Err   error // why the last run ended, until the next one streams
 }
 
 // New returns an idle syncer.

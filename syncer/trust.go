@@ -1,9 +1,7 @@
 package syncer
 
 import (
-	"context"
 	"fmt"
-	"slices"
 
 	"github.com/google/uuid"
 
@@ -26,13 +24,17 @@ func (e *UnsafeError) Error() string { return e.Reason }
 type resumption struct {
 	// skipped is history that the cluster will never hold, and lacking what the source does not.
 	skipped, lacking gtid.Set
+	// compare is what to fetch again from the source's holdings: the last transaction
+	// that it sent, and the cluster's last if another server sent that.
+	compare  []state.Mark
+	holdings gtid.Set
 	// file and offset are where the source's log goes on, if it is known to be unchanged up to there.
 	file   string
 	offset uint64
 }
 
-// trust compares the source's history with the cluster's, which the caller read before.
-func trust(ctx context.Context, conn *source.Conn, facts Facts, settings *state.Settings, progress state.Progress) (resumption, error) {
+// trust compares the source's GTID sets with the cluster's, which the caller read before.
+func trust(conn *source.Conn, facts Facts, settings *state.Settings, progress state.Progress) (resumption, error) {
 	var plan resumption
 	if err := facts.detached(conn, settings.Identity.UUID); err != nil {
 		return plan, err
@@ -53,7 +55,7 @@ func trust(ctx context.Context, conn *source.Conn, facts Facts, settings *state.
 	}
 	held, accepted := progress.Executed.Union(plan.skipped), settings.Syncer.AcceptMissing
 	plan.lacking = held.Subtract(holdings)
-	if own := plan.lacking.OfUUID(facts.UUID); !own.Empty() {
+	if own := facts.own(plan.lacking); !own.Empty() {
 		if progress.File == 0 {
 			return plan, &UnsafeError{Reason: fmt.Sprintf("start_from names %s, which the source %s has not executed", own, conn.Addr())}
 		}
@@ -72,20 +74,21 @@ func trust(ctx context.Context, conn *source.Conn, facts Facts, settings *state.
 	}
 	plan.skipped = plan.skipped.Union(gap)
 
-	at := slices.IndexFunc(progress.Marks, func(m state.Mark) bool { return m.File.UUID == facts.UUID })
-	if at < 0 || purged.Contains(progress.Marks[at].GTID) || !holdings.Contains(progress.Marks[at].GTID) {
-		if settings.Syncer.Suspect == facts.UUID {
-			return plan, &UnsafeError{Reason: fmt.Sprintf(
-				"the source %s once lacked transactions of its own, and has purged what would show whether it reused their GTIDs; fail over to a replica of the cluster", conn.Addr())}
+	plan.holdings = holdings
+	ownMarkGone := false
+	for i, mark := range progress.Marks {
+		own, logged := mark.File.UUID == facts.UUID, holdings.Contains(mark.GTID) && !purged.Contains(mark.GTID)
+		// Another server's copy of a transaction has other bytes, and is known by its original commit time.
+		if logged && (own || i == len(progress.Marks)-1 && mark.OriginMicros != 0) {
+			plan.compare = append(plan.compare, mark)
 		}
-		return plan, nil
+		ownMarkGone = ownMarkGone || own && !logged
 	}
-	mark := progress.Marks[at]
-	inPlace, err := compareLast(ctx, settings.Syncer.Source, mark, holdings)
-	if inPlace {
-		plan.file, plan.offset = mark.File.Name, mark.End
+	if settings.Syncer.Suspect == facts.UUID && (ownMarkGone || len(plan.compare) == 0) {
+		return plan, &UnsafeError{Reason: fmt.Sprintf(
+			"the source %s once lacked transactions of its own, and has purged what would show whether it reused their GTIDs; fail over to a replica of the cluster", conn.Addr())}
 	}
-	return plan, err
+	return plan, nil
 }
 
 // startingSet is the history before an empty cluster's first transaction.

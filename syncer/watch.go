@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"binraft/internal/clock"
+	"binraft/internal/gtid"
 	"binraft/internal/source"
 	"binraft/internal/state"
 )
@@ -24,9 +25,12 @@ var errPluginInstalled = errors.New("the source now has the semi-sync plugin")
 // watcher asks the source, on a connection of its own, how far the cluster is
 // behind and whether commits really wait for it.
 type watcher struct {
-	run      *run
-	began    time.Time
-	caughtUp time.Time
+	run   *run
+	began time.Time
+	// backlog is what the cluster lacked at the first sample, if there has been one.
+	backlog *gtid.Set
+	// lag follows all unfinished commits, and unacknowledged those among them that the cluster holds.
+	lag, unacknowledged ageMeter
 }
 
 // watch returns only to end the run.
@@ -54,6 +58,7 @@ func (r *run) watch(ctx context.Context) error {
 		r.unwatchedSince(ctx, seen)
 		r.syncer.update(func(live *Live) {
 			live.Lossless, live.Reason, live.Lag = false, "the source's semi-sync status cannot be read: "+err.Error(), nil
+			live.Sampled, live.Stall = live.Sampled || source.Full(err), ""
 		})
 		if err := clock.Sleep(ctx, heartbeat); err != nil {
 			return err
@@ -67,19 +72,23 @@ func (w *watcher) sample(ctx context.Context, conn *source.Conn) error {
 	if err != nil {
 		return err
 	}
+	owned, err := conn.Owned()
+	if err != nil {
+		return err
+	}
 	// Read in this order, a source that waits for the cluster has executed nothing that the cluster lacks.
 	executed, err := conn.GTIDs("gtid_executed")
 	if err != nil {
 		return err
 	}
-	progress := config.State.Progress()
-	var lag float64
-	behind := !progress.Executed.ContainsSet(executed)
-	if !behind {
-		w.caughtUp = time.Now()
-	} else {
-		lag = max(0, min(time.Since(w.caughtUp), time.Since(time.Unix(progress.LastTime, 0))).Seconds())
+	held := config.State.Progress().Executed
+	behind := !held.ContainsSet(executed)
+	commits := unfinished(executed, owned, held, status.WaitSessions > 0)
+	lag, err := w.measureLag(conn, commits)
+	if err != nil {
+		return err
 	}
+	stall := w.whyStalled(commits.Intersect(held), settings, status)
 
 	reason := w.run.whyNotLossless(settings, status, behind)
 	recorded := reason
@@ -88,7 +97,9 @@ func (w *watcher) sample(ctx context.Context, conn *source.Conn) error {
 		status.Clients--
 		recorded = w.run.whyNotLossless(settings, status, behind)
 	}
-	publish := func(live *Live) { live.Lossless, live.Reason, live.Lag = reason == "", reason, &lag }
+	publish := func(live *Live) {
+		live.Sampled, live.Lossless, live.Reason, live.Lag, live.Stall = true, reason == "", reason, lag, stall
+	}
 	if reason != "" {
 		w.run.syncer.update(publish)
 	}

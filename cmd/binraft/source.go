@@ -95,7 +95,11 @@ func showSource(p *page, s admin.SyncerStatus) {
 		p.field("Status", s.Status)
 		p.field("Connected", s.Connected)
 		p.field("Read by", s.Leader)
-		p.field("TLS", s.TLS.Mode)
+		if s.TLSInUse != "" {
+			p.field("TLS", s.TLS.Mode+", in use: "+s.TLSInUse)
+		} else {
+			p.field("TLS", s.TLS.Mode)
+		}
 		p.field("Semi-sync", s.SemiSync)
 		if s.LosslessReason != "" && !s.Lossless {
 			p.field("Lossless", "no: "+s.LosslessReason)
@@ -108,6 +112,8 @@ func showSource(p *page, s admin.SyncerStatus) {
 	}
 	if s.LagSeconds != nil {
 		p.field("Lag", fmt.Sprintf("%.3fs", *s.LagSeconds))
+	} else if s.Connected {
+		p.field("Lag", "unknown")
 	}
 	p.progress(s.Progress)
 	p.field("Accepted as lost", s.AcceptMissing)

@@ -56,6 +56,7 @@ type SyncerStatus struct {
 	AcceptMissing  string    `json:"accept_missing"`
 	Progress
 	Connected      bool     `json:"connected"`
+	TLSInUse       string   `json:"tls_in_use"` // such as "TLS 1.3", or "none"; empty unless connected
 	SourceUUID     string   `json:"source_uuid"`
 	SourceVersion  string   `json:"source_version"`
 	Leader         string   `json:"leader"` // the name of the member that runs the syncer

@@ -44,6 +44,13 @@ func TestLogins(t *testing.T) {
 		requireDenied(t, member, testbed.Login{User: "root", Password: testbed.Password})
 	})
 	t.Run("a deleted account", func(t *testing.T) {
+		var readers []*testbed.Reader
+		for _, m := range cluster.Members {
+			reader := testbed.Dump(t, m.MySQLAddr, testbed.DumpOptions{})
+			_, err := reader.Next()
+			require.NoError(t, err)
+			readers = append(readers, reader)
+		}
 		_, err := testbed.Call(t, cluster, func(ctx context.Context, api *admin.Client) (any, error) {
 			return nil, api.DeleteUser(ctx, testbed.User)
 		})
@@ -56,6 +63,9 @@ func TestLogins(t *testing.T) {
 			return nil
 		})
 		requireDenied(t, member, testbed.Login{})
+		for _, reader := range readers {
+			requireDroppedWithNothingMore(t, reader)
+		}
 	})
 }
 

@@ -61,6 +61,12 @@ func TestMemberCutOffFromTheQuorum(t *testing.T) {
 		requireDroppedWithNothingMore(t, reader)
 	}
 	t.Run("serves its history", servesItsHistory)
+	t.Run("mysqlbinlog fails at its end", func(t *testing.T) {
+		result := testbed.Run(t, testbed.ClientTool(t, testbed.MySQL84, "mysqlbinlog", member.MySQLAddr, testbed.Login{}, "--read-from-remote-server", "--to-last-log", "binraft-bin.000001"))
+		require.Contains(t, result.Stdout, "CREATE TABLE app.notes")
+		require.Contains(t, result.Stderr, "the cluster may have more")
+		require.NotZero(t, result.ExitCode)
+	})
 	member.Restart(t)
 	member.WaitForLogin(t, testbed.Login{})
 	t.Run("serves its history after a restart", servesItsHistory)

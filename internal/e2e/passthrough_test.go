@@ -49,8 +49,10 @@ func TestPassthrough(t *testing.T) {
 		require.Len(t, testbed.Query(t, narrow, "SELECT * FROM app.kinds"), 2)
 		requireCode(t, narrow, "SELECT * FROM app.notes", mysql.ER_TABLEACCESS_DENIED_ERROR)
 		requireCode(t, narrow, "FLUSH TABLES WITH READ LOCK", mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR)
+		unused := testbed.Connect(t, member.MySQLAddr, testbed.Login{User: "narrow", Password: "narrow-secret"})
 		cluster.SetUser(t, "narrow", admin.UserRequest{Passthrough: new(false)})
 		requireClosed(t, narrow)
+		requireClosed(t, unused)
 
 		stranger := testbed.Connect(t, member.MySQLAddr, allowPassthrough(t, cluster, "stranger", "stranger-secret"))
 		requireCode(t, stranger, "SHOW DATABASES", mysql.ER_ACCESS_DENIED_ERROR)

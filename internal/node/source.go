@@ -27,7 +27,18 @@ func (m *member) completed(status admin.SyncerStatus, err error) (admin.SyncerSt
 	raft := m.raft.Status()
 	leader, _ := raft.Membership.ByID(raft.Leader)
 	status.Leader, status.Warnings = leader.Name, append(status.Warnings, m.retentionWarnings()...)
+	if refusals := m.refusals.Load(); refusals != nil && m.leading.Load() != 0 {
+		status.Warnings = append(status.Warnings, *refusals...)
+	}
 	return status, err
+}
+
+// refusalWarnings puts a member's name to what it says of the replicas that it refuses.
+func refusalWarnings(member string, refusals []string) (warnings []string) {
+	for _, refusal := range refusals {
+		warnings = append(warnings, "on "+member+", "+refusal)
+	}
+	return warnings
 }
 
 // Failover replaces the source.

@@ -46,7 +46,7 @@ func (m *member) SetUser(ctx context.Context, name string, request admin.UserReq
 	})
 }
 
-// DeleteUser removes an account. As on MySQL, its open connections stay.
+// DeleteUser removes an account. Each member closes its connections on applying that.
 func (m *member) DeleteUser(ctx context.Context, name string) error {
 	_, err := asLeader(m, func(term uint64) (struct{}, error) {
 		settings, _ := m.state.Settings()

@@ -5,7 +5,6 @@ package source
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -22,53 +21,15 @@ import (
 // Timeout bounds a login and each statement, unless a caller sets another.
 const Timeout = 5 * time.Second
 
+// handshakeTries is how often one login begins TLS, if the handshake keeps breaking.
+const handshakeTries = 3
+
 // Endpoint is a server and a login.
 type Endpoint struct {
 	Addr     string `json:"addr"`
 	User     string `json:"user"`
 	Password string `json:"password"`
 	TLS      TLS    `json:"tls,omitzero"`
-}
-
-// TLS is how to secure a connection. The empty mode is "preferred". Certificates and the key are PEM text.
-type TLS struct {
-	Mode       string `json:"mode,omitempty"`
-	CA         string `json:"ca,omitempty"`
-	ServerName string `json:"server_name,omitempty"`
-	Cert       string `json:"cert,omitempty"`
-	Key        string `json:"key,omitempty"`
-}
-
-func (e Endpoint) tlsConfig() (*tls.Config, error) {
-	config := &tls.Config{ServerName: e.TLS.ServerName, InsecureSkipVerify: e.TLS.Mode != admin.TLSVerifyIdentity, MinVersion: tls.VersionTLS12}
-	if config.ServerName == "" {
-		config.ServerName, _, _ = net.SplitHostPort(e.Addr)
-	}
-	if e.TLS.CA != "" {
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM([]byte(e.TLS.CA)) {
-			return nil, errors.New("tls.ca holds no PEM certificate")
-		}
-	}
-	if e.TLS.Cert != "" {
-		pair, err := tls.X509KeyPair([]byte(e.TLS.Cert), []byte(e.TLS.Key))
-		if err != nil {
-			return nil, fmt.Errorf("tls.cert and tls.key: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	if e.TLS.Mode == admin.TLSVerifyCA {
-		// The certificates that mysqld makes for itself name no host.
-		config.VerifyConnection = func(state tls.ConnectionState) error {
-			options := x509.VerifyOptions{Roots: config.RootCAs, Intermediates: x509.NewCertPool()}
-			for _, intermediate := range state.PeerCertificates[1:] {
-				options.Intermediates.AddCert(intermediate)
-			}
-			_, err := state.PeerCertificates[0].Verify(options)
-			return err
-		}
-	}
-	return config, nil
 }
 
 // Conn is a connection that closes when the context that it was made with ends.
@@ -82,7 +43,7 @@ type Conn struct {
 	release func() bool
 }
 
-// Connect logs in.
+// Connect logs in. In the mode preferred, only a server that says that it has no usable TLS gets plain text.
 func Connect(ctx context.Context, e Endpoint, options ...client.Option) (*Conn, error) {
 	var config *tls.Config
 	if e.TLS.Mode != admin.TLSDisabled {
@@ -91,35 +52,18 @@ func Connect(ctx context.Context, e Endpoint, options ...client.Option) (*Conn, 
 			return nil, err
 		}
 	}
-	c, err := connect(ctx, e, config, options)
-	if err != nil && (e.TLS.Mode == "" || e.TLS.Mode == admin.TLSPreferred) && lacksTLS(err) {
-		c, err = connect(ctx, e, nil, options)
-	}
-	if err != nil {
-		return nil, e.explain(err)
-	}
-	return c, nil
-}
-
-// explain adds to a failed connection what to check.
-func (e Endpoint) explain(err error) error {
-	const pluginNotLoaded = 1524
-	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
-		hint := "check the user, its host and its password"
-		if refusal.Code == pluginNotLoaded {
-			hint += "; MySQL also blames a plugin when the user does not exist"
+	for tries := 1; ; tries++ {
+		c, err := connect(ctx, e, config, options)
+		_, unusable := errors.AsType[noUsableTLSError](err)
+		switch {
+		case err == nil:
+			return c, nil
+		case unusable && e.TLS.Preferred():
+			config = nil
+		case unusable || tries >= handshakeTries || !brokeInHandshake(err):
+			return nil, e.explain(err)
 		}
-		return fmt.Errorf("%s refused the login of %q (%s): %w", e.Addr, e.User, hint, refusal)
 	}
-	if _, ok := errors.AsType[x509.HostnameError](err); ok {
-		return fmt.Errorf("cannot connect to %s: %w; give the certificate's name as the TLS server name, or use the mode verify_ca", e.Addr, err)
-	}
-	return fmt.Errorf("cannot connect to %s: %w", e.Addr, err)
-}
-
-// lacksTLS reports a server without TLS, or with none that Go speaks. go-mysql tells of both only in words.
-func lacksTLS(err error) bool {
-	return strings.Contains(err.Error(), "does not support TLS") || strings.Contains(err.Error(), "writeAuthHandshake")
 }
 
 func connect(ctx context.Context, e Endpoint, config *tls.Config, options []client.Option) (c *Conn, err error) {
@@ -141,12 +85,16 @@ func connect(ctx context.Context, e Endpoint, config *tls.Config, options []clie
 		return nil, err
 	}
 	dial := func(context.Context, string, string) (net.Conn, error) { return socket, nil }
+	var greeted *client.Conn
 	opened.client, err = client.ConnectWithDialer(ctx, "tcp", e.Addr, e.User, e.Password, "", dial, append(slices.Clip(options), func(c *client.Conn) error {
+		greeted = c
 		c.SetTLSConfig(config)
 		c.SetAttributes(map[string]string{"program_name": "binraft"})
 		return nil
 	})...)
-	if err != nil {
+	if err != nil && config != nil && greeted != nil && lacksTLS(err, greeted.GetServerVersion()) {
+		return nil, noUsableTLSError{err}
+	} else if err != nil {
 		return nil, err
 	}
 	return opened, nil

@@ -2,8 +2,11 @@ package source
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/google/uuid"
 
 	"binraft/internal/gtid"
 )
@@ -21,11 +24,7 @@ func (c *Conn) GTIDs(variable string) (gtid.Set, error) {
 // committing. One that waits for its ACK is owned and not yet executed; the
 // order of the reads keeps it from slipping between the two.
 func (c *Conn) Holdings() (gtid.Set, error) {
-	text, err := c.Value("@@GLOBAL.gtid_owned")
-	if err != nil {
-		return gtid.Set{}, err
-	}
-	owned, err := parseOwned(text)
+	owned, err := c.Owned()
 	if err != nil {
 		return gtid.Set{}, err
 	}
@@ -33,13 +32,37 @@ func (c *Conn) Holdings() (gtid.Set, error) {
 	return executed.Union(owned), err
 }
 
-// parseOwned reads gtid_owned, where each number is followed by #THREAD.
+// Owned returns the transactions that have a GTID and have not ended.
+func (c *Conn) Owned() (gtid.Set, error) {
+	text, err := c.Value("@@GLOBAL.gtid_owned")
+	if err != nil {
+		return gtid.Set{}, err
+	}
+	return parseOwned(text)
+}
+
+var uuidText = regexp.MustCompile(`[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`)
+
+// parseOwned reads gtid_owned. Each number is followed by #THREAD, and the next
+// UUID follows that with no separator, so only its shape tells where it begins.
 func parseOwned(text string) (gtid.Set, error) {
-	parts := strings.Split(text, "#")
+	parts := strings.Split(uuidText.ReplaceAllString(text, ",$0"), "#")
 	for i := 1; i < len(parts); i++ {
 		parts[i] = strings.TrimLeft(parts[i], "0123456789")
 	}
 	return gtid.Parse(strings.Join(parts, ""))
+}
+
+// GroupUUIDs returns the UUIDs under which the server's Group Replication makes GTIDs, if it has the plugin.
+func (c *Conn) GroupUUIDs() ([]uuid.UUID, error) {
+	row, err := c.Pairs("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('group_replication_group_name', 'group_replication_view_change_uuid')")
+	var ids []uuid.UUID
+	for _, value := range row {
+		if id, err := uuid.Parse(value); err == nil { // else it is unset, or AUTOMATIC
+			ids = append(ids, id)
+		}
+	}
+	return ids, err
 }
 
 // ReplicaWord is REPLICA or SLAVE, whichever the server's statements use.
@@ -153,11 +176,14 @@ func (c *Conn) SemiSync() (SemiSync, error) {
 type SemiSyncStatus struct {
 	Waiting bool // false once it has fallen back to asynchronous replication
 	Clients uint64
+	// WaitSessions is above 0 while commits wait for an ACK.
+	WaitSessions uint64
 }
 
 // SemiSyncStatus reads the status of the plugin that s describes.
 func (c *Conn) SemiSyncStatus(s SemiSync) (SemiSyncStatus, error) {
 	row, err := c.Pairs(`SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_%'`)
 	clients, _ := strconv.ParseUint(row[s.Variable("clients")], 10, 64)
-	return SemiSyncStatus{Waiting: row[s.Variable("status")] == "ON", Clients: clients}, err
+	sessions, _ := strconv.ParseUint(row[s.Variable("wait_sessions")], 10, 64)
+	return SemiSyncStatus{Waiting: row[s.Variable("status")] == "ON", Clients: clients, WaitSessions: sessions}, err
 }

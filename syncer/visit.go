@@ -1,0 +1,97 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/internal/clock"
+	"binraft/internal/source"
+)
+
+// A closed connection keeps its slot on the source until its thread has ended.
+const slotWait, slotPoll = 2 * time.Second, 20 * time.Millisecond
+
+// visit is a series of connections to one running mysqld, of which at most one is open.
+// Commits that wait for the cluster can take every slot but the one kept for CONNECTION_ADMIN.
+type visit struct {
+	endpoint source.Endpoint
+	conn     *source.Conn
+	dumping  bool
+	server   *process
+}
+
+// process tells one run of a server from another: a restart sets its uptime and thread ids back.
+type process struct {
+	uuid           string
+	uptime, thread uint64
+}
+
+// connect replaces the open connection. What earlier ones have checked holds for the server that it reaches.
+func (v *visit) connect(ctx context.Context) (*source.Conn, error) {
+	v.close()
+	conn, err := v.awaitSlot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v.conn = conn
+	now, err := identify(conn)
+	if err != nil {
+		return nil, err
+	}
+	if before := v.server; before != nil && (now.uuid != before.uuid || now.uptime < before.uptime || now.thread <= before.thread) {
+		return nil, fmt.Errorf("the server at %s restarted or changed while it was being checked; try again, with the address of one server and not of a load balancer", conn.Addr())
+	}
+	v.server = &now
+	return conn, nil
+}
+
+func (v *visit) awaitSlot(ctx context.Context) (*source.Conn, error) {
+	for deadline := time.Now().Add(slotWait); ; {
+		conn, err := source.Connect(ctx, v.endpoint)
+		if source.Full(err) && time.Now().Before(deadline) && clock.Sleep(ctx, slotPoll) == nil {
+			continue
+		}
+		if source.ErrorCode(err) == mysql.ER_CON_COUNT_ERROR {
+			err = fmt.Errorf("%w. Commits that wait for the cluster keep their connections; "+
+				"MySQL keeps one more for an account with CONNECTION_ADMIN (SUPER before 8.0), so grant that to %q", err, v.endpoint.User)
+		}
+		return conn, err
+	}
+}
+
+// identify leaves empty what a server that is no MySQL source lacks, for Inspect to refuse it.
+func identify(conn *source.Conn) (process, error) {
+	variables, err := conn.Pairs("SHOW VARIABLES WHERE Variable_name IN ('server_uuid', 'pseudo_thread_id')")
+	if err != nil {
+		return process{}, err
+	}
+	status, err := conn.Pairs("SHOW GLOBAL STATUS LIKE 'Uptime'")
+	server := process{uuid: variables["server_uuid"]}
+	server.uptime, _ = strconv.ParseUint(status["uptime"], 10, 64)
+	server.thread, _ = strconv.ParseUint(variables["pseudo_thread_id"], 10, 64)
+	return server, err
+}
+
+// dump uses the open connection, or a new one if that has served a dump: MySQL ends it afterwards.
+func (v *visit) dump(ctx context.Context, request source.DumpRequest) (*source.Dump, error) {
+	if v.conn == nil || v.dumping {
+		if _, err := v.connect(ctx); err != nil {
+			return nil, err
+		}
+	}
+	v.dumping = true
+	return v.conn.Dump(request)
+}
+
+func (v *visit) close() {
+	if v.dumping {
+		v.conn.Close()
+	} else if v.conn != nil {
+		v.conn.Quit()
+	}
+	v.conn, v.dumping = nil, false
+}
