@@ -1129,6 +1129,7 @@ components:
         last_binlog_file: {type: string}
         last_file_position: {type: integer, format: int64, minimum: 0}
         connected: {type: boolean}
+        tls_in_use: {type: string, description: "Of the connection to the source, such as TLS 1.3, or none. Empty unless connected."}
         source_uuid: {type: string}
         source_version: {type: string}
         leader: {type: string, description: "The member that runs the syncer."}

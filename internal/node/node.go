@@ -54,9 +54,10 @@ type member struct {
 	leading  atomic.Uint64
 	caughtUp atomic.Bool
 	damage   atomic.Pointer[error]
-	// These two are the leader's latest.
+	// These are the leader's latest.
 	archiveFailure   atomic.Pointer[error]
 	retentionWarning atomic.Pointer[string]
+	refusals         atomic.Pointer[[]string]
 }
 
 // Run runs a member until ctx ends, it is removed, or it fails.
@@ -162,7 +163,7 @@ func (m *member) assemble() {
 	m.jobs = jobhost.New(jobhost.Config{
 		Host: m, Raft: m.raft, Name: m.config.Name, Dir: m.config.JobDir, MemoryLimit: m.config.JobMemory, Patience: jobPatience(m.config), Logger: m.logger,
 	})
-	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, FileSize: m.config.BinlogFileSize, Logger: m.logger, ObserveAck: m.latencies.ObserveAck})
+	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, History: m.history, FileSize: m.config.BinlogFileSize, Logger: m.logger, ObserveAck: m.latencies.ObserveAck})
 	m.failover = failover.New(failover.Config{Raft: m.raft, State: m.state, Syncer: m.syncer, MySQLAddr: m.servingAddr, Logger: m.logger})
 	m.port = &mysqlPort{member: m, server: binlogserver.New(binlogserver.Config{
 		History: m.history, Cluster: m, Jobs: m, TLS: m.portTLS, Grace: m.config.ReaderGrace, MaxConnections: m.network.limits.mysql, Logger: m.logger,

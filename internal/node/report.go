@@ -29,6 +29,7 @@ type report struct {
 	Executed  string         `json:"executed"`
 	Disk      storage.Usage  `json:"disk"`
 	Hold      retention.Hold `json:"hold"`
+	Refusals  []string       `json:"refusals,omitempty"` // of replicas that have diverged
 
 	// silent marks the stand-in for a member that did not answer.
 	silent bool
@@ -38,7 +39,7 @@ func (m *member) report() report {
 	status := m.raft.Status()
 	r := report{
 		Applied: status.Applied, Commit: status.Commit,
-		MySQLAddr: m.port.addr(), Executed: m.state.Progress().Executed.String(),
+		MySQLAddr: m.port.addr(), Executed: m.state.Progress().Executed.String(), Refusals: m.port.server.Warnings(),
 	}
 	r.FirstFile, _ = m.state.Range()
 	var err error

@@ -33,7 +33,7 @@ func (m *member) supervise(ctx context.Context, term uint64) {
 	for {
 		membership := m.raft.Status().Membership
 		hold, _ := retention.OfPositions(m.state.Files(), m.state.Ledger().Holds)
-		var cramped []string
+		var cramped, refusals []string
 		for i, r := range m.reports(ctx, membership.Members) {
 			other := membership.Members[i]
 			if !r.silent {
@@ -41,6 +41,7 @@ func (m *member) supervise(ctx context.Context, term uint64) {
 			}
 			if known := latest[other.ID]; time.Since(known.at) < reportLife {
 				hold = hold.Earlier(known.Hold)
+				refusals = append(refusals, refusalWarnings(other.Name, known.Refusals)...)
 				if !other.Learner && known.Disk.Room < diskReserve {
 					cramped = append(cramped, other.Name)
 				}
@@ -52,6 +53,7 @@ func (m *member) supervise(ctx context.Context, term uint64) {
 			hold = retention.Hold{} // a slow reader must not stop the source's commits
 		}
 		m.syncer.Pause(reason)
+		m.refusals.Store(&refusals)
 		m.applyRetention(ctx, term, hold)
 		if clock.Sleep(ctx, superviseInterval) != nil {
 			return
