@@ -11,6 +11,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
+	"binraft/applier/preflight"
 )
 
 // admitTables makes a new job's tables, and refuses all those that would come out wrong.
@@ -131,18 +132,11 @@ func (r *runner) admitOn(f *feed, i int, found endpoint.Found, copies bool) erro
 	o, table := r.outlets[i], f.placed[i]
 	for s, at := range r.state.Sources {
 		if found.Server != "" && found.Server == at.Server.UUID && r.inputs[s].rules.Selects(table.Name) {
-			return fmt.Errorf("the job would write to %s, which it also reads: name fewer `tables`, or give it a rule with `to`", table.Name)
+			return preflight.ReadsItself(table.Name)
 		}
 	}
-	if found.HasRows && copies && !r.job.TwoWay.IsZero() && !r.job.Accepts(jobfile.AcceptExistingRows) {
-		return fmt.Errorf("%s on %s already has rows: only one direction of a two-way sync copies, so give the other `mode: incremental`", table.Name, o.URL)
-	}
-	if found.HasRows && copies && !r.job.Accepts(jobfile.AcceptExistingRows) {
-		return fmt.Errorf("%s on %s already has rows: empty it, or say `accept: [%s]` to write over them", table.Name, o.URL, jobfile.AcceptExistingRows)
-	}
-	if len(found.Triggers) > 0 && !r.job.Accepts(jobfile.AcceptTriggers) {
-		return fmt.Errorf("%s on %s has the trigger %s, which would repeat what the source's did: drop it until the cutover, or say `accept: [%s]`",
-			table.Name, o.URL, found.Triggers[0], jobfile.AcceptTriggers)
+	if problems := preflight.Occupied(r.job, o.URL, table.Name, found, copies); problems != nil {
+		return errors.Join(problems...)
 	}
 	if found.Table == nil {
 		return nil

@@ -48,6 +48,20 @@ type follower struct {
 
 // follow applies the logs until done holds, which it asks between transactions.
 func (r *runner) follow(ctx context.Context, done func(seen []gtid.Set) bool) error {
+	watched, stop := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer stop(nil)
+	atStart := &checkpoint.State{Sources: slices.Clone(r.state.Sources)}
+	watching.Go(func() { watchFilters(watched, r.job, atStart, r.options, stop) })
+	err := r.applyLogs(watched, done)
+	if err != nil && ctx.Err() == nil && watched.Err() != nil {
+		return context.Cause(watched)
+	}
+	return err
+}
+
+func (r *runner) applyLogs(ctx context.Context, done func(seen []gtid.Set) bool) error {
 	f := &follower{runner: r, copies: r.copies(), next: r.positions(), seen: r.positions(), batch: newBatch(len(r.outlets))}
 	f.unrecorded = !r.job.Checkpoint.IsZero() && slices.ContainsFunc(r.outlets, isMySQL)
 	if merges := slices.ContainsFunc(slices.Collect(maps.Values(r.feeders)), func(feeders []feeder) bool { return len(feeders) > 1 }); merges && f.unrecorded &&

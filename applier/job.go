@@ -45,6 +45,7 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 	var epoch int64
 	var known bool
 	var setback error
+	var logins loginTries
 	for {
 		attempt := time.Now()
 		r := newRunner(ctx, job, options, progress)
@@ -58,6 +59,9 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 		}
 		if err != nil && ctx.Err() != nil {
 			return progress.status(), ctx.Err()
+		}
+		if known {
+			err = logins.judge(err)
 		}
 		if !endpoint.IsPassing(err) || !known && time.Since(began) > startPatience {
 			return progress.status(), err

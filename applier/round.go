@@ -98,6 +98,9 @@ func (r *runner) finishCopy(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
+	if err := r.copyCounters(ctx); err != nil {
+		return err
+	}
 	if err := r.copyObjects(ctx); err != nil {
 		return err
 	}

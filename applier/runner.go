@@ -68,11 +68,7 @@ func (r *runner) close() {
 func (r *runner) run(ctx context.Context) error {
 	// Whatever ignores ctx ends with life.
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(lastSavePatience, r.end) })()
-	err := r.claim(ctx)
-	if r.setback != nil && !errors.Is(err, endpoint.ErrTakenOver) {
-		r.log.Warnf("%v; trying again", r.setback)
-	}
-	if err != nil {
+	if err := r.checkAndClaim(ctx); err != nil {
 		return err
 	}
 	if r.state == nil && r.hadCheckpoint {

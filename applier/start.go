@@ -14,7 +14,7 @@ import (
 	"binraft/internal/source"
 )
 
-// start checks both ends, and gives a new job its first checkpoint.
+// start opens both ends, and gives a new job its first checkpoint.
 func (r *runner) start(ctx context.Context) (err error) {
 	for i, source := range r.job.Sources {
 		in := &input{Source: source}
@@ -30,7 +30,7 @@ func (r *runner) start(ctx context.Context) (err error) {
 		}
 	}
 	if fresh || r.state.Phase == checkpoint.Copying || r.state.Phase == checkpoint.CatchingUp {
-		if err := r.checkSources(ctx); err != nil {
+		if err := r.openReaders(); err != nil {
 			return err
 		}
 	}
@@ -66,17 +66,6 @@ func (r *runner) start(ctx context.Context) (err error) {
 		return err
 	}
 	return r.pair(ctx, false)
-}
-
-func (r *runner) checkSources(ctx context.Context) error {
-	for i, in := range r.inputs {
-		if in.URL.Scheme == "mysql" && in.Snapshot.URL.IsZero() {
-			if err := preflight.Source(ctx, r.job, i, r.log); err != nil {
-				return err
-			}
-		}
-	}
-	return r.openReaders()
 }
 
 func (r *runner) checkHistory(ctx context.Context) error {

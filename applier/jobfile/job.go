@@ -25,6 +25,7 @@ const (
 // Values in Job.Accept: risks that a job refuses unless its file names them.
 const (
 	AcceptExistingRows = "existing_rows"
+	AcceptCollidingIDs = "colliding_ids"
 	AcceptLostCascades = "lost_cascades"
 	AcceptTriggers     = "target_triggers"
 )

@@ -100,7 +100,7 @@ func (j *Job) readSettings(keys map[string]field) {
 	j.Workers = cmp.Or(keys["workers"].integer(1, maxWorkers), defaultWorkers)
 	j.ErrorLimit = keys["error_limit"].integer(0, math.MaxInt32)
 	for _, risk := range keys["accept"].list() {
-		j.Accept = append(j.Accept, risk.choice(AcceptExistingRows, AcceptLostCascades, AcceptTriggers))
+		j.Accept = append(j.Accept, risk.choice(AcceptExistingRows, AcceptLostCascades, AcceptTriggers, AcceptCollidingIDs))
 	}
 	limit := keys["limit"].object("rows_per_second", "bytes_per_second")
 	j.Limit.RowsPerSecond = limit["rows_per_second"].integer(0, math.MaxInt32)

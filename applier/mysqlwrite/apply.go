@@ -2,6 +2,7 @@ package mysqlwrite
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -24,6 +25,9 @@ type step struct {
 // Apply implements endpoint.Writer.
 func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (outcome endpoint.Outcome, err error) {
 	defer w.watch(ctx)()
+	if err := w.watchTriggers(); err != nil {
+		return outcome, classify(err)
+	}
 	steps, err := w.steps(batch, &outcome)
 	if first := &batch.Transactions[0]; err == nil && (first.More || w.open != nil) {
 		err = w.applyPart(batch.Before, first, steps, &outcome)
@@ -54,6 +58,9 @@ func (w *Writer) steps(batch endpoint.Batch, outcome *endpoint.Outcome) ([]step,
 			}
 			next := step{Change: *change, binding: b, transaction: transaction}
 			next.Table = b.layout
+			if err := b.vetRepeats(w.Job, change); err != nil {
+				return nil, fmt.Errorf("%s: %w", next.describe(w), err)
+			}
 			if next.Before, err = b.convert(change.Before); err == nil {
 				next.After, err = b.convert(change.After)
 			}

@@ -106,7 +106,13 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	if err != nil {
 		return nil, fmt.Errorf("table %s on %s %w", given.Name, w.URL, err)
 	}
+	if err := w.seeTriggers(given.Name); err != nil {
+		return nil, err
+	}
 	names, err := triggers(conn, given.Name)
+	if err == nil {
+		err = VetTriggers(w.Job, w.URL, given.Name, names)
+	}
 	if err == nil && w.ties == nil {
 		w.ties, err = loadTies(conn)
 	}
@@ -145,8 +151,7 @@ func newBinding(given, actual *model.Table) (*binding, error) {
 	if actual.Unknown != "" {
 		return nil, fmt.Errorf("cannot be read: %s", actual.Unknown)
 	}
-	b := &binding{given: given, layout: &model.Table{Name: given.Name}, name: given.Name.Quoted(),
-		transactional: !slices.Contains([]string{"myisam", "memory", "csv", "archive", "mrg_myisam"}, actual.Engine)}
+	b := &binding{given: given, layout: &model.Table{Name: given.Name}, name: given.Name.Quoted(), transactional: HasTransactions(actual.Engine)}
 	for i := range given.Columns {
 		from := &given.Columns[i]
 		j := actual.Index(from.Name)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -27,9 +26,7 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 }
 
 func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
-	conn := w.control.conn
-	found.Server = w.uuid
-	if found.Table, err = catalog.LoadTable(conn, table.Name); err == nil && found.Table == nil {
+	if found, err = Inspect(w.control.conn, w.Job, table); err == nil && found.Table == nil {
 		w.forgetTables(table)
 		if err = w.ensureSchema(table.Name.Schema, table.Collation); err != nil {
 			return found, err
@@ -37,60 +34,10 @@ func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
 		if err = w.define(nil, catalog.CreateSQL(table, nil), true); err != nil {
 			return found, err
 		}
-		found.Table, err = catalog.LoadTable(conn, table.Name)
-		w.made[table.Name] = true
-	} else if err == nil && w.recorded && !w.made[table.Name] && !w.askedGrants {
-		err = w.warnOfUnseenTriggers()
+		found, err = Inspect(w.control.conn, w.Job, table)
 	}
-	if err != nil {
-		return found, err
-	}
-	b, err := newBinding(table, found.Table)
-	if err != nil {
-		return found, fmt.Errorf("it %w", err)
-	}
-	if !b.transactional {
-		w.Log.Warnf("%s on %s has no transactions: a crash can repeat its latest changes, which only a key makes harmless", table.Name, w.URL)
-	}
-	if err := b.probeGrants(conn); err != nil {
-		return found, err
-	}
-	rows, err := conn.Query("SELECT 1 FROM " + b.name + " LIMIT 1")
-	if found.HasRows = len(rows) > 0; err == nil {
-		found.Triggers, err = triggers(conn, table.Name)
-	}
+	found.Server = w.uuid
 	return found, err
-}
-
-// warnOfUnseenTriggers is for tables that someone else made. A server hides their triggers from an account without TRIGGER.
-func (w *Writer) warnOfUnseenTriggers() error {
-	w.askedGrants = true
-	sees := false
-	err := w.control.conn.Scan("SHOW GRANTS", func(columns [][]byte) error {
-		privileges, scope, _ := strings.Cut(string(columns[0]), " ON ")
-		sees = sees || !strings.HasPrefix(scope, "`binraft`.") && (strings.Contains(privileges, "TRIGGER") || strings.Contains(privileges, "ALL PRIVILEGES"))
-		return nil
-	})
-	if err == nil && !sees {
-		w.Log.Warnf("the account on %s lacks TRIGGER, so the job cannot see whether the tables that are there have triggers, "+
-			"which would fire for every row: make sure that they have none, or grant it", w.URL)
-	}
-	return err
-}
-
-// probeGrants has the target plan each kind of write, which it does only for an account that may run it.
-func (b *binding) probeGrants(conn *source.Bulk) error {
-	if len(b.written) == 0 {
-		return errors.New("it takes none of the source's columns")
-	}
-	column := b.column(b.written[0])
-	for _, write := range []string{"DELETE FROM " + b.name + " WHERE FALSE", "UPDATE " + b.name + " SET " + column + " = " + column + " WHERE FALSE",
-		"INSERT INTO " + b.name + " (" + column + ") VALUES (NULL)"} {
-		if err := conn.Exec("EXPLAIN " + write); source.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR || source.Transient(err) {
-			return err
-		}
-	}
-	return nil
 }
 
 func (w *Writer) ensureSchema(schema, collation string) error {
@@ -117,6 +64,9 @@ func (w *Writer) Finish(context.Context, []*model.Table) error { return nil }
 // Copy implements endpoint.Writer.
 func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 	defer w.watch(ctx)()
+	if err := w.watchTriggers(); err != nil {
+		return classify(err)
+	}
 	b, err := w.bind(chunk.Table)
 	if err != nil {
 		return classify(err)

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"time"
 
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/applier/twoway"
+	"binraft/internal/grants"
 	"binraft/internal/gtid"
 	"binraft/internal/source"
 )
@@ -47,10 +49,9 @@ type Writer struct {
 	control  *session
 	bindings map[*model.Table]*binding
 	ties     *ties
-
-	// made are the tables that Prepare has created.
-	made        map[model.Name]bool
-	askedGrants bool
+	// account is as of the latest look at the grants.
+	account         *grants.Account
+	nextTriggerLook time.Time
 
 	uuid        string
 	packetBytes int
@@ -59,7 +60,7 @@ type Writer struct {
 // Open connects to a target.
 func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 	w := &Writer{Settings: settings, recorded: settings.Job.Checkpoint.IsZero(), idle: make(chan *session, settings.Job.Workers),
-		epoch: settings.Epoch, bindings: map[*model.Table]*binding{}, made: map[model.Name]bool{}}
+		epoch: settings.Epoch, bindings: map[*model.Table]*binding{}}
 	for i := range settings.Job.Targets {
 		if &settings.Job.Targets[i] == settings.Target {
 			w.shard = fmt.Sprintf("%d.%d", i, settings.Shard)

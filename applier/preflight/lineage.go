@@ -48,6 +48,7 @@ func (in *inspection) checkLineage(ctx context.Context, s server, members []sour
 		in.refuse("%s has transactions that the cluster is not getting (%s), so a copy from it would wait for them for ever. Name the cluster's source, %s, in source.url; "+
 			"or, if they changed no selected table, commit an empty transaction under each of those GTIDs on that source (SET gtid_next)", s.Addr(), errant, info.SourceAddr)
 	}
+	in.note(in.checkReplicaFilters(s))
 	if !info.Binraft {
 		return nil // a plain server may as well be the replica
 	}
@@ -84,9 +85,6 @@ func (in *inspection) checkCatchingUp(ctx context.Context, s server, info cluste
 	hidden := denied(err)
 	if err != nil && !hidden {
 		return err
-	}
-	if slices.ContainsFunc(channels, func(c source.Channel) bool { return c.Filtered }) {
-		in.log.Warnf("%s replicates through filters; a copy from it is right only if they let all selected tables through", s.Addr())
 	}
 	// A replica of the former source is connected too, and gets nothing.
 	if slices.ContainsFunc(channels, func(c source.Channel) bool {

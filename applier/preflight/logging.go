@@ -5,25 +5,38 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"binraft/applier/cluster"
 	"binraft/applier/endpoint"
+	"binraft/internal/grants"
 	"binraft/internal/source"
 )
 
 // server is the one that source.url names.
 type server struct {
 	*source.Conn
+	account            *grants.Account
 	uuid, binlogFormat string
 	hasGTIDs           bool
 }
 
-func describeServer(conn *source.Conn) (server, error) {
-	row, err := conn.Pairs("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'binlog_format', 'gtid_mode')")
-	return server{Conn: conn, uuid: row["server_uuid"], binlogFormat: row["binlog_format"], hasGTIDs: row["gtid_mode"] == "ON"}, err
+func readSettings(conn *source.Conn) (source.Row, error) {
+	return conn.Pairs("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'binlog_format', 'binlog_row_image', 'gtid_mode', " +
+		"'read_only', 'super_read_only', 'auto_increment_increment', 'auto_increment_offset')")
+}
+
+func (in *inspection) describeServer(conn *source.Conn) (s server, err error) {
+	if err := conn.Exec("SET NAMES utf8mb4, lock_wait_timeout = 20, sql_select_limit = 18446744073709551615"); err != nil {
+		return s, err
+	}
+	if in.settings, err = readSettings(conn); err != nil {
+		return s, err
+	}
+	s = server{Conn: conn, uuid: in.settings["server_uuid"], binlogFormat: in.settings["binlog_format"], hasGTIDs: in.settings["gtid_mode"] == "ON"}
+	s.account, err = grants.Read(conn)
+	return s, err
 }
 
 // writesLog tells whether the server's own settings shape the log. Without word from the cluster, that is the guess.
@@ -82,45 +95,9 @@ func (in *inspection) checkLogging(s server, info *cluster.Info) {
 		in.refuse("%s has binlog_format=%s, which logs statements in place of rows; run SET GLOBAL binlog_format = 'ROW' there, keep it in its configuration, and reconnect its writers%s",
 			addr, format, then)
 	}
-}
-
-func (in *inspection) checkFilters(s server, info *cluster.Info) error {
-	const unchecked = "cannot tell whether binlog-do-db or binlog-ignore-db keeps selected tables out of the log, "
-	if !s.writesLog(info) {
-		in.log.Infof(unchecked+"as source.url is not the cluster's source, %s", info.SourceAddr)
-		return nil
+	if image := in.settings["binlog_row_image"]; !in.job.TwoWay.IsZero() && s.writesLog(info) && image != "FULL" {
+		in.refuse(thinRows, s.Addr(), image)
 	}
-	statement := "SHOW MASTER STATUS"
-	if s.AtLeast(8, 2, 0) {
-		statement = "SHOW BINARY LOG STATUS"
-	}
-	rows, err := s.Query(statement)
-	if denied(err) {
-		in.log.Warn(unchecked + "as the account in source.url lacks REPLICATION CLIENT")
-		return nil
-	}
-	if err != nil || len(rows) == 0 {
-		return err
-	}
-	only, ignored := strings.Split(rows[0]["binlog_do_db"], ","), strings.Split(rows[0]["binlog_ignore_db"], ",")
-	if only[0] == "" && ignored[0] == "" {
-		return nil
-	}
-	tables, err := in.visibleTables(s.Conn)
-	named, schemas := in.named()
-	for _, name := range append(tables, named...) {
-		schemas = append(schemas, name.Schema)
-	}
-	slices.Sort(schemas)
-	// MySQL looks at binlog-ignore-db only if there is no binlog-do-db.
-	hidden := slices.DeleteFunc(slices.Compact(schemas), func(schema string) bool {
-		return slices.Contains(only, schema) || only[0] == "" && !slices.Contains(ignored, schema)
-	})
-	if len(hidden) > 0 {
-		in.refuse("%s logs no changes of %s, because of its binlog-do-db or binlog-ignore-db; restart it without that filter, or leave those schemas out with `exclude`",
-			s.Addr(), some(hidden))
-	}
-	return err
 }
 
 // unanswered makes one error of the members' failures, which is Passing if any of them is.

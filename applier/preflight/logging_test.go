@@ -21,7 +21,7 @@ func TestAPortThatDoesNotGreetIsNamedDuringTheWait(t *testing.T) {
 	require.NoError(t, err)
 	log, hook := logtest.NewNullLogger()
 	ctx, cancel := context.WithCancel(t.Context())
-	in, ended := &inspection{source: jobfile.Source{Binlog: binlog}, log: log}, make(chan bool, 1)
+	in, ended := &inspection{findings: &findings{}, source: jobfile.Source{Binlog: binlog}, log: log}, make(chan bool, 1)
 	go func() {
 		in.checkMembers(ctx)
 		ended <- true

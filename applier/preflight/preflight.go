@@ -1,104 +1,165 @@
-// Package preflight refuses a job whose source cannot give it what it needs,
-// before anything is written. Each refusal names its fix.
+// Package preflight refuses a job whose sources and targets cannot give it what it needs, before
+// anything is written. One error lists all that is missing, each refusal with its fix.
 package preflight
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/applier/endpoint"
+	"binraft/applier/checkpoint"
+	"binraft/applier/ends"
 	"binraft/applier/jobfile"
+	"binraft/applier/model"
 	"binraft/applier/rules"
 	"binraft/internal/source"
 )
 
-// inspection is the checks of one source, and what they have found.
-type inspection struct {
-	job    *jobfile.Job
-	source jobfile.Source
-	rules  *rules.Rules
-	log    logrus.FieldLogger
-
-	failures []string
-	// lasting tells that some failure will not go away by itself.
-	lasting bool
+// Attempt is a start of a job, or a new try after an error.
+type Attempt struct {
+	Job *jobfile.Job
+	// Checkpoint is nil for a new job, and if CheckpointErr tells why it could not be read.
+	Checkpoint    *checkpoint.State
+	CheckpointErr error
+	// Retry tells that this runner has had the job before.
+	Retry bool
+	// SourcesOnly is for a caller that brings its own writer.
+	SourcesOnly bool
+	Log         logrus.FieldLogger
 }
 
-// Source checks the job's source with the given number, if it is MySQL, and reports
-// all failures at once. The error is Passing only if each of them is. It changes nothing.
-func Source(ctx context.Context, job *jobfile.Job, number int, log logrus.FieldLogger) error {
-	in := &inspection{job: job, source: job.Sources[number], log: log}
-	if in.source.URL.Scheme != "mysql" {
-		return nil
+// readsSources tells a job that has yet to read definitions or rows. Any other needs only the log.
+func (a *Attempt) readsSources() bool {
+	return a.Checkpoint == nil || a.Checkpoint.Phase == checkpoint.Copying || a.Checkpoint.Phase == checkpoint.CatchingUp
+}
+
+func (a *Attempt) copies() bool { return a.readsSources() && a.Job.Mode != jobfile.ModeIncremental }
+
+// streams tells a job that goes on after its copy.
+func (a *Attempt) streams() bool { return a.Job.HasLog() && !a.Job.OnlyCopies }
+
+// Check inspects both ends, and changes nothing. The error is Passing only if each failure is.
+func (a *Attempt) Check(ctx context.Context) error {
+	found := &findings{}
+	var sources []*inspection
+	for number := range a.Job.Sources {
+		in, err := a.inspect(ctx, number, found)
+		if err != nil {
+			return err
+		}
+		defer in.rules.Close()
+		in.run(ctx)
+		sources = append(sources, in)
 	}
-	var err error
-	if in.rules, err = rules.New(ctx, job, number); err != nil {
+	if !a.SourcesOnly {
+		a.checkTargets(ctx, sources, found)
+	}
+	// The checkpoint's server is mostly a target too, whose own check has said it better.
+	if found.Empty() || !a.keepsCheckpointInMySQL() {
+		found.note(a.CheckpointErr)
+	}
+	return found.err(ctx, "job "+a.Job.Name+" cannot run")
+}
+
+// Source checks one source, as for a new job.
+func Source(ctx context.Context, job *jobfile.Job, number int, log logrus.FieldLogger) error {
+	in, err := (&Attempt{Job: job, Log: log}).inspect(ctx, number, &findings{})
+	if err != nil {
 		return err
 	}
 	defer in.rules.Close()
 	in.run(ctx)
-	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case len(in.failures) == 0:
-		return nil
+	return in.err(ctx, fmt.Sprintf("the source %s is not ready for this job", in.source.URL))
+}
+
+// inspection is the checks of one source.
+type inspection struct {
+	*findings
+	attempt *Attempt
+	job     *jobfile.Job
+	number  int
+	source  jobfile.Source
+	rules   *rules.Rules
+	log     logrus.FieldLogger
+
+	// These are what the checks have learnt, as far as they got.
+	tables   []*model.Table
+	settings source.Row
+}
+
+func (a *Attempt) inspect(ctx context.Context, number int, found *findings) (in *inspection, err error) {
+	in = &inspection{findings: found, attempt: a, job: a.Job, number: number, source: a.Job.Sources[number], log: a.Log}
+	in.rules, err = rules.New(ctx, a.Job, number)
+	if a.Checkpoint != nil && err == nil && number < len(a.Checkpoint.Sources) {
+		in.keepSelected(a.Checkpoint.Sources[number].Catalog.Tables())
 	}
-	err = errors.New(fmt.Sprintf("the source %s is not ready for this job:\n- ", in.source.URL) + strings.Join(in.failures, "\n- "))
-	if in.lasting {
-		return err
+	return in, err
+}
+
+func (in *inspection) keepSelected(tables []*model.Table) {
+	for _, table := range tables {
+		if in.rules.Selects(table.Name) {
+			in.tables = append(in.tables, table)
+		}
 	}
-	return endpoint.Passing(err)
 }
 
 func (in *inspection) run(ctx context.Context) {
+	switch {
+	case in.source.URL.Scheme != "mysql" && in.source.Snapshot.URL.IsZero():
+		in.readTables(ctx, in.source.URL)
+	case !in.source.Snapshot.URL.IsZero():
+		in.readTables(ctx, in.source.Snapshot.URL)
+		in.checkReportedFilters(ctx)
+	case in.attempt.readsSources():
+		in.checkServer(ctx)
+	default:
+		in.checkResumed(ctx)
+	}
+}
+
+// readTables gives the checks of a new job's MySQL targets their tables.
+func (in *inspection) readTables(ctx context.Context, url jobfile.URL) {
+	if in.attempt.Checkpoint != nil || in.attempt.SourcesOnly || len(mysqlTargets(in.job)) == 0 {
+		return
+	}
+	reader, err := ends.OpenReader(ctx, in.job, url)
+	if err == nil {
+		defer reader.Close()
+		in.tables, err = reader.Tables(ctx, in.rules.Selects)
+	}
+	if err != nil {
+		in.note(fmt.Errorf("source %s: %w", url, err))
+	}
+}
+
+func (in *inspection) checkServer(ctx context.Context) {
 	conn, err := source.Connect(ctx, in.source.URL.Endpoints()[0])
 	if err != nil {
 		in.note(fmt.Errorf("source.url: %w", err))
-	} else {
-		defer conn.Quit()
-		conn.Timeout = statementTimeout
-		in.note(in.checkTables(conn))
-	}
-	if in.source.Binlog.IsZero() {
+		if !in.source.Binlog.IsZero() {
+			in.checkMembers(ctx)
+		}
 		return
 	}
-	members, info := in.checkMembers(ctx)
-	if conn == nil {
-		return
-	}
-	server, err := describeServer(conn)
+	defer conn.Quit()
+	conn.Timeout = statementTimeout
+	server, err := in.describeServer(conn)
 	if err != nil {
 		in.note(err)
 		return
 	}
+	in.note(in.checkTables(server))
+	in.readTables(ctx, in.source.URL)
+	in.checkCopyGrants(server)
+	if in.source.Binlog.IsZero() {
+		return
+	}
+	members, info := in.checkMembers(ctx)
 	in.checkLogging(server, info)
-	in.note(in.checkFilters(server, info))
+	in.note(in.checkFilters(ctx, server, members, info))
 	if info != nil && server.hasGTIDs {
 		in.note(in.checkLineage(ctx, server, members, *info))
 	}
-}
-
-func (in *inspection) refuse(format string, args ...any) {
-	in.failures, in.lasting = append(in.failures, fmt.Sprintf(format, args...)), true
-}
-
-// note records an error, if any, that kept a check from its verdict.
-func (in *inspection) note(err error) {
-	if err != nil {
-		in.failures = append(in.failures, err.Error())
-		in.lasting = in.lasting || !source.Transient(err) && !endpoint.IsPassing(err)
-	}
-}
-
-// some lists the first few of what may be thousands.
-func some(names []string) string {
-	const shown = 10
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

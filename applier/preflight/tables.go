@@ -8,7 +8,10 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/applier/catalog"
+	"binraft/applier/jobfile"
 	"binraft/applier/model"
+	"binraft/applier/mysqlwrite"
+	"binraft/internal/grants"
 	"binraft/internal/source"
 )
 
@@ -18,49 +21,106 @@ const statementTimeout = 2 * time.Minute
 // absentTable is asked for to learn of a grant on a whole schema: only with one does MySQL admit that it is not there.
 const absentTable = "binraft preflight"
 
-// checkTables tries each table, as SHOW GRANTS does not tell what roles, wildcards and partial revokes add up to.
-func (in *inspection) checkTables(conn *source.Conn) error {
-	if err := conn.Exec("SET NAMES utf8mb4, lock_wait_timeout = 20, sql_select_limit = 18446744073709551615"); err != nil {
-		return err
-	}
-	account, err := currentAccount(conn)
+// wildcards are those of `tables`.
+const wildcards = "*?"
+
+// checkTables tries each table, which also finds grants on only some of its columns.
+func (in *inspection) checkTables(s server) error {
+	tables, err := in.visibleTables(s.Conn)
 	if err != nil {
 		return err
 	}
-	tables, err := in.visibleTables(conn)
-	if err != nil {
-		return err
-	}
-	named, schemas := in.named()
-	var unreadable []string
+	const reads = "to read all columns. MySQL answers the same for a name that does not exist, so check the spelling in `tables` too"
+	named, _ := in.named()
 	for _, name := range sorted(append(named, tables...)) {
 		// SELECT * leaves out invisible columns, and SHOW CREATE TABLE wants a grant on more than columns.
-		switch err := conn.Exec("SELECT * FROM "+name.Quoted()+" LIMIT 0", "SHOW CREATE TABLE "+name.Quoted()); {
+		switch err := s.Exec("SELECT * FROM "+name.Quoted()+" LIMIT 0", "SHOW CREATE TABLE "+name.Quoted()); {
 		case denied(err):
-			unreadable = append(unreadable, name.Quoted())
+			in.Missing(s.account, grants.Need{Privilege: "SELECT", On: grants.Table(name.Schema, name.Table), Reason: reads})
 		case err != nil && !catalog.IsMissing(err):
 			return err
 		}
 	}
-	for _, schema := range schemas {
-		err := conn.Exec("SELECT 1 FROM " + model.Name{Schema: schema, Table: absentTable}.Quoted() + " LIMIT 0")
-		switch {
-		case err == nil || catalog.IsMissing(err):
-		case !denied(err):
+	probes, err := in.unseenTables(s)
+	if err != nil {
+		return err
+	}
+	for _, name := range probes {
+		need := grants.Need{Privilege: "SELECT", On: grants.Table(name.Schema, name.Table), Reason: reads}
+		if name.Table == absentTable {
+			need.On.Table, need.Reason = "", "to see every table that a wildcard selects. Or name the tables one by one, and check the spelling in `tables` too"
+		}
+		switch err := s.Exec("SELECT 1 FROM " + name.Quoted() + " LIMIT 0"); {
+		case denied(err):
+			in.Missing(s.account, need)
+		case err != nil && !catalog.IsMissing(err):
 			return err
-		case slices.ContainsFunc(tables, func(name model.Name) bool { return name.Schema == schema }):
-			in.log.Warnf("%s has no SELECT on all of %s, so the job copies only the tables that it can see there; if there are others: GRANT SELECT ON %[2]s.* TO %[1]s",
-				account, model.Quote(schema))
-		default:
-			unreadable = append(unreadable, model.Quote(schema)+".*")
 		}
 	}
-	if len(unreadable) > 0 {
-		in.refuse("%s may not read all columns of %s. For each, run: GRANT SELECT ON %s TO %[1]s. If a role has that grant, make it active with SET DEFAULT ROLE ALL TO %[1]s. "+
-			"MySQL answers the same for a schema or a table that does not exist, so check the spelling in `tables` too",
-			account, some(unreadable), unreadable[0])
-	}
 	return nil
+}
+
+// unseenTables returns names to ask for, so as to find the tables that a wildcard selects and that
+// the server hides from the account: absentTable for each schema in which a pattern leaves the table open.
+func (in *inspection) unseenTables(s server) (probes []model.Name, err error) {
+	_, schemas := in.named()
+	for _, schema := range schemas {
+		probes = append(probes, model.Name{Schema: schema, Table: absentTable})
+	}
+	patterns := in.schemaPatterns()
+	if len(patterns) == 0 {
+		return probes, nil
+	}
+	rows, err := s.Query("SHOW DATABASES")
+	for _, pattern := range patterns {
+		schemas, table, _ := strings.Cut(pattern, ".")
+		// A grant that covers a made-up match has the same wildcard.
+		example := strings.NewReplacer("*", absentTable, "?", "~").Replace(schemas)
+		in.Require(s.account, grants.Need{Privilege: "SHOW DATABASES", Or: []grants.Need{{Privilege: "SELECT", On: grants.Schema(example)}},
+			Reason: "to see every schema that a wildcard selects. Or name the schemas one by one"})
+		like := strings.NewReplacer("_", `\_`, "%", `\%`, `\`, `\\`, "*", "%", "?", "_").Replace(schemas)
+		for _, row := range rows {
+			name := model.Name{Schema: row["database"], Table: table}
+			open := strings.ContainsAny(table, wildcards)
+			if open {
+				name.Table = absentTable
+			}
+			if grants.Like(like, name.Schema) && in.rules.SelectsSchema(name.Schema) && (open || in.rules.Selects(name)) {
+				probes = append(probes, name)
+			}
+		}
+	}
+	return sorted(probes), err
+}
+
+// checkCopyGrants asks for what a copy needs besides SELECT.
+func (in *inspection) checkCopyGrants(s server) {
+	if !in.attempt.copies() {
+		return
+	}
+	for _, table := range in.tables {
+		need := grants.Need{Privilege: "LOCK TABLES", On: grants.Schema(table.Name.Schema), Reason: "to copy tables from one snapshot"}
+		// Otherwise the lock is taken only if the server never pauses.
+		if pinned := !in.job.HasLog() || table.Identity() == nil; pinned && (!s.hasGTIDs || !mysqlwrite.HasTransactions(table.Engine)) {
+			in.Require(s.account, need)
+		} else {
+			in.advise(s.account, need)
+		}
+	}
+	for _, schema := range in.schemas(nil) {
+		if len(in.job.Sources) > 1 || len(in.job.Rules) > 0 || !in.rules.OwnsSchema(schema) || !slices.ContainsFunc(in.job.Targets, func(t jobfile.Target) bool {
+			return !t.Sharded && t.Shards[0].Scheme == "mysql" && t.Shards[0].Place(model.Name{Schema: schema}).Schema == schema
+		}) {
+			continue
+		}
+		in.advise(s.account, grants.Each(grants.Schema(schema), "to see views and triggers", "SHOW VIEW", "TRIGGER")...)
+		// A cutover looks for routines again. Without one, nothing would tell that they are missing.
+		if need := (grants.Need{Privilege: "SHOW_ROUTINE", Reason: "to see the routines of a schema that is copied whole"}); in.attempt.streams() {
+			in.advise(s.account, need)
+		} else {
+			in.Require(s.account, need)
+		}
+	}
 }
 
 // visibleTables lists the selected tables on which the account has any privilege at all.
@@ -77,15 +137,14 @@ func (in *inspection) visibleTables(conn *source.Conn) ([]model.Name, error) {
 
 // named returns the tables that the patterns spell out, and the schemas that they spell out with a wildcard for the table.
 func (in *inspection) named() (tables []model.Name, schemas []string) {
-	const special = "*?"
 	for _, pattern := range in.job.Tables {
 		schema, table, _ := strings.Cut(pattern, ".")
-		if schema == "*" {
+		if strings.ContainsAny(schema, wildcards) {
 			schema = in.source.URL.Database()
 		}
 		switch name := (model.Name{Schema: schema, Table: table}); {
-		case schema == "" || strings.ContainsAny(schema, special) || !in.rules.SelectsSchema(schema):
-		case strings.ContainsAny(table, special):
+		case schema == "" || !in.rules.SelectsSchema(schema):
+		case strings.ContainsAny(table, wildcards):
 			schemas = append(schemas, schema)
 		case in.rules.Selects(name):
 			tables = append(tables, name)
@@ -98,16 +157,6 @@ func (in *inspection) named() (tables []model.Name, schemas []string) {
 func sorted(names []model.Name) []model.Name {
 	slices.SortFunc(names, model.Name.Compare)
 	return slices.Compact(names)
-}
-
-// currentAccount is the account that the login matched, as GRANT takes it.
-func currentAccount(conn *source.Conn) (string, error) {
-	account, err := conn.Value("CURRENT_USER()")
-	at := strings.LastIndex(account, "@")
-	if at < 0 {
-		return account, err
-	}
-	return source.Quote(account[:at]) + "@" + source.Quote(account[at+1:]), err
 }
 
 func denied(err error) bool {

@@ -163,6 +163,12 @@ func (a *Account) patternsFor(schema string) (patterns []string) {
 	return patterns
 }
 
+// Like tells whether a name matches a pattern with % and _, as those of grants and replication filters do.
+func Like(pattern, name string) bool {
+	matches, _ := matchSchema(pattern, name)
+	return matches
+}
+
 // matchSchema compares byte by byte, as MySQL does. The later a pattern's first wildcard, the more specific it is.
 func matchSchema(pattern, schema string) (matches bool, specificity int) {
 	const noWildcard = 1 << 10

@@ -15,15 +15,15 @@ import (
 	"binraft/internal/testbed"
 )
 
-// example returns the job file of that name in the manual, aimed at the test's servers.
-func (b *bed) example(t *testing.T, name string) *testbed.Job {
+// example returns the job file of that name in the manual, aimed at the test's servers, with grants on the given schemas.
+func (b *bed) example(t *testing.T, name string, schemas ...string) *testbed.Job {
 	t.Helper()
 	manual, err := os.ReadFile("../../../docs/migration.md")
 	require.NoError(t, err)
 	file := regexp.MustCompile("(?s)```yaml\n(name: " + name + "\n.*?)```").FindSubmatch(manual)
 	require.NotNil(t, file, "the manual has no job %s", name)
 	return testbed.NewJob(t, "%s", strings.NewReplacer(
-		"mysql://migrate:${PASSWORD}@old:3306", b.source.URL(), "mysql://migrate:${PASSWORD}@new:3306", b.target.URL(),
+		"mysql://migrate:${PASSWORD}@old:3306", b.reader(t, schemas...), "mysql://migrate:${PASSWORD}@new:3306", b.writer(t, schemas...),
 		"mysql://repl:${REPL_PASSWORD}@n1:3390,n2:3390,n3:3390", b.cluster.BinlogURL()).Replace(string(file[1])))
 }
 
@@ -89,7 +89,7 @@ func TestTheManualsExamples(t *testing.T) {
 
 	t.Run("move a busy database while a member dies", func(t *testing.T) {
 		createBank(t, b.source, "shop")
-		b.underLoad(t, b.example(t, "shop"), func(writes *testbed.Load) {
+		b.underLoad(t, b.example(t, "shop", "shop"), func(writes *testbed.Load) {
 			for _, m := range b.cluster.Members {
 				writes.WaitForMore(t, 30)
 				m.Kill()
@@ -106,7 +106,7 @@ func TestTheManualsExamples(t *testing.T) {
 			b.source.Exec(t, "CREATE DATABASE "+schema, fmt.Sprintf(createFriendship, schema),
 				fmt.Sprintf("INSERT INTO %s.friendship SELECT %d + 9 * (n DIV 3), n %% 3, 'active', 'old' FROM %s", schema, i, numbers(450)))
 		}
-		b.underLoad(t, b.example(t, "friends"), func(writes *testbed.Load) {
+		b.underLoad(t, b.example(t, "friends", "friends_%"), func(writes *testbed.Load) {
 			for i := range 9 {
 				b.source.Exec(t, fmt.Sprintf("ALTER TABLE friends_%d.friendship ADD score INT NOT NULL DEFAULT 7", i),
 					fmt.Sprintf("UPDATE friends_%d.friendship SET score = friend_id LIMIT 20", i))
@@ -129,7 +129,7 @@ func TestTheManualsExamples(t *testing.T) {
 				"CREATE TABLE orders (id INT PRIMARY KEY, seller VARCHAR(9), total INT, memo TEXT, junk INT)",
 				fmt.Sprintf("INSERT INTO orders SELECT n * 3 + %d, CONCAT('s', n %% 17), n, 'old', 0 FROM %s", i, numbers(500)))
 		}
-		b.underLoad(t, b.example(t, "by_seller"), func(writes *testbed.Load) {
+		b.underLoad(t, b.example(t, "by_seller", "buyers_%", "sellers_%"), func(writes *testbed.Load) {
 			for i := range 3 {
 				b.source.Exec(t, fmt.Sprintf("ALTER TABLE buyers_%d.orders ADD rank_no INT NOT NULL FIRST, RENAME COLUMN memo TO remark, DROP junk", i),
 					fmt.Sprintf("ALTER TABLE buyers_%d.orders ALTER rank_no SET DEFAULT 0", i))
@@ -149,7 +149,8 @@ func TestTheManualsExamples(t *testing.T) {
 	t.Run("keep a reverse-keyed copy", func(t *testing.T) {
 		b.source.Exec(t, "CREATE DATABASE social", fmt.Sprintf(createFriendship, "social"),
 			"INSERT INTO social.friendship SELECT n DIV 10, n % 10, IF(n % 7, 'active', 'blocked'), 'old' FROM "+numbers(1500))
-		b.underLoad(t, b.example(t, "followers"), func(*testbed.Load) {}, func(r *rand.Rand) []string { return friendships(r, "social", 0, 1) })
+		b.source.CreateAccount(t, testbed.Account{User: "migrate", Grants: []string{"job-target"}, Schemas: []string{"social"}})
+		b.underLoad(t, b.example(t, "followers", "social"), func(*testbed.Load) {}, func(r *rand.Rand) []string { return friendships(r, "social", 0, 1) })
 		requireSameRows(t, b.source, "SELECT CONCAT_WS(' ', friend_id, user_id, state) AS r FROM social.friendship WHERE state != 'blocked'",
 			b.source, "SELECT CONCAT_WS(' ', user_id, friend_id, state) AS r FROM social.friendship_reverse")
 	})

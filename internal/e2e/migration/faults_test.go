@@ -29,9 +29,12 @@ func TestFaults(t *testing.T) {
 		"statements and strange DDL": testSkips, "takeover": testTakeover, "large transaction": testLargeTransaction,
 		"prepared XA": testPreparedXA, "thin images during the copy": testThinImages, "outside checkpoint": testOutsideCheckpoint,
 		"colliding shards": testCollidingShards, "target outage": testOutage, "restricting child": testRestrictingChild,
+		"all that is missing at once": testOneReport, "schemas out of sight": testUnseenSchemas, "hidden triggers": testHiddenTriggers,
+		"no key and no transactions": testKeylessWithoutTransactions, "id counters": testCounters, "a refused login": testRefusedLogin,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, b) })
 	}
+	t.Run("binlog filters", func(t *testing.T) { testBinlogFilters(t, b) })
 }
 
 func testRefusals(t *testing.T, b *bed) {
@@ -40,7 +43,7 @@ func testRefusals(t *testing.T, b *bed) {
 	}
 	b.target.Exec(t, "CREATE USER weak IDENTIFIED BY 'weak-Secret'", "GRANT ALL ON binraft.* TO weak", "GRANT SELECT, INSERT ON taken.* TO weak")
 	const file = "name: taken\nsource: {url: %q, binlog: %q}\ntables: ['taken.*']\ntarget: {url: %q}\n"
-	testbed.NewJob(t, file, b.source.URL(), b.cluster.BinlogURL(), "mysql://weak:weak-Secret@"+b.target.Addr).Fails(t, "DELETE", "grant")
+	testbed.NewJob(t, file, b.source.URL(), b.cluster.BinlogURL(), "mysql://weak:weak-Secret@"+b.target.Addr).Fails(t, "DELETE", "GRANT")
 	testbed.NewJob(t, file, b.source.URL(), b.cluster.BinlogURL(), b.source.URL()).Fails(t, "also reads")
 	job := b.job(t, "taken", "")
 	job.Fails(t, "taken.t", "already has rows", "existing_rows")
@@ -176,7 +179,7 @@ func testCollidingShards(t *testing.T, b *bed) {
 			fmt.Sprintf("INSERT INTO part_%d.t VALUES (%[1]d, 0), (7, %[1]d)", i))
 	}
 	job := testbed.NewJob(t, "name: parts\nsources: [{url: '%s/part_0', binlog: %q}, {url: '%[1]s/part_1', binlog: %[2]q}]\ntables: ['*.t']\ntarget: {url: '%s/whole'}",
-		b.source.URL(), b.cluster.BinlogURL(), b.target.URL())
+		b.reader(t, "part_0", "part_1"), b.cluster.BinlogURL(), b.writer(t, "whole"))
 	job.Fails(t, "key collision", "(id = 7)", "part_0.t", "part_1.t")
 	b.source.Exec(t, "UPDATE part_1.t SET id = 8 WHERE id = 7")
 	job.RunUntil(t, b.source.Executed(t))
@@ -206,7 +209,7 @@ func testOutage(t *testing.T, b *bed) {
 	b.source.Exec(t, "CREATE DATABASE cut", "CREATE TABLE cut.heap (v INT)")
 	proxy := testbed.StartProxy(t, b.target.Addr)
 	job := testbed.NewJob(t, "name: cut\nsource: {url: %q, binlog: %q}\ntables: ['cut.*']\ntarget: {url: %q}",
-		b.source.URL(), b.cluster.BinlogURL(), regexp.MustCompile("@.*").ReplaceAllString(b.target.URL(), "@"+proxy.Addr))
+		b.reader(t, "cut"), b.cluster.BinlogURL(), regexp.MustCompile("@.*").ReplaceAllString(b.writer(t, "cut"), "@"+proxy.Addr))
 	job.Start(t)
 	// The link breaks at ever later points of a write, its commit among them.
 	for i := range 8 {
@@ -241,7 +244,7 @@ func TestThroughAWaitingCommitAndAFailover(t *testing.T) {
 	next.Exec(t, "ALTER TABLE app.t ADD v INT", "INSERT INTO app.t VALUES (3, 3)")
 	b.awaitValue(t, job, "SELECT COUNT(*) FROM app.t", "3")
 
-	late := testbed.NewJob(t, "name: late\nsource: {url: %q, binlog: %q}\ntables: ['app.*']\ntarget: {url: '%s/late'}", b.source.URL(), b.cluster.BinlogURL(), b.target.URL())
+	late := testbed.NewJob(t, "name: late\nsource: {url: %q, binlog: %q}\ntables: ['app.*']\ntarget: {url: '%s/late'}", b.source.URL(), b.cluster.BinlogURL(), b.writer(t, "late"))
 	late.Fails(t, "failover")
 	b.source.Kill()
 	b.source = next

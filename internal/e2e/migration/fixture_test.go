@@ -32,7 +32,19 @@ func startBed(t *testing.T, members int) *bed {
 func (b *bed) job(t *testing.T, schema, more string) *testbed.Job {
 	t.Helper()
 	return testbed.NewJob(t, "name: %s\nsource: {url: %q, binlog: %q}\ntables: ['%[1]s.*']\ntarget: {url: %[4]q}\n%s\n",
-		schema, b.source.URL(), b.cluster.BinlogURL(), b.target.URL(), more)
+		schema, b.reader(t, schema), b.cluster.BinlogURL(), b.writer(t, schema), more)
+}
+
+// reader gives the source's account the manual's grants on more schemas, and returns its URL.
+func (b *bed) reader(t *testing.T, schemas ...string) string {
+	t.Helper()
+	return b.source.CreateAccount(t, testbed.Account{User: "migrate", Password: "migrate-Secret", Grants: []string{"job-source"}, Schemas: schemas})
+}
+
+// writer is reader for the target.
+func (b *bed) writer(t *testing.T, schemas ...string) string {
+	t.Helper()
+	return b.target.CreateAccount(t, testbed.Account{User: "migrate", Password: "migrate-Secret", Grants: []string{"job-target", "job-definers"}, Schemas: schemas})
 }
 
 // finish runs a job to the source's end, and requires equal tables.

@@ -21,13 +21,17 @@ func TestColdStartFromAMirror(t *testing.T) {
 	source.Exec(t, "CREATE USER cold IDENTIFIED BY 'cold-Secret'", "GRANT ALL ON *.* TO cold")
 	writers := testbed.StartWriters(t, source, 3, 5*time.Millisecond)
 	source.Exec(t, "CREATE TABLE writers.heap (v INT)", "INSERT INTO writers.heap VALUES (1), (1)", "CREATE TABLE writers.brief (id INT PRIMARY KEY)")
-	keeper := testbed.NewJob(t, "name: keeper\nsource: {url: %q, binlog: %q}\ntables: ['writers.*']\ntarget: {url: %q}", source.URL(), cluster.BinlogURL(), mirror.URL())
+	account := func(grants string) testbed.Account {
+		return testbed.Account{User: grants, Password: "job-Secret", Grants: []string{grants}, Schemas: []string{"writers"}}
+	}
+	keeper := testbed.NewJob(t, "name: keeper\nsource: {url: %q, binlog: %q}\ntables: ['writers.*']\ntarget: {url: %q}",
+		source.CreateAccount(t, account("job-source")), cluster.BinlogURL(), mirror.CreateAccount(t, account("job-target")))
 	keeper.Start(t)
 	keeper.AwaitLog(t, "following the log", 1)
 
 	const file = "name: cold\nsource: {url: 'mysql://cold:cold-Secret@%s', binlog: %q, snapshot: {url: %q, job: %s}}\ntables: ['%s']\ntarget: {url: %q}\non_gap: resnapshot"
 	newJob := func(keeper, tables string) *testbed.Job {
-		return testbed.NewJob(t, file, source.Addr, cluster.BinlogURL(), mirror.URL(), keeper, tables, target.URL())
+		return testbed.NewJob(t, file, source.Addr, cluster.BinlogURL(), mirror.CreateAccount(t, account("job-mirror")), keeper, tables, target.CreateAccount(t, account("job-target")))
 	}
 	source.Exec(t, "SET GLOBAL log_output = 'TABLE', GLOBAL general_log = ON")
 	newJob("nobody", "writers.*").Fails(t, "no mirror")

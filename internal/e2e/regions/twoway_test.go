@@ -32,13 +32,20 @@ func startPair(t *testing.T) (p pair) {
 	return p
 }
 
+// job takes a schema from a region to the other, with the manual's grants.
+func (p pair) job(t *testing.T, from int, schema, mode, policy string) *testbed.Job {
+	account := testbed.Account{User: "sync", Password: "sync-Secret", Grants: []string{"job-source", "job-target"}, Schemas: []string{schema}}
+	p[1-from].db.CreateAccount(t, account)
+	return testbed.NewJob(t, "name: %s_%d\nsource: {url: %q, binlog: %q}\ntables: ['%[1]s.*']\ntarget: {url: 'mysql://sync:sync-Secret@%[5]s'}\nmode: %s\ntwo_way: %s",
+		schema, from, p[from].db.CreateAccount(t, account), p[from].cluster.BinlogURL(), p[1-from].link.Addr, mode, policy)
+}
+
 // sync copies a new schema from the first region, and starts a job each way.
 func (p pair) sync(t *testing.T, schema string, policies [2]string) {
 	p[0].db.Exec(t, "CREATE DATABASE "+schema, "CREATE TABLE "+schema+".t (id VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY, v INT, u INT UNIQUE, at INT)",
 		"INSERT INTO "+schema+".t VALUES ('k0', 0, NULL, 0), ('k1', 0, NULL, 0)")
 	for i, mode := range []string{"all", "incremental"} {
-		p[i].outgoing = testbed.NewJob(t, "name: %s_%d\nsource: {url: %q, binlog: %q}\ntables: ['%[1]s.*']\ntarget: {url: 'mysql://%[5]s:%s@%s'}\nmode: %s\ntwo_way: %s",
-			schema, i, p[i].db.URL(), p[i].cluster.BinlogURL(), testbed.AdminUser, testbed.AdminPassword, p[1-i].link.Addr, mode, policies[i])
+		p[i].outgoing = p.job(t, i, schema, mode, policies[i])
 		p[i].outgoing.Start(t)
 		p[i].outgoing.AwaitLog(t, "following the log", 1)
 	}
@@ -149,5 +156,13 @@ func TestTwoWay(t *testing.T) {
 		}
 		p.apart(t, "altered", [2][]string{{"UPDATE t SET u = 8, at = 1 WHERE id = 'a'"}, {"UPDATE t SET u = 9, at = 1 WHERE id = 'b'"}})
 		p.settle(t, "altered")
+	})
+
+	t.Run("servers that would lose rows or marks are refused", func(t *testing.T) {
+		p[0].db.Exec(t, "CREATE DATABASE marks", "CREATE TABLE marks.t (id INT AUTO_INCREMENT PRIMARY KEY, at INT)")
+		p[1].db.Options.Flags = []string{"--binlog-do-db=marks", "--binlog-row-image=MINIMAL"}
+		p[1].db.Restart(t)
+		p.job(t, 0, "marks", "all", latest).Fails(t, "binlog-do-db=marks", "origin marks", "binlog_row_image=MINIMAL", "auto_increment_offset")
+		p.job(t, 1, "marks", "incremental", latest).Fails(t, "binlog-do-db=marks", "origin marks", "binlog_row_image=MINIMAL")
 	})
 }

@@ -1,0 +1,88 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"binraft/applier/checkpoint"
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+	"binraft/applier/preflight"
+	"binraft/internal/clock"
+	"binraft/internal/source"
+)
+
+const (
+	// filterInterval is how often a job that follows the log asks the cluster for the source's binlog filters.
+	filterInterval = 5 * time.Second
+	// loginPatience is how long a job that has run tries a login that is refused.
+	loginPatience = 20 * time.Second
+)
+
+// checkAndClaim runs the preflight, and claims the job. A new runner that is refused
+// has changed nothing, and has not displaced the runner that the job may have.
+func (r *runner) checkAndClaim(ctx context.Context) (err error) {
+	// A runner that tries again first learns whether the job is still its own. A caller's store need not load before a claim.
+	retry := r.epoch != 0
+	claimsFirst := retry || r.options.Store != nil
+	if claimsFirst {
+		err = r.claim(ctx)
+	} else if err = r.openStore(); err == nil {
+		r.state, err = checkpoint.Load(ctx, r.store)
+	}
+	if r.setback != nil && !errors.Is(err, endpoint.ErrTakenOver) {
+		r.log.Warnf("%v; trying again", r.setback)
+	}
+	if err != nil && (retry || errors.Is(err, endpoint.ErrTakenOver) || endpoint.IsPassing(err)) {
+		return err
+	}
+	if err != nil || r.hasWork() {
+		attempt := preflight.Attempt{Job: r.job, Checkpoint: r.state, CheckpointErr: err, Retry: retry, SourcesOnly: r.options.Writer != nil, Log: r.log}
+		if err := attempt.Check(ctx); err != nil {
+			return err
+		}
+	}
+	if claimsFirst {
+		return nil
+	}
+	return r.claim(ctx)
+}
+
+// hasWork tells a job that is going to write.
+func (r *runner) hasWork() bool {
+	if r.state == nil {
+		return !r.hadCheckpoint
+	}
+	phase := r.state.Phase
+	return phase != checkpoint.Done && phase != checkpoint.CutOver && (phase != checkpoint.Streaming || r.job.Mode != jobfile.ModeFull)
+}
+
+// watchFilters calls stop if the source comes to keep the job's tables out of its log, which would look like having no lag.
+// The state must not change meanwhile.
+func watchFilters(ctx context.Context, job *jobfile.Job, state *checkpoint.State, options Options, stop func(error)) {
+	for clock.Sleep(ctx, filterInterval) == nil {
+		if err := preflight.ReportedFilters(ctx, job, state, options.Log); err != nil && ctx.Err() == nil {
+			stop(err)
+		}
+	}
+}
+
+// loginTries makes a refused login retryable for a while, as MySQL refuses good ones in the last moments of a shutdown.
+type loginTries struct{ first, last time.Time }
+
+// judge takes the outcome of an attempt at a job that has a checkpoint.
+func (l *loginTries) judge(err error) error {
+	if !source.RefusedLogin(err) {
+		l.first = time.Time{}
+		return err
+	}
+	// A refusal long after the last is that of another restart.
+	if l.first.IsZero() || time.Since(l.last) > loginPatience {
+		l.first = time.Now()
+	}
+	if l.last = time.Now(); l.last.Sub(l.first) < loginPatience {
+		return endpoint.Passing(err)
+	}
+	return err
+}

@@ -1,0 +1,213 @@
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/applier/checkpoint"
+	"binraft/applier/cluster"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/internal/grants"
+	"binraft/internal/source"
+)
+
+// resumePatience is how long a job that needs only the log waits for source.url, which a failover may have retired.
+const resumePatience = time.Second
+
+// Filters adds to a report whatever keeps selected tables out of the log, and whatever keeps that from being known.
+func Filters(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger, report *grants.Report) {
+	attempt, found := &Attempt{Job: job, Log: log}, &findings{Report: *report}
+	defer func() { *report = found.Report }()
+	for number := range job.Sources {
+		in, err := attempt.inspect(ctx, number, found)
+		if err == nil {
+			err = in.connectAndCheckFilters(ctx)
+			in.rules.Close()
+		}
+		found.note(err)
+	}
+}
+
+func (in *inspection) connectAndCheckFilters(ctx context.Context) error {
+	members := in.source.Binlog.Endpoints()
+	info, err := cluster.Describe(ctx, members)
+	if err != nil {
+		return err
+	}
+	conn, err := source.Connect(ctx, in.source.URL.Endpoints()[0])
+	if err != nil {
+		return err
+	}
+	defer conn.Quit()
+	server, err := in.describeServer(conn)
+	if err != nil {
+		return err
+	}
+	return in.checkFilters(ctx, server, members, &info)
+}
+
+// ReportedFilters refuses a running job whose source, by the cluster's word, has stopped logging its tables.
+func ReportedFilters(ctx context.Context, job *jobfile.Job, state *checkpoint.State, log logrus.FieldLogger) error {
+	attempt, found := &Attempt{Job: job, Checkpoint: state, Log: log}, &findings{}
+	for number := range job.Sources {
+		in, err := attempt.inspect(ctx, number, found)
+		if err != nil {
+			return err
+		}
+		in.checkReportedFilters(ctx)
+		in.rules.Close()
+	}
+	return found.err(ctx, "job "+job.Name+" cannot go on")
+}
+
+// checkFilters asks the server that writes the log if it can, and else the cluster.
+func (in *inspection) checkFilters(ctx context.Context, s server, members []source.Endpoint, info *cluster.Info) error {
+	filters, known, err := source.BinlogFilters{}, false, error(nil)
+	if s.writesLog(info) && s.account.Has("REPLICATION CLIENT", grants.Object{}) {
+		if filters, err = s.BinlogFilters(); err != nil {
+			return err
+		}
+		known = true
+	} else {
+		filters, known = reportedFilters(ctx, members)
+	}
+	const unknown = "whether binlog-do-db or binlog-ignore-db keeps tables out of the log"
+	switch {
+	case known && filters.Any():
+		tables, err := in.visibleTables(s.Conn)
+		in.judgeFilters(filters, tables)
+		return err
+	case known:
+	case s.writesLog(info):
+		in.Missing(s.account, grants.Need{Privilege: "REPLICATION CLIENT", Reason: "to see " + unknown})
+	default:
+		in.refuse("source.binlog does not tell %s, and source.url is not its source: name %s in source.url; or upgrade the cluster's members; "+
+			"or, if source.binlog is a MySQL server, grant its account REPLICATION CLIENT", unknown, info.SourceAddr)
+	}
+	return nil
+}
+
+// checkResumed is for a job that needs only the log, and so must not depend on source.url.
+func (in *inspection) checkResumed(ctx context.Context) {
+	known := in.checkReportedFilters(ctx)
+	if in.attempt.Retry || !in.job.HasLog() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, resumePatience)
+	defer cancel()
+	conn, err := source.Connect(ctx, in.source.URL.Endpoints()[0])
+	if err != nil {
+		return
+	}
+	defer conn.Quit()
+	server, err := in.describeServer(conn)
+	if err != nil {
+		return
+	}
+	info, err := cluster.Describe(ctx, in.source.Binlog.Endpoints())
+	if err != nil || !server.writesLog(&info) {
+		return
+	}
+	in.checkLogging(server, &info)
+	// The job was checked at its start, so it goes on where nothing can be known, as amid an upgrade of the cluster.
+	if !known && server.account.Has("REPLICATION CLIENT", grants.Object{}) {
+		_ = in.checkFilters(ctx, server, nil, &info) // an error here is the end of the patience
+	}
+}
+
+func (in *inspection) checkReportedFilters(ctx context.Context) (known bool) {
+	filters, known := reportedFilters(ctx, in.source.Binlog.Endpoints())
+	if filters.Any() {
+		in.judgeFilters(filters, nil)
+	}
+	return known
+}
+
+// reportedFilters takes the first answer of the members.
+func reportedFilters(ctx context.Context, members []source.Endpoint) (filters source.BinlogFilters, known bool) {
+	type answer struct {
+		filters         source.BinlogFilters
+		answered, known bool
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan answer, len(members))
+	for _, member := range members {
+		go func() {
+			filters, known, err := askFilters(ctx, member)
+			answers <- answer{filters, err == nil, known}
+		}()
+	}
+	for range members {
+		if a := <-answers; a.answered {
+			return a.filters, a.known
+		}
+	}
+	return filters, false
+}
+
+func askFilters(ctx context.Context, member source.Endpoint) (filters source.BinlogFilters, known bool, err error) {
+	conn, err := source.Connect(ctx, member)
+	if err != nil {
+		return filters, false, err
+	}
+	defer conn.Quit()
+	if !strings.HasSuffix(conn.Version(), "-binraft") {
+		filters, err = conn.BinlogFilters()
+		return filters, err == nil, err
+	}
+	// Empty columns of SHOW BINARY LOG STATUS would not tell no filter from a cluster that has never looked.
+	settings, err := conn.Pairs("SHOW GLOBAL VARIABLES LIKE 'binlog%db'")
+	return source.FiltersIn(settings), len(settings) > 0, err
+}
+
+// judgeFilters takes the selected tables that are known besides the job's own.
+func (in *inspection) judgeFilters(filters source.BinlogFilters, tables []model.Name) {
+	schemas := append(in.schemas(tables), strings.Split(filters.IgnoreDB, ",")...)
+	slices.Sort(schemas)
+	unlogged := slices.DeleteFunc(slices.Compact(schemas), func(schema string) bool {
+		return schema == "" || filters.Logs(schema) || !in.rules.SelectsSchema(schema)
+	})
+	has := fmt.Sprintf("the source %s has %s", in.source.URL, filters)
+	switch {
+	case len(unlogged) > 0 && in.attempt.Checkpoint != nil:
+		in.refuse("%s, and so logs no changes of %s: restart it without that filter, and bring back what was missed with `binraft job check --repair`", has, grants.Some(unlogged))
+	case len(unlogged) > 0:
+		in.refuse("%s, and so logs no changes of %s: restart it without that filter, or leave those schemas out with `exclude`", has, grants.Some(unlogged))
+	case filters.DoDB != "" && len(in.schemaPatterns()) > 0:
+		in.refuse("%s, and so would not log a new schema that matches %s: restart it without that filter, or name the schemas in `tables`", has, in.schemaPatterns()[0])
+	}
+	if !in.job.TwoWay.IsZero() && !filters.Logs(model.OwnSchema) {
+		in.refuse(lostMarks, has)
+	}
+}
+
+const lostMarks = "%s, which keeps the origin marks in schema binraft out of its log, so changes would return to where they came from: " +
+	"restart it without that filter, or with binlog-do-db=binraft as well"
+
+// schemas lists those of the given tables, of the job's tables, and of the job file's patterns.
+func (in *inspection) schemas(tables []model.Name) []string {
+	named, schemas := in.named()
+	for _, name := range slices.Concat(tables, named) {
+		schemas = append(schemas, name.Schema)
+	}
+	for _, table := range in.tables {
+		schemas = append(schemas, table.Name.Schema)
+	}
+	slices.Sort(schemas)
+	return slices.Compact(schemas)
+}
+
+// schemaPatterns lists the entries of `tables` that can match more than one schema.
+func (in *inspection) schemaPatterns() []string {
+	return slices.DeleteFunc(slices.Clone(in.job.Tables), func(pattern string) bool {
+		schema, _, _ := strings.Cut(pattern, ".")
+		return in.source.URL.Database() != "" || !strings.ContainsAny(schema, wildcards)
+	})
+}
