@@ -66,19 +66,17 @@ func TestPreflight(t *testing.T) {
 
 	t.Log("an inactive role, a column grant, and tables out of sight")
 	_, err = inspect(t, source.Addr, "app.*, hr.*, vault.keys", at)
-	requireFailures(t, err, "`hr`.`pay`, `vault`.`keys`, `app`.*", "SET DEFAULT ROLE ALL TO 'app'@'%'")
-	source.Exec(t, "SET DEFAULT ROLE ALL TO app", "GRANT SELECT ON hr.pay TO app")
+	requireFailures(t, err, "`hr`.`pay`, `vault`.`keys`", "`app`.*, `hr`.*", "SET DEFAULT ROLE ALL TO 'app'@'%'")
+	source.Exec(t, "SET DEFAULT ROLE ALL TO app", "GRANT SELECT ON hr.* TO app")
 	logged, err := inspect(t, source.Addr, "app.*, hr.*", nowhere, at)
 	require.NoError(t, err)
-	for _, warning := range []string{nowhere + " in source.binlog does not answer", "has no SELECT on all of `hr`", "lacks REPLICATION CLIENT"} {
-		require.Contains(t, logged, warning)
-	}
+	require.Contains(t, logged, nowhere+" in source.binlog does not answer")
 
 	t.Log("what the source logs")
-	source.Exec(t, "GRANT REPLICATION CLIENT ON *.* TO app", "GRANT SELECT ON scratch.* TO app", "SET GLOBAL binlog_format = 'MIXED'")
+	source.Exec(t, "GRANT SELECT ON scratch.* TO app", "SET GLOBAL binlog_format = 'MIXED'")
 	_, err = inspect(t, source.Addr, "app.*, scratch.*", at)
 	requireFailures(t, err, "binlog_format=MIXED", "logs no changes of scratch")
-	source.Exec(t, "SET GLOBAL binlog_format = 'ROW'", "REVOKE REPLICATION CLIENT ON *.* FROM app")
+	source.Exec(t, "SET GLOBAL binlog_format = 'ROW'")
 	cluster.WaitFor(t, source.Executed(t))
 
 	t.Log("a server of another history")
@@ -89,10 +87,17 @@ func TestPreflight(t *testing.T) {
 	_, err = inspect(t, replica.Addr, "app.*", at)
 	requireFailures(t, err, "gtid_mode=ON")
 
-	t.Log("a replica will do, even one that hides its status")
+	t.Log("a replica will do, once it shows that it filters none of the tables")
 	replica.Exec(t, "SET GLOBAL gtid_mode = ON", "DROP USER app", "RESET BINARY LOGS AND GTIDS")
 	replica.ReplicateFrom(t, at)
 	replica.WaitFor(t, source.Executed(t))
+	_, err = inspect(t, replica.Addr, "app.*", at)
+	requireFailures(t, err, "GRANT REPLICATION CLIENT")
+	const filter = "CHANGE REPLICATION FILTER REPLICATE_IGNORE_TABLE = (%s)"
+	replica.Exec(t, "SET sql_log_bin = 0", "GRANT REPLICATION CLIENT ON *.* TO app", "STOP REPLICA SQL_THREAD", fmt.Sprintf(filter, "app.notes"), "START REPLICA")
+	_, err = inspect(t, replica.Addr, "app.*", at)
+	requireFailures(t, err, "replicate-ignore-table=app.notes")
+	replica.Exec(t, "STOP REPLICA SQL_THREAD", fmt.Sprintf(filter, "hr.pay"), "START REPLICA")
 	_, err = inspect(t, replica.Addr, "app.*", at)
 	require.NoError(t, err)
 	_, err = inspect(t, replica.Addr, "app.*", source.Addr)

@@ -34,14 +34,10 @@ func FiltersIn(settings map[string]string) BinlogFilters {
 	return BinlogFilters{DoDB: settings[doDBColumn], IgnoreDB: settings[ignoreDBColumn]}
 }
 
-// AddTo puts the filters that are set among a server's settings, by the names of their columns.
+// AddTo puts the filters among a server's settings, by the names of their columns.
+// An empty one is there too, and so tells a job that the cluster has looked.
 func (f BinlogFilters) AddTo(settings map[string]string) {
-	if f.DoDB != "" {
-		settings[doDBColumn] = f.DoDB
-	}
-	if f.IgnoreDB != "" {
-		settings[ignoreDBColumn] = f.IgnoreDB
-	}
+	settings[doDBColumn], settings[ignoreDBColumn] = f.DoDB, f.IgnoreDB
 }
 
 // Any tells whether the server keeps some commits out of its binlog.
