@@ -30,8 +30,8 @@ command is interrupted: follow it with "binraft failover status".`,
 	flags.StringVar(&req.AdminUser, "admin-user", "", "the `USER` that reconfigures both servers (default: the same login)")
 	addPasswordFlags(cmd, "admin-password", "that user")
 	addSourceTLSFlags(cmd)
-	flags.BoolVar(&req.DryRun, "dry-run", false, "check both servers, print the plan and change nothing")
-	flags.BoolVar(&req.Force, "force", false, "go on although the old source cannot be reached and was not lossless")
+	flags.BoolVar(&req.DryRun, "dry-run", false, "check both servers, print all that is missing or the plan, and change nothing")
+	flags.BoolVar(&req.Force, "force", false, "accept the risks that a dry run without it lists")
 
 	cmd.RunE = remote(c, func(in invocation) (status admin.FailoverStatus, err error) {
 		if err := requireFlags(cmd, "mysql-addr"); err != nil {

@@ -132,12 +132,12 @@ func (r *run) failOver(crash bool) {
 		}
 		_, err := api.Failover(ctx, request)
 		// The source always waits for the cluster, so durable holds even where the cluster is in doubt of that.
-		request.Force = request.Force || crash && err != nil && strings.Contains(err.Error(), "was not lossless")
+		request.Force = request.Force || crash && err != nil && strings.Contains(err.Error(), "commits that it acknowledged may be lost")
 		return err
 	})
 	r.pending = append(r.pending, func() {
 		if request.Force {
-			r.t.Log("the failover needed force, as the cluster had last seen the source as not lossless")
+			r.t.Log("the failover needed force, as the cluster had not lately seen that the source was lossless")
 		}
 		var through gtid.Set
 		if r.source, r.standby, r.upstream = r.standby, old, nil; crash {

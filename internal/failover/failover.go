@@ -5,7 +5,9 @@ package failover
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -13,8 +15,10 @@ import (
 
 	"binraft/internal/admin"
 	"binraft/internal/clock"
+	"binraft/internal/history"
 	"binraft/internal/source"
 	"binraft/internal/state"
+	"binraft/raftnode"
 	"binraft/syncer"
 )
 
@@ -37,28 +41,45 @@ const (
 	reconnectTime = 3 * time.Second
 	// drainStall is how long a read-only old source may send nothing of what the cluster lacks.
 	drainStall = 10 * time.Second
-	// statementTimeout covers STOP REPLICA, which can wait a minute for a transaction.
-	statementTimeout = 90 * time.Second
 )
 
 // Config is what a Driver needs.
 type Config struct {
-	Raft   state.Committer
-	State  *state.State
-	Syncer *syncer.Syncer
+	Raft *raftnode.Node
+	// History is the member's state and log.
+	History history.History
+	Syncer  *syncer.Syncer
 	// MySQLAddr returns the address of a member from which the candidate can replicate, or "".
 	MySQLAddr func(context.Context) string
 	Logger    *logrus.Entry
 }
 
-// Driver runs failovers while its member leads.
-type Driver struct{ config Config }
+// Driver runs failovers while its member leads, and otherwise keeps what it would need to take one over.
+type Driver struct {
+	config  Config
+	state   *state.State
+	keys    *keyring
+	watch   *watch
+	started time.Time
+}
 
 // New returns a driver.
-func New(config Config) *Driver { return &Driver{config: config} }
+func New(config Config) *Driver {
+	others := peers{config.Raft}
+	return &Driver{config: config, state: config.History.State, keys: newKeyring(config.History.Log, others, config.Logger), watch: &watch{peers: others}, started: time.Now()}
+}
+
+// Run does the duties of every member, until ctx ends.
+func (d *Driver) Run(ctx context.Context) {
+	var duties sync.WaitGroup
+	duties.Go(func() { d.keys.maintain(ctx, d.state) })
+	duties.Go(func() { d.watch.followSyncer(ctx, d.config.Syncer) })
+	duties.Go(func() { d.watch.followLeader(ctx, d.state) })
+	duties.Wait()
+}
 
 func (d *Driver) settings() *state.Settings {
-	settings, _ := d.config.State.Settings()
+	settings, _ := d.state.Settings()
 	return settings
 }
 
@@ -72,13 +93,17 @@ func (d *Driver) Start(ctx context.Context, term uint64, request admin.FailoverR
 		}
 		return d.await(ctx)
 	}
-	record, err := d.plan(ctx, settings, request)
-	if err != nil {
-		return admin.FailoverStatus{}, syncer.Refusal(err)
+	planned := newOperation(settings, request)
+	if err := d.preflight(ctx, settings, planned); err != nil {
+		return admin.FailoverStatus{}, err
 	}
+	record := &planned.record
 	if request.DryRun {
 		record.State, record.Step, record.Started = admin.FailoverDryRun, "", time.Time{}
 		return Describe(record), nil
+	}
+	if err := d.storeSecrets(ctx, planned); err != nil {
+		return admin.FailoverStatus{}, err
 	}
 	command := state.Command{SetFailover: record}
 	if draining := settings.Syncer; !draining.Running && draining.Halted == "" && record.OldAccess != nil {
@@ -92,7 +117,7 @@ func (d *Driver) Start(ctx context.Context, term uint64, request admin.FailoverR
 }
 
 func (d *Driver) await(ctx context.Context) (admin.FailoverStatus, error) {
-	settings := d.config.State.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() || s.Failover.Stuck })
+	settings := d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() || s.Failover.Stuck })
 	if settings == nil {
 		return admin.FailoverStatus{}, admin.Unavailable("the failover goes on; follow it with `binraft failover status`")
 	}
@@ -115,13 +140,13 @@ func (d *Driver) Abort(ctx context.Context, term uint64) (admin.FailoverStatus, 
 		}
 		aborting := *running
 		aborting.State, aborting.Error = admin.FailoverAborting, "an operator asked for it"
-		if err := d.record(ctx, term, aborting, nil); err == nil {
+		if err := d.commit(ctx, term, aborting, nil); err == nil {
 			break
 		} else if !errors.Is(err, state.ErrOutdated) {
 			return Describe(running), err
 		}
 	}
-	if d.config.State.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() }) == nil {
+	if d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() }) == nil {
 		return admin.FailoverStatus{}, admin.Unavailable("the abort goes on; follow it with `binraft failover status`")
 	}
 	return Describe(d.settings().Failover), nil
@@ -143,7 +168,7 @@ func Describe(record *state.Failover) admin.FailoverStatus {
 func (d *Driver) Lead(ctx context.Context, term uint64) {
 	var failingSince time.Time
 	for {
-		settings := d.config.State.AwaitSettings(ctx, func(s *state.Settings) bool { return s.Failover.Active() })
+		settings := d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return s.Failover.Active() })
 		if settings == nil || ctx.Err() != nil {
 			return
 		}
@@ -163,28 +188,31 @@ func (d *Driver) Lead(ctx context.Context, term uint64) {
 // needsOperator tells an error that no retry will mend, so that a fenced source is not left waiting for one.
 func needsOperator(err error) bool {
 	switch source.ErrorCode(err) {
-	case mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_OPTION_PREVENTS_STATEMENT, mysql.ER_CANT_OPEN_LIBRARY:
+	case mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_OPTION_PREVENTS_STATEMENT, mysql.ER_CANT_OPEN_LIBRARY:
 		return true
 	}
-	return false
+	return errors.As(err, new(finalError))
 }
+
+// finalError is a step's own verdict that trying again is of no use.
+type finalError struct{ error }
 
 // advance does one step and records it. A change of the record by anyone else interrupts it.
 func (d *Driver) advance(ctx context.Context, term uint64, record state.Failover) error {
 	stepCtx, interrupt := context.WithCancel(ctx)
 	defer interrupt()
 	go func(revision uint64) {
-		d.config.State.AwaitSettings(stepCtx, func(s *state.Settings) bool { return s.Failover.Revision != revision })
+		d.state.AwaitSettings(stepCtx, func(s *state.Settings) bool { return s.Failover.Revision != revision })
 		interrupt()
 	}(record.Revision)
 
 	d.config.Logger.WithField("candidate", record.Candidate.Addr).Infof("failover is %s at step %s", record.State, record.Step)
-	record.Warnings = slices.Clone(record.Warnings)
-	s := &step{Driver: d, term: term, record: record}
+	record.Warnings, record.BeforeFence = slices.Clone(record.Warnings), maps.Clone(record.BeforeFence)
+	s := &step{Driver: d, term: term, operation: operation{record: record}}
 	if err := s.run(stepCtx); err != nil {
 		return err
 	}
-	return d.record(ctx, term, s.record, s.syncer)
+	return d.commit(ctx, term, s.record, s.syncer)
 }
 
 func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Failover, failure error, giveUp bool) {
@@ -198,29 +226,14 @@ func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Fa
 	} else if giveUp {
 		record.State = admin.FailoverAborting
 	}
-	_ = d.record(ctx, term, record, nil) // the next attempt repeats it
+	_ = d.commit(ctx, term, record, nil) // the next attempt repeats it
 }
 
-func (d *Driver) record(ctx context.Context, term uint64, record state.Failover, next *state.Syncer) error {
+func (d *Driver) commit(ctx context.Context, term uint64, record state.Failover, next *state.Syncer) error {
 	command := state.Command{SetFailover: &record}
 	if next != nil {
 		command.SetSyncer = &state.SetSyncer{Generation: d.settings().Generation, Syncer: *next}
 	}
 	_, err := command.Commit(ctx, d.config.Raft, term)
 	return err
-}
-
-// connectAdmin logs in to one of the two servers with the account that may change it.
-func connectAdmin(ctx context.Context, record *state.Failover, server source.Endpoint) (*source.Conn, error) {
-	server.User, server.Password = record.AdminUser, record.AdminPassword
-	conn, err := source.Connect(ctx, server)
-	if err != nil {
-		return nil, err
-	}
-	if err := conn.Exec("SET SESSION sql_mode = '', lock_wait_timeout = 10"); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	conn.Timeout = statementTimeout
-	return conn, nil
 }

@@ -19,15 +19,18 @@ const (
 	channelName = "binraft_failover"
 	// stallTime is how long a channel may bring nothing before the failover uses its own.
 	stallTime = 2 * time.Second
+	// stopTimeout covers STOP REPLICA, which can wait a minute for a transaction.
+	stopTimeout = 90 * time.Second
 )
 
 // feed returns when the candidate has applied what the cluster holds now, and
 // what it had received already. It leaves the candidate's own channel at work
 // for as long as that delivers.
 func (s *step) feed(ctx context.Context, candidate *source.Conn) error {
-	target := s.config.State.Progress().Executed
+	target := s.state.Progress().Executed
 	var received gtid.Set
 	moved, rerouted := time.Now(), false
+	applier := applierProgress{moved: time.Now(), sourceFenced: s.record.Frozen}
 	for first := true; ; first = false {
 		channel, err := activeChannel(candidate)
 		if err != nil {
@@ -43,6 +46,9 @@ func (s *step) feed(ctx context.Context, candidate *source.Conn) error {
 		if executed.ContainsSet(target) {
 			return nil
 		}
+		if err := applier.check(candidate, target.Subtract(executed)); err != nil {
+			return err
+		}
 		if now := executed.Union(channel.Retrieved); !now.Equal(received) || !executed.ContainsSet(channel.Retrieved) {
 			received, moved = now, time.Now()
 		}
@@ -54,7 +60,7 @@ func (s *step) feed(ctx context.Context, candidate *source.Conn) error {
 			if err := s.reroute(ctx, candidate); err != nil {
 				return err
 			}
-			moved, rerouted, target = time.Now(), true, target.Intersect(s.config.State.Progress().Executed)
+			moved, rerouted, target = time.Now(), true, target.Intersect(s.state.Progress().Executed)
 		}
 		if err := clock.Sleep(ctx, pollDelay); err != nil {
 			return err
@@ -101,17 +107,27 @@ func (s *step) reroute(ctx context.Context, candidate *source.Conn) error {
 	if err := stopReplication(candidate); err != nil {
 		return err
 	}
-	return candidate.Exec(fmt.Sprintf(change, source.Quote(host), port, source.Quote(channelName), source.Quote(user.Password)),
+	return candidate.Exec(fmt.Sprintf(change, source.Quote(host), port, source.Quote(channelName), source.Quote(s.LoginPassword(channelName, user.Password))),
 		"START "+candidate.ReplicaWord()+" FOR CHANNEL "+source.Quote(channelName))
 }
 
-func stopReplication(server *source.Conn) error { return server.Exec("STOP " + server.ReplicaWord()) }
+func stopReplication(server *source.Conn) error { return stopChannels(server, "") }
+
+// stopChannels takes a FOR CHANNEL clause, or "" for all.
+func stopChannels(server *source.Conn, which string) error {
+	server.Timeout = stopTimeout
+	defer func() { server.Timeout = statementTimeout }()
+	return server.Exec("STOP " + server.ReplicaWord() + which)
+}
 
 func dropOwnChannel(server *source.Conn) error {
 	channels, err := server.Channels()
 	for _, channel := range channels {
-		if word, own := server.ReplicaWord(), " FOR CHANNEL "+source.Quote(channelName); channel.Name == channelName {
-			return server.Exec("STOP "+word+own, "RESET "+word+" ALL"+own)
+		if own := " FOR CHANNEL " + source.Quote(channelName); channel.Name == channelName {
+			if err := stopChannels(server, own); err != nil {
+				return err
+			}
+			return server.Exec("RESET " + server.ReplicaWord() + " ALL" + own)
 		}
 	}
 	return err

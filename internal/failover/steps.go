@@ -3,10 +3,11 @@ package failover
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	"binraft/internal/admin"
-	"binraft/internal/clock"
+	"binraft/internal/gtid"
 	"binraft/internal/source"
 	"binraft/internal/state"
 )
@@ -14,24 +15,36 @@ import (
 // step is one attempt at the record's next step. What it leaves in record and syncer is then committed together.
 type step struct {
 	*Driver
+	operation
 	term   uint64
-	record state.Failover
 	syncer *state.Syncer
+	// noSecrets says why an abort cannot log in to the servers.
+	noSecrets error
 }
 
 func (s *step) run(ctx context.Context) error {
+	s.secrets, s.noSecrets = s.loadSecrets(ctx, &s.record)
 	if s.record.State == admin.FailoverAborting {
 		return s.undo(ctx)
+	} else if s.noSecrets != nil {
+		return s.noSecrets
 	}
 	s.record.Error = ""
 	if s.record.Step == stepFence {
 		return s.fence(ctx)
 	}
-	candidate, err := connectCandidate(ctx, &s.record)
+	candidate, err := s.connectCandidate(ctx)
 	if err != nil {
 		return err
 	}
 	defer candidate.Quit()
+	if s.record.Step == stepOpen {
+		return s.open(ctx, candidate)
+	}
+	// A restart, or a leader's death while the plugin was installed, may have opened it since the last step.
+	if err := shutOutWriters(candidate); err != nil {
+		return err
+	}
 	switch s.record.Step {
 	case stepApproach:
 		s.record.Step = stepFence
@@ -45,20 +58,15 @@ func (s *step) run(ctx context.Context) error {
 	case stepSemiSync:
 		s.record.Step = stepRepoint
 		return s.copySemiSync(candidate)
-	case stepRepoint:
+	default:
 		s.record.Step = stepOpen
 		return s.repoint(ctx, candidate)
-	default:
-		return s.open(ctx, candidate)
 	}
 }
 
 // approach keeps the pause in writes short: the fence waits until the candidate is about a second behind.
 func (s *step) approach(ctx context.Context, candidate *source.Conn) error {
 	const rounds = 5
-	if err := candidate.Exec("SET GLOBAL super_read_only = ON"); err != nil {
-		return err
-	}
 	for range rounds {
 		began := time.Now()
 		if err := s.feed(ctx, candidate); err != nil || time.Since(began) < time.Second {
@@ -68,78 +76,8 @@ func (s *step) approach(ctx context.Context, candidate *source.Conn) error {
 	return nil
 }
 
-// fence makes the old source read-only while ACKs still flow, since that waits
-// for the commits under way, then drains it, and only then ends the run.
-func (s *step) fence(ctx context.Context) error {
-	if s.record.OldAccess != nil {
-		if err := s.freeze(ctx); err != nil {
-			return err
-		}
-	} else if !s.record.Force && !s.settings().Seen.Safety.Lossless {
-		return fmt.Errorf("the old source is no longer lossless (%s); start the failover again", s.settings().Seen.Safety.Reason)
-	}
-	fenced := s.settings().Syncer
-	fenced.Running = false
-	s.record.Step, s.syncer = stepCatchUp, &fenced
-	return nil
-}
-
-func (s *step) freeze(ctx context.Context) error {
-	// It answered a moment ago, so one failed connection does not show that it is gone.
-	old, err := connectOld(ctx, &s.record)
-	for began := time.Now(); err != nil && time.Since(began) < reconnectTime && clock.Sleep(ctx, retryDelay) == nil; {
-		old, err = connectOld(ctx, &s.record)
-	}
-	if err != nil && ctx.Err() == nil {
-		return mayLeaveUnfenced(s.settings(), &s.record, err)
-	} else if err != nil {
-		return err
-	}
-	defer old.Quit()
-	if err := setAccess(old, source.Access{ReadOnly: true, SuperReadOnly: true}); err != nil {
-		// Where the syncer cannot follow, a commit that waits for its ACK blocks this for ever.
-		if lasting := s.drainable(); lasting != nil && ctx.Err() == nil {
-			return needsForce(&s.record, fmt.Sprintf("the old source cannot be made read-only (%v), and %v", err, lasting))
-		}
-		return fmt.Errorf("the old source cannot be made read-only; a long write or commit may be under way: %w", err)
-	}
-	// A large transaction moves the applied bytes, though not yet the GTID set.
-	_, applied := s.config.State.Applied()
-	for moved := time.Now(); ; {
-		holdings, err := old.Holdings()
-		if err != nil {
-			return err
-		}
-		missing := holdings.Subtract(s.config.State.Progress().Executed)
-		if s.record.Frozen = missing.Empty(); s.record.Frozen {
-			return nil
-		}
-		if s.settings().Syncer.Halted != "" {
-			return needsForce(&s.record, fmt.Sprintf("the cluster lacks %s, and %v", missing, s.drainable()))
-		}
-		if _, now := s.config.State.Applied(); now != applied {
-			applied, moved = now, time.Now()
-		} else if time.Since(moved) > drainStall {
-			return needsForce(&s.record, fmt.Sprintf("the old source holds or owns %s, and does not send it", missing))
-		}
-		if err := clock.Sleep(ctx, pollDelay); err != nil {
-			return err
-		}
-	}
-}
-
-func (s *step) drainable() error {
-	if halted := s.settings().Syncer.Halted; halted != "" {
-		return fmt.Errorf("the syncer has stopped following it: %s", halted)
-	}
-	if live, _ := s.config.Syncer.Live(); live.Err != nil {
-		return fmt.Errorf("the syncer cannot follow it: %w", live.Err)
-	}
-	return nil
-}
-
 func (s *step) copySemiSync(candidate *source.Conn) error {
-	if !copiesSemiSync(&s.record) {
+	if !s.copiesSemiSync() {
 		return nil
 	}
 	plugin, err := installSemiSync(candidate)
@@ -155,18 +93,42 @@ func (s *step) copySemiSync(candidate *source.Conn) error {
 		fmt.Sprintf("%s = %t", plugin.Variable("enabled"), want.Enabled))
 }
 
+// repoint is the last step that can be undone, so it checks again what may have changed since the preflight.
 func (s *step) repoint(ctx context.Context, candidate *source.Conn) error {
 	// A restart since the last step would have started its replication again.
 	if err := stopReplication(candidate); err != nil {
 		return err
 	}
 	next := *s.settings()
-	next.Syncer.Source, next.Syncer.Running, next.Syncer.Halted = s.record.Candidate, true, ""
+	next.Syncer.Source, next.Syncer.Running, next.Syncer.Halted = s.candidate(), true, ""
 	s.syncer = &next.Syncer
-	if copiesSemiSync(&s.record) && !canPersist(candidate) {
-		warn(&s.record, "MySQL 5.7 cannot persist settings: put the semi-sync ones into the candidate's option file")
+	if err := s.config.Syncer.Check(ctx, &next); err != nil {
+		return err
 	}
-	return s.config.Syncer.Check(ctx, &next)
+	events, err := listEvents(candidate)
+	if err != nil {
+		return err
+	}
+	risks := s.chooseEvents(ctx, &s.operation, events)
+	holdings, err := candidate.Holdings()
+	if err != nil {
+		return err
+	}
+	for _, risk := range append(s.errantRisks(holdings.Subtract(s.state.Progress().Executed)), risks...) {
+		if err := s.needsForce(risk); err != nil {
+			return finalError{err}
+		}
+	}
+	return s.copyScheduler(candidate)
+}
+
+// errantRisks takes what the candidate has beyond the cluster. A replica of the
+// old source itself may be ahead of the cluster, which then fetches the rest from it.
+func (o *operation) errantRisks(extra gtid.Set) []string {
+	if errant := extra.Subtract(extra.OfUUID(o.record.OldUUID)); !errant.Empty() {
+		return []string{fmt.Sprintf("%s has errant transactions, which every replica would then get: %s", o.record.Candidate.Addr, errant)}
+	}
+	return nil
 }
 
 func (s *step) open(ctx context.Context, candidate *source.Conn) error {
@@ -179,14 +141,34 @@ func (s *step) open(ctx context.Context, candidate *source.Conn) error {
 	if err := s.config.Syncer.AwaitConnected(ctx, s.settings().Generation); err != nil {
 		return err
 	}
+	persisted, err := readPersisted(candidate, accessVariables)
+	if err != nil {
+		return err
+	}
+	if err := restorePersisted(candidate, accessVariables, s.accessToKeep(persisted)); err != nil {
+		return err
+	}
 	if err := setAccess(candidate, source.Access{}); err != nil {
 		return err
 	}
-	if s.record.Frozen && copiesSemiSync(&s.record) {
-		s.try(ctx, "turn semi-sync off on the old source", connectOld, s.releaseOld)
+	if err := s.enableEvents(candidate); err != nil {
+		return err
 	}
+	if s.record.Frozen && s.copiesSemiSync() {
+		s.try(ctx, "turn semi-sync off on the old source", s.connectOld, s.releaseOld)
+	}
+	delete(s.record.BeforeFence, s.record.CandidateUUID)
 	s.record.Step = ""
 	return s.finish(ctx, admin.FailoverDone)
+}
+
+// accessToKeep returns those of the candidate's persisted read-only settings that stay once it is the source:
+// an ON of the operator's own. That of an earlier fence goes, and so does an OFF, with which nothing could start it read-only.
+func (o *operation) accessToKeep(persisted map[string]string) map[string]string {
+	before, fenced := o.record.BeforeFence[o.record.CandidateUUID]
+	kept := maps.Clone(persisted)
+	maps.DeleteFunc(kept, func(name, value string) bool { return value != "ON" || fenced && before[name] != "ON" })
+	return kept
 }
 
 // releaseOld turns semi-sync off, which would block the old source's applier once it is a replica.
@@ -200,58 +182,25 @@ func (s *step) releaseOld(old *source.Conn) error {
 	if err != nil {
 		return err
 	}
-	if extra := holdings.Subtract(s.config.State.Progress().Executed); !access.SuperReadOnly || !extra.Empty() {
-		warn(&s.record, fmt.Sprintf("the old source was opened for writes after the fence, and has '%s' beyond the cluster; "+
-			"shut it down, and do not turn its semi-sync off while commits wait", extra))
+	if extra := holdings.Subtract(s.state.Progress().Executed); !access.SuperReadOnly || !extra.Empty() {
+		s.warn(fmt.Sprintf("the old source was opened for writes after the fence, and has '%s' beyond the cluster; %s", extra, killAdvice))
 		return nil
 	}
 	return disableSemiSync(old)
 }
 
-// undo puts back what it can reach. Once the candidate may have taken writes, the old source stays fenced.
-func (s *step) undo(ctx context.Context) error {
-	if s.record.Step == stepOpen {
-		warn(&s.record, "the candidate is the syncer's source already, and the old source stays fenced; open the candidate for writes, or fail over again")
-		return s.finish(ctx, admin.FailoverAborted)
-	}
-	s.try(ctx, "put the candidate back as it was", connectCandidate, s.restoreCandidate)
-	if s.record.OldAccess != nil && s.record.Step != stepApproach {
-		s.try(ctx, "open the old source for writes again", connectOld, func(old *source.Conn) error { return setAccess(old, *s.record.OldAccess) })
-	}
-	if current := s.settings().Syncer; current.Halted == "" && current.Running != s.record.Old.Running {
-		current.Running = s.record.Old.Running
-		s.syncer = &current
-	}
-	return s.finish(ctx, admin.FailoverAborted)
-}
-
-func (s *step) restoreCandidate(candidate *source.Conn) error {
-	if !s.record.CandidateSemiSync && (s.record.Step == stepSemiSync || s.record.Step == stepRepoint) {
-		if err := disableSemiSync(candidate); err != nil {
-			return err
-		}
-	}
-	if err := dropOwnChannel(candidate); err != nil {
-		return err
-	}
-	if name := s.record.CandidateChannel; name != nil {
-		if err := candidate.Exec("START " + candidate.ReplicaWord() + " FOR CHANNEL " + source.Quote(*name)); err != nil {
-			return err
-		}
-	}
-	access := s.record.CandidateAccess
-	return candidate.Exec(fmt.Sprintf("SET GLOBAL super_read_only = %t", access.SuperReadOnly), fmt.Sprintf("SET GLOBAL read_only = %t", access.ReadOnly))
-}
-
 // try turns the failure of a change that the failover can do without into a warning.
-func (s *step) try(ctx context.Context, what string, connect func(context.Context, *state.Failover) (*source.Conn, error), change func(*source.Conn) error) {
-	conn, err := connect(ctx, &s.record)
+func (s *step) try(ctx context.Context, what string, connect func(context.Context) (*source.Conn, error), change func(*source.Conn) error) {
+	err := s.noSecrets
 	if err == nil {
-		err = change(conn)
-		conn.Quit()
+		var conn *source.Conn
+		if conn, err = connect(ctx); err == nil {
+			err = change(conn)
+			conn.Quit()
+		}
 	}
 	if err != nil {
-		warn(&s.record, fmt.Sprintf("could not %s, so do it by hand: %v", what, err))
+		s.warn(fmt.Sprintf("could not %s, so do it by hand, but never turn semi-sync off while gtid_owned shows a commit: %v", what, err))
 	}
 }
 
@@ -261,8 +210,13 @@ func (s *step) finish(ctx context.Context, outcome string) error {
 			return err
 		}
 	}
-	s.record.State, s.record.Finished, s.record.Stuck = outcome, time.Now().UTC(), false
-	s.record.AdminUser, s.record.AdminPassword = "", ""
-	s.record.Old, s.record.Candidate = state.Syncer{Source: source.Endpoint{Addr: s.record.Old.Source.Addr}}, source.Endpoint{Addr: s.record.Candidate.Addr}
+	r := &s.record
+	if r.KeyID == "" && !s.secrets.adminIsSyncer(r.Old.Source) {
+		s.warn(fmt.Sprintf("this failover began before every member was upgraded, so the password of %q is in their files; change it", r.AdminUser))
+	}
+	r.State, r.Finished, r.Stuck = outcome, time.Now().UTC(), false
+	r.AdminUser, r.AdminPassword, r.Sealed, r.KeyID = "", "", nil, ""
+	r.Events, r.CandidateGlobals, r.CandidatePersisted = nil, nil, nil
+	r.Old, r.Candidate = state.Syncer{Source: source.Endpoint{Addr: r.Old.Source.Addr}}, source.Endpoint{Addr: r.Candidate.Addr}
 	return ctx.Err()
 }

@@ -125,16 +125,28 @@ type Failover struct {
 	Candidate     source.Endpoint `json:"candidate"`
 	CandidateUUID uuid.UUID       `json:"candidate_uuid"`
 	AdminUser     string          `json:"admin_user,omitempty"`
-	AdminPassword string          `json:"admin_password,omitempty"`
-	Force         bool            `json:"force,omitempty"`
-	SemiSync      source.SemiSync `json:"semi_sync"`
+	// AdminPassword, and the password and TLS key in Candidate, are empty in a record that has Sealed.
+	AdminPassword string `json:"admin_password,omitempty"`
+	// Sealed is those three, encrypted with the key KeyID, which never enters the log. It needs cluster version 2.
+	Sealed   []byte          `json:"sealed,omitempty"`
+	KeyID    string          `json:"key_id,omitempty"`
+	Force    bool            `json:"force,omitempty"`
+	SemiSync source.SemiSync `json:"semi_sync"`
 	// Frozen tells that the old source was made read-only and drained.
 	Frozen bool `json:"frozen,omitempty"`
-	// The next four are how the servers were found, for an abort to put back.
-	OldAccess         *source.Access `json:"old_access,omitempty"` // nil if the old source was out of reach
-	CandidateAccess   source.Access  `json:"candidate_access"`
-	CandidateSemiSync bool           `json:"candidate_semi_sync,omitempty"`
-	CandidateChannel  *string        `json:"candidate_channel,omitempty"` // nil if it was not replicating
+	// The next six are how the servers were found, for an abort to put back.
+	OldAccess          *source.Access    `json:"old_access,omitempty"` // nil if the old source was out of reach
+	CandidateAccess    source.Access     `json:"candidate_access"`
+	CandidateSemiSync  bool              `json:"candidate_semi_sync,omitempty"`
+	CandidateChannel   *string           `json:"candidate_channel,omitempty"` // nil if it was not replicating
+	CandidateGlobals   map[string]string `json:"candidate_globals,omitempty"`
+	CandidatePersisted map[string]string `json:"candidate_persisted,omitempty"`
+	// BeforeFence has, for each server that a failover has fenced and none has opened since,
+	// the read-only settings that it had persisted before. Each record takes it over from the last.
+	BeforeFence map[uuid.UUID]map[string]string `json:"before_fence,omitempty"`
+	// Events are the scheduled events that were enabled on the old source, as quoted names, and Scheduler its event_scheduler.
+	Events    []string `json:"events,omitempty"`
+	Scheduler string   `json:"scheduler,omitempty"`
 
 	// Stuck tells that the last step keeps failing, when it is too late to put things back.
 	Stuck    bool      `json:"stuck,omitempty"`
