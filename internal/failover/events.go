@@ -80,7 +80,7 @@ func (e event) enable(server *source.Conn) error {
 // chooseEvents settles which of the candidate's events are to be enabled, and returns the risks of those that it cannot carry over.
 func (d *Driver) chooseEvents(ctx context.Context, o *operation, onCandidate []event) (risks []string) {
 	record := &o.record
-	if record.OldAccess != nil {
+	if record.OldAccess != nil && hasFindings(record) {
 		if missing := o.missingEvents(onCandidate); len(missing) > 0 {
 			risks = append(risks, fmt.Sprintf("%s lacks scheduled events that are enabled on the old source, which would never run again: %s; "+
 				"create them there with sql_log_bin = 0 and DISABLE ON REPLICA", record.Candidate.Addr, grants.Some(missing)))
@@ -118,7 +118,7 @@ func (o *operation) missingEvents(onCandidate []event) []string {
 
 // copyScheduler has the events run if they did on the old source, and not otherwise.
 func (o *operation) copyScheduler(candidate *source.Conn) error {
-	if len(o.record.Events) == 0 || o.record.Scheduler == "" {
+	if len(o.record.Events) == 0 {
 		return nil
 	}
 	now, err := candidate.Value("@@GLOBAL.event_scheduler")

@@ -56,11 +56,12 @@ type Config struct {
 
 // Driver runs failovers while its member leads, and otherwise keeps what it would need to take one over.
 type Driver struct {
-	config  Config
-	state   *state.State
-	keys    *keyring
-	watch   *watch
-	started time.Time
+	config   Config
+	state    *state.State
+	keys     *keyring
+	watch    *watch
+	findings localFindings
+	started  time.Time
 }
 
 // New returns a driver.
@@ -82,6 +83,8 @@ func (d *Driver) settings() *state.Settings {
 	settings, _ := d.state.Settings()
 	return settings
 }
+
+func (d *Driver) version() int { return d.config.Raft.Status().Membership.InUse() }
 
 // Start checks the candidate, begins the failover and waits for its end. A
 // request for the candidate of the failover under way joins that one.
@@ -105,7 +108,7 @@ func (d *Driver) Start(ctx context.Context, term uint64, request admin.FailoverR
 	if err := d.storeSecrets(ctx, planned); err != nil {
 		return admin.FailoverStatus{}, err
 	}
-	command := state.Command{SetFailover: record}
+	command := state.Command{SetFailover: d.findings.forLog(*record, d.version())}
 	if draining := settings.Syncer; !draining.Running && draining.Halted == "" && record.OldAccess != nil {
 		draining.Running = true
 		command.SetSyncer = &state.SetSyncer{Generation: settings.Generation, Syncer: draining}
@@ -207,6 +210,7 @@ func (d *Driver) advance(ctx context.Context, term uint64, record state.Failover
 	}(record.Revision)
 
 	d.config.Logger.WithField("candidate", record.Candidate.Addr).Infof("failover is %s at step %s", record.State, record.Step)
+	d.findings.restore(&record)
 	record.Warnings, record.BeforeFence = slices.Clone(record.Warnings), maps.Clone(record.BeforeFence)
 	s := &step{Driver: d, term: term, operation: operation{record: record}}
 	if err := s.run(stepCtx); err != nil {
@@ -230,7 +234,7 @@ func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Fa
 }
 
 func (d *Driver) commit(ctx context.Context, term uint64, record state.Failover, next *state.Syncer) error {
-	command := state.Command{SetFailover: &record}
+	command := state.Command{SetFailover: d.findings.forLog(record, d.version())}
 	if next != nil {
 		command.SetSyncer = &state.SetSyncer{Generation: d.settings().Generation, Syncer: *next}
 	}

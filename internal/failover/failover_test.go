@@ -56,6 +56,24 @@ func TestARecordOfVersion1IsCarriedOnAndItsPasswordReported(t *testing.T) {
 	require.Contains(t, fmt.Sprint(s.record.Warnings), `the password of "root" is in their files`)
 }
 
+func TestFindingsStayOutOfALogOfVersion1(t *testing.T) {
+	t.Parallel()
+	var local localFindings
+	record := state.Failover{Started: time.Now(), FailoverFindings: state.FailoverFindings{Scheduler: "ON", Events: []string{"e"}}}
+	require.Equal(t, record, *local.forLog(record, 2))
+	logged := local.forLog(record, 1)
+	encoded, err := json.Marshal(logged.FailoverFindings)
+	require.NoError(t, err)
+	require.Equal(t, "{}", string(encoded))
+
+	local.forLog(*logged, 1) // as when an error is recorded
+	local.restore(logged)
+	require.Equal(t, record, *logged)
+	var another state.Failover
+	local.restore(&another)
+	require.Zero(t, another)
+}
+
 func TestAKeyLastsAsLongAsItsFailover(t *testing.T) {
 	t.Parallel()
 	log, err := storage.Open(t.TempDir(), storage.Options{})

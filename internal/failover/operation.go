@@ -31,8 +31,8 @@ func newOperation(settings *state.Settings, request admin.FailoverRequest) *oper
 	record := state.Failover{
 		Generation: settings.Generation, State: admin.FailoverRunning, Step: stepApproach, Started: time.Now().UTC(), Force: request.Force,
 		Old: settings.Syncer, OldUUID: settings.Seen.UUID, Candidate: settings.Syncer.Source, SemiSync: settings.Seen.Safety.SemiSync,
-		BeforeFence: map[uuid.UUID]map[string]string{},
 	}
+	record.BeforeFence = map[uuid.UUID]map[string]string{}
 	if last := settings.Failover; last != nil {
 		record.Revision = last.Revision
 		maps.Copy(record.BeforeFence, last.BeforeFence)

@@ -151,6 +151,9 @@ func (s *step) open(ctx context.Context, candidate *source.Conn) error {
 	if err := setAccess(candidate, source.Access{}); err != nil {
 		return err
 	}
+	if err := s.recoverEvents(ctx, candidate); err != nil {
+		return err
+	}
 	if err := s.enableEvents(candidate); err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func (s *step) restoreVariables(candidate *source.Conn) error {
 		}
 	}
 	if s.record.CandidateGlobals == nil {
-		return nil // a leader of cluster version 1 wrote the record
+		return nil // the findings were lost at cluster version 1
 	}
 	return errors.Join(restorePersisted(candidate, sourceVariables, s.record.CandidatePersisted), restoreGlobals(candidate, sourceVariables, s.record.CandidateGlobals))
 }

@@ -134,19 +134,12 @@ type Failover struct {
 	SemiSync source.SemiSync `json:"semi_sync"`
 	// Frozen tells that the old source was made read-only and drained.
 	Frozen bool `json:"frozen,omitempty"`
-	// The next six are how the servers were found, for an abort to put back.
-	OldAccess          *source.Access    `json:"old_access,omitempty"` // nil if the old source was out of reach
-	CandidateAccess    source.Access     `json:"candidate_access"`
-	CandidateSemiSync  bool              `json:"candidate_semi_sync,omitempty"`
-	CandidateChannel   *string           `json:"candidate_channel,omitempty"` // nil if it was not replicating
-	CandidateGlobals   map[string]string `json:"candidate_globals,omitempty"`
-	CandidatePersisted map[string]string `json:"candidate_persisted,omitempty"`
-	// BeforeFence has, for each server that a failover has fenced and none has opened since,
-	// the read-only settings that it had persisted before. Each record takes it over from the last.
-	BeforeFence map[uuid.UUID]map[string]string `json:"before_fence,omitempty"`
-	// Events are the scheduled events that were enabled on the old source, as quoted names, and Scheduler its event_scheduler.
-	Events    []string `json:"events,omitempty"`
-	Scheduler string   `json:"scheduler,omitempty"`
+	// The next four are how the servers were found, for an abort to put back.
+	OldAccess         *source.Access `json:"old_access,omitempty"` // nil if the old source was out of reach
+	CandidateAccess   source.Access  `json:"candidate_access"`
+	CandidateSemiSync bool           `json:"candidate_semi_sync,omitempty"`
+	CandidateChannel  *string        `json:"candidate_channel,omitempty"` // nil if it was not replicating
+	FailoverFindings
 
 	// Stuck tells that the last step keeps failing, when it is too late to put things back.
 	Stuck    bool      `json:"stuck,omitempty"`
@@ -155,6 +148,20 @@ type Failover struct {
 	Error    string    `json:"error,omitempty"`
 	Plan     []string  `json:"plan,omitempty"`
 	Warnings []string  `json:"warnings,omitempty"`
+}
+
+// FailoverFindings is the part of a record that needs cluster version 2: a member
+// of version 1 stops at an entry with a field that it does not know.
+type FailoverFindings struct {
+	// The candidate's semi-sync and event scheduler settings as they were found, for an abort to put back.
+	CandidateGlobals   map[string]string `json:"candidate_globals,omitempty"`
+	CandidatePersisted map[string]string `json:"candidate_persisted,omitempty"`
+	// BeforeFence has, for each server that a failover has fenced and none has opened since,
+	// the read-only settings that it had persisted before. Each record takes it over from the last.
+	BeforeFence map[uuid.UUID]map[string]string `json:"before_fence,omitempty"`
+	// Events are the scheduled events that were enabled on the old source, as quoted names, and Scheduler its event_scheduler.
+	Events    []string `json:"events,omitempty"`
+	Scheduler string   `json:"scheduler,omitempty"`
 }
 
 // Active tells whether a failover has begun and not ended.
