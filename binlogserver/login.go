@@ -58,6 +58,7 @@ type login struct {
 	server.DefaultAuthenticationProvider
 	settings *state.Settings
 	users    map[string]state.User
+	password func(name, stored string) string
 	user     state.User
 	database string
 }
@@ -66,7 +67,7 @@ func (s *session) login() (*login, error) {
 	if err := s.socket.SetDeadline(time.Now().Add(loginTimeout)); err != nil {
 		return nil, err
 	}
-	attempt := &login{users: s.server.config.Users}
+	attempt := &login{users: s.server.config.Users, password: s.server.config.Password}
 	attempt.settings, _ = s.server.config.History.State.Settings()
 	if attempt.users == nil {
 		attempt.users = attempt.settings.Users
@@ -86,6 +87,8 @@ func (l *login) GetCredential(name string) (server.Credential, bool, error) {
 	var known bool
 	if l.user, known = l.users[name]; !known {
 		l.user.Password = rand.Text()
+	} else if l.password != nil {
+		l.user.Password = l.password(name, l.user.Password)
 	}
 	return server.Credential{Passwords: []string{l.user.Password}, AuthPluginName: AuthPlugin(l.settings, l.user)}, true, nil
 }

@@ -37,6 +37,8 @@ type Config struct {
 	TLS     *tls.Config
 	// Users, if set, are the only accounts, in place of the cluster's.
 	Users map[string]state.User
+	// Password, if set, turns an account's stored password into the one that it logs in with.
+	Password func(name, stored string) string
 	// Grace is how long a member that is cut off keeps the clients that have reached its end.
 	Grace          time.Duration
 	MaxConnections int

@@ -15,7 +15,7 @@ import (
 
 // sharedVariables are the source's settings that clients read from a member as if it were the source.
 const sharedVariables = "binlog_format binlog_row_image binlog_row_metadata binlog_row_value_options lower_case_table_names " +
-	"character_set_server collation_server time_zone system_time_zone sql_mode"
+	"character_set_server collation_server time_zone system_time_zone sql_mode event_scheduler"
 
 // UnfitError reports a source with a setting or a grant to fix.
 type UnfitError struct{ Reason string }

@@ -123,7 +123,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, m.raft.Stop()) }()
 	m.network.raft.Store(m.raft)
 	m.assemble()
-	peerRoutes := m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, jobhost.PeerPath: m.jobs.ServePeer, trafficPath: m.serveTraffic})
+	peerRoutes := m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, jobhost.PeerPath: m.jobs.ServePeer, failover.PeerPath: m.failover.ServePeer, trafficPath: m.serveTraffic})
 	defer httpport.Serve(peerListener, m.network.refusePlainPeers(peerRoutes), m.network.peer)()
 	// Clients must not see less than this member served before it stopped.
 	if m.awaitApplied(ctx, m.log.HardState().Commit) != nil {
@@ -164,9 +164,9 @@ func (m *member) assemble() {
 		Host: m, Raft: m.raft, Name: m.config.Name, Dir: m.config.JobDir, MemoryLimit: m.config.JobMemory, Patience: jobPatience(m.config), Logger: m.logger,
 	})
 	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, History: m.history, FileSize: m.config.BinlogFileSize, Logger: m.logger, ObserveAck: m.latencies.ObserveAck})
-	m.failover = failover.New(failover.Config{Raft: m.raft, State: m.state, Syncer: m.syncer, MySQLAddr: m.servingAddr, Logger: m.logger})
+	m.failover = failover.New(failover.Config{Raft: m.raft, History: m.history, Syncer: m.syncer, MySQLAddr: m.servingAddr, Logger: m.logger})
 	m.port = &mysqlPort{member: m, server: binlogserver.New(binlogserver.Config{
-		History: m.history, Cluster: m, Jobs: m, TLS: m.portTLS, Grace: m.config.ReaderGrace, MaxConnections: m.network.limits.mysql, Logger: m.logger,
+		History: m.history, Cluster: m, Jobs: m, Password: m.failover.LoginPassword, TLS: m.portTLS, Grace: m.config.ReaderGrace, MaxConnections: m.network.limits.mysql, Logger: m.logger,
 	})}
 }
 
@@ -185,6 +185,7 @@ func (m *member) work(ctx context.Context) error {
 	loops.Go(func() { m.scrub(loopCtx) })
 	loops.Go(func() { m.catchUp(loopCtx) })
 	loops.Go(func() { m.jobs.Work(loopCtx) })
+	loops.Go(func() { m.failover.Run(loopCtx) })
 	select {
 	case <-ctx.Done():
 		if m.leading.Load() != 0 && len(m.raft.Status().Membership.Voters()) > 1 {
