@@ -36,10 +36,6 @@ func (h *handler) deleteSubscription(c *gin.Context, req noBody) (any, error) {
 	})
 }
 
-func (h *handler) getBatch(c *gin.Context, req admin.GetRequest) (any, error) {
-	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Subscriptions.Get(ctx, c.Param("name"), req) })
-}
-
 func (h *handler) ackBatch(c *gin.Context, req admin.AckRequest) (any, error) {
 	return h.change(c, req, func(ctx context.Context) (any, error) { return "", h.opts.Subscriptions.Ack(ctx, c.Param("name"), req) })
 }

@@ -2,49 +2,183 @@ package applier
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
 	"binraft/applier/checkpoint"
 	"binraft/applier/cluster"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
+	"binraft/internal/admin"
 	"binraft/internal/clock"
 	"binraft/internal/gtid"
+	"binraft/internal/source"
 )
+
+// A hold belongs to the job whose checkpoint has the same ID. The ID is saved before a hold names
+// it, so a crash leaves at worst a checkpoint without a hold, which the next run takes.
 
 const holdInterval = 3 * time.Second
 
+// jobHold is a job's hold on the cluster of one of its sources.
+type jobHold struct {
+	name    string
+	members []source.Endpoint
+	source  int
+}
+
+func holdsOf(job *jobfile.Job) (holds []jobHold) {
+	if !job.HasLog() {
+		return nil
+	}
+	for i, from := range job.Sources {
+		holds = append(holds, jobHold{cluster.HoldName(job.Name, i), from.Binlog.Endpoints(), i})
+	}
+	return holds
+}
+
+// checkpointPlace names the store that ends.OpenStore opens, or is "" for a checkpoint that a cluster keeps.
+func checkpointPlace(job *jobfile.Job) string {
+	url := job.Checkpoint
+	if url.IsZero() {
+		url = job.Targets[0].Shards[0]
+	}
+	place := url.Scheme + "://" + strings.Join(url.Hosts, ",")
+	switch url.Scheme {
+	case "mysql":
+	case "postgres", "redis", "rediss":
+		place += url.Path
+	default:
+		path := job.StateFile
+		if !job.Checkpoint.IsZero() {
+			path = job.Checkpoint.Path
+		} else if path == "" {
+			return ""
+		}
+		// Without these two, a job is at worst not recognised, and its hold is left to the operator.
+		path, _ = filepath.Abs(path)
+		host, _ := os.Hostname()
+		place = path + " on " + host
+	}
+	return strings.ToValidUTF8(place[max(0, len(place)-admin.MaxHoldOwnerBytes):], "")
+}
+
+// isOwn tells whether a hold was made by this job. state is nil if the job has no checkpoint.
+func isOwn(owner cluster.Owner, job *jobfile.Job, state *checkpoint.State) bool {
+	if state != nil && (owner.ID == "" || owner.ID == state.ID) {
+		return true
+	}
+	return owner.Checkpoint != "" && owner.Checkpoint == checkpointPlace(job)
+}
+
+func errNameTaken(job *jobfile.Job, cause error) error {
+	return fmt.Errorf("job %s does not run: %w. If this job has lost its checkpoint, restore that, or start over with `binraft job reset` "+
+		"(`job delete` for a submitted job); `binraft hold list` shows how far it had come. If the hold is another job's, give this one another name. "+
+		"If that job is abandoned, remove its hold with `binraft hold delete`", job.Name, cause)
+}
+
+// claimHolds comes before a job touches anything. It stops a new job whose name is taken, and one whose hold another has.
+func (r *runner) claimHolds(ctx context.Context) error {
+	if r.state != nil && r.needsNoMoreLog() {
+		return nil
+	}
+	if r.state == nil || r.state.ID == "" {
+		if err := r.chooseID(ctx); err != nil || r.state == nil {
+			return err
+		}
+		r.state.ID = r.id
+		if err := r.save(ctx); err != nil {
+			return err
+		}
+	}
+	r.id = r.state.ID
+	return r.hold(ctx, r.positions())
+}
+
+// chooseID names a new job, or one whose checkpoint was last written by a release that kept no ID.
+func (r *runner) chooseID(ctx context.Context) error {
+	r.id = rand.Text()
+	for _, h := range holdsOf(r.job) {
+		switch owner, err := cluster.OwnerOf(ctx, h.members, h.name); {
+		case err != nil:
+			return fmt.Errorf("looking for the job's hold: %w", err)
+		case owner == nil:
+		case r.state == nil || !isOwn(*owner, r.job, r.state):
+			return errNameTaken(r.job, &cluster.OwnedError{Name: h.name, Owner: *owner})
+		case owner.ID != "":
+			r.id = owner.ID
+		}
+	}
+	return nil
+}
+
+// hold creates or moves the job's holds.
 func (r *runner) hold(ctx context.Context, positions []gtid.Set) error {
-	for i, position := range positions {
-		if err := cluster.Hold(ctx, r.inputs[i].Binlog.Endpoints(), cluster.HoldName(r.job.Name, i), position); err != nil {
+	return r.setHolds(ctx, cluster.Owner.Hold, positions)
+}
+
+// moveHolds takes the holds that exist up to the latest checkpoint.
+func (r *runner) moveHolds(ctx context.Context) error {
+	return r.setHolds(ctx, cluster.Owner.Move, *r.saver.held.Load())
+}
+
+func (r *runner) setHolds(ctx context.Context, set func(cluster.Owner, context.Context, []source.Endpoint, string, gtid.Set) error, positions []gtid.Set) error {
+	owner := cluster.Owner{ID: r.id, Checkpoint: checkpointPlace(r.job)}
+	for _, h := range holdsOf(r.job) {
+		err := set(owner, ctx, h.members, h.name, positions[h.source])
+		if isOwned(err) {
+			return errNameTaken(r.job, err)
+		} else if err != nil {
 			return fmt.Errorf("registering the job's position with the cluster: %w", err)
 		}
 	}
 	return nil
 }
 
-// keepHolds moves the job's holds along with its checkpoint, until the function that it returns is called.
-func (r *runner) keepHolds(ctx context.Context) (stop func()) {
+func isOwned(err error) bool {
+	_, owned := errors.AsType[*cluster.OwnedError](err)
+	return owned
+}
+
+// whileHeld calls work, and moves the job's holds along with its checkpoint. It ends work if one is lost.
+// A hold that was removed is taken again by the next attempt, once its claim has shown that the job goes on.
+func (r *runner) whileHeld(ctx context.Context, work func(context.Context) error) error {
 	if !r.state.Scope.Log {
-		return func() {}
+		return work(ctx)
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	var holding sync.WaitGroup
+	var lost error
 	holding.Go(func() {
-		failing := false
-		for clock.Sleep(ctx, holdInterval) == nil {
-			err := r.hold(ctx, *r.saver.held.Load())
-			if err != nil && !failing && ctx.Err() == nil {
-				r.log.Warn(err)
+		for failing := false; clock.Sleep(ctx, holdInterval) == nil; {
+			err := r.moveHolds(ctx)
+			if errors.Is(err, cluster.ErrHoldGone) {
+				err = endpoint.Passing(err)
+			} else if !isOwned(err) {
+				// A hold that stays behind only keeps more than is needed.
+				if err != nil && !failing && ctx.Err() == nil {
+					r.log.Warn(err)
+				}
+				failing = err != nil
+				continue
 			}
-			failing = err != nil
+			lost = err
+			cancel()
 		}
 	})
-	return func() {
-		cancel()
-		holding.Wait()
+	err := work(ctx)
+	cancel()
+	if holding.Wait(); err != nil && lost != nil {
+		return lost
 	}
+	return err
 }
 
 // needsNoMoreLog tells a job that has ended with its copy. One that only this run limits to mode full will go on.
@@ -52,14 +186,39 @@ func (r *runner) needsNoMoreLog() bool {
 	return r.job.OnlyCopies && r.job.Mode == jobfile.ModeFull && r.state.Phase == checkpoint.Streaming && !r.state.Abandoned
 }
 
-// release lets the clusters purge what the job needed.
-func (r *runner) release(ctx context.Context) {
-	for i, source := range r.job.Sources {
-		if source.Binlog.IsZero() {
-			continue
+// admitReset returns the checkpoint that a reset is about to remove, if any. It refuses
+// the reset of a job that has nothing of its own, and only shares the name of another.
+func (r *runner) admitReset(ctx context.Context) (*checkpoint.State, error) {
+	state, err := checkpoint.LoadProgress(ctx, r.store)
+	if endpoint.IsPassing(err) {
+		return nil, err
+	} else if err != nil {
+		return &checkpoint.State{}, nil // a reset also mends a damaged checkpoint
+	} else if state != nil {
+		return state, nil
+	}
+	for _, h := range holdsOf(r.job) {
+		// What cannot be asked now is not released either.
+		if owner, _ := cluster.OwnerOf(ctx, h.members, h.name); owner != nil && !isOwn(*owner, r.job, nil) {
+			return nil, fmt.Errorf("job %s has no checkpoint to reset, and %w, which is not known to be its own. If that is another job's, "+
+				"give this one another name; if not, remove it with `binraft hold delete %s`", r.job.Name, &cluster.OwnedError{Name: h.name, Owner: *owner}, h.name)
 		}
-		if err := cluster.Release(ctx, source.Binlog.Endpoints(), cluster.HoldName(r.job.Name, i)); err != nil {
-			r.log.Warnf("the cluster still keeps its log for %s, until that hold is removed: %v", cluster.HoldName(r.job.Name, i), err)
+	}
+	return nil, nil
+}
+
+// release lets the clusters purge what the job needed, and leaves the holds of other jobs alone.
+func (r *runner) release(ctx context.Context, state *checkpoint.State) {
+	for _, h := range holdsOf(r.job) {
+		owner, err := cluster.OwnerOf(ctx, h.members, h.name)
+		if err == nil && owner == nil {
+			owner = &cluster.Owner{} // the member may be unable to tell
+		}
+		if err == nil && isOwn(*owner, r.job, state) {
+			err = owner.Release(ctx, h.members, h.name)
+		}
+		if err != nil {
+			r.log.Warnf("the cluster keeps its log for this job until `binraft hold delete %s`: %v", h.name, err)
 		}
 	}
 }

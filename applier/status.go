@@ -26,9 +26,13 @@ type Status struct {
 	Changes, Merged, Missing, Conflicts int64
 	Bytes                               int64
 	Position                            []gtid.Set
-	// Lag is the age of the transaction that is being applied, or of the latest when it was. It is 0 while there is none to apply.
-	Lag       time.Duration
-	LastError string
+	// Lag is the age of the transaction that is being applied, or of the latest when it was, and 0 while there is none.
+	// It grows while the job cannot go on. It is unknown until the job follows the log.
+	Lag      time.Duration
+	LagKnown bool
+	// CopyPercent never falls, and is nil while it is unknown.
+	CopyPercent *float64
+	LastError   string
 	// LeftOut names what the source has and the targets will not get.
 	LeftOut []string
 }
@@ -44,20 +48,13 @@ type TableProgress struct {
 type progress struct {
 	mutex   sync.Mutex
 	current Status
-	// applying is the commit time of what the targets have been given and have not finished, or zero.
-	applying time.Time
+	lag     lagGauge
 	// outages has, by source, why its log cannot be read.
 	outages map[int]error
 }
 
 func newProgress() *progress {
 	return &progress{current: Status{Phase: Checking}, outages: map[int]error{}}
-}
-
-// apply makes the lag grow while a target blocks, until the function that it returns is called.
-func (p *progress) apply(committed time.Time) (finished func()) {
-	p.update(func(*Status) { p.applying = committed })
-	return func() { p.update(func(*Status) { p.applying = time.Time{} }) }
 }
 
 // noteOutage takes nil when the source's log can be read again.
@@ -75,15 +72,23 @@ func (p *progress) status() Status {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	s := p.current
-	if !p.applying.IsZero() {
-		s.Lag = max(s.Lag, time.Since(p.applying))
+	if s.Phase != checkpoint.Copying {
+		s.Lag, s.LagKnown = p.lag.read()
 	}
-	for _, source := range slices.Sorted(maps.Keys(p.outages)) {
-		if cause := p.outages[source]; cause != nil && s.LastError == "" {
-			s.LastError = "no member serves the log: " + cause.Error()
-		}
+	if cause := p.outage(); cause != nil && s.LastError == "" {
+		s.LastError = "no member serves the log: " + cause.Error()
 	}
 	return s
+}
+
+// outage returns why the first log that cannot be read cannot, or nil. The caller holds the mutex.
+func (p *progress) outage() error {
+	for _, source := range slices.Sorted(maps.Keys(p.outages)) {
+		if cause := p.outages[source]; cause != nil {
+			return cause
+		}
+	}
+	return nil
 }
 
 // reportTo calls report until the function that it returns is called.
@@ -134,7 +139,35 @@ func (r *runner) publish() {
 		}
 		s.Phase, s.Tables, s.Position, s.LeftOut = r.state.Phase, tables, r.positions(), slices.Clone(r.state.LeftOut)
 		s.Read, s.Written = r.state.Read, r.state.Written
+		s.CopyPercent = copyPercent(r.state, s.CopyPercent)
 	})
+}
+
+// copyPercent goes by the rows read in all, which the checkpoint keeps when it forgets a finished table. It is at least former.
+func copyPercent(state *checkpoint.State, former *float64) *float64 {
+	if state.Phase != checkpoint.Copying && state.Phase != checkpoint.CatchingUp {
+		if former == nil && state.Read == 0 {
+			return nil // it has made no copy
+		}
+		return new(100.0)
+	}
+	var remaining int64
+	for i := range state.Sources {
+		for _, c := range state.Sources[i].Copies {
+			if c.Done() {
+				continue
+			} else if !c.Begun || c.Estimate == 0 && c.Rows > 0 {
+				return former
+			}
+			remaining += max(c.Estimate-c.Rows, 0)
+		}
+	}
+	// Estimates can be low, so only the end of the copy is 100.
+	percent := min(float64(1000*state.Read/max(state.Read+remaining, 1))/10, 99)
+	if former != nil && *former > percent && *former < 100 {
+		return former
+	}
+	return &percent
 }
 
 // leaveOut notes something that the targets will not get.

@@ -116,26 +116,6 @@ func status(conn *source.Conn) (source.Row, error) {
 	return rows[0], nil
 }
 
-// Hold has the cluster keep all that comes after position, until Release. The name is as
-// admin.CheckHoldName wants it. Repeating a position is cheap. A plain server holds nothing.
-func Hold(ctx context.Context, members []source.Endpoint, name string, position gtid.Set) error {
-	return tell(ctx, members, "hold", name, position.String())
-}
-
-// Release removes a hold, if there is one.
-func Release(ctx context.Context, members []source.Endpoint, name string) error {
-	return tell(ctx, members, "release", name)
-}
-
-func tell(ctx context.Context, members []source.Endpoint, procedure string, arguments ...string) error {
-	return ask(ctx, members, func(conn *source.Conn) (err error) {
-		if isMember(conn) {
-			_, err = call(conn, procedure, arguments...)
-		}
-		return err
-	})
-}
-
 // Start returns the position that a job file's start_from names: all that comes before
 // the first transaction to send. It is nil for "" and "now".
 func Start(ctx context.Context, members []source.Endpoint, startFrom string) (*gtid.Set, error) {
@@ -176,12 +156,4 @@ func locate(ctx context.Context, members []source.Endpoint, moment time.Time) (*
 		return nil, fmt.Errorf("start_from: %w", err)
 	}
 	return &position, nil
-}
-
-// HoldName names the hold of a job on its source of that place. No job's name has a #.
-func HoldName(job string, source int) string {
-	if source == 0 {
-		return job
-	}
-	return fmt.Sprintf("%s#%d", job, source)
 }

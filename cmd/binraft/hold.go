@@ -33,8 +33,8 @@ func holdCommand(c *cli) *cobra.Command {
 }
 
 func showHolds(p *page, holds []admin.Hold) {
-	p.row("NAME", "MOVED", "FROM FILE", "KEEPS", "GTID SET", "MISSING")
+	p.row("NAME", "MOVED", "FROM FILE", "KEEPS", "GTID SET", "MISSING", "JOB'S CHECKPOINT")
 	for _, h := range holds {
-		p.row(h.Name, h.MovedAt, h.File, bytesText(h.Bytes), h.GTIDSet, h.Missing)
+		p.row(h.Name, h.MovedAt, h.File, bytesText(h.Bytes), h.GTIDSet, h.Missing, h.Checkpoint)
 	}
 }

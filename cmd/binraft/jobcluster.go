@@ -78,24 +78,33 @@ func jobDeleteCommand(c *cli) *cobra.Command {
 	}
 }
 
-// jobWorkCommand is what a member runs for each of its jobs. The name is for those who list processes.
-func jobWorkCommand() *cobra.Command {
+func jobWorkCommand() *cobra.Command { return workCommand("job", jobchild.RunJob) }
+
+// workCommand is what a member runs for each of its jobs or subscriptions. The name is for those who list processes.
+func workCommand(kind string, work jobchild.Work) *cobra.Command {
 	return &cobra.Command{
 		Use:     jobchild.Command + " NAME",
-		Short:   "Run a submitted job for the member that starts this",
-		Example: "  binraft job work orders",
+		Short:   "Run a " + kind + " for the member that starts this",
+		Example: "  binraft " + kind + " work orders",
 		Hidden:  true,
 		Args:    takes("NAME"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return jobchild.Main(cmd.Context(), cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr(), os.Exit)
+			return jobchild.Main(cmd.Context(), work, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr(), os.Exit)
 		},
 	}
+}
+
+func secondsOrUnknown(seconds *float64) string {
+	if seconds == nil {
+		return "unknown"
+	}
+	return fmt.Sprintf("%.1fs", *seconds)
 }
 
 func showJobs(p *page, jobs []admin.Job) {
 	p.row("JOB", "STATE", "MEMBER", "PHASE", "LAG", "ROWS/S", "CHANGES/S", "LAST ERROR")
 	for _, j := range jobs {
-		p.row(j.Name, j.State, j.Member, j.Phase, fmt.Sprintf("%.1fs", j.LagSeconds), fmt.Sprintf("%.0f", j.RowsPerSecond),
+		p.row(j.Name, j.State, j.Member, j.Phase, secondsOrUnknown(j.LagSeconds), fmt.Sprintf("%.0f", j.RowsPerSecond),
 			fmt.Sprintf("%.0f", j.ChangesPerSecond), fmt.Sprintf("%.100s", j.LastError))
 	}
 }
@@ -109,13 +118,16 @@ func showJob(p *page, j admin.Job) {
 	p.field("To", strings.Join(j.Targets, ", "))
 	if n := j.Counters; j.Phase != "" {
 		p.field("Phase", j.Phase)
-		p.field("Lag", fmt.Sprintf("%.1fs", j.LagSeconds))
+		p.field("Lag", secondsOrUnknown(j.LagSeconds))
 		p.field("Rows", fmt.Sprintf("%d written, %d rejected, %.0f a second", n.RowsWritten, n.RowsRejected, j.RowsPerSecond))
 		p.field("Changes", fmt.Sprintf("%d applied, %.0f a second", n.ChangesApplied, j.ChangesPerSecond))
 		p.field("Executed GTID set", j.ExecutedGTIDSet)
 	}
 	if j.Counters.Restarts > 0 {
 		p.field("Restarts", j.Counters.Restarts)
+	}
+	if j.CopyPercent != nil && *j.CopyPercent < 100 {
+		p.field("Copied", fmt.Sprintf("about %.0f%%", *j.CopyPercent))
 	}
 	for _, table := range j.Tables {
 		if !table.Done {

@@ -12,6 +12,7 @@ import (
 
 	"binraft/applier/jobfile"
 	"binraft/internal/admin"
+	"binraft/internal/subscription"
 )
 
 func subscriptionCommand(c *cli) *cobra.Command {
@@ -31,7 +32,7 @@ func subscriptionCommand(c *cli) *cobra.Command {
 			Args:    takes("NAME"),
 			RunE:    remote(c, readSubscription, showSubscription),
 		},
-		getCommand(c), ackCommand(c), rollbackCommand(c),
+		getCommand(c), ackCommand(c), rollbackCommand(c), workCommand("subscription", subscription.Work),
 		&cobra.Command{
 			Use:     "delete NAME",
 			Short:   "Delete a subscription, its cursor and its hold",
@@ -99,9 +100,9 @@ func readSubscription(in invocation) (admin.Subscription, error) {
 }
 
 func showSubscriptions(p *page, subscriptions []admin.Subscription) {
-	p.row("NAME", "STATE", "CONSUMER", "UNACKED", "TABLES", "LAST ERROR")
+	p.row("NAME", "STATE", "CONSUMER", "LAG", "UNACKED", "TABLES", "LAST ERROR")
 	for _, s := range subscriptions {
-		p.row(s.Name, s.State, s.Consumer, s.UnackedMessages, s.Tables, s.LastError)
+		p.row(s.Name, s.State, s.Consumer, secondsOrUnknown(s.LagSeconds), s.UnackedMessages, s.Tables, s.LastError)
 	}
 }
 
@@ -116,6 +117,7 @@ func showSubscription(p *page, s admin.Subscription) {
 	p.field("Format", s.Format)
 	p.field("Consumer", s.Consumer)
 	p.field("Executed GTID set", s.ExecutedGTIDSet)
+	p.field("Lag", secondsOrUnknown(s.LagSeconds))
 	p.field("Unacknowledged", fmt.Sprintf("%d messages, with %d batches outstanding", s.UnackedMessages, s.OutstandingBatches))
 	p.field("Last error", s.LastError)
 }

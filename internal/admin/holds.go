@@ -12,7 +12,11 @@ import (
 	"unicode/utf8"
 )
 
-const maxHoldName = 200
+const (
+	maxHoldName = 200
+	// MaxHoldOwnerBytes bounds Hold.Owner and Hold.Checkpoint.
+	MaxHoldOwnerBytes = 400
+)
 
 // Hold keeps retention from purging what comes after a position.
 type Hold struct {
@@ -24,6 +28,22 @@ type Hold struct {
 	Bytes int64  `json:"bytes"`
 	// Missing is what it needs and the cluster cannot serve. A hold that lacks anything keeps nothing.
 	Missing string `json:"missing_gtid_set"`
+	// Owner is the ID of the job that it belongs to, if any, and Checkpoint where that job keeps its checkpoint.
+	Owner      string `json:"owner"`
+	Checkpoint string `json:"checkpoint"`
+}
+
+// HoldChange is what a job asks of a hold over the MySQL port. It is refused if the hold has another owner.
+type HoldChange struct {
+	Name string `json:"name"`
+	// GTIDSet is nil to release the hold.
+	GTIDSet    *string `json:"gtid_set"`
+	Owner      string  `json:"owner,omitempty"`
+	Checkpoint string  `json:"checkpoint,omitempty"`
+	// MustExist refuses to create the hold.
+	MustExist bool `json:"must_exist,omitempty"`
+	// Submitted tells that this cluster runs the job.
+	Submitted bool `json:"submitted,omitempty"`
 }
 
 // HoldRequest is the body of PUT /binlog/holds/NAME.

@@ -33,9 +33,11 @@ type Job struct {
 
 // JobProgress is what a job's runner tells of itself.
 type JobProgress struct {
-	Phase            string      `json:"phase"`
-	ExecutedGTIDSet  string      `json:"executed_gtid_set"`
-	LagSeconds       float64     `json:"lag_seconds"`
+	Phase           string `json:"phase"`
+	ExecutedGTIDSet string `json:"executed_gtid_set"`
+	// LagSeconds and CopyPercent are nil when unknown.
+	LagSeconds       *float64    `json:"lag_seconds"`
+	CopyPercent      *float64    `json:"copy_percent"`
 	RowsPerSecond    float64     `json:"rows_per_second"`
 	ChangesPerSecond float64     `json:"changes_per_second"`
 	LastError        string      `json:"last_error"`
@@ -95,3 +97,6 @@ func (c *Client) ResumeJob(ctx context.Context, name string) (Job, error) {
 func (c *Client) DeleteJob(ctx context.Context, name string) (warning string, err error) {
 	return call[string](ctx, c, http.MethodDelete, jobPath(name), nil)
 }
+
+// OwnReaderHost is the host under which binraft registers as a replica. A job gives its name as the user.
+const OwnReaderHost = "binraft"

@@ -32,6 +32,8 @@ type SubscriptionSource struct {
 const (
 	SubscriptionIdle   = "idle"
 	SubscriptionFailed = "failed"
+	// SubscriptionWaiting has a consumer, and no room in the member's memory for subscriptions.
+	SubscriptionWaiting = "waiting"
 )
 
 // Subscription is a subscription's settings, with no password in its URL, and its progress.
@@ -45,6 +47,8 @@ type Subscription struct {
 	UnackedMessages    int64  `json:"unacked_messages"`
 	OutstandingBatches int    `json:"outstanding_batches"`
 	LastError          string `json:"last_error"`
+	// LagSeconds is the age of the oldest transaction after the cursor, or nil when unknown.
+	LagSeconds *float64 `json:"lag_seconds"`
 }
 
 // GetRequest is the body of POST /subscriptions/NAME/get.

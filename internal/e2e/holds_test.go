@@ -32,7 +32,7 @@ func endpointsOf(members ...*testbed.Member) (endpoints []client.Endpoint) {
 func requireHold(t *testing.T, members []client.Endpoint, name string, position gtid.Set) {
 	t.Helper()
 	testbed.Eventually(t, "the hold to be taken", func() error {
-		err := jobs.Hold(t.Context(), members, name, position)
+		err := jobs.Owner{}.Hold(t.Context(), members, name, position)
 		require.True(t, err == nil || endpoint.IsPassing(err), "%v", err)
 		return err
 	})
@@ -127,13 +127,13 @@ func TestHolds(t *testing.T) {
 	require.ErrorContains(t, purged, "binraft job reset")
 
 	t.Log("holds go by release and by command")
-	require.NoError(t, jobs.Release(ctx, all, name))
-	require.NoError(t, jobs.Release(ctx, all, name))
+	require.NoError(t, jobs.Owner{}.Release(ctx, all, name))
+	require.NoError(t, jobs.Owner{}.Release(ctx, all, name))
 	require.Empty(t, runJSON[[]admin.Hold](t, cluster.Follower(t), "hold", "delete", "idle"))
 	requireRefusal(t, joined.API.DeleteHold(ctx, "idle"), "no hold named")
 
 	t.Log("bad input is refused for good")
-	err = jobs.Hold(ctx, all, strings.Repeat("n", 201), position)
+	err = jobs.Owner{}.Hold(ctx, all, strings.Repeat("n", 201), position)
 	require.ErrorContains(t, err, "1 to 200 bytes")
 	require.False(t, endpoint.IsPassing(err))
 	requireRefusal(t, joined.API.SetHold(ctx, "h", "nonsense"), "GTID set")
@@ -141,17 +141,17 @@ func TestHolds(t *testing.T) {
 	requireRefusal(t, joined.API.SetHold(ctx, "subscription:h", ""), "belong to subscriptions")
 	stranger := endpointAt(joined.MySQLAddr)
 	stranger.Password = "wrong"
-	err = jobs.Hold(ctx, []client.Endpoint{stranger}, "h", position)
+	err = jobs.Owner{}.Hold(ctx, []client.Endpoint{stranger}, "h", position)
 	require.ErrorContains(t, err, "refused the login")
 	require.False(t, endpoint.IsPassing(err))
 
 	t.Log("a plain server holds nothing, and a cluster that is down may come back")
 	plain := []client.Endpoint{endpointAt(source.Addr)}
-	require.NoError(t, jobs.Hold(ctx, plain, name, position))
-	require.NoError(t, jobs.Release(ctx, plain, name))
+	require.NoError(t, jobs.Owner{}.Hold(ctx, plain, name, position))
+	require.NoError(t, jobs.Owner{}.Release(ctx, plain, name))
 	info, err = jobs.Describe(ctx, plain)
 	require.NoError(t, err)
 	require.Equal(t, []any{false, source.UUID, source.Executed(t).String()}, []any{info.Binraft, info.SourceUUID, info.Executed.String()})
 	cluster.Kill()
-	require.True(t, endpoint.IsPassing(jobs.Hold(ctx, all, name, position)))
+	require.True(t, endpoint.IsPassing(jobs.Owner{}.Hold(ctx, all, name, position)))
 }

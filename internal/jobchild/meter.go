@@ -11,8 +11,8 @@ import (
 
 const (
 	rateWindow = 3 * time.Second
-	// maxTables keeps a status small enough to send often, and to replicate.
-	maxTables = 1000
+	// MaxTables keeps a status small enough to send often, and to replicate.
+	MaxTables = 1000
 )
 
 type sample struct {
@@ -29,11 +29,14 @@ func (m *meter) read(s applier.Status) *admin.JobProgress {
 		executed = executed.Union(position)
 	}
 	progress := &admin.JobProgress{
-		Phase: s.Phase, ExecutedGTIDSet: executed.String(), LagSeconds: s.Lag.Round(time.Millisecond).Seconds(), LastError: s.LastError,
+		Phase: s.Phase, ExecutedGTIDSet: executed.String(), CopyPercent: s.CopyPercent, LastError: s.LastError,
 		Counters: admin.JobCounters{RowsRead: s.Read, RowsWritten: s.Written, RowsRejected: s.Rejected, RowsMissing: s.Missing,
 			ChangesApplied: s.Changes, ChangesMerged: s.Merged, Conflicts: s.Conflicts, Bytes: s.Bytes},
 	}
-	for _, t := range s.Tables[:min(len(s.Tables), maxTables)] {
+	if s.LagKnown {
+		progress.LagSeconds = new(s.Lag.Round(time.Millisecond).Seconds())
+	}
+	for _, t := range s.Tables[:min(len(s.Tables), MaxTables)] {
 		progress.Tables = append(progress.Tables, admin.JobTable{Name: t.Name.String(), Rows: t.Rows, Estimate: t.Estimate, Done: t.Done})
 	}
 	// The first phase does not yet count the rows that earlier runs copied.

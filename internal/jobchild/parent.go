@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	// Command is the subcommand of `binraft job` that calls Main.
+	// Command is the subcommand of `binraft job` and `binraft subscription` that calls Main.
 	Command = "work"
 	// StopGrace is how long a child has for its last save.
 	StopGrace = 5 * time.Second
@@ -36,6 +36,10 @@ type Parent struct {
 	Log      logrus.FieldLogger
 	Answer   func(context.Context, Call) Answer
 	Progress func(admin.JobProgress)
+	// Report gets what the child gives Line.Report.
+	Report func(json.RawMessage)
+	// Memory, if set, is told what the child holds whenever that has changed.
+	Memory func(bytes int64)
 }
 
 // Run runs a child to its end. The end of life kills it, and closing stop asks it to save and exit.
@@ -51,7 +55,7 @@ func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) err
 	if err != nil {
 		return endpoint.Passing(err)
 	}
-	cmd := exec.CommandContext(life, binary, "job", Command, "--", order.Name)
+	cmd := exec.CommandContext(life, binary, order.Kind, Command, "--", order.Name)
 	cmd.Args[0], cmd.Dir, cmd.SysProcAttr = os.Args[0], "/", attributes()
 	cmd.Env = []string{fmt.Sprintf("GOMEMLIMIT=%d", order.MemoryLimit/4*3)}
 	stdin, err1 := cmd.StdinPipe()
@@ -62,10 +66,10 @@ func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) err
 		err = cmd.Start()
 	}
 	if err != nil {
-		return endpoint.Passing(fmt.Errorf("starting the job's process: %w", err))
+		return endpoint.Passing(fmt.Errorf("starting the %s's process: %w", order.Kind, err))
 	}
-	p.Log.WithField("pid", cmd.Process.Pid).Info("the job's process has started")
-	order.Nice = min(nice+niceStep, nicest)
+	p.Log.WithField("pid", cmd.Process.Pid).Infof("the %s's process has started", order.Kind)
+	order.Nice, order.TempDir, order.ReportsMemory = min(nice+niceStep, nicest), os.TempDir(), p.Memory != nil
 	_ = lowerPriority(cmd.Process.Pid, order.Nice) // the child does it too, and reports a failure
 
 	go func() {
@@ -87,7 +91,7 @@ func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) err
 	if err = cmd.Wait(); end != nil {
 		return end.Failure.Err()
 	}
-	return endpoint.Passing(fmt.Errorf("the job's process has crashed (%v): %.500s", err, cmp.Or(lastWords, "it gave no reason")))
+	return endpoint.Passing(fmt.Errorf("the %s's process has crashed (%v): %.500s", order.Kind, err, cmp.Or(lastWords, "it gave no reason")))
 }
 
 // converse returns how the child says that it ended, or nil if it does not.
@@ -102,6 +106,10 @@ func (p Parent) converse(life context.Context, stdin io.Writer, stdout io.Reader
 			return m.End
 		case m.Progress != nil:
 			p.Progress(*m.Progress)
+		case m.Report != nil:
+			p.Report(m.Report)
+		case m.Memory != 0:
+			p.Memory(m.Memory)
 		case m.Call != nil:
 			go func() {
 				answer := p.Answer(life, *m.Call)

@@ -1,4 +1,4 @@
-// Package jobchild runs one job in a child process of a member: Parent is the member's side, and Main the child's.
+// Package jobchild runs one job or subscription in a child process of a member: Parent is the member's side, and Main the child's.
 // They exchange JSON over the child's standard input and output, so no secret is in its arguments or environment.
 package jobchild
 
@@ -13,6 +13,8 @@ import (
 
 // Order is the first thing that a child reads.
 type Order struct {
+	// Kind is "job" or "subscription": the command whose subcommand Command does the work.
+	Kind string
 	Name string
 	File json.RawMessage
 	// Dir is the only place for the job's files. Without one it can have none.
@@ -20,10 +22,14 @@ type Order struct {
 	// Binlog stands in for one that the job implies.
 	Binlog      jobfile.URL
 	MemoryLimit int64
+	// MemoryAdvice is the fix for a child that passes its limit.
+	MemoryAdvice string
 	// Reset has the child forget the job's checkpoint, and not run it.
 	Reset bool
-	// Nice is set by Parent.Run.
-	Nice int
+	// The rest is set by Parent.Run. TempDir is the member's, for transactions that are too large for memory.
+	Nice          int
+	TempDir       string
+	ReportsMemory bool
 }
 
 // Values of Call.Op. All but Confirm concern a checkpoint that the cluster keeps.
@@ -54,6 +60,8 @@ type Answer struct {
 // message is what a child writes. One field is set.
 type message struct {
 	Progress *admin.JobProgress `json:",omitempty"`
+	Report   json.RawMessage    `json:",omitempty"`
+	Memory   int64              `json:",omitempty"`
 	Call     *Call              `json:",omitempty"`
 	End      *ending            `json:",omitempty"`
 }

@@ -17,7 +17,7 @@ func keptByCluster(job *jobfile.Job) bool {
 
 // clusterStore is a checkpoint in the ledger. The leader refuses a child whose assignment is stale.
 type clusterStore struct {
-	member *line
+	member *Line
 	epoch  int64
 }
 
@@ -47,7 +47,7 @@ type ownStore struct {
 	endpoint.Store
 	life   context.Context
 	job    *jobfile.Job
-	member *line
+	member *Line
 }
 
 func (s *ownStore) Claim(ctx context.Context, had int64) (int64, error) {

@@ -161,10 +161,10 @@ func (m *Manager) DeleteJob(ctx context.Context, name string) (warning string, e
 	}
 	s := m.specs()[name]
 	if err := m.resetOn(ctx, name, s); err != nil {
-		warning = fmt.Sprintf("the job's checkpoint, and holds in other clusters, may remain; `binraft job reset` removes them: %v", err)
+		warning = fmt.Sprintf("the job's checkpoint, and its holds through `source.binlog`, may remain; `binraft job reset` removes them: %v", err)
 		m.config.Logger.WithField("job", name).Warn(warning)
 	}
-	return warning, jobstore.Open(m.config.Host, prefix+name).Delete(ctx, s.holds(name)...)
+	return warning, jobstore.Open(m.config.Host, prefix+name).Delete(ctx, s.ownHolds(m.config.Host.Ledger(), name)...)
 }
 
 // resetOn asks the member that last reached the job's targets, or else this one.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"binraft/applier"
 	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
 	"binraft/internal/admin"
@@ -75,7 +76,10 @@ func (m *Manager) tend(ctx context.Context, name string, members []raftnode.Memb
 	}
 	switch {
 	case lost:
-		change("the job is taken from "+job.Member+", which has failed", func(s *spec, _ uint64) { s.endTurn() })
+		change("the job is taken from "+job.Member+", which has failed", func(s *spec, _ uint64) {
+			s.Last = outdated(s.Last)
+			s.endTurn()
+		})
 	case placeable && job.Turn == 0:
 		change("the job goes to "+best.Name, func(s *spec, turn uint64) { s.Member, s.Turn = best.Name, turn })
 	case placeable && !job.Stopping && !onLearner && staysLearner(best) && settled(best.Name):
@@ -147,7 +151,7 @@ func (m *Manager) finish(ctx context.Context, req request) error {
 		if s.Turn != req.Turn {
 			return jobstore.TakenOver()
 		}
-		if req.Last.Phase != "" {
+		if phase := req.Last.Phase; phase != "" && (phase != applier.Checking || s.Last.Phase == "") {
 			s.Last = req.Last
 		}
 		if s.Last.LastError = ""; !s.Stopping || req.Last.Phase == checkpoint.CutOver {

@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier/jobfile"
+	"binraft/internal/backlog"
 	"binraft/internal/jobstore"
 	"binraft/raftnode"
 )
@@ -21,11 +22,8 @@ type Host interface {
 	Sync(ctx context.Context) error
 	// InTouch fails while this member may not know of a change in the cluster.
 	InTouch() error
-	// Hold and Release work on any member.
-	Hold(ctx context.Context, name, gtidSet string) error
-	Release(ctx context.Context, name string) error
-	// OpenPrivatePort serves the log to one job, and passes its holds and releases to moveHold.
-	OpenPrivatePort(moveHold func(ctx context.Context, gtidSet *string) error) (binlog jobfile.URL, closePort func(), err error)
+	// OpenPrivatePort serves the log to one job, and lets it change its hold.
+	OpenPrivatePort(job string) (binlog jobfile.URL, closePort func(), err error)
 }
 
 // Config is what a manager needs.
@@ -35,6 +33,7 @@ type Config struct {
 	// Name is this member's. Dir is its directory for the files of jobs, or empty.
 	Name, Dir   string
 	MemoryLimit int64
+	Backlog     *backlog.Meter
 	// Patience is how long a member may be silent before its jobs move.
 	Patience time.Duration
 	Logger   logrus.FieldLogger

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"binraft/applier"
 	"binraft/applier/cluster"
 	"binraft/internal/admin"
 	"binraft/internal/jobstore"
@@ -42,10 +43,15 @@ type spec struct {
 func (s *spec) endTurn() { s.Turn, s.Stopping = 0, false }
 func (s *spec) stop()    { s.Stopping = s.Turn != 0 }
 
-func (s *spec) holds(name string) []string {
-	holds := make([]string, max(len(s.Sources), 1))
-	for i := range holds {
-		holds[i] = cluster.HoldName(name, i)
+// ownHolds names the job's holds in this cluster, and not those of a `job run` that shares its name.
+// One without an owner counts if the job has ever got past its checks, which a taken name fails.
+func (s *spec) ownHolds(ledger *state.Ledger, name string) (holds []string) {
+	hasRun := s.Last.Phase != "" && s.Last.Phase != applier.Checking
+	for i := range s.Sources {
+		named := cluster.HoldName(name, i)
+		if hold := ledger.Holds[named]; hold.Submitted || hold.Owner == "" && hasRun {
+			holds = append(holds, named)
+		}
 	}
 	return holds
 }

@@ -5,7 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"binraft/applier/checkpoint"
 	"binraft/internal/admin"
+	"binraft/internal/gtid"
 	"binraft/raftnode"
 )
 
@@ -38,6 +40,10 @@ func (m *Manager) describe(ctx context.Context, specs map[string]spec) []admin.J
 		if s.Home != "" {
 			job.Members = []string{s.Home}
 		}
+		// The lag with which a turn ended says nothing of now.
+		if job.LagSeconds = nil; s.Turn != 0 {
+			job.JobProgress = outdated(job.JobProgress)
+		}
 		switch i := slices.IndexFunc(members, func(member raftnode.Member) bool { return member.Name == s.Member }); {
 		case s.Turn == 0 || i < 0:
 		case errs[i] != nil:
@@ -51,7 +57,30 @@ func (m *Manager) describe(ctx context.Context, specs map[string]spec) []admin.J
 				job.State = admin.JobRunning
 			}
 		}
+		if job.State == admin.JobDone || !followsLog(job.Phase) {
+			job.LagSeconds = nil
+		} else if job.LagSeconds == nil {
+			job.LagSeconds = m.lagInLog(ctx, job)
+		}
 		jobs = append(jobs, job)
 	}
 	return jobs
+}
+
+// outdated leaves out of an earlier turn's progress what a later one may have passed, so that a copy is never shown further back.
+func outdated(progress admin.JobProgress) admin.JobProgress {
+	if progress.Phase == checkpoint.Copying {
+		progress.CopyPercent, progress.Tables = nil, nil
+	}
+	return progress
+}
+
+// lagInLog is the lag of a job that reports none, if it follows this cluster's log.
+func (m *Manager) lagInLog(ctx context.Context, job admin.Job) *float64 {
+	hold, held := m.config.Host.Ledger().Holds[job.Name]
+	reported, err := gtid.Parse(job.ExecutedGTIDSet)
+	if err != nil || !held || len(job.Sources) != 1 || !hold.Submitted && reported.Intersect(hold.Position).Empty() {
+		return nil
+	}
+	return m.config.Backlog.LagSeconds(ctx, hold.Position.Union(reported))
 }

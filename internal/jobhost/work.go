@@ -31,9 +31,9 @@ type run struct {
 	// life ends when the turn is over, and wanted also when its child is to save and exit.
 	life, wanted context.Context
 	kill, stop   context.CancelFunc
-	// ended and status are under the manager's mutex.
-	ended  bool
-	status runStatus
+	// The rest is under the manager's mutex. live tells that a child runs.
+	ended, live bool
+	progress    progressLog
 }
 
 type runStatus struct {
@@ -77,7 +77,7 @@ func (m *Manager) follow(life context.Context, specs map[string]spec, running *s
 		if s.Turn == 0 || s.Member != m.config.Name || m.runs[name] != nil {
 			continue
 		}
-		r := &run{name: name, turn: s.Turn, status: runStatus{Turn: s.Turn}}
+		r := &run{name: name, turn: s.Turn}
 		r.life, r.kill = context.WithCancel(life)
 		r.wanted, r.stop = context.WithCancel(r.life)
 		m.runs[name] = r
@@ -108,7 +108,7 @@ func (m *Manager) runStatuses() map[string]runStatus {
 	defer m.mutex.Unlock()
 	statuses := map[string]runStatus{}
 	for name, r := range m.runs {
-		statuses[name] = r.status
+		statuses[name] = runStatus{Turn: r.turn, Live: r.live, Progress: r.progress.read()}
 	}
 	return statuses
 }
@@ -121,8 +121,8 @@ func (m *Manager) supervise(r *run, file json.RawMessage) string {
 		Answer: func(ctx context.Context, call jobchild.Call) jobchild.Answer { return m.answer(ctx, r, call) },
 		Progress: func(progress admin.JobProgress) {
 			m.locked(func() {
-				progress.Counters.Restarts = r.status.Progress.Counters.Restarts
-				r.status.Live, r.status.Progress = true, progress
+				r.live = true
+				r.progress.note(progress)
 			})
 		},
 	}
@@ -141,8 +141,8 @@ func (m *Manager) supervise(r *run, file json.RawMessage) string {
 		}
 		leave()
 		m.locked(func() {
-			p := &r.status.Progress
-			r.status.Live, p.RowsPerSecond, p.ChangesPerSecond, p.LastError = false, 0, 0, ""
+			p := &r.progress.latest
+			r.live, p.RowsPerSecond, p.ChangesPerSecond, p.LastError = false, 0, 0, ""
 			if err != nil && r.wanted.Err() == nil {
 				p.LastError = fmt.Sprintf("%.*s", maxErrorRunes, err)
 			}
@@ -163,7 +163,7 @@ func (m *Manager) supervise(r *run, file json.RawMessage) string {
 		if clock.Sleep(r.wanted, backoff) != nil {
 			return ""
 		}
-		m.locked(func() { r.status.Progress.Counters.Restarts++ })
+		m.locked(func() { r.progress.latest.Counters.Restarts++ })
 	}
 }
 
@@ -182,18 +182,14 @@ func (m *Manager) whileInTouch(parent context.Context) (ctx context.Context, lea
 
 // runChild gives a child the log through a port of its own, if its job implies that.
 func (m *Manager) runChild(life context.Context, stop <-chan struct{}, parent jobchild.Parent, order jobchild.Order) error {
-	order.Dir, order.MemoryLimit = m.config.Dir, m.config.MemoryLimit
+	order.Kind, order.Dir = "job", m.config.Dir
+	order.MemoryLimit, order.MemoryAdvice = m.config.MemoryLimit, "give the job fewer workers, or raise --job-memory"
 	job, err := jobfile.ParseSubmitted(order.File, order.Name, order.Dir)
 	if err != nil {
 		return err
 	}
 	if job.ImpliesBinlog() {
-		binlog, closePort, err := m.config.Host.OpenPrivatePort(func(ctx context.Context, gtidSet *string) error {
-			if gtidSet == nil {
-				return m.config.Host.Release(ctx, order.Name)
-			}
-			return m.config.Host.Hold(ctx, order.Name, *gtidSet)
-		})
+		binlog, closePort, err := m.config.Host.OpenPrivatePort(order.Name)
 		if err != nil {
 			return endpoint.Passing(err)
 		}
@@ -207,7 +203,7 @@ func (m *Manager) runChild(life context.Context, stop <-chan struct{}, parent jo
 func (m *Manager) announceEnd(r *run, halted string) {
 	req := request{Op: opFinish, Name: r.name, Turn: r.turn, Halted: halted}
 	for working := true; working && r.life.Err() == nil; {
-		m.locked(func() { req.Last, working = r.status.Progress, m.working })
+		m.locked(func() { req.Last, working = r.progress.latest, m.working })
 		ctx, cancel := context.WithTimeout(r.life, callTimeout)
 		_, err := m.askLeader(ctx, req)
 		if cancel(); err == nil || clock.Sleep(r.life, workInterval) != nil {
@@ -266,5 +262,12 @@ func (m *Manager) checkFiles(name string, file json.RawMessage) error {
 
 // reset removes what a job keeps outside the ledger. That too is a child's work, as it connects to the job's targets.
 func (m *Manager) reset(ctx context.Context, name string, file json.RawMessage) error {
-	return m.runChild(ctx, nil, jobchild.Parent{Log: m.config.Logger.WithField("job", name)}, jobchild.Order{Name: name, File: file, Reset: true})
+	// The child has no turn, so it can load the checkpoint and not change it.
+	parent := jobchild.Parent{
+		Log: m.config.Logger.WithField("job", name),
+		Answer: func(ctx context.Context, call jobchild.Call) jobchild.Answer {
+			return m.answer(ctx, &run{name: name}, call)
+		},
+	}
+	return m.runChild(ctx, nil, parent, jobchild.Order{Name: name, File: file, Reset: true})
 }

@@ -40,6 +40,8 @@ type Store struct {
 	name   string
 	epoch  int64
 	packer *gzip.Writer
+	// skipped names a document that Load leaves out.
+	skipped string
 }
 
 // Open returns the store of the job with the given name. Each runner needs its own.
@@ -48,6 +50,11 @@ func Open(ledger Ledger, name string) *Store { return &Store{ledger: ledger, nam
 // Under returns the store of the runner whose claim gave epoch.
 func (s *Store) Under(epoch int64) *Store {
 	return &Store{ledger: s.ledger, name: s.name, epoch: epoch}
+}
+
+// WithoutDefinitions returns a store whose Load does not unpack the table definitions, which are large. A status needs none.
+func (s *Store) WithoutDefinitions() *Store {
+	return &Store{ledger: s.ledger, name: s.name, skipped: "definitions"}
 }
 
 // SetSpec creates the job, or replaces its description.
@@ -114,6 +121,9 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 func (s *Store) Load(context.Context) (map[string][]byte, error) {
 	documents := map[string][]byte{}
 	for name, packed := range s.ledger.Ledger().Jobs[s.name].Documents {
+		if name == s.skipped {
+			continue
+		}
 		reader, err := gzip.NewReader(bytes.NewReader(packed))
 		if err == nil {
 			documents[name], err = io.ReadAll(reader)

@@ -76,7 +76,9 @@ func writeJob(out series, job admin.Job) {
 		out.with(prometheus.Labels{"name": job.Name, "state": state}).flag("job_state", job.State == state, "1 for the state that the job is in.")
 	}
 	out.flag("job_erring", job.LastError != "", "Whether the job reports an error, which it may be retrying.")
-	out.gauge("job_lag_seconds", job.LagSeconds, "The age of the latest transaction when the job applied it.")
+	if job.LagSeconds != nil {
+		out.gauge("job_lag_seconds", *job.LagSeconds, "How far the job's targets are behind.")
+	}
 	var copied, estimate int64
 	for _, table := range job.Tables {
 		copied += table.Rows
@@ -103,6 +105,10 @@ func writeJob(out series, job admin.Job) {
 func writeSubscription(out series, s admin.Subscription) {
 	out.flag("subscription_consumed", s.Consumer != "", "Whether a consumer has the lease.")
 	out.flag("subscription_failed", s.State == admin.SubscriptionFailed, "Whether the subscription has failed.")
+	out.flag("subscription_waiting", s.State == admin.SubscriptionWaiting, "Whether the subscription waits for memory.")
+	if s.LagSeconds != nil {
+		out.gauge("subscription_lag_seconds", *s.LagSeconds, "The age of the oldest transaction after the subscription's cursor.")
+	}
 	out.gauge("subscription_unacked_messages", float64(s.UnackedMessages), "The messages that await their acknowledgement.")
 	out.gauge("subscription_outstanding_batches", float64(s.OutstandingBatches), "The batches that await their acknowledgement.")
 }

@@ -9,19 +9,17 @@ import (
 	"time"
 
 	"binraft/internal/admin"
-	"binraft/internal/clock"
 	"binraft/internal/gtid"
 	"binraft/internal/retention"
 	"binraft/internal/state"
 	"binraft/internal/subscription"
+	"binraft/raftnode"
 )
 
 const (
 	maxHolds = 1000
 	// These bound the text of one hold's position, and of all together.
 	maxHoldBytes, maxHoldsBytes = 64 << 10, 2 << 20
-	// relayTimeout ends before a job stops waiting for this member.
-	relayTimeout, relayPoll = 3 * time.Second, 20 * time.Millisecond
 )
 
 // Holds lists the positions that retention keeps history for.
@@ -31,7 +29,8 @@ func (m *member) Holds(ctx context.Context) ([]admin.Hold, error) {
 	listed := []admin.Hold{}
 	for _, name := range slices.Sorted(maps.Keys(holds)) {
 		hold := holds[name]
-		described := admin.Hold{Name: name, GTIDSet: hold.Position.String(), MovedAt: hold.Moved, Missing: unserved.Subtract(hold.Position).String()}
+		described := admin.Hold{Name: name, GTIDSet: hold.Position.String(), MovedAt: hold.Moved, Missing: unserved.Subtract(hold.Position).String(),
+			Owner: hold.Owner, Checkpoint: hold.Checkpoint}
 		if first := retention.Needs(files, hold.Position); first >= 0 {
 			described.File, described.Bytes = files[first].Name(), retention.Bytes(files[first:])
 		}
@@ -40,12 +39,12 @@ func (m *member) Holds(ctx context.Context) ([]admin.Hold, error) {
 	return listed, nil
 }
 
-// SetHold creates or moves a hold.
+// SetHold creates or moves a hold, which keeps its owner.
 func (m *member) SetHold(ctx context.Context, name, gtidSet string) error {
 	if err := checkHoldName(name); err != nil {
 		return err
 	}
-	return m.MoveHold(ctx, name, &gtidSet)
+	return m.MoveHold(ctx, name, gtidSet)
 }
 
 func checkHoldName(name string) error {
@@ -58,28 +57,57 @@ func checkHoldName(name string) error {
 	return nil
 }
 
-// MoveHold creates or moves a hold of any name, or with nil removes it. What changes nothing makes no entry.
-func (m *member) MoveHold(ctx context.Context, name string, gtidSet *string) error {
-	if gtidSet == nil {
-		return ignoreNotFound(m.removeHold(ctx, name))
-	}
-	if len(*gtidSet) > maxHoldBytes {
+// MoveHold is SetHold for any name.
+func (m *member) MoveHold(ctx context.Context, name, gtidSet string) error {
+	return m.amendHold(ctx, admin.HoldChange{Name: name, GTIDSet: &gtidSet}, byOperator)
+}
+
+// holdChanger is who changes a hold. An operator may change any, and a job its own or one that is nobody's.
+type holdChanger int
+
+const (
+	byOperator holdChanger = iota
+	byJob
+)
+
+// amendHold needs the leader. What changes nothing makes no entry.
+func (m *member) amendHold(ctx context.Context, change admin.HoldChange, by holdChanger) (err error) {
+	var position gtid.Set
+	if set := change.GTIDSet; set != nil && len(*set) > maxHoldBytes {
 		return admin.Invalid("the hold's GTID set is over the limit of %d KiB", maxHoldBytes>>10)
+	} else if set != nil {
+		if position, err = gtid.Parse(*set); err != nil {
+			return admin.Invalid("the hold's GTID set: %v", err)
+		}
 	}
-	position, err := gtid.Parse(*gtidSet)
-	if err != nil {
-		return admin.Invalid("the hold's GTID set: %v", err)
-	}
+	// A member of version 1 would drop the owner, and then differ from the others.
+	recordsOwner := by == byJob && m.raft.Status().Membership.InUse() >= raftnode.Version2
 	return m.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
-		former, exists := ledger.Holds[name]
-		if exists && former.Position.Equal(position) {
+		former, exists := ledger.Holds[change.Name]
+		switch {
+		case !exists && change.MustExist:
+			return nil, admin.NotFound("the cluster has no hold named %.80q; `binraft hold list` shows them", change.Name)
+		case by == byJob && former.Owner != "" && former.Owner != change.Owner:
+			return nil, admin.Conflict("the hold %q belongs to another job; use another name, or change it with `binraft hold set` or `binraft hold delete`", change.Name)
+		case change.GTIDSet == nil && !exists:
+			return nil, nil
+		case change.GTIDSet == nil:
+			return &state.Amendment{Holds: map[string]*state.Hold{change.Name: nil}}, nil
+		}
+		next := former
+		if recordsOwner {
+			next.Owner, next.Checkpoint, next.Submitted = change.Owner, change.Checkpoint, change.Submitted
+		}
+		if !exists || !former.Position.Equal(position) {
+			next.Position, next.Moved = position, time.Now().UTC().Truncate(time.Second)
+		} else if next.Owner == former.Owner && next.Checkpoint == former.Checkpoint && next.Submitted == former.Submitted {
 			return nil, nil
 		}
 		growth := len(position.String()) - len(former.Position.String())
 		if !exists && len(ledger.Holds) >= maxHolds || growth > 0 && holdsBytes(ledger)+growth > maxHoldsBytes {
 			return nil, admin.Conflict("the cluster takes %d holds, with %d MiB of GTID sets in all; remove those of abandoned jobs with `binraft hold delete`", maxHolds, maxHoldsBytes>>20)
 		}
-		return &state.Amendment{Holds: map[string]*state.Hold{name: {Position: position, Moved: time.Now().UTC().Truncate(time.Second)}}}, nil
+		return &state.Amendment{Holds: map[string]*state.Hold{change.Name: &next}}, nil
 	})
 }
 
@@ -95,50 +123,7 @@ func (m *member) DeleteHold(ctx context.Context, name string) error {
 	if err := checkHoldName(name); err != nil {
 		return err
 	}
-	return m.removeHold(ctx, name)
-}
-
-func (m *member) removeHold(ctx context.Context, name string) error {
-	return m.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
-		if _, exists := ledger.Holds[name]; !exists {
-			return nil, admin.NotFound("the cluster has no hold named %.80q; `binraft hold list` shows them", name)
-		}
-		return &state.Amendment{Holds: map[string]*state.Hold{name: nil}}, nil
-	})
-}
-
-// holder is the leader: this member, or a client of another.
-type holder interface {
-	SetHold(ctx context.Context, name, gtidSet string) error
-	DeleteHold(ctx context.Context, name string) error
-}
-
-// relay repeats a call until a leader has answered it, which does no harm to a hold.
-func (m *member) relay(ctx context.Context, call func(context.Context, holder) error) error {
-	ctx, cancel := context.WithTimeout(ctx, relayTimeout)
-	defer cancel()
-	for {
-		err := errNoLeader
-		if url, local := m.Leader(); local {
-			err = call(ctx, m)
-		} else if url != "" {
-			err = call(ctx, admin.NewClient(url, m.config.Token, &m.network.adminDialer).Routine())
-		}
-		status := admin.StatusOf(err)
-		if err == nil || status != 0 && status < http.StatusInternalServerError || clock.Sleep(ctx, relayPoll) != nil {
-			return err
-		}
-	}
-}
-
-// Hold is SetHold on any member.
-func (m *member) Hold(ctx context.Context, name, gtidSet string) error {
-	return m.relay(ctx, func(ctx context.Context, leader holder) error { return leader.SetHold(ctx, name, gtidSet) })
-}
-
-// Release is DeleteHold on any member, and content if the hold is gone already.
-func (m *member) Release(ctx context.Context, name string) error {
-	return ignoreNotFound(m.relay(ctx, func(ctx context.Context, leader holder) error { return leader.DeleteHold(ctx, name) }))
+	return m.amendHold(ctx, admin.HoldChange{Name: name, MustExist: true}, byOperator)
 }
 
 func ignoreNotFound(err error) error {

@@ -14,30 +14,40 @@ import (
 
 const privateUser, privateConnections = "binraft", 64
 
-// OpenPrivatePort serves the log on loopback to a pipeline in this process, which alone has the login.
-// So the pipeline needs no account, and `server stop` and --max-connections do not concern it.
-func (m *member) OpenPrivatePort(moveHold func(context.Context, *string) error) (jobfile.URL, func(), error) {
+// OpenPrivatePort serves the log on loopback to a child of this process, which alone has the login.
+// So the child needs no account, and `server stop` and --max-connections do not concern it.
+// job names the one hold that the child can change. With "" it changes none, as its hold is moved for it.
+func (m *member) OpenPrivatePort(job string) (jobfile.URL, func(), error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return jobfile.URL{}, nil, err
 	}
 	login := jobfile.URL{Scheme: "mysql", Hosts: []string{listener.Addr().String()}, User: privateUser, Password: rand.Text(), TLS: source.TLS{Mode: admin.TLSDisabled}}
 	server := binlogserver.New(binlogserver.Config{
-		History: m.history, Cluster: m, Jobs: privateJobs{m, moveHold}, TLS: m.portTLS, Users: map[string]state.User{login.User: {Password: login.Password}},
+		History: m.history, Cluster: m, Jobs: privateJobs{m, job}, TLS: m.portTLS, Users: map[string]state.User{login.User: {Password: login.Password}},
 		Grace: m.config.ReaderGrace, MaxConnections: privateConnections, Logger: m.logger,
 	})
 	server.Serve(listener)
 	return login, server.Stop, nil
 }
 
-// privateJobs gives a private port's one hold to its owner, under whatever name it comes.
+// privateJobs gives a private port's one hold to its job, under whatever name it comes.
 type privateJobs struct {
 	*member
-	moveHold func(context.Context, *string) error
+	job string
 }
 
-func (p privateJobs) Hold(ctx context.Context, _, gtidSet string) error {
-	return p.moveHold(ctx, &gtidSet)
+func (p privateJobs) ChangeHold(ctx context.Context, change admin.HoldChange) error {
+	if p.job == "" {
+		return nil
+	}
+	change.Name, change.Submitted = p.job, true
+	return p.member.ChangeHold(ctx, change)
 }
 
-func (p privateJobs) Release(ctx context.Context, _ string) error { return p.moveHold(ctx, nil) }
+func (p privateJobs) FindHold(ctx context.Context, _ string) (admin.Hold, error) {
+	if p.job == "" {
+		return admin.Hold{}, nil
+	}
+	return p.member.FindHold(ctx, p.job)
+}

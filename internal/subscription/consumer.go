@@ -1,18 +1,24 @@
 package subscription
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
 	"time"
 
 	"binraft/internal/admin"
+	"binraft/internal/clock"
 )
 
 const (
 	defaultBatchSize, maxBatchSize   = 1000, 100_000
 	defaultWait, maxWait             = 5 * time.Second, 30 * time.Second
 	defaultLease, minLease, maxLease = 30 * time.Second, time.Second, time.Hour
+	// roomPoll is how often a call that waits for memory asks again.
+	roomPoll = 50 * time.Millisecond
 )
 
 // asConsumer calls do unless another consumer has the lease. It renews the caller's.
@@ -34,56 +40,88 @@ func (m *Manager) asConsumer(ctx context.Context, name, consumer string, do func
 	})
 }
 
-// Get hands out the next messages as soon as there are any, and takes the lease if it is free.
-func (m *Manager) Get(ctx context.Context, name string, request admin.GetRequest) (admin.Batch, error) {
+// Get takes the lease if it is free, and gives reply an admin.Batch as JSON, as soon as there are messages.
+func (m *Manager) Get(ctx context.Context, name string, request admin.GetRequest, reply func(size int64, batch io.Reader) error) error {
 	size, wait, lease := cmp.Or(request.BatchSize, defaultBatchSize), defaultWait, cmp.Or(time.Duration(request.Lease), defaultLease)
 	admin.Override(&wait, (*time.Duration)(request.Wait))
 	switch {
 	case size > maxBatchSize:
-		return admin.Batch{}, admin.Invalid(`field "batch_size": want at most %d`, maxBatchSize)
+		return admin.Invalid(`field "batch_size": want at most %d`, maxBatchSize)
 	case wait > maxWait:
-		return admin.Batch{}, admin.Invalid(`field "wait": want at most %s`, maxWait)
+		return admin.Invalid(`field "wait": want at most %s`, maxWait)
 	case lease < minLease || lease > maxLease:
-		return admin.Batch{}, admin.Invalid(`field "lease": want 1s to 1h`)
+		return admin.Invalid(`field "lease": want 1s to 1h`)
 	}
-	var from *session
 	var leave func()
-	err := m.asConsumer(ctx, name, request.Consumer, func(s *slot, current spec) (err error) {
+	var rollbacks int
+	if err := m.asConsumer(ctx, name, request.Consumer, func(s *slot, current spec) error {
 		if current.Consumer != request.Consumer || current.Lease != lease {
 			current.Consumer, current.Lease, s.seen = request.Consumer, lease, time.Now()
-			err = s.save(ctx, current)
+			if err := s.save(ctx, current); err != nil {
+				return err
+			}
 		}
-		if err == nil {
-			from, leave, err = s.attend(current)
-		}
+		leave, rollbacks = s.attend(), s.rollbacks
+		return nil
+	}); err != nil {
 		return err
-	})
-	if err != nil {
-		return admin.Batch{}, err
 	}
 	defer leave()
-	waiting, cancel := context.WithTimeout(ctx, wait)
-	defer cancel()
-	defer context.AfterFunc(from.running, cancel)()
-	batch, err := from.mailbox.take(waiting, int(size))
-	if ended, _ := from.outcome(); err != nil || batch.BatchID != admin.NoBatch || !ended {
-		return batch, err
+
+	deadline := time.Now().Add(wait)
+	none := admin.Batch{BatchID: admin.NoBatch, Messages: []json.RawMessage{}}
+	from, err := m.awaitSession(ctx, name, deadline, func(s *slot) bool { return s.rollbacks == rollbacks })
+	if from != nil {
+		var replied bool
+		if replied, err = from.ask(ctx, takePath, call{Size: int(size), Wait: max(time.Until(deadline), 0)}, reply); replied {
+			return err
+		} else if err == nil || errors.Is(err, errGone) {
+			none.Done, err = m.conclude(name, from)
+		}
 	}
-	batch.Done, err = m.conclude(name, from)
-	return batch, err
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(none)
+	if err != nil {
+		return err
+	}
+	return reply(int64(len(text)), bytes.NewReader(text))
 }
 
-// conclude tells how a run has ended, once its messages are acknowledged. After a failure, the next Get starts another.
-func (m *Manager) conclude(name string, ended *session) (done bool, err error) {
-	err = m.with(name, func(s *slot) error {
-		if acked, sent, _ := ended.mailbox.counts(); s.session != ended || acked < sent || errors.Is(ended.err, context.Canceled) {
-			return nil
+// awaitSession returns nil if there is no memory for one by the deadline, or once the caller no longer wants it.
+func (m *Manager) awaitSession(ctx context.Context, name string, deadline time.Time, wants func(*slot) bool) (found *session, err error) {
+	for wanted := true; ; {
+		err = m.with(name, func(s *slot) error {
+			current, err := specOf(m.host.Ledger(), name)
+			if wanted = wants(s); wanted && err == nil {
+				found = s.ensureSession(current)
+			}
+			return err
+		})
+		if err != nil || found != nil || !wanted || !time.Now().Before(deadline) {
+			return found, err
+		} else if err := clock.Sleep(ctx, roomPoll); err != nil {
+			return nil, err
 		}
-		if done = ended.err == nil; done {
+	}
+}
+
+// conclude tells how a run has ended, once it has no more messages. After a failure, the next Get starts another.
+func (m *Manager) conclude(name string, from *session) (done bool, err error) {
+	state := from.current()
+	if drained := state.Ended && state.Unacked == 0; !drained && from.running.Err() == nil {
+		return false, nil
+	}
+	err = m.with(name, func(s *slot) error {
+		if s.session != from {
+			return nil
+		} else if from.failure() == "" {
+			done = state.Ended && state.Unacked == 0
 			return nil
 		}
 		s.idle()
-		return admin.Conflict("the subscription has stopped, and each get tries it again: %v", ended.err)
+		return admin.Conflict("the subscription has stopped, and each get tries it again: %s", s.lastError)
 	})
 	return done, err
 }
@@ -93,35 +131,51 @@ func (m *Manager) Ack(ctx context.Context, name string, request admin.AckRequest
 	if request.BatchID == 0 {
 		return admin.Invalid(`give the field "batch_id" that get returned`)
 	}
-	return m.asConsumer(ctx, name, request.Consumer, func(s *slot, _ spec) error {
-		if request.BatchID == admin.NoBatch {
-			return nil
+	var to *session
+	var leave func()
+	if err := m.asConsumer(ctx, name, request.Consumer, func(s *slot, _ spec) error {
+		if request.BatchID != admin.NoBatch {
+			s.dropBatches(true)
 		}
-		if s.session == nil {
-			return errUnknownBatch(request.BatchID)
-		}
-		if err := s.session.mailbox.ack(request.BatchID); err != nil {
-			return err
-		}
-		if err := s.session.flush(ctx); err != nil {
-			return admin.Unavailable("the batch is acknowledged, but the cursor could not be saved, so it may come again: %v", err)
-		}
+		to, leave = s.session, s.attend()
 		return nil
-	})
+	}); err != nil {
+		return err
+	}
+	defer leave()
+	if request.BatchID == admin.NoBatch {
+		return nil
+	}
+	return passOn(ctx, to, ackPath, request.BatchID)
 }
 
 // Rollback takes outstanding batches back.
 func (m *Manager) Rollback(ctx context.Context, name string, request admin.RollbackRequest) error {
-	id := cmp.Or(request.BatchID, admin.NoBatch)
-	return m.asConsumer(ctx, name, request.Consumer, func(s *slot, current spec) (err error) {
-		switch {
-		case request.Release:
+	var to *session
+	err := m.asConsumer(ctx, name, request.Consumer, func(s *slot, current spec) (err error) {
+		s.rollbacks++
+		if s.dropBatches(false); request.Release {
 			_, err = s.release(ctx, current)
-		case s.session != nil:
-			err = s.session.mailbox.rollback(id)
-		case id != admin.NoBatch:
-			err = errUnknownBatch(id)
 		}
+		to = s.session
 		return err
 	})
+	if err != nil || request.Release {
+		return err
+	}
+	return passOn(ctx, to, rollbackPath, cmp.Or(request.BatchID, admin.NoBatch))
+}
+
+// passOn gives a process an ack or a rollback. Without a process no batch is outstanding.
+func passOn(ctx context.Context, to *session, path string, id int64) error {
+	if to != nil {
+		if _, err := to.ask(ctx, path, call{BatchID: id}, nil); !errors.Is(err, errGone) {
+			return err
+		}
+		to.update(func(state *sessionState) { state.handedOut = 0 })
+	}
+	if id == admin.NoBatch {
+		return nil
+	}
+	return errUnknownBatch(id)
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"sync"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
 )
 
@@ -15,13 +14,11 @@ const maxPending, maxPendingBytes = 256, 8 << 20
 
 // cursor is the pipeline's endpoint.Store. The pipeline takes changes for confirmed once they are in the
 // mailbox, so that a consumer can get more before it has acknowledged. The cursor makes up for that: it
-// keeps each checkpoint, and each move of the hold, back until all changes before it are acknowledged.
+// keeps each checkpoint back until all changes before it are acknowledged.
 // To the pipeline, the loss of a mailbox is then a crash just after the last checkpoint that was let through.
 type cursor struct {
 	durable endpoint.Store
 	mailbox *mailbox
-	// moveHold takes nil to release the hold.
-	moveHold func(ctx context.Context, gtidSet *string) error
 
 	mu sync.Mutex
 	// promised counts the messages up to the last one that was confirmed ahead of its acknowledgement.
@@ -29,20 +26,15 @@ type cursor struct {
 	pending  []deferred
 }
 
-// deferred is a checkpoint, or a move of the hold, that is due once after messages are acknowledged.
+// deferred is a checkpoint that is due once after messages are acknowledged.
 type deferred struct {
 	after     int64
 	documents map[string][]byte
-	movesHold bool
-	hold      *string
 }
 
 func (c *deferred) absorb(later deferred) {
 	c.after = later.after
 	maps.Copy(c.documents, later.documents)
-	if later.movesHold {
-		c.movesHold, c.hold = true, later.hold
-	}
 }
 
 // promise notes that the pipeline is about to count all messages so far as confirmed.
@@ -98,29 +90,11 @@ func (c *cursor) flush(ctx context.Context) error {
 		return nil
 	}
 	err := c.durable.Save(ctx, due.documents)
-	if err == nil && due.movesHold {
-		err = c.moveHold(ctx, due.hold)
-	}
 	if err == nil {
 		clear(c.pending[:count])
 		c.pending = c.pending[count:]
 	}
 	return err
-}
-
-func (c *cursor) hold(ctx context.Context, gtidSet *string) error {
-	return c.add(ctx, deferred{documents: map[string][]byte{}, movesHold: true, hold: gtidSet})
-}
-
-// alignHold moves the hold up to the replicated checkpoint. A run does so only every few seconds, and may be shorter.
-func (c *cursor) alignHold(ctx context.Context) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	progress, err := checkpoint.LoadProgress(ctx, c.durable)
-	if progress == nil || !progress.Scope.Log {
-		return err
-	}
-	return c.moveHold(ctx, new(progress.Sources[0].Position.String()))
 }
 
 func (c *cursor) Save(ctx context.Context, documents map[string][]byte) error {
@@ -138,6 +112,8 @@ func (c *cursor) Load(ctx context.Context) (map[string][]byte, error) {
 	documents, err := c.durable.Load(ctx)
 	if err != nil {
 		return nil, err
+	} else if documents == nil {
+		documents = map[string][]byte{}
 	}
 	for _, pending := range c.pending {
 		maps.Copy(documents, pending.documents)

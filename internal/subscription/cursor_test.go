@@ -18,7 +18,6 @@ import (
 type recorder struct {
 	endpoint.Store
 	documents map[string][]byte
-	hold      string
 }
 
 func (r *recorder) Save(_ context.Context, documents map[string][]byte) error {
@@ -30,13 +29,10 @@ func (r *recorder) Load(context.Context) (map[string][]byte, error) {
 	return maps.Clone(r.documents), nil
 }
 
-func TestCheckpointsAndTheHoldWaitForAcknowledgements(t *testing.T) {
+func TestCheckpointsWaitForAcknowledgements(t *testing.T) {
 	const changes = maxPending + 10
 	ctx, durable := t.Context(), &recorder{documents: map[string][]byte{}}
-	c := &cursor{durable: durable, mailbox: newMailbox(), moveHold: func(_ context.Context, set *string) error {
-		durable.hold = *set
-		return nil
-	}}
+	c := &cursor{durable: durable, mailbox: newMailbox()}
 	for i := range changes + 1 {
 		position := fmt.Sprint(i)
 		if i > 0 {
@@ -44,7 +40,6 @@ func TestCheckpointsAndTheHoldWaitForAcknowledgements(t *testing.T) {
 			c.promise()
 		}
 		require.NoError(t, c.Save(ctx, map[string][]byte{"position": []byte(position)}))
-		require.NoError(t, c.hold(ctx, &position))
 	}
 	require.Len(t, c.pending, maxPending)
 	loaded, err := c.Load(ctx)
@@ -56,11 +51,11 @@ func TestCheckpointsAndTheHoldWaitForAcknowledgements(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, c.flush(ctx))
 		want := fmt.Sprint(min(acked, maxPending-1))
-		require.Equal(t, []string{want, want}, []string{string(durable.documents["position"]), durable.hold})
+		require.Equal(t, want, string(durable.documents["position"]))
 		require.NoError(t, c.mailbox.ack(batch.BatchID))
 	}
 	require.NoError(t, c.settle(ctx))
-	require.Equal(t, fmt.Sprint(changes), durable.hold)
+	require.Equal(t, fmt.Sprint(changes), string(durable.documents["position"]))
 }
 
 func TestAFullMailboxStopsThePipeline(t *testing.T) {

@@ -23,10 +23,12 @@ const (
 // mailbox holds messages from the pipeline until the consumer acknowledges them. It is a message.Sink.
 // Messages are counted from 0: acked <= the ends of the outstanding batches, in order <= acked + len(messages).
 type mailbox struct {
-	mu          sync.Mutex
-	acked       int64
-	messages    []json.RawMessage
-	bytes       int
+	mu       sync.Mutex
+	acked    int64
+	messages []json.RawMessage
+	bytes    int
+	// fresh is the part of bytes that is in no outstanding batch.
+	fresh       int
 	outstanding []batch
 	lastID      int64
 	rollbacks   int
@@ -63,11 +65,12 @@ func (m *mailbox) await(ctx context.Context, try func() bool) error {
 	}
 }
 
-// Send waits for room.
+// Send waits for room. It gets no more than one batch ahead of the consumer.
 func (m *mailbox) Send(ctx context.Context, messages []message.Message) error {
 	return m.await(ctx, func() bool {
 		before := len(messages)
-		for ; len(messages) > 0 && m.bytes < mailboxBytes; messages = messages[1:] {
+		for ; len(messages) > 0 && m.bytes < mailboxBytes && m.fresh < batchBytes; messages = messages[1:] {
+			m.fresh += len(messages[0].Value)
 			m.messages, m.bytes = append(m.messages, bytes.Clone(messages[0].Value)), m.bytes+len(messages[0].Value)
 		}
 		if len(messages) < before {
@@ -105,19 +108,18 @@ func (m *mailbox) take(ctx context.Context, most int) (taken admin.Batch, err er
 		} else if began != m.rollbacks {
 			return true
 		}
-		first := 0
 		if n := len(m.outstanding); n == maxOutstanding {
 			err = admin.Conflict("%d batches are outstanding, which is the limit; acknowledge them, or roll back", n)
 			return true
-		} else if n > 0 {
-			first = int(m.outstanding[n-1].end - m.acked)
 		}
-		end := first
-		for size := 0; end < len(m.messages) && end-first < most && size < batchBytes; end++ {
+		first := m.handedOut()
+		end, size := first, 0
+		for ; end < len(m.messages) && end-first < most && size < batchBytes; end++ {
 			size += len(m.messages[end])
 		}
 		if end > first {
-			m.lastID++
+			m.lastID, m.fresh = m.lastID+1, m.fresh-size
+			m.announce()
 			m.outstanding = append(m.outstanding, batch{id: m.lastID, end: m.acked + int64(end)})
 			taken.BatchID, taken.Messages = m.lastID, slices.Clone(m.messages[first:end])
 		}
@@ -127,7 +129,7 @@ func (m *mailbox) take(ctx context.Context, most int) (taken admin.Batch, err er
 }
 
 func errUnknownBatch(id int64) error {
-	return admin.Conflict("batch %d is not outstanding: it was acknowledged or rolled back, or the lease or the leader has changed since. "+
+	return admin.Conflict("batch %d is not outstanding: it was acknowledged or rolled back, or the lease, the leader or the subscription's process has changed since. "+
 		"Roll back and get again; what was not acknowledged comes again", id)
 }
 
@@ -159,10 +161,22 @@ func (m *mailbox) rollback(id int64) error {
 		return errUnknownBatch(id)
 	}
 	m.outstanding, m.rollbacks = m.outstanding[:max(place, 0)], m.rollbacks+1
+	m.fresh = 0
+	for _, message := range m.messages[m.handedOut():] {
+		m.fresh += len(message)
+	}
 	m.announce()
 	return nil
 }
 
 func (m *mailbox) place(id int64) int {
 	return slices.IndexFunc(m.outstanding, func(b batch) bool { return b.id == id })
+}
+
+// handedOut counts the messages in outstanding batches.
+func (m *mailbox) handedOut() int {
+	if len(m.outstanding) == 0 {
+		return 0
+	}
+	return int(m.outstanding[len(m.outstanding)-1].end - m.acked)
 }

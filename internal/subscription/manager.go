@@ -1,11 +1,13 @@
 // Package subscription serves the pull API. A subscription is a job that the leader runs
 // while someone consumes it, with a mailbox for its target and the ledger for its checkpoint.
+//
+// The job and its mailbox are in a child process. The member keeps the leases, shares out the
+// memory, and passes a consumer's calls on without holding a batch.
 package subscription
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +16,7 @@ import (
 
 	"binraft/applier/jobfile"
 	"binraft/internal/admin"
+	"binraft/internal/backlog"
 	"binraft/internal/clock"
 	"binraft/internal/jobstore"
 )
@@ -23,17 +26,21 @@ const reapInterval = 500 * time.Millisecond
 // Host is the member that runs subscriptions.
 type Host interface {
 	jobstore.Ledger
-	// MoveHold creates or moves a hold, or with nil removes it. It fails as Amend does.
-	MoveHold(ctx context.Context, name string, gtidSet *string) error
-	// OpenPrivatePort serves the log to one pipeline, and passes its holds and releases to moveHold.
-	OpenPrivatePort(moveHold func(ctx context.Context, gtidSet *string) error) (binlog jobfile.URL, closePort func(), err error)
+	// MoveHold creates or moves a hold. It fails as Amend does.
+	MoveHold(ctx context.Context, name, gtidSet string) error
+	// OpenPrivatePort serves the log to one process, which can change no hold if job is "".
+	OpenPrivatePort(job string) (binlog jobfile.URL, closePort func(), err error)
 }
 
 // Manager has a member's subscriptions. What changes them fails with admin.ErrNotLeader outside Lead.
 type Manager struct {
-	host   Host
-	logger logrus.FieldLogger
-	term   atomic.Pointer[term]
+	host    Host
+	logger  logrus.FieldLogger
+	budget  *budget
+	backlog *backlog.Meter
+	// transport reaches the processes.
+	transport *http.Transport
+	term      atomic.Pointer[term]
 }
 
 // term is what one leadership knows beside the ledger.
@@ -43,26 +50,12 @@ type term struct {
 	slots sync.Map // *slot by name
 }
 
-// slot is a subscription during a term. Its lock covers its spec in the ledger too, and no wait for messages.
-type slot struct {
-	sync.Mutex
-	manager *Manager
-	term    *term
-	name    string
-	// removed tells whoever waited for the lock that the term no longer has this slot.
-	removed bool
-
-	session *session // nil while idle
-	// The lease runs from seen, and not while a call waits.
-	seen      time.Time
-	waiting   int
-	lastError string
+// New returns a manager that does not lead. memory is for the processes of all subscriptions together.
+func New(host Host, memory int64, backlog *backlog.Meter, logger logrus.FieldLogger) *Manager {
+	return &Manager{host: host, logger: logger, budget: newBudget(memory), backlog: backlog, transport: &http.Transport{IdleConnTimeout: maxWait}}
 }
 
-// New returns a manager that does not lead.
-func New(host Host, logger logrus.FieldLogger) *Manager { return &Manager{host: host, logger: logger} }
-
-// Lead serves consumers until ctx ends, and stops the pipelines whose lease has run out.
+// Lead serves consumers until ctx ends, and stops the processes whose lease has run out.
 func (m *Manager) Lead(ctx context.Context) {
 	t := &term{ctx: ctx, began: time.Now()}
 	m.term.Store(t)
@@ -90,7 +83,7 @@ func (m *Manager) with(name string, do func(*slot) error) error {
 	if t == nil {
 		return admin.ErrNotLeader
 	}
-	value, _ := t.slots.LoadOrStore(name, &slot{manager: m, term: t, name: name, seen: t.began})
+	value, _ := t.slots.LoadOrStore(name, &slot{manager: m, term: t, name: name, seen: t.began, patience: firstPatience})
 	s := value.(*slot)
 	s.Lock()
 	if s.removed {
@@ -101,66 +94,13 @@ func (m *Manager) with(name string, do func(*slot) error) error {
 	if t.ctx.Err() != nil {
 		return admin.ErrNotLeader
 	}
+	s.noteEviction()
 	err := do(s)
+	s.shown.Store(new(s.standing))
 	if _, exists := m.host.Ledger().Jobs[Prefix+name]; !exists {
 		s.idle()
 		s.removed = true
 		t.slots.Delete(name)
 	}
 	return err
-}
-
-func (s *slot) store() *jobstore.Store { return jobstore.Open(s.manager.host, Prefix+s.name) }
-
-func (s *slot) save(ctx context.Context, next spec) error {
-	encoded, err := json.Marshal(next)
-	if err != nil {
-		return err
-	}
-	return s.store().SetSpec(ctx, encoded)
-}
-
-// idle ends the session, if any, and with it the batches that are outstanding.
-func (s *slot) idle() {
-	if s.session != nil {
-		if _, err := s.session.outcome(); err != nil {
-			s.lastError = err.Error()
-		}
-		s.session.close()
-		s.session = nil
-	}
-}
-
-// expire returns the spec, after it has ended a lease that has run out.
-func (s *slot) expire(ctx context.Context) (spec, error) {
-	current, err := specOf(s.manager.host.Ledger(), s.name)
-	if err != nil || s.waiting > 0 || time.Since(s.seen) < cmp.Or(current.Lease, defaultLease) {
-		return current, err
-	}
-	return s.release(ctx, current)
-}
-
-func (s *slot) release(ctx context.Context, current spec) (spec, error) {
-	s.idle()
-	if current.Consumer == "" {
-		return current, nil
-	}
-	current.Consumer, current.Lease = "", 0
-	return current, s.save(ctx, current)
-}
-
-// attend makes sure of a session, and keeps the lease from running out until the returned function is called, without the lock.
-func (s *slot) attend(current spec) (_ *session, leave func(), err error) {
-	if s.session == nil {
-		if s.session, err = s.manager.start(s.term.ctx, s.name, current); err != nil {
-			return nil, nil, err
-		}
-		s.lastError = ""
-	}
-	s.waiting++
-	return s.session, func() {
-		s.Lock()
-		defer s.Unlock()
-		s.waiting, s.seen = s.waiting-1, time.Now()
-	}, nil
 }

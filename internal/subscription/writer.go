@@ -8,7 +8,7 @@ import (
 	"binraft/applier/model"
 )
 
-// maxMessageBytes keeps a batch within what one member passes on from another.
+// maxMessageBytes keeps a message within a process's memory, and within what a member of an earlier release passes on.
 const maxMessageBytes = 32 << 20
 
 // writer puts messages in the mailbox. Changes run ahead of their acknowledgements, as the cursor allows.
