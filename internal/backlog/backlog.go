@@ -32,9 +32,11 @@ func NewMeter(log history.History) *Meter {
 }
 
 // LagSeconds is the age of the oldest transaction that position lacks, and 0 if it lacks none.
-// It is nil if that is unknown, as when the transaction has been purged.
-func (m *Meter) LagSeconds(ctx context.Context, position gtid.Set) *float64 {
-	if m.CaughtUp(position) {
+// It is nil if that is unknown, as when the transaction has been purged, or when only the rows of a copy are lacking.
+func (m *Meter) LagSeconds(ctx context.Context, position gtid.Set, copying bool) *float64 {
+	if caughtUp := m.CaughtUp(position); caughtUp && copying {
+		return nil
+	} else if caughtUp {
 		return new(0.0)
 	}
 	key := position.String()

@@ -1,11 +1,9 @@
 package jobhost
 
 import (
-	"slices"
 	"time"
 
 	"binraft/applier"
-	"binraft/applier/checkpoint"
 	"binraft/internal/admin"
 	"binraft/internal/jobchild"
 )
@@ -54,9 +52,4 @@ func (l *progressLog) read() admin.JobProgress {
 		progress.LagSeconds = new(*progress.LagSeconds + age.Round(time.Millisecond).Seconds())
 	}
 	return progress
-}
-
-// followsLog tells the phases in which a job can have a lag.
-func followsLog(phase string) bool {
-	return !slices.Contains([]string{checkpoint.Copying, checkpoint.Done, checkpoint.CutOver}, phase)
 }

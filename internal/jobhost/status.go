@@ -57,7 +57,8 @@ func (m *Manager) describe(ctx context.Context, specs map[string]spec) []admin.J
 				job.State = admin.JobRunning
 			}
 		}
-		if job.State == admin.JobDone || !followsLog(job.Phase) {
+		// A copy that goes well has no lag to tell yet.
+		if job.State == admin.JobDone || job.Phase == checkpoint.Copying && job.State == admin.JobRunning && job.LastError == "" {
 			job.LagSeconds = nil
 		} else if job.LagSeconds == nil {
 			job.LagSeconds = m.lagInLog(ctx, job)
@@ -82,5 +83,5 @@ func (m *Manager) lagInLog(ctx context.Context, job admin.Job) *float64 {
 	if err != nil || !held || len(job.Sources) != 1 || !hold.Submitted && reported.Intersect(hold.Position).Empty() {
 		return nil
 	}
-	return m.config.Backlog.LagSeconds(ctx, hold.Position.Union(reported))
+	return m.config.Backlog.LagSeconds(ctx, hold.Position.Union(reported), job.Phase != checkpoint.Streaming)
 }

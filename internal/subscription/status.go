@@ -54,12 +54,12 @@ func (m *Manager) Subscription(ctx context.Context, name string) (admin.Subscrip
 	}
 	position := progress.Sources[0].Position
 	described.ExecutedGTIDSet = position.String()
-	if progress.Scope.Log && progress.Phase != checkpoint.Copying {
+	if progress.Scope.Log {
 		// The process may have passed transactions that were not worth a checkpoint.
 		if live.Delivered != nil {
 			position = position.Union(*live.Delivered)
 		}
-		described.LagSeconds = m.backlog.LagSeconds(ctx, position)
+		described.LagSeconds = m.backlog.LagSeconds(ctx, position, progress.Phase == checkpoint.Copying)
 	}
 	return described, nil
 }

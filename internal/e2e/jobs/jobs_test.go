@@ -24,6 +24,8 @@ func TestClusterJobs(t *testing.T) {
 	t.Run("CheckAndCutover", b.testCheckAndCutover)
 	t.Run("Guards", b.testGuards)
 	t.Run("StaleClaims", b.testStaleClaims)
+	t.Run("HoldOwners", b.testHoldOwners)
+	t.Run("Lag", b.testLag)
 	t.Run("Files", b.testFiles)
 	t.Run("Placement", b.testPlacement)
 	b.requireNoSecretLogged(t)
