@@ -100,7 +100,7 @@ func (h *handler) addRoutes(r *gin.RouterGroup) {
 	named.GET("", route(h.subscription))
 	named.PUT("", route(h.setSubscription))
 	named.DELETE("", route(h.deleteSubscription))
-	named.POST("/get", frequent, route(h.getBatch))
+	named.POST("/get", frequent, h.getBatch)
 	named.POST("/ack", frequent, route(h.ackBatch))
 	named.POST("/rollback", frequent, route(h.rollBack))
 }

@@ -135,9 +135,10 @@ type Subscriptions interface {
 
 	SetSubscription(ctx context.Context, name string, req admin.SubscriptionRequest) (admin.Subscription, error) // leader
 	DeleteSubscription(ctx context.Context, name string) error                                                   // leader
-	Get(ctx context.Context, name string, req admin.GetRequest) (admin.Batch, error)                             // leader
 	Ack(ctx context.Context, name string, req admin.AckRequest) error                                            // leader
 	Rollback(ctx context.Context, name string, req admin.RollbackRequest) error                                  // leader
+	// Get gives reply an admin.Batch as JSON.
+	Get(ctx context.Context, name string, req admin.GetRequest, reply func(size int64, batch io.Reader) error) error // leader
 }
 
 // Recovery finds and exports transactions, from this member's disk and the archive.

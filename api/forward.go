@@ -46,6 +46,8 @@ type leaderCall struct {
 	body      any
 	unbounded bool // no timeout
 	frequent  bool
+	// relay, if set, is given the leader's whole reply if that is a success.
+	relay func(size int64, reply io.Reader) error
 }
 
 // sameRoute makes a leaderCall of the request in hand.
@@ -203,6 +205,9 @@ func (h *handler) roundTrip(ctx context.Context, leaderURL, caller string, call 
 		return 0, reply, err
 	}
 	defer resp.Body.Close()
+	if call.relay != nil && resp.StatusCode == http.StatusOK {
+		return resp.StatusCode, reply, call.relay(resp.ContentLength, resp.Body)
+	}
 	if err := json.NewDecoder(io.LimitReader(resp.Body, maxReplyBytes)).Decode(&reply); err != nil || reply.Message == "" {
 		return 0, reply, fmt.Errorf("its reply (%s) is cut short or not binraft's", resp.Status)
 	}

@@ -866,6 +866,8 @@ components:
         file: {type: string, description: "The oldest file on disk that it needs."}
         bytes: {type: integer, format: int64, description: "The size of that file and all later ones."}
         missing_gtid_set: {type: string, description: "What it needs and the cluster cannot serve."}
+        owner: {type: string, description: "The ID of the job that it belongs to, if any."}
+        checkpoint: {type: string, description: "Where that job keeps its checkpoint."}
     HoldRequest:
       type: object
       required: [gtid_set]
@@ -883,7 +885,8 @@ components:
         targets: {type: array, items: {type: string}}
         phase: {type: string}
         executed_gtid_set: {type: string}
-        lag_seconds: {type: number}
+        lag_seconds: {type: [number, "null"], description: "Null when unknown, as during the copy."}
+        copy_percent: {type: [number, "null"], description: "How far the copy has come; it never falls. Null when unknown."}
         rows_per_second: {type: number}
         changes_per_second: {type: number}
         last_error: {type: string, description: "The read-only token is told only that there is one."}
@@ -1046,6 +1049,7 @@ components:
         server_id: {type: integer, format: int64, minimum: 0}
         server_uuid: {type: string}
         host_name: {type: string}
+        job: {type: string, description: "The job whose connection this is; empty for a replica or another client."}
         port: {type: integer, format: int64, minimum: 0}
         user: {type: string}
         connect_time: {type: string, format: date-time}
@@ -1069,11 +1073,12 @@ components:
         skip: {type: string, description: "A GTID set not to send."}
         accept: {type: array, items: {type: string}}
         format: {type: string}
-        state: {type: string, description: "idle, failed, or the phase of its pipeline."}
+        state: {type: string, description: "idle, waiting (for memory), failed, or the phase of its pipeline."}
         consumer: {type: string}
         executed_gtid_set: {type: string}
         unacked_messages: {type: integer, format: int64}
         outstanding_batches: {type: integer, format: int64}
+        lag_seconds: {type: [number, "null"], description: "The age of the oldest transaction after the cursor. Null when unknown."}
         last_error: {type: string, description: "The read-only token is told only that there is one."}
     SubscriptionRequest:
       type: object

@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,12 +50,12 @@ type share struct {
 }
 
 func newBatch(outlets int) batch {
-	return batch{shares: make([]share, outlets), claims: map[*feed][]model.Row{}, vacancies: map[*feed][]vacancy{}}
+	return batch{shares: make([]share, outlets), claims: map[*feed][]model.Row{}, vacancies: map[*feed][]vacancy{}, latest: time.Now()}
 }
 
 func (f *follower) full() bool {
 	b := &f.batch
-	return b.changes >= batchChanges || b.memory >= batchMemory || b.transactions >= batchTransactions || f.limit.full(b.changes, b.bytes)
+	return b.changes >= batchChanges || b.memory >= cmp.Or(f.options.BufferBytes, batchMemory) || b.transactions >= batchTransactions || f.limit.full(b.changes, b.bytes)
 }
 
 // portion returns how many of a transaction's changes the limit lets go at once.
@@ -251,7 +252,8 @@ func (f *follower) flush(ctx context.Context) error {
 	f.progress.update(func(s *Status) {
 		s.Changes, s.Bytes = s.Changes+int64(b.changes), s.Bytes+int64(b.bytes)
 		s.Merged, s.Missing, s.Conflicts = s.Merged+int64(sum.Merged), s.Missing+int64(sum.Missing), s.Conflicts+int64(sum.Conflicts)
-		s.Position, s.Lag, s.LastError = after, max(0, time.Since(b.committed)), ""
+		s.Position, s.LastError = after, ""
+		f.progress.lag.set(time.Since(b.committed))
 	})
 	clear(b.claims)
 	clear(b.vacancies)

@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -77,7 +78,7 @@ func (r *runner) applyLogs(ctx context.Context, done func(seen []gtid.Set) bool)
 	defer stop()
 	wake := make(chan struct{}, 1)
 	for i := range r.inputs {
-		in, config := newInlet(len(r.inputs)), r.streamConfig(i, &r.state.Sources[i])
+		in, config := newInlet(cmp.Or(r.options.BufferBytes, aheadBytes)/len(r.inputs)), r.streamConfig(i, &r.state.Sources[i])
 		f.inlets, f.doubted, f.skip = append(f.inlets, in), append(f.doubted, r.state.Sources[i].Attempted), config.Skip
 		f.refused = append(f.refused, r.state.Sources[i].Refused)
 		config.Outage = func(cause error) { r.progress.noteOutage(i, cause) }
@@ -138,7 +139,7 @@ func (f *follower) idle() {
 		}
 	}
 	if f.batch.latest.Before(time.Now().Add(-quietInterval)) || lag > 0 {
-		f.progress.update(func(s *Status) { s.Lag, s.LastError = lag, "" })
+		f.progress.idle(lag)
 	}
 }
 

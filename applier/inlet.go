@@ -25,9 +25,8 @@ type inlet struct {
 	waiting *alteration
 }
 
-func newInlet(sources int) *inlet {
-	bytes := aheadBytes / sources
-	return &inlet{items: make(chan stream.Item, max(1024, aheadTransactions/sources)), room: semaphore.NewWeighted(int64(bytes)), bytes: bytes}
+func newInlet(bytes int) *inlet {
+	return &inlet{items: make(chan stream.Item, max(1024, bytes/(aheadBytes/aheadTransactions))), room: semaphore.NewWeighted(int64(bytes)), bytes: bytes}
 }
 
 func (in *inlet) weigh(item *stream.Item) int64 { return int64(min(item.Bytes, in.bytes)) }

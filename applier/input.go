@@ -84,6 +84,6 @@ func (r *runner) streamConfig(i int, at *checkpoint.Source) stream.Config {
 	if !r.job.TwoWay.IsZero() {
 		own = mysqlwrite.Traces()
 	}
-	return stream.Config{Source: i, Own: own, Members: in.Binlog.Endpoints(), From: at.Position.Clone(), Catalog: at.Catalog,
+	return stream.Config{Job: r.job.Name, Source: i, Own: own, Members: in.Binlog.Endpoints(), From: at.Position.Clone(), Catalog: at.Catalog,
 		Schemas: in.rules.SelectsSchema, Selects: in.rules.Selects, Skip: skip, Log: r.log}
 }

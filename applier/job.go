@@ -32,6 +32,8 @@ type Options struct {
 	Until *gtid.Set
 	// Report is called about five times a second.
 	Report func(Status)
+	// BufferBytes, if set, is how much of the log is decoded ahead, and how much makes a batch.
+	BufferBytes int
 	// Store and Writer, if set, take the place of those that the job file names.
 	Store  endpoint.Store
 	Writer func(context.Context, endpoint.Settings) (endpoint.Writer, error)
@@ -110,6 +112,10 @@ func Reset(ctx context.Context, job *jobfile.Job, options Options) error {
 	if err := r.openStore(); err != nil {
 		return err
 	}
+	former, err := r.admitReset(ctx)
+	if err != nil {
+		return err
+	}
 	if err := r.store.Reset(ctx); err != nil {
 		return err
 	}
@@ -119,7 +125,7 @@ func Reset(ctx context.Context, job *jobfile.Job, options Options) error {
 	if err := r.forget(ctx); err != nil {
 		return err
 	}
-	r.release(ctx)
+	r.release(ctx, former)
 	return nil
 }
 
@@ -142,6 +148,6 @@ func Retire(ctx context.Context, job *jobfile.Job, options Options) error {
 	if err := r.fence(ctx); err != nil {
 		return err
 	}
-	r.release(ctx)
+	r.release(ctx, r.state)
 	return nil
 }

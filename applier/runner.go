@@ -30,6 +30,8 @@ type runner struct {
 
 	store endpoint.Store
 	epoch int64
+	// id is the checkpoint's ID, or the one that a new job's will get.
+	id string
 	// hadCheckpoint tells that an earlier attempt found or saved one.
 	hadCheckpoint bool
 	// setback ended the attempt before, and is logged once the claim has shown that it was a fault. A cutover, too, ends a runner's sessions.
@@ -73,7 +75,7 @@ func (r *runner) run(ctx context.Context) error {
 	}
 	if r.state == nil && r.hadCheckpoint {
 		return fmt.Errorf("the checkpoint of job %s is gone, as after a restart of a server that does not keep its data: "+
-			"run the job again to start over, and give it a `checkpoint` that lasts", r.job.Name)
+			"start over with `binraft job reset`, and give it a `checkpoint` that lasts", r.job.Name)
 	}
 	if r.state != nil && r.state.Phase == checkpoint.CutOver {
 		r.log.Infof("job %s was cut over, and has nothing more to do", r.job.Name)
@@ -86,18 +88,17 @@ func (r *runner) run(ctx context.Context) error {
 	if phase := r.state.Phase; !r.hadCheckpoint && (phase == checkpoint.Done || phase == checkpoint.Streaming && r.job.Mode == jobfile.ModeFull) {
 		r.progress.update(func(s *Status) { s.AlreadyDone = true })
 	}
-	if err := r.work(ctx); err != nil {
+	if err := r.whileHeld(ctx, r.work); err != nil {
 		return err
 	}
 	if r.needsNoMoreLog() {
-		r.release(ctx)
+		r.release(ctx, r.state)
 	}
 	return nil
 }
 
 // work takes a job that has started to its end, and saves its checkpoint however it ends.
 func (r *runner) work(ctx context.Context) (err error) {
-	defer r.keepHolds(ctx)()
 	defer func() {
 		if !errors.Is(err, endpoint.ErrTakenOver) {
 			err = r.rescuable(ctx, errors.Join(err, r.saveAtEnd(err)))

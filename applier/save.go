@@ -66,7 +66,7 @@ func (r *runner) saveAtEnd(outcome error) error {
 	defer cancel()
 	err := r.save(ctx)
 	if err == nil && r.state.Scope.Log && !endpoint.IsPassing(outcome) {
-		_ = r.hold(ctx, *r.saver.held.Load()) // a hold that stays behind only keeps more than is needed
+		_ = r.moveHolds(ctx) // a hold that stays behind only keeps more than is needed
 	}
 	if outcome != nil {
 		return nil

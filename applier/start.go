@@ -34,6 +34,9 @@ func (r *runner) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	if err := r.claimHolds(ctx); err != nil {
+		return err
+	}
 	if r.rejects, err = openRejects(r.job, fresh, r.progress); err != nil {
 		return err
 	}
@@ -79,7 +82,7 @@ func (r *runner) checkHistory(ctx context.Context) error {
 
 // begin fixes where a new job starts, and makes its tables.
 func (r *runner) begin(ctx context.Context, scope checkpoint.Scope, copies bool) error {
-	r.state = &checkpoint.State{Phase: checkpoint.Copying, Scope: scope, Sources: make([]checkpoint.Source, len(r.inputs))}
+	r.state = &checkpoint.State{ID: r.id, Phase: checkpoint.Copying, Scope: scope, Sources: make([]checkpoint.Source, len(r.inputs))}
 	if !copies {
 		r.state.Phase = checkpoint.Streaming
 	}
@@ -110,13 +113,11 @@ func (r *runner) begin(ctx context.Context, scope checkpoint.Scope, copies bool)
 	if err := r.admitTables(ctx); err != nil {
 		return err
 	}
-	if scope.Log {
-		if err := r.hold(ctx, r.positions()); err != nil {
-			return err
-		}
-	}
 	r.saver.definitions = true
-	return r.save(ctx)
+	if err := r.save(ctx); err != nil {
+		return err
+	}
+	return r.hold(ctx, r.positions())
 }
 
 // locate finds a source's start position, and the definitions there.

@@ -17,9 +17,9 @@ import (
 type Jobs interface {
 	// InTouch fails on a member whose view of the cluster may be outdated.
 	InTouch() error
-	Hold(ctx context.Context, name, gtidSet string) error
-	// Release succeeds also if there is no such hold.
-	Release(ctx context.Context, name string) error
+	ChangeHold(ctx context.Context, change admin.HoldChange) error
+	// FindHold returns the zero value if there is no such hold.
+	FindHold(ctx context.Context, name string) (admin.Hold, error)
 	Locate(ctx context.Context, point admin.Point) (admin.Location, error)
 }
 
@@ -27,10 +27,8 @@ type Jobs interface {
 func (b backend) Call(name string, arguments []string) (cells []query.Cell, err error) {
 	ctx, jobs := b.session.ctx, b.session.server.config.Jobs
 	switch count := len(arguments); {
-	case name == "hold" && count == 2:
-		err = jobs.Hold(ctx, arguments[0], arguments[1])
-	case name == "release" && count == 1:
-		err = jobs.Release(ctx, arguments[0])
+	case isHoldCall(name, count):
+		cells, err = callHold(ctx, jobs, name, arguments)
 	case name == "locate" && count == 1:
 		cells, err = b.locate(arguments[0])
 	case name == "status" && count == 0:

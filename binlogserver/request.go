@@ -57,13 +57,14 @@ func parseDumpRequest(command byte, body []byte) (request dumpRequest, err error
 type registration struct {
 	serverID uint32
 	host     string
+	user     string
 	port     uint16
 }
 
 func parseRegistration(body []byte) (registration, error) {
 	f := fields.Reader{Rest: body}
 	replica := registration{serverID: uint32(f.Fixed(4)), host: string(f.Counted())}
-	f.Counted() // user
+	replica.user = string(f.Counted())
 	f.Counted() // password
 	replica.port = uint16(f.Fixed(2))
 	return replica, truncation(f)

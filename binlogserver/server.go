@@ -135,10 +135,11 @@ type Client struct {
 	TLS              bool
 	Connected        time.Time
 	// ServerID, UUID, Host and Port are what a replica says of itself.
-	Registered bool
-	ServerID   uint32
-	UUID, Host string
-	Port       uint16
+	Registered   bool
+	ServerID     uint32
+	UUID, Host   string
+	Port         uint16
+	ReportedUser string
 	// File and Offset are the end of what a dump has sent. File is 0 until it has found its start.
 	Dumping      bool
 	File, Offset uint64

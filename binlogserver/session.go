@@ -219,6 +219,7 @@ func (s *session) register(body []byte) error {
 	}
 	s.note(func(c *Client) {
 		c.Registered, c.ServerID, c.Host, c.Port = true, replica.serverID, replica.host, replica.port
+		c.ReportedUser = replica.user
 	})
 	return nil
 }

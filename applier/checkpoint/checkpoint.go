@@ -35,6 +35,8 @@ type State struct {
 	Phase   string   `json:"phase"`
 	Scope   Scope    `json:"scope"`
 	Sources []Source `json:"sources"`
+	// ID tells the job from others of its name, and owns its holds. An earlier release's checkpoint has none.
+	ID string `json:"id,omitempty"`
 	// Tasks counts the tasks that were ever made, and so names the next.
 	Tasks   int      `json:"tasks,omitempty"`
 	Read    int64    `json:"read,omitempty"`

@@ -25,6 +25,7 @@ type follower struct {
 	have     gtid.Set
 	serverID uint32
 	uuid     uuid.UUID
+	job      string
 
 	dump *dump // nil between connections
 	// connection ends with the dump, and its cause may be a lagging.
@@ -45,7 +46,7 @@ func newFollower(config Config) *follower {
 	// People give their servers low ids.
 	const highIDs = 1 << 31
 	return &follower{rotation: rotation{members: config.Members, log: config.Log, outage: config.Outage},
-		have: config.From.Clone(), serverID: highIDs | rand.Uint32(), uuid: uuid.New()}
+		have: config.From.Clone(), serverID: highIDs | rand.Uint32(), uuid: uuid.New(), job: config.Job}
 }
 
 // next fills g with the next group, however long that takes.
@@ -77,7 +78,7 @@ func (f *follower) next(ctx context.Context, g *group) error {
 func (f *follower) read(ctx context.Context, g *group) (err error) {
 	if f.dump == nil {
 		f.connection, f.disconnect = context.WithCancelCause(ctx)
-		if f.dump, err = openDump(f.connection, f.member(), source.DumpRequest{Have: f.have, ServerID: f.serverID, UUID: f.uuid}); err != nil {
+		if f.dump, err = openDump(f.connection, f.member(), source.DumpRequest{Have: f.have, ServerID: f.serverID, UUID: f.uuid, Job: f.job}); err != nil {
 			return err
 		}
 		f.report(nil)

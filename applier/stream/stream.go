@@ -20,6 +20,8 @@ import (
 
 // Config says what to read.
 type Config struct {
+	// Job names the reader in the member's status.
+	Job string
 	// Source is passed on in each transaction.
 	Source  int
 	Members []source.Endpoint

@@ -54,7 +54,7 @@ func TestProgressLinesGiveRateAndTimeLeft(t *testing.T) {
 	log, hook := logtest.NewNullLogger()
 	lines, start := &progressLines{log: log}, time.Now()
 	for second := range 100 {
-		status := applier.Status{Phase: checkpoint.Streaming, Changes: 7}
+		status := applier.Status{Phase: checkpoint.Streaming, Changes: 7, LagKnown: true}
 		if second <= 5 {
 			status = copying(int64(2000 + 100*second))
 		}

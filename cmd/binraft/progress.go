@@ -91,8 +91,11 @@ func (o *overall) describe(s applier.Status, now time.Time) (text string, all ap
 	if s.Phase == checkpoint.Copying {
 		return describeCopy(all, o.rows.perSecond(all.Rows, now)), all
 	}
-	return fmt.Sprintf("%s changes, %s/s, lag %s",
-		humanize.Comma(s.Changes), humanize.Comma(o.changes.perSecond(s.Changes, now)), s.Lag.Round(time.Millisecond)), all
+	lag := "unknown"
+	if s.LagKnown {
+		lag = s.Lag.Round(time.Millisecond).String()
+	}
+	return fmt.Sprintf("%s changes, %s/s, lag %s", humanize.Comma(s.Changes), humanize.Comma(o.changes.perSecond(s.Changes, now)), lag), all
 }
 
 func isMoving(phase string) bool {

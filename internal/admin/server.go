@@ -35,6 +35,8 @@ type Slave struct {
 	BinlogPosition uint64    `json:"binlog_position"`
 	LagBytes       int64     `json:"lag_bytes"`
 	SentBytes      int64     `json:"sent_bytes"`
+	// Job names the job whose connection this is, if any.
+	Job string `json:"job"`
 }
 
 // StartServer opens this member's MySQL listener, after storing the request's user.

@@ -41,6 +41,7 @@ func TestTargets(t *testing.T) {
 		{"Apply", measureApply},
 		{"Copy", measureCopy},
 		{"JobMemory", measureJobMemory},
+		{"Subscriptions", measureSubscriptions},
 		{"Lines", measureLines},
 		{"Postgres", measurePostgres},
 		{"Distant", measureDistant},

@@ -69,6 +69,8 @@ type Config struct {
 
 	JobDir    string // absolute; "" allows submitted jobs no files
 	JobMemory int64
+	// SubscriptionMemory is for the processes of all subscriptions together.
+	SubscriptionMemory int64
 
 	LogLevel    logrus.Level
 	LogDir      string // "" logs to standard error

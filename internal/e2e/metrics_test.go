@@ -87,7 +87,7 @@ func TestMetrics(t *testing.T) {
 	require.NoError(t, err)
 	source.Exec(t, "CREATE DATABASE copied")
 	_, err = leader.API.SubmitJob(t.Context(), "copy", fmt.Appendf(nil,
-		`{"name": "copy", "source": {"url": %q}, "tables": "app.notes", "mode": "full", "target": {"url": %q}}`, source.URL(), source.URL()+"/copied"))
+		`{"name": "copy", "source": {"url": %q}, "tables": "app.notes", "target": {"url": %q}}`, source.URL(), source.URL()+"/copied"))
 	require.NoError(t, err)
 	testbed.Dump(t, leader.MySQLAddr, testbed.DumpOptions{}).ReadThrough(t, insertFew(t, source))
 
@@ -101,7 +101,7 @@ func TestMetrics(t *testing.T) {
 		}
 	})
 	t.Run("the alerts and the dashboard name only metrics that exist, and the guide names all", func(t *testing.T) {
-		s := awaitMetrics(t, leader, map[string]float64{"source_lag_seconds": 0, "scrape_complete": 1})
+		s := awaitMetrics(t, leader, map[string]float64{"source_lag_seconds": 0, "job_lag_seconds": 0, "scrape_complete": 1})
 		for _, file := range []string{"alerts.yml", "dashboard.json"} {
 			named := regexp.MustCompile(`binraft_\w+`).FindAllString(readProjectFile(t, "scripts/monitoring/"+file), -1)
 			require.NotEmpty(t, named)

@@ -175,6 +175,9 @@ func (p *mysqlPort) status() admin.ServerStatus {
 			ServerID: client.ServerID, ServerUUID: client.UUID, HostName: client.Host, Port: client.Port, User: client.User,
 			ConnectTime: client.Connected.UTC(), ConnectionID: client.ID, RemoteAddr: client.RemoteAddr, TLS: client.TLS, SentBytes: client.Sent,
 		}
+		if client.Host == admin.OwnReaderHost {
+			reader.Job = client.ReportedUser
+		}
 		if client.File != 0 {
 			reader.BinlogFile, reader.BinlogPosition = binlog.FileName(client.File), client.Offset
 			reader.LagBytes = p.member.state.BytesAfter(client.File, client.Offset)

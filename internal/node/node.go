@@ -16,6 +16,7 @@ import (
 	"binraft/api"
 	"binraft/binlogserver"
 	"binraft/internal/archive"
+	"binraft/internal/backlog"
 	"binraft/internal/config"
 	"binraft/internal/failover"
 	"binraft/internal/history"
@@ -123,7 +124,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, m.raft.Stop()) }()
 	m.network.raft.Store(m.raft)
 	m.assemble()
-	peerRoutes := m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, jobhost.PeerPath: m.jobs.ServePeer, failover.PeerPath: m.failover.ServePeer, trafficPath: m.serveTraffic})
+	peerRoutes := m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, holdsPath: m.serveHoldChange, jobhost.PeerPath: m.jobs.ServePeer, failover.PeerPath: m.failover.ServePeer, trafficPath: m.serveTraffic})
 	defer httpport.Serve(peerListener, m.network.refusePlainPeers(peerRoutes), m.network.peer)()
 	// Clients must not see less than this member served before it stopped.
 	if m.awaitApplied(ctx, m.log.HardState().Commit) != nil {
@@ -159,9 +160,10 @@ func (m *member) startRaft(identity raftnode.Identity) (err error) {
 }
 
 func (m *member) assemble() {
-	m.subscriptions = subscription.New(m, m.logger)
+	lags := backlog.NewMeter(m.history)
+	m.subscriptions = subscription.New(m, m.config.SubscriptionMemory, lags, m.logger)
 	m.jobs = jobhost.New(jobhost.Config{
-		Host: m, Raft: m.raft, Name: m.config.Name, Dir: m.config.JobDir, MemoryLimit: m.config.JobMemory, Patience: jobPatience(m.config), Logger: m.logger,
+		Host: m, Raft: m.raft, Name: m.config.Name, Dir: m.config.JobDir, MemoryLimit: m.config.JobMemory, Backlog: lags, Patience: jobPatience(m.config), Logger: m.logger,
 	})
 	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, History: m.history, FileSize: m.config.BinlogFileSize, Logger: m.logger, ObserveAck: m.latencies.ObserveAck})
 	m.failover = failover.New(failover.Config{Raft: m.raft, History: m.history, Syncer: m.syncer, MySQLAddr: m.servingAddr, Logger: m.logger})

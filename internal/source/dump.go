@@ -12,6 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
 
+	"binraft/internal/admin"
 	"binraft/internal/binlog"
 	"binraft/internal/gtid"
 )
@@ -36,6 +37,8 @@ type DumpRequest struct {
 	UUID      uuid.UUID
 	Heartbeat time.Duration
 	SemiSync  bool
+	// Job, if set, tells a member that this is that job and no replica.
+	Job string
 	// Idle, if set, is called when all that has arrived is read, before waiting for more.
 	Idle func() error
 }
@@ -74,7 +77,7 @@ func (c *Conn) Dump(request DumpRequest) (*Dump, error) {
 		return nil, err
 	}
 	if request.ServerID != 0 {
-		if err := c.register(request.ServerID); err != nil {
+		if err := c.register(request.ServerID, request.Job); err != nil {
 			return nil, err
 		}
 	}
@@ -96,10 +99,11 @@ func (c *Conn) command(code byte, body []byte) error {
 	return c.client.WritePacket(append([]byte{0, 0, 0, 0, code}, body...))
 }
 
-func (c *Conn) register(serverID uint32) error {
-	const host = "binraft"
+func (c *Conn) register(serverID uint32, job string) error {
+	const host = admin.OwnReaderHost
 	body := append(append(binary.LittleEndian.AppendUint32(nil, serverID), byte(len(host))), host...)
-	body = append(body, make([]byte, 1+1+2+4+4)...) // no user, password, port, rank or source id
+	body = append(append(body, byte(len(job))), job...) // as the user
+	body = append(body, make([]byte, 1+2+4+4)...)       // no password, port, rank or source id
 	if err := c.command(mysql.COM_REGISTER_SLAVE, body); err != nil {
 		return err
 	}

@@ -22,6 +22,10 @@ type Ledger struct {
 type Hold struct {
 	Position gtid.Set  `json:"position"`
 	Moved    time.Time `json:"moved"`
+	// The rest is as in admin.HoldChange, and is set only from cluster version 2.
+	Owner      string `json:"owner,omitempty"`
+	Checkpoint string `json:"checkpoint,omitempty"`
+	Submitted  bool   `json:"submitted,omitempty"`
 }
 
 // Job is the description and the checkpoint of a job that the cluster runs.

@@ -158,7 +158,7 @@ groups:
         annotations:
           summary: "The job {{ $labels.name }} of {{ $labels.cluster }} does not start, or keeps retrying."
       - alert: BinraftJobLag
-        expr: max by (cluster, name) (binraft_job_lag_seconds and on (cluster, name) binraft_job_state{state="running"} == 1) > 300
+        expr: max by (cluster, name) (binraft_job_lag_seconds unless on (cluster, name) binraft_job_state{state="paused"} == 1) > 300
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -177,3 +177,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The subscription {{ $labels.name }} of {{ $labels.cluster }} has failed."
+      - alert: BinraftSubscriptionLag
+        expr: max by (cluster, name) (binraft_subscription_lag_seconds) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The subscription {{ $labels.name }} of {{ $labels.cluster }} is {{ $value | humanizeDuration }} behind. Check its consumer, or delete it."
+      - alert: BinraftSubscriptionWaiting
+        expr: max by (cluster, name) (binraft_subscription_waiting) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The subscription {{ $labels.name }} of {{ $labels.cluster }} waits for memory. Raise --subscription-memory."
