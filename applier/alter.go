@@ -10,23 +10,35 @@ import (
 	"binraft/applier/catalog"
 	"binraft/applier/checkpoint"
 	"binraft/applier/model"
+	"binraft/applier/rules"
 	"binraft/applier/stream"
 	"binraft/internal/gtid"
 )
 
 // takeDDL follows a statement, once every source that shares its tables has come to it. The batch is empty.
 func (f *follower) takeDDL(ctx context.Context, item *stream.Item) error {
-	item.DDL.Session.SystemOffset = f.state.Sources[item.Source].Server.SystemOffset
-	if at := &f.state.Sources[item.Source]; f.isEcho(item) {
+	at := &f.state.Sources[item.Source]
+	item.DDL.Session.SystemOffset, item.DDL.Session.SystemZone = at.Server.SystemOffset, at.Server.SystemZone
+	if f.isEcho(item) {
 		at.EchoThread = 0
-		return f.conclude(ctx, &alteration{item: item, leads: at.Leads})
+		return f.conclude(ctx, &alteration{item: item, leads: at.Leads, lineage: at.Lineage})
 	}
-	a, err := f.sift(item)
+	// `skip` does not get a job past this: it spares the targets the statement, and they would still get the rows after it.
+	inherited, err := f.inputs[item.Source].rules.Follow(rules.Statement{DDL: item.DDL, Before: at.Catalog, Fills: item.More})
+	if err != nil {
+		return fmt.Errorf("transaction %s: %w", item.GTID, err)
+	}
+	a, err := f.sift(item, checkpoint.Lineage{Inherited: inherited, Published: at.Lineage.Published})
 	if err != nil {
 		return fmt.Errorf("transaction %s: %w; make the change on the target by hand, then add the GTID to `skip`", item.GTID, err)
 	}
+	if kind := item.DDL.Kind; len(a.steps)+len(a.arrivals) > 0 && (kind == model.CreateTable || kind == model.RenameTable || kind == model.AlterTable) {
+		if err := checkPlaces(f.runner, slices.Concat(a.steps, a.arrivals), false); err != nil {
+			return fmt.Errorf("transaction %s: %w", item.GTID, err)
+		}
+	}
 	if len(a.steps) == 0 {
-		if err := f.sendOther(ctx, item); err != nil {
+		if err := f.sendOther(ctx, a); err != nil {
 			return err
 		}
 		return f.conclude(ctx, a)
@@ -116,21 +128,45 @@ func (f *follower) send(ctx context.Context, a *alteration) error {
 		if err != nil {
 			return fmt.Errorf("transaction %s: %w", item.GTID, err)
 		}
+		if !o.URL.IsDatabase() {
+			ddl.SQL = f.restate(a, &ddl)
+		} else if !isMySQL(o) && ddl.Session.ZoneShifts() {
+			ddl.Session.SystemOffset = "" // the offset at the job's start may not be the statement's
+		}
 		return o.writer.Alter(ctx, &transaction)
 	})
 }
 
+// restate returns a statement's SQL for messages, which tell nothing of tables outside the job. The DDL has an outlet's names.
+func (f *follower) restate(a *alteration, ddl *model.DDL) string {
+	selection := f.inputs[a.item.Source].rules
+	renamed := func(of *feed) bool { return of != nil && of.shape.Name != of.from.Name }
+	whole := len(a.steps) == len(a.item.DDL.Tables) && ddl.Kind == a.item.DDL.Kind &&
+		!slices.ContainsFunc(a.steps, func(step alterStep) bool { return renamed(step.before) || renamed(step.after) })
+	return rules.Restate(ddl, whole, func(name model.Name) bool {
+		return selection.Selects(name) || f.feeders[name] != nil || ddl.Tables[0].After != nil && ddl.Tables[0].After.Name == name
+	})
+}
+
 // sendOther gives a statement on a schema or an object to the outlets that it concerns.
-func (f *follower) sendOther(ctx context.Context, item *stream.Item) error {
-	ddl := item.DDL
-	if ddl.Database == "" || !f.inputs[item.Source].rules.SelectsSchema(ddl.Database) || f.skip.Contains(item.GTID) {
+func (f *follower) sendOther(ctx context.Context, a *alteration) error {
+	item, ddl, selection := a.item, a.item.DDL, f.inputs[a.item.Source].rules
+	if ddl.Drops {
+		ddl = rules.DropOnly(ddl, func(name model.Name) bool { return selection.SelectsSchema(name.Schema) })
+	}
+	if ddl == nil || ddl.Database == "" || !selection.SelectsSchema(ddl.Database) || f.skip.Contains(item.GTID) {
 		return nil
 	}
 	if err := f.announce(ctx, item); err != nil {
 		return err
 	}
 	if ddl.Kind == model.DefineObject {
-		return f.defineObject(ctx, &item.Transaction, true)
+		transaction := item.Transaction
+		transaction.DDL = ddl
+		if err := f.defineObject(ctx, &transaction); err != nil {
+			return err
+		}
+		return f.publishObject(ctx, a, transaction)
 	}
 	if ddl.Kind != model.CreateDatabase && ddl.Kind != model.AlterDatabase && ddl.Kind != model.DropDatabase {
 		return nil
@@ -143,13 +179,30 @@ func (f *follower) sendOther(ctx context.Context, item *stream.Item) error {
 	})
 }
 
+// publishObject sends a statement on an object as a message, as far as it concerns only tables that the job sends whole.
+func (f *follower) publishObject(ctx context.Context, a *alteration, transaction model.Transaction) error {
+	takesMessages := func(o *outlet) bool { return !o.URL.IsDatabase() }
+	if !slices.ContainsFunc(f.outlets, takesMessages) || isGuard(transaction.DDL) {
+		return nil
+	}
+	source := transaction.Source
+	transaction.DDL, a.lineage.Published = f.inputs[source].rules.PublishObject(transaction.DDL, f.state.Sources[source].Catalog, a.lineage.Published)
+	return f.eachOutlet(func(_ int, o *outlet) error {
+		if transaction.DDL == nil || !takesMessages(o) || o.applied[source].Contains(transaction.GTID) {
+			return nil
+		}
+		return o.writer.Alter(ctx, &transaction)
+	})
+}
+
 // conclude moves the checkpoint past statements that the targets have had.
 func (f *follower) conclude(ctx context.Context, all ...*alteration) error {
 	matters := false
 	for _, a := range all {
 		item, at := a.item, &f.state.Sources[a.item.Source]
 		f.inlets[item.Source].waiting = nil
-		at.Leads = a.leads
+		at.Leads, at.Lineage = a.leads, a.lineage
+		f.inputs[item.Source].rules.Inherit(at.Lineage.Inherited)
 		f.moveCopies(at, a)
 		if item.Catalog != nil {
 			at.Catalog, f.saver.definitions = item.Catalog, true
@@ -188,7 +241,8 @@ func (r *runner) moveCopies(at *checkpoint.Source, a *alteration) {
 			continue
 		}
 		c.Table = change.After.Name
-		if !c.Done() && c.Begun && (ddl.MovesRows || cursorKey(change.Before) != cursorKey(change.After) || numbersRows(change.Before, change.After)) {
+		if !c.Done() && c.Begun && (ddl.MovesRows || cursorKey(change.Before) != cursorKey(change.After) ||
+			len(fillsOf(change.Before, change.After, &ddl.Session, r.shared(r.inputs[a.item.Source].rules.Rename(c.Table)))) > 0) {
 			r.repin(c)
 		}
 	}

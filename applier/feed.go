@@ -1,7 +1,6 @@
 package applier
 
 import (
-	"fmt"
 	"slices"
 
 	"binraft/applier/model"
@@ -77,14 +76,14 @@ func (r *runner) feed(source int, table *model.Table) (*feed, error) {
 	if table.Unknown == "" {
 		var err error
 		if f.route, err = in.rules.Bind(table); err != nil {
-			return nil, fmt.Errorf("table %s: %w", table.Name, err)
+			return nil, err
 		}
 		f.shape, f.lag = project(f.route.To, table.Name, r.state.Sources[source].Leads)
 	}
 	f.keyed = f.shape.Identity() != nil
 	for _, o := range r.outlets {
 		placed := f.shape.Named(o.URL.Place(f.shape.Name))
-		placed.ForeignKeys = slices.Clone(placed.ForeignKeys)
+		placed.ForeignKeys, placed.SchemaCollation = slices.Clone(placed.ForeignKeys), r.state.Sources[source].Catalog.SchemaCollation(table.Name.Schema)
 		for i := range placed.ForeignKeys {
 			key := &placed.ForeignKeys[i]
 			if j := slices.IndexFunc(table.ForeignKeys, func(k model.ForeignKey) bool { return k.Name == key.Name }); j >= 0 {

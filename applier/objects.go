@@ -25,19 +25,19 @@ func (r *runner) mirrors(o *outlet, schema string) bool {
 	return Mirrors(r.job, r.inputs[0].rules, o.Target, schema)
 }
 
+// isGuard tells the triggers by which a cutover keeps writers from a table.
+func isGuard(ddl *model.DDL) bool {
+	return ddl.Object == "trigger" && strings.Contains(ddl.SQL, "`binraft_")
+}
+
 // defineObject gives a view or a routine to the outlets that can use it, and lists it as left out for other databases.
-func (r *runner) defineObject(ctx context.Context, transaction *model.Transaction, messages bool) error {
+func (r *runner) defineObject(ctx context.Context, transaction *model.Transaction) error {
 	ddl := transaction.DDL
 	for _, o := range r.outlets {
 		var why string
 		switch {
 		case o.applied[transaction.Source].Contains(transaction.GTID):
-		case ddl.Object == "trigger" && strings.Contains(ddl.SQL, "`binraft_"): // a cutover's guard
-		case !o.URL.IsDatabase() && messages:
-			if err := o.writer.Alter(ctx, transaction); err != nil {
-				return err
-			}
-		case !o.URL.IsDatabase():
+		case isGuard(ddl), !o.URL.IsDatabase():
 		case !isMySQL(o):
 			why = "only MySQL can run it"
 		case ddl.Object == "trigger", ddl.Object == "event":
@@ -85,8 +85,9 @@ func (r *runner) copyObjects(ctx context.Context) error {
 				continue
 			}
 			ddl := &model.DDL{Kind: model.DefineObject, Object: object.Kind, Objects: []model.Name{object.Name}, Database: object.Name.Schema, SQL: object.SQL,
-				Session: model.Session{Schema: object.Name.Schema, SQLModeNames: object.SQLMode, ConnectionCollation: object.Collation}}
-			if err := r.defineObject(ctx, &model.Transaction{Source: i, DDL: ddl}, false); err != nil {
+				Collation: object.SchemaCollation,
+				Session:   model.Session{Schema: object.Name.Schema, SQLModeNames: object.SQLMode, ConnectionCollation: object.Collation}}
+			if err := r.defineObject(ctx, &model.Transaction{Source: i, DDL: ddl}); err != nil {
 				return err
 			}
 		}

@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -37,7 +38,7 @@ func keepsMirror(job *jobfile.Job) bool {
 }
 
 // checkResume refuses a job file that asks for rows which the checkpoint has passed over.
-func (r *runner) checkResume(scope checkpoint.Scope) error {
+func (r *runner) checkResume(ctx context.Context, scope checkpoint.Scope) (err error) {
 	was, phase := r.state.Scope, r.state.Phase
 	const fix = "undo that, give the rest a job of its own, or start over with `binraft job reset`"
 	within := func(some, all []string) bool {
@@ -50,7 +51,10 @@ func (r *runner) checkResume(scope checkpoint.Scope) error {
 		return fmt.Errorf("job %s may select more tables than when it began, and would miss their rows: %s", r.job.Name, fix)
 	case r.job.Mode == jobfile.ModeIncremental && r.job.OnGap != jobfile.GapResnapshot && (phase == checkpoint.Copying || phase == checkpoint.CatchingUp):
 		return fmt.Errorf("the copy of job %s is not finished: run it with mode all or full first", r.job.Name)
-	case was.Rules != scope.Rules:
+	}
+	if scope.Matched, err = recallNames(ctx, r); err != nil {
+		return err
+	} else if was.Rules != scope.Rules {
 		r.log.Warn("the rules have changed, and rows written so far follow the old ones: `binraft job check --repair` rewrites them")
 	}
 	scope.Mirror = scope.Mirror && was.Mirror

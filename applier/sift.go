@@ -10,7 +10,9 @@ import (
 
 	"binraft/applier/catalog"
 	"binraft/applier/checkpoint"
+	"binraft/applier/jobfile"
 	"binraft/applier/model"
+	"binraft/applier/rules"
 	"binraft/applier/stream"
 )
 
@@ -19,8 +21,12 @@ type alteration struct {
 	item *stream.Item
 	// steps are the tables that change on the targets.
 	steps []alterStep
+	// arrivals are the tables that it creates, also those that merge into one which the targets have.
+	arrivals []alterStep
 	// leads are the source's after the statement.
 	leads []checkpoint.Lead
+	// lineage is the source's after the statement.
+	lineage checkpoint.Lineage
 	// parties are the sources, in order, that must each bring a statement of this meaning.
 	parties  []int
 	meaning  string
@@ -31,8 +37,8 @@ type alteration struct {
 type alterStep struct{ before, after *feed }
 
 // sift works out what the targets must do for a statement, or why they cannot follow it.
-func (f *follower) sift(item *stream.Item) (*alteration, error) {
-	a := &alteration{item: item, leads: slices.Clone(f.state.Sources[item.Source].Leads)}
+func (f *follower) sift(item *stream.Item, lineage checkpoint.Lineage) (*alteration, error) {
+	a := &alteration{item: item, lineage: lineage, leads: slices.Clone(f.state.Sources[item.Source].Leads)}
 	if f.skip.Contains(item.GTID) {
 		f.log.Warnf("skipped %q of transaction %s, as the job file says", brief(item.DDL.SQL), item.GTID)
 		return a, nil
@@ -53,6 +59,9 @@ func (f *follower) sift(item *stream.Item) (*alteration, error) {
 		} else if wanted {
 			a.steps = append(a.steps, step)
 		}
+	}
+	if item.DDL.MovesRows && len(a.steps) == 2 && !sameRule(a.steps[0].before, a.steps[1].before) {
+		return nil, fmt.Errorf("%s exchanges rows with %s, which has another rule", a.steps[0].before.from.Name, a.steps[1].before.from.Name)
 	}
 	f.findParties(a)
 	return a, nil
@@ -84,6 +93,7 @@ func (f *follower) siftStep(a *alteration, change model.TableChange, step alterS
 		}
 		return false, nil
 	case change.Before == nil:
+		a.arrivals = append(a.arrivals, step)
 		return len(f.siblings(after, gone)) == 0, f.admit(after)
 	case before == nil:
 		return false, fmt.Errorf("%s, whose rows the job does not have, becomes %s", change.Before.Name, change.After.Name)
@@ -102,7 +112,7 @@ func (f *follower) siftStep(a *alteration, change model.TableChange, step alterS
 		gone[feeder{before.source, before.from.Name}] = true
 		if moved && len(siblings)+len(f.siblings(after, gone)) > 0 {
 			return false, fmt.Errorf("%s is renamed, and shares a target table with others", before.from.Name)
-		} else if before.route != nil && after.route != nil && ddl.Kind == model.RenameTable && !sameRule(before, after) {
+		} else if !sameRule(before, after) {
 			return false, fmt.Errorf("%s becomes %s, which has another rule", before.from.Name, after.from.Name)
 		}
 	}
@@ -120,16 +130,67 @@ func (f *follower) siftStep(a *alteration, change model.TableChange, step alterS
 		catalog.CreateSQL(before.from, nil) == catalog.CreateSQL(after.from, nil) {
 		return false, nil
 	}
+	if changesOnlyWithheld(ddl, before, after) {
+		return false, nil
+	}
 	if err := f.vetAlter(ddl, before, after); err != nil {
 		return false, err
 	}
 	return f.lead(a, step, siblings)
 }
 
-func sameRule(a, b *feed) bool {
-	x, y := a.route, b.route
-	return x.Reshaped == y.Reshaped && x.Filtered == y.Filtered && x.Sharded == y.Sharded && x.Broadcast == y.Broadcast &&
-		slices.Equal(x.Origin, y.Origin) && slices.Equal(x.Reads, y.Reads)
+// sameRule is true if either definition is unknown, as nothing then tells.
+func sameRule(a, b *feed) bool { return a.route == nil || b.route == nil || a.route.SameRule(b.route) }
+
+// changesOnlyWithheld tells an ALTER that touches nothing but what the rule leaves out, so that no target need hear of it.
+func changesOnlyWithheld(ddl *model.DDL, before, after *feed) bool {
+	if before.route == nil || after.route == nil || ddl.MovesRows || before.from.Name != after.from.Name || spoiledInput(before.route, after.from) != "" {
+		return false
+	}
+	sources := func(route *rules.Route) (ids []int) {
+		for _, origin := range route.Origin {
+			if origin >= 0 {
+				ids = append(ids, route.From.Columns[origin].ID)
+			}
+		}
+		return ids
+	}
+	return catalog.CreateSQL(before.from, nil) != catalog.CreateSQL(after.from, nil) && slices.Equal(sources(before.route), sources(after.route)) &&
+		catalog.CreateSQL(before.route.To, nil) == catalog.CreateSQL(after.route.To, nil)
+}
+
+// spoiledInput names a column that a rule's expressions read, and whose values an ALTER may have changed or replaced.
+func spoiledInput(route *rules.Route, after *model.Table) string {
+	for _, i := range route.Inputs() {
+		if old := &route.From.Columns[i]; !keepsValues(old, columnByID(after, old.ID)) {
+			return old.Name
+		}
+	}
+	return ""
+}
+
+// leftOutParts describes the keys, checks and partitions that a route's target lacks.
+func leftOutParts(route *rules.Route) (parts []string) {
+	from, to := route.From, route.To
+	for _, key := range from.Keys {
+		if !slices.ContainsFunc(to.Keys, func(k model.Key) bool { return k.Name == key.Name }) {
+			parts = append(parts, fmt.Sprint(key))
+		}
+	}
+	for _, key := range from.ForeignKeys {
+		if !slices.ContainsFunc(to.ForeignKeys, func(k model.ForeignKey) bool { return k.Name == key.Name }) {
+			parts = append(parts, fmt.Sprint(key.Columns, key.ParentColumns))
+		}
+	}
+	for _, check := range from.Checks {
+		if !slices.ContainsFunc(to.Checks, func(c model.Check) bool { return c.Name == check.Name }) {
+			parts = append(parts, check.Expression)
+		}
+	}
+	if to.Partitions == "" && from.Partitions != "" {
+		parts = append(parts, from.Partitions)
+	}
+	return parts
 }
 
 // vetAlter refuses an ALTER that would give other rows on a target than on the source.
@@ -150,13 +211,31 @@ func (f *follower) vetAlter(ddl *model.DDL, before, after *feed) error {
 			return fmt.Errorf("the ALTER of %s names column %s, which a rule maps or drops", name, column)
 		}
 	}
-	switch {
+	switch input := spoiledInput(route, after.from); {
+	case input != "":
+		return fmt.Errorf("the ALTER of %s may change the values of column %s, by which its rule has filtered, placed or computed rows", name, input)
+	case !slices.Equal(leftOutParts(route), leftOutParts(after.route)):
+		return fmt.Errorf("the ALTER of %s also changes a key, a check or partitions on a column that a rule drops", name)
 	case ddl.MovesRows && strings.Contains(strings.ToUpper(ddl.SQL), "TABLESPACE"):
 		return fmt.Errorf("the rows of %s are replaced from a file, which the log does not have", name)
 	case ddl.MovesRows && (route.Reshaped || f.shared(before.shape.Name)):
 		return fmt.Errorf("a partition of %s loses its rows, and the target's partitions have other rows", name)
 	case numbersRows(before.from, after.from) && !whole:
 		return fmt.Errorf("%s gets an AUTO_INCREMENT column, and the target would number its rows otherwise", name)
+	}
+	// A copy that is not done starts over, and so brings the values.
+	if c := f.copies[feeder{before.source, name}]; c == nil || c.Done() {
+		ddl.Fills = fillsOf(before.from, after.from, &ddl.Session, f.shared(before.shape.Name))
+	}
+	sameRows := whole && f.job.TwoWay.IsZero() && !f.job.Accepts(jobfile.AcceptExistingRows) &&
+		slices.EqualFunc(route.To.Identity(), before.from.Identity(), func(to, from int) bool { return route.Origin[to] == from })
+	for i := range ddl.Fills {
+		ddl.Fills[i].ByOrder = ddl.Fills[i].ByOrder && sameRows
+	}
+	if slices.ContainsFunc(f.outlets, func(o *outlet) bool { return !o.URL.IsDatabase() }) {
+		if err := vetFillsOfMessages(before.from, after.from, ddl.Fills); err != nil {
+			return err
+		}
 	}
 	return f.admit(after)
 }

@@ -30,7 +30,7 @@ func (b *builder) build() error {
 	b.table, b.renamed = *b.before, map[string]string{}
 	b.options.applyTo(&b.table)
 	if b.options.encoding != (encoding{}) {
-		b.table.Collation = b.options.encoding.resolve(b.catalog.collationOf(b.table.Name.Schema), b.server.UTF8MB4Collation)
+		b.table.Collation = b.options.encoding.resolve(b.catalog.SchemaCollation(b.table.Name.Schema), b.server.UTF8MB4Collation)
 	}
 	for _, stage := range []func() error{b.keepColumns, b.placeColumns, b.sortDroppedConstraints, b.buildKeys, b.finishColumns,
 		b.buildForeignKeys, b.buildChecks, b.buildPartitions} {

@@ -45,8 +45,8 @@ func (c *Catalog) Tables() []*model.Table {
 	return slices.SortedFunc(maps.Values(c.tables), func(a, b *model.Table) int { return a.Name.Compare(b.Name) })
 }
 
-// collationOf returns a schema's default collation, or "" if it is not known.
-func (c *Catalog) collationOf(schema string) string { return c.collations[c.foldSchema(schema)] }
+// SchemaCollation returns a schema's default collation, or "" if it is not known.
+func (c *Catalog) SchemaCollation(schema string) string { return c.collations[c.foldSchema(schema)] }
 
 // With returns the catalog with this table, in place of any of its name.
 func (c *Catalog) With(table *model.Table) *Catalog {

@@ -39,10 +39,10 @@ func (p *parser) expression() string {
 				t.kind, t.text = bytesToken, bytes
 			}
 		}
-		if t.isName() {
-			p.words = append(p.words, t.text)
-		}
 		out = append(out, t)
+	}
+	for _, t := range columnTokens(out, 1) {
+		p.words = append(p.words, t.text)
 	}
 	if len(out) == 0 {
 		p.refuse("an expression is empty")
@@ -156,15 +156,3 @@ func quoteString(text string) string {
 }
 
 func quoteBytes(bytes string) string { return fmt.Sprintf("X'%X'", bytes) }
-
-// columnsIn returns the names of those columns that an expression reads.
-func columnsIn(expression string, table *model.Table) (names []string) {
-	for p := newParser(expression, model.Session{}); !p.atEnd(); {
-		if t := p.take(); t.isName() && !p.sees("(") {
-			if i := table.Index(t.text); i >= 0 {
-				names = append(names, table.Columns[i].Name)
-			}
-		}
-	}
-	return names
-}

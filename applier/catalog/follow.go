@@ -146,7 +146,8 @@ func (f *follower) database(s *statement) {
 
 func (f *follower) object(s *statement) {
 	f.ddl.Object, f.ddl.Database = s.object, f.stored(s.names[0]).Schema
-	f.ddl.Redefines = s.verb != "CREATE" || s.replaces
+	f.ddl.Redefines, f.ddl.Drops = s.verb != "CREATE" || s.replaces, s.verb == "DROP"
+	f.ddl.Collation = f.SchemaCollation(f.ddl.Database)
 	for _, name := range s.names {
 		f.ddl.Objects = append(f.ddl.Objects, f.stored(name))
 		if s.object == "view" && f.Table(name) == nil {
@@ -171,10 +172,11 @@ func (f *follower) create(s *statement) {
 		return
 	}
 	if s.like != (model.Name{}) && s.problem == nil {
-		f.step(nil, like(f.find(s.like), name))
+		f.ddl.Template = f.find(s.like)
+		f.step(nil, like(f.ddl.Template, name))
 		return
 	}
-	after, _ := f.build(&model.Table{Name: name, Engine: "innodb", Collation: f.collationOf(name.Schema)}, s)
+	after, _ := f.build(&model.Table{Name: name, Engine: "innodb", Collation: f.SchemaCollation(name.Schema)}, s)
 	f.step(nil, after)
 }
 

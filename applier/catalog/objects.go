@@ -17,6 +17,8 @@ type Object struct {
 	Table, Definer string
 	// SQL creates the object in a session that uses its schema, and has that sql_mode and collation_connection.
 	SQL, SQLMode, Collation string
+	// SchemaCollation is its schema's default. For a routine it is the one at its creation, which its parameters and variables have taken.
+	SchemaCollation string
 	// Problem says why SQL could not be read.
 	Problem string
 }
@@ -25,6 +27,10 @@ type Object struct {
 // routines, views after those that they read, triggers in their order of firing, and events.
 func Objects(conn *source.Bulk, schemas func(string) bool) ([]Object, error) {
 	var all []Object
+	collations, err := schemaCollations(conn)
+	if err != nil {
+		return nil, err
+	}
 	for _, query := range []string{
 		"SELECT routine_type, routine_schema, routine_name, '', '' FROM information_schema.routines ORDER BY 2, 3, 1",
 		"SELECT 'view', table_schema, table_name, '', '' FROM information_schema.tables WHERE table_type = 'VIEW' ORDER BY 2, 3",
@@ -38,6 +44,7 @@ func Objects(conn *source.Bulk, schemas func(string) bool) ([]Object, error) {
 		var objects []Object
 		for _, row := range found {
 			if o := (Object{Kind: strings.ToLower(row[0]), Name: model.Name{Schema: row[1], Table: row[2]}, Table: row[3], Definer: row[4]}); schemas(row[1]) {
+				o.SchemaCollation = collations[o.Name.Schema]
 				if err := o.show(conn); err != nil {
 					return nil, err
 				}
@@ -64,6 +71,9 @@ func (o *Object) show(conn *source.Bulk) error {
 		o.SQLMode, o.SQL, o.Collation = shown[0][1], shown[0][3], shown[0][5]
 	default:
 		o.SQLMode, o.SQL, o.Collation = shown[0][1], shown[0][2], shown[0][4]
+	}
+	if len(shown) > 0 && (o.Kind == "procedure" || o.Kind == "function") {
+		o.SchemaCollation = modernName(shown[0][5])
 	}
 	if o.Collation = modernName(o.Collation); o.SQL == "" {
 		o.Problem = "the account may not see its body; grant SHOW_ROUTINE, or SELECT on mysql.proc in MySQL 5.7"

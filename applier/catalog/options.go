@@ -61,12 +61,18 @@ func (p *parser) tableOption(o *tableOptions, schema string) bool {
 		}
 	case p.accept("DATA", "DIRECTORY"), p.accept("INDEX", "DIRECTORY"), p.acceptAny("AUTO_INCREMENT", "TABLESPACE", "STORAGE", "PASSWORD", "CONNECTION"):
 		p.optionValue()
-	case p.accept("UNION"):
+	case p.sees("UNION"):
+		start := p.take().start
 		p.accept("=")
 		if set("UNION", ""); !p.accept("(", ")") {
+			var tables []model.Name
 			var names []string
-			p.list(func() { names = append(names, p.tableName(schema).Quoted()) })
+			p.list(func() {
+				name := p.tableName(schema)
+				tables, names = append(tables, name), append(names, name.Quoted())
+			})
 			set("UNION", "("+strings.Join(names, ",")+")")
+			p.notePointer(start, "UNION=()", tables...)
 		}
 	case p.seesAny("PACK_KEYS", "STATS_AUTO_RECALC", "STATS_PERSISTENT", "COMMENT", "COMPRESSION", "ROW_FORMAT", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
 		set(strings.ToUpper(p.take().text), p.optionValue())

@@ -35,7 +35,8 @@ func (p *parser) columnDefinition(name string, e *elements) *column {
 				e.checks[len(e.checks)-1].Unenforced = unenforced
 			}
 		case p.sees("REFERENCES"):
-			p.references(model.ForeignKey{Columns: []string{name}}, "", true, e)
+			start := p.peek().start
+			p.notePointer(start, "", p.references(model.ForeignKey{Columns: []string{name}}, "", true, e))
 		default:
 			p.columnAttribute(c)
 		}

@@ -62,6 +62,7 @@ func (p *parser) keyOrConstraint(e *elements) bool {
 	if !p.seesAny("CONSTRAINT", "PRIMARY", "UNIQUE", "FOREIGN", "CHECK", "KEY", "INDEX", "FULLTEXT", "SPATIAL") {
 		return false
 	}
+	start := p.peek().start
 	switch symbol := p.constraintPrefix(); {
 	case p.sees("CHECK"):
 		p.check(symbol, e)
@@ -72,7 +73,9 @@ func (p *parser) keyOrConstraint(e *elements) bool {
 				index = name
 			}
 		}
-		p.references(model.ForeignKey{Name: symbol, Columns: p.columnList()}, index, false, e)
+		columns := p.columnList()
+		parent := p.references(model.ForeignKey{Name: symbol, Columns: columns}, index, false, e)
+		p.notePointer(start, "KEY ("+quoteAll(columns)+")", parent)
 	default:
 		k, options := p.keyHead(symbol)
 		p.keyBody(k, options, e)
@@ -147,7 +150,7 @@ func (p *parser) columnList() (names []string) {
 }
 
 // references reads the rest of a foreign key, and adds it with the index that it brings.
-func (p *parser) references(k model.ForeignKey, indexName string, inline bool, e *elements) {
+func (p *parser) references(k model.ForeignKey, indexName string, inline bool, e *elements) (parent model.Name) {
 	p.expect("REFERENCES")
 	if k.Parent = p.tableName(e.schema); p.sees("(") {
 		k.ParentColumns = p.columnList()
@@ -170,6 +173,7 @@ func (p *parser) references(k model.ForeignKey, indexName string, inline bool, e
 	}
 	p.words = append(p.words, k.Columns...)
 	e.keys, e.foreignKeys = append(e.keys, key{index, inline}), append(e.foreignKeys, foreignKey{k, inline})
+	return k.Parent
 }
 
 func (p *parser) referenceAction() string {

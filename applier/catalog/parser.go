@@ -31,6 +31,8 @@ type parser struct {
 	mentions []mention
 	// words has every name that may be a column's.
 	words []string
+	// pointers has what Redact may replace, in the statement's order.
+	pointers []pointer
 }
 
 // mention is a place in the statement that depends on a table's name. With neither field set, it is a column's qualifier.

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"binraft/applier/message"
 	"binraft/applier/model"
 	"binraft/internal/clock"
 )
@@ -41,6 +43,23 @@ func legalName(name string) string {
 		return legal[:mostTopicBytes-len(hash)] + hash
 	}
 	return legal
+}
+
+// CheckNames implements endpoint.Namer. Kafka also refuses topics that differ only in a dot for an underscore.
+func (s *sink) CheckNames(tables []*model.Table) error {
+	if err := s.config.topic.CheckDistinct("topic", tables, legalName); err != nil {
+		return err
+	}
+	if err := s.config.topic.CheckDistinct("topic", tables, func(name string) string { return strings.ReplaceAll(legalName(name), ".", "_") }); err != nil {
+		return fmt.Errorf("to Kafka a dot and an underscore are the same, so %w", err)
+	}
+	named := slices.ContainsFunc(s.config.topic, func(part message.Part) bool { return part.Field })
+	for _, table := range tables {
+		if name := legalName(s.config.topic.Name(table.Name)); named && name == legalName(s.config.ddlTopic) {
+			return fmt.Errorf("%s would share the topic %s with all DDL: name another with ddl_topic in the URL", table.Name, name)
+		}
+	}
+	return nil
 }
 
 func (s *sink) topicOf(ctx context.Context, table model.Name) (topic, error) {

@@ -1,5 +1,10 @@
 package model
 
+import (
+	"slices"
+	"strings"
+)
+
 // DDLKind is what a statement does.
 type DDLKind string
 
@@ -25,21 +30,38 @@ type DDL struct {
 	Session Session
 	// Database is the schema that a statement on a database or an object concerns.
 	Database string
-	// Collation is the database's default after CreateDatabase or AlterDatabase.
+	// Collation is the database's default after CreateDatabase or AlterDatabase, or at a DefineObject. It is empty if it is not known.
 	Collation string
 	// Object is "view", "procedure", "function", "trigger" or "event".
 	Object string
 	// Objects names those of a DefineObject, and Redefines tells that it is more than a plain CREATE.
 	Objects   []Name
 	Redefines bool
+	// Drops tells a DefineObject that is a DROP.
+	Drops bool
+	// Template is the table that a CreateTable names after LIKE.
+	Template *Table
 	// Tables has a step for each table, in the statement's order. DropDatabase lists those that it drops.
 	Tables []TableChange
 	// Columns names every column that an AlterTable mentions.
 	Columns []string
 	// MovesRows tells an AlterTable that drops, truncates or exchanges a partition, or imports or discards a tablespace.
 	MovesRows bool
+	// Fills has the columns whose values an AlterTable computes, and that a target which repeats it may compute otherwise.
+	Fills []Fill
 	// Again tells that an earlier attempt may have run it, on a target that keeps no record.
 	Again bool
+}
+
+// Fill is a column that an ALTER TABLE gives values which the log does not have. A table without rows has none to get wrong.
+type Fill struct {
+	Column string
+	// Cause completes "its values ...".
+	Cause string
+	// Rows, if set, is a condition on the table before the statement that the rows which get a value meet.
+	Rows string
+	// ByOrder tells values that are the same wherever the rows are stored in the same order, and ByZone wherever the system's time zone is.
+	ByOrder, ByZone bool
 }
 
 // TableChange is a table before and after a statement. A created one has no Before, and a dropped one no After.
@@ -58,10 +80,19 @@ type Session struct {
 	TimeZone string // empty if the statement used none
 	// SystemOffset, such as "+08:00", is what the time zone SYSTEM meant on the source when the job began.
 	SystemOffset string
+	// SystemZone is that zone's offsets in minutes in some winters and summers, between commas, or empty if they are not known.
+	SystemZone string
+	// TimeNames is the number of lc_time_names.
+	TimeNames int
 	// ConnectionCollation, ServerCollation and UTF8MB4Collation are names, or empty if the log has none.
 	ConnectionCollation, ServerCollation, UTF8MB4Collation string
 	// ImplicitTimestamps is explicit_defaults_for_timestamp = OFF.
 	ImplicitTimestamps bool
 	// AutoIncrementStep and AutoIncrementOffset are 0 where they have their defaults.
 	AutoIncrementStep, AutoIncrementOffset int
+}
+
+// ZoneShifts tells that the statement used the time zone SYSTEM, and that no one offset stands for it.
+func (s *Session) ZoneShifts() bool {
+	return s.TimeZone == "SYSTEM" && len(slices.Compact(strings.Split(s.SystemZone, ","))) > 1
 }

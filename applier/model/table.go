@@ -47,6 +47,8 @@ type Table struct {
 	// Options are the other table options, and Partitions the PARTITION BY clause, as SQL.
 	Options    []string `json:"options,omitempty"`
 	Partitions string   `json:"partitions,omitempty"`
+	// SchemaCollation is the default of the source's schema, for a target that has to create one. Only a writer's tables have it.
+	SchemaCollation string `json:"-"`
 	// Unknown says why only the name is known, if so.
 	Unknown string `json:"unknown,omitempty"`
 }

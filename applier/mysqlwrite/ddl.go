@@ -38,6 +38,9 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	w.altering = gtid.GTID{}
 	if mendable(err) && transaction.DDL.Kind == model.DefineObject {
 		return ExplainObject(transaction.DDL.Object, err)
+	} else if _, unrepeatable := errors.AsType[unrepeatableError](err); unrepeatable {
+		return fmt.Errorf("transaction %s on %s: %w; make the change there by hand, add the GTID to `skip`, and have `binraft job check --repair` bring the source's rows",
+			transaction.GTID, w.URL, err)
 	} else if mendable(err) {
 		err = fmt.Errorf("%s of transaction %s on %s: %w; mend the cause and run the job again, or make the change by hand and add the GTID to `skip`",
 			transaction.DDL.Kind, transaction.GTID, w.URL, err)
@@ -57,7 +60,7 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 			names = append(names, change.Before.Name.Quoted())
 		}
 		if change.After != nil {
-			if err := w.ensureSchema(change.After.Name.Schema, ""); err != nil {
+			if err := w.ensureSchema(change.After.Name.Schema, change.After.SchemaCollation); err != nil {
 				return err
 			}
 		}
@@ -69,13 +72,16 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 	case model.CreateDatabase:
 		return w.ensureSchema(ddl.Database, ddl.Collation)
 	case model.AlterDatabase:
-		return w.define(nil, "ALTER DATABASE "+model.Quote(ddl.Database)+" COLLATE "+model.Quote(ddl.Collation), true)
+		if err := w.ensureSchema(ddl.Database, ddl.Collation); err != nil || ddl.Collation == "" {
+			return err
+		}
+		return w.define(nil, alterSchemaSQL(w.control.conn, ddl.Database, ddl.Collation), true)
 	case model.DropDatabase:
 		return w.define(nil, "DROP DATABASE IF EXISTS "+model.Quote(ddl.Database), true)
 	case model.CreateTable:
 		// A table that a DBA has made beforehand, or that an earlier attempt has, stays.
 		create := strings.Replace(catalog.CreateSQL(ddl.Tables[0].After, nil), "CREATE TABLE ", "CREATE TABLE IF NOT EXISTS ", 1)
-		return w.define(&model.Session{Micros: ddl.Session.Micros, TimeZone: ddl.Session.TimeZone, SystemOffset: ddl.Session.SystemOffset}, create, true)
+		return w.define(&model.Session{Micros: ddl.Session.Micros, TimeZone: ddl.Session.TimeZone, SystemOffset: ddl.Session.SystemOffset, SystemZone: ddl.Session.SystemZone}, create, true)
 	case model.DropTable:
 		return w.define(nil, "DROP TABLE IF EXISTS "+strings.Join(names, ", "), true)
 	case model.TruncateTable:
@@ -89,14 +95,20 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 }
 
 func (w *Writer) defineObject(ddl *model.DDL) error {
-	if err := w.ensureSchema(ddl.Database, ""); err != nil {
+	if err := w.ensureSchema(ddl.Database, ddl.Collation); err != nil {
 		return err
 	}
-	// The copy may have brought a later state of the object.
-	if err := w.define(&ddl.Session, ddl.SQL, false); !alreadyDone(err) {
-		return err
+	collation := ddl.Collation
+	if ddl.Redefines || ddl.Object != "procedure" && ddl.Object != "function" {
+		collation = ""
 	}
-	return nil
+	return WithSchemaCollation(w.control.conn, ddl.Database, collation, func(statement string) error {
+		// The copy may have brought a later state of the object.
+		if err := w.define(&ddl.Session, statement, false); !alreadyDone(err) {
+			return err
+		}
+		return nil
+	}, ddl.SQL)
 }
 
 func alreadyDone(err error) bool {
@@ -116,6 +128,9 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 	if !w.recorded {
 		if ddl.Again && (swaps || exchanges) {
 			return unsure
+		}
+		if err := w.checkFills(ddl); err != nil {
+			return err
 		}
 		if err := w.define(session, statement, true); !ddl.Again || !alreadyDone(err) {
 			return err
@@ -147,6 +162,9 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 		return nil
 	case len(intents) > 0 && exchanges:
 		return unsure
+	}
+	if err := w.checkFills(ddl); err != nil {
+		return err
 	}
 	if err := conn.Exec(fmt.Sprintf("REPLACE INTO binraft.intents VALUES (%s, %s, %s, '%s')",
 		source.Quote(w.Job.Name), source.Quote(w.shard), source.Quote(transaction.GTID.String()), definitions)); err != nil {
@@ -241,9 +259,13 @@ func settingsLike(like *model.Session, knows0900 bool) string {
 	zone := source.Quote(cmp.Or(like.TimeZone, "+00:00"))
 	if like.TimeZone == "SYSTEM" && like.SystemOffset != "" {
 		// The target's own zone knows of summer time, but serves only if it is the source's.
-		zone = fmt.Sprintf("IF(%s = %s, 'SYSTEM', %[2]s)", source.ZoneOffsetSQL, source.Quote(like.SystemOffset))
+		same := source.ZoneOffsetSQL + " = " + source.Quote(like.SystemOffset)
+		if like.SystemZone != "" {
+			same = catalog.SystemZoneSQL() + " = " + source.Quote(like.SystemZone)
+		}
+		zone = fmt.Sprintf("IF(%s, 'SYSTEM', %s)", same, source.Quote(like.SystemOffset))
 	}
-	return fmt.Sprintf("%s, time_zone = %s, timestamp = %d.%06d, explicit_defaults_for_timestamp = %t, auto_increment_increment = %d, auto_increment_offset = %d",
+	return fmt.Sprintf("%s, time_zone = %s, timestamp = %d.%06d, explicit_defaults_for_timestamp = %t, auto_increment_increment = %d, auto_increment_offset = %d, lc_time_names = %d",
 		dialectLike(like, knows0900), zone, like.Micros/1e6, like.Micros%1e6, !like.ImplicitTimestamps,
-		max(like.AutoIncrementStep, 1), max(like.AutoIncrementOffset, 1))
+		max(like.AutoIncrementStep, 1), max(like.AutoIncrementOffset, 1), like.TimeNames)
 }

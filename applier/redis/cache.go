@@ -117,9 +117,14 @@ func (p *pending) queue(k *keys, change *model.Change) error {
 	if after != "" && p.cache.sets {
 		if !(&model.Change{Table: change.Table, After: change.After}).Complete() {
 			return errors.New("the log lacks columns of this row: set binlog_row_image = FULL on the source, or use cache: delete")
+		} else if err := k.checkSeparators(change.After); err != nil {
+			return err
 		} else if value, err = p.cache.objects.Append(nil, change.Table, change.After); err != nil {
 			return err
 		}
+	}
+	if before != "" && p.cache.sets && k.checkSeparators(change.Before) != nil {
+		before = "" // that row was never set, and the key may be another's
 	}
 	if before != "" && before != after {
 		p.commands = append(p.commands, []any{"DEL", before})
@@ -133,22 +138,34 @@ func (p *pending) queue(k *keys, change *model.Change) error {
 	return nil
 }
 
-// Alter deletes the keys of each table that has lost rows without logging them, or its name.
+// Alter deletes the keys of each table that has lost rows without logging them, or its name, or whose cached values no longer have its columns.
 func (c *cache) Alter(ctx context.Context, transaction *model.Transaction) error {
 	c.objects.Forget()
 	ddl := transaction.DDL
 	for _, step := range ddl.Tables {
 		switch {
 		case step.Before == nil:
-		case step.After == nil || step.After.Name != step.Before.Name || ddl.Kind == model.TruncateTable || ddl.MovesRows:
+		case step.After == nil || step.After.Name != step.Before.Name || ddl.Kind == model.TruncateTable || ddl.MovesRows,
+			c.sets && !sameValues(step.Before, step.After):
 			if err := c.Empty(ctx, step.Before); err != nil {
 				return err
 			}
-		case len(ddl.Columns) > 0:
-			c.log.Warnf("%s was altered: each of its cached rows keeps the old columns until it next changes", step.Before.Name)
 		}
 	}
 	return nil
+}
+
+// sameValues tells an ALTER after which every row has the same JSON object as before. Integers and text can only grow.
+func sameValues(before, after *model.Table) bool {
+	return len(before.Columns) == len(after.Columns) && !slices.ContainsFunc(before.Columns, func(old model.Column) bool {
+		i := after.Index(old.Name)
+		if i < 0 {
+			return true
+		}
+		now := &after.Columns[i]
+		grows := old.Class() == now.Class() && (old.Class() == model.Integer || old.Class() == model.Text && now.Type != "char")
+		return now.ID != old.ID || now.Name != old.Name || !grows && now.SQLType() != old.SQLType() || now.Generated != "" && now.Definition != old.Definition
+	})
 }
 
 // Empty deletes every key that a row of the table could have.

@@ -12,9 +12,9 @@ import (
 	"binraft/internal/admin"
 )
 
-func (r *Rules) bind(table *model.Table) (route *Route, err error) {
-	rule := r.ruleFor(table.Name)
+func (r *Rules) bind(table *model.Table, rule *rule) (route *Route, err error) {
 	route = &Route{
+		rule: rule,
 		From: table, To: table.Named(r.Rename(table.Name)), buckets: rule.Buckets,
 		Reshaped: len(rule.Columns) > 0, Filtered: rule.Where != "", Sharded: rule.ShardBy != "", Broadcast: rule.Broadcast,
 	}
@@ -32,6 +32,9 @@ func (r *Rules) bind(table *model.Table) (route *Route, err error) {
 	}
 	shape := &shape{rule: rule, from: table}
 	if err := shape.layOut(r.lookups); err != nil {
+		return nil, err
+	}
+	if err := (ruledTable{table, rule}).vetDefaults(); err != nil {
 		return nil, err
 	}
 	if route.Reshaped {
@@ -81,7 +84,7 @@ func (r *Route) summarize(reads []int) {
 func (r *Rules) foreignKeys(child *shape) []model.ForeignKey {
 	var keys []model.ForeignKey
 	for _, key := range child.from.ForeignKeys {
-		key.Columns, key.ParentColumns = mapped(key.Columns, child.heir), mapped(key.ParentColumns, r.ruleFor(key.Parent).heir)
+		key.Columns, key.ParentColumns = mapped(key.Columns, child.heir), mapped(key.ParentColumns, r.ruleFor(r.origin(r.inherited, key.Parent)).heir)
 		if key.Parent = r.Rename(key.Parent); !slices.Contains(key.Columns, "") && !slices.Contains(key.ParentColumns, "") {
 			keys = append(keys, key)
 		}

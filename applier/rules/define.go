@@ -1,10 +1,10 @@
 package rules
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
+	"binraft/applier/catalog"
 	"binraft/applier/model"
 )
 
@@ -91,32 +91,16 @@ func (s *shape) followKey(key model.Key) (model.Key, bool) {
 	return key, true
 }
 
-var sqlToken = regexp.MustCompile("(?s)`(?:[^`]|``)*`" + `|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\pL\pN_$]+(?:\s*\()?|[()]`)
-
-// followSQL renames the columns in a piece of SQL, and returns "" and false if one is lost.
-// Only inside parentheses, of which depth are open at the start, can a word be a column.
+// followSQL renames the columns in a piece of SQL, and returns "" and false if one is lost. Depth is as for catalog.RenameColumns.
 func (s *shape) followSQL(sql string, depth int, rename func(string) string) (string, bool) {
 	kept := true
-	sql = sqlToken.ReplaceAllStringFunc(sql, func(token string) string {
-		name := token
-		switch last := token[len(token)-1]; {
-		case last == '(':
-			depth++
-			return token
-		case last == ')':
-			depth--
-			return token
-		case last == '`':
-			name = strings.ReplaceAll(token[1:len(token)-1], "``", "`")
-		}
-		if depth == 0 || s.from.Index(name) < 0 || name == token && token[0] <= '9' {
-			return token
+	sql = catalog.RenameColumns(sql, depth, func(name string) string {
+		if s.from.Index(name) < 0 {
+			return name
 		}
 		renamed := rename(name)
-		if kept = kept && renamed != ""; renamed == name {
-			return token
-		}
-		return model.Quote(renamed)
+		kept = kept && renamed != ""
+		return renamed
 	})
 	if !kept {
 		return "", false

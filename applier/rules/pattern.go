@@ -27,6 +27,10 @@ func (p pattern) matches(name model.Name) bool {
 	return match(p.schema, name.Schema) && match(p.table, name.Table)
 }
 
+func (p pattern) literal() bool { return !hasWildcard(p.schema + p.table) }
+
+func hasWildcard(glob string) bool { return strings.ContainsAny(glob, "*?") }
+
 func (p pattern) takesAllTables() bool { return strings.Trim(p.table, "*") == "" }
 
 // match differs from path.Match in that / [ and \ are plain characters, as they may be in a name.

@@ -31,6 +31,7 @@ type Route struct {
 	// LooksUp has what the rule reads of other tables.
 	LooksUp []Lookup
 
+	rule           *rule
 	where, shardBy *expression
 	buckets        []int
 	// computed has an expression wherever Origin has -1.

@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
+	"binraft/internal/source"
 )
 
 // keptVersions is how many definitions of one table keep their routes.
@@ -25,9 +27,13 @@ type Rules struct {
 	rules           []*rule
 	mostShards      int
 	lookups         *lookups
+	ignoresCase     atomic.Bool
 
-	mutex  sync.RWMutex
-	routes map[model.Name][]*Route
+	mutex     sync.RWMutex
+	routes    map[model.Name][]*Route
+	inherited heirs
+	// arriving has the origin of each definition that the latest statement has made, until the job has passed it.
+	arriving map[*model.Table]model.Name
 }
 
 type rule struct {
@@ -90,45 +96,82 @@ func (r *Rules) ForgetLookups() {
 	}
 }
 
+// IgnoreCase makes names match as they do on a server whose lower_case_table_names is not 0. It comes before Inherit and Bind.
+func (r *Rules) IgnoreCase(ignores bool) { r.ignoresCase.Store(ignores) }
+
+// MatchAs makes names match as they do on a server.
+func (r *Rules) MatchAs(server *source.Conn) error {
+	setting, err := server.Value("@@lower_case_table_names")
+	if err == nil {
+		r.IgnoreCase(setting != "0")
+	}
+	return err
+}
+
+func (r *Rules) foldPart(name string) string {
+	if r.ignoresCase.Load() {
+		return strings.ToLower(name)
+	}
+	return name
+}
+
+func (r *Rules) fold(name model.Name) model.Name {
+	return model.Name{Schema: r.foldPart(name.Schema), Table: r.foldPart(name.Table)}
+}
+
+func (r *Rules) matchesPart(glob, name string) bool { return match(r.foldPart(glob), r.foldPart(name)) }
+
+func (r *Rules) matches(p pattern, name model.Name) bool {
+	return r.matchesPart(p.schema, name.Schema) && r.matchesPart(p.table, name.Table)
+}
+
 // ruleFor returns the first rule that matches, or an empty one.
 func (r *Rules) ruleFor(name model.Name) *rule {
 	for _, rule := range r.rules {
-		if rule.pattern.matches(name) {
+		if r.matches(rule.pattern, name) {
 			return rule
 		}
 	}
 	return &rule{}
 }
 
+func isSystemSchema(schema string) bool {
+	return containsFold([]string{"mysql", "sys", "information_schema", "performance_schema"}, schema)
+}
+
 // offers tells whether a pattern of `tables` reaches a schema. A wildcard never reaches MySQL's own.
 func (r *Rules) offers(p pattern, schema string) bool {
-	if schema == model.OwnSchema || r.database != "" && schema != r.database {
+	if r.foldPart(schema) == model.OwnSchema || r.database != "" && r.foldPart(schema) != r.foldPart(r.database) {
 		return false
 	}
-	switch strings.ToLower(schema) {
-	case "mysql", "sys", "information_schema", "performance_schema":
-		return p.schema == schema
-	}
-	return match(p.schema, schema)
+	return r.matchesPart(p.schema, schema) && (!hasWildcard(p.schema) || !isSystemSchema(schema))
 }
 
 // Selects tells whether the job takes a table from this source. A broadcast table comes only from the first.
 func (r *Rules) Selects(name model.Name) bool {
-	return slices.ContainsFunc(r.tables, func(p pattern) bool { return r.offers(p, name.Schema) && match(p.table, name.Table) }) &&
-		!slices.ContainsFunc(r.exclude, func(p pattern) bool { return p.matches(name) }) &&
-		(r.source == 0 || !r.ruleFor(name).Broadcast)
+	return r.included(name) && !r.excluded(name) && (r.source == 0 || !r.ruleFor(name).Broadcast)
+}
+
+func (r *Rules) included(name model.Name) bool {
+	return slices.ContainsFunc(r.tables, func(p pattern) bool { return r.offers(p, name.Schema) && r.matchesPart(p.table, name.Table) })
+}
+
+// excluded also holds for the shadow of an excluded table, which has the same rows, unless `tables` spells it out.
+func (r *Rules) excluded(name model.Name) bool {
+	return slices.ContainsFunc(r.exclude, func(p pattern) bool { return r.matches(p, name) }) ||
+		slices.ContainsFunc(shadowed(name), r.excluded) && !slices.ContainsFunc(r.tables, func(p pattern) bool { return p.literal() && r.matches(p, name) })
 }
 
 // SelectsSchema tells whether some table of a schema could be selected.
 func (r *Rules) SelectsSchema(schema string) bool {
 	return slices.ContainsFunc(r.tables, func(p pattern) bool { return r.offers(p, schema) }) &&
-		!slices.ContainsFunc(r.exclude, func(p pattern) bool { return p.takesAllTables() && match(p.schema, schema) })
+		!slices.ContainsFunc(r.exclude, func(p pattern) bool { return p.takesAllTables() && r.matchesPart(p.schema, schema) })
 }
 
 // OwnsSchema tells whether the job takes every table that a schema could have.
 func (r *Rules) OwnsSchema(schema string) bool {
 	return slices.ContainsFunc(r.tables, func(p pattern) bool { return p.takesAllTables() && r.offers(p, schema) }) &&
-		!slices.ContainsFunc(r.exclude, func(p pattern) bool { return match(p.schema, schema) })
+		!slices.ContainsFunc(r.exclude, func(p pattern) bool { return r.matchesPart(p.schema, schema) })
 }
 
 // Rename returns a table's name after its rule's `to`.
@@ -158,8 +201,11 @@ func (r *Rules) Bind(table *model.Table) (*Route, error) {
 	if route := r.cached(table); route != nil {
 		return route, nil
 	}
-	route, err := r.bind(table)
-	if err != nil {
+	origin := r.originOf(table)
+	route, err := r.bind(table, r.ruleFor(origin))
+	if err != nil && origin != table.Name {
+		return nil, fmt.Errorf("table %s, which follows the rule of %s unless it is excluded or has its own: %w", table.Name, origin, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("table %s: %w", table.Name, err)
 	}
 	versions := r.routes[table.Name]

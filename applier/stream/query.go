@@ -107,7 +107,9 @@ func (q query) session() (s model.Session, clientCollation string, err error) {
 			}
 		case statusRequirePrimaryKey, statusTableEncryption:
 			in.Take(1)
-		case statusTimeNames, statusDatabaseCollation:
+		case statusTimeNames:
+			s.TimeNames = int(in.Fixed(2))
+		case statusDatabaseCollation:
 			in.Take(2)
 		case statusFlags, statusSourceDataWritten:
 			in.Take(4)

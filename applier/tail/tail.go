@@ -2,15 +2,16 @@
 package tail
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/sirupsen/logrus"
 
+	"binraft/applier/catalog"
 	"binraft/applier/cluster"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -48,21 +49,22 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	}
 	defer selection.Close()
 	config := stream.Config{Members: options.Binlog.Endpoints(), Schemas: selection.SelectsSchema, Selects: selection.Selects, Skip: options.Skip, Log: options.Log}
-	if err := findStart(ctx, options, &config); err != nil {
+	if err := findStart(ctx, options, &config, selection, rules.NewCensus(job, nil)); err != nil {
 		return explain(err)
 	}
 	options.Log.WithField("after", config.From).Info("following the log")
 	changes := stream.Open(ctx, config)
 	defer changes.Close()
-	p := newPrinter(out, options.Style)
+	p, shown := newPrinter(out, options.Style), &filter{selection: selection, tables: config.Catalog}
 	for seen := config.From.Clone(); options.Until == nil || !seen.ContainsSet(*options.Until); {
 		item, err := changes.Next()
 		if err != nil {
 			return explain(err)
 		}
-		if item.DDL != nil && !concerns(item.DDL, selection) {
-			item.DDL = nil
+		if item.DDL != nil {
+			item.DDL = shown.apply(item.DDL)
 		}
+		shown.tables = cmp.Or(item.Catalog, shown.tables)
 		if err := p.print(&item.Transaction); err != nil {
 			return err
 		}
@@ -71,8 +73,8 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	return nil
 }
 
-// findStart sets the position and the definitions of a stream.
-func findStart(ctx context.Context, options Options, config *stream.Config) error {
+// findStart sets the position and the definitions of a stream. With a source, it refuses a name that matches nothing.
+func findStart(ctx context.Context, options Options, config *stream.Config, selection *rules.Rules, census *rules.Census) error {
 	// A stream would wait for ever for members that are not there.
 	info, err := cluster.Describe(ctx, config.Members)
 	if err != nil {
@@ -86,6 +88,9 @@ func findStart(ctx context.Context, options Options, config *stream.Config) erro
 		if config.From = info.Executed; from != nil {
 			config.From = *from
 		}
+		// The log does not tell how the source compares names, and to miss a table is worse than to show its twin.
+		config.Catalog = catalog.New(nil)
+		selection.IgnoreCase(true)
 		return nil
 	}
 	conn, err := source.ConnectBulk(ctx, options.Source.Endpoints()[0])
@@ -93,14 +98,23 @@ func findStart(ctx context.Context, options Options, config *stream.Config) erro
 		return err
 	}
 	defer conn.Quit()
-	config.Catalog, config.From, err = stream.Definitions(ctx, conn, *config, from)
-	return err
-}
-
-func concerns(ddl *model.DDL, selection *rules.Rules) bool {
-	return ddl.Database != "" && selection.SelectsSchema(ddl.Database) || slices.ContainsFunc(ddl.Tables, func(change model.TableChange) bool {
-		return change.Before != nil && selection.Selects(change.Before.Name) || change.After != nil && selection.Selects(change.After.Name)
-	})
+	if _, err := census.CountServer(selection, conn); err != nil {
+		return err
+	}
+	if config.Catalog, config.From, err = stream.Definitions(ctx, conn, *config, from); err != nil {
+		return err
+	}
+	if census.Count(selection, config.Catalog.Listing()); census.Err() != nil && from != nil {
+		if err := stream.TableChanges(ctx, *config, info.Executed, func(change model.TableChange) {
+			census.CountTable(selection, cmp.Or(change.After, change.Before).Name)
+		}); err != nil {
+			return err
+		}
+	}
+	if err := census.Err(); err != nil {
+		return errors.New(strings.ReplaceAll(err.Error(), "`tables`", "--tables"))
+	}
+	return nil
 }
 
 // explain names flags where errors name the keys of a job file.

@@ -1,0 +1,33 @@
+package checkpoint
+
+import "binraft/applier/model"
+
+// Lineage is what a job has learnt from a source's DDL, and that neither its file nor the definitions tell.
+type Lineage struct {
+	Inherited []Inheritance `json:"inherited,omitempty"`
+	// Published has the objects whose definitions went out as messages, so that their ends may.
+	Published []Object `json:"published,omitempty"`
+}
+
+// Inheritance says that a table follows the rule for the name From: it was renamed from that table, or created like it.
+type Inheritance struct {
+	Table model.Name `json:"table"`
+	From  model.Name `json:"from"`
+}
+
+// Object is a view, a routine, a trigger or an event.
+type Object struct {
+	Kind string     `json:"kind"`
+	Name model.Name `json:"name"`
+}
+
+// format is the lowest that has all of the state. A binraft that knows only format 1 would
+// drop an inherited rule and publish what that withholds, so it must refuse such a checkpoint.
+func (s *State) format() int {
+	for i := range s.Sources {
+		if len(s.Sources[i].Lineage.Inherited) > 0 {
+			return 2
+		}
+	}
+	return 1
+}

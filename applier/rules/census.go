@@ -1,0 +1,266 @@
+package rules
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/applier/catalog"
+	"binraft/applier/checkpoint"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/internal/admin"
+	"binraft/internal/source"
+)
+
+// The keys of a job file that name tables.
+const (
+	keyTables  = "tables"
+	keyExclude = "exclude"
+	keyRules   = "rules"
+)
+
+// Census finds the names in a job file that match nothing, as after a typing error. Such a name
+// would leave a table behind, or let through what it was meant to withhold.
+type Census struct {
+	entries []*entry
+	// tables are those that were counted, and schemas have names with an empty Table.
+	tables, views, schemas []model.Name
+}
+
+// entry is one name or pattern of the job file.
+type entry struct {
+	key, text string
+	pattern   pattern
+	matched   bool
+	// why says what kept a rule from a table that it matches.
+	why string
+}
+
+// NewCensus takes all names of a job but those in settled, which may be nil: they have matched before, and their tables may be gone.
+func NewCensus(job *jobfile.Job, settled *checkpoint.Scope) *Census {
+	settled = cmp.Or(settled, &checkpoint.Scope{})
+	c := &Census{}
+	add := func(key, text string, matched bool) {
+		c.entries = append(c.entries, &entry{key: key, text: text, pattern: newPattern(text), matched: matched})
+	}
+	for _, text := range job.Tables {
+		add(keyTables, text, slices.Contains(settled.Tables, text))
+	}
+	for _, text := range job.Exclude {
+		add(keyExclude, text, slices.Contains(settled.Exclude, text))
+	}
+	sameRules := settled.Rules != "" && settled.Rules == job.RulesDigest()
+	for _, rule := range job.Rules {
+		add(keyRules, rule.Table, sameRules)
+	}
+	return c
+}
+
+// Count takes the names of the source whose rules are r.
+func (c *Census) Count(r *Rules, names catalog.Listing) {
+	for _, name := range names.Tables {
+		c.CountTable(r, name)
+	}
+	for _, heir := range r.Inherited() {
+		c.match(r, heir.From, func(e *entry) bool { return e.key != keyRules || r.ruleFor(heir.From).Table == e.text })
+	}
+	for _, name := range names.Views {
+		c.views = append(c.views, name)
+		c.match(r, name, func(e *entry) bool { return e.key == keyExclude })
+	}
+	for schema := range names.Collations {
+		name := model.Name{Schema: schema}
+		c.schemas = append(c.schemas, name)
+		c.match(r, name, func(e *entry) bool { return e.key != keyRules })
+	}
+}
+
+// CountTable takes a table that the source has, has had, or will have further on in the log.
+func (c *Census) CountTable(r *Rules, name model.Name) {
+	c.tables = append(c.tables, name)
+	c.match(r, name, func(e *entry) bool {
+		if e.key != keyRules {
+			return e.key == keyExclude || r.offers(e.pattern, name.Schema)
+		}
+		switch applies := r.ruleFor(name); {
+		case applies.Table != e.text:
+			e.why = fmt.Sprintf("the rule for %s comes first and takes %s, and only one applies: put it before that one, or merge them", applies.Table, name)
+		// A foreign key follows the `to` of a parent outside the job.
+		case r.included(name), !applies.shapes() && applies.To != "":
+			return true
+		case e.why == "":
+			e.why = fmt.Sprintf("%s is not in `tables`: add it there, or correct or remove the rule", name)
+		}
+		return false
+	})
+}
+
+func (c *Census) match(r *Rules, name model.Name, counts func(*entry) bool) {
+	for _, e := range c.entries {
+		e.matched = e.matched || r.matches(e.pattern, name) && counts(e)
+	}
+}
+
+// CountServer takes the names of a MySQL source, and makes its rules match names as that server does.
+func (c *Census) CountServer(r *Rules, conn *source.Bulk) (catalog.Listing, error) {
+	names, err := catalog.List(conn)
+	if err != nil {
+		return names, err
+	}
+	r.IgnoreCase(names.LowerCase != 0)
+	c.Count(r, names)
+	// An account with grants on single tables may not see the very one that is excluded, and is not told whether it exists.
+	for _, e := range c.entries {
+		if _, visible := names.Collations[e.pattern.schema]; visible && e.key == keyExclude && !e.matched && e.pattern.literal() && c.slip(e, nearMiss) == "" {
+			err := conn.Exec("SELECT 1 FROM " + model.Name{Schema: e.pattern.schema, Table: e.pattern.table}.Quoted() + " LIMIT 0")
+			if e.matched = source.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR; source.Transient(err) {
+				return names, err
+			}
+		}
+	}
+	return names, nil
+}
+
+// Open tells whether some name has not matched so far.
+func (c *Census) Open() bool {
+	return slices.ContainsFunc(c.entries, func(e *entry) bool { return !e.matched })
+}
+
+// Err lists the names that match nothing. A wildcard in `tables` or `exclude` may be meant
+// for tables to come, so it is refused only if it misses one narrowly.
+func (c *Census) Err() error {
+	var problems []error
+	for _, e := range c.entries {
+		if e.matched {
+			continue
+		}
+		slip := c.slip(e, nearMiss)
+		switch {
+		case e.why != "":
+			problems = append(problems, fmt.Errorf("the rule for %s applies to no table, as %s", e.text, e.why))
+		case slip != "":
+			problems = append(problems, e.misses(slip))
+		case e.key != keyRules && !e.pattern.literal():
+		case slices.Contains(c.views, model.Name{Schema: e.pattern.schema, Table: e.pattern.table}):
+			problems = append(problems, fmt.Errorf("%s is a view, which has no rows of its own: name its tables in `%s`", e.text, e.key))
+		default:
+			problems = append(problems, e.misses(c.nearest(e.text)))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// CaseErr lists only the names that miss a table by letter case alone. A table that was dropped is no excuse for those.
+func (c *Census) CaseErr() error {
+	var problems []error
+	for _, e := range c.entries {
+		if slip := c.slip(e, strings.EqualFold); !e.matched && slip != "" {
+			problems = append(problems, e.misses(slip))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func (e *entry) misses(nearest string) error {
+	what := fmt.Sprintf("%s in `%s`", e.text, e.key)
+	if e.key == keyRules {
+		what = "the rule for " + e.text
+	}
+	if nearest == "" {
+		return fmt.Errorf("%s matches no table, as the source's account sees none: check its grants", what)
+	}
+	return fmt.Errorf("%s matches no table that the source's account sees: did you mean %s? Correct it, or remove it", what, nearest)
+}
+
+// slip returns a name that an entry misses narrowly, and that no other entry of its key spells right; or "".
+func (c *Census) slip(e *entry, near func(written, actual string) bool) string {
+	if e.matched {
+		return ""
+	}
+	part := func(glob, name string) bool {
+		return match(strings.ToLower(glob), strings.ToLower(name)) || !hasWildcard(glob) && near(glob, name)
+	}
+	for _, name := range slices.Concat(c.schemas, c.tables) {
+		if !e.pattern.matches(name) && part(e.pattern.schema, name.Schema) && part(e.pattern.table, name.Table) &&
+			!slices.ContainsFunc(c.entries, func(other *entry) bool { return other.key == e.key && other.pattern.matches(name) }) {
+			return name.Schema + "." + cmp.Or(name.Table, "*")
+		}
+	}
+	return ""
+}
+
+func (c *Census) nearest(text string) string {
+	var names []string
+	for _, name := range c.tables {
+		if !isSystemSchema(name.Schema) && name.Schema != model.OwnSchema {
+			names = append(names, name.String())
+		}
+	}
+	return admin.Nearest(text, names)
+}
+
+// nearMiss tells names that differ by letter case, or by one letter that is wrong, missing, extra or swapped with the next.
+// Digits and a last character are how names of a series differ, so they do not count as a slip.
+func nearMiss(written, actual string) bool {
+	const shortest = 3
+	a, b := []rune(strings.ToLower(written)), []rune(strings.ToLower(actual))
+	if min(len(a), len(b)) < shortest {
+		return slices.Equal(a, b)
+	}
+	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	atEnd := true
+	for len(a) > 0 && len(b) > 0 && a[len(a)-1] == b[len(b)-1] {
+		a, b, atEnd = a[:len(a)-1], b[:len(b)-1], false
+	}
+	swapped := len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0]
+	return len(a)+len(b) == 0 || (swapped || len(a) <= 1 && len(b) <= 1 && !atEnd) && !strings.ContainsAny(string(a)+string(b), "0123456789")
+}
+
+// VetFolding refuses a checkpoint that was made while names matched by exact case, if the job now selects more tables or
+// other rules, since it has not copied them so. It comes before IgnoreCase.
+func (r *Rules) VetFolding(tables *catalog.Catalog) error {
+	exact := map[model.Name]*rule{}
+	for _, table := range tables.Tables() {
+		if r.Selects(table.Name) {
+			exact[table.Name] = r.ruleFor(table.Name)
+		}
+	}
+	const fix = "start over with `binraft job reset`, or remove the name that is in another case"
+	for _, p := range r.tables {
+		// Such a schema's definitions were never read.
+		if _, read := tables.Listing().Collations[strings.ToLower(p.schema)]; !read && p.schema != strings.ToLower(p.schema) {
+			return fmt.Errorf("the source ignores the case of names, and the job began without the tables of %s: %s", p.schema, fix)
+		}
+	}
+	r.IgnoreCase(true)
+	for _, table := range tables.Tables() {
+		if was := exact[table.Name]; r.Selects(table.Name) && (was == nil || was.Table != r.ruleFor(table.Name).Table) {
+			return fmt.Errorf("the source ignores the case of names, and the job began without %s or without its rule: %s", table.Name, fix)
+		}
+	}
+	return nil
+}
+
+// vetNewColumns refuses a new column that looks like a misspelt mask, which would leave the real column as it is.
+func (r *Route) vetNewColumns() error {
+	for _, written := range r.rule.Columns {
+		at := r.To.Index(written.Name)
+		if at < 0 || r.computed[at] == nil || written.Type != "" || r.From.Index(written.Name) >= 0 {
+			continue
+		}
+		for i, column := range r.From.Columns {
+			if reads := r.computed[at].reads; nearMiss(written.Name, column.Name) && r.rule.entry(column.Name) < 0 && (len(reads) == 0 || slices.Contains(reads, i)) {
+				return fmt.Errorf("table %s has no column %s, so the rule would add one and send %s as it is: did you mean %[3]s? If not, write {value: ..., type: ...}",
+					r.From.Name, written.Name, column.Name)
+			}
+		}
+	}
+	return nil
+}
