@@ -36,6 +36,9 @@ func (c *Checker) learnNames(ctx context.Context) error {
 	return census.Err()
 }
 
+// Teach makes other rules for a source match names, and follow renamed tables, as those of the latest check did.
+func (c *Checker) Teach(source int, other *rules.Rules) { other.Imitate(c.sources[source].rules) }
+
 func (o *origin) count(ctx context.Context, census *rules.Census, lineage checkpoint.Lineage) error {
 	if o.server.postgres {
 		var listing catalog.Listing

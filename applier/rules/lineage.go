@@ -73,6 +73,12 @@ func (r *Rules) Inherited() []checkpoint.Inheritance {
 	return r.inherited.list()
 }
 
+// Imitate takes over what other rules for the same source have been told of its names.
+func (r *Rules) Imitate(other *Rules) {
+	r.IgnoreCase(other.ignoresCase.Load())
+	r.Inherit(other.Inherited())
+}
+
 func (h heirs) list() (list []checkpoint.Inheritance) {
 	for _, name := range slices.SortedFunc(maps.Keys(h), model.Name.Compare) {
 		list = append(list, checkpoint.Inheritance{Table: name, From: h[name]})
