@@ -25,7 +25,7 @@ func (r *runner) start(ctx context.Context) (err error) {
 	}
 	scope, fresh := scopeOf(r.job), r.state == nil
 	if !fresh {
-		if err := r.checkResume(scope); err != nil {
+		if err := r.checkResume(ctx, scope); err != nil {
 			return err
 		}
 	}
@@ -53,6 +53,9 @@ func (r *runner) start(ctx context.Context) (err error) {
 		return err
 	}
 	r.indexFeeders()
+	if err := checkPlaces(r, nil, false); err != nil {
+		return err
+	}
 	r.publish()
 	positions := r.positions()
 	r.saver.held.Store(&positions)
@@ -82,6 +85,10 @@ func (r *runner) checkHistory(ctx context.Context) error {
 
 // begin fixes where a new job starts, and makes its tables.
 func (r *runner) begin(ctx context.Context, scope checkpoint.Scope, copies bool) error {
+	names, err := listSources(ctx, r)
+	if err != nil {
+		return err
+	}
 	r.state = &checkpoint.State{ID: r.id, Phase: checkpoint.Copying, Scope: scope, Sources: make([]checkpoint.Source, len(r.inputs))}
 	if !copies {
 		r.state.Phase = checkpoint.Streaming
@@ -91,7 +98,13 @@ func (r *runner) begin(ctx context.Context, scope checkpoint.Scope, copies bool)
 			return fmt.Errorf("source %s: %w", in.copyURL(), err)
 		}
 	}
+	if err := names.settleNew(ctx); err != nil {
+		return err
+	}
 	r.indexFeeders()
+	if err := checkPlaces(r, nil, true); err != nil {
+		return err
+	}
 	if len(r.feeders) == 0 && !scope.Log {
 		return fmt.Errorf("no table of the source matches %q", r.job.Tables)
 	} else if len(r.feeders) == 0 {

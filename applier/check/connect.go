@@ -68,10 +68,11 @@ func (c *Checker) connect() (err error) {
 		c.targets = append(c.targets, shards)
 	}
 	store, err := ends.OpenStore(c.life, c.job)
-	if err == nil {
-		c.store = store
+	if err != nil {
+		return err
 	}
-	return err
+	c.store = store
+	return c.learnNames(c.life)
 }
 
 func (c *Checker) serverAt(url jobfile.URL, target bool) (*server, error) {

@@ -83,6 +83,9 @@ func (g *group) indexed() bool {
 }
 
 func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
+	if err := c.learnNames(ctx); err != nil {
+		return nil, err
+	}
 	p := &plan{feeds: map[sourceTable][]*side{}, children: map[sourceTable][]dependent{}, readers: map[sourceTable][]dependent{},
 		selected: map[sourceTable]bool{}, outside: map[sourceTable]*model.Table{}}
 	byID := map[groupID]*group{}

@@ -12,7 +12,8 @@ import (
 	"binraft/internal/gtid"
 )
 
-const version = 1
+// version is the highest format that is understood.
+const version = 2
 
 // The definitions are large and seldom change, so they have a document of their own.
 const (
@@ -59,6 +60,8 @@ type Scope struct {
 	Ends []string `json:"ends"`
 	// Rules is a digest.
 	Rules string `json:"rules"`
+	// Matched tells that the names in tables, exclude and the rules have matched tables, as the source compares names.
+	Matched bool `json:"matched,omitempty"`
 	// Log tells whether the job follows a log.
 	Log bool `json:"log,omitempty"`
 	// Mirror tells that other jobs may copy from its first target.
@@ -82,6 +85,8 @@ type Source struct {
 	Copies []*Copy `json:"copies,omitempty"`
 	Leads  []Lead  `json:"leads,omitempty"`
 	Server Server  `json:"server"`
+	// Lineage is as of Position.
+	Lineage Lineage `json:"lineage,omitzero"`
 	// EchoThread is a session whose next DDL comes from the other direction of a two-way sync.
 	EchoThread uint32 `json:"echo_thread,omitempty"`
 }
@@ -96,6 +101,7 @@ type Change struct {
 type Server struct {
 	UUID         string `json:"uuid,omitempty"`
 	SystemOffset string `json:"system_offset,omitempty"`
+	SystemZone   string `json:"system_zone,omitempty"`
 	LogsCascades bool   `json:"logs_cascades,omitempty"`
 	PartialRows  bool   `json:"partial_rows,omitempty"` // binlog_row_image is not FULL
 	// Lacks is in the cluster's history, and will never be on the source.
@@ -140,7 +146,7 @@ type Lead struct {
 
 // Documents returns the stored form, with the definitions if they have changed.
 func (s *State) Documents(definitions bool) (map[string][]byte, error) {
-	s.Version = version
+	s.Version = s.format()
 	progress, err := json.Marshal(s)
 	documents := map[string][]byte{progressDocument: progress}
 	if err == nil && definitions {

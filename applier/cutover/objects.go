@@ -141,6 +141,9 @@ func createObject(conn *source.Bulk, object catalog.Object) error {
 	if err := mysqlwrite.EnterObject(conn, object); err != nil {
 		return err
 	}
+	if isRoutine(object.Kind) {
+		return mysqlwrite.WithSchemaCollation(conn, object.Name.Schema, object.SchemaCollation, func(sql string) error { return insist(conn, sql) }, object.SQL)
+	}
 	return insist(conn, object.SQL)
 }
 

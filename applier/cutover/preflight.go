@@ -78,6 +78,7 @@ func (c *cutover) preflight(ctx context.Context) error {
 			return err
 		}
 		defer in.selection.Close()
+		c.checker.Teach(place, in.selection)
 		v.report.Note(with(ctx, g.url, func(conn *source.Bulk) error { return v.inspectSource(ctx, conn, in, place) }))
 	}
 	for t, target := range c.job.Targets {

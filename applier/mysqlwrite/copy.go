@@ -1,6 +1,7 @@
 package mysqlwrite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
 	if found, err = Inspect(w.control.conn, w.Job, table); err == nil && found.Table == nil {
 		w.forgetTables(table)
-		if err = w.ensureSchema(table.Name.Schema, table.Collation); err != nil {
+		if err = w.ensureSchema(table.Name.Schema, cmp.Or(table.SchemaCollation, table.Collation)); err != nil {
 			return found, err
 		}
 		if err = w.define(nil, catalog.CreateSQL(table, nil), true); err != nil {
@@ -47,7 +48,7 @@ func (w *Writer) ensureSchema(schema, collation string) error {
 	}
 	create := "CREATE DATABASE IF NOT EXISTS " + model.Quote(schema)
 	if collation != "" {
-		create += " COLLATE " + model.Quote(collation)
+		create += " COLLATE " + model.Quote(spelled(w.control.conn, collation))
 	}
 	return w.define(nil, create, true)
 }

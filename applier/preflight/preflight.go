@@ -92,6 +92,8 @@ func (a *Attempt) inspect(ctx context.Context, number int, found *findings) (in 
 	in = &inspection{findings: found, attempt: a, job: a.Job, number: number, source: a.Job.Sources[number], log: a.Log}
 	in.rules, err = rules.New(ctx, a.Job, number)
 	if a.Checkpoint != nil && err == nil && number < len(a.Checkpoint.Sources) {
+		in.rules.IgnoreCase(a.Checkpoint.Sources[number].Catalog.IgnoresCase())
+		in.rules.Inherit(a.Checkpoint.Sources[number].Lineage.Inherited)
 		in.keepSelected(a.Checkpoint.Sources[number].Catalog.Tables())
 	}
 	return in, err
@@ -150,6 +152,7 @@ func (in *inspection) checkServer(ctx context.Context) {
 		in.note(err)
 		return
 	}
+	in.note(in.rules.MatchAs(conn))
 	in.note(in.checkTables(server))
 	in.readTables(ctx, in.source.URL)
 	in.checkCopyGrants(server)
