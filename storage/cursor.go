@@ -55,7 +55,11 @@ func (c *Cursor) Next(limit uint64) (Batch, error) {
 		if c.segment != nil && c.index >= c.segment.first && c.index >= c.log.FirstIndex() {
 			// last is loaded anew each time: a truncation may have moved it into the current frame.
 			if last := c.segment.last.Load(); c.index <= last {
-				return c.read(min(limit, last))
+				batch, err := c.read(min(limit, last))
+				if err != nil {
+					return batch, c.log.damage.note(err)
+				}
+				return batch, nil
 			}
 		}
 		c.Close()

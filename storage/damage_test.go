@@ -1,9 +1,12 @@
 package storage_test
 
 import (
+	"encoding/binary"
+	"hash/crc32"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -192,10 +195,16 @@ func TestUnknownVersionAndDamagedHeaderAreRefused(t *testing.T) {
 		paths = append(paths, filepath.Join(dir, name))
 	}
 	for _, path := range paths {
-		flipByte(t, path, 8)
-		_, err := storage.Open(dir, storage.Options{})
+		original, err := os.ReadFile(path)
+		require.NoError(t, err)
+		newer := slices.Clone(original)
+		if newer[8] = 254; filepath.Ext(path) == ".log" {
+			binary.LittleEndian.PutUint32(newer[28:], crc32.Checksum(newer[:28], crc32.MakeTable(crc32.Castagnoli)))
+		}
+		require.NoError(t, os.WriteFile(path, newer, 0o600))
+		_, err = storage.Open(dir, storage.Options{})
 		require.ErrorContains(t, err, path+" has format version 254")
-		flipByte(t, path, 8)
+		require.NoError(t, os.WriteFile(path, original, 0o600))
 
 		flipByte(t, path, 17)
 		_, err = storage.Open(dir, storage.Options{})

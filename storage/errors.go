@@ -17,6 +17,8 @@ type DamageError struct {
 	File   string
 	Offset int64
 	Reason string
+
+	segment uint64 // the first entry of the segment, which a rename leaves alone; 0 for another file
 }
 
 func (e *DamageError) Error() string {

@@ -24,7 +24,7 @@ const (
 	recordLengthMask = 1<<recordTypeShift - 1
 	maxRecordType    = 3
 
-	// maxFramePayload bounds what a reader checksums to get at one entry. Only a lone entry exceeds it.
+	// maxFramePayload bounds what a reader checksums to get at one entry. Only a lone entry, or a mended frame, exceeds it.
 	maxFramePayload = 256 << 10
 )
 
@@ -76,11 +76,12 @@ func fileHeaderIntact(b []byte) bool {
 }
 
 func parseFileHeader(path string, b []byte, magic string) (fileHeader, error) {
-	if err := checkMagic(path, b, magic, fileHeaderSize); err != nil {
-		return fileHeader{}, err
-	}
+	// The checksum goes first, or a damaged version would pass for a newer one.
 	if !fileHeaderIntact(b) {
 		return fileHeader{}, &DamageError{File: path, Reason: "the file's header fails its checksum"}
+	}
+	if err := checkMagic(path, b, magic, fileHeaderSize); err != nil {
+		return fileHeader{}, err
 	}
 	return fileHeader{salt: le.Uint64(b[12:]), first: le.Uint64(b[20:])}, nil
 }

@@ -92,6 +92,7 @@ type Log struct {
 
 	cache   entryCache
 	checks  recentChecks
+	damage  damageList
 	failure atomic.Pointer[error] // once set, every write returns it
 }
 
@@ -107,6 +108,7 @@ func Open(dir string, o Options) (*Log, error) {
 		logDir:      filepath.Join(dir, logDirName),
 		segmentSize: cmp.Or(o.SegmentSize, DefaultSegmentSize),
 		observeSync: o.ObserveSync,
+		damage:      damageList{found: make(chan struct{}, 1)},
 	}
 	err := l.fs.MakeDir(dir)
 	if err != nil {

@@ -76,7 +76,7 @@ func (l *Log) Term(i uint64) (uint64, error) {
 		}
 		l.mu.Unlock()
 		if !raced {
-			return f.term, err
+			return f.term, l.damage.note(err)
 		}
 	}
 }
@@ -124,7 +124,7 @@ func (l *Log) readEntries(lo, hi uint64, budget sizeBudget) ([]*raftpb.Entry, er
 			entries, err = c.decode(entries, batch, &budget)
 		}
 		if err != nil {
-			return nil, err
+			return nil, l.damage.note(err)
 		}
 		if lo+uint64(len(entries)) < c.index {
 			break

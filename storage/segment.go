@@ -46,7 +46,7 @@ func parseSegmentName(name string) (n segmentName, ok bool) {
 	return n, n.String() == name && n.first > 0 && (!n.sealed || n.first <= n.last)
 }
 
-// segment is the readers' side of a segment file. The bytes before end never change.
+// segment is the readers' side of a segment file. The bytes before end change only where Mend finds them damaged.
 type segment struct {
 	fileHeader
 	fs   FS
@@ -86,7 +86,9 @@ func mapSegment(fsys FS, dir string, name segmentName) (*segment, error) {
 func (s *segment) readHeader() (h fileHeader, err error) {
 	defer catchFault(debug.SetPanicOnFault(true), &err, s.fault)
 	h, err = parseFileHeader(s.path(), s.data, segmentMagic)
-	if err == nil && h.first != s.name.Load().first {
+	if damage, ok := errors.AsType[*DamageError](err); ok {
+		err = s.damage(0, errors.New(damage.Reason))
+	} else if err == nil && h.first != s.name.Load().first {
 		err = s.damage(0, fmt.Errorf("its header says that it starts at entry %d", h.first))
 	}
 	return h, err
@@ -99,7 +101,7 @@ func (s *segment) start() position        { return position{s.first, fileHeaderS
 func (s *segment) setIndex(x sparseIndex) { s.index.Store(&x) }
 
 func (s *segment) damage(offset int64, reason error) error {
-	return &DamageError{File: s.path(), Offset: offset, Reason: reason.Error()}
+	return &DamageError{File: s.path(), Offset: offset, Reason: reason.Error(), segment: s.name.Load().first}
 }
 
 // mapIndex moves the index off the heap. Its file must hold all of it.
@@ -183,6 +185,29 @@ func (s *segment) find(index uint64) (f frame, err error) {
 	defer catchFault(debug.SetPanicOnFault(true), &err, s.fault)
 	err = s.walk(&f, s.index.Load().floor(index), index)
 	return f, err
+}
+
+// floor returns the last indexed position at or before the entry index.
+func (s *segment) floor(index uint64) (p position, err error) {
+	defer catchFault(debug.SetPanicOnFault(true), &err, s.fault)
+	return s.index.Load().floor(index), nil
+}
+
+// interval returns the positions of index around offset, for a segment that ends with the entry last.
+// Past the last of them, limit has an unknown offset.
+func (s *segment) interval(index sparseIndex, last uint64, offset int64) (from, limit position, err error) {
+	defer catchFault(debug.SetPanicOnFault(true), &err, s.fault)
+	from = s.start()
+	for n := range index.len() {
+		switch p := index.at(n); {
+		case !index.intact(n) || p.index > last:
+		case p.offset > offset:
+			return from, p, nil
+		default:
+			from = p
+		}
+	}
+	return from, position{last + 1, unknownOffset}, nil
 }
 
 // checkFrame checks all of the frame at p. A bad one is a *DamageError in bad, and err is a fault.

@@ -1,8 +1,6 @@
 package storage
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,9 +8,6 @@ import (
 	"math"
 	"path/filepath"
 	"strings"
-	"time"
-
-	"go.etcd.io/raft/v3"
 )
 
 // Report describes a sound data directory, as Open would leave it.
@@ -92,71 +87,4 @@ func verifyMeta(fsys FS, dir string) error {
 		}
 	}
 	return nil
-}
-
-// Scrub checks the frames of all entries that the log holds when it is called, while the log is
-// in use. It reads at most bytesPerSecond, or at full speed for 0. Damage is a *DamageError.
-func (l *Log) Scrub(ctx context.Context, bytesPerSecond int64) error {
-	pace := pacer{bytesPerSecond: bytesPerSecond, since: time.Now()}
-	for index, last := l.FirstIndex(), l.LastIndex(); index <= last; index = max(index, l.FirstIndex()) {
-		s, err := l.acquire(index)
-		switch {
-		case errors.Is(err, raft.ErrCompacted):
-			continue
-		case errors.Is(err, raft.ErrUnavailable):
-			return nil
-		case err != nil:
-			return err
-		}
-		next, err := s.scrub(ctx, last, &pace)
-		s.release()
-		if err != nil {
-			return err
-		}
-		index = max(index, next)
-	}
-	return nil
-}
-
-// scrub checks the segment up to the entry last, and returns the index of the entry to go on from.
-func (s *segment) scrub(ctx context.Context, last uint64, pace *pacer) (uint64, error) {
-	if _, err := s.readHeader(); err != nil {
-		return 0, err
-	}
-	p := s.start()
-	for p.index <= min(last, s.last.Load()) {
-		var f frame
-		bad, err := s.checkFrame(&f, p)
-		// A truncation may have taken the frame away meanwhile.
-		if err = cmp.Or(err, bad); err != nil && p.index <= s.last.Load() {
-			return 0, err
-		} else if err != nil {
-			break
-		}
-		if err := pace.spend(ctx, f.end()-f.offset); err != nil {
-			return 0, err
-		}
-		p = position{f.next(), f.end()}
-	}
-	return min(p.index, s.last.Load()+1), nil
-}
-
-// pacer holds reading to a rate. It sleeps in steps that are long enough to be worth a timer.
-type pacer struct {
-	bytesPerSecond int64
-	since          time.Time
-	bytes          int64 // read since then
-}
-
-func (p *pacer) spend(ctx context.Context, bytes int64) error {
-	const stepsPerSecond = 50
-	if p.bytes += bytes; p.bytesPerSecond > 0 && p.bytes >= p.bytesPerSecond/stepsPerSecond {
-		due := time.Duration(float64(p.bytes) / float64(p.bytesPerSecond) * float64(time.Second))
-		select {
-		case <-time.After(due - time.Since(p.since)):
-		case <-ctx.Done():
-		}
-		p.since, p.bytes = time.Now(), 0
-	}
-	return ctx.Err()
 }

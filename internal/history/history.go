@@ -20,6 +20,8 @@ type History struct {
 	Log   *storage.Log
 	// Archives is nil to read only the member's disk.
 	Archives *archive.Opener
+	// AwaitMend, if set, returns when a read that met damage is worth repeating.
+	AwaitMend func(context.Context)
 }
 
 // errRestoring covers the moment between a snapshot and the first file after it.

@@ -44,7 +44,10 @@ type Visit func(piece []byte, first bool) error
 // Read visits all the events that the file has now. If the file is purged
 // under it, it goes on in the archive at the same byte.
 func (r *Reader) Read(ctx context.Context, visit Visit) (End, error) {
-	end, err := r.readLog(visit)
+	end, err := r.readMending(ctx, visit)
+	if isDamage(err) {
+		return r.readAround(ctx, err, visit)
+	}
 	if errors.Is(err, state.ErrPurged) || errors.Is(err, raft.ErrCompacted) {
 		r.cursor.Close()
 		return r.readArchive(ctx, visit)

@@ -11,11 +11,11 @@ import (
 var errNoLeader = errors.New("no leader is known; a quorum of the voters must be up and reach each other")
 
 func (m *member) problem(status raftnode.Status) error {
-	switch damage := m.damage.Load(); {
+	switch damage := m.mender.Status().Problem; {
 	case status.DiskFull != nil:
 		return fmt.Errorf("disk: %w", status.DiskFull)
 	case damage != nil:
-		return fmt.Errorf("disk: %w", *damage)
+		return fmt.Errorf("disk: %w", damage)
 	case status.Leader == 0 || status.CutOff > 2*m.config.ElectionTimeout:
 		return fmt.Errorf("raft: %w", errNoLeader)
 	case !m.caughtUp.Load():

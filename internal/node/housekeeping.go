@@ -7,12 +7,7 @@ import (
 	"binraft/internal/clock"
 )
 
-const (
-	housekeepingInterval = 100 * time.Millisecond
-	scrubBytesPerSecond  = 16 << 20
-	// The first scrub waits until a restarted member has its clients back.
-	firstScrubDelay, scrubInterval = time.Minute, 24 * time.Hour
-)
+const housekeepingInterval = 100 * time.Millisecond
 
 func (m *member) keepHouse(ctx context.Context) {
 	c := newCheckpointer(m.state, m.log, time.Now())
@@ -42,24 +37,5 @@ func (m *member) adoptPurges(ctx context.Context) {
 				m.state.AdoptPurge(r.FirstFile)
 			}
 		}
-	}
-}
-
-// scrub reads the whole log now and then, so that damage is found while other members still have good copies.
-func (m *member) scrub(ctx context.Context) {
-	for delay := firstScrubDelay; ; delay = scrubInterval {
-		if clock.Sleep(ctx, delay) != nil {
-			return
-		}
-		if err := m.log.Scrub(ctx, scrubBytesPerSecond); err != nil && ctx.Err() == nil {
-			m.ReportDamage(err)
-		}
-	}
-}
-
-// ReportDamage marks the member unhealthy. It goes on serving the rest of its log.
-func (m *member) ReportDamage(err error) {
-	if m.damage.Swap(&err) == nil {
-		m.logger.WithError(err).Error("the log is damaged; replace this member with `binraft member replace`")
 	}
 }
