@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -123,6 +124,20 @@ func TestDamageIsMendedFromAnotherMember(t *testing.T) {
 		behind.WaitFor(t, written)
 		requireMended(t, leader, before)
 		requireMended(t, behind, 0)
+	})
+
+	t.Run("an export from a member that is cut off does not end early", func(t *testing.T) {
+		m, held := cluster.Follower(t), source.Executed(t)
+		cluster.WaitFor(t, held)
+		cluster.Isolate(t, m)
+		defer cluster.Heal()
+		insertFew(t, source)
+		_, err := m.API.PlanExport(t.Context(), nil)
+		requireRefusal(t, err, "the cluster may hold more")
+		_, end, _ := strings.Cut(err.Error(), "--before ")
+		plan, err := m.API.PlanExport(t.Context(), url.Values{"before": {end}})
+		require.NoError(t, err)
+		require.Equal(t, held.String(), plan.GTIDSet)
 	})
 
 	requireSameStreams(t, source, cluster)

@@ -182,4 +182,26 @@ func TestUndoingABadDelete(t *testing.T) {
 		require.Equal(t, first.String(), at.GTID)
 		require.Equal(t, oldest, at.Time)
 	})
+
+	t.Run("an export keeps what the source has lost apart", func(t *testing.T) {
+		lost := source.Executed(t).Subtract(goodSet)
+		cluster.WaitFor(t, lost)
+		request := testbed.SourceRequest(restored.Addr)
+		request.AcceptMissing = new(lost.String())
+		cluster.StopSyncer(t)
+		cluster.StartSyncer(t, request)
+		later := insertFew(t, restored)
+		cluster.WaitFor(t, later)
+
+		_, err := member.API.PlanExport(t.Context(), url.Values{"from": {routine}})
+		requireRefusal(t, err, lost.String(), "--before "+bad)
+		end := regexp.MustCompile(`--from (\S+)$`).FindStringSubmatch(err.Error())[1]
+		for want, part := range map[string]url.Values{
+			routine: {"from": {routine}, "before": {bad}}, lost.String(): {"from": {bad}, "before": {end}}, later.String(): {"from": {end}},
+		} {
+			plan, err := member.API.PlanExport(t.Context(), part)
+			require.NoError(t, err)
+			require.Equal(t, want, plan.GTIDSet)
+		}
+	})
 }

@@ -38,9 +38,10 @@ func (r *Reader) readAround(ctx context.Context, damage error, visit Visit) (End
 	return end, err
 }
 
-// CheckBlock fails if known damage keeps a reader from getting through the block of the index that starts at from.
+// CheckBlock fails if a reader would not get through the block of the index that starts at from.
+// It reads the block only if the log has known damage, or the file is in the archive alone.
 func (h History) CheckBlock(ctx context.Context, file state.Indexed, from state.Position) error {
-	if len(h.Log.Damage()) == 0 {
+	if _, onDisk := h.State.File(file.Number); onDisk && len(h.Log.Damage()) == 0 {
 		return nil
 	}
 	end := file.End().Offset

@@ -3,6 +3,7 @@ package history
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -24,7 +25,8 @@ import (
 // written is a closed file of incidents, which are transactions of one event, and an empty file after it.
 type written struct {
 	History
-	t *testing.T
+	t    *testing.T
+	disk *storagetest.FS
 	// starts has the offset of each event in the first file.
 	starts []uint64
 }
@@ -52,12 +54,13 @@ func eventAt(offset uint64, kind binlog.Type, body []byte) binlog.Event {
 }
 
 func write(t *testing.T) *written {
-	log, err := storage.Open("/data", storage.Options{FS: storagetest.NewFS(), SegmentSize: 8 << 10})
+	disk := storagetest.NewFS()
+	log, err := storage.Open("/data", storage.Options{FS: disk, SegmentSize: 8 << 10})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, log.Close()) })
 	format := eventAt(binlog.FirstOffset, binlog.FormatDescription, slices.Concat(make([]byte, 56), []byte{binlog.HeaderSize}, make([]byte, 5)))
 	header := slices.Concat(format, binlog.Builder{}.PreviousGTIDs(gtid.Set{}, 0, uint64(format.LogPos())))
-	w := &written{History: History{State: state.New(), Log: log}, t: t, starts: []uint64{binlog.FirstOffset, uint64(format.LogPos())}}
+	w := &written{History: History{State: state.New(), Log: log}, t: t, disk: disk, starts: []uint64{binlog.FirstOffset, uint64(format.LogPos())}}
 	startRun := state.Command{StartRun: &state.StartRun{Generation: 1}}
 	w.command(state.Command{SetSyncer: &state.SetSyncer{Syncer: state.Syncer{Running: true}}})
 	w.command(startRun)
@@ -178,6 +181,7 @@ func TestAFaultyArchiveIsNotTakenForPurged(t *testing.T) {
 		err := w.Write(t.Context(), Whole(w.first()), io.Discard)
 		require.ErrorContains(t, err, binlog.FileName(1), name)
 		require.NotErrorIs(t, err, state.ErrPurged, name)
+		require.ErrorContains(t, w.CheckBlock(t.Context(), w.first(), w.first().Start()), binlog.FileName(1), "%s: a replica would spin", name)
 	}
 }
 
@@ -216,4 +220,23 @@ func TestAnExcerptHasItsOwnPositions(t *testing.T) {
 		require.EqualValues(t, offset, event.LogPos())
 	}
 	assert.Equal(t, 2+10, events)
+}
+
+func TestAReaderGoesOnInTheArchiveWhereTheLogIsDamaged(t *testing.T) {
+	w := write(t)
+	whole, folder := w.bytes(Whole(w.first())), w.archive()
+	names, err := w.disk.List("/data/log")
+	require.NoError(t, err)
+	segment, err := w.disk.Open("/data/log/" + names[0])
+	require.NoError(t, err)
+	_, err = segment.WriteAt(bytes.Repeat([]byte{0xff}, 2000), 4000)
+	require.NoError(t, errors.Join(err, segment.Close()))
+	require.Equal(t, whole, w.bytes(Whole(w.first())))
+	require.NotEmpty(t, w.Log.Damage())
+	require.NoError(t, w.CheckBlock(t.Context(), w.first(), w.first().Start()))
+
+	require.NoError(t, os.Remove(filepath.Join(folder, binlog.FileName(1))))
+	err = w.CheckBlock(t.Context(), w.first(), w.first().Start())
+	require.ErrorContains(t, err, "is damaged")
+	require.NotErrorIs(t, err, state.ErrPurged, "other members have it")
 }
