@@ -44,7 +44,7 @@ lint: $(GOLANGCI)
 $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-# RUN=REGEXP picks measures by name: Ingest, Serve, Memory, Readers, Restart, SemiSync, Stall, Lag,
+# RUN=REGEXP picks measures by name: Ingest, Serve, Memory, History, Readers, Restart, SemiSync, Stall, Lag,
 # Apply, Copy, JobMemory, Subscriptions, Lines, Postgres, Distant, JobMove. SCALE=0.01 shrinks the data, to try the code.
 bench:
 	@scripts/sysbench.sh

@@ -804,6 +804,8 @@ components:
         executed_gtid_set: {type: string}
         disk_used_bytes: {type: integer, format: int64}
         disk_free_bytes: {type: integer, format: int64}
+        mended: {type: integer, format: int64, description: "The damaged places in its log that it has mended since its process began."}
+        last_mend: {type: string, description: "The latest of them."}
         known_version: {type: integer, description: "The newest cluster version that the member knows, or 0 before it has said."}
         cluster_version: {type: integer, description: "The cluster version in use."}
     Duration:
@@ -970,6 +972,8 @@ components:
         executed_gtid_set: {type: string}
         disk_used_bytes: {type: integer, format: int64}
         disk_free_bytes: {type: integer, format: int64}
+        mended: {type: integer, format: int64, description: "The damaged places in its log that it has mended since its process began."}
+        last_mend: {type: string, description: "The latest of them."}
         known_version: {type: integer, description: "The newest cluster version that the member knows, or 0 before it has said."}
         cluster_version: {type: integer, description: "The cluster version in use."}
         reachable: {type: boolean}

@@ -14,7 +14,6 @@ import (
 	"binraft/internal/binlog"
 	"binraft/internal/history"
 	"binraft/internal/state"
-	"binraft/storage"
 )
 
 const (
@@ -73,9 +72,6 @@ func (s *session) dump(request dumpRequest) error {
 	logger.Info("a dump begins")
 
 	err := d.run()
-	if damage, ok := errors.AsType[*storage.DamageError](err); ok {
-		s.server.config.Cluster.ReportDamage(damage)
-	}
 	if refusal, ok := errors.AsType[*mysql.MyError](err); ok && !d.out.midEvent() {
 		_ = d.out.error(refusal)
 	}

@@ -33,7 +33,6 @@ type peers struct {
 }
 
 func (p peers) CutOff() time.Duration { return p.cutOff }
-func (p peers) ReportDamage(error)    {}
 
 func (p peers) Sync(context.Context) error {
 	if p.catchUp != nil {

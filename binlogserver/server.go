@@ -25,8 +25,6 @@ type Cluster interface {
 	CutOff() time.Duration
 	// Sync waits until this member has applied what the leader has committed.
 	Sync(ctx context.Context) error
-	// ReportDamage takes the error of a read from this member's own log.
-	ReportDamage(err error)
 }
 
 // Config is what a Server needs.

@@ -34,7 +34,10 @@ func (d *dump) findStart() (file state.Indexed, from state.Position, err error) 
 			return file, from, errCutOff
 		}
 	}
-	return file, from, nil
+	if !d.request.nonBlocking() {
+		err = d.history.CheckBlock(d.session.ctx, file, from)
+	}
+	return file, from, err
 }
 
 // awaitFirstFile keeps a client connected while the cluster has never had a source.

@@ -46,6 +46,7 @@ func (n *Node) tick() error {
 		if time.Since(n.roundSeen) > stalledWriteTimeouts*n.config.ElectionTimeout {
 			n.raft.TransferLeader(n.successor())
 		}
+		n.leaveIfDamaged()
 	case len(voters) == 1 && voters[0].ID == n.id && n.raft.BasicStatus().RaftState == raft.StateFollower:
 		return n.raft.Campaign()
 	}

@@ -23,6 +23,7 @@ const readBufferBytes = 32 << 10
 func (n *Node) Handler(routes map[string]http.HandlerFunc) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+streamPath, n.serveStream)
+	mux.HandleFunc("GET "+entriesPath, n.serveEntries)
 	mux.HandleFunc("GET "+membershipPath, func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(n.Status().Membership)
 	})

@@ -93,6 +93,7 @@ type Node struct {
 	proposals  proposals
 	witness    witness
 	refill     refill
+	damaged    damagedReads
 	contact    time.Time // when this member last exchanged messages with a leader, or led
 	lastVote   time.Time // when a candidate last asked for this member's vote
 	diskFull   error     // while set, the member takes no part in Raft

@@ -16,7 +16,7 @@ type readFailure struct{ err error }
 
 func raiseIfUnreadable(err error) {
 	if err != nil && !errors.Is(err, raft.ErrCompacted) && !errors.Is(err, raft.ErrUnavailable) {
-		panic(readFailure{fmt.Errorf("the log cannot be read, so this member stops; replace it with `binraft member replace`: %w", err)})
+		panic(readFailure{fmt.Errorf("the log cannot be read, so this member stops; at its next start it mends the log from another member: %w", err)})
 	}
 }
 
@@ -50,12 +50,18 @@ func (s raftStorage) Entries(lo, hi, maxSize uint64) ([]*raftpb.Entry, error) {
 		}
 	}
 	entries, err := s.n.config.Log.Entries(lo, hi, maxSize)
+	if s.n.waitsForMend(lo, err) {
+		return nil, nil
+	}
 	raiseIfUnreadable(err)
 	return entries, err
 }
 
 func (s raftStorage) Term(index uint64) (uint64, error) {
 	term, err := s.n.config.Log.Term(index)
+	if s.n.damaged.term = s.n.waitsForMend(index, err); s.n.damaged.term {
+		return 0, raft.ErrUnavailable
+	}
 	raiseIfUnreadable(err)
 	return term, err
 }
@@ -65,7 +71,7 @@ func (s raftStorage) LastIndex() (uint64, error)  { return s.n.config.Log.LastIn
 
 func (s raftStorage) Snapshot() (*raftpb.Snapshot, error) {
 	stored := s.n.config.Log.Snapshot()
-	if stored.Index == 0 {
+	if stored.Index == 0 || s.n.damaged.takeTermFailure() {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}
 	return snapshotData{Membership: s.n.membership, State: stored.Data}.snapshot(stored.Index, stored.Term)

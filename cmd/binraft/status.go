@@ -134,6 +134,11 @@ func showStatus(p *page, s clusterStatus) {
 		p.row(m.Name, m.Role, m.LagEntries, m.MySQLAddr, m.AdminURLs, bytesText(m.DiskUsedBytes), bytesText(m.DiskFreeBytes), health)
 	}
 	p.row()
+	for _, m := range s.Members {
+		if m.Mended > 0 {
+			p.field("Mended on "+m.Name, fmt.Sprintf("%d since its start, so check its disk; the last: %s", m.Mended, m.LastMend))
+		}
+	}
 	p.field("Upgrade", upgradeUnderWay(s.Members))
 	showSource(p, s.Source)
 	p.field("MySQL port", fmt.Sprintf("%s, %s, %d reading", s.Server.Addr, s.Server.Status, len(s.Server.Slaves)))

@@ -38,6 +38,9 @@ type ClusterMember struct {
 	ExecutedGTIDSet string   `json:"executed_gtid_set"`
 	DiskUsedBytes   int64    `json:"disk_used_bytes"`
 	DiskFreeBytes   int64    `json:"disk_free_bytes"`
+	// Mended counts the damaged places that it has mended since its process began, and LastMend describes the latest.
+	Mended   int64  `json:"mended"`
+	LastMend string `json:"last_mend"`
 	// KnownVersion is the newest cluster version that the member's build knows, or 0 before it has said.
 	KnownVersion   int `json:"known_version"`
 	ClusterVersion int `json:"cluster_version"` // the one in use, the same in every entry

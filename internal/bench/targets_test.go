@@ -33,6 +33,7 @@ func TestTargets(t *testing.T) {
 		{"Ingest", measureIngest},
 		{"Serve", measureServing},
 		{"Memory", measureMemory},
+		{"History", measureHistory},
 		{"Readers", measureReaders},
 		{"Restart", measureRestart},
 		{"SemiSync", measureSemiSync},

@@ -34,6 +34,7 @@ type Log struct {
 	// LastCommit is in Unix seconds, and 0 before the first transaction.
 	LastCommit int64
 	Damaged    bool
+	Mended     int64
 }
 
 // Disk is the log's share of the disk.
@@ -76,7 +77,8 @@ func (l Log) write(out series) {
 	if l.LastCommit != 0 {
 		out.gauge("ingest_last_commit_timestamp_seconds", float64(l.LastCommit), "When the source committed this member's newest transaction.")
 	}
-	out.flag("log_damaged", l.Damaged, "Whether this member has found damage in its log.")
+	out.flag("log_damaged", l.Damaged, "Whether this member has damage in its log that it has not mended.")
+	out.counter("log_mended_total", l.Mended, "The damaged places in its log that this member has mended.")
 }
 
 func (d Disk) write(out series) {

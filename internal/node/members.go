@@ -39,7 +39,7 @@ func (m *member) Cluster(ctx context.Context) ([]admin.ClusterMember, error) {
 			ID: strconv.FormatUint(each.ID, 16), Name: each.Name, PeerURLs: urls(each.PeerURL), AdminURLs: urls(each.AdminURL),
 			IsLeader: each.ID == status.Leader, Role: admin.RoleFollower, Healthy: r.Problem == "", Problem: r.Problem,
 			AppliedIndex: r.Applied, MySQLAddr: r.MySQLAddr, ExecutedGTIDSet: r.Executed, DiskUsedBytes: r.Disk.Bytes, DiskFreeBytes: r.Disk.Free,
-			KnownVersion: each.KnownVersion, ClusterVersion: status.Membership.InUse(),
+			KnownVersion: each.KnownVersion, ClusterVersion: status.Membership.InUse(), Mended: r.Mended, LastMend: r.LastMend,
 		}
 		if !r.silent {
 			described.LagEntries = commit - min(commit, r.Applied)

@@ -42,6 +42,7 @@ func (m *member) snapshot() metrics.Snapshot {
 	self, _ := status.Membership.ByID(status.ID)
 	voters := len(status.Membership.Voters())
 	_, appliedBytes := m.state.Applied()
+	mends := m.mender.Status()
 	s := metrics.Snapshot{
 		Ready: m.Ready() == nil,
 		Raft: metrics.Raft{
@@ -49,7 +50,7 @@ func (m *member) snapshot() metrics.Snapshot {
 			Term: m.log.HardState().Term, Commit: status.Commit, Applied: status.Applied,
 			Voters: voters, Learners: len(status.Membership.Members) - voters,
 		},
-		Log:     metrics.Log{AppliedBytes: appliedBytes, Transactions: progress.Executed.Count(), LastCommit: progress.LastTime, Damaged: m.damage.Load() != nil},
+		Log:     metrics.Log{AppliedBytes: appliedBytes, Transactions: progress.Executed.Count(), LastCommit: progress.LastTime, Damaged: mends.Problem != nil, Mended: mends.Mended},
 		Readers: m.port.status().Slaves,
 	}
 	usage, diskErr := m.log.Usage()

@@ -22,6 +22,7 @@ import (
 	"binraft/internal/history"
 	"binraft/internal/httpport"
 	"binraft/internal/jobhost"
+	"binraft/internal/mend"
 	"binraft/internal/metrics"
 	"binraft/internal/state"
 	"binraft/internal/subscription"
@@ -35,6 +36,7 @@ type member struct {
 	config        config.Config
 	logger        *logrus.Entry
 	log           *storage.Log
+	mender        *mend.Mender
 	state         *state.State
 	history       history.History
 	raft          *raftnode.Node
@@ -54,7 +56,6 @@ type member struct {
 	// leading is the term in which this member leads and has applied all earlier entries, or 0.
 	leading  atomic.Uint64
 	caughtUp atomic.Bool
-	damage   atomic.Pointer[error]
 	// These are the leader's latest.
 	archiveFailure   atomic.Pointer[error]
 	retentionWarning atomic.Pointer[string]
@@ -73,14 +74,14 @@ func RunOn(ctx context.Context, cfg config.Config, logger *logrus.Logger, disk s
 		return err
 	}
 	disk = &patientFS{FS: disk, logger: m.logger}
-	if m.log, err = storage.Open(cfg.DataDir, storage.Options{FS: disk, SegmentSize: cfg.SegmentSize, ObserveSync: m.latencies.ObserveFsync}); err != nil {
+	if err = m.openLog(ctx, disk); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, m.log.Close()) }()
 	if m.state, err = loadState(m.log); err != nil {
 		return err
 	}
-	m.history = history.History{State: m.state, Log: m.log, Archives: &archive.Opener{}}
+	m.history = history.History{State: m.state, Log: m.log, Archives: &archive.Opener{}, AwaitMend: m.mender.Await}
 
 	if err = m.run(ctx); errors.Is(err, raftnode.ErrRemoved) {
 		m.logger.Warn(raftnode.ErrRemoved)
@@ -185,6 +186,7 @@ func (m *member) work(ctx context.Context) error {
 	loops.Go(func() { m.keepHouse(loopCtx) })
 	loops.Go(func() { m.adoptPurges(loopCtx) })
 	loops.Go(func() { m.scrub(loopCtx) })
+	loops.Go(func() { m.mendDamage(loopCtx) })
 	loops.Go(func() { m.catchUp(loopCtx) })
 	loops.Go(func() { m.jobs.Work(loopCtx) })
 	loops.Go(func() { m.failover.Run(loopCtx) })

@@ -30,6 +30,8 @@ type report struct {
 	Disk      storage.Usage  `json:"disk"`
 	Hold      retention.Hold `json:"hold"`
 	Refusals  []string       `json:"refusals,omitempty"` // of replicas that have diverged
+	Mended    int64          `json:"mended,omitempty"`
+	LastMend  string         `json:"last_mend,omitempty"`
 
 	// silent marks the stand-in for a member that did not answer.
 	silent bool
@@ -42,6 +44,8 @@ func (m *member) report() report {
 		MySQLAddr: m.port.addr(), Executed: m.state.Progress().Executed.String(), Refusals: m.port.server.Warnings(),
 	}
 	r.FirstFile, _ = m.state.Range()
+	mends := m.mender.Status()
+	r.Mended, r.LastMend = mends.Mended, mends.Last
 	var err error
 	r.Disk, err = m.log.Usage()
 	if err = errors.Join(err, m.problem(status)); err != nil {

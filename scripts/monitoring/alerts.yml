@@ -68,9 +68,15 @@ groups:
           summary: "{{ $labels.member }} of {{ $labels.cluster }} has left Raft until its disk has space."
       - alert: BinraftLogDamaged
         expr: binraft_log_damaged == 1
+        for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "The log of {{ $labels.member }} in {{ $labels.cluster }} is damaged. Use `binraft member replace`."
+          summary: "The log of {{ $labels.member }} in {{ $labels.cluster }} is damaged, and no other member has mended it. `binraft status` says why."
+      - alert: BinraftLogMended
+        expr: binraft_log_mended_total > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.member }} in {{ $labels.cluster }} has mended damage in its log since it started. Check its disk."
       - alert: BinraftReaderBehind
         expr: binraft_reader_lag_bytes > 2^30
         for: 15m
