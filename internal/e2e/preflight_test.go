@@ -124,4 +124,10 @@ func TestPreflight(t *testing.T) {
 		_, err := inspect(t, source.Addr, "app.*", at)
 		return err
 	})
+
+	t.Log("a server with no cipher in common")
+	source.Exec(t, "SET GLOBAL tls_version = 'TLSv1.2', ssl_cipher = 'DHE-RSA-AES128-GCM-SHA256'", "ALTER INSTANCE RELOAD TLS")
+	logged, err = inspect(t, source.Addr, "app.*", at)
+	require.NoError(t, err)
+	require.Contains(t, logged, source.Addr+" offers no usable TLS")
 }
