@@ -147,6 +147,7 @@ func (in *inspection) checkServer(ctx context.Context) {
 	}
 	defer conn.Quit()
 	conn.Timeout = statementTimeout
+	notePlainText(in.attempt.Log, conn, in.source.URL.TLS)
 	server, err := in.describeServer(conn)
 	if err != nil {
 		in.note(err)

@@ -67,6 +67,7 @@ func (t *target) connect(ctx context.Context) (err error) {
 		return err
 	}
 	t.conn.Timeout = statementTimeout
+	notePlainText(t.Log, t.conn.Conn, t.url.TLS)
 	if t.settings, err = readSettings(t.conn.Conn); err == nil {
 		t.account, err = grants.Read(t.conn)
 	}

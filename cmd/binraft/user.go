@@ -18,7 +18,7 @@ func userCommand(c *cli) *cobra.Command {
 		userSetCommand(c),
 		&cobra.Command{
 			Use:     "delete NAME",
-			Short:   "Delete an account",
+			Short:   "Delete an account, and close its connections",
 			Example: "  binraft user delete replica",
 			Args:    takes("NAME"),
 			RunE:    deleteByName(c, (*admin.Client).DeleteUser),
