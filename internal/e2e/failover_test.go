@@ -393,6 +393,7 @@ func TestInterruptedFailover(t *testing.T) {
 	})
 
 	t.Run("the next leader carries it on, and no member keeps a password", func(t *testing.T) {
+		candidate.WaitFor(t, source.Executed(t))
 		// The failover then makes its own account.
 		candidate.ReplicateFrom(t, testbed.FreeAddr(t))
 		insertFew(t, source)
