@@ -59,7 +59,8 @@ type login struct {
 	settings *state.Settings
 	users    map[string]state.User
 	password func(name, stored string) string
-	user     state.User
+	user     state.User // as stored
+	expected string     // the password that the client must prove
 	database string
 }
 
@@ -87,10 +88,11 @@ func (l *login) GetCredential(name string) (server.Credential, bool, error) {
 	var known bool
 	if l.user, known = l.users[name]; !known {
 		l.user.Password = rand.Text()
-	} else if l.password != nil {
-		l.user.Password = l.password(name, l.user.Password)
 	}
-	return server.Credential{Passwords: []string{l.user.Password}, AuthPluginName: AuthPlugin(l.settings, l.user)}, true, nil
+	if l.expected = l.user.Password; l.password != nil {
+		l.expected = l.password(name, l.user.Password)
+	}
+	return server.Credential{Passwords: []string{l.expected}, AuthPluginName: AuthPlugin(l.settings, l.user)}, true, nil
 }
 
 // Authenticate always takes the fast path of caching_sha2_password, which
@@ -101,7 +103,7 @@ func (l *login) Authenticate(conn *server.Conn, plugin string, proof []byte) err
 		return l.DefaultAuthenticationProvider.Authenticate(conn, plugin, proof)
 	}
 	salt := reflect.ValueOf(conn).Elem().FieldByName("salt").Bytes() // go-mysql has no accessor
-	hash := sha256.Sum256([]byte(l.user.Password))
+	hash := sha256.Sum256([]byte(l.expected))
 	stored := sha256.Sum256(hash[:])
 	mask := sha256.Sum256(append(stored[:], salt...))
 	subtle.XORBytes(hash[:], hash[:], mask[:])
