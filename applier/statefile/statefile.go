@@ -1,7 +1,7 @@
-// Package statefile keeps a job's checkpoint in one local file, for targets that cannot hold it.
+// Package statefile keeps a job's checkpoint in a local file, for targets that cannot hold it.
 //
 // Beside the file PATH are PATH.lock, which is locked during each change,
-// PATH.run, which runners keep locked, and for a moment PATH.new.
+// PATH.run, which runners keep locked, a PATH.HASH.doc for each large document, and for a moment PATH.new.
 package statefile
 
 import (
@@ -59,10 +59,19 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 // nextEpoch follows the clock where it can, so that epochs also rise past those of a file that was deleted.
 func nextEpoch(last int64) int64 { return max(last+1, time.Now().UnixMilli()) }
 
-// Load returns the documents, or none for a new job. It needs no lock, as the file is only ever replaced whole.
+// Load returns the documents, or none for a new job. It needs no lock, as files are only ever replaced whole.
 func (s *Store) Load(context.Context) (map[string][]byte, error) {
 	c, err := read(s.path)
-	return c.documents, err
+	for err == nil {
+		if err = c.moveIn(s.path); err == nil {
+			return c.documents, nil
+		}
+		// A save may have removed a document's file since the state file was read.
+		if again, failure := read(s.path); failure == nil && !maps.Equal(again.beside, c.beside) {
+			c, err = again, nil
+		}
+	}
+	return nil, err
 }
 
 // Save replaces the given documents. With none it only checks the claim.
@@ -100,7 +109,7 @@ func (s *Store) Reset(ctx context.Context) error {
 	if err != nil && !errors.Is(err, errDamaged) {
 		return err
 	}
-	return write(s.path, contents{epoch: nextEpoch(c.epoch)})
+	return write(s.path, empty(nextEpoch(c.epoch)))
 }
 
 // Running tells whether a store that has claimed the job is still open, in any process.
@@ -123,6 +132,24 @@ func (s *Store) Running(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	return false, err
+}
+
+// Alone implements endpoint.Roster.
+func (s *Store) Alone(ctx context.Context) (bool, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	lock, err := s.lock(ctx, ".lock", syscall.LOCK_EX)
+	if err != nil {
+		return false, err
+	}
+	defer lock.Close()
+	err = syscall.Flock(int(s.running.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	alone := err == nil
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		err = nil
+	}
+	// A change of a lock that fails may have dropped it.
+	return alone, errors.Join(err, syscall.Flock(int(s.running.Fd()), syscall.LOCK_SH))
 }
 
 // Close ends the runner's presence.
@@ -154,7 +181,7 @@ func (s *Store) change(ctx context.Context, update func(*contents) error) error 
 
 // lock waits for the lock of a file beside the state. Closing the file releases it.
 func (s *Store) lock(ctx context.Context, suffix string, how int) (*os.File, error) {
-	const pause = 5 * time.Millisecond
+	const pause, patience = 5 * time.Millisecond, 10 * time.Second
 	var file *os.File
 	err := os.MkdirAll(filepath.Dir(s.path), 0o700)
 	if err == nil {
@@ -163,10 +190,12 @@ func (s *Store) lock(ctx context.Context, suffix string, how int) (*os.File, err
 	if err != nil {
 		return nil, fmt.Errorf("cannot keep the checkpoint: %w; set state_file to a path that this user can write", err)
 	}
-	for {
+	for began := time.Now(); ; {
 		// A blocking flock could not be cancelled.
 		if err = syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); err == nil {
 			return file, nil
+		} else if errors.Is(err, syscall.EWOULDBLOCK) && time.Since(began) > patience {
+			err = endpoint.Passing(errors.New("another process is in the middle of a save; if it is a runner that was paused, end or wake it"))
 		} else if errors.Is(err, syscall.EWOULDBLOCK) {
 			if err = clock.Sleep(ctx, pause); err == nil {
 				continue

@@ -1,6 +1,9 @@
 package statefile
 
 import (
+	"bytes"
+	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"binraft/applier/endpoint"
+	"binraft/internal/testbed"
 )
 
 type documents = map[string][]byte
@@ -102,6 +106,65 @@ func TestResetMendsDamageAndSparesOtherFiles(t *testing.T) {
 	}
 	require.NoError(t, os.WriteFile(path, []byte("name: j"), fileMode))
 	assert.ErrorContains(t, Open(path).Reset(ctx), "some other file")
+}
+
+func filesBeside(t *testing.T, path string) []string {
+	files, err := filepath.Glob(path + ".*.doc")
+	require.NoError(t, err)
+	return files
+}
+
+func TestALargeDocumentIsWrittenOnlyWhenItChanges(t *testing.T) {
+	ctx, path := t.Context(), filepath.Join(t.TempDir(), "j.state")
+	large := bytes.Repeat([]byte("table"), 1<<20)
+	// Version 1 has every document inside.
+	require.NoError(t, os.WriteFile(path, contents{epoch: 1, documents: documents{"definitions": large, "progress": {0}}}.encode(), fileMode))
+	store, _ := claim(t, path, 0)
+	require.Len(t, filesBeside(t, path), 1)
+	before, err := os.Stat(filesBeside(t, path)[0])
+	require.NoError(t, err)
+	require.NoError(t, store.Save(ctx, documents{"progress": {1}}))
+	require.NoError(t, store.Save(ctx, documents{"progress": {2}, "definitions": large}))
+	state, err := os.Stat(path)
+	require.NoError(t, err)
+	assert.Less(t, state.Size(), int64(200))
+	after, err := os.Stat(filesBeside(t, path)[0])
+	require.NoError(t, err)
+	assert.True(t, os.SameFile(before, after) && before.ModTime().Equal(after.ModTime()))
+	assert.True(t, maps.EqualFunc(documents{"progress": {2}, "definitions": large}, load(t, path), bytes.Equal))
+
+	require.NoError(t, store.Save(ctx, documents{"definitions": large[1:]}))
+	require.Len(t, filesBeside(t, path), 1)
+	assert.Len(t, load(t, path)["definitions"], len(large)-1)
+	require.NoError(t, os.WriteFile(filesBeside(t, path)[0], large, fileMode))
+	_, err = Open(path).Load(ctx)
+	require.ErrorIs(t, err, errDamaged)
+	require.NoError(t, Open(path).Reset(ctx))
+	assert.Empty(t, filesBeside(t, path))
+}
+
+func TestALoadSeesWholeSaves(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "j.state")
+	store, _ := claim(t, path, 0)
+	const saves = 20
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		for i := byte(1); err == nil && i <= saves; i++ {
+			err = store.Save(t.Context(), documents{"small": {i}, "large": bytes.Repeat([]byte{i}, 2*largestInside)})
+		}
+		return err
+	})
+	testbed.Eventually(t, "the last save", func() error {
+		loaded := load(t, path)
+		if len(loaded) == 0 {
+			return errors.New("there is none")
+		}
+		if require.Equal(t, loaded["small"], loaded["large"][:1]); loaded["small"][0] < saves {
+			return errors.New("more are to come")
+		}
+		return nil
+	})
+	require.NoError(t, group.Wait())
 }
 
 func FuzzDecode(f *testing.F) {
