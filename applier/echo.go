@@ -56,6 +56,8 @@ func (f *follower) dropEchoes(ctx context.Context, item *stream.Item) (err error
 		if changes[i].Table.Name.Schema != model.OwnSchema {
 			if !f.echoing {
 				item.Changes = append(item.Changes, changes[i])
+			} else {
+				item.Changes = f.crossings.doubts(item.Changes, item.Source, &changes[i])
 			}
 			continue
 		}
@@ -65,6 +67,10 @@ func (f *follower) dropEchoes(ctx context.Context, item *stream.Item) (err error
 				return err
 			} else if f.echoing && trace.Definer != 0 {
 				at.EchoThread = trace.Definer
+			} else if f.echoing {
+				if err := f.crossings.enter(ctx, item, trace.Origin); err != nil {
+					return err
+				}
 			}
 		} else if trace.Signal != "" && f.echoing {
 			signal, err := twoway.Decode(trace.Signal, func(name model.Name) *model.Table {
@@ -76,7 +82,7 @@ func (f *follower) dropEchoes(ctx context.Context, item *stream.Item) (err error
 			if err != nil {
 				return fmt.Errorf("transaction %s: %w", item.GTID, err)
 			} else if signal != nil {
-				item.Changes = append(item.Changes, *signal)
+				item.Changes = f.crossings.doubts(append(item.Changes, *signal), item.Source, signal)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"binraft/applier/checkpoint"
+	"binraft/applier/model"
 	"binraft/applier/stream"
 	"binraft/internal/gtid"
 )
@@ -42,7 +43,9 @@ type follower struct {
 	// There are several only after a shared CREATE TABLE ... SELECT.
 	inside []int
 	// echoing tells that the latest transaction came from the target of a two-way sync.
-	echoing bool
+	echoing   bool
+	crossings crossings
+	fittings  map[*model.Table]fitting
 	// due is how soon the positions are to be saved, or 0 if they need not be.
 	due time.Duration
 }
@@ -59,11 +62,12 @@ func (r *runner) follow(ctx context.Context, done func(seen []gtid.Set) bool) er
 	if err != nil && ctx.Err() == nil && watched.Err() != nil {
 		return context.Cause(watched)
 	}
-	return err
+	return r.lookAhead(ctx, err)
 }
 
 func (r *runner) applyLogs(ctx context.Context, done func(seen []gtid.Set) bool) error {
 	f := &follower{runner: r, copies: r.copies(), next: r.positions(), seen: r.positions(), batch: newBatch(len(r.outlets))}
+	f.crossings, f.fittings = crossings{runner: r}, map[*model.Table]fitting{}
 	f.unrecorded = !r.job.Checkpoint.IsZero() && slices.ContainsFunc(r.outlets, isMySQL)
 	if merges := slices.ContainsFunc(slices.Collect(maps.Values(r.feeders)), func(feeders []feeder) bool { return len(feeders) > 1 }); merges && f.unrecorded &&
 		slices.ContainsFunc(r.state.Sources, func(at checkpoint.Source) bool { return !at.Attempted.Empty() }) {
@@ -115,7 +119,7 @@ func (r *runner) applyLogs(ctx context.Context, done func(seen []gtid.Set) bool)
 			return ctx.Err()
 		}
 		if time.Since(checked) >= quietInterval {
-			if err := r.store.Save(ctx, nil); err != nil {
+			if err := (claim{r.store, &r.saver}).Check(ctx); err != nil {
 				return err
 			}
 			checked = time.Now()
@@ -180,6 +184,9 @@ func (f *follower) take(ctx context.Context, item *stream.Item) error {
 			return writeError{err}
 		}
 		defer f.progress.apply(item.Time)()
+		if !f.job.TwoWay.IsZero() && !f.isEcho(item) {
+			return f.crossings.carry(ctx, item, f.skip.Contains(item.GTID), func() error { return f.takeDDL(ctx, item) })
+		}
 		return f.takeDDL(ctx, item)
 	}
 	if item.Catalog != nil {
@@ -189,6 +196,7 @@ func (f *follower) take(ctx context.Context, item *stream.Item) error {
 		if err := f.dropEchoes(ctx, item); err != nil {
 			return err
 		}
+		f.fitAhead(item)
 	}
 	if f.skip.Contains(item.GTID) && !item.More {
 		f.log.Warnf("skipped transaction %s, as the job file says", item.GTID)

@@ -68,7 +68,7 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 		if !endpoint.IsPassing(err) || !known && time.Since(began) > startPatience {
 			return progress.status(), err
 		}
-		if time.Since(attempt) > 2*longestPause {
+		if time.Since(attempt) > 2*longestPause || errors.Is(err, errFitted) {
 			pause = firstPause
 		}
 		progress.update(func(s *Status) { s.LastError = err.Error() })

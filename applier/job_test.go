@@ -46,6 +46,7 @@ func TestJobs(t *testing.T) {
 	t.Run("a table outside the job is looked up", b.testOutsideLookup)
 	t.Run("a job that cannot go on says so", b.testStalls)
 	t.Run("a repair where the target is newer", b.testRefusedRepairs)
+	t.Run("a runner that was paused and replaced", b.testPausedRunners)
 }
 
 // create makes a schema with the tables t and u, each with a row, and returns its job.
@@ -120,7 +121,10 @@ type forgetful struct {
 
 func (s *forgetful) Claim(context.Context, int64) (int64, error)     { return 1, nil }
 func (s *forgetful) Load(context.Context) (map[string][]byte, error) { return nil, nil }
-func (s *forgetful) Save(context.Context, map[string][]byte) error {
+func (s *forgetful) Save(_ context.Context, documents map[string][]byte) error {
+	if len(documents) == 0 {
+		return nil
+	}
 	if s.saves++; s.saves == 2 {
 		return endpoint.Passing(errors.New("the server restarts"))
 	}

@@ -40,6 +40,9 @@ func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
 			}
 			settings := endpoint.Settings{Job: r.job, Target: &r.job.Targets[i], URL: url, Shard: shard, Epoch: r.epoch,
 				Distinct: copiesDistinctRows(r.job), Resumes: r.state != nil && r.state.Phase == checkpoint.Copying, Log: r.log}
+			if r.epoch != 0 {
+				settings.Claim = claim{r.store, &r.saver}
+			}
 			writer, err := open(r.life, settings)
 			if err != nil {
 				return fmt.Errorf("target %s: %w", url, err)
@@ -77,8 +80,9 @@ func (r *runner) eachOutlet(do func(int, *outlet) error) error {
 	return first
 }
 
+// fence shuts out earlier runners. A writer whose target keeps no epoch cannot tell that this is one of those, so the claim is checked last.
 func (r *runner) fence(ctx context.Context) error {
-	return r.eachOutlet(func(_ int, o *outlet) error {
+	if err := r.eachOutlet(func(_ int, o *outlet) error {
 		fenced, records := o.writer.(endpoint.Fenced)
 		if !records {
 			return nil
@@ -88,7 +92,10 @@ func (r *runner) fence(ctx context.Context) error {
 			o.applied[i] = applied[i].Clone()
 		}
 		return err
-	})
+	}); err != nil {
+		return err
+	}
+	return claim{r.store, &r.saver}.Check(ctx)
 }
 
 func (r *runner) forget(ctx context.Context) error {

@@ -88,7 +88,9 @@ type Source struct {
 	// Lineage is as of Position.
 	Lineage Lineage `json:"lineage,omitzero"`
 	// EchoThread is a session whose next DDL comes from the other direction of a two-way sync.
-	EchoThread uint32 `json:"echo_thread,omitempty"`
+	EchoThread uint32     `json:"echo_thread,omitempty"`
+	Crossings  []Crossing `json:"crossings,omitempty"`
+	Forwards   []Forward  `json:"forwards,omitempty"`
 }
 
 // Change names a row change.

@@ -3,6 +3,7 @@ package endpoint
 import (
 	"errors"
 
+	"binraft/applier/model"
 	"binraft/internal/gtid"
 )
 
@@ -19,6 +20,15 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Cause.Error() }
 func (r *Refusal) Unwrap() error { return r.Cause }
+
+// Misfit is an error about a change whose table, or one of whose columns, the target does not have as the source had it.
+type Misfit struct {
+	Table model.Name
+	Cause error
+}
+
+func (m *Misfit) Error() string { return m.Cause.Error() }
+func (m *Misfit) Unwrap() error { return m.Cause }
 
 type passing struct{ error }
 

@@ -20,6 +20,8 @@ type Settings struct {
 	Shard int
 	// Epoch is the runner's, or 0 for a reset.
 	Epoch int64
+	// Claim is the runner's, or nil for a reset.
+	Claim Claim
 	// Resumes tells that a checkpoint counts on what earlier runners have copied.
 	Resumes bool
 	// Distinct tells that each table is filled from one snapshot of one MySQL table, so that no key comes twice unless the job Resumes.
@@ -126,4 +128,8 @@ type Peer interface {
 	Pair(ctx context.Context, sourceUUID string, arbiter bool) error
 	// Began tells whether an origin mark in the source's log is that of something which came from this target.
 	Began(ctx context.Context, origin string) (bool, error)
+	// Holdings returns the transactions that the target has committed or is committing.
+	Holdings(ctx context.Context) (gtid.Set, error)
+	// Definition returns a table as the target has it now, or nil.
+	Definition(ctx context.Context, table model.Name) (*model.Table, error)
 }

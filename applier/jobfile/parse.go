@@ -18,7 +18,8 @@ import (
 
 const (
 	defaultWorkers = 4
-	maxWorkers     = 64
+	// MaxWorkers bounds Job.Workers.
+	MaxWorkers = 64
 	// maxEnds bounds the sources, the targets, and the shards of each.
 	maxEnds = 1024
 )
@@ -97,7 +98,7 @@ func parse(data []byte, how *reading) (*Job, error) {
 func (j *Job) readSettings(keys map[string]field) {
 	j.Consistency = cmp.Or(keys["consistency"].choice(ByTransaction, ByRow), ByTransaction)
 	j.OnMissingRow = cmp.Or(keys["on_missing_row"].choice(MissingRepair, MissingStop), MissingRepair)
-	j.Workers = cmp.Or(keys["workers"].integer(1, maxWorkers), defaultWorkers)
+	j.Workers = cmp.Or(keys["workers"].integer(1, MaxWorkers), defaultWorkers)
 	j.ErrorLimit = keys["error_limit"].integer(0, math.MaxInt32)
 	for _, risk := range keys["accept"].list() {
 		j.Accept = append(j.Accept, risk.choice(AcceptExistingRows, AcceptLostCascades, AcceptTriggers, AcceptCollidingIDs))

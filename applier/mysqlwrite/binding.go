@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"binraft/applier/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/applier/schedule"
 	"binraft/internal/source"
@@ -100,11 +101,11 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	if err != nil {
 		return nil, err
 	} else if actual == nil {
-		return nil, fmt.Errorf("table %s is missing on %s: create it, or leave it out with `exclude`", given.Name, w.URL)
+		return nil, &endpoint.Misfit{Table: given.Name, Cause: fmt.Errorf("table %s is missing on %s: create it, or leave it out with `exclude`", given.Name, w.URL)}
 	}
 	b, err := newBinding(given, actual)
 	if err != nil {
-		return nil, fmt.Errorf("table %s on %s %w", given.Name, w.URL, err)
+		return nil, &endpoint.Misfit{Table: given.Name, Cause: fmt.Errorf("table %s on %s %w", given.Name, w.URL, err)}
 	}
 	if err := w.seeTriggers(given.Name); err != nil {
 		return nil, err

@@ -75,7 +75,7 @@ func acquire(conn *source.Bulk, lock string) error {
 func (s *session) enlist() error {
 	w := s.writer
 	if !w.recorded {
-		return nil
+		return s.enlistUnrecorded()
 	}
 	if _, err := w.slots(s.conn); err != nil {
 		return err
@@ -119,6 +119,8 @@ func (w *Writer) Fence(ctx context.Context, epoch int64) (applied []gtid.Set, er
 	w.epoch, w.applied = epoch, make([]gtid.Set, len(w.Job.Sources))
 	if w.recorded {
 		err = w.fence()
+	} else {
+		err = w.evictUnrecorded()
 	}
 	return w.applied, classify(err)
 }
@@ -163,7 +165,7 @@ func (w *Writer) fence() error {
 func (w *Writer) Forget(ctx context.Context) error {
 	defer w.watch(ctx)()
 	if !w.recorded {
-		return nil
+		return classify(w.evictUnrecorded())
 	}
 	err := w.evict()
 	if err == nil {
@@ -214,7 +216,10 @@ func (s *session) stamp(origin gtid.GTID, executed string) error {
 	if err := s.mark(origin, executed); err != nil {
 		return err
 	}
-	return s.send()
+	if err := s.send(); err != nil {
+		return err
+	}
+	return s.writer.checkProxied()
 }
 
 // firstError returns the error that matters most: one that stops the job, before one that passes.

@@ -125,6 +125,9 @@ func (s *session) commit() error {
 	if err := s.send(); err != nil {
 		return err
 	}
+	if err := s.writer.checkProxied(); err != nil {
+		return err
+	}
 	return s.conn.Exec("COMMIT")
 }
 
@@ -136,5 +139,5 @@ func (s *session) undo(rollback string) error {
 
 // mendable tells an error that the session survives, and that another attempt at the same rows can explain.
 func mendable(err error) bool {
-	return err != nil && !source.Transient(err) && !errors.Is(err, endpoint.ErrTakenOver)
+	return err != nil && !source.Transient(err) && !endpoint.IsPassing(err) && !errors.Is(err, endpoint.ErrTakenOver)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/applier/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/applier/mysqlread"
@@ -48,6 +49,28 @@ func (w *Writer) Began(ctx context.Context, origin string) (began bool, err erro
 		w.holdings, err = w.control.conn.Holdings()
 	}
 	return w.holdings.Contains(transaction), classify(err)
+}
+
+// Holdings implements endpoint.Peer.
+func (w *Writer) Holdings(ctx context.Context) (gtid.Set, error) {
+	defer w.watch(ctx)()
+	holdings, err := w.control.conn.Holdings()
+	return holdings, classify(err)
+}
+
+// Definition implements endpoint.Peer.
+func (w *Writer) Definition(ctx context.Context, table model.Name) (*model.Table, error) {
+	defer w.watch(ctx)()
+	definition, err := catalog.LoadTable(w.control.conn, table)
+	return definition, classify(err)
+}
+
+// misfit marks an error that DDL of the target's users explains.
+func (b *binding) misfit(err error) error {
+	if code := source.ErrorCode(err); catalog.IsMissing(err) || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_NO_DEFAULT_FOR_FIELD {
+		return &endpoint.Misfit{Table: b.given.Name, Cause: err}
+	}
+	return err
 }
 
 // putSettled is put for a table that users write to as well. A row that appears between its look and its write makes it look again.
@@ -114,7 +137,7 @@ func (s *session) settle(steps []step, outcome *endpoint.Outcome, singly bool) e
 			return fmt.Errorf("%s: %w; two different rows with one unique value cannot be settled: change one of them on each side, then run the job again",
 				writes[i].describe(s.writer), err)
 		} else if err != nil {
-			return fmt.Errorf("%s: %w", writes[i].describe(s.writer), err)
+			return writes[i].binding.misfit(fmt.Errorf("%s: %w", writes[i].describe(s.writer), err))
 		}
 	}
 	return s.send()
@@ -141,7 +164,7 @@ func (s *session) lookUp(steps []step, bindings map[*model.Table]*binding, round
 	for b, wanted := range keys {
 		rows, err := mysqlread.Lock(s.conn, b.layout, b.identity, wanted)
 		if err != nil {
-			return err
+			return b.misfit(err)
 		}
 		for _, row := range rows {
 			round.Has(b.layout, row)

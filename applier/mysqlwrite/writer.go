@@ -25,6 +25,8 @@ type Writer struct {
 	// recorded tells that the target records what it has applied. Otherwise it may be
 	// a proxy, which gets one statement at a time, and nothing in schema binraft.
 	recorded bool
+	// proxied tells that it is one, as of the Fence.
+	proxied bool
 	// shard names this writer among the job's, and epoch is its runner's.
 	shard string
 	epoch int64

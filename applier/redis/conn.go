@@ -27,6 +27,9 @@ type conn struct {
 	session *goredis.Conn
 	// turn is held during a call.
 	turn chan struct{}
+	// A writer has a fence, or else, if its account may not keep one, the claim to check.
+	fence *fence
+	claim endpoint.Claim
 }
 
 func connect(ctx context.Context, u jobfile.URL) (*conn, error) {
@@ -75,21 +78,46 @@ func (c *conn) atomically(ctx context.Context, commands [][]any) error {
 	if len(commands) == 0 {
 		return nil
 	}
-	return c.do(ctx, func(session *goredis.Conn) error {
-		results, err := session.TxPipelined(ctx, func(pipe goredis.Pipeliner) error {
-			for _, command := range commands {
-				pipe.Do(ctx, command...)
-			}
-			return nil
-		})
-		// EXECABORT only says that some command was refused. That one says why.
-		for _, result := range results {
-			if cause := result.Err(); cause != nil && !goredis.IsExecAbortError(cause) {
-				return fmt.Errorf("%s %.200q: %w", result.Name(), result.Args()[1], cause)
-			}
+	if c.claim != nil {
+		if err := c.claim.Check(ctx); err != nil {
+			return err
 		}
-		return err
+	}
+	return c.do(ctx, func(session *goredis.Conn) error { return c.transact(ctx, session, commands) })
+}
+
+// transact is atomically for a caller that has its turn.
+func (c *conn) transact(ctx context.Context, session *goredis.Conn, commands [][]any) error {
+	if c.fence != nil {
+		if err := c.fence.watch(ctx, session); err != nil {
+			return err
+		}
+	}
+	results, err := session.TxPipelined(ctx, func(pipe goredis.Pipeliner) error {
+		for _, command := range commands {
+			pipe.Do(ctx, command...)
+		}
+		return nil
 	})
+	if errors.Is(err, goredis.TxFailedErr) {
+		return errFenced
+	}
+	// EXECABORT only says that some command was refused. That one says why.
+	for _, result := range results {
+		if cause := result.Err(); cause != nil && !goredis.IsExecAbortError(cause) {
+			return fmt.Errorf("%s %.200q: %w", result.Name(), result.Args()[1], cause)
+		}
+	}
+	return err
+}
+
+// unlink deletes keys, for a caller that has its turn.
+func (c *conn) unlink(ctx context.Context, session *goredis.Conn, keys []string) error {
+	command := []any{"UNLINK"}
+	for _, key := range keys {
+		command = append(command, key)
+	}
+	return c.transact(ctx, session, [][]any{command})
 }
 
 func (c *conn) close() { _ = c.client.Close() }

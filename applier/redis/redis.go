@@ -44,7 +44,7 @@ func openStream(ctx context.Context, settings endpoint.Settings) (endpoint.Write
 	if err != nil {
 		return nil, err
 	}
-	conn, err := connect(ctx, settings.URL)
+	conn, err := connectWriter(ctx, settings)
 	if err != nil {
 		return nil, err
 	}

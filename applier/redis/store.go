@@ -115,8 +115,10 @@ func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
 
 // Reset removes the documents, and shuts out the runner.
 func (s *Store) Reset(ctx context.Context) error {
-	_, err := s.run(ctx, resetScript)
-	return err
+	if _, err := s.run(ctx, resetScript); err != nil {
+		return err
+	}
+	return s.conn.do(ctx, func(session *goredis.Conn) error { return session.Del(ctx, s.key+fenceSuffix).Err() })
 }
 
 // Close hangs up.

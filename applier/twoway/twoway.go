@@ -32,6 +32,8 @@ const (
 	report = "report"
 	resend = "resend"
 	ack    = "ack"
+	// reopen is in no log. A job gives it to its own side.
+	reopen = "reopen"
 )
 
 // mostQuiet bounds a side's memory. Forgetting a key only costs one more resend.
@@ -150,6 +152,29 @@ func (s *Side) doubt() model.Signal {
 	return model.Signal{Kind: report}
 }
 
+// Doubt returns the signal that makes a side open an exchange for a key of a table, whose rows may differ though no conflict
+// has shown it. The key is taken from a row of another definition. The signal is nil if that lacks it.
+func Doubt(table, from *model.Table, row model.Row) *model.Change {
+	if row == nil || table.Identity() == nil {
+		return nil
+	}
+	key := make(model.Row, len(table.Columns))
+	for _, i := range table.Identity() {
+		j := from.Index(table.Columns[i].Name)
+		if j < 0 || row[j].Kind != model.Present {
+			return nil
+		}
+		var err error
+		if key[i] = row[j]; !model.SameForm(&from.Columns[j], &table.Columns[i]) {
+			key[i], err = model.Convert(&from.Columns[j], &table.Columns[i], row[j])
+		}
+		if err != nil {
+			return nil
+		}
+	}
+	return &model.Change{Table: table, Before: key, Signal: &model.Signal{Kind: reopen}}
+}
+
 func (s *Side) disturb(key string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -178,6 +203,8 @@ func (r *Round) hear(change *model.Change) ([]model.Change, []Conflict, error) {
 	signal, key := change.Signal, r.key(change.Table, change.Before)
 	existing := r.rows[key]
 	switch {
+	case signal.Kind == reopen:
+		r.answer(key, change, r.side.doubt())
 	case (signal.Kind == resend) == r.side.arbiter:
 		return nil, nil, errors.New("the two jobs disagree on which database has the last word: say `trusted: source` in one job's two_way, and `trusted: target` in the other's")
 	case signal.Kind == report:

@@ -17,9 +17,10 @@ type message struct {
 	Row   map[string]value `json:"row,omitempty"`
 }
 
-// value is NULL without Bytes. No SQL travels, so a JSON document is resent as its text.
+// value is NULL without Bytes. Typed is the model.Value.SQL of a JSON document.
 type value struct {
 	Bytes []byte `json:"bytes"`
+	Typed []byte `json:"typed,omitempty"`
 }
 
 // Encode returns the stored form of a signal.
@@ -27,7 +28,7 @@ func Encode(signal *model.Change) []byte {
 	m := message{Signal: *signal.Signal, Table: signal.Table.Name, Key: map[string]value{}}
 	put := func(values map[string]value, row model.Row, i int) {
 		if row[i].Kind == model.Present {
-			values[signal.Table.Columns[i].Name] = value{[]byte(row[i].Text)}
+			values[signal.Table.Columns[i].Name] = value{Bytes: []byte(row[i].Text), Typed: []byte(row[i].SQL)}
 		} else if row[i].Kind == model.Null {
 			values[signal.Table.Columns[i].Name] = value{}
 		}
@@ -57,6 +58,11 @@ func Decode(encoded string, lookup func(model.Name) *model.Table) (*model.Change
 	if table == nil {
 		return nil, nil
 	}
+	for name, v := range m.Row {
+		if len(v.Typed) > 0 && !isDocument(string(v.Typed)) {
+			return nil, fmt.Errorf("a row of binraft.signals is damaged: its value of %s is no JSON document", name)
+		}
+	}
 	row := func(values map[string]value) model.Row {
 		if values == nil {
 			return nil
@@ -72,6 +78,11 @@ func Decode(encoded string, lookup func(model.Name) *model.Table) (*model.Change
 		return row
 	}
 	change := &model.Change{Table: table, Before: row(m.Key), After: row(m.Row), Signal: &m.Signal}
+	for name, v := range m.Row {
+		if i := table.Index(name); i >= 0 && table.Columns[i].Class() == model.JSON {
+			change.After[i].SQL = string(v.Typed)
+		}
+	}
 	if change.Before == nil || slices.ContainsFunc(table.Identity(), func(i int) bool { return !change.Before[i].Known() }) {
 		return nil, fmt.Errorf("the two sides have different keys for %s: make them the same", table.Name)
 	}

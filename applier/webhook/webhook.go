@@ -24,6 +24,7 @@ import (
 // The headers of a request.
 const (
 	headerJob       = "X-Binraft-Job"
+	headerEpoch     = "X-Binraft-Epoch"
 	headerTimestamp = "X-Binraft-Timestamp"
 	headerSignature = "X-Binraft-Signature"
 )
@@ -49,9 +50,14 @@ type sink struct {
 }
 
 // Open returns the writer of a webhook. It sends nothing yet.
-func Open(_ context.Context, settings endpoint.Settings) (*Writer, error) {
+func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 	if _, err := url.Parse(settings.URL.Raw); err != nil {
 		return nil, fmt.Errorf("the URL of webhook %s is malformed: percent-encode its special characters", settings.URL)
+	}
+	if settings.Claim != nil {
+		if err := settings.Claim.AwaitSole(ctx); err != nil {
+			return nil, err
+		}
 	}
 	client := &http.Client{
 		Transport: http.DefaultTransport.(*http.Transport).Clone(),
@@ -110,12 +116,18 @@ func (s *sink) post(ctx context.Context, body []byte) (time.Duration, error) {
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "binraft")
 	request.Header.Set(headerJob, url.PathEscape(s.settings.Job.Name))
+	request.Header.Set(headerEpoch, strconv.FormatInt(s.settings.Epoch, 10))
 	request.Header.Set(headerTimestamp, timestamp)
 	if secret := s.settings.Target.Secret; secret != "" {
 		mac := hmac.New(sha256.New, []byte(secret))
 		mac.Write([]byte(timestamp + "."))
 		mac.Write(body)
 		request.Header.Set(headerSignature, "sha256="+hex.EncodeToString(mac.Sum(nil)))
+	}
+	if s.settings.Claim != nil {
+		if err := s.settings.Claim.Check(ctx); err != nil {
+			return 0, err
+		}
 	}
 	reply, err := s.client.Do(request)
 	if err != nil {

@@ -158,6 +158,13 @@ func TestTwoWay(t *testing.T) {
 		p.settle(t, "altered")
 	})
 
+	for name, trusted := range map[string][2]string{"defining": {"source", "target"}, "writing": {"target", "source"}} {
+		t.Run("DDL crosses writes, and the "+name+" side has the last word", func(t *testing.T) {
+			const policy = "{conflict: latest, column: at, trusted: %s}"
+			testCrossingDDL(t, p, name, [2]string{fmt.Sprintf(policy, trusted[0]), fmt.Sprintf(policy, trusted[1])})
+		})
+	}
+
 	t.Run("servers that would lose rows or marks are refused", func(t *testing.T) {
 		p[0].db.Exec(t, "CREATE DATABASE marks", "CREATE TABLE marks.t (id INT AUTO_INCREMENT PRIMARY KEY, at INT)")
 		p[1].db.Options.Flags = []string{"--binlog-do-db=marks", "--binlog-row-image=MINIMAL"}

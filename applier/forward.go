@@ -1,0 +1,112 @@
+package applier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"binraft/applier/checkpoint"
+	"binraft/applier/cluster"
+	"binraft/applier/endpoint"
+	"binraft/applier/model"
+	"binraft/applier/stream"
+)
+
+// In a two-way sync, a write can reach a table that its target has meanwhile altered, renamed or dropped. The other job
+// runs that DDL on the source, so it lies ahead in the log, and tells what becomes of the write's table and columns.
+
+// errFitted ends an attempt that has made progress, so the next need not wait.
+var errFitted = errors.New("they will be fitted to it")
+
+// lookAhead makes a two-way job try again after a change that did not fit, with the next statement on its table in mind.
+func (r *runner) lookAhead(ctx context.Context, failure error) error {
+	misfit, is := errors.AsType[*endpoint.Misfit](failure)
+	if !is || r.job.TwoWay.IsZero() || r.saver.suspended {
+		return failure
+	}
+	at := &r.state.Sources[0]
+	at.Forwards = slices.DeleteFunc(at.Forwards, func(f checkpoint.Forward) bool { return at.Position.Contains(f.Until) })
+	info, err := cluster.Describe(ctx, r.inputs[0].Binlog.Endpoints())
+	if err != nil {
+		return err
+	}
+	var ahead []stream.Item
+	if err := stream.Ahead(ctx, r.streamConfig(0, at), info.Executed, func(item *stream.Item) { ahead = append(ahead, *item) }); err != nil {
+		return err
+	}
+	for _, table := range r.selected(0) {
+		forward := checkpoint.Forward{Before: table, After: table}
+		i := slices.IndexFunc(at.Forwards, func(f checkpoint.Forward) bool { return f.Before.Name == table.Name })
+		if i >= 0 {
+			forward = at.Forwards[i]
+		}
+		if forward.After == nil || r.place(0, r.outlets[0], forward.After.Name) != misfit.Table || !advance(&forward, ahead) {
+			continue
+		}
+		if i >= 0 {
+			at.Forwards = slices.Delete(at.Forwards, i, i+1)
+		}
+		at.Forwards = append(at.Forwards, forward)
+		return endpoint.Passing(fmt.Errorf("writes to %s crossed DDL on %s, and %w", table.Name, r.outlets[0].URL, errFitted))
+	}
+	return endpoint.Passing(fmt.Errorf("%w; if DDL there did that, this job goes on once the job in the other direction has run it on the source", failure))
+}
+
+// advance takes one more of the statements on a table into account, and tells whether there is one.
+func advance(forward *checkpoint.Forward, ahead []stream.Item) bool {
+	table, count := forward.Before, 0
+	for _, item := range ahead {
+		was := table
+		for _, change := range item.DDL.Tables {
+			if table != nil && change.Before != nil && change.Before.Name == table.Name && item.DDL.Kind != model.TruncateTable {
+				table = change.After
+			}
+		}
+		if table == was {
+			continue
+		}
+		if count++; count == 1 {
+			forward.Until = item.GTID
+		}
+		if count > forward.Statements {
+			forward.After, forward.Statements = table, count
+			return true
+		}
+	}
+	return false
+}
+
+// fitting is a table's definition after a checkpoint.Forward, and the way there for its rows.
+type fitting struct {
+	shape *model.Table
+	rows  *projection
+}
+
+// fitAhead gives changes the tables that their target has already, and drops those whose table it has dropped.
+func (f *follower) fitAhead(item *stream.Item) {
+	at := &f.state.Sources[item.Source]
+	at.Forwards = slices.DeleteFunc(at.Forwards, func(x checkpoint.Forward) bool { return at.Position.Contains(x.Until) })
+	if len(at.Forwards) == 0 {
+		return
+	}
+	kept := item.Changes[:0]
+	for _, change := range item.Changes {
+		name := change.Table.Name
+		if i := slices.IndexFunc(at.Forwards, func(x checkpoint.Forward) bool { return x.Before.Name == name }); i >= 0 {
+			forward := at.Forwards[i]
+			if forward.After == nil {
+				continue
+			}
+			fit, known := f.fittings[change.Table]
+			if !known {
+				fit.shape, fit.rows = project(change.Table, name, []checkpoint.Lead{{Before: forward.Before, After: forward.After, Waiting: []model.Name{name}}})
+				fit.shape = fit.shape.Named(forward.After.Name)
+				f.fittings[change.Table] = fit
+			}
+			change.Table, change.Before, change.After = fit.shape, fit.rows.apply(change.Before), fit.rows.apply(change.After)
+		}
+		kept = append(kept, change)
+	}
+	item.Changes = kept
+}

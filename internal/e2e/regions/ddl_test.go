@@ -1,0 +1,67 @@
+package regions
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// testCrossingDDL gives each case a table of its own, so that one pair of jobs meets them all. In the statements, T is its name.
+func testCrossingDDL(t *testing.T, p pair, schema string, policies [2]string) {
+	writes := []string{"INSERT INTO T VALUES (3, 3, 3), (4, 4, 4)", "UPDATE T SET v = 7, at = 7 WHERE id = 1", "DELETE FROM T WHERE id = 2"}
+	cases := []struct {
+		ddl, other []string
+		// query gives want once the sides agree, whichever has the last word.
+		query, want string
+	}{
+		{ddl: []string{"TRUNCATE T", "INSERT INTO T VALUES (9, 9, 9)"}, query: "SELECT v FROM T WHERE id = 9", want: "9"},
+		{ddl: []string{"TRUNCATE T", "INSERT INTO T VALUES (9, 9, 9)"}, other: []string{"TRUNCATE T", "INSERT INTO T VALUES (8, 8, 8)"}},
+		{ddl: []string{"ALTER TABLE T DROP v"}, query: "SELECT GROUP_CONCAT(id, '=', at ORDER BY id) FROM T", want: "1=7,3=3,4=4"},
+		{ddl: []string{"ALTER TABLE T RENAME COLUMN v TO w", "RENAME TABLE T TO T_new"}, query: "SELECT GROUP_CONCAT(w ORDER BY id) FROM T_new", want: "7,3,4"},
+		{ddl: []string{"ALTER TABLE T ADD n INT NOT NULL, ADD born DATETIME(6) DEFAULT NOW(6)"}, query: "SELECT GROUP_CONCAT(v ORDER BY id) FROM T", want: "7,3,4"},
+		{ddl: []string{"DROP TABLE T"}},
+		{ddl: []string{"DROP TABLE T", "CREATE TABLE T (id INT PRIMARY KEY, v INT, at INT)"}},
+		{ddl: []string{"CREATE TABLE T_new LIKE T", "RENAME TABLE T TO T_old, T_new TO T"}},
+		{ddl: []string{"ALTER TABLE T ADD w INT"}, other: []string{"ALTER TABLE T ADD w INT"}, query: "SELECT COUNT(*) FROM T", want: "3"},
+	}
+	named := func(i int, statements ...string) (own []string) {
+		for _, statement := range statements {
+			own = append(own, strings.NewReplacer(" T ", fmt.Sprintf(" t%d ", i), " T_", fmt.Sprintf(" t%d_", i)).Replace(statement+" "))
+		}
+		return own
+	}
+	p.sync(t, schema, policies)
+	var statements [2][]string
+	for i, c := range cases {
+		p[0].db.Exec(t, named(i, "USE "+schema, "CREATE TABLE T (id INT PRIMARY KEY, v INT, at INT)", "INSERT INTO T VALUES (1, 1, 1), (2, 2, 2)")...)
+		statements[0] = append(statements[0], named(i, c.ddl...)...)
+		statements[1] = append(append(statements[1], named(i, writes...)...), named(i, c.other...)...)
+	}
+	p.settle(t, schema)
+	p.apart(t, schema, statements)
+	p.settle(t, schema)
+	for i, c := range cases {
+		if c.query != "" {
+			require.Equal(t, c.want, p[1].db.Value(t, strings.Replace(named(i, c.query)[0], "FROM ", "FROM "+schema+".", 1)), c.ddl)
+		}
+	}
+
+	t.Log("other DDL on each side stops both, until the tables are equal")
+	p.apart(t, schema, [2][]string{{"ALTER TABLE t MODIFY v BIGINT"}, {"ALTER TABLE t MODIFY v SMALLINT"}})
+	for i, r := range p {
+		require.NotZero(t, r.outgoing.Wait(t))
+		require.Contains(t, r.outgoing.Log(), "both sides have changed it at once")
+		require.Equal(t, []string{"bigint", "smallint"}[i],
+			r.db.Value(t, "SELECT column_type FROM information_schema.columns WHERE table_schema = '"+schema+"' AND table_name = 't' AND column_name = 'v'"))
+	}
+	for _, r := range p {
+		r.outgoing.Add(t, "skip: "+stoppedAt.FindStringSubmatch(r.outgoing.Log())[1])
+	}
+	p.apart(t, schema, [2][]string{{"UPDATE t SET v = 100000, at = 50"}, {"ALTER TABLE t MODIFY v BIGINT"}})
+	p.settle(t, schema)
+}
+
+var stoppedAt = regexp.MustCompile(`transaction (\S+), .* meets other DDL`)
