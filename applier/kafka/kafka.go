@@ -59,7 +59,11 @@ func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 	}
 	options := message.OptionsOf(settings)
 	options.Partitioned, options.MaxBytes = true, int(config.messageBytes)-recordOverhead
-	return message.NewWriter(s, options)
+	fenced, err := s.fence(ctx, settings)
+	if err != nil {
+		return nil, err
+	}
+	return message.NewWriter(fenced, options)
 }
 
 func (s *sink) Send(ctx context.Context, messages []message.Message) (err error) {

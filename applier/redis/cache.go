@@ -32,7 +32,7 @@ func openCache(ctx context.Context, settings endpoint.Settings) (endpoint.Writer
 	if err != nil {
 		return nil, err
 	}
-	conn, err := connect(ctx, settings.URL)
+	conn, err := connectWriter(ctx, settings)
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +184,7 @@ func (c *cache) Empty(ctx context.Context, table *model.Table) error {
 			found, next, err := session.Scan(ctx, cursor, glob, mostCommands).Result()
 			found = slices.DeleteFunc(found, func(key string) bool { return strings.HasPrefix(key, storePrefix) || !exact.MatchString(key) })
 			if len(found) > 0 {
-				err = session.Unlink(ctx, found...).Err()
+				err = c.conn.unlink(ctx, session, found)
 			}
 			if cursor = next; err != nil || cursor == 0 {
 				return err

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"net"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -63,7 +64,7 @@ func (k *Kafka) Records(t testing.TB, rest string) [][]*kgo.Record {
 	topic := k.Prefix + rest
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
-	client, err := kgo.NewClient(kgo.SeedBrokers(k.Addr))
+	client, err := kgo.NewClient(kgo.SeedBrokers(k.Addr), kgo.KeepControlRecords())
 	require.NoError(t, err)
 	defer client.Close()
 
@@ -93,6 +94,10 @@ func (k *Kafka) Records(t testing.TB, rest string) [][]*kgo.Record {
 			require.NoError(t, fetches.Err())
 			fetches.EachRecord(func(r *kgo.Record) { records[r.Partition] = append(records[r.Partition], r) })
 		}
+	}
+	// The marks that end transactions take offsets too.
+	for i := range records {
+		records[i] = slices.DeleteFunc(records[i], func(r *kgo.Record) bool { return r.Attrs.IsControl() })
 	}
 	return records
 }
