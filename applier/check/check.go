@@ -70,6 +70,8 @@ type Checker struct {
 	store     endpoint.Store
 	followers []*follower
 	following sync.WaitGroup
+	// targetLogs are read from Watch to LeaveTargets.
+	targetLogs []*targetLog
 }
 
 // origin is one of the job's sources.

@@ -21,7 +21,7 @@ type Backlog struct {
 	LookedUp int
 }
 
-// Watch starts to collect what changes in the job's tables and in those that they depend on, from a point before now.
+// Watch starts to collect what changes in the job's tables, in those that they depend on and in their copies, from a point before now.
 // It comes before any other call but Phase and Omissions.
 func (c *Checker) Watch(ctx context.Context) error {
 	if err := c.replan(ctx); err != nil {
@@ -29,13 +29,18 @@ func (c *Checker) Watch(ctx context.Context) error {
 	}
 	c.changes.watched = maps.Clone(c.plan.Load().outside)
 	maps.DeleteFunc(c.changes.watched, func(_ sourceTable, table *model.Table) bool { return table == nil })
-	_, err := c.follow(ctx, true)
-	return err
+	if _, err := c.follow(ctx, true); err != nil {
+		return err
+	}
+	return c.watchTargets(ctx)
 }
 
 // Backlog returns the backlog as of now.
 func (c *Checker) Backlog(ctx context.Context) (Backlog, error) {
 	err := c.awaitSources(ctx)
+	if err == nil {
+		err = c.awaitTargets(ctx)
+	}
 	c.changes.mu.Lock()
 	defer c.changes.mu.Unlock()
 	backlog := Backlog{Tables: len(c.wholeTables()), Transactions: c.changes.transactions, Statements: c.changes.statements, LookedUp: c.changes.lookedUp}

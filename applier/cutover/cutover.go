@@ -102,7 +102,8 @@ type cutover struct {
 	beacons []*beacon
 	shards  []*shard
 	// created has the statement of each view and routine that this cutover has made, by its place.
-	created map[string]string
+	created   map[string]string
+	checkTook time.Duration
 	// Each flag is set before its step begins, but switched, after which there is no way back.
 	guarding, frozen, switched bool
 	result                     Result
@@ -185,7 +186,11 @@ func (c *cutover) prepareAndFreeze(ctx context.Context) error {
 		return err
 	}
 	c.log.Info("checking while writes go on")
-	if err := c.checkAndGuard(ctx, func(ctx context.Context) (*check.Report, error) { return c.checker.Run(ctx, check.Options{}) }); err != nil {
+	err = c.checkAndGuard(ctx, func(ctx context.Context) (*check.Report, error) {
+		defer func(began time.Time) { c.checkTook = time.Since(began) }(time.Now())
+		return c.checker.Run(ctx, check.Options{})
+	})
+	if err != nil {
 		return err
 	}
 	for round, tableRounds := 1, 0; ; round++ {

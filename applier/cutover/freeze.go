@@ -140,6 +140,7 @@ func (p *pause) run(ctx context.Context, statements int) (string, error) {
 		}},
 		{"rechecking what has changed", func() error {
 			p.result.Rechecked = drained.Keys
+			p.leaveTargets()
 			return judge(p.checker.RecheckFrozen(ctx))
 		}},
 		// From here on, a cutover that is killed leaves the source closed. The job could otherwise fire the targets' triggers.
@@ -191,6 +192,16 @@ func (f *frozen) closeOnLease(ctx context.Context, end time.Time) (err error) {
 		[]string{"DO RELEASE_LOCK(" + f.beacon.lock(":lease") + ")", "UPDATE " + f.table() + " SET closed = FALSE WHERE @lapsed",
 			"UNLOCK TABLES", fmt.Sprintf("SELECT IF(@lapsed, '%s', '%s')", lapsed, kept)})
 	return err
+}
+
+// leaveTargets has a target whose log cannot be read rechecked whole, if the check has shown that to fit into the pause.
+func (p *pause) leaveTargets() {
+	fits := p.checkTook < p.options.MaxPause/quickShare
+	for _, why := range p.checker.LeaveTargets(fits) {
+		if !fits {
+			p.result.Warnings = append(p.result.Warnings, "if anything but the job has written to the target since the check, it was not noticed, as "+why)
+		}
+	}
 }
 
 // requireStill looks for what guards cannot stop.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"binraft/applier/catalog"
+	"binraft/applier/check"
 	"binraft/applier/model"
 	"binraft/internal/grants"
 )
@@ -86,6 +87,7 @@ func (v *survey) requireOfTarget(in *inventory, s *shard) {
 			v.report.Require(s.server.account, onTable("ALTER", table, "to raise AUTO_INCREMENT counters"))
 		}
 	}
+	v.perhaps(s.server.account, check.TargetLogNeeds()...)
 	for _, u := range v.unseen {
 		v.expect(s, s.url.Place(model.Name{Schema: u.schema}).Schema, u.kind)
 	}

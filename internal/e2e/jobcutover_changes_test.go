@@ -102,7 +102,9 @@ rules:
 
 	h = b.holdCutover(t, file, "looks.hold", "(2)", "--max-pause", "60s")
 	b.from.Exec(t, "INSERT INTO lists.colours VALUES (2, 'red')")
+	b.to.Exec(t, "DELETE FROM looks.hold WHERE id = 1")
 	h.end(t, 1, "looks.items: changed (id = 2)")
+	require.Contains(t, h.log(), "looks.hold: missing (id = 1)", "a write to the target")
 	requireVerdict(t, 0, file, "--repair")
 
 	h = b.holdCutover(t, file, "looks.hold", "(3)", "--max-pause", "60s")

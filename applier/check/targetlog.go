@@ -1,0 +1,214 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"binraft/applier/catalog"
+	"binraft/applier/model"
+	"binraft/applier/mysqlwrite"
+	"binraft/applier/stream"
+	"binraft/internal/grants"
+	"binraft/internal/gtid"
+	"binraft/internal/source"
+)
+
+// TargetLogNeeds are the grants with which Watch sees what others than the job write to a target.
+func TargetLogNeeds() []grants.Need {
+	return grants.Each(grants.Object{}, "to see whether anything but the job writes to the target", "REPLICATION SLAVE", "REPLICATION CLIENT")
+}
+
+// targetLog reads a target's own binlog, for changes to the copies that the job has not made.
+type targetLog struct {
+	server *server
+	stop   context.CancelFunc
+
+	mu   sync.Mutex
+	seen gtid.Set
+	// blind says why the log cannot be read, if so.
+	blind error
+}
+
+// watchTargets starts a targetLog for each server. The target of a two-way sync has writes of its own, which reach the source's log.
+func (c *Checker) watchTargets(ctx context.Context) error {
+	if !c.job.TwoWay.IsZero() {
+		return nil
+	}
+	schemas := map[*server]map[string]bool{}
+	for _, g := range c.plan.Load().groups {
+		for _, held := range g.copies {
+			if schemas[held.server] == nil {
+				schemas[held.server] = map[string]bool{}
+			}
+			schemas[held.server][held.table.Name.Schema] = true
+		}
+	}
+	for to, its := range schemas {
+		life, stop := context.WithCancel(c.life)
+		l := &targetLog{server: to, stop: stop}
+		c.targetLogs = append(c.targetLogs, l)
+		config := stream.Config{Members: to.url.Endpoints()[:1], Own: mysqlwrite.Traces(), Log: c.log,
+			Schemas: func(schema string) bool { return its[schema] }, Selects: func(name model.Name) bool { return its[name.Schema] }}
+		err := to.do(ctx, func(conn *source.Bulk) (err error) {
+			if l.blind, err = c.whyBlind(conn, its); err != nil || l.blind != nil {
+				return err
+			}
+			if config.From, err = executed(conn.Conn); err == nil {
+				l.seen = config.From.Clone()
+				config.Catalog, err = catalog.Load(conn, config.Schemas)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		} else if l.blind == nil {
+			c.following.Go(func() { c.readTargetLog(life, l, config) })
+		}
+	}
+	return nil
+}
+
+// whyBlind returns what keeps a target's log from telling the job's writes from others, if anything does.
+func (c *Checker) whyBlind(conn *source.Bulk, schemas map[string]bool) (why, err error) {
+	if !c.job.Checkpoint.IsZero() {
+		return errors.New("the job keeps its checkpoint elsewhere, and so leaves no mark on its writes"), nil
+	}
+	account, err := grants.Read(conn)
+	if err != nil {
+		return nil, err
+	} else if slices.ContainsFunc(TargetLogNeeds(), func(need grants.Need) bool { return !account.Meets(need) }) {
+		return fmt.Errorf("that takes GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %s", account.Name), nil
+	}
+	settings, err := conn.Pairs("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'gtid_mode', 'binlog_format', 'log_slave_updates', 'log_replica_updates')")
+	if err != nil {
+		return nil, err
+	} else if settings["log_bin"] != "ON" || settings["gtid_mode"] != "ON" || settings["binlog_format"] != "ROW" || settings.Any("log_replica_updates", "log_slave_updates") != "ON" {
+		return errors.New("that takes a binlog with gtid_mode=ON, binlog_format=ROW and log_replica_updates=ON"), nil
+	}
+	filters, err := conn.BinlogFilters()
+	logged := filters.Logs(model.OwnSchema)
+	for schema := range schemas {
+		logged = logged && filters.Logs(schema)
+	}
+	if !logged {
+		return fmt.Errorf("it has %s", filters), err
+	}
+	return nil, err
+}
+
+func (c *Checker) readTargetLog(ctx context.Context, l *targetLog, config stream.Config) {
+	log := stream.Open(ctx, config)
+	defer log.Close()
+	// The first change of each of the job's transactions is to its row in binraft.checkpoints.
+	jobs := false
+	for {
+		item, err := log.Next()
+		if err != nil {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.blind = err
+			return
+		}
+		var touched []model.Name
+		for i := range item.Changes {
+			if change := &item.Changes[i]; change.Table.Name.Schema == model.OwnSchema {
+				jobs = jobs || change.Before != nil && change.Before[0].Text == c.job.Name
+			} else if !jobs && !slices.Contains(touched, change.Table.Name) {
+				touched = append(touched, change.Table.Name)
+			}
+		}
+		c.changes.addOnTarget(c.plan.Load(), l.server, touched, item.DDL, config.Schemas)
+		if !item.More {
+			jobs = false
+			l.mu.Lock()
+			l.seen.Add(item.GTID)
+			l.mu.Unlock()
+		}
+	}
+}
+
+// addOnTarget notes the tables whose rows were changed on a target by others than the job, and any DDL there.
+func (c *changes) addOnTarget(p *plan, on *server, touched []model.Name, ddl *model.DDL, schemas func(string) bool) {
+	if touched == nil && ddl == nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if ddl != nil {
+		for _, step := range ddl.Tables {
+			if step.Before != nil {
+				touched = append(touched, step.Before.Name)
+			}
+		}
+		if slices.ContainsFunc(ddl.Objects, func(name model.Name) bool { return schemas(name.Schema) && !strings.HasPrefix(name.Table, GuardPrefix) }) {
+			c.statements++
+		}
+	}
+	for _, g := range p.groups {
+		if slices.ContainsFunc(g.copies, func(held *side) bool { return held.server == on && slices.Contains(touched, held.table.Name) }) {
+			if c.addGroup(g); ddl != nil {
+				c.statements++
+			}
+		}
+	}
+}
+
+// awaitTargets waits until changes has all that the targets hold now, as far as their logs can be read.
+func (c *Checker) awaitTargets(ctx context.Context) error {
+	for _, l := range c.targetLogs {
+		if l.blindness() != nil {
+			continue
+		}
+		var wanted gtid.Set
+		err := l.server.do(ctx, func(conn *source.Bulk) (err error) {
+			wanted, err = holdings(conn.Conn)
+			return err
+		})
+		if err == nil {
+			err = await(ctx, "the log of "+l.server.url.String(), wanted, func() (gtid.Set, error) {
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				if l.blind != nil {
+					return wanted, nil
+				}
+				return l.seen.Clone(), nil
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *targetLog) blindness() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.blind
+}
+
+// LeaveTargets stops watching the targets, which the caller is about to change, and says of each whose
+// log could not be read why. With distrust, the tables of those join the backlog.
+func (c *Checker) LeaveTargets(distrust bool) (blind []string) {
+	for _, l := range c.targetLogs {
+		why := l.blindness()
+		l.stop()
+		if why == nil {
+			continue
+		}
+		blind = append(blind, fmt.Sprintf("the log of %s could not be read: %v", l.server.url, why))
+		c.changes.mu.Lock()
+		for _, g := range c.plan.Load().groups {
+			if distrust && slices.ContainsFunc(g.copies, func(held *side) bool { return held.server == l.server }) {
+				c.changes.addGroup(g)
+			}
+		}
+		c.changes.mu.Unlock()
+	}
+	c.targetLogs = nil
+	return blind
+}
