@@ -284,11 +284,9 @@ func (c *cutover) guard(ctx context.Context) error {
 		}
 	}
 	c.guarding = true
-	var carried []placedTrigger
+	var carried []handed
 	for _, s := range c.shards {
-		for _, t := range s.triggers {
-			carried = append(carried, placedTrigger{s.target, t.Name})
-		}
+		carried = append(carried, s.handed()...)
 	}
 	for place, g := range c.gates {
 		err := with(ctx, g.url, func(conn *source.Bulk) error {

@@ -89,14 +89,17 @@ func insist(conn *source.Bulk, statement string) (err error) {
 	return fmt.Errorf("a long transaction, a long query or a prepared XA transaction has the table open: %w", err)
 }
 
-// placedTrigger names a trigger on a target.
-type placedTrigger struct {
+// handed is what a pause does on one shard: it creates the trigger Name, or opens the guard of an earlier cutover that reads Row in Gate.
+type handed struct {
 	Target int        `json:"target"`
-	Name   model.Name `json:"name"`
+	Shard  int        `json:"shard,omitempty"`
+	Name   model.Name `json:"name,omitzero"`
+	Gate   string     `json:"gate,omitempty"`
+	Row    string     `json:"row,omitempty"`
 }
 
-// state tells whether the guards refuse writes, and which triggers that cutover was to create on the targets.
-func (g gate) state(conn *source.Bulk) (closed bool, carried []placedTrigger, err error) {
+// state tells whether the guards refuse writes, and what that cutover was to do on the targets.
+func (g gate) state(conn *source.Bulk) (closed bool, carried []handed, err error) {
 	rows, err := conn.Query("SELECT carried FROM " + g.table() + " WHERE closed AND id = 'note'")
 	if catalog.IsMissing(err) {
 		return false, nil, nil
@@ -225,8 +228,8 @@ func (g gate) tryLock(conn *source.Bulk, then string) error {
 	return err
 }
 
-// note keeps, in one row, which run of a cutover owns the gate, and the triggers that Thaw has to drop if it finds it closed.
-func (g gate) note(conn *source.Bulk, owner string, carried []placedTrigger) error {
+// note keeps, in one row, which run of a cutover owns the gate, and what Thaw has to undo on the targets if it finds it closed.
+func (g gate) note(conn *source.Bulk, owner string, carried []handed) error {
 	text, err := json.Marshal(carried)
 	if err != nil {
 		return err

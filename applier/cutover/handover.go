@@ -19,10 +19,11 @@ import (
 
 // shard is one URL of a target, and what a cutover does there besides rows.
 type shard struct {
-	target int
-	url    jobfile.URL
-	server server
-	pairs  []check.Pair
+	// number is its place among the shards of the target.
+	target, number int
+	url            jobfile.URL
+	server         server
+	pairs          []check.Pair
 	// It gets the views and routines in early before the pause, the triggers during it, and the events after the switch.
 	early, triggers []catalog.Object
 	events          []event
@@ -52,9 +53,7 @@ func (c *cutover) planHandover(ctx context.Context) error {
 		if s.early != nil {
 			return fmt.Errorf("the %s is still missing: drop what else has its name there, or name it in --leave-out", s.place(s.early[0]))
 		}
-		s.pairs = slices.DeleteFunc(slices.Clone(pairs), func(p check.Pair) bool {
-			return p.Target != s.target || c.job.Targets[p.Target].Shards[p.Shard].Raw != s.url.Raw
-		})
+		s.pairs = slices.DeleteFunc(slices.Clone(pairs), func(p check.Pair) bool { return p.Target != s.target || p.Shard != s.number })
 		err := with(ctx, s.url, func(conn *source.Bulk) (err error) {
 			s.guards, err = listGuards(conn)
 			s.guards = slices.DeleteFunc(s.guards, func(g guard) bool { return !s.holds(g.table) })
@@ -69,6 +68,17 @@ func (c *cutover) planHandover(ctx context.Context) error {
 
 func (s *shard) holds(table model.Name) bool {
 	return slices.ContainsFunc(s.pairs, func(p check.Pair) bool { return p.Copy.Name == table })
+}
+
+// handed lists what the pause will do here that must not stay without a switch.
+func (s *shard) handed() (all []handed) {
+	for _, t := range s.triggers {
+		all = append(all, handed{Target: s.target, Shard: s.number, Name: t.Name})
+	}
+	for _, g := range s.guards {
+		all = append(all, handed{Target: s.target, Shard: s.number, Gate: g.gate, Row: g.row})
+	}
+	return slices.Compact(all)
 }
 
 // setGuardsSQL opens or closes the guards of an earlier cutover.

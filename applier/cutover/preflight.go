@@ -83,8 +83,10 @@ func (c *cutover) preflight(ctx context.Context) error {
 	}
 	for t, target := range c.job.Targets {
 		first := len(v.shards)
-		for _, url := range target.Shards {
-			v.report.Note(with(ctx, url, func(conn *source.Bulk) error { return v.inspectShard(conn, &shard{target: t, url: url}) }))
+		for number, url := range target.Shards {
+			v.report.Note(with(ctx, url, func(conn *source.Bulk) error {
+				return v.inspectShard(conn, &shard{target: t, number: number, url: url})
+			}))
 		}
 		v.requireDistinctIDs(v.shards[first:])
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // Thaw makes a job's sources writable, whatever a cutover has left there, and ends one that is under way. If that
-// cutover was killed before it had switched, the triggers that it gave to the targets go as well.
+// cutover was killed before it had switched, the targets are put back as well.
 func Thaw(ctx context.Context, job *jobfile.Job) (failures error) {
 	for place, from := range job.Sources {
 		if from.URL.Scheme != "mysql" {
@@ -29,14 +29,14 @@ func Thaw(ctx context.Context, job *jobfile.Job) (failures error) {
 				return g.explain(err)
 			}
 			// A target that is down must not keep the source closed.
-			return errors.Join(dropCarried(ctx, job, carried), g.lift(conn))
+			return errors.Join(takeBackHanded(ctx, job, carried), g.lift(conn))
 		}))
 	}
 	return failures
 }
 
 // awaitState waits out a pause, which the server ends in time whatever has become of its cutover.
-func (g gate) awaitState(conn *source.Bulk) (closed bool, carried []placedTrigger, err error) {
+func (g gate) awaitState(conn *source.Bulk) (closed bool, carried []handed, err error) {
 	for {
 		if closed, carried, err = g.state(conn); !isBusy(err) {
 			return closed, carried, err
@@ -77,13 +77,21 @@ func (g gate) evict(conn *source.Bulk) error {
 	return conn.Exec("DO GET_LOCK("+g.beacon()+", 5)", "UNLOCK TABLES")
 }
 
-func dropCarried(ctx context.Context, job *jobfile.Job, carried []placedTrigger) error {
-	for i, t := range carried {
-		if t.Target < 0 || t.Target >= len(job.Targets) {
+func takeBackHanded(ctx context.Context, job *jobfile.Job, carried []handed) error {
+	for i, h := range carried {
+		if h.Target < 0 || h.Target >= len(job.Targets) || h.Shard < 0 || h.Shard >= len(job.Targets[h.Target].Shards) {
 			continue
 		}
-		if err := with(ctx, job.Targets[t.Target].Shards[0], func(conn *source.Bulk) error { return dropTrigger(conn, t.Name) }); err != nil {
-			return fmt.Errorf("drop the trigger %s and %d more on the target before the job runs: %w", t.Name, len(carried)-i-1, err)
+		url := job.Targets[h.Target].Shards[h.Shard]
+		if h.Gate != "" {
+			err := with(ctx, url, func(conn *source.Bulk) error {
+				return insist(conn, gate{id: h.Gate}.closeSQL()+" WHERE id = "+source.Quote(h.Row))
+			})
+			if err != nil && !catalog.IsMissing(err) {
+				return fmt.Errorf("%s may take writes too, as the guards of an earlier cutover are open there: %w", url, err)
+			}
+		} else if err := with(ctx, url, func(conn *source.Bulk) error { return dropTrigger(conn, h.Name) }); err != nil {
+			return fmt.Errorf("drop the trigger %s and %d more on the target before the job runs: %w", h.Name, len(carried)-i-1, err)
 		}
 	}
 	return nil

@@ -47,7 +47,13 @@ func startHangingCutover(t *testing.T, file, maxPause string) (process *testbed.
 	t.Helper()
 	mark := filepath.Join(t.TempDir(), "pid")
 	// Job control puts the child in a process group of its own.
-	process = testbed.StartProcess(t, testbed.Command(t, "job", "cutover", file, "--max-pause", maxPause, "--switch", `bash -c 'set -m; sleep 80 & echo $! > "$0"; wait' '`+mark+"'"))
+	process = testbed.StartProcess(t, testbed.Command(t, "job", "cutover", file, "--max-pause", maxPause, "--switch", `bash -c 'set -m; sleep 300 & echo $! > "$0"; wait' '`+mark+"'"))
+	return process, awaitPID(t, process, mark)
+}
+
+// awaitPID returns the process id that a cutover's switch writes to a file.
+func awaitPID(t *testing.T, process *testbed.Process, mark string) (child int) {
+	t.Helper()
 	testbed.Eventually(t, "the switch to begin", func() error {
 		require.True(t, process.Running(), "the cutover has ended")
 		text, err := os.ReadFile(mark)
@@ -56,7 +62,7 @@ func startHangingCutover(t *testing.T, file, maxPause string) (process *testbed.
 		}
 		return err
 	})
-	return process, child
+	return child
 }
 
 // startCutoverBed gives both servers one account with the manual's grants for either role, as the way back needs. Jobs log in with it.
@@ -128,7 +134,11 @@ target: {url: "TO"}
 tables: [writers.*]
 mode: incremental
 start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
-		// It has no runner, so the cutover runs it.
+		// It has no runner, so each cutover runs it. The first is killed after it has opened the old source.
+		killed, _ := startHangingCutover(t, reverse, "80s")
+		killed.Kill()
+		testbed.MustRun(t, testbed.Command(t, "job", "cutover", reverse, "--thaw"))
+		require.Equal(t, errReadOnly, testbed.ErrorCode(b.from.TryExec("DELETE FROM writers.notes")))
 		returned := testbed.Run(t, testbed.Command(t, "job", "cutover", reverse, "--max-pause", "60s"))
 		require.Zero(t, returned.ExitCode, returned.Stderr)
 		require.NotContains(t, returned.Stdout, "Warning")
@@ -240,6 +250,20 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 		})
 		requireVerdict(t, 0, file)
 		writers.RequireOn(t, b.to)
+
+		t.Run("a switch that succeeds while its machine stands still", func(t *testing.T) {
+			mark := filepath.Join(t.TempDir(), "pid")
+			process := testbed.StartProcess(t, testbed.Command(t, "job", "cutover", file, "--max-pause", stoppedPause, "--switch", "kill -STOP $PPID; echo $PPID > '"+mark+"'"))
+			supervisor := awaitPID(t, process, mark)
+			process.Signal(t, syscall.SIGSTOP)
+			b.from.Exec(t, "INSERT INTO writers.notes VALUES (3, 1)")
+			require.NoError(t, syscall.Kill(supervisor, syscall.SIGCONT))
+			process.Signal(t, syscall.SIGCONT)
+			require.Equal(t, 3, process.Wait(t))
+			require.Equal(t, errReadOnly, testbed.ErrorCode(b.from.TryExec("INSERT INTO writers.notes VALUES (4, 1)")))
+			require.Equal(t, "bump", triggersIn(t, b.to, "writers"))
+			b.requireSameRows(t, "SELECT * FROM writers.notes")
+		})
 	})
 
 	t.Run("objects, with the grants that the preflight names", b.testObjects)
