@@ -25,6 +25,7 @@ import (
 	"binraft/applier/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
+	"binraft/applier/preflight"
 	"binraft/applier/rules"
 	"binraft/internal/gtid"
 	"binraft/internal/source"
@@ -85,6 +86,9 @@ type origin struct {
 
 // Run compares every table. An error means that it could not.
 func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
+	if err := preflight.Visible(ctx, c.job, c.log); err != nil {
+		return nil, err
+	}
 	state, err := c.jobState(ctx)
 	if err == nil && options.Repair {
 		err = c.allowRepair(ctx, state)

@@ -25,21 +25,21 @@ func counterOf(table *model.Table) int {
 	return slices.IndexFunc(table.Columns, func(c model.Column) bool { return c.AutoIncrement })
 }
 
-// sharesCounter tells whether a copy's AUTO_INCREMENT column is its source's.
-func sharesCounter(pair check.Pair) bool {
+// numbered returns the column, after the rules, that is a copy's AUTO_INCREMENT column. It is -1 unless the source has one too.
+func numbered(pair check.Pair) int {
 	counter := counterOf(pair.Copy)
-	if counter < 0 {
-		return false
+	if counter < 0 || counterOf(pair.Route.From) < 0 {
+		return -1
 	}
-	i := pair.Route.To.Index(pair.Copy.Columns[counter].Name)
-	return i >= 0 && pair.Route.Origin[i] >= 0 && pair.Route.From.Columns[pair.Route.Origin[i]].AutoIncrement
+	return pair.Route.To.Index(pair.Copy.Columns[counter].Name)
 }
 
 // readCounters returns the highest counter among the sources of each of a shard's tables. read keeps those that are known.
 func (s *shard) readCounters(sources []*source.Bulk, read map[*model.Table]uint64) (map[model.Name]uint64, error) {
 	counters := map[model.Name]uint64{}
 	for _, pair := range s.pairs {
-		if !sharesCounter(pair) {
+		column := numbered(pair)
+		if column < 0 {
 			continue
 		}
 		if _, known := read[pair.Route.From]; !known {
@@ -48,7 +48,12 @@ func (s *shard) readCounters(sources []*source.Bulk, read map[*model.Table]uint6
 				return nil, err
 			}
 		}
-		counters[pair.Copy.Name] = max(counters[pair.Copy.Name], read[pair.Route.From])
+		// A rule may compute the copy's ids from the source's, as to merge two tables.
+		if next := read[pair.Route.From]; next > 1 {
+			if last, follows := pair.Route.MapID(column, next-1); follows {
+				counters[pair.Copy.Name] = max(counters[pair.Copy.Name], last+1)
+			}
+		}
 	}
 	return counters, nil
 }

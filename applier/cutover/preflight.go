@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"binraft/applier/catalog"
@@ -71,8 +72,11 @@ func (c *cutover) preflight(ctx context.Context) error {
 	var err error
 	v.omissions, err = c.checker.Omissions(ctx)
 	v.report.Note(err)
+	// A job that has not begun will be run by the cutover.
+	phase, _, err := c.checker.Phase(ctx)
+	attempt := preflight.Attempt{Job: c.job, CheckpointErr: err, Log: c.log}
+	maps.Copy(v.possible, attempt.ForCutover(ctx, phase == "", &v.report))
 	for place, g := range c.gates {
-		v.report.Note(preflight.Source(ctx, c.job, place, c.log))
 		in := &inventory{url: g.url}
 		if in.selection, err = rules.New(ctx, c.job, place); err != nil {
 			return err
@@ -103,11 +107,8 @@ func (v *survey) verdict() error {
 		return nil
 	}
 	if v.report.LacksPrivileges() {
-		for _, in := range v.inventories {
-			v.report.Require(in.server.account, v.possible[in.server.account]...)
-		}
-		for _, s := range v.shards {
-			v.report.Require(s.server.account, v.possible[s.server.account]...)
+		for account, needs := range v.possible {
+			v.report.Require(account, needs...)
 		}
 	}
 	if v.lacking {

@@ -170,6 +170,11 @@ func TestJobCheck(t *testing.T) {
 		b.onBoth(t, "CREATE DATABASE part", "CREATE TABLE part.a (id INT PRIMARY KEY, n INT)", "INSERT INTO part.a VALUES (1, 1)",
 			"CREATE TABLE part.z (id INT PRIMARY KEY, n INT)", "INSERT INTO part.z VALUES (2, 2)")
 		file := quiet(t, "part")
+		b.from.Exec(t, "SET sql_log_bin = 0", "CREATE USER half IDENTIFIED BY 'pw'", "GRANT SELECT ON part.a TO half")
+		blind := testbed.Run(t, testbed.Command(t, "job", "check", b.file(t, "half", `source: {url: "mysql://half:pw@`+b.from.Addr+`"}`+"\n"+`target: {url: "TO"}`+"\ntables: [part.*]")))
+		require.Equal(t, 2, blind.ExitCode)
+		require.Contains(t, blind.Stderr, "GRANT SELECT ON `part`.*")
+
 		b.to.Exec(t, "UPDATE part.z SET n = 0", "CREATE TRIGGER part.spill AFTER UPDATE ON part.z FOR EACH ROW UPDATE part.a SET n = 0")
 		// The trigger changes the other table before or after that has been looked at. The verdict must be true either way.
 		repair := testbed.Run(t, testbed.Command(t, "job", "check", file, "--repair"))

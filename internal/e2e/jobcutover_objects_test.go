@@ -57,6 +57,19 @@ func (b checkBed) testObjects(t *testing.T) {
 	require.Empty(t, b.to.Query(t, "SHOW TABLES FROM shop LIKE 'unwanted'"))
 }
 
+// testFilteredLog restarts the source, and so comes last.
+func (b checkBed) testFilteredLog(t *testing.T) {
+	b.from.Exec(t, "CREATE DATABASE hidden", "CREATE TABLE hidden.t (id INT PRIMARY KEY)")
+	runner := b.plain(t, "hidden", "hidden")
+	runner.RunUntil(t, b.from.Executed(t))
+	b.from.Options.Flags = append(b.from.Options.Flags, "--binlog-ignore-db=hidden", "--log-bin-trust-function-creators")
+	b.from.Restart(t)
+	said := requireNoCutover(t, "binlog-ignore-db=hidden", runner.Path).Stderr
+	require.Contains(t, said, "cannot be cut over yet")
+	b.from.Exec(t, "REVOKE REPLICATION CLIENT ON *.* FROM migrate@'127.0.0.1'")
+	requireNoCutover(t, "GRANT REPLICATION CLIENT", runner.Path)
+}
+
 func (b checkBed) requireSameObjects(t *testing.T, schema string) {
 	t.Helper()
 	for _, query := range []string{
@@ -73,14 +86,16 @@ func (b checkBed) requireSameObjects(t *testing.T, schema string) {
 
 // testObjectsBesideRule has the manual's accounts carry every kind of object, with root as its definer.
 func (b checkBed) testObjectsBesideRule(t *testing.T) {
-	b.from.Exec(t, "CREATE DATABASE ruled", "USE ruled", "CREATE TABLE t (id INT PRIMARY KEY, n INT)", "CREATE TABLE people (id INT PRIMARY KEY, ssn INT)",
+	b.from.Exec(t, "CREATE DATABASE ruled", "USE ruled", "CREATE TABLE t (id INT PRIMARY KEY, n INT)", "CREATE TABLE people (id INT AUTO_INCREMENT PRIMARY KEY, ssn INT) AUTO_INCREMENT = 70",
 		"CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 7", "CREATE TRIGGER spy AFTER INSERT ON t FOR EACH ROW UPDATE people SET ssn = 1",
 		"CREATE FUNCTION unit() RETURNS INT RETURN 1", "CREATE VIEW v AS SELECT unit() + n FROM t", "CREATE EVENT e ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DELETE FROM t")
-	file := b.file(t, "ruled", `source: {url: "FROM", binlog: "LOG"}`+"\n"+`target: {url: "TO"}`+"\ntables: [ruled.*]\nrules: [{table: ruled.people, columns: {ssn: null}}]")
+	file := b.file(t, "ruled", `source: {url: "FROM", binlog: "LOG"}`+"\n"+`target: {url: "TO"}`+"\ntables: [ruled.*]\nrules: [{table: ruled.people, columns: {ssn: null, id: id + 1000}}]")
 	require.NotContains(t, requireNoCutover(t, "it names ruled.people", file).Stderr, "ruled.stamp")
 	b.from.Exec(t, "DROP TRIGGER ruled.spy")
 	require.Equal(t, []string{"function ruled.unit", "view ruled.v", "event ruled.e"}, requireCutOver(t, file).Created)
 	b.requireSameObjects(t, "ruled")
+	b.to.Exec(t, "INSERT INTO ruled.people VALUES ()")
+	require.Equal(t, "1070", b.to.Value(t, "SELECT id FROM ruled.people"), "a computed id goes on after the source's counter")
 }
 
 // testLeftOutChange has a routine that was rewritten for the target, so that only the checkpoint can tell that it is out of date.

@@ -71,7 +71,7 @@ func startCutoverBed(t *testing.T) checkBed {
 	b := startCheckBed(t)
 	b.onBoth(t, "SET GLOBAL log_bin_trust_function_creators = 1")
 	account := testbed.Account{User: "migrate", Password: "pw", Grants: []string{"job-source", "cutover-source", "job-target", "cutover-target"},
-		Schemas: []string{"writers", "feed", "part_0", "part_1", "grown_0", "grown_1", "grown_2", "ruled", "a.b:c", "looks", "lists"}}
+		Schemas: []string{"writers", "feed", "part_0", "part_1", "grown_0", "grown_1", "grown_2", "ruled", "a.b:c", "looks", "lists", "hidden"}}
 	b.fromURL, b.toURL = b.from.CreateAccount(t, account), b.to.CreateAccount(t, account)
 	return b
 }
@@ -296,4 +296,6 @@ rules: [{table: "*.t", shard_by: id % 3}]`)
 		require.Equal(t, "1", b.from.Value(t, "SELECT id > 41 FROM grown_0.t WHERE n = 7"))
 		require.Equal(t, "14", b.from.Value(t, "SELECT COUNT(*) FROM grown_2.t"))
 	})
+
+	t.Run("a source that keeps the tables out of its log", b.testFilteredLog)
 }
