@@ -97,6 +97,8 @@ type cutover struct {
 	options Options
 	log     logrus.FieldLogger
 	checker *check.Checker
+	// unopened says why there is no checker. The preflight still runs, so that one report has all that is missing.
+	unopened error
 	// gates and beacons have an entry for each source.
 	gates   []gate
 	beacons []*beacon
@@ -120,13 +122,14 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	stopOpening := context.AfterFunc(ctx, end)
-	var err error
-	if c.checker, err = check.Open(lasting, job, c.log); err != nil {
-		return nil, err
+	for place := range job.Sources {
+		c.gates = append(c.gates, newGate(job, place))
+	}
+	if c.checker, c.unopened = check.Open(lasting, job, c.log); c.unopened != nil {
+		return nil, c.preflight(ctx)
 	}
 	defer c.checker.Close()
-	for place := range job.Sources {
-		g := newGate(job, place)
+	for _, g := range c.gates {
 		b, err := light(lasting, g.url, g.beaconName())
 		if err != nil {
 			return nil, err
@@ -136,7 +139,7 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 		if closed, _, _ := g.state(b.conn); closed {
 			return nil, g.errClosed()
 		}
-		c.gates, c.beacons = append(c.gates, g), append(c.beacons, b)
+		c.beacons = append(c.beacons, b)
 	}
 	stopOpening()
 	if err := c.preflight(ctx); err != nil {

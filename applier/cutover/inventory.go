@@ -169,8 +169,12 @@ func (in *inventory) misfit(object catalog.Object, on jobfile.URL, merged, prese
 	}
 	for _, route := range in.routes {
 		from, to := route.From.Name, on.Place(route.To.Name)
-		if (from != to || route.Reshaped || merged[to]) && named(from) {
+		switch {
+		case from == to && !route.Reshaped && !merged[to]:
+		case named(from):
 			return fmt.Sprintf("it names %s, which the job renames, merges or gives other columns", from)
+		case from.Schema == object.Name.Schema && mentions(sql, "prepare"):
+			return fmt.Sprintf("it prepares statements, and so may name %s, which the job renames, merges or gives other columns", from)
 		}
 	}
 	for _, other := range in.others {

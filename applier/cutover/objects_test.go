@@ -50,6 +50,7 @@ func TestAnObjectFitsUnlessItNamesATableThatChanges(t *testing.T) {
 		"SELECT * FROM there":             "",
 		"SELECT * FROM `USERS`":           "shop.users",
 		"PREPARE s FROM 'DELETE users'":   "shop.users",
+		"PREPARE s FROM @text":            "shop.users",
 		"UPDATE parts SET n = 0":          "shop.parts",
 		"INSERT INTO audit.log SET n = 0": "audit.log",
 		"SELECT * FROM `a``b`":            "shop.a`b",

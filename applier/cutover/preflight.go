@@ -69,11 +69,15 @@ func (v *survey) perhaps(account *grants.Account, needs ...grants.Need) {
 func (c *cutover) preflight(ctx context.Context) error {
 	v := &survey{job: c.job, options: c.options, created: c.created, definers: map[*shard][]definer{}, possible: map[*grants.Account][]grants.Need{}}
 	v.report.Note(switcher.Check(ctx, c.options.Switch))
-	var err error
-	v.omissions, err = c.checker.Omissions(ctx)
+	phase, err := "", c.unopened
+	if err == nil {
+		v.omissions, err = c.checker.Omissions(ctx)
+	}
+	if err == nil {
+		phase, _, err = c.checker.Phase(ctx)
+	}
 	v.report.Note(err)
 	// A job that has not begun will be run by the cutover.
-	phase, _, err := c.checker.Phase(ctx)
 	attempt := preflight.Attempt{Job: c.job, CheckpointErr: err, Log: c.log}
 	maps.Copy(v.possible, attempt.ForCutover(ctx, phase == "", &v.report))
 	for place, g := range c.gates {
@@ -82,7 +86,9 @@ func (c *cutover) preflight(ctx context.Context) error {
 			return err
 		}
 		defer in.selection.Close()
-		c.checker.Teach(place, in.selection)
+		if c.unopened == nil {
+			c.checker.Teach(place, in.selection)
+		}
 		v.report.Note(with(ctx, g.url, func(conn *source.Bulk) error { return v.inspectSource(ctx, conn, in, place) }))
 	}
 	for t, target := range c.job.Targets {
