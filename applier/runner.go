@@ -85,6 +85,9 @@ func (r *runner) run(ctx context.Context) error {
 	if err := r.start(ctx); err != nil {
 		return err
 	}
+	if err := r.passGuards(ctx); err != nil {
+		return err
+	}
 	if phase := r.state.Phase; !r.hadCheckpoint && (phase == checkpoint.Done || phase == checkpoint.Streaming && r.job.Mode == jobfile.ModeFull) {
 		r.progress.update(func(s *Status) { s.AlreadyDone = true })
 	}

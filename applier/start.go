@@ -43,9 +43,6 @@ func (r *runner) start(ctx context.Context) (err error) {
 	if err := r.openOutlets(anyURL); err != nil {
 		return err
 	}
-	if err := r.passGuards(ctx); err != nil {
-		return err
-	}
 	if fresh {
 		if err = r.begin(ctx, scope, r.job.Mode != jobfile.ModeIncremental); err != nil {
 			r.state = nil

@@ -20,38 +20,6 @@ import (
 // resumePatience is how long a job that needs only the log waits for source.url, which a failover may have retired.
 const resumePatience = time.Second
 
-// Filters adds to a report whatever keeps selected tables out of the log, and whatever keeps that from being known.
-func Filters(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger, report *grants.Report) {
-	attempt, found := &Attempt{Job: job, Log: log}, &findings{Report: *report}
-	defer func() { *report = found.Report }()
-	for number := range job.Sources {
-		in, err := attempt.inspect(ctx, number, found)
-		if err == nil {
-			err = in.connectAndCheckFilters(ctx)
-			in.rules.Close()
-		}
-		found.note(err)
-	}
-}
-
-func (in *inspection) connectAndCheckFilters(ctx context.Context) error {
-	members := in.source.Binlog.Endpoints()
-	info, err := cluster.Describe(ctx, members)
-	if err != nil {
-		return err
-	}
-	conn, err := source.Connect(ctx, in.source.URL.Endpoints()[0])
-	if err != nil {
-		return err
-	}
-	defer conn.Quit()
-	server, err := in.describeServer(conn)
-	if err != nil {
-		return err
-	}
-	return in.checkFilters(ctx, server, members, &info)
-}
-
 // ReportedFilters refuses a running job whose source, by the cluster's word, has stopped logging its tables.
 func ReportedFilters(ctx context.Context, job *jobfile.Job, state *checkpoint.State, log logrus.FieldLogger) error {
 	attempt, found := &Attempt{Job: job, Checkpoint: state, Log: log}, &findings{}
