@@ -26,6 +26,7 @@ paths:
       operationId: Overview
       tags: [members]
       summary: Every member with its readers
+      description: A member that was removed answers 410 for a moment before it stops.
       security: [{token: []}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/Overview"}

@@ -163,6 +163,9 @@ func Start(config Config) (*Node, error) {
 // Done closes when the node has stopped, or failed by itself.
 func (n *Node) Done() <-chan struct{} { return n.ctx.Done() }
 
+// Err returns what has stopped the node, or nil while it runs.
+func (n *Node) Err() error { return context.Cause(n.ctx) }
+
 // Stop ends the node, and returns the failure that had ended it before, if any.
 func (n *Node) Stop() error {
 	n.mu.Lock() // workers start under the mutex, and only while the node runs

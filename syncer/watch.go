@@ -140,7 +140,7 @@ func (w *watcher) readSemiSync(conn *source.Conn) (settings source.SemiSync, sta
 func (r *run) whyNotLossless(s source.SemiSync, status source.SemiSyncStatus, behind bool) string {
 	switch {
 	case !r.settings.Syncer.SemiSync:
-		return "semi_sync is off, so the source does not wait for the cluster"
+		return "semi_sync is off, so the source does not wait for the cluster; turn it on with `binraft source start --semi-sync`"
 	case r.filters.Any():
 		return whyFiltered(r.filters)
 	case s.Plugin == "":

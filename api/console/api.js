@@ -3,6 +3,9 @@
 const tokenKey = 'binraft-token';
 const readTimeoutMillis = 10_000;
 
+// A member answers with it for a moment after its removal.
+export const removedStatus = 410;
+
 export const token = {
   get: () => sessionStorage.getItem(tokenKey),
   set: (value) => sessionStorage.setItem(tokenKey, value),

@@ -28,37 +28,47 @@ export const isDiskLow = (member) =>
 
 export const isFailingOver = ({ failover }) => failover.state === 'running' || failover.state === 'aborting';
 
-// Every member's readers, the furthest behind first.
-export const readersOf = ({ overview }) => overview.members
+export const openPorts = ({ overview }) => overview.members.filter((member) => member.reachable && member.mysql_addr).map((member) => member.mysql_addr);
+
+// Every member's readers, the furthest behind first. A job that the cluster runs is shown as a job alone.
+export const readersOf = ({ overview, jobs }) => overview.members
   .flatMap((member) => member.readers.map((reader) => ({ ...reader, member: member.name })))
+  .filter((reader) => !jobs.some((job) => job.name === reader.job))
   .sort((a, b) => lateness(b) - lateness(a));
 
 // Readers that keep up count as level, so that their rows do not swap at each refresh.
 const lateness = (reader) => (reader.lag_bytes > lateBytes ? reader.lag_bytes : 0);
 
-export const readerName = (reader) => reader.host_name || `${reader.user}@${reader.remote_addr}`;
+export const readerName = (reader) => reader.job || reader.host_name || `${reader.user}@${reader.remote_addr}`;
 
 // A lag is a tone, a text, and as `weight` its share of what counts as late.
-const lag = (amount, late, text) => ({ tone: amount > late ? 'warn' : 'ok', text: amount > 0 ? text : 'in sync', weight: amount / late });
+const lag = (amount, late, text, none = 'in sync') => ({ tone: amount > late ? 'warn' : 'ok', text: amount > 0 ? text : none, weight: amount / late });
+
+const unknownLag = { tone: 'idle', text: 'lag unknown', unknown: true };
 
 export function sourceLag({ syncer }) {
   if (!syncer.mysql_addr) return { tone: 'idle', text: '' };
   if (syncer.status !== 'running') return { tone: 'bad', text: 'stopped' };
   if (!syncer.connected) return { tone: 'bad', text: 'disconnected' };
-  if (syncer.lag_seconds === null) return { tone: 'idle', text: 'lag unknown' };
+  if (syncer.lag_seconds === null) return unknownLag;
   return lag(syncer.lag_seconds, lateSeconds, seconds(syncer.lag_seconds));
 }
 
 export const memberLag = (member) =>
   (member.reachable ? lag(member.lag_entries, lateEntries, plural(member.lag_entries, 'entry', 'entries')) : { tone: 'bad', text: 'unreachable' });
 
-export const readerLag = (reader) => lag(reader.lag_bytes, lateBytes, bytes(reader.lag_bytes));
+// A member knows what it has sent, and not what a reader has applied.
+export const readerLag = (reader) => lag(reader.lag_bytes, lateBytes, `${bytes(reader.lag_bytes)} unsent`, 'all sent');
 
 export const jobTone = (job) => ({ running: job.last_error ? 'warn' : 'ok', pending: 'warn', failed: 'bad' })[job.state] ?? 'idle';
 
-export const isCopying = (job) => job.tables.some((table) => !table.done);
+export const isCopying = (job) => job.phase === 'copying' || job.tables.some((table) => !table.done);
 
 export function jobLag(job) {
-  if (job.state !== 'running') return { tone: jobTone(job), text: job.state };
-  return isCopying(job) ? { tone: 'idle', text: 'copying' } : lag(job.lag_seconds, lateSeconds, seconds(job.lag_seconds));
+  const { state, lag_seconds: behind, last_error: error } = job;
+  const figure = behind > 0 ? `, ${seconds(behind)}` : '';
+  if (state !== 'running') return { tone: jobTone(job), text: state + figure };
+  if (error) return { tone: 'warn', text: `retrying${figure}`, weight: Math.max(1, behind / lateSeconds) };
+  if (isCopying(job)) return { ...unknownLag, text: 'copying' };
+  return behind === null ? unknownLag : lag(behind, lateSeconds, seconds(behind));
 }

@@ -14,6 +14,18 @@ export function fieldsOf(form) {
 
 export const showOutcome = (form, ...content) => render(form.querySelector('.outcome'), content);
 
+// A reply names the API's fields, and a person sees their labels.
+function inLabels(form, message) {
+  let text = message.replace(/ \((--[a-z-]+(, )?)+\)/g, '');
+  for (const input of form.querySelectorAll('label input')) {
+    const label = `“${input.labels[0].textContent.trim().replace(/( \(|:).*/s, '')}”`;
+    // A name without an underscore is also an ordinary word.
+    const bare = input.name.includes('_') ? `"?\\b${input.name}\\b"?` : `(?<=with )${input.name}\\b`;
+    text = text.replace(new RegExp(`field "${input.name}"|${bare}`, 'g'), label);
+  }
+  return text;
+}
+
 // Runs one piece of work at a time for a form, and shows what it returns or throws.
 export async function attempt(form, waiting, work) {
   if (form.ariaBusy) return;
@@ -22,7 +34,7 @@ export async function attempt(form, waiting, work) {
   try {
     showOutcome(form, await work());
   } catch (error) {
-    showOutcome(form, note('bad', error.message));
+    showOutcome(form, note('bad', inLabels(form, error.message)));
   } finally {
     form.ariaBusy = null;
   }

@@ -3,14 +3,14 @@ import { change } from './api.js';
 import { isCopying, jobLag, jobTone } from './cluster.js';
 import { find, html, onAction, render } from './dom.js';
 import { count, plural } from './format.js';
+import { command } from './hints.js';
 import { badge, code, empty, note, small, table, wrap } from './parts.js';
 
-function copyProgress({ tables, rows_per_second: rate }) {
-  const rows = tables.reduce((sum, each) => sum + each.rows, 0);
-  // An estimate may be below the rows already copied.
-  const total = tables.reduce((sum, each) => sum + (each.done ? each.rows : Math.max(each.rows, each.estimate)), 0);
+// The bar follows copy_percent, which never falls. The tables' estimates come one by one, and would make it jump.
+function copyProgress({ tables, copy_percent: percent, rows_per_second: rate, counters }) {
   return [
-    html('progress', { max: Math.max(total, 1), value: rows, 'aria-label': 'Rows copied' }), `${count(rows)} of about ${plural(total, 'row')}`,
+    percent !== null && [html('progress', { max: 100, value: percent, 'aria-label': 'Share copied' }), `${Math.floor(percent)}%, `],
+    plural(counters.rows_written, 'row'),
     small(`${tables.filter((each) => each.done).length} of ${plural(tables.length, 'table')}, ${count(rate)} rows/s`),
   ];
 }
@@ -31,8 +31,8 @@ function cells(job) {
   return [
     wrap(html('b', {}, job.name), small(`${job.sources.join(', ')} → ${job.targets.join(', ')}`)),
     [badge(jobTone(job), job.state), job.state === 'running' && small(job.phase), note(job.state === 'failed' ? 'bad' : 'warn', job.last_error)],
-    job.member || '–', job.state === 'running' ? jobLag(job).text : '–', progress(job),
-    html('button', { 'data-action': 'steer-job', 'data-name': job.name, 'data-verb': verb, 'aria-label': `${label} ${job.name}` }, label),
+    job.member || '–', job.state === 'done' ? '–' : jobLag(job).text, progress(job),
+    job.state !== 'done' && html('button', { 'data-action': 'steer-job', 'data-name': job.name, 'data-verb': verb, 'aria-label': `${label} ${job.name}` }, label),
   ];
 }
 
@@ -40,7 +40,7 @@ export const jobsView = ({ jobs, errors }) => html('div', { class: 'stack' },
   errors.jobs && note('bad', `This panel is stale: ${errors.jobs}`),
   jobs.length > 0
     ? table(['Job', 'State', 'Member', 'Lag', 'Progress', ''], jobs, cells)
-    : !errors.jobs && empty('The cluster runs no job. Give it one with ', code('binraft job submit FILE'), '.'));
+    : !errors.jobs && empty('The cluster runs no job. Give it one with ', code(command('job submit FILE'))));
 
 export function setUpJobs(poller) {
   onAction('steer-job', async ({ dataset: { name, verb } }) => {

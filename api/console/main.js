@@ -1,5 +1,5 @@
 // Starts the console, and puts each view in its place.
-import { token } from './api.js';
+import { removedStatus, token } from './api.js';
 import { chartsView } from './charts.js';
 import { find, html, onAction, render } from './dom.js';
 import { failoverView, setUpFailover } from './failover.js';
@@ -22,6 +22,7 @@ const views = {
 };
 const poller = new Poller();
 const signIn = find('#sign-in');
+const isRemoved = () => poller.error?.status === removedStatus;
 
 function askForToken() {
   showOutcome(signIn, token.get() && note('bad', 'This member does not accept that token.'));
@@ -41,7 +42,7 @@ function showVerdict() {
   document.body.classList.toggle('stale', stale);
   find('#open-failover').disabled = stale || !state.syncer.mysql_addr;
   const age = stale ? `stale for ${seconds(Math.round((Date.now() - updatedAt) / 1000))}` : 'live';
-  render(find('#freshness'), state && html('span', { class: `dot ${stale ? 'bad' : 'ok'}` }, `${state.overview.member}, ${age}`));
+  render(find('#freshness'), state && !isRemoved() && html('span', { class: `dot ${stale ? 'bad' : 'ok'}` }, `${state.overview.member}, ${age}`));
 }
 
 function showRound() {
@@ -51,7 +52,8 @@ function showRound() {
   find('#sign-out').hidden = locked || !token.get();
   if (locked) return askForToken();
   showVerdict();
-  for (const panel of document.querySelectorAll('.live')) panel.hidden = !poller.state;
+  for (const panel of document.querySelectorAll('.live')) panel.hidden = !poller.state || isRemoved();
+  find('#search').hidden = isRemoved();
   if (!poller.state) return;
   for (const [place, view] of Object.entries(views)) render(find(place), view(poller.state));
   render(find('#charts'), chartsView(poller.samples.points));

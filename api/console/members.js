@@ -3,7 +3,8 @@ import { change } from './api.js';
 import { isDiskLow, memberLag, quorumOf } from './cluster.js';
 import { find, html, onAction } from './dom.js';
 import { bytes, plural } from './format.js';
-import { onSubmit, openDialog } from './forms.js';
+import { fieldsOf, onSubmit, openDialog } from './forms.js';
+import { joinCommand } from './hints.js';
 import { badge, code, note, table } from './parts.js';
 
 function health(member) {
@@ -30,7 +31,8 @@ export const membersView = ({ overview }) =>
 function consequence(state, name) {
   const left = quorumOf({ overview: { members: state.overview.members.filter((member) => member.name !== name) } });
   return `${name} leaves the cluster for good, and its readers must move to another member. ` +
-    `That leaves ${plural(left.voters, 'voter')}, with ${left.up} up and a quorum of ${left.needed}.`;
+    `That leaves ${plural(left.voters, 'voter')}, with ${left.up} up and a quorum of ${left.needed}.` +
+    `${name === state.overview.member ? ' It serves this page, so you will go on at another member.' : ''}`;
 }
 
 export function setUpMembers(poller) {
@@ -42,7 +44,14 @@ export function setUpMembers(poller) {
   submitTo('#add-member', 'POST');
   submitTo('#remove-member', 'DELETE');
 
-  onAction('open-add-member', () => openDialog('#add-member'));
+  const showJoinCommand = () => {
+    find('#add-member code').textContent = joinCommand(fieldsOf(find('#add-member form')));
+  };
+  find('#add-member form').addEventListener('input', showJoinCommand);
+  onAction('open-add-member', () => {
+    showJoinCommand();
+    openDialog('#add-member');
+  });
   onAction('open-remove-member', ({ dataset: { name } }) => {
     // A pending removal keeps the dialog, which its answer will close.
     if (!find('#remove-member form').ariaBusy) {

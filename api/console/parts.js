@@ -19,7 +19,7 @@ export function table(headings, items, cellsOf) {
   return [
     html('div', { class: 'scroll' }, html('table', {},
       html('thead', {}, html('tr', {}, headings.map((heading) => html('th', { scope: 'col' }, heading)))),
-      html('tbody', {}, items.slice(0, maxRows).map((item) => html('tr', {}, cellsOf(item).map((cell) => html('td', {}, cell))))))),
+      html('tbody', {}, items.slice(0, maxRows).map((item) => html('tr', {}, cellsOf(item).map((cell, i) => html('td', { 'data-heading': headings[i] }, html('div', {}, cell)))))))),
     items.length > maxRows && html('p', { class: 'muted' }, `${count(items.length - maxRows)} more are not shown.`),
   ];
 }

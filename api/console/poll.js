@@ -1,5 +1,5 @@
 // Keeps a copy of the cluster's state fresh.
-import { read } from './api.js';
+import { read, removedStatus } from './api.js';
 import { Samples } from './samples.js';
 
 const pauseMillis = 1000;
@@ -32,7 +32,7 @@ export class Poller {
     this.#wake();
   }
 
-  // Calls onRound after each round. Once the token is refused, it waits for a refresh.
+  // Calls onRound after each round. Once the token is refused, it waits for a refresh, and once the member is removed, it ends.
   async run(onRound) {
     for (;;) {
       const everything = this.#hurried || Date.now() - this.#slowAt > slowPauseMillis;
@@ -43,6 +43,7 @@ export class Poller {
       } catch (error) {
         this.error = error;
       }
+      if (this.error?.status === removedStatus) return onRound();
       if (this.#hurried && this.error) continue;
       onRound();
       if (this.#hurried) continue;

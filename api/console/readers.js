@@ -1,16 +1,23 @@
 // Lists the replicas and other readers of every member.
-import { readerLag, readerName, readersOf } from './cluster.js';
+import { openPorts, readerLag, readerName, readersOf } from './cluster.js';
 import { html } from './dom.js';
 import { bytes, moment } from './format.js';
+import { attachReplica, command } from './hints.js';
 import { badge, code, empty, note, small, table, wrap } from './parts.js';
 
 function cells(reader) {
   const { tone, text } = readerLag(reader);
   return [
-    wrap(html('b', {}, readerName(reader)), small(`${reader.user} from ${reader.remote_addr}${reader.tls ? ', TLS' : ''}`)),
+    wrap(html('b', {}, readerName(reader)), small(`${reader.job ? 'A job, as ' : ''}${reader.user} from ${reader.remote_addr}${reader.tls ? ', TLS' : ''}`)),
     reader.member, reader.server_id, badge(tone, text),
     code(reader.binlog_file ? `${reader.binlog_file}:${reader.binlog_position}` : '–'), bytes(reader.sent_bytes), moment(reader.connect_time),
   ];
+}
+
+function firstReaderHint(state) {
+  const [port] = openPorts(state);
+  if (!port) return empty('No reader can connect, as every MySQL port is closed. Open this member’s with ', code(command('server start')));
+  return empty('No reader is connected. Add a login with ', code(command('user set repl --password PASSWORD')), ' and then run on a replica ', code(attachReplica(port)));
 }
 
 export function readersView(state) {
@@ -19,6 +26,6 @@ export function readersView(state) {
   return html('div', { class: 'stack' },
     readers.length > 0
       ? table(['Reader', 'Member', 'Server id', 'Lag', 'Position', 'Sent', 'Connected'], readers, cells)
-      : empty('No reader is connected. Point a replica at any member’s MySQL port, with ', code('SOURCE_AUTO_POSITION = 1'), '.'),
+      : firstReaderHint(state),
     silent.length > 0 && note('warn', `The readers of ${silent.join(', ')} are not known.`));
 }

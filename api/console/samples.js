@@ -32,7 +32,7 @@ export class Samples {
       stored: now.applied >= last.applied ? (now.applied - last.applied) / elapsed : null,
       served: sent / elapsed,
       sourceLag: syncer.connected ? syncer.lag_seconds : null,
-      jobLag: greatest(jobs.filter((job) => job.state === 'running').map((job) => job.lag_seconds)),
+      jobLag: greatest(jobs.filter((job) => job.state !== 'paused' && job.lag_seconds !== null).map((job) => job.lag_seconds)),
       readerLag: greatest(readers.map((reader) => reader.lag_bytes)),
     });
   }

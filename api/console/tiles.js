@@ -37,8 +37,13 @@ function behind(state) {
   const rank = (link) => (link.tone === 'bad' ? Number.MAX_VALUE : link.weight ?? 1);
   const [worst, ...others] = links.filter((link) => link.tone === 'bad' || link.tone === 'warn').sort((a, b) => rank(b) - rank(a));
   if (worst) return [worst.tone, worst.who, `${sentence(worst.text)}${others.length > 0 ? ` ${others.length} more behind.` : ''}`];
+  const unknown = links.find((link) => link.unknown);
+  if (unknown) return ['idle', 'Unknown', `${unknown.who}: ${unknown.text}.`];
   const paused = state.jobs.filter((job) => job.state === 'paused').length;
-  return ['ok', 'Nobody', paused > 0 ? `Apart from ${plural(paused, 'paused job')}.` : 'All that are connected keep up.'];
+  return ['ok', 'Nobody', [
+    paused > 0 && `Apart from ${plural(paused, 'paused job')}.`,
+    readersOf(state).length > 0 ? 'Readers are sent everything; what they have applied is not known.' : paused === 0 && 'All that are connected keep up.',
+  ].filter(Boolean).join(' ')];
 }
 
 export const tilesView = (state) =>

@@ -42,16 +42,16 @@ function link(layout, from, to, { tone, text }) {
 }
 
 function sourceBox(state) {
-  const { mysql_addr: addr, source_version: version, semi_sync: semiSync } = state.syncer;
+  const { mysql_addr: addr, source_version: version, semi_sync: semiSync, tls_in_use: tls } = state.syncer;
   if (!addr) return { tone: 'idle', kind: 'source', name: 'None yet', detail: 'binraft source start' };
-  return { tone: sourceLag(state).tone, kind: 'source', name: addr, detail: `MySQL ${version} · ${semiSync ? 'semi-sync' : 'asynchronous'}` };
+  return { tone: sourceLag(state).tone, kind: 'source', name: addr, detail: `MySQL ${version} · ${semiSync ? 'semi-sync' : 'asynchronous'}${tls === 'none' ? ' · no TLS' : ''}` };
 }
 
 function memberBox(member, leader) {
   const kind = member.isLeader && member !== leader ? 'member' : member.role;
   if (!member.reachable) return { tone: 'bad', kind, name: member.name, detail: 'unreachable' };
   const detail = member.problem || `${member.mysql_addr || 'port closed'} · ${bytes(member.disk_used_bytes)}`;
-  return { tone: member.healthy ? 'ok' : 'warn', kind, name: member.name, detail };
+  return { tone: member.healthy && member.mysql_addr ? 'ok' : 'warn', kind, name: member.name, detail };
 }
 
 const jobBox = (job) => ({ tone: jobTone(job), kind: 'job', name: job.name, detail: `to ${job.targets.join(', ')}`, lag: jobLag(job) });
@@ -59,7 +59,7 @@ const jobBox = (job) => ({ tone: jobTone(job), kind: 'job', name: job.name, deta
 function readerBox(reader) {
   const lag = readerLag(reader);
   const detail = `server id ${reader.server_id} · ${reader.binlog_file ? `${reader.binlog_file}:${reader.binlog_position}` : 'starting'}`;
-  return { tone: lag.tone, kind: reader.host_name ? 'replica' : 'reader', name: readerName(reader), detail, lag };
+  return { tone: lag.tone, kind: (reader.job && 'job') || (reader.host_name ? 'replica' : 'reader'), name: readerName(reader), detail, lag };
 }
 
 // Those in trouble are the last to be left out.

@@ -1,12 +1,21 @@
 // The answer to "is my data safe?".
-import { isDiskLow, isFailingOver, leaderOf, quorumOf } from './cluster.js';
+import { removedStatus } from './api.js';
+import { isDiskLow, isFailingOver, jobTone, leaderOf, openPorts, quorumOf, sourceLag } from './cluster.js';
 import { html, svg } from './dom.js';
 import { moment, sentence } from './format.js';
+import { startSource } from './hints.js';
+import { code } from './parts.js';
 
 const marks = { ok: 'M7 12.5l3.4 3.4L17 9', warn: 'M12 6.5v7M12 17.4v.1', bad: 'M8 8l8 8M16 8l-8 8', idle: 'M7.5 12h9' };
 
+const consoleLink = (url, i) => [i > 0 && ' or ', html('a', { href: /^https?:/.test(url) && url.replace(/^http:/, location.protocol) }, url)];
+
 // Returns a tone, a headline and its reasons. The worst case comes first.
 export function judge({ state, stale, error, updatedAt }) {
+  if (error?.status === removedStatus) {
+    const others = state?.overview.members.filter(({ name }) => name !== state.overview.member).flatMap((member) => member.adminURLs) ?? [];
+    return ['idle', 'This member was removed', 'It has left the cluster, and stops', others.length > 0 && ['Go on at ', others.map(consoleLink)]];
+  }
   if (stale) {
     return ['bad', error?.status ? 'This member cannot report' : 'This member is unreachable', error?.status && error.message,
       state && `What is shown is stale: it is from ${moment(updatedAt)}`, 'The cluster may be well: open the console of another member'];
@@ -16,12 +25,16 @@ export function judge({ state, stale, error, updatedAt }) {
   const halted = syncer.semi_sync ? 'Nothing new is stored, and a source that waits for the cluster cannot commit' : 'Nothing new is stored';
   if (up < needed) return ['bad', 'No leader: the quorum is lost', `This member reaches ${up} of ${voters} voters, and ${needed} are needed`, halted];
   if (!leaderOf(state)) return ['bad', 'No leader', 'The members are electing one', halted];
-  if (!syncer.mysql_addr) return ['idle', 'No source yet', 'The cluster is ready. Point it at MySQL with “binraft source start”'];
+  if (!syncer.mysql_addr) return ['idle', 'No source yet', ['The cluster is ready. Point it at MySQL with ', code(startSource())]];
   if (isFailingOver(state)) return ['warn', 'A failover is under way', `The source is moving from ${failover.old_source} to ${failover.candidate}`];
   if (syncer.status !== 'running') return ['bad', 'The source is not being read', syncer.last_error || 'The syncer is stopped', halted];
   if (!syncer.connected) return ['bad', 'Not connected to the source', syncer.last_error, halted];
 
+  const source = sourceLag(state);
   const troubles = [
+    ...(source.tone === 'warn' ? [`The cluster is ${source.text} behind the source${syncer.lossless ? ', whose commits wait for it' : ''}`] : []),
+    ...(openPorts(state).length === 0 ? ['Every MySQL port is closed, so no replica is served'] : []),
+    ...state.jobs.filter((job) => job.state === 'failed' || (job.last_error && jobTone(job) === 'warn')).map(({ name }) => `The job ${name} is stuck`),
     ...overview.members.filter((member) => !member.healthy).map(({ name, reachable }) => `Member ${name} is ${reachable ? 'unhealthy' : 'unreachable'}`),
     ...overview.members.filter(isDiskLow).map(({ name }) => `Member ${name} is short of disk`),
     ...holds.filter((hold) => hold.missing_gtid_set).map(({ name }) => `The hold ${name} needs history that is gone`),
@@ -35,4 +48,4 @@ export function judge({ state, stale, error, updatedAt }) {
 export const verdictView = ([tone, headline, ...reasons]) =>
   html('div', { class: `verdict ${tone}` },
     svg('svg', { viewBox: '0 0 24 24', 'aria-hidden': true }, svg('circle', { cx: 12, cy: 12, r: 12 }), svg('path', { d: marks[tone] })),
-    html('div', {}, html('h2', {}, headline), html('p', {}, reasons.filter(Boolean).map(sentence).join(' '))));
+    html('div', {}, html('h2', {}, headline), html('p', {}, reasons.filter(Boolean).map((reason) => [typeof reason === 'string' ? sentence(reason) : reason, ' ']))));

@@ -67,8 +67,11 @@ func showReplicas(p *page, replicas []admin.Slave) {
 		return
 	}
 	p.row()
-	p.row("SERVER ID", "HOST", "FROM", "USER", "TLS", "POSITION", "LAG", "SENT", "SINCE")
+	p.row("SERVER ID", "HOST", "FROM", "USER", "TLS", "POSITION", "UNSENT", "SENT", "SINCE")
 	for _, r := range replicas {
+		if r.Job != "" {
+			r.HostName = "job " + r.Job
+		}
 		p.row(r.ServerID, r.HostName, r.RemoteAddr, r.User, r.TLS, fmt.Sprintf("%s:%d", r.BinlogFile, r.BinlogPosition),
 			bytesText(r.LagBytes), bytesText(r.SentBytes), r.ConnectTime)
 	}

@@ -56,6 +56,7 @@ type member struct {
 	// leading is the term in which this member leads and has applied all earlier entries, or 0.
 	leading  atomic.Uint64
 	caughtUp atomic.Bool
+	farewell farewell
 	// These are the leader's latest.
 	archiveFailure   atomic.Pointer[error]
 	retentionWarning atomic.Pointer[string]
@@ -202,5 +203,6 @@ func (m *member) work(ctx context.Context) error {
 	stop()
 	loops.Wait()
 	m.syncer.Wait()
+	m.farewell.linger(ctx, m.raft.Err())
 	return nil
 }

@@ -40,6 +40,9 @@ func (m *member) trafficOf(ctx context.Context, other admin.ClusterMember) (flow
 
 // Overview gathers every member's health, readers and byte count.
 func (m *member) Overview(ctx context.Context) (admin.Overview, error) {
+	if err := m.farewell.look(m.raft.Err()); err != nil {
+		return admin.Overview{}, err
+	}
 	members, err := m.Cluster(ctx)
 	if err != nil {
 		return admin.Overview{}, err

@@ -54,10 +54,15 @@ func TestConsole(t *testing.T) {
 		{"asks for the token", s.signIn},
 		{"follows a source until it is lossless", s.followSource},
 		{"pauses and resumes a job", func(t *testing.T) { s.steerJob(t, webhook.URL) }},
+		{"offers nothing for a finished job", func(t *testing.T) { s.finishJob(t, webhook.URL) }},
+		{"draws a copy and an outage of a job", s.drawJobStates},
+		{"claims only what it knows of a replica", s.stopApplier},
 		{"fits a narrow and dark window", s.narrowAndDark},
 		{"shows markup as text", s.showMarkup},
 		{"searches", s.search},
 		{"adds and removes a member", s.changeMembers},
+		{"sees every MySQL port close", s.closePorts},
+		{"tells of its own member's removal", s.removeOwnMember},
 		{"sees the leader die", s.loseLeader},
 		{"refuses a risk that is new since the dry run", s.refuseANewRisk},
 		{"aborts a failover", s.abortFailover},
@@ -79,8 +84,8 @@ func (s *scene) signIn(t *testing.T) {
 	s.screenshot(t, "sign-in")
 
 	s.typeIn(t, "#sign-in input", readToken+"\r")
-	s.see(t, "#verdict", "No source yet")
-	s.see(t, "#readers", "No reader is connected")
+	s.see(t, "#verdict", "No source yet", "source start --mysql-addr HOST:3306 --mysql-user USER --mysql-password PASSWORD --admin-url "+s.home.AdminURL()+" --token TOKEN")
+	s.see(t, "#readers", "No reader is connected", "binraft user set repl", "SOURCE_HOST = '127.0.0.1'")
 	s.see(t, "#jobs", "runs no job")
 	s.screenshot(t, "empty")
 	s.press(t, "#members [data-name=n1]")
@@ -120,6 +125,7 @@ func (s *scene) steerJob(t *testing.T, webhookURL string) {
 	s.see(t, "#jobs .badge", "running")
 	s.await(t, `/[1-9]\d* changes? applied/.test(document.querySelector('#jobs').textContent)`)
 	s.see(t, "#topology .job", "orders-feed")
+	s.await(t, "document.querySelectorAll('#topology .node:is(.job, .replica, .reader)').length === 2 && document.querySelectorAll('#readers tbody tr').length === 1")
 	if os.Getenv(screenshotsVariable) != "" {
 		// The charts start anew, and fill with steady traffic.
 		s.do(t, chromedp.Reload())
@@ -139,11 +145,75 @@ func (s *scene) steerJob(t *testing.T, webhookURL string) {
 	require.Equal(t, admin.JobPaused, job.State)
 }
 
+func (s *scene) finishJob(t *testing.T, webhookURL string) {
+	file := fmt.Sprintf(`{"name": "one-copy", "mode": "full", "source": {"url": %q}, "tables": ["writers.chain"], "target": {"url": %q}}`, s.source.URL(), webhookURL)
+	_, err := testbed.Call(t, s.cluster, func(ctx context.Context, api *admin.Client) (admin.Job, error) {
+		return api.SubmitJob(ctx, "one-copy", json.RawMessage(file))
+	})
+	require.NoError(t, err)
+	s.see(t, "#jobs .badge", "done")
+	require.True(t, s.holds(t, "document.querySelector('#jobs [data-name=one-copy]') === null"))
+}
+
+// drawJobStates gives the view states that a real job passes too quickly to be seen in.
+func (s *scene) drawJobStates(t *testing.T) {
+	for want, progress := range map[string]admin.JobProgress{
+		"40%, ":          {Phase: "copying", CopyPercent: new(40.0), Tables: []admin.JobTable{{Rows: 9, Estimate: 10}}},
+		"retrying, 45 s": {Phase: "streaming", LagSeconds: new(45.0), LastError: "the target is down", Tables: []admin.JobTable{}},
+		"lag unknown":    {Phase: "streaming", Tables: []admin.JobTable{}},
+	} {
+		job, err := json.Marshal(admin.Job{State: admin.JobRunning, Sources: []string{}, Targets: []string{}, JobProgress: progress})
+		require.NoError(t, err)
+		s.do(t, chromedp.Evaluate[chromedp.Void](fmt.Sprintf(
+			"void import('./console/jobs.js').then(({ jobsView }) => { window.drawn = jobsView({ jobs: [%s], errors: {} }).textContent; })", job)))
+		s.await(t, fmt.Sprintf("window.drawn?.includes(%q) === true", want))
+	}
+}
+
+func (s *scene) stopApplier(t *testing.T) {
+	s.candidate.Control(t, "STOP REPLICA SQL_THREAD")
+	s.writers.WaitForMore(t, 5)
+	s.see(t, "#readers .badge", "all sent")
+	s.see(t, "#tiles", "what they have applied is not known")
+	s.candidate.Control(t, "START REPLICA SQL_THREAD")
+}
+
+func (s *scene) closePorts(t *testing.T) {
+	for _, m := range s.cluster.Members {
+		_, err := m.API.StopServer(t.Context())
+		require.NoError(t, err)
+	}
+	s.see(t, "#verdict .warn", "Every MySQL port is closed")
+	s.see(t, "#readers", "binraft server start")
+	for _, m := range s.cluster.Members {
+		_, err := m.API.StartServer(t.Context(), admin.ServerRequest{})
+		require.NoError(t, err)
+	}
+	s.see(t, "#verdict .ok", "Your data is safe")
+}
+
+func (s *scene) removeOwnMember(t *testing.T) {
+	leaving := s.cluster.Join(t, "--learner")
+	s.cluster.Members = s.cluster.Others(leaving)
+	s.expectFailedRequests("401", "410", "503", "net::ERR_")
+	s.do(t, chromedp.Navigate(leaving.AdminURL()))
+	s.typeIn(t, "#sign-in input", fullToken+"\r")
+	s.see(t, "#freshness", leaving.Name+", live")
+	testbed.MustRun(t, s.home.CLI(t, "member", "remove", leaving.Name))
+	require.Zero(t, leaving.Process().Wait(t))
+	s.see(t, "#verdict .idle", "This member was removed")
+	s.screenshot(t, "removed")
+	s.press(t, fmt.Sprintf("#verdict [href=%q]", s.home.AdminURL()))
+	s.see(t, "#freshness", s.home.Name+", live")
+	s.expectFailedRequests()
+}
+
 func (s *scene) narrowAndDark(t *testing.T) {
 	s.setColorScheme(t, "dark")
-	s.do(t, chromedp.EmulateViewport(400, 800))
+	s.do(t, chromedp.EmulateViewport(375, 800))
 	s.see(t, "#topology .stacked", "db2")
-	s.await(t, "document.documentElement.scrollWidth <= 400")
+	s.await(t, "document.documentElement.scrollWidth <= 375")
+	s.await(t, "[...document.querySelectorAll('button')].every((button) => button.getBoundingClientRect().right <= 375)")
 	s.await(t, "getComputedStyle(document.body).backgroundColor.match(/\\d+/g).every((level) => level < 64)")
 	s.screenshot(t, "narrow")
 	s.do(t, chromedp.EmulateViewport(1280, 900))
@@ -185,6 +255,9 @@ func (s *scene) changeMembers(t *testing.T) {
 	s.typeIn(t, "#add-member [name=name]", "n4")
 	s.focus(t, "#add-member [name=learner]")
 	s.do(t, chromedp.KeyEvent(" "))
+	s.typeIn(t, "#add-member [name=peer_url]", "nowhere\r")
+	s.see(t, "#add-member .outcome", "“Peer URL”: ")
+	s.see(t, "#add-member code", "binraft serve --name n4 ", "--join "+s.home.AdminURL()+" --learner")
 	s.typeIn(t, "#add-member [name=peer_url]", "http://"+testbed.FreeAddr(t)+"\r")
 	s.see(t, "#topology .learner", "n4")
 	s.see(t, "#verdict", "Member n4 is unreachable")
@@ -229,6 +302,16 @@ func (s *scene) planFailover(t *testing.T) {
 
 // refuseANewRisk has a risk arise between the dry run and its confirmation.
 func (s *scene) refuseANewRisk(t *testing.T) {
+	s.expectFailedRequests("400", "409", "502")
+	s.press(t, "#open-failover")
+	s.typeIn(t, "#failover [name=mysql_addr]", s.candidate.Addr)
+	s.typeIn(t, "#failover [name=admin_user]", testbed.AdminUser)
+	s.typeIn(t, "#failover [name=admin_password]", "wrong\r")
+	s.see(t, "#failover .outcome", "Access denied")
+	require.False(t, s.holds(t, "/force|admin_|--admin/i.test(document.querySelector('#failover .outcome').textContent)"))
+	s.press(t, "#failover [data-action=close]")
+	s.expectFailedRequests()
+
 	s.planFailover(t)
 	s.press(t, "#failover summary")
 	s.focus(t, "#failover [name=force]")
