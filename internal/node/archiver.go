@@ -64,6 +64,11 @@ func (m *member) archiveFile(ctx context.Context, term uint64, settings *state.S
 	if err != nil {
 		return err
 	}
+	if settings.Archive.Through == 0 {
+		if err := m.checkArchiveShared(ctx, archive); err != nil {
+			return err
+		}
+	}
 	file, err := m.history.File(ctx, number)
 	if err != nil {
 		return err
