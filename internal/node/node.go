@@ -126,7 +126,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, m.raft.Stop()) }()
 	m.network.raft.Store(m.raft)
 	m.assemble()
-	peerRoutes := m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, holdsPath: m.serveHoldChange, jobhost.PeerPath: m.jobs.ServePeer, failover.PeerPath: m.failover.ServePeer, trafficPath: m.serveTraffic})
+	peerRoutes := m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, holdsPath: m.serveHoldChange, jobhost.PeerPath: m.jobs.ServePeer, failover.PeerPath: m.failover.ServePeer, trafficPath: m.serveTraffic, archiveProbePath: m.serveArchiveProbe})
 	defer httpport.Serve(peerListener, m.network.refusePlainPeers(peerRoutes), m.network.peer)()
 	// Clients must not see less than this member served before it stopped.
 	if m.awaitApplied(ctx, m.log.HardState().Commit) != nil {
