@@ -28,6 +28,8 @@ func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) 
 type slots struct {
 	table         *model.Table
 	exact, folded map[string]int
+	// spell turns text of a CSV or JSON Lines file into what the slot's column parses.
+	spell func(slot int, text string) (string, error)
 }
 
 func newSlots(table *model.Table) *slots {
@@ -110,6 +112,9 @@ func parseValue(c *model.Column, text, types string) (model.Value, error) {
 		return model.Value{}, fmt.Errorf("column %s nests over %d levels deep, which is the limit", c.Name, maxDepth)
 	}
 	value, err := c.Parse(text)
+	if err == nil && types == "" && c.Class() == model.JSON {
+		err = vetNumbers(c, text)
+	}
 	if err != nil || types == "" {
 		return value, err
 	}

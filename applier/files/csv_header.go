@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,8 @@ type sampled struct {
 	at, after     span
 	// apart tells that an empty row follows.
 	apart bool
+	// spaced tells that a space follows each delimiter.
+	spaced bool
 }
 
 // sample is the start of a file, read with one delimiter.
@@ -46,7 +49,7 @@ func takeSample(text []byte, from span, dialect dialect) sample {
 		if s.next() != nil || s.offset == sampleBytes { // which may have cut it short
 			break
 		}
-		r.after = span{Start: s.offset, Line: s.line}
+		r.after, r.spaced = span{Start: s.offset, Line: s.line}, spacingOf(s) > 0
 		fields, err := splitFields(s, nil)
 		if err != nil {
 			fields = []csvField{{text: string(s.text)}}
@@ -126,8 +129,8 @@ func (f *csvFile) findHeader() error {
 	}
 	if f.definition.table != nil && f.options.header != noHeader {
 		for _, s := range samples {
-			if f.takeDefinedHeader(s) {
-				return nil
+			if taken, err := f.takeDefinedHeader(s); taken {
+				return err
 			}
 		}
 	}
@@ -142,6 +145,10 @@ func (f *csvFile) findHeader() error {
 	} else if len(s.records) == 0 {
 		return errors.New("it has no header that can be read: give it one, remove it, or leave its table out with `exclude`")
 	}
+	if f.options.header == 0 && s.couldBeOneColumn(header) {
+		return fmt.Errorf("line %d could be a title, or the header of one column: say ?header=%d in the URL for a title, or ?header=%[1]d and a delimiter that the values do not hold",
+			s.records[0].at.Line, s.records[header].at.Line)
+	}
 	return f.takeGuessedHeader(s.records[header], s.records[header+1:])
 }
 
@@ -154,15 +161,22 @@ func (f *csvFile) namesIn(r sampled) []string {
 }
 
 // takeDefinedHeader looks for the record that names the definition's columns.
-func (f *csvFile) takeDefinedHeader(s sample) bool {
+func (f *csvFile) takeDefinedHeader(s sample) (bool, error) {
 	slots := newSlots(f.definition.table)
-	for _, r := range s.records {
-		if _, err := slots.match(f.namesIn(r)); err == nil {
-			f.dialect, f.names, f.body = s.dialect, f.namesIn(r), r.after
-			return true
+	for at, r := range s.records {
+		if _, err := slots.match(f.namesIn(r)); err != nil {
+			continue
 		}
+		f.dialect, f.names, f.body = s.dialect, f.namesIn(r), r.after
+		f.spaced = f.spaced && r.spaced
+		// Sorting a file moves its header below some of its rows.
+		if above := s.records[max(at-1, 0)]; at > 0 && !above.apart && len(above.cells) >= r.width && above.filled >= min(r.width, 2) {
+			return true, fmt.Errorf("line %d looks like a row, and stands above the header: move the header up, or say ?header=%d in the URL to pass over all above it",
+				above.at.Line, r.at.Line)
+		}
+		return true, nil
 	}
-	return false
+	return false, nil
 }
 
 // guess picks the delimiter that gives most records the same number of fields, and the record that is the header.
@@ -203,8 +217,31 @@ func (s sample) isTitle(at int) bool {
 	return r.width == 1 && slices.ContainsFunc(s.records[at+1:], func(later sampled) bool { return later.width > 1 })
 }
 
+// couldBeOneColumn tells a single bare title right above a supposed header that looks like the rows below it.
+func (s sample) couldBeOneColumn(header int) bool {
+	if title := s.records[0]; header != 1 || title.apart || len(title.cells) > 1 {
+		return false
+	}
+	for i, name := range s.records[header].cells {
+		if !looksLikeValue(name) && inColumn(s.records[header+1:], i, looksLikeValue) {
+			return false
+		}
+	}
+	return true
+}
+
+// valueShape matches a number, a date, a time, a UUID, an email address or a URL, which are seldom a column's name.
+var valueShape = regexp.MustCompile(`^(?:[-+.]?\d[-+\d.,:/ TZeE]*|[[:xdigit:]]{8}-[-[:xdigit:]]{27}|\S+@\S+\.\S+|https?://\S+)$`)
+
+func looksLikeValue(cell string) bool { return valueShape.MatchString(strings.TrimSpace(cell)) }
+
+// inColumn tells whether some row's cell at i meets a condition.
+func inColumn(rows []sampled, i int, meets func(string) bool) bool {
+	return slices.ContainsFunc(rows, func(r sampled) bool { return i < len(r.cells) && meets(strings.TrimSpace(r.cells[i])) })
+}
+
 func (f *csvFile) takeGuessedHeader(header sampled, rows []sampled) error {
-	f.names, f.body = f.namesIn(header), header.after
+	f.names, f.body, f.spaced = f.namesIn(header), header.after, f.spaced && header.spaced
 	if !utf8.ValidString(strings.Join(f.names, ",")) {
 		return fmt.Errorf("line %d: %w", header.at.Line, errNotUTF8)
 	}
@@ -217,7 +254,13 @@ func (f *csvFile) takeGuessedHeader(header sampled, rows []sampled) error {
 		if _, err := strconv.ParseFloat(name, 64); guessed && i == 0 && err == nil && name[0] <= '9' {
 			return doubt("it starts with a number")
 		}
-		if name == "" && slices.ContainsFunc(rows, func(r sampled) bool { return i < len(r.cells) && strings.TrimSpace(r.cells[i]) != "" }) {
+		if guessed && looksLikeValue(name) {
+			return doubt(fmt.Sprintf("its field %.40q looks like a value", name))
+		}
+		if guessed && name != "" && inColumn(rows, i, func(cell string) bool { return cell == name }) {
+			return doubt(fmt.Sprintf("its field %.40q is also in a row below", name))
+		}
+		if name == "" && inColumn(rows, i, func(cell string) bool { return cell != "" }) {
 			if guessed {
 				return doubt(fmt.Sprintf("its field %d has no name", i+1))
 			}

@@ -117,7 +117,7 @@ func (f *csvFile) fill(slots *slots, places []int, fields []csvField, cells []ce
 		named := i < len(places) && places[i] >= 0
 		switch {
 		case named && i < len(fields):
-			if cells[places[i]], err = f.cell(slots.column(places[i]), fields[i]); err != nil {
+			if cells[places[i]], err = f.cell(slots, places[i], fields[i]); err != nil {
 				return err
 			}
 		case named || i >= len(places) && fields[i].filled():
@@ -129,7 +129,8 @@ func (f *csvFile) fill(slots *slots, places []int, fields []csvField, cells []ce
 	return nil
 }
 
-func (f *csvFile) cell(c *model.Column, field csvField) (cell, error) {
+func (f *csvFile) cell(slots *slots, slot int, field csvField) (cell, error) {
+	c := slots.column(slot)
 	class, text := c.Class(), field.text
 	switch null := f.options.null; {
 	case null != nil && text == *null && (!field.quoted || text == ""):
@@ -148,5 +149,6 @@ func (f *csvFile) cell(c *model.Column, field csvField) (cell, error) {
 	case f.guarded && isFreeText(class):
 		text = unguard(text)
 	}
-	return cell{f.options.respell(text, class, f.definition.table != nil), true}, nil
+	text, err := slots.spell(slot, text)
+	return cell{text, true}, err
 }

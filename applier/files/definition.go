@@ -37,11 +37,13 @@ type definition struct {
 
 func definitionSQL(table *model.Table) string { return catalog.CreateSQL(table, nil) + ";\n" }
 
-// readSidecar returns the definition beside a file, if there is one.
-func readSidecar(path string, name model.Name) (definition, error) {
-	path += sidecarSuffix
+// readSidecar returns the definition beside a file, if there is one. A file that was compressed later keeps its own.
+func readSidecar(data string, name model.Name) (definition, error) {
+	path := data + sidecarSuffix
 	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if inner, decompress := cutCompression(data); errors.Is(err, fs.ErrNotExist) && decompress != nil {
+		return readSidecar(inner, name)
+	} else if errors.Is(err, fs.ErrNotExist) {
 		return definition{}, nil
 	} else if err != nil {
 		return definition{}, err

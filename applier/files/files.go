@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -61,16 +60,36 @@ func fileName(name model.Name, format string) string {
 	return escapeName(name.Schema) + "." + escapeName(name.Table) + "." + format
 }
 
-// tableName returns the table that a file holds, unless it is of another format, hidden, or an office program's lock.
-func tableName(file, format, schema string) (model.Name, bool) {
-	extensions := map[string][]string{formatCSV: {".csv", ".tsv"}, formatJSONL: {".jsonl", ".ndjson"}, formatParquet: {".parquet"}}
+// splitFileName returns a file's name without its extensions, and the format that they tell, or "".
+func splitFileName(file string) (stem, format string) {
+	file, decompress := cutCompression(file)
 	extension := filepath.Ext(file)
-	if !slices.Contains(extensions[format], strings.ToLower(extension)) || strings.HasPrefix(file, ".") || strings.HasPrefix(file, "~$") {
-		return model.Name{}, false
+	switch strings.ToLower(extension) {
+	case ".csv", ".tsv":
+		format = formatCSV
+	case ".jsonl", ".ndjson":
+		format = formatJSONL
+	case ".parquet":
+		if decompress == nil {
+			format = formatParquet
+		}
 	}
-	first, rest, qualified := strings.Cut(strings.TrimSuffix(file, extension), ".")
+	return strings.TrimSuffix(file, extension), format
+}
+
+// describeNames tells a user what splitFileName takes for a format.
+func describeNames(format string) string {
+	if format == formatParquet {
+		return "TABLE.parquet"
+	}
+	return "TABLE." + format + ", with .gz, .zst or .bz2 after that if it is compressed"
+}
+
+// tableName returns the table that the stem of a file's name stands for.
+func tableName(stem, schema string) model.Name {
+	first, rest, qualified := strings.Cut(stem, ".")
 	if !qualified {
-		return model.Name{Schema: schema, Table: unescapeName(first)}, true
+		return model.Name{Schema: schema, Table: unescapeName(first)}
 	}
-	return model.Name{Schema: unescapeName(first), Table: unescapeName(rest)}, true
+	return model.Name{Schema: unescapeName(first), Table: unescapeName(rest)}
 }

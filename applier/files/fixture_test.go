@@ -21,6 +21,9 @@ type folder struct {
 	dir, format string
 	// rejected has the causes that Reject was given.
 	rejected []string
+	// selects, if set, picks the tables to read, and target has the columns that they go into.
+	selects func(model.Name) bool
+	target  *model.Table
 }
 
 func newFolder(t *testing.T, format string) *folder {
@@ -33,7 +36,12 @@ func (f *folder) url(query string) jobfile.URL {
 	return url
 }
 
+func (f *folder) job() *jobfile.Job {
+	return &jobfile.Job{StateFile: filepath.Join(f.dir, "job.state"), RejectFile: filepath.Join(f.dir, "job.rejects.jsonl")}
+}
+
 func (f *folder) put(name, text string) {
+	require.NoError(f, os.MkdirAll(filepath.Dir(filepath.Join(f.dir, name)), 0o700))
 	require.NoError(f, os.WriteFile(filepath.Join(f.dir, name), []byte(text), 0o600))
 }
 
@@ -76,16 +84,22 @@ type content struct {
 }
 
 func (f *folder) tryRead(query string, taskBytes int64) (c content, err error) {
-	r, err := OpenReader(f.Context(), f.url(query), 2)
+	r, err := OpenReader(f.url(query), f.job())
 	if err != nil {
 		return c, err
 	}
 	r.taskBytes = taskBytes
-	tables, err := r.Tables(f.Context(), func(model.Name) bool { return true })
+	tables, err := r.Tables(f.Context(), func(name model.Name) bool { return f.selects == nil || f.selects(name) })
 	if err != nil {
 		return c, err
 	}
-	c.table = tables[0]
+	if c.table = tables[0]; f.target != nil {
+		var columns []*model.Column
+		for _, column := range c.table.Columns {
+			columns = append(columns, &f.target.Columns[f.target.Index(column.Name)])
+		}
+		r.Expect(c.table.Name, columns)
+	}
 	tasks, _, err := r.Split(f.Context(), c.table)
 	for c.tasks = 0; err == nil && c.tasks < len(tasks); c.tasks++ {
 		err = r.Read(f.Context(), c.table, tasks[c.tasks], func(page endpoint.Page) error {

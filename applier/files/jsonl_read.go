@@ -48,7 +48,9 @@ func widen(sqlType, value string) string {
 	case 't', 'f':
 		own = "tinyint(1)"
 	case '[', '{':
-		own = "json"
+		if roundedNumber(value) == "" {
+			own = "json"
+		}
 	case '"':
 	default:
 		own = numberType(value)
@@ -143,14 +145,15 @@ func (f jsonFile) read(slots *slots, from span, take func(record) error) error {
 				return fmt.Errorf("it has the key %.64q twice", key)
 			}
 			given[slot] = true
-			cells[slot], err = f.cell(slots.column(slot), value)
+			cells[slot], err = f.cell(slots, slot, value)
 			return err
 		})
 		return take(r)
 	})
 }
 
-func (f jsonFile) cell(c *model.Column, value string) (cell, error) {
+func (f jsonFile) cell(slots *slots, slot int, value string) (cell, error) {
+	c := slots.column(slot)
 	class, defined := c.Class(), f.definition.table != nil
 	switch {
 	case value == "null" && (class != model.JSON || !defined):
@@ -161,8 +164,11 @@ func (f jsonFile) cell(c *model.Column, value string) (cell, error) {
 		return cell{value, true}, nil
 	}
 	text, err := unquote(value)
-	if err != nil || !class.HoldsBytes() {
-		return cell{f.options.respell(text, class, defined), true}, err
+	if err != nil {
+		return cell{}, err
+	} else if !class.HoldsBytes() {
+		text, err = slots.spell(slot, text)
+		return cell{text, true}, err
 	}
 	raw, err := base64.StdEncoding.DecodeString(text)
 	if err != nil {

@@ -3,10 +3,13 @@ package files
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"iter"
+	"strconv"
 	"strings"
 
 	"binraft/applier/jsondoc"
+	"binraft/applier/model"
 )
 
 const jsonSpace = " \t\r\n"
@@ -25,6 +28,33 @@ func nestsTooDeep(text string) bool {
 		}
 	}
 	return false
+}
+
+// roundedNumber returns the first number of a document that MySQL would round, or "". Any but an integer of 64 bits becomes a double.
+func roundedNumber(text string) string {
+	const exactDigits = 15
+	for i := 0; i < len(text); i++ {
+		if b := text[i]; b == '"' {
+			i = jsondoc.StringEnd(text, i) - 1
+		} else if b == '-' || b >= '0' && b <= '9' {
+			number := text[i : len(text)-len(strings.TrimLeft(text[i:], "+-.0123456789eE"))]
+			if i += len(number) - 1; len(number) <= exactDigits && !strings.ContainsAny(number, "eE") {
+				continue
+			}
+			if _, err := strconv.ParseUint(number, 10, 64); err != nil && numberType(number) == "longtext" {
+				return number
+			}
+		}
+	}
+	return ""
+}
+
+// vetNumbers refuses a valid document that a JSON column would not give back.
+func vetNumbers(c *model.Column, text string) error {
+	if number := roundedNumber(text); number != "" {
+		return fmt.Errorf("column %s is JSON, and would round the number %.60s: write that as a string, or make the column text", c.Name, number)
+	}
+	return nil
 }
 
 // members yields each key and value of a valid object or array, as they are written. An array's keys are empty.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,7 +14,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"binraft/applier/jobfile"
-	"binraft/applier/model"
 )
 
 // delimiters are those that a CSV may have.
@@ -29,15 +28,16 @@ type options struct {
 	delimiter byte
 	header    int // its line, or noHeader
 	null      *string
+	ignore    []string // patterns of names
 	// Each of these is one of its option's words.
 	guard, emptyRows, dates, decimal string
 }
 
 func readerOptions(url jobfile.URL) (options, error) {
 	return parseOptions(url, map[string][]string{
-		formatCSV:     {"schema", "encoding", "dates", "decimal", "delimiter", "header", "null", "empty_rows", "guard"},
-		formatJSONL:   {"schema", "encoding", "dates", "decimal"},
-		formatParquet: {"schema"},
+		formatCSV:     {"schema", "ignore", "encoding", "dates", "decimal", "delimiter", "header", "null", "empty_rows", "guard"},
+		formatJSONL:   {"schema", "ignore", "encoding", "dates", "decimal"},
+		formatParquet: {"schema", "ignore"},
 	}[url.Scheme])
 }
 
@@ -74,6 +74,13 @@ func (o *options) set(key, value string) (err error) {
 	switch key {
 	case "schema":
 		o.schema = value
+	case "ignore":
+		o.ignore = strings.Split(value, ",")
+		for _, pattern := range o.ignore {
+			if _, err := path.Match(pattern, ""); err != nil {
+				return errors.New("want names or patterns with commas between them, such as old,*.xlsx")
+			}
+		}
 	case "null":
 		o.null = &value
 	case "guard":
@@ -106,42 +113,4 @@ func (o *options) set(key, value string) (err error) {
 		}
 	}
 	return nil
-}
-
-var (
-	localDate   = regexp.MustCompile(`^\s*(\d\d?)[-/.](\d\d?)[-/.](\d{4})((?:,? +|T)\d\d?:\d\d.{0,20})?\s*$`)
-	commaNumber = regexp.MustCompile(`^\s*[-+]?(?:\d+|[1-9]\d{0,2}(?:[. \x{a0}\x{202f}']\d{3})+)(?:,\d+)?\s*$`)
-	pointNumber = regexp.MustCompile(`^\s*[-+]?[1-9]\d{0,2}(?:[, \x{a0}\x{202f}']\d{3})+(?:\.\d+)?\s*$`)
-)
-
-// respell turns a date or a number that the options describe into the spelling that a column parses.
-// Without a definition any column may hold either.
-func (o *options) respell(text string, class model.Class, defined bool) string {
-	if o.dates != "" && (!defined || class == model.Date || class == model.DateTime || class == model.Timestamp) {
-		if parts := localDate.FindStringSubmatch(text); parts != nil {
-			day, month := parts[1], parts[2]
-			if o.dates == "mdy" {
-				day, month = month, day
-			}
-			return fmt.Sprintf("%s-%02s-%02s%s", parts[3], month, day, parts[4])
-		}
-	}
-	if o.decimal == "" || defined && class > model.Double {
-		return text
-	}
-	pattern, point := pointNumber, '.'
-	if o.decimal == "comma" {
-		pattern, point = commaNumber, ','
-	}
-	if !pattern.MatchString(text) {
-		return text
-	}
-	return strings.Map(func(r rune) rune {
-		if r == point {
-			return '.'
-		} else if r == '-' || r >= '0' && r <= '9' {
-			return r
-		}
-		return -1
-	}, text)
 }

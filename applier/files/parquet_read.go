@@ -106,6 +106,8 @@ func (f *parquetFile) describe(column *parquet.Column, depth int) (*parquetNode,
 
 func (n *parquetNode) nested() bool { return n.decode == nil || n.Repeated() }
 
+func (*parquetFile) asText() *textFile { return nil }
+
 func (f *parquetFile) names() (names []string) {
 	for _, field := range f.fields {
 		names = append(names, field.Name())

@@ -19,10 +19,9 @@ import (
 
 // Reader is a csv://, jsonl:// or parquet:// source.
 type Reader struct {
-	format  string
-	options options
-	// paths has the files of each table, of which there must be one.
-	paths     map[model.Name][]string
+	*listing
+	spellers
+	options   options
 	taskBytes int64
 }
 
@@ -63,43 +62,33 @@ type source interface {
 	split(ctx context.Context, bytes int64) ([]span, int64, error)
 	// read passes a span's records to take, which must not keep their cells.
 	read(slots *slots, from span, take func(record) error) error
+	// asText is nil for a format whose values have types.
+	asText() *textFile
 }
 
-// OpenReader lists the files in a folder. The URL may also name a single file.
-func OpenReader(_ context.Context, url jobfile.URL, _ int) (*Reader, error) {
+// OpenReader lists the files in a folder, but for the job's own. The URL may also name a single file.
+func OpenReader(url jobfile.URL, job *jobfile.Job) (*Reader, error) {
 	options, err := readerOptions(url)
 	if err != nil {
 		return nil, err
 	}
-	info, err := os.Stat(url.Path)
+	own := []string{job.StateFile, job.RejectFile}
+	if job.Checkpoint.Scheme == "file" {
+		own = append(own, job.Checkpoint.Path)
+	}
+	listed, err := list(url.Path, url.Scheme, &options, own...)
 	if err != nil {
 		return nil, err
 	}
-	dir, files := filepath.Dir(url.Path), []string{filepath.Base(url.Path)}
-	if info.IsDir() {
-		entries, err := os.ReadDir(url.Path)
-		if err != nil {
-			return nil, err
-		}
-		dir, files = url.Path, nil
-		for _, entry := range entries {
-			files = append(files, entry.Name())
-		}
-	}
-	r := &Reader{format: url.Scheme, options: options, paths: map[model.Name][]string{}, taskBytes: taskBytes}
-	for _, file := range files {
-		if name, holds := tableName(file, r.format, cmp.Or(options.schema, filepath.Base(dir))); holds {
-			r.paths[name] = append(r.paths[name], filepath.Join(dir, file))
-		}
-	}
-	if len(r.paths) == 0 {
-		return nil, fmt.Errorf("%s has no file named TABLE.%s or SCHEMA.TABLE.%[2]s", url.Path, r.format)
-	}
-	return r, nil
+	return &Reader{listing: listed, options: options, taskBytes: taskBytes,
+		spellers: spellers{expected: map[model.Name][]*model.Column{}, surveys: map[model.Name]*pendingSurvey{}}}, nil
 }
 
 // Tables implements endpoint.Reader.
 func (r *Reader) Tables(ctx context.Context, selected func(model.Name) bool) (tables []*model.Table, err error) {
+	if err := r.vet(selected); err != nil {
+		return nil, err
+	}
 	for _, name := range slices.SortedFunc(maps.Keys(r.paths), model.Name.Compare) {
 		if !selected(name) {
 			continue
@@ -152,7 +141,11 @@ func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cur
 		if err := p.checkVersion(); err != nil {
 			return err
 		}
-		if err := s.read(newSlots(table), at.span, p.add); err != nil {
+		slots := newSlots(table)
+		if text := s.asText(); text != nil {
+			slots.spell = r.speller(ctx, table, text, s).spell
+		}
+		if err := s.read(slots, at.span, p.add); err != nil {
 			return err
 		}
 		p.page.Last = true
@@ -229,6 +222,9 @@ func (p *pager) place(number int64) string {
 
 func (p *pager) add(r record) error {
 	const mostBadBytes = 64 << 10
+	if _, lasting := errors.AsType[surveyError](r.problem); lasting {
+		return r.problem
+	}
 	var row model.Row
 	if r.problem == nil {
 		row, r.problem = parseRow(p.table, r.cells)

@@ -55,7 +55,17 @@ func TestUsersFiles(t *testing.T) {
 		"one column":        {text: "a\nx\n\ny\n\n", want: "a / x / y", bad: "line 3: an empty line"},
 		"one column, NULLs": {text: "a\nx\n\ny\n", query: "empty_rows=keep", want: "a / x / ∅ / y"},
 		"null word":         {text: "a,b\nNULL,\"NULL\"\n", query: "null=NULL", want: "a|b / ∅|NULL"},
-		"unknown option":    {text: "a\n", query: "sep=;", failure: "not one of"},
+		"first row of text": {text: "ann,31\nbob,42\n", failure: `"31" looks like a value`},
+		"repeated field":    {text: "ann,Oslo\nbob,Oslo\n", failure: "also in a row below"},
+		"years as names":    {text: "town,2023\nOslo,5\n", query: "header=1", want: "town|2023 / Oslo|5"},
+		"column or title":   {text: "name\nLee,Ann\nRoe,Bob\nDoe,Cy\n", failure: "could be a title, or the header of one column"},
+		"close title":       {text: "People\nid,name\n1,Zoë\n2,\n", want: plain},
+		"spaces in values":  {text: "a,b\n1, x\n2, y\n", want: "a|b / 1| x / 2| y"},
+		"sorted":            {text: "1,2024-02-01,5,x\nid,day,sum,note\n", sidecar: defined, failure: "line 1 looks like a row"},
+		"long number":       {file: "t.jsonl", text: `{"a":[0.12345678901234567890123]}`, want: "a / [0.12345678901234567890123]"},
+		"rounded number": {file: "t.jsonl", text: `{"a":[18446744073709551615,1e22,"1e999"]}` + "\n" + `{"a":[123456789012345678901234]}`, sidecar: "CREATE TABLE t (a JSON)",
+			want: `a / [18446744073709551615,1e22,"1e999"]`, bad: "would round the number"},
+		"unknown option": {text: "a\n", query: "sep=;", failure: "not one of"},
 
 		"reordered":      {text: "Sums, all\n NOTE ;Sum;day;ID\n;1234.5;1 Feb 2024;1\n;;;\n", sidecar: defined, want: typed},
 		"doubtful date":  {text: "id,day,sum,note\n1,01/02/2024,1,\n", sidecar: defined, want: "id|day|sum|note", bad: "could be the month"},
@@ -83,11 +93,7 @@ func TestUsersFiles(t *testing.T) {
 			if c.file != "" {
 				file = c.file
 			}
-			for _, format := range formats() {
-				if _, holds := tableName(file, format, "s"); holds {
-					f.format = format
-				}
-			}
+			_, f.format = splitFileName(file)
 			if f.put(file, c.text); c.sidecar != "" {
 				f.put(file+sidecarSuffix, c.sidecar)
 			}
@@ -140,7 +146,7 @@ func TestResumeInUTF16AndAfterAChange(t *testing.T) {
 	wide, err := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String("a\n" + strings.Repeat("é\n", endpoint.PageRows) + "last\n")
 	require.NoError(t, err)
 	f.put("s.t.csv", wide)
-	r, err := OpenReader(t.Context(), f.url(""), 1)
+	r, err := OpenReader(f.url(""), f.job())
 	require.NoError(t, err)
 	table := f.read("").table
 	var pages []endpoint.Page

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"os"
@@ -24,8 +25,9 @@ type textFile struct {
 	name    model.Name
 	options *options
 	definition
-	// plain tells UTF-8, which can be entered anywhere. Its text starts at textStart, after any byte-order mark.
-	plain     bool
+	decompress decompressor
+	// isUTF8 tells text that needs no decoder. It starts at textStart, after any byte-order mark.
+	isUTF8    bool
 	textStart int64
 	// body is where the rows start.
 	body span
@@ -34,15 +36,19 @@ type textFile struct {
 
 func openText(file *os.File, name model.Name, format string, options *options) (source, error) {
 	f := &textFile{file: file, name: name, options: options, body: span{Line: 1}}
-	var start [3]byte
-	_, err := file.ReadAt(start[:], 0)
-	if err != nil && !errors.Is(err, io.EOF) {
+	_, f.decompress = cutCompression(file.Name())
+	content, err := f.content()
+	if err != nil {
 		return nil, err
 	}
-	if string(start[:]) == "\uFEFF" {
-		f.plain, f.textStart = true, int64(len(start))
+	start, err := io.ReadAll(io.LimitReader(content, int64(len("\uFEFF"))))
+	if err != nil {
+		return nil, err
+	}
+	if string(start) == "\uFEFF" {
+		f.isUTF8, f.textStart = true, int64(len(start))
 	} else {
-		f.plain = options.encoding == nil && start[0] < 0xFE
+		f.isUTF8 = options.encoding == nil && (len(start) == 0 || start[0] < 0xFE)
 	}
 	if f.definition, err = readSidecar(file.Name(), name); err != nil {
 		return nil, err
@@ -53,17 +59,41 @@ func openText(file *os.File, name model.Name, format string, options *options) (
 	return openCSV(f)
 }
 
+func (f *textFile) asText() *textFile { return f }
+
+// seekable tells a file whose text can be entered anywhere.
+func (f *textFile) seekable() bool { return f.isUTF8 && f.decompress == nil }
+
+// content returns the file's bytes from their start, decompressed.
+func (f *textFile) content() (io.Reader, error) {
+	stored := io.NewSectionReader(f.file, 0, math.MaxInt64)
+	if f.decompress == nil {
+		return stored, nil
+	}
+	content, err := f.decompress(bufio.NewReaderSize(stored, bufferBytes))
+	if err != nil {
+		return nil, fmt.Errorf("it is not compressed as its name says: %w", err)
+	}
+	return content, nil
+}
+
 // textFrom returns the file's text in UTF-8, from an offset in that text.
 func (f *textFile) textFrom(offset int64) (io.Reader, error) {
-	if f.plain {
+	if f.seekable() {
 		return io.NewSectionReader(f.file, f.textStart+offset, math.MaxInt64), nil
 	}
-	var decoder transform.Transformer = transform.Nop
-	if f.options.encoding != nil {
-		decoder = f.options.encoding.NewDecoder()
+	text, err := f.content()
+	if err != nil {
+		return nil, err
 	}
-	text := transform.NewReader(io.NewSectionReader(f.file, 0, math.MaxInt64), unicode.BOMOverride(decoder))
-	_, err := io.CopyN(io.Discard, text, offset)
+	if !f.isUTF8 {
+		var decoder transform.Transformer = transform.Nop
+		if f.options.encoding != nil {
+			decoder = f.options.encoding.NewDecoder()
+		}
+		text = transform.NewReader(text, unicode.BOMOverride(decoder))
+	}
+	_, err = io.CopyN(io.Discard, text, f.textStart+offset)
 	return text, err
 }
 
@@ -91,7 +121,7 @@ func (f *textFile) scan(from span, each func(*scanner) error) error {
 func (f *textFile) split(ctx context.Context, bytes int64) (spans []span, rows int64, err error) {
 	spans = []span{f.body}
 	err = f.scan(f.body, func(s *scanner) error {
-		if last := &spans[len(spans)-1]; f.plain && s.offset-last.Start >= bytes {
+		if last := &spans[len(spans)-1]; f.seekable() && s.offset-last.Start >= bytes {
 			last.End = s.offset
 			spans = append(spans, span{Start: s.offset, Line: s.line})
 		}
@@ -107,7 +137,7 @@ func (f *textFile) record(s *scanner, within span, cells []cell) record {
 	r := record{cells: cells, number: s.first, rest: span{Start: s.offset, End: within.End, Line: s.line}, text: func() string { return string(s.text) }}
 	if !utf8.Valid(s.text) {
 		r.problem = errNotUTF8
-	} else if !f.plain && bytes.ContainsRune(s.text, utf8.RuneError) {
+	} else if !f.isUTF8 && bytes.ContainsRune(s.text, utf8.RuneError) {
 		// The decoders put U+FFFD for what they cannot read.
 		if r.problem = errHalfCharacter; f.options.encoding != nil {
 			r.problem = errors.New("it has bytes that are no character of the URL's encoding")

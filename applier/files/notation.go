@@ -1,0 +1,231 @@
+package files
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"binraft/applier/model"
+)
+
+// notation is a set of the two ways to write a kind of value: the words of the option decimal, or of dates.
+type notation uint8
+
+const (
+	pointOrDMY notation = 1 << iota
+	commaOrMDY
+)
+
+func notationOf(word string) notation {
+	switch word {
+	case "point", "dmy":
+		return pointOrDMY
+	case "comma", "mdy":
+		return commaOrMDY
+	}
+	return 0
+}
+
+var (
+	localDate   = regexp.MustCompile(`^(\d\d?)[-/.](\d\d?)[-/.](\d{4})((?:,? +|T)\d\d?:\d\d.{0,20})?$`)
+	commaNumber = regexp.MustCompile(`^[-+]?(?:\d*|[1-9]\d{0,2}(?:[. \x{a0}\x{202f}'’]\d{3})+)(?:,\d+(?:[eE][-+]?\d+)?)?$`)
+	// In India, groups above the thousands have two digits.
+	pointNumber = regexp.MustCompile(`^[-+]?(?:[1-9]\d{0,2}(?:[, \x{a0}\x{202f}'’]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?$`)
+)
+
+// readings has what a text means in each notation, as a column parses it, or "" where it means nothing.
+type readings struct{ pointOrDMY, commaOrMDY string }
+
+func (r readings) in(n notation) string {
+	if n == commaOrMDY {
+		return r.commaOrMDY
+	}
+	return r.pointOrDMY
+}
+
+// only returns the one notation that the text can be in, or 0.
+func (r readings) only() notation {
+	switch {
+	case r.pointOrDMY != "" && r.commaOrMDY == "":
+		return pointOrDMY
+	case r.pointOrDMY == "" && r.commaOrMDY != "":
+		return commaOrMDY
+	}
+	return 0
+}
+
+func numberReadings(text string) (r readings) {
+	// Most numbers are plain, and need no pattern.
+	whole, fraction, pointed := strings.Cut(strings.TrimLeft(text, "+-"), ".")
+	if isDigits(whole) && isDigits(fraction) {
+		if !pointed {
+			return readings{text, text}
+		} else if r.pointOrDMY = text; len(fraction) == 3 && len(whole) > 0 && len(whole) <= 3 && whole[0] != '0' {
+			r.commaOrMDY = plainNumber(text, ',')
+		}
+		return r
+	}
+	if pointNumber.MatchString(text) {
+		r.pointOrDMY = plainNumber(text, '.')
+	}
+	if commaNumber.MatchString(text) {
+		r.commaOrMDY = plainNumber(text, ',')
+	}
+	return r
+}
+
+func isDigits(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+}
+
+// plainNumber drops the separators of thousands, and writes the decimal mark as a point.
+func plainNumber(text string, mark rune) string {
+	return strings.Map(func(r rune) rune {
+		if r == mark {
+			return '.'
+		} else if r == '-' || r == 'e' || r == 'E' || r >= '0' && r <= '9' {
+			return r
+		}
+		return -1
+	}, text)
+}
+
+func dateReadings(text string) (r readings) {
+	if len(text) < len("1/2/2006") || isDigits(text[:3]) {
+		return r
+	}
+	parts := localDate.FindStringSubmatch(text)
+	if parts == nil {
+		return r
+	}
+	spell := func(day, month string) string {
+		if len(month) == 2 && month > "12" {
+			return ""
+		}
+		return fmt.Sprintf("%s-%02s-%02s%s", parts[3], month, day, parts[4])
+	}
+	return readings{spell(parts[1], parts[2]), spell(parts[2], parts[1])}
+}
+
+func isNumber(class model.Class) bool { return class <= model.Double }
+
+func isDate(class model.Class) bool {
+	return class == model.Date || class == model.DateTime || class == model.Timestamp
+}
+
+// survey has, for each column, the notations that its values prove by having no other reading.
+type survey struct {
+	columns []notation
+	// numbers has those of all columns of numbers.
+	numbers notation
+}
+
+// speller turns the numbers and dates of a text file into the spelling that a column parses.
+type speller struct {
+	options *options
+	// types has each column's type: that of the definition, or else that of the target's column. It is nil where neither tells.
+	types   []*model.Column
+	defined bool
+	// semicolons tells the delimiter of the countries that write a decimal comma.
+	semicolons bool
+	// surveyed reads the whole file, so it is called only for a value with two readings.
+	surveyed func() (survey, error)
+}
+
+func (s *speller) spell(slot int, text string) (string, error) {
+	if slot >= len(s.types) {
+		return text, nil
+	}
+	c, trimmed := s.types[slot], strings.TrimSpace(text)
+	if c == nil {
+		return s.spellUntyped(text, trimmed), nil
+	}
+	switch class := c.Class(); {
+	case isNumber(class):
+		return s.spellNumber(slot, trimmed)
+	case isDate(class):
+		return s.spellDate(slot, trimmed)
+	case class == model.JSON && !s.defined && json.Valid([]byte(text)):
+		return text, vetNumbers(c, text)
+	}
+	return text, nil
+}
+
+// spellUntyped applies the URL's options to whatever has the shape of a date or a number.
+func (s *speller) spellUntyped(text, trimmed string) string {
+	if named := notationOf(s.options.dates); named != 0 {
+		if date := dateReadings(trimmed).in(named); date != "" {
+			return date
+		}
+	}
+	if named := notationOf(s.options.decimal); named != 0 {
+		if number := numberReadings(trimmed).in(named); number != "" && number != trimmed {
+			return number
+		}
+	}
+	return text
+}
+
+func (s *speller) spellNumber(slot int, text string) (string, error) {
+	c, r := s.types[slot], numberReadings(text)
+	switch named := notationOf(s.options.decimal); {
+	case r == readings{}:
+		return text, nil // the column says what is wrong with it
+	case named != 0 && r.in(named) != "":
+		return r.in(named), nil
+	case named != 0 && r.pointOrDMY != text:
+		return "", fmt.Errorf("column %s has %.60q, which is no number with ?decimal=%s as the URL says", c.Name, text, s.options.decimal)
+	case r.only() != 0 || r.pointOrDMY == r.commaOrMDY:
+		return r.in(r.only()), nil
+	}
+	found, err := s.surveyed()
+	if err != nil {
+		return "", err
+	}
+	if proved := found.columns[slot]; proved == pointOrDMY || proved == commaOrMDY {
+		return r.in(proved), nil
+	}
+	// A point is a decimal point, unless the file gives cause for doubt. The writer gives a column as many digits as it has.
+	asWritten := s.defined && (c.Scale == 3 || c.Class() == model.Float || c.Class() == model.Double)
+	if r.pointOrDMY == text && (found.numbers == pointOrDMY || found.numbers == 0 && (!s.semicolons || asWritten)) {
+		return text, nil
+	}
+	return "", fmt.Errorf("column %s has %.60q, which is %s with ?decimal=point and %s with ?decimal=comma: say one of them in the URL",
+		c.Name, text, r.pointOrDMY, r.commaOrMDY)
+}
+
+func (s *speller) spellDate(slot int, text string) (string, error) {
+	c, r := s.types[slot], dateReadings(text)
+	switch named := notationOf(s.options.dates); {
+	case r == readings{}:
+		return text, nil
+	case named != 0 && r.in(named) == "":
+		return "", fmt.Errorf("column %s has %.60q, which is no date with ?dates=%s as the URL says", c.Name, text, s.options.dates)
+	case named != 0:
+		return r.in(named), nil
+	case r.only() != 0 || r.pointOrDMY == r.commaOrMDY:
+		return r.in(r.only()), nil
+	}
+	found, err := s.surveyed()
+	if err != nil {
+		return "", err
+	}
+	// Those who write dates with dots put the day first.
+	if proved := found.columns[slot]; proved == pointOrDMY || proved == commaOrMDY || proved == 0 && strings.Contains(text[:3], ".") {
+		return r.in(proved), nil
+	}
+	return "", fmt.Errorf("column %s has %.60q, where either number could be the month: say ?dates=dmy or ?dates=mdy in the URL", c.Name, text)
+}
+
+// note adds what a value proves.
+func (found *survey) note(c *model.Column, slot int, text string) {
+	var proved notation
+	if class := c.Class(); isNumber(class) {
+		proved = numberReadings(strings.TrimSpace(text)).only()
+		found.numbers |= proved
+	} else if isDate(class) {
+		proved = dateReadings(strings.TrimSpace(text)).only()
+	}
+	found.columns[slot] |= proved
+}

@@ -1,0 +1,72 @@
+package files
+
+import (
+	"context"
+	"sync"
+
+	"binraft/applier/model"
+)
+
+// spellers gives the tasks of a file one speller, so that the file is surveyed at most once.
+type spellers struct {
+	mutex    sync.Mutex
+	expected map[model.Name][]*model.Column
+	surveys  map[model.Name]*pendingSurvey
+}
+
+// pendingSurvey is made by the first task that needs it, while the others wait.
+type pendingSurvey struct {
+	mutex sync.Mutex
+	done  *survey
+}
+
+// Expect implements endpoint.UntypedReader.
+func (s *spellers) Expect(table model.Name, columns []*model.Column) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.expected[table] = columns
+	delete(s.surveys, table)
+}
+
+// speller returns the one for a task that reads text with the given source.
+func (s *spellers) speller(ctx context.Context, table *model.Table, text *textFile, from source) *speller {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	types, expected := make([]*model.Column, len(table.Columns)), s.expected[table.Name]
+	for i := range types {
+		if c := &table.Columns[i]; text.definition.table != nil || c.Class() != model.Text {
+			types[i] = c
+		} else if i < len(expected) && expected[i] != nil && expected[i].Type != "longtext" {
+			types[i] = expected[i]
+		}
+	}
+	if s.surveys[table.Name] == nil {
+		s.surveys[table.Name] = &pendingSurvey{}
+	}
+	pending := s.surveys[table.Name]
+	return &speller{options: text.options, types: types, defined: text.definition.table != nil, semicolons: text.delimiter == ';',
+		surveyed: sync.OnceValues(func() (survey, error) {
+			pending.mutex.Lock()
+			defer pending.mutex.Unlock()
+			if pending.done != nil {
+				return *pending.done, nil
+			}
+			found, slots := survey{columns: make([]notation, len(types))}, newSlots(table)
+			slots.spell = func(slot int, text string) (string, error) {
+				if slot < len(types) && types[slot] != nil {
+					found.note(types[slot], slot, text)
+				}
+				return text, nil
+			}
+			if err := from.read(slots, text.body, func(record) error { return ctx.Err() }); err != nil {
+				return found, surveyError{err}
+			}
+			pending.done = &found
+			return found, nil
+		})}
+}
+
+// surveyError is a fault of the file, and not of the row that asked for the survey.
+type surveyError struct{ error }
+
+func (e surveyError) Unwrap() error { return e.error }
