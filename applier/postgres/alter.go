@@ -16,7 +16,7 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	if w.applied[transaction.Source].Contains(transaction.GTID) {
 		return nil
 	}
-	clear(w.layouts)
+	w.layouts.forget()
 	ddl := transaction.DDL
 	if ddl.Kind == model.DefineObject {
 		w.log.Warnf("the %s of transaction %s is left out: it is in MySQL's SQL", ddl.Object, transaction.GTID)
@@ -63,6 +63,9 @@ func (c *Conn) follow(ctx context.Context, ddl *model.DDL, change model.TableCha
 		if err = c.rename(ctx, before.Name, after.Name); err == nil {
 			err = (&alteration{conn: c, session: &ddl.Session, before: before, after: after}).run(ctx)
 		}
+	}
+	if err == nil && after != nil {
+		err = c.followCounter(ctx, ddl.SQL, after)
 	}
 	if err != nil {
 		return fmt.Errorf("table %s: %w", name.Name, err)

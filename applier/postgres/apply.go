@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
@@ -36,20 +37,17 @@ func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outc
 			continue
 		}
 		for c := range transaction.Changes {
-			change := &transaction.Changes[c]
-			l, err := w.layout(ctx, w.conn, change.Table)
-			if err != nil {
-				return a.Outcome, fmt.Errorf("transaction %s: %w", transaction.GTID, err)
-			}
-			steps = append(steps, step{transaction, change, l})
+			steps = append(steps, step{transaction: transaction, change: &transaction.Changes[c]})
 		}
 	}
-	if !w.unfinished {
-		if err := w.conn.Exec(ctx, "BEGIN", "SAVEPOINT attempt"); err != nil {
-			return a.Outcome, err
-		}
+	err := w.begin(ctx, steps)
+	if err == nil {
+		err = a.apply(ctx, steps)
 	}
-	if err := a.apply(ctx, steps); err != nil {
+	if err == nil {
+		err = w.conn.raiseForSteps(ctx, steps)
+	}
+	if err != nil {
 		w.conn.Close() // lets the locks go at once
 		return a.Outcome, err
 	}
@@ -60,6 +58,46 @@ func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outc
 		return a.Outcome, nil
 	}
 	return a.Outcome, w.commit(ctx, batch.After)
+}
+
+// begin opens the transaction, unless it is open, and gives each step its layout.
+// The tables are locked first, so that none gets a trigger or another type between its vetting and the commit.
+func (w *Writer) begin(ctx context.Context, steps []step) error {
+	opening := "BEGIN"
+	if w.unfinished {
+		opening = "RELEASE attempt"
+	}
+	if len(steps) == 0 {
+		return w.conn.Exec(ctx, opening, "SAVEPOINT attempt")
+	}
+	var tables []*model.Table
+	var names []string
+	seen := map[*model.Table]bool{}
+	for _, at := range steps {
+		if table := at.change.Table; !seen[table] {
+			seen[table], tables, names = true, append(tables, table), append(names, QuoteName(table.Name))
+		}
+	}
+	err := w.conn.Exec(ctx, opening, "LOCK TABLE "+strings.Join(names, ", ")+" IN ROW EXCLUSIVE MODE", "SAVEPOINT attempt")
+	if sqlState(err) == undefinedTable {
+		err = fmt.Errorf("%w: create it, or reset the job", err)
+	}
+	var current map[*model.Table]*vettedLayout
+	if err == nil {
+		current, err = w.layouts.current(ctx, w.conn, tables)
+	}
+	for _, l := range current {
+		if err == nil && !l.raised {
+			l.raised, err = true, w.conn.RaiseSequences(ctx, l.Layout)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("transaction %s: %w", steps[0].transaction.GTID, err)
+	}
+	for i := range steps {
+		steps[i].layout = current[steps[i].change.Table].Layout
+	}
+	return nil
 }
 
 // apply tries all steps at once. If a row is missing or refused it halves them, which

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,6 +112,15 @@ func onCalendar(text string) bool {
 // fit refuses what a column of the user's own type would round or cut without a word.
 func (c *Codec) fit(text string) (string, error) {
 	f, kept := c.field, true
+	if c.class == model.Text {
+		if f.Base == "timestamptz" && hasZone(text, f.fraction()) {
+			return text, nil
+		}
+		var err error
+		if text, err = plainMoment(text, f); err != nil {
+			return "", err
+		}
+	}
 	switch f.Base {
 	case "int2", "int4", "int8":
 		if c.class == model.Decimal && fractionDigits(text) == 0 {
@@ -130,8 +140,17 @@ func (c *Codec) fit(text string) (string, error) {
 		kept = strings.Trim(clock, "0:.") == ""
 	case "time", "timetz":
 		kept = c.class != model.DateTime && c.class != model.Timestamp && fractionDigits(text) <= f.fraction()
-	case "timestamp", "timestamptz", "interval":
+	case "timestamp", "timestamptz":
 		kept = fractionDigits(text) <= f.fraction()
+	case "interval":
+		// A type such as "interval day" drops the smaller units.
+		kept = fractionDigits(text) <= f.fraction() && (!strings.Contains(f.Declared, "interval ") || strings.Contains(f.Declared, "second"))
+	case "array":
+		kept = f.Modifier < 0 || !strings.Contains(text, ".") || strings.HasPrefix(f.Cast, "character")
+	case "char":
+		kept = len(text) <= 1
+	case "oid":
+		kept = !strings.Contains(text, "-")
 	case "varchar", "bpchar":
 		kept = (f.length() < 0 || utf8.RuneCountInString(text) <= f.length()) && (f.Base == "varchar" || !strings.HasSuffix(text, " "))
 	case "name":
@@ -141,6 +160,33 @@ func (c *Codec) fit(text string) (string, error) {
 		return "", fmt.Errorf("%.60q unchanged as %s", text, f.Declared)
 	}
 	return text, nil
+}
+
+// zonedMoment is a time with its offset, in ISO 8601.
+var zonedMoment = regexp.MustCompile(`^(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?(?:\.\d+)?)(?:Z|[-+]\d\d(?::?\d\d)?)$`)
+
+// hasZone tells a zonedMoment with no more digits of a second than given.
+func hasZone(text string, digits int) bool {
+	parts := zonedMoment.FindStringSubmatch(text)
+	return parts != nil && fractionDigits(parts[1]) <= digits
+}
+
+// plainMoment reads text for a column of dates or times as MySQL's would. PostgreSQL guesses the order of 01/02/03,
+// takes "now" for a time, and drops a zone or a time of day that its column lacks.
+func plainMoment(text string, f *field) (string, error) {
+	column := model.Column{Name: f.Name, Type: "datetime", Scale: f.fraction()}
+	switch f.Base {
+	case "date", "time":
+		column.Type = f.Base
+	case "timestamp", "timestamptz":
+	default:
+		return text, nil
+	}
+	value, err := column.Parse(text)
+	if err != nil {
+		return "", fmt.Errorf("%.60q unchanged as %s: %w", text, f.Declared, errors.Unwrap(err))
+	}
+	return value.Text, nil
 }
 
 // fractionDigits counts the digits after the point, without trailing zeros.

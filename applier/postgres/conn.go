@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +16,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -27,42 +25,15 @@ const (
 	// mostNameBytes is where PostgreSQL cuts an identifier.
 	mostNameBytes = 63
 
-	uniqueViolation     = "23505"
-	foreignKeyViolation = "23503"
+	uniqueViolation       = "23505"
+	foreignKeyViolation   = "23503"
+	insufficientPrivilege = "42501"
+	undefinedTable        = "42P01"
 )
 
 // Conn is a session in UTC and UTF-8, for one goroutine at a time.
 // Its errors are marked with endpoint.Passing where they may go away.
 type Conn struct{ pg *pgconn.PgConn }
-
-// Connect opens a session at a postgres:// URL.
-func Connect(ctx context.Context, url jobfile.URL) (*Conn, error) {
-	config, err := pgconn.ParseConfig(url.Raw)
-	if err != nil {
-		// The library's message quotes the URL, and may show its password.
-		return nil, fmt.Errorf("%s is no valid PostgreSQL URL: check its parameters, and the files that they name", url)
-	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
-	// These fix the text of values, whatever the server, the database or the role sets.
-	maps.Copy(config.RuntimeParams, map[string]string{
-		"application_name": "binraft", "client_encoding": "UTF8", "timezone": "UTC", "datestyle": "ISO, YMD",
-		"intervalstyle": "postgres", "extra_float_digits": "3", "bytea_output": "hex", "standard_conforming_strings": "on",
-		"statement_timeout": "0", "idle_in_transaction_session_timeout": "0", "row_security": "off", "jit": "off",
-		"default_transaction_isolation": "read committed",
-	})
-	pg, err := pgconn.ConnectConfig(ctx, config)
-	if err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", url, classify(err))
-	}
-	conn := &Conn{pg}
-	if err := conn.Exec(ctx, "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}
 
 // Close ends the session, and rolls back what it has open.
 func (c *Conn) Close() {

@@ -28,11 +28,11 @@ type line struct{ row, start, end int }
 // Copy implements endpoint.Writer.
 func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 	err := w.copiers.with(ctx, func(conn *Conn) error {
-		layout, err := w.layout(ctx, conn, chunk.Table)
+		layout, err := w.layouts.get(ctx, conn, chunk.Table)
 		if err != nil {
 			return err
 		}
-		l := &load{Chunk: chunk, conn: conn, layout: layout}
+		l := &load{Chunk: chunk, conn: conn, layout: layout.Layout}
 		if err := l.encode(); err != nil || len(l.lines) == 0 {
 			return err
 		}

@@ -146,7 +146,7 @@ func testLooseCopy(f *fixture) {
 func testExistingTable(f *fixture) {
 	f.pg.Exec(f, "CREATE SCHEMA s", "CREATE DOMAIN s.code AS varchar(2)", `CREATE TABLE s.t (own text DEFAULT 'mine', at timestamp(0), price numeric(6,1), flag boolean,
 		code s.code, ratio real, token uuid, day date, id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED)`)
-	table := f.prepare("CREATE TABLE t (ID INT PRIMARY KEY, at DATETIME(3), price DECIMAL(8,2), flag TINYINT, code VARCHAR(9), ratio DOUBLE, token BINARY(16), day DATETIME, twice INT, KEY (at))")
+	table := f.prepare("CREATE TABLE t (ID INT PRIMARY KEY, at DATETIME(3), price DECIMAL(8,2), flag TINYINT, code VARCHAR(9), ratio DOUBLE, token BINARY(16), day DATETIME, twice INT AS (id * 2), KEY (at))")
 	good := func(id int) model.Row {
 		return row(id, "2024-01-01 00:00:01.000", "1.50", 1, "ab", "0.5", "0123456789abcdef", "2024-01-02 00:00:00", 0)
 	}

@@ -23,6 +23,9 @@ func TestPostgres(t *testing.T) {
 		"fence": testFence, "store": testStore, "errors": testErrors,
 		"tables": testTableDDL, "columns": testColumnDDL, "defaults": testNewColumns, "retype": testRetype,
 		"mapping": testReverseMapping, "bad": testBadRows, "tasks": testTasks,
+		"children": testInheritedRows, "partitions": testPartitionsElsewhere, "rewritten": testRewrittenTable, "policies": testRowSecurity,
+		"pooler": testPooler, "sequences": testSequences, "serial": testSerialSource, "meddling": testMeddlingTargets, "later": testTargetChangedLater,
+		"grants": testMissingGrants, "moments": testTextAsMoments,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, server.NewDatabase(t, "db_"+name))) })
 	}

@@ -24,6 +24,7 @@ type Layout struct {
 	// delicate tells that a delete and an insert are not the same as an update here, or that the
 	// order of changes matters: the table has foreign keys, triggers or columns of its own.
 	delicate bool
+	counters []counter
 }
 
 // Layout matches the columns of a definition with those of the table, by name.
@@ -32,16 +33,27 @@ func (c *Conn) Layout(ctx context.Context, table *model.Table) (*Layout, error) 
 	if err != nil {
 		return nil, err
 	}
+	return described.layout(table)
+}
+
+func errNoColumn(table model.Name, column string) error {
+	return fmt.Errorf("PostgreSQL's table %s has no column %s: add it there, or drop it with a rule", table, column)
+}
+
+func (r *relation) layout(table *model.Table) (*Layout, error) {
+	if r.RowSecurity {
+		return nil, fmt.Errorf("row-level security applies to the job's role on %s, and may hide rows: give the role BYPASSRLS", table.Name)
+	}
 	l := &Layout{
-		Table: table, From: described.from(), identity: table.Identity(),
-		delicate: described.Referenced || len(described.ForeignKeys)+len(described.Triggers) > 0 || len(described.Fields) > len(table.Columns),
+		Table: table, From: r.from(), identity: table.Identity(),
+		delicate: r.Referenced || len(r.ForeignKeys)+len(r.Triggers) > 0 || len(r.Fields) > len(table.Columns),
 	}
 	positions := map[string]int{}
 	for i := range table.Columns {
 		column := &table.Columns[i]
-		f := described.field(column.Name)
+		f := r.field(column.Name)
 		if f == nil {
-			return nil, fmt.Errorf("PostgreSQL's table %s has no column %s: add it there, or drop it with a rule", table.Name, column.Name)
+			return nil, errNoColumn(table.Name, column.Name)
 		}
 		positions[f.Name] = i
 		l.Codecs = append(l.Codecs, newCodec(column, f))
@@ -49,7 +61,12 @@ func (c *Conn) Layout(ctx context.Context, table *model.Table) (*Layout, error) 
 			l.written = append(l.written, i)
 		}
 	}
-	for _, x := range described.Indexes {
+	for _, s := range r.Sequences {
+		if i, has := positions[s.Column]; has && s.counts(r) {
+			l.counters = append(l.counters, counter{i, s.Name})
+		}
+	}
+	for _, x := range r.Indexes {
 		var key []int
 		for _, name := range x.Columns {
 			if i, has := positions[name]; has {

@@ -42,7 +42,7 @@ func (p *pool) take(ctx context.Context) (*Conn, error) {
 		return conn, nil
 	}
 	p.mu.Unlock()
-	conn, err := Connect(ctx, p.url)
+	conn, err := connectAgain(ctx, p.url)
 	if err != nil {
 		return nil, err
 	}

@@ -21,6 +21,9 @@ const (
 
 // Reader is the source of a full copy. All its sessions see one snapshot.
 type Reader struct {
+	// Counters tells that the job has a target which must not issue the source's ids again.
+	Counters bool
+
 	workers int
 	pool    pool
 
@@ -69,27 +72,32 @@ func (r *Reader) Close() {
 	r.holder.Close()
 }
 
-// Tables implements endpoint.Reader. A partitioned table is one table.
+// Tables implements endpoint.Reader. Its error lists all that keeps it from their rows, and then comes along with the tables.
 func (r *Reader) Tables(ctx context.Context, selected func(model.Name) bool) ([]*model.Table, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	rows, err := r.holder.Query(ctx, `SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-		WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^pg_' AND nspname NOT IN ('information_schema', $1)
-		ORDER BY 1, 2`, model.OwnSchema)
+	found, err := r.holder.newReport(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, err := r.holder.chooseTables(ctx, selected, found)
 	if err != nil {
 		return nil, err
 	}
 	var tables []*model.Table
-	for _, row := range rows {
-		if name := (model.Name{Schema: row[0].Text, Table: row[1].Text}); selected(name) {
-			described, err := r.holder.mustDescribe(ctx, name)
-			if err != nil {
-				return nil, err
-			}
-			tables = append(tables, described.definition())
+	for _, name := range names {
+		described, err := r.holder.mustDescribe(ctx, name)
+		if err != nil {
+			return nil, err
 		}
+		table := described.definition()
+		found.needTable(described, "SELECT")
+		if s := described.counterOf(table); s != nil && r.Counters {
+			found.need("SEQUENCE "+s.Name, s.lacks("SELECT")...)
+		}
+		tables = append(tables, table)
 	}
-	return tables, nil
+	return tables, found.err()
 }
 
 // Split implements endpoint.Reader. It walks the key's index, so tasks are equal however the keys are spread.
@@ -172,6 +180,9 @@ func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cur
 	return r.pool.with(ctx, func(conn *Conn) error {
 		l, err := conn.Layout(ctx, table)
 		if err != nil {
+			return err
+		}
+		if err := conn.holdStill(ctx, l); err != nil {
 			return err
 		}
 		var expressions []string

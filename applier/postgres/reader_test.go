@@ -66,8 +66,10 @@ func testReverseMapping(f *fixture) {
 	require.Equal(f, []string{"public.base", "public.heir", "public.parted", "public.t"}, names)
 	_, rows, _ = f.read("parted")
 	require.Equal(f, []model.Row{row(1), row(7)}, rows)
-	_, rows, _ = f.read("base")
-	require.Empty(f, rows)
+	require.NoError(f, f.reader().Read(f.Context(), tables[0], "{}", func(page endpoint.Page) error {
+		require.Empty(f, page.Rows, "the child's row is its own")
+		return nil
+	}))
 }
 
 func testBadRows(f *fixture) {

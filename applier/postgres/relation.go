@@ -20,7 +20,35 @@ type relation struct {
 	ForeignKeys []model.ForeignKey
 	// Referenced tells that a foreign key points at it.
 	Referenced bool
-	Triggers   []string
+	// Triggers has those that would fire in this session, on the table or on a partition, and its rules.
+	Triggers []string
+	// NotDurable has the table or its partitions, where they are unlogged or foreign.
+	NotDurable []string
+	Sequences  []sequence
+
+	// The rest is about the session. RowSecurity tells that policies apply to its role.
+	privileges
+	SchemaUsable, Owned, RowSecurity bool
+	// PlainMoney tells that lc_monetary reads a point as a decimal point.
+	PlainMoney bool
+}
+
+// privileges are those that the session's role has on a table or a sequence.
+type privileges struct{ Granted []string }
+
+// lacks returns those of the wanted that are not granted, or nil.
+func (p privileges) lacks(wanted ...string) (lacking []string) {
+	for _, privilege := range wanted {
+		if !slices.Contains(p.Granted, privilege) {
+			lacking = append(lacking, privilege)
+		}
+	}
+	return lacking
+}
+
+// readable tells that the role sees all rows.
+func (r *relation) readable() bool {
+	return r.SchemaUsable && r.lacks("SELECT") == nil && !r.RowSecurity
 }
 
 // field is a column of a relation.
@@ -36,7 +64,9 @@ type field struct {
 	Labels   []string
 
 	NotNull, Generated bool
-	Comment            string
+	// Folds tells that values may be equal that differ in their characters, as in citext.
+	Folds   bool
+	Comment string
 }
 
 // index is a valid B-tree over plain columns and all rows.
@@ -57,6 +87,7 @@ SELECT json_build_object('partitioned', c.relkind = 'p', 'comment', obj_descript
         WHEN t.typnamespace = 'pg_catalog'::regnamespace THEN t.typname ELSE 'other' END,
       'cast', format_type(t.oid, -1), 'modifier', base.modifier,
       'labels', (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),
+      'folds', t.typname = 'citext' OR EXISTS (SELECT FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
       'notnull', a.attnotnull, 'generated', a.attgenerated <> '', 'comment', col_description(c.oid, a.attnum)) ORDER BY a.attnum)
     FROM pg_attribute a, LATERAL (
       WITH RECURSIVE chain(type, modifier) AS (
@@ -77,14 +108,36 @@ SELECT json_build_object('partitioned', c.relkind = 'p', 'comment', obj_descript
     SELECT json_agg(json_build_object('name', f.conname, 'parent', json_build_object('schema', s.nspname, 'table', p.relname),
       'columns', (SELECT json_agg(attname ORDER BY array_position(f.conkey, attnum)) FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (f.conkey)),
       'parent_columns', (SELECT json_agg(attname ORDER BY array_position(f.confkey, attnum)) FROM pg_attribute WHERE attrelid = p.oid AND attnum = ANY (f.confkey)),
-      'on_delete', CASE f.confdeltype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' END,
-      'on_update', CASE f.confupdtype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' END))
+      'on_delete', CASE f.confdeltype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' END,
+      'on_update', CASE f.confupdtype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' WHEN 'd' THEN 'SET DEFAULT' END))
     FROM pg_constraint f JOIN pg_class p ON p.oid = f.confrelid JOIN pg_namespace s ON s.oid = p.relnamespace
     WHERE f.conrelid = c.oid AND f.contype = 'f'),
   'referenced', EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid),
-  'triggers', (SELECT json_agg(tgname ORDER BY tgname) FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal AND tgenabled IN ('O', 'A')))
-FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE n.nspname = $1 AND c.relname = $2 AND c.relkind IN ('r', 'p')`
+  'triggers', (
+    SELECT json_agg(DISTINCT name) FROM (
+      SELECT tgname, tgenabled FROM pg_trigger WHERE tgrelid = ANY (tree) AND NOT tgisinternal
+      UNION ALL SELECT rulename, ev_enabled FROM pg_rewrite WHERE ev_class = c.oid) fired(name, enabled)
+    WHERE enabled::text IN ('A', CASE current_setting('session_replication_role') WHEN 'replica' THEN 'R' ELSE 'O' END)),
+  'notdurable', (SELECT json_agg(relname) FROM pg_class WHERE oid = ANY (tree) AND (relpersistence = 'u' OR relkind = 'f')),
+  'sequences', (
+    SELECT json_agg(json_build_object('column', attname, 'name', format('%I.%I', sn.nspname, s.relname), 'identity', attidentity <> '', 'ascending', seqincrement > 0,
+      'granted', (SELECT json_agg(p) FROM unnest('{SELECT,UPDATE,USAGE}'::text[]) p WHERE has_sequence_privilege(seqrelid, p))))
+    FROM (
+      SELECT objid, refobjsubid FROM pg_depend
+      WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND classid = 'pg_class'::regclass AND deptype = 'i'
+      UNION SELECT refobjid, adnum FROM pg_attrdef d JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
+      WHERE adrelid = c.oid AND refclassid = 'pg_class'::regclass) used(sequence, number)
+    JOIN pg_sequence ON seqrelid = sequence JOIN pg_class s ON s.oid = seqrelid JOIN pg_namespace sn ON sn.oid = s.relnamespace
+    JOIN pg_attribute ON attrelid = c.oid AND attnum = number),
+  'granted', (
+    SELECT json_agg(p) FROM unnest('{SELECT,INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) p
+    WHERE has_table_privilege(c.oid, p) OR p = 'SELECT' AND (
+      SELECT bool_and(has_column_privilege(c.oid, attnum, 'SELECT')) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)),
+  'schemausable', has_schema_privilege(n.oid, 'USAGE'), 'owned', pg_has_role(c.relowner, 'USAGE'), 'rowsecurity', row_security_active(c.oid),
+  'plainmoney', 1.25::money::text ~ '1\.25')
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+  LATERAL (SELECT ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) || c.oid) partitions(tree)
+WHERE n.nspname = $1 AND c.relname = $2 AND c.relkind IN ('r', 'p', 'f')`
 
 // describe returns nil if there is no such table.
 func (c *Conn) describe(ctx context.Context, name model.Name) (*relation, error) {

@@ -52,9 +52,13 @@ func (r *relation) definition() *model.Table {
 		fitKey(table, &table.Keys[i])
 	}
 	fitRow(table)
+	// MySQL numbers one column, which must lead a key.
+	numbered := false
 	for i := range table.Columns {
 		column := &table.Columns[i]
-		column.AutoIncrement = column.AutoIncrement && slices.ContainsFunc(table.Keys, func(key model.Key) bool { return key.Parts[0].Column == column.Name })
+		counts := column.AutoIncrement || column.Class() == model.Integer && !column.Nullable && r.ownSequence(column.Name) != nil
+		column.AutoIncrement = counts && !numbered && slices.ContainsFunc(table.Keys, func(key model.Key) bool { return key.Parts[0].Column == column.Name })
+		numbered = numbered || column.AutoIncrement
 	}
 	return table
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -31,8 +30,7 @@ type Writer struct {
 	// unfinished tells that conn's transaction is open for the next part of a source's.
 	unfinished bool
 
-	mu      sync.Mutex
-	layouts map[*model.Table]*Layout
+	layouts layouts
 }
 
 // Open connects to a target.
@@ -46,7 +44,8 @@ func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 		conn.Close()
 		return nil, err
 	}
-	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), log: settings.Log, resumes: settings.Resumes, distinct: settings.Distinct, conn: conn, layouts: map[*model.Table]*Layout{}}
+	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), log: settings.Log, resumes: settings.Resumes, distinct: settings.Distinct, conn: conn,
+		layouts: layouts{job: settings.Job, known: map[*model.Table]*vettedLayout{}}}
 	w.copiers.url, w.copiers.prepare = settings.URL, w.enlist
 	return w, nil
 }
@@ -55,17 +54,6 @@ func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 func (w *Writer) Close() {
 	w.copiers.drain()
 	w.conn.Close()
-}
-
-func (w *Writer) layout(ctx context.Context, conn *Conn, table *model.Table) (l *Layout, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if l = w.layouts[table]; l == nil {
-		if l, err = conn.Layout(ctx, table); err == nil {
-			w.layouts[table] = l
-		}
-	}
-	return l, err
 }
 
 // Prepare implements endpoint.Writer. Unique keys are mostly there from the start, as a copy needs them to find the rows it overwrites.
@@ -90,8 +78,8 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 	if err != nil {
 		return endpoint.Found{}, fmt.Errorf("create %s: %w", table.Name, err)
 	}
-	delete(w.layouts, table)
-	l, err := w.layout(ctx, w.conn, table)
+	w.layouts.forget()
+	l, err := w.layouts.get(ctx, w.conn, table)
 	if err != nil {
 		return endpoint.Found{}, err
 	}
@@ -134,9 +122,10 @@ func (c *Conn) empty(ctx context.Context, name model.Name) error {
 	return c.Exec(ctx, "TRUNCATE "+described.from())
 }
 
-// Finish implements endpoint.Writer. It gives the tables that binraft created their other indexes.
+// Finish implements endpoint.Writer. It raises sequences, and gives the tables that binraft created their other indexes.
 func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
 	defer w.copiers.drain()
+	defer w.layouts.forget()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(max(w.job.Workers, 1))
 	seen := map[model.Name]bool{}
@@ -148,13 +137,22 @@ func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
 		group.Go(func() error {
 			err := w.copiers.with(ctx, func(conn *Conn) error {
 				described, err := conn.describe(ctx, table.Name)
-				if err != nil || described == nil || described.Comment != ownTable {
+				if err != nil || described == nil {
+					return err
+				}
+				if described.Sequences != nil {
+					var l *vettedLayout
+					if l, err = w.layouts.get(ctx, conn, table); err == nil {
+						err = conn.RaiseSequences(ctx, l.Layout)
+					}
+				}
+				if err != nil || described.Comment != ownTable {
 					return err
 				}
 				return conn.transact(ctx, func() error { return conn.createIndexes(ctx, table, everyKey) })
 			})
 			if err != nil {
-				return fmt.Errorf("index %s: %w", table.Name, err)
+				return fmt.Errorf("finish %s: %w", table.Name, err)
 			}
 			return nil
 		})

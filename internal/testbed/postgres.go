@@ -146,3 +146,14 @@ func (p *Postgres) Value(t testing.TB, query string) string {
 	require.Len(t, rows, 1, query)
 	return rows[0]
 }
+
+// CreateRole makes a role that can log in, runs the manual's named grant blocks for it, and returns its URL.
+// The blocks speak of the role binraft, the database warehouse and the schema shop.
+func (p *Postgres) CreateRole(t testing.TB, role string, blocks ...string) string {
+	t.Helper()
+	p.Exec(t, fmt.Sprintf("CREATE ROLE %s LOGIN PASSWORD '%s'", role, PostgresPassword))
+	for _, name := range blocks {
+		p.Exec(t, strings.NewReplacer("TO binraft", "TO "+role, "DATABASE warehouse", "DATABASE "+p.Database).Replace(manualBlock(t, name)))
+	}
+	return strings.Replace(p.URL(), "//postgres:", "//"+role+":", 1)
+}
