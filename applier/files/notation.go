@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -116,7 +117,8 @@ func isDate(class model.Class) bool {
 
 // survey has, for each column, the notations that its values prove by having no other reading.
 type survey struct {
-	columns []notation
+	// dotted is for dates with dots, which say nothing of those with slashes.
+	columns, dotted []notation
 	// numbers has those of all columns of numbers.
 	numbers notation
 }
@@ -211,8 +213,12 @@ func (s *speller) spellDate(slot int, text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// Those who write dates with dots put the day first.
-	if proved := found.columns[slot]; proved == pointOrDMY || proved == commaOrMDY || proved == 0 && strings.Contains(text[:3], ".") {
+	proved := found.columns[slot]
+	if isDotted(text) {
+		// Those who write dates with dots put the day first.
+		proved = cmp.Or(found.dotted[slot], pointOrDMY)
+	}
+	if proved == pointOrDMY || proved == commaOrMDY {
 		return r.in(proved), nil
 	}
 	return "", fmt.Errorf("column %s has %.60q, where either number could be the month: say ?dates=dmy or ?dates=mdy in the URL", c.Name, text)
@@ -220,12 +226,15 @@ func (s *speller) spellDate(slot int, text string) (string, error) {
 
 // note adds what a value proves.
 func (found *survey) note(c *model.Column, slot int, text string) {
-	var proved notation
-	if class := c.Class(); isNumber(class) {
-		proved = numberReadings(strings.TrimSpace(text)).only()
-		found.numbers |= proved
-	} else if isDate(class) {
-		proved = dateReadings(strings.TrimSpace(text)).only()
+	switch class, text := c.Class(), strings.TrimSpace(text); {
+	case isNumber(class):
+		found.columns[slot] |= numberReadings(text).only()
+		found.numbers |= found.columns[slot]
+	case isDate(class) && isDotted(text):
+		found.dotted[slot] |= dateReadings(text).only()
+	case isDate(class):
+		found.columns[slot] |= dateReadings(text).only()
 	}
-	found.columns[slot] |= proved
 }
+
+func isDotted(date string) bool { return strings.HasPrefix(strings.TrimLeft(date, "0123456789"), ".") }

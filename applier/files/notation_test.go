@@ -24,6 +24,7 @@ func TestNumbersAndDatesAreReadWhereOneReadingExists(t *testing.T) {
 		"text stays":           {rows: "1.250,00;;1.250;\n;;01/02/2024;", query: "decimal=comma&dates=dmy", want: "1250.00 1.250 01/02/2024"},
 		"doubtful date":        {rows: ";01/02/2024;;", bad: "?dates=dmy"},
 		"a later date tells":   {rows: ";01/02/2024;;\n;12/31/2024;;", want: "2024-01-02 2024-12-31"},
+		"dots and slashes":     {rows: ";31.01.2024;;\n;01/02/2024;;", want: "2024-01-31", bad: "?dates=dmy"},
 		"dots":                 {rows: ";01.02.2024;;", want: "2024-02-01"},
 	} {
 		for _, defined := range []bool{true, false} {

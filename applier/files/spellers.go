@@ -51,7 +51,7 @@ func (s *spellers) speller(ctx context.Context, table *model.Table, text *textFi
 			if pending.done != nil {
 				return *pending.done, nil
 			}
-			found, slots := survey{columns: make([]notation, len(types))}, newSlots(table)
+			found, slots := survey{columns: make([]notation, len(types)), dotted: make([]notation, len(types))}, newSlots(table)
 			slots.spell = func(slot int, text string) (string, error) {
 				if slot < len(types) && types[slot] != nil {
 					found.note(types[slot], slot, text)

@@ -176,7 +176,7 @@ func (f *fixture) wasRejected(patterns ...string) {
 }
 
 func (f *fixture) reader() *Reader {
-	reader, err := OpenReader(f.Context(), f.url, 2)
+	reader, err := OpenReader(f.Context(), f.url, f.job)
 	require.NoError(f, err)
 	f.Cleanup(reader.Close)
 	return reader

@@ -54,7 +54,7 @@ func testMissingGrants(f *fixture) {
 	f.logInAs("onlooker")
 	f.pg.Exec(f, "GRANT CONNECT ON DATABASE db_grants TO onlooker")
 	reader := f.reader()
-	reader.Counters = true
+	reader.counters = true
 	_, refusal := reader.Tables(f.Context(), func(model.Name) bool { return true })
 	f.paste(refusal)
 	table, rows, _ := f.read("It's")

@@ -21,8 +21,8 @@ const (
 
 // Reader is the source of a full copy. All its sessions see one snapshot.
 type Reader struct {
-	// Counters tells that the job has a target which must not issue the source's ids again.
-	Counters bool
+	// counters tells that the job has a target which must not issue the source's ids again.
+	counters bool
 
 	workers int
 	pool    pool
@@ -44,7 +44,7 @@ func (s span) cursor() endpoint.Cursor {
 }
 
 // OpenReader takes the snapshot.
-func OpenReader(ctx context.Context, url jobfile.URL, workers int) (*Reader, error) {
+func OpenReader(ctx context.Context, url jobfile.URL, job *jobfile.Job) (*Reader, error) {
 	holder, err := Connect(ctx, url)
 	if err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func OpenReader(ctx context.Context, url jobfile.URL, workers int) (*Reader, err
 		// This fails if the holder's session has been lost, and the next Reader takes a new snapshot.
 		return endpoint.Passing(conn.Exec(ctx, beginSnapshot, "SET TRANSACTION SNAPSHOT "+Literal(snapshot[0][0].Text)))
 	}
-	return &Reader{workers: max(workers, 1), holder: holder, pool: pool{url: url, prepare: join}}, nil
+	return &Reader{counters: job.WritesToDatabase(), workers: max(job.Workers, 1), holder: holder, pool: pool{url: url, prepare: join}}, nil
 }
 
 // Close lets the snapshot go.
@@ -92,7 +92,7 @@ func (r *Reader) Tables(ctx context.Context, selected func(model.Name) bool) ([]
 		}
 		table := described.definition()
 		found.needTable(described, "SELECT")
-		if s := described.counterOf(table); s != nil && r.Counters {
+		if s := described.counterOf(table); s != nil && r.counters {
 			found.need("SEQUENCE "+s.Name, s.lacks("SELECT")...)
 		}
 		tables = append(tables, table)

@@ -32,6 +32,72 @@ func TestPostgres(t *testing.T) {
 	t.Run("stops", p.testStops)
 	t.Run("faults", p.testBank)
 	t.Run("resumed copy", p.testResumedCopy)
+	t.Run("manual's grants", p.testManualGrants)
+	t.Run("hidden rows", p.testHiddenRows)
+}
+
+// refusal runs a command that must fail, and returns what it says.
+func refusal(t *testing.T, args ...string) string {
+	t.Helper()
+	result := testbed.Run(t, testbed.Command(t, args...))
+	require.NotZero(t, result.ExitCode, result.Stdout)
+	require.NotContains(t, result.Stderr, testbed.PostgresPassword)
+	return result.Stderr
+}
+
+// testManualGrants fills a table of the job's and one of the user's, whose identity must stay above the source's counter, and copies both back.
+func (p toPostgres) testManualGrants(t *testing.T) {
+	p.source.Exec(t, "CREATE DATABASE shop", "USE shop", "CREATE TABLE own (id INT AUTO_INCREMENT PRIMARY KEY) AUTO_INCREMENT = 50",
+		"CREATE TABLE made (id INT PRIMARY KEY, n INT, KEY (n))", "INSERT INTO own VALUES (7)", "INSERT INTO made VALUES (1, 1)")
+	pg := p.server.NewDatabase(t, "granted")
+	pg.Exec(t, "CREATE SCHEMA shop", "CREATE TABLE shop.own (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY)", "CREATE RULE idle AS ON DELETE TO shop.own DO INSTEAD NOTHING")
+	job := func(url string) *testbed.Job {
+		return p.writeJob(t, "granted", fmt.Sprintf("tables: [shop.*]\ntarget: {url: %q}", url))
+	}
+	lacks := refusal(t, "job", "run", job(pg.CreateRole(t, "bare")).Path)
+	for _, part := range []string{"(idle)", `GRANT CREATE ON DATABASE "granted" TO "bare";`, `GRANT USAGE, CREATE ON SCHEMA "shop"`,
+		`GRANT SELECT, INSERT, UPDATE, DELETE ON "shop"."own"`, "GRANT SELECT, UPDATE ON SEQUENCE shop.own_id_seq"} {
+		require.Contains(t, lacks, part)
+	}
+
+	pg.Exec(t, "DROP RULE idle ON shop.own")
+	there := job(pg.CreateRole(t, "writer", "postgres-target", "postgres-existing"))
+	nextIs := func(want string, statements ...string) {
+		p.source.Exec(t, append([]string{"USE shop"}, statements...)...)
+		there.RunUntil(t, p.source.Executed(t))
+		require.Equal(t, want, pg.Value(t, "SELECT nextval('shop.own_id_seq')"))
+	}
+	nextIs("50")
+	nextIs("81", "INSERT INTO own VALUES (80)", "DELETE FROM own WHERE id = 80", "ALTER TABLE made ADD more INT", "TRUNCATE made")
+	nextIs("300", "ALTER TABLE own AUTO_INCREMENT = 300")
+
+	back := testbed.NewJob(t, "name: granted_back\nsource: {url: %q}\ntables: [shop.*]\ntarget: {url: '%s/granted_back'}\n", pg.CreateRole(t, "reader", "postgres-source"), p.source.URL())
+	testbed.MustRun(t, testbed.Command(t, "job", "run", back.Path))
+	testbed.MustRun(t, testbed.Command(t, "job", "check", back.Path))
+	p.source.Exec(t, "INSERT INTO granted_back.own VALUES ()")
+	require.Equal(t, "7,301", p.source.Value(t, "SELECT GROUP_CONCAT(id ORDER BY id) FROM granted_back.own"))
+}
+
+// testHiddenRows has rows that a plain read of the selected table would miss. Neither a copy nor a check may pass over them.
+func (p toPostgres) testHiddenRows(t *testing.T) {
+	pg := p.server.NewDatabase(t, "hidden")
+	pg.Exec(t, "CREATE SCHEMA shop", "CREATE SCHEMA archive", "CREATE TABLE shop.t (id int PRIMARY KEY)", "INSERT INTO shop.t VALUES (1), (2)")
+	url := pg.CreateRole(t, "tenant", "postgres-source")
+	job := func(name, url, rest string) string {
+		return testbed.NewJob(t, "name: %s\nsource: {url: %q}\ntarget: {url: '%s/%[1]s'}\n%[4]s\n", name, url, p.source.URL(), rest).Path
+	}
+	copied := job("hidden", url, "tables: [shop.*]")
+	testbed.MustRun(t, testbed.Command(t, "job", "run", copied))
+
+	pg.Exec(t, "CREATE TABLE archive.old (PRIMARY KEY (id)) INHERITS (shop.t)", "INSERT INTO archive.old VALUES (3)", "ALTER TABLE shop.t ENABLE ROW LEVEL SECURITY")
+	for _, said := range []string{refusal(t, "job", "check", copied), refusal(t, "job", "run", job("hidden_again", url, "tables: [shop.*]"))} {
+		require.Contains(t, said, "archive.old (of shop.t)")
+		require.Contains(t, said, `ALTER ROLE "tenant" BYPASSRLS;`)
+	}
+	for name, c := range map[string]struct{ rule, want string }{"merged": {"to: shop.t", "3"}, "dropped": {`where: "false"`, "2"}} {
+		testbed.MustRun(t, testbed.Command(t, "job", "run", job(name, pg.URL(), "tables: [shop.*, archive.*]\nrules: [{table: archive.*, "+c.rule+"}]")))
+		require.Equal(t, c.want, p.source.Value(t, "SELECT COUNT(*) FROM "+name+".t"))
+	}
 }
 
 // testResumedCopy interrupts a copy whose primary key is yet to be built.

@@ -1,6 +1,8 @@
 package files
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +25,7 @@ func TestFiles(t *testing.T) {
 	t.Run("types", func(t *testing.T) { testTypes(t, server) })
 	t.Run("kill", func(t *testing.T) { testKill(t, server) })
 	t.Run("rejects", func(t *testing.T) { testRejects(t, server) })
+	t.Run("users' folder", func(t *testing.T) { testUsersFolder(t, server) })
 }
 
 // exportJob feeds a folder of each format from one read.
@@ -153,4 +156,21 @@ func testRejects(t *testing.T, server *testbed.MySQL) {
 	for line, cause := range map[int]string{5: "could be the month", 6: "2 fields", 8: "key collision", 9: "too long"} {
 		require.Contains(t, causes[fmt.Sprint("people.CSV line ", line)], cause)
 	}
+}
+
+// testUsersFolder loads a compressed file without a definition into a table whose types tell numbers from text.
+func testUsersFolder(t *testing.T, server *testbed.MySQL) {
+	server.Exec(t, "CREATE DATABASE local", "CREATE TABLE local.sums (id INT PRIMARY KEY, sum DECIMAL(8,2), code VARCHAR(9))")
+	dir := t.TempDir()
+	var packed bytes.Buffer
+	out := gzip.NewWriter(&packed)
+	_, err := out.Write([]byte("id;sum;code\n1;1250,50;1,5\n2;1.250;1.250\n"))
+	require.NoError(t, errors.Join(err, out.Close(), os.WriteFile(filepath.Join(dir, "sums.csv.gz"), packed.Bytes(), 0o600),
+		os.Mkdir(filepath.Join(dir, "dt=1"), 0o700), os.WriteFile(filepath.Join(dir, "dt=1", "sums.csv"), []byte("id\n3\n"), 0o600)))
+
+	refused := testbed.Run(t, testbed.Command(t, "job", "run", importJob(t, server, "csv://"+dir, "local", "").Path))
+	require.NotZero(t, refused.ExitCode)
+	require.Contains(t, refused.Stderr, "dt=1/sums.csv")
+	run(t, importJob(t, server, "csv://"+dir+"?ignore=dt=1", "local", ""), 2, 2, 0)
+	require.Equal(t, "1250.50 1,5|1250.00 1.250", server.Value(t, "SELECT GROUP_CONCAT(sum, ' ', code ORDER BY id SEPARATOR '|') FROM local.sums"))
 }
