@@ -138,7 +138,7 @@ func testRejects(t *testing.T, server *testbed.MySQL) {
 		"2 Mar 1991;6;\r\n;;\r\n"), 0o600))
 	server.Exec(t, "CREATE DATABASE staff", "CREATE TABLE staff.people (id INT PRIMARY KEY, name VARCHAR(10), born DATE)")
 	job := importJob(t, server, "csv://"+dir, "staff", "")
-	job.Fails(t, "people.CSV line 6", "it has 2 fields", "error_limit")
+	job.Fails(t, "people.CSV line 5", "?dates=dmy", "error_limit")
 	job.Add(t, "error_limit: 4")
 	run(t, job, 7, 3, 4)
 	require.Equal(t, "1 'Zoë' '1990-01-31',4 '' NULL,6 NULL '1991-03-02'",
