@@ -190,6 +190,7 @@ func (r *runner) planRound(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		f.expect(r.inputs[f.source].reader, found)
 		for o := range found {
 			if !c.Pinned && !replayableOn(f.placed[o], found[o]) {
 				r.repin(c)

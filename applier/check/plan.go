@@ -162,16 +162,16 @@ func (o *origin) tables(ctx context.Context) (tables []*model.Table, err error) 
 
 func (c *Checker) findCopies(ctx context.Context, p *plan, target, shard int) error {
 	url, to := c.job.Targets[target].Shards[shard], c.targets[target][shard]
-	names, schemas := map[*group]model.Name{}, map[string]bool{}
+	names, wanted, schemas := map[*group]model.Name{}, map[model.Name]bool{}, map[string]bool{}
 	for _, g := range p.groups {
 		if g.id.target == target {
 			if names[g] = url.Place(g.feeds[0].shape.Name); to.postgres {
 				names[g] = model.Name{Schema: postgres.Identifier(names[g].Schema), Table: postgres.Identifier(names[g].Table)}
 			}
-			schemas[strings.ToLower(names[g].Schema)] = true
+			wanted[names[g]], schemas[strings.ToLower(names[g].Schema)] = true, true
 		}
 	}
-	found, err := to.definitions(ctx, func(schema string) bool { return schemas[strings.ToLower(schema)] })
+	found, err := to.definitions(ctx, wanted, func(schema string) bool { return schemas[strings.ToLower(schema)] })
 	if err != nil {
 		return err
 	}
@@ -191,9 +191,9 @@ func (c *Checker) findCopies(ctx context.Context, p *plan, target, shard int) er
 	return nil
 }
 
-func (s *server) definitions(ctx context.Context, schemas func(string) bool) (found *catalog.Catalog, err error) {
+func (s *server) definitions(ctx context.Context, wanted map[model.Name]bool, schemas func(string) bool) (found *catalog.Catalog, err error) {
 	if s.postgres {
-		tables, err := s.postgresTables(ctx, func(name model.Name) bool { return schemas(name.Schema) })
+		tables, err := s.postgresTables(ctx, func(name model.Name) bool { return wanted[name] })
 		return catalog.New(tables), err
 	}
 	err = s.do(ctx, func(conn *source.Bulk) error {

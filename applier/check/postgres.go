@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/postgres"
 )
@@ -17,7 +18,7 @@ import (
 const unheld = "\xff\x00"
 
 func (s *server) postgresTables(ctx context.Context, selected func(model.Name) bool) ([]*model.Table, error) {
-	reader, err := postgres.OpenReader(ctx, s.url, 1)
+	reader, err := postgres.OpenReader(ctx, s.url, &jobfile.Job{})
 	if err != nil {
 		return nil, err
 	}
@@ -128,6 +129,9 @@ func (p *pass) writePostgres(ctx context.Context, held *side, fixes []*fix) erro
 		return err
 	}
 	if err := p.edit(ctx, e, fixes); err != nil {
+		return err
+	}
+	if err := conn.RaiseSequences(ctx, e.layout); err != nil {
 		return err
 	}
 	return conn.Exec(ctx, "COMMIT")

@@ -25,9 +25,9 @@ func OpenReader(ctx context.Context, job *jobfile.Job, url jobfile.URL) (endpoin
 	case "mysql":
 		return mysqlread.Open(ctx, url, job.Workers)
 	case "postgres":
-		return postgres.OpenReader(ctx, url, job.Workers)
+		return postgres.OpenReader(ctx, url, job)
 	case "csv", "jsonl", "parquet":
-		return files.OpenReader(ctx, url, job.Workers)
+		return files.OpenReader(url, job)
 	}
 	return nil, fmt.Errorf("%s cannot be a source", url)
 }

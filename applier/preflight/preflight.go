@@ -54,6 +54,7 @@ func (a *Attempt) Check(ctx context.Context) error {
 	}
 	if !a.SourcesOnly {
 		a.checkTargets(ctx, sources, found)
+		a.checkPostgres(ctx, sources, found)
 	}
 	// The checkpoint's server is mostly a target too, whose own check has said it better.
 	if found.Empty() || !a.keepsCheckpointInMySQL() {
@@ -121,9 +122,9 @@ func (in *inspection) run(ctx context.Context) {
 	}
 }
 
-// readTables gives the checks of a new job's MySQL targets their tables.
+// readTables gives the checks of a new job's databases their tables.
 func (in *inspection) readTables(ctx context.Context, url jobfile.URL) {
-	if in.attempt.Checkpoint != nil || in.attempt.SourcesOnly || len(mysqlTargets(in.job)) == 0 {
+	if in.attempt.Checkpoint != nil || in.attempt.SourcesOnly || !in.job.WritesToDatabase() {
 		return
 	}
 	reader, err := ends.OpenReader(ctx, in.job, url)
