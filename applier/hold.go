@@ -195,7 +195,7 @@ func (r *runner) admitReset(ctx context.Context) (*checkpoint.State, error) {
 	} else if err != nil {
 		return &checkpoint.State{}, nil // a reset also mends a damaged checkpoint
 	} else if state != nil {
-		return state, nil
+		return state, spareNamesake(ctx, r.job, r.store, state)
 	}
 	for _, h := range holdsOf(r.job) {
 		// What cannot be asked now is not released either.

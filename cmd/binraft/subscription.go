@@ -118,6 +118,9 @@ func showSubscription(p *page, s admin.Subscription) {
 	p.field("Consumer", s.Consumer)
 	p.field("Executed GTID set", s.ExecutedGTIDSet)
 	p.field("Lag", secondsOrUnknown(s.LagSeconds))
+	if s.MemoryBytes > 0 {
+		p.field("Memory", bytesText(s.MemoryBytes))
+	}
 	p.field("Unacknowledged", fmt.Sprintf("%d messages, with %d batches outstanding", s.UnackedMessages, s.OutstandingBatches))
 	p.field("Last error", s.LastError)
 }

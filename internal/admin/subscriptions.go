@@ -49,6 +49,8 @@ type Subscription struct {
 	LastError          string `json:"last_error"`
 	// LagSeconds is the age of the oldest transaction after the cursor, or nil when unknown.
 	LagSeconds *float64 `json:"lag_seconds"`
+	// MemoryBytes is its process's part of --subscription-memory.
+	MemoryBytes int64 `json:"memory_bytes"`
 }
 
 // GetRequest is the body of POST /subscriptions/NAME/get.

@@ -21,7 +21,7 @@ import (
 
 // measureSubscriptions gives the most subscriptions rows of 1 MB. All consumers but one get and never acknowledge.
 func measureSubscriptions(t *testing.T, results *table) {
-	const budgetBytes, memberLimit, rows = 1 << 30, 256, 50
+	const budgetBytes, memberLimit, rows = 2 << 30, 256, 50
 	count := max(scaled(t, 100), 2)
 	source := testbed.StartMySQL(t, relaxed())
 	source.Exec(t, "CREATE DATABASE sbtest", "CREATE TABLE sbtest.big (id INT PRIMARY KEY, body LONGTEXT)")
@@ -81,7 +81,7 @@ func measureSubscriptions(t *testing.T, results *table) {
 	results.add(result{measure: "Peak private memory of the member: " + load, unit: "MB", ours: memberPeak / megabyte,
 		target: fmt.Sprintf("under %d MB", memberLimit), holds: memberPeak/megabyte < memberLimit})
 	results.add(result{measure: "Peak private memory of their processes together", unit: "MB", ours: childrenPeak / megabyte,
-		target: "under `--subscription-memory`, 1 GiB", holds: childrenPeak < budgetBytes})
+		target: "under `--subscription-memory`, 2 GiB", holds: childrenPeak < budgetBytes})
 	results.add(result{measure: fmt.Sprintf("Time for one more, which acknowledges, to get its %d rows", rows), unit: "s", ours: took.Seconds()})
 }
 

@@ -81,6 +81,7 @@ func TestSubscriptionsAreIsolated(t *testing.T) {
 		require.Equal(t, admin.SubscriptionIdle, status.State)
 		goesOn(t)
 		require.Equal(t, new(0.0), healthy.status().LagSeconds)
+		require.Positive(t, healthy.status().MemoryBytes)
 	})
 
 	t.Run("a rule that builds too much fails alone", func(t *testing.T) {

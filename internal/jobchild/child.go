@@ -87,7 +87,9 @@ func RunJob(ctx context.Context, order Order, member *Line, log logrus.FieldLogg
 	} else if !order.Reset {
 		options.Store = &ownStore{life: context.WithoutCancel(ctx), job: job, member: member}
 	}
-	if order.Reset {
+	if order.Reset && order.NeverRan && applier.CheckNamesake(ctx, job) != nil {
+		return nil // the checkpoint is another job's
+	} else if order.Reset {
 		err := applier.Reset(ctx, job, options)
 		if _, others := errors.AsType[*cluster.OwnedError](err); others {
 			return nil // the job has nothing but the name of another

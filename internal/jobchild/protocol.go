@@ -26,6 +26,8 @@ type Order struct {
 	MemoryAdvice string
 	// Reset has the child forget the job's checkpoint, and not run it.
 	Reset bool
+	// NeverRan tells of a job that has not got past its checks.
+	NeverRan bool
 	// The rest is set by Parent.Run. TempDir is the member's, for transactions that are too large for memory.
 	Nice          int
 	TempDir       string

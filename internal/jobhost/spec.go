@@ -43,13 +43,15 @@ type spec struct {
 func (s *spec) endTurn() { s.Turn, s.Stopping = 0, false }
 func (s *spec) stop()    { s.Stopping = s.Turn != 0 }
 
+// hasRun tells that the job has got past its checks, which a taken name fails.
+func (s *spec) hasRun() bool { return s.Last.Phase != "" && s.Last.Phase != applier.Checking }
+
 // ownHolds names the job's holds in this cluster, and not those of a `job run` that shares its name.
-// One without an owner counts if the job has ever got past its checks, which a taken name fails.
+// One without an owner counts if the job has run.
 func (s *spec) ownHolds(ledger *state.Ledger, name string) (holds []string) {
-	hasRun := s.Last.Phase != "" && s.Last.Phase != applier.Checking
 	for i := range s.Sources {
 		named := cluster.HoldName(name, i)
-		if hold := ledger.Holds[named]; hold.Submitted || hold.Owner == "" && hasRun {
+		if hold := ledger.Holds[named]; hold.Submitted || hold.Owner == "" && s.hasRun() {
 			holds = append(holds, named)
 		}
 	}

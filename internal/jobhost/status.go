@@ -60,8 +60,9 @@ func (m *Manager) describe(ctx context.Context, specs map[string]spec) []admin.J
 		// A copy that goes well has no lag to tell yet.
 		if job.State == admin.JobDone || job.Phase == checkpoint.Copying && job.State == admin.JobRunning && job.LastError == "" {
 			job.LagSeconds = nil
-		} else if job.LagSeconds == nil {
-			job.LagSeconds = m.lagInLog(ctx, job)
+		} else if job.LagSeconds == nil || *job.LagSeconds == 0 {
+			// A job that is still reading a large transaction has nothing to apply yet, and is behind all the same.
+			job.LagSeconds = cmp.Or(m.lagInLog(ctx, job), job.LagSeconds)
 		}
 		jobs = append(jobs, job)
 	}
@@ -76,7 +77,7 @@ func outdated(progress admin.JobProgress) admin.JobProgress {
 	return progress
 }
 
-// lagInLog is the lag of a job that reports none, if it follows this cluster's log.
+// lagInLog is the lag of a job by its position, if it follows this cluster's log.
 func (m *Manager) lagInLog(ctx context.Context, job admin.Job) *float64 {
 	hold, held := m.config.Host.Ledger().Holds[job.Name]
 	reported, err := gtid.Parse(job.ExecutedGTIDSet)

@@ -269,5 +269,6 @@ func (m *Manager) reset(ctx context.Context, name string, file json.RawMessage) 
 			return m.answer(ctx, &run{name: name}, call)
 		},
 	}
-	return m.runChild(ctx, nil, parent, jobchild.Order{Name: name, File: file, Reset: true})
+	s := m.specs()[name]
+	return m.runChild(ctx, nil, parent, jobchild.Order{Name: name, File: file, Reset: true, NeverRan: !s.hasRun()})
 }

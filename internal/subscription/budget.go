@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -17,6 +18,8 @@ const startBytes, startTime = 24 << 20, 2 * time.Second
 // ceiling, those that make no progress are evicted; failing that, in the second case, the largest are.
 type budget struct {
 	limit int64
+	// maxProcesses keeps the pipes and sockets of processes from the descriptors that the log needs.
+	maxProcesses int
 
 	mutex  sync.Mutex
 	shares map[*share]struct{}
@@ -33,7 +36,19 @@ type share struct {
 	evict func(used int64, urgent bool)
 }
 
-func newBudget(limit int64) *budget { return &budget{limit: limit, shares: map[*share]struct{}{}} }
+func newBudget(limit int64, maxProcesses int) *budget {
+	return &budget{limit: limit, maxProcesses: maxProcesses, shares: map[*share]struct{}{}}
+}
+
+// affordableProcesses is how many fit in a sixteenth of the member's descriptors, which its ports leave free.
+func affordableProcesses() int {
+	const descriptorsEach, least = 10, 2
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return least
+	}
+	return max(int(min(limit.Cur, 1<<30))/16/descriptorsEach, least)
+}
 
 // ceiling leaves room for what processes allocate between two of their reports.
 func (b *budget) ceiling() int64 { return b.limit / 8 * 7 }
@@ -69,10 +84,20 @@ func (b *budget) admit(need int64, evict func(used int64, urgent bool)) *share {
 	if total+need > b.ceiling() {
 		b.evict(total-leaving+need-b.ceiling(), false)
 		return nil
+	} else if len(b.shares) >= b.maxProcesses {
+		b.evict(1-leaving, false)
+		return nil
 	}
 	s := &share{reserved: need, began: time.Now(), evict: evict}
 	b.shares[s] = struct{}{}
 	return s
+}
+
+// crowded tells that no more processes may start, whatever memory is free.
+func (b *budget) crowded() bool {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return len(b.shares) >= b.maxProcesses
 }
 
 // mostlyFree tells that memory is no longer short.
@@ -80,7 +105,7 @@ func (b *budget) mostlyFree() bool {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	total, _ := b.sum((*share).counted)
-	return total < b.limit/4
+	return total < b.limit/4 && len(b.shares) <= b.maxProcesses/4
 }
 
 // use records what a process holds.
@@ -90,6 +115,12 @@ func (b *budget) use(s *share, bytes int64) {
 	s.used = bytes
 	total, leaving := b.sum(func(s *share) int64 { return s.used })
 	b.evict(total-leaving-b.ceiling(), true)
+}
+
+func (b *budget) usedBy(s *share) int64 {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return s.used
 }
 
 func (b *budget) setYield(s *share, at time.Time) {

@@ -11,7 +11,7 @@ import (
 func TestTheBudgetEvictsTheStuckAndThenTheLargest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const mebibyte = 1 << 20
-		b := newBudget(128 * mebibyte)
+		b := newBudget(128*mebibyte, 100)
 		var evicted []string
 		admit := func(name string) *share {
 			return b.admit(0, func(int64, bool) { evicted = append(evicted, name) })
@@ -39,4 +39,17 @@ func TestTheBudgetEvictsTheStuckAndThenTheLargest(t *testing.T) {
 		b.use(small, 11*mebibyte)
 		require.Equal(t, []string{"stuck", "greedy"}, evicted)
 	})
+}
+
+func TestProcessesTakeTurnsWhenDescriptorsAreFew(t *testing.T) {
+	b, evictions := newBudget(1<<30, 1), 0
+	evict := func(int64, bool) { evictions++ }
+	first := b.admit(0, evict)
+	require.Nil(t, b.admit(0, evict))
+	require.Zero(t, evictions)
+	b.setYield(first, time.Now())
+	require.Nil(t, b.admit(0, evict))
+	require.Equal(t, 1, evictions)
+	b.release(first)
+	require.NotNil(t, b.admit(0, evict))
 }

@@ -52,7 +52,7 @@ type term struct {
 
 // New returns a manager that does not lead. memory is for the processes of all subscriptions together.
 func New(host Host, memory int64, backlog *backlog.Meter, logger logrus.FieldLogger) *Manager {
-	return &Manager{host: host, logger: logger, budget: newBudget(memory), backlog: backlog, transport: &http.Transport{IdleConnTimeout: maxWait}}
+	return &Manager{host: host, logger: logger, budget: newBudget(memory, affordableProcesses()), backlog: backlog, transport: &http.Transport{IdleConnTimeout: maxWait}}
 }
 
 // Lead serves consumers until ctx ends, and stops the processes whose lease has run out.

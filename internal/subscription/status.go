@@ -41,6 +41,9 @@ func (m *Manager) Subscription(ctx context.Context, name string) (admin.Subscrip
 		live, failure = now.session.current().report, now.session.failure()
 		described.State, described.LastError = cmp.Or(live.Phase, applier.Checking), live.LastError
 		described.UnackedMessages, described.OutstandingBatches = live.Unacked, live.Batches
+		if now.session.running.Err() == nil {
+			described.MemoryBytes = m.budget.usedBy(now.session.share)
+		}
 	}
 	if failure != "" {
 		described.State, described.LastError = admin.SubscriptionFailed, failure
@@ -77,6 +80,9 @@ func (m *Manager) standingOf(name string) standing {
 
 func (m *Manager) whyWaiting(now standing) string {
 	short := fmt.Sprintf("the subscriptions need more than --subscription-memory, which is %s", humanize.IBytes(uint64(m.budget.limit)))
+	if m.budget.crowded() {
+		short = fmt.Sprintf("the member's limit of open files (ulimit -n) allows %d subscriptions at a time", m.budget.maxProcesses)
+	}
 	if now.stalled.IsZero() {
 		return short + "; this one starts when there is room, or once that is raised"
 	}

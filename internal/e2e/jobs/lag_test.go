@@ -18,8 +18,7 @@ func (b *bed) testLag(t *testing.T) {
 	b.submit(t, name, b.file(t, name, strings.Replace(b.target.URL(), b.target.Addr, proxy.Addr, 1), ""))
 	awaitInSync := func() {
 		b.awaitApplied(t, name)
-		job := b.await(t, name, "to have no lag", func(job admin.Job) bool { return job.LagSeconds != nil && *job.LagSeconds == 0 })
-		require.Equal(t, new(100.0), job.CopyPercent)
+		b.await(t, name, "to have no lag", func(job admin.Job) bool { return job.LagSeconds != nil && *job.LagSeconds == 0 })
 	}
 	awaitLag := func(why string, above float64) float64 {
 		return *b.await(t, name, "to lag as "+why, func(job admin.Job) bool {
@@ -43,4 +42,5 @@ func (b *bed) testLag(t *testing.T) {
 	b.cli(t, "job", "pause", name)
 	b.source.Exec(t, "INSERT INTO late.heap VALUES (2)")
 	awaitLag("it is paused", 0.5)
+	require.Equal(t, new(100.0), b.awaitState(t, name, admin.JobPaused).CopyPercent)
 }
