@@ -20,11 +20,12 @@ func (b *bed) testLag(t *testing.T) {
 		b.awaitApplied(t, name)
 		b.await(t, name, "to have no lag", func(job admin.Job) bool { return job.LagSeconds != nil && *job.LagSeconds == 0 })
 	}
-	awaitLag := func(why string, above float64) float64 {
+	// awaitGrowth waits for one more second of lag. A report is a moment old, so the lag may seem to fall by that.
+	awaitGrowth := func(why string, from float64) float64 {
 		return *b.await(t, name, "to lag as "+why, func(job admin.Job) bool {
 			require.NotNil(t, job.LagSeconds, why)
-			require.GreaterOrEqual(t, *job.LagSeconds, above-1, "the lag has fallen")
-			return *job.LagSeconds > above
+			require.Greater(t, *job.LagSeconds, from-1, "the lag has fallen")
+			return *job.LagSeconds > from+1
 		}).LagSeconds
 	}
 	awaitInSync()
@@ -32,15 +33,15 @@ func (b *bed) testLag(t *testing.T) {
 
 	proxy.Cut()
 	b.source.Exec(t, "INSERT INTO late.heap VALUES (1)")
-	lag := awaitLag("its target is down", 1)
-	lag = awaitLag("its target stays down", lag+1)
+	lag := awaitGrowth("its target is down", 0)
+	lag = awaitGrowth("its target stays down", lag)
 	require.NoError(t, syscall.Kill(child, syscall.SIGKILL))
-	awaitLag("its new process cannot load the checkpoint", lag+1)
+	awaitGrowth("its new process cannot load the checkpoint", lag)
 	proxy.Heal()
 	awaitInSync()
 
 	b.cli(t, "job", "pause", name)
 	b.source.Exec(t, "INSERT INTO late.heap VALUES (2)")
-	awaitLag("it is paused", 0.5)
+	awaitGrowth("it is paused", 0)
 	require.Equal(t, new(100.0), b.awaitState(t, name, admin.JobPaused).CopyPercent)
 }
