@@ -1084,6 +1084,7 @@ components:
         unacked_messages: {type: integer, format: int64}
         outstanding_batches: {type: integer, format: int64}
         lag_seconds: {type: [number, "null"], description: "The age of the oldest transaction after the cursor. Null when unknown."}
+        memory_bytes: {type: integer, format: int64, description: "Its process's part of --subscription-memory."}
         last_error: {type: string, description: "The read-only token is told only that there is one."}
     SubscriptionRequest:
       type: object

@@ -43,6 +43,9 @@ type Options struct {
 func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error) {
 	progress := newProgress()
 	defer progress.reportTo(options.Report)()
+	if err := CheckNamesake(ctx, job); err != nil {
+		return progress.status(), err
+	}
 	began, pause := time.Now(), firstPause
 	var epoch int64
 	var known bool

@@ -37,18 +37,28 @@ func keepsMirror(job *jobfile.Job) bool {
 		len(target.Shards) == 1 && target.Shards[0].Database() == "" && !slices.Contains(job.Accept, jobfile.AcceptLostCascades)
 }
 
-// checkResume refuses a job file that asks for rows which the checkpoint has passed over.
-func (r *runner) checkResume(ctx context.Context, scope checkpoint.Scope) (err error) {
-	was, phase := r.state.Scope, r.state.Phase
-	const fix = "undo that, give the rest a job of its own, or start over with `binraft job reset`"
+// checkScope refuses a job file that asks for rows which a checkpoint has passed over.
+func checkScope(job *jobfile.Job, was checkpoint.Scope) error {
+	const fix = "undo that, give the rest a job of its own under another name, or start over with `binraft job reset`"
+	scope := scopeOf(job)
 	within := func(some, all []string) bool {
 		return !slices.ContainsFunc(some, func(pattern string) bool { return !slices.Contains(all, pattern) })
 	}
 	switch {
 	case !slices.Equal(was.Ends, scope.Ends) || was.Log != scope.Log || was.TwoWay != scope.TwoWay:
-		return fmt.Errorf("job %s has other sources, binlogs, targets, shards or directions than when it began: %s", r.job.Name, fix)
+		return fmt.Errorf("job %s has other sources, binlogs, targets, shards or directions than when it began: %s", job.Name, fix)
 	case !within(scope.Tables, was.Tables) || !within(was.Exclude, scope.Exclude):
-		return fmt.Errorf("job %s may select more tables than when it began, and would miss their rows: %s", r.job.Name, fix)
+		return fmt.Errorf("job %s may select more tables than when it began, and would miss their rows: %s", job.Name, fix)
+	}
+	return nil
+}
+
+// checkResume refuses a job file that cannot go on from the checkpoint.
+func (r *runner) checkResume(ctx context.Context, scope checkpoint.Scope) (err error) {
+	was, phase := r.state.Scope, r.state.Phase
+	switch err := checkScope(r.job, was); {
+	case err != nil:
+		return err
 	case r.job.Mode == jobfile.ModeIncremental && r.job.OnGap != jobfile.GapResnapshot && (phase == checkpoint.Copying || phase == checkpoint.CatchingUp):
 		return fmt.Errorf("the copy of job %s is not finished: run it with mode all or full first", r.job.Name)
 	}

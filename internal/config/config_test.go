@@ -34,7 +34,7 @@ func TestDefaults(t *testing.T) {
 		InitialCluster: []Peer{{"n1", "http://127.0.0.1:9696"}}, InitialClusterState: StateNew,
 		SegmentSize: 1 << 30, BinlogFileSize: 256 << 20, RetainSize: 20 << 30, RetainAge: 168 * time.Hour,
 		HeartbeatInterval: 100 * time.Millisecond, ElectionTimeout: time.Second, ReaderGrace: 30 * time.Second,
-		MaxConnections: 4096, JobMemory: 1 << 30, SubscriptionMemory: 1 << 30, LogLevel: logrus.InfoLevel,
+		MaxConnections: 4096, JobMemory: 1 << 30, SubscriptionMemory: 2 << 30, LogLevel: logrus.InfoLevel,
 	}, mustParse(t))
 }
 

@@ -61,7 +61,7 @@ func settings(c *Config) []setting {
 		{"max-connections", "4096", "the largest `NUMBER` of clients on the MySQL port", into(&c.MaxConnections, parseCount)},
 		{"job-dir", "", "the only `DIR` under which submitted jobs may use files (default: none)", into(&c.JobDir, filepath.Abs)},
 		{"job-memory", "1GiB", "the `SIZE` of memory at which the process of a submitted job is ended, 8MiB to 1TiB", into(&c.JobMemory, sizeWithin(8<<20, 1<<40))},
-		{"subscription-memory", "1GiB", "the `SIZE` of memory for the processes of all subscriptions together, 64MiB to 1TiB", into(&c.SubscriptionMemory, sizeWithin(64<<20, 1<<40))},
+		{"subscription-memory", "2GiB", "the `SIZE` of memory for the processes of all subscriptions together, 64MiB to 1TiB", into(&c.SubscriptionMemory, sizeWithin(64<<20, 1<<40))},
 		{"log-level", "info", "the least `LEVEL` to log: trace, debug, info, warn, error or fatal", into(&c.LogLevel, parseLevel)},
 		{"log-dir", "", "log to binraft.log in this `DIR` and not to standard error", into(&c.LogDir, parsePath)},
 		{"metrics-addr", "", "serve /metrics on this `HOST:PORT` too", into(&c.MetricsAddr, admin.CanonicalListenAddr)},
