@@ -50,7 +50,7 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 	var epoch int64
 	var known bool
 	var setback error
-	var logins loginTries
+	var restarts restartTries
 	for {
 		attempt := time.Now()
 		r := newRunner(ctx, job, options, progress)
@@ -66,7 +66,7 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 			return progress.status(), ctx.Err()
 		}
 		if known {
-			err = logins.judge(err)
+			err = restarts.judge(err)
 		}
 		if !endpoint.IsPassing(err) || !known && time.Since(began) > startPatience {
 			return progress.status(), err

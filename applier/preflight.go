@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
@@ -16,8 +18,8 @@ import (
 const (
 	// filterInterval is how often a job that follows the log asks the cluster for the source's binlog filters.
 	filterInterval = 5 * time.Second
-	// loginPatience is how long a job that has run tries a login that is refused.
-	loginPatience = 20 * time.Second
+	// restartPatience is how long a job that has run tries a server whose refusal may be part of a restart.
+	restartPatience = 20 * time.Second
 )
 
 // checkAndClaim runs the preflight, and claims the job. A new runner that is refused
@@ -29,7 +31,10 @@ func (r *runner) checkAndClaim(ctx context.Context) (err error) {
 	if claimsFirst {
 		err = r.claim(ctx)
 	} else if err = r.openStore(); err == nil {
-		r.state, err = checkpoint.Load(ctx, r.store)
+		// Only a server's refusal belongs in the report. A checkpoint that is damaged must not pass for none.
+		if r.state, err = checkpoint.Load(ctx, r.store); err != nil && source.ErrorCode(err) == 0 {
+			return err
+		}
 	}
 	if r.setback != nil && !errors.Is(err, endpoint.ErrTakenOver) {
 		r.log.Warnf("%v; trying again", r.setback)
@@ -68,20 +73,21 @@ func watchFilters(ctx context.Context, job *jobfile.Job, state *checkpoint.State
 	}
 }
 
-// loginTries makes a refused login retryable for a while, as MySQL refuses good ones in the last moments of a shutdown.
-type loginTries struct{ first, last time.Time }
+// restartTries makes two refusals retryable for a while. MySQL refuses good logins in
+// the last moments of a shutdown, and many a server comes up read-only until it is opened.
+type restartTries struct{ first, last time.Time }
 
 // judge takes the outcome of an attempt at a job that has a checkpoint.
-func (l *loginTries) judge(err error) error {
-	if !source.RefusedLogin(err) {
+func (l *restartTries) judge(err error) error {
+	if !source.RefusedLogin(err) && source.ErrorCode(err) != mysql.ER_OPTION_PREVENTS_STATEMENT {
 		l.first = time.Time{}
 		return err
 	}
 	// A refusal long after the last is that of another restart.
-	if l.first.IsZero() || time.Since(l.last) > loginPatience {
+	if l.first.IsZero() || time.Since(l.last) > restartPatience {
 		l.first = time.Now()
 	}
-	if l.last = time.Now(); l.last.Sub(l.first) < loginPatience {
+	if l.last = time.Now(); l.last.Sub(l.first) < restartPatience {
 		return endpoint.Passing(err)
 	}
 	return err

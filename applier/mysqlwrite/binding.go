@@ -29,6 +29,7 @@ type binding struct {
 	referenced []int
 
 	transactional bool
+	inMemory      bool
 	triggered     bool
 	// wider tells of columns that only the target has, which a delete and an insert would lose.
 	wider bool
@@ -152,7 +153,8 @@ func newBinding(given, actual *model.Table) (*binding, error) {
 	if actual.Unknown != "" {
 		return nil, fmt.Errorf("cannot be read: %s", actual.Unknown)
 	}
-	b := &binding{given: given, layout: &model.Table{Name: given.Name}, name: given.Name.Quoted(), transactional: HasTransactions(actual.Engine)}
+	b := &binding{given: given, layout: &model.Table{Name: given.Name}, name: given.Name.Quoted(),
+		transactional: HasTransactions(actual.Engine), inMemory: actual.Engine == "memory"}
 	for i := range given.Columns {
 		from := &given.Columns[i]
 		j := actual.Index(from.Name)

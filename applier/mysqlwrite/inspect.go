@@ -44,8 +44,13 @@ func HasTransactions(engine string) bool {
 	return !slices.Contains([]string{"myisam", "memory", "csv", "archive", "mrg_myisam", "federated"}, engine)
 }
 
-// VetEngine refuses a table that the job would create, and whose rows it could not then keep from doubling.
+const forgetful = "its engine is MEMORY, so a restart of the target would lose its rows unnoticed: "
+
+// VetEngine refuses a table that the job would create, and whose rows it could not then keep right.
 func VetEngine(table *model.Table) error {
+	if table.Engine == "memory" {
+		return errors.New(forgetful + "create it on the target with ENGINE = InnoDB, or leave it out with `exclude`")
+	}
 	if HasTransactions(table.Engine) || table.Identity() != nil {
 		return nil
 	}
@@ -53,10 +58,13 @@ func VetEngine(table *model.Table) error {
 		"create it on the target with ENGINE = InnoDB, or give it a key, or leave it out with `exclude`")
 }
 
-// vetRepeats refuses a table, or a change of it, that can be sent twice and would then leave other rows.
+// vetRepeats refuses a table, or a change of it, that would leave other rows when it is sent twice, or that the target would forget.
 func (b *binding) vetRepeats(job *jobfile.Job, change *model.Change) error {
 	if b.transactional && job.Checkpoint.IsZero() {
 		return nil
+	}
+	if b.inMemory && !job.OnlyCopies {
+		return errors.New(forgetful + "convert it to ENGINE = InnoDB on the target, or leave it out with `exclude`")
 	}
 	why, fix := "the checkpoint is outside the target", "leave out `checkpoint`"
 	if !b.transactional {

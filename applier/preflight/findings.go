@@ -15,8 +15,8 @@ type findings struct {
 	// advised are privileges that the job may come to need, and without which it then stops unharmed.
 	// They refuse no job, and are listed along with whatever does, so that one round of grants is enough.
 	advised map[*grants.Account][]grants.Need
-	// refusedLogin is kept apart, as a server that is stopping refuses good logins too.
-	refusedLogin error
+	// restarting is a refusal that a server also gives while it restarts. The job decides how long to try.
+	restarting error
 }
 
 func (f *findings) refuse(format string, args ...any) { f.Refuse(format, args...) }
@@ -27,7 +27,7 @@ func (f *findings) note(err error) {
 	case endpoint.IsPassing(err):
 		f.NoteRetryable(err)
 	case source.RefusedLogin(err):
-		f.refusedLogin = err
+		f.restarting = err
 		f.NoteRetryable(err)
 	default:
 		f.Note(err)
@@ -47,8 +47,8 @@ func (f *findings) err(ctx context.Context, heading string) error {
 		return ctx.Err()
 	case f.Empty():
 		return nil
-	case f.Retryable() && f.refusedLogin != nil:
-		return causedError{text: heading + ":" + f.Err().Error(), cause: f.refusedLogin}
+	case f.Retryable() && f.restarting != nil:
+		return causedError{text: heading + ":" + f.Err().Error(), cause: f.restarting}
 	case f.Retryable():
 		return endpoint.Passing(fmt.Errorf("%s:%w", heading, f.Err()))
 	}

@@ -56,8 +56,8 @@ func (a *Attempt) Check(ctx context.Context) error {
 		a.checkTargets(ctx, sources, found)
 		a.checkPostgres(ctx, sources, found)
 	}
-	// The checkpoint's server is mostly a target too, whose own check has said it better.
-	if found.Empty() || !a.keepsCheckpointInMySQL() {
+	// The check of a MySQL server has said better why it refused the checkpoint.
+	if found.Empty() || source.ErrorCode(a.CheckpointErr) == 0 {
 		found.note(a.CheckpointErr)
 	}
 	return found.err(ctx, "job "+a.Job.Name+" cannot run")

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -23,10 +25,6 @@ func mysqlTargets(job *jobfile.Job) (urls []jobfile.URL) {
 		}
 	}
 	return urls
-}
-
-func (a *Attempt) keepsCheckpointInMySQL() bool {
-	return !a.SourcesOnly && (a.Job.Checkpoint.Scheme == "mysql" || a.Job.Checkpoint.IsZero() && a.Job.Targets[0].Shards[0].Scheme == "mysql")
 }
 
 // target is the checks of one MySQL server, or one shard on it.
@@ -76,7 +74,13 @@ func (t *target) connect(ctx context.Context) (err error) {
 	}
 	passes := t.account != nil && t.account.Has("CONNECTION_ADMIN", grants.Object{})
 	if t.settings["super_read_only"] == "ON" || t.settings["read_only"] == "ON" && !passes {
-		t.refuse("%s is read-only: run SET GLOBAL read_only = OFF there, or point the job at the server that is writable", t.conn.Addr())
+		closed := fmt.Errorf("%s is read-only: run SET GLOBAL read_only = OFF there, or point the job at the server that is writable", t.conn.Addr())
+		if t.Retry {
+			t.restarting = mysql.NewError(mysql.ER_OPTION_PREVENTS_STATEMENT, closed.Error())
+			t.NoteRetryable(closed)
+		} else {
+			t.Note(closed)
+		}
 	}
 	return err
 }

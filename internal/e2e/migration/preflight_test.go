@@ -103,10 +103,11 @@ func testHiddenTriggers(t *testing.T, b *bed) {
 }
 
 func testKeylessWithoutTransactions(t *testing.T, b *bed) {
-	b.source.Exec(t, "CREATE DATABASE plain", "CREATE TABLE plain.heap (v INT) ENGINE = MyISAM", "INSERT INTO plain.heap VALUES (1)")
+	b.source.Exec(t, "CREATE DATABASE plain", "CREATE TABLE plain.heap (v INT) ENGINE = MyISAM", "INSERT INTO plain.heap VALUES (1)",
+		"CREATE TABLE plain.brief (id INT PRIMARY KEY) ENGINE = MEMORY")
 	job := b.job(t, "plain", "")
-	job.Fails(t, "plain.heap", "neither transactions nor a key", "ENGINE = InnoDB")
-	b.target.Exec(t, "CREATE DATABASE plain", "CREATE TABLE plain.heap (v INT) ENGINE = InnoDB")
+	job.Fails(t, "plain.heap", "neither transactions nor a key", "ENGINE = InnoDB", "plain.brief", "MEMORY")
+	b.target.Exec(t, "CREATE DATABASE plain", "CREATE TABLE plain.heap (v INT) ENGINE = InnoDB", "CREATE TABLE plain.brief (id INT PRIMARY KEY)")
 	b.finish(t, job, "plain")
 
 	t.Log("one that the log brings, before another table's error")
@@ -137,7 +138,7 @@ func testCounters(t *testing.T, b *bed) {
 	require.Equal(t, "1,2,91", b.target.Value(t, "SELECT GROUP_CONCAT(n ORDER BY n) FROM counted.t"))
 }
 
-// MySQL answers so for a moment of its shutdown, which a changed password imitates.
+// MySQL answers so for a moment of its shutdown, which a changed password imitates. It may then come up read-only.
 func testRefusedLogin(t *testing.T, b *bed) {
 	b.source.Exec(t, "CREATE DATABASE relogin", "CREATE TABLE relogin.t (id INT PRIMARY KEY)")
 	account := testbed.Account{User: "relogin", Password: "good-Secret", Grants: []string{"job-target"}, Schemas: []string{"relogin"}}
@@ -149,9 +150,13 @@ func testRefusedLogin(t *testing.T, b *bed) {
 		_ = b.target.TryExec("KILL " + session["id"]) // the job may have closed it
 	}
 	job.AwaitLog(t, "1045", 2)
-	b.target.Exec(t, "ALTER USER "+account.Name()+" IDENTIFIED BY 'good-Secret'")
+	b.target.Exec(t, "ALTER USER "+account.Name()+" IDENTIFIED BY 'good-Secret'", "SET GLOBAL read_only = ON")
+	defer b.target.Exec(t, "SET GLOBAL read_only = OFF")
+	b.source.Exec(t, "INSERT INTO relogin.t VALUES (2)")
+	job.AwaitLog(t, "read-only", 1)
+	b.target.Exec(t, "SET GLOBAL read_only = OFF")
 	b.source.Exec(t, "INSERT INTO relogin.t VALUES (1)")
-	b.awaitValue(t, job, "SELECT COUNT(*) FROM relogin.t", "1")
+	b.awaitValue(t, job, "SELECT COUNT(*) FROM relogin.t", "2")
 }
 
 // testBinlogFilters restarts the source, and so comes last.
