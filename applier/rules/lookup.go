@@ -99,7 +99,7 @@ func (l *lookups) scan(query string, visit func([][]byte) error) (err error) {
 		}
 	}
 	l.sessions <- session
-	if err != nil && source.Transient(err) {
+	if source.Transient(err) || source.RefusedLogin(err) {
 		return endpoint.Passing(err)
 	}
 	return err
