@@ -45,7 +45,7 @@ func Inspect(conn *source.Conn, settings *state.Settings) (Facts, error) {
 	if strings.Contains(conn.Version(), "MariaDB") {
 		return Facts{}, unfitf("%s is MariaDB, whose GTIDs differ from MySQL's; binraft follows MySQL 5.7 and later", addr)
 	}
-	if strings.HasSuffix(conn.Version(), "-binraft") {
+	if source.IsMemberVersion(conn.Version()) {
 		return Facts{}, unfitf("%s is a binraft member; give the address of the MySQL source", addr)
 	}
 	names := strings.Fields(sharedVariables + " server_uuid server_id log_bin gtid_mode sync_binlog log_slave_updates log_replica_updates")

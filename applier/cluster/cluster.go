@@ -69,7 +69,7 @@ func ask(ctx context.Context, members []source.Endpoint, question func(*source.C
 	return err
 }
 
-func isMember(conn *source.Conn) bool { return strings.HasSuffix(conn.Version(), "-binraft") }
+func isMember(conn *source.Conn) bool { return source.IsMemberVersion(conn.Version()) }
 
 func call(conn *source.Conn, procedure string, arguments ...string) (source.Row, error) {
 	quoted := make([]string, len(arguments))

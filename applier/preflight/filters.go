@@ -126,7 +126,7 @@ func askFilters(ctx context.Context, member source.Endpoint) (filters source.Bin
 		return filters, false, err
 	}
 	defer conn.Quit()
-	if !strings.HasSuffix(conn.Version(), "-binraft") {
+	if !source.IsMemberVersion(conn.Version()) {
 		filters, err = conn.BinlogFilters()
 		return filters, err == nil, err
 	}

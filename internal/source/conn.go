@@ -100,6 +100,9 @@ func connect(ctx context.Context, e Endpoint, config *tls.Config, options []clie
 	return opened, nil
 }
 
+// IsMemberVersion tells the version text of a binraft member from that of a MySQL server.
+func IsMemberVersion(version string) bool { return strings.HasSuffix(version, "-binraft") }
+
 // Close drops the connection. Any goroutine may call it.
 func (c *Conn) Close() {
 	c.release()

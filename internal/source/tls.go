@@ -75,6 +75,9 @@ func (e noUsableTLSError) Unwrap() error { return e.error }
 // lacksTLS tells a server's own answer from a handshake that broke, which says nothing of
 // the server. Neither go-mysql nor crypto/tls has error values for these answers.
 func lacksTLS(err error, serverVersion string) bool {
+	if IsMemberVersion(serverVersion) {
+		return false // every member has TLS, so something in between has taken it away
+	}
 	if _, garbled := errors.AsType[tls.RecordHeaderError](err); garbled {
 		// Builds with yaSSL, all older than 8.0, answer a TLS version that they lack with a MySQL packet.
 		return !VersionAtLeast(serverVersion, 8, 0, 0)

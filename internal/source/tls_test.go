@@ -74,6 +74,7 @@ func TestOnlyAServerWithoutUsableTLSGetsPlainText(t *testing.T) {
 		"no cipher in common":     {server: greeter{version: "8.4.2", answer: alert(40)}, want: []string{"tls", "plain"}},
 		"no version in common":    {server: greeter{version: "8.0.20", answer: alert(70)}, want: []string{"tls", "plain"}},
 		"yaSSL":                   {server: greeter{version: "5.7.20", answer: badHandshake}, want: []string{"tls", "plain"}},
+		"a member without TLS":    {server: greeter{version: "8.4.2-binraft", noTLS: true}, mode: admin.TLSPreferred, want: []string{""}},
 		"no cipher, but required": {server: greeter{version: "8.4.2", answer: alert(40)}, mode: admin.TLSRequired, want: once},
 	} {
 		t.Run(name, func(t *testing.T) {
