@@ -2,6 +2,7 @@ package applier
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,8 @@ import (
 
 	"binraft/applier/catalog"
 	"binraft/applier/checkpoint"
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
 	"binraft/applier/stream"
@@ -28,12 +31,14 @@ func (f *follower) takeDDL(ctx context.Context, item *stream.Item) error {
 	if err != nil {
 		return fmt.Errorf("transaction %s: %w", item.GTID, err)
 	}
-	a, err := f.sift(item, checkpoint.Lineage{Inherited: inherited, Published: at.Lineage.Published})
+	lineage := at.Lineage
+	lineage.Inherited = inherited
+	a, err := f.sift(item, lineage)
 	if err != nil {
 		return fmt.Errorf("transaction %s: %w; make the change on the target by hand, then add the GTID to `skip`", item.GTID, err)
 	}
 	if kind := item.DDL.Kind; len(a.steps)+len(a.arrivals) > 0 && (kind == model.CreateTable || kind == model.RenameTable || kind == model.AlterTable) {
-		if err := checkPlaces(f.runner, slices.Concat(a.steps, a.arrivals), false); err != nil {
+		if err := checkPlaces(ctx, f.runner, slices.Concat(a.steps, a.arrivals), false); err != nil {
 			return fmt.Errorf("transaction %s: %w", item.GTID, err)
 		}
 	}
@@ -104,6 +109,11 @@ func (f *follower) send(ctx context.Context, a *alteration) error {
 		if o.applied[item.Source].Contains(item.GTID) {
 			return nil
 		}
+		if a.orphaned != nil {
+			if err := clearOrphan(ctx, o, a.orphaned.placed[i]); err != nil {
+				return fmt.Errorf("transaction %s: %w", item.GTID, err)
+			}
+		}
 		transaction, ddl := item.Transaction, *item.DDL
 		transaction.DDL, ddl.Tables = &ddl, nil
 		for _, step := range a.steps {
@@ -135,6 +145,21 @@ func (f *follower) send(ctx context.Context, a *alteration) error {
 		}
 		return o.writer.Alter(ctx, &transaction)
 	})
+}
+
+// clearOrphan keeps a new table's rows apart from those of an earlier one of its name. A database may have their only copy, so it is not emptied.
+func clearOrphan(ctx context.Context, o *outlet, table *model.Table) error {
+	if o.Job.Accepts(jobfile.AcceptExistingRows) {
+		return nil
+	} else if !o.URL.IsDatabase() {
+		return o.writer.Empty(ctx, table)
+	}
+	found, err := o.writer.Prepare(ctx, table)
+	if endpoint.IsPassing(err) || err == nil && !found.HasRows {
+		return err
+	}
+	return errors.Join(err, fmt.Errorf("%s is created anew, and %s still has the table of that name which was renamed out of the job: "+
+		"rename or drop it there and run the job again, or say `accept: [%s]` to keep the rows of both", table.Name, o.URL, jobfile.AcceptExistingRows))
 }
 
 // restate returns a statement's SQL for messages, which tell nothing of tables outside the job. The DDL has an outlet's names.

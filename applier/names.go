@@ -76,11 +76,13 @@ func (n *nameCheck) settleNew(ctx context.Context) error {
 	for i, in := range n.inputs {
 		at := &n.state.Sources[i]
 		if at.Lineage.Inherited = in.rules.Inherited(); startsEarlier && (n.census.Err() != nil || in.rules.MayWithhold()) {
-			renames, err := n.readAhead(ctx, i)
+			changes, err := n.readAhead(ctx, i)
 			if err != nil {
 				return err
 			}
-			at.Lineage.Inherited = in.rules.Foresee(renames)
+			if at.Lineage.Inherited, err = in.rules.Foresee(changes); err != nil {
+				return err
+			}
 		}
 		in.rules.Inherit(at.Lineage.Inherited)
 	}
@@ -96,8 +98,8 @@ func (n *nameCheck) verdict() error {
 	return errors.Join(problems...)
 }
 
-// readAhead counts the tables that a source's log brings between the job's position and the present, and returns their renames.
-func (n *nameCheck) readAhead(ctx context.Context, i int) (renames [][2]model.Name, err error) {
+// readAhead counts the tables that a source's log brings between the job's position and the present, and returns the changes that keep a table.
+func (n *nameCheck) readAhead(ctx context.Context, i int) (changes []model.TableChange, err error) {
 	in := n.inputs[i]
 	info, err := cluster.Describe(ctx, in.Binlog.Endpoints())
 	if err != nil {
@@ -107,11 +109,11 @@ func (n *nameCheck) readAhead(ctx context.Context, i int) (renames [][2]model.Na
 		if change.After == nil {
 			return
 		}
-		if n.census.CountTable(in.rules, change.After.Name); change.Before != nil && change.Before.Name != change.After.Name {
-			renames = append(renames, [2]model.Name{change.Before.Name, change.After.Name})
+		if n.census.CountTable(in.rules, change.After.Name); change.Before != nil && change.Before != change.After {
+			changes = append(changes, change)
 		}
 	})
-	return renames, err
+	return changes, err
 }
 
 // recallNames gives the rules of a job that resumes what its checkpoint knows, and checks the names that its file has
@@ -133,7 +135,11 @@ func recallNames(ctx context.Context, r *runner) (matched bool, err error) {
 	}
 	// The checkpoint's names were never checked, and what they miss now may have been dropped.
 	if !was.Matched {
-		if err := all.CaseErr(); err != nil {
+		problems := []error{all.CaseErr()}
+		for i, in := range r.inputs {
+			problems = append(problems, all.LeakErr(in.rules, r.state.Sources[i].Catalog))
+		}
+		if err := errors.Join(problems...); err != nil {
 			return false, err
 		}
 	}

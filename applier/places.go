@@ -1,6 +1,7 @@
 package applier
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,7 +12,7 @@ import (
 
 // checkPlaces refuses tables that would end up in one place by accident. Steps are those of a statement that
 // the targets are about to get. Arriving tells that the tables are new to the job, if there are no steps.
-func checkPlaces(r *runner, steps []alterStep, arriving bool) error {
+func checkPlaces(ctx context.Context, r *runner, steps []alterStep, arriving bool) error {
 	feeds, fresh := map[feeder]*feed{}, map[*feed]bool{}
 	for _, feeders := range r.feeders {
 		for _, from := range feeders {
@@ -48,7 +49,7 @@ func checkPlaces(r *runner, steps []alterStep, arriving bool) error {
 		for j, f := range targets {
 			tables[j] = f.placed[i]
 		}
-		if err := namer.CheckNames(tables); err != nil {
+		if err := namer.CheckNames(ctx, tables); err != nil {
 			return fmt.Errorf("target %s: %w", o.URL, err)
 		}
 	}

@@ -23,6 +23,8 @@ type alteration struct {
 	steps []alterStep
 	// arrivals are the tables that it creates, also those that merge into one which the targets have.
 	arrivals []alterStep
+	// orphaned is a table that it creates under one of the names in checkpoint.Lineage.Orphans.
+	orphaned *feed
 	// leads are the source's after the statement.
 	leads []checkpoint.Lead
 	// lineage is the source's after the statement.
@@ -94,12 +96,18 @@ func (f *follower) siftStep(a *alteration, change model.TableChange, step alterS
 		return false, nil
 	case change.Before == nil:
 		a.arrivals = append(a.arrivals, step)
+		if i := slices.Index(a.lineage.Orphans, after.shape.Name); i >= 0 {
+			a.orphaned, a.lineage.Orphans = after, slices.Delete(slices.Clone(a.lineage.Orphans), i, i+1)
+		}
 		return len(f.siblings(after, gone)) == 0, f.admit(after)
 	case before == nil:
 		return false, fmt.Errorf("%s, whose rows the job does not have, becomes %s", change.Before.Name, change.After.Name)
 	case after == nil:
 		gone[feeder{before.source, before.from.Name}] = true
 		a.leads = stopWaiting(a.leads, before.from.Name)
+		if name := before.shape.Name; change.After != nil && !f.shared(name) && !slices.Contains(a.lineage.Orphans, name) {
+			a.lineage.Orphans = append(slices.Clone(a.lineage.Orphans), name)
+		}
 		if change.After != nil || len(f.siblings(before, gone)) > 0 {
 			f.leaveOut(fmt.Sprintf("the end of %s in transaction %s: its rows stay in %s", before.from.Name, a.item.GTID, before.shape.Name))
 			return false, nil
@@ -235,6 +243,12 @@ func (f *follower) vetAlter(ddl *model.DDL, before, after *feed) error {
 	if slices.ContainsFunc(f.outlets, func(o *outlet) bool { return !o.URL.IsDatabase() }) {
 		if err := vetFillsOfMessages(before.from, after.from, ddl.Fills); err != nil {
 			return err
+		}
+	}
+	// PostgreSQL's writer judges values itself, but does not know of a merge.
+	if len(ddl.Fills) > 0 && f.shared(before.shape.Name) && slices.ContainsFunc(f.outlets, func(o *outlet) bool { return o.URL.Scheme == "postgres" }) {
+		if fill := ddl.Fills[0]; fill.Rows == "" {
+			return fmt.Errorf("the values of column %s of %s %s", fill.Column, name, fill.Cause)
 		}
 	}
 	return f.admit(after)

@@ -17,7 +17,7 @@ type Object struct {
 	Table, Definer string
 	// SQL creates the object in a session that uses its schema, and has that sql_mode and collation_connection.
 	SQL, SQLMode, Collation string
-	// SchemaCollation is its schema's default. For a routine it is the one at its creation, which its parameters and variables have taken.
+	// SchemaCollation is its schema's default. For all but a view it is the one at its creation, which its parameters and variables have taken.
 	SchemaCollation string
 	// Problem says why SQL could not be read.
 	Problem string
@@ -72,7 +72,9 @@ func (o *Object) show(conn *source.Bulk) error {
 	default:
 		o.SQLMode, o.SQL, o.Collation = shown[0][1], shown[0][2], shown[0][4]
 	}
-	if len(shown) > 0 && (o.Kind == "procedure" || o.Kind == "function") {
+	if len(shown) > 0 && o.Kind == "event" {
+		o.SchemaCollation = modernName(shown[0][6])
+	} else if len(shown) > 0 && o.Kind != "view" {
 		o.SchemaCollation = modernName(shown[0][5])
 	}
 	if o.Collation = modernName(o.Collation); o.SQL == "" {

@@ -7,6 +7,8 @@ type Lineage struct {
 	Inherited []Inheritance `json:"inherited,omitempty"`
 	// Published has the objects whose definitions went out as messages, so that their ends may.
 	Published []Object `json:"published,omitempty"`
+	// Orphans are target tables that keep the rows of a table which was renamed out of the job.
+	Orphans []model.Name `json:"orphans,omitempty"`
 }
 
 // Inheritance says that a table follows the rule for the name From: it was renamed from that table, or created like it.

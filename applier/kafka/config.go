@@ -33,9 +33,11 @@ type config struct {
 	topic message.Template
 	// ddlTopic, if set, takes all DDL but truncates. spareTopic takes what has no table to name a topic by.
 	ddlTopic, spareTopic string
-	partitions           int32
-	messageBytes         int32
-	client               []kgo.Opt
+	// bareKeys tells that a record's key does not name its table.
+	bareKeys     bool
+	partitions   int32
+	messageBytes int32
+	client       []kgo.Opt
 }
 
 func configOf(settings endpoint.Settings) (c config, err error) {
@@ -54,6 +56,7 @@ func configOf(settings endpoint.Settings) (c config, err error) {
 	c.spareTopic = cmp.Or(c.ddlTopic, settings.Job.Name)
 	if settings.Target.Format == message.Debezium {
 		c.ddlTopic = c.spareTopic // its consumers expect only envelopes in a table's topic
+		c.bareKeys = true
 	}
 	if c.partitions, err = number(u, "partitions", brokerDefault, 1, 10_000); err != nil {
 		return c, err

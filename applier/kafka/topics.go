@@ -46,7 +46,7 @@ func legalName(name string) string {
 }
 
 // CheckNames implements endpoint.Namer. Kafka also refuses topics that differ only in a dot for an underscore.
-func (s *sink) CheckNames(tables []*model.Table) error {
+func (s *sink) CheckNames(ctx context.Context, tables []*model.Table) error {
 	if err := s.config.topic.CheckDistinct("topic", tables, legalName); err != nil {
 		return err
 	}
@@ -57,6 +57,47 @@ func (s *sink) CheckNames(tables []*model.Table) error {
 	for _, table := range tables {
 		if name := legalName(s.config.topic.Name(table.Name)); named && name == legalName(s.config.ddlTopic) {
 			return fmt.Errorf("%s would share the topic %s with all DDL: name another with ddl_topic in the URL", table.Name, name)
+		}
+	}
+	if s.config.bareKeys {
+		return s.checkCompaction(ctx, tables)
+	}
+	return nil
+}
+
+// checkCompaction refuses a compacted topic for several tables whose keys do not name them. One table's row would erase another's.
+func (s *sink) checkCompaction(ctx context.Context, tables []*model.Table) error {
+	request, sharing := kmsg.NewPtrDescribeConfigsRequest(), map[string][]model.Name{}
+	for _, table := range tables {
+		name := legalName(s.config.topic.Name(table.Name))
+		if sharing[name] = append(sharing[name], table.Name); len(sharing[name]) == 2 {
+			request.Resources = append(request.Resources,
+				kmsg.DescribeConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name, ConfigNames: []string{"cleanup.policy"}})
+			// A topic that the job creates has the broker's policy.
+			if _, err := s.topicNamed(ctx, name); err != nil {
+				return s.classify(ctx, err)
+			}
+		}
+	}
+	if len(request.Resources) == 0 {
+		return nil
+	}
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	reply, err := request.RequestWith(limited, s.client)
+	if err != nil {
+		return s.classify(ctx, err)
+	}
+	for _, topic := range reply.Resources {
+		names := sharing[topic.ResourceName]
+		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
+			return s.classify(ctx, fmt.Errorf("topic %s has several tables, so it must not be compacted; allow DescribeConfigs on it, or put {table} in its name: %w", topic.ResourceName, err))
+		}
+		for _, setting := range topic.Configs {
+			if setting.Name == "cleanup.policy" && setting.Value != nil && strings.Contains(*setting.Value, "compact") {
+				return fmt.Errorf("topic %s is compacted, and Debezium's keys do not tell rows of %s from those of %s: put {schema} and {table} in its name, or set its cleanup.policy to delete",
+					topic.ResourceName, names[0], names[1])
+			}
 		}
 	}
 	return nil

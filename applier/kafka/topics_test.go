@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"binraft/applier/model"
 	"binraft/internal/testbed"
@@ -18,10 +20,27 @@ func TestTablesKeepDistinctTopics(t *testing.T) {
 		{".{table}", "订单", "用户表", ""},
 		{".{schema}", "订单", "用户", ""},
 	} {
-		if err := mustOpen(t, broker, c[0], "canal").CheckNames([]*model.Table{tableNamed(c[1]), tableNamed(c[2])}); c[3] == "" {
+		if err := mustOpen(t, broker, c[0], "canal").CheckNames(t.Context(), []*model.Table{tableNamed(c[1]), tableNamed(c[2])}); c[3] == "" {
 			require.NoError(t, err, c)
 		} else {
 			require.ErrorContains(t, err, c[3], c)
 		}
 	}
+}
+
+func TestBareKeysOfTwoTablesNeedATopicThatIsNotCompacted(t *testing.T) {
+	broker := testbed.StartKafka(t)
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr))
+	require.NoError(t, err)
+	defer client.Close()
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: broker.Prefix + ".compacted", NumPartitions: 1, ReplicationFactor: 1,
+		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "cleanup.policy", Value: new("compact")}}}}
+	_, err = request.RequestWith(t.Context(), client)
+	require.NoError(t, err)
+
+	tables := []*model.Table{tableNamed("a"), tableNamed("b")}
+	require.ErrorContains(t, mustOpen(t, broker, ".compacted", "debezium").CheckNames(t.Context(), tables), "is compacted")
+	require.NoError(t, mustOpen(t, broker, ".compacted", "maxwell").CheckNames(t.Context(), tables))
+	require.NoError(t, mustOpen(t, broker, ".plain", "debezium").CheckNames(t.Context(), tables))
 }

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"context"
 	"fmt"
 
 	"binraft/applier/endpoint"
@@ -8,9 +9,9 @@ import (
 )
 
 // CheckNames implements endpoint.Namer, for a sink that does.
-func (w *Writer) CheckNames(tables []*model.Table) error {
+func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
 	if namer, names := w.sink.(endpoint.Namer); names {
-		return namer.CheckNames(tables)
+		return namer.CheckNames(ctx, tables)
 	}
 	return nil
 }

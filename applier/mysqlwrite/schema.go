@@ -1,6 +1,7 @@
 package mysqlwrite
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -32,7 +33,7 @@ func alterSchemaSQL(conn *source.Bulk, schema, collation string) string {
 	return "ALTER DATABASE " + model.Quote(schema) + " COLLATE " + model.Quote(spelled(conn, collation))
 }
 
-// WithSchemaCollation has run create a routine while its schema has the given default, which the routine's
+// WithSchemaCollation has run create a routine, a trigger or an event while its schema has the given default, which its
 // parameters and variables take for good. A schema that someone made beforehand then gets its own default back.
 func WithSchemaCollation(conn *source.Bulk, schema, collation string, run func(statement string) error, create string) error {
 	own, err := schemaCollation(conn, schema)
@@ -48,7 +49,8 @@ func WithSchemaCollation(conn *source.Bulk, schema, collation string, run func(s
 }
 
 // CheckNames implements endpoint.Namer, for a server that ignores the case of names.
-func (w *Writer) CheckNames(tables []*model.Table) error {
+func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
+	defer w.watch(ctx)()
 	seen := map[model.Name]model.Name{}
 	for _, table := range tables {
 		folded := model.Name{Schema: strings.ToLower(table.Name.Schema), Table: strings.ToLower(table.Name.Table)}

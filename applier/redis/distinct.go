@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,18 +11,18 @@ import (
 )
 
 // CheckNames implements endpoint.Namer.
-func (w *Writer) CheckNames(tables []*model.Table) error {
-	return w.Writer.(endpoint.Namer).CheckNames(tables)
+func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
+	return w.Writer.(endpoint.Namer).CheckNames(ctx, tables)
 }
 
 // CheckNames implements endpoint.Namer.
-func (s *stream) CheckNames(tables []*model.Table) error {
+func (s *stream) CheckNames(_ context.Context, tables []*model.Table) error {
 	return s.template.CheckDistinct("stream", tables, func(name string) string { return name })
 }
 
 // CheckNames refuses a template under which two rows could have one key, and overwrite each other.
 // A job that only deletes keys may well name one from several rows.
-func (c *cache) CheckNames(tables []*model.Table) error {
+func (c *cache) CheckNames(_ context.Context, tables []*model.Table) error {
 	var forms []keyForm
 	for _, table := range tables {
 		k, err := bindKeys(c.template, table)

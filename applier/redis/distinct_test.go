@@ -34,7 +34,7 @@ func TestRowsKeepDistinctKeys(t *testing.T) {
 		{jobfile.Target{Stream: "all"}, named("a", "b"), ""},
 		{jobfile.Target{Stream: "{schema}{table}"}, append(named("le"), users().Named(model.Name{Schema: "ap", Table: "ple"})), "share the stream apple"},
 	} {
-		if err := open(t, server, c.target).CheckNames(c.tables); c.refusal == "" {
+		if err := open(t, server, c.target).CheckNames(t.Context(), c.tables); c.refusal == "" {
 			require.NoError(t, err, c.target)
 		} else {
 			require.ErrorContains(t, err, c.refusal, c.target)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,6 +29,9 @@ const (
 // would leave a table behind, or let through what it was meant to withhold.
 type Census struct {
 	entries []*entry
+	// fresh tells that nothing is settled, and missing has the sources whose URLs name no schema that exists.
+	fresh   bool
+	missing []error
 	// tables are those that were counted, and schemas have names with an empty Table.
 	tables, views, schemas []model.Name
 }
@@ -43,8 +47,8 @@ type entry struct {
 
 // NewCensus takes all names of a job but those in settled, which may be nil: they have matched before, and their tables may be gone.
 func NewCensus(job *jobfile.Job, settled *checkpoint.Scope) *Census {
+	c := &Census{fresh: settled == nil}
 	settled = cmp.Or(settled, &checkpoint.Scope{})
-	c := &Census{}
 	add := func(key, text string, matched bool) {
 		c.entries = append(c.entries, &entry{key: key, text: text, pattern: newPattern(text), matched: matched})
 	}
@@ -114,6 +118,10 @@ func (c *Census) CountServer(r *Rules, conn *source.Bulk) (catalog.Listing, erro
 	}
 	r.IgnoreCase(names.LowerCase != 0)
 	c.Count(r, names)
+	schemas := slices.Sorted(maps.Keys(names.Collations))
+	if c.fresh && r.database != "" && !slices.ContainsFunc(schemas, func(schema string) bool { return r.foldPart(schema) == r.foldPart(r.database) }) {
+		c.missing = append(c.missing, fmt.Errorf("the source %s has no schema %s that its account sees: did you mean %s in its URL?", conn.Addr(), r.database, admin.Nearest(r.database, schemas)))
+	}
 	// An account with grants on single tables may not see the very one that is excluded, and is not told whether it exists.
 	for _, e := range c.entries {
 		if _, visible := names.Collations[e.pattern.schema]; visible && e.key == keyExclude && !e.matched && e.pattern.literal() && c.slip(e, nearMiss) == "" {
@@ -126,15 +134,15 @@ func (c *Census) CountServer(r *Rules, conn *source.Bulk) (catalog.Listing, erro
 	return names, nil
 }
 
-// Open tells whether some name has not matched so far.
+// Open tells whether a further source could change the verdict.
 func (c *Census) Open() bool {
-	return slices.ContainsFunc(c.entries, func(e *entry) bool { return !e.matched })
+	return c.fresh || slices.ContainsFunc(c.entries, func(e *entry) bool { return !e.matched })
 }
 
 // Err lists the names that match nothing. A wildcard in `tables` or `exclude` may be meant
 // for tables to come, so it is refused only if it misses one narrowly.
 func (c *Census) Err() error {
-	var problems []error
+	problems := slices.Clone(c.missing)
 	for _, e := range c.entries {
 		if e.matched {
 			continue
@@ -161,6 +169,28 @@ func (c *Census) CaseErr() error {
 	for _, e := range c.entries {
 		if slip := c.slip(e, strings.EqualFold); !e.matched && slip != "" {
 			problems = append(problems, e.misses(slip))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// LeakErr lists the unmatched rules whose dropped columns the job sends in a table without a rule. That may be the table which
+// was meant, or the same under a new name. Like CaseErr, it is for a checkpoint whose names were never checked.
+func (c *Census) LeakErr(r *Rules, tables *catalog.Catalog) error {
+	var problems []error
+	for _, rule := range r.rules {
+		if !slices.ContainsFunc(c.entries, func(e *entry) bool { return e.key == keyRules && e.text == rule.Table && !e.matched }) {
+			continue
+		}
+		for _, table := range tables.Tables() {
+			hidden := ruledTable{table, rule}.hidden()
+			if len(hidden) == 0 || !r.Selects(table.Name) || r.ruled(table).rule.decides() {
+				continue
+			}
+			if _, err := r.bind(table, rule); err == nil {
+				problems = append(problems, fmt.Errorf("the rule for %s applies to no table, and the job sends column %s of %s: correct the rule, or remove it", rule.Table, hidden[0], table.Name))
+				break
+			}
 		}
 	}
 	return errors.Join(problems...)

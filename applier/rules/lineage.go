@@ -174,17 +174,23 @@ func (r *Rules) suits(t ruledTable) bool {
 	return where != nil && err == nil || len(t.hidden()) > 0
 }
 
-// Foresee returns what is inherited at a position before the present, given the renames since, in the log's order.
+// Foresee returns what is inherited at a position before the present, given the tables' changes since, in the log's order.
 // A rule is written for today's name, and must also hold for the rows that the table had under an earlier one.
-func (r *Rules) Foresee(renames [][2]model.Name) []checkpoint.Inheritance {
+func (r *Rules) Foresee(changes []model.TableChange) ([]checkpoint.Inheritance, error) {
 	earlier := heirs{}
-	for _, rename := range slices.Backward(renames) {
-		origin := r.origin(earlier, rename[1])
-		if delete(earlier, r.fold(rename[1])); r.ruleFor(origin).mayWithhold() {
-			r.bequeath(earlier, origin, rename[0])
+	for _, change := range slices.Backward(changes) {
+		from, to := change.Before.Name, change.After.Name
+		origin := r.origin(earlier, to)
+		if err := r.vetPast(change, r.ruleFor(origin)); err != nil {
+			return nil, err
+		} else if from == to {
+			continue
+		}
+		if delete(earlier, r.fold(to)); r.ruleFor(origin).mayWithhold() {
+			r.bequeath(earlier, origin, from)
 		}
 	}
-	return earlier.list()
+	return earlier.list(), nil
 }
 
 // MayWithhold tells whether some rule filters rows, or drops or computes a column.

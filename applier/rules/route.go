@@ -60,7 +60,12 @@ func (r *Route) Row(row model.Row, shards int) (out model.Row, shard int, err er
 	return out, shard, nil
 }
 
+// explain names a row without its withheld values, as errors reach a job's status.
 func (r *Route) explain(row model.Row, err error) error {
+	row = slices.Clone(row)
+	for _, name := range (ruledTable{r.From, r.rule}).hidden() {
+		row[r.From.Index(name)] = model.Value{}
+	}
 	return fmt.Errorf("table %s, row %s: %w", r.From.Name, r.From.Describe(row), err)
 }
 

@@ -160,11 +160,9 @@ func (r *Rules) vetNewcomer(s Statement, change model.TableChange, newcomer, oth
 	switch {
 	case !other.withholds() || !r.Selects(other.Name):
 		return nil
-	case change.Before != nil && r.fold(other.Name) != r.fold(newcomer.Name):
-		return nil
-	case change.Before != nil, slices.Contains(shadowed(r.fold(newcomer.Name)), r.fold(other.Name)):
+	case change.Before != nil && r.fold(other.Name) == r.fold(newcomer.Name), slices.Contains(shadowed(r.fold(newcomer.Name)), r.fold(other.Name)):
 		return newcomer.succeeds(other)
-	case named:
+	case named, change.Before != nil && r.Selects(change.Before.Name):
 		return nil
 	case s.Fills && !r.ruleFor(newcomer.Name).mayWithhold():
 		return fmt.Errorf("%s is created from a SELECT, which the log does not show, so it may hold what the rule for %s withholds: "+
@@ -197,6 +195,21 @@ func (r *Rules) Vet(tables *catalog.Catalog) error {
 					return err
 				}
 			}
+		}
+	}
+	return nil
+}
+
+// vetPast refuses to start before an ALTER that gave a masked column its present name. The rule would not find it in the rows before that.
+func (r *Rules) vetPast(change model.TableChange, rule *rule) error {
+	if !r.Selects(change.Before.Name) {
+		return nil
+	}
+	then, now := ruledTable{change.Before, rule}, ruledTable{change.After, rule}
+	for _, name := range now.hidden() {
+		id := now.Columns[now.Index(name)].ID
+		if i := slices.IndexFunc(then.Columns, func(c model.Column) bool { return c.ID == id }); i >= 0 && !containsFold(then.hidden(), then.Columns[i].Name) {
+			return fmt.Errorf("column %s of %s, which its rule drops or masks, was called %s after the point in `start_from`: start after it was renamed", name, now.Name, then.Columns[i].Name)
 		}
 	}
 	return nil

@@ -36,6 +36,7 @@ func TestRules(t *testing.T) {
 		"statements tell nothing of other tables": b.testOtherTables,
 		"a schema keeps its default":              b.testSchemaDefault,
 		"values that an ALTER fills in":           b.testFills,
+		"a name that is used again":               b.testReusedName,
 		"a keyword is no column":                  b.testKeywordColumn,
 		"tables keep distinct names":              b.testDistinctNames,
 	} {
@@ -48,8 +49,9 @@ type scene struct {
 	bed
 	*testbed.Job
 	t *testing.T
-	// schema also names the job. messages is the file that a job writes unless it has another target.
+	// messages is the file that a job writes unless it has another target.
 	schema, messages string
+	jobs             int
 	onlyCopies       bool
 }
 
@@ -72,8 +74,14 @@ func (s *scene) exec(statements ...string) {
 	s.source.Exec(s.t, all...)
 }
 
-// job writes the job file, which takes the whole schema to messages unless it says otherwise.
+// job writes the file of a new job, which takes the whole schema to messages unless it says otherwise.
 func (s *scene) job(lines ...string) *scene {
+	s.jobs++
+	return s.edit(lines...)
+}
+
+// edit writes another file for the same job, whose checkpoint must be in its target.
+func (s *scene) edit(lines ...string) *scene {
 	text := strings.Join(lines, "\n")
 	s.onlyCopies = strings.Contains(text, "mode: full")
 	if !strings.Contains(text, "tables:") {
@@ -82,7 +90,7 @@ func (s *scene) job(lines ...string) *scene {
 	if !strings.Contains(text, "target") {
 		text += fmt.Sprintf("\ntarget: {url: 'file://%s'}", s.messages)
 	}
-	s.Job = testbed.NewJob(s.t, "name: %s\nsource: {url: %q, binlog: %q}\n%s\n", s.schema, s.source.URL(), s.cluster.BinlogURL(), s.fill(text))
+	s.Job = testbed.NewJob(s.t, "name: %s_%d\nsource: {url: %q, binlog: %q}\n%s\n", s.schema, s.jobs, s.source.URL(), s.cluster.BinlogURL(), s.fill(text))
 	return s
 }
 

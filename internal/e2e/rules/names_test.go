@@ -1,11 +1,13 @@
 package rules
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"binraft/internal/admin"
 	"binraft/internal/testbed"
 )
 
@@ -25,13 +27,20 @@ func (b bed) testUnmatchedNames(t *testing.T) {
 		require.Empty(t, s.sent())
 	}
 	s.job("tables: ['@.orders']", s.toCopy()).run()
-	s.job("tables: ['@.orders', '@.usres']", s.toCopy())
+	s.edit("tables: ['@.orders', '@.usres']", s.toCopy())
 	for _, args := range [][]string{{"job", "check", s.Path}, {"job", "cutover", s.Path},
 		{"tail", "--binlog", b.cluster.BinlogURL(), "--source", b.source.URL(), "--tables", "spelling.usres", "--until", b.source.Executed(t).String()}} {
 		result := s.command(args...)
 		require.NotZero(t, result.ExitCode, args)
 		require.Contains(t, result.Stderr, "did you mean spelling.users?")
 	}
+	_, err := testbed.Call(t, b.cluster, func(ctx context.Context, api *admin.Client) (admin.Subscription, error) {
+		return api.SetSubscription(ctx, "spelling", admin.SubscriptionRequest{Source: admin.SubscriptionSource{URL: b.source.URL()}, Tables: []string{"spelling.usres"}})
+	})
+	require.ErrorContains(t, err, "did you mean spelling.users?")
+
+	s.Job = testbed.NewJob(t, "name: shards\nsources: [{url: '%s/spelling'}, {url: '%[1]s/spelling_2'}]\ntarget: {url: 'stdout:'}", b.source.URL())
+	s.Fails(t, "no schema spelling_2")
 }
 
 func (b bed) testDroppedTable(t *testing.T) {
@@ -44,7 +53,7 @@ func (b bed) testDroppedTable(t *testing.T) {
 	result := s.command("job", "check", s.Path)
 	require.Zero(t, result.ExitCode, result.Stderr)
 
-	s.job("tables: ['@.users', '@.orders', '@.s*']", "exclude: ['@.scratch', '@.odrers']", s.toCopy(), dropAndSift).stops("did you mean @.orders?")
+	s.edit("tables: ['@.users', '@.orders', '@.s*']", "exclude: ['@.scratch', '@.odrers']", s.toCopy(), dropAndSift).stops("did you mean @.orders?")
 }
 
 func (b bed) testFoldedNames(t *testing.T) {
@@ -89,4 +98,17 @@ func (b bed) testDistinctNames(t *testing.T) {
 		s.job(c[0]).stops(c[1])
 	}
 	require.Empty(t, redis.Client.Keys(t.Context(), "user:*").Val())
+}
+
+func (b bed) testReusedName(t *testing.T) {
+	s := b.scene(t, "rotated", "CREATE TABLE log (id INT PRIMARY KEY)", "INSERT INTO log VALUES (1)")
+	s.job("tables: ['@.log']", fmt.Sprintf("targets: [{url: '%s/rotated_copy'}, {url: 'file://%s'}]", b.source.URL(), s.messages)).run()
+	s.exec("RENAME TABLE log TO old")
+	s.run()
+	s.exec("CREATE TABLE log LIKE old", "INSERT INTO log VALUES (2)")
+	s.stops("renamed out of the job")
+	b.source.Exec(t, "RENAME TABLE rotated_copy.log TO rotated_copy.old")
+	s.run()
+	s.requireSame("TABLE @.log")
+	require.Regexp(t, `(?s)"id":"1".*"TRUNCATE".*"id":"2"`, s.sent())
 }

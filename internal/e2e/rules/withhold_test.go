@@ -61,6 +61,8 @@ func (b bed) testStopsBeforeLeak(t *testing.T) {
 			[]string{"CREATE TABLE staff LIKE users", "DELETE FROM users WHERE id = 9"}},
 		"exchanged": {"rules: [{table: '@.users', where: id < 9}]", "ALTER TABLE users EXCHANGE PARTITION p WITH TABLE stage", "DELETE FROM stage", "stage may get the rows",
 			[]string{"CREATE TABLE stage LIKE users", "ALTER TABLE users" + partitioned, "UPDATE users SET ssn = NULL"}},
+		"adopted": {dropAndSift + "\nexclude: ['@.built']", "RENAME TABLE built TO twin", "UPDATE twin SET name = 'x'", "twin may get the rows",
+			[]string{"CREATE TABLE built SELECT * FROM users"}},
 		"rebuilt": {maskAndSift + "\ntables: ['@.users']", "RENAME TABLE users TO gone, built TO users", "UPDATE users SET name = 'x' WHERE id = 1", "may now be tax",
 			[]string{"CREATE TABLE built SELECT id, name, ssn AS tax FROM users"}},
 	} {
@@ -93,6 +95,9 @@ func (b bed) testEarlierName(t *testing.T) {
 	s.job(dropAndSift, "mode: incremental", fmt.Sprintf("start_from: %q", start)).run()
 	require.Contains(t, s.sent(), "ann")
 	require.NotContains(t, s.sent(), "secret")
+
+	s.exec("ALTER TABLE users RENAME COLUMN ssn TO tax")
+	s.job(`rules: [{table: '@.users', columns: {tax: '"***"'}}]`, "mode: incremental", fmt.Sprintf("start_from: %q", start)).stops("was called ssn")
 }
 
 func (b bed) testDatabaseFollows(t *testing.T) {

@@ -1,0 +1,48 @@
+package rules_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"binraft/applier/catalog"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/applier/rules"
+)
+
+// A checkpoint of the first release does not say whether its job's names ever matched.
+func TestNamesOfACheckpointThatWereNeverChecked(t *testing.T) {
+	tables := catalog.New([]*model.Table{table(t, "id:int", "ssn:text")})
+	verdict := func(rule jobfile.Rule) error {
+		j := job(rule)
+		r, err := rules.New(t.Context(), j, 0)
+		require.NoError(t, err)
+		census := rules.NewCensus(j, nil)
+		census.Count(r, tables.Listing())
+		if err := census.CaseErr(); err != nil {
+			return err
+		}
+		return census.LeakErr(r, tables)
+	}
+	require.NoError(t, verdict(jobfile.Rule{Table: "shop.dropped", Columns: columns("pin", "")}))
+	require.ErrorContains(t, verdict(jobfile.Rule{Table: "shop.T", Where: "id > 0"}), "did you mean shop.t?")
+	require.ErrorContains(t, verdict(jobfile.Rule{Table: "shop.renamed", Columns: columns("ssn", "")}), "sends column ssn of shop.t")
+
+	folding := tables.On(catalog.Listing{LowerCase: 1, Collations: map[string]string{"shop": "latin1_bin"}})
+	for pattern, refused := range map[string]bool{"shop.t": false, "shop.T": true, "Other.*": true} {
+		j := job()
+		j.Tables = []string{pattern}
+		r, err := rules.New(t.Context(), j, 0)
+		require.NoError(t, err)
+		require.Equal(t, refused, r.VetFolding(folding) != nil, pattern)
+	}
+}
+
+func TestAnErrorShowsNoWithheldValue(t *testing.T) {
+	from := table(t, "id:int", "ssn:text")
+	from.Keys = nil
+	said := routed(bind(t, from, jobfile.Rule{Where: "1 / id > 0", Columns: columns("ssn", "")}), 0, "", "0,secret", false)
+	require.Contains(t, said, "id = 0")
+	require.NotContains(t, said, "secret")
+}
