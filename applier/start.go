@@ -50,7 +50,7 @@ func (r *runner) start(ctx context.Context) (err error) {
 		return err
 	}
 	r.indexFeeders()
-	if err := checkPlaces(r, nil, false); err != nil {
+	if err := checkPlaces(ctx, r, nil, false); err != nil {
 		return err
 	}
 	r.publish()
@@ -99,7 +99,7 @@ func (r *runner) begin(ctx context.Context, scope checkpoint.Scope, copies bool)
 		return err
 	}
 	r.indexFeeders()
-	if err := checkPlaces(r, nil, true); err != nil {
+	if err := checkPlaces(ctx, r, nil, true); err != nil {
 		return err
 	}
 	if len(r.feeders) == 0 && !scope.Log {

@@ -141,7 +141,7 @@ func createObject(conn *source.Bulk, object catalog.Object) error {
 	if err := mysqlwrite.EnterObject(conn, object); err != nil {
 		return err
 	}
-	if isRoutine(object.Kind) {
+	if object.Kind != "view" {
 		return mysqlwrite.WithSchemaCollation(conn, object.Name.Schema, object.SchemaCollation, func(sql string) error { return insist(conn, sql) }, object.SQL)
 	}
 	return insist(conn, object.SQL)
