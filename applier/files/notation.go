@@ -35,6 +35,16 @@ var (
 	pointNumber = regexp.MustCompile(`^[-+]?(?:[1-9]\d{0,2}(?:[, \x{a0}\x{202f}'’]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?$`)
 )
 
+// otherMinus matches a negative number as typesetters, accountants and ledgers write it.
+var otherMinus = regexp.MustCompile(`^(?:−([\d.,].*)|\(([\d.,].*)\)|([\d.,].*)-)$`)
+
+func plainMinus(text string) string {
+	if !strings.HasPrefix(text, "−") && !strings.HasSuffix(text, ")") && !strings.HasSuffix(text, "-") {
+		return text
+	}
+	return otherMinus.ReplaceAllString(text, "-$1$2$3")
+}
+
 // readings has what a text means in each notation, as a column parses it, or "" where it means nothing.
 type readings struct{ pointOrDMY, commaOrMDY string }
 
@@ -145,7 +155,7 @@ func (s *speller) spell(slot int, text string) (string, error) {
 	}
 	switch class := c.Class(); {
 	case isNumber(class):
-		return s.spellNumber(slot, trimmed)
+		return s.spellNumber(slot, plainMinus(trimmed))
 	case isDate(class):
 		return s.spellDate(slot, trimmed)
 	case class == model.JSON && !s.defined && json.Valid([]byte(text)):
@@ -228,7 +238,7 @@ func (s *speller) spellDate(slot int, text string) (string, error) {
 func (found *survey) note(c *model.Column, slot int, text string) {
 	switch class, text := c.Class(), strings.TrimSpace(text); {
 	case isNumber(class):
-		found.columns[slot] |= numberReadings(text).only()
+		found.columns[slot] |= numberReadings(plainMinus(text)).only()
 		found.numbers |= found.columns[slot]
 	case isDate(class) && isDotted(text):
 		found.dotted[slot] |= dateReadings(text).only()

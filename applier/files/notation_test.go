@@ -13,6 +13,7 @@ func TestNumbersAndDatesAreReadWhereOneReadingExists(t *testing.T) {
 	for name, c := range map[string]struct{ rows, query, want, bad string }{
 		"decimal comma":        {rows: "1250,50;;;", want: "1250.50"},
 		"groups":               {rows: `"1,250.50",,,` + "\n" + `"-1.250,50",,,` + "\n1 250.50,,,\n" + `"1,25,000.50",,,`, want: "1250.50 -1250.50 1250.50 125000.50"},
+		"minus signs":          {rows: "−7,10;;;\n(1.250,50);;;\n3-;;;", want: "-7.10 -1250.50 -3.00"},
 		"exponent":             {rows: ";;;1,5E+30", want: "1.5e+30"},
 		"two readings":         {rows: `"1,250",,,`, bad: "1250 with ?decimal=point and 1.250 with ?decimal=comma"},
 		"point, semicolons":    {rows: "1.250;;;", bad: "?decimal=comma"},

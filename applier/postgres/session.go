@@ -61,6 +61,7 @@ func dial(ctx context.Context, url jobfile.URL) (*Conn, error) {
 		config.ConnectTimeout = connectTimeout
 	}
 	config.RuntimeParams["application_name"], config.RuntimeParams["client_encoding"] = "binraft", "UTF8"
+	forbidDowngrade(config)
 	pg, err := pgconn.ConnectConfig(ctx, config)
 	if sqlState(err) == insufficientPrivilege {
 		grant := "GRANT CONNECT ON DATABASE " + quote(cmp.Or(config.Database, config.User)) + " TO " + quote(config.User) + ";"
