@@ -28,6 +28,8 @@ func (r *runner) locateInMirror(ctx context.Context, i int) (checkpoint.Source, 
 		return theirs, err
 	}
 	defer mirrored.Close()
+	mirrored.IgnoreCase(theirs.Catalog.IgnoresCase())
+	in.rules.IgnoreCase(theirs.Catalog.IgnoresCase())
 	lacks := func(what string) error {
 		return fmt.Errorf("the mirror %s may lack %s: select only what its job %s does", in.Snapshot.URL, what, in.Snapshot.Job)
 	}
