@@ -88,7 +88,7 @@ func (r *runner) copyPage(ctx context.Context, table *tableCopy, task *checkpoin
 	table.Rows, table.Written = table.Rows+read, table.Written+int64(written)
 	r.state.Read, r.state.Written = r.state.Read+read, r.state.Written+int64(written)
 	r.mutex.Unlock()
-	if r.saver.age() < copySaveInterval {
+	if !r.saver.due(copySaveInterval) {
 		return nil
 	}
 	return r.save(ctx)

@@ -103,7 +103,7 @@ func (r *runner) applyLogs(ctx context.Context, done func(seen []gtid.Set) bool)
 		if err != nil || finished {
 			return err
 		}
-		if f.due > 0 && r.saver.age() >= f.due {
+		if f.due > 0 && r.saver.age() >= f.due && (len(f.copies) == 0 || r.saver.due(f.due)) {
 			if err := f.saveNow(ctx); err != nil {
 				return err
 			}

@@ -23,6 +23,8 @@ type saver struct {
 	mutex   sync.Mutex
 	covered int64
 	last    time.Time
+	// bytes is the size of the last save that had no definitions.
+	bytes int
 	// definitions tells that a catalog has changed since the last save.
 	definitions bool
 	// suspended tells that a catalog is ahead of its position, inside a CREATE TABLE ... SELECT.
@@ -33,6 +35,15 @@ func (s *saver) age() time.Duration {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return time.Since(s.last)
+}
+
+// due tells whether a save that is made every interval during a copy should be made now. The checkpoint
+// then lists every table, so with thousands of them it is saved less often, and a crash repeats more.
+func (s *saver) due(interval time.Duration) bool {
+	const bytesPerSecond = 128 << 10
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return time.Since(s.last) >= max(interval, time.Duration(s.bytes)*time.Second/bytesPerSecond)
 }
 
 // save stores the checkpoint as it is now.
@@ -54,6 +65,12 @@ func (r *runner) save(ctx context.Context) error {
 	}
 	if err != nil {
 		return fmt.Errorf("saving the checkpoint: %w", err)
+	}
+	if !s.definitions {
+		s.bytes = 0
+		for _, document := range documents {
+			s.bytes += len(document)
+		}
 	}
 	s.covered, s.last, s.definitions = covers, time.Now(), false
 	s.held.Store(&positions)
