@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// ErrUnmendable, wrapped, is damage that no other member's entries can make good.
+// ErrUnmendable is wrapped around damage that no other member's entries can make good.
 var ErrUnmendable = errors.New("no other member holds what is lost")
 
 // ViewMeta calls read with a log of which only ReadMeta works. It serves a directory that Open refuses.

@@ -8,7 +8,7 @@ import { joinCommand } from './hints.js';
 import { badge, code, note, table } from './parts.js';
 
 function health(member) {
-  if (member.healthy) return badge('ok', 'healthy');
+  if (member.healthy) return [badge('ok', 'healthy'), member.mended > 0 && note('warn', `It has mended its log, so check its disk: ${member.last_mend}`)];
   const tone = member.reachable ? 'warn' : 'bad';
   return [badge(tone, member.reachable ? 'unhealthy' : 'unreachable'), note(tone, member.problem)];
 }

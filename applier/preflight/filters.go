@@ -36,8 +36,10 @@ func ReportedFilters(ctx context.Context, job *jobfile.Job, state *checkpoint.St
 
 // checkFilters asks the server that writes the log if it can, and else the cluster.
 func (in *inspection) checkFilters(ctx context.Context, s server, members []source.Endpoint, info *cluster.Info) error {
-	filters, known, err := source.BinlogFilters{}, false, error(nil)
+	var filters source.BinlogFilters
+	var known bool
 	if s.writesLog(info) && s.account.Has("REPLICATION CLIENT", grants.Object{}) {
+		var err error
 		if filters, err = s.BinlogFilters(); err != nil {
 			return err
 		}

@@ -146,7 +146,7 @@ func TestAtTheLimitIdleConnectionsMakeRoom(t *testing.T) {
 }
 
 func TestTheHostWithTheMostIdleConnectionsLosesOne(t *testing.T) {
-	ago := func(seconds time.Duration) time.Time { return time.Now().Add(-seconds * time.Second) }
+	ago := func(seconds int) time.Time { return time.Now().Add(-time.Duration(seconds) * time.Second) }
 	oldestOfFlood := &conn{}
 	g := &gate{conns: map[*conn]place{
 		{}: {"member", ago(9)}, {}: {"member", time.Time{}}, {}: {"member", time.Time{}},
