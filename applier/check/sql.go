@@ -90,9 +90,9 @@ func digestSQL(columns []*model.Column, jsonTables bool) string {
 }
 
 // decimalsSQL marks which of the values at a path are DECIMALs, as one may take the same room as a DOUBLE.
-// It spares documents without a point, and long ones, for which MySQL's ** takes quadratic time.
+// It spares documents without a point.
 func decimalsSQL(name, path string) string {
-	return fmt.Sprintf("IF(LENGTH(%[1]s) < 16384 AND LOCATE('.', %[1]s), (SELECT SUM(CRC32(binraft_place)) FROM JSON_TABLE(%[1]s, '%[2]s' "+
+	return fmt.Sprintf("IF(LOCATE('.', %[1]s), (SELECT SUM(CRC32(binraft_place)) FROM JSON_TABLE(%[1]s, '%[2]s' "+
 		"COLUMNS (binraft_place FOR ORDINALITY, binraft_value JSON PATH '$')) AS binraft_values WHERE JSON_TYPE(binraft_value) = 'DECIMAL'), NULL)", name, path)
 }
 

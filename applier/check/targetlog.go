@@ -191,24 +191,31 @@ func (l *targetLog) blindness() error {
 	return l.blind
 }
 
-// LeaveTargets stops watching the targets, which the caller is about to change, and says of each whose
-// log could not be read why. With distrust, the tables of those join the backlog.
-func (c *Checker) LeaveTargets(distrust bool) (blind []string) {
+// Unwatched says of each target whose log cannot be read why.
+func (c *Checker) Unwatched() (blind []string) {
+	for _, l := range c.targetLogs {
+		if why := l.blindness(); why != nil {
+			blind = append(blind, fmt.Sprintf("the log of %s cannot be read: %v", l.server.url, why))
+		}
+	}
+	return blind
+}
+
+// LeaveTargets stops watching the targets, which the caller is about to change. The tables of those whose log could not be read join the backlog.
+func (c *Checker) LeaveTargets() {
 	for _, l := range c.targetLogs {
 		why := l.blindness()
 		l.stop()
 		if why == nil {
 			continue
 		}
-		blind = append(blind, fmt.Sprintf("the log of %s could not be read: %v", l.server.url, why))
 		c.changes.mu.Lock()
 		for _, g := range c.plan.Load().groups {
-			if distrust && slices.ContainsFunc(g.copies, func(held *side) bool { return held.server == l.server }) {
+			if slices.ContainsFunc(g.copies, func(held *side) bool { return held.server == l.server }) {
 				c.changes.addGroup(g)
 			}
 		}
 		c.changes.mu.Unlock()
 	}
 	c.targetLogs = nil
-	return blind
 }

@@ -1,6 +1,7 @@
 package cutover
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -34,8 +35,38 @@ func numbered(pair check.Pair) int {
 	return pair.Route.To.Index(pair.Copy.Columns[counter].Name)
 }
 
+// computedID is a column, after the rules, of one of the sources' tables.
+type computedID struct {
+	source, column int
+	table          model.Name
+}
+
+// findHighest reads, while writes go on, the tables whose ids are computed from other columns too. The highest
+// id that such a table may have given out is taken to be that of its counter with the values of one of its rows.
+func (c *cutover) findHighest(ctx context.Context) error {
+	c.highest = map[computedID]model.Row{}
+	for _, pair := range c.checker.Pairs() {
+		id := computedID{pair.Source, numbered(pair), pair.Route.From.Name}
+		if _, known := c.highest[id]; known || id.column < 0 || pair.Route.IDInputs(id.column) == nil {
+			continue
+		}
+		var next uint64
+		err := with(ctx, c.gates[pair.Source].url, func(conn *source.Bulk) (err error) {
+			next, err = nextID(conn, id.table)
+			return err
+		})
+		if err == nil {
+			c.highest[id], err = c.checker.HighestRow(ctx, pair, id.column, max(next, 1)-1)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // readCounters returns the highest counter among the sources of each of a shard's tables. read keeps those that are known.
-func (s *shard) readCounters(sources []*source.Bulk, read map[*model.Table]uint64) (map[model.Name]uint64, error) {
+func (s *shard) readCounters(sources []*source.Bulk, read map[*model.Table]uint64, highest map[computedID]model.Row) (map[model.Name]uint64, error) {
 	counters := map[model.Name]uint64{}
 	for _, pair := range s.pairs {
 		column := numbered(pair)
@@ -50,7 +81,7 @@ func (s *shard) readCounters(sources []*source.Bulk, read map[*model.Table]uint6
 		}
 		// A rule may compute the copy's ids from the source's, as to merge two tables.
 		if next := read[pair.Route.From]; next > 1 {
-			if last, follows := pair.Route.MapID(column, next-1); follows {
+			if last, follows := pair.Route.MapID(column, next-1, highest[computedID{pair.Source, column, pair.Route.From.Name}]); follows {
 				counters[pair.Copy.Name] = max(counters[pair.Copy.Name], last+1)
 			}
 		}

@@ -21,6 +21,7 @@ import (
 	"binraft/applier"
 	"binraft/applier/check"
 	"binraft/applier/jobfile"
+	"binraft/applier/model"
 	"binraft/internal/source"
 )
 
@@ -103,6 +104,10 @@ type cutover struct {
 	gates   []gate
 	beacons []*beacon
 	shards  []*shard
+	// running has, for each source, the events that it is to stop running.
+	running [][]model.Name
+	// highest has, for each computed id that reads other columns too, the row whose values give the highest.
+	highest map[computedID]model.Row
 	// created has the statement of each view and routine that this cutover has made, by its place.
 	created   map[string]string
 	checkTook time.Duration
@@ -249,6 +254,9 @@ func (c *cutover) checkAndGuard(ctx context.Context, compare func(context.Contex
 		if err := c.planHandover(ctx); err != nil {
 			return err
 		}
+		if err := c.findHighest(ctx); err != nil {
+			return err
+		}
 		return c.guard(ctx)
 	})
 	return tasks.Wait()
@@ -333,7 +341,7 @@ func (c *cutover) abandon(ctx context.Context, cause error) error {
 	defer cancel()
 	var failures error
 	for _, g := range c.gates {
-		failures = errors.Join(failures, with(ctx, g.url, func(conn *source.Bulk) error { return c.liftOwn(conn, g) }))
+		failures = errors.Join(failures, with(ctx, g.url, func(conn *source.Bulk) error { return c.liftOwn(ctx, conn, g) }))
 	}
 	if errors.Is(failures, errOvertaken) {
 		return fmt.Errorf("%w; %w", cause, errOvertaken)
@@ -346,7 +354,7 @@ func (c *cutover) abandon(ctx context.Context, cause error) error {
 var errOvertaken = errors.New("a later cutover has taken its place, and decides whether the source takes writes")
 
 // liftOwn leaves alone the guards of a later cutover, which may have begun and even switched after a thaw had ended this one.
-func (c *cutover) liftOwn(conn *source.Bulk, g gate) error {
+func (c *cutover) liftOwn(ctx context.Context, conn *source.Bulk, g gate) error {
 	owner, err := g.owner(conn)
 	if err == nil && owner != "" && owner != c.id {
 		return errOvertaken
@@ -354,12 +362,12 @@ func (c *cutover) liftOwn(conn *source.Bulk, g gate) error {
 	if err != nil {
 		return err
 	}
-	return g.lift(conn)
+	return g.lift(ctx, conn)
 }
 
 // finish does what has to wait for the switch.
-func (c *cutover) finish(ctx context.Context) (failures error) {
-	ctx, cancel := context.WithTimeout(ctx, thawLimit)
+func (c *cutover) finish(lasting context.Context) (failures error) {
+	ctx, cancel := context.WithTimeout(lasting, thawLimit)
 	defer cancel()
 	for _, g := range c.gates {
 		thawed := false
@@ -376,12 +384,11 @@ func (c *cutover) finish(ctx context.Context) (failures error) {
 			failures = errors.Join(failures, fmt.Errorf("a later --thaw would drop the targets' triggers: %w", err))
 		}
 	}
-	for _, s := range c.shards {
-		failures = errors.Join(failures, c.createEvents(ctx, s))
-	}
 	if err := applier.Retire(ctx, c.job, applier.Options{Log: c.log, Stdout: c.options.Output}); err != nil {
 		failures = errors.Join(failures, fmt.Errorf("the job is not marked as cut over, so stop its runner yourself: %w", err))
 	}
+	// This follows the job's end, as the job would list the source's ALTER EVENT as left out.
+	failures = errors.Join(failures, c.moveEvents(lasting))
 	for _, s := range c.shards {
 		if err := s.dropGuards(ctx); err != nil {
 			c.result.Warnings = append(c.result.Warnings, fmt.Sprintf("the open guards of an earlier cutover remain on %s: %v", s.url, err))

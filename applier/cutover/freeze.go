@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -22,6 +23,8 @@ const (
 	// The work of a pause ends a marginShare of it early, and by at most mostMargin, so that its outcome reaches the servers in time.
 	marginShare = 10
 	mostMargin  = 500 * time.Millisecond
+	// A recheck of whole targets may take a recheckShare of the pause.
+	recheckShare = 2
 )
 
 // pause is the time in which writers wait. It ends with the sources either closed for good, or as they were.
@@ -31,6 +34,8 @@ type pause struct {
 	lasting context.Context
 	sources []*frozen
 	command *switcher.Switch
+	// drained is the backlog once the writers wait and the job has caught up.
+	drained check.Backlog
 	// The work gives up at deadline, the targets take their changes back a little later, and the sources let writers go at end.
 	began, deadline, end time.Time
 }
@@ -45,6 +50,9 @@ type frozen struct {
 
 // freeze pauses the writers and switches. statements is the count of DDL that the plans have seen.
 func (c *cutover) freeze(ctx context.Context, statements int) error {
+	if err := c.requireRoomToRecheck(); err != nil {
+		return err
+	}
 	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
 	working, cancel := context.WithCancelCause(ctx)
@@ -71,7 +79,7 @@ func (c *cutover) freeze(ctx context.Context, statements int) error {
 		return errors.Join(err, p.release())
 	}
 	c.switched = true
-	return p.seal()
+	return errors.Join(p.seal(), p.requireStillAfterSwitch())
 }
 
 func (p *pause) open(working context.Context) (err error) {
@@ -121,7 +129,6 @@ func (p *pause) close() {
 
 // run returns the step that failed, if one did.
 func (p *pause) run(ctx context.Context, statements int) (string, error) {
-	var drained check.Backlog
 	steps := []struct {
 		name string
 		run  func() error
@@ -133,14 +140,14 @@ func (p *pause) run(ctx context.Context, statements int) (string, error) {
 			if err := p.checker.CatchUp(ctx); err != nil {
 				return err
 			}
-			if drained, err = p.checker.Backlog(ctx); err == nil && drained.Statements != statements {
+			if p.drained, err = p.checker.Backlog(ctx); err == nil && p.drained.Statements != statements {
 				return errors.New("DDL changed the job's tables or objects just before the freeze: run the cutover again")
 			}
 			return err
 		}},
 		{"rechecking what has changed", func() error {
-			p.result.Rechecked = drained.Keys
-			p.leaveTargets()
+			p.result.Rechecked = p.drained.Keys
+			p.checker.LeaveTargets()
 			return judge(p.checker.RecheckFrozen(ctx))
 		}},
 		// From here on, a cutover that is killed leaves the source closed. The job could otherwise fire the targets' triggers.
@@ -148,7 +155,7 @@ func (p *pause) run(ctx context.Context, statements int) (string, error) {
 			return p.onSources(ctx, func(ctx context.Context, f *frozen) error { return f.closeOnLease(ctx, p.end) })
 		}},
 		{"carrying over counters and triggers", func() error { return p.handOver(ctx) }},
-		{"making sure that nothing has passed the freeze", func() error { return p.requireStill(ctx, drained) }},
+		{"making sure that nothing has passed the freeze", func() error { return p.requireStill(ctx) }},
 		{"running --switch", func() error { return p.runSwitch(ctx) }},
 	}
 	for _, step := range steps {
@@ -194,27 +201,48 @@ func (f *frozen) closeOnLease(ctx context.Context, end time.Time) (err error) {
 	return err
 }
 
-// leaveTargets has a target whose log cannot be read rechecked whole, if the check has shown that to fit into the pause.
-func (p *pause) leaveTargets() {
-	fits := p.checkTook < p.options.MaxPause/quickShare
-	for _, why := range p.checker.LeaveTargets(fits) {
-		if !fits {
-			p.result.Warnings = append(p.result.Warnings, "if anything but the job has written to the target since the check, it was not noticed, as "+why)
-		}
+// requireRoomToRecheck refuses a pause that would run out. Only a recheck of all its rows shows what others have written to a target whose log cannot be read.
+func (c *cutover) requireRoomToRecheck() error {
+	blind, needed := c.checker.Unwatched(), c.checkTook*recheckShare
+	if blind == nil || needed <= c.options.MaxPause {
+		return nil
 	}
+	// The next check may take longer than this one.
+	advised := (needed + c.checkTook).Truncate(time.Second) + time.Second
+	return fmt.Errorf("others' writes to the target would go unnoticed, as %s. Mend that, or allow --max-pause %v, in which all of the target can be checked again",
+		strings.Join(blind, ", and "), advised)
 }
 
 // requireStill looks for what guards cannot stop.
-func (p *pause) requireStill(ctx context.Context, drained check.Backlog) error {
+func (p *pause) requireStill(ctx context.Context) error {
 	now, err := p.checker.Backlog(ctx)
 	switch {
 	case err != nil:
 		return err
-	case now.Transactions != drained.Transactions || now.Statements != drained.Statements:
+	case p.isPassedBy(now):
 		return errors.New("the job's tables or objects changed during the freeze, by DDL or by a cascade from a table outside the job: run the cutover again")
-	case now.LookedUp != drained.LookedUp:
+	case now.LookedUp != p.drained.LookedUp:
 		// Those tables are never frozen, so a change after this look is one after the cutover.
 		return judge(p.checker.RecheckFrozen(ctx))
+	}
+	return nil
+}
+
+// isPassedBy tells whether the job's tables or objects have changed on a source since the job drained.
+func (p *pause) isPassedBy(now check.Backlog) bool {
+	return now.Transactions != p.drained.Transactions || now.Statements != p.drained.Statements
+}
+
+// requireStillAfterSwitch looks for what has passed the guards during the switch, which can no longer be taken back.
+func (p *pause) requireStillAfterSwitch() error {
+	ctx, cancel := context.WithTimeout(p.lasting, thawLimit)
+	defer cancel()
+	const advice = "look at the end of the source's binlog, and make on the target what it lacks of that"
+	now, err := p.checker.Backlog(ctx)
+	if err != nil {
+		return fmt.Errorf("DDL on the source during the switch cannot be ruled out (%w): %s", err, advice)
+	} else if p.isPassedBy(now) {
+		return errors.New("the job's tables or objects changed on the source during the switch, as by DDL or by a cascade from a table outside the job: " + advice)
 	}
 	return nil
 }

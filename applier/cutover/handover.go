@@ -27,6 +27,8 @@ type shard struct {
 	// It gets the views and routines in early before the pause, the triggers during it, and the events after the switch.
 	early, triggers []catalog.Object
 	events          []event
+	// dormant has the events that it has disabled and the source enabled, as on the way back.
+	dormant []model.Name
 	// guards are those that an earlier cutover, away from this server, left on the job's tables.
 	guards []guard
 	// conn and undo are for the pause.
@@ -101,7 +103,7 @@ func (p *pause) handOver(ctx context.Context) error {
 	counters := make([]map[model.Name]uint64, len(p.shards))
 	for i, s := range p.shards {
 		var err error
-		if counters[i], err = s.readCounters(readers, read); err != nil {
+		if counters[i], err = s.readCounters(readers, read, p.highest); err != nil {
 			return err
 		}
 	}
@@ -163,7 +165,7 @@ func (c *cutover) takeOverAgain(ctx context.Context, s *shard) error {
 		defer conn.Quit()
 		readers = append(readers, conn)
 	}
-	counters, err := s.readCounters(readers, map[*model.Table]uint64{})
+	counters, err := s.readCounters(readers, map[*model.Table]uint64{}, c.highest)
 	if err == nil {
 		err = with(ctx, s.url, func(conn *source.Bulk) error { return s.takeOver(conn, counters) })
 	}

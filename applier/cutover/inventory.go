@@ -27,6 +27,8 @@ type inventory struct {
 	// objects lacks the guards, and the triggers of other tables.
 	objects []catalog.Object
 	events  map[model.Name]event
+	// running has the enabled events that are not left out.
+	running []model.Name
 }
 
 // listTables returns the tables and views that the account sees outside MySQL's schemas and binraft's. A view is true.

@@ -73,6 +73,9 @@ func (v *survey) requireOfSource(in *inventory) {
 		for _, kind := range []string{"function", "event"} {
 			if !v.report.Require(account, seeing(kind, schema)...) {
 				v.miss(schema, kind)
+				if kind == "event" {
+					v.perhaps(account, anyDefiner, systemDefiner)
+				}
 			}
 		}
 	}

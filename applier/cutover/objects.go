@@ -47,8 +47,19 @@ func (v *survey) planObjects(in *inventory, s *shard, has holdings) {
 		if found >= 0 {
 			// The texts are expected to differ between versions, for an object that had to be rewritten, and for a view, whose text the server composes.
 			exact := misfit == "" && object.Kind != "view" && sameSeries(in.server.version, s.server.version)
-			if !mayDiffer(object, has.objects[found], v.created[s.place(object)], exact, misfit == "", v.omissions) {
-				v.noteDefiner(s, has.objects[found], false)
+			present := has.objects[found]
+			runs := object.Kind == "event" && in.events[object.Name].enabled && !v.leavesOut(object)
+			if runs {
+				present.SQL = asEnabled(present.SQL)
+			}
+			if !mayDiffer(object, present, v.created[s.place(object)], exact, misfit == "", v.omissions) {
+				dormant := present.SQL != has.objects[found].SQL
+				if v.noteDefiner(s, present, dormant); dormant {
+					s.dormant = append(s.dormant, present.Name)
+				}
+				if runs {
+					v.requireScheduler(in, s)
+				}
 				continue
 			}
 		}
@@ -90,8 +101,8 @@ func (v *survey) carry(in *inventory, s *shard, object catalog.Object) {
 		s.triggers = append(s.triggers, object)
 	case "event":
 		e := in.eventFor(object, s)
-		if s.events = append(s.events, e); e.enabled && in.server.scheduling && !s.server.scheduling {
-			v.report.Refuse("%s does not run events, as the source does: SET GLOBAL event_scheduler = ON there, and keep it in its configuration", s.url)
+		if s.events = append(s.events, e); e.enabled {
+			v.requireScheduler(in, s)
 		}
 	default:
 		s.early = append(s.early, object)
@@ -109,6 +120,12 @@ func (v *survey) carry(in *inventory, s *shard, object catalog.Object) {
 		v.report.Refuse(distrust, s.url, "the source's triggers and functions")
 	}
 	v.noteDefiner(s, object, true)
+}
+
+func (v *survey) requireScheduler(in *inventory, s *shard) {
+	if in.server.scheduling && !s.server.scheduling {
+		v.report.Refuse("%s does not run events, as the source does: SET GLOBAL event_scheduler = ON there, and keep it in its configuration", s.url)
+	}
 }
 
 // isSafeFunction matches what SHOW CREATE FUNCTION prints for one that a server with a binary log takes from SUPER.
@@ -186,9 +203,13 @@ func names(pattern string, name model.Name) bool {
 	return pattern == name.String() || pattern == name.Schema+".*"
 }
 
+func (v *survey) leavesOut(object catalog.Object) bool {
+	return slices.ContainsFunc(v.options.LeaveOut, func(pattern string) bool { return names(pattern, object.Name) })
+}
+
 // unwanted tells an object that Options.LeaveOut names, and lists it as left out.
 func (v *survey) unwanted(object catalog.Object) bool {
-	named := slices.ContainsFunc(v.options.LeaveOut, func(pattern string) bool { return names(pattern, object.Name) })
+	named := v.leavesOut(object)
 	if named {
 		add(&v.leftOut, label(object)+": --leave-out names it")
 	}

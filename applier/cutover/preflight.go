@@ -104,7 +104,10 @@ func (c *cutover) preflight(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	c.shards, c.result.LeftOut = v.shards, v.leftOut
+	c.shards, c.result.LeftOut, c.running = v.shards, v.leftOut, nil
+	for _, in := range v.inventories {
+		c.running = append(c.running, in.running)
+	}
 	return v.verdict()
 }
 
@@ -139,7 +142,7 @@ func (v *survey) inspectSource(ctx context.Context, conn *source.Bulk, in *inven
 	for _, name := range tables {
 		v.report.Refuse(underWay+". If the table is the application's own, name it in --leave-out", in.url, "the table "+name.String())
 	}
-	return nil
+	return v.planSchedule(conn, in)
 }
 
 func (v *survey) inspectShard(conn *source.Bulk, s *shard) (err error) {
@@ -168,6 +171,15 @@ func (v *survey) inspectShard(conn *source.Bulk, s *shard) (err error) {
 	for _, in := range v.inventories {
 		v.requireOfTarget(in, s)
 		v.planObjects(in, s, has)
+	}
+	// Through a proxy, the job does not heed the lock that keeps it from firing the triggers.
+	if s.triggers != nil && !v.job.Checkpoint.IsZero() {
+		if id, err := conn.Value("CONNECTION_ID()"); err != nil {
+			return err
+		} else if id != fmt.Sprint(conn.ID()) {
+			v.report.Refuse("%s is a proxy, so the job could not be kept from firing triggers there: give the server's own address, "+
+				"or name the triggers in --leave-out and create them in --switch", s.url)
+		}
 	}
 	for _, e := range s.events {
 		if err := conn.Exec(e.zoneSQL()); source.Transient(err) {

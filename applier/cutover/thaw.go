@@ -29,7 +29,7 @@ func Thaw(ctx context.Context, job *jobfile.Job) (failures error) {
 				return g.explain(err)
 			}
 			// A target that is down must not keep the source closed.
-			return errors.Join(takeBackHanded(ctx, job, carried), g.lift(conn))
+			return errors.Join(takeBackHanded(ctx, job, carried), g.lift(ctx, conn))
 		}))
 	}
 	return failures
@@ -97,10 +97,13 @@ func takeBackHanded(ctx context.Context, job *jobfile.Job, carried []handed) err
 	return nil
 }
 
-// lift opens the guards, which takes no table lock, and then removes them.
-func (g gate) lift(conn *source.Bulk) error {
+// lift opens the guards, which takes no table lock, enables the events that the cutover has disabled, and then removes the guards.
+func (g gate) lift(ctx context.Context, conn *source.Bulk) error {
 	if err := g.open(conn); err != nil {
 		return fmt.Errorf("%s may still refuse writes: %w", g.url, err)
+	}
+	if err := g.resumeEvents(ctx); err != nil {
+		return fmt.Errorf("%s takes writes, but its events may still be disabled, so mend this and run --thaw again: %w", g.url, err)
 	}
 	if err := g.remove(conn, everyGuard); err != nil {
 		return fmt.Errorf("%s takes writes, but still has triggers named %s...: %w", g.url, guardPrefix, err)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"binraft/applier/jobfile"
+	"binraft/applier/mysqlwrite"
 	"binraft/internal/source"
 )
 
@@ -60,14 +61,13 @@ func (u *undo) arm(ctx context.Context, end time.Time) (err error) {
 	if u.lease, err = startLease(ctx, u.runner, u.beacon, time.Until(end), []string{patient, endSQL(end)}, after); err != nil {
 		return err
 	}
-	if !u.job.Checkpoint.IsZero() {
-		// Nothing here holds such a job back, which is why the targets' leases end before the sources'.
-		return nil
+	brake := mysqlwrite.BrakeLock(u.job.Name, u.shard.url)
+	hold := []string{patient, "DO GET_LOCK(" + brake + ", 86400)", "BEGIN"}
+	if u.job.Checkpoint.IsZero() {
+		// Each of such a job's transactions starts with a write to one of these rows.
+		hold = append(hold, "SELECT COUNT(*) INTO @rows FROM binraft.checkpoints WHERE job = "+source.Quote(u.job.Name)+" LOCK IN SHARE MODE")
 	}
-	// Each of the job's transactions starts with a write to one of these rows.
-	_, err = startScript(ctx, u.brake, []string{patient, "BEGIN",
-		"SELECT COUNT(*) INTO @rows FROM binraft.checkpoints WHERE job = " + source.Quote(u.job.Name) + " LOCK IN SHARE MODE",
-		"SELECT 'begun'", "DO GET_LOCK(" + leased + ", 86400)", "ROLLBACK"})
+	_, err = startScript(ctx, u.brake, append(hold, "SELECT 'begun'", "DO GET_LOCK("+leased+", 86400)", "ROLLBACK", "DO RELEASE_LOCK("+brake+")"))
 	return err
 }
 

@@ -155,6 +155,15 @@ func TestJobCheck(t *testing.T) {
 		b.requireSameRows(t, "SELECT a, f, JSON_TYPE(j -> '$[0]') FROM fine.heap ORDER BY a")
 	})
 
+	t.Run("a DECIMAL and a DOUBLE in a long document", func(t *testing.T) {
+		const row = "INSERT INTO lengthy.t VALUES (1, JSON_OBJECT('pad', REPEAT('x', 70000), 'prices', JSON_ARRAY(100001.51%s)))"
+		b.onBoth(t, "CREATE DATABASE lengthy", "CREATE TABLE lengthy.t (id INT PRIMARY KEY, j JSON)")
+		b.from.Exec(t, "SET sql_log_bin = 0", fmt.Sprintf(row, ""))
+		b.to.Exec(t, fmt.Sprintf(row, "e0"))
+		b.requireSameRows(t, "SELECT SHA2(j, 256) AS text, JSON_STORAGE_SIZE(j) AS size FROM lengthy.t")
+		requireFoundAndRepaired(t, quiet(t, "lengthy"), "lengthy.t: changed (id = 1)")
+	})
+
 	t.Run("documents with free space", func(t *testing.T) {
 		b.onBoth(t, "CREATE DATABASE gaps")
 		b.from.Exec(t, "CREATE TABLE gaps.t (id INT PRIMARY KEY, j JSON)", `INSERT INTO gaps.t VALUES (1, '{"a": "a long text"}'), (2, JSON_OBJECT('a', REPEAT('x', 70000))),

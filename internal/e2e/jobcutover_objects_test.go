@@ -53,6 +53,9 @@ func (b checkBed) testObjects(t *testing.T) {
 	result := requireCutOver(t, file, "--leave-out", "shop.unwanted")
 	require.Equal(t, []string{"view shop.unwanted: --leave-out names it"}, result.LeftOut)
 	b.requireSameObjects(t, "shop")
+	const states = "SELECT GROUP_CONCAT(status ORDER BY event_name) FROM information_schema.events WHERE event_schema = 'shop'"
+	require.Equal(t, "DISABLED,DISABLED", b.from.Value(t, states))
+	require.Equal(t, "ENABLED,DISABLED", b.to.Value(t, states))
 	b.requireSameRows(t, "SELECT * FROM shop.early, shop.late ORDER BY 1, 2")
 	require.Empty(t, b.to.Query(t, "SHOW TABLES FROM shop LIKE 'unwanted'"))
 }
@@ -76,7 +79,7 @@ func (b checkBed) requireSameObjects(t *testing.T, schema string) {
 		"SELECT routine_name, definer, routine_definition FROM information_schema.routines WHERE routine_schema = '%s' ORDER BY 1",
 		"SELECT table_name, definer, view_definition FROM information_schema.views WHERE table_schema = '%s' AND table_name != 'unwanted' ORDER BY 1",
 		"SELECT trigger_name, definer, action_statement FROM information_schema.triggers WHERE trigger_schema = '%s' AND trigger_name NOT LIKE 'binraft%%' ORDER BY 1",
-		"SELECT event_name, definer, time_zone, starts, status, event_definition FROM information_schema.events WHERE event_schema = '%s' ORDER BY 1",
+		"SELECT event_name, definer, time_zone, starts, event_definition FROM information_schema.events WHERE event_schema = '%s' ORDER BY 1",
 	} {
 		query = fmt.Sprintf(query, schema)
 		require.NotEmpty(t, b.from.Query(t, query))

@@ -71,7 +71,7 @@ func startCutoverBed(t *testing.T) checkBed {
 	b := startCheckBed(t)
 	b.onBoth(t, "SET GLOBAL log_bin_trust_function_creators = 1")
 	account := testbed.Account{User: "migrate", Password: "pw", Grants: []string{"job-source", "cutover-source", "job-target", "cutover-target"},
-		Schemas: []string{"writers", "feed", "part_0", "part_1", "grown_0", "grown_1", "grown_2", "ruled", "a.b:c", "looks", "lists", "hidden"}}
+		Schemas: []string{"writers", "feed", "part_0", "part_1", "grown_0", "grown_1", "grown_2", "ruled", "a.b:c", "looks", "lists", "hidden", "apart", "racing", "timed", "tenants", "noted"}}
 	b.fromURL, b.toURL = b.from.CreateAccount(t, account), b.to.CreateAccount(t, account)
 	return b
 }
@@ -272,6 +272,11 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 	t.Run("objects beside a rule", b.testObjectsBesideRule)
 	t.Run("a left-out change in a schema with an odd name", b.testLeftOutChange)
 	t.Run("changes after the check", b.testChangesAfterCheck)
+	t.Run("a checkpoint elsewhere", b.testCheckpointElsewhere)
+	t.Run("DDL during the switch", b.testDDLDuringSwitch)
+	t.Run("events run on one side", b.testEventsRunOnOneSide)
+	t.Run("ids from several columns", b.testIDsFromSeveralColumns)
+	t.Run("notes without data", b.testNotesWithoutData)
 
 	t.Run("two sources into shards on the same server", func(t *testing.T) {
 		for i, schema := range []string{"part_0", "part_1"} {

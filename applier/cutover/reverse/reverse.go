@@ -113,7 +113,7 @@ func (r *registration) owns(id string) bool {
 }
 
 func (r *registration) inGate(ctx context.Context, conn *source.Bulk, url jobfile.URL, gate string) error {
-	rows, err := conn.Query("SELECT id, carried FROM " + gate + " WHERE id != 'note' AND carried IS NOT NULL")
+	rows, err := conn.Query("SELECT id, carried FROM " + gate + " WHERE id NOT IN ('note', 'events') AND carried IS NOT NULL")
 	if err != nil && !source.Transient(err) {
 		// The gate has gone, or is another account's.
 		return nil
