@@ -111,6 +111,9 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	if err := w.seeTriggers(given.Name); err != nil {
 		return nil, err
 	}
+	if err := w.awaitBrake(conn); err != nil {
+		return nil, err
+	}
 	names, err := triggers(conn, given.Name)
 	if err == nil {
 		err = VetTriggers(w.Job, w.URL, given.Name, names)

@@ -201,7 +201,7 @@ func (w *Writer) executed(before, these []gtid.Set) string {
 func (s *session) mark(origin gtid.GTID, executed string) error {
 	w := s.writer
 	if !w.recorded {
-		return nil
+		return w.awaitBrake(s.conn)
 	}
 	s.start("UPDATE binraft.checkpoints SET writes = writes + 1, thread = CONNECTION_ID(), origin = " + source.Quote(cmp.Or(origin.String(), w.origin)))
 	if executed != "" {
