@@ -174,6 +174,11 @@ func (f *follower) route(via *feed, transaction *model.Transaction, change model
 	} else if !change.Complete() {
 		return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
 	}
+	row := change.After
+	if row == nil {
+		row = change.Before
+	}
+	change.After = via.route.Conceal(row)
 	return f.reject(transaction, &change, err)
 }
 

@@ -51,8 +51,8 @@ func (r *runner) copyPage(ctx context.Context, table *tableCopy, task *checkpoin
 			return err
 		}
 	}
-	for _, bad := range page.Bad {
-		if err := r.rejects.add(rejected{Table: table.Table.String(), Place: bad.Place, Text: bad.Text}, bad.Cause); err != nil {
+	for i, bad := range page.Bad {
+		if err := r.rejects.add(rejectedInput(table.feed.route, bad, fmt.Sprintf("bad row %d of page %d of task %d", i+1, task.Page+1, task.ID))); err != nil {
 			setDoubt(doubt)
 			return err
 		}
@@ -103,11 +103,13 @@ func (r *runner) copyRows(ctx context.Context, f *feed, chunk endpoint.Chunk, pa
 		mutex.Lock()
 		arrived[i-start] = false
 		mutex.Unlock()
-		bad := rejectedRow(f.from, page.Rows[i])
+		bad := rejectedRow(f.from, f.route.Conceal(page.Rows[i]))
 		if page.Places != nil {
 			bad.Place = page.Places(i)
 		} else if f.from.Identity() == nil {
 			bad.Place = fmt.Sprintf("row %d of page %d", i+1, chunk.Page+1)
+		} else if f.route.HidesKey() {
+			bad.Place = fmt.Sprintf("row %d of page %d of task %d", i+1, chunk.Page+1, chunk.Task)
 		}
 		return r.rejects.add(bad, cause)
 	}

@@ -12,8 +12,10 @@ import (
 	"strings"
 	"sync"
 
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
+	"binraft/applier/rules"
 )
 
 // rejected is a line of the reject file.
@@ -32,6 +34,20 @@ type rejected struct {
 
 func rejectedRow(table *model.Table, row model.Row) rejected {
 	return rejected{Table: table.Name.String(), Key: table.Describe(row), Row: table.ShowRow(row)}
+}
+
+// rejectedInput takes input that made no row. Its columns cannot be told apart, so it keeps none of them if the rule hides one.
+// The ordinal then stands in for the text, so that two such rows count as two.
+func rejectedInput(route *rules.Route, bad endpoint.BadRow, ordinal string) (rejected, error) {
+	line := rejected{Table: route.From.Name.String(), Place: bad.Place}
+	if !route.Hides() {
+		line.Text = bad.Text
+		return line, bad.Cause
+	}
+	if bad.PlacedByKey && route.HidesKey() {
+		line.Place = ordinal
+	}
+	return line, rules.WithoutValues(bad.Cause)
 }
 
 // rejects keeps bad rows, up to the job's limit.

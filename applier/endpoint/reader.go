@@ -44,7 +44,9 @@ type Page struct {
 
 // BadRow is input that is no row of its table.
 type BadRow struct {
-	Place string
-	Text  string
-	Cause error
+	// PlacedByKey tells that Place has the values of the row's key, where a file would have a line.
+	PlacedByKey bool
+	Place       string
+	Text        string
+	Cause       error
 }

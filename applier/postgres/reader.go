@@ -257,5 +257,5 @@ func (l *Layout) badRow(values, key [][]byte, cause error) endpoint.BadRow {
 	if len(key) > 0 {
 		place += fmt.Sprintf(" key (%.200s)", strings.Join(texts(key), ", "))
 	}
-	return endpoint.BadRow{Place: place, Text: string(line[:len(line)-1]), Cause: cause}
+	return endpoint.BadRow{Place: place, PlacedByKey: true, Text: string(line[:len(line)-1]), Cause: cause}
 }

@@ -46,6 +46,9 @@ func (r *Rules) bind(table *model.Table, rule *rule) (route *Route, err error) {
 	for _, slot := range shape.slots {
 		route.Origin, route.computed = append(route.Origin, slot.origin), append(route.computed, slot.computed)
 	}
+	for _, name := range (ruledTable{table, rule}).hidden() {
+		route.hidden = append(route.hidden, table.Index(name))
+	}
 	route.summarize(shape.reads)
 	return route, nil
 }

@@ -45,4 +45,15 @@ func TestAnErrorShowsNoWithheldValue(t *testing.T) {
 	said := routed(bind(t, from, jobfile.Rule{Where: "1 / id > 0", Columns: columns("ssn", "")}), 0, "", "0,secret", false)
 	require.Contains(t, said, "id = 0")
 	require.NotContains(t, said, "secret")
+	for _, rule := range []jobfile.Rule{
+		{Where: "ssn > id", Columns: columns("ssn", "")},
+		{Columns: columns("ssn", "int(upper(ssn))")},
+		{Columns: columns("ssn", "date(upper(ssn))")},
+		{Columns: columns("ssn", "decimal(upper(ssn))")},
+		{Columns: columns("ssn", "", "id", "len(ssn) * 98765432109")},
+	} {
+		said := routed(bind(t, from, rule), 0, "", "0,secret", false)
+		require.Contains(t, said, "…", rule)
+		require.NotRegexp(t, "(?i)secret|592592592654", said)
+	}
 }

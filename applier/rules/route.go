@@ -38,6 +38,8 @@ type Route struct {
 	computed []*expression
 	// locators are the columns of To by which a target finds a row.
 	locators []int
+	// hidden are the columns of From that the rule drops or masks.
+	hidden []int
 }
 
 // Lookup names the columns that a call of lookup returns or searches by.
@@ -62,11 +64,7 @@ func (r *Route) Row(row model.Row, shards int) (out model.Row, shard int, err er
 
 // explain names a row without its withheld values, as errors reach a job's status.
 func (r *Route) explain(row model.Row, err error) error {
-	row = slices.Clone(row)
-	for _, name := range (ruledTable{r.From, r.rule}).hidden() {
-		row[r.From.Index(name)] = model.Value{}
-	}
-	return fmt.Errorf("table %s, row %s: %w", r.From.Name, r.From.Describe(row), err)
+	return fmt.Errorf("table %s, row %s: %w", r.From.Name, r.From.Describe(r.Conceal(row)), err)
 }
 
 func (r *Route) place(row model.Row, shards int) (int, error) {
@@ -75,7 +73,7 @@ func (r *Route) place(row model.Row, shards int) (int, error) {
 	}
 	if r.where != nil {
 		if kept, err := r.where.holds(row); err != nil || !kept {
-			return Dropped, err
+			return Dropped, r.concealError(r.where, row, err)
 		}
 	}
 	switch {
@@ -84,7 +82,8 @@ func (r *Route) place(row model.Row, shards int) (int, error) {
 	case r.Broadcast:
 		return Everywhere, nil
 	case r.Sharded:
-		return r.shard(row, shards)
+		shard, err := r.shard(row, shards)
+		return shard, r.concealError(r.shardBy, row, err)
 	case shards == 1:
 		return 0, nil
 	}
@@ -133,7 +132,7 @@ func (r *Route) reshape(row model.Row, spared func(column int) bool) (model.Row,
 		var err error
 		if out[i], err = r.computed[i].valueFor(&r.To.Columns[i], row); err != nil {
 			if _, lacks := errors.AsType[*lackingError](err); !lacks || spared == nil || !spared(i) {
-				return nil, err
+				return nil, r.concealError(r.computed[i], row, err)
 			}
 		}
 	}

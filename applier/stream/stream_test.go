@@ -164,6 +164,7 @@ func testStatements(t *testing.T, db *testbed.MySQL) {
 	for _, part := range []string{statement.String(), "INSERT INTO t", "binlog_format=ROW", "`skip`"} {
 		assert.ErrorContains(t, err, part)
 	}
+	assert.ErrorContains(t, err, `VALUES (…"`)
 	f.config.DDLOnly = true
 	assert.Equal(t, []string{"", ""}, summarize(f.read()))
 	f.config.DDLOnly, f.config.Skip = false, statement

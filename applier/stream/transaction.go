@@ -3,6 +3,7 @@ package stream
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"binraft/applier/catalog"
@@ -158,7 +159,13 @@ func (s *Stream) readDDL(item *Item) error {
 	return nil
 }
 
+var firstValue = regexp.MustCompile(`['"]|\b\d`)
+
+// statementFormat shows the statement only up to its first value, which may be one that the job withholds.
 func statementFormat(text string) error {
+	if at := firstValue.FindStringIndex(text); at != nil {
+		text = text[:at[0]] + "…"
+	}
 	return fmt.Errorf("it was logged as the statement %s, and not as rows; set binlog_format=ROW on the source and in every session", shorten(text))
 }
 

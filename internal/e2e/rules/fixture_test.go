@@ -37,6 +37,7 @@ func TestRules(t *testing.T) {
 		"a schema keeps its default":              b.testSchemaDefault,
 		"values that an ALTER fills in":           b.testFills,
 		"a name that is used again":               b.testReusedName,
+		"bad rows show nothing withheld":          b.testRejectsWithhold,
 		"a keyword is no column":                  b.testKeywordColumn,
 		"tables keep distinct names":              b.testDistinctNames,
 	} {

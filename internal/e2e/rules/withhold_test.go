@@ -2,6 +2,9 @@ package rules
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -136,4 +139,18 @@ func (b bed) testOtherTables(t *testing.T) {
 		}
 	}
 	require.NotContains(t, s.sent(), "DROP DATABASE")
+}
+
+func (b bed) testRejectsWithhold(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "rejects")
+	s := b.scene(t, "rejected", "CREATE TABLE users (ssn VARCHAR(20) PRIMARY KEY, name TEXT, pin TEXT)",
+		"INSERT INTO users VALUES ('secret-1', 'ann', 'secret-pin'), ('secret-2', 'ann', 'secret-pin')")
+	s.job("rules: [{table: '@.users', columns: {pin: null, ssn: {value: upper(ssn), type: int}}}]", "error_limit: 3", "reject_file: "+path).run()
+	s.exec("INSERT INTO users VALUES ('secret-3', 'bob', 'secret-pin'), ('secret-4', 'cy', 'secret-pin')")
+	result := s.try()
+	require.Contains(t, result.Stderr, "raise error_limit from 3")
+	kept, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Regexp(t, `(?s)"ann".*"ann".*"bob"`, string(kept))
+	require.NotContains(t, strings.ToLower(string(kept)+result.Stderr+result.Stdout), "secret")
 }
