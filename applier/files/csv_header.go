@@ -271,6 +271,10 @@ func (f *csvFile) takeGuessedHeader(header sampled, rows []sampled) error {
 	if guessed && wider > 1 && 2*wider > len(rows) {
 		return doubt("most rows have more fields")
 	}
+	// With a definition, the names are held against its columns.
+	if guessed && f.definition.table == nil && !showsHeader(f.names, rows) {
+		return doubt("nothing tells its words from those of a row")
+	}
 	return nil
 }
 

@@ -45,18 +45,22 @@ func TestUsersFiles(t *testing.T) {
 		"decimal commas":    {text: "a;b\n1,5;2\n3,5;4\n", want: "a|b / 1,5|2 / 3,5|4"},
 		"two delimiters":    {text: "a;b,c\n1;2,5\n", failure: "could be its delimiter"},
 		"named delimiter":   {text: "a;b,c\n1;2,5\n", query: "delimiter=;&decimal=comma", want: "a|b,c / 1|2.5"},
-		"quotes":            {text: "a,b\n\"x\r\n\"\"y\",5\" nail\n\"\",'=1\n", want: "a|b / x\r\n\"y|5\" nail / |'=1"},
+		"quotes":            {text: "a,b\n\"x\r\n\"\"y\",5\" nail\n\"\",'=1\n", query: "header=1", want: "a|b / x\r\n\"y|5\" nail / |'=1"},
 		"after a quote":     {text: "a,b\n\"x\"y,1\n2,3\n", want: "a|b / 2|3", bad: "line 2: field 1 goes on"},
 		"open quote":        {text: "a,b\n1,2\n\"x,1\n2,3\n", failure: "line 3: a quote is never closed"},
 		"short row":         {text: "a,b\n\"1\n\",2\n3\n", want: "a|b / 1\n|2", bad: "s.t.csv line 4: it has 1 fields"},
 		"long row":          {text: "a,b\n1,2\n3,4,5\n", want: "a|b / 1|2", bad: "it has 3 fields"},
 		"twin names":        {text: "a,A \n1,2\n", failure: "two columns are named"},
 		"nothing":           {text: "", failure: "has no header"},
-		"one column":        {text: "a\nx\n\ny\n\n", want: "a / x / y", bad: "line 3: an empty line"},
-		"one column, NULLs": {text: "a\nx\n\ny\n", query: "empty_rows=keep", want: "a / x / ∅ / y"},
-		"null word":         {text: "a,b\nNULL,\"NULL\"\n", query: "null=NULL", want: "a|b / ∅|NULL"},
+		"one column":        {text: "a\nx\n\ny\n\n", query: "header=1", want: "a / x / y", bad: "line 3: an empty line"},
+		"one column, NULLs": {text: "a\nx\n\ny\n", query: "empty_rows=keep&header=1", want: "a / x / ∅ / y"},
+		"null word":         {text: "a,b\nNULL,\"NULL\"\n", query: "null=NULL&header=1", want: "a|b / ∅|NULL"},
 		"first row of text": {text: "ann,31\nbob,42\n", failure: `"31" looks like a value`},
 		"repeated field":    {text: "ann,Oslo\nbob,Oslo\n", failure: "also in a row below"},
+		"only words":        {text: "ann,Oslo\nbob,Rome\n", failure: "?header=1, or say ?header=none"},
+		"one line of words": {text: "Kansas City,Missouri\n", failure: "nothing tells its words"},
+		"words, no header":  {text: "ann,Oslo\nbob,Rome\n", query: "header=none", want: "column_1|column_2 / ann|Oslo / bob|Rome"},
+		"usual names":       {text: "First Name,home_town,pet\nann,Oslo,cat\n", want: "First Name|home_town|pet / ann|Oslo|cat"},
 		"years as names":    {text: "town,2023\nOslo,5\n", query: "header=1", want: "town|2023 / Oslo|5"},
 		"column or title":   {text: "name\nLee,Ann\nRoe,Bob\nDoe,Cy\n", failure: "could be a title, or the header of one column"},
 		"close title":       {text: "People\nid,name\n1,Zoë\n2,\n", want: plain},
@@ -143,7 +147,7 @@ func TestTasksRespectQuotes(t *testing.T) {
 
 func TestResumeInUTF16AndAfterAChange(t *testing.T) {
 	f := newFolder(t, formatCSV)
-	wide, err := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String("a\n" + strings.Repeat("é\n", endpoint.PageRows) + "last\n")
+	wide, err := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String("name\n" + strings.Repeat("é\n", endpoint.PageRows) + "last\n")
 	require.NoError(t, err)
 	f.put("s.t.csv", wide)
 	r, err := OpenReader(f.url(""), f.job())
@@ -163,7 +167,7 @@ func TestResumeInUTF16AndAfterAChange(t *testing.T) {
 	rest := pages[0].Rest
 	require.NoError(t, read(rest))
 	require.Equal(t, []model.Row{rowOf("last")}, pages[0].Rows)
-	f.put("s.t.csv", "a\nother\n")
+	f.put("s.t.csv", "name\nother\n")
 	require.ErrorContains(t, read(rest), "has changed since")
 }
 
