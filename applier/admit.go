@@ -55,7 +55,7 @@ func listProblems(problems []error) error {
 	const mostListed = 20
 	problems = slices.DeleteFunc(slices.Clone(problems), func(err error) bool { return err == nil })
 	if more := len(problems) - mostListed; more > 0 {
-		problems = append(problems[:mostListed], fmt.Errorf("and %d more tables", more))
+		problems = append(problems[:mostListed], fmt.Errorf("and %d more", more))
 	}
 	return errors.Join(problems...)
 }

@@ -29,12 +29,14 @@ func (f *follower) takeDDL(ctx context.Context, item *stream.Item) error {
 	// `skip` does not get a job past this: it spares the targets the statement, and they would still get the rows after it.
 	inherited, err := f.inputs[item.Source].rules.Follow(rules.Statement{DDL: item.DDL, Before: at.Catalog, Fills: item.More})
 	if err != nil {
+		f.noteStop(item.DDL)
 		return fmt.Errorf("transaction %s: %w", item.GTID, err)
 	}
 	lineage := at.Lineage
 	lineage.Inherited = inherited
 	a, err := f.sift(item, lineage)
 	if err != nil {
+		f.noteStop(item.DDL)
 		return fmt.Errorf("transaction %s: %w; make the change on the target by hand, then add the GTID to `skip`", item.GTID, err)
 	}
 	if kind := item.DDL.Kind; len(a.steps)+len(a.arrivals) > 0 && (kind == model.CreateTable || kind == model.RenameTable || kind == model.AlterTable) {
@@ -67,6 +69,12 @@ func (f *follower) takeDDL(ctx context.Context, item *stream.Item) error {
 		return err
 	}
 	return f.conclude(ctx, met...)
+}
+
+func (f *follower) noteStop(ddl *model.DDL) {
+	if keepsRows(f.job) {
+		f.state.Stop = stopAtAlter(ddl)
+	}
 }
 
 func brief(statement string) string {

@@ -3,6 +3,7 @@ package applier
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"binraft/applier/catalog"
@@ -47,6 +48,8 @@ func (r *runner) defineObject(ctx context.Context, transaction *model.Transactio
 		default:
 			if err := o.writer.Alter(ctx, transaction); endpoint.IsPassing(err) {
 				return err
+			} else if err != nil && transaction.GTID.IsZero() && needsEveryObject(r.job) {
+				return fmt.Errorf("%s refuses %s %s: %w", o.URL, ddl.Object, ddl.Objects[0], err)
 			} else if err != nil {
 				why = err.Error()
 			}
@@ -58,6 +61,11 @@ func (r *runner) defineObject(ctx context.Context, transaction *model.Transactio
 	return nil
 }
 
+// needsEveryObject tells a job that ends with its copy. No cutover need follow it, which would notice a missing view or routine.
+func needsEveryObject(job *jobfile.Job) bool {
+	return (!job.HasLog() || job.Mode == jobfile.ModeFull) && !job.Accepts(jobfile.AcceptMissingObjects)
+}
+
 // omit notes an object that the targets will not get: in words for the status, and as data for a cutover.
 func (r *runner) omit(o checkpoint.Omission, id gtid.GTID, why string) {
 	r.state.Omit(o)
@@ -66,6 +74,7 @@ func (r *runner) omit(o checkpoint.Omission, id gtid.GTID, why string) {
 
 // copyObjects follows the copy of the tables.
 func (r *runner) copyObjects(ctx context.Context) error {
+	var problems []error
 	for i, in := range r.inputs {
 		if in.mysql == nil {
 			continue
@@ -80,6 +89,12 @@ func (r *runner) copyObjects(ctx context.Context) error {
 		for _, object := range objects {
 			if object.Kind == "trigger" && !in.rules.Selects(model.Name{Schema: object.Name.Schema, Table: object.Table}) {
 				continue
+			}
+			wanted := object.Kind != "trigger" && object.Kind != "event" &&
+				slices.ContainsFunc(r.outlets, func(o *outlet) bool { return isMySQL(o) && r.mirrors(o, object.Name.Schema) })
+			if object.Problem != "" && wanted && needsEveryObject(r.job) {
+				problems = append(problems, fmt.Errorf("%s %s cannot be read: %s", object.Kind, object.Name, object.Problem))
+				continue
 			} else if object.Problem != "" {
 				r.omit(checkpoint.Omission{Kind: object.Kind, Name: object.Name}, gtid.GTID{}, object.Problem)
 				continue
@@ -87,10 +102,15 @@ func (r *runner) copyObjects(ctx context.Context) error {
 			ddl := &model.DDL{Kind: model.DefineObject, Object: object.Kind, Objects: []model.Name{object.Name}, Database: object.Name.Schema, SQL: object.SQL,
 				Collation: object.SchemaCollation,
 				Session:   model.Session{Schema: object.Name.Schema, SQLModeNames: object.SQLMode, ConnectionCollation: object.Collation}}
-			if err := r.defineObject(ctx, &model.Transaction{Source: i, DDL: ddl}); err != nil {
+			if err := r.defineObject(ctx, &model.Transaction{Source: i, DDL: ddl}); endpoint.IsPassing(err) {
 				return err
+			} else if err != nil {
+				problems = append(problems, err)
 			}
 		}
+	}
+	if err := listProblems(problems); err != nil {
+		return fmt.Errorf("%w; the rows are copied: mend that and run the job again, or say `accept: [%s]` to go without", err, jobfile.AcceptMissingObjects)
 	}
 	return nil
 }

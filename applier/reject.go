@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -58,6 +59,15 @@ type rejects struct {
 
 	mutex sync.Mutex
 	kept  map[string]bool
+	// last is the row that was one too many.
+	last *checkpoint.Stop
+}
+
+// stop returns nil unless a row has stopped the job.
+func (r *rejects) stop() *checkpoint.Stop {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.last
 }
 
 // openRejects takes up the file of a job that resumes. A new job sets an old file aside.
@@ -112,6 +122,7 @@ func (r *rejects) add(bad rejected, cause error) error {
 		return nil
 	}
 	if len(r.kept) >= r.limit {
+		r.last = stopAtRow(bad.Table, cause)
 		where := strings.Join(strings.Fields(bad.Table+" "+bad.Key), " ")
 		if bad.Place != "" {
 			where += ", " + bad.Place

@@ -102,7 +102,11 @@ func (r *runner) run(ctx context.Context) error {
 
 // work takes a job that has started to its end, and saves its checkpoint however it ends.
 func (r *runner) work(ctx context.Context) (err error) {
+	r.state.Stop = nil
 	defer func() {
+		if stop := r.rejects.stop(); stop != nil && keepsRows(r.job) {
+			r.state.Stop = stop
+		}
 		if !errors.Is(err, endpoint.ErrTakenOver) {
 			err = r.rescuable(ctx, errors.Join(err, r.saveAtEnd(err)))
 		}

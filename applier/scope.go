@@ -65,9 +65,11 @@ func (r *runner) checkResume(ctx context.Context, scope checkpoint.Scope) (err e
 	if scope.Matched, err = recallNames(ctx, r); err != nil {
 		return err
 	} else if was.Rules != scope.Rules {
-		r.log.Warn("the rules have changed, and rows written so far follow the old ones: `binraft job check --repair` rewrites them")
+		r.log.Info("the rules have changed")
 	}
 	scope.Mirror = scope.Mirror && was.Mirror
+	// These stand until checkEdits has passed, whatever is saved before that.
+	scope.Rules, scope.Outline = was.Rules, was.Outline
 	r.state.Scope = scope
 	for i := range r.state.Sources {
 		at := &r.state.Sources[i]

@@ -43,6 +43,11 @@ func (f *follower) sift(item *stream.Item, lineage checkpoint.Lineage) (*alterat
 	a := &alteration{item: item, lineage: lineage, leads: slices.Clone(f.state.Sources[item.Source].Leads)}
 	if f.skip.Contains(item.GTID) {
 		f.log.Warnf("skipped %q of transaction %s, as the job file says", brief(item.DDL.SQL), item.GTID)
+		for _, change := range item.DDL.Tables {
+			if change.Before != nil && change.After == nil {
+				a.leads = stopWaiting(a.leads, change.Before.Name)
+			}
+		}
 		return a, nil
 	}
 	gone := map[feeder]bool{}
@@ -103,13 +108,18 @@ func (f *follower) siftStep(a *alteration, change model.TableChange, step alterS
 	case before == nil:
 		return false, fmt.Errorf("%s, whose rows the job does not have, becomes %s", change.Before.Name, change.After.Name)
 	case after == nil:
+		if err := f.vetEnd(ddl, change, before, gone); err != nil {
+			return false, err
+		}
 		gone[feeder{before.source, before.from.Name}] = true
 		a.leads = stopWaiting(a.leads, before.from.Name)
 		if name := before.shape.Name; change.After != nil && !f.shared(name) && !slices.Contains(a.lineage.Orphans, name) {
 			a.lineage.Orphans = append(slices.Clone(a.lineage.Orphans), name)
 		}
 		if change.After != nil || len(f.siblings(before, gone)) > 0 {
-			f.leaveOut(fmt.Sprintf("the end of %s in transaction %s: its rows stay in %s", before.from.Name, a.item.GTID, before.shape.Name))
+			if change.After != nil || f.survivor(ddl, before, gone) != nil {
+				f.leaveOut(fmt.Sprintf("the end of %s in transaction %s: its rows stay in %s", before.from.Name, a.item.GTID, before.shape.Name))
+			}
 			return false, nil
 		}
 		return true, nil
@@ -145,6 +155,31 @@ func (f *follower) siftStep(a *alteration, change model.TableChange, step alterS
 		return false, err
 	}
 	return f.lead(a, step, siblings)
+}
+
+// survivor returns a table that merges with a feed's and outlasts the statement, or nil.
+func (f *follower) survivor(ddl *model.DDL, of *feed, gone map[feeder]bool) *model.Name {
+	for _, name := range f.siblings(of, gone) {
+		if !slices.ContainsFunc(ddl.Tables, func(c model.TableChange) bool {
+			return c.Before != nil && c.Before.Name == name && (c.After == nil || !f.inputs[of.source].rules.Selects(c.After.Name))
+		}) {
+			return &name
+		}
+	}
+	return nil
+}
+
+// vetEnd refuses the end of one of several tables that merge, as nothing on a target tells its rows from the others'.
+func (f *follower) vetEnd(ddl *model.DDL, change model.TableChange, of *feed, gone map[feeder]bool) error {
+	other, c := f.survivor(ddl, of, gone), f.copies[feeder{of.source, of.from.Name}]
+	if other == nil || c != nil && !c.Begun && !c.Stale || f.job.Accepts(jobfile.AcceptKeptRows) {
+		return nil
+	}
+	end := "dropped"
+	if change.After != nil {
+		end = "renamed out of the job"
+	}
+	return fmt.Errorf("%s is %s, and its rows would stay in %s among those of %s, which only `accept: [%s]` allows", of.from.Name, end, of.shape.Name, other, jobfile.AcceptKeptRows)
 }
 
 // sameRule is true if either definition is unknown, as nothing then tells.

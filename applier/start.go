@@ -24,6 +24,9 @@ func (r *runner) start(ctx context.Context) (err error) {
 		r.inputs = append(r.inputs, in)
 	}
 	scope, fresh := scopeOf(r.job), r.state == nil
+	if keepsRows(r.job) {
+		scope.Outline = r.inputs[0].rules.Outline()
+	}
 	if !fresh {
 		if err := r.checkResume(ctx, scope); err != nil {
 			return err
@@ -59,6 +62,10 @@ func (r *runner) start(ctx context.Context) (err error) {
 	if err := r.fence(ctx); err != nil {
 		return err
 	}
+	if err := checkEdits(ctx, r, scope); err != nil {
+		return err
+	}
+	r.state.Scope.Rules, r.state.Scope.Outline = scope.Rules, scope.Outline
 	if r.needsNoMoreLog() {
 		return nil
 	}

@@ -50,6 +50,8 @@ type State struct {
 	TargetDecides bool `json:"target_decides,omitempty"`
 	// Abandoned tells that the targets are being cleared for a new copy.
 	Abandoned bool `json:"abandoned,omitempty"`
+	// Stop is set if the latest run ended at a row or an ALTER that another rule could get past.
+	Stop *Stop `json:"stop,omitempty"`
 }
 
 // Scope is what of the job file a checkpoint depends on.
@@ -60,6 +62,8 @@ type Scope struct {
 	Ends []string `json:"ends"`
 	// Rules is a digest.
 	Rules string `json:"rules"`
+	// Outline has the single rules, if a target keeps rows.
+	Outline []Rule `json:"outline,omitempty"`
 	// Matched tells that the names in tables, exclude and the rules have matched tables, as the source compares names.
 	Matched bool `json:"matched,omitempty"`
 	// Log tells whether the job follows a log.

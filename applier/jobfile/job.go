@@ -24,10 +24,13 @@ const (
 
 // Values in Job.Accept: risks that a job refuses unless its file names them.
 const (
-	AcceptExistingRows = "existing_rows"
-	AcceptCollidingIDs = "colliding_ids"
-	AcceptLostCascades = "lost_cascades"
-	AcceptTriggers     = "target_triggers"
+	AcceptExistingRows   = "existing_rows"
+	AcceptCollidingIDs   = "colliding_ids"
+	AcceptLostCascades   = "lost_cascades"
+	AcceptChangedRules   = "changed_rules"
+	AcceptKeptRows       = "kept_rows"
+	AcceptMissingObjects = "missing_objects"
+	AcceptTriggers       = "target_triggers"
 )
 
 // Job is a job file that has been checked, with its defaults filled in.

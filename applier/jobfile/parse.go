@@ -101,7 +101,8 @@ func (j *Job) readSettings(keys map[string]field) {
 	j.Workers = cmp.Or(keys["workers"].integer(1, MaxWorkers), defaultWorkers)
 	j.ErrorLimit = keys["error_limit"].integer(0, math.MaxInt32)
 	for _, risk := range keys["accept"].list() {
-		j.Accept = append(j.Accept, risk.choice(AcceptExistingRows, AcceptLostCascades, AcceptTriggers, AcceptCollidingIDs))
+		j.Accept = append(j.Accept, risk.choice(AcceptExistingRows, AcceptLostCascades, AcceptTriggers, AcceptCollidingIDs,
+			AcceptChangedRules, AcceptKeptRows, AcceptMissingObjects))
 	}
 	limit := keys["limit"].object("rows_per_second", "bytes_per_second")
 	j.Limit.RowsPerSecond = limit["rows_per_second"].integer(0, math.MaxInt32)

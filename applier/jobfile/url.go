@@ -30,6 +30,9 @@ func (u URL) IsZero() bool { return u.Scheme == "" }
 // IsDatabase tells a MySQL or PostgreSQL server.
 func (u URL) IsDatabase() bool { return u.Scheme == "mysql" || u.Scheme == "postgres" }
 
+// IsFolder tells a folder of files, one for each table.
+func (u URL) IsFolder() bool { return isFolder(u.Scheme) }
+
 // Database is the path without its leading slash.
 func (u URL) Database() string { return strings.TrimPrefix(u.Path, "/") }
 

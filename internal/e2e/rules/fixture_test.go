@@ -38,6 +38,10 @@ func TestRules(t *testing.T) {
 		"values that an ALTER fills in":           b.testFills,
 		"a name that is used again":               b.testReusedName,
 		"bad rows show nothing withheld":          b.testRejectsWithhold,
+		"an edited rule":                          b.testEditedRules,
+		"an edit that ends a stop":                b.testEditEndsStop,
+		"a merged table ends":                     b.testMergedTableEnds,
+		"a copy whose view is refused":            b.testRefusedView,
 		"a keyword is no column":                  b.testKeywordColumn,
 		"tables keep distinct names":              b.testDistinctNames,
 	} {

@@ -1,0 +1,38 @@
+package applier
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"binraft/applier/checkpoint"
+	"binraft/applier/jobfile"
+)
+
+func TestTheRulesOfACheckpointWithoutAnOutline(t *testing.T) {
+	a, b := jobfile.Rule{Table: "s.a", Where: "id > 1"}, jobfile.Rule{Table: "s.b", To: "c"}
+	now := []checkpoint.Rule{{Table: a.Table}, {Table: b.Table}}
+	former := func(rules ...jobfile.Rule) ([]checkpoint.Rule, bool) {
+		return formerOutline(&jobfile.Job{Rules: []jobfile.Rule{a, b}}, now, checkpoint.Scope{Rules: (&jobfile.Job{Rules: rules}).RulesDigest()})
+	}
+	outline, known := former()
+	require.True(t, known)
+	require.Empty(t, outline)
+	outline, known = former(b)
+	require.True(t, known)
+	require.Equal(t, now[1:], outline)
+	_, known = former(jobfile.Rule{Table: a.Table, Where: "id > 2"}, b)
+	require.False(t, known)
+}
+
+func TestThePartThatABadRowBlames(t *testing.T) {
+	for cause, part := range map[string]string{
+		"table s.t, row id = 1: shard_by gives NULL":   "shard_by",
+		"table s.t, row id = 1: where: cannot compare": "where",
+		"Data too long for column 'My Note' at row 1":  "column my note",
+		`column born (date) cannot hold "0000-00-00"`:  "column born",
+	} {
+		require.Equal(t, []string{part}, stopAtRow("s.t", errors.New(cause)).Parts)
+	}
+}
