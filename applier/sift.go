@@ -151,6 +151,9 @@ func (f *follower) siftStep(a *alteration, change model.TableChange, step alterS
 	if changesOnlyWithheld(ddl, before, after) {
 		return false, nil
 	}
+	if before.route != nil && before.route.Reshaped {
+		catalog.Reanchor(ddl, func(column string) (string, bool) { return before.route.Anchor(column, ddl.Columns) })
+	}
 	if err := f.vetAlter(ddl, before, after); err != nil {
 		return false, err
 	}

@@ -105,8 +105,10 @@ func (p *parser) addClause(a *alteration) {
 
 func (p *parser) placeColumn(replaces, name string, a *alteration) {
 	c := placed{column: p.columnDefinition(name, &a.elements), replaces: replaces, first: p.accept("FIRST")}
-	if p.accept("AFTER") {
-		c.after = p.columnName()
+	if start := p.peek().start; p.accept("AFTER") {
+		if c.after = p.columnName(); p.err == nil {
+			p.anchors = append(p.anchors, anchor{start, p.tokens[p.at-1].end, c.after})
+		}
 	}
 	a.columns = append(a.columns, c)
 }

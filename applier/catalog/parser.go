@@ -33,6 +33,8 @@ type parser struct {
 	words []string
 	// pointers has what Redact may replace, in the statement's order.
 	pointers []pointer
+	// anchors has what Reanchor may replace, in the statement's order.
+	anchors []anchor
 }
 
 // mention is a place in the statement that depends on a table's name. With neither field set, it is a column's qualifier.

@@ -15,6 +15,8 @@ type Lineage struct {
 type Inheritance struct {
 	Table model.Name `json:"table"`
 	From  model.Name `json:"from"`
+	// Gone, where Table is From, names columns that the rule drops and that the source has since dropped too.
+	Gone []string `json:"gone,omitempty"`
 }
 
 // Object is a view, a routine, a trigger or an event.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"regexp"
 	"strings"
 
@@ -139,6 +140,7 @@ type speller struct {
 	// types has each column's type: that of the definition, or else that of the target's column. It is nil where neither tells.
 	types   []*model.Column
 	defined bool
+	csv     bool
 	// semicolons tells the delimiter of the countries that write a decimal comma.
 	semicolons bool
 	// surveyed reads the whole file, so it is called only for a value with two readings.
@@ -154,6 +156,9 @@ func (s *speller) spell(slot int, text string) (string, error) {
 		return s.spellUntyped(text, trimmed), nil
 	}
 	switch class := c.Class(); {
+	case (isNumber(class) || isDate(class)) && s.csv && s.options.null == nil && (text == "NULL" || text == `\N`):
+		// It can mean nothing else here, but the file's text columns would keep the word.
+		return "", fmt.Errorf("column %s has %s: if that means NULL, say ?null=%s in the URL", c.Name, text, url.QueryEscape(text))
 	case isNumber(class):
 		return s.spellNumber(slot, plainMinus(trimmed))
 	case isDate(class):

@@ -44,7 +44,7 @@ func (s *spellers) speller(ctx context.Context, table *model.Table, text *textFi
 		s.surveys[table.Name] = &pendingSurvey{}
 	}
 	pending := s.surveys[table.Name]
-	return &speller{options: text.options, types: types, defined: text.definition.table != nil, semicolons: text.delimiter == ';',
+	return &speller{options: text.options, types: types, defined: text.definition.table != nil, csv: text.delimiter != 0, semicolons: text.delimiter == ';',
 		surveyed: sync.OnceValues(func() (survey, error) {
 			pending.mutex.Lock()
 			defer pending.mutex.Unlock()

@@ -12,7 +12,7 @@ import (
 	"binraft/internal/admin"
 )
 
-func (r *Rules) bind(table *model.Table, rule *rule) (route *Route, err error) {
+func (r *Rules) bind(table *model.Table, rule *rule, gone []string) (route *Route, err error) {
 	route = &Route{
 		rule: rule,
 		From: table, To: table.Named(r.Rename(table.Name)), buckets: rule.Buckets,
@@ -30,7 +30,7 @@ func (r *Rules) bind(table *model.Table, rule *rule) (route *Route, err error) {
 	if route.shardBy, err = compile("shard_by", rule.ShardBy, table, r.lookups); err != nil {
 		return nil, err
 	}
-	shape := &shape{rule: rule, from: table}
+	shape := &shape{rule: rule, from: table, gone: gone}
 	if err := shape.layOut(r.lookups); err != nil {
 		return nil, err
 	}
@@ -134,6 +134,8 @@ type shape struct {
 	from  *model.Table
 	slots []slot
 	reads []int
+	// gone names columns that the rule drops, and that the table may lack.
+	gone []string
 }
 
 func (s *shape) index(name string) int {
@@ -160,7 +162,9 @@ func (s *shape) layOut(lookups *lookups) error {
 	for i, written := range s.rule.Columns {
 		at := s.from.Index(written.Name)
 		if written.Expression == "" {
-			if at < 0 {
+			if at < 0 && containsFold(s.gone, written.Name) {
+				continue
+			} else if at < 0 {
 				return fmt.Errorf("the rule drops a column, but %w", errNoColumn(s.from, written.Name))
 			}
 			s.reads = append(s.reads, at)

@@ -187,7 +187,7 @@ func (c *Census) LeakErr(r *Rules, tables *catalog.Catalog) error {
 			if len(hidden) == 0 || !r.Selects(table.Name) || r.ruled(table).rule.decides() {
 				continue
 			}
-			if _, err := r.bind(table, rule); err == nil {
+			if _, err := r.bind(table, rule, nil); err == nil {
 				problems = append(problems, fmt.Errorf("the rule for %s applies to no table, and the job sends column %s of %s: correct the rule, or remove it", rule.Table, hidden[0], table.Name))
 				break
 			}

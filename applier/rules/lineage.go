@@ -60,9 +60,13 @@ func (r *Rules) originOf(table *model.Table) model.Name {
 func (r *Rules) Inherit(list []checkpoint.Inheritance) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.inherited, r.arriving = heirs{}, nil
+	r.inherited, r.gone, r.arriving = heirs{}, goneColumns{}, nil
 	for _, heir := range list {
-		r.inherited[r.fold(heir.Table)] = heir.From
+		if len(heir.Gone) > 0 {
+			r.gone[r.fold(heir.From)] = heir.Gone
+		} else {
+			r.inherited[r.fold(heir.Table)] = heir.From
+		}
 	}
 }
 
@@ -70,7 +74,7 @@ func (r *Rules) Inherit(list []checkpoint.Inheritance) {
 func (r *Rules) Inherited() []checkpoint.Inheritance {
 	r.mutex.RLock()
 	defer r.mutex.RUnlock()
-	return r.inherited.list()
+	return append(r.inherited.list(), r.gone.list()...)
 }
 
 // Imitate takes over what other rules for the same source have been told of its names.
@@ -131,6 +135,12 @@ func (r *Rules) Follow(s Statement) ([]checkpoint.Inheritance, error) {
 		if err := child.keepsSecretsOf(parent, byID); err != nil {
 			return nil, err
 		}
+		if change.Before != nil {
+			r.noteGone(r.arriving[change.After], change)
+			if err := r.vetGrowth(s, change, child); err != nil {
+				return nil, err
+			}
+		}
 		if change.Before == nil && s.Template == nil || change.Before != nil && change.Before.Name != change.After.Name {
 			for _, other := range s.Before.Tables() {
 				if err := r.vetNewcomer(s, change, child, ruled(r.inherited, other)); err != nil {
@@ -148,7 +158,7 @@ func (r *Rules) Follow(s Statement) ([]checkpoint.Inheritance, error) {
 			}
 		}
 	}
-	return next.list(), nil
+	return append(next.list(), r.gone.list()...), nil
 }
 
 func (r *Rules) noteRename(inherited heirs, from, to model.Name) {

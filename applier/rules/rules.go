@@ -32,6 +32,7 @@ type Rules struct {
 	mutex     sync.RWMutex
 	routes    map[model.Name][]*Route
 	inherited heirs
+	gone      goneColumns
 	// arriving has the origin of each definition that the latest statement has made, until the job has passed it.
 	arriving map[*model.Table]model.Name
 }
@@ -46,7 +47,7 @@ type rule struct {
 // New checks the rules' expressions. It connects to the source only when a lookup first runs, and until ctx ends.
 func New(ctx context.Context, job *jobfile.Job, source int) (*Rules, error) {
 	url := job.Sources[source].URL
-	r := &Rules{source: source, tables: patterns(job.Tables), exclude: patterns(job.Exclude), routes: map[model.Name][]*Route{}}
+	r := &Rules{source: source, tables: patterns(job.Tables), exclude: patterns(job.Exclude), routes: map[model.Name][]*Route{}, gone: goneColumns{}}
 	if url.Scheme == "mysql" {
 		r.database, r.lookups = url.Database(), newLookups(ctx, url.Endpoints(), max(job.Workers, 1))
 	}
@@ -202,7 +203,10 @@ func (r *Rules) Bind(table *model.Table) (*Route, error) {
 		return route, nil
 	}
 	origin := r.originOf(table)
-	route, err := r.bind(table, r.ruleFor(origin))
+	route, err := r.bind(table, r.ruleFor(origin), r.gone[r.fold(origin)])
+	if err != nil && origin != table.Name && (ruledTable{table, r.ruleFor(origin)}).isPlaceholder() {
+		route, err = r.bind(table, &rule{}, nil)
+	}
 	if err != nil && origin != table.Name {
 		return nil, fmt.Errorf("table %s, which follows the rule of %s unless it is excluded or has its own: %w", table.Name, origin, err)
 	} else if err != nil {

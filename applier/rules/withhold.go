@@ -126,7 +126,7 @@ func (t ruledTable) keepsSecretsOf(parent ruledTable, same func(a, b *model.Colu
 
 // succeeds is keepsSecretsOf for a table that was built to take another's place, in which a hidden column may have a new name.
 func (t ruledTable) succeeds(old ruledTable) error {
-	if t.rule.sendsWhole() || t.Unknown != "" {
+	if t.rule.sendsWhole() || t.Unknown != "" || t.isPlaceholder() {
 		return nil
 	}
 	hidden := t.hidden()

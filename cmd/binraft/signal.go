@@ -5,9 +5,21 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/sirupsen/logrus"
 )
+
+// arrival is a signal with the time at which it came.
+type arrival struct {
+	signal os.Signal
+	at     time.Time
+}
+
+// echoes tells one request that came twice, as from timeout(1), which signals its command and then the command's process group.
+func (a arrival) echoes(first arrival) bool {
+	return a.signal == first.signal && a.at.Sub(first.at) < 200*time.Millisecond
+}
 
 // untilSignal returns a context that ends at the first SIGINT or SIGTERM. A
 // second signal calls exit, for a clean stop that hangs.
@@ -16,8 +28,12 @@ func untilSignal(parent context.Context, log logrus.FieldLogger, exit func(int))
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
+		var first arrival
 		for received := range signals {
-			if ctx.Err() != nil {
+			now := arrival{received, time.Now()}
+			if now.echoes(first) {
+				continue
+			} else if first = now; ctx.Err() != nil {
 				log.WithField("signal", received.String()).Warn("exiting at once")
 				exit(1)
 				return

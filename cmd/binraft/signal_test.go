@@ -5,6 +5,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/assert"
@@ -23,4 +24,12 @@ func TestFirstSignalStopsAndSecondExits(t *testing.T) {
 	assert.Empty(t, exited)
 	require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGINT))
 	assert.Equal(t, 1, <-exited)
+}
+
+func TestOneSignalThatArrivesTwiceIsNoSecond(t *testing.T) {
+	start := time.Now()
+	first := arrival{syscall.SIGTERM, start}
+	assert.True(t, arrival{syscall.SIGTERM, start.Add(time.Millisecond)}.echoes(first))
+	assert.False(t, arrival{syscall.SIGTERM, start.Add(time.Second)}.echoes(first))
+	assert.False(t, arrival{syscall.SIGINT, start}.echoes(first))
 }

@@ -30,6 +30,7 @@ func TestRules(t *testing.T) {
 		"a job stops before it would leak":        b.testStopsBeforeLeak,
 		"a rule holds for a table's earlier name": b.testEarlierName,
 		"a database and its check follow a rule":  b.testDatabaseFollows,
+		"ordinary DDL goes on under a rule":       b.testOrdinaryDDL,
 		"a name that matches nothing":             b.testUnmatchedNames,
 		"a dropped table is no typing error":      b.testDroppedTable,
 		"names match as on the server":            b.testFoldedNames,

@@ -56,6 +56,8 @@ func (b bed) testStopsBeforeLeak(t *testing.T) {
 	}{
 		"selected": {dropAndSift, "CREATE TABLE report SELECT ssn AS x FROM users", "DO 0", "created from a SELECT", nil},
 		"alike":    {dropAndSift, "CREATE TABLE twin (id INT, name TEXT, ssn TEXT)", "INSERT INTO twin SELECT * FROM users", "twin may get the rows", nil},
+		"grown": {dropAndSift, "ALTER TABLE twin ADD ssn TEXT", "INSERT INTO twin SELECT * FROM users", "twin may get the rows",
+			[]string{"CREATE TABLE twin (id INT, name TEXT)"}},
 		"changed":  {maskAndSift, "ALTER TABLE users CHANGE ssn tax VARCHAR(20)", "UPDATE users SET name = 'x' WHERE id = 1", "column tax", nil},
 		"replaced": {dropAndSift, "ALTER TABLE users RENAME COLUMN ssn TO tax, ADD ssn INT", "UPDATE users SET name = 'x' WHERE id = 1", "column tax", nil},
 		"derived":  {dropAndSift, "ALTER TABLE users ADD tail TEXT DEFAULT (ssn)", "UPDATE users SET name = 'x' WHERE id = 1", "takes its default from ssn", nil},
