@@ -17,12 +17,15 @@ func createEvents(t *testing.T, source *testbed.MySQL) gtid.Set {
 	const never = " ON SCHEDULE EVERY 1 DAY STARTS NOW() + INTERVAL 1 DAY "
 	source.Exec(t, "CREATE TABLE app.ticks (id INT PRIMARY KEY, what TEXT)", "CREATE TABLE app.once (id INT AUTO_INCREMENT PRIMARY KEY)",
 		"CREATE EVENT app.once ON SCHEDULE AT NOW() + INTERVAL 1 SECOND ON COMPLETION PRESERVE DO INSERT INTO app.once VALUES ()",
+		"CREATE EVENT app.ended ON SCHEDULE EVERY 1 SECOND ENDS NOW() + INTERVAL 1 SECOND ON COMPLETION PRESERVE DO SET @a = 1",
 		"CREATE EVENT app.off"+never+"DISABLE DO SET @a = 1",
 		"CREATE EVENT app.paused"+never+"DO SET @a = 1", "ALTER EVENT app.paused DISABLE",
 		"USE app", "CREATE EVENT draft"+never+"DO SET @a = 1", "ALTER EVENT draft RENAME TO `it's ``on```",
 		"SET NAMES latin1", "CREATE EVENT `tick_\xe9` ON SCHEDULE EVERY 1 SECOND DO "+
 			"INSERT INTO app.ticks SELECT 1, CONCAT(CURRENT_USER(), ' \xe9') FROM DUAL WHERE NOT EXISTS (SELECT * FROM app.ticks)")
 	awaitRow(t, source, "SELECT 1 FROM app.ticks, information_schema.events WHERE event_name = 'once' AND status = 'DISABLED'")
+	awaitRow(t, source, "SELECT 1 FROM information_schema.events WHERE event_name = 'ended' AND status = 'DISABLED'")
+	insertFew(t, source) // a later commit shows that the source outlived both
 	return source.Executed(t)
 }
 

@@ -166,7 +166,7 @@ func TestPlannedFailoverAndBack(t *testing.T) {
 	t.Run("installing the plugin takes one more grant", func(t *testing.T) {
 		second.Exec(t, "SET sql_log_bin = 0", "REVOKE CONNECTION_ADMIN ON *.* FROM "+operator.Name())
 		_, err := tryFailover(t, cluster, failoverTo(second))
-		requireRefusal(t, err, "run on "+second.Addr, "GRANT CONNECTION_ADMIN ON *.* TO "+operator.Name()+";")
+		requireRefusal(t, err, "run on "+second.Addr, "CONNECTION_ADMIN on *.*, to install", "GRANT CONNECTION_ADMIN ON *.* TO "+operator.Name()+";")
 	})
 	createOperator(t, second)
 	first.Exec(t, "SET PERSIST read_only = OFF")

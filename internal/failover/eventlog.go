@@ -41,8 +41,8 @@ func newEventLog(h history.History, source uuid.UUID) *eventLog {
 
 func (l *eventLog) wasEnabled(ctx context.Context, e event) (enabled, known bool) {
 	switch {
-	case e.executeAt != 0 && e.executeAt <= l.lastCommit:
-		return false, true // it has had its one run, which the binlog does not mark
+	case e.executeAt != 0 && e.executeAt <= l.lastCommit, e.ends != 0 && e.ends <= l.lastCommit:
+		return false, true // it has had its last run, which the binlog does not mark
 	case e.status == "ENABLED" || e.status == "DISABLED":
 		return e.status == "ENABLED", true // it came with a copy of the source, and no statement has changed it since
 	}

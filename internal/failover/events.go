@@ -19,15 +19,16 @@ type event struct {
 	// status is ENABLED, DISABLED, or, for any event that came by replication, REPLICA_SIDE_DISABLED.
 	status, definer    string
 	charset, collation string
-	// The times are in Unix seconds. executeAt is 0 for an event that recurs.
-	created, altered, executeAt int64
+	// The times are in Unix seconds. executeAt is 0 for an event that recurs, and ends for one that has no end.
+	created, altered, executeAt, ends int64
 }
 
 // listEvents sees only the schemas on which the account has EVENT.
 func listEvents(server *source.Conn) ([]event, error) {
 	rows, err := server.Query(`SELECT event_schema, event_name, status, definer, character_set_client, collation_connection,
 		UNIX_TIMESTAMP(created) DIV 1 AS created_at, UNIX_TIMESTAMP(last_altered) DIV 1 AS altered_at,
-		TIMESTAMPDIFF(SECOND, '1970-01-01', CONVERT_TZ(execute_at, time_zone, '+00:00')) AS due_at
+		TIMESTAMPDIFF(SECOND, '1970-01-01', CONVERT_TZ(execute_at, time_zone, '+00:00')) AS due_at,
+		TIMESTAMPDIFF(SECOND, '1970-01-01', CONVERT_TZ(ends, time_zone, '+00:00')) AS ends_at
 		FROM information_schema.events ORDER BY 1, 2`)
 	events := make([]event, len(rows))
 	for i, row := range rows {
@@ -38,7 +39,7 @@ func listEvents(server *source.Conn) ([]event, error) {
 		events[i] = event{
 			name: model.Name{Schema: row["event_schema"], Table: row["event_name"]}, status: row["status"], definer: row["definer"],
 			charset: row["character_set_client"], collation: row["collation_connection"],
-			created: seconds("created_at"), altered: seconds("altered_at"), executeAt: seconds("due_at"),
+			created: seconds("created_at"), altered: seconds("altered_at"), executeAt: seconds("due_at"), ends: seconds("ends_at"),
 		}
 	}
 	return events, err

@@ -209,7 +209,9 @@ func (d *Driver) advance(ctx context.Context, term uint64, record state.Failover
 		interrupt()
 	}(record.Revision)
 
-	d.config.Logger.WithField("candidate", record.Candidate.Addr).Infof("failover is %s at step %s", record.State, record.Step)
+	if retry := record.State == admin.FailoverRunning && record.Error != ""; !retry {
+		d.config.Logger.WithField("candidate", record.Candidate.Addr).Infof("failover is %s at step %s", record.State, record.Step)
+	}
 	d.findings.restore(&record)
 	record.Warnings, record.BeforeFence = slices.Clone(record.Warnings), maps.Clone(record.BeforeFence)
 	s := &step{Driver: d, term: term, operation: operation{record: record}}

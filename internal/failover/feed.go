@@ -60,6 +60,7 @@ func (s *step) feed(ctx context.Context, candidate *source.Conn) error {
 			if err := s.reroute(ctx, candidate); err != nil {
 				return err
 			}
+			applier.moved = time.Now() // the time that stopping took is not the applier's
 			moved, rerouted, target = time.Now(), true, target.Intersect(s.state.Progress().Executed)
 		}
 		if err := clock.Sleep(ctx, pollDelay); err != nil {
@@ -104,11 +105,19 @@ func (s *step) reroute(ctx context.Context, candidate *source.Conn) error {
 		}
 		change = inOldWords(change, candidate.Version(), variables["tls_version"])
 	}
-	if err := stopReplication(candidate); err != nil {
+	if err := s.endReplication(ctx, candidate); err != nil {
 		return err
 	}
 	return candidate.Exec(fmt.Sprintf(change, source.Quote(host), port, source.Quote(channelName), source.Quote(s.LoginPassword(channelName, user.Password))),
 		"START "+candidate.ReplicaWord()+" FOR CHANNEL "+source.Quote(channelName))
+}
+
+// endReplication is stopReplication for a candidate whose source may have died within a transaction.
+func (o *operation) endReplication(ctx context.Context, candidate *source.Conn) error {
+	if err := o.dropHalfTransaction(ctx, candidate); err != nil {
+		return err
+	}
+	return stopReplication(candidate)
 }
 
 func stopReplication(server *source.Conn) error { return stopChannels(server, "") }

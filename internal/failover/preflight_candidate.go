@@ -104,8 +104,8 @@ func (p *preflight) inspectCandidateAsAdmin(ctx context.Context, known gtid.Set)
 	needs := grants.Each(grants.Object{}, "to make the candidate the source", "SYSTEM_VARIABLES_ADMIN", "REPLICATION_SLAVE_ADMIN", "REPLICATION CLIENT", "RELOAD")
 	if p.copiesSemiSync() && installed.Plugin == "" {
 		// INSTALL PLUGIN writes mysql.plugin, while the candidate is read-only.
-		const reason = "to install the semi-sync plugin"
-		needs = append(needs, grants.Need{Privilege: "CONNECTION_ADMIN", Reason: reason}, grants.Need{Privilege: "INSERT", On: grants.Table("mysql", "plugin"), Reason: reason})
+		needs = append(needs, grants.Need{Privilege: "INSERT", On: grants.Table("mysql", "plugin"), Reason: "to install the semi-sync plugin"},
+			grants.Need{Privilege: "CONNECTION_ADMIN", Reason: "to install the semi-sync plugin while it is read-only"})
 	}
 	if p.copiesSemiSync() && !canPersist(conn) {
 		p.warn("MySQL 5.7 cannot persist settings: put the semi-sync ones into the candidate's option file")

@@ -41,6 +41,9 @@ func (s *step) run(ctx context.Context) error {
 	if s.record.Step == stepOpen {
 		return s.open(ctx, candidate)
 	}
+	if err := s.dropHalfTransaction(ctx, candidate); err != nil {
+		return err
+	}
 	// A restart, or a leader's death while the plugin was installed, may have opened it since the last step.
 	if err := shutOutWriters(candidate); err != nil {
 		return err
@@ -54,7 +57,7 @@ func (s *step) run(ctx context.Context) error {
 		if err := s.feed(ctx, candidate); err != nil {
 			return err
 		}
-		return stopReplication(candidate)
+		return s.endReplication(ctx, candidate)
 	case stepSemiSync:
 		s.record.Step = stepRepoint
 		return s.copySemiSync(candidate)

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
 
 	"binraft/internal/gtid"
@@ -34,14 +35,31 @@ func (c *Conn) Holdings() (gtid.Set, error) {
 
 // Owned returns the transactions that have a GTID and have not ended.
 func (c *Conn) Owned() (gtid.Set, error) {
-	text, err := c.Value("@@GLOBAL.gtid_owned")
-	if err != nil {
-		return gtid.Set{}, err
-	}
-	return parseOwned(text)
+	owned, _, err := c.Owners()
+	return owned, err
 }
 
-var uuidText = regexp.MustCompile(`[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`)
+// Owners is Owned, with the IDs of the threads that run them.
+func (c *Conn) Owners() (owned gtid.Set, threads []string, err error) {
+	text, err := c.Value("@@GLOBAL.gtid_owned")
+	if err != nil {
+		return gtid.Set{}, nil, err
+	}
+	owned, err = parseOwned(text)
+	return owned, parseOwners(text), err
+}
+
+var (
+	uuidText  = regexp.MustCompile(`[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`)
+	ownerText = regexp.MustCompile(`#(\d+)`)
+)
+
+func parseOwners(text string) (threads []string) {
+	for _, match := range ownerText.FindAllStringSubmatch(uuidText.ReplaceAllString(text, ","), -1) {
+		threads = append(threads, match[1])
+	}
+	return threads
+}
 
 // parseOwned reads gtid_owned. Each number is followed by #THREAD, and the next
 // UUID follows that with no separator, so only its shape tells where it begins.
@@ -80,7 +98,10 @@ type Channel struct {
 	Receiving, Connected, Applying bool
 	Filtered, Delayed              bool
 	Retrieved                      gtid.Set
-	ReceiveError, ApplyError       string
+	// ReceivedTo is the source's file and position, which also move within a transaction.
+	ReceivedTo string
+	// ApplyError is empty for an applier that was only stopped within a transaction, which it rolled back.
+	ReceiveError, ApplyError string
 }
 
 // Channels lists what the server replicates from.
@@ -99,7 +120,11 @@ func (c *Conn) Channels() ([]Channel, error) {
 			Receiving:  receiver != "No", Connected: receiver == "Yes",
 			Applying:     row.Any("replica_sql_running", "slave_sql_running") == "Yes",
 			ReceiveError: row["last_io_error"], ApplyError: row["last_sql_error"],
-			Delayed: row["sql_delay"] != "0",
+			Delayed:    row["sql_delay"] != "0",
+			ReceivedTo: row.Any("source_log_file", "master_log_file") + ":" + row.Any("read_source_log_pos", "read_master_log_pos"),
+		}
+		if code, _ := strconv.Atoi(row["last_sql_errno"]); code == mysql.ER_MTS_INCONSISTENT_DATA || code == mysql.ER_QUERY_INTERRUPTED {
+			channels[i].ApplyError = ""
 		}
 		for column, value := range row {
 			channels[i].Filtered = channels[i].Filtered || strings.HasPrefix(column, "replicate_") && value != ""

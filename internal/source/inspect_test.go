@@ -20,3 +20,9 @@ func TestOwnedSetsHaveNoSeparators(t *testing.T) {
 		require.Equal(t, want, owned.String())
 	}
 }
+
+func TestOwnersEndWhereTheNextUUIDBegins(t *testing.T) {
+	const id = "31b64367-0000-0000-0000-000000000001"
+	require.Equal(t, []string{"25", "7", "240"}, parseOwners(id+":5#25:6#7"+id+":batch:1#240"))
+	require.Empty(t, parseOwners(""))
+}
