@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"binraft/storage"
 )
@@ -65,10 +66,16 @@ func (i Identity) Save(log *storage.Log) error {
 
 // Alone returns the identity as the only voter of a new cluster, for when the
 // quorum is lost for good. The new cluster ID shuts the old members out, and
-// the version passes every change that the log may still hold.
+// the version passes every change that the log may still hold. They count as
+// removed, so that any who return stop, and form no second cluster at the same source.
 func (i Identity) Alone(lastIndex uint64) Identity {
 	self, _ := i.Membership.ByID(i.ID)
 	self.ID, self.Name, self.Disk, self.Learner, self.Promote = i.ID, i.Name, i.Disk, false, false
-	i.Membership = Membership{ClusterID: randomID(), Version: i.Membership.Version + lastIndex + 1, Members: []Member{self}, ClusterVersion: i.Membership.ClusterVersion}
+	removed := slices.Clone(i.Membership.Removed)
+	for _, other := range i.Membership.Members {
+		removed = append(removed, other.ID)
+	}
+	removed = slices.DeleteFunc(removed, func(id uint64) bool { return id == i.ID })
+	i.Membership = Membership{ClusterID: randomID(), Version: i.Membership.Version + lastIndex + 1, Members: []Member{self}, Removed: removed, ClusterVersion: i.Membership.ClusterVersion}
 	return i
 }

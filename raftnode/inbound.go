@@ -91,11 +91,11 @@ func (n *Node) admit(from hello) *peerRefusal {
 	self, membership := n.ownHello(), n.Status().Membership
 	sender, _ := membership.ByID(from.ID)
 	switch {
+	case slices.Contains(membership.Removed, from.ID): // also one that a recovery left in the former cluster
+		return &peerRefusal{http.StatusGone, ErrRemoved.Error()}
 	case from.ClusterID != self.ClusterID:
 		return &peerRefusal{http.StatusPreconditionFailed, fmt.Sprintf(
 			"%s belongs to cluster %x, not %x; founders need the same --initial-cluster, and later members --join", self.Name, self.ClusterID, from.ClusterID)}
-	case slices.Contains(membership.Removed, from.ID):
-		return &peerRefusal{http.StatusGone, ErrRemoved.Error()}
 	case sender.Disk != "" && sender.Disk != from.Disk, n.runsOnOlderCopy(from):
 		return &peerRefusal{http.StatusConflict, (&LostDataError{Name: from.Name}).Error()}
 	case from.ToID != self.ID:

@@ -176,7 +176,7 @@ func (n *Node) Stop() error {
 
 	err := context.Cause(n.ctx)
 	_, lost := errors.AsType[*LostDataError](err)
-	if err := n.saveWitness(lost); err != nil {
+	if err := n.saveWitness(err); err != nil {
 		n.config.Logger.WithError(err).Debug("could not save the members' marks")
 	}
 	if errors.Is(err, errStopped) {

@@ -29,6 +29,8 @@ type witnessRecord struct {
 	Marks     []mark  `json:"marks"`
 	// Refused keeps a directory that was found out from trying again where nobody knows.
 	Refused bool `json:"refused,omitempty"`
+	// Removed does the same for a member that was told so by another, and never got the change itself.
+	Removed bool `json:"removed,omitempty"`
 }
 
 // witness is what a member knows of its own starts and of every member's runs. See lineage.go.
@@ -54,6 +56,8 @@ func recordStart(log *storage.Log, identity Identity) (witness, error) {
 	}
 	if record.Refused {
 		return witness{}, &LostDataError{Name: identity.Name}
+	} else if record.Removed {
+		return witness{}, ErrRemoved
 	}
 	record.Starts = record.Starts.with(start{Nonce: rand.Text()[:10], Term: log.HardState().Term, LastIndex: log.LastIndex()})
 	if err := record.save(log); storage.IsNoSpace(err) {
@@ -82,20 +86,23 @@ func (w *witness) note(m mark) { w.unsaved = w.marks.note(m) || w.unsaved }
 // runWitness saves the marks while they change.
 func (n *Node) runWitness() {
 	for clock.Sleep(n.ctx, witnessSaveInterval) == nil {
-		if err := n.saveWitness(false); err != nil {
+		if err := n.saveWitness(nil); err != nil {
 			n.config.Logger.WithError(err).Debug("saving the members' marks will be repeated")
 		}
 	}
 }
 
-func (n *Node) saveWitness(refused bool) error {
+// saveWitness takes what has stopped the node, if anything.
+func (n *Node) saveWitness(stopped error) error {
+	_, refused := errors.AsType[*LostDataError](stopped)
+	removed := errors.Is(stopped, ErrRemoved)
 	n.mu.Lock()
 	maps.DeleteFunc(n.witness.marks, func(r run, _ mark) bool { return slices.Contains(n.membership.Removed, r.Member) })
 	record := witnessRecord{
 		ClusterID: n.membership.ClusterID, Disk: n.config.Identity.Disk,
-		Starts: n.witness.starts, Marks: slices.Collect(maps.Values(n.witness.marks)), Refused: refused,
+		Starts: n.witness.starts, Marks: slices.Collect(maps.Values(n.witness.marks)), Refused: refused, Removed: removed,
 	}
-	due := n.witness.unsaved || refused
+	due := n.witness.unsaved || refused || removed
 	n.witness.unsaved = false
 	n.mu.Unlock()
 	if !due {
