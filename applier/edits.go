@@ -13,12 +13,12 @@ import (
 	"binraft/applier/rules"
 )
 
-// keepsRows tells a job with a target that holds a table's present rows. Messages only tell what happened, under the rule of their day.
-func keepsRows(job *jobfile.Job) bool {
-	return slices.ContainsFunc(job.Targets, func(t jobfile.Target) bool {
-		return t.Shards[0].IsDatabase() || t.Shards[0].IsFolder() || t.Cache == "set"
-	})
+// keeps tells a target that holds a table's present rows. Messages only tell what happened, under the rule of their day.
+func keeps(t jobfile.Target) bool {
+	return t.Shards[0].IsDatabase() || t.Shards[0].IsFolder() || t.Cache == "set"
 }
+
+func keepsRows(job *jobfile.Job) bool { return slices.ContainsFunc(job.Targets, keeps) }
 
 // checkEdits refuses rules under which the rows that the targets have from an earlier run would be wrong.
 func checkEdits(ctx context.Context, r *runner, scope checkpoint.Scope) error {
@@ -51,12 +51,10 @@ func checkEdits(ctx context.Context, r *runner, scope checkpoint.Scope) error {
 			if len(edits) == 0 {
 				continue
 			}
-			if !slices.ContainsFunc(edits, func(e rules.Edit) bool { return !e.IsColumn() }) {
-				if empty, err := emptyOnTargets(ctx, r, f); err != nil {
-					return err
-				} else if empty {
-					continue
-				}
+			if fits, err := fitsTargets(ctx, r, f, edits); err != nil {
+				return err
+			} else if fits {
+				continue
 			}
 			problems = append(problems, fmt.Errorf("the rule for %s has changed in `%s`, and the rows written so far follow the old one", table.Name, edits[0].Part))
 		}
@@ -80,13 +78,21 @@ func formerOutline(job *jobfile.Job, now []checkpoint.Rule, was checkpoint.Scope
 	return nil, false
 }
 
-// emptyOnTargets is false for a target that cannot tell.
-func emptyOnTargets(ctx context.Context, r *runner, f *feed) (bool, error) {
+// fitsTargets tells edits of columns whose old values no target has: its table is empty, or lacks the column that is dropped.
+// Only a database can tell.
+func fitsTargets(ctx context.Context, r *runner, f *feed, edits []rules.Edit) (bool, error) {
+	if slices.ContainsFunc(edits, func(e rules.Edit) bool { return e.Column == "" }) {
+		return false, nil
+	}
 	for i, o := range r.outlets {
 		if !o.URL.IsDatabase() {
-			return false, nil
+			if keeps(*o.Target) {
+				return false, nil
+			}
+			continue
 		}
-		if found, err := o.writer.Prepare(ctx, f.placed[i]); err != nil || found.HasRows {
+		found, err := o.writer.Prepare(ctx, f.placed[i])
+		if err != nil || found.HasRows && slices.ContainsFunc(edits, func(e rules.Edit) bool { return !e.Drops || found.Table.Index(e.Column) >= 0 }) {
 			return false, err
 		}
 	}

@@ -24,12 +24,10 @@ func ColumnPart(name string) string { return "column " + strings.ToLower(name) }
 // Edit is a part of a rule that gives a table other rows than it did.
 type Edit struct {
 	Part string
-	// Drops tells a column that is no longer sent.
-	Drops bool
+	// Column is set if the edit changes what rows hold, and not which go where. Drops tells that it is no longer sent.
+	Column string
+	Drops  bool
 }
-
-// IsColumn tells an edit that changes what rows hold, and not which go where.
-func (e Edit) IsColumn() bool { return strings.HasPrefix(e.Part, ColumnPart("")) }
 
 // Outline returns what Edits needs to know of these rules later.
 func (r *Rules) Outline() (outline []checkpoint.Rule) {
@@ -99,7 +97,7 @@ func (r *Rules) Edits(former *Rules, table *model.Table) (edits []Edit) {
 		if i := is.entry(column.Name); i >= 0 {
 			after = now.Columns[i].Value
 		}
-		if edit := (Edit{Part: ColumnPart(column.Name), Drops: after == ""}); before != after && !slices.Contains(edits, edit) {
+		if edit := (Edit{Part: ColumnPart(column.Name), Column: column.Name, Drops: after == ""}); before != after && !slices.Contains(edits, edit) {
 			edits = append(edits, edit)
 		}
 	}

@@ -38,6 +38,17 @@ func (b bed) testEditEndsStop(t *testing.T) {
 	const capped = `n: "n > 1000000000 ? 0 : n * 2"`
 	s.edit(s.toCopy(), rule(capped+", ssn: null")).run()
 	require.Equal(t, "2,0", b.source.Value(t, "SELECT GROUP_CONCAT(n ORDER BY id) FROM mended_copy.t"))
+
+	alter := b.source.Commit(t, "ALTER TABLE mended.t DROP ssn, ADD note INT")
+	s.stops("no column ssn")
+	b.source.Exec(t, "ALTER TABLE mended_copy.t ADD note INT")
+	s.edit(s.toCopy(), rule(capped), fmt.Sprintf("skip: %q", alter)).run()
+
+	s.edit(s.toCopy(), rule(capped+", m: null")).stops("has changed in `column m`")
+	b.source.Exec(t, "ALTER TABLE mended_copy.t DROP m")
+	s.exec("INSERT INTO t VALUES (3, 3, 3, 3)")
+	s.run()
+	s.requireSame("SELECT id, note FROM @.t")
 }
 
 func (b bed) testMergedTableEnds(t *testing.T) {
