@@ -118,6 +118,7 @@ func TestFailoverFromASourceThatWasCutOffAndFrozen(t *testing.T) {
 		status := requireFailover(t, cluster, request)
 		require.Equal(t, admin.FailoverDone, status.State)
 		require.Contains(t, fmt.Sprint(status.Warnings), "kill -9")
+		require.NotContains(t, fmt.Sprint(status.Plan), "`app`.`ended`")
 		requireEventsRun(t, candidate, events)
 	})
 	t.Run("the manual's steps release no commit once it has thawed", func(t *testing.T) {
