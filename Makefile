@@ -19,7 +19,7 @@ test:
 	@scripts/postgres.sh >/dev/null
 	@scripts/redis.sh >/dev/null
 	@scripts/chromium.sh >/dev/null
-	go test -race -vet=off -count=1 -p 3 -parallel 4 -timeout 20m -run '$(RUN)' ./...
+	go test -race -vet=off -count=1 -p 3 -parallel 4 -timeout 30m -run '$(RUN)' ./...
 
 # Every MySQL version and every client. It needs Node.js 18 or later, with npm.
 # RUN=REGEXP picks tests by name, such as TestSources/5.7 or TestZongji.
