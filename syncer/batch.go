@@ -71,6 +71,14 @@ func (b *batch) addOwned(data []byte) {
 	b.entries, b.bytes = append(b.entries, entry), b.bytes+len(data)
 }
 
+// flushIfFull bounds a batch of owned entries, which take no room in the arena.
+func (b *batch) flushIfFull() error {
+	if b.bytes < b.limit {
+		return nil
+	}
+	return b.flush()
+}
+
 func (b *batch) markWhole() { b.whole = len(b.entries) }
 
 // ack asks for a position to be acknowledged once all whole transactions so far have committed.
@@ -91,6 +99,9 @@ func (b *batch) flush() error {
 		}
 		if b.whole > 0 {
 			b.wholeIndex = last - uint64(len(b.entries)-b.whole)
+		}
+		for _, entry := range b.entries {
+			entry.Data = nil // the slab would keep an owned one
 		}
 		b.entries, b.bytes, b.whole = b.entries[:0], 0, 0
 	}

@@ -153,5 +153,5 @@ func (f *framer) openFile(format binlog.Format) error {
 	}
 	f.batch.addOwned(data)
 	f.batch.markWhole()
-	return nil
+	return f.batch.flushIfFull()
 }

@@ -154,3 +154,16 @@ func FuzzFramer(f *testing.F) {
 		}
 	})
 }
+
+func TestManySmallFilesMakeNoLargeBatch(t *testing.T) {
+	s := newScript(1)
+	for range 200 {
+		s.rotate(true)
+		s.transaction(0, 1)
+	}
+	p := newPipeline(t, 1)
+	p.batchBytes = 8000
+	p.follow(s)
+	require.Equal(t, s.count, p.requireServes(s))
+	require.Less(t, p.largestBatch, 2*p.batchBytes)
+}

@@ -27,6 +27,8 @@ type pipeline struct {
 	batchBytes int
 	fileSize   uint64
 	acks       *acks
+	// largestBatch is the most bytes that were proposed at once.
+	largestBatch int
 }
 
 func newPipeline(t testing.TB, seed uint64) *pipeline {
@@ -41,7 +43,8 @@ func newPipeline(t testing.TB, seed uint64) *pipeline {
 	return p
 }
 
-func (p *pipeline) propose(proposed []*raftpb.Entry, _ int) (uint64, error) {
+func (p *pipeline) propose(proposed []*raftpb.Entry, size int) (uint64, error) {
+	p.largestBatch = max(p.largestBatch, size)
 	first := len(p.entries)
 	for _, entry := range proposed {
 		p.entries = append(p.entries, &raftpb.Entry{Term: new(uint64(1)), Index: new(uint64(len(p.entries) + 1)), Data: bytes.Clone(entry.Data)})
