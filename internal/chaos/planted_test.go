@@ -49,7 +49,7 @@ func plantedBugs() []plantedBug {
 		steps: calm,
 	}, {
 		name: "purged history passed over", breaks: "complete",
-		patch: testbed.Patch{File: "internal/history/history.go", Old: "if reached(file) {", New: "if reached(file) || file.Number == onDisk[0].Number {"},
+		patch: testbed.Patch{File: "internal/history/history.go", Old: "return !reached(onDisk[i])", New: "return i > 0 && !reached(onDisk[i])"},
 		// After the failover no standby holds the purge back.
 		steps: schedule{{crashSource, nobody, 0, 0}, healed, {purge, nobody, 100, 0}, healed},
 	}, {
