@@ -162,7 +162,7 @@ func TestManySmallFilesMakeNoLargeBatch(t *testing.T) {
 		s.transaction(0, 1)
 	}
 	p := newPipeline(t, 1)
-	p.batchBytes = 8000
+	p.batchBytes = 1000
 	p.follow(s)
 	require.Equal(t, s.count, p.requireServes(s))
 	require.Less(t, p.largestBatch, 2*p.batchBytes)
