@@ -54,6 +54,8 @@ func (in *inspection) checkFilters(ctx context.Context, s server, members []sour
 		in.judgeFilters(filters, tables)
 		return err
 	case known:
+	case info == nil: // checkMembers has said why, and that may pass
+	case in.attempt.Checkpoint != nil: // a job that has begun goes on asking the cluster: see ReportedFilters
 	case s.writesLog(info):
 		in.Missing(s.account, grants.Need{Privilege: "REPLICATION CLIENT", Reason: "to see " + unknown})
 	default:

@@ -136,6 +136,9 @@ func (t *target) check(sources []*inspection) error {
 
 func (t *target) checkOwnSchema(tables ...string) error {
 	present, err := t.present([]*model.Table{{Name: model.Name{Schema: model.OwnSchema}}})
+	if err != nil {
+		return err
+	}
 	for _, table := range tables {
 		privileges := []string{"SELECT", "INSERT", "UPDATE", "DELETE"}
 		if !present[model.Name{Schema: model.OwnSchema, Table: table}] {
@@ -144,7 +147,7 @@ func (t *target) checkOwnSchema(tables ...string) error {
 		t.Require(t.account, onTable(model.OwnSchema, table, "to keep the checkpoint", privileges...)...)
 	}
 	t.advise(t.account, grants.Each(grants.Schema(model.OwnSchema), "to follow a RENAME of several tables", "CREATE", "ALTER", "DROP")...)
-	return err
+	return nil
 }
 
 func lower(name model.Name) model.Name {
@@ -186,7 +189,10 @@ func (t *target) checkTables(tables []*model.Table) error {
 		name, exists := table.Name, present[lower(table.Name)]
 		t.requireFor(table, exists)
 		creates = creates || !exists && t.Checkpoint == nil
-		found := endpoint.Found{Triggers: triggers[name]}
+		var found endpoint.Found
+		if !t.Retry { // a retry may meet the triggers of a cutover that will yet drop them, for which the writer waits
+			found.Triggers = triggers[name]
+		}
 		var err error
 		switch readable := t.account == nil || t.account.Has("SELECT", grants.Table(name.Schema, name.Table)); {
 		case table.Unknown != "" || t.Checkpoint != nil:

@@ -203,3 +203,12 @@ func TestStore(t *testing.T) {
 	require.NoError(t, server.Client.FlushAll(ctx).Err())
 	require.ErrorContains(t, first.Save(ctx, nil), "lost the checkpoint")
 }
+
+func TestResetNeedsNoRightToTheFence(t *testing.T) {
+	server := testbed.StartRedis(t)
+	require.NoError(t, server.Client.Do(t.Context(), "ACL", "SETUSER", "narrow", "on", ">pass", "+@all", "~"+storePrefix+"job").Err())
+	store, err := OpenStore(t.Context(), urlOf(t, "redis://narrow:pass@"+server.Addr), "job")
+	require.NoError(t, err)
+	defer store.Close()
+	require.NoError(t, store.Reset(t.Context()))
+}

@@ -118,7 +118,13 @@ func (s *Store) Reset(ctx context.Context) error {
 	if _, err := s.run(ctx, resetScript); err != nil {
 		return err
 	}
-	return s.conn.do(ctx, func(session *goredis.Conn) error { return session.Del(ctx, s.key+fenceSuffix).Err() })
+	return s.conn.do(ctx, func(session *goredis.Conn) error {
+		err := session.Del(ctx, s.key+fenceSuffix).Err()
+		if goredis.HasErrorPrefix(err, "NOPERM") {
+			return nil // such an account has written no fence
+		}
+		return err
+	})
 }
 
 // Close hangs up.

@@ -71,6 +71,8 @@ func TestPreflight(t *testing.T) {
 	logged, err := inspect(t, source.Addr, "app.*, hr.*", nowhere, at)
 	require.NoError(t, err)
 	require.Contains(t, logged, nowhere+" in source.binlog does not answer")
+	_, err = inspect(t, source.Addr, "app.*", nowhere)
+	require.True(t, endpoint.IsPassing(err), "a cluster that is away is no missing grant: %v", err)
 
 	t.Log("what the source logs")
 	source.Exec(t, "GRANT SELECT ON scratch.* TO app", "SET GLOBAL binlog_format = 'MIXED'")

@@ -81,6 +81,8 @@ type registration struct {
 type server struct {
 	uuid     string
 	executed gtid.Set
+	// unreachable spares the gate's other tables the same wait.
+	unreachable error
 }
 
 func (r *registration) on(ctx context.Context, url jobfile.URL) error {
@@ -128,6 +130,9 @@ func (r *registration) inGate(ctx context.Context, conn *source.Bulk, url jobfil
 			err = conn.Exec(GrantSQL(gate, rows[i]["id"], r.job.Name))
 		} else if err == nil {
 			err = r.revoke(conn, gate, rows[i]["id"])
+		} else if has, _ := r.hasPass(conn, gate, rows[i]["id"]); has && source.Transient(err) {
+			// A job that follows the log must not depend on source.url, which a failover may have retired.
+			err = nil
 		}
 	}
 	return err
@@ -135,12 +140,19 @@ func (r *registration) inGate(ctx context.Context, conn *source.Bulk, url jobfil
 
 // revoke writes only where there is a pass, so that a job which has nothing to do with a gate needs no grant to change it.
 func (r *registration) revoke(conn *source.Bulk, gate, row string) error {
-	pass := " FROM " + gate + " WHERE id = " + PassSQL(row, source.Quote(r.job.Name))
-	found, err := conn.Query("SELECT id" + pass)
-	if err != nil || len(found) == 0 {
+	if has, err := r.hasPass(conn, gate, row); !has {
 		return err
 	}
-	return conn.Exec("DELETE" + pass)
+	return conn.Exec("DELETE" + r.fromPass(gate, row))
+}
+
+func (r *registration) hasPass(conn *source.Bulk, gate, row string) (bool, error) {
+	found, err := conn.Query("SELECT id" + r.fromPass(gate, row))
+	return len(found) > 0, err
+}
+
+func (r *registration) fromPass(gate, row string) string {
+	return " FROM " + gate + " WHERE id = " + PassSQL(row, source.Quote(r.job.Name))
 }
 
 // reverses tells whether the job takes one of a table's copies to that table.
@@ -168,11 +180,11 @@ func (r *registration) server(ctx context.Context, place int) (server, error) {
 		r.servers = make([]server, len(r.job.Sources))
 	}
 	known := &r.servers[place]
-	if known.uuid != "" {
-		return *known, nil
+	if known.uuid != "" || known.unreachable != nil {
+		return *known, known.unreachable
 	}
 	conn, err := source.Connect(ctx, r.job.Sources[place].URL.Endpoints()[0])
-	if err != nil {
+	if known.unreachable = err; err != nil {
 		return server{}, err
 	}
 	defer conn.Quit()
