@@ -96,6 +96,7 @@ func (n *Node) ReplaceMember(ctx context.Context, name string) error {
 		}
 		fresh := old
 		fresh.ID, fresh.Disk, fresh.Learner, fresh.Promote = randomID(), "", true, old.Promote || !old.Learner
+		fresh.KnownVersion = 0
 		next := current.without(old.ID).with(fresh)
 		return next, n.keepsQuorum(next, 0, "replacing "+name)
 	})

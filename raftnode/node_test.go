@@ -202,6 +202,8 @@ func TestEmptyDiskIsRefusedUntilReplaced(t *testing.T) {
 
 	require.NoError(t, leader.node.ReplaceMember(t.Context(), wiped.name))
 	wiped.first = leader.node.Status().Membership
+	replacement, _ := wiped.first.ByName(wiped.name)
+	require.Zero(t, replacement.KnownVersion, "it may come with another build")
 	wiped.start()
 	c.awaitLines("a")
 }

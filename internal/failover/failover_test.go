@@ -159,3 +159,10 @@ func TestStatementsTellAnEventsStatus(t *testing.T) {
 		require.Equal(t, [2]bool{c.want == "enabled", c.want != "unknown"}, [2]bool{enabled, known}, name)
 	}
 }
+
+func TestAFailbackLiftsAFenceOfClusterVersion1(t *testing.T) {
+	fenced := uuid.New()
+	o := newOperation(&state.Settings{Failover: &state.Failover{State: admin.FailoverDone, Frozen: true, OldUUID: fenced}}, admin.FailoverRequest{})
+	o.record.CandidateUUID = fenced
+	require.Empty(t, o.accessToKeep(map[string]string{"read_only": "ON", "super_read_only": "ON"}))
+}

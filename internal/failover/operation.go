@@ -36,6 +36,10 @@ func newOperation(settings *state.Settings, request admin.FailoverRequest) *oper
 	if last := settings.Failover; last != nil {
 		record.Revision = last.Revision
 		maps.Copy(record.BeforeFence, last.BeforeFence)
+		// A record of cluster version 1 does not list the server that it has fenced.
+		if _, listed := record.BeforeFence[last.OldUUID]; !listed && last.State == admin.FailoverDone && last.Frozen {
+			record.BeforeFence[last.OldUUID] = map[string]string{}
+		}
 		// An abort at the last step can leave the syncer at a server from which it never streamed.
 		if last.Step == stepOpen && last.Candidate.Addr == settings.Syncer.Source.Addr && last.OldUUID == settings.Seen.UUID {
 			record.OldUUID = last.CandidateUUID
