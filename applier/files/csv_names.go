@@ -12,7 +12,7 @@ func showsHeader(names []string, rows []sampled) bool {
 	for i, name := range names {
 		if fold(name) == "" {
 			continue
-		} else if !isFigure(name) && mostlyValues(rows, i) {
+		} else if !isFigure(name) && !isNullWord(name) && mostlyValues(rows, i) {
 			return true
 		}
 		if named++; isUsualName(name) {
@@ -26,7 +26,7 @@ func showsHeader(names []string, rows []sampled) bool {
 func mostlyValues(rows []sampled, i int) bool {
 	balance := 0
 	for _, r := range rows {
-		if i >= len(r.cells) || fold(r.cells[i]) == "" {
+		if i >= len(r.cells) || fold(r.cells[i]) == "" || isNullWord(r.cells[i]) {
 			continue
 		} else if cell := r.cells[i]; looksLikeValue(cell) || isFigure(cell) {
 			balance++
@@ -36,6 +36,9 @@ func mostlyValues(rows []sampled, i int) bool {
 	}
 	return balance > 0
 }
+
+// isNullWord tells the words that database exports write for NULL.
+func isNullWord(cell string) bool { return cell == "NULL" || cell == `\N` }
 
 // isFigure tells digits with whatever signs, as in €5 or (1 250).
 func isFigure(cell string) bool {

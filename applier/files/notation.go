@@ -156,7 +156,7 @@ func (s *speller) spell(slot int, text string) (string, error) {
 		return s.spellUntyped(text, trimmed), nil
 	}
 	switch class := c.Class(); {
-	case (isNumber(class) || isDate(class)) && s.csv && s.options.null == nil && (text == "NULL" || text == `\N`):
+	case (isNumber(class) || isDate(class)) && s.csv && s.options.null == nil && isNullWord(text):
 		// It can mean nothing else here, but the file's text columns would keep the word.
 		return "", fmt.Errorf("column %s has %s: if that means NULL, say ?null=%s in the URL", c.Name, text, url.QueryEscape(text))
 	case isNumber(class):

@@ -26,8 +26,8 @@ func TestNumbersAndDatesAreReadWhereOneReadingExists(t *testing.T) {
 		"doubtful date":        {rows: ";01/02/2024;;", bad: "?dates=dmy"},
 		"a later date tells":   {rows: ";01/02/2024;;\n;12/31/2024;;", want: "2024-01-02 2024-12-31"},
 		"dots and slashes":     {rows: ";31.01.2024;;\n;01/02/2024;;", want: "2024-01-31", bad: "?dates=dmy"},
-		"a word for NULL":      {rows: "NULL;;;", bad: "?null=NULL"},
-		"MySQL's NULL":         {rows: `;\N;;`, bad: "?null=%5CN"},
+		"a word for NULL":      {rows: "NULL;;;\n1;;;", want: "1.00", bad: "?null=NULL"},
+		"MySQL's NULL":         {rows: ";\\N;;\n;2024-01-31;;", want: "2024-01-31", bad: "?null=%5CN"},
 		"dots":                 {rows: ";01.02.2024;;", want: "2024-02-01"},
 	} {
 		for _, defined := range []bool{true, false} {
