@@ -15,6 +15,7 @@ demo: build
 # run at once than there are cores. make lint runs go vet.
 test:
 	@scripts/mysql.sh 8.4.2 >/dev/null
+	@scripts/mysql.sh 5.7.20 >/dev/null
 	@scripts/seaweedfs.sh >/dev/null
 	@scripts/postgres.sh >/dev/null
 	@scripts/redis.sh >/dev/null

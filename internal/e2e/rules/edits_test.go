@@ -40,7 +40,7 @@ func (b bed) testEditEndsStop(t *testing.T) {
 	require.Equal(t, "2,0", b.source.Value(t, "SELECT GROUP_CONCAT(n ORDER BY id) FROM mended_copy.t"))
 
 	alter := b.source.Commit(t, "ALTER TABLE mended.t DROP ssn, ADD note INT")
-	s.stops("no column ssn")
+	s.stops("names column ssn", "`skip`")
 	b.source.Exec(t, "ALTER TABLE mended_copy.t ADD note INT")
 	s.edit(s.toCopy(), rule(capped), fmt.Sprintf("skip: %q", alter)).run()
 
