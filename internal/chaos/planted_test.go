@@ -16,7 +16,9 @@ import (
 type plantedBug struct {
 	name, breaks string
 	patch        testbed.Patch
-	steps        schedule
+	// guards are patches that take out what would stop the bug before a checker sees it.
+	guards []testbed.Patch
+	steps  schedule
 }
 
 func plantedBugs() []plantedBug {
@@ -30,7 +32,8 @@ func plantedBugs() []plantedBug {
 		steps: schedule{{kill, 1, 0, 0}, {kill, 2, 0, moment}, {crashSource, nobody, 0, 0}, {replace, leader, 0, 0}, healed},
 	}, {
 		name: "skipped fsync", breaks: "durable",
-		patch: testbed.Patch{File: "raftnode/append.go", Old: "err := n.config.Log.Sync()", New: "err := error(nil)"},
+		patch:  testbed.Patch{File: "raftnode/append.go", Old: "err := n.config.Log.Sync()", New: "err := error(nil)"},
+		guards: []testbed.Patch{{File: "raftnode/lineage.go", Old: "h.Starts.contradicts(m)", New: "h.Starts.contradicts(m) && false"}},
 		// The large transaction seals a segment, so the cluster's settings outlive the power cut.
 		steps: schedule{
 			{large, nobody, 40, 0}, healed, {stallStandby, nobody, 0, moment}, {powerCut, everyone, 100, 0}, {crashSource, nobody, 0, 0}, healed,
@@ -68,7 +71,7 @@ func TestPlantedBugs(t *testing.T) {
 				return promise.Judge(startRun(t, program, 1, borrow(t, pool)).play(bug.steps))
 			}
 			t.Run("planted", func(t *testing.T) {
-				broken := judge(t, testbed.BuildProgram(t, memberPackage, bug.patch))
+				broken := judge(t, testbed.BuildProgram(t, memberPackage, append(bug.guards, bug.patch)...))
 				require.Contains(t, broken, bug.breaks, "the checker of %q missed the bug, under:\n%s", bug.breaks, bug.steps)
 				t.Logf("caught: %v", broken[bug.breaks])
 			})

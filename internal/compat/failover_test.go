@@ -90,6 +90,13 @@ func TestFailoverDuringAnUpgrade(t *testing.T) {
 
 	upgrade(cluster.Members[0])
 	lead(cluster.Members[0])
+	testbed.Eventually(t, "the leader to record its version", func() error {
+		self, err := cluster.Members[0].Describe(t.Context())
+		if err == nil && self.KnownVersion != 2 {
+			err = fmt.Errorf("it has %d", self.KnownVersion)
+		}
+		return err
+	})
 	_, err := cluster.TryFailover(t, request)
 	require.ErrorContains(t, err, "would stay in the members' files")
 	require.ErrorContains(t, err, "upgrade and start n2, n3")
