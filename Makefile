@@ -27,14 +27,14 @@ test:
 compat:
 	@command -v npm >/dev/null || { echo "make compat needs Node.js and npm: install them"; exit 1; }
 	@for version in 5.7.20 8.0.33 8.4.2 9.6.0; do scripts/mysql.sh $$version >/dev/null || exit 1; done
-	cd internal/compat && go test -tags compat -count=1 -parallel 3 -timeout 20m -v -run '$(RUN)'
+	cd internal/test/compat && go test -tags compat -count=1 -parallel 3 -timeout 20m -v -run '$(RUN)'
 
 # SEEDS=N runs the first N fault schedules, then the planted bugs and a 4 GiB
 # transaction. SEED=N replays one schedule. RUN=REGEXP picks among Seeds, Planted, Huge.
 SEEDS ?= 100
 chaos:
 	@scripts/mysql.sh 8.4.2 >/dev/null
-	cd internal/chaos && CHAOS_SEED=$(SEED) CHAOS_SEEDS=$(SEEDS) \
+	cd internal/test/chaos && CHAOS_SEED=$(SEED) CHAOS_SEEDS=$(SEEDS) \
 		go test -tags chaos -count=1 -parallel 3 -timeout 0 -v -run '$(if $(SEED),TestSeeds,$(RUN))'
 
 lint: $(GOLANGCI)
@@ -51,7 +51,7 @@ bench:
 	@scripts/sysbench.sh
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	@scripts/postgres.sh >/dev/null
-	cd internal/bench && BENCH_SCALE=$(SCALE) go test -tags bench -count=1 -timeout 60m -v -run 'TestTargets/(${subst /,)/(,${RUN}})'
+	cd internal/test/bench && BENCH_SCALE=$(SCALE) go test -tags bench -count=1 -timeout 60m -v -run 'TestTargets/(${subst /,)/(,${RUN}})'
 
 # Archives and .deb packages in dist/. PLATFORMS="linux/amd64 darwin/arm64" picks
 # among the four, and VERSION=1.2.3 names the release.
@@ -65,7 +65,7 @@ install-check:
 # NAME=v2 saves this version's data as a fixture that every later version must open.
 upgrade-fixture:
 	@test -n '$(NAME)' || { echo "name the fixture: make upgrade-fixture NAME=v2"; exit 1; }
-	go test -count=1 ./internal/e2e/upgrade -save '$(NAME)'
+	go test -count=1 ./internal/test/e2e/upgrade -save '$(NAME)'
 
 clean:
 	rm -rf bin dist

@@ -8,7 +8,7 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/sirupsen/logrus"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // handler holds what the routes share.
@@ -35,10 +35,10 @@ func New(opts Options) http.Handler {
 	engine.RedirectTrailingSlash = false
 	engine.Use(h.logRequest, h.recoverPanic, h.refusePlain, h.refuseForeign)
 	engine.NoRoute(h.requireToken, func(c *gin.Context) {
-		fail(c, admin.NotFound("no such route: %s %s", c.Request.Method, quote(c.Request.URL.Path)))
+		fail(c, types.NotFound("no such route: %s %s", c.Request.Method, quote(c.Request.URL.Path)))
 	})
 	engine.NoMethod(h.requireToken, func(c *gin.Context) {
-		fail(c, admin.Errorf(http.StatusMethodNotAllowed, "this route takes %s, not %s",
+		fail(c, types.Errorf(http.StatusMethodNotAllowed, "this route takes %s, not %s",
 			c.Writer.Header().Get("Allow"), c.Request.Method))
 	})
 

@@ -12,23 +12,26 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
+	"binraft/internal/mysql/sslmode"
 	"binraft/internal/trust"
+	"binraft/internal/units"
 )
 
 func errOf[T any](_ T, err error) error { return err }
 
 func TestEveryRouteRunsOnTheRightMember(t *testing.T) {
 	ctx := t.Context()
-	join := admin.JoinRequest{Name: "n4", PeerURL: "http://n4:9696", AdminURL: "http://n4:9595", Learner: true}
-	start := admin.SyncerRequest{MySQLAddr: new("db1:3306"), MySQLPassword: new(""), SemiSync: new(false),
-		BytesPerSecond: new(admin.Size(0)), TLS: &admin.TLS{Mode: admin.TLSRequired}, DryRun: true}
-	user := admin.UserRequest{Password: new(`<p&ss "wörd">`), Passthrough: new(false)}
-	failover := admin.FailoverRequest{MySQLAddr: "db2:3306", AdminUser: "root", AdminPassword: "x", Force: true}
-	purge := admin.PurgeRequest{Before: time.Date(2026, 1, 31, 8, 0, 0, 0, time.UTC), DryRun: true}
-	retention := admin.RetentionRequest{RetainAge: new(admin.Duration(time.Hour)), HardCap: new(admin.Size(0))}
+	join := types.JoinRequest{Name: "n4", PeerURL: "http://n4:9696", AdminURL: "http://n4:9595", Learner: true}
+	start := types.SyncerRequest{MySQLAddr: new("db1:3306"), MySQLPassword: new(""), SemiSync: new(false),
+		BytesPerSecond: new(units.Size(0)), TLS: &types.TLS{Mode: sslmode.Required}, DryRun: true}
+	user := types.UserRequest{Password: new(`<p&ss "wörd">`), Passthrough: new(false)}
+	failover := types.FailoverRequest{MySQLAddr: "db2:3306", AdminUser: "root", AdminPassword: "x", Force: true}
+	purge := types.PurgeRequest{Before: time.Date(2026, 1, 31, 8, 0, 0, 0, time.UTC), DryRun: true}
+	retention := types.RetentionRequest{RetainAge: new(units.Duration(time.Hour)), HardCap: new(units.Size(0))}
 	const oddName = "a+b %ü?#"
-	type client = *admin.Client
+	type client = *apiclient.Client
 	const local, leaderRead, leaderChange = 0, 1, 2
 	for _, tc := range []struct {
 		backend string
@@ -42,14 +45,14 @@ func TestEveryRouteRunsOnTheRightMember(t *testing.T) {
 		{"BinlogFiles", local, func(c client) error { return errOf(c.BinlogFiles(ctx)) }, nil},
 		{"ServerStatus", local, func(c client) error { return errOf(c.ServerStatus(ctx)) }, nil},
 		{"StopServer", local, func(c client) error { return errOf(c.StopServer(ctx)) }, nil},
-		{"StartServer", local, func(c client) error { return errOf(c.StartServer(ctx, admin.ServerRequest{})) }, []any{""}},
+		{"StartServer", local, func(c client) error { return errOf(c.StartServer(ctx, types.ServerRequest{})) }, []any{""}},
 		{"SyncerStatus", leaderRead, func(c client) error { return errOf(c.SyncerStatus(ctx)) }, nil},
 		{"FailoverStatus", leaderRead, func(c client) error { return errOf(c.FailoverStatus(ctx)) }, nil},
 		{"Retention", leaderRead, func(c client) error { return errOf(c.Retention(ctx)) }, nil},
 		{"AddMember", leaderChange, func(c client) error { return errOf(c.AddMember(ctx, join)) }, []any{join}},
 		{"Join", leaderChange, func(c client) error { return errOf(c.Join(ctx, join)) }, []any{join}},
 		{"UpdateMember", leaderChange, func(c client) error {
-			return errOf(c.UpdateMember(ctx, admin.UpdateMemberRequest{Name: "n2", NewPeerURL: "HTTP://N2:1/"}))
+			return errOf(c.UpdateMember(ctx, types.UpdateMemberRequest{Name: "n2", NewPeerURL: "HTTP://N2:1/"}))
 		}, []any{"n2", "http://n2:1"}},
 		{"RemoveMember", leaderChange, func(c client) error { return errOf(c.RemoveMember(ctx, "n2")) }, []any{"n2"}},
 		{"ReplaceMember", leaderChange, func(c client) error { return errOf(c.ReplaceMember(ctx, "n2")) }, []any{"n2"}},
@@ -66,7 +69,7 @@ func TestEveryRouteRunsOnTheRightMember(t *testing.T) {
 		t.Run(tc.backend, func(t *testing.T) {
 			leader, follower := newLeader(t, withToken("t")), newMember(t, withToken("t"))
 			follower.follow(leader.URL)
-			require.NoError(t, tc.call(admin.NewClient(follower.URL, "t", &trust.Dialer{})))
+			require.NoError(t, tc.call(apiclient.New(follower.URL, "t", &trust.Dialer{})))
 			ran, other := leader, follower
 			if tc.where == local {
 				ran, other = follower, leader
@@ -88,7 +91,7 @@ func TestKingbusRequestsAndReplies(t *testing.T) {
 		"mysql_addr":"10.0.0.9:3306", "mysql_user":"repl", "mysql_password":"pw", "semi_sync":false}`+"\r\n",
 		"Content-Type", "application/x-www-form-urlencoded")
 	require.Equal(t, http.StatusOK, status)
-	assert.Equal(t, []any{admin.SyncerRequest{SyncerID: new(uint32(7)), SyncerUUID: new("3e11fa47-71ca-11e1-9e33-c80aa9429562"),
+	assert.Equal(t, []any{types.SyncerRequest{SyncerID: new(uint32(7)), SyncerUUID: new("3e11fa47-71ca-11e1-9e33-c80aa9429562"),
 		MySQLAddr: new("10.0.0.9:3306"), MySQLUser: new("repl"), MySQLPassword: new("pw"), SemiSync: new(false)}}, m.arguments())
 
 	status, body := m.send(t, "DELETE", "/members", `{"name":"n2","peer_url":"http://127.0.0.1:1"}`)
@@ -175,13 +178,13 @@ func TestBackendErrorsKeepTheirStatusThroughAFollower(t *testing.T) {
 	leader, follower := newLeader(t), newMember(t)
 	follower.follow(leader.URL)
 	for status, cause := range map[int]error{
-		409: fmt.Errorf("removing n2: %w", admin.Conflict("no quorum would be left")),
+		409: fmt.Errorf("removing n2: %w", types.Conflict("no quorum would be left")),
 		500: errors.New("disk failure"),
 		504: context.DeadlineExceeded,
 	} {
 		leader.onCall(func(context.Context, string) error { return cause })
 		_, err := follower.client.RemoveMember(t.Context(), "n2")
-		assert.Equal(t, &admin.Error{Status: status, Message: cause.Error()}, err)
+		assert.Equal(t, &types.Error{Status: status, Message: cause.Error()}, err)
 	}
 	assert.Len(t, leader.called(), 3)
 	assert.Empty(t, follower.called())
@@ -191,7 +194,7 @@ func TestPanicIsAnErrorReply(t *testing.T) {
 	m := newLeader(t)
 	m.onCall(func(context.Context, string) error { panic("broken invariant") })
 	_, err := m.client.Members(t.Context())
-	assert.Equal(t, http.StatusInternalServerError, admin.StatusOf(err))
+	assert.Equal(t, http.StatusInternalServerError, types.StatusOf(err))
 	assert.Contains(t, m.log(), "broken invariant")
 }
 
@@ -207,7 +210,7 @@ func TestToken(t *testing.T) {
 	assert.NoError(t, m.client.Healthy(t.Context()))
 	assert.NoError(t, m.client.Ready(t.Context()))
 	m.locked(func() { m.notReady = errors.New("leader: none elected") })
-	assert.Equal(t, &admin.Error{Status: 503, Message: "leader: none elected"}, m.client.Ready(t.Context()))
+	assert.Equal(t, &types.Error{Status: 503, Message: "leader: none elected"}, m.client.Ready(t.Context()))
 }
 
 func TestWithoutATokenForeignSitesAreRefused(t *testing.T) {
@@ -228,7 +231,7 @@ func TestWithoutATokenForeignSitesAreRefused(t *testing.T) {
 
 func TestChangesAreLoggedWithoutBodies(t *testing.T) {
 	m := newLeader(t)
-	_, err := m.client.SetUser(t.Context(), "replica", admin.UserRequest{Password: new("hunter2")})
+	_, err := m.client.SetUser(t.Context(), "replica", types.UserRequest{Password: new("hunter2")})
 	require.NoError(t, err)
 	m.Close() // waits for the handler, which logs last
 	assert.Regexp(t, `level=info .*caller="127.0.0.1:\d+" method=PUT route=/users/replica status=200`, m.log())
@@ -240,13 +243,13 @@ func FuzzDecodeObject(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		var req admin.SyncerRequest
+		var req types.SyncerRequest
 		err := decodeObject(data, &req)
 		if err == nil {
 			err = checkSyncer(&req)
 		}
 		if err != nil {
-			require.Equal(t, http.StatusBadRequest, admin.StatusOf(err))
+			require.Equal(t, http.StatusBadRequest, types.StatusOf(err))
 			require.Less(t, len(err.Error()), 2000)
 		}
 	})

@@ -16,7 +16,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 	"binraft/internal/trust"
 )
 
@@ -66,37 +66,37 @@ type Node interface {
 
 // Members reads and changes the membership. Changes return the new members.
 type Members interface {
-	Cluster(ctx context.Context) ([]admin.ClusterMember, error)
-	Members(ctx context.Context) ([]admin.Member, error)
+	Cluster(ctx context.Context) ([]types.ClusterMember, error)
+	Members(ctx context.Context) ([]types.Member, error)
 
-	AddMember(ctx context.Context, req admin.JoinRequest) ([]admin.Member, error)   // leader
-	UpdateMember(ctx context.Context, name, peerURL string) ([]admin.Member, error) // leader
-	RemoveMember(ctx context.Context, name string) ([]admin.Member, error)          // leader
-	ReplaceMember(ctx context.Context, name string) ([]admin.Member, error)         // leader
-	Join(ctx context.Context, req admin.JoinRequest) (json.RawMessage, error)       // leader
+	AddMember(ctx context.Context, req types.JoinRequest) ([]types.Member, error)   // leader
+	UpdateMember(ctx context.Context, name, peerURL string) ([]types.Member, error) // leader
+	RemoveMember(ctx context.Context, name string) ([]types.Member, error)          // leader
+	ReplaceMember(ctx context.Context, name string) ([]types.Member, error)         // leader
+	Join(ctx context.Context, req types.JoinRequest) (json.RawMessage, error)       // leader
 	TransferLeader(ctx context.Context, name string) error                          // leader
 }
 
 // Syncer controls the reading of the source.
 type Syncer interface {
-	StartSyncer(ctx context.Context, req admin.SyncerRequest) (admin.SyncerStatus, error) // leader
-	StopSyncer(ctx context.Context) (admin.SyncerStatus, error)                           // leader
+	StartSyncer(ctx context.Context, req types.SyncerRequest) (types.SyncerStatus, error) // leader
+	StopSyncer(ctx context.Context) (types.SyncerStatus, error)                           // leader
 	// SyncerStatus is also called on other members when no leader answers.
-	SyncerStatus(ctx context.Context) (admin.SyncerStatus, error)
+	SyncerStatus(ctx context.Context) (types.SyncerStatus, error)
 }
 
 // Server controls this member's MySQL listener.
 type Server interface {
 	// StartServer (re)opens the listener. An empty addr keeps its address.
-	StartServer(ctx context.Context, addr string) (admin.ServerStatus, error)
-	StopServer(ctx context.Context) (admin.ServerStatus, error)
-	ServerStatus(ctx context.Context) (admin.ServerStatus, error)
+	StartServer(ctx context.Context, addr string) (types.ServerStatus, error)
+	StopServer(ctx context.Context) (types.ServerStatus, error)
+	ServerStatus(ctx context.Context) (types.ServerStatus, error)
 }
 
 // Users reads and changes the accounts of the MySQL port.
 type Users interface {
-	Users(ctx context.Context) ([]admin.User, error)
-	SetUser(ctx context.Context, name string, req admin.UserRequest) (admin.User, error) // leader
+	Users(ctx context.Context) ([]types.User, error)
+	SetUser(ctx context.Context, name string, req types.UserRequest) (types.User, error) // leader
 	DeleteUser(ctx context.Context, name string) error                                   // leader
 }
 
@@ -104,25 +104,25 @@ type Users interface {
 type Failover interface {
 	// Failover returns when the candidate is the writable source. The end of
 	// ctx means only that the caller has stopped waiting.
-	Failover(ctx context.Context, req admin.FailoverRequest) (admin.FailoverStatus, error) // leader
-	AbortFailover(ctx context.Context) (admin.FailoverStatus, error)                       // leader
+	Failover(ctx context.Context, req types.FailoverRequest) (types.FailoverStatus, error) // leader
+	AbortFailover(ctx context.Context) (types.FailoverStatus, error)                       // leader
 	// FailoverStatus is also called on other members when no leader answers.
-	FailoverStatus(ctx context.Context) (admin.FailoverStatus, error)
+	FailoverStatus(ctx context.Context) (types.FailoverStatus, error)
 }
 
 // Binlog lists and trims the stored history.
 type Binlog interface {
-	BinlogFiles(ctx context.Context, page admin.FilePage) (iter.Seq[admin.BinlogFile], error)
-	Purge(ctx context.Context, req admin.PurgeRequest) (admin.PurgeResult, error)          // leader
-	SetRetention(ctx context.Context, req admin.RetentionRequest) (admin.Retention, error) // leader
+	BinlogFiles(ctx context.Context, page types.FilePage) (iter.Seq[types.BinlogFile], error)
+	Purge(ctx context.Context, req types.PurgeRequest) (types.PurgeResult, error)          // leader
+	SetRetention(ctx context.Context, req types.RetentionRequest) (types.Retention, error) // leader
 	// Retention is also called on other members when no leader answers.
-	Retention(ctx context.Context) (admin.Retention, error)
+	Retention(ctx context.Context) (types.Retention, error)
 }
 
 // Holds keeps history for jobs. It checks names and sets itself, as they also come over the MySQL port.
 type Holds interface {
 	// Holds is also called on other members when no leader answers.
-	Holds(ctx context.Context) ([]admin.Hold, error)
+	Holds(ctx context.Context) ([]types.Hold, error)
 	SetHold(ctx context.Context, name, gtidSet string) error // leader
 	DeleteHold(ctx context.Context, name string) error       // leader
 }
@@ -130,23 +130,23 @@ type Holds interface {
 // Subscriptions is the pull API. It checks the fields of its requests itself.
 type Subscriptions interface {
 	// These two are also called on other members when no leader answers.
-	Subscriptions(ctx context.Context) ([]admin.Subscription, error)
-	Subscription(ctx context.Context, name string) (admin.Subscription, error)
+	Subscriptions(ctx context.Context) ([]types.Subscription, error)
+	Subscription(ctx context.Context, name string) (types.Subscription, error)
 
-	SetSubscription(ctx context.Context, name string, req admin.SubscriptionRequest) (admin.Subscription, error) // leader
+	SetSubscription(ctx context.Context, name string, req types.SubscriptionRequest) (types.Subscription, error) // leader
 	DeleteSubscription(ctx context.Context, name string) error                                                   // leader
-	Ack(ctx context.Context, name string, req admin.AckRequest) error                                            // leader
-	Rollback(ctx context.Context, name string, req admin.RollbackRequest) error                                  // leader
+	Ack(ctx context.Context, name string, req types.AckRequest) error                                            // leader
+	Rollback(ctx context.Context, name string, req types.RollbackRequest) error                                  // leader
 	// Get gives reply an admin.Batch as JSON.
-	Get(ctx context.Context, name string, req admin.GetRequest, reply func(size int64, batch io.Reader) error) error // leader
+	Get(ctx context.Context, name string, req types.GetRequest, reply func(size int64, batch io.Reader) error) error // leader
 }
 
 // Recovery finds and exports transactions, from this member's disk and the archive.
 type Recovery interface {
-	ArchivedFiles(ctx context.Context, page admin.FilePage) (iter.Seq[admin.BinlogFile], error)
-	Locate(ctx context.Context, point admin.Point) (admin.Location, error)
+	ArchivedFiles(ctx context.Context, page types.FilePage) (iter.Seq[types.BinlogFile], error)
+	Locate(ctx context.Context, point types.Point) (types.Location, error)
 	// PlanExport takes nil for an open end.
-	PlanExport(ctx context.Context, from, before *admin.Point) (admin.Export, error)
+	PlanExport(ctx context.Context, from, before *types.Point) (types.Export, error)
 	// OpenFile takes 0 for the file's own start or end.
 	OpenFile(ctx context.Context, name string, from, to uint64) (size int64, write func(io.Writer) error, err error)
 }
@@ -154,16 +154,16 @@ type Recovery interface {
 // Jobs are those that the cluster runs. It checks names and job files itself.
 type Jobs interface {
 	// These two are also called on other members when no leader answers.
-	Jobs(ctx context.Context) ([]admin.Job, error)
-	Job(ctx context.Context, name string) (admin.Job, error)
+	Jobs(ctx context.Context) ([]types.Job, error)
+	Job(ctx context.Context, name string) (types.Job, error)
 
-	SubmitJob(ctx context.Context, name string, file json.RawMessage) (admin.Job, error) // leader
-	PauseJob(ctx context.Context, name string) (admin.Job, error)                        // leader
-	ResumeJob(ctx context.Context, name string) (admin.Job, error)                       // leader
+	SubmitJob(ctx context.Context, name string, file json.RawMessage) (types.Job, error) // leader
+	PauseJob(ctx context.Context, name string) (types.Job, error)                        // leader
+	ResumeJob(ctx context.Context, name string) (types.Job, error)                       // leader
 	DeleteJob(ctx context.Context, name string) (warning string, err error)              // leader
 }
 
 // Console gathers what the web console cannot ask of the other members itself.
 type Console interface {
-	Overview(ctx context.Context) (admin.Overview, error)
+	Overview(ctx context.Context) (types.Overview, error)
 }

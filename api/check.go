@@ -5,8 +5,9 @@ import (
 	"crypto/x509"
 	"strings"
 
-	"binraft/internal/admin"
-	"binraft/internal/gtid"
+	"binraft/api/types"
+	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sslmode"
 )
 
 // maxPasswordBytes is the limit of MySQL's caching_sha2_password.
@@ -17,10 +18,10 @@ const maxPasswordBytes = 256
 
 func checkField(field, value string, check func(string) error) error {
 	if value == "" {
-		return admin.Invalid("field %q is required", field)
+		return types.Invalid("field %q is required", field)
 	}
 	if err := check(value); err != nil {
-		return admin.Invalid("field %q: %v", field, err)
+		return types.Invalid("field %q: %v", field, err)
 	}
 	return nil
 }
@@ -41,7 +42,7 @@ func canonicalizeOptional(field string, value *string, canonical func(string) (s
 
 func checkPassword(password string) error {
 	if password == "" || len(password) > maxPasswordBytes || strings.ContainsRune(password, 0) {
-		return admin.Invalid(`field "password": want 1 to %d bytes, none of them NUL`, maxPasswordBytes)
+		return types.Invalid(`field "password": want 1 to %d bytes, none of them NUL`, maxPasswordBytes)
 	}
 	return nil
 }
@@ -49,7 +50,7 @@ func checkPassword(password string) error {
 // checkLogin refuses a NUL, which would end the field early in MySQL's handshake.
 func checkLogin(field string, value *string) error {
 	if value != nil && strings.ContainsRune(*value, 0) {
-		return admin.Invalid("field %q must not hold a NUL character", field)
+		return types.Invalid("field %q must not hold a NUL character", field)
 	}
 	return nil
 }
@@ -59,29 +60,29 @@ func isGTIDSet(text string) bool {
 	return err == nil
 }
 
-func checkTLS(t *admin.TLS) error {
+func checkTLS(t *types.TLS) error {
 	if t == nil {
 		return nil
 	}
 	switch t.Mode {
-	case admin.TLSDisabled, admin.TLSPreferred, admin.TLSRequired:
+	case sslmode.Disabled, sslmode.Preferred, sslmode.Required:
 		if t.CA != "" {
-			return admin.Invalid(`field "tls.ca" would not be used: set the mode to verify_ca or verify_identity`)
+			return types.Invalid(`field "tls.ca" would not be used: set the mode to verify_ca or verify_identity`)
 		}
-	case admin.TLSVerifyCA:
+	case sslmode.VerifyCA:
 		if t.CA == "" {
-			return admin.Invalid(`field "tls.ca" is required with the mode verify_ca`)
+			return types.Invalid(`field "tls.ca" is required with the mode verify_ca`)
 		}
-	case admin.TLSVerifyIdentity:
+	case sslmode.VerifyIdentity:
 	default:
-		return admin.Invalid(`field "tls.mode": want disabled, preferred, required, verify_ca or verify_identity`)
+		return types.Invalid(`field "tls.mode": want disabled, preferred, required, verify_ca or verify_identity`)
 	}
 	if t.CA != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(t.CA)) {
-		return admin.Invalid(`field "tls.ca": want the PEM text of a certificate, not a path`)
+		return types.Invalid(`field "tls.ca": want the PEM text of a certificate, not a path`)
 	}
 	if t.Cert != "" || t.Key != "" {
 		if _, err := tls.X509KeyPair([]byte(t.Cert), []byte(t.Key)); err != nil {
-			return admin.Invalid(`fields "tls.cert" and "tls.key": want the PEM text of a certificate and of its unencrypted key`)
+			return types.Invalid(`fields "tls.cert" and "tls.key": want the PEM text of a certificate and of its unencrypted key`)
 		}
 	}
 	return nil

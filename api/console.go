@@ -8,7 +8,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 //go:embed console
@@ -32,7 +32,7 @@ func serveConsoleFile(c *gin.Context) {
 	}
 	content, err := consoleFiles.ReadFile("console/" + name)
 	if err != nil {
-		fail(c, admin.NotFound("the console has no file %s", quote(name)))
+		fail(c, types.NotFound("the console has no file %s", quote(name)))
 		return
 	}
 	c.Header("Content-Security-Policy", consolePolicy)

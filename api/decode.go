@@ -16,7 +16,9 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
+	"binraft/internal/suggest"
+	"binraft/internal/units"
 )
 
 const (
@@ -28,7 +30,7 @@ const (
 func readBody(c *gin.Context, into any) error {
 	// Ignoring "?dry_run=true" would make the change for real.
 	if c.Request.URL.RawQuery != "" {
-		return admin.Invalid("this route takes no query parameters: send its fields as a JSON body")
+		return types.Invalid("this route takes no query parameters: send its fields as a JSON body")
 	}
 	if c.Request.ContentLength > maxBodyBytes {
 		return refuseLargeBody(c)
@@ -38,7 +40,7 @@ func readBody(c *gin.Context, into any) error {
 	_ = controller.SetReadDeadline(time.Now().Add(bodyTimeout))
 	data, err := io.ReadAll(io.LimitReader(c.Request.Body, maxBodyBytes+1))
 	if err != nil {
-		return admin.Invalid("the body was cut short after %d bytes", len(data))
+		return types.Invalid("the body was cut short after %d bytes", len(data))
 	}
 	if len(data) > maxBodyBytes {
 		return refuseLargeBody(c)
@@ -54,7 +56,7 @@ func refuseLargeBody(c *gin.Context) error {
 		_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(time.Second))
 		_, _ = io.CopyN(io.Discard, c.Request.Body, 16*maxBodyBytes)
 	}
-	return admin.Errorf(http.StatusRequestEntityTooLarge, "the body is over the limit of 1 MiB")
+	return types.Errorf(http.StatusRequestEntityTooLarge, "the body is over the limit of 1 MiB")
 }
 
 // decodeObject reads one JSON object strictly; no text at all counts as {}.
@@ -66,14 +68,14 @@ func decodeObject(data []byte, into any) error {
 		return nil
 	}
 	if !utf8.Valid(data) {
-		return admin.Invalid("the body is not UTF-8 text")
+		return types.Invalid("the body is not UTF-8 text")
 	}
 	if err, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
-		return admin.Invalid("malformed JSON at offset %d of %d: want one complete object and nothing after it", err.Offset, len(data))
+		return types.Invalid("malformed JSON at offset %d of %d: want one complete object and nothing after it", err.Offset, len(data))
 	}
 	dec := json.NewDecoder(bytes.NewReader(data))
 	if token, err := dec.Token(); err != nil || token != json.Delim('{') {
-		return admin.Invalid("the body must be a JSON object")
+		return types.Invalid("the body must be a JSON object")
 	}
 	if whole, is := into.(*json.RawMessage); is {
 		*whole = data
@@ -85,7 +87,7 @@ func decodeObject(data []byte, into any) error {
 	for dec.More() {
 		token, err := dec.Token()
 		if err != nil {
-			return admin.Invalid("malformed JSON at offset %d", dec.InputOffset())
+			return types.Invalid("malformed JSON at offset %d", dec.InputOffset())
 		}
 		key, _ := token.(string)
 		name := strings.ToLower(key)
@@ -94,11 +96,11 @@ func decodeObject(data []byte, into any) error {
 			return unknownField(key, slices.Sorted(maps.Keys(fields)))
 		}
 		if seen[name] {
-			return admin.Invalid("field %q is given twice", name)
+			return types.Invalid("field %q is given twice", name)
 		}
 		seen[name] = true
 		if dec.Decode(field.Addr().Interface()) != nil {
-			return admin.Invalid("field %q must be %s", name, describe(field.Type()))
+			return types.Invalid("field %q must be %s", name, describe(field.Type()))
 		}
 	}
 	return nil
@@ -115,10 +117,10 @@ func fieldsByName(object reflect.Value) map[string]reflect.Value {
 
 func unknownField(name string, known []string) error {
 	if len(known) == 0 {
-		return admin.Invalid("unknown field %s: this route takes none", quote(name))
+		return types.Invalid("unknown field %s: this route takes none", quote(name))
 	}
-	return admin.Invalid("unknown field %s: did you mean %q? This route takes %s",
-		quote(name), admin.Nearest(name, known), strings.Join(known, ", "))
+	return types.Invalid("unknown field %s: did you mean %q? This route takes %s",
+		quote(name), suggest.Nearest(name, known), strings.Join(known, ", "))
 }
 
 // describe says what JSON a field of type t takes.
@@ -135,15 +137,15 @@ func describe(t reflect.Type) string {
 		return "a whole number"
 	case reflect.TypeFor[[]string]():
 		return "a list of strings"
-	case reflect.TypeFor[admin.SubscriptionSource]():
+	case reflect.TypeFor[types.SubscriptionSource]():
 		return "an object with only the string url"
-	case reflect.TypeFor[admin.Size]():
+	case reflect.TypeFor[units.Size]():
 		return `a byte count or a size such as "20GiB"`
-	case reflect.TypeFor[admin.Duration]():
+	case reflect.TypeFor[units.Duration]():
 		return `a duration such as "168h" or "7d", or 0`
 	case reflect.TypeFor[time.Time]():
 		return `a time with its zone, such as "2026-01-31T08:00:00Z"`
-	case reflect.TypeFor[admin.TLS]():
+	case reflect.TypeFor[types.TLS]():
 		return "a mode, true or false, or an object with only the strings mode, ca, server_name, cert and key"
 	}
 	return "a " + t.Kind().String()

@@ -6,12 +6,13 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
+	"binraft/internal/address"
 )
 
-func (h *handler) failover(c *gin.Context, req admin.FailoverRequest) (any, error) {
+func (h *handler) failover(c *gin.Context, req types.FailoverRequest) (any, error) {
 	if err := cmp.Or(
-		canonicalize("mysql_addr", &req.MySQLAddr, admin.CanonicalAddr),
+		canonicalize("mysql_addr", &req.MySQLAddr, address.CanonicalAddr),
 		checkLogin("mysql_user", &req.MySQLUser),
 		checkLogin("admin_user", &req.AdminUser),
 		checkTLS(req.TLS),
@@ -19,7 +20,7 @@ func (h *handler) failover(c *gin.Context, req admin.FailoverRequest) (any, erro
 		return nil, err
 	}
 	if req.AdminUser == "" && req.AdminPassword != "" {
-		return nil, admin.Invalid(`field "admin_user" is required with "admin_password"`)
+		return nil, types.Invalid(`field "admin_user" is required with "admin_password"`)
 	}
 	call := sameRoute(c, req, func(ctx context.Context) (any, error) { return h.opts.Failover.Failover(ctx, req) })
 	call.unbounded = true

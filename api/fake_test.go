@@ -17,13 +17,14 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 )
 
 // member is a served handler over a backend that records its calls.
 type member struct {
 	*httptest.Server
-	client *admin.Client
+	client *apiclient.Client
 
 	mu       sync.Mutex
 	leader   string
@@ -37,7 +38,7 @@ type member struct {
 func newMember(t *testing.T, change ...func(*Options)) *member {
 	m := unstartedMember(t, change...)
 	m.Start()
-	m.client = admin.NewClient(m.URL, "", nil)
+	m.client = apiclient.New(m.URL, "", nil)
 	return m
 }
 
@@ -140,35 +141,35 @@ func (m *member) Ready() (err error) {
 
 func (m *member) Sync(ctx context.Context) error { return m.record(ctx, "Sync") }
 
-func someMembers() []admin.Member {
-	return []admin.Member{{ID: 1<<53 - 1, Name: "n2", PeerURLs: []string{"http://127.0.0.1:9697"}}}
+func someMembers() []types.Member {
+	return []types.Member{{ID: 1<<53 - 1, Name: "n2", PeerURLs: []string{"http://127.0.0.1:9697"}}}
 }
 
-func (m *member) Cluster(ctx context.Context) ([]admin.ClusterMember, error) {
-	return []admin.ClusterMember{{ID: "1f", Name: "n2", IsLeader: true}}, m.record(ctx, "Cluster")
+func (m *member) Cluster(ctx context.Context) ([]types.ClusterMember, error) {
+	return []types.ClusterMember{{ID: "1f", Name: "n2", IsLeader: true}}, m.record(ctx, "Cluster")
 }
 
-func (m *member) Members(ctx context.Context) ([]admin.Member, error) {
+func (m *member) Members(ctx context.Context) ([]types.Member, error) {
 	return someMembers(), m.record(ctx, "Members")
 }
 
-func (m *member) AddMember(ctx context.Context, req admin.JoinRequest) ([]admin.Member, error) {
+func (m *member) AddMember(ctx context.Context, req types.JoinRequest) ([]types.Member, error) {
 	return someMembers(), m.record(ctx, "AddMember", req)
 }
 
-func (m *member) UpdateMember(ctx context.Context, name, url string) ([]admin.Member, error) {
+func (m *member) UpdateMember(ctx context.Context, name, url string) ([]types.Member, error) {
 	return someMembers(), m.record(ctx, "UpdateMember", name, url)
 }
 
-func (m *member) RemoveMember(ctx context.Context, name string) ([]admin.Member, error) {
+func (m *member) RemoveMember(ctx context.Context, name string) ([]types.Member, error) {
 	return someMembers(), m.record(ctx, "RemoveMember", name)
 }
 
-func (m *member) ReplaceMember(ctx context.Context, name string) ([]admin.Member, error) {
+func (m *member) ReplaceMember(ctx context.Context, name string) ([]types.Member, error) {
 	return someMembers(), m.record(ctx, "ReplaceMember", name)
 }
 
-func (m *member) Join(ctx context.Context, req admin.JoinRequest) (json.RawMessage, error) {
+func (m *member) Join(ctx context.Context, req types.JoinRequest) (json.RawMessage, error) {
 	return json.RawMessage(`{"id":18446744073709551615}`), m.record(ctx, "Join", req)
 }
 
@@ -176,64 +177,64 @@ func (m *member) TransferLeader(ctx context.Context, name string) error {
 	return m.record(ctx, "TransferLeader", name)
 }
 
-func (m *member) StartSyncer(ctx context.Context, req admin.SyncerRequest) (admin.SyncerStatus, error) {
-	return admin.SyncerStatus{}, m.record(ctx, "StartSyncer", req)
+func (m *member) StartSyncer(ctx context.Context, req types.SyncerRequest) (types.SyncerStatus, error) {
+	return types.SyncerStatus{}, m.record(ctx, "StartSyncer", req)
 }
 
-func (m *member) StopSyncer(ctx context.Context) (admin.SyncerStatus, error) {
-	return admin.SyncerStatus{}, m.record(ctx, "StopSyncer")
+func (m *member) StopSyncer(ctx context.Context) (types.SyncerStatus, error) {
+	return types.SyncerStatus{}, m.record(ctx, "StopSyncer")
 }
 
-func (m *member) SyncerStatus(ctx context.Context) (admin.SyncerStatus, error) {
-	return admin.SyncerStatus{Leader: m.URL}, m.record(ctx, "SyncerStatus")
+func (m *member) SyncerStatus(ctx context.Context) (types.SyncerStatus, error) {
+	return types.SyncerStatus{Leader: m.URL}, m.record(ctx, "SyncerStatus")
 }
 
-func (m *member) StartServer(ctx context.Context, addr string) (admin.ServerStatus, error) {
-	return admin.ServerStatus{Addr: addr}, m.record(ctx, "StartServer", addr)
+func (m *member) StartServer(ctx context.Context, addr string) (types.ServerStatus, error) {
+	return types.ServerStatus{Addr: addr}, m.record(ctx, "StartServer", addr)
 }
 
-func (m *member) StopServer(ctx context.Context) (admin.ServerStatus, error) {
-	return admin.ServerStatus{}, m.record(ctx, "StopServer")
+func (m *member) StopServer(ctx context.Context) (types.ServerStatus, error) {
+	return types.ServerStatus{}, m.record(ctx, "StopServer")
 }
 
-func (m *member) ServerStatus(ctx context.Context) (admin.ServerStatus, error) {
-	return admin.ServerStatus{}, m.record(ctx, "ServerStatus")
+func (m *member) ServerStatus(ctx context.Context) (types.ServerStatus, error) {
+	return types.ServerStatus{}, m.record(ctx, "ServerStatus")
 }
 
-func (m *member) Users(ctx context.Context) ([]admin.User, error) { return nil, m.record(ctx, "Users") }
+func (m *member) Users(ctx context.Context) ([]types.User, error) { return nil, m.record(ctx, "Users") }
 
-func (m *member) SetUser(ctx context.Context, name string, req admin.UserRequest) (admin.User, error) {
-	return admin.User{Name: name}, m.record(ctx, "SetUser", name, req)
+func (m *member) SetUser(ctx context.Context, name string, req types.UserRequest) (types.User, error) {
+	return types.User{Name: name}, m.record(ctx, "SetUser", name, req)
 }
 
 func (m *member) DeleteUser(ctx context.Context, name string) error {
 	return m.record(ctx, "DeleteUser", name)
 }
 
-func (m *member) Failover(ctx context.Context, req admin.FailoverRequest) (admin.FailoverStatus, error) {
-	return admin.FailoverStatus{}, m.record(ctx, "Failover", req)
+func (m *member) Failover(ctx context.Context, req types.FailoverRequest) (types.FailoverStatus, error) {
+	return types.FailoverStatus{}, m.record(ctx, "Failover", req)
 }
 
-func (m *member) AbortFailover(ctx context.Context) (admin.FailoverStatus, error) {
-	return admin.FailoverStatus{}, m.record(ctx, "AbortFailover")
+func (m *member) AbortFailover(ctx context.Context) (types.FailoverStatus, error) {
+	return types.FailoverStatus{}, m.record(ctx, "AbortFailover")
 }
 
-func (m *member) FailoverStatus(ctx context.Context) (admin.FailoverStatus, error) {
-	return admin.FailoverStatus{}, m.record(ctx, "FailoverStatus")
+func (m *member) FailoverStatus(ctx context.Context) (types.FailoverStatus, error) {
+	return types.FailoverStatus{}, m.record(ctx, "FailoverStatus")
 }
 
-func (m *member) BinlogFiles(ctx context.Context, _ admin.FilePage) (iter.Seq[admin.BinlogFile], error) {
-	return func(func(admin.BinlogFile) bool) {}, m.record(ctx, "BinlogFiles")
+func (m *member) BinlogFiles(ctx context.Context, _ types.FilePage) (iter.Seq[types.BinlogFile], error) {
+	return func(func(types.BinlogFile) bool) {}, m.record(ctx, "BinlogFiles")
 }
 
-func (m *member) Purge(ctx context.Context, req admin.PurgeRequest) (admin.PurgeResult, error) {
-	return admin.PurgeResult{}, m.record(ctx, "Purge", req)
+func (m *member) Purge(ctx context.Context, req types.PurgeRequest) (types.PurgeResult, error) {
+	return types.PurgeResult{}, m.record(ctx, "Purge", req)
 }
 
-func (m *member) SetRetention(ctx context.Context, req admin.RetentionRequest) (admin.Retention, error) {
-	return admin.Retention{}, m.record(ctx, "SetRetention", req)
+func (m *member) SetRetention(ctx context.Context, req types.RetentionRequest) (types.Retention, error) {
+	return types.Retention{}, m.record(ctx, "SetRetention", req)
 }
 
-func (m *member) Retention(ctx context.Context) (admin.Retention, error) {
-	return admin.Retention{}, m.record(ctx, "Retention")
+func (m *member) Retention(ctx context.Context) (types.Retention, error) {
+	return types.Retention{}, m.record(ctx, "Retention")
 }

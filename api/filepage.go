@@ -12,12 +12,12 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // listFiles serves a list of files. It writes them one by one, as all of them with their GTID sets
 // can be larger than the member's memory.
-func listFiles(c *gin.Context, list func(context.Context, admin.FilePage) (iter.Seq[admin.BinlogFile], error)) {
+func listFiles(c *gin.Context, list func(context.Context, types.FilePage) (iter.Seq[types.BinlogFile], error)) {
 	page, err := filePage(c)
 	if err != nil {
 		fail(c, err)
@@ -31,7 +31,7 @@ func listFiles(c *gin.Context, list func(context.Context, admin.FilePage) (iter.
 	c.Header("Content-Type", "application/json; charset=utf-8")
 	c.Status(http.StatusOK)
 	out := bufio.NewWriter(c.Writer)
-	_, _ = out.WriteString(`{"message":"` + admin.Success + `","data":[`) // a bufio.Writer keeps its error
+	_, _ = out.WriteString(`{"message":"` + types.Success + `","data":[`) // a bufio.Writer keeps its error
 	var separator []byte
 	for file := range files {
 		encoded, err := json.Marshal(file)
@@ -47,14 +47,14 @@ func listFiles(c *gin.Context, list func(context.Context, admin.FilePage) (iter.
 	_ = out.Flush()
 }
 
-func filePage(c *gin.Context) (page admin.FilePage, err error) {
+func filePage(c *gin.Context) (page types.FilePage, err error) {
 	var failures [4]error
 	page.After, failures[0] = fileParameter(c, "after")
 	page.Before, failures[1] = fileParameter(c, "before")
 	page.Limit, failures[2] = countParameter(c, "limit")
 	page.Last, failures[3] = countParameter(c, "last")
 	if page.Limit > 0 && page.Last > 0 {
-		return page, admin.Invalid("give limit or last, not both")
+		return page, types.Invalid("give limit or last, not both")
 	}
 	return page, cmp.Or(failures[:]...)
 }
@@ -68,7 +68,7 @@ func fileParameter(c *gin.Context, name string) (uint64, error) {
 	digits, named := strings.CutPrefix(text, "binraft-bin.")
 	number, err := strconv.ParseUint(digits, 10, 64)
 	if !named || err != nil || number == 0 {
-		return 0, admin.Invalid("%s is %s: want the name of a binlog file, such as binraft-bin.000042", name, quote(text))
+		return 0, types.Invalid("%s is %s: want the name of a binlog file, such as binraft-bin.000042", name, quote(text))
 	}
 	return number, nil
 }
@@ -80,7 +80,7 @@ func countParameter(c *gin.Context, name string) (int, error) {
 	}
 	count, err := strconv.Atoi(text)
 	if err != nil || count < 1 {
-		return 0, admin.Invalid("%s is %s: want a number of files, 1 or more", name, quote(text))
+		return 0, types.Invalid("%s is %s: want a number of files, 1 or more", name, quote(text))
 	}
 	return count, nil
 }

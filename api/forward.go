@@ -14,7 +14,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 const (
@@ -84,7 +84,7 @@ func (h *handler) onLeader(c *gin.Context, call leaderCall) (any, error) {
 		case local:
 			data, err = call.run(ctx)
 		case forwarded:
-			err = admin.ErrNotLeader
+			err = types.ErrNotLeader
 		case leaderURL == "":
 			err = unreachedError{errNoLeader}
 		default:
@@ -93,21 +93,21 @@ func (h *handler) onLeader(c *gin.Context, call leaderCall) (any, error) {
 		_, unreached := errors.AsType[unreachedError](err)
 		expired := time.Now().After(deadline)
 		switch {
-		case !unreached && !errors.Is(err, admin.ErrNotLeader):
+		case !unreached && !errors.Is(err, types.ErrNotLeader):
 			return data, err
 		case forwarded:
-			return nil, admin.Errorf(http.StatusMisdirectedRequest, "%v", admin.ErrNotLeader)
+			return nil, types.Errorf(http.StatusMisdirectedRequest, "%v", types.ErrNotLeader)
 		case isRead(call.method) && (unreached || expired):
 			return call.run(ctx)
 		case expired && unreached:
-			return nil, admin.Unavailable("nothing was changed: %v", err)
+			return nil, types.Unavailable("nothing was changed: %v", err)
 		case expired:
-			return nil, admin.Unavailable("nothing was changed: leadership is changing hands; try again")
+			return nil, types.Unavailable("nothing was changed: leadership is changing hands; try again")
 		}
 		select {
 		case <-time.After(leaderPoll):
 		case <-ctx.Done():
-			return nil, admin.Unavailable("nothing was changed: the call ended while it waited for a leader")
+			return nil, types.Unavailable("nothing was changed: the call ended while it waited for a leader")
 		}
 	}
 }
@@ -127,14 +127,14 @@ func (h *handler) forward(ctx context.Context, leaderURL, caller string, call le
 	case err != nil && (!connected.Load() || isRead(call.method)):
 		return nil, unreachedError{fmt.Errorf("cannot reach the leader at %s: %w", leaderURL, err)}
 	case err != nil:
-		return nil, admin.BadGateway("the outcome is unknown: the leader at %s did not answer (%v); "+
+		return nil, types.BadGateway("the outcome is unknown: the leader at %s did not answer (%v); "+
 			"check whether the change took effect before you send it again", leaderURL, err)
 	case status == http.StatusMisdirectedRequest:
-		return nil, admin.ErrNotLeader
+		return nil, types.ErrNotLeader
 	case status == http.StatusUnauthorized:
-		return nil, admin.BadGateway("the leader at %s refused this member's token: give every member the same --token", leaderURL)
+		return nil, types.BadGateway("the leader at %s refused this member's token: give every member the same --token", leaderURL)
 	case status != http.StatusOK:
-		return nil, &admin.Error{Status: status, Message: reply.Message}
+		return nil, &types.Error{Status: status, Message: reply.Message}
 	}
 	if !isRead(call.method) && !call.frequent {
 		// The change is committed whether or not this member has seen it yet.

@@ -11,7 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 	"binraft/internal/trust"
 )
 
@@ -64,7 +65,7 @@ func TestErrNotLeaderIsRetriedAtTheNextLeader(t *testing.T) {
 			return context.DeadlineExceeded // must not undo the success
 		}
 		first.follow(next.URL)
-		return admin.ErrNotLeader
+		return types.ErrNotLeader
 	})
 	require.NoError(t, first.client.DeleteUser(t.Context(), "u"))
 	assert.Equal(t, []string{"DeleteUser", "Sync"}, first.called())
@@ -76,7 +77,7 @@ func TestMembersThatNameEachOtherDoNotLoop(t *testing.T) {
 	a.follow(b.URL)
 	b.follow(a.URL)
 	err := a.client.DeleteUser(t.Context(), "u")
-	assert.Equal(t, http.StatusServiceUnavailable, admin.StatusOf(err))
+	assert.Equal(t, http.StatusServiceUnavailable, types.StatusOf(err))
 	assert.ErrorContains(t, err, "nothing was changed")
 	assert.NotContains(t, a.log(), "forwarded_for")
 }
@@ -86,7 +87,7 @@ func TestWithoutALeaderChangesFailAndStatusesAnswer(t *testing.T) {
 	for leader, cause := range map[string]string{"": "no leader is elected", deadURL(t): "cannot reach the leader"} {
 		m.follow(leader)
 		err := m.client.DeleteUser(t.Context(), "u")
-		assert.Equal(t, http.StatusServiceUnavailable, admin.StatusOf(err))
+		assert.Equal(t, http.StatusServiceUnavailable, types.StatusOf(err))
 		assert.ErrorContains(t, err, cause)
 
 		status, err := m.client.SyncerStatus(t.Context())
@@ -112,8 +113,8 @@ func TestChangeWithUnknownOutcomeIsNotResent(t *testing.T) {
 				<-ctx.Done()
 				return ctx.Err()
 			})
-			_, err := follower.client.Failover(t.Context(), admin.FailoverRequest{MySQLAddr: "db2:3306"})
-			assert.Equal(t, http.StatusBadGateway, admin.StatusOf(err))
+			_, err := follower.client.Failover(t.Context(), types.FailoverRequest{MySQLAddr: "db2:3306"})
+			assert.Equal(t, http.StatusBadGateway, types.StatusOf(err))
 			assert.ErrorContains(t, err, "outcome is unknown")
 			assert.Len(t, old.called(), 1)
 			assert.Empty(t, next.called())
@@ -146,18 +147,18 @@ func TestFailoverHasNoTimeout(t *testing.T) {
 			return nil
 		}
 	})
-	assert.NoError(t, errOf(follower.client.Failover(t.Context(), admin.FailoverRequest{MySQLAddr: "db2:3306"})))
+	assert.NoError(t, errOf(follower.client.Failover(t.Context(), types.FailoverRequest{MySQLAddr: "db2:3306"})))
 }
 
 func TestServerStartStoresTheUserFirst(t *testing.T) {
 	leader, follower := newLeader(t), newMember(t)
 	follower.follow(leader.URL)
-	req := admin.ServerRequest{Addr: "127.0.0.1:3391", User: "repl", Password: "pw"}
+	req := types.ServerRequest{Addr: "127.0.0.1:3391", User: "repl", Password: "pw"}
 	require.NoError(t, errOf(follower.client.StartServer(t.Context(), req)))
-	assert.Equal(t, []any{"repl", admin.UserRequest{Password: new("pw")}}, leader.arguments())
+	assert.Equal(t, []any{"repl", types.UserRequest{Password: new("pw")}}, leader.arguments())
 	assert.Equal(t, []string{"Sync", "StartServer"}, follower.called())
 
-	leader.onCall(func(context.Context, string) error { return admin.Conflict("refused") })
+	leader.onCall(func(context.Context, string) error { return types.Conflict("refused") })
 	assert.EqualError(t, errOf(follower.client.StartServer(t.Context(), req)), "refused")
 	assert.Len(t, follower.called(), 2)
 }
@@ -170,7 +171,7 @@ func TestForwardingOverTLS(t *testing.T) {
 	roots.AddCert(leader.Certificate())
 	trusting := newMember(t, func(o *Options) { o.Dialer.TLS = &tls.Config{RootCAs: roots} })
 	trusting.follow(leader.URL)
-	data, err := trusting.client.Join(t.Context(), admin.JoinRequest{Name: "n4", PeerURL: "https://n4:9696"})
+	data, err := trusting.client.Join(t.Context(), types.JoinRequest{Name: "n4", PeerURL: "https://n4:9696"})
 	require.NoError(t, err)
 	assert.Equal(t, `{"id":18446744073709551615}`, string(data))
 
@@ -184,5 +185,5 @@ func TestForwardingOverTLS(t *testing.T) {
 func TestMembersWithDifferentTokens(t *testing.T) {
 	leader, follower := newLeader(t, withToken("a")), newMember(t, withToken("b"))
 	follower.follow(leader.URL)
-	assert.ErrorContains(t, admin.NewClient(follower.URL, "b", &trust.Dialer{}).DeleteUser(t.Context(), "u"), "the same --token")
+	assert.ErrorContains(t, apiclient.New(follower.URL, "b", &trust.Dialer{}).DeleteUser(t.Context(), "u"), "the same --token")
 }

@@ -9,7 +9,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
+	"binraft/internal/address"
 )
 
 // trustedKey marks a call with the full token, as every call of another member is.
@@ -26,7 +27,7 @@ func (h *handler) requireToken(c *gin.Context) {
 		limitToReading(c)
 	default:
 		c.Header("WWW-Authenticate", "Bearer")
-		fail(c, admin.Errorf(http.StatusUnauthorized,
+		fail(c, types.Errorf(http.StatusUnauthorized,
 			"the token is missing or wrong: send the header \"Authorization: Bearer TOKEN\", or pass --token"))
 	}
 }
@@ -45,14 +46,14 @@ func (h *handler) refuseForeign(c *gin.Context) {
 	if h.opts.Token != "" {
 		return
 	}
-	if !admin.IsLoopback(c.Request.Host) {
-		fail(c, admin.Errorf(http.StatusForbidden,
+	if !address.IsLoopback(c.Request.Host) {
+		fail(c, types.Errorf(http.StatusForbidden,
 			"the Host header is not localhost or a loopback address: start the member with --token to allow others"))
 		return
 	}
 	if origin := c.GetHeader("Origin"); origin != "" {
 		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, c.Request.Host) {
-			fail(c, admin.Errorf(http.StatusForbidden,
+			fail(c, types.Errorf(http.StatusForbidden,
 				"the Origin header names another site: start the member with --token to allow others"))
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/assert"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func TestPlainHTTPBeyondLoopbackNeedsTheSetting(t *testing.T) {
@@ -26,7 +26,7 @@ func TestPlainHTTPBeyondLoopbackNeedsTheSetting(t *testing.T) {
 		"from loopback":                        {from: "127.0.0.1:4000"},
 		"from IPv6 loopback":                   {from: "[::1]:4000"},
 		"forwarded during the upgrade":         {from: afar, header: forwardedHeader, upgrading: true},
-		"a hold that moves during the upgrade": {from: afar, header: admin.RoutineHeader, upgrading: true},
+		"a hold that moves during the upgrade": {from: afar, header: types.RoutineHeader, upgrading: true},
 		"forwarded after the upgrade":          {from: afar, header: forwardedHeader, refused: true},
 		"said to be from loopback":             {from: afar, header: "X-Forwarded-For", refused: true},
 	} {

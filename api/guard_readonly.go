@@ -6,7 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 const (
@@ -32,22 +32,22 @@ func limitToReading(c *gin.Context) {
 // refuseReadOnly guards a read that reveals rows or the member's memory.
 func refuseReadOnly(c *gin.Context) {
 	if isReadOnly(c.Request.Context()) {
-		fail(c, admin.Errorf(http.StatusForbidden, "the read-only token does not allow this: use the cluster's --token"))
+		fail(c, types.Errorf(http.StatusForbidden, "the read-only token does not allow this: use the cluster's --token"))
 	}
 }
 
 // withhold returns a reply's data without what may quote rows: a job's error, and a subscription's error and rules.
 func withhold(data any) any {
 	switch data := data.(type) {
-	case admin.Job:
+	case types.Job:
 		data.LastError = withholdError(data.LastError)
 		return data
-	case admin.Subscription:
+	case types.Subscription:
 		data.Rules, data.LastError = nil, withholdError(data.LastError)
 		return data
-	case []admin.Job:
+	case []types.Job:
 		return withholdEach(data)
-	case []admin.Subscription:
+	case []types.Subscription:
 		return withholdEach(data)
 	}
 	return data

@@ -13,7 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 	"binraft/internal/trust"
 )
 
@@ -25,15 +26,15 @@ type leakySubscriptions struct{ withoutMethods }
 // withoutMethods panics at any call that a test does not expect.
 type withoutMethods = Subscriptions
 
-func (leakySubscriptions) Subscription(context.Context, string) (admin.Subscription, error) {
-	s := admin.Subscription{Name: "orders", State: admin.SubscriptionFailed, LastError: "cannot convert 'alice'"}
+func (leakySubscriptions) Subscription(context.Context, string) (types.Subscription, error) {
+	s := types.Subscription{Name: "orders", State: types.SubscriptionFailed, LastError: "cannot convert 'alice'"}
 	s.Rules = json.RawMessage(`[{"where":"name != 'bob'"}]`)
 	return s, nil
 }
 
-func (l leakySubscriptions) Subscriptions(ctx context.Context) ([]admin.Subscription, error) {
+func (l leakySubscriptions) Subscriptions(ctx context.Context) ([]types.Subscription, error) {
 	s, err := l.Subscription(ctx, "orders")
-	return []admin.Subscription{s}, err
+	return []types.Subscription{s}, err
 }
 
 func TestForwardingDoesNotRaiseTheReadToken(t *testing.T) {
@@ -57,8 +58,8 @@ func TestForwardingDoesNotRaiseTheReadToken(t *testing.T) {
 }
 
 func TestAJobsErrorIsWithheldFromACopy(t *testing.T) {
-	jobs := []admin.Job{{JobProgress: admin.JobProgress{LastError: "Duplicate entry 'alice'"}}, {}}
-	shown := withhold(jobs).([]admin.Job)
+	jobs := []types.Job{{JobProgress: types.JobProgress{LastError: "Duplicate entry 'alice'"}}, {}}
+	shown := withhold(jobs).([]types.Job)
 	assert.Equal(t, withheldError, shown[0].LastError)
 	assert.Empty(t, shown[1].LastError)
 	assert.Contains(t, jobs[0].LastError, "alice")
@@ -71,7 +72,7 @@ func TestAForwardedChangeIsLoggedWithItsCallerOnBothMembers(t *testing.T) {
 	ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) { caller = info.Conn.LocalAddr().String() },
 	})
-	require.NoError(t, admin.NewClient(follower.URL, "full", &trust.Dialer{}).DeleteUser(ctx, "u"))
+	require.NoError(t, apiclient.New(follower.URL, "full", &trust.Dialer{}).DeleteUser(ctx, "u"))
 	// Close waits for the handlers, which log after they have answered.
 	follower.Close()
 	leader.send(t, "DELETE", "/users/v", "", "Authorization", "Bearer read", forwardedHeader, "claimed", "X-Forwarded-For", "claimed")

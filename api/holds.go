@@ -6,17 +6,17 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func (h *handler) holds(c *gin.Context, _ noBody) (any, error) {
 	return read(h, c, h.opts.Holds.Holds)
 }
 
-func (h *handler) setHold(c *gin.Context, req admin.HoldRequest) (any, error) {
-	c.Set(notableKey, c.GetHeader(admin.RoutineHeader) == "")
+func (h *handler) setHold(c *gin.Context, req types.HoldRequest) (any, error) {
+	c.Set(notableKey, c.GetHeader(types.RoutineHeader) == "")
 	if req.GTIDSet == nil {
-		return nil, admin.Invalid(`give the field "gtid_set": the transactions that are no longer needed`)
+		return nil, types.Invalid(`give the field "gtid_set": the transactions that are no longer needed`)
 	}
 	return h.change(c, req, func(ctx context.Context) (any, error) {
 		return "", h.opts.Holds.SetHold(ctx, holdName(c), *req.GTIDSet)

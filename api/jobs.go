@@ -6,18 +6,18 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func (h *handler) jobs(c *gin.Context, _ noBody) (any, error) { return read(h, c, h.opts.Jobs.Jobs) }
 
 func (h *handler) job(c *gin.Context, _ noBody) (any, error) {
-	return read(h, c, func(ctx context.Context) (admin.Job, error) { return h.opts.Jobs.Job(ctx, c.Param("name")) })
+	return read(h, c, func(ctx context.Context) (types.Job, error) { return h.opts.Jobs.Job(ctx, c.Param("name")) })
 }
 
 func (h *handler) submitJob(c *gin.Context, file json.RawMessage) (any, error) {
 	if file == nil {
-		return nil, admin.Invalid("the body must be the job file, as JSON")
+		return nil, types.Invalid("the body must be the job file, as JSON")
 	}
 	return h.change(c, file, func(ctx context.Context) (any, error) { return h.opts.Jobs.SubmitJob(ctx, c.Param("name"), file) })
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // NewMetricsPort returns the handler of a port that has only /metrics. It is guarded as the REST API is.
@@ -15,7 +15,7 @@ func NewMetricsPort(opts Options) http.Handler {
 	gin.SetMode(gin.ReleaseMode)
 	engine := gin.New()
 	engine.Use(h.recoverPanic, h.refusePlain, h.refuseForeign, h.requireToken)
-	engine.NoRoute(func(c *gin.Context) { fail(c, admin.NotFound("this port serves only GET /metrics")) })
+	engine.NoRoute(func(c *gin.Context) { fail(c, types.NotFound("this port serves only GET /metrics")) })
 	engine.GET("/metrics", h.metrics)
 	return engine
 }

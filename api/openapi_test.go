@@ -17,7 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
+	"binraft/internal/units"
 )
 
 type schema struct {
@@ -95,11 +97,11 @@ func TestOpenAPISaysWhichTokenEachRouteTakes(t *testing.T) {
 // An operation has the name of the admin.Client method that calls it, whose signature gives its types.
 func TestOpenAPIHasTheFieldsOfTheAdminTypes(t *testing.T) {
 	c := comparison{t: t, description: servedDescription(t), seen: map[string]bool{"Probe": true, "JobFile": true}}
-	client := reflect.TypeFor[*admin.Client]()
+	client := reflect.TypeFor[*apiclient.Client]()
 	// These methods take the fields of their body one by one.
-	bodies := map[string]reflect.Type{"SetHold": reflect.TypeFor[admin.HoldRequest]()}
+	bodies := map[string]reflect.Type{"SetHold": reflect.TypeFor[types.HoldRequest]()}
 	for _, id := range []string{"RemoveMember", "ReplaceMember", "TransferLeader"} {
-		bodies[id] = reflect.TypeFor[admin.MemberRequest]()
+		bodies[id] = reflect.TypeFor[types.MemberRequest]()
 	}
 	for route, op := range c.operations {
 		method, exists := client.MethodByName(op.ID)
@@ -166,7 +168,7 @@ func (c comparison) compare(where string, s schema, goType reflect.Type) {
 
 func jsonType(goType reflect.Type) string {
 	switch kind := goType.Kind(); {
-	case kind == reflect.String, goType == reflect.TypeFor[time.Time](), goType == reflect.TypeFor[admin.Duration]():
+	case kind == reflect.String, goType == reflect.TypeFor[time.Time](), goType == reflect.TypeFor[units.Duration]():
 		return "string"
 	case kind == reflect.Struct, goType == reflect.TypeFor[json.RawMessage]():
 		return "object"

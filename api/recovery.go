@@ -10,8 +10,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
-	"binraft/internal/gtid"
+	"binraft/api/types"
+	"binraft/internal/mysql/gtid"
 )
 
 // parameters returns the query, which may have each of the known parameters once.
@@ -19,12 +19,12 @@ import (
 func parameters(c *gin.Context, known ...string) (map[string]string, error) {
 	query, err := url.ParseQuery(c.Request.URL.RawQuery)
 	if err != nil {
-		return nil, admin.Invalid("the query string is malformed: %v", err)
+		return nil, types.Invalid("the query string is malformed: %v", err)
 	}
 	given := map[string]string{}
 	for name, values := range query {
 		if !slices.Contains(known, name) || len(values) > 1 {
-			return nil, admin.Invalid("the parameter %s is unknown or repeated; this route takes %s", quote(name), strings.Join(known, ", "))
+			return nil, types.Invalid("the parameter %s is unknown or repeated; this route takes %s", quote(name), strings.Join(known, ", "))
 		}
 		given[name] = values[0]
 	}
@@ -32,26 +32,26 @@ func parameters(c *gin.Context, known ...string) (map[string]string, error) {
 }
 
 // point returns what a parameter names, or nil if it is not given.
-func point(given map[string]string, name string) (*admin.Point, error) {
+func point(given map[string]string, name string) (*types.Point, error) {
 	text, found := given[name]
 	if !found {
 		return nil, nil
 	}
-	var p admin.Point
+	var p types.Point
 	var err error
 	switch name {
 	case "gtid":
 		p.GTID, err = gtid.ParseGTID(text)
 	case "time":
-		p.Time, err = admin.ParseTime(text)
+		p.Time, err = types.ParseTime(text)
 	case "after":
 		p.After = &gtid.Set{}
 		*p.After, err = gtid.Parse(text)
 	default:
-		p, err = admin.ParsePoint(text)
+		p, err = types.ParsePoint(text)
 	}
 	if err != nil {
-		return nil, admin.Invalid("%s: %v", name, err)
+		return nil, types.Invalid("%s: %v", name, err)
 	}
 	return &p, nil
 }
@@ -64,7 +64,7 @@ func (h *handler) locate(c *gin.Context, _ noBody) (any, error) {
 		return nil, err
 	}
 	if len(given) != 1 {
-		return nil, admin.Invalid("give exactly one of the parameters gtid, time, after (a GTID set) and position (FILE:POSITION)")
+		return nil, types.Invalid("give exactly one of the parameters gtid, time, after (a GTID set) and position (FILE:POSITION)")
 	}
 	sought, err := point(given, slices.Collect(maps.Keys(given))[0])
 	if err != nil {
@@ -81,7 +81,7 @@ func (h *handler) planExport(c *gin.Context, _ noBody) (any, error) {
 	start := "from"
 	if _, after := given["after"]; after {
 		if _, both := given[start]; both {
-			return nil, admin.Invalid("give from or after, not both")
+			return nil, types.Invalid("give from or after, not both")
 		}
 		start = "after"
 	}
@@ -102,7 +102,7 @@ func (h *handler) download(c *gin.Context) {
 	offsets := map[string]uint64{}
 	for name, text := range given {
 		if offsets[name], err = strconv.ParseUint(text, 10, 64); err != nil {
-			err = admin.Invalid("%s: want a position in the file", name)
+			err = types.Invalid("%s: want a position in the file", name)
 			break
 		}
 	}

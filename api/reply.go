@@ -9,7 +9,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 type envelope struct {
@@ -21,16 +21,16 @@ func succeed(c *gin.Context, data any) {
 	if isReadOnly(c.Request.Context()) {
 		data = withhold(data)
 	}
-	c.JSON(http.StatusOK, envelope{Message: admin.Success, Data: withoutNilLists(reflect.ValueOf(data)).Interface()})
+	c.JSON(http.StatusOK, envelope{Message: types.Success, Data: withoutNilLists(reflect.ValueOf(data)).Interface()})
 }
 
 func fail(c *gin.Context, err error) {
-	status := admin.StatusOf(err)
+	status := types.StatusOf(err)
 	switch {
 	case status != 0:
 	case errors.Is(err, context.DeadlineExceeded):
 		status = http.StatusGatewayTimeout
-	case errors.Is(err, context.Canceled), errors.Is(err, admin.ErrNotLeader):
+	case errors.Is(err, context.Canceled), errors.Is(err, types.ErrNotLeader):
 		status = http.StatusServiceUnavailable
 	default:
 		status = http.StatusInternalServerError

@@ -3,21 +3,22 @@ package api
 import (
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
+	"binraft/internal/address"
 )
 
-func (h *handler) startServer(c *gin.Context, req admin.ServerRequest) (any, error) {
-	if err := canonicalizeOptional("addr", &req.Addr, admin.CanonicalListenAddr); err != nil {
+func (h *handler) startServer(c *gin.Context, req types.ServerRequest) (any, error) {
+	if err := canonicalizeOptional("addr", &req.Addr, address.CanonicalListenAddr); err != nil {
 		return nil, err
 	}
-	if req.Addr != "" && h.opts.Token == "" && !admin.IsLoopback(req.Addr) {
-		return nil, admin.Invalid(`field "addr": a member without --token listens on loopback only`)
+	if req.Addr != "" && h.opts.Token == "" && !address.IsLoopback(req.Addr) {
+		return nil, types.Invalid(`field "addr": a member without --token listens on loopback only`)
 	}
 	if req.User != "" || req.Password != "" {
-		if err := checkField("user", req.User, admin.CheckUserName); err != nil {
+		if err := checkField("user", req.User, types.CheckUserName); err != nil {
 			return nil, err
 		}
-		var user admin.UserRequest
+		var user types.UserRequest
 		if req.Password != "" {
 			user.Password = &req.Password
 		}

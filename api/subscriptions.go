@@ -5,12 +5,12 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func checkSubscriptionName(c *gin.Context) {
-	if err := admin.CheckMemberName(c.Param("name")); err != nil {
-		fail(c, admin.Invalid("the subscription's name: %v", err))
+	if err := types.CheckMemberName(c.Param("name")); err != nil {
+		fail(c, types.Invalid("the subscription's name: %v", err))
 	}
 }
 
@@ -19,12 +19,12 @@ func (h *handler) subscriptions(c *gin.Context, _ noBody) (any, error) {
 }
 
 func (h *handler) subscription(c *gin.Context, _ noBody) (any, error) {
-	return read(h, c, func(ctx context.Context) (admin.Subscription, error) {
+	return read(h, c, func(ctx context.Context) (types.Subscription, error) {
 		return h.opts.Subscriptions.Subscription(ctx, c.Param("name"))
 	})
 }
 
-func (h *handler) setSubscription(c *gin.Context, req admin.SubscriptionRequest) (any, error) {
+func (h *handler) setSubscription(c *gin.Context, req types.SubscriptionRequest) (any, error) {
 	return h.change(c, req, func(ctx context.Context) (any, error) {
 		return h.opts.Subscriptions.SetSubscription(ctx, c.Param("name"), req)
 	})
@@ -36,11 +36,11 @@ func (h *handler) deleteSubscription(c *gin.Context, req noBody) (any, error) {
 	})
 }
 
-func (h *handler) ackBatch(c *gin.Context, req admin.AckRequest) (any, error) {
+func (h *handler) ackBatch(c *gin.Context, req types.AckRequest) (any, error) {
 	return h.change(c, req, func(ctx context.Context) (any, error) { return "", h.opts.Subscriptions.Ack(ctx, c.Param("name"), req) })
 }
 
-func (h *handler) rollBack(c *gin.Context, req admin.RollbackRequest) (any, error) {
+func (h *handler) rollBack(c *gin.Context, req types.RollbackRequest) (any, error) {
 	return h.change(c, req, func(ctx context.Context) (any, error) {
 		return "", h.opts.Subscriptions.Rollback(ctx, c.Param("name"), req)
 	})

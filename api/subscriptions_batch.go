@@ -9,13 +9,13 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // getBatch streams its reply, from the subscription's process or from the leader, as a batch can have tens of megabytes.
 func (h *handler) getBatch(c *gin.Context) {
-	const head, tail = `{"message":"` + admin.Success + `","data":`, "}"
-	var req admin.GetRequest
+	const head, tail = `{"message":"` + types.Success + `","data":`, "}"
+	var req types.GetRequest
 	if err := readBody(c, &req); err != nil {
 		fail(c, err)
 		return

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // pipedBatch is a subscription whose batch comes from a reader.
@@ -20,7 +20,7 @@ type pipedBatch struct {
 	from io.Reader
 }
 
-func (p pipedBatch) Get(_ context.Context, _ string, _ admin.GetRequest, reply func(int64, io.Reader) error) error {
+func (p pipedBatch) Get(_ context.Context, _ string, _ types.GetRequest, reply func(int64, io.Reader) error) error {
 	return reply(p.size, p.from)
 }
 

@@ -9,27 +9,28 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/google/uuid"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
+	"binraft/internal/address"
 )
 
-func (h *handler) startSyncer(c *gin.Context, req admin.SyncerRequest) (any, error) {
+func (h *handler) startSyncer(c *gin.Context, req types.SyncerRequest) (any, error) {
 	if err := checkSyncer(&req); err != nil {
 		return nil, err
 	}
 	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Syncer.StartSyncer(ctx, req) })
 }
 
-func checkSyncer(req *admin.SyncerRequest) error {
+func checkSyncer(req *types.SyncerRequest) error {
 	if req.MySQLAddr != nil {
-		if err := canonicalize("mysql_addr", req.MySQLAddr, admin.CanonicalAddr); err != nil {
+		if err := canonicalize("mysql_addr", req.MySQLAddr, address.CanonicalAddr); err != nil {
 			return err
 		}
 	}
 	if req.MySQLUser != nil && *req.MySQLUser == "" {
-		return admin.Invalid(`field "mysql_user" must not be empty`)
+		return types.Invalid(`field "mysql_user" must not be empty`)
 	}
 	if req.AcceptMissing != nil && !isGTIDSet(*req.AcceptMissing) {
-		return admin.Invalid(`field "accept_missing": want a GTID set such as UUID:1-5`)
+		return types.Invalid(`field "accept_missing": want a GTID set such as UUID:1-5`)
 	}
 	return cmp.Or(
 		checkLogin("mysql_user", req.MySQLUser),
@@ -48,7 +49,7 @@ func canonicalUUID(text string) (string, error) {
 }
 
 func canonicalStart(text string) (string, error) {
-	if word := strings.ToLower(strings.TrimSpace(text)); word == admin.StartEarliest || word == admin.StartNow {
+	if word := strings.ToLower(strings.TrimSpace(text)); word == types.StartEarliest || word == types.StartNow {
 		return word, nil
 	}
 	if !isGTIDSet(text) {

@@ -8,14 +8,14 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func (h *handler) users(c *gin.Context, _ noBody) (any, error) {
 	return h.opts.Users.Users(c.Request.Context())
 }
 
-func (h *handler) setUser(c *gin.Context, req admin.UserRequest) (any, error) {
+func (h *handler) setUser(c *gin.Context, req types.UserRequest) (any, error) {
 	name, err := userName(c)
 	if err != nil {
 		return nil, err
@@ -23,14 +23,14 @@ func (h *handler) setUser(c *gin.Context, req admin.UserRequest) (any, error) {
 	return h.storeUser(c, name, req)
 }
 
-func (h *handler) storeUser(c *gin.Context, name string, req admin.UserRequest) (any, error) {
+func (h *handler) storeUser(c *gin.Context, name string, req types.UserRequest) (any, error) {
 	if req.Password != nil {
 		if err := checkPassword(*req.Password); err != nil {
 			return nil, err
 		}
 	}
-	if p := req.AuthPlugin; p != nil && *p != admin.AuthCachingSHA2 && *p != admin.AuthNative {
-		return nil, admin.Invalid(`field "auth_plugin": want %s or %s`, admin.AuthCachingSHA2, admin.AuthNative)
+	if p := req.AuthPlugin; p != nil && *p != types.AuthCachingSHA2 && *p != types.AuthNative {
+		return nil, types.Invalid(`field "auth_plugin": want %s or %s`, types.AuthCachingSHA2, types.AuthNative)
 	}
 	return h.onLeader(c, leaderCall{
 		run:    func(ctx context.Context) (any, error) { return h.opts.Users.SetUser(ctx, name, req) },
@@ -50,8 +50,8 @@ func (h *handler) deleteUser(c *gin.Context, req noBody) (any, error) {
 
 func userName(c *gin.Context) (string, error) {
 	name := strings.TrimPrefix(c.Param("name"), "/")
-	if err := admin.CheckUserName(name); err != nil {
-		return "", admin.Invalid("the user's name: %v", err)
+	if err := types.CheckUserName(name); err != nil {
+		return "", types.Invalid("the user's name: %v", err)
 	}
 	return name, nil
 }

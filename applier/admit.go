@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/applier/preflight"
 )
 
 // admitTables makes a new job's tables, and refuses all those that would come out wrong.
@@ -37,7 +37,7 @@ func (r *runner) admitTables(ctx context.Context) error {
 	}
 	for _, f := range feeds {
 		found, err := r.prepare(ctx, f)
-		if endpoint.IsPassing(err) {
+		if endpoint.IsRetryable(err) {
 			return err
 		}
 		for o := 0; err == nil && o < len(found); o++ {

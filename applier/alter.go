@@ -8,18 +8,18 @@ import (
 	"strings"
 	"time"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/applier/stream"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // takeDDL follows a statement, once every source that shares its tables has come to it. The batch is empty.
-func (f *follower) takeDDL(ctx context.Context, item *stream.Item) error {
+func (f *follower) takeDDL(ctx context.Context, item *binlog.Item) error {
 	at := &f.state.Sources[item.Source]
 	item.DDL.Session.SystemOffset, item.DDL.Session.SystemZone = at.Server.SystemOffset, at.Server.SystemZone
 	if f.isEcho(item) {
@@ -95,7 +95,7 @@ func (f *follower) remind(a *alteration) {
 }
 
 // announce saves the checkpoint, so that only the statement that follows can be in doubt after a crash.
-func (f *follower) announce(ctx context.Context, item *stream.Item) error {
+func (f *follower) announce(ctx context.Context, item *binlog.Item) error {
 	if err := f.emptyStale(ctx); err != nil {
 		return err
 	}
@@ -163,7 +163,7 @@ func clearOrphan(ctx context.Context, o *outlet, table *model.Table) error {
 		return o.writer.Empty(ctx, table)
 	}
 	found, err := o.writer.Prepare(ctx, table)
-	if endpoint.IsPassing(err) || err == nil && !found.HasRows {
+	if endpoint.IsRetryable(err) || err == nil && !found.HasRows {
 		return err
 	}
 	return errors.Join(err, fmt.Errorf("%s is created anew, and %s still has the table of that name which was renamed out of the job: "+

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // A batch ends at whichever of these it reaches first. The larger it is, the more changes merge,
@@ -87,7 +87,7 @@ func (f *follower) add(transaction *model.Transaction) error {
 				return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
 			}
 		}
-		change.Loose = f.doubted[transaction.Source].Contains(transaction.GTID) && f.repeats(via) &&
+		change.Upsert = f.doubted[transaction.Source].Contains(transaction.GTID) && f.repeats(via) &&
 			f.refused[transaction.Source] != checkpoint.Change{GTID: transaction.GTID, Index: change.Index}
 		if f.job.Consistency == jobfile.ByRow && !f.repeats(via) {
 			f.batch.whole = true
@@ -140,7 +140,7 @@ func (f *follower) meetCopy(transaction *model.Transaction, change *model.Change
 	case change.Signal != nil:
 		return true, nil
 	case change.Complete():
-		change.Loose = true
+		change.Upsert = true
 		return true, nil
 	}
 	f.log.Infof("transaction %s has only some columns of a row of %s, which cannot be replayed over a copy", transaction.GTID, c.Table)
@@ -161,7 +161,7 @@ func (f *follower) route(via *feed, transaction *model.Transaction, change model
 			s := &f.batch.shares[first+shard]
 			out.Table, out.Before, out.After = via.placed[first+shard], via.lag.apply(out.Before), via.lag.apply(out.After)
 			s.changes, routed = append(s.changes, out), true
-			if change.Loose {
+			if change.Upsert {
 				f.noteKeys(via, first+shard, &out)
 			}
 		})
@@ -169,7 +169,7 @@ func (f *follower) route(via *feed, transaction *model.Transaction, change model
 	if routed {
 		f.batch.changes, f.batch.bytes = f.batch.changes+1, f.batch.bytes+changeBytes(&change)
 	}
-	if err == nil || endpoint.IsPassing(err) {
+	if err == nil || endpoint.IsRetryable(err) {
 		return err
 	} else if !change.Complete() {
 		return fmt.Errorf("transaction %s: %w", transaction.GTID, err)

@@ -29,7 +29,7 @@ func (c claim) AwaitSole(ctx context.Context) error {
 		if alone, err := roster.Alone(ctx); alone || err != nil {
 			return err
 		} else if time.Since(began) > patience {
-			return endpoint.Passing(errors.New("an earlier runner of this job has not ended, and this target cannot shut it out: " +
+			return endpoint.Retryable(errors.New("an earlier runner of this job has not ended, and this target cannot shut it out: " +
 				"if it is paused, it could send old rows after newer ones, so end or wake that process"))
 		}
 		if err := clock.Sleep(ctx, pause); err != nil {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"strings"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/applier/preflight"
 	"binraft/applier/rules"
 )
 
@@ -113,7 +113,7 @@ func (r *runner) resnapshot(ctx context.Context, scope checkpoint.Scope) error {
 // rescuable makes a failure pass if the next attempt will start over from the mirror.
 func (r *runner) rescuable(ctx context.Context, err error) error {
 	if err != nil && !errors.Is(err, endpoint.ErrTakenOver) && r.fellBehind(ctx) {
-		return endpoint.Passing(err)
+		return endpoint.Retryable(err)
 	}
 	return err
 }

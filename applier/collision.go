@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/engine/replay/schedule"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/applier/schedule"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // A replay over a copy writes and deletes by key, without looking. Where several tables feed
@@ -162,7 +162,7 @@ func (q *inquiry) routeOf(ctx context.Context, f feeder) (*rules.Route, error) {
 		return route, nil
 	}
 	var table *model.Table
-	err := in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
+	err := in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
 		table, err = catalog.LoadTable(conn, f.name)
 		return err
 	})

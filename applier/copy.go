@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -58,7 +58,7 @@ func (r *runner) copyPage(ctx context.Context, table *tableCopy, task *checkpoin
 		}
 	}
 	chunk := endpoint.Chunk{Task: task.ID, Page: task.Page, Source: table.feed.source, Time: time.Now(),
-		Loose: replayed || doubt > 0 || r.job.Accepts(jobfile.AcceptExistingRows)}
+		Upsert: replayed || doubt > 0 || r.job.Accepts(jobfile.AcceptExistingRows)}
 	if r.shared(table.feed.shape.Name) {
 		chunk.Contested = func(ctx context.Context, rows []model.Row) error { return r.inquire().contested(ctx, table.feed, rows) }
 	}
@@ -70,7 +70,7 @@ func (r *runner) copyPage(ctx context.Context, table *tableCopy, task *checkpoin
 		}
 		kept, err := r.copyRows(ctx, table.feed, chunk, page, start, start+count)
 		if err != nil {
-			if len(r.outlets) == 1 && !endpoint.IsPassing(err) && ctx.Err() == nil {
+			if len(r.outlets) == 1 && !endpoint.IsRetryable(err) && ctx.Err() == nil {
 				setDoubt(max(doubt, start)) // the target has refused the rest
 			}
 			return err
@@ -128,7 +128,7 @@ func (r *runner) copyRows(ctx context.Context, f *feed, chunk endpoint.Chunk, pa
 			}
 			return nil
 		})
-		if err != nil && !endpoint.IsPassing(err) {
+		if err != nil && !endpoint.IsRetryable(err) {
 			err = reject(i, err)
 		}
 		if err != nil {

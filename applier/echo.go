@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/write"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/twoway/conflict"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/applier/mysqlwrite"
-	"binraft/applier/stream"
-	"binraft/applier/twoway"
 )
 
 // peer is the target of a two-way job, which the job file has made sure is one MySQL server.
@@ -40,14 +40,14 @@ func (r *runner) admitTwoWay(f *feed) error {
 		return fmt.Errorf("a foreign key of %s cascades, which the log does not show, so a conflict there would go unseen: leave the table out, or say `accept: [%s]`",
 			name, jobfile.AcceptLostCascades)
 	case r.job.TwoWay.Conflict == jobfile.ConflictLatest:
-		_, err := twoway.Version(f.from, r.job.TwoWay)
+		_, err := conflict.Version(f.from, r.job.TwoWay)
 		return err
 	}
 	return nil
 }
 
 // dropEchoes leaves of a transaction that came from the target only its signals. A job's mark is its transaction's first change.
-func (f *follower) dropEchoes(ctx context.Context, item *stream.Item) (err error) {
+func (f *follower) dropEchoes(ctx context.Context, item *binlog.Item) (err error) {
 	at, changes := &f.state.Sources[item.Source], item.Changes
 	if item.Changes = nil; len(f.inside) == 0 {
 		f.echoing = false
@@ -61,7 +61,7 @@ func (f *follower) dropEchoes(ctx context.Context, item *stream.Item) (err error
 			}
 			continue
 		}
-		trace := mysqlwrite.ReadTrace(&changes[i])
+		trace := write.ReadTrace(&changes[i])
 		if trace.Origin != "" {
 			if f.echoing, err = f.peer().Began(ctx, trace.Origin); err != nil {
 				return err
@@ -73,7 +73,7 @@ func (f *follower) dropEchoes(ctx context.Context, item *stream.Item) (err error
 				}
 			}
 		} else if trace.Signal != "" && f.echoing {
-			signal, err := twoway.Decode(trace.Signal, func(name model.Name) *model.Table {
+			signal, err := conflict.Decode(trace.Signal, func(name model.Name) *model.Table {
 				if !f.inputs[item.Source].rules.Selects(name) {
 					return nil
 				}
@@ -90,7 +90,7 @@ func (f *follower) dropEchoes(ctx context.Context, item *stream.Item) (err error
 }
 
 // isEcho tells DDL that the job in the other direction has run.
-func (f *follower) isEcho(item *stream.Item) bool {
+func (f *follower) isEcho(item *binlog.Item) bool {
 	thread := f.state.Sources[item.Source].EchoThread
 	return thread != 0 && thread == item.DDL.Session.Thread
 }

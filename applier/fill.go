@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 )
 

@@ -9,10 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
-	"binraft/applier/stream"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 const (
@@ -174,7 +174,7 @@ func (f *follower) gather(ctx context.Context, done func([]gtid.Set) bool) (took
 	return took, len(f.inside) == 0 && done(f.seen), nil
 }
 
-func (f *follower) take(ctx context.Context, item *stream.Item) error {
+func (f *follower) take(ctx context.Context, item *binlog.Item) error {
 	if item.Prepared {
 		f.seen[item.Source].Add(item.GTID)
 		return nil
@@ -231,7 +231,7 @@ func (f *follower) take(ctx context.Context, item *stream.Item) error {
 }
 
 // adopt takes over the definitions that an item brings.
-func (f *follower) adopt(item *stream.Item) {
+func (f *follower) adopt(item *binlog.Item) {
 	f.state.Sources[item.Source].Catalog, f.saver.definitions = item.Catalog, true
 	f.indexFeeders()
 }

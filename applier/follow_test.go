@@ -7,14 +7,14 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/require"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/applier/stream"
-	"binraft/internal/gtid"
-	"binraft/internal/testbed"
+	"binraft/internal/mysql/gtid"
+	"binraft/internal/test/testbed"
 )
 
 // PostgreSQL commits a batch only with the last part of its last transaction. A whole transaction that
@@ -44,7 +44,7 @@ func TestTheCheckpointNeverPassesAnUncommittedTransaction(t *testing.T) {
 		transaction := model.Transaction{More: more, Changes: []model.Change{{Table: table, After: model.Row{model.Of(id)}}}}
 		transaction.GTID, err = gtid.ParseGTID(origin + number)
 		require.NoError(t, err)
-		require.NoError(t, f.take(ctx, &stream.Item{Transaction: transaction}))
+		require.NoError(t, f.take(ctx, &binlog.Item{Transaction: transaction}))
 	}
 	take("1", "10", false)
 	take("2", "20", true)

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
-	"binraft/applier/checkpoint"
-	"binraft/applier/cluster"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
-	"binraft/applier/stream"
 )
 
 // In a two-way sync, a write can reach a table that its target has meanwhile altered, renamed or dropped. The other job
@@ -31,8 +31,8 @@ func (r *runner) lookAhead(ctx context.Context, failure error) error {
 	if err != nil {
 		return err
 	}
-	var ahead []stream.Item
-	if err := stream.Ahead(ctx, r.streamConfig(0, at), info.Executed, func(item *stream.Item) { ahead = append(ahead, *item) }); err != nil {
+	var ahead []binlog.Item
+	if err := binlog.Ahead(ctx, r.streamConfig(0, at), info.Executed, func(item *binlog.Item) { ahead = append(ahead, *item) }); err != nil {
 		return err
 	}
 	for _, table := range r.selected(0) {
@@ -48,13 +48,13 @@ func (r *runner) lookAhead(ctx context.Context, failure error) error {
 			at.Forwards = slices.Delete(at.Forwards, i, i+1)
 		}
 		at.Forwards = append(at.Forwards, forward)
-		return endpoint.Passing(fmt.Errorf("writes to %s crossed DDL on %s, and %w", table.Name, r.outlets[0].URL, errFitted))
+		return endpoint.Retryable(fmt.Errorf("writes to %s crossed DDL on %s, and %w", table.Name, r.outlets[0].URL, errFitted))
 	}
-	return endpoint.Passing(fmt.Errorf("%w; if DDL there did that, this job goes on once the job in the other direction has run it on the source", failure))
+	return endpoint.Retryable(fmt.Errorf("%w; if DDL there did that, this job goes on once the job in the other direction has run it on the source", failure))
 }
 
 // advance takes one more of the statements on a table into account, and tells whether there is one.
-func advance(forward *checkpoint.Forward, ahead []stream.Item) bool {
+func advance(forward *checkpoint.Forward, ahead []binlog.Item) bool {
 	table, count := forward.Before, 0
 	for _, item := range ahead {
 		was := table
@@ -84,7 +84,7 @@ type fitting struct {
 }
 
 // fitAhead gives changes the tables that their target has already, and drops those whose table it has dropped.
-func (f *follower) fitAhead(item *stream.Item) {
+func (f *follower) fitAhead(item *binlog.Item) {
 	at := &f.state.Sources[item.Source]
 	at.Forwards = slices.DeleteFunc(at.Forwards, func(x checkpoint.Forward) bool { return at.Position.Contains(x.Until) })
 	if len(at.Forwards) == 0 {

@@ -6,7 +6,7 @@ import (
 	"binraft/applier/cutover/reverse"
 	"binraft/applier/endpoint"
 	"binraft/applier/rules"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // passGuards lets a reverse job write to the tables that a cutover has closed on its target.
@@ -16,8 +16,8 @@ func (r *runner) passGuards(ctx context.Context) error {
 		selections[i] = in.rules
 	}
 	err := reverse.Register(ctx, r.job, selections)
-	if source.Transient(err) {
-		return endpoint.Passing(err)
+	if client.Transient(err) {
+		return endpoint.Retryable(err)
 	}
 	return err
 }

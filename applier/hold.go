@@ -11,14 +11,14 @@ import (
 	"sync"
 	"time"
 
-	"binraft/applier/checkpoint"
-	"binraft/applier/cluster"
+	"binraft/api/types"
+	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
-	"binraft/internal/admin"
 	"binraft/internal/clock"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // A hold belongs to the job whose checkpoint has the same ID. The ID is saved before a hold names
@@ -29,7 +29,7 @@ const holdInterval = 3 * time.Second
 // jobHold is a job's hold on the cluster of one of its sources.
 type jobHold struct {
 	name    string
-	members []source.Endpoint
+	members []client.Endpoint
 	source  int
 }
 
@@ -66,7 +66,7 @@ func checkpointPlace(job *jobfile.Job) string {
 		host, _ := os.Hostname()
 		place = path + " on " + host
 	}
-	return strings.ToValidUTF8(place[max(0, len(place)-admin.MaxHoldOwnerBytes):], "")
+	return strings.ToValidUTF8(place[max(0, len(place)-types.MaxHoldOwnerBytes):], "")
 }
 
 // isOwn tells whether a hold was made by this job. state is nil if the job has no checkpoint.
@@ -128,7 +128,7 @@ func (r *runner) moveHolds(ctx context.Context) error {
 	return r.setHolds(ctx, cluster.Owner.Move, *r.saver.held.Load())
 }
 
-func (r *runner) setHolds(ctx context.Context, set func(cluster.Owner, context.Context, []source.Endpoint, string, gtid.Set) error, positions []gtid.Set) error {
+func (r *runner) setHolds(ctx context.Context, set func(cluster.Owner, context.Context, []client.Endpoint, string, gtid.Set) error, positions []gtid.Set) error {
 	owner := cluster.Owner{ID: r.id, Checkpoint: checkpointPlace(r.job)}
 	for _, h := range holdsOf(r.job) {
 		err := set(owner, ctx, h.members, h.name, positions[h.source])
@@ -160,7 +160,7 @@ func (r *runner) whileHeld(ctx context.Context, work func(context.Context) error
 		for failing := false; clock.Sleep(ctx, holdInterval) == nil; {
 			err := r.moveHolds(ctx)
 			if errors.Is(err, cluster.ErrHoldGone) {
-				err = endpoint.Passing(err)
+				err = endpoint.Retryable(err)
 			} else if !isOwned(err) {
 				// A hold that stays behind only keeps more than is needed.
 				if err != nil && !failing && ctx.Err() == nil {
@@ -190,7 +190,7 @@ func (r *runner) needsNoMoreLog() bool {
 // the reset of a job that has nothing of its own, and only shares the name of another.
 func (r *runner) admitReset(ctx context.Context) (*checkpoint.State, error) {
 	state, err := checkpoint.LoadProgress(ctx, r.store)
-	if endpoint.IsPassing(err) {
+	if endpoint.IsRetryable(err) {
 		return nil, err
 	} else if err != nil {
 		return &checkpoint.State{}, nil // a reset also mends a damaged checkpoint

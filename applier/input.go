@@ -6,17 +6,17 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/mirror"
+	"binraft/applier/connector/mysql/read"
+	"binraft/applier/connector/mysql/write"
 	"binraft/applier/endpoint"
-	"binraft/applier/ends"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
-	"binraft/applier/mirror"
 	"binraft/applier/model"
-	"binraft/applier/mysqlread"
-	"binraft/applier/mysqlwrite"
 	"binraft/applier/rules"
-	"binraft/applier/stream"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // input is a source.
@@ -25,7 +25,7 @@ type input struct {
 	rules *rules.Rules
 	// reader is open only while tables are copied. mysql is the same, if it is one.
 	reader endpoint.Reader
-	mysql  *mysqlread.Reader
+	mysql  *read.Reader
 	// moments are those of mysql, or of the mirror that it is open on.
 	moments moments
 	mirror  *mirror.Mirror
@@ -37,7 +37,7 @@ type moments interface {
 	// Executed are visible. Holdings adds those that may be.
 	Executed(ctx context.Context) (gtid.Set, error)
 	Holdings(ctx context.Context) (gtid.Set, error)
-	Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*mysqlread.Snapshot, error)
+	Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*read.Snapshot, error)
 }
 
 // copyURL is where the rows of a copy are read.
@@ -53,12 +53,12 @@ func (r *runner) openReaders() error {
 		if in.reader != nil {
 			continue
 		}
-		reader, err := ends.OpenReader(r.life, r.job, in.copyURL())
+		reader, err := connector.OpenReader(r.life, r.job, in.copyURL())
 		if err != nil {
 			return fmt.Errorf("source %s: %w", in.copyURL(), err)
 		}
 		in.reader = reader
-		in.mysql, _ = reader.(*mysqlread.Reader)
+		in.mysql, _ = reader.(*read.Reader)
 		if in.moments = in.mysql; !in.Snapshot.URL.IsZero() {
 			in.mirror = mirror.New(in.mysql, in.Snapshot)
 			in.moments = in.mirror
@@ -77,13 +77,13 @@ func (r *runner) closeReaders() {
 }
 
 // streamConfig reads a source's log from the checkpoint on.
-func (r *runner) streamConfig(i int, at *checkpoint.Source) stream.Config {
+func (r *runner) streamConfig(i int, at *checkpoint.Source) binlog.Config {
 	in := r.inputs[i]
 	skip, _ := gtid.Parse(r.job.Skip) // the job file has checked it
 	var own []*model.Table
 	if !r.job.TwoWay.IsZero() {
-		own = mysqlwrite.Traces()
+		own = write.Traces()
 	}
-	return stream.Config{Job: r.job.Name, Source: i, Own: own, Members: in.Binlog.Endpoints(), From: at.Position.Clone(), Catalog: at.Catalog,
+	return binlog.Config{Job: r.job.Name, Source: i, Own: own, Members: in.Binlog.Endpoints(), From: at.Position.Clone(), Catalog: at.Catalog,
 		Schemas: in.rules.SelectsSchema, Selects: in.rules.Selects, Skip: skip, Log: r.log}
 }

@@ -11,11 +11,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 const (
@@ -68,7 +68,7 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 		if known {
 			err = restarts.judge(err)
 		}
-		if !endpoint.IsPassing(err) || !known && time.Since(began) > startPatience {
+		if !endpoint.IsRetryable(err) || !known && time.Since(began) > startPatience {
 			return progress.status(), err
 		}
 		if time.Since(attempt) > 2*longestPause || errors.Is(err, errFitted) {

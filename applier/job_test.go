@@ -15,15 +15,16 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
 
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 	"binraft/applier"
 	"binraft/applier/check"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector"
 	"binraft/applier/cutover"
 	"binraft/applier/endpoint"
-	"binraft/applier/ends"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
-	"binraft/internal/admin"
-	"binraft/internal/testbed"
+	"binraft/internal/test/testbed"
 )
 
 // bed is a cluster and the server that it follows, where a job takes the schema NAME to NAME_copy.
@@ -78,9 +79,9 @@ func (b bed) checker(t *testing.T, job *jobfile.Job) *check.Checker {
 func (b bed) testHolds(t *testing.T) {
 	heldAfterRun := func(job *jobfile.Job) bool {
 		require.NoError(t, b.run(t, job, applier.Options{}))
-		holds, err := testbed.Call(t, b.cluster, func(ctx context.Context, api *admin.Client) ([]admin.Hold, error) { return api.Holds(ctx) })
+		holds, err := testbed.Call(t, b.cluster, func(ctx context.Context, api *apiclient.Client) ([]types.Hold, error) { return api.Holds(ctx) })
 		require.NoError(t, err)
-		return slices.ContainsFunc(holds, func(hold admin.Hold) bool { return hold.Name == job.Name })
+		return slices.ContainsFunc(holds, func(hold types.Hold) bool { return hold.Name == job.Name })
 	}
 	once := b.create(t, "once", "mode: full")
 	require.False(t, heldAfterRun(once))
@@ -97,7 +98,7 @@ func (b bed) testReplayedCollision(t *testing.T) {
 	insert := b.server.Commit(t, "INSERT INTO merged.u VALUES (1, 99, 0)")
 
 	// A crash has left the insert in doubt.
-	store, err := ends.OpenStore(t.Context(), job)
+	store, err := connector.OpenStore(t.Context(), job)
 	require.NoError(t, err)
 	_, err = store.Claim(t.Context(), 0)
 	require.NoError(t, err)
@@ -126,7 +127,7 @@ func (s *forgetful) Save(_ context.Context, documents map[string][]byte) error {
 		return nil
 	}
 	if s.saves++; s.saves == 2 {
-		return endpoint.Passing(errors.New("the server restarts"))
+		return endpoint.Retryable(errors.New("the server restarts"))
 	}
 	return nil
 }

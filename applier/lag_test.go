@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/engine/checkpoint"
 )
 
 func TestLagGrowsUntilItIsMeasuredAgain(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 )
 

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
-	"binraft/applier/cluster"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/cluster"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/applier/stream"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // nameCheck holds the names in a job file against those of its sources.
@@ -45,7 +45,7 @@ func (n *nameCheck) list(ctx context.Context) (err error) {
 			})
 			n.census.Count(in.rules, *listing)
 		} else {
-			err = in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
+			err = in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
 				if *listing, err = n.census.CountServer(in.rules, conn); err == nil {
 					n.zones[i], err = conn.Value(catalog.SystemZoneSQL())
 				}
@@ -105,7 +105,7 @@ func (n *nameCheck) readAhead(ctx context.Context, i int) (changes []model.Table
 	if err != nil {
 		return nil, err
 	}
-	err = stream.TableChanges(ctx, n.streamConfig(i, &n.state.Sources[i]), info.Executed, func(change model.TableChange) {
+	err = binlog.TableChanges(ctx, n.streamConfig(i, &n.state.Sources[i]), info.Executed, func(change model.TableChange) {
 		if change.After == nil {
 			return
 		}

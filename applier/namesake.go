@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector"
 	"binraft/applier/endpoint"
-	"binraft/applier/ends"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 )
 
@@ -19,7 +19,7 @@ func CheckNamesake(ctx context.Context, job *jobfile.Job) error {
 	if checkpointPlace(job) == "" {
 		return nil
 	}
-	store, err := ends.OpenStore(ctx, job)
+	store, err := connector.OpenStore(ctx, job)
 	if err != nil {
 		return nil
 	}

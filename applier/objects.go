@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // Mirrors tells whether a target has a whole schema as the source has it, so that what refers to its tables means the same there.
@@ -46,7 +46,7 @@ func (r *runner) defineObject(ctx context.Context, transaction *model.Transactio
 		case !r.mirrors(o, ddl.Database):
 			why = "the target's tables are not the source's"
 		default:
-			if err := o.writer.Alter(ctx, transaction); endpoint.IsPassing(err) {
+			if err := o.writer.Alter(ctx, transaction); endpoint.IsRetryable(err) {
 				return err
 			} else if err != nil && transaction.GTID.IsZero() && needsEveryObject(r.job) {
 				return fmt.Errorf("%s refuses %s %s: %w", o.URL, ddl.Object, ddl.Objects[0], err)
@@ -80,7 +80,7 @@ func (r *runner) copyObjects(ctx context.Context) error {
 			continue
 		}
 		var objects []catalog.Object
-		if err := in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
+		if err := in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
 			objects, err = catalog.Objects(conn, in.rules.SelectsSchema)
 			return err
 		}); err != nil {
@@ -102,7 +102,7 @@ func (r *runner) copyObjects(ctx context.Context) error {
 			ddl := &model.DDL{Kind: model.DefineObject, Object: object.Kind, Objects: []model.Name{object.Name}, Database: object.Name.Schema, SQL: object.SQL,
 				Collation: object.SchemaCollation,
 				Session:   model.Session{Schema: object.Name.Schema, SQLModeNames: object.SQLMode, ConnectionCollation: object.Collation}}
-			if err := r.defineObject(ctx, &model.Transaction{Source: i, DDL: ddl}); endpoint.IsPassing(err) {
+			if err := r.defineObject(ctx, &model.Transaction{Source: i, DDL: ddl}); endpoint.IsRetryable(err) {
 				return err
 			} else if err != nil {
 				problems = append(problems, err)

@@ -7,11 +7,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector"
 	"binraft/applier/endpoint"
-	"binraft/applier/ends"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // outlet is a target, or one shard of it.
@@ -30,7 +30,7 @@ func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
 	open := r.options.Writer
 	if open == nil {
 		open = func(ctx context.Context, settings endpoint.Settings) (endpoint.Writer, error) {
-			return ends.OpenWriter(ctx, settings, r.options.Stdout)
+			return connector.OpenWriter(ctx, settings, r.options.Stdout)
 		}
 	}
 	for i := range r.job.Targets {
@@ -74,7 +74,7 @@ func (r *runner) eachOutlet(do func(int, *outlet) error) error {
 		})
 	}
 	first := group.Wait()
-	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !endpoint.IsPassing(err) }); i >= 0 {
+	if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !endpoint.IsRetryable(err) }); i >= 0 {
 		return errs[i]
 	}
 	return first

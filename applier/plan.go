@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/replay/schedule"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/applier/schedule"
 )
 
 // A table is mostly copied page by page, each page as of its own moment, and the log is then replayed

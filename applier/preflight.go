@@ -7,12 +7,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
-	"binraft/applier/preflight"
 	"binraft/internal/clock"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -32,14 +32,14 @@ func (r *runner) checkAndClaim(ctx context.Context) (err error) {
 		err = r.claim(ctx)
 	} else if err = r.openStore(); err == nil {
 		// Only a server's refusal belongs in the report. A checkpoint that is damaged must not pass for none.
-		if r.state, err = checkpoint.Load(ctx, r.store); err != nil && source.ErrorCode(err) == 0 {
+		if r.state, err = checkpoint.Load(ctx, r.store); err != nil && client.ErrorCode(err) == 0 {
 			return err
 		}
 	}
 	if r.setback != nil && !errors.Is(err, endpoint.ErrTakenOver) {
 		r.log.Warnf("%v; trying again", r.setback)
 	}
-	if err != nil && (retry || errors.Is(err, endpoint.ErrTakenOver) || endpoint.IsPassing(err)) {
+	if err != nil && (retry || errors.Is(err, endpoint.ErrTakenOver) || endpoint.IsRetryable(err)) {
 		return err
 	}
 	if err != nil || r.hasWork() {
@@ -79,7 +79,7 @@ type restartTries struct{ first, last time.Time }
 
 // judge takes the outcome of an attempt at a job that has a checkpoint.
 func (l *restartTries) judge(err error) error {
-	if !source.RefusedLogin(err) && source.ErrorCode(err) != mysql.ER_OPTION_PREVENTS_STATEMENT {
+	if !client.RefusedLogin(err) && client.ErrorCode(err) != mysql.ER_OPTION_PREVENTS_STATEMENT {
 		l.first = time.Time{}
 		return err
 	}
@@ -88,7 +88,7 @@ func (l *restartTries) judge(err error) error {
 		l.first = time.Now()
 	}
 	if l.last = time.Now(); l.last.Sub(l.first) < restartPatience {
-		return endpoint.Passing(err)
+		return endpoint.Retryable(err)
 	}
 	return err
 }

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"sync"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"

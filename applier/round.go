@@ -10,11 +10,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"binraft/applier/checkpoint"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 	"binraft/internal/clock"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // A copy goes in rounds. A round reads every table as far as DDL allows, and the job then catches up

@@ -9,13 +9,13 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/applier/checkpoint"
-	"binraft/applier/cluster"
+	"binraft/applier/connector"
+	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
-	"binraft/applier/ends"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // runner is one attempt at a job, from its checkpoint to its end or its first error.
@@ -184,7 +184,7 @@ func (r *runner) openStore() (err error) {
 	if r.store = r.options.Store; r.store != nil {
 		return nil
 	}
-	store, err := ends.OpenStore(r.life, r.job)
+	store, err := connector.OpenStore(r.life, r.job)
 	if err == nil {
 		r.store = store
 	}

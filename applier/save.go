@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"binraft/applier/endpoint"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // lastSavePatience bounds the save at a job's end. Without that save, a little work is repeated.
@@ -82,7 +82,7 @@ func (r *runner) saveAtEnd(outcome error) error {
 	ctx, cancel := context.WithTimeout(r.life, lastSavePatience)
 	defer cancel()
 	err := r.save(ctx)
-	if err == nil && r.state.Scope.Log && !endpoint.IsPassing(outcome) {
+	if err == nil && r.state.Scope.Log && !endpoint.IsRetryable(outcome) {
 		_ = r.moveHolds(ctx) // a hold that stays behind only keeps more than is needed
 	}
 	if outcome != nil {

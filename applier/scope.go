@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 )
 

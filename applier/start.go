@@ -4,14 +4,14 @@ import (
 	"context"
 	"fmt"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
-	"binraft/applier/cluster"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/cluster"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
-	"binraft/applier/preflight"
 	"binraft/applier/rules"
-	"binraft/applier/stream"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // start opens both ends, and gives a new job its first checkpoint.
@@ -145,7 +145,7 @@ func (r *runner) locate(ctx context.Context, i int) (err error) {
 		return err
 	}
 	if in.mysql != nil {
-		if err := in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
+		if err := in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
 			at.Server, err = describeServer(conn)
 			return err
 		}); err != nil {
@@ -165,8 +165,8 @@ func (r *runner) locate(ctx context.Context, i int) (err error) {
 	if err != nil {
 		return err
 	}
-	return in.mysql.Do(ctx, func(conn *source.Bulk) (err error) {
-		at.Catalog, at.Position, err = stream.Definitions(ctx, conn, r.streamConfig(i, at), from)
+	return in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
+		at.Catalog, at.Position, err = binlog.Definitions(ctx, conn, r.streamConfig(i, at), from)
 		if from == nil {
 			// What the source was accepted without is not in its rows, and must not be replayed over them.
 			at.Position, at.Server.Lacks = at.Position.Union(info.Lost), info.Lost
@@ -175,13 +175,13 @@ func (r *runner) locate(ctx context.Context, i int) (err error) {
 	})
 }
 
-func describeServer(conn *source.Bulk) (server checkpoint.Server, err error) {
+func describeServer(conn *client.Bulk) (server checkpoint.Server, err error) {
 	settings, err := conn.Pairs("SHOW GLOBAL VARIABLES WHERE variable_name IN ('server_uuid', 'binlog_row_image', 'innodb_native_foreign_keys')")
 	if err != nil {
 		return server, err
 	}
 	server = checkpoint.Server{UUID: settings["server_uuid"], PartialRows: settings["binlog_row_image"] != "FULL",
 		LogsCascades: settings["innodb_native_foreign_keys"] == "OFF"}
-	server.SystemOffset, err = conn.Value(source.ZoneOffsetSQL)
+	server.SystemOffset, err = conn.Value(client.ZoneOffsetSQL)
 	return server, err
 }

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // Checking is the phase of a job until it has a checkpoint's.

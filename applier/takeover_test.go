@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier"
+	"binraft/applier/connector"
 	"binraft/applier/endpoint"
-	"binraft/applier/ends"
 	"binraft/applier/jobfile"
-	"binraft/internal/testbed"
+	"binraft/internal/test/testbed"
 )
 
 // pausing is a writer whose runner stands still just before one kind of write.
@@ -44,7 +44,7 @@ func (p pausing) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outc
 }
 
 func (p pausing) open(ctx context.Context, settings endpoint.Settings) (_ endpoint.Writer, err error) {
-	p.Writer, err = ends.OpenWriter(ctx, settings, io.Discard)
+	p.Writer, err = connector.OpenWriter(ctx, settings, io.Discard)
 	if fenced, is := p.Writer.(endpoint.Fenced); is {
 		return struct {
 			pausing

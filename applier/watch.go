@@ -8,9 +8,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/model"
-	"binraft/applier/stream"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // errRedefined ends a table's part in a round of the copy. It goes on once the targets have had the DDL.
@@ -31,7 +31,7 @@ type watcher struct {
 	moved chan struct{}
 }
 
-func watch(ctx context.Context, config stream.Config, in *input) *watcher {
+func watch(ctx context.Context, config binlog.Config, in *input) *watcher {
 	config.DDLOnly = true
 	ctx, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup
@@ -45,7 +45,7 @@ func watch(ctx context.Context, config stream.Config, in *input) *watcher {
 		reading.Wait()
 	}
 	reading.Go(func() {
-		log := stream.Open(ctx, config)
+		log := binlog.Open(ctx, config)
 		defer log.Close()
 		for w.note(log.Next()) {
 		}
@@ -53,7 +53,7 @@ func watch(ctx context.Context, config stream.Config, in *input) *watcher {
 	return w
 }
 
-func (w *watcher) note(item stream.Item, err error) bool {
+func (w *watcher) note(item binlog.Item, err error) bool {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.err = err

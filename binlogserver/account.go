@@ -3,7 +3,7 @@ package binlogserver
 import (
 	"errors"
 
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
 )
 
 var errRevoked = errors.New("the account was deleted, or has another password or fewer rights than at the login")

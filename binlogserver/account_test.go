@@ -6,17 +6,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/admin"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/api/types"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sslmode"
 )
 
 func (m *member) setReader(user *state.User) {
 	m.command(state.Command{SetUser: &state.SetUser{Name: "reader", User: user}})
 }
 
-func (m *member) login() *source.Conn {
-	conn, err := source.Connect(m.t.Context(), source.Endpoint{Addr: m.addr, User: "reader", Password: "secret", TLS: source.TLS{Mode: admin.TLSDisabled}})
+func (m *member) login() *client.Conn {
+	conn, err := client.Connect(m.t.Context(), client.Endpoint{Addr: m.addr, User: "reader", Password: "secret", TLS: client.TLS{Mode: sslmode.Disabled}})
 	require.NoError(m.t, err)
 	return conn
 }
@@ -29,13 +30,13 @@ func TestChangeOfAnAccountEndsWhatItNoLongerAllows(t *testing.T) {
 		"deleted":          {},
 		"another password": {now: &state.User{Password: "other", Passthrough: true}},
 		"no pass-through":  {now: &state.User{Password: "secret"}, dumpStays: true},
-		"another plugin":   {now: &state.User{Password: "secret", Passthrough: true, AuthPlugin: admin.AuthNative}, dumpStays: true, sessionStays: true},
+		"another plugin":   {now: &state.User{Password: "secret", Passthrough: true, AuthPlugin: types.AuthNative}, dumpStays: true, sessionStays: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := startMember(t, peers{})
 			m.setReader(&state.User{Password: "secret", Passthrough: true})
 			m.write(1)
-			session, r := m.login(), m.connect(source.DumpRequest{ServerID: 7, Heartbeat: time.Minute})
+			session, r := m.login(), m.connect(client.DumpRequest{ServerID: 7, Heartbeat: time.Minute})
 			_, err := r.next()
 			require.NoError(t, err)
 
@@ -52,7 +53,7 @@ func TestChangeOfAnAccountEndsWhatItNoLongerAllows(t *testing.T) {
 func TestCutOffMemberPassesNothingThrough(t *testing.T) {
 	m := startMember(t, peers{cutOff: time.Hour})
 	m.setReader(&state.User{Password: "secret", Passthrough: true})
-	m.command(state.Command{SetSyncer: &state.SetSyncer{Generation: 1, Syncer: state.Syncer{Source: source.Endpoint{Addr: m.addr}}}})
+	m.command(state.Command{SetSyncer: &state.SetSyncer{Generation: 1, Syncer: state.Syncer{Source: client.Endpoint{Addr: m.addr}}}})
 	_, err := m.login().Query("SELECT * FROM shop.orders")
 	require.ErrorContains(t, err, "cut off from the quorum")
 }

@@ -9,10 +9,10 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/binlogserver/query"
-	"binraft/internal/binlog"
-	"binraft/internal/gtid"
-	"binraft/internal/history"
-	"binraft/internal/state"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/gtid"
 )
 
 // backend gives one session's SQL its view of the member.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"binraft/internal/gtid"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // askTimeout keeps a silent source from delaying a dump until its client gives up.
@@ -100,7 +100,7 @@ func (d *dump) neverToCome(set gtid.Set) (gtid.Set, error) {
 	settings, _ := d.history.State.Settings()
 	ctx, cancel := context.WithTimeout(d.session.ctx, askTimeout)
 	defer cancel()
-	conn, err := source.Connect(ctx, settings.Syncer.Source)
+	conn, err := client.Connect(ctx, settings.Syncer.Source)
 	if err != nil {
 		return set, err
 	}
@@ -115,7 +115,7 @@ func (d *dump) neverToCome(set gtid.Set) (gtid.Set, error) {
 	if now, _ := d.history.State.Settings(); id != now.Seen.UUID.String() || now.Generation != settings.Generation {
 		return set, errors.New("the cluster is changing to another source")
 	}
-	if slices.ContainsFunc(channels, func(c source.Channel) bool { return c.Receiving || c.Applying }) {
+	if slices.ContainsFunc(channels, func(c client.Channel) bool { return c.Receiving || c.Applying }) {
 		set = set.OfUUID(settings.Seen.UUID)
 	}
 	for _, group := range groups {

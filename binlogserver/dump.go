@@ -11,9 +11,9 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/internal/binlog"
-	"binraft/internal/history"
-	"binraft/internal/state"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/binlog"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // writeFive leaves 1 to 3 in the first file around an abandoned try, the second empty, and 4, 5 and part of 6 in the third.
@@ -29,7 +29,7 @@ func (m *member) writeFive() {
 
 func require1236(t *testing.T, err error, naming string) {
 	t.Helper()
-	require.EqualValues(t, mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG, source.ErrorCode(err), "%v", err)
+	require.EqualValues(t, mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG, client.ErrorCode(err), "%v", err)
 	require.ErrorContains(t, err, naming)
 }
 
@@ -46,7 +46,7 @@ func TestEverySetGetsExactlyWhatItLacks(t *testing.T) {
 			}
 		}
 		// A client may be ahead of this member.
-		r := m.connect(source.DumpRequest{Have: numbered(append(have, 9)...)})
+		r := m.connect(client.DumpRequest{Have: numbered(append(have, 9)...)})
 		got, err := r.rest()
 		require.Equal(t, io.EOF, err)
 		assert.Equal(t, want, got)
@@ -57,22 +57,22 @@ func TestEverySetGetsExactlyWhatItLacks(t *testing.T) {
 func TestEveryPositionResumesTheStream(t *testing.T) {
 	m := startMember(t, peers{})
 	m.writeFive()
-	rest, whole := []int64{1, 2, 3, 4, 5}, m.connect(source.DumpRequest{})
+	rest, whole := []int64{1, 2, 3, 4, 5}, m.connect(client.DumpRequest{})
 	for file, offset := binlog.FileName(1), uint64(binlog.FirstOffset); len(rest) > 0; file, offset, rest = whole.file, whole.offset, rest[1:] {
-		got, err := m.connect(source.DumpRequest{File: file, Offset: offset}).rest()
+		got, err := m.connect(client.DumpRequest{File: file, Offset: offset}).rest()
 		require.Equal(t, io.EOF, err)
 		assert.Equal(t, rest, got)
 		_, err = whole.next()
 		require.NoError(t, err)
 	}
-	got, _ := m.connect(source.DumpRequest{File: binlog.FileName(1), Offset: m.State.Files()[0].Size}).rest()
+	got, _ := m.connect(client.DumpRequest{File: binlog.FileName(1), Offset: m.State.Files()[0].Size}).rest()
 	assert.Equal(t, []int64{4, 5}, got)
 }
 
 func TestWaitingReaderGetsATransactionOnceItIsWhole(t *testing.T) {
 	m := startMember(t, peers{})
 	m.writeFive()
-	r := m.connect(source.DumpRequest{Have: numbered(1, 2, 3, 4), ServerID: 7, Heartbeat: time.Second})
+	r := m.connect(client.DumpRequest{Have: numbered(1, 2, 3, 4), ServerID: 7, Heartbeat: time.Second})
 	number, err := r.next()
 	require.NoError(t, err)
 	require.EqualValues(t, 5, number)
@@ -82,7 +82,7 @@ func TestWaitingReaderGetsATransactionOnceItIsWhole(t *testing.T) {
 	require.NoError(t, err)
 	require.EqualValues(t, 7, number)
 
-	m.connect(source.DumpRequest{ServerID: 7, Heartbeat: time.Second})
+	m.connect(client.DumpRequest{ServerID: 7, Heartbeat: time.Second})
 	_, err = r.next()
 	require1236(t, err, "same server_uuid")
 }
@@ -91,7 +91,7 @@ func TestHistoryThatIsNotHeldGives1236(t *testing.T) {
 	m := startMember(t, peers{})
 	m.writeFive()
 	m.command(state.Command{PurgeTo: 2})
-	for naming, request := range map[string]source.DumpRequest{
+	for naming, request := range map[string]client.DumpRequest{
 		"'" + numbered(2).String() + "'": {Have: numbered(1, 3)},
 		"more GTIDs than the source":     {Have: gtid.Of(gtid.GTID{SID: gtid.SID{UUID: [16]byte{9}}, Number: 1})},
 		"000001 is purged":               {File: binlog.FileName(1)},
@@ -111,10 +111,10 @@ func TestHistoryThatWasNeverHeldGives1236(t *testing.T) {
 	m.write(1)
 	m.openFile(numbered(2))
 	m.write(3)
-	got, err := m.connect(source.DumpRequest{}).rest()
+	got, err := m.connect(client.DumpRequest{}).rest()
 	assert.Equal(t, []int64{1}, got)
 	require1236(t, err, "'"+numbered(2).String()+"'")
-	got, _ = m.connect(source.DumpRequest{Have: numbered(2)}).rest()
+	got, _ = m.connect(client.DumpRequest{Have: numbered(2)}).rest()
 	assert.Equal(t, []int64{1, 3}, got)
 }
 
@@ -122,12 +122,12 @@ func TestCutOffMemberLetsClientsMoveOn(t *testing.T) {
 	m := startMember(t, peers{cutOff: time.Hour, syncErr: assert.AnError})
 	m.write(1, 2)
 	for name, test := range map[string]struct {
-		request source.DumpRequest
+		request client.DumpRequest
 		want    []int64
 	}{
-		"behind":     {source.DumpRequest{Have: numbered(1)}, []int64{2}},
-		"at the end": {source.DumpRequest{Have: numbered(1, 2)}, nil},
-		"ahead":      {source.DumpRequest{File: binlog.FileName(2)}, nil},
+		"behind":     {client.DumpRequest{Have: numbered(1)}, []int64{2}},
+		"at the end": {client.DumpRequest{Have: numbered(1, 2)}, nil},
+		"ahead":      {client.DumpRequest{File: binlog.FileName(2)}, nil},
 	} {
 		test.request.ServerID, test.request.UUID[0], test.request.Heartbeat = 7, name[1], 200*time.Millisecond
 		got, err := m.connect(test.request).rest()
@@ -141,10 +141,10 @@ func TestRetryByPositionDoesNotPassAGap(t *testing.T) {
 	m.write(1)
 	m.openFile(numbered(2))
 	m.write(3)
-	r := m.connect(source.DumpRequest{File: binlog.FileName(1)})
+	r := m.connect(client.DumpRequest{File: binlog.FileName(1)})
 	_, err := r.rest()
 	require1236(t, err, numbered(2).String())
-	got, err := m.connect(source.DumpRequest{File: r.file, Offset: r.offset}).rest()
+	got, err := m.connect(client.DumpRequest{File: r.file, Offset: r.offset}).rest()
 	assert.Empty(t, got, "complete")
 	require1236(t, err, numbered(2).String())
 }

@@ -9,18 +9,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/binlog"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 func TestDumpToTheEndFailsOnAMemberThatIsCutOff(t *testing.T) {
 	m := startMember(t, peers{cutOff: time.Hour, syncErr: assert.AnError})
 	m.write(1, 2)
-	for _, request := range []source.DumpRequest{{}, {File: binlog.FileName(1)}} {
+	for _, request := range []client.DumpRequest{{}, {File: binlog.FileName(1)}} {
 		got, err := m.connect(request).rest()
 		assert.Equal(t, []int64{1, 2}, got)
-		assert.EqualValues(t, mysql.ER_LOCK_WAIT_TIMEOUT, source.ErrorCode(err), "%v", err)
+		assert.EqualValues(t, mysql.ER_LOCK_WAIT_TIMEOUT, client.ErrorCode(err), "%v", err)
 	}
 }
 
@@ -31,7 +31,7 @@ func TestDumpToTheEndWaitsForAMemberThatIsBehind(t *testing.T) {
 		<-caughtUp
 	}})
 	m.write(1)
-	r := m.connect(source.DumpRequest{})
+	r := m.connect(client.DumpRequest{})
 	go func() {
 		defer close(caughtUp)
 		<-asked

@@ -14,8 +14,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/server"
 
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -34,7 +34,7 @@ var errLoginTooLarge = mysql.NewError(mysql.ER_HANDSHAKE_ERROR, "Bad handshake: 
 func (s *Server) version() string {
 	settings, _ := s.config.History.State.Settings()
 	number, _, _ := strings.Cut(cmp.Or(settings.Seen.Version, firstTaggedVersion), "-")
-	if !source.VersionAtLeast(number, 8, 3, 0) && s.config.History.State.Progress().Executed.HasTags() {
+	if !client.VersionAtLeast(number, 8, 3, 0) && s.config.History.State.Progress().Executed.HasTags() {
 		number = firstTaggedVersion
 	}
 	return number + "-binraft"
@@ -45,7 +45,7 @@ func AuthPlugin(settings *state.Settings, user state.User) string {
 	switch {
 	case user.AuthPlugin != "":
 		return user.AuthPlugin
-	case settings.Seen.Version != "" && !source.VersionAtLeast(settings.Seen.Version, 8, 0, 0):
+	case settings.Seen.Version != "" && !client.VersionAtLeast(settings.Seen.Version, 8, 0, 0):
 		return mysql.AUTH_NATIVE_PASSWORD
 	default:
 		return mysql.AUTH_CACHING_SHA2_PASSWORD

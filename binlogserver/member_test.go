@@ -14,12 +14,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"binraft/internal/admin"
-	"binraft/internal/binlog"
-	"binraft/internal/gtid"
-	"binraft/internal/history"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sslmode"
 	"binraft/storage"
 	"binraft/storage/storagetest"
 )
@@ -137,13 +137,13 @@ func (m *member) write(numbers ...uint64) {
 // replica keeps its position as MySQL's does: by rotates, lengths and heartbeats.
 type replica struct {
 	t      *testing.T
-	dump   *source.Dump
+	dump   *client.Dump
 	file   string
 	offset uint64
 }
 
-func (m *member) connect(request source.DumpRequest) *replica {
-	conn, err := source.Connect(m.t.Context(), source.Endpoint{Addr: m.addr, User: "reader", Password: "secret", TLS: source.TLS{Mode: admin.TLSDisabled}})
+func (m *member) connect(request client.DumpRequest) *replica {
+	conn, err := client.Connect(m.t.Context(), client.Endpoint{Addr: m.addr, User: "reader", Password: "secret", TLS: client.TLS{Mode: sslmode.Disabled}})
 	require.NoError(m.t, err)
 	dump, err := conn.Dump(request)
 	require.NoError(m.t, err)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 func TestEventsAtTheLimitsOfAPacketAndOfTheBuffer(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/binlogserver/query"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -41,8 +41,8 @@ type passthrough struct {
 
 // sourceLink is a client's own connection to the source.
 type sourceLink struct {
-	*source.Relay
-	endpoint source.Endpoint
+	*client.Relay
+	endpoint client.Endpoint
 	out      *bufio.Writer
 	// stop ends the connection and the watch for a source switch.
 	stop context.CancelFunc
@@ -133,7 +133,7 @@ func (p *passthrough) memberTries(route query.Route) bool {
 // remember keeps a SET for the source, which the SET itself may have connected by asking for the position.
 func (p *passthrough) remember(statement string) {
 	if link := p.link.Load(); link != nil {
-		if err := link.Exec(statement); err != nil && source.ErrorCode(err) == 0 {
+		if err := link.Exec(statement); err != nil && client.ErrorCode(err) == 0 {
 			p.session.drop()
 		}
 		return
@@ -225,7 +225,7 @@ func (p *passthrough) connect() (*sourceLink, error) {
 	// The syncer's certificate would vouch for the client.
 	endpoint.User, endpoint.Password, endpoint.TLS.Cert, endpoint.TLS.Key = s.conn.GetUser(), s.account.Password, "", ""
 	ctx, stop := context.WithCancel(s.ctx)
-	relay, err := source.ConnectRelay(ctx, endpoint, s.conn.Charset())
+	relay, err := client.ConnectRelay(ctx, endpoint, s.conn.Charset())
 	if err == nil {
 		err = p.replay(relay)
 	}
@@ -239,7 +239,7 @@ func (p *passthrough) connect() (*sourceLink, error) {
 	return link, nil
 }
 
-func (p *passthrough) replay(relay *source.Relay) error {
+func (p *passthrough) replay(relay *client.Relay) error {
 	if p.database != "" {
 		if err := relay.Use(p.database); err != nil {
 			return err
@@ -247,7 +247,7 @@ func (p *passthrough) replay(relay *source.Relay) error {
 	}
 	for i, statement := range p.pending {
 		if err := relay.Exec(statement); err != nil {
-			if source.ErrorCode(err) != 0 {
+			if client.ErrorCode(err) != 0 {
 				p.pending = slices.Delete(p.pending, i, i+1) // it fails once, as it would have on the source
 			}
 			return fmt.Errorf("an earlier SET failed: %w", err)
@@ -291,5 +291,5 @@ func (p *passthrough) disconnect() {
 
 // sourceError keeps the source's own code, such as that of a refused login.
 func sourceError(err error) error {
-	return mysql.NewError(cmp.Or(source.ErrorCode(err), mysql.ER_CONNECT_TO_FOREIGN_DATA_SOURCE), "Cannot pass through to the source: "+err.Error())
+	return mysql.NewError(cmp.Or(client.ErrorCode(err), mysql.ER_CONNECT_TO_FOREIGN_DATA_SOURCE), "Cannot pass through to the source: "+err.Error())
 }

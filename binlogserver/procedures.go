@@ -9,18 +9,18 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
 
+	"binraft/api/types"
 	"binraft/binlogserver/query"
-	"binraft/internal/admin"
 )
 
 // Jobs is what a job may ask of the cluster. Any member takes each call, and refuses with an *admin.Error.
 type Jobs interface {
 	// InTouch fails on a member whose view of the cluster may be outdated.
 	InTouch() error
-	ChangeHold(ctx context.Context, change admin.HoldChange) error
+	ChangeHold(ctx context.Context, change types.HoldChange) error
 	// FindHold returns the zero value if there is no such hold.
-	FindHold(ctx context.Context, name string) (admin.Hold, error)
-	Locate(ctx context.Context, point admin.Point) (admin.Location, error)
+	FindHold(ctx context.Context, name string) (types.Hold, error)
+	Locate(ctx context.Context, point types.Point) (types.Location, error)
 }
 
 // Call runs a procedure of the schema binraft.
@@ -37,7 +37,7 @@ func (b backend) Call(name string, arguments []string) (cells []query.Cell, err 
 		return nil, mysql.NewError(mysql.ER_SP_DOES_NOT_EXIST, fmt.Sprintf("PROCEDURE binraft.%s with %d arguments does not exist. "+
 			"There are hold('NAME', 'GTID SET'), release('NAME'), locate('TIME') and status()", name, count))
 	}
-	switch status := admin.StatusOf(err); {
+	switch status := types.StatusOf(err); {
 	case err == nil:
 		return cells, nil
 	case status >= http.StatusBadRequest && status < http.StatusInternalServerError:
@@ -49,9 +49,9 @@ func (b backend) Call(name string, arguments []string) (cells []query.Cell, err 
 }
 
 func (b backend) locate(text string) ([]query.Cell, error) {
-	point, err := admin.ParsePoint(text)
+	point, err := types.ParsePoint(text)
 	if err != nil {
-		return nil, admin.Invalid("%v", err)
+		return nil, types.Invalid("%v", err)
 	}
 	at, err := b.session.server.config.Jobs.Locate(b.session.ctx, point)
 	return []query.Cell{

@@ -3,8 +3,8 @@ package binlogserver
 import (
 	"context"
 
+	"binraft/api/types"
 	"binraft/binlogserver/query"
-	"binraft/internal/admin"
 )
 
 // isHoldCall knows hold(NAME, SET) and release(NAME), and the forms in which a job says who it is:
@@ -29,7 +29,7 @@ func callHold(ctx context.Context, jobs Jobs, procedure string, arguments []stri
 		hold, err := jobs.FindHold(ctx, given[0])
 		return []query.Cell{{Column: "name", Text: hold.Name}, {Column: "owner", Text: hold.Owner}, {Column: "checkpoint", Text: hold.Checkpoint}}, err
 	case "release":
-		return nil, jobs.ChangeHold(ctx, admin.HoldChange{Name: given[0], Owner: given[1]})
+		return nil, jobs.ChangeHold(ctx, types.HoldChange{Name: given[0], Owner: given[1]})
 	}
-	return nil, jobs.ChangeHold(ctx, admin.HoldChange{Name: given[0], GTIDSet: &given[1], Owner: given[2], Checkpoint: given[3], MustExist: procedure == "move_hold"})
+	return nil, jobs.ChangeHold(ctx, types.HoldChange{Name: given[0], GTIDSet: &given[1], Owner: given[2], Checkpoint: given[3], MustExist: procedure == "move_hold"})
 }

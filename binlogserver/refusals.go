@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 const (

@@ -6,8 +6,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/internal/fields"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/fields"
+	"binraft/internal/mysql/gtid"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/internal/history"
-	"binraft/internal/state"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/state"
 )
 
 // Cluster is what the server needs to know of the other members.

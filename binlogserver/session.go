@@ -19,7 +19,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/binlogserver/query"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 	"github.com/google/uuid"
 
 	"binraft/binlogserver/query"
-	"binraft/internal/binlog"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // catchUpTimeout is short because the client may hold a global read lock on the source.
@@ -43,7 +43,7 @@ func (b passthroughBackend) SnapshotPosition() (query.Position, error) {
 	}
 	executed, err := link.Executed()
 	if err != nil {
-		if source.ErrorCode(err) == 0 {
+		if client.ErrorCode(err) == 0 {
 			b.session.drop() // the snapshot went with the connection
 		}
 		return query.Position{}, sourceError(err)
@@ -93,7 +93,7 @@ func (b passthroughBackend) Kill(id uint32, queryOnly bool) error {
 	if err := b.backend.Kill(id, queryOnly); err != nil || link == nil {
 		return err
 	}
-	conn, err := source.Connect(context.WithoutCancel(b.session.ctx), link.endpoint)
+	conn, err := client.Connect(context.WithoutCancel(b.session.ctx), link.endpoint)
 	if err == nil {
 		defer conn.Quit()
 		err = conn.Exec(fmt.Sprint("KILL QUERY ", link.ID()))

@@ -7,9 +7,9 @@ import (
 	"path"
 	"time"
 
-	"binraft/internal/binlog"
-	"binraft/internal/history"
-	"binraft/internal/state"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
 )
 
 // syncTimeout bounds the question to the leader whether a position exists.

@@ -16,7 +16,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 
-	"binraft/internal/testbed"
+	"binraft/internal/test/testbed"
 )
 
 // addLearner starts a learner whose incoming streams pass through a proxy.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
 )
 
 var errRunEnded = errors.New("the cluster ended this run")

@@ -5,7 +5,7 @@ import (
 
 	"go.etcd.io/raft/v3/raftpb"
 
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
 )
 
 const (

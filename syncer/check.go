@@ -8,9 +8,9 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
 
-	"binraft/internal/gtid"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // sharedVariables are the source's settings that clients read from a member as if it were the source.
@@ -30,22 +30,22 @@ type Facts struct {
 	// GroupUUIDs are what Group Replication puts in the GTIDs of the server's own writes and view changes.
 	GroupUUIDs []uuid.UUID
 	Variables  map[string]string
-	SemiSync   source.SemiSync
-	Channels   []source.Channel
+	SemiSync   client.SemiSync
+	Channels   []client.Channel
 	// LogsApplied tells whether what it replicates goes into its own binlog.
 	LogsApplied bool
 	// Filters is nil if they could not be read without waiting for commits.
-	Filters  *source.BinlogFilters
+	Filters  *client.BinlogFilters
 	Warnings []string
 }
 
 // Inspect checks the settings and grants that the syncer needs, and names the fix for any that is wrong.
-func Inspect(conn *source.Conn, settings *state.Settings) (Facts, error) {
+func Inspect(conn *client.Conn, settings *state.Settings) (Facts, error) {
 	addr, replica := conn.Addr(), settings.Replica()
 	if strings.Contains(conn.Version(), "MariaDB") {
 		return Facts{}, unfitf("%s is MariaDB, whose GTIDs differ from MySQL's; binraft follows MySQL 5.7 and later", addr)
 	}
-	if source.IsMemberVersion(conn.Version()) {
+	if client.IsMemberVersion(conn.Version()) {
 		return Facts{}, unfitf("%s is a binraft member; give the address of the MySQL source", addr)
 	}
 	names := strings.Fields(sharedVariables + " server_uuid server_id log_bin gtid_mode sync_binlog log_slave_updates log_replica_updates")
@@ -93,12 +93,12 @@ func Inspect(conn *source.Conn, settings *state.Settings) (Facts, error) {
 	return facts, err
 }
 
-func (f *Facts) readReplication(conn *source.Conn, settings *state.Settings) error {
+func (f *Facts) readReplication(conn *client.Conn, settings *state.Settings) error {
 	replicas, err := conn.Replicas()
 	if err == nil {
 		f.Channels, err = conn.Channels()
 	}
-	if source.ErrorCode(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR {
+	if client.ErrorCode(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR {
 		account, _ := conn.Value("CURRENT_USER()")
 		return unfitf("%s lacks a privilege on %s; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* to it (%v)", account, conn.Addr(), err)
 	} else if err != nil {
@@ -125,7 +125,7 @@ func (f Facts) own(set gtid.Set) gtid.Set {
 }
 
 // detached refuses a source whose channel would bring the cluster's log back to it.
-func (f Facts) detached(conn *source.Conn, cluster uuid.UUID) error {
+func (f Facts) detached(conn *client.Conn, cluster uuid.UUID) error {
 	for _, channel := range f.Channels {
 		if channel.SourceUUID == cluster.String() && (channel.Receiving || channel.Applying) {
 			return unfitf("%[1]s is still replicating from this cluster; let it apply all, then run STOP %[2]s and RESET %[2]s ALL on it, or use `binraft failover`",

@@ -7,11 +7,11 @@ import (
 
 	"github.com/google/uuid"
 
-	"binraft/internal/binlog"
-	"binraft/internal/gtid"
-	"binraft/internal/history"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // comparison fetches transactions again that the cluster holds. A server or a group that lost
@@ -26,13 +26,13 @@ type comparison struct {
 func (c comparison) run(ctx context.Context, plan *resumption) error {
 	for _, mark := range plan.compare {
 		if mark.File.UUID == c.server {
-			found, _, err := c.fetchFirst(ctx, source.DumpRequest{File: mark.File.Name, Offset: mark.Start})
+			found, _, err := c.fetchFirst(ctx, client.DumpRequest{File: mark.File.Name, Offset: mark.Start})
 			if err == nil && found.GTID == mark.GTID && found.Digest == mark.Digest && found.File.Created == mark.File.Created {
 				plan.file, plan.offset = mark.File.Name, mark.End
 				continue
 			}
 		}
-		found, theirs, err := c.fetchFirst(ctx, source.DumpRequest{Have: plan.holdings.Subtract(gtid.Of(mark.GTID))})
+		found, theirs, err := c.fetchFirst(ctx, client.DumpRequest{Have: plan.holdings.Subtract(gtid.Of(mark.GTID))})
 		if err != nil {
 			return fmt.Errorf("fetching %s again to compare it: %w", mark.GTID, err)
 		}
@@ -61,7 +61,7 @@ func (c comparison) same(ctx context.Context, mark, found state.Mark, theirs out
 }
 
 // fetchFirst describes the first transaction of a dump. It is no semi-sync replica, so it acknowledges nothing.
-func (c comparison) fetchFirst(ctx context.Context, request source.DumpRequest) (found state.Mark, kinds outline, err error) {
+func (c comparison) fetchFirst(ctx context.Context, request client.DumpRequest) (found state.Mark, kinds outline, err error) {
 	// A source can take seconds to open and search a large file.
 	request.Heartbeat = 4 * heartbeat
 	dump, err := c.visit.dump(ctx, request)

@@ -8,29 +8,29 @@ import (
 
 	"github.com/google/uuid"
 
-	"binraft/internal/admin"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/api/types"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // startWait bounds the wait for the first run with new settings.
 const startWait = 15 * time.Second
 
 // Start checks the source that the request describes, and unless it is a dry run follows it.
-func (s *Syncer) Start(ctx context.Context, term uint64, request admin.SyncerRequest) (admin.SyncerStatus, error) {
+func (s *Syncer) Start(ctx context.Context, term uint64, request types.SyncerRequest) (types.SyncerStatus, error) {
 	current, err := s.changeable()
 	if err != nil {
-		return admin.SyncerStatus{}, err
+		return types.SyncerStatus{}, err
 	}
 	progress := s.config.State.Progress()
 	wanted := *current
 	if wanted.Syncer, err = merge(current.Syncer, request, progress.File == 0); err != nil {
-		return admin.SyncerStatus{}, err
+		return types.SyncerStatus{}, err
 	}
 	facts, plan, err := s.check(ctx, &wanted, progress)
 	if err != nil {
-		return admin.SyncerStatus{}, Refusal(err)
+		return types.SyncerStatus{}, Refusal(err)
 	}
 	// Only what is missing now stays accepted, so a wide set excuses no later loss.
 	wanted.Syncer.AcceptMissing = wanted.Syncer.AcceptMissing.Intersect(plan.lacking.Union(plan.skipped))
@@ -48,12 +48,12 @@ func (s *Syncer) Start(ctx context.Context, term uint64, request admin.SyncerReq
 	generation := current.Generation
 	if live, _ := s.Live(); !live.Connected || !wanted.Syncer.Equal(current.Syncer) {
 		if err := s.set(ctx, term, generation, wanted.Syncer); err != nil {
-			return admin.SyncerStatus{}, err
+			return types.SyncerStatus{}, err
 		}
 		generation++
 	}
 	if err := s.AwaitConnected(ctx, generation); err != nil {
-		return admin.SyncerStatus{}, Refusal(err)
+		return types.SyncerStatus{}, Refusal(err)
 	}
 	return s.Status(), nil
 }
@@ -87,12 +87,12 @@ func Refusal(err error) error {
 	var unfit *UnfitError
 	var unsafe *UnsafeError
 	switch {
-	case admin.StatusOf(err) != 0:
+	case types.StatusOf(err) != 0:
 		return err
 	case errors.As(err, &unfit), errors.As(err, &unsafe):
-		return admin.Conflict("%v", err)
+		return types.Conflict("%v", err)
 	default:
-		return admin.BadGateway("%v", err)
+		return types.BadGateway("%v", err)
 	}
 }
 
@@ -108,7 +108,7 @@ func (s *Syncer) AwaitConnected(ctx context.Context, generation uint64) error {
 		case settings.Syncer.Halted != "":
 			return &UnsafeError{Reason: settings.Syncer.Halted}
 		case settings.Generation > generation:
-			return admin.Conflict("%v", state.ErrOutdated)
+			return types.Conflict("%v", state.ErrOutdated)
 		case live.Generation == generation && live.Err != nil:
 			return live.Err
 		case live.Generation == generation && live.Connected && live.Sampled:
@@ -117,13 +117,13 @@ func (s *Syncer) AwaitConnected(ctx context.Context, generation uint64) error {
 		select {
 		case <-changed:
 		case <-ctx.Done():
-			return admin.Unavailable("the settings are stored, but the syncer is not streaming yet; see its status")
+			return types.Unavailable("the settings are stored, but the syncer is not streaming yet; see its status")
 		}
 	}
 }
 
 // Stop ends the dump, and keeps the settings.
-func (s *Syncer) Stop(ctx context.Context, term uint64) (admin.SyncerStatus, error) {
+func (s *Syncer) Stop(ctx context.Context, term uint64) (types.SyncerStatus, error) {
 	current, err := s.changeable()
 	if err == nil && current.Syncer.Running {
 		stopped := current.Syncer
@@ -136,7 +136,7 @@ func (s *Syncer) Stop(ctx context.Context, term uint64) (admin.SyncerStatus, err
 func (s *Syncer) changeable() (*state.Settings, error) {
 	settings, _ := s.config.State.Settings()
 	if settings.Failover.Active() {
-		return nil, admin.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", settings.Failover.Candidate.Addr)
+		return nil, types.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", settings.Failover.Candidate.Addr)
 	}
 	return settings, nil
 }
@@ -147,28 +147,28 @@ func (s *Syncer) set(ctx context.Context, term, generation uint64, next state.Sy
 }
 
 // merge returns the settings as the request leaves them.
-func merge(next state.Syncer, request admin.SyncerRequest, empty bool) (state.Syncer, error) {
+func merge(next state.Syncer, request types.SyncerRequest, empty bool) (state.Syncer, error) {
 	next.Running, next.Halted = true, ""
-	admin.Override(&next.Source.Addr, request.MySQLAddr)
-	admin.Override(&next.Source.User, request.MySQLUser)
-	admin.Override(&next.Source.Password, request.MySQLPassword)
-	admin.Override(&next.Source.TLS, (*source.TLS)(request.TLS))
-	admin.Override(&next.SemiSync, request.SemiSync)
-	admin.Override(&next.ID, request.SyncerID)
-	admin.Override(&next.BytesPerSecond, (*int64)(request.BytesPerSecond))
+	types.Override(&next.Source.Addr, request.MySQLAddr)
+	types.Override(&next.Source.User, request.MySQLUser)
+	types.Override(&next.Source.Password, request.MySQLPassword)
+	types.Override(&next.Source.TLS, (*client.TLS)(request.TLS))
+	types.Override(&next.SemiSync, request.SemiSync)
+	types.Override(&next.ID, request.SyncerID)
+	types.Override(&next.BytesPerSecond, (*int64)(request.BytesPerSecond))
 	if next.Source.Addr == "" || next.Source.User == "" {
-		return next, admin.Invalid("the first start needs mysql_addr and mysql_user")
+		return next, types.Invalid("the first start needs mysql_addr and mysql_user")
 	}
 	if request.SyncerUUID != nil {
 		var err error
 		if next.UUID, err = uuid.Parse(*request.SyncerUUID); err != nil && *request.SyncerUUID != "" {
-			return next, admin.Invalid("syncer_uuid: %v", err)
+			return next, types.Invalid("syncer_uuid: %v", err)
 		}
 	}
 	if request.AcceptMissing != nil {
 		accepted, err := gtid.Parse(*request.AcceptMissing)
 		if err != nil {
-			return next, admin.Invalid("accept_missing: %v", err)
+			return next, types.Invalid("accept_missing: %v", err)
 		}
 		next.AcceptMissing = next.AcceptMissing.Union(accepted)
 	}
@@ -177,7 +177,7 @@ func merge(next state.Syncer, request admin.SyncerRequest, empty bool) (state.Sy
 	}
 	startFrom, err := canonicalStart(*request.StartFrom)
 	if err == nil && !empty && startFrom != next.StartFrom {
-		err = admin.Conflict("start_from applies only to an empty cluster, and this one goes on from what it holds; leave it out")
+		err = types.Conflict("start_from applies only to an empty cluster, and this one goes on from what it holds; leave it out")
 	}
 	next.StartFrom = startFrom
 	return next, err
@@ -185,14 +185,14 @@ func merge(next state.Syncer, request admin.SyncerRequest, empty bool) (state.Sy
 
 func canonicalStart(text string) (string, error) {
 	switch word := strings.ToLower(strings.TrimSpace(text)); word {
-	case "", admin.StartEarliest:
+	case "", types.StartEarliest:
 		return "", nil
-	case admin.StartNow:
+	case types.StartNow:
 		return word, nil
 	}
 	set, err := gtid.Parse(text)
 	if err != nil {
-		return "", admin.Invalid("start_from is earliest, now or a GTID set: %v", err)
+		return "", types.Invalid("start_from is earliest, now or a GTID set: %v", err)
 	}
 	return set.String(), nil
 }

@@ -6,8 +6,8 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"binraft/internal/binlog"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
 )
 
 // eventSource is a dump, as events reads it.

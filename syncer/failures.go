@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -31,7 +31,7 @@ type failures struct {
 // judge takes the error that ended a run, and returns an UnsafeError in its place if trying again does harm.
 func (f *failures) judge(ctx context.Context, r *run, err error) error {
 	replicated := r.syncer.config.State
-	if r.sampled || !r.loggedIn && source.ErrorCode(err) == 0 {
+	if r.sampled || !r.loggedIn && client.ErrorCode(err) == 0 {
 		f.refusedSince = time.Time{}
 	} else if f.refusedSince.IsZero() {
 		f.refusedSince = time.Now()

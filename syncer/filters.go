@@ -3,18 +3,18 @@ package syncer
 import (
 	"fmt"
 
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // newFiltersError ends a run whose source has other binlog filters than the cluster
 // has recorded. Only the start of a run records them, so the next follows at once.
-type newFiltersError struct{ filters source.BinlogFilters }
+type newFiltersError struct{ filters client.BinlogFilters }
 
 func (e *newFiltersError) Error() string { return "the source's binlog filters have changed" }
 
 // filtersIfIdle reads the source's binlog filters, or returns nil while it has commits under way.
 // They may be waiting for the cluster, and the answer could then wait for them.
-func filtersIfIdle(conn *source.Conn) (*source.BinlogFilters, error) {
+func filtersIfIdle(conn *client.Conn) (*client.BinlogFilters, error) {
 	if owned, err := conn.Value("@@GLOBAL.gtid_owned"); err != nil || owned != "" {
 		return nil, err
 	}
@@ -23,7 +23,7 @@ func filtersIfIdle(conn *source.Conn) (*source.BinlogFilters, error) {
 }
 
 // assumeFilters settles the filters that the run records. Its watcher verifies them once ACKs flow.
-func (r *run) assumeFilters(facts Facts) source.BinlogFilters {
+func (r *run) assumeFilters(facts Facts) client.BinlogFilters {
 	current, _ := r.syncer.config.State.Settings()
 	switch {
 	case facts.Filters != nil:
@@ -31,12 +31,12 @@ func (r *run) assumeFilters(facts Facts) source.BinlogFilters {
 	case r.watchedFilters != nil:
 		return *r.watchedFilters
 	case current.Seen.UUID == facts.UUID:
-		return source.FiltersIn(current.Seen.Variables)
+		return client.FiltersIn(current.Seen.Variables)
 	}
-	return source.BinlogFilters{}
+	return client.BinlogFilters{}
 }
 
-func (r *run) verifyFilters(conn *source.Conn) error {
+func (r *run) verifyFilters(conn *client.Conn) error {
 	if r.filtersRead {
 		return nil
 	}
@@ -49,7 +49,7 @@ func (r *run) verifyFilters(conn *source.Conn) error {
 }
 
 // whyFiltered returns "" for a source that logs every commit.
-func whyFiltered(filters source.BinlogFilters) string {
+func whyFiltered(filters client.BinlogFilters) string {
 	if !filters.Any() {
 		return ""
 	}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"binraft/internal/binlog"
-	"binraft/internal/gtid"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/gtid"
 )
 
 // framer turns the source's events into entries in the cluster's coordinates.

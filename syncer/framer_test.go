@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/binlog"
-	"binraft/internal/gtid"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/gtid"
 )
 
 func TestBrokenRunsAndBatchSizesChangeNothing(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 const (
@@ -59,7 +59,7 @@ func (m *ageMeter) sample(now time.Time, set gtid.Set) time.Duration {
 }
 
 // measureLag returns the age of the oldest unfinished commit in seconds, or nil if that is unknown.
-func (w *watcher) measureLag(conn *source.Conn, commits gtid.Set) (*float64, error) {
+func (w *watcher) measureLag(conn *client.Conn, commits gtid.Set) (*float64, error) {
 	lag := w.lag.sample(time.Now(), commits).Seconds()
 	if w.backlog == nil {
 		w.backlog = new(commits.Subtract(w.run.syncer.config.State.Progress().Executed))
@@ -81,7 +81,7 @@ func (w *watcher) measureLag(conn *source.Conn, commits gtid.Set) (*float64, err
 }
 
 // whyStalled returns "" unless commits that the cluster holds have long been waiting on the source.
-func (w *watcher) whyStalled(waiting gtid.Set, s source.SemiSync, status source.SemiSyncStatus) string {
+func (w *watcher) whyStalled(waiting gtid.Set, s client.SemiSync, status client.SemiSyncStatus) string {
 	const stalled = "commits hang on the source although the cluster holds them"
 	switch {
 	case w.unacknowledged.sample(time.Now(), waiting) < stallTime:

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 func numbers(t *testing.T, intervals string) gtid.Set {

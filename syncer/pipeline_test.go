@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"binraft/internal/binlog"
-	"binraft/internal/history"
-	"binraft/internal/state"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
 	"binraft/storage"
 	"binraft/storage/storagetest"
 )

@@ -11,9 +11,9 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"golang.org/x/time/rate"
 
-	"binraft/internal/binlog"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -29,14 +29,14 @@ type run struct {
 	settings *state.Settings
 	logger   *logrus.Entry
 	// watchedFilters are those that ended the run before, if any did.
-	watchedFilters *source.BinlogFilters
+	watchedFilters *client.BinlogFilters
 
 	// number is the index of the entry that began it.
 	number   uint64
 	semiSync bool
 	limiter  *rate.Limiter
 	// filters are only assumed until filtersRead.
-	filters     source.BinlogFilters
+	filters     client.BinlogFilters
 	filtersRead bool
 	// readingMicros is the framer's.
 	readingMicros *atomic.Int64
@@ -89,7 +89,7 @@ func (r *run) stream(ctx context.Context) error {
 }
 
 // open ends with ctx, and the connections that it makes end with connCtx.
-func (r *run) open(ctx, connCtx context.Context, visit *visit, acks *acks) (*framer, *source.Dump, error) {
+func (r *run) open(ctx, connCtx context.Context, visit *visit, acks *acks) (*framer, *client.Dump, error) {
 	config, conn := r.syncer.config, visit.conn
 	facts, err := Inspect(conn, r.settings)
 	if err != nil {
@@ -121,7 +121,7 @@ func (r *run) open(ctx, connCtx context.Context, visit *visit, acks *acks) (*fra
 	}
 	batch := newBatch(r.limitRate(), acks, func(entries []*raftpb.Entry, bytes int) (uint64, error) { return r.propose(ctx, entries, bytes) })
 	replica := r.settings.Replica()
-	dump, err := conn.Dump(source.DumpRequest{
+	dump, err := conn.Dump(client.DumpRequest{
 		Have: progress.Executed.Union(plan.skipped), File: plan.file, Offset: plan.offset,
 		ServerID: replica.ServerID, UUID: replica.UUID, Heartbeat: heartbeat, SemiSync: r.semiSync, Idle: batch.flush,
 	})
@@ -178,7 +178,7 @@ func (r *run) propose(ctx context.Context, entries []*raftpb.Entry, bytes int) (
 // linger keeps the source's ACK reader awake until the next run replaces this
 // connection. It takes up a new replica only when its poll of the old ones
 // returns, after up to a second, and commits would stall that long.
-func (r *run) linger(dump *source.Dump) {
+func (r *run) linger(dump *client.Dump) {
 	for end := time.Now().Add(lingerTime); r.semiSync && time.Now().Before(end); time.Sleep(lingerPoke) {
 		if dump.Ack("", 0) != nil { // a position before all others
 			return

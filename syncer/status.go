@@ -5,14 +5,15 @@ import (
 
 	"github.com/google/uuid"
 
-	"binraft/internal/admin"
-	"binraft/internal/binlog"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/api/types"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sslmode"
 )
 
 // Status describes the syncer. On a member that does not lead, it is never connected.
-func (s *Syncer) Status() admin.SyncerStatus {
+func (s *Syncer) Status() types.SyncerStatus {
 	settings, _ := s.config.State.Settings()
 	status := describe(settings, s.config.State.Progress())
 	if live, _ := s.Live(); settings.Syncer.Running && live.Generation == settings.Generation {
@@ -20,7 +21,7 @@ func (s *Syncer) Status() admin.SyncerStatus {
 		if live.Connected {
 			status.Lossless, status.LosslessReason, status.TLSInUse = live.Lossless, live.Reason, live.TLS
 		}
-		if live.TLS == source.NoTLS && settings.Syncer.Source.TLS.Preferred() {
+		if live.TLS == client.NoTLS && settings.Syncer.Source.TLS.Preferred() {
 			status.Warnings = append(status.Warnings, "the source offers no usable TLS (1.2 or later), so its binlog crosses the network in plain text; "+
 				"turn TLS on there, or accept this with --tls disabled")
 		}
@@ -31,7 +32,7 @@ func (s *Syncer) Status() admin.SyncerStatus {
 			status.LastError = live.Err.Error()
 		}
 	}
-	if reason := whyFiltered(source.FiltersIn(settings.Seen.Variables)); reason != "" {
+	if reason := whyFiltered(client.FiltersIn(settings.Seen.Variables)); reason != "" {
 		status.Warnings = append(status.Warnings, reason)
 	}
 	if reason := s.pause.Load(); reason != nil {
@@ -40,16 +41,16 @@ func (s *Syncer) Status() admin.SyncerStatus {
 	return status
 }
 
-func describe(settings *state.Settings, progress state.Progress) admin.SyncerStatus {
+func describe(settings *state.Settings, progress state.Progress) types.SyncerStatus {
 	wanted, replica := settings.Syncer, settings.Replica()
-	status := admin.SyncerStatus{
+	status := types.SyncerStatus{
 		MySQLAddr: wanted.Source.Addr, MySQLUser: wanted.Source.User, SemiSync: wanted.SemiSync,
-		SyncerID: replica.ServerID, SyncerUUID: replica.UUID.String(), TLS: admin.TLS(wanted.Source.TLS).Status(),
-		StartFrom: cmp.Or(wanted.StartFrom, admin.StartEarliest), BytesPerSecond: wanted.BytesPerSecond, AcceptMissing: wanted.AcceptMissing.String(),
+		SyncerID: replica.ServerID, SyncerUUID: replica.UUID.String(), TLS: types.TLS(wanted.Source.TLS).Status(),
+		StartFrom: cmp.Or(wanted.StartFrom, types.StartEarliest), BytesPerSecond: wanted.BytesPerSecond, AcceptMissing: wanted.AcceptMissing.String(),
 		Progress: DescribeProgress(progress, wanted.Running), SourceVersion: settings.Seen.Version,
 		LosslessReason: "the syncer is not connected to the source", LastError: wanted.Halted, Warnings: []string{},
 	}
-	status.TLS.Mode = cmp.Or(status.TLS.Mode, admin.TLSPreferred)
+	status.TLS.Mode = cmp.Or(status.TLS.Mode, sslmode.Preferred)
 	if settings.Seen.UUID != uuid.Nil {
 		status.SourceUUID = settings.Seen.UUID.String()
 	}
@@ -57,8 +58,8 @@ func describe(settings *state.Settings, progress state.Progress) admin.SyncerSta
 }
 
 // DescribeProgress puts a member's history in the words of the REST API.
-func DescribeProgress(progress state.Progress, running bool) admin.Progress {
-	described := admin.Progress{
+func DescribeProgress(progress state.Progress, running bool) types.Progress {
+	described := types.Progress{
 		Status: runningWord(running), CurrentGTID: progress.LastGTID.String(),
 		ExecutedGTIDSet: progress.Executed.String(), PurgedGTIDSet: progress.Purged.String(), LastFilePosition: progress.Offset,
 	}
@@ -70,7 +71,7 @@ func DescribeProgress(progress state.Progress, running bool) admin.Progress {
 
 func runningWord(running bool) string {
 	if running {
-		return admin.StatusRunning
+		return types.StatusRunning
 	}
-	return admin.StatusStopped
+	return types.StatusStopped
 }

@@ -12,9 +12,9 @@ import (
 	"github.com/sirupsen/logrus"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"binraft/internal/history"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -129,7 +129,7 @@ func (s *Syncer) follow(ctx context.Context, term uint64, settings *state.Settin
 	logger := s.config.Logger.WithField("source", settings.Syncer.Source.Addr)
 	delay, reported := minRetryDelay, ""
 	var failing failures
-	var watchedFilters *source.BinlogFilters
+	var watchedFilters *client.BinlogFilters
 	for {
 		began := time.Now()
 		r := &run{syncer: s, term: term, settings: settings, logger: logger, watchedFilters: watchedFilters}

@@ -5,10 +5,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"binraft/internal/admin"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/api/types"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // UnsafeError reports a source whose history does not continue the cluster's. Only an operator can settle it.
@@ -34,7 +34,7 @@ type resumption struct {
 }
 
 // trust compares the source's GTID sets with the cluster's, which the caller read before.
-func trust(conn *source.Conn, facts Facts, settings *state.Settings, progress state.Progress) (resumption, error) {
+func trust(conn *client.Conn, facts Facts, settings *state.Settings, progress state.Progress) (resumption, error) {
 	var plan resumption
 	if err := facts.detached(conn, settings.Identity.UUID); err != nil {
 		return plan, err
@@ -92,11 +92,11 @@ func trust(conn *source.Conn, facts Facts, settings *state.Settings, progress st
 }
 
 // startingSet is the history before an empty cluster's first transaction.
-func startingSet(conn *source.Conn, startFrom string) (gtid.Set, error) {
+func startingSet(conn *client.Conn, startFrom string) (gtid.Set, error) {
 	switch startFrom {
-	case "", admin.StartEarliest:
+	case "", types.StartEarliest:
 		return conn.GTIDs("gtid_purged")
-	case admin.StartNow:
+	case types.StartNow:
 		return conn.GTIDs("gtid_executed")
 	default:
 		return gtid.Parse(startFrom)

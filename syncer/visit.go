@@ -9,7 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/internal/clock"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // A closed connection keeps its slot on the source until its thread has ended.
@@ -18,8 +18,8 @@ const slotWait, slotPoll = 2 * time.Second, 20 * time.Millisecond
 // visit is a series of connections to one running mysqld, of which at most one is open.
 // Commits that wait for the cluster can take every slot but the one kept for CONNECTION_ADMIN.
 type visit struct {
-	endpoint source.Endpoint
-	conn     *source.Conn
+	endpoint client.Endpoint
+	conn     *client.Conn
 	dumping  bool
 	server   *process
 }
@@ -31,7 +31,7 @@ type process struct {
 }
 
 // connect replaces the open connection. What earlier ones have checked holds for the server that it reaches.
-func (v *visit) connect(ctx context.Context) (*source.Conn, error) {
+func (v *visit) connect(ctx context.Context) (*client.Conn, error) {
 	v.close()
 	conn, err := v.awaitSlot(ctx)
 	if err != nil {
@@ -49,13 +49,13 @@ func (v *visit) connect(ctx context.Context) (*source.Conn, error) {
 	return conn, nil
 }
 
-func (v *visit) awaitSlot(ctx context.Context) (*source.Conn, error) {
+func (v *visit) awaitSlot(ctx context.Context) (*client.Conn, error) {
 	for deadline := time.Now().Add(slotWait); ; {
-		conn, err := source.Connect(ctx, v.endpoint)
-		if source.Full(err) && time.Now().Before(deadline) && clock.Sleep(ctx, slotPoll) == nil {
+		conn, err := client.Connect(ctx, v.endpoint)
+		if client.Full(err) && time.Now().Before(deadline) && clock.Sleep(ctx, slotPoll) == nil {
 			continue
 		}
-		if source.ErrorCode(err) == mysql.ER_CON_COUNT_ERROR {
+		if client.ErrorCode(err) == mysql.ER_CON_COUNT_ERROR {
 			err = fmt.Errorf("%w. Commits that wait for the cluster keep their connections; "+
 				"MySQL keeps one more for an account with CONNECTION_ADMIN (SUPER before 8.0), so grant that to %q", err, v.endpoint.User)
 		}
@@ -64,7 +64,7 @@ func (v *visit) awaitSlot(ctx context.Context) (*source.Conn, error) {
 }
 
 // identify leaves empty what a server that is no MySQL source lacks, for Inspect to refuse it.
-func identify(conn *source.Conn) (process, error) {
+func identify(conn *client.Conn) (process, error) {
 	variables, err := conn.Pairs("SHOW VARIABLES WHERE Variable_name IN ('server_uuid', 'pseudo_thread_id')")
 	if err != nil {
 		return process{}, err
@@ -77,7 +77,7 @@ func identify(conn *source.Conn) (process, error) {
 }
 
 // dump uses the open connection, or a new one if that has served a dump: MySQL ends it afterwards.
-func (v *visit) dump(ctx context.Context, request source.DumpRequest) (*source.Dump, error) {
+func (v *visit) dump(ctx context.Context, request client.DumpRequest) (*client.Dump, error) {
 	if v.conn == nil || v.dumping {
 		if _, err := v.connect(ctx); err != nil {
 			return nil, err

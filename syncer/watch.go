@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"binraft/internal/channel/state"
 	"binraft/internal/clock"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 const (
@@ -38,7 +38,7 @@ func (r *run) watch(ctx context.Context) error {
 	w := watcher{run: r, began: time.Now()}
 	seen := w.began
 	for {
-		conn, err := source.Connect(ctx, r.settings.Syncer.Source)
+		conn, err := client.Connect(ctx, r.settings.Syncer.Source)
 		if err == nil {
 			err = r.verifyFilters(conn)
 		}
@@ -58,7 +58,7 @@ func (r *run) watch(ctx context.Context) error {
 		r.unwatchedSince(ctx, seen)
 		r.syncer.update(func(live *Live) {
 			live.Lossless, live.Reason, live.Lag = false, "the source's semi-sync status cannot be read: "+err.Error(), nil
-			live.Sampled, live.Stall = live.Sampled || source.Full(err), ""
+			live.Sampled, live.Stall = live.Sampled || client.Full(err), ""
 		})
 		if err := clock.Sleep(ctx, heartbeat); err != nil {
 			return err
@@ -66,7 +66,7 @@ func (r *run) watch(ctx context.Context) error {
 	}
 }
 
-func (w *watcher) sample(ctx context.Context, conn *source.Conn) error {
+func (w *watcher) sample(ctx context.Context, conn *client.Conn) error {
 	config := w.run.syncer.config
 	settings, status, err := w.readSemiSync(conn)
 	if err != nil {
@@ -122,7 +122,7 @@ func (r *run) observe(ctx context.Context, safety state.Safety) error {
 	return err
 }
 
-func (w *watcher) readSemiSync(conn *source.Conn) (settings source.SemiSync, status source.SemiSyncStatus, err error) {
+func (w *watcher) readSemiSync(conn *client.Conn) (settings client.SemiSync, status client.SemiSyncStatus, err error) {
 	if !w.run.settings.Syncer.SemiSync {
 		return settings, status, nil
 	}
@@ -137,7 +137,7 @@ func (w *watcher) readSemiSync(conn *source.Conn) (settings source.SemiSync, sta
 }
 
 // whyNotLossless returns "" if every commit that returns is on a quorum's disks.
-func (r *run) whyNotLossless(s source.SemiSync, status source.SemiSyncStatus, behind bool) string {
+func (r *run) whyNotLossless(s client.SemiSync, status client.SemiSyncStatus, behind bool) string {
 	switch {
 	case !r.settings.Syncer.SemiSync:
 		return "semi_sync is off, so the source does not wait for the cluster; turn it on with `binraft source start --semi-sync`"

@@ -21,14 +21,14 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"binraft/applier/checkpoint"
-	"binraft/applier/cluster"
+	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
-	"binraft/applier/preflight"
 	"binraft/applier/rules"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 const (
@@ -131,7 +131,7 @@ func (c *Checker) findReplicas(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("the cluster does not answer, so rows on their way cannot be told from differences: %w", err)
 		}
-		err = from.server.do(ctx, func(conn *source.Bulk) error {
+		err = from.server.do(ctx, func(conn *client.Bulk) error {
 			id, err := conn.Value("@@server_uuid")
 			if err != nil || info.SourceUUID == "" || info.SourceUUID == id {
 				return err
@@ -214,7 +214,7 @@ func (c *Checker) isOutdated(ctx context.Context, g *group) bool {
 }
 
 func isRedefined(err error) bool {
-	code := source.ErrorCode(err)
+	code := client.ErrorCode(err)
 	return code == mysql.ER_NO_SUCH_TABLE || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_BAD_DB_ERROR || code == mysql.ER_TABLE_DEF_CHANGED
 }
 

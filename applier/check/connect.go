@@ -8,7 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/semaphore"
 
-	"binraft/applier/ends"
+	"binraft/applier/connector"
 	"binraft/applier/jobfile"
 	"binraft/applier/rules"
 )
@@ -67,7 +67,7 @@ func (c *Checker) connect() (err error) {
 		}
 		c.targets = append(c.targets, shards)
 	}
-	store, err := ends.OpenStore(c.life, c.job)
+	store, err := connector.OpenStore(c.life, c.job)
 	if err != nil {
 		return err
 	}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"sync"
 
-	"binraft/applier/checkpoint"
-	"binraft/applier/stream"
-	"binraft/internal/gtid"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/engine/checkpoint"
+	"binraft/internal/mysql/gtid"
 )
 
 // follower reads one source's log from the job's saved position. It tells
@@ -39,7 +39,7 @@ func (c *Checker) follow(ctx context.Context, start bool) ([]*follower, error) {
 	for i, from := range c.sources {
 		saved := state.Sources[i]
 		f := &follower{seen: saved.Position.Clone(), prepared: map[gtid.GTID]bool{}}
-		config := stream.Config{Source: i, Members: c.job.Sources[i].Binlog.Endpoints(), From: saved.Position, Catalog: saved.Catalog,
+		config := binlog.Config{Source: i, Members: c.job.Sources[i].Binlog.Endpoints(), From: saved.Position, Catalog: saved.Catalog,
 			Schemas: from.rules.SelectsSchema, Selects: from.rules.Selects, Log: c.log}
 		c.followers = append(c.followers, f)
 		c.following.Go(func() { c.readInto(f, c.changes.watchOutside(config)) })
@@ -47,8 +47,8 @@ func (c *Checker) follow(ctx context.Context, start bool) ([]*follower, error) {
 	return c.followers, nil
 }
 
-func (c *Checker) readInto(f *follower, config stream.Config) {
-	log := stream.Open(c.life, config)
+func (c *Checker) readInto(f *follower, config binlog.Config) {
+	log := binlog.Open(c.life, config)
 	defer log.Close()
 	matters := false
 	for {

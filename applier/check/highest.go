@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // HighestRow returns the source's row which, given id as its AUTO_INCREMENT value, gets the highest value in a column after the rules.
@@ -21,7 +21,7 @@ func (c *Checker) HighestRow(ctx context.Context, pair Pair, column int, id uint
 	}
 	var highest uint64
 	row := make(model.Row, len(table.Columns))
-	err = c.sources[pair.Source].server.do(ctx, func(conn *source.Bulk) error {
+	err = c.sources[pair.Source].server.do(ctx, func(conn *client.Bulk) error {
 		return scanStored(conn, "SELECT "+strings.Join(values, ", ")+" FROM "+table.Name.Quoted(), func(texts [][]byte) error {
 			for i, position := range inputs {
 				row[position] = readValue(&table.Columns[position], texts[i])

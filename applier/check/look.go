@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/postgres"
-	"binraft/internal/source"
+	"binraft/applier/connector/postgres"
+	"binraft/internal/mysql/client"
 )
 
 // lookBytes bounds the rows that one look keeps, unless they belong to one key.
@@ -133,7 +133,7 @@ func (l *look) read(ctx context.Context, sides []*side, lock bool) error {
 // busy turns the refusal of a lock into errBusy.
 func busy(err error) error {
 	const lockNowait = 3572
-	switch source.ErrorCode(err) {
+	switch client.ErrorCode(err) {
 	case mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK, lockNowait:
 		return errBusy
 	}

@@ -3,11 +3,11 @@ package check
 import (
 	"context"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // learnNames makes the rules match names as the job's runner does, and refuses a name that matches
@@ -49,7 +49,7 @@ func (o *origin) count(ctx context.Context, census *rules.Census, lineage checkp
 		census.Count(o.rules, listing)
 		return err
 	}
-	return o.server.do(ctx, func(conn *source.Bulk) error {
+	return o.server.do(ctx, func(conn *client.Bulk) error {
 		if err := o.rules.MatchAs(conn.Conn); err != nil {
 			return err
 		}

@@ -3,11 +3,11 @@ package check
 import (
 	"context"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/applier/stream"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // addDependencies notes the tables from which a table's rows follow: the parents whose
@@ -38,7 +38,7 @@ func (p *plan) addOutside(ctx context.Context, from *origin, name sourceTable) e
 		return nil
 	}
 	var table *model.Table
-	err := from.server.do(ctx, func(conn *source.Bulk) (err error) {
+	err := from.server.do(ctx, func(conn *client.Bulk) (err error) {
 		table, err = catalog.LoadTable(conn, name.name)
 		return err
 	})
@@ -58,7 +58,7 @@ func (p *plan) addOutside(ctx context.Context, from *origin, name sourceTable) e
 }
 
 // watchOutside widens what a stream decodes to the tables that changes.watched has.
-func (c *changes) watchOutside(config stream.Config) stream.Config {
+func (c *changes) watchOutside(config binlog.Config) binlog.Config {
 	schemas := map[string]bool{}
 	for name, table := range c.watched {
 		if name.source != config.Source {

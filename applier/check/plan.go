@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/postgres"
 	"binraft/applier/model"
-	"binraft/applier/postgres"
 	"binraft/applier/rules"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // group is one table of one target: every source table that feeds it, and its copy on each shard.
@@ -150,7 +150,7 @@ func (o *origin) tables(ctx context.Context) (tables []*model.Table, err error) 
 	if o.server.postgres {
 		return o.server.postgresTables(ctx, o.rules.Selects)
 	}
-	err = o.server.do(ctx, func(conn *source.Bulk) error {
+	err = o.server.do(ctx, func(conn *client.Bulk) error {
 		all, err := catalog.Load(conn, o.rules.SelectsSchema)
 		if err == nil {
 			tables = slices.DeleteFunc(slices.Clone(all.Tables()), func(t *model.Table) bool { return !o.rules.Selects(t.Name) })
@@ -196,7 +196,7 @@ func (s *server) definitions(ctx context.Context, wanted map[model.Name]bool, sc
 		tables, err := s.postgresTables(ctx, func(name model.Name) bool { return wanted[name] })
 		return catalog.New(tables), err
 	}
-	err = s.do(ctx, func(conn *source.Bulk) error {
+	err = s.do(ctx, func(conn *client.Bulk) error {
 		found, err = catalog.Load(conn, schemas)
 		return err
 	})
@@ -205,7 +205,7 @@ func (s *server) definitions(ctx context.Context, wanted map[model.Name]bool, sc
 
 // isRedefined tells whether a MySQL table's columns are no longer as planned, or cannot be read.
 func (s *side) isRedefined(ctx context.Context) bool {
-	return !s.server.postgres && s.server.do(ctx, func(conn *source.Bulk) error {
+	return !s.server.postgres && s.server.do(ctx, func(conn *client.Bulk) error {
 		now, err := catalog.LoadTable(conn, s.table.Name)
 		if err == nil && (now == nil || !sameColumns(now, s.table)) {
 			return errors.New("the table has changed")

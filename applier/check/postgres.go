@@ -9,9 +9,9 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"binraft/applier/connector/postgres"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/applier/postgres"
 )
 
 // unheld starts the text of a PostgreSQL value that its MySQL type cannot hold, and that so equals no other.

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"binraft/applier/checkpoint"
-	"binraft/applier/cluster"
+	"binraft/applier/connector/mysql/cluster"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 const (
@@ -77,15 +77,15 @@ func (c *Checker) jobState(ctx context.Context) (state jobState, err error) {
 	return state, nil
 }
 
-func executed(conn *source.Conn) (gtid.Set, error) { return conn.GTIDs("gtid_executed") }
+func executed(conn *client.Conn) (gtid.Set, error) { return conn.GTIDs("gtid_executed") }
 
 // holdings covers every row that a read has seen, as a commit shows its rows before it enters gtid_executed.
-func holdings(conn *source.Conn) (gtid.Set, error) { return conn.Holdings() }
+func holdings(conn *client.Conn) (gtid.Set, error) { return conn.Holdings() }
 
-func (c *Checker) positions(ctx context.Context, read func(*source.Conn) (gtid.Set, error)) ([]gtid.Set, error) {
+func (c *Checker) positions(ctx context.Context, read func(*client.Conn) (gtid.Set, error)) ([]gtid.Set, error) {
 	sets := make([]gtid.Set, len(c.sources))
 	for i, from := range c.sources {
-		err := from.server.do(ctx, func(conn *source.Bulk) (err error) {
+		err := from.server.do(ctx, func(conn *client.Bulk) (err error) {
 			sets[i], err = read(conn.Conn)
 			return err
 		})
@@ -230,7 +230,7 @@ func (c *Checker) awaitReplicas(ctx context.Context, wanted []gtid.Set) error {
 		if !from.replica {
 			continue
 		}
-		err := from.server.do(ctx, func(conn *source.Bulk) error {
+		err := from.server.do(ctx, func(conn *client.Bulk) error {
 			return await(ctx, "the replica "+conn.Addr(), wanted[i], func() (gtid.Set, error) { return executed(conn.Conn) })
 		})
 		if err != nil {

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
+	"binraft/applier/connector/mysql/read"
 	"binraft/applier/model"
-	"binraft/applier/mysqlread"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // fix is the repair of a finding.
@@ -48,7 +48,7 @@ func (p *pass) mend(ctx context.Context, findings []finding) (left []finding, er
 		case held.server.postgres:
 			err = p.writePostgres(ctx, held, possible)
 		default:
-			err = held.server.do(ctx, func(conn *source.Bulk) error { return p.writeMySQL(ctx, conn, possible) })
+			err = held.server.do(ctx, func(conn *client.Bulk) error { return p.writeMySQL(ctx, conn, possible) })
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot repair %s: %w", held, err)
@@ -124,7 +124,7 @@ func (p *pass) makeExact(ctx context.Context, findings []finding) error {
 }
 
 func (s *side) findDocuments(ctx context.Context, documents []int, rows []*sighting) error {
-	reader, err := mysqlread.Open(ctx, s.server.url, 1)
+	reader, err := read.Open(ctx, s.server.url, 1)
 	if err != nil {
 		return err
 	}

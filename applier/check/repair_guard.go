@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
-	"binraft/internal/grants"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
 )
 
 // GuardPrefix starts the names of the triggers by which a cutover stops a source's writes.
@@ -33,7 +33,7 @@ func (c *Checker) allowRepair(ctx context.Context, state jobState) error {
 		if url.Scheme != "mysql" {
 			continue
 		}
-		if err := from.server.do(ctx, func(conn *source.Bulk) error {
+		if err := from.server.do(ctx, func(conn *client.Bulk) error {
 			guards, err := conn.Query("SELECT event_object_schema AS s, event_object_table AS t FROM information_schema.triggers WHERE trigger_name LIKE '" + GuardPrefix + "%'")
 			for _, guard := range guards {
 				if name := (model.Name{Schema: guard["s"], Table: guard["t"]}); from.rules.Selects(name) {
@@ -84,14 +84,14 @@ func (c *Checker) targetsHaveTriggers(ctx context.Context) (found bool, err erro
 		if to.postgres {
 			return true, nil
 		}
-		err := to.do(ctx, func(conn *source.Bulk) error {
+		err := to.do(ctx, func(conn *client.Bulk) error {
 			account, err := grants.Read(conn)
 			if err != nil {
 				return err
 			}
 			triggers, err := conn.Query("SELECT DISTINCT event_object_schema AS s, event_object_table AS t FROM information_schema.triggers")
 			found = slices.ContainsFunc(tables, func(name model.Name) bool { return !account.Has("TRIGGER", grants.Table(name.Schema, name.Table)) }) ||
-				slices.ContainsFunc(triggers, func(row source.Row) bool {
+				slices.ContainsFunc(triggers, func(row client.Row) bool {
 					return slices.Contains(tables, model.Name{Schema: row["s"], Table: row["t"]})
 				})
 			return err

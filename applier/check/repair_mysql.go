@@ -9,18 +9,18 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/applier/model"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // scriptBytes is the size at which statements are sent.
 const scriptBytes = 256 << 10
 
 // mysqlEditor repairs a table in MySQL.
-type mysqlEditor struct{ conn *source.Bulk }
+type mysqlEditor struct{ conn *client.Bulk }
 
 // writeMySQL repairs one shard in one transaction, without foreign-key actions.
-func (p *pass) writeMySQL(ctx context.Context, conn *source.Bulk, fixes []*fix) error {
-	if err := conn.Exec("SET foreign_key_checks = 0, innodb_lock_wait_timeout = 50, @binraft_job = "+source.Quote(p.job.Name), "START TRANSACTION"); err != nil {
+func (p *pass) writeMySQL(ctx context.Context, conn *client.Bulk, fixes []*fix) error {
+	if err := conn.Exec("SET foreign_key_checks = 0, innodb_lock_wait_timeout = 50, @binraft_job = "+client.Quote(p.job.Name), "START TRANSACTION"); err != nil {
 		return err
 	}
 	if err := p.edit(ctx, mysqlEditor{conn}, fixes); err != nil {
@@ -48,10 +48,10 @@ func (e mysqlEditor) run(_ context.Context, fixes []*fix, statements func(*fix) 
 			}
 		}
 		const checkViolated = 3819
-		switch source.ErrorCode(err) {
+		switch client.ErrorCode(err) {
 		case mysql.ER_DUP_ENTRY, mysql.ER_BAD_NULL_ERROR, mysql.ER_NO_PARTITION_FOR_GIVEN_VALUE, checkViolated:
 			failed := owners[len(done)]
-			fixes[failed].rewrite = source.ErrorCode(err) == mysql.ER_DUP_ENTRY
+			fixes[failed].rewrite = client.ErrorCode(err) == mysql.ER_DUP_ENTRY
 			fixes[failed].cause, next, err = err, failed+1, nil
 		}
 		if err != nil {
@@ -85,7 +85,7 @@ func (f *fix) matching(v *version) string {
 		}
 	}
 	if f.copy.digest != "" {
-		terms = append(terms, f.copy.digest+" = "+source.Quote(v.have.folded))
+		terms = append(terms, f.copy.digest+" = "+client.Quote(v.have.folded))
 	}
 	return strings.Join(terms, " AND ")
 }

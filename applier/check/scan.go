@@ -7,9 +7,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"binraft/applier/connector/postgres"
 	"binraft/applier/model"
-	"binraft/applier/postgres"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 const chunkRows = 20_000
@@ -75,7 +75,7 @@ func (s *scan) nextBound(ctx context.Context, from *side, along order, after mod
 		return nil, err
 	}
 	defer s.workers.Release(1)
-	err = from.server.do(ctx, func(conn *source.Bulk) error {
+	err = from.server.do(ctx, func(conn *client.Bulk) error {
 		return scanStored(conn, along.boundSQL(from.table.Name, after, s.chunkRows), func(texts [][]byte) error {
 			for i, part := range along {
 				bound = append(bound, readValue(part.column, texts[i]))
@@ -117,7 +117,7 @@ func (s *scan) pour(ctx context.Context, from *side) error {
 		})
 	}
 	return s.cut(ctx, from, func(ctx context.Context, where string) error {
-		return from.server.do(ctx, func(conn *source.Bulk) error { return from.read(conn, from.needed, where, enter) })
+		return from.server.do(ctx, func(conn *client.Bulk) error { return from.read(conn, from.needed, where, enter) })
 	})
 }
 
@@ -148,7 +148,7 @@ func (s *scan) compareRows(ctx context.Context, where string) error {
 	chunk := newLedger(ledgerBytes / 4)
 	defer chunk.close()
 	for _, from := range s.group.sides() {
-		err := from.server.do(ctx, func(conn *source.Bulk) error {
+		err := from.server.do(ctx, func(conn *client.Bulk) error {
 			return from.read(conn, from.needed, where, func(seen sighting) error { return chunk.add(seen.key, s.weigh(from, seen)) })
 		})
 		if err != nil {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"binraft/applier/jobfile"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -28,7 +28,7 @@ type server struct {
 
 	life context.Context
 	mu   sync.Mutex
-	idle []*source.Bulk
+	idle []*client.Bulk
 }
 
 func openServer(ctx context.Context, url jobfile.URL) (*server, error) {
@@ -36,7 +36,7 @@ func openServer(ctx context.Context, url jobfile.URL) (*server, error) {
 	if s.postgres {
 		return s, nil
 	}
-	return s, s.do(ctx, func(conn *source.Bulk) error {
+	return s, s.do(ctx, func(conn *client.Bulk) error {
 		s.jsonTables = conn.AtLeast(8, 0, 4)
 		text, err := conn.Value("@@max_allowed_packet")
 		if size, _ := strconv.Atoi(text); err == nil && size < leastPacketBytes {
@@ -48,7 +48,7 @@ func openServer(ctx context.Context, url jobfile.URL) (*server, error) {
 
 // session is a connection on loan, which ends early if the borrower's context does.
 type session struct {
-	*source.Bulk
+	*client.Bulk
 	server *server
 	stop   func() bool
 }
@@ -57,7 +57,7 @@ func (s *server) borrow(ctx context.Context) (*session, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	var conn *source.Bulk
+	var conn *client.Bulk
 	s.mu.Lock()
 	if last := len(s.idle) - 1; last >= 0 {
 		conn, s.idle = s.idle[last], s.idle[:last]
@@ -65,7 +65,7 @@ func (s *server) borrow(ctx context.Context) (*session, error) {
 	s.mu.Unlock()
 	if conn == nil {
 		var err error
-		if conn, err = source.ConnectBulk(s.life, s.url.Endpoints()[0]); err != nil {
+		if conn, err = client.ConnectBulk(s.life, s.url.Endpoints()[0]); err != nil {
 			return nil, err
 		}
 		conn.Timeout = sumTimeout
@@ -94,7 +94,7 @@ func (s *session) discard() {
 	s.Close()
 }
 
-func (s *server) do(ctx context.Context, work func(*source.Bulk) error) error {
+func (s *server) do(ctx context.Context, work func(*client.Bulk) error) error {
 	lent, err := s.borrow(ctx)
 	if err != nil {
 		return err
@@ -117,7 +117,7 @@ func (s *server) close() {
 }
 
 // scanStored is Scan with text in each column's own character set.
-func scanStored(conn *source.Bulk, query string, visit func([][]byte) error) error {
+func scanStored(conn *client.Bulk, query string, visit func([][]byte) error) error {
 	err := conn.Scan("SET character_set_results = NULL; "+query, visit)
 	if restored := conn.Exec("SET character_set_results = utf8mb4"); err == nil {
 		return restored

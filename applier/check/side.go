@@ -10,7 +10,7 @@ import (
 
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // side is one table on one server: a feed on a source, or a copy on a shard of a target.
@@ -118,7 +118,7 @@ type sighting struct {
 }
 
 // read passes the rows that a condition selects to visit, with the given columns filled in.
-func (s *side) read(conn *source.Bulk, columns []int, where string, visit func(sighting) error) error {
+func (s *side) read(conn *client.Bulk, columns []int, where string, visit func(sighting) error) error {
 	values := make([]string, len(columns), len(columns)+1)
 	for i, position := range columns {
 		values[i] = selectValue(&s.table.Columns[position])
@@ -205,7 +205,7 @@ func (s *side) sum(ctx context.Context, where string) (sum chunkSum, err error) 
 		columns[i] = &s.table.Columns[s.origin(i)]
 	}
 	query := "SELECT " + sumSQL(digestSQL(columns, s.group.jsonTables())) + " FROM " + s.table.Name.Quoted() + " WHERE " + where
-	err = s.server.do(ctx, func(conn *source.Bulk) error {
+	err = s.server.do(ctx, func(conn *client.Bulk) error {
 		return conn.Scan(query, func(texts [][]byte) (err error) {
 			sum.digests = string(texts[1])
 			sum.rows, err = strconv.ParseInt(string(texts[0]), 10, 64)

@@ -8,13 +8,13 @@ import (
 	"strings"
 	"sync"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/write"
 	"binraft/applier/model"
-	"binraft/applier/mysqlwrite"
-	"binraft/applier/stream"
-	"binraft/internal/grants"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
+	"binraft/internal/mysql/gtid"
 )
 
 // TargetLogNeeds are the grants with which Watch sees what others than the job write to a target.
@@ -51,9 +51,9 @@ func (c *Checker) watchTargets(ctx context.Context) error {
 		life, stop := context.WithCancel(c.life)
 		l := &targetLog{server: to, stop: stop}
 		c.targetLogs = append(c.targetLogs, l)
-		config := stream.Config{Members: to.url.Endpoints()[:1], Own: mysqlwrite.Traces(), Log: c.log,
+		config := binlog.Config{Members: to.url.Endpoints()[:1], Own: write.Traces(), Log: c.log,
 			Schemas: func(schema string) bool { return its[schema] }, Selects: func(name model.Name) bool { return its[name.Schema] }}
-		err := to.do(ctx, func(conn *source.Bulk) (err error) {
+		err := to.do(ctx, func(conn *client.Bulk) (err error) {
 			if l.blind, err = c.whyBlind(conn, its); err != nil || l.blind != nil {
 				return err
 			}
@@ -73,7 +73,7 @@ func (c *Checker) watchTargets(ctx context.Context) error {
 }
 
 // whyBlind returns what keeps a target's log from telling the job's writes from others, if anything does.
-func (c *Checker) whyBlind(conn *source.Bulk, schemas map[string]bool) (why, err error) {
+func (c *Checker) whyBlind(conn *client.Bulk, schemas map[string]bool) (why, err error) {
 	if !c.job.Checkpoint.IsZero() {
 		return errors.New("the job keeps its checkpoint elsewhere, and so leaves no mark on its writes"), nil
 	}
@@ -100,8 +100,8 @@ func (c *Checker) whyBlind(conn *source.Bulk, schemas map[string]bool) (why, err
 	return nil, err
 }
 
-func (c *Checker) readTargetLog(ctx context.Context, l *targetLog, config stream.Config) {
-	log := stream.Open(ctx, config)
+func (c *Checker) readTargetLog(ctx context.Context, l *targetLog, config binlog.Config) {
+	log := binlog.Open(ctx, config)
 	defer log.Close()
 	// The first change of each of the job's transactions is to its row in binraft.checkpoints.
 	jobs := false
@@ -164,7 +164,7 @@ func (c *Checker) awaitTargets(ctx context.Context) error {
 			continue
 		}
 		var wanted gtid.Set
-		err := l.server.do(ctx, func(conn *source.Bulk) (err error) {
+		err := l.server.do(ctx, func(conn *client.Bulk) (err error) {
 			wanted, err = holdings(conn.Conn)
 			return err
 		})

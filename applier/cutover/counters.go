@@ -9,13 +9,13 @@ import (
 
 	"binraft/applier/check"
 	"binraft/applier/model"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // nextID returns the value that a table's AUTO_INCREMENT column gives next.
-func nextID(conn *source.Bulk, table model.Name) (uint64, error) {
+func nextID(conn *client.Bulk, table model.Name) (uint64, error) {
 	text, err := conn.Value(fmt.Sprintf("(SELECT IFNULL(auto_increment, 0) FROM information_schema.tables WHERE table_schema = %s AND table_name = %s)",
-		source.Quote(table.Schema), source.Quote(table.Table)))
+		client.Quote(table.Schema), client.Quote(table.Table)))
 	if err != nil {
 		return 0, err
 	}
@@ -51,7 +51,7 @@ func (c *cutover) findHighest(ctx context.Context) error {
 			continue
 		}
 		var next uint64
-		err := with(ctx, c.gates[pair.Source].url, func(conn *source.Bulk) (err error) {
+		err := with(ctx, c.gates[pair.Source].url, func(conn *client.Bulk) (err error) {
 			next, err = nextID(conn, id.table)
 			return err
 		})
@@ -66,7 +66,7 @@ func (c *cutover) findHighest(ctx context.Context) error {
 }
 
 // readCounters returns the highest counter among the sources of each of a shard's tables. read keeps those that are known.
-func (s *shard) readCounters(sources []*source.Bulk, read map[*model.Table]uint64, highest map[computedID]model.Row) (map[model.Name]uint64, error) {
+func (s *shard) readCounters(sources []*client.Bulk, read map[*model.Table]uint64, highest map[computedID]model.Row) (map[model.Name]uint64, error) {
 	counters := map[model.Name]uint64{}
 	for _, pair := range s.pairs {
 		column := numbered(pair)
@@ -89,7 +89,7 @@ func (s *shard) readCounters(sources []*source.Bulk, read map[*model.Table]uint6
 	return counters, nil
 }
 
-func raiseCounters(conn *source.Bulk, counters map[model.Name]uint64) error {
+func raiseCounters(conn *client.Bulk, counters map[model.Name]uint64) error {
 	for table, wanted := range counters {
 		has, err := nextID(conn, table)
 		if err == nil && has < wanted {

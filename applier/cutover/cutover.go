@@ -22,7 +22,7 @@ import (
 	"binraft/applier/check"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -272,7 +272,7 @@ func judge(report *check.Report, err error) error {
 // clearGuards removes the open guards of a cutover that was killed. They may be another release's, or name other targets.
 func (c *cutover) clearGuards(ctx context.Context) error {
 	for place, g := range c.gates {
-		err := with(ctx, g.url, func(conn *source.Bulk) error {
+		err := with(ctx, g.url, func(conn *client.Bulk) error {
 			if err := c.beacons[place].require(conn); err != nil {
 				return err
 			}
@@ -300,7 +300,7 @@ func (c *cutover) guard(ctx context.Context) error {
 		carried = append(carried, s.handed()...)
 	}
 	for place, g := range c.gates {
-		err := with(ctx, g.url, func(conn *source.Bulk) error {
+		err := with(ctx, g.url, func(conn *client.Bulk) error {
 			if err := c.beacons[place].require(conn); err != nil {
 				return err
 			}
@@ -341,7 +341,7 @@ func (c *cutover) abandon(ctx context.Context, cause error) error {
 	defer cancel()
 	var failures error
 	for _, g := range c.gates {
-		failures = errors.Join(failures, with(ctx, g.url, func(conn *source.Bulk) error { return c.liftOwn(ctx, conn, g) }))
+		failures = errors.Join(failures, with(ctx, g.url, func(conn *client.Bulk) error { return c.liftOwn(ctx, conn, g) }))
 	}
 	if errors.Is(failures, errOvertaken) {
 		return fmt.Errorf("%w; %w", cause, errOvertaken)
@@ -354,7 +354,7 @@ func (c *cutover) abandon(ctx context.Context, cause error) error {
 var errOvertaken = errors.New("a later cutover has taken its place, and decides whether the source takes writes")
 
 // liftOwn leaves alone the guards of a later cutover, which may have begun and even switched after a thaw had ended this one.
-func (c *cutover) liftOwn(ctx context.Context, conn *source.Bulk, g gate) error {
+func (c *cutover) liftOwn(ctx context.Context, conn *client.Bulk, g gate) error {
 	owner, err := g.owner(conn)
 	if err == nil && owner != "" && owner != c.id {
 		return errOvertaken
@@ -371,7 +371,7 @@ func (c *cutover) finish(lasting context.Context) (failures error) {
 	defer cancel()
 	for _, g := range c.gates {
 		thawed := false
-		err := with(ctx, g.url, func(conn *source.Bulk) error {
+		err := with(ctx, g.url, func(conn *client.Bulk) error {
 			// The triggers are the application's now, which no thaw may drop.
 			err := insist(conn, "UPDATE "+g.table()+" SET carried = NULL WHERE id = 'note' AND closed")
 			closed, _, reading := g.state(conn)

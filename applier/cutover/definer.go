@@ -8,10 +8,10 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
-	"binraft/internal/grants"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
 )
 
 // SHOW CREATE quotes names as the object's own sql_mode does.
@@ -59,7 +59,7 @@ func (v *survey) noteDefiner(s *shard, object catalog.Object, carried bool) {
 }
 
 // tryDefiners finds the definers that a shard lacks, or will not let its account name. An object fails at each use without its definer.
-func (v *survey) tryDefiners(conn *source.Bulk, s *shard) error {
+func (v *survey) tryDefiners(conn *client.Bulk, s *shard) error {
 	for _, d := range v.definers[s] {
 		// MySQL looks at the definer, and then finds that it has nothing to create: the event is in the past, and the trigger follows none.
 		trial := fmt.Sprintf("CREATE DEFINER = %s EVENT %s ON SCHEDULE AT '2001-01-01' ON COMPLETION NOT PRESERVE DO DO 0",
@@ -70,7 +70,7 @@ func (v *survey) tryDefiners(conn *source.Bulk, s *shard) error {
 			}
 			trial = fmt.Sprintf("CREATE DEFINER = %s TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW FOLLOWS binraft_absent DO 0", d, d.object.Name.Quoted(), tableOf(d.object).Quoted())
 		}
-		if err := conn.Exec(trial); source.Transient(err) && !isBusy(err) {
+		if err := conn.Exec(trial); client.Transient(err) && !isBusy(err) {
 			return err
 		}
 		notes, err := conn.Query("SHOW WARNINGS")

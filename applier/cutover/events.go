@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // event is a scheduled event. A target gets it only after the switch: it would start to write there at once.
@@ -19,7 +19,7 @@ type event struct {
 }
 
 // readEvents returns what catalog.Objects does not tell of each event.
-func readEvents(conn *source.Bulk) (map[model.Name]event, error) {
+func readEvents(conn *client.Bulk) (map[model.Name]event, error) {
 	rows, err := conn.Query("SELECT event_schema AS s, event_name AS n, time_zone AS zone, status AS state FROM information_schema.events")
 	events := map[model.Name]event{}
 	for _, row := range rows {
@@ -37,12 +37,12 @@ func (in *inventory) eventFor(object catalog.Object, s *shard) event {
 	return e
 }
 
-func (e event) zoneSQL() string { return "SET time_zone = " + source.Quote(e.zone) }
+func (e event) zoneSQL() string { return "SET time_zone = " + client.Quote(e.zone) }
 
 // createEvents goes on after one that fails.
 func (c *cutover) createEvents(ctx context.Context, s *shard) (failures error) {
 	for _, e := range s.events {
-		err := with(ctx, s.url, func(conn *source.Bulk) error {
+		err := with(ctx, s.url, func(conn *client.Bulk) error {
 			if err := conn.Exec(e.zoneSQL()); err != nil {
 				return err
 			}

@@ -12,7 +12,7 @@ import (
 
 	"binraft/applier/check"
 	"binraft/applier/cutover/switcher"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -44,7 +44,7 @@ type pause struct {
 type frozen struct {
 	gate
 	beacon         *beacon
-	locker, reader *source.Bulk
+	locker, reader *client.Bulk
 	lease          *lease
 }
 
@@ -333,17 +333,17 @@ func (p *pause) release() error {
 				return nil
 			}
 			// A session that waits for a lock or for an ACK does not notice that its client has gone.
-			return with(limited, f.url, func(conn *source.Bulk) error { return kill(limited, conn, f.locker) })
+			return with(limited, f.url, func(conn *client.Bulk) error { return kill(limited, conn, f.locker) })
 		})
 	}
 	return errors.Join(failure, sources.Wait())
 }
 
 // kill ends another session of the same user, and waits until it has let go of its locks.
-func kill(ctx context.Context, conn, victim *source.Bulk) error {
+func kill(ctx context.Context, conn, victim *client.Bulk) error {
 	victim.Close()
 	for {
-		if err := conn.Exec(fmt.Sprint("KILL ", victim.ID())); source.ErrorCode(err) == mysql.ER_NO_SUCH_THREAD {
+		if err := conn.Exec(fmt.Sprint("KILL ", victim.ID())); client.ErrorCode(err) == mysql.ER_NO_SUCH_THREAD {
 			return nil
 		} else if err != nil {
 			return err

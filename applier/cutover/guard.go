@@ -11,12 +11,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/catalog"
 	"binraft/applier/check"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/cutover/reverse"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // A guard is three triggers on one of a source's tables. Each reads the table's row
@@ -53,8 +53,8 @@ func (g gate) table() string {
 }
 
 // connect opens a session that waits at most a second for a lock.
-func connect(ctx context.Context, url jobfile.URL) (*source.Bulk, error) {
-	conn, err := source.ConnectBulk(ctx, url.Endpoints()[0])
+func connect(ctx context.Context, url jobfile.URL) (*client.Bulk, error) {
+	conn, err := client.ConnectBulk(ctx, url.Endpoints()[0])
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func connect(ctx context.Context, url jobfile.URL) (*source.Bulk, error) {
 }
 
 // with runs work in a session of its own.
-func with(ctx context.Context, url jobfile.URL, work func(*source.Bulk) error) error {
+func with(ctx context.Context, url jobfile.URL, work func(*client.Bulk) error) error {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return err
@@ -76,11 +76,11 @@ func with(ctx context.Context, url jobfile.URL, work func(*source.Bulk) error) e
 }
 
 func isBusy(err error) bool {
-	return source.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT || source.ErrorCode(err) == mysql.ER_LOCK_DEADLOCK
+	return client.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT || client.ErrorCode(err) == mysql.ER_LOCK_DEADLOCK
 }
 
 // insist repeats a statement that finds its table in use.
-func insist(conn *source.Bulk, statement string) (err error) {
+func insist(conn *client.Bulk, statement string) (err error) {
 	for range lockAttempts {
 		if err = conn.Exec(statement); !isBusy(err) {
 			return err
@@ -99,7 +99,7 @@ type handed struct {
 }
 
 // state tells whether the guards refuse writes, and what that cutover was to do on the targets.
-func (g gate) state(conn *source.Bulk) (closed bool, carried []handed, err error) {
+func (g gate) state(conn *client.Bulk) (closed bool, carried []handed, err error) {
 	rows, err := conn.Query("SELECT carried FROM " + g.table() + " WHERE closed AND id = 'note'")
 	if catalog.IsMissing(err) {
 		return false, nil, nil
@@ -113,7 +113,7 @@ func (g gate) state(conn *source.Bulk) (closed bool, carried []handed, err error
 }
 
 func (g gate) explain(err error) error {
-	switch source.ErrorCode(err) {
+	switch client.ErrorCode(err) {
 	case mysql.ER_BINLOG_CREATE_ROUTINE_NEED_SUPER:
 		return fmt.Errorf("%s may not create the triggers that guard the source: SET GLOBAL log_bin_trust_function_creators = 1, or grant it SUPER (%w)", g.url, err)
 	case mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR:
@@ -130,7 +130,7 @@ type guard struct {
 	gate, row string
 }
 
-func listGuards(conn *source.Bulk) (guards []guard, err error) {
+func listGuards(conn *client.Bulk) (guards []guard, err error) {
 	rows, err := conn.Query("SELECT trigger_schema, trigger_name, event_object_table FROM information_schema.triggers WHERE trigger_name LIKE '" + guardPrefix + "%'")
 	for _, row := range rows {
 		if parts := strings.Split(strings.TrimPrefix(row["trigger_name"], guardPrefix), "_"); len(parts) == 3 {
@@ -143,7 +143,7 @@ func listGuards(conn *source.Bulk) (guards []guard, err error) {
 }
 
 // install puts open guards on the tables that lack them, and gives passes to the jobs in passing.
-func (g gate) install(conn *source.Bulk, job string, moves []reverse.Move, passing []string) (err error) {
+func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, passing []string) (err error) {
 	defer func() { err = g.explain(err) }()
 	if err := conn.Exec("CREATE DATABASE IF NOT EXISTS "+model.Quote(model.OwnSchema), "CREATE TABLE IF NOT EXISTS "+g.table()+
 		" (id CHAR(16) CHARACTER SET ascii PRIMARY KEY, guards TEXT NOT NULL, closed BOOL NOT NULL, carried MEDIUMTEXT) ENGINE = InnoDB CHARSET = utf8mb4"); err != nil {
@@ -160,7 +160,7 @@ func (g gate) install(conn *source.Bulk, job string, moves []reverse.Move, passi
 		if err != nil {
 			return err
 		}
-		rows := []string{fmt.Sprintf("INSERT IGNORE INTO %s VALUES ('%s', %s, FALSE, %s)", g.table(), row, source.Quote(table.String()), source.Quote(string(text)))}
+		rows := []string{fmt.Sprintf("INSERT IGNORE INTO %s VALUES ('%s', %s, FALSE, %s)", g.table(), row, client.Quote(table.String()), client.Quote(string(text)))}
 		for _, other := range passing {
 			rows = append(rows, reverse.GrantSQL(g.table(), row, other))
 		}
@@ -191,7 +191,7 @@ func (g gate) install(conn *source.Bulk, job string, moves []reverse.Move, passi
 // A write that bypasses the log is refused from the start, as the check would not learn of it.
 func (g gate) body(job, row string) string {
 	signal := func(message string) string {
-		return fmt.Sprintf("SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s", mysql.ER_OPTION_PREVENTS_STATEMENT, source.Quote(fmt.Sprintf(message, job)))
+		return fmt.Sprintf("SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s", mysql.ER_OPTION_PREVENTS_STATEMENT, client.Quote(fmt.Sprintf(message, job)))
 	}
 	return strings.Join([]string{
 		"BEGIN DECLARE refuse BOOL DEFAULT TRUE",
@@ -208,9 +208,9 @@ func (g gate) body(job, row string) string {
 // beaconName is the lock that a cutover holds for as long as its guards are open, or may open again.
 func (g gate) beaconName() string { return "binraft_open_" + g.id }
 
-func (g gate) beacon() string { return source.Quote(g.beaconName()) }
+func (g gate) beacon() string { return client.Quote(g.beaconName()) }
 
-func dropTrigger(conn *source.Bulk, name model.Name) error {
+func dropTrigger(conn *client.Bulk, name model.Name) error {
 	if err := insist(conn, "DROP TRIGGER IF EXISTS "+name.Quoted()); !catalog.IsMissing(err) {
 		return err
 	}
@@ -219,7 +219,7 @@ func dropTrigger(conn *source.Bulk, name model.Name) error {
 
 // tryLock freezes the guarded tables until the session ends or unlocks, and runs a statement in the same round trip.
 // The attempt is short, as a writer inside the gate may wait for a row that one outside has locked.
-func (g gate) tryLock(conn *source.Bulk, then string) error {
+func (g gate) tryLock(conn *client.Bulk, then string) error {
 	// The row locks wait for prepared XA transactions, which may have outlived their metadata locks.
 	_, err := conn.Run([]byte("LOCK TABLES " + g.table() + " WRITE; " + then + "; SELECT COUNT(*) FROM " + g.table() + " FOR UPDATE; " + then))
 	if isBusy(err) {
@@ -229,18 +229,18 @@ func (g gate) tryLock(conn *source.Bulk, then string) error {
 }
 
 // note keeps, in one row, which run of a cutover owns the gate, and what Thaw has to undo on the targets if it finds it closed.
-func (g gate) note(conn *source.Bulk, owner string, carried []handed) error {
+func (g gate) note(conn *client.Bulk, owner string, carried []handed) error {
 	text, err := json.Marshal(carried)
 	if err != nil {
 		return err
 	}
 	// The row is one of its own, which no guard reads or locks.
 	return conn.Exec("INSERT IGNORE INTO "+g.table()+" VALUES ('note', '', FALSE, NULL)",
-		"UPDATE "+g.table()+" SET guards = "+source.Quote(owner)+", carried = "+source.Quote(string(text))+" WHERE id = 'note'")
+		"UPDATE "+g.table()+" SET guards = "+client.Quote(owner)+", carried = "+client.Quote(string(text))+" WHERE id = 'note'")
 }
 
 // owner returns "" if the gate has none, or is not there.
-func (g gate) owner(conn *source.Bulk) (string, error) {
+func (g gate) owner(conn *client.Bulk) (string, error) {
 	owner, err := conn.Value("(SELECT guards FROM " + g.table() + " WHERE id = 'note')")
 	if catalog.IsMissing(err) {
 		return "", nil
@@ -256,7 +256,7 @@ func (g gate) errClosed() error {
 func (g gate) closeSQL() string { return "UPDATE " + g.table() + " SET closed = TRUE" }
 
 // closeForGood waits for the writers that are inside.
-func (g gate) closeForGood(conn *source.Bulk) error {
+func (g gate) closeForGood(conn *client.Bulk) error {
 	for {
 		if err := g.tryLock(conn, "DO 0"); err == nil {
 			return conn.Exec(g.closeSQL(), "UNLOCK TABLES")
@@ -266,7 +266,7 @@ func (g gate) closeForGood(conn *source.Bulk) error {
 	}
 }
 
-func (g gate) open(conn *source.Bulk) error {
+func (g gate) open(conn *client.Bulk) error {
 	if err := insist(conn, "UPDATE "+g.table()+" SET closed = FALSE WHERE closed"); !catalog.IsMissing(err) {
 		return err
 	}
@@ -274,7 +274,7 @@ func (g gate) open(conn *source.Bulk) error {
 }
 
 // remove drops the guards that chosen holds for, and the gate with the last of them.
-func (g gate) remove(conn *source.Bulk, chosen func(guard) bool) error {
+func (g gate) remove(conn *client.Bulk, chosen func(guard) bool) error {
 	guards, err := listGuards(conn)
 	if err != nil {
 		return err

@@ -9,12 +9,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"binraft/applier/catalog"
 	"binraft/applier/check"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/write"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/applier/mysqlwrite"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // shard is one URL of a target, and what a cutover does there besides rows.
@@ -32,7 +32,7 @@ type shard struct {
 	// guards are those that an earlier cutover, away from this server, left on the job's tables.
 	guards []guard
 	// conn and undo are for the pause.
-	conn *source.Bulk
+	conn *client.Bulk
 	undo *undo
 }
 
@@ -56,7 +56,7 @@ func (c *cutover) planHandover(ctx context.Context) error {
 			return fmt.Errorf("the %s is still missing: drop what else has its name there, or name it in --leave-out", s.place(s.early[0]))
 		}
 		s.pairs = slices.DeleteFunc(slices.Clone(pairs), func(p check.Pair) bool { return p.Target != s.target || p.Shard != s.number })
-		err := with(ctx, s.url, func(conn *source.Bulk) (err error) {
+		err := with(ctx, s.url, func(conn *client.Bulk) (err error) {
 			s.guards, err = listGuards(conn)
 			s.guards = slices.DeleteFunc(s.guards, func(g guard) bool { return !s.holds(g.table) })
 			return err
@@ -87,7 +87,7 @@ func (s *shard) handed() (all []handed) {
 func (s *shard) setGuardsSQL(closed bool) (statements []string) {
 	rows := map[string][]string{}
 	for _, g := range s.guards {
-		rows[g.gate] = append(rows[g.gate], source.Quote(g.row))
+		rows[g.gate] = append(rows[g.gate], client.Quote(g.row))
 	}
 	for _, id := range slices.Sorted(maps.Keys(rows)) {
 		statements = append(statements, fmt.Sprintf("UPDATE %s SET closed = %t WHERE id IN (%s)", gate{id: id}.table(), closed, strings.Join(rows[id], ", ")))
@@ -96,7 +96,7 @@ func (s *shard) setGuardsSQL(closed bool) (statements []string) {
 }
 
 func (p *pause) handOver(ctx context.Context) error {
-	readers, read := make([]*source.Bulk, len(p.sources)), map[*model.Table]uint64{}
+	readers, read := make([]*client.Bulk, len(p.sources)), map[*model.Table]uint64{}
 	for i, f := range p.sources {
 		readers[i] = f.reader
 	}
@@ -136,7 +136,7 @@ func (p *pause) handOver(ctx context.Context) error {
 }
 
 // takeOver makes a shard ready for the application's writes.
-func (s *shard) takeOver(conn *source.Bulk, counters map[model.Name]uint64) error {
+func (s *shard) takeOver(conn *client.Bulk, counters map[model.Name]uint64) error {
 	if err := raiseCounters(conn, counters); err != nil {
 		return err
 	}
@@ -148,7 +148,7 @@ func (s *shard) takeOver(conn *source.Bulk, counters map[model.Name]uint64) erro
 	// The triggers come last, as they change the session's settings.
 	for _, t := range s.triggers {
 		if err := createObject(conn, t); err != nil {
-			return fmt.Errorf("cannot create the trigger %s: %w", t.Name, mysqlwrite.ExplainObject("trigger", err))
+			return fmt.Errorf("cannot create the trigger %s: %w", t.Name, write.ExplainObject("trigger", err))
 		}
 	}
 	return nil
@@ -156,7 +156,7 @@ func (s *shard) takeOver(conn *source.Bulk, counters map[model.Name]uint64) erro
 
 // takeOverAgain is for a shard that was put back though the switch has happened.
 func (c *cutover) takeOverAgain(ctx context.Context, s *shard) error {
-	var readers []*source.Bulk
+	var readers []*client.Bulk
 	for _, g := range c.gates {
 		conn, err := connect(ctx, g.url)
 		if err != nil {
@@ -167,7 +167,7 @@ func (c *cutover) takeOverAgain(ctx context.Context, s *shard) error {
 	}
 	counters, err := s.readCounters(readers, map[*model.Table]uint64{}, c.highest)
 	if err == nil {
-		err = with(ctx, s.url, func(conn *source.Bulk) error { return s.takeOver(conn, counters) })
+		err = with(ctx, s.url, func(conn *client.Bulk) error { return s.takeOver(conn, counters) })
 	}
 	if err == nil && s.triggers != nil {
 		return fmt.Errorf("%s was without its triggers for a moment after the switch: look at the rows that were written then", s.url)
@@ -180,7 +180,7 @@ func (s *shard) dropGuards(ctx context.Context) error {
 	if len(s.guards) == 0 {
 		return nil
 	}
-	return with(ctx, s.url, func(conn *source.Bulk) error {
+	return with(ctx, s.url, func(conn *client.Bulk) error {
 		done := map[string]bool{}
 		for _, g := range s.guards {
 			if !done[g.gate] {

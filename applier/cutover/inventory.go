@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/catalog"
 	"binraft/applier/check"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // inventory is what one source has in the job's schemas.
@@ -32,9 +32,9 @@ type inventory struct {
 }
 
 // listTables returns the tables and views that the account sees outside MySQL's schemas and binraft's. A view is true.
-func listTables(conn *source.Bulk) (map[model.Name]bool, error) {
+func listTables(conn *client.Bulk) (map[model.Name]bool, error) {
 	rows, err := conn.Query("SELECT table_schema AS s, table_name AS t, table_type AS kind FROM information_schema.tables " +
-		"WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema', " + source.Quote(model.OwnSchema) + ")")
+		"WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema', " + client.Quote(model.OwnSchema) + ")")
 	tables := map[model.Name]bool{}
 	for _, row := range rows {
 		tables[model.Name{Schema: row["s"], Table: row["t"]}] = row["kind"] == "VIEW"
@@ -42,7 +42,7 @@ func listTables(conn *source.Bulk) (map[model.Name]bool, error) {
 	return tables, err
 }
 
-func (in *inventory) read(conn *source.Bulk) (err error) {
+func (in *inventory) read(conn *client.Bulk) (err error) {
 	if in.server, err = describe(conn); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (in *inventory) read(conn *source.Bulk) (err error) {
 	return err
 }
 
-func (in *inventory) readTables(conn *source.Bulk) error {
+func (in *inventory) readTables(conn *client.Bulk) error {
 	definitions, err := catalog.Load(conn, in.selection.SelectsSchema)
 	if err != nil {
 		return err

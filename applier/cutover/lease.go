@@ -10,7 +10,7 @@ import (
 
 	"binraft/applier/cutover/switcher"
 	"binraft/applier/jobfile"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // leaseTick is how often a server looks at a beacon.
@@ -19,7 +19,7 @@ const leaseTick = 2 * time.Millisecond
 // beacon is a session that holds a named lock for as long as the cutover may still be taken back.
 // It goes out when the application has been switched, or when the cutover dies and so may have switched it.
 type beacon struct {
-	conn *source.Bulk
+	conn *client.Bulk
 	url  jobfile.URL
 	name string
 }
@@ -42,7 +42,7 @@ func light(ctx context.Context, url jobfile.URL, name string) (*beacon, error) {
 }
 
 // lock is the name, as SQL, of the beacon's lock or of one that goes with it.
-func (b *beacon) lock(suffix string) string { return source.Quote(b.name + suffix) }
+func (b *beacon) lock(suffix string) string { return client.Quote(b.name + suffix) }
 
 // litSQL holds while the beacon is lit.
 func (b *beacon) litSQL() string {
@@ -50,7 +50,7 @@ func (b *beacon) litSQL() string {
 }
 
 // require fails if the beacon has gone out, as the server sees it through conn.
-func (b *beacon) require(conn *source.Bulk) error {
+func (b *beacon) require(conn *client.Bulk) error {
 	lit, err := conn.Value(b.litSQL())
 	if err == nil && lit != "1" {
 		return fmt.Errorf("this cutover's session on %s was ended, by --thaw or by a lost connection", b.url)
@@ -75,7 +75,7 @@ func (b *beacon) forSwitch() switcher.Beacon {
 // waits for a beacon to go out, and takes the change back if the time runs out first. So the server
 // alone decides whether the change stands, and a cutover that is stopped cannot hold anything up.
 type lease struct {
-	conn *source.Bulk
+	conn *client.Bulk
 	done chan struct{}
 	// verdict is "kept" or "lapsed" once done is closed, or empty if the script broke off with err.
 	verdict string
@@ -89,7 +89,7 @@ func endSQL(end time.Time) string {
 
 // startLease runs the statements in before, and returns while the server waits for @end, which is at most limit away. Those in after then find @lapsed set.
 // The session holds the beacon's lock ":lease" until they release it.
-func startLease(ctx context.Context, conn *source.Bulk, b *beacon, limit time.Duration, before, after []string) (*lease, error) {
+func startLease(ctx context.Context, conn *client.Bulk, b *beacon, limit time.Duration, before, after []string) (*lease, error) {
 	// The count of ticks is the bound on a server whose SYSDATE stands still, as with --sysdate-is-now.
 	wait := fmt.Sprintf("DO BENCHMARK(%d, NOT %s OR IS_USED_LOCK(%s) IS NOT NULL OR SYSDATE(6) >= @end OR SLEEP(%g))",
 		max(limit/leaseTick, 1), b.litSQL(), b.lock(":recall"), leaseTick.Seconds())
@@ -98,7 +98,7 @@ func startLease(ctx context.Context, conn *source.Bulk, b *beacon, limit time.Du
 }
 
 // startScript returns once a script has selected the word "begun". Any other word that it selects is its verdict.
-func startScript(ctx context.Context, conn *source.Bulk, statements []string) (*lease, error) {
+func startScript(ctx context.Context, conn *client.Bulk, statements []string) (*lease, error) {
 	l, begun := &lease{conn: conn, done: make(chan struct{})}, make(chan struct{})
 	// A pause may be longer than any statement.
 	conn.Timeout = 365 * 24 * time.Hour

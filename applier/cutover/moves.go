@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/write"
 	"binraft/applier/cutover/reverse"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
-	"binraft/applier/mysqlwrite"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // moves returns the tables of one source, each with its copies.
@@ -33,7 +33,7 @@ func (c *cutover) moves(place int) (moves []reverse.Move) {
 }
 
 // otherDirection returns the job that completes a two-way sync. It is a reverse job, and too old to have registered itself.
-func (c *cutover) otherDirection(ctx context.Context, conn *source.Bulk) (jobs []string, err error) {
+func (c *cutover) otherDirection(ctx context.Context, conn *client.Bulk) (jobs []string, err error) {
 	if c.job.TwoWay.IsZero() {
 		return nil, nil
 	}
@@ -44,7 +44,7 @@ func (c *cutover) otherDirection(ctx context.Context, conn *source.Bulk) (jobs [
 		return nil, err
 	}
 	for _, writer := range writers {
-		state, err := checkpoint.LoadProgress(ctx, mysqlwrite.StoreOn(conn, writer["job"]))
+		state, err := checkpoint.LoadProgress(ctx, write.StoreOn(conn, writer["job"]))
 		if err != nil {
 			return nil, err
 		}

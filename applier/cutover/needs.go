@@ -3,10 +3,10 @@ package cutover
 import (
 	"slices"
 
-	"binraft/applier/catalog"
 	"binraft/applier/check"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
-	"binraft/internal/grants"
+	"binraft/internal/mysql/grants"
 )
 
 // distrust takes a server, and what is to be created there.

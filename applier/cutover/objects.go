@@ -10,12 +10,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/write"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
-	"binraft/applier/mysqlwrite"
-	"binraft/internal/grants"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
 )
 
 func isRoutine(kind string) bool { return kind == "procedure" || kind == "function" }
@@ -154,12 +154,12 @@ func (s *shard) place(object catalog.Object) string {
 	return fmt.Sprintf("%s on %s", label(object), s.url)
 }
 
-func createObject(conn *source.Bulk, object catalog.Object) error {
-	if err := mysqlwrite.EnterObject(conn, object); err != nil {
+func createObject(conn *client.Bulk, object catalog.Object) error {
+	if err := write.EnterObject(conn, object); err != nil {
 		return err
 	}
 	if object.Kind != "view" {
-		return mysqlwrite.WithSchemaCollation(conn, object.Name.Schema, object.SchemaCollation, func(sql string) error { return insist(conn, sql) }, object.SQL)
+		return write.WithSchemaCollation(conn, object.Name.Schema, object.SchemaCollation, func(sql string) error { return insist(conn, sql) }, object.SQL)
 	}
 	return insist(conn, object.SQL)
 }
@@ -168,18 +168,18 @@ func createObject(conn *source.Bulk, object catalog.Object) error {
 func (c *cutover) createEarly(ctx context.Context) error {
 	var failures []error
 	for _, s := range c.shards {
-		err := with(ctx, s.url, func(conn *source.Bulk) error {
+		err := with(ctx, s.url, func(conn *client.Bulk) error {
 			for _, object := range s.early {
 				switch err := createObject(conn, object); {
 				case err == nil:
 					c.log.Infof("created the %s", s.place(object))
 					c.created[s.place(object)] = object.SQL
 					add(&c.result.Created, label(object))
-				case source.ErrorCode(err) == mysql.ER_SP_ALREADY_EXISTS || source.ErrorCode(err) == mysql.ER_TABLE_EXISTS_ERROR:
-				case source.Transient(err):
+				case client.ErrorCode(err) == mysql.ER_SP_ALREADY_EXISTS || client.ErrorCode(err) == mysql.ER_TABLE_EXISTS_ERROR:
+				case client.Transient(err):
 					return fmt.Errorf("cannot create the %s: %w", label(object), err)
 				default:
-					failures = append(failures, fmt.Errorf("- %s: %w", s.place(object), mysqlwrite.ExplainObject(object.Kind, err)))
+					failures = append(failures, fmt.Errorf("- %s: %w", s.place(object), write.ExplainObject(object.Kind, err)))
 				}
 			}
 			return nil

@@ -7,15 +7,15 @@ import (
 	"maps"
 	"slices"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/cutover/switcher"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/applier/preflight"
 	"binraft/applier/rules"
-	"binraft/internal/grants"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
 )
 
 // requireMovable refuses the kinds of job that cannot be cut over.
@@ -89,12 +89,12 @@ func (c *cutover) preflight(ctx context.Context) error {
 		if c.unopened == nil {
 			c.checker.Teach(place, in.selection)
 		}
-		v.report.Note(with(ctx, g.url, func(conn *source.Bulk) error { return v.inspectSource(ctx, conn, in, place) }))
+		v.report.Note(with(ctx, g.url, func(conn *client.Bulk) error { return v.inspectSource(ctx, conn, in, place) }))
 	}
 	for t, target := range c.job.Targets {
 		first := len(v.shards)
 		for number, url := range target.Shards {
-			v.report.Note(with(ctx, url, func(conn *source.Bulk) error {
+			v.report.Note(with(ctx, url, func(conn *client.Bulk) error {
 				return v.inspectShard(conn, &shard{target: t, number: number, url: url})
 			}))
 		}
@@ -126,7 +126,7 @@ func (v *survey) verdict() error {
 	return fmt.Errorf("the job cannot be cut over yet:%w\nNothing was switched", v.report.Err())
 }
 
-func (v *survey) inspectSource(ctx context.Context, conn *source.Bulk, in *inventory, place int) error {
+func (v *survey) inspectSource(ctx context.Context, conn *client.Bulk, in *inventory, place int) error {
 	v.report.Note(requirePrimary(ctx, conn, v.job.Sources[place]))
 	if err := in.read(conn); err != nil {
 		return err
@@ -145,7 +145,7 @@ func (v *survey) inspectSource(ctx context.Context, conn *source.Bulk, in *inven
 	return v.planSchedule(conn, in)
 }
 
-func (v *survey) inspectShard(conn *source.Bulk, s *shard) (err error) {
+func (v *survey) inspectShard(conn *client.Bulk, s *shard) (err error) {
 	if s.server, err = describe(conn); err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (v *survey) inspectShard(conn *source.Bulk, s *shard) (err error) {
 		}
 	}
 	for _, e := range s.events {
-		if err := conn.Exec(e.zoneSQL()); source.Transient(err) {
+		if err := conn.Exec(e.zoneSQL()); client.Transient(err) {
 			return err
 		} else if err != nil {
 			v.lack(s, e.Object, fmt.Sprintf("%v; load the time zone tables there", err))

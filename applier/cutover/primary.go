@@ -6,21 +6,21 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/cluster"
+	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/jobfile"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 func (c *cutover) requirePrimaries(ctx context.Context) error {
 	for _, from := range c.job.Sources {
-		if err := with(ctx, from.URL, func(conn *source.Bulk) error { return requirePrimary(ctx, conn, from) }); err != nil {
+		if err := with(ctx, from.URL, func(conn *client.Bulk) error { return requirePrimary(ctx, conn, from) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func requirePrimary(ctx context.Context, conn *source.Bulk, from jobfile.Source) error {
+func requirePrimary(ctx context.Context, conn *client.Bulk, from jobfile.Source) error {
 	const advice = "a cutover has to stop the writes where they are made, so point source.url at the primary"
 	info, err := cluster.Describe(ctx, from.Binlog.Endpoints())
 	if err != nil {
@@ -40,7 +40,7 @@ func requirePrimary(ctx context.Context, conn *source.Bulk, from jobfile.Source)
 		return err
 	}
 	channels, err := conn.Channels()
-	if source.ErrorCode(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR {
+	if client.ErrorCode(err) == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR {
 		// The preflight refuses that, with the grant.
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"binraft/applier"
-	"binraft/applier/checkpoint"
+	"binraft/applier/engine/checkpoint"
 )
 
 // ensureRunner runs the job in this process if nothing else does, and waits until it streams.

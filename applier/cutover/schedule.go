@@ -10,10 +10,10 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/write"
 	"binraft/applier/model"
-	"binraft/applier/mysqlwrite"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // An event runs on one side only: after the switch the source's is disabled, and then the target's is created or enabled.
@@ -24,7 +24,7 @@ var eventState = regexp.MustCompile(`(?s)^(.*? ON COMPLETION (?:NOT )?PRESERVE )
 func asEnabled(sql string) string { return eventState.ReplaceAllString(sql, "${1}ENABLE") }
 
 // planSchedule lists the events that a source is to stop running, and requires what that takes.
-func (v *survey) planSchedule(conn *source.Bulk, in *inventory) error {
+func (v *survey) planSchedule(conn *client.Bulk, in *inventory) error {
 	on := &shard{url: in.url, server: in.server}
 	for _, object := range in.objects {
 		if object.Kind == "event" && in.events[object.Name].enabled && !v.leavesOut(object) {
@@ -36,7 +36,7 @@ func (v *survey) planSchedule(conn *source.Bulk, in *inventory) error {
 }
 
 // setEvents gives the state ENABLE or DISABLE to those of the events that exist. It goes on after one that fails.
-func setEvents(conn *source.Bulk, events []model.Name, state string) (failures error) {
+func setEvents(conn *client.Bulk, events []model.Name, state string) (failures error) {
 	if len(events) == 0 {
 		return nil
 	}
@@ -48,7 +48,7 @@ func setEvents(conn *source.Bulk, events []model.Name, state string) (failures e
 	}
 	for _, object := range objects {
 		if object.Kind == "event" && slices.Contains(events, object.Name) {
-			if err := setEvent(conn, object, state); err != nil && source.ErrorCode(err) != mysql.ER_EVENT_DOES_NOT_EXIST {
+			if err := setEvent(conn, object, state); err != nil && client.ErrorCode(err) != mysql.ER_EVENT_DOES_NOT_EXIST {
 				failures = errors.Join(failures, fmt.Errorf("%s: %w", label(object), err))
 			}
 		}
@@ -57,12 +57,12 @@ func setEvents(conn *source.Bulk, events []model.Name, state string) (failures e
 }
 
 // setEvent keeps the event's definer and collation, which ALTER EVENT would take from the session.
-func setEvent(conn *source.Bulk, object catalog.Object, state string) error {
+func setEvent(conn *client.Bulk, object catalog.Object, state string) error {
 	definer := definerClause.FindStringSubmatch(object.SQL)
 	if definer == nil {
 		return fmt.Errorf("its definition cannot be read: %s", object.Problem)
 	}
-	if err := mysqlwrite.EnterObject(conn, object); err != nil {
+	if err := write.EnterObject(conn, object); err != nil {
 		return err
 	}
 	return insist(conn, fmt.Sprintf("ALTER DEFINER = %s@%s EVENT %s %s", definer[1], definer[2], object.Name.Quoted(), state))
@@ -77,8 +77,8 @@ func (g gate) stopEvents(ctx context.Context, events []model.Name) error {
 	if err != nil {
 		return err
 	}
-	return with(ctx, g.url, func(conn *source.Bulk) error {
-		if err := insist(conn, "INSERT INTO "+g.table()+" VALUES ('events', '', FALSE, "+source.Quote(string(text))+")"); err != nil {
+	return with(ctx, g.url, func(conn *client.Bulk) error {
+		if err := insist(conn, "INSERT INTO "+g.table()+" VALUES ('events', '', FALSE, "+client.Quote(string(text))+")"); err != nil {
 			return err
 		}
 		return setEvents(conn, events, "DISABLE")
@@ -87,7 +87,7 @@ func (g gate) stopEvents(ctx context.Context, events []model.Name) error {
 
 // resumeEvents undoes stopEvents. It uses a session of its own, whose settings it changes.
 func (g gate) resumeEvents(ctx context.Context) error {
-	return with(ctx, g.url, func(conn *source.Bulk) error {
+	return with(ctx, g.url, func(conn *client.Bulk) error {
 		text, err := conn.Value("(SELECT carried FROM " + g.table() + " WHERE id = 'events')")
 		if catalog.IsMissing(err) {
 			return nil
@@ -115,7 +115,7 @@ func (c *cutover) moveEvents(ctx context.Context) (failures error) {
 		if failures = errors.Join(failures, c.createEvents(ctx, s)); s.dormant == nil {
 			continue
 		}
-		if err := with(ctx, s.url, func(conn *source.Bulk) error { return setEvents(conn, s.dormant, "ENABLE") }); err != nil {
+		if err := with(ctx, s.url, func(conn *client.Bulk) error { return setEvents(conn, s.dormant, "ENABLE") }); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("enable the events %v on %s yourself: %w", s.dormant, s.url, err))
 		}
 	}

@@ -5,8 +5,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"binraft/internal/grants"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
 )
 
 // server is what a cutover needs to know of a source or a target, and of its account there.
@@ -22,9 +22,9 @@ type server struct {
 	trusting, scheduling bool
 }
 
-func describe(conn *source.Bulk) (s server, err error) {
+func describe(conn *client.Bulk) (s server, err error) {
 	rows, err := conn.Query("SELECT CURRENT_USER() AS account, @@server_uuid AS id, @@GLOBAL.auto_increment_offset AS first, @@GLOBAL.auto_increment_increment AS step, " +
-		"@@log_bin_trust_function_creators OR NOT @@log_bin AS trusting, @@event_scheduler AS scheduler, " + source.ZoneOffsetSQL + " AS utc_offset")
+		"@@log_bin_trust_function_creators OR NOT @@log_bin AS trusting, @@event_scheduler AS scheduler, " + client.ZoneOffsetSQL + " AS utc_offset")
 	if err != nil {
 		return s, err
 	}

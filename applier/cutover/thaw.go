@@ -7,9 +7,9 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/jobfile"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // Thaw makes a job's sources writable, whatever a cutover has left there, and ends one that is under way. If that
@@ -20,7 +20,7 @@ func Thaw(ctx context.Context, job *jobfile.Job) (failures error) {
 			return fmt.Errorf("%s is not MySQL, so no cutover has frozen it", from.URL)
 		}
 		g := newGate(job, place)
-		failures = errors.Join(failures, with(ctx, g.url, func(conn *source.Bulk) error {
+		failures = errors.Join(failures, with(ctx, g.url, func(conn *client.Bulk) error {
 			if err := g.evict(conn); err != nil {
 				return g.explain(err)
 			}
@@ -36,7 +36,7 @@ func Thaw(ctx context.Context, job *jobfile.Job) (failures error) {
 }
 
 // awaitState waits out a pause, which the server ends in time whatever has become of its cutover.
-func (g gate) awaitState(conn *source.Bulk) (closed bool, carried []handed, err error) {
+func (g gate) awaitState(conn *client.Bulk) (closed bool, carried []handed, err error) {
 	for {
 		if closed, carried, err = g.state(conn); !isBusy(err) {
 			return closed, carried, err
@@ -45,7 +45,7 @@ func (g gate) awaitState(conn *source.Bulk) (closed bool, carried []handed, err 
 }
 
 // evict puts out the beacon of a cutover that is stopped or still runs, which then cannot switch.
-func (g gate) evict(conn *source.Bulk) error {
+func (g gate) evict(conn *client.Bulk) error {
 	// The sessions of a cutover that was killed are gone within this wait.
 	holder, err := conn.Value("IF(GET_LOCK(" + g.beacon() + ", 1), NULL, IS_USED_LOCK(" + g.beacon() + "))")
 	if err != nil || holder == "" {
@@ -71,7 +71,7 @@ func (g gate) evict(conn *source.Bulk) error {
 	} else if closed && lit != holder {
 		return errors.New("a cutover was in its pause, and may have switched the application: if it has not, or to take it back, run --thaw again")
 	}
-	if err := conn.Exec("KILL " + holder); err != nil && source.ErrorCode(err) != mysql.ER_NO_SUCH_THREAD {
+	if err := conn.Exec("KILL " + holder); err != nil && client.ErrorCode(err) != mysql.ER_NO_SUCH_THREAD {
 		return err
 	}
 	return conn.Exec("DO GET_LOCK("+g.beacon()+", 5)", "UNLOCK TABLES")
@@ -84,13 +84,13 @@ func takeBackHanded(ctx context.Context, job *jobfile.Job, carried []handed) err
 		}
 		url := job.Targets[h.Target].Shards[h.Shard]
 		if h.Gate != "" {
-			err := with(ctx, url, func(conn *source.Bulk) error {
-				return insist(conn, gate{id: h.Gate}.closeSQL()+" WHERE id = "+source.Quote(h.Row))
+			err := with(ctx, url, func(conn *client.Bulk) error {
+				return insist(conn, gate{id: h.Gate}.closeSQL()+" WHERE id = "+client.Quote(h.Row))
 			})
 			if err != nil && !catalog.IsMissing(err) {
 				return fmt.Errorf("%s may take writes too, as the guards of an earlier cutover are open there: %w", url, err)
 			}
-		} else if err := with(ctx, url, func(conn *source.Bulk) error { return dropTrigger(conn, h.Name) }); err != nil {
+		} else if err := with(ctx, url, func(conn *client.Bulk) error { return dropTrigger(conn, h.Name) }); err != nil {
 			return fmt.Errorf("drop the trigger %s and %d more on the target before the job runs: %w", h.Name, len(carried)-i-1, err)
 		}
 	}
@@ -98,7 +98,7 @@ func takeBackHanded(ctx context.Context, job *jobfile.Job, carried []handed) err
 }
 
 // lift opens the guards, which takes no table lock, enables the events that the cutover has disabled, and then removes the guards.
-func (g gate) lift(ctx context.Context, conn *source.Bulk) error {
+func (g gate) lift(ctx context.Context, conn *client.Bulk) error {
 	if err := g.open(conn); err != nil {
 		return fmt.Errorf("%s may still refuse writes: %w", g.url, err)
 	}

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"binraft/applier/connector/mysql/write"
 	"binraft/applier/jobfile"
-	"binraft/applier/mysqlwrite"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // undo takes back what a pause does on one shard, unless the switch happens. The shard's
@@ -19,7 +19,7 @@ type undo struct {
 	statements []string
 	beacon     *beacon
 	// runner runs the lease, and brake holds the job back.
-	runner, brake *source.Bulk
+	runner, brake *client.Bulk
 	lease         *lease
 }
 
@@ -61,11 +61,11 @@ func (u *undo) arm(ctx context.Context, end time.Time) (err error) {
 	if u.lease, err = startLease(ctx, u.runner, u.beacon, time.Until(end), []string{patient, endSQL(end)}, after); err != nil {
 		return err
 	}
-	brake := mysqlwrite.BrakeLock(u.job.Name, u.shard.url)
+	brake := write.BrakeLock(u.job.Name, u.shard.url)
 	hold := []string{patient, "DO GET_LOCK(" + brake + ", 86400)", "BEGIN"}
 	if u.job.Checkpoint.IsZero() {
 		// Each of such a job's transactions starts with a write to one of these rows.
-		hold = append(hold, "SELECT COUNT(*) INTO @rows FROM binraft.checkpoints WHERE job = "+source.Quote(u.job.Name)+" LOCK IN SHARE MODE")
+		hold = append(hold, "SELECT COUNT(*) INTO @rows FROM binraft.checkpoints WHERE job = "+client.Quote(u.job.Name)+" LOCK IN SHARE MODE")
 	}
 	_, err = startScript(ctx, u.brake, append(hold, "SELECT 'begun'", "DO GET_LOCK("+leased+", 86400)", "ROLLBACK", "DO RELEASE_LOCK("+brake+")"))
 	return err
@@ -81,7 +81,7 @@ func (u *undo) takeBack(ctx context.Context) error {
 	if u.lease.await(ctx) == lapsed {
 		return nil
 	}
-	return with(ctx, u.shard.url, func(conn *source.Bulk) error {
+	return with(ctx, u.shard.url, func(conn *client.Bulk) error {
 		failures := kill(ctx, conn, u.shard.conn)
 		for _, statement := range u.statements {
 			if err := insist(conn, statement); err != nil {

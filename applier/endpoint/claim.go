@@ -11,7 +11,7 @@ type Claim interface {
 	// Check fails with ErrTakenOver if another runner has claimed the job. It is safe for concurrent use.
 	Check(ctx context.Context) error
 	// AwaitSole is for a writer that cannot shut out earlier ones, and which then also calls Check before each write.
-	// It fails, as Passing, while the store knows of an earlier runner that has not ended.
+	// It fails, as Retryable, while the store knows of an earlier runner that has not ended.
 	AwaitSole(ctx context.Context) error
 }
 

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"binraft/applier/model"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // ErrTakenOver ends a runner whose job has another.
@@ -30,21 +30,21 @@ type Misfit struct {
 func (m *Misfit) Error() string { return m.Cause.Error() }
 func (m *Misfit) Unwrap() error { return m.Cause }
 
-type passing struct{ error }
+type retryable struct{ error }
 
-func (p passing) Unwrap() error { return p.error }
+func (p retryable) Unwrap() error { return p.error }
 
-// Passing marks an error that may go away by itself, such as a lost connection. The job then
-// waits and resumes from its checkpoint. Any other error stops it. Passing(nil) is nil.
-func Passing(err error) error {
+// Retryable marks an error that may go away by itself, such as a lost connection. The job then
+// waits and resumes from its checkpoint. Any other error stops it. Retryable(nil) is nil.
+func Retryable(err error) error {
 	if err == nil {
 		return nil
 	}
-	return passing{err}
+	return retryable{err}
 }
 
-// IsPassing tells whether Passing marked the error, or one that it wraps.
-func IsPassing(err error) bool {
-	_, is := errors.AsType[passing](err)
+// IsRetryable tells whether Retryable marked the error, or one that it wraps.
+func IsRetryable(err error) bool {
+	_, is := errors.AsType[retryable](err)
 	return is
 }

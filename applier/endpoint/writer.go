@@ -8,7 +8,7 @@ import (
 
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // Settings are what a writer is opened with.
@@ -73,11 +73,11 @@ type Chunk struct {
 	// Source is the place of the rows' source in the job file, and Time is when they were read.
 	Source int
 	Time   time.Time
-	// Loose tells that the target may hold other states of these rows, to be overwritten.
+	// Upsert tells that the target may hold other states of these rows, to be overwritten.
 	// Otherwise a row whose key is taken is a bad row.
-	Loose bool
+	Upsert bool
 	// Contested is nil unless several tables feed this one. A writer with unique keys calls it
-	// before Loose rows overwrite others, and gives up if it reports a collision.
+	// before Upsert rows overwrite others, and gives up if it reports a collision.
 	Contested func(ctx context.Context, rows []model.Row) error
 	// Reject takes a row that the target cannot hold. If it returns nil, the writer goes on without that row.
 	Reject func(row int, cause error) error
@@ -89,7 +89,7 @@ type Batch struct {
 	Transactions []model.Transaction
 	// Before and After have, for each source, all that the job has applied without and with this batch.
 	Before, After []gtid.Set
-	// Repeatable tells that after a crash the changes come again as Loose ones, so a writer may tear their transactions apart.
+	// Repeatable tells that after a crash the changes come again as Upsert ones, so a writer may tear their transactions apart.
 	Repeatable bool
 	// Reject takes a change with a value that the target cannot hold, as in Chunk.
 	Reject func(transaction *model.Transaction, change *model.Change, cause error) error

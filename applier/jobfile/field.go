@@ -10,7 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"binraft/internal/admin"
+	"binraft/internal/suggest"
 )
 
 // reading is the state of one Parse. After its first error, values read as zero.
@@ -108,7 +108,7 @@ func (f field) object(keys ...string) map[string]field {
 			known.node, known.line = e.value.node, e.key.line
 			fields[key] = known
 		case plainKey.MatchString(key) && (!e.value.null() || f.node.Style&yaml.FlowStyle == 0):
-			e.key.fail("unknown key %q: did you mean %s?", key, admin.Nearest(key, keys))
+			e.key.fail("unknown key %q: did you mean %s?", key, suggest.Nearest(key, keys))
 		default:
 			// It may be the part of a password after a comma.
 			e.key.fail("a key is none of %s; %s", strings.Join(keys, ", "), quotingHint)
@@ -208,7 +208,7 @@ func (f field) text() string {
 func (f field) choice(choices ...string) string {
 	text := strings.ToLower(f.text())
 	if f.given() && !slices.Contains(choices, text) {
-		f.fail("want one of %s: did you mean %s?", strings.Join(choices, ", "), admin.Nearest(text, choices))
+		f.fail("want one of %s: did you mean %s?", strings.Join(choices, ", "), suggest.Nearest(text, choices))
 	}
 	return text
 }

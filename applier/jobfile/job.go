@@ -1,7 +1,7 @@
 // Package jobfile reads and checks the file that describes a job.
 package jobfile
 
-import "binraft/internal/admin"
+import "binraft/internal/units"
 
 // Values of Job.Mode.
 const (
@@ -148,5 +148,5 @@ type ColumnRule struct {
 // Limit throttles a job. Zero is no limit.
 type Limit struct {
 	RowsPerSecond  int
-	BytesPerSecond admin.Size
+	BytesPerSecond units.Size
 }

@@ -12,8 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/internal/admin"
-	"binraft/internal/gtid"
+	"binraft/api/types"
+	"binraft/internal/mysql/gtid"
+	"binraft/internal/units"
 )
 
 const (
@@ -108,7 +109,7 @@ func (j *Job) readSettings(keys map[string]field) {
 	j.Limit.RowsPerSecond = limit["rows_per_second"].integer(0, math.MaxInt32)
 	if size := limit["bytes_per_second"]; size.given() {
 		var err error
-		if j.Limit.BytesPerSecond, err = admin.ParseSize(size.text()); err != nil {
+		if j.Limit.BytesPerSecond, err = units.ParseSize(size.text()); err != nil {
 			size.fail("%w", err)
 		}
 	}
@@ -135,11 +136,11 @@ func (j *Job) readSettings(keys map[string]field) {
 
 func readStart(f field) string {
 	text := f.text()
-	if word := strings.ToLower(text); word == admin.StartNow || word == admin.StartEarliest {
+	if word := strings.ToLower(text); word == types.StartNow || word == types.StartEarliest {
 		return word
 	}
 	_, notSet := gtid.Parse(text)
-	if _, notTime := admin.ParseTime(text); notSet != nil && notTime != nil {
+	if _, notTime := types.ParseTime(text); notSet != nil && notTime != nil {
 		f.fail("this is not now, earliest or a GTID set; for a time, %w", notTime)
 	}
 	return text

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"binraft/applier/jobfile"
-	"binraft/internal/testbed"
+	"binraft/internal/test/testbed"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"unicode"
 
-	"binraft/internal/admin"
+	"binraft/internal/suggest"
 )
 
 const escapingHint = "in a user or password write / ? # and % as %2F %3F %23 and %25, or take it from a ${VARIABLE}"
@@ -44,7 +44,7 @@ func parseURL(text, dir string, confined bool) (URL, error) {
 	}
 	if !slices.Contains(allSchemes(), scheme) {
 		return URL{}, fmt.Errorf("want a URL such as mysql://user:password@host:3306, whose scheme is one of %s; the nearest is %s",
-			strings.Join(allSchemes(), ", "), admin.Nearest(scheme, allSchemes()))
+			strings.Join(allSchemes(), ", "), suggest.Nearest(scheme, allSchemes()))
 	}
 	if strings.ContainsFunc(rest, unicode.IsControl) {
 		return URL{}, errors.New("the URL holds a line break or another control character")

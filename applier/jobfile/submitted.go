@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // LoadForCluster is Load for a job that a cluster is to run. Its Encode is what ParseSubmitted takes.
@@ -48,7 +48,7 @@ func (j *Job) implyBinlog(mode field) {
 func readMembers(f field) (names []string) {
 	for _, item := range f.list() {
 		name := item.text()
-		if err := admin.CheckMemberName(name); err != nil {
+		if err := types.CheckMemberName(name); err != nil {
 			item.fail("%w", err)
 		}
 		names = append(names, name)

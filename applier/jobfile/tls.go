@@ -12,7 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/internal/admin"
+	"binraft/internal/mysql/sslmode"
+	"binraft/internal/suggest"
 )
 
 const pemStart = "-----BEGIN "
@@ -26,7 +27,7 @@ func (u *URL) readTLS(dir string, confined bool) error {
 		name := strings.ReplaceAll(strings.ToLower(key), "_", "-")
 		option := options[name]
 		if option == nil {
-			return fmt.Errorf("the query of a mysql URL takes only %s: did you mean %s?", strings.Join(names, ", "), admin.Nearest(name, names))
+			return fmt.Errorf("the query of a mysql URL takes only %s: did you mean %s?", strings.Join(names, ", "), suggest.Nearest(name, names))
 		}
 		if len(u.Query[key]) > 1 || *option != "" || u.Query.Get(key) == "" {
 			return fmt.Errorf("give %s one value", name)
@@ -39,15 +40,15 @@ func (u *URL) readTLS(dir string, confined bool) error {
 		}
 	}
 	if t.Mode = strings.ReplaceAll(strings.ToLower(t.Mode), "-", "_"); t.CA != "" {
-		t.Mode = cmp.Or(t.Mode, admin.TLSVerifyCA)
+		t.Mode = cmp.Or(t.Mode, sslmode.VerifyCA)
 	}
-	modes := []string{admin.TLSDisabled, admin.TLSPreferred, admin.TLSRequired, admin.TLSVerifyCA, admin.TLSVerifyIdentity}
+	modes := []string{sslmode.Disabled, sslmode.Preferred, sslmode.Required, sslmode.VerifyCA, sslmode.VerifyIdentity}
 	switch {
 	case t.Mode != "" && !slices.Contains(modes, t.Mode):
 		return fmt.Errorf("ssl-mode is one of %s", strings.Join(modes, ", "))
-	case t.Mode == admin.TLSVerifyCA && t.CA == "":
+	case t.Mode == sslmode.VerifyCA && t.CA == "":
 		return errors.New("ssl-mode=verify_ca needs ssl-ca")
-	case t.CA != "" && t.Mode != admin.TLSVerifyCA && t.Mode != admin.TLSVerifyIdentity:
+	case t.CA != "" && t.Mode != sslmode.VerifyCA && t.Mode != sslmode.VerifyIdentity:
 		return errors.New("ssl-ca is only checked with ssl-mode verify_ca or verify_identity")
 	case t.CA != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(t.CA)):
 		return errors.New("ssl-ca holds no PEM certificate")

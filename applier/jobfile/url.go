@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // URL is an address in a job file. It prints without its secrets.
@@ -18,7 +18,7 @@ type URL struct {
 	Path  string
 	Query url.Values
 	// TLS is what the query of a mysql:// URL asks for, with its files read.
-	TLS source.TLS
+	TLS client.TLS
 	// Raw is the URL as written, with its variables filled in, for libraries that read their own. It holds secrets.
 	// Its paths are absolute, and a mysql:// URL has the text of its TLS files in place of their names.
 	Raw string
@@ -58,10 +58,10 @@ func (u URL) String() string {
 }
 
 // Endpoints returns the login at each host of a mysql:// URL.
-func (u URL) Endpoints() []source.Endpoint {
-	endpoints := make([]source.Endpoint, len(u.Hosts))
+func (u URL) Endpoints() []client.Endpoint {
+	endpoints := make([]client.Endpoint, len(u.Hosts))
 	for i, host := range u.Hosts {
-		endpoints[i] = source.Endpoint{Addr: host, User: u.User, Password: u.Password, TLS: u.TLS}
+		endpoints[i] = client.Endpoint{Addr: host, User: u.User, Password: u.Password, TLS: u.TLS}
 	}
 	return endpoints
 }

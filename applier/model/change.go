@@ -3,7 +3,7 @@ package model
 import (
 	"time"
 
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // Kind says what a row knows of a column.
@@ -67,9 +67,9 @@ type Change struct {
 	Index int
 	// Cascades tells that the source ran foreign-key actions for it, and did not log their rows.
 	Cascades bool
-	// Loose tells that the target may hold an older or a newer state of the row, or none. A writer
+	// Upsert tells that the target may hold an older or a newer state of the row, or none. A writer
 	// then overwrites whatever has one of After's keys, and expects nothing of Before.
-	Loose bool
+	Upsert bool
 	// Signal makes it a message of a two-way sync, about the key in Before.
 	Signal *Signal
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/model"
-	"binraft/internal/testbed"
+	"binraft/internal/test/testbed"
 )
 
 func unhex(t *testing.T, text string) string {

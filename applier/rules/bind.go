@@ -9,7 +9,7 @@ import (
 
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/internal/admin"
+	"binraft/internal/suggest"
 )
 
 func (r *Rules) bind(table *model.Table, rule *rule, gone []string) (route *Route, err error) {
@@ -262,5 +262,5 @@ func errNoColumn(table *model.Table, name string) error {
 	for i := range names {
 		names[i] = table.Columns[i].Name
 	}
-	return fmt.Errorf("there is no column %s: did you mean %s?", name, admin.Nearest(name, names))
+	return fmt.Errorf("there is no column %s: did you mean %s?", name, suggest.Nearest(name, names))
 }

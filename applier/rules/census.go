@@ -10,12 +10,12 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/internal/admin"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/suggest"
 )
 
 // The keys of a job file that name tables.
@@ -111,7 +111,7 @@ func (c *Census) match(r *Rules, name model.Name, counts func(*entry) bool) {
 }
 
 // CountServer takes the names of a MySQL source, and makes its rules match names as that server does.
-func (c *Census) CountServer(r *Rules, conn *source.Bulk) (catalog.Listing, error) {
+func (c *Census) CountServer(r *Rules, conn *client.Bulk) (catalog.Listing, error) {
 	names, err := catalog.List(conn)
 	if err != nil {
 		return names, err
@@ -120,13 +120,13 @@ func (c *Census) CountServer(r *Rules, conn *source.Bulk) (catalog.Listing, erro
 	c.Count(r, names)
 	schemas := slices.Sorted(maps.Keys(names.Collations))
 	if c.fresh && r.database != "" && !slices.ContainsFunc(schemas, func(schema string) bool { return r.foldPart(schema) == r.foldPart(r.database) }) {
-		c.missing = append(c.missing, fmt.Errorf("the source %s has no schema %s that its account sees: did you mean %s in its URL?", conn.Addr(), r.database, admin.Nearest(r.database, schemas)))
+		c.missing = append(c.missing, fmt.Errorf("the source %s has no schema %s that its account sees: did you mean %s in its URL?", conn.Addr(), r.database, suggest.Nearest(r.database, schemas)))
 	}
 	// An account with grants on single tables may not see the very one that is excluded, and is not told whether it exists.
 	for _, e := range c.entries {
 		if _, visible := names.Collations[e.pattern.schema]; visible && e.key == keyExclude && !e.matched && e.pattern.literal() && c.slip(e, nearMiss) == "" {
 			err := conn.Exec("SELECT 1 FROM " + model.Name{Schema: e.pattern.schema, Table: e.pattern.table}.Quoted() + " LIMIT 0")
-			if e.matched = source.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR; source.Transient(err) {
+			if e.matched = client.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR; client.Transient(err) {
 				return names, err
 			}
 		}
@@ -231,7 +231,7 @@ func (c *Census) nearest(text string) string {
 			names = append(names, name.String())
 		}
 	}
-	return admin.Nearest(text, names)
+	return suggest.Nearest(text, names)
 }
 
 // nearMiss tells names that differ by letter case, or by one letter that is wrong, missing, extra or swapped with the next.

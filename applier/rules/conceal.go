@@ -34,7 +34,7 @@ func (r *Route) Conceal(row model.Row) model.Row {
 
 // concealError takes the values out of an expression's error, if it reads a hidden column.
 func (r *Route) concealError(e *expression, row model.Row, err error) error {
-	if _, lacks := errors.AsType[*lackingError](err); err == nil || lacks || endpoint.IsPassing(err) || !slices.ContainsFunc(e.reads, r.hides) {
+	if _, lacks := errors.AsType[*lackingError](err); err == nil || lacks || endpoint.IsRetryable(err) || !slices.ContainsFunc(e.reads, r.hides) {
 		return err
 	}
 	// A value that is shorter would match parts of the error's own words.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 )
 

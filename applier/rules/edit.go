@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/checkpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"binraft/applier/model"
-	"binraft/internal/admin"
+	"binraft/internal/suggest"
 )
 
 // function translates a call of a name that expr-lang does not have.
@@ -23,7 +23,7 @@ func (t *translation) function(name string, arguments []ast.Node) term {
 	own := []string{"crc32", "java_hash", "decimal", "lookup"}
 	switch {
 	case !slices.Contains(own, name):
-		return t.fail("there is no function %s: did you mean %s?", name, admin.Nearest(name, append(own, builtin.Names...)))
+		return t.fail("there is no function %s: did you mean %s?", name, suggest.Nearest(name, append(own, builtin.Names...)))
 	case name == "lookup":
 		return t.lookup(arguments)
 	case len(arguments) != 1:

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 )
 

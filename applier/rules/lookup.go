@@ -11,7 +11,7 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // The cache is emptied when it reaches either.
@@ -30,9 +30,9 @@ type lookup struct {
 // lookups reads other tables of the source, as they are now.
 type lookups struct {
 	ctx     context.Context
-	servers []source.Endpoint
+	servers []client.Endpoint
 	// sessions has a place for each session that is not in use, which is nil until it is needed.
-	sessions chan *source.Bulk
+	sessions chan *client.Bulk
 
 	mutex  sync.Mutex
 	closed bool
@@ -49,8 +49,8 @@ type cache struct {
 	values map[string]any // by query
 }
 
-func newLookups(ctx context.Context, servers []source.Endpoint, sessions int) *lookups {
-	l := &lookups{ctx: ctx, servers: servers, sessions: make(chan *source.Bulk, sessions)}
+func newLookups(ctx context.Context, servers []client.Endpoint, sessions int) *lookups {
+	l := &lookups{ctx: ctx, servers: servers, sessions: make(chan *client.Bulk, sessions)}
 	for range sessions {
 		l.sessions <- nil
 	}
@@ -90,7 +90,7 @@ func (l *lookups) scan(query string, visit func([][]byte) error) (err error) {
 		return errors.New("the job has stopped")
 	}
 	for i := 0; session == nil && i < len(l.servers); i++ {
-		session, err = source.ConnectBulk(l.ctx, l.servers[i])
+		session, err = client.ConnectBulk(l.ctx, l.servers[i])
 	}
 	if session != nil {
 		if err = session.Scan(query, visit); err != nil {
@@ -99,8 +99,8 @@ func (l *lookups) scan(query string, visit func([][]byte) error) (err error) {
 		}
 	}
 	l.sessions <- session
-	if source.Transient(err) || source.RefusedLogin(err) {
-		return endpoint.Passing(err)
+	if client.Transient(err) || client.RefusedLogin(err) {
+		return endpoint.Retryable(err)
 	}
 	return err
 }

@@ -11,7 +11,7 @@ import (
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/internal/testbed"
+	"binraft/internal/test/testbed"
 )
 
 func TestAgainstMySQL(t *testing.T) {
@@ -60,7 +60,7 @@ func TestAgainstMySQL(t *testing.T) {
 		} {
 			_, err := compute(t, expression, "1,1,a")
 			assert.ErrorContains(t, err, cause)
-			assert.False(t, endpoint.IsPassing(err))
+			assert.False(t, endpoint.IsRetryable(err))
 		}
 	})
 
@@ -82,14 +82,14 @@ func TestAgainstMySQL(t *testing.T) {
 		})
 	})
 
-	t.Run("a lost source is a passing error", func(t *testing.T) {
+	t.Run("a lost source is a retryable error", func(t *testing.T) {
 		route := bindAt(t, jobfile.Rule{Where: `lookup("shop.users", "region", {"id": user}) == 0`})
 		_, _, err := route.Row(row("1,1,a"), 0)
 		require.NoError(t, err)
 		server.Kill()
 		for range 2 {
 			err = route.Change(model.Change{After: row("1,3,a")}, 0, func(int, model.Change) {})
-			assert.True(t, endpoint.IsPassing(err), err)
+			assert.True(t, endpoint.IsRetryable(err), err)
 		}
 	})
 }

@@ -213,7 +213,7 @@ func (r *Route) volatile(c model.Change, shards int, emit func(int, model.Change
 		}
 	}
 	stale := c.Before
-	if stale == nil && c.Loose {
+	if stale == nil && c.Upsert {
 		stale = c.After // a copy may have put it elsewhere
 	}
 	if stale, err = r.oldImage(stale); err != nil {
@@ -222,7 +222,7 @@ func (r *Route) volatile(c model.Change, shards int, emit func(int, model.Change
 	if c.Before != nil {
 		before = stale
 	}
-	c.Table, c.Loose = r.To, true
+	c.Table, c.Upsert = r.To, true
 	for shard := range max(shards, 1) {
 		if to == shard || to == Everywhere {
 			c.Before, c.After = before, after

@@ -12,7 +12,7 @@ import (
 
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // keptVersions is how many definitions of one table keep their routes.
@@ -101,7 +101,7 @@ func (r *Rules) ForgetLookups() {
 func (r *Rules) IgnoreCase(ignores bool) { r.ignoresCase.Store(ignores) }
 
 // MatchAs makes names match as they do on a server.
-func (r *Rules) MatchAs(server *source.Conn) error {
+func (r *Rules) MatchAs(server *client.Conn) error {
 	setting, err := server.Value("@@lower_case_table_names")
 	if err == nil {
 		r.IgnoreCase(setting != "0")

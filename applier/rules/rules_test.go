@@ -92,11 +92,11 @@ func columns(pairs ...string) (list []jobfile.ColumnRule) {
 	return list
 }
 
-// routed lists what a change becomes as "shard:before>after", with ~ for Loose, or else its error.
+// routed lists what a change becomes as "shard:before>after", with ~ for Upsert, or else its error.
 func routed(route *rules.Route, shards int, before, after string, loose bool) string {
 	var out []string
-	err := route.Change(model.Change{Table: route.From, Before: row(before), After: row(after), Loose: loose}, shards, func(shard int, c model.Change) {
-		out = append(out, fmt.Sprintf("%s%d:%s>%s", map[bool]string{true: "~"}[c.Loose], shard, text(c.Before), text(c.After)))
+	err := route.Change(model.Change{Table: route.From, Before: row(before), After: row(after), Upsert: loose}, shards, func(shard int, c model.Change) {
+		out = append(out, fmt.Sprintf("%s%d:%s>%s", map[bool]string{true: "~"}[c.Upsert], shard, text(c.Before), text(c.After)))
 	})
 	if err != nil {
 		out = append(out, err.Error())

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/catalog"
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 )
 

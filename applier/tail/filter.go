@@ -3,8 +3,8 @@ package tail
 import (
 	"slices"
 
-	"binraft/applier/catalog"
-	"binraft/applier/checkpoint"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 	"binraft/applier/rules"
 )

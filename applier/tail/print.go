@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"binraft/applier/model"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // Style is the form of the output.

@@ -11,14 +11,14 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/applier/catalog"
-	"binraft/applier/cluster"
+	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/applier/stream"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // Options say what to print, and how.
@@ -48,12 +48,12 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 		return err
 	}
 	defer selection.Close()
-	config := stream.Config{Members: options.Binlog.Endpoints(), Schemas: selection.SelectsSchema, Selects: selection.Selects, Skip: options.Skip, Log: options.Log}
+	config := binlog.Config{Members: options.Binlog.Endpoints(), Schemas: selection.SelectsSchema, Selects: selection.Selects, Skip: options.Skip, Log: options.Log}
 	if err := findStart(ctx, options, &config, selection, rules.NewCensus(job, nil)); err != nil {
 		return explain(err)
 	}
 	options.Log.WithField("after", config.From).Info("following the log")
-	changes := stream.Open(ctx, config)
+	changes := binlog.Open(ctx, config)
 	defer changes.Close()
 	p, shown := newPrinter(out, options.Style), &filter{selection: selection, tables: config.Catalog}
 	for seen := config.From.Clone(); options.Until == nil || !seen.ContainsSet(*options.Until); {
@@ -74,7 +74,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 }
 
 // findStart sets the position and the definitions of a stream. With a source, it refuses a name that matches nothing.
-func findStart(ctx context.Context, options Options, config *stream.Config, selection *rules.Rules, census *rules.Census) error {
+func findStart(ctx context.Context, options Options, config *binlog.Config, selection *rules.Rules, census *rules.Census) error {
 	// A stream would wait for ever for members that are not there.
 	info, err := cluster.Describe(ctx, config.Members)
 	if err != nil {
@@ -93,7 +93,7 @@ func findStart(ctx context.Context, options Options, config *stream.Config, sele
 		selection.IgnoreCase(true)
 		return nil
 	}
-	conn, err := source.ConnectBulk(ctx, options.Source.Endpoints()[0])
+	conn, err := client.ConnectBulk(ctx, options.Source.Endpoints()[0])
 	if err != nil {
 		return err
 	}
@@ -101,11 +101,11 @@ func findStart(ctx context.Context, options Options, config *stream.Config, sele
 	if _, err := census.CountServer(selection, conn); err != nil {
 		return err
 	}
-	if config.Catalog, config.From, err = stream.Definitions(ctx, conn, *config, from); err != nil {
+	if config.Catalog, config.From, err = binlog.Definitions(ctx, conn, *config, from); err != nil {
 		return err
 	}
 	if census.Count(selection, config.Catalog.Listing()); census.Err() != nil && from != nil {
-		if err := stream.TableChanges(ctx, *config, info.Executed, func(change model.TableChange) {
+		if err := binlog.TableChanges(ctx, *config, info.Executed, func(change model.TableChange) {
 			census.CountTable(selection, cmp.Or(change.After, change.Before).Name)
 		}); err != nil {
 			return err
@@ -122,11 +122,11 @@ func explain(err error) error {
 	if unanswered, is := errors.AsType[cluster.UnansweredError](err); is {
 		return fmt.Errorf("no member in --binlog answers: %w", unanswered.Causes)
 	}
-	stopped, is := errors.AsType[*stream.TransactionError](err)
+	stopped, is := errors.AsType[*binlog.TransactionError](err)
 	if !is {
 		return err
 	}
-	if undefined, is := errors.AsType[stream.UndefinedError](err); is {
+	if undefined, is := errors.AsType[binlog.UndefinedError](err); is {
 		return fmt.Errorf("transaction %s changes rows of %s, whose definition is not known (%s); give --source, "+
 			"set binlog_row_metadata=FULL on the source, or leave the table out of --tables", stopped.GTID, undefined.Table, undefined.Reason)
 	}

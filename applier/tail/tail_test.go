@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/model"
-	"binraft/internal/gtid"
-	"binraft/internal/testbed"
+	"binraft/internal/mysql/gtid"
+	"binraft/internal/test/testbed"
 )
 
 // changeLines leaves out the headings, which have the time.

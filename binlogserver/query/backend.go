@@ -5,7 +5,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // Backend is the member as one connection sees it. An error that is a

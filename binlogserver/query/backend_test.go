@@ -13,8 +13,8 @@ import (
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/binlog"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/gtid"
 )
 
 const (

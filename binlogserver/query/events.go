@@ -8,9 +8,9 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/pingcap/tidb/pkg/parser/charset"
 
-	"binraft/internal/binlog"
-	"binraft/internal/fields"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/fields"
+	"binraft/internal/mysql/gtid"
 )
 
 const tableIDSize = 6

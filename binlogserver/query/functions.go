@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/pingcap/tidb/pkg/parser/ast"
 
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 // gtidWork is the cost of a byte of a GTID set, which is parsed and sorted.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/internal/binlog"
+	"binraft/internal/mysql/binlog"
 )
 
 // terms is the wording of column names, which follows the statement's.

@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
+	"binraft/internal/units"
 )
 
 func binlogCommand(c *cli) *cobra.Command {
@@ -27,13 +28,13 @@ func listCommand(c *cli) *cobra.Command {
 	cmd.Flags().String("before", "", "list the files before this `FILE`")
 	cmd.Flags().Int("limit", 0, "list at most this `NUMBER` of files, the oldest")
 	cmd.Flags().Int("last", 0, "list at most this `NUMBER` of files, the newest")
-	cmd.RunE = remote(c, func(in invocation) ([]admin.BinlogFile, error) {
+	cmd.RunE = remote(c, func(in invocation) ([]types.BinlogFile, error) {
 		return in.client.ListFiles(in.ctx, *archived, givenFlags(cmd, "after", "before", "limit", "last"))
 	}, showFiles)
 	return cmd
 }
 
-func showFiles(p *page, files []admin.BinlogFile) {
+func showFiles(p *page, files []types.BinlogFile) {
 	p.row("NAME", "SIZE", "CREATED", "LAST EVENT", "ARCHIVED", "SOURCE FILE", "GTID SET")
 	for _, f := range files {
 		p.row(f.Name, bytesText(f.Size), f.CreatedAt, f.LastEventAt, f.Archived, f.SourceFile, f.GTIDSet)
@@ -49,24 +50,24 @@ func purgeCommand(c *cli) *cobra.Command {
   binraft binlog purge --to FILE`,
 		Args: takes(),
 	}
-	var req admin.PurgeRequest
+	var req types.PurgeRequest
 	cmd.Flags().StringVar(&req.To, "to", "", "purge the files before this `FILE`")
 	cmd.Flags().String("before", "", "purge the files that ended before this `TIME`, or longer ago than an age such as 3d")
 	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "show what would go, and change nothing")
 	cmd.Flags().BoolVar(&req.Force, "force", false, "purge also what holds and connected readers still need")
-	cmd.RunE = remote(c, func(in invocation) (admin.PurgeResult, error) {
+	cmd.RunE = remote(c, func(in invocation) (types.PurgeResult, error) {
 		before, err := parsed(cmd, "before", parseMoment)
 		if err != nil {
-			return admin.PurgeResult{}, err
+			return types.PurgeResult{}, err
 		}
 		if (before == nil) == (req.To == "") {
-			return admin.PurgeResult{}, fmt.Errorf("give one of --to and --before, for example:\n%s", firstExample(cmd))
+			return types.PurgeResult{}, fmt.Errorf("give one of --to and --before, for example:\n%s", firstExample(cmd))
 		}
 		if before != nil {
 			req.Before = *before
 		}
 		return in.client.Purge(in.ctx, req)
-	}, func(p *page, r admin.PurgeResult) {
+	}, func(p *page, r types.PurgeResult) {
 		label := "Purged"
 		if req.DryRun {
 			label = "Would purge"
@@ -87,10 +88,10 @@ func purgeCommand(c *cli) *cobra.Command {
 
 // parseMoment reads an age or a time.
 func parseMoment(text string) (time.Time, error) {
-	if age, err := admin.ParseDuration(text); err == nil {
+	if age, err := units.ParseDuration(text); err == nil {
 		return time.Now().Add(-time.Duration(age)), nil
 	}
-	moment, err := admin.ParseTime(text)
+	moment, err := types.ParseTime(text)
 	if err != nil {
 		return moment, errors.New("want an age such as 3d, or a time with its zone such as 2026-01-31T08:00:00Z")
 	}
@@ -108,22 +109,22 @@ func retentionCommand(c *cli) *cobra.Command {
 	cmd.Flags().String("retain-size", "", "keep this `SIZE` of history; 0 for no limit")
 	cmd.Flags().String("retain-age", "", "keep history of this `AGE`; 0 for no limit")
 	cmd.Flags().String("hard-cap", "", "beyond this `SIZE`, purge even what holds and readers need; 0 for twice --retain-size")
-	cmd.RunE = remote(c, func(in invocation) (admin.Retention, error) {
-		size, sizeErr := parsed(cmd, "retain-size", admin.ParseSize)
-		age, ageErr := parsed(cmd, "retain-age", admin.ParseDuration)
-		hardCap, capErr := parsed(cmd, "hard-cap", admin.ParseSize)
+	cmd.RunE = remote(c, func(in invocation) (types.Retention, error) {
+		size, sizeErr := parsed(cmd, "retain-size", units.ParseSize)
+		age, ageErr := parsed(cmd, "retain-age", units.ParseDuration)
+		hardCap, capErr := parsed(cmd, "hard-cap", units.ParseSize)
 		if err := errors.Join(sizeErr, ageErr, capErr); err != nil {
-			return admin.Retention{}, err
+			return types.Retention{}, err
 		}
 		if size == nil && age == nil && hardCap == nil {
 			return in.client.Retention(in.ctx)
 		}
-		return in.client.SetRetention(in.ctx, admin.RetentionRequest{RetainSize: size, RetainAge: age, HardCap: hardCap})
+		return in.client.SetRetention(in.ctx, types.RetentionRequest{RetainSize: size, RetainAge: age, HardCap: hardCap})
 	}, showRetention)
 	return cmd
 }
 
-func showRetention(p *page, r admin.Retention) {
+func showRetention(p *page, r types.Retention) {
 	size, age, hardCap := "no limit", "no limit", "no limit"
 	if r.RetainSize > 0 {
 		size, hardCap = bytesText(int64(r.RetainSize)), "twice the retained size"

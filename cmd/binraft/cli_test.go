@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func run(env map[string]string, stdin string, args ...string) (string, error) {
@@ -141,7 +141,7 @@ func TestTokenAndAuthorityReachTheCall(t *testing.T) {
 	require.NoError(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 	env := map[string]string{"BINRAFT_TOKEN": "variable", "BINRAFT_TLS_CA": ca}
 	_, err := run(env, "", "user", "list", "--admin-url", server.URL, "--token", "flag")
-	assert.Equal(t, &admin.Error{Status: http.StatusConflict, Message: "Bearer flag"}, err)
+	assert.Equal(t, &types.Error{Status: http.StatusConflict, Message: "Bearer flag"}, err)
 
 	server.Close()
 	_, err = run(env, "", "user", "list", "--admin-url", server.URL)

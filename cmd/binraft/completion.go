@@ -10,7 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 )
 
 // completionTimeout is how long a key press may wait for a member.
@@ -46,11 +47,11 @@ names of members, users, jobs, subscriptions and holds.`,
 // completeNames lets each command of the form "GROUP VERB NAME" offer the names that its group has.
 func completeNames(c *cli, root *cobra.Command) {
 	byGroup := map[string]cobra.CompletionFunc{
-		"member":       offerNames(c, (*admin.Client).Members, func(m admin.Member) string { return m.Name }),
-		"user":         offerNames(c, (*admin.Client).Users, func(u admin.User) string { return u.Name }),
-		"job":          offerNames(c, (*admin.Client).Jobs, func(j admin.Job) string { return j.Name }),
-		"subscription": offerNames(c, (*admin.Client).Subscriptions, func(s admin.Subscription) string { return s.Name }),
-		"hold":         offerNames(c, (*admin.Client).Holds, func(h admin.Hold) string { return h.Name }),
+		"member":       offerNames(c, (*apiclient.Client).Members, func(m types.Member) string { return m.Name }),
+		"user":         offerNames(c, (*apiclient.Client).Users, func(u types.User) string { return u.Name }),
+		"job":          offerNames(c, (*apiclient.Client).Jobs, func(j types.Job) string { return j.Name }),
+		"subscription": offerNames(c, (*apiclient.Client).Subscriptions, func(s types.Subscription) string { return s.Name }),
+		"hold":         offerNames(c, (*apiclient.Client).Holds, func(h types.Hold) string { return h.Name }),
 	}
 	for _, parent := range root.Commands() {
 		for _, cmd := range parent.Commands() {
@@ -65,7 +66,7 @@ func completeNames(c *cli, root *cobra.Command) {
 }
 
 // offerNames offers nothing when no member answers: a shell has no place for the error.
-func offerNames[T any](c *cli, list func(*admin.Client, context.Context) ([]T, error), nameOf func(T) string) cobra.CompletionFunc {
+func offerNames[T any](c *cli, list func(*apiclient.Client, context.Context) ([]T, error), nameOf func(T) string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		client, err := c.client()
 		if err != nil || len(args) > 0 {

@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
+	"binraft/internal/units"
 )
 
 // consumerCommand returns a command that a subscription takes only from the consumer with its lease.
@@ -17,16 +18,16 @@ func consumerCommand(verb string, consumer *string, short, example string) *cobr
 }
 
 func getCommand(c *cli) *cobra.Command {
-	var req admin.GetRequest
+	var req types.GetRequest
 	cmd := consumerCommand("get", &req.Consumer, "Get the next batch, without acknowledging it",
 		"  binraft subscription get orders --batch-size 10 --json")
 	cmd.Flags().Uint32Var(&req.BatchSize, "batch-size", 0, "at most this `NUMBER` of messages (default 1000)")
 	wait := cmd.Flags().Duration("wait", 5*time.Second, "wait this `LONG` for a first message")
 	lease := cmd.Flags().Duration("lease", 30*time.Second, "stay the consumer for this `LONG` after each call")
-	cmd.RunE = remote(c, func(in invocation) (admin.Batch, error) {
-		req.Wait, req.Lease = new(admin.Duration(*wait)), admin.Duration(*lease)
+	cmd.RunE = remote(c, func(in invocation) (types.Batch, error) {
+		req.Wait, req.Lease = new(units.Duration(*wait)), units.Duration(*lease)
 		return in.client.Get(in.ctx, in.args[0], req)
-	}, func(p *page, batch admin.Batch) {
+	}, func(p *page, batch types.Batch) {
 		p.field("Batch", fmt.Sprintf("%d, with %d messages", batch.BatchID, len(batch.Messages)))
 		for _, message := range batch.Messages {
 			p.row(string(message))
@@ -36,7 +37,7 @@ func getCommand(c *cli) *cobra.Command {
 }
 
 func ackCommand(c *cli) *cobra.Command {
-	var req admin.AckRequest
+	var req types.AckRequest
 	cmd := consumerCommand("ack", &req.Consumer, "Acknowledge the oldest outstanding batch",
 		"  binraft subscription ack orders --batch-id 4711")
 	cmd.Flags().Int64Var(&req.BatchID, "batch-id", 0, "the `ID` that get gave")
@@ -50,7 +51,7 @@ func ackCommand(c *cli) *cobra.Command {
 }
 
 func rollbackCommand(c *cli) *cobra.Command {
-	var req admin.RollbackRequest
+	var req types.RollbackRequest
 	cmd := consumerCommand("rollback", &req.Consumer, "Take outstanding batches back, so that their messages come again",
 		"  binraft subscription rollback orders\n  binraft subscription rollback orders --consumer worker-1 --release")
 	cmd.Flags().Int64Var(&req.BatchID, "batch-id", 0, "only the batch with this `ID`, and those after it")

@@ -11,7 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 )
 
 func exportCommand(c *cli) *cobra.Command {
@@ -28,20 +29,20 @@ files. A POINT is a GTID, a time with its zone, or FILE[:POSITION].`,
 	cmd.Flags().String("from", "", "start with the transaction at this `POINT` (default: the oldest)")
 	cmd.Flags().String("after", "", "start with the first transaction outside this `GTID_SET`, such as a backup's")
 	cmd.Flags().String("before", "", "leave out the transaction at this `POINT` and all later (default: none)")
-	cmd.RunE = remote(c, func(in invocation) (admin.Export, error) {
+	cmd.RunE = remote(c, func(in invocation) (types.Export, error) {
 		if err := requireFlags(cmd, "out"); err != nil {
-			return admin.Export{}, err
+			return types.Export{}, err
 		}
 		// A file left from another range would be replayed with this one.
 		if others, _ := os.ReadDir(*out); len(others) > 0 {
-			return admin.Export{}, fmt.Errorf("%s is not empty; give --out a new folder", *out)
+			return types.Export{}, fmt.Errorf("%s is not empty; give --out a new folder", *out)
 		}
 		plan, err := in.client.PlanExport(in.ctx, givenFlags(cmd, "from", "after", "before"))
 		if err != nil {
 			return plan, err
 		}
 		return plan, download(cmd.Context(), in.client, plan, *out, cmd.ErrOrStderr())
-	}, func(p *page, plan admin.Export) {
+	}, func(p *page, plan types.Export) {
 		p.field("Folder", *out)
 		p.field("Files", len(plan.Files))
 		p.field("GTID set", plan.GTIDSet)
@@ -52,7 +53,7 @@ files. A POINT is a GTID, a time with its zone, or FILE[:POSITION].`,
 }
 
 // download gives the files their names only when all have arrived, so that a part is never taken for the range.
-func download(ctx context.Context, client *admin.Client, plan admin.Export, folder string, messages io.Writer) error {
+func download(ctx context.Context, client *apiclient.Client, plan types.Export, folder string, messages io.Writer) error {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}

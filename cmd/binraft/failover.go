@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func failoverCommand(c *cli) *cobra.Command {
@@ -21,7 +21,7 @@ command is interrupted: follow it with "binraft failover status".`,
   binraft failover --mysql-addr db2:3306 --admin-user root --admin-password-file root.txt`,
 		Args: noUnknownCommand,
 	}
-	var req admin.FailoverRequest
+	var req types.FailoverRequest
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&req.MySQLAddr, "mysql-addr", "", "the candidate's `HOST:PORT`")
@@ -33,7 +33,7 @@ command is interrupted: follow it with "binraft failover status".`,
 	flags.BoolVar(&req.DryRun, "dry-run", false, "check both servers, print all that is missing or the plan, and change nothing")
 	flags.BoolVar(&req.Force, "force", false, "accept the risks that a dry run without it lists")
 
-	cmd.RunE = remote(c, func(in invocation) (status admin.FailoverStatus, err error) {
+	cmd.RunE = remote(c, func(in invocation) (status types.FailoverStatus, err error) {
 		if err := requireFlags(cmd, "mysql-addr"); err != nil {
 			return status, err
 		}
@@ -49,7 +49,7 @@ command is interrupted: follow it with "binraft failover status".`,
 		}
 		// Not in.ctx: the candidate may have a long backlog to apply.
 		status, err = in.client.Failover(cmd.Context(), req)
-		if err == nil && status.State == admin.FailoverAborted {
+		if err == nil && status.State == types.FailoverAborted {
 			err = errors.New(`the failover was aborted; see "binraft failover status"`)
 		}
 		return status, err
@@ -61,20 +61,20 @@ command is interrupted: follow it with "binraft failover status".`,
 			Short:   "Show the running or the latest failover",
 			Example: "  binraft failover status",
 			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (admin.FailoverStatus, error) { return in.client.FailoverStatus(in.ctx) }, showFailover),
+			RunE:    remote(c, func(in invocation) (types.FailoverStatus, error) { return in.client.FailoverStatus(in.ctx) }, showFailover),
 		},
 		&cobra.Command{
 			Use:     "abort",
 			Short:   "Abort the running failover",
 			Example: "  binraft failover abort",
 			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (admin.FailoverStatus, error) { return in.client.AbortFailover(in.ctx) }, showFailover),
+			RunE:    remote(c, func(in invocation) (types.FailoverStatus, error) { return in.client.AbortFailover(in.ctx) }, showFailover),
 		},
 	)
 	return cmd
 }
 
-func showFailover(p *page, s admin.FailoverStatus) {
+func showFailover(p *page, s types.FailoverStatus) {
 	p.field("Failover", s.State)
 	p.field("Step", s.Step)
 	p.field("Old source", s.OldSource)

@@ -9,8 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 	"binraft/internal/config"
+	"binraft/internal/units"
 )
 
 const maxFlagFileBytes = 256 << 10
@@ -65,7 +66,7 @@ func flagFile(cmd *cobra.Command, name string) (string, error) {
 		return "", fmt.Errorf("--%s: %w", name, err)
 	}
 	if len(data) > maxFlagFileBytes {
-		return "", fmt.Errorf("--%s: the file is over the limit of %v", name, admin.Size(maxFlagFileBytes))
+		return "", fmt.Errorf("--%s: the file is over the limit of %v", name, units.Size(maxFlagFileBytes))
 	}
 	return strings.TrimPrefix(string(data), "\ufeff"), nil
 }
@@ -105,8 +106,8 @@ func addSourceTLSFlags(cmd *cobra.Command) {
 }
 
 // sourceTLS returns the `tls` object, or nil if none of its flags is given.
-func sourceTLS(cmd *cobra.Command) (*admin.TLS, error) {
-	t := admin.TLS{Mode: flagText(cmd, "tls"), ServerName: flagText(cmd, "mysql-tls-server-name")}
+func sourceTLS(cmd *cobra.Command) (*types.TLS, error) {
+	t := types.TLS{Mode: flagText(cmd, "tls"), ServerName: flagText(cmd, "mysql-tls-server-name")}
 	for name, field := range map[string]*string{"mysql-tls-ca": &t.CA, "mysql-tls-cert": &t.Cert, "mysql-tls-key": &t.Key} {
 		var err error
 		if *field, err = flagFile(cmd, name); err != nil {
@@ -116,7 +117,7 @@ func sourceTLS(cmd *cobra.Command) (*admin.TLS, error) {
 			return nil, fmt.Errorf("--%s: the file is empty", name)
 		}
 	}
-	if t == (admin.TLS{}) {
+	if t == (types.TLS{}) {
 		return nil, nil
 	}
 	return &t, nil

@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func holdCommand(c *cli) *cobra.Command {
-	holds := func(in invocation) ([]admin.Hold, error) { return in.client.Holds(in.ctx) }
+	holds := func(in invocation) ([]types.Hold, error) { return in.client.Holds(in.ctx) }
 	list := &cobra.Command{
 		Use:     "list",
 		Short:   "List the holds, and how much history each keeps",
@@ -32,7 +32,7 @@ func holdCommand(c *cli) *cobra.Command {
 	return group("hold", "Show and change the positions for which retention keeps history", list, set, remove)
 }
 
-func showHolds(p *page, holds []admin.Hold) {
+func showHolds(p *page, holds []types.Hold) {
 	p.row("NAME", "MOVED", "FROM FILE", "KEEPS", "GTID SET", "MISSING", "JOB'S CHECKPOINT")
 	for _, h := range holds {
 		p.row(h.Name, h.MovedAt, h.File, bytesText(h.Bytes), h.GTIDSet, h.Missing, h.Checkpoint)

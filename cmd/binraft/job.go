@@ -11,10 +11,10 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	apiclient "binraft/api/client"
 	"binraft/applier"
 	"binraft/applier/jobfile"
-	"binraft/internal/admin"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 func jobCommand(c *cli) *cobra.Command {
@@ -26,9 +26,9 @@ func jobCommand(c *cli) *cobra.Command {
 		jobResetCommand(c),
 		jobSubmitCommand(c),
 		jobListCommand(c),
-		jobByName(c, "status", "Show a submitted job's phase, lag, rates and last error", (*admin.Client).Job),
-		jobByName(c, "pause", "Stop a submitted job, and keep its checkpoint and its hold", (*admin.Client).PauseJob),
-		jobByName(c, "resume", "Let a submitted job that is paused or has failed go on", (*admin.Client).ResumeJob),
+		jobByName(c, "status", "Show a submitted job's phase, lag, rates and last error", (*apiclient.Client).Job),
+		jobByName(c, "pause", "Stop a submitted job, and keep its checkpoint and its hold", (*apiclient.Client).PauseJob),
+		jobByName(c, "resume", "Let a submitted job that is paused or has failed go on", (*apiclient.Client).ResumeJob),
 		jobDeleteCommand(c),
 	)
 	cmd.AddCommand(jobWorkCommand())

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier"
-	"binraft/applier/checkpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"binraft/api/types"
 	"binraft/applier/jobfile"
-	"binraft/internal/admin"
 	"binraft/internal/config"
 )
 
@@ -33,7 +33,7 @@ func loadWithBinlog(c *cli, cmd *cobra.Command, path string) (job *jobfile.Job, 
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), callTimeout)
 	defer cancel()
-	if _, err := client.Job(ctx, job.Name); admin.StatusOf(err) == http.StatusNotFound {
+	if _, err := client.Job(ctx, job.Name); types.StatusOf(err) == http.StatusNotFound {
 		return plain()
 	} else if err != nil {
 		return nil, nil, err
@@ -62,7 +62,7 @@ func loadWithBinlog(c *cli, cmd *cobra.Command, path string) (job *jobfile.Job, 
 	if binlog.Hosts == nil {
 		return nil, nil, errors.New("no member serves its MySQL port: see `binraft status`")
 	}
-	if _, err := client.SetUser(ctx, binlog.User, admin.UserRequest{Password: &binlog.Password}); err != nil {
+	if _, err := client.SetUser(ctx, binlog.User, types.UserRequest{Password: &binlog.Password}); err != nil {
 		return nil, nil, err
 	}
 	return job, func() {

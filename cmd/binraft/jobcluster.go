@@ -8,9 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 	"binraft/applier/jobfile"
-	"binraft/internal/admin"
-	"binraft/internal/jobchild"
+	"binraft/internal/jobs/child"
 )
 
 func jobSubmitCommand(c *cli) *cobra.Command {
@@ -23,14 +24,14 @@ Variables are filled in here, and the cluster keeps the result. Without source.b
 this cluster's log. Its files must be under a member's --job-dir.`,
 		Example: "  binraft job submit orders.yaml",
 		Args:    takes("FILE"),
-		RunE: remote(c, func(in invocation) (admin.Job, error) {
+		RunE: remote(c, func(in invocation) (types.Job, error) {
 			job, err := jobfile.LoadForCluster(in.args[0])
 			if err != nil {
-				return admin.Job{}, err
+				return types.Job{}, err
 			}
 			file, err := job.Encode()
 			if err != nil {
-				return admin.Job{}, err
+				return types.Job{}, err
 			}
 			return in.client.SubmitJob(in.ctx, job.Name, file)
 		}, showJob),
@@ -43,17 +44,17 @@ func jobListCommand(c *cli) *cobra.Command {
 		Short:   "List the jobs that the cluster runs",
 		Example: "  binraft job list",
 		Args:    takes(),
-		RunE:    remote(c, func(in invocation) ([]admin.Job, error) { return in.client.Jobs(in.ctx) }, showJobs),
+		RunE:    remote(c, func(in invocation) ([]types.Job, error) { return in.client.Jobs(in.ctx) }, showJobs),
 	}
 }
 
-func jobByName(c *cli, verb, short string, call func(*admin.Client, context.Context, string) (admin.Job, error)) *cobra.Command {
+func jobByName(c *cli, verb, short string, call func(*apiclient.Client, context.Context, string) (types.Job, error)) *cobra.Command {
 	return &cobra.Command{
 		Use:     verb + " NAME",
 		Short:   short,
 		Example: "  binraft job " + verb + " orders",
 		Args:    takes("NAME"),
-		RunE:    remote(c, func(in invocation) (admin.Job, error) { return call(in.client, in.ctx, in.args[0]) }, showJob),
+		RunE:    remote(c, func(in invocation) (types.Job, error) { return call(in.client, in.ctx, in.args[0]) }, showJob),
 	}
 }
 
@@ -78,18 +79,18 @@ func jobDeleteCommand(c *cli) *cobra.Command {
 	}
 }
 
-func jobWorkCommand() *cobra.Command { return workCommand("job", jobchild.RunJob) }
+func jobWorkCommand() *cobra.Command { return workCommand("job", child.RunJob) }
 
 // workCommand is what a member runs for each of its jobs or subscriptions. The name is for those who list processes.
-func workCommand(kind string, work jobchild.Work) *cobra.Command {
+func workCommand(kind string, work child.Work) *cobra.Command {
 	return &cobra.Command{
-		Use:     jobchild.Command + " NAME",
+		Use:     child.Command + " NAME",
 		Short:   "Run a " + kind + " for the member that starts this",
 		Example: "  binraft " + kind + " work orders",
 		Hidden:  true,
 		Args:    takes("NAME"),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return jobchild.Main(cmd.Context(), work, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr(), os.Exit)
+			return child.Main(cmd.Context(), work, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr(), os.Exit)
 		},
 	}
 }
@@ -101,7 +102,7 @@ func secondsOrUnknown(seconds *float64) string {
 	return fmt.Sprintf("%.1fs", *seconds)
 }
 
-func showJobs(p *page, jobs []admin.Job) {
+func showJobs(p *page, jobs []types.Job) {
 	p.row("JOB", "STATE", "MEMBER", "PHASE", "LAG", "ROWS/S", "CHANGES/S", "LAST ERROR")
 	for _, j := range jobs {
 		p.row(j.Name, j.State, j.Member, j.Phase, secondsOrUnknown(j.LagSeconds), fmt.Sprintf("%.0f", j.RowsPerSecond),
@@ -109,7 +110,7 @@ func showJobs(p *page, jobs []admin.Job) {
 	}
 }
 
-func showJob(p *page, j admin.Job) {
+func showJob(p *page, j types.Job) {
 	p.field("Job", j.Name)
 	p.field("State", j.State)
 	p.field("Member", j.Member)

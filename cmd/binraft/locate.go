@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func locateCommand(c *cli) *cobra.Command {
@@ -22,13 +22,13 @@ func locateCommand(c *cli) *cobra.Command {
 	cmd.Flags().String("time", "", "the first transaction that committed at or after this `TIME`, which needs its zone")
 	cmd.Flags().String("after", "", "the first transaction outside this `GTID_SET`")
 	cmd.Flags().String("position", "", "the transaction at `FILE:POSITION`")
-	cmd.RunE = remote(c, func(in invocation) (admin.Location, error) {
+	cmd.RunE = remote(c, func(in invocation) (types.Location, error) {
 		query := givenFlags(cmd, "gtid", "time", "after", "position")
 		if len(query) != 1 {
-			return admin.Location{}, fmt.Errorf("give one of --gtid, --time, --after and --position, for example:\n%s", firstExample(cmd))
+			return types.Location{}, fmt.Errorf("give one of --gtid, --time, --after and --position, for example:\n%s", firstExample(cmd))
 		}
 		return in.client.Locate(in.ctx, query)
-	}, func(p *page, at admin.Location) {
+	}, func(p *page, at types.Location) {
 		p.field("File", at.File)
 		p.field("Position", at.Position)
 		if at.GTID == "" {

@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 )
 
 func memberCommand(c *cli) *cobra.Command {
@@ -16,23 +17,23 @@ func memberCommand(c *cli) *cobra.Command {
 			Short:   "List the members",
 			Example: "  binraft member list",
 			Args:    takes(),
-			RunE:    remote(c, func(in invocation) ([]admin.Member, error) { return in.client.Members(in.ctx) }, showMembers),
+			RunE:    remote(c, func(in invocation) ([]types.Member, error) { return in.client.Members(in.ctx) }, showMembers),
 		},
 		memberAddCommand(c),
 		memberUpdateCommand(c),
-		memberByName(c, "remove", "Remove a member for good; it then stops", (*admin.Client).RemoveMember),
-		memberByName(c, "replace", "Let a member that lost its disk start again, empty", (*admin.Client).ReplaceMember),
-		memberByName(c, "leader", "Hand leadership to a member", (*admin.Client).TransferLeader),
+		memberByName(c, "remove", "Remove a member for good; it then stops", (*apiclient.Client).RemoveMember),
+		memberByName(c, "replace", "Let a member that lost its disk start again, empty", (*apiclient.Client).ReplaceMember),
+		memberByName(c, "leader", "Hand leadership to a member", (*apiclient.Client).TransferLeader),
 	)
 }
 
-func memberByName(c *cli, verb, short string, call func(*admin.Client, context.Context, string) ([]admin.Member, error)) *cobra.Command {
+func memberByName(c *cli, verb, short string, call func(*apiclient.Client, context.Context, string) ([]types.Member, error)) *cobra.Command {
 	return &cobra.Command{
 		Use:     verb + " NAME",
 		Short:   short,
 		Example: "  binraft member " + verb + " n2",
 		Args:    takes("NAME"),
-		RunE:    remote(c, func(in invocation) ([]admin.Member, error) { return call(in.client, in.ctx, in.args[0]) }, showMembers),
+		RunE:    remote(c, func(in invocation) ([]types.Member, error) { return call(in.client, in.ctx, in.args[0]) }, showMembers),
 	}
 }
 
@@ -47,11 +48,11 @@ func memberAddCommand(c *cli) *cobra.Command {
   binraft member add remote --peer-url http://10.8.0.1:9696 --learner`,
 		Args: takes("NAME"),
 	}
-	var req admin.JoinRequest
+	var req types.JoinRequest
 	cmd.Flags().StringVar(&req.PeerURL, "peer-url", "", "the new member's peer `URL`")
 	cmd.Flags().StringVar(&req.AdminURL, "member-admin-url", "", "the new member's admin `URL`")
 	cmd.Flags().BoolVar(&req.Learner, "learner", false, "the member never votes")
-	cmd.RunE = remote(c, func(in invocation) ([]admin.Member, error) {
+	cmd.RunE = remote(c, func(in invocation) ([]types.Member, error) {
 		if err := requireFlags(cmd, "peer-url"); err != nil {
 			return nil, err
 		}
@@ -69,16 +70,16 @@ func memberUpdateCommand(c *cli) *cobra.Command {
 		Args:    takes("NAME"),
 	}
 	url := cmd.Flags().String("new-peer-url", "", "the `URL` at which the others are to reach it")
-	cmd.RunE = remote(c, func(in invocation) ([]admin.Member, error) {
+	cmd.RunE = remote(c, func(in invocation) ([]types.Member, error) {
 		if err := requireFlags(cmd, "new-peer-url"); err != nil {
 			return nil, err
 		}
-		return in.client.UpdateMember(in.ctx, admin.UpdateMemberRequest{Name: in.args[0], NewPeerURL: *url})
+		return in.client.UpdateMember(in.ctx, types.UpdateMemberRequest{Name: in.args[0], NewPeerURL: *url})
 	}, showMembers)
 	return cmd
 }
 
-func showMembers(p *page, members []admin.Member) {
+func showMembers(p *page, members []types.Member) {
 	p.row("NAME", "ID", "PEER URL", "ADMIN URL", "LEARNER")
 	for _, m := range members {
 		p.row(m.Name, strconv.FormatUint(m.ID, 16), m.PeerURLs, m.AdminURLs, m.Learner)

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"binraft/internal/admin"
+	"binraft/internal/suggest"
 )
 
 func firstExample(cmd *cobra.Command) string {
@@ -25,7 +25,7 @@ func noUnknownCommand(cmd *cobra.Command, args []string) error {
 	for _, sub := range cmd.Commands() {
 		names = append(names, sub.Name())
 	}
-	return fmt.Errorf("unknown command %q: did you mean \"%s %s\"?", args[0], cmd.CommandPath(), admin.Nearest(args[0], names))
+	return fmt.Errorf("unknown command %q: did you mean \"%s %s\"?", args[0], cmd.CommandPath(), suggest.Nearest(args[0], names))
 }
 
 // takes wants exactly the named arguments. It never shows a stray one, which
@@ -62,5 +62,5 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	var names []string
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
 	name := unknown.GetSpecifiedName()
-	return fmt.Errorf("unknown flag --%s for %q: did you mean --%s?", name, cmd.CommandPath(), admin.Nearest(name, names))
+	return fmt.Errorf("unknown flag --%s for %q: did you mean --%s?", name, cmd.CommandPath(), suggest.Nearest(name, names))
 }

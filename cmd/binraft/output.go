@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // output prints a command's result: as JSON with --json, else through show.
@@ -61,7 +61,7 @@ func (p *page) warnings(warnings []string) {
 	}
 }
 
-func (p *page) progress(progress admin.Progress) {
+func (p *page) progress(progress types.Progress) {
 	if progress.LastBinlogFile != "" {
 		p.field("Position", fmt.Sprintf("%s:%d", progress.LastBinlogFile, progress.LastFilePosition))
 	}

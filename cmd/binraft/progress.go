@@ -15,7 +15,7 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"binraft/applier"
-	"binraft/applier/checkpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 )
 

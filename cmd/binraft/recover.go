@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 	"binraft/internal/node"
 )
 
@@ -38,7 +38,7 @@ of a deposed leader, and may lack commits.`,
 	return cmd
 }
 
-func showRecovered(p *page, r admin.RecoverReport) {
+func showRecovered(p *page, r types.RecoverReport) {
 	p.field("Member", r.Member)
 	p.field("Last term", r.LastTerm)
 	p.field("Last index", r.LastIndex)

@@ -12,9 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/internal/address"
 	"binraft/internal/config"
-	"binraft/internal/source"
+	mysqlclient "binraft/internal/mysql/client"
+	"binraft/internal/mysql/sslmode"
 	"binraft/internal/trust"
 )
 
@@ -22,8 +24,8 @@ import (
 // which says more, comes first.
 const callTimeout = 90 * time.Second
 
-func (c *cli) client() (*admin.Client, error) {
-	url, err := admin.CanonicalURL(cmp.Or(c.adminURL, c.getenv(config.EnvName("admin-url")), config.DefaultAdminURL))
+func (c *cli) client() (*apiclient.Client, error) {
+	url, err := address.CanonicalURL(cmp.Or(c.adminURL, c.getenv(config.EnvName("admin-url")), config.DefaultAdminURL))
 	if err != nil {
 		return nil, fmt.Errorf("--admin-url: %w", err)
 	}
@@ -32,7 +34,7 @@ func (c *cli) client() (*admin.Client, error) {
 		return nil, err
 	}
 	// The member would refuse the call, but only after a password in it had crossed the network.
-	if addr, plain := strings.CutPrefix(url, "http://"); plain && token == "" && !admin.IsLoopback(addr) {
+	if addr, plain := strings.CutPrefix(url, "http://"); plain && token == "" && !address.IsLoopback(addr) {
 		return nil, fmt.Errorf("the token is missing: %s is beyond loopback, so pass --token, or set BINRAFT_TOKEN", url)
 	}
 	tlsConfig, err := config.ClientTLS(cmp.Or(c.tlsCA, c.getenv(config.EnvName("tls-ca"))))
@@ -44,7 +46,7 @@ func (c *cli) client() (*admin.Client, error) {
 		return nil, err
 	}
 	dialer := &trust.Dialer{Authority: trust.NewAuthority(token), TLS: tlsConfig, MayFallBack: func(string) bool { return fallback }}
-	return admin.NewClient(url, token, dialer), nil
+	return apiclient.New(url, token, dialer), nil
 }
 
 func (c *cli) givenToken() (string, error) {
@@ -66,21 +68,21 @@ func (c *cli) fallsBack() (bool, error) {
 
 // memberTLS returns how to secure a connection to a MySQL port that the client's cluster has named.
 // A member that is not upgraded has no certificate from the token, and may be called only with an https URL or the fallback.
-func (c *cli) memberTLS(client *admin.Client) (source.TLS, error) {
+func (c *cli) memberTLS(client *apiclient.Client) (mysqlclient.TLS, error) {
 	token, err1 := c.givenToken()
 	fallback, err2 := c.fallsBack()
 	if err := cmp.Or(err1, err2); err != nil || token == "" || fallback || strings.HasPrefix(client.URL(), "https://") {
-		return source.TLS{Mode: admin.TLSRequired}, err
+		return mysqlclient.TLS{Mode: sslmode.Required}, err
 	}
 	authority, err := trust.NewAuthority(token).PEM()
-	return source.TLS{Mode: admin.TLSVerifyIdentity, CA: authority, ServerName: trust.MemberName}, err
+	return mysqlclient.TLS{Mode: sslmode.VerifyIdentity, CA: authority, ServerName: trust.MemberName}, err
 }
 
 // invocation is one run of a command that calls a member.
 type invocation struct {
 	ctx    context.Context // ends after callTimeout
 	args   []string
-	client *admin.Client
+	client *apiclient.Client
 }
 
 // remote returns a RunE that makes a call and prints its result.
@@ -121,7 +123,7 @@ type deleted struct {
 }
 
 // deleteByName returns a RunE that deletes what its argument names.
-func deleteByName(c *cli, call func(*admin.Client, context.Context, string) error) func(*cobra.Command, []string) error {
+func deleteByName(c *cli, call func(*apiclient.Client, context.Context, string) error) func(*cobra.Command, []string) error {
 	return remote(c, func(in invocation) (deleted, error) {
 		return deleted{in.args[0]}, call(in.client, in.ctx, in.args[0])
 	}, func(p *page, d deleted) { p.field("Deleted", d.Name) })

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 func serverCommand(c *cli) *cobra.Command {
@@ -16,14 +16,14 @@ func serverCommand(c *cli) *cobra.Command {
 			Short:   "Close the MySQL port, also across restarts",
 			Example: "  binraft server stop",
 			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (admin.ServerStatus, error) { return in.client.StopServer(in.ctx) }, showServer),
+			RunE:    remote(c, func(in invocation) (types.ServerStatus, error) { return in.client.StopServer(in.ctx) }, showServer),
 		},
 		&cobra.Command{
 			Use:     "status",
 			Short:   "Show this member's progress and replicas",
 			Example: "  binraft server status --admin-url http://127.0.0.1:9596",
 			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (admin.ServerStatus, error) { return in.client.ServerStatus(in.ctx) }, showServer),
+			RunE:    remote(c, func(in invocation) (types.ServerStatus, error) { return in.client.ServerStatus(in.ctx) }, showServer),
 		},
 	)
 }
@@ -36,16 +36,16 @@ func serverStartCommand(c *cli) *cobra.Command {
   binraft server start --addr 127.0.0.1:3391 --user replica --password secret`,
 		Args: takes(),
 	}
-	var req admin.ServerRequest
+	var req types.ServerRequest
 	cmd.Flags().StringVar(&req.Addr, "addr", "", "listen on this `HOST:PORT`, also after a restart (default: as before)")
 	cmd.Flags().StringVar(&req.User, "user", "", "also add this `USER` to the cluster")
 	addPasswordFlags(cmd, "password", "that user")
-	cmd.RunE = remote(c, func(in invocation) (admin.ServerStatus, error) {
+	cmd.RunE = remote(c, func(in invocation) (types.ServerStatus, error) {
 		// BINRAFT_PASSWORD may be set for other commands: alone it asks for no user.
 		if req.User != "" || cmd.Flags().Changed("password") || cmd.Flags().Changed("password-file") {
 			password, err := c.password(cmd, "password")
 			if err != nil {
-				return admin.ServerStatus{}, err
+				return types.ServerStatus{}, err
 			}
 			req.Password = valueOrEmpty(password)
 		}
@@ -54,7 +54,7 @@ func serverStartCommand(c *cli) *cobra.Command {
 	return cmd
 }
 
-func showServer(p *page, s admin.ServerStatus) {
+func showServer(p *page, s types.ServerStatus) {
 	p.field("Address", s.Addr)
 	p.field("Status", s.Status)
 	p.progress(s.Progress)
@@ -62,7 +62,7 @@ func showServer(p *page, s admin.ServerStatus) {
 	showReplicas(p, s.Slaves)
 }
 
-func showReplicas(p *page, replicas []admin.Slave) {
+func showReplicas(p *page, replicas []types.Slave) {
 	if len(replicas) == 0 {
 		return
 	}

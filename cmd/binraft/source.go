@@ -5,7 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
+	"binraft/internal/units"
 )
 
 func sourceCommand(c *cli) *cobra.Command {
@@ -16,14 +17,14 @@ func sourceCommand(c *cli) *cobra.Command {
 			Short:   "Stop reading the source, and keep the settings",
 			Example: "  binraft source stop",
 			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (admin.SyncerStatus, error) { return in.client.StopSyncer(in.ctx) }, showSource),
+			RunE:    remote(c, func(in invocation) (types.SyncerStatus, error) { return in.client.StopSyncer(in.ctx) }, showSource),
 		},
 		&cobra.Command{
 			Use:     "status",
 			Short:   "Show the source's settings and progress",
 			Example: "  binraft source status",
 			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (admin.SyncerStatus, error) { return in.client.SyncerStatus(in.ctx) }, showSource),
+			RunE:    remote(c, func(in invocation) (types.SyncerStatus, error) { return in.client.SyncerStatus(in.ctx) }, showSource),
 		},
 	)
 }
@@ -55,8 +56,8 @@ cluster to that server.`,
 	addSourceTLSFlags(cmd)
 	dryRun := flags.Bool("dry-run", false, "check the source and change nothing")
 
-	cmd.RunE = remote(c, func(in invocation) (status admin.SyncerStatus, err error) {
-		req := admin.SyncerRequest{
+	cmd.RunE = remote(c, func(in invocation) (status types.SyncerStatus, err error) {
+		req := types.SyncerRequest{
 			MySQLAddr:     given(cmd, "mysql-addr", *addr),
 			MySQLUser:     given(cmd, "mysql-user", *user),
 			SemiSync:      given(cmd, "semi-sync", *semiSync),
@@ -69,14 +70,14 @@ cluster to that server.`,
 		if req.MySQLPassword, err = c.password(cmd, "mysql-password"); err != nil {
 			return status, err
 		}
-		if req.BytesPerSecond, err = parsed(cmd, "bytes-per-second", admin.ParseSize); err != nil {
+		if req.BytesPerSecond, err = parsed(cmd, "bytes-per-second", units.ParseSize); err != nil {
 			return status, err
 		}
 		if req.TLS, err = sourceTLS(cmd); err != nil {
 			return status, err
 		}
 		return in.client.StartSyncer(in.ctx, req)
-	}, func(p *page, status admin.SyncerStatus) {
+	}, func(p *page, status types.SyncerStatus) {
 		if *dryRun {
 			p.row("Dry run: the source passed its checks, and nothing was changed.")
 		}
@@ -85,7 +86,7 @@ cluster to that server.`,
 	return cmd
 }
 
-func showSource(p *page, s admin.SyncerStatus) {
+func showSource(p *page, s types.SyncerStatus) {
 	if s.MySQLAddr == "" {
 		p.field("Source", `none; set one with "binraft source start"`)
 	} else {

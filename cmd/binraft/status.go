@@ -11,16 +11,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 	"binraft/internal/clock"
 )
 
 type clusterStatus struct {
-	Members  []admin.ClusterMember `json:"members"`
-	Source   admin.SyncerStatus    `json:"source"`
-	Server   admin.ServerStatus    `json:"server"`
-	Failover admin.FailoverStatus  `json:"failover"`
-	Jobs     []admin.Job           `json:"jobs"`
+	Members  []types.ClusterMember `json:"members"`
+	Source   types.SyncerStatus    `json:"source"`
+	Server   types.ServerStatus    `json:"server"`
+	Failover types.FailoverStatus  `json:"failover"`
+	Jobs     []types.Job           `json:"jobs"`
 }
 
 const (
@@ -56,7 +57,7 @@ func statusCommand(c *cli) *cobra.Command {
 	return cmd
 }
 
-func fetchStatus(ctx context.Context, client *admin.Client) (s clusterStatus, err error) {
+func fetchStatus(ctx context.Context, client *apiclient.Client) (s clusterStatus, err error) {
 	if s.Members, err = client.Cluster(ctx); err != nil {
 		return s, err
 	}
@@ -91,7 +92,7 @@ func watchStatus(c *cli, cmd *cobra.Command, interval time.Duration) error {
 		status, err := fetchStatus(ctx, client)
 		cancel()
 		seen := look{Time: time.Now(), clusterStatus: &status}
-		if code := admin.StatusOf(err); code != 0 && code < http.StatusInternalServerError {
+		if code := types.StatusOf(err); code != 0 && code < http.StatusInternalServerError {
 			return err
 		} else if err != nil {
 			seen.Error, seen.clusterStatus = err.Error(), nil
@@ -147,14 +148,14 @@ func showStatus(p *page, s clusterStatus) {
 		p.row()
 		showJobs(p, s.Jobs)
 	}
-	if s.Failover.State == admin.FailoverRunning || s.Failover.State == admin.FailoverAborting {
+	if s.Failover.State == types.FailoverRunning || s.Failover.State == types.FailoverAborting {
 		p.row()
 		showFailover(p, s.Failover)
 	}
 }
 
 // upgradeUnderWay names the members that keep the cluster at an older version than another knows.
-func upgradeUnderWay(members []admin.ClusterMember) string {
+func upgradeUnderWay(members []types.ClusterMember) string {
 	inUse, newest := 0, 0
 	for _, m := range members {
 		inUse, newest = m.ClusterVersion, max(newest, m.KnownVersion)

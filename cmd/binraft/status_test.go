@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // fadingMember answers the first look, fails the second, answers the third, and then refuses the token.
@@ -74,8 +74,8 @@ func TestWatchRefusesABadInterval(t *testing.T) {
 }
 
 func TestStatusNamesTheMembersToUpgrade(t *testing.T) {
-	members := []admin.ClusterMember{{Name: "n1", KnownVersion: 2, ClusterVersion: 1}, {Name: "n2", KnownVersion: 1, ClusterVersion: 1}, {Name: "n3", ClusterVersion: 1}}
+	members := []types.ClusterMember{{Name: "n1", KnownVersion: 2, ClusterVersion: 1}, {Name: "n2", KnownVersion: 1, ClusterVersion: 1}, {Name: "n3", ClusterVersion: 1}}
 	require.Equal(t, "the cluster stays at version 1 until these are upgraded: n2, n3", upgradeUnderWay(members))
-	joining := []admin.ClusterMember{{Name: "n1", KnownVersion: 2, ClusterVersion: 2}, {Name: "n2", ClusterVersion: 2}}
+	joining := []types.ClusterMember{{Name: "n1", KnownVersion: 2, ClusterVersion: 2}, {Name: "n2", ClusterVersion: 2}}
 	require.Empty(t, upgradeUnderWay(joining))
 }

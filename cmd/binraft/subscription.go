@@ -10,9 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 	"binraft/applier/jobfile"
-	"binraft/internal/admin"
-	"binraft/internal/subscription"
+	"binraft/internal/jobs/subscription"
 )
 
 func subscriptionCommand(c *cli) *cobra.Command {
@@ -23,7 +24,7 @@ func subscriptionCommand(c *cli) *cobra.Command {
 			Short:   "List the subscriptions",
 			Example: "  binraft subscription list",
 			Args:    takes(),
-			RunE:    remote(c, func(in invocation) ([]admin.Subscription, error) { return in.client.Subscriptions(in.ctx) }, showSubscriptions),
+			RunE:    remote(c, func(in invocation) ([]types.Subscription, error) { return in.client.Subscriptions(in.ctx) }, showSubscriptions),
 		},
 		&cobra.Command{
 			Use:     "status NAME",
@@ -38,7 +39,7 @@ func subscriptionCommand(c *cli) *cobra.Command {
 			Short:   "Delete a subscription, its cursor and its hold",
 			Example: "  binraft subscription delete orders",
 			Args:    takes("NAME"),
-			RunE:    deleteByName(c, (*admin.Client).DeleteSubscription),
+			RunE:    deleteByName(c, (*apiclient.Client).DeleteSubscription),
 		},
 	)
 }
@@ -52,7 +53,7 @@ func subscriptionSetCommand(c *cli) *cobra.Command {
     --format maxwell --rules '[{"table": "shop.orders", "where": "paid == 1"}]'`,
 		Args: takes("NAME"),
 	}
-	var req admin.SubscriptionRequest
+	var req types.SubscriptionRequest
 	flags := cmd.Flags()
 	flags.StringVar(&req.Source.URL, "source-url", "", "the mysql:// `URL` that gives the definitions and the copy")
 	addPasswordFlags(cmd, "mysql-password", "the user in --source-url")
@@ -64,7 +65,7 @@ func subscriptionSetCommand(c *cli) *cobra.Command {
 	flags.StringVar(&req.Skip, "skip", "", "a GTID `SET` whose transactions are not sent")
 	flags.StringSliceVar(&req.Accept, "accept", nil, "the `RISKS` to accept, as in a job file")
 	flags.StringVar(&req.Format, "format", "", "the `FORMAT`: canal (the default), debezium or maxwell")
-	cmd.RunE = remote(c, func(in invocation) (admin.Subscription, error) {
+	cmd.RunE = remote(c, func(in invocation) (types.Subscription, error) {
 		password, err := c.password(cmd, "mysql-password")
 		if err = cmp.Or(requireFlags(cmd, "source-url"), err); err == nil {
 			req.Source.URL, err = portableURL(req.Source.URL, password)
@@ -73,7 +74,7 @@ func subscriptionSetCommand(c *cli) *cobra.Command {
 			err = errors.New(`--rules: want JSON, such as [{"table": "shop.orders", "where": "paid == 1"}]`)
 		}
 		if err != nil {
-			return admin.Subscription{}, err
+			return types.Subscription{}, err
 		}
 		return in.client.SetSubscription(in.ctx, in.args[0], req)
 	}, showSubscription)
@@ -95,18 +96,18 @@ func portableURL(text string, password *string) (string, error) {
 	return strings.ReplaceAll(parsed.Raw, "$", "$$"), nil
 }
 
-func readSubscription(in invocation) (admin.Subscription, error) {
+func readSubscription(in invocation) (types.Subscription, error) {
 	return in.client.Subscription(in.ctx, in.args[0])
 }
 
-func showSubscriptions(p *page, subscriptions []admin.Subscription) {
+func showSubscriptions(p *page, subscriptions []types.Subscription) {
 	p.row("NAME", "STATE", "CONSUMER", "LAG", "UNACKED", "TABLES", "LAST ERROR")
 	for _, s := range subscriptions {
 		p.row(s.Name, s.State, s.Consumer, secondsOrUnknown(s.LagSeconds), s.UnackedMessages, s.Tables, s.LastError)
 	}
 }
 
-func showSubscription(p *page, s admin.Subscription) {
+func showSubscription(p *page, s types.Subscription) {
 	p.field("Name", s.Name)
 	p.field("State", s.State)
 	p.field("Source", s.Source.URL)

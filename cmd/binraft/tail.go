@@ -9,7 +9,7 @@ import (
 
 	"binraft/applier/jobfile"
 	"binraft/applier/tail"
-	"binraft/internal/gtid"
+	"binraft/internal/mysql/gtid"
 )
 
 func tailCommand(c *cli) *cobra.Command {

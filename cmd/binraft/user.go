@@ -3,7 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 )
 
 func userCommand(c *cli) *cobra.Command {
@@ -13,7 +14,7 @@ func userCommand(c *cli) *cobra.Command {
 			Short:   "List the accounts",
 			Example: "  binraft user list",
 			Args:    takes(),
-			RunE:    remote(c, func(in invocation) ([]admin.User, error) { return in.client.Users(in.ctx) }, showUsers),
+			RunE:    remote(c, func(in invocation) ([]types.User, error) { return in.client.Users(in.ctx) }, showUsers),
 		},
 		userSetCommand(c),
 		&cobra.Command{
@@ -21,7 +22,7 @@ func userCommand(c *cli) *cobra.Command {
 			Short:   "Delete an account, and close its connections",
 			Example: "  binraft user delete replica",
 			Args:    takes("NAME"),
-			RunE:    deleteByName(c, (*admin.Client).DeleteUser),
+			RunE:    deleteByName(c, (*apiclient.Client).DeleteUser),
 		},
 	)
 }
@@ -35,23 +36,23 @@ func userSetCommand(c *cli) *cobra.Command {
 		Args: takes("NAME"),
 	}
 	addPasswordFlags(cmd, "password", "the account")
-	plugin := cmd.Flags().String("auth-plugin", "", "the login `METHOD`: "+admin.AuthCachingSHA2+" or "+admin.AuthNative)
+	plugin := cmd.Flags().String("auth-plugin", "", "the login `METHOD`: "+types.AuthCachingSHA2+" or "+types.AuthNative)
 	passthrough := cmd.Flags().Bool("passthrough", false, "send this user's reads to the source, as CDC tools need; --passthrough=false ends that")
-	cmd.RunE = remote(c, func(in invocation) (admin.User, error) {
+	cmd.RunE = remote(c, func(in invocation) (types.User, error) {
 		password, err := c.password(cmd, "password")
 		if err != nil {
-			return admin.User{}, err
+			return types.User{}, err
 		}
-		return in.client.SetUser(in.ctx, in.args[0], admin.UserRequest{
+		return in.client.SetUser(in.ctx, in.args[0], types.UserRequest{
 			Password:    password,
 			AuthPlugin:  given(cmd, "auth-plugin", *plugin),
 			Passthrough: given(cmd, "passthrough", *passthrough),
 		})
-	}, func(p *page, user admin.User) { showUsers(p, []admin.User{user}) })
+	}, func(p *page, user types.User) { showUsers(p, []types.User{user}) })
 	return cmd
 }
 
-func showUsers(p *page, users []admin.User) {
+func showUsers(p *page, users []types.User) {
 	p.row("NAME", "AUTH PLUGIN", "PASSTHROUGH")
 	for _, u := range users {
 		p.row(u.Name, u.AuthPlugin, u.Passthrough)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 	"binraft/internal/node"
 )
 
@@ -25,7 +25,7 @@ func verifyCommand(c *cli) *cobra.Command {
 	}
 }
 
-func showVerified(p *page, r admin.VerifyReport) {
+func showVerified(p *page, r types.VerifyReport) {
 	p.field("Member", r.Member)
 	p.field("Segments", fmt.Sprintf("%d (%s)", r.Segments, bytesText(r.Bytes)))
 	p.field("Entries", fmt.Sprintf("%d to %d, committed to %d", r.FirstIndex, r.LastIndex, r.CommitIndex))

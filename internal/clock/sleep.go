@@ -1,9 +1,11 @@
-// Package clock waits for time to pass.
+// Package clock waits for time to pass, and paces retries.
 package clock
 
 import (
 	"context"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 )
 
 // Sleep waits for the duration, or returns the context's error if that ends first.
@@ -14,4 +16,10 @@ func Sleep(ctx context.Context, duration time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// Backoff returns pauses that double from first up to longest. They have no jitter: a server
+// has few of our clients, and the log names each pause.
+func Backoff(first, longest time.Duration) backoff.BackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2}
 }

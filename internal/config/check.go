@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/internal/admin"
+	"binraft/internal/address"
 )
 
 const minHeartbeatsPerElection = 5
@@ -18,10 +18,10 @@ func (c *Config) fillDerived() {
 	c.ListenAdmin = cmp.Or(c.ListenAdmin, addrOf(c.AdminURL))
 	c.ListenPeer = cmp.Or(c.ListenPeer, addrOf(c.PeerURL))
 	c.ListenMySQL = cmp.Or(c.ListenMySQL, c.MySQLAddr)
-	if c.MySQLAddr == defaultMySQLAddr && !admin.IsLoopback(c.ListenMySQL) {
+	if c.MySQLAddr == defaultMySQLAddr && !address.IsLoopback(c.ListenMySQL) {
 		c.MySQLAddr = c.ListenMySQL
 	}
-	if admin.IsWildcard(c.MySQLAddr) {
+	if address.IsWildcard(c.MySQLAddr) {
 		host, _, _ := net.SplitHostPort(addrOf(c.AdminURL))
 		_, port, _ := net.SplitHostPort(c.MySQLAddr)
 		c.MySQLAddr = net.JoinHostPort(host, port)
@@ -64,7 +64,7 @@ func (c *Config) checkReadToken() error {
 func (c *Config) checkMetricsAddr() error {
 	switch addr := c.MetricsAddr; {
 	case addr == "":
-	case c.Token == "" && !admin.IsLoopback(addr):
+	case c.Token == "" && !address.IsLoopback(addr):
 		return fmt.Errorf("the metrics port would listen on %s, beyond loopback: set --token, and --read-token for Prometheus", addr)
 	case !strings.HasSuffix(addr, ":0") && slices.Contains([]string{c.ListenAdmin, c.ListenPeer, c.ListenMySQL}, addr):
 		return fmt.Errorf("--metrics-addr is %s, where another port listens: give it its own, or leave it out, as the REST port has /metrics too", addr)
@@ -75,7 +75,7 @@ func (c *Config) checkMetricsAddr() error {
 func (c *Config) checkListeners() error {
 	listeners := []struct{ port, addr string }{{"REST", c.ListenAdmin}, {"peer", c.ListenPeer}, {"MySQL", c.ListenMySQL}}
 	for i, l := range listeners {
-		if c.Token == "" && !admin.IsLoopback(l.addr) {
+		if c.Token == "" && !address.IsLoopback(l.addr) {
 			return fmt.Errorf("the %s port would listen on %s, beyond loopback: set --token (or BINRAFT_TOKEN) to the same secret on every member", l.port, l.addr)
 		}
 		for _, other := range listeners[:i] {
@@ -84,7 +84,7 @@ func (c *Config) checkListeners() error {
 			}
 		}
 	}
-	if c.Token == "" && !admin.IsLoopback(addrOf(c.AdminURL)) {
+	if c.Token == "" && !address.IsLoopback(addrOf(c.AdminURL)) {
 		return fmt.Errorf("--admin-url is %s, but without --token only calls to localhost or a loopback address are taken", c.AdminURL)
 	}
 	return nil

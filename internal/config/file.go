@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"binraft/internal/admin"
+	"binraft/internal/suggest"
 )
 
 const maxFileBytes = 1 << 20
@@ -66,7 +66,7 @@ func parseFile(path string, data []byte, all []setting) (layer, error) {
 				if end := strings.IndexAny(key, ":= "); end >= 0 {
 					key = key[:end]
 				}
-				return nil, fmt.Errorf("%s: unknown key %.64q: did you mean %q?", place, key, admin.Nearest(key, names))
+				return nil, fmt.Errorf("%s: unknown key %.64q: did you mean %q?", place, key, suggest.Nearest(key, names))
 			}
 			if _, seen := values[key]; seen {
 				return nil, fmt.Errorf("%s: %s is given twice", place, key)

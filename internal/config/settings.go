@@ -12,8 +12,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/internal/admin"
-	"binraft/internal/archive"
+	"binraft/api/types"
+	"binraft/internal/address"
+	"binraft/internal/channel/archive"
+	"binraft/internal/suggest"
+	"binraft/internal/units"
 )
 
 // DefaultAdminURL is where a member serves REST, and where the CLI looks for it.
@@ -34,15 +37,15 @@ func settings(c *Config) []setting {
 	return []setting{
 		{"name", "n1", "this member's `NAME`, unique in the cluster", into(&c.Name, parseName)},
 		{"data-dir", "binraft-data", "the `DIR` of this member's log", into(&c.DataDir, parsePath)},
-		{"admin-url", DefaultAdminURL, "the `URL` at which others reach the REST API", into(&c.AdminURL, admin.CanonicalURL)},
-		{"peer-url", "http://127.0.0.1:9696", "the `URL` at which other members reach this one", into(&c.PeerURL, admin.CanonicalURL)},
-		{"mysql-addr", defaultMySQLAddr, "the `HOST:PORT` at which replicas reach this member", into(&c.MySQLAddr, admin.CanonicalListenAddr)},
-		{"listen-admin", "", "bind REST to this `HOST:PORT` and not to that of --admin-url", into(&c.ListenAdmin, admin.CanonicalListenAddr)},
-		{"listen-peer", "", "bind the peer port to this `HOST:PORT` and not to that of --peer-url", into(&c.ListenPeer, admin.CanonicalListenAddr)},
-		{"listen-mysql", "", "bind the MySQL port to this `HOST:PORT` and not to --mysql-addr", into(&c.ListenMySQL, admin.CanonicalListenAddr)},
+		{"admin-url", DefaultAdminURL, "the `URL` at which others reach the REST API", into(&c.AdminURL, address.CanonicalURL)},
+		{"peer-url", "http://127.0.0.1:9696", "the `URL` at which other members reach this one", into(&c.PeerURL, address.CanonicalURL)},
+		{"mysql-addr", defaultMySQLAddr, "the `HOST:PORT` at which replicas reach this member", into(&c.MySQLAddr, address.CanonicalListenAddr)},
+		{"listen-admin", "", "bind REST to this `HOST:PORT` and not to that of --admin-url", into(&c.ListenAdmin, address.CanonicalListenAddr)},
+		{"listen-peer", "", "bind the peer port to this `HOST:PORT` and not to that of --peer-url", into(&c.ListenPeer, address.CanonicalListenAddr)},
+		{"listen-mysql", "", "bind the MySQL port to this `HOST:PORT` and not to --mysql-addr", into(&c.ListenMySQL, address.CanonicalListenAddr)},
 		{"initial-cluster", "", "the first members, as `NAME=URL,...` (default: this one alone)", into(&c.InitialCluster, parsePeers)},
 		{"initial-cluster-state", StateNew, "the `STATE` of that cluster: new, or existing for a member that was added", into(&c.InitialClusterState, parseState)},
-		{"join", "", "join the cluster of the member at this admin `URL`", into(&c.Join, admin.CanonicalURL)},
+		{"join", "", "join the cluster of the member at this admin `URL`", into(&c.Join, address.CanonicalURL)},
 		{"learner", "", "join as a member that never votes", into(&c.Learner, ParseBool)},
 		{"token", "", "the `SECRET` that guards and encrypts REST and the peer port; needed beyond loopback", into(&c.Token, ParseToken)},
 		{"read-token", "", "a second `SECRET`, for dashboards, that allows only statuses and metrics", into(&c.ReadToken, ParseToken)},
@@ -64,7 +67,7 @@ func settings(c *Config) []setting {
 		{"subscription-memory", "2GiB", "the `SIZE` of memory for the processes of all subscriptions together, 64MiB to 1TiB", into(&c.SubscriptionMemory, sizeWithin(64<<20, 1<<40))},
 		{"log-level", "info", "the least `LEVEL` to log: trace, debug, info, warn, error or fatal", into(&c.LogLevel, parseLevel)},
 		{"log-dir", "", "log to binraft.log in this `DIR` and not to standard error", into(&c.LogDir, parsePath)},
-		{"metrics-addr", "", "serve /metrics on this `HOST:PORT` too", into(&c.MetricsAddr, admin.CanonicalListenAddr)},
+		{"metrics-addr", "", "serve /metrics on this `HOST:PORT` too", into(&c.MetricsAddr, address.CanonicalListenAddr)},
 		{"cluster-name", "", "the cluster's `NAME` in metrics (default: its ID, which all members share)", into(&c.ClusterName, parseName)},
 		{"tls-cert", "", "the PEM `FILE` of this member's certificate for https URLs (default: one from --token)", into(&c.TLSCert, parsePath)},
 		{"tls-key", "", "the PEM `FILE` of that certificate's key", into(&c.TLSKey, parsePath)},
@@ -93,7 +96,7 @@ func parseArchive(text string) (string, error) {
 	return text, archive.CheckURL(text)
 }
 
-func parseName(text string) (string, error) { return text, admin.CheckMemberName(text) }
+func parseName(text string) (string, error) { return text, types.CheckMemberName(text) }
 
 // ParseToken checks that a token can travel in an HTTP header.
 func ParseToken(text string) (string, error) {
@@ -108,7 +111,7 @@ func parseChoice(text string, choices ...string) (string, error) {
 	if word := strings.ToLower(text); slices.Contains(choices, word) {
 		return word, nil
 	}
-	return "", fmt.Errorf("want one of %s; did you mean %s?", strings.Join(choices, ", "), admin.Nearest(text, choices))
+	return "", fmt.Errorf("want one of %s; did you mean %s?", strings.Join(choices, ", "), suggest.Nearest(text, choices))
 }
 
 func parseState(text string) (string, error) { return parseChoice(text, StateNew, StateExisting) }
@@ -159,9 +162,9 @@ func parseGigabytes(text string) (int64, error) {
 	return int64(n) << 30, nil
 }
 
-func sizeWithin(least, most admin.Size) func(string) (int64, error) {
+func sizeWithin(least, most units.Size) func(string) (int64, error) {
 	return func(text string) (int64, error) {
-		size, err := admin.ParseSize(text)
+		size, err := units.ParseSize(text)
 		if err == nil && (size < least || size > most) {
 			err = fmt.Errorf("want a size from %v to %v", least, most)
 		}
@@ -170,7 +173,7 @@ func sizeWithin(least, most admin.Size) func(string) (int64, error) {
 }
 
 func parseDuration(text string) (time.Duration, error) {
-	d, err := admin.ParseDuration(text)
+	d, err := units.ParseDuration(text)
 	return time.Duration(d), err
 }
 
@@ -198,10 +201,10 @@ func parsePeers(text string) ([]Peer, error) {
 			return nil, fmt.Errorf("entry %d: want NAME=URL, such as n1=http://10.0.0.1:9696", len(peers)+1)
 		}
 		name = strings.TrimSpace(name)
-		if err := admin.CheckMemberName(name); err != nil {
+		if err := types.CheckMemberName(name); err != nil {
 			return nil, fmt.Errorf("the name in entry %d: %w", len(peers)+1, err)
 		}
-		url, err := admin.CanonicalURL(rawURL)
+		url, err := address.CanonicalURL(rawURL)
 		switch {
 		case err != nil:
 			return nil, fmt.Errorf("the URL of %s: %w", name, err)

@@ -8,14 +8,14 @@ import (
 	"os"
 	"strings"
 
-	"binraft/internal/admin"
+	"binraft/internal/address"
 )
 
 // Hosts returns the names and addresses that the certificate from the token has.
 func (c Config) Hosts() []string {
 	hosts := []string{"localhost", "127.0.0.1", "::1"}
 	for _, addr := range []string{addrOf(c.AdminURL), addrOf(c.PeerURL), c.MySQLAddr, c.ListenAdmin, c.ListenPeer, c.ListenMySQL, c.MetricsAddr} {
-		if host, _, err := net.SplitHostPort(addr); err == nil && !admin.IsWildcard(addr) {
+		if host, _, err := net.SplitHostPort(addr); err == nil && !address.IsWildcard(addr) {
 			hosts = append(hosts, host)
 		}
 	}

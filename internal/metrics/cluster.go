@@ -5,20 +5,20 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // Cluster is what the leader knows of the whole.
 type Cluster struct {
-	Source admin.SyncerStatus
+	Source types.SyncerStatus
 	// Halted tells that the syncer stopped itself, and Paused that it waits for disk space.
 	Halted, Paused, FailingOver bool
-	Retention                   admin.Retention
+	Retention                   types.Retention
 	// Oldest is when the oldest transaction on disk committed, and zero without one.
 	Oldest        time.Time
-	Holds         []admin.Hold
-	Jobs          []admin.Job
-	Subscriptions []admin.Subscription
+	Holds         []types.Hold
+	Jobs          []types.Job
+	Subscriptions []types.Subscription
 }
 
 func (c *Cluster) write(out series) {
@@ -40,7 +40,7 @@ func (c *Cluster) write(out series) {
 }
 
 func (c *Cluster) writeSource(out series) {
-	out.flag("source_running", c.Source.Status == admin.StatusRunning, "Whether the syncer is meant to follow a source.")
+	out.flag("source_running", c.Source.Status == types.StatusRunning, "Whether the syncer is meant to follow a source.")
 	out.flag("source_connected", c.Source.Connected, "Whether the syncer is connected to the source.")
 	out.flag("source_halted", c.Halted, "Whether the syncer has refused the source, and waits for an operator.")
 	out.flag("source_paused", c.Paused, "Whether ingest waits for disk space.")
@@ -64,15 +64,15 @@ func (c *Cluster) writeRetention(out series) {
 	}
 }
 
-func writeHold(out series, hold admin.Hold) {
+func writeHold(out series, hold types.Hold) {
 	out.gauge("hold_bytes", float64(hold.Bytes), "The size of the files on disk that the hold needs.")
 	out.gauge("hold_moved_timestamp_seconds", float64(hold.MovedAt.Unix()), "When the hold last moved.")
 	out.flag("hold_broken", hold.Missing != "", "Whether the hold needs history that the cluster cannot serve.")
 }
 
 // Jobs are labelled "name", because Prometheus keeps "job" for its own scrape jobs.
-func writeJob(out series, job admin.Job) {
-	for _, state := range []string{admin.JobPending, admin.JobRunning, admin.JobPaused, admin.JobFailed, admin.JobDone} {
+func writeJob(out series, job types.Job) {
+	for _, state := range []string{types.JobPending, types.JobRunning, types.JobPaused, types.JobFailed, types.JobDone} {
 		out.with(prometheus.Labels{"name": job.Name, "state": state}).flag("job_state", job.State == state, "1 for the state that the job is in.")
 	}
 	out.flag("job_erring", job.LastError != "", "Whether the job reports an error, which it may be retrying.")
@@ -102,10 +102,10 @@ func writeJob(out series, job admin.Job) {
 	out.counter("job_restarts_total", counters.Restarts, "The times that the job crashed on its present member.")
 }
 
-func writeSubscription(out series, s admin.Subscription) {
+func writeSubscription(out series, s types.Subscription) {
 	out.flag("subscription_consumed", s.Consumer != "", "Whether a consumer has the lease.")
-	out.flag("subscription_failed", s.State == admin.SubscriptionFailed, "Whether the subscription has failed.")
-	out.flag("subscription_waiting", s.State == admin.SubscriptionWaiting, "Whether the subscription waits for memory.")
+	out.flag("subscription_failed", s.State == types.SubscriptionFailed, "Whether the subscription has failed.")
+	out.flag("subscription_waiting", s.State == types.SubscriptionWaiting, "Whether the subscription waits for memory.")
 	if s.LagSeconds != nil {
 		out.gauge("subscription_lag_seconds", *s.LagSeconds, "The age of the oldest transaction after the subscription's cursor.")
 	}

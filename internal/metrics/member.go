@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // Snapshot is a member at the moment of a scrape.
@@ -16,7 +16,7 @@ type Snapshot struct {
 	Raft       Raft
 	Log        Log
 	Disk       *Disk // nil if the file system did not say
-	Readers    []admin.Slave
+	Readers    []types.Slave
 	// Cluster is nil unless the member leads, so that each of its series has one origin.
 	Cluster *Cluster
 }
@@ -88,7 +88,7 @@ func (d Disk) write(out series) {
 	out.flag("disk_full", d.Full, "Whether this member has left Raft until it has space.")
 }
 
-func writeReader(out series, reader admin.Slave) {
+func writeReader(out series, reader types.Slave) {
 	out = out.with(prometheus.Labels{
 		"user": reader.User, "addr": reader.RemoteAddr,
 		"server_id":  strconv.FormatUint(uint64(reader.ServerID), 10),

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"binraft/internal/archive"
+	"binraft/internal/channel/archive"
 	"binraft/raftnode"
 )
 

@@ -6,12 +6,12 @@ import (
 	"io"
 	"time"
 
-	"binraft/internal/admin"
-	"binraft/internal/binlog"
+	"binraft/api/types"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/state"
 	"binraft/internal/clock"
 	"binraft/internal/config"
-	"binraft/internal/history"
-	"binraft/internal/state"
+	"binraft/internal/mysql/binlog"
 	"binraft/raftnode"
 )
 
@@ -84,13 +84,13 @@ func (m *member) archiveFile(ctx context.Context, term uint64, settings *state.S
 }
 
 // archiveStatus is nil for a cluster without an archive.
-func (m *member) archiveStatus() *admin.Archive {
+func (m *member) archiveStatus() *types.Archive {
 	settings, _ := m.state.Settings()
 	if settings.Archive.URL == "" {
 		return nil
 	}
 	_, pending := m.unarchived(settings.Archive)
-	status := &admin.Archive{URL: settings.Archive.URL, PendingFiles: pending}
+	status := &types.Archive{URL: settings.Archive.URL, PendingFiles: pending}
 	if settings.Archive.Through > 0 {
 		status.LastFile = binlog.FileName(settings.Archive.Through)
 	}
@@ -100,7 +100,7 @@ func (m *member) archiveStatus() *admin.Archive {
 	return status
 }
 
-func archiveWarning(status *admin.Archive) []string {
+func archiveWarning(status *types.Archive) []string {
 	if status == nil || status.LastError == "" {
 		return nil
 	}

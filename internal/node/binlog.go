@@ -7,18 +7,19 @@ import (
 	"slices"
 	"time"
 
-	"binraft/internal/admin"
-	"binraft/internal/binlog"
-	"binraft/internal/retention"
-	"binraft/internal/state"
+	"binraft/api/types"
+	"binraft/internal/channel/retention"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/units"
 )
 
 // BinlogFiles lists files that this member holds now. Their GTID sets become text one at a time.
-func (m *member) BinlogFiles(_ context.Context, page admin.FilePage) (iter.Seq[admin.BinlogFile], error) {
+func (m *member) BinlogFiles(_ context.Context, page types.FilePage) (iter.Seq[types.BinlogFile], error) {
 	settings, _ := m.state.Settings()
 	files := m.state.IndexedFiles()
 	from, to := page.Range(len(files), func(i int) uint64 { return files[i].Number })
-	return func(yield func(admin.BinlogFile) bool) {
+	return func(yield func(types.BinlogFile) bool) {
 		for _, file := range files[from:to] {
 			if !yield(describeFile(file, settings.Archive)) {
 				return
@@ -27,8 +28,8 @@ func (m *member) BinlogFiles(_ context.Context, page admin.FilePage) (iter.Seq[a
 	}, nil
 }
 
-func describeFile(file state.Indexed, archive state.Archive) admin.BinlogFile {
-	described := admin.BinlogFile{
+func describeFile(file state.Indexed, archive state.Archive) types.BinlogFile {
+	described := types.BinlogFile{
 		Name: file.Name(), Size: int64(file.Size), CreatedAt: time.Unix(file.Created(), 0).UTC(), PreviousGTIDSet: file.Previous.Set().String(),
 		GTIDSet: file.GTIDs().String(), SourceUUID: file.Source.UUID.String(), SourceFile: file.Source.Name,
 		Archived: file.Number <= archive.Through,
@@ -40,28 +41,28 @@ func describeFile(file state.Indexed, archive state.Archive) admin.BinlogFile {
 }
 
 // ArchivedFiles lists files that only the archive has.
-func (m *member) ArchivedFiles(ctx context.Context, page admin.FilePage) (iter.Seq[admin.BinlogFile], error) {
+func (m *member) ArchivedFiles(ctx context.Context, page types.FilePage) (iter.Seq[types.BinlogFile], error) {
 	archived, err := m.history.Archived(ctx)
 	if err != nil {
-		return nil, admin.BadGateway("%v", err)
+		return nil, types.BadGateway("%v", err)
 	}
 	from, to := page.Range(len(archived), func(i int) uint64 { return archived[i].Number })
-	var listed []admin.BinlogFile
+	var listed []types.BinlogFile
 	for _, file := range archived[from:to] {
-		listed = append(listed, admin.BinlogFile{Name: binlog.FileName(file.Number), Size: int64(file.Size), Archived: true})
+		listed = append(listed, types.BinlogFile{Name: binlog.FileName(file.Number), Size: int64(file.Size), Archived: true})
 	}
 	return slices.Values(listed), nil
 }
 
 // Purge removes the oldest files from every member.
-func (m *member) Purge(ctx context.Context, request admin.PurgeRequest) (admin.PurgeResult, error) {
-	return asLeader(m, func(term uint64) (admin.PurgeResult, error) {
+func (m *member) Purge(ctx context.Context, request types.PurgeRequest) (types.PurgeResult, error) {
+	return asLeader(m, func(term uint64) (types.PurgeResult, error) {
 		files := m.state.Files()
 		count, err := purgeCount(files, request)
 		if err != nil {
-			return admin.PurgeResult{}, err
+			return types.PurgeResult{}, err
 		}
-		result := admin.PurgeResult{Files: []string{}}
+		result := types.PurgeResult{Files: []string{}}
 		settings, _ := m.state.Settings()
 		if settings.Failover.Active() && !request.Force {
 			count, result.KeptBecause = 0, "a failover is under way, and its candidate may need them"
@@ -94,10 +95,10 @@ func (m *member) Purge(ctx context.Context, request admin.PurgeRequest) (admin.P
 }
 
 // purgeCount is how many files the request names. The open one is never among them.
-func purgeCount(files []state.File, request admin.PurgeRequest) (count int, err error) {
+func purgeCount(files []state.File, request types.PurgeRequest) (count int, err error) {
 	if request.To != "" {
 		if count = slices.IndexFunc(files, func(f state.File) bool { return f.Name() == request.To }); count < 0 {
-			return 0, admin.NotFound("the cluster holds no file named %q; `binraft binlog list` shows them", request.To)
+			return 0, types.NotFound("the cluster holds no file named %q; `binraft binlog list` shows them", request.To)
 		}
 		return count, nil
 	}
@@ -114,15 +115,15 @@ func purgeCount(files []state.File, request admin.PurgeRequest) (count int, err 
 }
 
 // Retention describes the settings, and what is held.
-func (m *member) Retention(ctx context.Context) (admin.Retention, error) {
+func (m *member) Retention(ctx context.Context) (types.Retention, error) {
 	settings, _ := m.state.Settings()
 	files, warnings := m.state.Files(), m.retentionWarnings()
 	oldest, err := m.history.OldestCommit(ctx)
 	if err != nil {
 		warnings = append(warnings, fmt.Sprintf("the oldest commit cannot be read: %v", err))
 	}
-	return admin.Retention{
-		RetainSize: admin.Size(settings.Retention.Size), RetainAge: admin.Duration(settings.Retention.Age), HardCap: admin.Size(settings.Retention.Cap()),
+	return types.Retention{
+		RetainSize: units.Size(settings.Retention.Size), RetainAge: units.Duration(settings.Retention.Age), HardCap: units.Size(settings.Retention.Cap()),
 		HeldBytes: retention.Bytes(files), Files: len(files), OldestCommitAt: oldest, Archive: m.archiveStatus(), Warnings: warnings,
 	}, nil
 }
@@ -141,20 +142,20 @@ func (m *member) retentionWarnings() []string {
 }
 
 // SetRetention changes the settings for all members.
-func (m *member) SetRetention(ctx context.Context, request admin.RetentionRequest) (admin.Retention, error) {
-	return asLeader(m, func(term uint64) (admin.Retention, error) {
+func (m *member) SetRetention(ctx context.Context, request types.RetentionRequest) (types.Retention, error) {
+	return asLeader(m, func(term uint64) (types.Retention, error) {
 		m.editing.Lock()
 		defer m.editing.Unlock()
 		settings, _ := m.state.Settings()
 		next := settings.Retention
-		admin.Override(&next.Size, (*int64)(request.RetainSize))
-		admin.Override(&next.Age, (*time.Duration)(request.RetainAge))
-		admin.Override(&next.HardCap, (*int64)(request.HardCap))
+		types.Override(&next.Size, (*int64)(request.RetainSize))
+		types.Override(&next.Age, (*time.Duration)(request.RetainAge))
+		types.Override(&next.HardCap, (*int64)(request.HardCap))
 		if next.HardCap != 0 && next.HardCap < next.Size {
-			return admin.Retention{}, admin.Invalid("hard_cap (%d bytes) is below retain_size (%d); raise it, or set it to 0 for twice the size", next.HardCap, next.Size)
+			return types.Retention{}, types.Invalid("hard_cap (%d bytes) is below retain_size (%d); raise it, or set it to 0 for twice the size", next.HardCap, next.Size)
 		}
 		if err := m.commit(ctx, term, state.Command{SetRetention: &next}); err != nil {
-			return admin.Retention{}, err
+			return types.Retention{}, err
 		}
 		return m.Retention(ctx)
 	})

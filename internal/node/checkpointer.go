@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
 	"binraft/storage"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/raft/v3/raftpb"
 
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
 	"binraft/storage"
 	"binraft/storage/storagetest"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"binraft/internal/channel/mend"
 	"binraft/internal/clock"
-	"binraft/internal/mend"
 	"binraft/raftnode"
 	"binraft/storage"
 )

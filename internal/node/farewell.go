@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 	"binraft/internal/clock"
 	"binraft/raftnode"
 )
@@ -23,7 +23,7 @@ type farewell struct {
 // look is called for each look of a console, with the cause that has stopped Raft, if any.
 func (f *farewell) look(stopped error) error {
 	if errors.Is(stopped, raftnode.ErrRemoved) {
-		return admin.Errorf(http.StatusGone, "%v", stopped)
+		return types.Errorf(http.StatusGone, "%v", stopped)
 	}
 	f.lastLook.Store(new(time.Now()))
 	return nil

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"binraft/internal/admin"
-	"binraft/internal/gtid"
-	"binraft/internal/retention"
-	"binraft/internal/state"
-	"binraft/internal/subscription"
+	"binraft/api/types"
+	"binraft/internal/channel/retention"
+	"binraft/internal/channel/state"
+	"binraft/internal/jobs/subscription"
+	"binraft/internal/mysql/gtid"
 	"binraft/raftnode"
 )
 
@@ -23,13 +23,13 @@ const (
 )
 
 // Holds lists the positions that retention keeps history for.
-func (m *member) Holds(ctx context.Context) ([]admin.Hold, error) {
+func (m *member) Holds(ctx context.Context) ([]types.Hold, error) {
 	holds, files := m.state.Ledger().Holds, m.state.Files()
 	unserved, _ := m.history.Unserved(ctx) // an archive that fails serves nothing
-	listed := []admin.Hold{}
+	listed := []types.Hold{}
 	for _, name := range slices.Sorted(maps.Keys(holds)) {
 		hold := holds[name]
-		described := admin.Hold{Name: name, GTIDSet: hold.Position.String(), MovedAt: hold.Moved, Missing: unserved.Subtract(hold.Position).String(),
+		described := types.Hold{Name: name, GTIDSet: hold.Position.String(), MovedAt: hold.Moved, Missing: unserved.Subtract(hold.Position).String(),
 			Owner: hold.Owner, Checkpoint: hold.Checkpoint}
 		if first := retention.Needs(files, hold.Position); first >= 0 {
 			described.File, described.Bytes = files[first].Name(), retention.Bytes(files[first:])
@@ -48,18 +48,18 @@ func (m *member) SetHold(ctx context.Context, name, gtidSet string) error {
 }
 
 func checkHoldName(name string) error {
-	if err := admin.CheckHoldName(name); err != nil {
-		return admin.Invalid("the hold's name: %v", err)
+	if err := types.CheckHoldName(name); err != nil {
+		return types.Invalid("the hold's name: %v", err)
 	}
 	if strings.HasPrefix(name, subscription.Prefix) {
-		return admin.Invalid("holds whose names start with %q belong to subscriptions, and go with `binraft subscription delete`", subscription.Prefix)
+		return types.Invalid("holds whose names start with %q belong to subscriptions, and go with `binraft subscription delete`", subscription.Prefix)
 	}
 	return nil
 }
 
 // MoveHold is SetHold for any name.
 func (m *member) MoveHold(ctx context.Context, name, gtidSet string) error {
-	return m.amendHold(ctx, admin.HoldChange{Name: name, GTIDSet: &gtidSet}, byOperator)
+	return m.amendHold(ctx, types.HoldChange{Name: name, GTIDSet: &gtidSet}, byOperator)
 }
 
 // holdChanger is who changes a hold. An operator may change any, and a job its own or one that is nobody's.
@@ -71,13 +71,13 @@ const (
 )
 
 // amendHold needs the leader. What changes nothing makes no entry.
-func (m *member) amendHold(ctx context.Context, change admin.HoldChange, by holdChanger) (err error) {
+func (m *member) amendHold(ctx context.Context, change types.HoldChange, by holdChanger) (err error) {
 	var position gtid.Set
 	if set := change.GTIDSet; set != nil && len(*set) > maxHoldBytes {
-		return admin.Invalid("the hold's GTID set is over the limit of %d KiB", maxHoldBytes>>10)
+		return types.Invalid("the hold's GTID set is over the limit of %d KiB", maxHoldBytes>>10)
 	} else if set != nil {
 		if position, err = gtid.Parse(*set); err != nil {
-			return admin.Invalid("the hold's GTID set: %v", err)
+			return types.Invalid("the hold's GTID set: %v", err)
 		}
 	}
 	// A member of version 1 would drop the owner, and then differ from the others.
@@ -86,9 +86,9 @@ func (m *member) amendHold(ctx context.Context, change admin.HoldChange, by hold
 		former, exists := ledger.Holds[change.Name]
 		switch {
 		case !exists && change.MustExist:
-			return nil, admin.NotFound("the cluster has no hold named %.80q; `binraft hold list` shows them", change.Name)
+			return nil, types.NotFound("the cluster has no hold named %.80q; `binraft hold list` shows them", change.Name)
 		case by == byJob && former.Owner != "" && former.Owner != change.Owner:
-			return nil, admin.Conflict("the hold %q belongs to another job; use another name, or change it with `binraft hold set` or `binraft hold delete`", change.Name)
+			return nil, types.Conflict("the hold %q belongs to another job; use another name, or change it with `binraft hold set` or `binraft hold delete`", change.Name)
 		case change.GTIDSet == nil && !exists:
 			return nil, nil
 		case change.GTIDSet == nil:
@@ -105,7 +105,7 @@ func (m *member) amendHold(ctx context.Context, change admin.HoldChange, by hold
 		}
 		growth := len(position.String()) - len(former.Position.String())
 		if !exists && len(ledger.Holds) >= maxHolds || growth > 0 && holdsBytes(ledger)+growth > maxHoldsBytes {
-			return nil, admin.Conflict("the cluster takes %d holds, with %d MiB of GTID sets in all; remove those of abandoned jobs with `binraft hold delete`", maxHolds, maxHoldsBytes>>20)
+			return nil, types.Conflict("the cluster takes %d holds, with %d MiB of GTID sets in all; remove those of abandoned jobs with `binraft hold delete`", maxHolds, maxHoldsBytes>>20)
 		}
 		return &state.Amendment{Holds: map[string]*state.Hold{change.Name: &next}}, nil
 	})
@@ -123,11 +123,11 @@ func (m *member) DeleteHold(ctx context.Context, name string) error {
 	if err := checkHoldName(name); err != nil {
 		return err
 	}
-	return m.amendHold(ctx, admin.HoldChange{Name: name, MustExist: true}, byOperator)
+	return m.amendHold(ctx, types.HoldChange{Name: name, MustExist: true}, byOperator)
 }
 
 func ignoreNotFound(err error) error {
-	if admin.StatusOf(err) == http.StatusNotFound {
+	if types.StatusOf(err) == http.StatusNotFound {
 		return nil
 	}
 	return err

@@ -10,7 +10,8 @@ import (
 	"net/http"
 	"time"
 
-	"binraft/internal/admin"
+	apiclient "binraft/api/client"
+	"binraft/api/types"
 	"binraft/internal/clock"
 	"binraft/internal/config"
 	"binraft/internal/trust"
@@ -62,7 +63,7 @@ func (m *member) identify(ctx context.Context) (raftnode.Identity, error) {
 		if err == nil {
 			return raftnode.Claim(m.log, membership, m.config.Name)
 		}
-		if status := admin.StatusOf(err); status != 0 && status < http.StatusInternalServerError || time.Now().After(deadline) {
+		if status := types.StatusOf(err); status != 0 && status < http.StatusInternalServerError || time.Now().After(deadline) {
 			return identity, fmt.Errorf("cannot join the cluster: %w", err)
 		}
 		m.logger.WithError(err).Warn("waiting for the cluster")
@@ -75,7 +76,7 @@ func (m *member) identify(ctx context.Context) (raftnode.Identity, error) {
 func (m *member) join(ctx context.Context) (membership raftnode.Membership, err error) {
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
-	reply, err := admin.NewClient(m.config.Join, m.config.Token, m.network.forFirstStart(m.network.adminDialer)).Join(ctx, admin.JoinRequest{
+	reply, err := apiclient.New(m.config.Join, m.config.Token, m.network.forFirstStart(m.network.adminDialer)).Join(ctx, types.JoinRequest{
 		Name: m.config.Name, PeerURL: m.config.PeerURL, AdminURL: m.config.AdminURL, Learner: m.config.Learner,
 	})
 	if err != nil {
@@ -106,7 +107,7 @@ func (m *member) discover(ctx context.Context) (raftnode.Membership, error) {
 				a.known, err = client.Membership(ctx, peer.URL)
 			}
 			if errors.Is(err, trust.ErrNoTLS) {
-				a.noTLS = admin.Unanswered(peer.URL, err)
+				a.noTLS = apiclient.Unanswered(peer.URL, err)
 			}
 			answers <- a
 		}()

@@ -9,9 +9,9 @@ import (
 
 	"github.com/google/uuid"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
+	"binraft/internal/channel/state"
 	"binraft/internal/clock"
-	"binraft/internal/state"
 	"binraft/raftnode"
 )
 
@@ -52,22 +52,22 @@ func (m *member) groundwork() *state.Command {
 func asLeader[T any](m *member, call func(term uint64) (T, error)) (result T, err error) {
 	term := m.leading.Load()
 	if term == 0 {
-		return result, admin.ErrNotLeader
+		return result, types.ErrNotLeader
 	}
 	result, err = call(term)
 	var unknown *raftnode.UnknownMemberError
 	var refused *raftnode.RefusedError
 	switch {
-	case err == nil || admin.StatusOf(err) != 0:
+	case err == nil || types.StatusOf(err) != 0:
 		return result, err
 	case errors.Is(err, raftnode.ErrNotLeader):
-		return result, admin.ErrNotLeader
+		return result, types.ErrNotLeader
 	case errors.As(err, &unknown):
-		return result, admin.NotFound("%v", err)
+		return result, types.NotFound("%v", err)
 	case errors.As(err, &refused), errors.Is(err, state.ErrOutdated):
-		return result, admin.Conflict("%v", err)
+		return result, types.Conflict("%v", err)
 	default:
-		return result, admin.Unavailable("%v", err)
+		return result, types.Unavailable("%v", err)
 	}
 }
 

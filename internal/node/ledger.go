@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
 )
 
 // Ledger returns the holds and checkpoints, as this member has them.

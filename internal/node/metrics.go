@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"binraft/api"
-	"binraft/internal/admin"
+	"binraft/api/types"
 	"binraft/internal/httpport"
 	"binraft/internal/metrics"
 )
@@ -80,7 +80,7 @@ func (m *member) clusterSnapshot(ctx context.Context) (*metrics.Cluster, error) 
 }
 
 // promptJobs gives up on a silent runner early, so that the other jobs are still in time for the scrape.
-func (m *member) promptJobs(ctx context.Context) ([]admin.Job, error) {
+func (m *member) promptJobs(ctx context.Context) ([]types.Job, error) {
 	ctx, cancel := context.WithTimeout(ctx, scrapePatience/2)
 	defer cancel()
 	return m.jobs.Jobs(ctx)

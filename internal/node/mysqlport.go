@@ -9,9 +9,11 @@ import (
 	"net"
 	"sync"
 
+	"binraft/api/types"
 	"binraft/binlogserver"
-	"binraft/internal/admin"
-	"binraft/internal/binlog"
+	"binraft/internal/address"
+	"binraft/internal/mysql/binlog"
+	mysqlclient "binraft/internal/mysql/client"
 	"binraft/syncer"
 )
 
@@ -98,7 +100,7 @@ func (p *mysqlPort) resume() error {
 
 func (p *mysqlPort) listen(choice portChoice) error {
 	_, bound := p.addresses(choice)
-	if p.member.config.Token == "" && !admin.IsLoopback(bound) {
+	if p.member.config.Token == "" && !address.IsLoopback(bound) {
 		return fmt.Errorf("without --token a member listens on loopback only, and %s is not", bound)
 	}
 	previous, wasOpen := p.current()
@@ -130,7 +132,7 @@ func (p *mysqlPort) remember(choice portChoice) error {
 }
 
 // StartServer opens the port, at another address if one is given.
-func (p *mysqlPort) StartServer(ctx context.Context, addr string) (admin.ServerStatus, error) {
+func (p *mysqlPort) StartServer(ctx context.Context, addr string) (types.ServerStatus, error) {
 	p.switching.Lock()
 	defer p.switching.Unlock()
 	choice, _ := p.current()
@@ -138,22 +140,22 @@ func (p *mysqlPort) StartServer(ctx context.Context, addr string) (admin.ServerS
 		choice.Addr = addr
 	}
 	if err := p.listen(choice); err != nil {
-		return admin.ServerStatus{}, admin.Conflict("cannot open the MySQL port: %v", err)
+		return types.ServerStatus{}, types.Conflict("cannot open the MySQL port: %v", err)
 	}
 	if err := p.remember(choice); err != nil {
-		return admin.ServerStatus{}, err
+		return types.ServerStatus{}, err
 	}
 	return p.ServerStatus(ctx)
 }
 
 // StopServer closes the port and every connection to it.
-func (p *mysqlPort) StopServer(ctx context.Context) (admin.ServerStatus, error) {
+func (p *mysqlPort) StopServer(ctx context.Context) (types.ServerStatus, error) {
 	p.switching.Lock()
 	defer p.switching.Unlock()
 	choice, _ := p.current()
 	choice.Stopped = true
 	if err := p.remember(choice); err != nil {
-		return admin.ServerStatus{}, err
+		return types.ServerStatus{}, err
 	}
 	p.set(choice, false)
 	p.server.Stop()
@@ -161,21 +163,21 @@ func (p *mysqlPort) StopServer(ctx context.Context) (admin.ServerStatus, error) 
 }
 
 // ServerStatus describes this member's history and its readers.
-func (p *mysqlPort) ServerStatus(context.Context) (admin.ServerStatus, error) { return p.status(), nil }
+func (p *mysqlPort) ServerStatus(context.Context) (types.ServerStatus, error) { return p.status(), nil }
 
-func (p *mysqlPort) status() admin.ServerStatus {
+func (p *mysqlPort) status() types.ServerStatus {
 	choice, open := p.current()
-	status := admin.ServerStatus{Progress: syncer.DescribeProgress(p.member.state.Progress(), open), Slaves: []admin.Slave{}}
+	status := types.ServerStatus{Progress: syncer.DescribeProgress(p.member.state.Progress(), open), Slaves: []types.Slave{}}
 	status.Addr, _ = p.addresses(choice)
 	for _, client := range p.server.Clients() {
 		if !client.Dumping {
 			continue
 		}
-		reader := admin.Slave{
+		reader := types.Slave{
 			ServerID: client.ServerID, ServerUUID: client.UUID, HostName: client.Host, Port: client.Port, User: client.User,
 			ConnectTime: client.Connected.UTC(), ConnectionID: client.ID, RemoteAddr: client.RemoteAddr, TLS: client.TLS, SentBytes: client.Sent,
 		}
-		if client.Host == admin.OwnReaderHost {
+		if client.Host == mysqlclient.OwnReaderHost {
 			reader.Job = client.ReportedUser
 		}
 		if client.File != 0 {

@@ -10,10 +10,10 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
 
+	"binraft/internal/channel/state"
 	"binraft/internal/config"
 	"binraft/internal/httpport"
-	"binraft/internal/state"
-	"binraft/internal/testbed"
+	"binraft/internal/test/testbed"
 	"binraft/raftnode"
 	"binraft/storage"
 )

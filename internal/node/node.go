@@ -15,17 +15,17 @@ import (
 
 	"binraft/api"
 	"binraft/binlogserver"
-	"binraft/internal/archive"
-	"binraft/internal/backlog"
+	"binraft/internal/channel/archive"
+	"binraft/internal/channel/backlog"
+	"binraft/internal/channel/failover"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/mend"
+	"binraft/internal/channel/state"
 	"binraft/internal/config"
-	"binraft/internal/failover"
-	"binraft/internal/history"
 	"binraft/internal/httpport"
-	"binraft/internal/jobhost"
-	"binraft/internal/mend"
+	"binraft/internal/jobs/host"
+	"binraft/internal/jobs/subscription"
 	"binraft/internal/metrics"
-	"binraft/internal/state"
-	"binraft/internal/subscription"
 	"binraft/raftnode"
 	"binraft/storage"
 	"binraft/syncer"
@@ -45,7 +45,7 @@ type member struct {
 	port          *mysqlPort
 	subscriptions *subscription.Manager
 	latencies     *metrics.Latencies
-	jobs          *jobhost.Manager
+	jobs          *host.Manager
 	portTLS       *tls.Config
 	network       *network
 
@@ -126,7 +126,7 @@ func (m *member) run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, m.raft.Stop()) }()
 	m.network.raft.Store(m.raft)
 	m.assemble()
-	peerRoutes := m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, holdsPath: m.serveHoldChange, jobhost.PeerPath: m.jobs.ServePeer, failover.PeerPath: m.failover.ServePeer, trafficPath: m.serveTraffic, archiveProbePath: m.serveArchiveProbe})
+	peerRoutes := m.raft.Handler(map[string]http.HandlerFunc{reportPath: m.serveReport, barrierPath: m.serveBarrier, holdsPath: m.serveHoldChange, host.PeerPath: m.jobs.ServePeer, failover.PeerPath: m.failover.ServePeer, trafficPath: m.serveTraffic, archiveProbePath: m.serveArchiveProbe})
 	defer httpport.Serve(peerListener, m.network.refusePlainPeers(peerRoutes), m.network.peer)()
 	// Clients must not see less than this member served before it stopped.
 	if m.awaitApplied(ctx, m.log.HardState().Commit) != nil {
@@ -164,7 +164,7 @@ func (m *member) startRaft(identity raftnode.Identity) (err error) {
 func (m *member) assemble() {
 	lags := backlog.NewMeter(m.history)
 	m.subscriptions = subscription.New(m, m.config.SubscriptionMemory, lags, m.logger)
-	m.jobs = jobhost.New(jobhost.Config{
+	m.jobs = host.New(host.Config{
 		Host: m, Raft: m.raft, Name: m.config.Name, Dir: m.config.JobDir, MemoryLimit: m.config.JobMemory, Backlog: lags, Patience: jobPatience(m.config), Logger: m.logger,
 	})
 	m.syncer = syncer.New(syncer.Config{Raft: m.raft, State: m.state, History: m.history, FileSize: m.config.BinlogFileSize, Logger: m.logger, ObserveAck: m.latencies.ObserveAck})

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"binraft/internal/admin"
+	"binraft/api/types"
 )
 
 // trafficPath is apart from reportPath, whose frequent callers have no use for a list of readers.
@@ -16,7 +16,7 @@ const trafficPath = "/member/traffic"
 // traffic is what flows through a member.
 type traffic struct {
 	AppliedBytes int64         `json:"applied_bytes"`
-	Readers      []admin.Slave `json:"readers"`
+	Readers      []types.Slave `json:"readers"`
 }
 
 func (m *member) traffic() traffic {
@@ -28,7 +28,7 @@ func (m *member) serveTraffic(w http.ResponseWriter, _ *http.Request) {
 	_ = json.NewEncoder(w).Encode(m.traffic())
 }
 
-func (m *member) trafficOf(ctx context.Context, other admin.ClusterMember) (flow traffic, err error) {
+func (m *member) trafficOf(ctx context.Context, other types.ClusterMember) (flow traffic, err error) {
 	if other.Name == m.config.Name {
 		return m.traffic(), nil
 	}
@@ -39,20 +39,20 @@ func (m *member) trafficOf(ctx context.Context, other admin.ClusterMember) (flow
 }
 
 // Overview gathers every member's health, readers and byte count.
-func (m *member) Overview(ctx context.Context) (admin.Overview, error) {
+func (m *member) Overview(ctx context.Context) (types.Overview, error) {
 	if err := m.farewell.look(m.raft.Err()); err != nil {
-		return admin.Overview{}, err
+		return types.Overview{}, err
 	}
 	members, err := m.Cluster(ctx)
 	if err != nil {
-		return admin.Overview{}, err
+		return types.Overview{}, err
 	}
-	overview := admin.Overview{Member: m.config.Name, Time: time.Now().UTC(), Members: make([]admin.OverviewMember, len(members))}
+	overview := types.Overview{Member: m.config.Name, Time: time.Now().UTC(), Members: make([]types.OverviewMember, len(members))}
 	var asking sync.WaitGroup
 	for i, each := range members {
 		asking.Go(func() {
 			flow, err := m.trafficOf(ctx, each)
-			overview.Members[i] = admin.OverviewMember{ClusterMember: each, Reachable: err == nil, AppliedBytes: flow.AppliedBytes, Readers: flow.Readers}
+			overview.Members[i] = types.OverviewMember{ClusterMember: each, Reachable: err == nil, AppliedBytes: flow.AppliedBytes, Readers: flow.Readers}
 		})
 	}
 	asking.Wait()

@@ -5,11 +5,12 @@ import (
 	"crypto/rand"
 	"net"
 
+	"binraft/api/types"
 	"binraft/applier/jobfile"
 	"binraft/binlogserver"
-	"binraft/internal/admin"
-	"binraft/internal/source"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sslmode"
 )
 
 const privateUser, privateConnections = "binraft", 64
@@ -22,7 +23,7 @@ func (m *member) OpenPrivatePort(job string) (jobfile.URL, func(), error) {
 	if err != nil {
 		return jobfile.URL{}, nil, err
 	}
-	login := jobfile.URL{Scheme: "mysql", Hosts: []string{listener.Addr().String()}, User: privateUser, Password: rand.Text(), TLS: source.TLS{Mode: admin.TLSDisabled}}
+	login := jobfile.URL{Scheme: "mysql", Hosts: []string{listener.Addr().String()}, User: privateUser, Password: rand.Text(), TLS: client.TLS{Mode: sslmode.Disabled}}
 	server := binlogserver.New(binlogserver.Config{
 		History: m.history, Cluster: m, Jobs: privateJobs{m, job}, TLS: m.portTLS, Users: map[string]state.User{login.User: {Password: login.Password}},
 		Grace: m.config.ReaderGrace, MaxConnections: privateConnections, Logger: m.logger,
@@ -37,7 +38,7 @@ type privateJobs struct {
 	job string
 }
 
-func (p privateJobs) ChangeHold(ctx context.Context, change admin.HoldChange) error {
+func (p privateJobs) ChangeHold(ctx context.Context, change types.HoldChange) error {
 	if p.job == "" {
 		return nil
 	}
@@ -45,9 +46,9 @@ func (p privateJobs) ChangeHold(ctx context.Context, change admin.HoldChange) er
 	return p.member.ChangeHold(ctx, change)
 }
 
-func (p privateJobs) FindHold(ctx context.Context, _ string) (admin.Hold, error) {
+func (p privateJobs) FindHold(ctx context.Context, _ string) (types.Hold, error) {
 	if p.job == "" {
-		return admin.Hold{}, nil
+		return types.Hold{}, nil
 	}
 	return p.member.FindHold(ctx, p.job)
 }

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"binraft/internal/retention"
+	"binraft/internal/channel/retention"
 	"binraft/raftnode"
 	"binraft/storage"
 )

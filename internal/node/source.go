@@ -3,27 +3,27 @@ package node
 import (
 	"context"
 
-	"binraft/internal/admin"
-	"binraft/internal/failover"
+	"binraft/api/types"
+	"binraft/internal/channel/failover"
 )
 
 // StartSyncer starts, changes or repoints the syncer.
-func (m *member) StartSyncer(ctx context.Context, request admin.SyncerRequest) (admin.SyncerStatus, error) {
-	return asLeader(m, func(term uint64) (admin.SyncerStatus, error) { return m.completed(m.syncer.Start(ctx, term, request)) })
+func (m *member) StartSyncer(ctx context.Context, request types.SyncerRequest) (types.SyncerStatus, error) {
+	return asLeader(m, func(term uint64) (types.SyncerStatus, error) { return m.completed(m.syncer.Start(ctx, term, request)) })
 }
 
 // StopSyncer stops the syncer.
-func (m *member) StopSyncer(ctx context.Context) (admin.SyncerStatus, error) {
-	return asLeader(m, func(term uint64) (admin.SyncerStatus, error) { return m.completed(m.syncer.Stop(ctx, term)) })
+func (m *member) StopSyncer(ctx context.Context) (types.SyncerStatus, error) {
+	return asLeader(m, func(term uint64) (types.SyncerStatus, error) { return m.completed(m.syncer.Stop(ctx, term)) })
 }
 
 // SyncerStatus describes the syncer.
-func (m *member) SyncerStatus(context.Context) (admin.SyncerStatus, error) {
+func (m *member) SyncerStatus(context.Context) (types.SyncerStatus, error) {
 	return m.completed(m.syncer.Status(), nil)
 }
 
 // completed adds what the syncer does not know of the cluster.
-func (m *member) completed(status admin.SyncerStatus, err error) (admin.SyncerStatus, error) {
+func (m *member) completed(status types.SyncerStatus, err error) (types.SyncerStatus, error) {
 	raft := m.raft.Status()
 	leader, _ := raft.Membership.ByID(raft.Leader)
 	status.Leader, status.Warnings = leader.Name, append(status.Warnings, m.retentionWarnings()...)
@@ -42,17 +42,17 @@ func refusalWarnings(member string, refusals []string) (warnings []string) {
 }
 
 // Failover replaces the source.
-func (m *member) Failover(ctx context.Context, request admin.FailoverRequest) (admin.FailoverStatus, error) {
-	return asLeader(m, func(term uint64) (admin.FailoverStatus, error) { return m.failover.Start(ctx, term, request) })
+func (m *member) Failover(ctx context.Context, request types.FailoverRequest) (types.FailoverStatus, error) {
+	return asLeader(m, func(term uint64) (types.FailoverStatus, error) { return m.failover.Start(ctx, term, request) })
 }
 
 // AbortFailover ends the failover under way.
-func (m *member) AbortFailover(ctx context.Context) (admin.FailoverStatus, error) {
-	return asLeader(m, func(term uint64) (admin.FailoverStatus, error) { return m.failover.Abort(ctx, term) })
+func (m *member) AbortFailover(ctx context.Context) (types.FailoverStatus, error) {
+	return asLeader(m, func(term uint64) (types.FailoverStatus, error) { return m.failover.Abort(ctx, term) })
 }
 
 // FailoverStatus describes the running or the latest failover.
-func (m *member) FailoverStatus(context.Context) (admin.FailoverStatus, error) {
+func (m *member) FailoverStatus(context.Context) (types.FailoverStatus, error) {
 	settings, _ := m.state.Settings()
 	return failover.Describe(settings.Failover), nil
 }

@@ -7,9 +7,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"binraft/internal/channel/retention"
+	"binraft/internal/channel/state"
 	"binraft/internal/clock"
-	"binraft/internal/retention"
-	"binraft/internal/state"
 )
 
 const (

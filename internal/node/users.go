@@ -5,21 +5,21 @@ import (
 	"maps"
 	"slices"
 
+	"binraft/api/types"
 	"binraft/binlogserver"
-	"binraft/internal/admin"
-	"binraft/internal/state"
+	"binraft/internal/channel/state"
 )
 
 const maxUsers = 1000
 
-func describeUser(settings *state.Settings, name string, user state.User) admin.User {
-	return admin.User{Name: name, AuthPlugin: binlogserver.AuthPlugin(settings, user), Passthrough: user.Passthrough}
+func describeUser(settings *state.Settings, name string, user state.User) types.User {
+	return types.User{Name: name, AuthPlugin: binlogserver.AuthPlugin(settings, user), Passthrough: user.Passthrough}
 }
 
 // Users lists the accounts of the MySQL port.
-func (m *member) Users(context.Context) ([]admin.User, error) {
+func (m *member) Users(context.Context) ([]types.User, error) {
 	settings, _ := m.state.Settings()
-	users := []admin.User{}
+	users := []types.User{}
 	for _, name := range slices.Sorted(maps.Keys(settings.Users)) {
 		users = append(users, describeUser(settings, name, settings.Users[name]))
 	}
@@ -27,20 +27,20 @@ func (m *member) Users(context.Context) ([]admin.User, error) {
 }
 
 // SetUser creates or changes an account.
-func (m *member) SetUser(ctx context.Context, name string, request admin.UserRequest) (admin.User, error) {
-	return asLeader(m, func(term uint64) (admin.User, error) {
+func (m *member) SetUser(ctx context.Context, name string, request types.UserRequest) (types.User, error) {
+	return asLeader(m, func(term uint64) (types.User, error) {
 		m.editing.Lock()
 		defer m.editing.Unlock()
 		settings, _ := m.state.Settings()
 		user, exists := settings.Users[name]
 		if !exists && len(settings.Users) >= maxUsers {
-			return admin.User{}, admin.Conflict("the cluster has %d users, which is its limit; delete some", maxUsers)
+			return types.User{}, types.Conflict("the cluster has %d users, which is its limit; delete some", maxUsers)
 		}
-		admin.Override(&user.Password, request.Password)
-		admin.Override(&user.AuthPlugin, request.AuthPlugin)
-		admin.Override(&user.Passthrough, request.Passthrough)
+		types.Override(&user.Password, request.Password)
+		types.Override(&user.AuthPlugin, request.AuthPlugin)
+		types.Override(&user.Passthrough, request.Passthrough)
 		if user.Password == "" {
-			return admin.User{}, admin.Invalid(`a new user needs a password: give "password", or --password or --password-file on the command line`)
+			return types.User{}, types.Invalid(`a new user needs a password: give "password", or --password or --password-file on the command line`)
 		}
 		return describeUser(settings, name, user), m.commit(ctx, term, state.Command{SetUser: &state.SetUser{Name: name, User: &user}})
 	})
@@ -51,7 +51,7 @@ func (m *member) DeleteUser(ctx context.Context, name string) error {
 	_, err := asLeader(m, func(term uint64) (struct{}, error) {
 		settings, _ := m.state.Settings()
 		if _, exists := settings.Users[name]; !exists {
-			return struct{}{}, admin.NotFound("the cluster has no user named %q", name)
+			return struct{}{}, types.NotFound("the cluster has no user named %q", name)
 		}
 		return struct{}{}, m.commit(ctx, term, state.Command{SetUser: &state.SetUser{Name: name}})
 	})

@@ -18,8 +18,8 @@ import (
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/internal/gtid"
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // GatePrefix starts the name of a gate.
@@ -45,12 +45,12 @@ type Copy struct {
 
 // PassSQL computes the id of a pass from the id of a table's row and from an expression for the job's name.
 func PassSQL(row, job string) string {
-	return fmt.Sprintf("LEFT(SHA2(CONCAT(%s, %s), 256), 16)", source.Quote(row), job)
+	return fmt.Sprintf("LEFT(SHA2(CONCAT(%s, %s), 256), 16)", client.Quote(row), job)
 }
 
 // GrantSQL is the statement that gives a job its pass for one table.
 func GrantSQL(gate, row, job string) string {
-	return fmt.Sprintf("INSERT IGNORE INTO %s VALUES (%s, %s, FALSE, NULL)", gate, PassSQL(row, source.Quote(job)), source.Quote("pass of job "+job))
+	return fmt.Sprintf("INSERT IGNORE INTO %s VALUES (%s, %s, FALSE, NULL)", gate, PassSQL(row, client.Quote(job)), client.Quote("pass of job "+job))
 }
 
 // Register gives a job the passes that are due to it on its targets, and takes away those of an earlier job of its name.
@@ -86,13 +86,13 @@ type server struct {
 }
 
 func (r *registration) on(ctx context.Context, url jobfile.URL) error {
-	conn, err := source.ConnectBulk(ctx, url.Endpoints()[0])
+	conn, err := client.ConnectBulk(ctx, url.Endpoints()[0])
 	if err != nil {
 		return err
 	}
 	defer conn.Quit()
-	gates, err := conn.Query("SELECT table_name AS gate FROM information_schema.tables WHERE table_schema = " + source.Quote(model.OwnSchema))
-	if err != nil && !source.Transient(err) {
+	gates, err := conn.Query("SELECT table_name AS gate FROM information_schema.tables WHERE table_schema = " + client.Quote(model.OwnSchema))
+	if err != nil && !client.Transient(err) {
 		// A proxy may not answer this, and has no gates. Without a pass a write can only be refused.
 		return nil
 	}
@@ -114,9 +114,9 @@ func (r *registration) owns(id string) bool {
 	return false
 }
 
-func (r *registration) inGate(ctx context.Context, conn *source.Bulk, url jobfile.URL, gate string) error {
+func (r *registration) inGate(ctx context.Context, conn *client.Bulk, url jobfile.URL, gate string) error {
 	rows, err := conn.Query("SELECT id, carried FROM " + gate + " WHERE id NOT IN ('note', 'events') AND carried IS NOT NULL")
-	if err != nil && !source.Transient(err) {
+	if err != nil && !client.Transient(err) {
 		// The gate has gone, or is another account's.
 		return nil
 	}
@@ -130,7 +130,7 @@ func (r *registration) inGate(ctx context.Context, conn *source.Bulk, url jobfil
 			err = conn.Exec(GrantSQL(gate, rows[i]["id"], r.job.Name))
 		} else if err == nil {
 			err = r.revoke(conn, gate, rows[i]["id"])
-		} else if has, _ := r.hasPass(conn, gate, rows[i]["id"]); has && source.Transient(err) {
+		} else if has, _ := r.hasPass(conn, gate, rows[i]["id"]); has && client.Transient(err) {
 			// A job that follows the log must not depend on source.url, which a failover may have retired.
 			err = nil
 		}
@@ -139,20 +139,20 @@ func (r *registration) inGate(ctx context.Context, conn *source.Bulk, url jobfil
 }
 
 // revoke writes only where there is a pass, so that a job which has nothing to do with a gate needs no grant to change it.
-func (r *registration) revoke(conn *source.Bulk, gate, row string) error {
+func (r *registration) revoke(conn *client.Bulk, gate, row string) error {
 	if has, err := r.hasPass(conn, gate, row); !has {
 		return err
 	}
 	return conn.Exec("DELETE" + r.fromPass(gate, row))
 }
 
-func (r *registration) hasPass(conn *source.Bulk, gate, row string) (bool, error) {
+func (r *registration) hasPass(conn *client.Bulk, gate, row string) (bool, error) {
 	found, err := conn.Query("SELECT id" + r.fromPass(gate, row))
 	return len(found) > 0, err
 }
 
 func (r *registration) fromPass(gate, row string) string {
-	return " FROM " + gate + " WHERE id = " + PassSQL(row, source.Quote(r.job.Name))
+	return " FROM " + gate + " WHERE id = " + PassSQL(row, client.Quote(r.job.Name))
 }
 
 // reverses tells whether the job takes one of a table's copies to that table.
@@ -183,7 +183,7 @@ func (r *registration) server(ctx context.Context, place int) (server, error) {
 	if known.uuid != "" || known.unreachable != nil {
 		return *known, known.unreachable
 	}
-	conn, err := source.Connect(ctx, r.job.Sources[place].URL.Endpoints()[0])
+	conn, err := client.Connect(ctx, r.job.Sources[place].URL.Endpoints()[0])
 	if known.unreachable = err; err != nil {
 		return server{}, err
 	}

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // answersFD is the first of a command's ExtraFiles.
@@ -33,9 +33,9 @@ func Supervise(ctx context.Context) error {
 	if err := orders.Decode(&o); err != nil {
 		return fmt.Errorf(`only "binraft job cutover" starts this command: %w`, err)
 	}
-	conns := make([]*source.Conn, len(o.Beacons))
+	conns := make([]*client.Conn, len(o.Beacons))
 	for i, beacon := range o.Beacons {
-		conn, err := source.Connect(ctx, beacon.Server)
+		conn, err := client.Connect(ctx, beacon.Server)
 		if err != nil {
 			return answer(err)
 		}

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"binraft/internal/source"
+	"binraft/internal/mysql/client"
 )
 
 // Command is the hidden command, under "binraft job", that calls Supervise.
@@ -29,7 +29,7 @@ var ErrLate = errors.New("the time for --switch ran out")
 
 // Beacon is a session that a server watches during the pause. Its end tells that the switch has happened.
 type Beacon struct {
-	Server  source.Endpoint
+	Server  client.Endpoint
 	Session uint32
 	// Paused is a condition in SQL, without which the command must not start.
 	Paused string

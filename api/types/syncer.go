@@ -1,0 +1,67 @@
+package types
+
+import (
+	"binraft/internal/units"
+)
+
+// Values of Progress.Status.
+const (
+	StatusRunning = "running"
+	StatusStopped = "stopped"
+)
+
+// Values of start_from, besides a GTID set.
+const (
+	StartEarliest = "earliest"
+	StartNow      = "now"
+)
+
+// Progress says how much committed history a member holds.
+type Progress struct {
+	Status           string `json:"status"`
+	CurrentGTID      string `json:"current_gtid"`
+	ExecutedGTIDSet  string `json:"executed_gtid_set"` // whole transactions, with those purged
+	PurgedGTIDSet    string `json:"purged_gtid_set"`
+	LastBinlogFile   string `json:"last_binlog_file"`
+	LastFilePosition uint64 `json:"last_file_position"`
+}
+
+// SyncerRequest is the body of PUT /binlog/syncer/start. A nil setting stays
+// as it was. DryRun and AcceptMissing concern this call.
+type SyncerRequest struct {
+	MySQLAddr      *string     `json:"mysql_addr,omitempty"`
+	MySQLUser      *string     `json:"mysql_user,omitempty"`
+	MySQLPassword  *string     `json:"mysql_password,omitempty"`
+	SemiSync       *bool       `json:"semi_sync,omitempty"`
+	SyncerID       *uint32     `json:"syncer_id,omitempty"`   // 0 asks for the default
+	SyncerUUID     *string     `json:"syncer_uuid,omitempty"` // "" asks for the default
+	TLS            *TLS        `json:"tls,omitempty"`
+	StartFrom      *string     `json:"start_from,omitempty"`
+	BytesPerSecond *units.Size `json:"bytes_per_second,omitempty"` // 0 means no limit
+	AcceptMissing  *string     `json:"accept_missing,omitempty"`   // a GTID set
+	DryRun         bool        `json:"dry_run,omitempty"`
+}
+
+// SyncerStatus is the syncer's settings, less their secrets, and its state.
+type SyncerStatus struct {
+	MySQLAddr      string    `json:"mysql_addr"`
+	MySQLUser      string    `json:"mysql_user"`
+	SemiSync       bool      `json:"semi_sync"`
+	SyncerID       uint32    `json:"syncer_id"`
+	SyncerUUID     string    `json:"syncer_uuid"`
+	TLS            TLSStatus `json:"tls"`
+	StartFrom      string    `json:"start_from"`
+	BytesPerSecond int64     `json:"bytes_per_second"`
+	AcceptMissing  string    `json:"accept_missing"`
+	Progress
+	Connected      bool     `json:"connected"`
+	TLSInUse       string   `json:"tls_in_use"` // such as "TLS 1.3", or "none"; empty unless connected
+	SourceUUID     string   `json:"source_uuid"`
+	SourceVersion  string   `json:"source_version"`
+	Leader         string   `json:"leader"` // the name of the member that runs the syncer
+	Lossless       bool     `json:"lossless"`
+	LosslessReason string   `json:"lossless_reason"` // why Lossless is false
+	LagSeconds     *float64 `json:"lag_seconds"`     // nil when unknown
+	LastError      string   `json:"last_error"`
+	Warnings       []string `json:"warnings"`
+}

@@ -1,0 +1,143 @@
+package kafka
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"binraft/applier/connector/message"
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+)
+
+const (
+	// defaultMessageBytes is within a broker's default message.max.bytes.
+	defaultMessageBytes = 1_000_000
+	// recordOverhead covers a batch's header, the topic, and a record's lengths and header names.
+	recordOverhead = 512
+	// brokerDefault leaves a new topic's partitions or replicas to the broker.
+	brokerDefault = -1
+)
+
+// config is what a kafka:// URL says.
+type config struct {
+	topic message.Template
+	// ddlTopic, if set, takes all DDL but truncates. spareTopic takes what has no table to name a topic by.
+	ddlTopic, spareTopic string
+	// bareKeys tells that a record's key does not name its table.
+	bareKeys     bool
+	partitions   int32
+	messageBytes int32
+	client       []kgo.Opt
+}
+
+func configOf(settings endpoint.Settings) (c config, err error) {
+	u := settings.URL
+	for name := range u.Query {
+		switch name {
+		case "tls", "tls_ca", "tls_cert", "tls_key", "sasl", "partitions", "ddl_topic", "max_message_bytes":
+		default:
+			return c, fmt.Errorf("the option %q is unknown: use tls, tls_ca, tls_cert, tls_key, sasl, partitions, ddl_topic or max_message_bytes", name)
+		}
+	}
+	if c.topic, err = message.ParseNameTemplate(cmp.Or(u.Database(), settings.Job.Name+".{schema}.{table}")); err != nil {
+		return c, err
+	}
+	c.ddlTopic = u.Query.Get("ddl_topic")
+	c.spareTopic = cmp.Or(c.ddlTopic, settings.Job.Name)
+	if settings.Target.Format == message.Debezium {
+		c.ddlTopic = c.spareTopic // its consumers expect only envelopes in a table's topic
+		c.bareKeys = true
+	}
+	if c.partitions, err = number(u, "partitions", brokerDefault, 1, 10_000); err != nil {
+		return c, err
+	}
+	if c.messageBytes, err = number(u, "max_message_bytes", defaultMessageBytes, 2*recordOverhead, 64<<20); err != nil {
+		return c, err
+	}
+	// The client is idempotent unless told otherwise, which keeps order through its own retries.
+	c.client = []kgo.Opt{
+		kgo.SeedBrokers(u.Hosts...), kgo.ClientID("binraft"), kgo.RequiredAcks(kgo.AllISRAcks()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(c.messageBytes),
+		kgo.MetadataMinAge(metadataPause), kgo.DisableClientMetrics(),
+	}
+	secure, err := tlsOf(u)
+	if err != nil {
+		return c, err
+	} else if secure != nil {
+		c.client = append(c.client, kgo.DialTLSConfig(secure))
+	}
+	if u.User != "" || u.Query.Has("sasl") {
+		mechanism, err := saslOf(u)
+		if err != nil {
+			return c, err
+		}
+		c.client = append(c.client, kgo.SASL(mechanism))
+	}
+	return c, nil
+}
+
+func number(u jobfile.URL, name string, usual, least, most int32) (int32, error) {
+	if !u.Query.Has(name) {
+		return usual, nil
+	}
+	n, err := strconv.ParseInt(u.Query.Get(name), 10, 32)
+	if err != nil || int32(n) < least || int32(n) > most {
+		return 0, fmt.Errorf("%s must be a number from %d to %d", name, least, most)
+	}
+	return int32(n), nil
+}
+
+// tlsOf returns nil for a connection without TLS.
+func tlsOf(u jobfile.URL) (*tls.Config, error) {
+	ca, cert, key := u.Query.Get("tls_ca"), u.Query.Get("tls_cert"), u.Query.Get("tls_key")
+	hasFiles := ca+cert+key != ""
+	switch mode := u.Query.Get("tls"); {
+	case !hasFiles && (mode == "" || mode == "false"):
+		return nil, nil
+	case mode != "" && mode != "true":
+		return nil, errors.New("tls must be true, or false without tls_ca, tls_cert and tls_key")
+	}
+	secure := &tls.Config{MinVersion: tls.VersionTLS12}
+	if ca != "" {
+		pem, err := os.ReadFile(ca)
+		if err != nil {
+			return nil, fmt.Errorf("tls_ca: %w", err)
+		}
+		if secure.RootCAs = x509.NewCertPool(); !secure.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("tls_ca: %s holds no PEM certificate", ca)
+		}
+	}
+	if cert+key != "" {
+		pair, err := tls.LoadX509KeyPair(cert, key)
+		if err != nil {
+			return nil, fmt.Errorf("tls_cert and tls_key: %w", err)
+		}
+		secure.Certificates = []tls.Certificate{pair}
+	}
+	return secure, nil
+}
+
+func saslOf(u jobfile.URL) (sasl.Mechanism, error) {
+	if u.User == "" {
+		return nil, errors.New("sasl needs a login: write kafka://USER:PASSWORD@HOST")
+	}
+	switch u.Query.Get("sasl") {
+	case "", "plain":
+		return plain.Auth{User: u.User, Pass: u.Password}.AsMechanism(), nil
+	case "scram-sha-256":
+		return scram.Auth{User: u.User, Pass: u.Password}.AsSha256Mechanism(), nil
+	case "scram-sha-512":
+		return scram.Auth{User: u.User, Pass: u.Password}.AsSha512Mechanism(), nil
+	}
+	return nil, errors.New("sasl must be plain, scram-sha-256 or scram-sha-512")
+}

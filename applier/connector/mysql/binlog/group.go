@@ -1,0 +1,196 @@
+package binlog
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"binraft/applier/connector/mysql/binlog/decode"
+	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/fields"
+	"binraft/internal/mysql/gtid"
+)
+
+// Event types that package binlog has no use for.
+const (
+	appendBlock        binlog.Type = 9
+	deleteFile         binlog.Type = 11
+	beginLoad          binlog.Type = 17
+	executeLoad        binlog.Type = 18
+	tableMap           binlog.Type = 19
+	rowsQuery          binlog.Type = 29
+	transactionContext binlog.Type = 36
+	viewChange         binlog.Type = 37
+)
+
+// ending is how a group ends.
+type ending uint8
+
+const (
+	committed ending = iota
+	xaPrepared
+	xaCommitted
+	xaRolledBack
+)
+
+// place is where a group starts in the log.
+type place struct {
+	gtid   gtid.GTID
+	file   string
+	offset uint64
+}
+
+// span is the part of a spool from start up to end.
+type span struct{ start, end int64 }
+
+// content is what a group does.
+type content struct {
+	// statements has the query events but those that steer the transaction, and rows the table maps and rows events.
+	statements, rows spool
+	// undone has the parts of rows that were rolled back, in order and apart.
+	undone []span
+	// loadsFile tells of a LOAD DATA in statement format.
+	loadsFile bool
+	// problem is why the group cannot be passed, unless it is skipped.
+	problem error
+}
+
+func (c *content) reset() {
+	c.statements.reset()
+	c.rows.reset()
+	c.undone, c.loadsFile, c.problem = nil, false, nil
+}
+
+func (c *content) take() *content {
+	taken := *c
+	taken.statements, taken.rows = c.statements.take(), c.rows.take()
+	return &taken
+}
+
+// group gathers the events of one GTID.
+type group struct {
+	place
+	content
+	time time.Time
+	// seconds is the time at which the latest statement began.
+	seconds  uint32
+	serverID uint32
+	xid      uint64
+	// explicit tells a group that began with BEGIN or XA START.
+	explicit bool
+	ending   ending
+	// xa names an XA transaction, as the server spells it.
+	xa         string
+	savepoints map[string]int64
+	dropRows   bool
+}
+
+func (g *group) reset() {
+	g.content.reset()
+	*g = group{content: g.content, dropRows: g.dropRows}
+}
+
+// add takes the next event after the GTID event. It keeps no reference to body.
+func (g *group) add(header binlog.Event, body []byte) error {
+	kind := header.Type()
+	if kind == tableMap || decode.IsRows(kind) {
+		if g.dropRows {
+			return nil
+		}
+		return g.rows.add(kind, body)
+	}
+	switch kind {
+	case binlog.Query:
+		return g.addQuery(header, body)
+	case binlog.XID:
+		in := fields.Reader{Rest: body}
+		g.xid = in.Fixed(8)
+	case binlog.XAPrepare:
+		if onePhase := len(body) > 0 && body[0] != 0; !onePhase {
+			g.ending = xaPrepared
+		}
+	case binlog.Incident:
+		in := fields.Reader{Rest: body}
+		in.Take(2) // its number
+		g.problem = fmt.Errorf("the source logged an incident (%q): it made changes that are not in its log, so the tables need a new copy", in.Counted())
+	case appendBlock, deleteFile, beginLoad, executeLoad:
+		g.loadsFile = true
+	case binlog.IntVar, binlog.Rand, binlog.UserVar, rowsQuery, transactionContext, viewChange:
+	default:
+		if !header.Ignorable() {
+			g.problem = fmt.Errorf("it has an event of type %d, which this version of binraft does not know; upgrade binraft", kind)
+		}
+	}
+	return nil
+}
+
+// addQuery matches the exact words that the server itself writes.
+func (g *group) addQuery(header binlog.Event, body []byte) error {
+	q, err := parseQuery(body)
+	if err != nil {
+		return err
+	}
+	var rest []byte
+	starts := func(words string) (found bool) {
+		rest, found = bytes.CutPrefix(q.text, []byte(words))
+		return found
+	}
+	switch {
+	case string(q.text) == "BEGIN":
+		g.explicit = true
+	case string(q.text) == "COMMIT", starts("XA END "):
+	case string(q.text) == "ROLLBACK", g.explicit && starts("XA ROLLBACK "):
+		g.undo(0)
+	case starts("XA START "):
+		g.explicit, g.xa = true, string(rest)
+	case starts("XA COMMIT "):
+		g.ending, g.xa = xaCommitted, string(rest)
+	case starts("XA ROLLBACK "):
+		g.ending, g.xa = xaRolledBack, string(rest)
+	case starts("SAVEPOINT "):
+		if g.savepoints == nil {
+			g.savepoints = map[string]int64{}
+		}
+		g.savepoints[savepointKey(rest)] = g.rows.size()
+	case starts("ROLLBACK TO "):
+		if start, found := g.savepoints[savepointKey(rest)]; found {
+			g.undo(start)
+		} else {
+			g.problem = errors.New("it rolls back to a savepoint that it has not set: " + shorten(string(rest)))
+		}
+	default:
+		g.seconds = header.Time()
+		return g.statements.add(binlog.Query, body)
+	}
+	return nil
+}
+
+// undo marks all rows from start on as rolled back.
+func (g *group) undo(start int64) {
+	for len(g.undone) > 0 && g.undone[len(g.undone)-1].end >= start {
+		start = min(start, g.undone[len(g.undone)-1].start)
+		g.undone = g.undone[:len(g.undone)-1]
+	}
+	g.undone = append(g.undone, span{start, g.rows.size()})
+}
+
+// savepointKey is the same for all spellings of a name, whose quotes depend on the session's settings.
+func savepointKey(quoted []byte) string {
+	name := string(quoted)
+	if len(name) >= 2 && (name[0] == '`' || name[0] == '"') {
+		quote := name[:1]
+		name = strings.ReplaceAll(name[1:len(name)-1], quote+quote, quote)
+	}
+	return strings.ToUpper(name)
+}
+
+// shorten quotes the start of a statement for a message.
+func shorten(text string) string {
+	const most = 120
+	if len(text) > most {
+		return fmt.Sprintf("%q...", strings.ToValidUTF8(text[:most], ""))
+	}
+	return fmt.Sprintf("%q", text)
+}

@@ -1,0 +1,161 @@
+// Package binlog turns the log of a cluster, or of one MySQL server, into transactions of rows and DDL.
+//
+// A transaction's events are held until the last has arrived, and only then
+// decoded. So a change of member never shows: nothing comes twice or in part.
+package binlog
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/model"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
+)
+
+// Config says what to read.
+type Config struct {
+	// Job names the reader in the member's status.
+	Job string
+	// Source is passed on in each transaction.
+	Source  int
+	Members []client.Endpoint
+	// From has the transactions to leave out, and Catalog the definitions after them. A nil Catalog has none.
+	From    gtid.Set
+	Catalog *catalog.Catalog
+	// Schemas tells whose definitions to follow, and Selects whose rows to decode.
+	// Each must always give the same answer. If nil, it holds for all.
+	Schemas func(string) bool
+	Selects func(model.Name) bool
+	// Own defines tables of binraft's schema whose rows are wanted too.
+	Own []*model.Table
+	// Skip has transactions that give no changes, and that stop the stream for nothing in them. Their DDL still counts.
+	Skip gtid.Set
+	// DDLOnly passes over all rows, and over changes in statement format.
+	DDLOnly bool
+	// Outage, if set, is told the cause each time that all members have failed, and nil when one answers.
+	Outage func(error)
+	Log    logrus.FieldLogger
+}
+
+func (c Config) withDefaults() Config {
+	if c.Catalog == nil {
+		c.Catalog = catalog.New(nil)
+	}
+	if c.Schemas == nil {
+		c.Schemas = func(string) bool { return true }
+	}
+	if c.Selects == nil {
+		c.Selects = func(model.Name) bool { return true }
+	}
+	if c.Log == nil {
+		silent := logrus.New()
+		silent.SetOutput(io.Discard)
+		c.Log = silent
+	}
+	return c
+}
+
+// Item is a transaction, or a part of one. Every GTID gives at least one, even if nothing in it is selected.
+type Item struct {
+	model.Transaction
+	// Catalog is set when the definitions changed: as they are after this item.
+	Catalog *catalog.Catalog
+	// Bytes is the memory of Changes.
+	Bytes int
+	// Prepared tells an XA PREPARE, which is seen and not done. Its changes come with its commit.
+	Prepared bool
+	// Bookkeeping tells that the transaction has rows or DDL so far, all in binraft's own schema.
+	Bookkeeping bool
+}
+
+// Stream is a position in the log.
+type Stream struct {
+	config Config
+	ctx    context.Context
+	cancel context.CancelFunc
+	// definesOnly makes sure that rows have a definition, and does not decode them.
+	definesOnly bool
+
+	// reading guards all below.
+	reading  sync.Mutex
+	err      error
+	follower *follower
+	group    group
+	current  transaction
+	prepares prepares
+	catalog  *catalog.Catalog
+	bindings map[uint64]*binding
+	changes  []model.Change
+}
+
+// Open returns a stream that connects at its first Next, and ends with ctx.
+func Open(ctx context.Context, config Config) *Stream {
+	config = config.withDefaults()
+	s := &Stream{config: config, follower: newFollower(config), group: group{dropRows: config.DDLOnly},
+		prepares: prepares{open: map[string]prepare{}}, catalog: config.Catalog, bindings: map[uint64]*binding{}}
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	return s
+}
+
+// Next waits for the next item, which the caller may keep. It outlasts the
+// failures of members, so any error is final, and is returned from then on.
+func (s *Stream) Next() (item Item, err error) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	if s.err == nil {
+		item, s.err = s.next()
+	}
+	return item, s.err
+}
+
+func (s *Stream) next() (item Item, err error) {
+	if err := s.ctx.Err(); err != nil {
+		return Item{}, err
+	}
+	if !s.current.open {
+		if err := s.follower.next(s.ctx, &s.group); err != nil {
+			return Item{}, err
+		}
+		err = s.begin()
+	}
+	if err == nil {
+		item, err = s.part()
+	}
+	if err != nil && s.ctx.Err() != nil {
+		return Item{}, s.ctx.Err()
+	} else if err != nil {
+		return Item{}, &TransactionError{GTID: s.group.gtid, Cause: err}
+	}
+	return item, nil
+}
+
+// TransactionError tells of a transaction that the stream cannot pass unless it is in Config.Skip.
+type TransactionError struct {
+	GTID  gtid.GTID
+	Cause error
+}
+
+func (e *TransactionError) Error() string {
+	return fmt.Sprintf("transaction %s: %v. To go on without its changes, add it to `skip` in the job file", e.GTID, e.Cause)
+}
+
+func (e *TransactionError) Unwrap() error { return e.Cause }
+
+// Close frees the connection and the temporary files. Any goroutine may call it, and a waiting Next then fails.
+func (s *Stream) Close() {
+	s.cancel()
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	s.follower.close()
+	s.current.close()
+	s.group.reset()
+	for xa := range s.prepares.open {
+		s.prepares.discard(xa)
+	}
+}

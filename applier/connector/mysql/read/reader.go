@@ -1,0 +1,119 @@
+// Package read reads the tables of a MySQL server for a full copy. Its values
+// are the same as those that package decode gives for the same rows.
+package read
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
+)
+
+// Reader reads the latest committed rows. It is safe for concurrent use.
+type Reader struct {
+	workers int
+	end     context.CancelFunc
+	// plain sessions answer in UTF-8, and raw ones in each column's own character set.
+	plain, raw pool
+}
+
+// Open logs in to the first host of url. The reader's sessions end with ctx. It splits tables for so many workers.
+func Open(ctx context.Context, url jobfile.URL, workers int) (*Reader, error) {
+	if len(url.Hosts) == 0 {
+		return nil, errors.New("the source's URL names no host")
+	}
+	life, end := context.WithCancel(ctx)
+	server := url.Endpoints()[0]
+	r := &Reader{workers: max(workers, 1), end: end,
+		plain: pool{life: life, server: server, keep: 2},
+		raw:   pool{life: life, server: server, keep: max(workers, 1) + 1, setUp: setUpRaw}}
+	if err := r.Do(ctx, func(*client.Bulk) error { return nil }); err != nil {
+		end()
+		return nil, err
+	}
+	return r, nil
+}
+
+const rawResults = "character_set_results = NULL, group_concat_max_len = 1 << 30"
+
+func setUpRaw(conn *client.Bulk) error {
+	// Sorting by a key's prefix must see all of it, and MySQL 8 sorts whole documents, in a buffer that grows as needed.
+	settings := "SET " + rawResults + ", sql_mode = 'ALLOW_INVALID_DATES', max_sort_length = 65536"
+	if conn.AtLeast(8, 0, 12) {
+		settings += ", sort_buffer_size = 256 << 20, optimizer_switch = 'use_invisible_indexes=on'"
+	} else {
+		settings += ", sort_buffer_size = 4 << 20"
+	}
+	return conn.Exec(settings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+}
+
+// Close ends every session, also those of a snapshot.
+func (r *Reader) Close() {
+	r.plain.close()
+	r.raw.close()
+	r.end()
+}
+
+// Do runs work on a session that no Read holds up. Work must leave the session as it found it, or fail.
+func (r *Reader) Do(ctx context.Context, work func(*client.Bulk) error) error {
+	return r.plain.do(ctx, work)
+}
+
+// Executed returns the server's gtid_executed.
+func (r *Reader) Executed(ctx context.Context) (set gtid.Set, err error) {
+	err = r.Do(ctx, func(conn *client.Bulk) error {
+		set, err = conn.GTIDs("gtid_executed")
+		return err
+	})
+	return set, err
+}
+
+// Holdings returns the transactions that the server has committed or is committing.
+func (r *Reader) Holdings(ctx context.Context) (set gtid.Set, err error) {
+	err = r.Do(ctx, func(conn *client.Bulk) error {
+		set, err = conn.Holdings()
+		return err
+	})
+	return set, err
+}
+
+// Tables returns the definitions of the base tables for which selected holds.
+func (r *Reader) Tables(ctx context.Context, selected func(model.Name) bool) (tables []*model.Table, err error) {
+	err = r.Do(ctx, func(conn *client.Bulk) error {
+		schemas := map[string]bool{}
+		if err := conn.Scan("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE'", func(row [][]byte) error {
+			if name := (model.Name{Schema: string(row[0]), Table: string(row[1])}); selected(name) {
+				schemas[name.Schema] = true
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		loaded, err := catalog.Load(conn, func(schema string) bool { return schemas[schema] })
+		if err == nil {
+			tables = slices.DeleteFunc(slices.Clone(loaded.Tables()), func(t *model.Table) bool { return !selected(t.Name) })
+		}
+		return err
+	})
+	return tables, err
+}
+
+// Split divides a table into ranges of its key, and estimates its rows.
+func (r *Reader) Split(ctx context.Context, table *model.Table) (tasks []endpoint.Cursor, rows int64, err error) {
+	err = r.raw.do(ctx, func(conn *client.Bulk) error {
+		tasks, rows, err = split(conn, table, r.workers)
+		return err
+	})
+	return tasks, rows, err
+}
+
+// Read passes the rest of a task to emit. Each page of a table with a key is read at its own moment.
+func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
+	return read(func(work func(*client.Bulk) error) error { return r.raw.do(ctx, work) }, table, from, emit)
+}

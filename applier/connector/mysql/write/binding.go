@@ -1,0 +1,236 @@
+package write
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
+	"binraft/applier/engine/replay/schedule"
+	"binraft/applier/model"
+	"binraft/internal/mysql/client"
+)
+
+// binding is how the rows of one version of a table go into the table that the target has.
+type binding struct {
+	given *model.Table
+	// layout has the target's columns in the given order, and its unique keys.
+	layout *model.Table
+	keys   *schedule.Keys
+	// written are the columns that a statement sets, and converted those whose values change form.
+	written, converted, enums []int
+	// identity is nil if the target has no key among the given columns.
+	identity, unique []int
+	// family is the same for tables that foreign keys tie together.
+	family string
+	// referenced are the columns from which the target cascades.
+	referenced []int
+
+	transactional bool
+	inMemory      bool
+	triggered     bool
+	// wider tells of columns that only the target has, which a delete and an insert would lose.
+	wider bool
+	// replaceable tells that a row which stands in another's way can only be one that the log will write again.
+	replaceable bool
+
+	// Pieces of its statements.
+	name, columnList, onDuplicate string
+}
+
+// ties are the target's foreign keys.
+type ties struct {
+	families   map[model.Name]model.Name
+	referenced map[model.Name][]string
+}
+
+func loadTies(conn *client.Bulk) (*ties, error) {
+	rows, err := conn.Query(`SELECT k.table_schema AS cs, k.table_name AS ct, k.referenced_table_schema AS ps, k.referenced_table_name AS pt,
+		k.referenced_column_name AS pc, r.delete_rule AS on_delete, r.update_rule AS on_update
+		FROM information_schema.referential_constraints r JOIN information_schema.key_column_usage k
+		ON k.constraint_schema = r.constraint_schema AND k.constraint_name = r.constraint_name AND k.table_name = r.table_name
+		WHERE k.referenced_table_name IS NOT NULL`)
+	t := &ties{families: map[model.Name]model.Name{}, referenced: map[model.Name][]string{}}
+	for _, row := range rows {
+		child, parent := folded(model.Name{Schema: row["cs"], Table: row["ct"]}), folded(model.Name{Schema: row["ps"], Table: row["pt"]})
+		root := t.root(parent)
+		t.families[root], t.families[t.root(child)] = root, root
+		if (model.ForeignKey{OnDelete: row["on_delete"], OnUpdate: row["on_update"]}).Cascades() {
+			t.referenced[parent] = append(t.referenced[parent], row["pc"])
+		}
+	}
+	return t, err
+}
+
+// folded suits any lower_case_table_names; at worst it ties two tables needlessly.
+func folded(name model.Name) model.Name {
+	return model.Name{Schema: strings.ToLower(name.Schema), Table: strings.ToLower(name.Table)}
+}
+
+func (t *ties) root(name model.Name) model.Name {
+	for {
+		parent, tied := t.families[name]
+		if !tied || parent == name {
+			return name
+		}
+		name = parent
+	}
+}
+
+// triggers leaves out binraft's own, which let a job's sessions pass.
+func triggers(conn *client.Bulk, name model.Name) (names []string, err error) {
+	rows, err := conn.Query("SELECT trigger_name AS name FROM information_schema.triggers WHERE event_object_schema = " +
+		client.Quote(name.Schema) + " AND event_object_table = " + client.Quote(name.Table))
+	for _, row := range rows {
+		if !strings.HasPrefix(row["name"], "binraft_") {
+			names = append(names, row["name"])
+		}
+	}
+	return names, err
+}
+
+func (w *Writer) bind(given *model.Table) (*binding, error) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if b := w.bindings[given]; b != nil {
+		return b, nil
+	}
+	conn := w.control.conn
+	actual, err := catalog.LoadTable(conn, given.Name)
+	if err != nil {
+		return nil, err
+	} else if actual == nil {
+		return nil, &endpoint.Misfit{Table: given.Name, Cause: fmt.Errorf("table %s is missing on %s: create it, or leave it out with `exclude`", given.Name, w.URL)}
+	}
+	b, err := newBinding(given, actual)
+	if err != nil {
+		return nil, &endpoint.Misfit{Table: given.Name, Cause: fmt.Errorf("table %s on %s %w", given.Name, w.URL, err)}
+	}
+	if err := w.seeTriggers(given.Name); err != nil {
+		return nil, err
+	}
+	if err := w.awaitBrake(conn); err != nil {
+		return nil, err
+	}
+	names, err := triggers(conn, given.Name)
+	if err == nil {
+		err = VetTriggers(w.Job, w.URL, given.Name, names)
+	}
+	if err == nil && w.ties == nil {
+		w.ties, err = loadTies(conn)
+	}
+	if err != nil {
+		w.ties = nil
+		return nil, err
+	}
+	b.triggered = len(names) > 0
+	b.replaceable = !b.triggered && !b.wider && schedule.Mirrors(given, actual)
+	b.family, b.keys = given.Name.Quoted(), schedule.NewKeys(b.layout, "")
+	if _, tied := w.ties.families[folded(given.Name)]; tied || b.triggered {
+		b.family = w.ties.root(folded(given.Name)).Quoted()
+		b.keys = schedule.NewKeys(b.layout, b.family)
+	}
+	for _, column := range w.ties.referenced[folded(given.Name)] {
+		b.referenced = append(b.referenced, b.layout.Index(column))
+	}
+	w.bindings[given] = b
+	return b, nil
+}
+
+// forgetTables drops what is known of tables that DDL is to change. Any of them may be nil.
+func (w *Writer) forgetTables(tables ...*model.Table) {
+	for _, table := range tables {
+		if table == nil || w.ties == nil {
+			continue
+		}
+		if _, tied := w.ties.families[folded(table.Name)]; tied || len(table.ForeignKeys) > 0 || table.Unknown != "" {
+			w.ties = nil
+		}
+		maps.DeleteFunc(w.bindings, func(given *model.Table, _ *binding) bool { return w.ties == nil || given.Name == table.Name })
+	}
+}
+
+func newBinding(given, actual *model.Table) (*binding, error) {
+	if actual.Unknown != "" {
+		return nil, fmt.Errorf("cannot be read: %s", actual.Unknown)
+	}
+	b := &binding{given: given, layout: &model.Table{Name: given.Name}, name: given.Name.Quoted(),
+		transactional: HasTransactions(actual.Engine), inMemory: actual.Engine == "memory"}
+	for i := range given.Columns {
+		from := &given.Columns[i]
+		j := actual.Index(from.Name)
+		if j < 0 && from.Generated == "" {
+			return nil, fmt.Errorf("has no column %s: add it, or drop it with a rule (columns: {%[1]s: null})", from.Name)
+		} else if j < 0 {
+			b.layout.Columns = append(b.layout.Columns, *from)
+			continue
+		}
+		to := &actual.Columns[j]
+		b.layout.Columns = append(b.layout.Columns, *to)
+		if !model.SameForm(from, to) {
+			b.converted = append(b.converted, i)
+		}
+		if to.Generated == "" {
+			b.written = append(b.written, i)
+			if to.Class() == model.Enum {
+				b.enums = append(b.enums, i)
+			}
+		}
+	}
+	b.wider = slices.ContainsFunc(actual.Columns, func(c model.Column) bool { return c.Generated == "" && given.Index(c.Name) < 0 })
+	for _, key := range actual.Keys {
+		if key.Unique {
+			b.layout.Keys = append(b.layout.Keys, key)
+			b.unique = append(b.unique, b.layout.Positions(key)...)
+		}
+	}
+	b.identity = b.layout.Identity()
+	b.phrase()
+	return b, nil
+}
+
+func (b *binding) column(i int) string { return model.Quote(b.layout.Columns[i].Name) }
+
+func (b *binding) phrase() {
+	var names, assignments []string
+	if len(b.layout.Keys) > 1 && len(b.identity) > 0 {
+		// A row that is met through another unique key is not the one to update. NULL makes that an error.
+		var equal []string
+		for _, i := range b.identity {
+			equal = append(equal, fmt.Sprintf("%s = VALUES(%[1]s)", b.column(i)))
+		}
+		if i := slices.IndexFunc(b.identity, func(i int) bool { return slices.Contains(b.written, i) }); i >= 0 {
+			assignments = append(assignments, fmt.Sprintf("%s = IF(%s, %[1]s, NULL)", b.column(b.identity[i]), strings.Join(equal, " AND ")))
+		}
+	}
+	for _, i := range b.written {
+		names = append(names, b.column(i))
+		assignments = append(assignments, fmt.Sprintf("%s = VALUES(%[1]s)", b.column(i)))
+	}
+	b.columnList = " INTO " + b.name + " (" + strings.Join(names, ", ") + ") VALUES "
+	b.onDuplicate = " ON DUPLICATE KEY UPDATE " + strings.Join(assignments, ", ")
+}
+
+// convert gives a row's values the forms of the target's columns.
+func (b *binding) convert(row model.Row) (converted model.Row, err error) {
+	if len(b.converted) == 0 || row == nil {
+		return row, nil
+	}
+	converted = slices.Clone(row)
+	for _, i := range b.converted {
+		if row[i].Kind != model.Present {
+			continue
+		}
+		if converted[i], err = model.Convert(&b.given.Columns[i], &b.layout.Columns[i], row[i]); err != nil {
+			return nil, err
+		}
+	}
+	return converted, nil
+}
+
+// invalid tells a row with an invalid ENUM value, which only a lax session takes.
+func (b *binding) invalid(row model.Row) bool {
+	return row != nil && slices.ContainsFunc(b.enums, func(i int) bool { return row[i].Text == "0" })
+}

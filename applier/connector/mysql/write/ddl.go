@@ -1,0 +1,271 @@
+package write
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/model"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
+)
+
+// DDL commits by itself, so an intent comes first. If the definitions are no longer those that it notes, the statement has run.
+const createIntents = `CREATE TABLE IF NOT EXISTS binraft.intents (
+	job VARBINARY(64) NOT NULL, shard VARBINARY(16) NOT NULL, gtid VARBINARY(128) NOT NULL, definitions VARBINARY(64) NOT NULL,
+	PRIMARY KEY (job, shard)) ENGINE = InnoDB`
+
+// ddlTimeout lets an ALTER rebuild any table.
+const ddlTimeout = 30 * 24 * time.Hour
+
+// Alter implements endpoint.Writer.
+func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) error {
+	defer w.watch(ctx)()
+	for _, change := range transaction.DDL.Tables {
+		w.forgetTables(change.Before, change.After)
+	}
+	w.altering = transaction.GTID
+	err := w.alter(transaction)
+	w.altering = gtid.GTID{}
+	if mendable(err) && transaction.DDL.Kind == model.DefineObject {
+		return ExplainObject(transaction.DDL.Object, err)
+	} else if _, unrepeatable := errors.AsType[unrepeatableError](err); unrepeatable {
+		return fmt.Errorf("transaction %s on %s: %w; make the change there by hand, add the GTID to `skip`, and have `binraft job check --repair` bring the source's rows",
+			transaction.GTID, w.URL, err)
+	} else if mendable(err) {
+		err = fmt.Errorf("%s of transaction %s on %s: %w; mend the cause and run the job again, or make the change by hand and add the GTID to `skip`",
+			transaction.DDL.Kind, transaction.GTID, w.URL, err)
+	}
+	if err == nil && !transaction.More && !transaction.GTID.IsZero() {
+		w.applied[transaction.Source] = w.applied[transaction.Source].Union(gtid.Of(transaction.GTID))
+		err = w.control.stamp(transaction.GTID, w.executed(nil, nil))
+	}
+	return classify(err)
+}
+
+func (w *Writer) alter(transaction *model.Transaction) error {
+	ddl := transaction.DDL
+	var names, steps []string
+	for _, change := range ddl.Tables {
+		if change.Before != nil {
+			names = append(names, change.Before.Name.Quoted())
+		}
+		if change.After != nil {
+			if err := w.ensureSchema(change.After.Name.Schema, change.After.SchemaCollation); err != nil {
+				return err
+			}
+		}
+		if change.Before != nil && change.After != nil {
+			steps = append(steps, change.Before.Name.Quoted()+" TO "+change.After.Name.Quoted())
+		}
+	}
+	switch ddl.Kind {
+	case model.CreateDatabase:
+		return w.ensureSchema(ddl.Database, ddl.Collation)
+	case model.AlterDatabase:
+		if err := w.ensureSchema(ddl.Database, ddl.Collation); err != nil || ddl.Collation == "" {
+			return err
+		}
+		return w.define(nil, alterSchemaSQL(w.control.conn, ddl.Database, ddl.Collation), true)
+	case model.DropDatabase:
+		return w.define(nil, "DROP DATABASE IF EXISTS "+model.Quote(ddl.Database), true)
+	case model.CreateTable:
+		// A table that a DBA has made beforehand, or that an earlier attempt has, stays.
+		create := strings.Replace(catalog.CreateSQL(ddl.Tables[0].After, nil), "CREATE TABLE ", "CREATE TABLE IF NOT EXISTS ", 1)
+		return w.define(&model.Session{Micros: ddl.Session.Micros, TimeZone: ddl.Session.TimeZone, SystemOffset: ddl.Session.SystemOffset, SystemZone: ddl.Session.SystemZone}, create, true)
+	case model.DropTable:
+		return w.define(nil, "DROP TABLE IF EXISTS "+strings.Join(names, ", "), true)
+	case model.TruncateTable:
+		return w.define(nil, "TRUNCATE TABLE "+names[0], true)
+	case model.DefineObject:
+		return w.defineObject(ddl)
+	case model.RenameTable:
+		return w.once(transaction, nil, "RENAME TABLE "+strings.Join(steps, ", "))
+	}
+	return w.once(transaction, &ddl.Session, ddl.SQL)
+}
+
+func (w *Writer) defineObject(ddl *model.DDL) error {
+	if err := w.ensureSchema(ddl.Database, ddl.Collation); err != nil {
+		return err
+	}
+	collation := ddl.Collation
+	if ddl.Redefines || ddl.Object != "procedure" && ddl.Object != "function" {
+		collation = ""
+	}
+	return WithSchemaCollation(w.control.conn, ddl.Database, collation, func(statement string) error {
+		// The copy may have brought a later state of the object.
+		if err := w.define(&ddl.Session, statement, false); !alreadyDone(err) {
+			return err
+		}
+		return nil
+	}, ddl.SQL)
+}
+
+func alreadyDone(err error) bool {
+	const duplicateKey, duplicateForeignKey, duplicateCheck, unknownCheck = 1022, 1826, 3822, 3821
+	return slices.Contains([]uint16{mysql.ER_TABLE_EXISTS_ERROR, mysql.ER_BAD_TABLE_ERROR, mysql.ER_SP_ALREADY_EXISTS, mysql.ER_SP_DOES_NOT_EXIST,
+		mysql.ER_DUP_FIELDNAME, mysql.ER_DUP_KEYNAME, mysql.ER_CANT_DROP_FIELD_OR_KEY, mysql.ER_MULTIPLE_PRI_KEY,
+		duplicateKey, duplicateForeignKey, duplicateCheck, unknownCheck}, client.ErrorCode(err))
+}
+
+// once runs a statement that must not run twice.
+func (w *Writer) once(transaction *model.Transaction, session *model.Session, statement string) error {
+	ddl := transaction.DDL
+	// A swap can leave every definition as it was.
+	swaps := ddl.Kind == model.RenameTable && len(ddl.Tables) > 1
+	exchanges := ddl.MovesRows && strings.Contains(strings.ToUpper(statement), "EXCHANGE")
+	unsure := errors.New("it may have run just before the job stopped, and nothing on the target tells")
+	if !w.recorded {
+		if ddl.Again && (swaps || exchanges) {
+			return unsure
+		}
+		if err := w.checkFills(ddl); err != nil {
+			return err
+		}
+		if err := w.define(session, statement, true); !ddl.Again || !alreadyDone(err) {
+			return err
+		}
+		return nil
+	}
+	conn := w.control.conn
+	intents, err := conn.Query("SELECT definitions FROM binraft.intents WHERE " + w.ownRows() + " AND gtid = " + client.Quote(transaction.GTID.String()))
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, change := range ddl.Tables {
+		names = append(names, change.Before.Name.Quoted(), change.After.Name.Quoted())
+	}
+	if swaps {
+		// So a table of our own changes its name in the same statement.
+		from, to, err := w.witness()
+		if err != nil {
+			return err
+		}
+		statement, names = statement+", "+from+" TO "+to, append(names, min(from, to))
+	}
+	definitions, err := digest(conn, names)
+	switch {
+	case err != nil:
+		return err
+	case len(intents) > 0 && intents[0]["definitions"] != definitions:
+		return nil
+	case len(intents) > 0 && exchanges:
+		return unsure
+	}
+	if err := w.checkFills(ddl); err != nil {
+		return err
+	}
+	if err := conn.Exec(fmt.Sprintf("REPLACE INTO binraft.intents VALUES (%s, %s, %s, '%s')",
+		client.Quote(w.Job.Name), client.Quote(w.shard), client.Quote(transaction.GTID.String()), definitions)); err != nil {
+		return err
+	}
+	if err = w.define(session, statement, true); mendable(err) {
+		// Whatever a DBA now changes by hand must not pass for this statement.
+		return errors.Join(err, conn.Exec("DELETE FROM binraft.intents WHERE "+w.ownRows()))
+	}
+	return err
+}
+
+// witness returns the present name of this shard's empty table, and its other one.
+func (w *Writer) witness() (from, to string, err error) {
+	stem := fmt.Sprintf("binraft.witness_%.8x_", sha256.Sum256([]byte(w.Job.Name+"/"+w.shard)))
+	for _, names := range [...][2]string{{stem + "a", stem + "b"}, {stem + "b", stem + "a"}} {
+		if _, err := w.control.conn.Query("SELECT 1 FROM " + names[0]); !catalog.IsMissing(err) {
+			return names[0], names[1], err
+		}
+	}
+	return stem + "a", stem + "b", w.control.conn.Exec("CREATE TABLE " + stem + "a (id INT PRIMARY KEY) ENGINE = InnoDB")
+}
+
+var autoIncrement = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+
+func digest(conn *client.Bulk, tables []string) (string, error) {
+	sum := sha256.New()
+	for _, table := range tables {
+		rows, err := conn.Query("SHOW CREATE TABLE " + table)
+		if err == nil {
+			sum.Write([]byte(autoIncrement.ReplaceAllString(rows[0]["create table"], "")))
+		} else if !catalog.IsMissing(err) {
+			return "", err
+		}
+		sum.Write([]byte{0})
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)), nil
+}
+
+// define runs DDL in a session of its own, set up as the source's was.
+// A statement whose names are all qualified needs no default schema.
+func (w *Writer) define(like *model.Session, statement string, qualified bool) error {
+	if like == nil {
+		like = &model.Session{}
+	}
+	s := w.definer
+	if err := s.ready(); err != nil {
+		return err
+	}
+	s.conn.Timeout = ddlTimeout
+	if err := s.conn.Exec("SET timestamp = DEFAULT"); err != nil {
+		return err
+	}
+	if err := s.stamp(w.altering, ""); err != nil {
+		return err
+	}
+	if err := s.conn.Exec(settingsLike(like, s.conn.AtLeast(8, 0, 0))); err != nil {
+		return err
+	}
+	// Setting this takes a privilege, which only a source with the defaults of MySQL 5.7 calls for.
+	if like.Thread != 0 && like.UTF8MB4Collation != "utf8mb4_0900_ai_ci" && s.conn.AtLeast(8, 0, 11) && strings.Contains(strings.ToLower(statement), "utf8mb4") {
+		if err := s.conn.Exec("SET default_collation_for_utf8mb4 = utf8mb4_general_ci"); err != nil {
+			return err
+		}
+		defer func() { _ = s.conn.Exec("SET default_collation_for_utf8mb4 = DEFAULT") }()
+	}
+	if !qualified && like.Schema != "" {
+		if err := s.conn.Exec("USE " + model.Quote(like.Schema)); err != nil {
+			return err
+		}
+	}
+	_, err := s.conn.Run([]byte(statement))
+	return err
+}
+
+// dialectLike sets what decides how a statement's text is read.
+func dialectLike(like *model.Session, knows0900 bool) string {
+	const modesOf57 = 0x3ff00 | 1<<28 // which MySQL 8 refuses, and which change no definition
+	mode := fmt.Sprint(like.SQLMode &^ modesOf57)
+	if like.SQLModeNames != "" {
+		names := slices.DeleteFunc(strings.Split(like.SQLModeNames, ","), func(name string) bool { return name == "NO_AUTO_CREATE_USER" })
+		mode = client.Quote(strings.Join(names, ","))
+	}
+	collation := like.ConnectionCollation
+	if collation == "" || !knows0900 && strings.Contains(collation, "_0900_") {
+		collation = "utf8mb4_general_ci"
+	}
+	return fmt.Sprintf("SET sql_mode = %s, collation_connection = %s", mode, client.Quote(collation))
+}
+
+func settingsLike(like *model.Session, knows0900 bool) string {
+	zone := client.Quote(cmp.Or(like.TimeZone, "+00:00"))
+	if like.TimeZone == "SYSTEM" && like.SystemOffset != "" {
+		// The target's own zone knows of summer time, but serves only if it is the source's.
+		same := client.ZoneOffsetSQL + " = " + client.Quote(like.SystemOffset)
+		if like.SystemZone != "" {
+			same = catalog.SystemZoneSQL() + " = " + client.Quote(like.SystemZone)
+		}
+		zone = fmt.Sprintf("IF(%s, 'SYSTEM', %s)", same, client.Quote(like.SystemOffset))
+	}
+	return fmt.Sprintf("%s, time_zone = %s, timestamp = %d.%06d, explicit_defaults_for_timestamp = %t, auto_increment_increment = %d, auto_increment_offset = %d, lc_time_names = %d",
+		dialectLike(like, knows0900), zone, like.Micros/1e6, like.Micros%1e6, !like.ImplicitTimestamps,
+		max(like.AutoIncrementStep, 1), max(like.AutoIncrementOffset, 1), like.TimeNames)
+}

@@ -1,0 +1,238 @@
+package write
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
+)
+
+// The ledger has a row for each session of each shard. `executed` has a GTID set
+// for each source, separated by semicolons; the shard has applied their union.
+const createLedger = `CREATE TABLE IF NOT EXISTS binraft.checkpoints (
+	job VARBINARY(64) NOT NULL, shard VARBINARY(16) NOT NULL, slot INT NOT NULL,
+	epoch BIGINT NOT NULL, writes BIGINT NOT NULL DEFAULT 0,
+	origin VARBINARY(128) NOT NULL DEFAULT '', thread BIGINT NOT NULL DEFAULT 0, executed LONGBLOB NOT NULL,
+	PRIMARY KEY (job, shard, slot)) ENGINE = InnoDB`
+
+// ddlSlot is that of a session that runs DDL.
+const ddlSlot = -1
+
+// ensure creates binraft's tables, without a statement in the target's log if they are there.
+func ensure(conn *client.Bulk, tables map[string]string) error {
+	for name, create := range tables {
+		_, err := conn.Query("SELECT 1 FROM binraft." + name + " LIMIT 0")
+		if catalog.IsMissing(err) {
+			err = conn.Exec("CREATE DATABASE IF NOT EXISTS binraft", create)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lockName is held by a runner's session for its life, so that the next runner can find and end it.
+func lockName(job, part string, slot int) string {
+	return client.Quote(fmt.Sprintf("binraft:%.16x:%d", sha256.Sum256([]byte(job+"/"+part)), slot))
+}
+
+// seize ends the session that holds a lock, and takes the lock once that session has rolled back.
+func seize(conn *client.Bulk, lock string) error {
+	holder, err := conn.Value("IS_USED_LOCK(" + lock + ")")
+	if err != nil {
+		return err
+	}
+	if holder != "" && holder != strconv.Itoa(int(conn.ID())) {
+		if err := conn.Exec("KILL " + holder); client.ErrorCode(err) == mysql.ER_KILL_DENIED_ERROR {
+			return fmt.Errorf("session %s on %s runs this job under another account: end it, or grant this one CONNECTION_ADMIN", holder, conn.Addr())
+		} else if err != nil && client.ErrorCode(err) != mysql.ER_NO_SUCH_THREAD {
+			return err
+		}
+	}
+	return acquire(conn, lock)
+}
+
+func acquire(conn *client.Bulk, lock string) error {
+	got, err := conn.Value("GET_LOCK(" + lock + ", 30)")
+	if err == nil && got != "1" {
+		return endpoint.Retryable(fmt.Errorf("an earlier session of this job on %s has not ended yet", conn.Addr()))
+	}
+	return err
+}
+
+// enlist makes a session known to the next runner. One that enlists too late finds its epoch gone.
+func (s *session) enlist() error {
+	w := s.writer
+	if !w.recorded {
+		return s.enlistUnrecorded()
+	}
+	if _, err := w.slots(s.conn); err != nil {
+		return err
+	}
+	return acquire(s.conn, lockName(w.Job.Name, w.shard, s.slot))
+}
+
+func (w *Writer) ownRows() string {
+	return "job = " + client.Quote(w.Job.Name) + " AND shard = " + client.Quote(w.shard)
+}
+
+// slots returns the highest slot in the ledger, unless a later runner has been there.
+func (w *Writer) slots(conn *client.Bulk) (int, error) {
+	rows, err := conn.Query("SELECT MAX(slot) AS slot, MAX(epoch) AS epoch FROM binraft.checkpoints WHERE " + w.ownRows())
+	if err != nil {
+		return 0, err
+	}
+	if epoch, _ := strconv.ParseInt(rows[0]["epoch"], 10, 64); w.epoch > 0 && epoch > w.epoch {
+		return 0, endpoint.ErrTakenOver
+	}
+	slot, _ := strconv.Atoi(rows[0]["slot"])
+	return slot, nil
+}
+
+// evict ends the sessions of earlier runners.
+func (w *Writer) evict() error {
+	conn := w.control.conn
+	last, err := w.slots(conn)
+	for slot := ddlSlot; err == nil && slot <= last; slot++ {
+		lock := lockName(w.Job.Name, w.shard, slot)
+		if err = seize(conn, lock); err == nil && slot != w.control.slot {
+			err = conn.Exec("DO RELEASE_LOCK(" + lock + ")")
+		}
+	}
+	return err
+}
+
+// Fence implements endpoint.Fenced.
+func (w *Writer) Fence(ctx context.Context, epoch int64) (applied []gtid.Set, err error) {
+	defer w.watch(ctx)()
+	w.epoch, w.applied = epoch, make([]gtid.Set, len(w.Job.Sources))
+	if w.recorded {
+		err = w.fence()
+	} else {
+		err = w.evictUnrecorded()
+	}
+	return w.applied, classify(err)
+}
+
+func (w *Writer) fence() error {
+	conn := w.control.conn
+	if err := ensure(conn, map[string]string{"checkpoints": createLedger, "intents": createIntents}); err != nil {
+		return err
+	}
+	if err := w.evict(); err != nil {
+		return err
+	}
+	if err := conn.Exec("BEGIN"); err != nil {
+		return err
+	}
+	// The row locks wait out any commit that is still under way.
+	rows, err := conn.Query("SELECT epoch, executed FROM binraft.checkpoints WHERE " + w.ownRows() + " FOR UPDATE")
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if epoch, _ := strconv.ParseInt(row["epoch"], 10, 64); epoch > w.epoch {
+			return endpoint.ErrTakenOver
+		}
+		for i, text := range strings.Split(row["executed"], ";") {
+			set, err := gtid.Parse(text)
+			if err != nil || i >= len(w.applied) {
+				return fmt.Errorf("binraft.checkpoints on %s does not fit this job: start over with `binraft job reset`", conn.Addr())
+			}
+			w.applied[i] = w.applied[i].Union(set)
+		}
+	}
+	var values []string
+	for slot := ddlSlot; slot <= w.Job.Workers; slot++ {
+		values = append(values, fmt.Sprintf("(%s, %s, %d, %d, '%s')", client.Quote(w.Job.Name), client.Quote(w.shard), slot, w.epoch, w.executed(nil, nil)))
+	}
+	return conn.Exec("DELETE FROM binraft.checkpoints WHERE "+w.ownRows(),
+		"INSERT INTO binraft.checkpoints (job, shard, slot, epoch, executed) VALUES "+strings.Join(values, ", "), "COMMIT")
+}
+
+// Forget implements endpoint.Fenced.
+func (w *Writer) Forget(ctx context.Context) error {
+	defer w.watch(ctx)()
+	if !w.recorded {
+		return classify(w.evictUnrecorded())
+	}
+	err := w.evict()
+	if err == nil {
+		// A runner that was paused here must not take a later one's records.
+		rows := w.ownRows()
+		if w.epoch > 0 {
+			rows += fmt.Sprint(" AND epoch <= ", w.epoch)
+		}
+		err = w.control.conn.Exec("DELETE FROM binraft.checkpoints WHERE "+rows, "DELETE FROM binraft.intents WHERE "+w.ownRows())
+	}
+	if catalog.IsMissing(err) {
+		return nil
+	}
+	return classify(err)
+}
+
+// executed is a ledger row's text: what the target had, what the job applied before, and these. Either may be nil.
+func (w *Writer) executed(before, these []gtid.Set) string {
+	texts := make([]string, len(w.applied))
+	for i, set := range w.applied {
+		for _, more := range [...][]gtid.Set{before, these} {
+			if more != nil {
+				set = set.Union(more[i])
+			}
+		}
+		texts[i] = set.String()
+	}
+	return strings.Join(texts, ";")
+}
+
+// mark writes the session's ledger row, which fences the transaction and tells where it came from.
+// Without a GTID the origin is the writer's, and an empty text leaves the executed sets as they are.
+func (s *session) mark(origin gtid.GTID, executed string) error {
+	w := s.writer
+	if !w.recorded {
+		return w.awaitBrake(s.conn)
+	}
+	s.start("UPDATE binraft.checkpoints SET writes = writes + 1, thread = CONNECTION_ID(), origin = " + client.Quote(cmp.Or(origin.String(), w.origin)))
+	if executed != "" {
+		s.sql = fmt.Appendf(s.sql, ", executed = '%s'", executed)
+	}
+	s.sql = fmt.Appendf(s.sql, " WHERE %s AND slot = %d AND epoch = %d", w.ownRows(), s.slot, w.epoch)
+	return s.finish(expectation{rows: 1, otherwise: endpoint.ErrTakenOver})
+}
+
+// stamp is mark as a transaction of its own, before writes that can be in none.
+func (s *session) stamp(origin gtid.GTID, executed string) error {
+	if err := s.mark(origin, executed); err != nil {
+		return err
+	}
+	if err := s.send(); err != nil {
+		return err
+	}
+	return s.writer.checkProxied()
+}
+
+// firstError returns the error that matters most: one that stops the job, before one that passes.
+func firstError(errs []error) error {
+	for _, err := range errs {
+		if mendable(err) || errors.Is(err, endpoint.ErrTakenOver) {
+			return err
+		}
+	}
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package write
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"binraft/applier/model"
+	"binraft/internal/mysql/client"
+)
+
+// schemaCollation returns a schema's default, or "" if there is no such schema.
+func schemaCollation(conn *client.Bulk, schema string) (string, error) {
+	rows, err := conn.Query("SELECT default_collation_name AS c FROM information_schema.schemata WHERE schema_name = " + client.Quote(schema))
+	if len(rows) == 0 {
+		return "", err
+	}
+	return rows[0]["c"], err
+}
+
+// spelled returns a collation as a server knows it. MySQL 5.7 gets its own default for utf8mb4 in place of one that it lacks.
+func spelled(conn *client.Bulk, collation string) string {
+	if !conn.AtLeast(8, 0, 0) && strings.Contains(collation, "_0900_") {
+		return "utf8mb4_general_ci"
+	} else if !conn.AtLeast(8, 0, 30) {
+		return strings.Replace(collation, "utf8mb3_", "utf8_", 1)
+	}
+	return collation
+}
+
+func alterSchemaSQL(conn *client.Bulk, schema, collation string) string {
+	return "ALTER DATABASE " + model.Quote(schema) + " COLLATE " + model.Quote(spelled(conn, collation))
+}
+
+// WithSchemaCollation has run create a routine, a trigger or an event while its schema has the given default, which its
+// parameters and variables take for good. A schema that someone made beforehand then gets its own default back.
+func WithSchemaCollation(conn *client.Bulk, schema, collation string, run func(statement string) error, create string) error {
+	own, err := schemaCollation(conn, schema)
+	if err != nil {
+		return err
+	} else if collation == "" || own == "" || own == spelled(conn, collation) {
+		return run(create)
+	}
+	if err := run(alterSchemaSQL(conn, schema, collation)); err != nil {
+		return fmt.Errorf("its text would be kept in %s, the default of %s on the target, and not in %s: %w", own, schema, collation, err)
+	}
+	return errors.Join(run(create), run(alterSchemaSQL(conn, schema, own)))
+}
+
+// CheckNames implements endpoint.Namer, for a server that ignores the case of names.
+func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
+	defer w.watch(ctx)()
+	seen := map[model.Name]model.Name{}
+	for _, table := range tables {
+		folded := model.Name{Schema: strings.ToLower(table.Name.Schema), Table: strings.ToLower(table.Name.Table)}
+		other, taken := seen[folded]
+		if seen[folded] = table.Name; !taken {
+			continue
+		}
+		setting, err := w.control.conn.Value("@@lower_case_table_names")
+		if err != nil || setting == "0" {
+			return classify(err)
+		}
+		return fmt.Errorf("%s and %s would be one table, as its lower_case_table_names is %s: rename one with a rule's `to`, or exclude it", other, table.Name, setting)
+	}
+	return nil
+}

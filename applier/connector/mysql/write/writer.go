@@ -1,0 +1,119 @@
+// Package write is a MySQL server as a job's target, and as the keeper of its checkpoint.
+package write
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/engine/twoway/conflict"
+	"binraft/applier/model"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
+	"binraft/internal/mysql/gtid"
+)
+
+// Writer is one shard of a MySQL target.
+type Writer struct {
+	endpoint.Settings
+	// life ends every connection.
+	life context.Context
+	end  context.CancelFunc
+	// recorded tells that the target records what it has applied. Otherwise it may be
+	// a proxy, which gets one statement at a time, and nothing in schema binraft.
+	recorded bool
+	// proxied tells that it is one, as of the Fence.
+	proxied bool
+	// shard names this writer among the job's, and epoch is its runner's.
+	shard string
+	epoch int64
+	// applied is what the target had at the Fence.
+	applied []gtid.Set
+
+	// idle has a session for each worker, connected on first use.
+	idle chan *session
+	// open has the large transaction that is under way, if any.
+	open *session
+	// definer runs DDL: that of the transaction altering, or the job's own.
+	definer  *session
+	altering gtid.GTID
+
+	// These are set in a two-way sync: the source's UUID, and transactions that the target is known to have.
+	side     *conflict.Side
+	origin   string
+	holdings gtid.Set
+
+	// mutex guards the rest, which Copy shares.
+	mutex    sync.Mutex
+	control  *session
+	bindings map[*model.Table]*binding
+	ties     *ties
+	// account is as of the latest look at the grants.
+	account         *grants.Account
+	nextTriggerLook time.Time
+
+	uuid        string
+	packetBytes int
+}
+
+// Open connects to a target.
+func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
+	w := &Writer{Settings: settings, recorded: settings.Job.Checkpoint.IsZero(), idle: make(chan *session, settings.Job.Workers),
+		epoch: settings.Epoch, bindings: map[*model.Table]*binding{}}
+	for i := range settings.Job.Targets {
+		if &settings.Job.Targets[i] == settings.Target {
+			w.shard = fmt.Sprintf("%d.%d", i, settings.Shard)
+		}
+	}
+	w.life, w.end = context.WithCancel(ctx)
+	for slot := range settings.Job.Workers {
+		w.idle <- &session{writer: w, slot: slot + 1}
+	}
+	w.control, w.definer = &session{writer: w}, &session{writer: w, slot: ddlSlot}
+	err := w.control.connect()
+	if err == nil {
+		var packet string
+		if w.uuid, err = w.control.conn.Value("@@server_uuid"); err == nil {
+			packet, err = w.control.conn.Value("@@max_allowed_packet")
+		}
+		w.packetBytes, _ = strconv.Atoi(packet)
+	}
+	if err != nil {
+		w.Close()
+		return nil, classify(err)
+	}
+	return w, nil
+}
+
+// Close drops the connections, and with them any open transaction.
+func (w *Writer) Close() { w.end() }
+
+// take returns a worker's session, which the caller gives back to idle.
+func (w *Writer) take() (*session, error) {
+	s := <-w.idle
+	if err := s.ready(); err != nil {
+		w.idle <- s
+		return nil, err
+	}
+	return s, nil
+}
+
+// watch ends the connections if ctx ends before the function that it returns is called.
+func (w *Writer) watch(ctx context.Context) func() bool { return context.AfterFunc(ctx, w.end) }
+
+// classify marks what may pass, and adds the fix to refusals that a DBA can mend.
+func classify(err error) error {
+	const deniedSchema, deniedTable, readOnly = 1044, 1142, 1290
+	switch code := client.ErrorCode(err); {
+	case client.Transient(err):
+		return endpoint.Retryable(err)
+	case code == deniedSchema || code == deniedTable:
+		return fmt.Errorf("%w; grant the target's account SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, REFERENCES and TRIGGER on the job's schemas and on %s.*", err, model.OwnSchema)
+	case code == readOnly:
+		return fmt.Errorf("%w; make the target writable, or point the job at the server that is", err)
+	}
+	return err
+}

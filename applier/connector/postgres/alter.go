@@ -1,0 +1,274 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/model"
+	"binraft/internal/mysql/gtid"
+)
+
+// Alter implements endpoint.Writer. It goes by the definitions before and after, and never by the statement's text.
+func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) error {
+	if w.applied[transaction.Source].Contains(transaction.GTID) {
+		return nil
+	}
+	w.layouts.forget()
+	ddl := transaction.DDL
+	if ddl.Kind == model.DefineObject {
+		w.log.Warnf("the %s of transaction %s is left out: it is in MySQL's SQL", ddl.Object, transaction.GTID)
+	}
+	err := w.conn.Exec(ctx, "BEGIN")
+	for _, change := range ddl.Tables {
+		if err == nil {
+			err = w.conn.follow(ctx, ddl, change)
+		}
+	}
+	if err == nil {
+		// A CREATE TABLE ... SELECT is done only with its rows. Until then it may come again, and finds its table there.
+		done := make([]gtid.Set, transaction.Source+1)
+		transaction.AddTo(&done[transaction.Source])
+		err = w.commit(ctx, done)
+	}
+	if err == nil || endpoint.IsRetryable(err) || ctx.Err() != nil {
+		return err
+	}
+	w.conn.Close() // lets the locks go at once
+	return fmt.Errorf("transaction %s, %.200q: %w; make the change in PostgreSQL by hand, then add the GTID to `skip`", transaction.GTID, ddl.SQL, err)
+}
+
+// follow takes one table through a statement.
+func (c *Conn) follow(ctx context.Context, ddl *model.DDL, change model.TableChange) (err error) {
+	before, after := change.Before, change.After
+	name := after
+	switch {
+	case after == nil:
+		name, err = before, c.Exec(ctx, "DROP TABLE IF EXISTS "+QuoteName(before.Name))
+	case ddl.Kind == model.TruncateTable:
+		err = c.empty(ctx, after.Name)
+	case ddl.Kind == model.RenameTable && before != nil:
+		err = c.rename(ctx, before.Name, after.Name)
+	case after.Unknown != "":
+		err = fmt.Errorf("its new definition is unknown: %s", after.Unknown)
+	case before == nil:
+		err = c.createTable(ctx, after, everyKey)
+	case before.Unknown != "":
+		err = fmt.Errorf("its definition is unknown: %s", before.Unknown)
+	case ddl.MovesRows:
+		err = errors.New("the statement moves rows that the log does not have")
+	default:
+		if err = c.rename(ctx, before.Name, after.Name); err == nil {
+			err = (&alteration{conn: c, session: &ddl.Session, before: before, after: after}).run(ctx)
+		}
+	}
+	if err == nil && after != nil {
+		err = c.followCounter(ctx, ddl.SQL, after)
+	}
+	if err != nil {
+		return fmt.Errorf("table %s: %w", name.Name, err)
+	}
+	return nil
+}
+
+func (c *Conn) rename(ctx context.Context, from, to model.Name) error {
+	if from == to {
+		return nil
+	}
+	var statements []string
+	if from.Schema != to.Schema {
+		described, err := c.mustDescribe(ctx, from)
+		if err == nil {
+			err = c.createSchema(ctx, to.Schema)
+		}
+		if err != nil {
+			return err
+		}
+		// The table and its indexes move under names that cannot be taken in the other schema.
+		for _, x := range described.Indexes {
+			statements = append(statements, fmt.Sprintf("ALTER INDEX %s.%s RENAME TO %s", quote(from.Schema), quote(x.Name), quote(to.Table+"_"+x.OID)))
+		}
+		const moving = "binraft moving"
+		statements = append(statements, "ALTER TABLE "+QuoteName(from)+" RENAME TO "+quote(moving),
+			"ALTER TABLE "+quote(from.Schema)+"."+quote(moving)+" SET SCHEMA "+quote(to.Schema))
+		from = model.Name{Schema: to.Schema, Table: moving}
+	}
+	return c.Exec(ctx, append(statements, "ALTER TABLE "+QuoteName(from)+" RENAME TO "+quote(to.Table))...)
+}
+
+// alteration is an ALTER TABLE of a table that already has its new name.
+type alteration struct {
+	conn          *Conn
+	session       *model.Session
+	before, after *model.Table
+	// found is the table as PostgreSQL had it at the start of the present stage.
+	found *relation
+}
+
+func (a *alteration) run(ctx context.Context) (err error) {
+	for _, stage := range []func(context.Context) error{a.dropKeys, a.dropAndRenameColumns, a.addAndChangeColumns} {
+		if a.found, err = a.conn.mustDescribe(ctx, a.after.Name); err != nil {
+			return err
+		}
+		if err := stage(ctx); err != nil {
+			return err
+		}
+	}
+	return a.conn.createIndexes(ctx, a.after, func(key model.Key) bool { return !hasKey(a.before, a.after, key) })
+}
+
+func (a *alteration) sql(form string, args ...any) string {
+	return "ALTER TABLE " + QuoteName(a.after.Name) + " " + fmt.Sprintf(form, args...)
+}
+
+func columnByID(table *model.Table, id int) *model.Column {
+	if at := slices.IndexFunc(table.Columns, func(c model.Column) bool { return c.ID == id }); at >= 0 {
+		return &table.Columns[at]
+	}
+	return nil
+}
+
+// hasKey tells whether a table needs the same index as a key of another version of it, its owner.
+func hasKey(table, owner *model.Table, key model.Key) bool {
+	return slices.ContainsFunc(carriedKeys(table), func(other model.Key) bool {
+		return other.Primary == key.Primary && other.Unique == key.Unique &&
+			slices.EqualFunc(table.Positions(other), owner.Positions(key), func(i, j int) bool { return table.Columns[i].ID == owner.Columns[j].ID })
+	})
+}
+
+func (a *alteration) dropKeys(ctx context.Context) error {
+	var drops []string
+	for _, key := range carriedKeys(a.before) {
+		x, _ := a.found.indexFor(key)
+		if x == nil || hasKey(a.after, a.before, key) {
+			continue
+		}
+		if x.Constraint != "" {
+			drops = append(drops, a.sql("DROP CONSTRAINT IF EXISTS %s", quote(x.Constraint)))
+		} else {
+			drops = append(drops, "DROP INDEX IF EXISTS "+quote(a.after.Name.Schema)+"."+quote(x.Name))
+		}
+	}
+	return a.conn.Exec(ctx, drops...)
+}
+
+// dropAndRenameColumns goes by way of spare names, as one statement can swap two.
+func (a *alteration) dropAndRenameColumns(ctx context.Context) error {
+	var first, then []string
+	for _, old := range a.before.Columns {
+		f, now := a.found.field(old.Name), columnByID(a.after, old.ID)
+		switch {
+		case f == nil:
+		case now == nil:
+			first = append(first, a.sql("DROP COLUMN %s", quote(f.Name)))
+		case now.Name != old.Name:
+			spare := quote(fmt.Sprint("binraft renaming ", old.ID))
+			first = append(first, a.sql("RENAME COLUMN %s TO %s", quote(f.Name), spare))
+			then = append(then, a.sql("RENAME COLUMN %s TO %s", spare, quote(now.Name)))
+		}
+	}
+	return a.conn.Exec(ctx, append(first, then...)...)
+}
+
+func (a *alteration) addAndChangeColumns(ctx context.Context) (err error) {
+	for i := range a.after.Columns {
+		now := &a.after.Columns[i]
+		if old := columnByID(a.before, now.ID); old == nil {
+			err = a.add(ctx, now)
+		} else {
+			err = a.change(ctx, old, now)
+		}
+		if err != nil {
+			return fmt.Errorf("column %s: %w", now.Name, err)
+		}
+	}
+	return nil
+}
+
+// refuseIf returns doubt if some row meets a condition. An empty table has no values to get wrong.
+func (a *alteration) refuseIf(ctx context.Context, condition string, doubt error) error {
+	found, err := a.conn.finds(ctx, "SELECT FROM "+a.found.from()+" WHERE "+condition)
+	if err == nil && found {
+		return doubt
+	}
+	return err
+}
+
+func (a *alteration) add(ctx context.Context, column *model.Column) error {
+	name, filling := quote(column.Name), "NULL"
+	value, err := defaultOf(column, a.session)
+	if err == nil && value.Kind == model.Present {
+		f := &field{Declared: typeFor(column), Modifier: column.Length}
+		if column.Class().HoldsBytes() {
+			f.Base = "bytea"
+		} else if column.Class() == model.Bit {
+			f.Base = "bit"
+		}
+		codec := newCodec(column, f)
+		var text string
+		if text, err = codec.Encode(value); err == nil {
+			filling = Literal(text)
+		}
+	}
+	if err != nil {
+		if err := a.refuseIf(ctx, "true", fmt.Errorf("the rows that exist need a value, but %w", err)); err != nil {
+			return err
+		}
+	}
+	add := a.sql("ADD COLUMN %s %s DEFAULT %s", name, typeFor(column), filling)
+	if !column.Nullable {
+		add += " NOT NULL"
+	}
+	return a.conn.Exec(ctx, add, a.sql("ALTER COLUMN %s DROP DEFAULT", name), commentSQL(a.after.Name, column.Name, column))
+}
+
+func (a *alteration) change(ctx context.Context, old, now *model.Column) error {
+	f := a.found.field(now.Name)
+	if f == nil {
+		return errors.New("PostgreSQL's table lacks it")
+	}
+	name := quote(f.Name)
+	var err error
+	switch {
+	case now.Generated != "" && (old.Generated == "" || !slices.Equal(generation(old), generation(now))):
+		err = a.refuseIf(ctx, "true", errors.New("its values are generated anew"))
+	case now.AutoIncrement && !old.AutoIncrement:
+		err = a.refuseIf(ctx, fmt.Sprintf("coalesce(%s::text, '0') = '0'", name), errors.New("AUTO_INCREMENT has renumbered its zeros and NULLs"))
+	}
+	if err == nil && (spelledType(old) != spelledType(now) || old.Charset != now.Charset) {
+		err = a.retype(ctx, old, now, f)
+	}
+	if err != nil {
+		return err
+	}
+	var statements []string
+	if now.Nullable && !old.Nullable {
+		statements = append(statements, a.sql("ALTER COLUMN %s DROP NOT NULL", name))
+	} else if old.Nullable && !now.Nullable {
+		statements = append(statements, a.sql("ALTER COLUMN %s SET NOT NULL", name))
+	}
+	if _, recorded := f.recorded(); recorded {
+		statements = append(statements, commentSQL(a.after.Name, f.Name, now))
+	}
+	return a.conn.Exec(ctx, statements...)
+}
+
+func (a *alteration) retype(ctx context.Context, old, now *model.Column, f *field) error {
+	name := quote(f.Name)
+	doubt := fmt.Errorf("MySQL may have changed its values on the way from %.60s to %.60s", spelledType(old), spelledType(now))
+	if f.Declared != typeFor(old) {
+		return fmt.Errorf("it is now %.60s, and its type in PostgreSQL, %s, was not binraft's choice", now.SQLType(), f.Declared)
+	}
+	how := convert(old, now, name)
+	if how.using == "" {
+		how = conversion{using: "NULL", lossy: name + " IS NOT NULL"}
+	}
+	if how.lossy != "" {
+		if err := a.refuseIf(ctx, how.lossy, doubt); err != nil {
+			return err
+		}
+	}
+	return a.conn.Exec(ctx, a.sql("ALTER COLUMN %s TYPE %s USING %s", name, typeFor(now), how.using))
+}

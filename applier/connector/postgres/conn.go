@@ -1,0 +1,182 @@
+// Package postgres makes PostgreSQL a job's target, the source of a full copy and the home of a checkpoint.
+// Every value travels as text. docs/postgresql.md has the type mappings.
+package postgres
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/model"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	closeTimeout   = time.Second
+	// mostNameBytes is where PostgreSQL cuts an identifier.
+	mostNameBytes = 63
+
+	uniqueViolation       = "23505"
+	foreignKeyViolation   = "23503"
+	insufficientPrivilege = "42501"
+	undefinedTable        = "42P01"
+)
+
+// Conn is a session in UTC and UTF-8, for one goroutine at a time.
+// Its errors are marked with endpoint.Retryable where they may go away.
+type Conn struct{ pg *pgconn.PgConn }
+
+// Close ends the session, and rolls back what it has open.
+func (c *Conn) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	_ = c.pg.Close(ctx) // the socket is closed either way
+}
+
+// Exec runs statements without parameters, in one round trip.
+func (c *Conn) Exec(ctx context.Context, statements ...string) error {
+	return classify(c.pg.Exec(ctx, strings.Join(statements, ";\n")).Close())
+}
+
+// Query runs a statement with parameters $1, $2 and so on. Its rows hold PostgreSQL's text.
+func (c *Conn) Query(ctx context.Context, sql string, args ...string) (rows []model.Row, err error) {
+	err = c.Each(ctx, sql, args, func(values [][]byte) error {
+		row := make(model.Row, len(values))
+		for i, value := range values {
+			if row[i].Kind = model.Null; value != nil {
+				row[i] = model.Of(string(value))
+			}
+		}
+		rows = append(rows, row)
+		return nil
+	})
+	return rows, err
+}
+
+// Each is Query for many rows. NULL is nil, and the values last only for the call.
+// An error from visit closes the session, which is quicker than reading the rest.
+func (c *Conn) Each(ctx context.Context, sql string, args []string, visit func(values [][]byte) error) error {
+	params := make([][]byte, len(args))
+	for i, arg := range args {
+		params[i] = []byte(arg)
+	}
+	result := c.pg.ExecParams(ctx, sql, params, nil, nil, nil)
+	for result.NextRow() {
+		if err := visit(result.Values()); err != nil {
+			_ = c.pg.Conn().Close() // makes the result's Close fail at once
+			_, _ = result.Close()
+			c.Close()
+			return err
+		}
+	}
+	_, err := result.Close()
+	return classify(err)
+}
+
+// finds tells whether a query returns a row.
+func (c *Conn) finds(ctx context.Context, sql string, args ...string) (bool, error) {
+	rows, err := c.Query(ctx, sql+" LIMIT 1", args...)
+	return len(rows) > 0, err
+}
+
+// transact commits what work does, or nothing of it.
+func (c *Conn) transact(ctx context.Context, work func() error) error {
+	if err := c.Exec(ctx, "BEGIN"); err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		_ = c.Exec(ctx, "ROLLBACK") // fails only with the session, which has the same effect
+		return err
+	}
+	return c.Exec(ctx, "COMMIT")
+}
+
+// serverError is an error that PostgreSQL sent, shown with its detail.
+type serverError struct{ *pgconn.PgError }
+
+func (e serverError) Unwrap() error { return e.PgError }
+
+func (e serverError) Error() string {
+	text := e.Message
+	if e.Detail != "" {
+		text += fmt.Sprintf(": %.300s", strings.TrimSuffix(e.Detail, "."))
+	}
+	if _, column, found := strings.Cut(e.Where, ", column "); found && strings.HasPrefix(e.Where, "COPY ") {
+		column, _, _ = strings.Cut(column, ": ")
+		text = "column " + column + ": " + text
+	}
+	return fmt.Sprintf("%s (SQLSTATE %s)", text, e.Code)
+}
+
+// classify marks the library's errors that may pass.
+func classify(err error) error {
+	server, fromServer := errors.AsType[*pgconn.PgError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case err == nil || untrusted || errors.Is(err, context.Canceled):
+		return err
+	case !fromServer:
+		return endpoint.Retryable(err)
+	}
+	// Connections, rollbacks, resources, an operator's doing, a lock timeout, and a server that has become a standby.
+	retryable := []string{"08", "40", "53", "57", "55P03", "25006"}
+	if slices.ContainsFunc(retryable, func(prefix string) bool { return strings.HasPrefix(server.Code, prefix) }) {
+		return endpoint.Retryable(serverError{server})
+	}
+	return serverError{server}
+}
+
+// sqlState returns the code of an error that PostgreSQL sent, or "".
+func sqlState(err error) string {
+	if server, is := errors.AsType[*pgconn.PgError](err); is {
+		return server.Code
+	}
+	return ""
+}
+
+// refused tells an error that the data caused: a bad value, a broken constraint, or a key too long for its index.
+func refused(err error) bool {
+	code := sqlState(err)
+	return errors.Is(err, errCannotHold) || strings.HasPrefix(code, "22") || strings.HasPrefix(code, "23") || code == "54000"
+}
+
+// Identifier returns the name that PostgreSQL has for a MySQL name: the same, or
+// for one over 63 bytes its start and a hash of the whole.
+func Identifier(name string) string {
+	if len(name) <= mostNameBytes {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	suffix := fmt.Sprintf("_%x", sum[:4])
+	end := mostNameBytes - len(suffix)
+	for end > 0 && !utf8.RuneStart(name[end]) {
+		end--
+	}
+	return name[:end] + suffix
+}
+
+// quote returns a name's Identifier as SQL.
+func quote(name string) string { return `"` + strings.ReplaceAll(Identifier(name), `"`, `""`) + `"` }
+
+// QuoteName returns a table's name as SQL.
+func QuoteName(name model.Name) string { return quote(name.Schema) + "." + quote(name.Table) }
+
+// Literal returns text, which has no NUL, as SQL.
+func Literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+func quoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = quote(name)
+	}
+	return strings.Join(quoted, ", ")
+}

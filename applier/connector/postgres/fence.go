@@ -1,0 +1,118 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"binraft/applier/endpoint"
+	"binraft/internal/clock"
+	"binraft/internal/mysql/gtid"
+)
+
+const evictionPoll = 10 * time.Millisecond
+
+// Fence implements endpoint.Fenced.
+//
+// A session marks itself and then checks the epoch; a fence raises the epoch and then ends the marked
+// sessions. So none of an older runner is left, and no commit is under way, when the GTIDs are read.
+func (w *Writer) Fence(ctx context.Context, epoch int64) ([]gtid.Set, error) {
+	if err := w.conn.createOwnTables(ctx); err != nil {
+		return nil, err
+	}
+	raised, err := w.conn.Query(ctx, `INSERT INTO binraft.fences AS f VALUES ($1, $2, $3) ON CONFLICT (job, shard)
+		DO UPDATE SET epoch = $3 WHERE f.epoch <= $3 RETURNING epoch`, w.job.Name, w.shard, strconv.FormatInt(epoch, 10))
+	if err != nil {
+		return nil, err
+	} else if len(raised) == 0 {
+		return nil, endpoint.ErrTakenOver
+	}
+	w.epoch = raised[0][0].Text
+	w.copiers.drain()
+	if err := w.enlist(ctx, w.conn); err != nil {
+		return nil, err
+	}
+	if err := w.evict(ctx); err != nil {
+		return nil, err
+	}
+	rows, err := w.conn.Query(ctx, "SELECT source, gtids FROM binraft.applied WHERE job = $1 AND shard = $2", w.job.Name, w.shard)
+	if err != nil {
+		return nil, err
+	}
+	w.applied = map[int]gtid.Set{}
+	for _, row := range rows {
+		source, _ := strconv.Atoi(row[0].Text) // an integer column
+		if w.applied[source], err = gtid.Parse(row[1].Text); err != nil {
+			return nil, fmt.Errorf("binraft.applied is damaged, so reset the job: %w", err)
+		}
+	}
+	sets := make([]gtid.Set, len(w.job.Sources))
+	for source := range sets {
+		sets[source] = w.applied[source].Clone()
+	}
+	return sets, nil
+}
+
+// Forget implements endpoint.Fenced.
+func (w *Writer) Forget(ctx context.Context) error {
+	if has, err := w.conn.hasOwnTables(ctx); err != nil || !has {
+		return err
+	}
+	if _, err := w.conn.Query(ctx, "DELETE FROM binraft.fences WHERE job = $1 AND shard = $2", w.job.Name, w.shard); err != nil {
+		return err
+	}
+	if err := w.evict(ctx); err != nil {
+		return err
+	}
+	_, err := w.conn.Query(ctx, "DELETE FROM binraft.applied WHERE job = $1 AND shard = $2", w.job.Name, w.shard)
+	return err
+}
+
+func (w *Writer) mark() string { return lockKey("writer", w.job.Name, w.shard) }
+
+// enlist makes a session one of this runner's, if the writer is fenced.
+func (w *Writer) enlist(ctx context.Context, conn *Conn) error {
+	if w.epoch == "" {
+		return nil
+	}
+	if err := conn.Exec(ctx, "SELECT pg_advisory_lock_shared("+w.mark()+")"); err != nil {
+		return err
+	}
+	current, err := conn.finds(ctx, "SELECT FROM binraft.fences WHERE job = $1 AND shard = $2 AND epoch = $3", w.job.Name, w.shard, w.epoch)
+	if err == nil && !current {
+		return endpoint.ErrTakenOver
+	}
+	return err
+}
+
+// evict ends the other marked sessions, and waits until they are gone.
+func (w *Writer) evict(ctx context.Context) error {
+	for {
+		ended, err := w.conn.Query(ctx, "SELECT pg_terminate_backend(pid)"+holdersSQL+" AND pid <> pg_backend_pid()", w.mark())
+		if err != nil {
+			return fmt.Errorf("end the sessions of the job's last runner, which takes its role or pg_signal_backend: %w", err)
+		} else if len(ended) == 0 {
+			return nil
+		}
+		if err := clock.Sleep(ctx, evictionPoll); err != nil {
+			return err
+		}
+	}
+}
+
+// commit ends the open transaction, along with the record that it completes these transactions of each source.
+func (w *Writer) commit(ctx context.Context, done []gtid.Set) error {
+	var statements []string
+	for source, set := range done {
+		if w.epoch == "" || w.applied[source].ContainsSet(set) {
+			continue
+		}
+		// If the commit fails, the writer is not used again.
+		w.applied[source] = w.applied[source].Union(set)
+		statements = append(statements, fmt.Sprintf(
+			"INSERT INTO binraft.applied VALUES (%s, %s, %d, %s) ON CONFLICT (job, shard, source) DO UPDATE SET gtids = excluded.gtids",
+			Literal(w.job.Name), w.shard, source, Literal(w.applied[source].String())))
+	}
+	return w.conn.Exec(ctx, append(statements, "COMMIT")...)
+}

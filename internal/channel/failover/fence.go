@@ -1,0 +1,133 @@
+package failover
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"binraft/internal/clock"
+	"binraft/internal/mysql/client"
+)
+
+// killAdvice is for an old source on which commits may wait.
+const killAdvice = "stop it only with kill -9, as a clean stop or turning semi-sync off reports success to the commits that wait; " +
+	"then see \"When the old source returns\" in docs/failover.md"
+
+// fence makes the old source read-only while ACKs still flow, since that waits
+// for the commits under way, then drains it, and only then ends the run.
+func (s *step) fence(ctx context.Context) error {
+	if s.record.OldAccess != nil {
+		if err := s.freeze(ctx); err != nil {
+			return err
+		}
+	} else if !s.record.Force && !s.settings().Seen.Safety.Lossless {
+		return fmt.Errorf("the old source is no longer lossless (%s); start the failover again", s.settings().Seen.Safety.Reason)
+	}
+	fenced := s.settings().Syncer
+	fenced.Running = false
+	s.record.Step, s.syncer = stepCatchUp, &fenced
+	return nil
+}
+
+func (s *step) freeze(ctx context.Context) error {
+	// It answered a moment ago, so one failed connection does not show that it is gone.
+	began := time.Now()
+	old, err := s.connectOld(ctx)
+	for err != nil && time.Since(began) < reconnectTime && clock.Sleep(ctx, retryDelay) == nil {
+		old, err = s.connectOld(ctx)
+	}
+	if err != nil {
+		if ctx.Err() != nil || answered(err) {
+			return err
+		}
+		if risk := s.riskOfNoFence(ctx, &s.operation, began, err); risk != "" {
+			return s.needsForce(risk)
+		}
+		return nil
+	}
+	defer old.Quit()
+	if err := persist(old, "super_read_only = ON", "read_only = ON"); err != nil {
+		// Where the syncer cannot follow, a commit that waits for its ACK blocks this for ever.
+		if lasting := s.drainable(); lasting != nil && ctx.Err() == nil {
+			return s.needsForce(fmt.Sprintf("the old source cannot be made read-only (%v), and %v, so it may still take writes; %s", err, lasting, killAdvice))
+		}
+		return fmt.Errorf("the old source cannot be made read-only; a long write or commit may be under way: %w", err)
+	}
+	events, err := listEvents(old)
+	if err != nil {
+		return err
+	}
+	s.record.Events = enabledNames(events)
+	return s.drain(ctx, old)
+}
+
+func (s *step) drain(ctx context.Context, old *client.Conn) error {
+	// A large transaction moves the applied bytes, though not yet the GTID set.
+	_, applied := s.state.Applied()
+	for moved := time.Now(); ; {
+		holdings, err := old.Holdings()
+		if err != nil {
+			return err
+		}
+		missing := holdings.Subtract(s.state.Progress().Executed)
+		if s.record.Frozen = missing.Empty(); s.record.Frozen {
+			return nil
+		}
+		if s.settings().Syncer.Halted != "" {
+			return s.needsForce(fmt.Sprintf("the cluster lacks %s, and %v", missing, s.drainable()))
+		}
+		if _, now := s.state.Applied(); now != applied {
+			applied, moved = now, time.Now()
+		} else if time.Since(moved) > drainStall {
+			return s.needsForce(fmt.Sprintf("the old source holds or owns %s, and does not send it", missing))
+		}
+		if err := clock.Sleep(ctx, pollDelay); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *step) drainable() error {
+	if halted := s.settings().Syncer.Halted; halted != "" {
+		return fmt.Errorf("the syncer has stopped following it: %s", halted)
+	}
+	if live, _ := s.config.Syncer.Live(); live.Err != nil {
+		return fmt.Errorf("the syncer cannot follow it: %w", live.Err)
+	}
+	return nil
+}
+
+// answered tells a connection that failed on a reply of the server, which therefore lives and can be fenced.
+func answered(err error) bool {
+	// crypto/tls gives the other side's alert this name, and no type of its own.
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "remote error" {
+		return true
+	}
+	return client.ErrorCode(err) != 0 || errors.As(err, new(*tls.CertificateVerificationError)) ||
+		errors.As(err, new(x509.UnknownAuthorityError)) || errors.As(err, new(x509.CertificateInvalidError))
+}
+
+// riskOfNoFence says what may be lost by going on without an old source that was found silent at the given
+// time. It returns "", and leaves a warning, if that server's commits wait for ACKs that will never come.
+func (d *Driver) riskOfNoFence(ctx context.Context, o *operation, at time.Time, silence error) string {
+	const loss = "commits that it acknowledged may be lost, and it may still take writes"
+	o.warn("if the old source still runs, " + killAdvice)
+	safety := d.settings().Seen.Safety
+	if !safety.Lossless {
+		return fmt.Sprintf("the old source cannot be reached (%v) and was not lossless (%s), so %s", silence, safety.Reason, loss)
+	}
+	if d.watch.recent(ctx, at) {
+		o.warn("the old source cannot be reached; it was lossless when contact was lost, so its commits wait for the cluster in vain")
+		return ""
+	}
+	howLong := fmt.Sprintf("at least %.0f s, since this member started", time.Since(d.started).Seconds())
+	if last := d.watch.last(); !last.IsZero() {
+		howLong = fmt.Sprintf("%.0f s", time.Since(last).Seconds())
+	}
+	return fmt.Sprintf("the old source cannot be reached (%v), and has been unwatched for %s. Nothing is lost if it has been down or waiting since. "+
+		"If it was not lossless all that time, as when someone turned semi-sync off, %s", silence, howLong, loss)
+}

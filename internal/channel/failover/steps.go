@@ -1,0 +1,228 @@
+package failover
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"binraft/api/types"
+	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
+)
+
+// step is one attempt at the record's next step. What it leaves in record and syncer is then committed together.
+type step struct {
+	*Driver
+	operation
+	term   uint64
+	syncer *state.Syncer
+	// noSecrets says why an abort cannot log in to the servers.
+	noSecrets error
+}
+
+func (s *step) run(ctx context.Context) error {
+	s.secrets, s.noSecrets = s.loadSecrets(ctx, &s.record)
+	if s.record.State == types.FailoverAborting {
+		return s.undo(ctx)
+	} else if s.noSecrets != nil {
+		return s.noSecrets
+	}
+	s.record.Error = ""
+	if s.record.Step == stepFence {
+		return s.fence(ctx)
+	}
+	candidate, err := s.connectCandidate(ctx)
+	if err != nil {
+		return err
+	}
+	defer candidate.Quit()
+	if s.record.Step == stepOpen {
+		return s.open(ctx, candidate)
+	}
+	if err := s.dropHalfTransaction(ctx, candidate); err != nil {
+		return err
+	}
+	// A restart, or a leader's death while the plugin was installed, may have opened it since the last step.
+	if err := shutOutWriters(candidate); err != nil {
+		return err
+	}
+	switch s.record.Step {
+	case stepApproach:
+		s.record.Step = stepFence
+		return s.approach(ctx, candidate)
+	case stepCatchUp:
+		s.record.Step = stepSemiSync
+		if err := s.feed(ctx, candidate); err != nil {
+			return err
+		}
+		return s.endReplication(ctx, candidate)
+	case stepSemiSync:
+		s.record.Step = stepRepoint
+		return s.copySemiSync(candidate)
+	default:
+		s.record.Step = stepOpen
+		return s.repoint(ctx, candidate)
+	}
+}
+
+// approach keeps the pause in writes short: the fence waits until the candidate is about a second behind.
+func (s *step) approach(ctx context.Context, candidate *client.Conn) error {
+	const rounds = 5
+	for range rounds {
+		began := time.Now()
+		if err := s.feed(ctx, candidate); err != nil || time.Since(began) < time.Second {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *step) copySemiSync(candidate *client.Conn) error {
+	if !s.copiesSemiSync() {
+		return nil
+	}
+	plugin, err := installSemiSync(candidate)
+	if err != nil {
+		return err
+	}
+	want := s.record.SemiSync
+	return persist(candidate,
+		fmt.Sprintf("%s = %d", plugin.Variable("timeout"), want.TimeoutMillis),
+		fmt.Sprintf("%s = %t", plugin.Variable("wait_no_replica"), want.WaitNoReplica),
+		fmt.Sprintf("%s = %s", plugin.Variable("wait_point"), client.Quote(want.WaitPoint)),
+		plugin.Variable("wait_for_replica_count")+" = 1", // the cluster is its only replica so far
+		fmt.Sprintf("%s = %t", plugin.Variable("enabled"), want.Enabled))
+}
+
+// repoint is the last step that can be undone, so it checks again what may have changed since the preflight.
+func (s *step) repoint(ctx context.Context, candidate *client.Conn) error {
+	// A restart since the last step would have started its replication again.
+	if err := stopReplication(candidate); err != nil {
+		return err
+	}
+	next := *s.settings()
+	next.Syncer.Source, next.Syncer.Running, next.Syncer.Halted = s.candidate(), true, ""
+	s.syncer = &next.Syncer
+	if err := s.config.Syncer.Check(ctx, &next); err != nil {
+		return err
+	}
+	events, err := listEvents(candidate)
+	if err != nil {
+		return err
+	}
+	risks := s.chooseEvents(ctx, &s.operation, events)
+	holdings, err := candidate.Holdings()
+	if err != nil {
+		return err
+	}
+	for _, risk := range append(s.errantRisks(holdings.Subtract(s.state.Progress().Executed)), risks...) {
+		if err := s.needsForce(risk); err != nil {
+			return finalError{err}
+		}
+	}
+	return s.copyScheduler(candidate)
+}
+
+// errantRisks takes what the candidate has beyond the cluster. A replica of the
+// old source itself may be ahead of the cluster, which then fetches the rest from it.
+func (o *operation) errantRisks(extra gtid.Set) []string {
+	if errant := extra.Subtract(extra.OfUUID(o.record.OldUUID)); !errant.Empty() {
+		return []string{fmt.Sprintf("%s has errant transactions, which every replica would then get: %s", o.record.Candidate.Addr, errant)}
+	}
+	return nil
+}
+
+func (s *step) open(ctx context.Context, candidate *client.Conn) error {
+	if err := stopReplication(candidate); err != nil {
+		return err
+	}
+	if err := candidate.Exec("RESET " + candidate.ReplicaWord() + " ALL"); err != nil {
+		return err
+	}
+	if err := s.config.Syncer.AwaitConnected(ctx, s.settings().Generation); err != nil {
+		return err
+	}
+	persisted, err := readPersisted(candidate, accessVariables)
+	if err != nil {
+		return err
+	}
+	if err := restorePersisted(candidate, accessVariables, s.accessToKeep(persisted)); err != nil {
+		return err
+	}
+	if err := setAccess(candidate, client.Access{}); err != nil {
+		return err
+	}
+	if err := s.recoverEvents(ctx, candidate); err != nil {
+		return err
+	}
+	if err := s.enableEvents(candidate); err != nil {
+		return err
+	}
+	if s.record.Frozen && s.copiesSemiSync() {
+		s.try(ctx, "turn semi-sync off on the old source", s.connectOld, s.releaseOld)
+	}
+	delete(s.record.BeforeFence, s.record.CandidateUUID)
+	s.record.Step = ""
+	return s.finish(ctx, types.FailoverDone)
+}
+
+// accessToKeep returns those of the candidate's persisted read-only settings that stay once it is the source:
+// an ON of the operator's own. That of an earlier fence goes, and so does an OFF, with which nothing could start it read-only.
+func (o *operation) accessToKeep(persisted map[string]string) map[string]string {
+	before, fenced := o.record.BeforeFence[o.record.CandidateUUID]
+	kept := maps.Clone(persisted)
+	maps.DeleteFunc(kept, func(name, value string) bool { return value != "ON" || fenced && before[name] != "ON" })
+	return kept
+}
+
+// releaseOld turns semi-sync off, which would block the old source's applier once it is a replica.
+// That reports success to any commit that waits, so the fence must still hold.
+func (s *step) releaseOld(old *client.Conn) error {
+	access, err := old.Access()
+	if err != nil {
+		return err
+	}
+	holdings, err := old.Holdings()
+	if err != nil {
+		return err
+	}
+	if extra := holdings.Subtract(s.state.Progress().Executed); !access.SuperReadOnly || !extra.Empty() {
+		s.warn(fmt.Sprintf("the old source was opened for writes after the fence, and has '%s' beyond the cluster; %s", extra, killAdvice))
+		return nil
+	}
+	return disableSemiSync(old)
+}
+
+// try turns the failure of a change that the failover can do without into a warning.
+func (s *step) try(ctx context.Context, what string, connect func(context.Context) (*client.Conn, error), change func(*client.Conn) error) {
+	err := s.noSecrets
+	if err == nil {
+		var conn *client.Conn
+		if conn, err = connect(ctx); err == nil {
+			err = change(conn)
+			conn.Quit()
+		}
+	}
+	if err != nil {
+		s.warn(fmt.Sprintf("could not %s, so do it by hand, but never turn semi-sync off while gtid_owned shows a commit: %v", what, err))
+	}
+}
+
+func (s *step) finish(ctx context.Context, outcome string) error {
+	if _, exists := s.settings().Users[channelName]; exists {
+		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName}}).Commit(ctx, s.config.Raft, s.term); err != nil {
+			return err
+		}
+	}
+	r := &s.record
+	if r.KeyID == "" && !s.secrets.adminIsSyncer(r.Old.Source) {
+		s.warn(fmt.Sprintf("this failover began before every member was upgraded, so the password of %q is in their files; change it", r.AdminUser))
+	}
+	r.State, r.Finished, r.Stuck = outcome, time.Now().UTC(), false
+	r.AdminUser, r.AdminPassword, r.Sealed, r.KeyID = "", "", nil, ""
+	r.Events, r.CandidateGlobals, r.CandidatePersisted = nil, nil, nil
+	r.Old, r.Candidate = state.Syncer{Source: client.Endpoint{Addr: r.Old.Source.Addr}}, client.Endpoint{Addr: r.Candidate.Addr}
+	return ctx.Err()
+}

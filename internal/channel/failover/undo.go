@@ -1,0 +1,84 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"binraft/api/types"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
+)
+
+// undo puts back what it can reach. Once the candidate may have taken writes, the old source stays fenced.
+func (s *step) undo(ctx context.Context) error {
+	if s.record.Step == stepOpen {
+		s.warn("the candidate is the syncer's source already, and the old source stays fenced; open the candidate for writes, or fail over again")
+		if len(s.record.Events) > 0 {
+			s.warn("these scheduled events may still have to be enabled on the candidate: " + grants.Some(s.record.Events))
+		}
+		return s.finish(ctx, types.FailoverAborted)
+	}
+	current := s.settings().Syncer
+	// The old source has a turn of its own, so that its writers do not wait for a candidate that hangs.
+	if s.record.OldAccess != nil {
+		if s.record.Step != stepApproach {
+			s.try(ctx, "open the old source for writes again", s.connectOld, s.restoreOld)
+		}
+		if s.record.Old.Running && !current.Running && current.Halted == "" {
+			current.Running, s.syncer = true, &current
+		}
+		s.record.OldAccess = nil
+		delete(s.record.BeforeFence, s.record.OldUUID)
+		return ctx.Err()
+	}
+	s.try(ctx, "put the candidate back as it was", s.connectCandidate, s.restoreCandidate)
+	if current.Halted == "" && current.Running != s.record.Old.Running {
+		current.Running, s.syncer = s.record.Old.Running, &current
+	}
+	return s.finish(ctx, types.FailoverAborted)
+}
+
+func (s *step) restoreOld(old *client.Conn) error {
+	err := errors.Join(restorePersisted(old, accessVariables, s.record.BeforeFence[s.record.OldUUID]), setAccess(old, *s.record.OldAccess))
+	return errors.Join(err, s.restartScheduler(old))
+}
+
+func (s *step) restoreCandidate(candidate *client.Conn) error {
+	if s.record.Step == stepSemiSync || s.record.Step == stepRepoint {
+		if err := s.restoreVariables(candidate); err != nil {
+			return err
+		}
+	}
+	if err := dropOwnChannel(candidate); err != nil {
+		return err
+	}
+	if name := s.record.CandidateChannel; name != nil {
+		if err := candidate.Exec("START " + candidate.ReplicaWord() + " FOR CHANNEL " + client.Quote(*name)); err != nil {
+			return err
+		}
+	}
+	return setAccess(candidate, s.record.CandidateAccess)
+}
+
+// restoreVariables takes back the semi-sync settings, unless that would report success to a commit that only the candidate has.
+func (s *step) restoreVariables(candidate *client.Conn) error {
+	// The applier has stopped, so whatever is owned is a client's commit.
+	if owned, err := candidate.Value("@@GLOBAL.gtid_owned"); err != nil {
+		return err
+	} else if owned != "" {
+		return fmt.Errorf("someone opened it for writes, and commits wait on it (%s); %s", owned, killAdvice)
+	}
+	if err := shutOutWriters(candidate); err != nil {
+		return err
+	}
+	if !s.record.CandidateSemiSync {
+		if err := disableSemiSync(candidate); err != nil {
+			return err
+		}
+	}
+	if s.record.CandidateGlobals == nil {
+		return nil // the findings were lost at cluster version 1
+	}
+	return errors.Join(restorePersisted(candidate, sourceVariables, s.record.CandidatePersisted), restoreGlobals(candidate, sourceVariables, s.record.CandidateGlobals))
+}

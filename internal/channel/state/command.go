@@ -1,0 +1,192 @@
+package state
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+
+	"github.com/google/uuid"
+
+	"binraft/internal/mysql/gtid"
+)
+
+// ErrOutdated refuses a command that was made for a state that has since changed.
+var ErrOutdated = errors.New("the syncer's settings changed meanwhile; check the status and repeat the request")
+
+// ErrAmended refuses an amendment of a ledger that has since changed.
+var ErrAmended = errors.New("another change of the holds or checkpoints came first")
+
+// Command is an entry that is not an event. One field is set, except that
+// SetSyncer may come with SetFailover.
+type Command struct {
+	Init         *Init      `json:"init,omitempty"`
+	SetUser      *SetUser   `json:"set_user,omitempty"`
+	SetRetention *Retention `json:"set_retention,omitempty"`
+	SetArchive   *Archive   `json:"set_archive,omitempty"`
+	SetSyncer    *SetSyncer `json:"set_syncer,omitempty"`
+	SetFailover  *Failover  `json:"set_failover,omitempty"`
+	StartRun     *StartRun  `json:"start_run,omitempty"`
+	Observe      *Observe   `json:"observe,omitempty"`
+	OpenFile     *OpenFile  `json:"open_file,omitempty"`
+	Amend        *Amendment `json:"amend,omitempty"`
+	// PurgeTo drops the files before the one with this number.
+	PurgeTo uint64 `json:"purge_to,omitempty"`
+}
+
+// Init gives a new cluster its identity and first retention.
+type Init struct {
+	Identity  Identity  `json:"identity"`
+	Retention Retention `json:"retention"`
+}
+
+// SetUser stores an account, or deletes it if User is nil.
+type SetUser struct {
+	Name string `json:"name"`
+	User *User  `json:"user"`
+}
+
+// SetSyncer changes the syncer's settings, and ends the run.
+type SetSyncer struct {
+	Generation uint64 `json:"generation"`
+	Syncer     Syncer `json:"syncer"`
+}
+
+// StartRun begins a dump. It abandons any unfinished transaction.
+type StartRun struct {
+	Generation uint64            `json:"generation"`
+	UUID       uuid.UUID         `json:"uuid"`
+	Version    string            `json:"version"`
+	Variables  map[string]string `json:"variables,omitempty"`
+}
+
+// Observe records a change in the source's safety.
+type Observe struct {
+	Generation uint64 `json:"generation"`
+	Safety     Safety `json:"safety"`
+}
+
+// OpenFile ends the current file and starts the next, in one entry so that a
+// reader never stands between two files.
+type OpenFile struct {
+	Number uint64 `json:"number"`
+	// Rotate is the last event of the file before, if there is one.
+	Rotate []byte `json:"rotate,omitempty"`
+	// Header is the format description and previous-GTIDs events.
+	Header []byte     `json:"header"`
+	Source SourceFile `json:"source"`
+	// Skipped is history that from here on counts as executed, though it was never held.
+	Skipped gtid.Set `json:"skipped,omitzero"`
+}
+
+// Encode returns the command as an entry's data.
+func (c Command) Encode() ([]byte, error) {
+	encoded, err := json.Marshal(c)
+	return append([]byte{byte(KindCommand)}, encoded...), err
+}
+
+// Committer is the Raft group, as its leader sees it.
+type Committer interface {
+	// Commit returns the entry's index once this member has applied it, or the state's refusal.
+	Commit(ctx context.Context, term uint64, data []byte) (uint64, error)
+}
+
+// Commit replicates and applies the command, as the leader of the given term.
+func (c Command) Commit(ctx context.Context, raft Committer, term uint64) (uint64, error) {
+	data, err := c.Encode()
+	if err != nil {
+		return 0, err
+	}
+	return raft.Commit(ctx, term, data)
+}
+
+func (s *State) execute(index uint64, c Command) error {
+	switch {
+	case c.OpenFile != nil:
+		return s.openFile(index, c.OpenFile)
+	case c.Amend != nil:
+		return s.amend(c.Amend)
+	case c.PurgeTo != 0:
+		s.purge(c.PurgeTo)
+		return nil
+	}
+	next := *s.head.Settings
+	switch {
+	case c.Init != nil:
+		if next.Identity.ServerID == 0 {
+			next.Identity, next.Retention = c.Init.Identity, c.Init.Retention
+		}
+	case c.SetUser != nil:
+		next.Users = withUser(next.Users, c.SetUser)
+	case c.SetRetention != nil:
+		next.Retention = *c.SetRetention
+	case c.SetArchive != nil:
+		next.Archive = *c.SetArchive
+	case c.StartRun != nil:
+		if c.StartRun.Generation != next.Generation || !next.Syncer.Running {
+			return ErrOutdated
+		}
+		s.endRun()
+		s.head.Run = index
+		if next.Seen.UUID != c.StartRun.UUID {
+			next.Seen.Safety = Safety{}
+		}
+		next.Seen.UUID, next.Seen.Version, next.Seen.Variables = c.StartRun.UUID, c.StartRun.Version, c.StartRun.Variables
+	case c.Observe != nil:
+		if c.Observe.Generation != next.Generation {
+			return ErrOutdated
+		}
+		next.Seen.Safety = c.Observe.Safety
+	default:
+		if err := s.redirect(&next, c.SetSyncer, c.SetFailover); err != nil {
+			return err
+		}
+	}
+	s.head.Settings = &next
+	s.settingsChanged.fire()
+	return nil
+}
+
+func withUser(users map[string]User, change *SetUser) map[string]User {
+	next := make(map[string]User, len(users)+1)
+	maps.Copy(next, users)
+	if change.User == nil {
+		delete(next, change.Name)
+	} else {
+		next[change.Name] = *change.User
+	}
+	return next
+}
+
+// redirect applies both changes or neither.
+func (s *State) redirect(next *Settings, syncer *SetSyncer, failover *Failover) error {
+	// A failover and an operator's change are each checked for seconds before they commit.
+	if failover == nil && syncer != nil && syncer.Syncer.Halted == "" && next.Failover.Active() ||
+		failover != nil && !next.Failover.Active() && failover.Generation != next.Generation {
+		return ErrOutdated
+	}
+	if failover != nil {
+		var revision uint64
+		if next.Failover != nil {
+			revision = next.Failover.Revision
+		}
+		if failover.Revision != revision {
+			return ErrOutdated
+		}
+		failover.Revision++
+		next.Failover = failover
+	}
+	if syncer != nil {
+		if syncer.Generation != next.Generation {
+			return ErrOutdated
+		}
+		s.endRun()
+		next.Generation++
+		// What was seen of the source may not last once nobody watches it. A failover's fence is brief, and an abort needs the record.
+		if failover == nil || !failover.Active() && !syncer.Syncer.Running || syncer.Syncer.Source.Addr != next.Syncer.Source.Addr {
+			next.Seen.Safety.Lossless, next.Seen.Safety.Reason = false, "the syncer was stopped or changed since it last saw the source"
+		}
+		next.Syncer = syncer.Syncer
+	}
+	return nil
+}

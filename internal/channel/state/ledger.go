@@ -1,0 +1,104 @@
+package state
+
+import (
+	"encoding/json"
+	"maps"
+	"time"
+
+	"binraft/internal/mysql/gtid"
+)
+
+// Ledger is what jobs have entrusted to the cluster. It is too large and too busy for each file
+// to record, so a snapshot carries the current one, which may be newer than the log that follows.
+// Replay is harmless, as an Amendment applies only to the revision that it names.
+// A published value is never changed, nor is what it points to.
+type Ledger struct {
+	Revision uint64          `json:"revision"`
+	Holds    map[string]Hold `json:"holds,omitempty"`
+	Jobs     map[string]Job  `json:"jobs,omitempty"`
+}
+
+// Hold asks retention to keep all that comes after a position.
+type Hold struct {
+	Position gtid.Set  `json:"position"`
+	Moved    time.Time `json:"moved"`
+	// The rest is as in admin.HoldChange, and is set only from cluster version 2.
+	Owner      string `json:"owner,omitempty"`
+	Checkpoint string `json:"checkpoint,omitempty"`
+	Submitted  bool   `json:"submitted,omitempty"`
+}
+
+// Job is the description and the checkpoint of a job that the cluster runs.
+type Job struct {
+	// Spec may hold passwords.
+	Spec json.RawMessage `json:"spec,omitempty"`
+	// Epoch is the revision that the latest claim made, so it rises even across a deletion.
+	Epoch int64 `json:"epoch,omitempty"`
+	// Documents are compressed.
+	Documents map[string][]byte `json:"documents,omitempty"`
+}
+
+// Amendment changes the ledger, all or nothing. Limits and epochs are checked by its proposer, against Revision.
+type Amendment struct {
+	Revision uint64 `json:"revision"`
+	// Holds are stored, or removed where nil.
+	Holds map[string]*Hold `json:"holds,omitempty"`
+	// Drop names a job to remove, before Jobs apply.
+	Drop string `json:"drop,omitempty"`
+	// Jobs are created, or take over the fields and the single documents that are given.
+	Jobs map[string]Job `json:"jobs,omitempty"`
+}
+
+// Amended returns the next revision.
+func (l *Ledger) Amended(a *Amendment) *Ledger {
+	next := &Ledger{Revision: l.Revision + 1, Holds: copyOf(l.Holds), Jobs: copyOf(l.Jobs)}
+	for name, hold := range a.Holds {
+		if hold == nil {
+			delete(next.Holds, name)
+		} else {
+			next.Holds[name] = *hold
+		}
+	}
+	delete(next.Jobs, a.Drop)
+	for name, change := range a.Jobs {
+		job := next.Jobs[name]
+		if change.Spec != nil {
+			job.Spec = change.Spec
+		}
+		job.Epoch, job.Documents = max(job.Epoch, change.Epoch), copyOf(job.Documents)
+		maps.Copy(job.Documents, change.Documents)
+		next.Jobs[name] = job
+	}
+	return next
+}
+
+// copyOf is maps.Clone with a result that is never nil.
+func copyOf[V any](original map[string]V) map[string]V {
+	copied := make(map[string]V, len(original)+1)
+	maps.Copy(copied, original)
+	return copied
+}
+
+// Bytes is the size of the job's description and documents.
+func (j Job) Bytes() int {
+	total := len(j.Spec)
+	for name, document := range j.Documents {
+		total += len(name) + len(document)
+	}
+	return total
+}
+
+func (s *State) amend(a *Amendment) error {
+	if a.Revision != s.ledger.Revision {
+		return ErrAmended
+	}
+	s.ledger = s.ledger.Amended(a)
+	return nil
+}
+
+// Ledger returns the current ledger.
+func (s *State) Ledger() *Ledger {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.ledger
+}

@@ -1,0 +1,157 @@
+package child
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/api/types"
+	"binraft/applier/endpoint"
+)
+
+const (
+	// Command is the subcommand of `binraft job` and `binraft subscription` that calls Main.
+	Command = "work"
+	// StopGrace is how long a child has for its last save.
+	StopGrace = 5 * time.Second
+
+	niceStep, nicest = 5, 19
+	maxLogLine       = 64 << 10
+)
+
+// Parent is a member's side of one child.
+type Parent struct {
+	Log      logrus.FieldLogger
+	Answer   func(context.Context, Call) Answer
+	Progress func(types.JobProgress)
+	// Report gets what the child gives Line.Report.
+	Report func(json.RawMessage)
+	// Memory, if set, is told what the child holds whenever that has changed.
+	Memory func(bytes int64)
+}
+
+// Run runs a child to its end. The end of life kills it, and closing stop asks it to save and exit.
+// The error is Retryable if another try may do better, as after a crash.
+func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) error {
+	// The signal that ends a child with its parent follows the thread that forked.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	life, kill := context.WithCancel(life)
+	defer kill()
+
+	binary, err := ownBinary()
+	if err != nil {
+		return endpoint.Retryable(err)
+	}
+	cmd := exec.CommandContext(life, binary, order.Kind, Command, "--", order.Name)
+	cmd.Args[0], cmd.Dir, cmd.SysProcAttr = os.Args[0], "/", attributes()
+	cmd.Env = []string{fmt.Sprintf("GOMEMLIMIT=%d", order.MemoryLimit/4*3)}
+	stdin, err1 := cmd.StdinPipe()
+	stdout, err2 := cmd.StdoutPipe()
+	stderr, err3 := cmd.StderrPipe()
+	nice, err4 := ownNice()
+	if err = errors.Join(err1, err2, err3, err4); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return endpoint.Retryable(fmt.Errorf("starting the %s's process: %w", order.Kind, err))
+	}
+	p.Log.WithField("pid", cmd.Process.Pid).Infof("the %s's process has started", order.Kind)
+	order.Nice, order.TempDir, order.ReportsMemory = min(nice+niceStep, nicest), os.TempDir(), p.Memory != nil
+	_ = lowerPriority(cmd.Process.Pid, order.Nice) // the child does it too, and reports a failure
+
+	go func() {
+		select {
+		case <-stop:
+			_ = cmd.Process.Signal(syscall.SIGTERM)
+			time.AfterFunc(StopGrace, kill)
+		case <-life.Done():
+		}
+	}()
+	var lastWords string
+	var logging sync.WaitGroup
+	logging.Go(func() { lastWords = p.relayLog(stderr) })
+	end := p.converse(life, stdin, stdout, order)
+	if end == nil {
+		time.AfterFunc(StopGrace, kill)
+	}
+	logging.Wait()
+	if err = cmd.Wait(); end != nil {
+		return end.Failure.Err()
+	}
+	return endpoint.Retryable(fmt.Errorf("the %s's process has crashed (%v): %.500s", order.Kind, err, cmp.Or(lastWords, "it gave no reason")))
+}
+
+// converse returns how the child says that it ended, or nil if it does not.
+func (p Parent) converse(life context.Context, stdin io.Writer, stdout io.Reader, order Order) *ending {
+	// A write fails only if the child has gone, which the read then shows.
+	answers := &sender{encoder: json.NewEncoder(stdin)}
+	_ = answers.send(order)
+	for messages := json.NewDecoder(stdout); ; {
+		var m message
+		switch err := messages.Decode(&m); {
+		case err != nil || m.End != nil:
+			return m.End
+		case m.Progress != nil:
+			p.Progress(*m.Progress)
+		case m.Report != nil:
+			p.Report(m.Report)
+		case m.Memory != 0:
+			p.Memory(m.Memory)
+		case m.Call != nil:
+			go func() {
+				answer := p.Answer(life, *m.Call)
+				answer.ID = m.Call.ID
+				_ = answers.send(answer)
+			}()
+		}
+	}
+}
+
+// relayLog copies the child's log to the member's. It returns the first line that is no entry, which is the cause of a crash.
+func (p Parent) relayLog(stderr io.Reader) (cause string) {
+	lines := bufio.NewReaderSize(stderr, maxLogLine)
+	for {
+		line, _, err := lines.ReadLine()
+		if err != nil {
+			return cause
+		}
+		var fields logrus.Fields
+		if json.Unmarshal(line, &fields) != nil {
+			cause = cmp.Or(cause, string(line))
+			p.Log.Error(string(line))
+			continue
+		}
+		level, _ := logrus.ParseLevel(fmt.Sprint(fields[logrus.FieldKeyLevel]))
+		text := fields[logrus.FieldKeyMsg]
+		delete(fields, logrus.FieldKeyLevel)
+		delete(fields, logrus.FieldKeyMsg)
+		p.Log.WithFields(fields).Log(max(level, logrus.ErrorLevel), text)
+	}
+}
+
+type sender struct {
+	mutex   sync.Mutex
+	encoder *json.Encoder
+}
+
+func (s *sender) send(value any) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.encoder.Encode(value)
+}
+
+// lowerPriority goes by process group, as on Linux a process id names only one thread.
+func lowerPriority(group, nice int) error { return syscall.Setpriority(syscall.PRIO_PGRP, group, nice) }

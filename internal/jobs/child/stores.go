@@ -1,0 +1,103 @@
+package child
+
+import (
+	"context"
+	"slices"
+
+	"binraft/applier/connector"
+	"binraft/applier/endpoint"
+	"binraft/applier/jobfile"
+)
+
+// keptByCluster tells a job whose checkpoint neither a target nor a file holds.
+func keptByCluster(job *jobfile.Job) bool {
+	return job.Checkpoint.IsZero() && job.StateFile == "" &&
+		!slices.Contains([]string{"mysql", "postgres", "redis", "rediss"}, job.Targets[0].Shards[0].Scheme)
+}
+
+// clusterStore is a checkpoint in the ledger. The leader refuses a child whose assignment is stale.
+type clusterStore struct {
+	member *Line
+	epoch  int64
+}
+
+func (s *clusterStore) Claim(ctx context.Context, _ int64) (int64, error) {
+	answer, err := s.member.call(ctx, Call{Op: Claim})
+	s.epoch = answer.Epoch
+	return s.epoch, err
+}
+
+func (s *clusterStore) Load(ctx context.Context) (map[string][]byte, error) {
+	answer, err := s.member.call(ctx, Call{Op: Load})
+	return answer.Documents, err
+}
+
+func (s *clusterStore) Save(ctx context.Context, documents map[string][]byte) error {
+	_, err := s.member.call(ctx, Call{Op: Save, Epoch: s.epoch, Documents: documents})
+	return err
+}
+
+// Reset leaves the documents to the leader, which drops them with the job.
+func (*clusterStore) Reset(context.Context) error { return nil }
+func (*clusterStore) Close()                      {}
+
+// ownStore is the store that `job run` would use, behind a claim that a stale child cannot make.
+type ownStore struct {
+	// Store is that of the latest Claim, as each attempt needs a new connection.
+	endpoint.Store
+	life   context.Context
+	job    *jobfile.Job
+	member *Line
+}
+
+func (s *ownStore) Claim(ctx context.Context, had int64) (int64, error) {
+	if s.Store != nil {
+		s.Store.Close()
+		s.Store = nil
+	}
+	store, err := connector.OpenStore(s.life, s.job)
+	if err != nil {
+		return 0, err
+	}
+	s.Store = store
+	if had != 0 {
+		return store.Claim(ctx, had)
+	}
+	return succeed(ctx, store, func() error {
+		_, err := s.member.call(ctx, Call{Op: Confirm})
+		return err
+	})
+}
+
+// Load has a connection of its own, since whoever takes the job over ends the other.
+func (s *ownStore) Load(ctx context.Context) (map[string][]byte, error) {
+	store, err := connector.OpenStore(ctx, s.job)
+	if err != nil {
+		return nil, err
+	}
+	defer store.Close()
+	return store.Load(ctx)
+}
+
+// succeed makes a first claim, which fails if a later runner has made one, however long this one is paused at any step.
+func succeed(ctx context.Context, store endpoint.Store, confirm func() error) (int64, error) {
+	succession, shared := store.(endpoint.Succession)
+	if !shared {
+		// A file is on one member, which ends a child before it starts the next.
+		return store.Claim(ctx, 0)
+	}
+	for {
+		seen, err := succession.Epoch(ctx)
+		if err != nil {
+			return 0, err
+		}
+		if err := confirm(); err != nil {
+			return 0, err
+		}
+		if raised, err := succession.Raise(ctx, seen); err != nil {
+			return 0, err
+		} else if raised {
+			return store.Claim(ctx, seen+1)
+		}
+	}
+}

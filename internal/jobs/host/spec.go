@@ -1,0 +1,108 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"binraft/api/types"
+	"binraft/applier"
+	"binraft/applier/connector/mysql/cluster"
+	"binraft/internal/channel/state"
+	"binraft/internal/jobs/store"
+)
+
+// prefix starts the name of each job in the ledger.
+const prefix = "job:"
+
+// spec is a job in the ledger.
+type spec struct {
+	// File is as it was submitted, with its secrets. The next four are read from it.
+	File    json.RawMessage `json:"file"`
+	Sources []string        `json:"sources"`
+	Targets []string        `json:"targets"`
+	Members []string        `json:"members,omitempty"`
+	// Home is the one member of a job with files.
+	Home string `json:"home,omitempty"`
+
+	// Halted is admin.JobPaused, JobFailed or JobDone, or empty for a job that should run.
+	Halted string `json:"halted,omitempty"`
+	// Member has the job while Turn is not 0. Turn is the revision that assigned it, and so never repeats.
+	Member string `json:"member,omitempty"`
+	Turn   uint64 `json:"turn,omitempty"`
+	// Stopping asks Member to save, and to end its turn.
+	Stopping bool `json:"stopping,omitempty"`
+	// Last is the progress with which a turn last ended.
+	Last types.JobProgress `json:"last"`
+}
+
+func (s *spec) endTurn() { s.Turn, s.Stopping = 0, false }
+func (s *spec) stop()    { s.Stopping = s.Turn != 0 }
+
+// hasRun tells that the job has got past its checks, which a taken name fails.
+func (s *spec) hasRun() bool { return s.Last.Phase != "" && s.Last.Phase != applier.Checking }
+
+// ownHolds names the job's holds in this cluster, and not those of a `job run` that shares its name.
+// One without an owner counts if the job has run.
+func (s *spec) ownHolds(ledger *state.Ledger, name string) (holds []string) {
+	for i := range s.Sources {
+		named := cluster.HoldName(name, i)
+		if hold := ledger.Holds[named]; hold.Submitted || hold.Owner == "" && s.hasRun() {
+			holds = append(holds, named)
+		}
+	}
+	return holds
+}
+
+func errNoJob(name string) error {
+	return types.NotFound("the cluster has no job named %.80q; `binraft job list` shows them", name)
+}
+
+// specCache spares decoding every job at each look, as the ledger changes with each checkpoint.
+type specCache struct {
+	mutex   sync.Mutex
+	encoded map[string]json.RawMessage
+	decoded map[string]spec
+}
+
+// of returns the jobs by name. The caller must not change the map.
+func (c *specCache) of(ledger *state.Ledger) map[string]spec {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	encoded, decoded := map[string]json.RawMessage{}, map[string]spec{}
+	for key, job := range ledger.Jobs {
+		name, isJob := strings.CutPrefix(key, prefix)
+		s := c.decoded[name]
+		if isJob && !bytes.Equal(c.encoded[name], job.Spec) {
+			if s = (spec{}); json.Unmarshal(job.Spec, &s) != nil {
+				s = spec{Halted: types.JobFailed, Last: types.JobProgress{LastError: "the job's definition is damaged: submit it again"}}
+			}
+		}
+		if isJob {
+			encoded[name], decoded[name] = job.Spec, s
+		}
+	}
+	c.encoded, c.decoded = encoded, decoded
+	return decoded
+}
+
+func (m *Manager) specs() map[string]spec { return m.cache.of(m.config.Host.Ledger()) }
+
+func namesOf(specs map[string]spec) []string { return slices.Sorted(maps.Keys(specs)) }
+
+// edit changes a job's spec on the leader. For a new job, change gets one without a File. turn is for an assignment.
+func (m *Manager) edit(ctx context.Context, name string, change func(s *spec, turn uint64) error) error {
+	return store.Open(m.config.Host, prefix+name).EditSpec(ctx, func(ledger *state.Ledger) (json.RawMessage, error) {
+		s := m.cache.of(ledger)[name]
+		if err := change(&s, ledger.Revision+1); err != nil {
+			return nil, err
+		} else if s.File == nil {
+			return nil, errNoJob(name)
+		}
+		return json.Marshal(s)
+	})
+}

@@ -1,0 +1,88 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"binraft/api/types"
+	"binraft/applier/engine/checkpoint"
+	"binraft/internal/mysql/gtid"
+	"binraft/raftnode"
+)
+
+// Jobs lists the jobs that this member knows of, with progress from the members that run them.
+func (m *Manager) Jobs(ctx context.Context) ([]types.Job, error) {
+	return m.describe(ctx, m.specs()), nil
+}
+
+// Job describes one job.
+func (m *Manager) Job(ctx context.Context, name string) (types.Job, error) {
+	s, exists := m.specs()[name]
+	if !exists {
+		return types.Job{}, errNoJob(name)
+	}
+	return m.describe(ctx, map[string]spec{name: s})[0], nil
+}
+
+func (m *Manager) describe(ctx context.Context, specs map[string]spec) []types.Job {
+	busy := map[string]bool{}
+	for _, s := range specs {
+		busy[s.Member] = busy[s.Member] || s.Turn != 0
+	}
+	members := slices.DeleteFunc(slices.Clone(m.config.Raft.Status().Membership.Members), func(member raftnode.Member) bool { return !busy[member.Name] })
+	replies, errs := m.survey(ctx, members, surveyTimeout, request{Op: opProgress})
+
+	jobs := []types.Job{}
+	for _, name := range namesOf(specs) {
+		s := specs[name]
+		job := types.Job{Name: name, State: cmp.Or(s.Halted, types.JobPending), Member: s.Member, Members: s.Members, Sources: s.Sources, Targets: s.Targets, JobProgress: s.Last}
+		if s.Home != "" {
+			job.Members = []string{s.Home}
+		}
+		// The lag with which a turn ended says nothing of now.
+		if job.LagSeconds = nil; s.Turn != 0 {
+			job.JobProgress = outdated(job.JobProgress)
+		}
+		switch i := slices.IndexFunc(members, func(member raftnode.Member) bool { return member.Name == s.Member }); {
+		case s.Turn == 0 || i < 0:
+		case errs[i] != nil:
+			job.LastError = errs[i].Error()
+		case replies[i].Runs[name].Turn == s.Turn:
+			r := replies[i].Runs[name]
+			if r.Live || r.Progress.LastError != "" {
+				job.JobProgress = r.Progress
+			}
+			if r.Live && !s.Stopping {
+				job.State = types.JobRunning
+			}
+		}
+		// A copy that goes well has no lag to tell yet.
+		if job.State == types.JobDone || job.Phase == checkpoint.Copying && job.State == types.JobRunning && job.LastError == "" {
+			job.LagSeconds = nil
+		} else if job.LagSeconds == nil || *job.LagSeconds == 0 {
+			// A job that is still reading a large transaction has nothing to apply yet, and is behind all the same.
+			job.LagSeconds = cmp.Or(m.lagInLog(ctx, job), job.LagSeconds)
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs
+}
+
+// outdated leaves out of an earlier turn's progress what a later one may have passed, so that a copy is never shown further back.
+func outdated(progress types.JobProgress) types.JobProgress {
+	if progress.Phase == checkpoint.Copying {
+		progress.CopyPercent, progress.Tables = nil, nil
+	}
+	return progress
+}
+
+// lagInLog is the lag of a job by its position, if it follows this cluster's log.
+func (m *Manager) lagInLog(ctx context.Context, job types.Job) *float64 {
+	hold, held := m.config.Host.Ledger().Holds[job.Name]
+	reported, err := gtid.Parse(job.ExecutedGTIDSet)
+	if err != nil || !held || len(job.Sources) != 1 || !hold.Submitted && reported.Intersect(hold.Position).Empty() {
+		return nil
+	}
+	return m.config.Backlog.LagSeconds(ctx, hold.Position.Union(reported), job.Phase != checkpoint.Streaming)
+}

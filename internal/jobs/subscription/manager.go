@@ -1,0 +1,106 @@
+// Package subscription serves the pull API. A subscription is a job that the leader runs
+// while someone consumes it, with a mailbox for its target and the ledger for its checkpoint.
+//
+// The job and its mailbox are in a child process. The member keeps the leases, shares out the
+// memory, and passes a consumer's calls on without holding a batch.
+package subscription
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"binraft/api/types"
+	"binraft/applier/jobfile"
+	"binraft/internal/channel/backlog"
+	"binraft/internal/clock"
+	"binraft/internal/jobs/store"
+)
+
+const reapInterval = 500 * time.Millisecond
+
+// Host is the member that runs subscriptions.
+type Host interface {
+	store.Ledger
+	// MoveHold creates or moves a hold. It fails as Amend does.
+	MoveHold(ctx context.Context, name, gtidSet string) error
+	// OpenPrivatePort serves the log to one process, which can change no hold if job is "".
+	OpenPrivatePort(job string) (binlog jobfile.URL, closePort func(), err error)
+}
+
+// Manager has a member's subscriptions. What changes them fails with admin.ErrNotLeader outside Lead.
+type Manager struct {
+	host    Host
+	logger  logrus.FieldLogger
+	budget  *budget
+	backlog *backlog.Meter
+	// transport reaches the processes.
+	transport *http.Transport
+	term      atomic.Pointer[term]
+}
+
+// term is what one leadership knows beside the ledger.
+type term struct {
+	ctx   context.Context
+	began time.Time
+	slots sync.Map // *slot by name
+}
+
+// New returns a manager that does not lead. memory is for the processes of all subscriptions together.
+func New(host Host, memory int64, backlog *backlog.Meter, logger logrus.FieldLogger) *Manager {
+	return &Manager{host: host, logger: logger, budget: newBudget(memory, affordableProcesses()), backlog: backlog, transport: &http.Transport{IdleConnTimeout: maxWait}}
+}
+
+// Lead serves consumers until ctx ends, and stops the processes whose lease has run out.
+func (m *Manager) Lead(ctx context.Context) {
+	t := &term{ctx: ctx, began: time.Now()}
+	m.term.Store(t)
+	for clock.Sleep(ctx, reapInterval) == nil {
+		for _, name := range namesIn(m.host.Ledger()) {
+			// What fails here is tried again in the next round.
+			_ = m.with(name, func(s *slot) error {
+				_, err := s.expire(ctx)
+				return err
+			})
+		}
+	}
+	m.term.Store(nil)
+	for _, value := range t.slots.Range {
+		s := value.(*slot)
+		s.Lock()
+		s.idle()
+		s.Unlock()
+	}
+}
+
+// with calls do with the subscription's slot locked.
+func (m *Manager) with(name string, do func(*slot) error) error {
+	t := m.term.Load()
+	if t == nil {
+		return types.ErrNotLeader
+	}
+	value, _ := t.slots.LoadOrStore(name, &slot{manager: m, term: t, name: name, seen: t.began, patience: firstPatience})
+	s := value.(*slot)
+	s.Lock()
+	if s.removed {
+		s.Unlock()
+		return m.with(name, do)
+	}
+	defer s.Unlock()
+	if t.ctx.Err() != nil {
+		return types.ErrNotLeader
+	}
+	s.noteEviction()
+	err := do(s)
+	s.shown.Store(new(s.standing))
+	if _, exists := m.host.Ledger().Jobs[Prefix+name]; !exists {
+		s.idle()
+		s.removed = true
+		t.slots.Delete(name)
+	}
+	return err
+}

@@ -1,0 +1,126 @@
+package subscription
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"binraft/internal/jobs/store"
+)
+
+// firstPatience is how long a subscription may go without an acknowledgement before its memory goes to one that waits.
+const firstPatience = 5 * time.Second
+
+// slot is a subscription during a term. Its lock covers its spec in the ledger too, and no call on its process.
+type slot struct {
+	sync.Mutex
+	manager *Manager
+	term    *term
+	name    string
+	// removed tells whoever waited for the lock that the term no longer has this slot.
+	removed bool
+
+	standing
+	// shown is standing as of the last unlock, so that a status waits for nothing.
+	shown atomic.Pointer[standing]
+	// The lease runs from seen, and not while a call waits.
+	seen    time.Time
+	waiting int
+	// rollbacks counts those that have come.
+	rollbacks int
+	// need is the memory that the next process is known to need.
+	need int64
+	// patience is firstPatience, or more for a consumer that has turned out to be slow and not stuck.
+	patience time.Duration
+}
+
+type standing struct {
+	session   *session // nil while idle
+	lastError string
+	// starved tells that the budget had no room for a process.
+	starved bool
+	// stalled is set while the consumer has batches of a process that was evicted, to when it last acknowledged one.
+	stalled time.Time
+}
+
+func (s *slot) store() *store.Store { return store.Open(s.manager.host, Prefix+s.name) }
+
+func (s *slot) save(ctx context.Context, next spec) error {
+	encoded, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	return s.store().SetSpec(ctx, encoded)
+}
+
+// idle ends the session, if any, and with it the batches that are outstanding.
+func (s *slot) idle() {
+	if s.session != nil {
+		s.session.close()
+		s.lastError = s.session.failure()
+	}
+	s.standing, s.need = standing{lastError: s.lastError}, 0
+}
+
+// noteEviction forgets a session that the budget has ended.
+func (s *slot) noteEviction() {
+	if s.session == nil || !s.session.evicted() || s.session.running.Err() == nil {
+		return
+	}
+	state := s.session.current()
+	if s.session, s.need, s.starved = nil, state.need, true; state.handedOut > 0 {
+		s.stalled = state.since
+	}
+}
+
+// dropBatches notes that the consumer knows its batches to be gone. If it came to acknowledge one, it was only slow.
+func (s *slot) dropBatches(acknowledging bool) {
+	if acknowledging && !s.stalled.IsZero() {
+		s.patience = max(s.patience, 2*time.Since(s.stalled))
+	}
+	s.stalled = time.Time{}
+}
+
+// expire returns the spec, after it has ended a lease that has run out.
+func (s *slot) expire(ctx context.Context) (spec, error) {
+	current, err := specOf(s.manager.host.Ledger(), s.name)
+	if err != nil || s.waiting > 0 || time.Since(s.seen) < cmp.Or(current.Lease, defaultLease) {
+		return current, err
+	}
+	return s.release(ctx, current)
+}
+
+func (s *slot) release(ctx context.Context, current spec) (spec, error) {
+	s.idle()
+	if current.Consumer == "" {
+		return current, nil
+	}
+	current.Consumer, current.Lease = "", 0
+	return current, s.save(ctx, current)
+}
+
+// attend keeps the lease from running out until the returned function is called, without the lock.
+func (s *slot) attend() (leave func()) {
+	s.waiting++
+	return func() {
+		s.Lock()
+		defer s.Unlock()
+		s.waiting, s.seen = s.waiting-1, time.Now()
+	}
+}
+
+// ensureSession returns nil while the subscription waits for memory. A consumer that has stalled
+// gets nothing new while memory is short, just as if its mailbox were full.
+func (s *slot) ensureSession(current spec) *session {
+	if s.session == nil && (s.stalled.IsZero() || s.manager.budget.mostlyFree()) {
+		started := s.manager.openSession(s.term.ctx, s.name, current.Request, s.need, s.patience)
+		s.standing = standing{session: started, starved: started == nil}
+	}
+	if s.session == nil || s.session.evicted() {
+		return nil
+	}
+	return s.session
+}

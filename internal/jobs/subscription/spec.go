@@ -1,0 +1,94 @@
+package subscription
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"binraft/api/types"
+	"binraft/applier/jobfile"
+	"binraft/internal/channel/state"
+)
+
+// Prefix starts the name of each subscription's job and hold in the ledger.
+const Prefix = "subscription:"
+
+const (
+	maxRequestBytes = 64 << 10
+	// workers is low, as the member has other work, and one consumer is the limit anyway.
+	workers = 2
+)
+
+// spec is a subscription in the ledger.
+type spec struct {
+	Request types.SubscriptionRequest `json:"request"`
+	// Source is the request's URL without its secrets.
+	Source string `json:"source"`
+	// Consumer has the lease, if anyone does. A new leader grants it one more.
+	Consumer string        `json:"consumer,omitempty"`
+	Lease    time.Duration `json:"lease,omitempty"`
+}
+
+func specOf(ledger *state.Ledger, name string) (s spec, err error) {
+	job, exists := ledger.Jobs[Prefix+name]
+	if !exists {
+		return s, types.NotFound("the cluster has no subscription named %.80q; `binraft subscription list` shows them", name)
+	}
+	return s, json.Unmarshal(job.Spec, &s)
+}
+
+func namesIn(ledger *state.Ledger) (names []string) {
+	for key := range ledger.Jobs {
+		if name, is := strings.CutPrefix(key, Prefix); is {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// asStored returns the request as the ledger would give it back, so that the two can be compared.
+func asStored(request types.SubscriptionRequest) (stored types.SubscriptionRequest, err error) {
+	text, err := json.Marshal(request)
+	if err == nil {
+		err = json.Unmarshal(text, &stored)
+	}
+	return stored, err
+}
+
+// sameRows tells whether a cursor of one request is also right for the other.
+func sameRows(a, b types.SubscriptionRequest) bool {
+	return slices.Equal(a.Tables, b.Tables) && slices.Equal(a.Exclude, b.Exclude) && a.Mode == b.Mode && a.StartFrom == b.StartFrom
+}
+
+// jobOf checks a request as the job file that it is a part of. The job's binlog URL has yet to be replaced.
+func jobOf(name string, request types.SubscriptionRequest) (*jobfile.Job, error) {
+	if !strings.HasPrefix(strings.ToLower(request.Source.URL), "mysql://") {
+		return nil, types.Invalid(`field "source": want {"url": "mysql://USER:PASSWORD@HOST:PORT"}, a server that gives the table definitions`)
+	}
+	target := map[string]string{"url": "stdout:"}
+	if request.Format != "" {
+		target["format"], request.Format = request.Format, ""
+	}
+	text, err := json.Marshal(struct {
+		types.SubscriptionRequest
+		Name    string            `json:"name"`
+		Source  map[string]string `json:"source"`
+		Target  map[string]string `json:"target"`
+		Workers int               `json:"workers"`
+	}{request, name, map[string]string{"url": request.Source.URL, "binlog": "mysql://member@127.0.0.1"}, target, workers})
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxRequestBytes {
+		return nil, types.Invalid("a subscription's settings are limited to %d KiB; use patterns for its tables", maxRequestBytes>>10)
+	}
+	// The member's environment is not the caller's to read.
+	job, err := jobfile.Parse(text, "", func(string) (string, bool) { return "", false })
+	if err != nil {
+		return nil, types.Invalid("%v", err)
+	}
+	job.StateFile, job.RejectFile = "", "" // a subscription leaves no file on the member
+	return job, nil
+}

@@ -1,0 +1,90 @@
+package subscription
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/dustin/go-humanize"
+
+	"binraft/api/types"
+	"binraft/applier"
+	"binraft/applier/engine/checkpoint"
+)
+
+// Subscriptions describes all subscriptions.
+func (m *Manager) Subscriptions(ctx context.Context) ([]types.Subscription, error) {
+	listed := []types.Subscription{}
+	for _, name := range namesIn(m.host.Ledger()) {
+		if described, err := m.Subscription(ctx, name); err == nil {
+			listed = append(listed, described)
+		} else if types.StatusOf(err) != http.StatusNotFound {
+			return nil, err
+		}
+	}
+	return listed, nil
+}
+
+// Subscription describes a subscription. A member that does not lead knows only what is replicated.
+func (m *Manager) Subscription(ctx context.Context, name string) (types.Subscription, error) {
+	now := m.standingOf(name)
+	current, err := specOf(m.host.Ledger(), name)
+	if err != nil {
+		return types.Subscription{}, err
+	}
+	described := types.Subscription{Name: name, SubscriptionRequest: current.Request, State: types.SubscriptionIdle, Consumer: current.Consumer}
+	described.Source.URL = current.Source
+	var live report
+	failure := now.lastError
+	if now.session != nil {
+		live, failure = now.session.current().report, now.session.failure()
+		described.State, described.LastError = cmp.Or(live.Phase, applier.Checking), live.LastError
+		described.UnackedMessages, described.OutstandingBatches = live.Unacked, live.Batches
+		if now.session.running.Err() == nil {
+			described.MemoryBytes = m.budget.usedBy(now.session.share)
+		}
+	}
+	if failure != "" {
+		described.State, described.LastError = types.SubscriptionFailed, failure
+	} else if now.starved {
+		described.State, described.LastError = types.SubscriptionWaiting, m.whyWaiting(now)
+	}
+
+	progress, err := progressOf(ctx, m.host, Prefix+name)
+	if progress == nil || len(progress.Sources) == 0 {
+		return described, err
+	}
+	position := progress.Sources[0].Position
+	described.ExecutedGTIDSet = position.String()
+	if progress.Scope.Log {
+		// The process may have passed transactions that were not worth a checkpoint.
+		if live.Delivered != nil {
+			position = position.Union(*live.Delivered)
+		}
+		described.LagSeconds = m.backlog.LagSeconds(ctx, position, progress.Phase == checkpoint.Copying)
+	}
+	return described, nil
+}
+
+func (m *Manager) standingOf(name string) standing {
+	if t := m.term.Load(); t != nil {
+		if value, exists := t.slots.Load(name); exists {
+			if shown := value.(*slot).shown.Load(); shown != nil {
+				return *shown
+			}
+		}
+	}
+	return standing{}
+}
+
+func (m *Manager) whyWaiting(now standing) string {
+	short := fmt.Sprintf("the subscriptions need more than --subscription-memory, which is %s", humanize.IBytes(uint64(m.budget.limit)))
+	if m.budget.crowded() {
+		short = fmt.Sprintf("the member's limit of open files (ulimit -n) allows %d subscriptions at a time", m.budget.maxProcesses)
+	}
+	if now.stalled.IsZero() {
+		return short + "; this one starts when there is room, or once that is raised"
+	}
+	return short + "; this one's batches were not acknowledged and have been dropped, so roll back and get again"
+}

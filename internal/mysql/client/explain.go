@@ -1,0 +1,70 @@
+package client
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+)
+
+// Refusals of a login that go-mysql has no name for.
+const (
+	errPluginNotLoaded = 1524
+	errNoPassword      = 1698
+	errPasswordExpired = 1862
+	errOfflineMode     = 3032
+	errAccountLocked   = 3118
+	errTLSRequired     = 3159
+)
+
+// Full tells a login that was refused for want of a free connection, on the server or for the account.
+func Full(err error) bool {
+	code := ErrorCode(err)
+	return code == mysql.ER_CON_COUNT_ERROR || code == mysql.ER_TOO_MANY_USER_CONNECTIONS || code == mysql.ER_USER_LIMIT_REACHED
+}
+
+// explain adds to a failed connection what to check.
+func (e Endpoint) explain(err error) error {
+	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+		if hint := loginHint(refusal.Code); hint != "" {
+			return fmt.Errorf("%s refused the login of %q (%s): %w", e.Addr, e.User, hint, refusal)
+		}
+		return fmt.Errorf("%s refused the login of %q: %w", e.Addr, e.User, refusal)
+	}
+	if _, ok := errors.AsType[x509.HostnameError](err); ok {
+		return fmt.Errorf("cannot connect to %s: %w; give the certificate's name as the TLS server name, or use the mode verify_ca", e.Addr, err)
+	}
+	if brokeInHandshake(err) {
+		// ErrBadConn makes it Transient.
+		return fmt.Errorf("cannot connect to %s, as the TLS handshake keeps breaking off (%w): %w", e.Addr, mysql.ErrBadConn, err)
+	}
+	return fmt.Errorf("cannot connect to %s: %w", e.Addr, err)
+}
+
+// loginHint is empty where the server's own message says all.
+func loginHint(code uint16) string {
+	switch code {
+	case mysql.ER_ACCESS_DENIED_ERROR, errNoPassword:
+		return "check the user, its host and its password"
+	case errPluginNotLoaded:
+		return "check the user, its host and its password; MySQL also blames a plugin when the user does not exist"
+	case mysql.ER_CON_COUNT_ERROR:
+		return "it has no free connection; raise max_connections"
+	case mysql.ER_TOO_MANY_USER_CONNECTIONS, mysql.ER_USER_LIMIT_REACHED:
+		return "the account has reached a limit such as max_user_connections; raise it"
+	case mysql.ER_HOST_IS_BLOCKED:
+		return "this host has passed max_connect_errors; flush the server's host cache"
+	case mysql.ER_HOST_NOT_PRIVILEGED:
+		return "no account is for this host; create one"
+	case errPasswordExpired, mysql.ER_MUST_CHANGE_PASSWORD:
+		return "set a new password with ALTER USER"
+	case errAccountLocked:
+		return "unlock it with ALTER USER … ACCOUNT UNLOCK"
+	case errOfflineMode:
+		return "set offline_mode=OFF"
+	case errTLSRequired:
+		return "it takes only TLS; use the TLS mode preferred or required"
+	}
+	return ""
+}
