@@ -71,7 +71,7 @@ func (m *member) Purge(ctx context.Context, request types.PurgeRequest) (types.P
 			count, result.KeptBecause = archived, files[archived].Name()+" is not archived yet"
 		}
 		if !request.Force && settings.Archive.URL == "" {
-			hold, _ := retention.OfPositions(files, m.state.Ledger().Holds)
+			hold, _ := retention.OfPositions(files, m.state.Registry().Holds)
 			for _, r := range m.reports(ctx, m.raft.Status().Membership.Members) {
 				hold = hold.Earlier(r.Hold)
 			}
@@ -134,7 +134,7 @@ func (m *member) retentionWarnings() []string {
 		warnings = append(warnings, *warning)
 	}
 	if settings, _ := m.state.Settings(); settings.Archive.URL == "" {
-		if _, broken := retention.OfPositions(m.state.Files(), m.state.Ledger().Holds); len(broken) > 0 {
+		if _, broken := retention.OfPositions(m.state.Files(), m.state.Registry().Holds); len(broken) > 0 {
 			warnings = append(warnings, fmt.Sprintf("history is gone that %d of the holds need, such as %q; `binraft hold list` shows what", len(broken), broken[0]))
 		}
 	}

@@ -24,7 +24,7 @@ const (
 
 // Holds lists the positions that retention keeps history for.
 func (m *member) Holds(ctx context.Context) ([]types.Hold, error) {
-	holds, files := m.state.Ledger().Holds, m.state.Files()
+	holds, files := m.state.Registry().Holds, m.state.Files()
 	unserved, _ := m.history.Unserved(ctx) // an archive that fails serves nothing
 	listed := []types.Hold{}
 	for _, name := range slices.Sorted(maps.Keys(holds)) {
@@ -82,8 +82,8 @@ func (m *member) amendHold(ctx context.Context, change types.HoldChange, by hold
 	}
 	// A member of version 1 would drop the owner, and then differ from the others.
 	recordsOwner := by == byJob && m.raft.Status().Membership.InUse() >= raftnode.Version2
-	return m.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
-		former, exists := ledger.Holds[change.Name]
+	return m.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
+		former, exists := registry.Holds[change.Name]
 		switch {
 		case !exists && change.MustExist:
 			return nil, types.NotFound("the cluster has no hold named %.80q; `binraft hold list` shows them", change.Name)
@@ -92,7 +92,7 @@ func (m *member) amendHold(ctx context.Context, change types.HoldChange, by hold
 		case change.GTIDSet == nil && !exists:
 			return nil, nil
 		case change.GTIDSet == nil:
-			return &state.Amendment{Holds: map[string]*state.Hold{change.Name: nil}}, nil
+			return &state.RegistryUpdate{Holds: map[string]*state.Hold{change.Name: nil}}, nil
 		}
 		next := former
 		if recordsOwner {
@@ -104,15 +104,15 @@ func (m *member) amendHold(ctx context.Context, change types.HoldChange, by hold
 			return nil, nil
 		}
 		growth := len(position.String()) - len(former.Position.String())
-		if !exists && len(ledger.Holds) >= maxHolds || growth > 0 && holdsBytes(ledger)+growth > maxHoldsBytes {
+		if !exists && len(registry.Holds) >= maxHolds || growth > 0 && holdsBytes(registry)+growth > maxHoldsBytes {
 			return nil, types.Conflict("the cluster takes %d holds, with %d MiB of GTID sets in all; remove those of abandoned jobs with `binraft hold delete`", maxHolds, maxHoldsBytes>>20)
 		}
-		return &state.Amendment{Holds: map[string]*state.Hold{change.Name: &next}}, nil
+		return &state.RegistryUpdate{Holds: map[string]*state.Hold{change.Name: &next}}, nil
 	})
 }
 
-func holdsBytes(ledger *state.Ledger) (total int) {
-	for _, hold := range ledger.Holds {
+func holdsBytes(registry *state.Registry) (total int) {
+	for _, hold := range registry.Holds {
 		total += len(hold.Position.String())
 	}
 	return total

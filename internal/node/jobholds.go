@@ -35,7 +35,7 @@ func (m *member) FindHold(ctx context.Context, name string) (types.Hold, error) 
 	if err := untilLed(ctx, m.Sync); err != nil {
 		return types.Hold{}, err
 	}
-	hold, exists := m.state.Ledger().Holds[name]
+	hold, exists := m.state.Registry().Holds[name]
 	if !exists {
 		return types.Hold{}, nil
 	}

@@ -51,7 +51,7 @@ type member struct {
 
 	// editing keeps two requests that each change part of a setting from undoing each other.
 	editing sync.Mutex
-	// amending keeps one change of the ledger in flight, as each names the revision before it.
+	// amending keeps one change of the registry in flight, as each names the revision before it.
 	amending sync.Mutex
 	// leading is the term in which this member leads and has applied all earlier entries, or 0.
 	leading  atomic.Uint64

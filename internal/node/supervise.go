@@ -32,7 +32,7 @@ func (m *member) supervise(ctx context.Context, term uint64) {
 	latest := map[uint64]datedReport{}
 	for {
 		membership := m.raft.Status().Membership
-		hold, _ := retention.OfPositions(m.state.Files(), m.state.Ledger().Holds)
+		hold, _ := retention.OfPositions(m.state.Files(), m.state.Registry().Holds)
 		var cramped, refusals []string
 		for i, r := range m.reports(ctx, membership.Members) {
 			other := membership.Members[i]

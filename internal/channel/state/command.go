@@ -14,22 +14,22 @@ import (
 // ErrOutdated refuses a command that was made for a state that has since changed.
 var ErrOutdated = errors.New("the syncer's settings changed meanwhile; check the status and repeat the request")
 
-// ErrAmended refuses an amendment of a ledger that has since changed.
-var ErrAmended = errors.New("another change of the holds or checkpoints came first")
+// ErrRegistryChanged refuses an update of a registry that has since changed.
+var ErrRegistryChanged = errors.New("another change of the holds or checkpoints came first")
 
 // Command is an entry that is not an event. One field is set, except that
 // SetSyncer may come with SetFailover.
 type Command struct {
-	Init         *Init      `json:"init,omitempty"`
-	SetUser      *SetUser   `json:"set_user,omitempty"`
-	SetRetention *Retention `json:"set_retention,omitempty"`
-	SetArchive   *Archive   `json:"set_archive,omitempty"`
-	SetSyncer    *SetSyncer `json:"set_syncer,omitempty"`
-	SetFailover  *Failover  `json:"set_failover,omitempty"`
-	StartRun     *StartRun  `json:"start_run,omitempty"`
-	Observe      *Observe   `json:"observe,omitempty"`
-	OpenFile     *OpenFile  `json:"open_file,omitempty"`
-	Amend        *Amendment `json:"amend,omitempty"`
+	Init           *Init           `json:"init,omitempty"`
+	SetUser        *SetUser        `json:"set_user,omitempty"`
+	SetRetention   *Retention      `json:"set_retention,omitempty"`
+	SetArchive     *Archive        `json:"set_archive,omitempty"`
+	SetSyncer      *SetSyncer      `json:"set_syncer,omitempty"`
+	SetFailover    *Failover       `json:"set_failover,omitempty"`
+	StartRun       *StartRun       `json:"start_run,omitempty"`
+	Observe        *Observe        `json:"observe,omitempty"`
+	OpenFile       *OpenFile       `json:"open_file,omitempty"`
+	UpdateRegistry *RegistryUpdate `json:"amend,omitempty"`
 	// PurgeTo drops the files before the one with this number.
 	PurgeTo uint64 `json:"purge_to,omitempty"`
 }
@@ -104,8 +104,8 @@ func (s *State) execute(index uint64, c Command) error {
 	switch {
 	case c.OpenFile != nil:
 		return s.openFile(index, c.OpenFile)
-	case c.Amend != nil:
-		return s.amend(c.Amend)
+	case c.UpdateRegistry != nil:
+		return s.updateRegistry(c.UpdateRegistry)
 	case c.PurgeTo != 0:
 		s.purge(c.PurgeTo)
 		return nil

@@ -46,7 +46,7 @@ type openTransaction struct {
 
 // endRun abandons the open transaction, which rewinds the offsets to the last whole one.
 func (s *State) endRun() {
-	s.head.Littered = s.head.Littered || s.head.Open.Index != 0
+	s.head.Abandoned = s.head.Abandoned || s.head.Open.Index != 0
 	s.head.Open, s.head.Run = openTransaction{}, 0
 }
 
@@ -56,7 +56,7 @@ func (s *State) applyPiece(index uint64, data []byte) {
 	kind, piece := Kind(data[0]), Piece(data)
 	if !s.continuesLog(index, kind, piece) {
 		s.endRun()
-		s.head.Littered = true
+		s.head.Abandoned = true
 		return
 	}
 	s.head.Open.Size += uint64(len(piece))
@@ -91,9 +91,9 @@ func (s *State) continuesLog(index uint64, kind Kind, piece []byte) bool {
 
 func (s *State) closeTransaction(index uint64, trailer Trailer) {
 	open, f := &s.head.Open, s.current()
-	if s.head.Littered {
+	if s.head.Abandoned {
 		f.Gaps = append(f.Gaps, gap{First: f.Last + 1, Last: open.Index - 1})
-		s.head.Littered = false
+		s.head.Abandoned = false
 	}
 	if len(f.Blocks) == 0 || f.Size-f.Blocks[len(f.Blocks)-1].Offset >= blockBytes {
 		f.Blocks = append(f.Blocks, Block{Index: open.Index, Offset: f.Size})
@@ -139,7 +139,7 @@ func (s *State) openFile(index uint64, open *OpenFile) error {
 	}
 	s.add(f, s.head)
 	f.setHeader(open.Header)
-	s.head.File, s.head.Offset, s.head.Executed, s.head.Littered = f.Number, f.Size, previous, false
+	s.head.File, s.head.Offset, s.head.Executed, s.head.Abandoned = f.Number, f.Size, previous, false
 	return nil
 }
 

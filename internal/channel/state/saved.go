@@ -21,9 +21,9 @@ type stored struct {
 	Version int  `json:"version"`
 	Head    head `json:"head"`
 	// Origin is the head as it stood before the first of Files.
-	Origin *head   `json:"origin,omitempty"`
-	Files  []*file `json:"files,omitempty"`
-	Ledger Ledger  `json:"ledger,omitzero"`
+	Origin   *head    `json:"origin,omitempty"`
+	Files    []*file  `json:"files,omitempty"`
+	Registry Registry `json:"ledger,omitzero"`
 }
 
 // Checkpoint encodes the state, and returns the index that it stands at.
@@ -31,7 +31,7 @@ func (s *State) Checkpoint() (index uint64, data []byte, err error) {
 	// Only the last file changes, so the long encoding needs no lock.
 	s.mu.RLock()
 	index = s.applied
-	copied := stored{Version: checkpointFormat, Head: s.head.clone(), Files: slices.Clone(s.files), Ledger: *s.ledger}
+	copied := stored{Version: checkpointFormat, Head: s.head.clone(), Files: slices.Clone(s.files), Registry: *s.registry}
 	if last := len(copied.Files) - 1; last >= 0 {
 		copied.Origin, copied.Files[last] = new(s.first), copied.Files[last].clone()
 	}
@@ -61,7 +61,7 @@ func (s *State) purgePoint() (index uint64, snapshot stored) {
 	if len(s.files) == 0 || s.files[0].Number == 1 {
 		return 0, stored{}
 	}
-	return s.files[0].Index - 1, stored{Version: snapshotFormat, Head: s.first, Ledger: *s.ledger}
+	return s.files[0].Index - 1, stored{Version: snapshotFormat, Head: s.first, Registry: *s.registry}
 }
 
 // Restore replaces the state with that of a checkpoint or a snapshot. It does not keep data.
@@ -72,7 +72,7 @@ func (s *State) Restore(index uint64, data []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.applied, s.head, s.fileList, s.ledger = index, r.head, r.list, new(r.ledger)
+	s.applied, s.head, s.fileList, s.registry = index, r.head, r.list, new(r.registry)
 	s.advanced.fire()
 	s.settingsChanged.fire()
 	return nil
@@ -80,11 +80,11 @@ func (s *State) Restore(index uint64, data []byte) error {
 
 // restorer reads a stored value a file at a time, as a checkpoint of format 1 can have hundreds of megabytes.
 type restorer struct {
-	decoder *json.Decoder
-	version int
-	head    head
-	list    fileList
-	ledger  Ledger
+	decoder  *json.Decoder
+	version  int
+	head     head
+	list     fileList
+	registry Registry
 }
 
 func (r *restorer) read() error {
@@ -132,7 +132,7 @@ func (r *restorer) readField() error {
 		}
 		return r.each('[', r.readFile)
 	case "ledger":
-		return r.decoder.Decode(&r.ledger)
+		return r.decoder.Decode(&r.registry)
 	default:
 		return r.decoder.Decode(new(json.RawMessage))
 	}

@@ -14,7 +14,7 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// head is all of the state but the files and the ledger. As it stood before a
+// head is all of the state but the files and the registry. As it stood before a
 // file's first entry, it makes the snapshot for a purge up to that file.
 type head struct {
 	Settings *Settings `json:"settings"`
@@ -30,8 +30,8 @@ type head struct {
 	Marks []Mark `json:"marks,omitempty"`
 	// Open is the transaction whose end has not been applied yet.
 	Open openTransaction `json:"open,omitzero"`
-	// Littered tells that events which count for nothing follow the last whole transaction.
-	Littered bool `json:"littered,omitempty"`
+	// Abandoned tells that entries of an unfinished transaction or an ended run follow the last whole one. Readers skip them.
+	Abandoned bool `json:"littered,omitempty"`
 }
 
 // State is safe for one applier and any number of readers.
@@ -40,7 +40,7 @@ type State struct {
 	applied uint64
 	head    head
 	fileList
-	ledger *Ledger
+	registry *Registry
 	// appliedBytes counts since this process began; it paces checkpoints.
 	appliedBytes    int64
 	advanced        signal
@@ -49,7 +49,7 @@ type State struct {
 
 // New returns the state of an empty log.
 func New() *State {
-	return &State{head: head{Settings: &Settings{}}, ledger: &Ledger{}, advanced: make(signal), settingsChanged: make(signal)}
+	return &State{head: head{Settings: &Settings{}}, registry: &Registry{}, advanced: make(signal), settingsChanged: make(signal)}
 }
 
 // signal closes when something happens, and is then replaced.

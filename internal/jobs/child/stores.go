@@ -15,7 +15,7 @@ func keptByCluster(job *jobfile.Job) bool {
 		!slices.Contains([]string{"mysql", "postgres", "redis", "rediss"}, job.Targets[0].Shards[0].Scheme)
 }
 
-// clusterStore is a checkpoint in the ledger. The leader refuses a child whose assignment is stale.
+// clusterStore is a checkpoint in the registry. The leader refuses a child whose assignment is stale.
 type clusterStore struct {
 	member *Line
 	epoch  int64

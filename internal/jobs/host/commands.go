@@ -41,7 +41,7 @@ func (m *Manager) SubmitJob(ctx context.Context, name string, file json.RawMessa
 		return types.Job{}, types.Invalid("with its checkpoint outside its MySQL target, nothing shuts out a runner that was paused, so the job must not move: name one member under `members`")
 	}
 	next := spec{Members: job.Members}
-	// This is the form in which the ledger gives it back.
+	// This is the form in which the registry gives it back.
 	if next.File, err = json.Marshal(file); err != nil {
 		return types.Job{}, err
 	}
@@ -156,7 +156,7 @@ func (m *Manager) DeleteJob(ctx context.Context, name string) (warning string, e
 		return "", err
 	}
 	// Only a leader that has stayed one knows that nobody has resumed the job.
-	if err := m.config.Host.Amend(ctx, func(*state.Ledger) (*state.Amendment, error) { return &state.Amendment{}, nil }); err != nil {
+	if err := m.config.Host.UpdateRegistry(ctx, func(*state.Registry) (*state.RegistryUpdate, error) { return &state.RegistryUpdate{}, nil }); err != nil {
 		return "", err
 	}
 	s := m.specs()[name]
@@ -164,7 +164,7 @@ func (m *Manager) DeleteJob(ctx context.Context, name string) (warning string, e
 		warning = fmt.Sprintf("the job's checkpoint, and its holds through `source.binlog`, may remain; `binraft job reset` removes them: %v", err)
 		m.config.Logger.WithField("job", name).Warn(warning)
 	}
-	return warning, store.Open(m.config.Host, prefix+name).Delete(ctx, s.ownHolds(m.config.Host.Ledger(), name)...)
+	return warning, store.Open(m.config.Host, prefix+name).Delete(ctx, s.ownHolds(m.config.Host.Registry(), name)...)
 }
 
 // resetOn asks the member that last reached the job's targets, or else this one.

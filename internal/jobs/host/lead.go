@@ -118,27 +118,27 @@ func (m *Manager) choose(members []raftnode.Member, specs map[string]spec, name 
 	}), true
 }
 
-// turnLedger refuses every change once a job's turn is over.
-type turnLedger struct {
+// turnRegistry refuses every change once a job's turn is over.
+type turnRegistry struct {
 	manager *Manager
 	name    string
 	turn    uint64
 }
 
-func (l turnLedger) Ledger() *state.Ledger { return l.manager.config.Host.Ledger() }
+func (l turnRegistry) Registry() *state.Registry { return l.manager.config.Host.Registry() }
 
-func (l turnLedger) Amend(ctx context.Context, change func(*state.Ledger) (*state.Amendment, error)) error {
-	return l.manager.config.Host.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
-		if l.turn == 0 || l.manager.cache.of(ledger)[l.name].Turn != l.turn {
+func (l turnRegistry) UpdateRegistry(ctx context.Context, change func(*state.Registry) (*state.RegistryUpdate, error)) error {
+	return l.manager.config.Host.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
+		if l.turn == 0 || l.manager.cache.of(registry)[l.name].Turn != l.turn {
 			return nil, jobstore.TakenOver()
 		}
-		return change(ledger)
+		return change(registry)
 	})
 }
 
 // store claims or saves a checkpoint that the cluster keeps.
 func (m *Manager) store(ctx context.Context, req request) (epoch int64, err error) {
-	store := jobstore.Open(turnLedger{m, req.Name, req.Turn}, prefix+req.Name)
+	store := jobstore.Open(turnRegistry{m, req.Name, req.Turn}, prefix+req.Name)
 	if req.Call.Op == child.Claim {
 		return store.Claim(ctx, 0)
 	}

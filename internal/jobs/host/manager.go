@@ -1,5 +1,5 @@
 // Package host runs submitted jobs. The leader gives each a turn on a member by writing that into
-// the ledger, and every member runs a child process for each turn that it finds there under its name.
+// the registry, and every member runs a child process for each turn that it finds there under its name.
 package host
 
 import (
@@ -17,7 +17,7 @@ import (
 
 // Host is the member that a manager belongs to.
 type Host interface {
-	store.Ledger
+	store.Registry
 	// Sync waits until this member has applied all that was committed before the call.
 	Sync(ctx context.Context) error
 	// InTouch fails while this member may not know of a change in the cluster.

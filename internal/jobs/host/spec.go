@@ -16,10 +16,10 @@ import (
 	"binraft/internal/jobs/store"
 )
 
-// prefix starts the name of each job in the ledger.
+// prefix starts the name of each job in the registry.
 const prefix = "job:"
 
-// spec is a job in the ledger.
+// spec is a job in the registry.
 type spec struct {
 	// File is as it was submitted, with its secrets. The next four are read from it.
 	File    json.RawMessage `json:"file"`
@@ -48,10 +48,10 @@ func (s *spec) hasRun() bool { return s.Last.Phase != "" && s.Last.Phase != appl
 
 // ownHolds names the job's holds in this cluster, and not those of a `job run` that shares its name.
 // One without an owner counts if the job has run.
-func (s *spec) ownHolds(ledger *state.Ledger, name string) (holds []string) {
+func (s *spec) ownHolds(registry *state.Registry, name string) (holds []string) {
 	for i := range s.Sources {
 		named := cluster.HoldName(name, i)
-		if hold := ledger.Holds[named]; hold.Submitted || hold.Owner == "" && s.hasRun() {
+		if hold := registry.Holds[named]; hold.Submitted || hold.Owner == "" && s.hasRun() {
 			holds = append(holds, named)
 		}
 	}
@@ -62,7 +62,7 @@ func errNoJob(name string) error {
 	return types.NotFound("the cluster has no job named %.80q; `binraft job list` shows them", name)
 }
 
-// specCache spares decoding every job at each look, as the ledger changes with each checkpoint.
+// specCache spares decoding every job at each look, as the registry changes with each checkpoint.
 type specCache struct {
 	mutex   sync.Mutex
 	encoded map[string]json.RawMessage
@@ -70,11 +70,11 @@ type specCache struct {
 }
 
 // of returns the jobs by name. The caller must not change the map.
-func (c *specCache) of(ledger *state.Ledger) map[string]spec {
+func (c *specCache) of(registry *state.Registry) map[string]spec {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	encoded, decoded := map[string]json.RawMessage{}, map[string]spec{}
-	for key, job := range ledger.Jobs {
+	for key, job := range registry.Jobs {
 		name, isJob := strings.CutPrefix(key, prefix)
 		s := c.decoded[name]
 		if isJob && !bytes.Equal(c.encoded[name], job.Spec) {
@@ -90,15 +90,15 @@ func (c *specCache) of(ledger *state.Ledger) map[string]spec {
 	return decoded
 }
 
-func (m *Manager) specs() map[string]spec { return m.cache.of(m.config.Host.Ledger()) }
+func (m *Manager) specs() map[string]spec { return m.cache.of(m.config.Host.Registry()) }
 
 func namesOf(specs map[string]spec) []string { return slices.Sorted(maps.Keys(specs)) }
 
 // edit changes a job's spec on the leader. For a new job, change gets one without a File. turn is for an assignment.
 func (m *Manager) edit(ctx context.Context, name string, change func(s *spec, turn uint64) error) error {
-	return store.Open(m.config.Host, prefix+name).EditSpec(ctx, func(ledger *state.Ledger) (json.RawMessage, error) {
-		s := m.cache.of(ledger)[name]
-		if err := change(&s, ledger.Revision+1); err != nil {
+	return store.Open(m.config.Host, prefix+name).EditSpec(ctx, func(registry *state.Registry) (json.RawMessage, error) {
+		s := m.cache.of(registry)[name]
+		if err := change(&s, registry.Revision+1); err != nil {
 			return nil, err
 		} else if s.File == nil {
 			return nil, errNoJob(name)

@@ -79,7 +79,7 @@ func outdated(progress types.JobProgress) types.JobProgress {
 
 // lagInLog is the lag of a job by its position, if it follows this cluster's log.
 func (m *Manager) lagInLog(ctx context.Context, job types.Job) *float64 {
-	hold, held := m.config.Host.Ledger().Holds[job.Name]
+	hold, held := m.config.Host.Registry().Holds[job.Name]
 	reported, err := gtid.Parse(job.ExecutedGTIDSet)
 	if err != nil || !held || len(job.Sources) != 1 || !hold.Submitted && reported.Intersect(hold.Position).Empty() {
 		return nil

@@ -59,7 +59,7 @@ func (m *Manager) Work(ctx context.Context) {
 	running.Wait()
 }
 
-// follow brings the runs in line with the ledger.
+// follow brings the runs in line with the registry.
 func (m *Manager) follow(life context.Context, specs map[string]spec, running *sync.WaitGroup) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
@@ -260,7 +260,7 @@ func (m *Manager) checkFiles(name string, file json.RawMessage) error {
 	return child.CheckFiles(m.config.Dir, job.Files())
 }
 
-// reset removes what a job keeps outside the ledger. That too is a child's work, as it connects to the job's targets.
+// reset removes what a job keeps outside the registry. That too is a child's work, as it connects to the job's targets.
 func (m *Manager) reset(ctx context.Context, name string, file json.RawMessage) error {
 	// The child has no turn, so it can load the checkpoint and not change it.
 	parent := child.Parent{

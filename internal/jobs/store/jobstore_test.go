@@ -14,28 +14,28 @@ import (
 	"binraft/internal/channel/state"
 )
 
-// soleLedger is a cluster of one without a log.
-type soleLedger struct {
-	current *state.Ledger
+// soleRegistry is a cluster of one without a log.
+type soleRegistry struct {
+	current *state.Registry
 	deposed bool
 }
 
-func (l *soleLedger) Ledger() *state.Ledger { return l.current }
+func (l *soleRegistry) Registry() *state.Registry { return l.current }
 
-func (l *soleLedger) Amend(_ context.Context, change func(*state.Ledger) (*state.Amendment, error)) error {
+func (l *soleRegistry) UpdateRegistry(_ context.Context, change func(*state.Registry) (*state.RegistryUpdate, error)) error {
 	if l.deposed {
 		return types.ErrNotLeader
 	}
-	amendment, err := change(l.current)
-	if amendment != nil && err == nil {
-		l.current = l.current.Amended(amendment)
+	update, err := change(l.current)
+	if update != nil && err == nil {
+		l.current = l.current.With(update)
 	}
 	return err
 }
 
-func claimed(t *testing.T, ledger Ledger, name string) (*Store, int64) {
+func claimed(t *testing.T, registry Registry, name string) (*Store, int64) {
 	t.Helper()
-	store := Open(ledger, name)
+	store := Open(registry, name)
 	require.NoError(t, store.SetSpec(t.Context(), []byte("{}")))
 	epoch, err := store.Claim(t.Context(), 0)
 	require.NoError(t, err)
@@ -43,50 +43,50 @@ func claimed(t *testing.T, ledger Ledger, name string) (*Store, int64) {
 }
 
 func TestOnlyTheLatestClaimSaves(t *testing.T) {
-	ctx, ledger := t.Context(), &soleLedger{current: &state.Ledger{}}
-	first, firstEpoch := claimed(t, ledger, "j")
+	ctx, registry := t.Context(), &soleRegistry{current: &state.Registry{}}
+	first, firstEpoch := claimed(t, registry, "j")
 	require.NoError(t, first.Save(ctx, map[string][]byte{"a": []byte("1"), "b": []byte("1")}))
-	second, secondEpoch := claimed(t, ledger, "j")
+	second, secondEpoch := claimed(t, registry, "j")
 	require.ErrorIs(t, first.Save(ctx, nil), endpoint.ErrTakenOver)
 	_, err := first.Claim(ctx, firstEpoch)
 	require.ErrorIs(t, err, endpoint.ErrTakenOver)
 	require.False(t, endpoint.IsRetryable(err))
 
 	require.NoError(t, second.Save(ctx, map[string][]byte{"b": []byte("2")}))
-	before := ledger.current
+	before := registry.current
 	require.NoError(t, second.Save(ctx, map[string][]byte{"b": []byte("2")}))
-	require.Same(t, before, ledger.current, "an unchanged document made an entry")
-	documents, err := Open(ledger, "j").Load(ctx)
+	require.Same(t, before, registry.current, "an unchanged document made an entry")
+	documents, err := Open(registry, "j").Load(ctx)
 	require.NoError(t, err)
 	require.Equal(t, map[string][]byte{"a": []byte("1"), "b": []byte("2")}, documents)
 
 	require.NoError(t, first.Reset(ctx))
 	require.ErrorIs(t, second.Save(ctx, nil), endpoint.ErrTakenOver)
-	require.Equal(t, len("{}"), ledger.current.Jobs["j"].Bytes())
+	require.Equal(t, len("{}"), registry.current.Jobs["j"].Bytes())
 	require.NoError(t, first.Delete(ctx))
 	_, err = first.Claim(ctx, 0)
 	require.ErrorIs(t, err, endpoint.ErrTakenOver)
-	third, thirdEpoch := claimed(t, ledger, "j")
+	third, thirdEpoch := claimed(t, registry, "j")
 	require.Greater(t, thirdEpoch, secondEpoch)
 
-	ledger.deposed = true
+	registry.deposed = true
 	require.True(t, endpoint.IsRetryable(third.Save(ctx, nil)))
 }
 
 func TestLimits(t *testing.T) {
-	ctx, ledger := t.Context(), &soleLedger{current: &state.Ledger{}}
+	ctx, registry := t.Context(), &soleRegistry{current: &state.Registry{}}
 	noise := make([]byte, MaxJobBytes)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	store, _ := claimed(t, ledger, "j")
+	store, _ := claimed(t, registry, "j")
 	require.NoError(t, store.Save(ctx, map[string][]byte{"a": bytes.Repeat([]byte("column "), MaxJobBytes/4)}))
 	require.ErrorContains(t, store.Save(ctx, map[string][]byte{"a": noise}), "select fewer schemas")
 	for i := range MaxTotalBytes/MaxJobBytes + 1 {
-		store, _ := claimed(t, ledger, fmt.Sprint("large", i))
+		store, _ := claimed(t, registry, fmt.Sprint("large", i))
 		err := store.Save(ctx, map[string][]byte{"a": noise[:MaxJobBytes*9/10]})
 		require.Equal(t, i == MaxTotalBytes/MaxJobBytes, err != nil, "%d: %v", i, err)
 	}
-	for len(ledger.current.Jobs) < MaxJobs {
-		claimed(t, ledger, fmt.Sprint(len(ledger.current.Jobs)))
+	for len(registry.current.Jobs) < MaxJobs {
+		claimed(t, registry, fmt.Sprint(len(registry.current.Jobs)))
 	}
-	require.ErrorContains(t, Open(ledger, "one more").SetSpec(ctx, []byte("{}")), "which is its limit")
+	require.ErrorContains(t, Open(registry, "one more").SetSpec(ctx, []byte("{}")), "which is its limit")
 }

@@ -1,5 +1,5 @@
 // Package store keeps the descriptions and checkpoints of the jobs that the cluster
-// runs in the replicated ledger. Any member reads them, and the leader changes them.
+// runs in the replicated registry. Any member reads them, and the leader changes them.
 package store
 
 import (
@@ -26,66 +26,66 @@ const (
 	MaxTotalBytes = 16 << 20
 )
 
-// Ledger is the replicated ledger, as one member has it.
-type Ledger interface {
-	Ledger() *state.Ledger
-	// Amend commits what change makes of the current ledger, unless that is nil.
+// Registry is the replicated registry, as one member has it.
+type Registry interface {
+	Registry() *state.Registry
+	// UpdateRegistry commits what change makes of the current registry, unless that is nil.
 	// It fails with an *admin.Error, or with admin.ErrNotLeader.
-	Amend(ctx context.Context, change func(*state.Ledger) (*state.Amendment, error)) error
+	UpdateRegistry(ctx context.Context, change func(*state.Registry) (*state.RegistryUpdate, error)) error
 }
 
-// Store is one job's place in the ledger, and its endpoint.Store. The job exists from SetSpec to Delete.
+// Store is one job's place in the registry, and its endpoint.Store. The job exists from SetSpec to Delete.
 type Store struct {
-	ledger Ledger
-	name   string
-	epoch  int64
-	packer *gzip.Writer
+	registry Registry
+	name     string
+	epoch    int64
+	packer   *gzip.Writer
 	// skipped names a document that Load leaves out.
 	skipped string
 }
 
 // Open returns the store of the job with the given name. Each runner needs its own.
-func Open(ledger Ledger, name string) *Store { return &Store{ledger: ledger, name: name} }
+func Open(registry Registry, name string) *Store { return &Store{registry: registry, name: name} }
 
 // Under returns the store of the runner whose claim gave epoch.
 func (s *Store) Under(epoch int64) *Store {
-	return &Store{ledger: s.ledger, name: s.name, epoch: epoch}
+	return &Store{registry: s.registry, name: s.name, epoch: epoch}
 }
 
 // WithoutDefinitions returns a store whose Load does not unpack the table definitions, which are large. A status needs none.
 func (s *Store) WithoutDefinitions() *Store {
-	return &Store{ledger: s.ledger, name: s.name, skipped: "definitions"}
+	return &Store{registry: s.registry, name: s.name, skipped: "definitions"}
 }
 
 // SetSpec creates the job, or replaces its description.
 func (s *Store) SetSpec(ctx context.Context, spec json.RawMessage) error {
-	return s.EditSpec(ctx, func(*state.Ledger) (json.RawMessage, error) { return spec, nil })
+	return s.EditSpec(ctx, func(*state.Registry) (json.RawMessage, error) { return spec, nil })
 }
 
-// EditSpec is SetSpec for a description that depends on the ledger.
-func (s *Store) EditSpec(ctx context.Context, edit func(*state.Ledger) (json.RawMessage, error)) error {
-	return s.ledger.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
-		spec, err := edit(ledger)
-		if err != nil || bytes.Equal(ledger.Jobs[s.name].Spec, spec) {
+// EditSpec is SetSpec for a description that depends on the registry.
+func (s *Store) EditSpec(ctx context.Context, edit func(*state.Registry) (json.RawMessage, error)) error {
+	return s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
+		spec, err := edit(registry)
+		if err != nil || bytes.Equal(registry.Jobs[s.name].Spec, spec) {
 			return nil, err
 		}
-		return s.within(ledger, state.Job{Spec: spec})
+		return s.within(registry, state.Job{Spec: spec})
 	})
 }
 
 // Delete removes the job and its checkpoint, along with the named holds, and shuts out its runner.
 func (s *Store) Delete(ctx context.Context, holds ...string) error {
-	amendment := &state.Amendment{Drop: s.name, Holds: map[string]*state.Hold{}}
+	update := &state.RegistryUpdate{Drop: s.name, Holds: map[string]*state.Hold{}}
 	for _, name := range holds {
-		amendment.Holds[name] = nil
+		update.Holds[name] = nil
 	}
-	return s.ledger.Amend(ctx, func(*state.Ledger) (*state.Amendment, error) { return amendment, nil })
+	return s.registry.UpdateRegistry(ctx, func(*state.Registry) (*state.RegistryUpdate, error) { return update, nil })
 }
 
-// within returns the amendment that makes a change to the job, if the limits allow it.
-func (s *Store) within(ledger *state.Ledger, change state.Job) (*state.Amendment, error) {
-	amendment := &state.Amendment{Jobs: map[string]state.Job{s.name: change}}
-	jobs, total := ledger.Amended(amendment).Jobs, 0
+// within returns the update that makes a change to the job, if the limits allow it.
+func (s *Store) within(registry *state.Registry, change state.Job) (*state.RegistryUpdate, error) {
+	update := &state.RegistryUpdate{Jobs: map[string]state.Job{s.name: change}}
+	jobs, total := registry.With(update).Jobs, 0
 	for _, job := range jobs {
 		total += job.Bytes()
 	}
@@ -97,18 +97,18 @@ func (s *Store) within(ledger *state.Ledger, change state.Job) (*state.Amendment
 	case total > MaxTotalBytes:
 		return nil, types.Conflict("the checkpoints in the cluster would pass their limit of %s; delete some subscriptions or jobs", humanize.IBytes(MaxTotalBytes))
 	}
-	return amendment, nil
+	return update, nil
 }
 
 // Claim makes the caller the job's only runner.
 func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 	epoch := had
-	err := s.ledger.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
-		if job, exists := ledger.Jobs[s.name]; !exists || had != 0 && job.Epoch != had {
+	err := s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
+		if job, exists := registry.Jobs[s.name]; !exists || had != 0 && job.Epoch != had {
 			return nil, TakenOver()
 		}
-		epoch = int64(ledger.Revision) + 1
-		return &state.Amendment{Jobs: map[string]state.Job{s.name: {Epoch: epoch}}}, nil
+		epoch = int64(registry.Revision) + 1
+		return &state.RegistryUpdate{Jobs: map[string]state.Job{s.name: {Epoch: epoch}}}, nil
 	})
 	if err != nil {
 		return 0, Classify(err)
@@ -120,7 +120,7 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 // Load returns the documents that this member has.
 func (s *Store) Load(context.Context) (map[string][]byte, error) {
 	documents := map[string][]byte{}
-	for name, packed := range s.ledger.Ledger().Jobs[s.name].Documents {
+	for name, packed := range s.registry.Registry().Jobs[s.name].Documents {
 		if name == s.skipped {
 			continue
 		}
@@ -141,8 +141,8 @@ func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
 	for name, document := range documents {
 		packed[name] = s.pack(document)
 	}
-	return Classify(s.ledger.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
-		job := ledger.Jobs[s.name]
+	return Classify(s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
+		job := registry.Jobs[s.name]
 		if s.epoch == 0 || job.Epoch != s.epoch {
 			return nil, TakenOver()
 		}
@@ -155,7 +155,7 @@ func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
 		if len(changed) == 0 {
 			return nil, nil
 		}
-		return s.within(ledger, state.Job{Documents: changed})
+		return s.within(registry, state.Job{Documents: changed})
 	}))
 }
 
@@ -172,12 +172,12 @@ func (s *Store) pack(document []byte) []byte {
 
 // Reset removes the documents, and shuts out the runner.
 func (s *Store) Reset(ctx context.Context) error {
-	return Classify(s.ledger.Amend(ctx, func(ledger *state.Ledger) (*state.Amendment, error) {
-		job, exists := ledger.Jobs[s.name]
+	return Classify(s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
+		job, exists := registry.Jobs[s.name]
 		if !exists {
 			return nil, nil
 		}
-		return &state.Amendment{Drop: s.name, Jobs: map[string]state.Job{s.name: {Spec: job.Spec}}}, nil
+		return &state.RegistryUpdate{Drop: s.name, Jobs: map[string]state.Job{s.name: {Spec: job.Spec}}}, nil
 	}))
 }
 
@@ -189,7 +189,7 @@ func TakenOver() error {
 	return fmt.Errorf("%w%w", endpoint.ErrTakenOver, types.Conflict(""))
 }
 
-// Classify marks an error of Amend as retryable, unless it is a refusal.
+// Classify marks an error of UpdateRegistry as retryable, unless it is a refusal.
 func Classify(err error) error {
 	if errors.Is(err, types.ErrNotLeader) || types.StatusOf(err) >= http.StatusInternalServerError {
 		return endpoint.Retryable(err)

@@ -93,7 +93,7 @@ func (m *Manager) Get(ctx context.Context, name string, request types.GetRequest
 func (m *Manager) awaitSession(ctx context.Context, name string, deadline time.Time, wants func(*slot) bool) (found *session, err error) {
 	for wanted := true; ; {
 		err = m.with(name, func(s *slot) error {
-			current, err := specOf(m.host.Ledger(), name)
+			current, err := specOf(m.host.Registry(), name)
 			if wanted = wants(s); wanted && err == nil {
 				found = s.ensureSession(current)
 			}

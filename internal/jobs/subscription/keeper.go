@@ -16,7 +16,7 @@ const holdInterval = 3 * time.Second
 // replicated checkpoint, which has only what is acknowledged.
 type keeper struct {
 	host Host
-	// name is that of the job and of the hold in the ledger.
+	// name is that of the job and of the hold in the registry.
 	name string
 
 	mutex   sync.Mutex
@@ -46,7 +46,7 @@ func (k *keeper) answer(ctx context.Context, call jobchild.Call) (answer jobchil
 func (k *keeper) afterSave(ctx context.Context) error {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
-	_, held := k.host.Ledger().Holds[k.name]
+	_, held := k.host.Registry().Holds[k.name]
 	if k.closed || time.Since(k.aligned) < holdInterval {
 		return nil
 	} else if err := k.alignHold(ctx); !held {
@@ -77,6 +77,6 @@ func (k *keeper) alignHold(ctx context.Context) error {
 }
 
 // progressOf returns the replicated cursor, or nil if there is none yet.
-func progressOf(ctx context.Context, ledger jobstore.Ledger, name string) (*checkpoint.State, error) {
-	return checkpoint.LoadProgress(ctx, jobstore.Open(ledger, name).WithoutDefinitions())
+func progressOf(ctx context.Context, registry jobstore.Registry, name string) (*checkpoint.State, error) {
+	return checkpoint.LoadProgress(ctx, jobstore.Open(registry, name).WithoutDefinitions())
 }

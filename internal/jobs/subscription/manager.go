@@ -1,5 +1,5 @@
 // Package subscription serves the pull API. A subscription is a job that the leader runs
-// while someone consumes it, with a mailbox for its target and the ledger for its checkpoint.
+// while someone consumes it, with a mailbox for its target and the registry for its checkpoint.
 //
 // The job and its mailbox are in a child process. The member keeps the leases, shares out the
 // memory, and passes a consumer's calls on without holding a batch.
@@ -25,8 +25,8 @@ const reapInterval = 500 * time.Millisecond
 
 // Host is the member that runs subscriptions.
 type Host interface {
-	store.Ledger
-	// MoveHold creates or moves a hold. It fails as Amend does.
+	store.Registry
+	// MoveHold creates or moves a hold. It fails as UpdateRegistry does.
 	MoveHold(ctx context.Context, name, gtidSet string) error
 	// OpenPrivatePort serves the log to one process, which can change no hold if job is "".
 	OpenPrivatePort(job string) (binlog jobfile.URL, closePort func(), err error)
@@ -43,7 +43,7 @@ type Manager struct {
 	term      atomic.Pointer[term]
 }
 
-// term is what one leadership knows beside the ledger.
+// term is what one leadership knows beside the registry.
 type term struct {
 	ctx   context.Context
 	began time.Time
@@ -60,7 +60,7 @@ func (m *Manager) Lead(ctx context.Context) {
 	t := &term{ctx: ctx, began: time.Now()}
 	m.term.Store(t)
 	for clock.Sleep(ctx, reapInterval) == nil {
-		for _, name := range namesIn(m.host.Ledger()) {
+		for _, name := range namesIn(m.host.Registry()) {
 			// What fails here is tried again in the next round.
 			_ = m.with(name, func(s *slot) error {
 				_, err := s.expire(ctx)
@@ -97,7 +97,7 @@ func (m *Manager) with(name string, do func(*slot) error) error {
 	s.noteEviction()
 	err := do(s)
 	s.shown.Store(new(s.standing))
-	if _, exists := m.host.Ledger().Jobs[Prefix+name]; !exists {
+	if _, exists := m.host.Registry().Jobs[Prefix+name]; !exists {
 		s.idle()
 		s.removed = true
 		t.slots.Delete(name)

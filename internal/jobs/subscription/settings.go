@@ -46,7 +46,7 @@ func (m *Manager) SetSubscription(ctx context.Context, name string, request type
 }
 
 func (s *slot) change(ctx context.Context, request types.SubscriptionRequest, job *jobfile.Job) error {
-	current, err := specOf(s.manager.host.Ledger(), s.name)
+	current, err := specOf(s.manager.host.Registry(), s.name)
 	switch {
 	case types.StatusOf(err) == http.StatusNotFound:
 	case err != nil || reflect.DeepEqual(current.Request, request):
@@ -61,22 +61,22 @@ func (s *slot) change(ctx context.Context, request types.SubscriptionRequest, jo
 
 // started tells whether the subscription has a cursor, and the hold that goes with it.
 func (m *Manager) started(name string, job *jobfile.Job) bool {
-	ledger := m.host.Ledger()
-	_, held := ledger.Holds[Prefix+name]
-	return len(ledger.Jobs[Prefix+name].Documents) > 0 && (held || job.Mode == jobfile.ModeFull)
+	registry := m.host.Registry()
+	_, held := registry.Holds[Prefix+name]
+	return len(registry.Jobs[Prefix+name].Documents) > 0 && (held || job.Mode == jobfile.ModeFull)
 }
 
 // start runs a new subscription until it has its cursor, and removes it if it gets none.
 func (m *Manager) start(ctx context.Context, name string, job *jobfile.Job) error {
 	starting, cause := m.awaitStart(ctx, name, job)
 	err := m.with(name, func(s *slot) error {
-		current, err := specOf(m.host.Ledger(), name)
+		current, err := specOf(m.host.Registry(), name)
 		// Another request may have taken over, and a consumer may have come already.
 		if err != nil || s.session != nil && s.session != starting || cause == nil && current.Consumer != "" {
 			return nil
 		}
 		// A cursor that has lost only its hold is worth more than this request.
-		if s.idle(); cause == nil || len(m.host.Ledger().Jobs[Prefix+name].Documents) > 0 {
+		if s.idle(); cause == nil || len(m.host.Registry().Jobs[Prefix+name].Documents) > 0 {
 			return nil
 		}
 		return s.store().Delete(context.WithoutCancel(ctx), Prefix+name)
@@ -119,7 +119,7 @@ func (m *Manager) awaitStart(ctx context.Context, name string, job *jobfile.Job)
 // DeleteSubscription removes a subscription, its cursor and its hold.
 func (m *Manager) DeleteSubscription(ctx context.Context, name string) error {
 	return m.with(name, func(s *slot) error {
-		if _, err := specOf(m.host.Ledger(), name); err != nil {
+		if _, err := specOf(m.host.Registry(), name); err != nil {
 			return err
 		}
 		s.idle()

@@ -14,7 +14,7 @@ import (
 // firstPatience is how long a subscription may go without an acknowledgement before its memory goes to one that waits.
 const firstPatience = 5 * time.Second
 
-// slot is a subscription during a term. Its lock covers its spec in the ledger too, and no call on its process.
+// slot is a subscription during a term. Its lock covers its spec in the registry too, and no call on its process.
 type slot struct {
 	sync.Mutex
 	manager *Manager
@@ -86,7 +86,7 @@ func (s *slot) dropBatches(acknowledging bool) {
 
 // expire returns the spec, after it has ended a lease that has run out.
 func (s *slot) expire(ctx context.Context) (spec, error) {
-	current, err := specOf(s.manager.host.Ledger(), s.name)
+	current, err := specOf(s.manager.host.Registry(), s.name)
 	if err != nil || s.waiting > 0 || time.Since(s.seen) < cmp.Or(current.Lease, defaultLease) {
 		return current, err
 	}

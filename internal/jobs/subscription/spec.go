@@ -11,7 +11,7 @@ import (
 	"binraft/internal/channel/state"
 )
 
-// Prefix starts the name of each subscription's job and hold in the ledger.
+// Prefix starts the name of each subscription's job and hold in the registry.
 const Prefix = "subscription:"
 
 const (
@@ -20,7 +20,7 @@ const (
 	workers = 2
 )
 
-// spec is a subscription in the ledger.
+// spec is a subscription in the registry.
 type spec struct {
 	Request types.SubscriptionRequest `json:"request"`
 	// Source is the request's URL without its secrets.
@@ -30,16 +30,16 @@ type spec struct {
 	Lease    time.Duration `json:"lease,omitempty"`
 }
 
-func specOf(ledger *state.Ledger, name string) (s spec, err error) {
-	job, exists := ledger.Jobs[Prefix+name]
+func specOf(registry *state.Registry, name string) (s spec, err error) {
+	job, exists := registry.Jobs[Prefix+name]
 	if !exists {
 		return s, types.NotFound("the cluster has no subscription named %.80q; `binraft subscription list` shows them", name)
 	}
 	return s, json.Unmarshal(job.Spec, &s)
 }
 
-func namesIn(ledger *state.Ledger) (names []string) {
-	for key := range ledger.Jobs {
+func namesIn(registry *state.Registry) (names []string) {
+	for key := range registry.Jobs {
 		if name, is := strings.CutPrefix(key, Prefix); is {
 			names = append(names, name)
 		}
@@ -48,7 +48,7 @@ func namesIn(ledger *state.Ledger) (names []string) {
 	return names
 }
 
-// asStored returns the request as the ledger would give it back, so that the two can be compared.
+// asStored returns the request as the registry would give it back, so that the two can be compared.
 func asStored(request types.SubscriptionRequest) (stored types.SubscriptionRequest, err error) {
 	text, err := json.Marshal(request)
 	if err == nil {

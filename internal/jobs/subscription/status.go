@@ -16,7 +16,7 @@ import (
 // Subscriptions describes all subscriptions.
 func (m *Manager) Subscriptions(ctx context.Context) ([]types.Subscription, error) {
 	listed := []types.Subscription{}
-	for _, name := range namesIn(m.host.Ledger()) {
+	for _, name := range namesIn(m.host.Registry()) {
 		if described, err := m.Subscription(ctx, name); err == nil {
 			listed = append(listed, described)
 		} else if types.StatusOf(err) != http.StatusNotFound {
@@ -29,7 +29,7 @@ func (m *Manager) Subscriptions(ctx context.Context) ([]types.Subscription, erro
 // Subscription describes a subscription. A member that does not lead knows only what is replicated.
 func (m *Manager) Subscription(ctx context.Context, name string) (types.Subscription, error) {
 	now := m.standingOf(name)
-	current, err := specOf(m.host.Ledger(), name)
+	current, err := specOf(m.host.Registry(), name)
 	if err != nil {
 		return types.Subscription{}, err
 	}

@@ -40,7 +40,7 @@ func plantedBugs() []plantedBug {
 		},
 	}, {
 		name: "torn transaction served", breaks: "atomic",
-		patch: testbed.Patch{File: "internal/channel/state/ingest.go", Old: "s.head.Littered || s.head.Open.Index != 0", New: "false"},
+		patch: testbed.Patch{File: "internal/channel/state/ingest.go", Old: "s.head.Abandoned || s.head.Open.Index != 0", New: "false"},
 		steps: schedule{{tear, nobody, 40, 5 * moment}, healed},
 	}, {
 		name: "timestamp changed", breaks: "ordered",

@@ -8,11 +8,11 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// Ledger is what jobs have entrusted to the cluster. It is too large and too busy for each file
+// Registry has the holds, and the specs and checkpoints of jobs. It is too large and too busy for each file
 // to record, so a snapshot carries the current one, which may be newer than the log that follows.
-// Replay is harmless, as an Amendment applies only to the revision that it names.
+// Replay is harmless, as a RegistryUpdate applies only to the revision that it names.
 // A published value is never changed, nor is what it points to.
-type Ledger struct {
+type Registry struct {
 	Revision uint64          `json:"revision"`
 	Holds    map[string]Hold `json:"holds,omitempty"`
 	Jobs     map[string]Job  `json:"jobs,omitempty"`
@@ -38,8 +38,8 @@ type Job struct {
 	Documents map[string][]byte `json:"documents,omitempty"`
 }
 
-// Amendment changes the ledger, all or nothing. Limits and epochs are checked by its proposer, against Revision.
-type Amendment struct {
+// RegistryUpdate changes the registry, all or nothing. Limits and epochs are checked by its proposer, against Revision.
+type RegistryUpdate struct {
 	Revision uint64 `json:"revision"`
 	// Holds are stored, or removed where nil.
 	Holds map[string]*Hold `json:"holds,omitempty"`
@@ -49,9 +49,9 @@ type Amendment struct {
 	Jobs map[string]Job `json:"jobs,omitempty"`
 }
 
-// Amended returns the next revision.
-func (l *Ledger) Amended(a *Amendment) *Ledger {
-	next := &Ledger{Revision: l.Revision + 1, Holds: copyOf(l.Holds), Jobs: copyOf(l.Jobs)}
+// With returns the next revision.
+func (l *Registry) With(a *RegistryUpdate) *Registry {
+	next := &Registry{Revision: l.Revision + 1, Holds: copyOf(l.Holds), Jobs: copyOf(l.Jobs)}
 	for name, hold := range a.Holds {
 		if hold == nil {
 			delete(next.Holds, name)
@@ -88,17 +88,17 @@ func (j Job) Bytes() int {
 	return total
 }
 
-func (s *State) amend(a *Amendment) error {
-	if a.Revision != s.ledger.Revision {
-		return ErrAmended
+func (s *State) updateRegistry(a *RegistryUpdate) error {
+	if a.Revision != s.registry.Revision {
+		return ErrRegistryChanged
 	}
-	s.ledger = s.ledger.Amended(a)
+	s.registry = s.registry.With(a)
 	return nil
 }
 
-// Ledger returns the current ledger.
-func (s *State) Ledger() *Ledger {
+// Registry returns the current registry.
+func (s *State) Registry() *Registry {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.ledger
+	return s.registry
 }
