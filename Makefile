@@ -1,7 +1,7 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binraft/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
-.PHONY: build demo test compat chaos lint bench dist install-check upgrade-fixture clean
+.PHONY: build demo quick test compat chaos lint bench dist install-check upgrade-fixture clean
 
 # -buildvcs stamps the commit, also where GOFLAGS turns that off.
 build:
@@ -10,6 +10,11 @@ build:
 # KEEP=1 leaves the demo running until Ctrl-C.
 demo: build
 	@KEEP=$(KEEP) scripts/demo.sh
+
+# The tests that need no server, without the race detector. Every end-to-end
+# test needs one, so their packages are not even linked. RUN=REGEXP picks tests by name.
+quick:
+	go test -short -vet=off -count=1 -run '$(RUN)' $$(go list ./... | grep -v /internal/test/e2e)
 
 # RUN=REGEXP picks tests by name. End-to-end tests mostly wait, so more of them
 # run at once than there are cores. make lint runs go vet.

@@ -22,6 +22,7 @@ const binaryVariable = "TESTBED_BINRAFT"
 // run, and with the race detector if the test has it.
 func Binary(t testing.TB) string {
 	t.Helper()
+	leaveOutOfShort(t)
 	if os.Getenv(binaryVariable) == "" {
 		buildOnce(t)
 	}

@@ -68,6 +68,7 @@ func moduleRoot(t testing.TB) string {
 // install runs a script of scripts/ that finds or installs a server, and returns the path that it prints.
 func install(t testing.TB, server string, args ...string) string {
 	t.Helper()
+	leaveOutOfShort(t)
 	defer lockCache(t, strings.Join(append([]string{server}, args...), "-"))()
 	find := exec.Command(filepath.Join(moduleRoot(t), "scripts", server+".sh"), args...)
 	var stderr strings.Builder

@@ -19,6 +19,7 @@ type Patch struct{ File, Old, New string }
 // the test has it. Patches, one for each file, apply to copies of the sources.
 func BuildProgram(t testing.TB, pkg string, patches ...Patch) (path string) {
 	t.Helper()
+	leaveOutOfShort(t)
 	root, dir := moduleRoot(t), t.TempDir()
 	dependOnSources(t, root)
 	copies := map[string]string{}

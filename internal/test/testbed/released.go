@@ -12,6 +12,7 @@ const releasedCommit = "d51a2a7"
 // ReleasedBinary returns the path of the released binraft, built once from the clone's history.
 func ReleasedBinary(t testing.TB) string {
 	t.Helper()
+	leaveOutOfShort(t)
 	return filepath.Join(Cached(t, "released-"+releasedCommit, func(dir string) {
 		tree := t.TempDir()
 		archive := filepath.Join(tree, "source.tar")

@@ -34,6 +34,16 @@ const (
 	restPerCheck = 4
 )
 
+// leaveOutOfShort skips the test under go test -short, which is how make quick
+// picks the tests that need no server. Whatever installs or builds a server calls it.
+// Without -short, a server that cannot be had fails the test.
+func leaveOutOfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it starts a server, so it runs in make test and not under -short")
+	}
+}
+
 // Eventually calls check until it returns nil, and fails the test with its last
 // error after Patience. It runs check on the caller's goroutine, so check may
 // fail the test at once.
