@@ -20,7 +20,7 @@ func (s *session) revoked(now *state.Settings) bool {
 // checkAccount is for the moment before data goes out. The log is applied in
 // order, so nothing that was committed after a revocation gets past it.
 func (s *session) checkAccount() error {
-	if now, _ := s.server.config.History.State.Settings(); s.revoked(now) {
+	if now := s.server.config.History.State.Settings(); s.revoked(now) {
 		return errRevoked
 	}
 	return nil

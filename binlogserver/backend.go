@@ -23,7 +23,7 @@ func (b backend) state() *state.State      { return b.history().State }
 
 func (b backend) Server() query.Server {
 	member := b.session.server
-	settings, _ := b.state().Settings()
+	settings := b.state().Settings()
 	tail, _ := b.state().Tail()
 	current, held := b.state().File(tail.File)
 	server := query.Server{

@@ -62,7 +62,7 @@ func brief(set gtid.Set) string {
 // unheld returns the client's transactions that this member lacks, of the present source and of former ones.
 // Others are no concern of the cluster's, such as those of a replica's other channels.
 func (d *dump) unheld(replicaUUID string) (present, former gtid.Set) {
-	settings, _ := d.history.State.Settings()
+	settings := d.history.State.Settings()
 	replica, _ := uuid.Parse(replicaUUID)
 	if settings.Failover.Active() && settings.Failover.CandidateUUID == replica {
 		return present, former // the failover has judged what its candidate holds
@@ -97,7 +97,7 @@ func formerSources(settings *state.Settings, progress state.Progress, replica uu
 
 // neverToCome returns the part of a set that the source neither holds nor is replicating.
 func (d *dump) neverToCome(set gtid.Set) (gtid.Set, error) {
-	settings, _ := d.history.State.Settings()
+	settings := d.history.State.Settings()
 	ctx, cancel := context.WithTimeout(d.session.ctx, askTimeout)
 	defer cancel()
 	conn, err := client.Connect(ctx, settings.Syncer.Source)
@@ -112,7 +112,7 @@ func (d *dump) neverToCome(set gtid.Set) (gtid.Set, error) {
 	if err := errors.Join(idErr, channelsErr, groupsErr, holdingsErr); err != nil {
 		return set, err
 	}
-	if now, _ := d.history.State.Settings(); id != now.Seen.UUID.String() || now.Generation != settings.Generation {
+	if now := d.history.State.Settings(); id != now.Seen.UUID.String() || now.Generation != settings.Generation {
 		return set, errors.New("the cluster is changing to another source")
 	}
 	if slices.ContainsFunc(channels, func(c client.Channel) bool { return c.Receiving || c.Applying }) {

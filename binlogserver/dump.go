@@ -56,7 +56,7 @@ type dump struct {
 
 // dump streams until the connection ends, as it does after a dump on MySQL too.
 func (s *session) dump(request dumpRequest) error {
-	settings, _ := s.server.config.History.State.Settings()
+	settings := s.server.config.History.State.Settings()
 	d := &dump{session: s, history: s.server.config.History, request: request, lastWrite: time.Now()}
 	d.out = packetWriter{send: d.send, buffers: &s.server.buffers, sequence: s.conn.Sequence}
 	d.builder.ServerID = settings.Identity.ServerID

@@ -32,7 +32,7 @@ var errLoginTooLarge = mysql.NewError(mysql.ER_HANDSHAKE_ERROR, "Bad handshake: 
 
 // version is the source's, so that clients choose the statements and formats that fit its events.
 func (s *Server) version() string {
-	settings, _ := s.config.History.State.Settings()
+	settings := s.config.History.State.Settings()
 	number, _, _ := strings.Cut(cmp.Or(settings.Seen.Version, firstTaggedVersion), "-")
 	if !client.VersionAtLeast(number, 8, 3, 0) && s.config.History.State.Progress().Executed.HasTags() {
 		number = firstTaggedVersion
@@ -69,7 +69,7 @@ func (s *session) login() (*login, error) {
 		return nil, err
 	}
 	attempt := &login{users: s.server.config.Users, password: s.server.config.Password}
-	attempt.settings, _ = s.server.config.History.State.Settings()
+	attempt.settings = s.server.config.History.State.Settings()
 	if attempt.users == nil {
 		attempt.users = attempt.settings.Users
 	}

@@ -214,7 +214,7 @@ func (p *passthrough) connect() (*sourceLink, error) {
 		return link, nil
 	}
 	s := p.session
-	settings, _ := s.server.config.History.State.Settings()
+	settings := s.server.config.History.State.Settings()
 	endpoint := settings.Syncer.Source
 	if endpoint.Addr == "" {
 		return nil, sourceError(errors.New("the cluster has no source yet"))
@@ -262,7 +262,7 @@ func (p *passthrough) replay(relay *client.Relay) error {
 func (p *passthrough) watch(ctx context.Context, opened *state.Settings) {
 	s := p.session
 	for {
-		now, changed := s.server.config.History.State.Settings()
+		now, changed := s.server.config.History.State.WatchSettings()
 		if ctx.Err() != nil {
 			return
 		}

@@ -64,7 +64,7 @@ func (b backend) status() ([]query.Cell, error) {
 		return nil, err
 	}
 	purged, err := b.Purged()
-	settings, _ := b.state().Settings()
+	settings := b.state().Settings()
 	var sourceUUID string
 	if settings.Seen.UUID != uuid.Nil {
 		sourceUUID = settings.Seen.UUID.String()

@@ -33,7 +33,7 @@ func (b passthroughBackend) Server() query.Server {
 
 // SnapshotPosition is where the stream meets what the client reads on the source now.
 func (b passthroughBackend) SnapshotPosition() (query.Position, error) {
-	settings, _ := b.state().Settings()
+	settings := b.state().Settings()
 	if settings.Syncer.Suspect != uuid.Nil && settings.Syncer.Suspect == settings.Seen.UUID {
 		return query.Position{}, sourceError(errors.New("it has lost transactions that the cluster holds and reuses their GTIDs, so no position fits its rows; see `binraft source status`"))
 	}

@@ -60,7 +60,7 @@ func (d *dump) awaitFirstFile() error {
 }
 
 func (d *dump) startBySet() (file state.Indexed, from state.Position, err error) {
-	settings, _ := d.history.State.Settings()
+	settings := d.history.State.Settings()
 	if own := d.request.have.OfUUID(settings.Identity.UUID); !own.Empty() {
 		return file, from, fatal("Replica has more GTIDs than the source has, using the source's SERVER_UUID: '%s'. The cluster makes no transactions of its own", own)
 	}
@@ -119,9 +119,9 @@ func unknownFile(name string) error {
 // purged names what the client needs and the member no longer holds.
 func (d *dump) purged() error {
 	// A member that is replaying the log after a snapshot may not know of the archive yet.
-	before, _ := d.history.State.Settings()
+	before := d.history.State.Settings()
 	_ = d.sync()
-	if now, _ := d.history.State.Settings(); now.Archive.URL != before.Archive.URL {
+	if now := d.history.State.Settings(); now.Archive.URL != before.Archive.URL {
 		return errors.New("the archive has only just become known; the client will connect again")
 	}
 	unserved, err := d.history.Unserved(d.session.ctx)

@@ -103,7 +103,7 @@ func (s *Syncer) AwaitConnected(ctx context.Context, generation uint64) error {
 	defer cancel()
 	for {
 		live, changed := s.Live()
-		settings, _ := s.config.State.Settings()
+		settings := s.config.State.Settings()
 		switch {
 		case settings.Syncer.Halted != "":
 			return &UnsafeError{Reason: settings.Syncer.Halted}
@@ -134,7 +134,7 @@ func (s *Syncer) Stop(ctx context.Context, term uint64) (types.SyncerStatus, err
 }
 
 func (s *Syncer) changeable() (*state.Settings, error) {
-	settings, _ := s.config.State.Settings()
+	settings := s.config.State.Settings()
 	if settings.Failover.Active() {
 		return nil, types.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", settings.Failover.Candidate.Addr)
 	}

@@ -52,7 +52,7 @@ func (f *failures) judge(ctx context.Context, r *run, err error) error {
 
 // unwatchedSince withdraws the record that a live source is lossless, once nobody has seen that for too long.
 func (r *run) unwatchedSince(ctx context.Context, since time.Time) {
-	if current, _ := r.syncer.config.State.Settings(); current.Seen.Safety.Lossless && time.Since(since) > maxUnwatched {
+	if current := r.syncer.config.State.Settings(); current.Seen.Safety.Lossless && time.Since(since) > maxUnwatched {
 		// If this fails, the next call repeats it.
 		_ = r.observe(ctx, state.Safety{Reason: "the source was alive while the syncer could not watch it", SemiSync: current.Seen.Safety.SemiSync})
 	}

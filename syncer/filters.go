@@ -24,7 +24,7 @@ func filtersIfIdle(conn *client.Conn) (*client.BinlogFilters, error) {
 
 // assumeFilters settles the filters that the run records. Its watcher verifies them once ACKs flow.
 func (r *run) assumeFilters(facts Facts) client.BinlogFilters {
-	current, _ := r.syncer.config.State.Settings()
+	current := r.syncer.config.State.Settings()
 	switch {
 	case facts.Filters != nil:
 		return *facts.Filters

@@ -14,7 +14,7 @@ import (
 
 // Status describes the syncer. On a member that does not lead, it is never connected.
 func (s *Syncer) Status() types.SyncerStatus {
-	settings, _ := s.config.State.Settings()
+	settings := s.config.State.Settings()
 	status := describe(settings, s.config.State.Progress())
 	if live, _ := s.Live(); settings.Syncer.Running && live.Generation == settings.Generation {
 		status.Connected, status.LagSeconds, status.Warnings = live.Connected, live.Lag, append(status.Warnings, live.Warnings...)

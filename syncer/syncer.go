@@ -111,7 +111,7 @@ func (s *Syncer) Wait() { s.lingering.Wait() }
 func (s *Syncer) Lead(ctx context.Context, term uint64) {
 	defer s.update(func(live *Live) { *live = Live{} })
 	for ctx.Err() == nil {
-		settings, _ := s.config.State.Settings()
+		settings := s.config.State.Settings()
 		s.update(func(live *Live) { *live = Live{Generation: settings.Generation} })
 		current, outdate := context.WithCancel(ctx)
 		var following sync.WaitGroup

@@ -92,7 +92,7 @@ func (w *watcher) sample(ctx context.Context, conn *client.Conn) error {
 
 	reason := w.run.whyNotLossless(settings, status, behind)
 	recorded := reason
-	current, _ := config.State.Settings()
+	current := config.State.Settings()
 	if current.Seen.Safety.Lossless && time.Since(w.began) < predecessorTime && status.Clients > 1 {
 		status.Clients--
 		recorded = w.run.whyNotLossless(settings, status, behind)

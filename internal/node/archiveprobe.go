@@ -44,7 +44,7 @@ func (m *member) seesProbe(ctx context.Context, other raftnode.Member, probe str
 }
 
 func (m *member) serveArchiveProbe(w http.ResponseWriter, r *http.Request) {
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	opened, _ := m.history.Archives.For(settings)
 	_ = json.NewEncoder(w).Encode(opened != nil && opened.HasProbe(r.URL.Query().Get("name")))
 }

@@ -45,7 +45,7 @@ func (m *member) unarchived(archive state.Archive) (next uint64, pending int) {
 func (m *member) archiveFiles(ctx context.Context, term uint64) {
 	defer m.archiveFailure.Store(nil)
 	for delay := time.Duration(0); clock.Sleep(ctx, delay) == nil; {
-		settings, _ := m.state.Settings()
+		settings := m.state.Settings()
 		next, pending := m.unarchived(settings.Archive)
 		if delay = archivePoll; settings.Archive.URL == "" || pending == 0 {
 			continue
@@ -85,7 +85,7 @@ func (m *member) archiveFile(ctx context.Context, term uint64, settings *state.S
 
 // archiveStatus is nil for a cluster without an archive.
 func (m *member) archiveStatus() *types.Archive {
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	if settings.Archive.URL == "" {
 		return nil
 	}

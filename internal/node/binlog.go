@@ -16,7 +16,7 @@ import (
 
 // BinlogFiles lists files that this member holds now. Their GTID sets become text one at a time.
 func (m *member) BinlogFiles(_ context.Context, page types.FilePage) (iter.Seq[types.BinlogFile], error) {
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	files := m.state.IndexedFiles()
 	from, to := page.Range(len(files), func(i int) uint64 { return files[i].Number })
 	return func(yield func(types.BinlogFile) bool) {
@@ -63,7 +63,7 @@ func (m *member) Purge(ctx context.Context, request types.PurgeRequest) (types.P
 			return types.PurgeResult{}, err
 		}
 		result := types.PurgeResult{Files: []string{}}
-		settings, _ := m.state.Settings()
+		settings := m.state.Settings()
 		if settings.Failover.Active() && !request.Force {
 			count, result.KeptBecause = 0, "a failover is under way, and its candidate may need them"
 		}
@@ -116,7 +116,7 @@ func purgeCount(files []state.File, request types.PurgeRequest) (count int, err 
 
 // Retention describes the settings, and what is held.
 func (m *member) Retention(ctx context.Context) (types.Retention, error) {
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	files, warnings := m.state.Files(), m.retentionWarnings()
 	oldest, err := m.history.OldestCommit(ctx)
 	if err != nil {
@@ -133,7 +133,7 @@ func (m *member) retentionWarnings() []string {
 	if warning := m.retentionWarning.Load(); warning != nil && *warning != "" {
 		warnings = append(warnings, *warning)
 	}
-	if settings, _ := m.state.Settings(); settings.Archive.URL == "" {
+	if settings := m.state.Settings(); settings.Archive.URL == "" {
 		if _, broken := retention.OfPositions(m.state.Files(), m.state.Registry().Holds); len(broken) > 0 {
 			warnings = append(warnings, fmt.Sprintf("history is gone that %d of the holds need, such as %q; `binraft hold list` shows what", len(broken), broken[0]))
 		}
@@ -146,7 +146,7 @@ func (m *member) SetRetention(ctx context.Context, request types.RetentionReques
 	return asLeader(m, func(term uint64) (types.Retention, error) {
 		m.editing.Lock()
 		defer m.editing.Unlock()
-		settings, _ := m.state.Settings()
+		settings := m.state.Settings()
 		next := settings.Retention
 		types.Override(&next.Size, (*int64)(request.RetainSize))
 		types.Override(&next.Age, (*time.Duration)(request.RetainAge))

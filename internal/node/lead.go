@@ -39,7 +39,7 @@ func (m *member) lead(ctx context.Context, term uint64) {
 
 // groundwork returns the next command that must come before a leader's duties, or nil.
 func (m *member) groundwork() *state.Command {
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	if settings.Identity.ServerID != 0 {
 		return m.archiveChange(settings.Archive)
 	}

@@ -110,7 +110,7 @@ func (m *member) PlanExport(ctx context.Context, from, before *types.Point) (typ
 // checkOneHistory refuses a range that mixes transactions which a failover left behind with others.
 // Its replay would give rows that the present source never had.
 func (m *member) checkOneHistory(ctx context.Context, start, end history.Location) error {
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	all := end.Before.Subtract(start.Before)
 	lost := all.Intersect(settings.Syncer.AcceptMissing)
 	if lost.Empty() || lost.Equal(all) {

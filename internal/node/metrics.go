@@ -71,7 +71,7 @@ func (m *member) snapshot() metrics.Snapshot {
 // clusterSnapshot returns what it could get, also with an error.
 func (m *member) clusterSnapshot(ctx context.Context) (*metrics.Cluster, error) {
 	holds, subscriptions, jobs := begin(ctx, m.Holds), begin(ctx, m.subscriptions.Subscriptions), begin(ctx, m.promptJobs)
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	c := &metrics.Cluster{Source: m.syncer.Status(), Halted: settings.Syncer.Halted != "", Paused: m.syncer.Paused(), FailingOver: settings.Failover.Active()}
 	var retentionErr error
 	c.Retention, retentionErr = m.Retention(ctx)

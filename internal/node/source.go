@@ -53,6 +53,6 @@ func (m *member) AbortFailover(ctx context.Context) (types.FailoverStatus, error
 
 // FailoverStatus describes the running or the latest failover.
 func (m *member) FailoverStatus(context.Context) (types.FailoverStatus, error) {
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	return failover.Describe(settings.Failover), nil
 }

@@ -62,7 +62,7 @@ func (m *member) supervise(ctx context.Context, term uint64) {
 }
 
 func (m *member) applyRetention(ctx context.Context, term uint64, hold retention.Hold) {
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	if settings.Failover.Active() {
 		return // the candidate may need all that is held
 	}

@@ -18,7 +18,7 @@ func describeUser(settings *state.Settings, name string, user state.User) types.
 
 // Users lists the accounts of the MySQL port.
 func (m *member) Users(context.Context) ([]types.User, error) {
-	settings, _ := m.state.Settings()
+	settings := m.state.Settings()
 	users := []types.User{}
 	for _, name := range slices.Sorted(maps.Keys(settings.Users)) {
 		users = append(users, describeUser(settings, name, settings.Users[name]))
@@ -31,7 +31,7 @@ func (m *member) SetUser(ctx context.Context, name string, request types.UserReq
 	return asLeader(m, func(term uint64) (types.User, error) {
 		m.editing.Lock()
 		defer m.editing.Unlock()
-		settings, _ := m.state.Settings()
+		settings := m.state.Settings()
 		user, exists := settings.Users[name]
 		if !exists && len(settings.Users) >= maxUsers {
 			return types.User{}, types.Conflict("the cluster has %d users, which is its limit; delete some", maxUsers)
@@ -49,7 +49,7 @@ func (m *member) SetUser(ctx context.Context, name string, request types.UserReq
 // DeleteUser removes an account. Each member closes its connections on applying that.
 func (m *member) DeleteUser(ctx context.Context, name string) error {
 	_, err := asLeader(m, func(term uint64) (struct{}, error) {
-		settings, _ := m.state.Settings()
+		settings := m.state.Settings()
 		if _, exists := settings.Users[name]; !exists {
 			return struct{}{}, types.NotFound("the cluster has no user named %q", name)
 		}

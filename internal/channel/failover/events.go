@@ -92,7 +92,7 @@ func (d *Driver) chooseEvents(ctx context.Context, o *operation, onCandidate []e
 	defer cancel()
 	log := newEventLog(d.config.History, record.OldUUID)
 	// It may have been turned on since the syncer connected and read this.
-	scheduler := d.settings().Seen.Variables["event_scheduler"]
+	scheduler := d.state.Settings().Seen.Variables["event_scheduler"]
 	var undecided []string
 	record.Events, record.Scheduler = nil, "ON"
 	for _, e := range onCandidate {

@@ -79,17 +79,12 @@ func (d *Driver) Run(ctx context.Context) {
 	duties.Wait()
 }
 
-func (d *Driver) settings() *state.Settings {
-	settings, _ := d.state.Settings()
-	return settings
-}
-
 func (d *Driver) version() int { return d.config.Raft.Status().Membership.InUse() }
 
 // Start checks the candidate, begins the failover and waits for its end. A
 // request for the candidate of the failover under way joins that one.
 func (d *Driver) Start(ctx context.Context, term uint64, request types.FailoverRequest) (types.FailoverStatus, error) {
-	settings := d.settings()
+	settings := d.state.Settings()
 	if running := settings.Failover; running.Active() {
 		if request.DryRun || running.Candidate.Addr != request.MySQLAddr {
 			return Describe(running), types.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", running.Candidate.Addr)
@@ -137,7 +132,7 @@ func (d *Driver) await(ctx context.Context) (types.FailoverStatus, error) {
 // Abort ends the failover under way, and waits until the servers are put back.
 func (d *Driver) Abort(ctx context.Context, term uint64) (types.FailoverStatus, error) {
 	for {
-		running := d.settings().Failover
+		running := d.state.Settings().Failover
 		if !running.Active() {
 			return Describe(running), types.Conflict("no failover is under way")
 		}
@@ -152,7 +147,7 @@ func (d *Driver) Abort(ctx context.Context, term uint64) (types.FailoverStatus, 
 	if d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() }) == nil {
 		return types.FailoverStatus{}, types.Unavailable("the abort goes on; follow it with `binraft failover status`")
 	}
-	return Describe(d.settings().Failover), nil
+	return Describe(d.state.Settings().Failover), nil
 }
 
 // Describe puts a record, which may be nil, in the words of the REST API.
@@ -176,7 +171,7 @@ func (d *Driver) Lead(ctx context.Context, term uint64) {
 			return
 		}
 		err := d.advance(ctx, term, *settings.Failover)
-		if err == nil || d.settings().Failover != settings.Failover {
+		if err == nil || d.state.Settings().Failover != settings.Failover {
 			failingSince = time.Time{}
 			continue
 		}
@@ -238,7 +233,7 @@ func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Fa
 func (d *Driver) commit(ctx context.Context, term uint64, record state.Failover, next *state.Syncer) error {
 	command := state.Command{SetFailover: d.findings.forLog(record, d.version())}
 	if next != nil {
-		command.SetSyncer = &state.SetSyncer{Generation: d.settings().Generation, Syncer: *next}
+		command.SetSyncer = &state.SetSyncer{Generation: d.state.Settings().Generation, Syncer: *next}
 	}
 	_, err := command.Commit(ctx, d.config.Raft, term)
 	return err

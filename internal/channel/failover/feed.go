@@ -89,7 +89,7 @@ func (s *step) reroute(ctx context.Context, candidate *client.Conn) error {
 	if err != nil {
 		return errors.New("no member's MySQL port is open for the candidate to catch up from; use `binraft server start`")
 	}
-	user, exists := s.settings().Users[channelName]
+	user, exists := s.state.Settings().Users[channelName]
 	if !exists {
 		user = state.User{Password: rand.Text()}
 		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName, User: &user}}).Commit(ctx, s.config.Raft, s.term); err != nil {

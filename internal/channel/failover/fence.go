@@ -24,10 +24,10 @@ func (s *step) fence(ctx context.Context) error {
 		if err := s.freeze(ctx); err != nil {
 			return err
 		}
-	} else if !s.record.Force && !s.settings().Seen.Safety.Lossless {
-		return fmt.Errorf("the old source is no longer lossless (%s); start the failover again", s.settings().Seen.Safety.Reason)
+	} else if !s.record.Force && !s.state.Settings().Seen.Safety.Lossless {
+		return fmt.Errorf("the old source is no longer lossless (%s); start the failover again", s.state.Settings().Seen.Safety.Reason)
 	}
-	fenced := s.settings().Syncer
+	fenced := s.state.Settings().Syncer
 	fenced.Running = false
 	s.record.Step, s.syncer = stepCatchUp, &fenced
 	return nil
@@ -77,7 +77,7 @@ func (s *step) drain(ctx context.Context, old *client.Conn) error {
 		if s.record.Frozen = missing.Empty(); s.record.Frozen {
 			return nil
 		}
-		if s.settings().Syncer.Halted != "" {
+		if s.state.Settings().Syncer.Halted != "" {
 			return s.needsForce(fmt.Sprintf("the cluster lacks %s, and %v", missing, s.drainable()))
 		}
 		if _, now := s.state.Applied(); now != applied {
@@ -92,7 +92,7 @@ func (s *step) drain(ctx context.Context, old *client.Conn) error {
 }
 
 func (s *step) drainable() error {
-	if halted := s.settings().Syncer.Halted; halted != "" {
+	if halted := s.state.Settings().Syncer.Halted; halted != "" {
 		return fmt.Errorf("the syncer has stopped following it: %s", halted)
 	}
 	if live, _ := s.config.Syncer.Live(); live.Err != nil {
@@ -116,7 +116,7 @@ func answered(err error) bool {
 func (d *Driver) riskOfNoFence(ctx context.Context, o *operation, at time.Time, silence error) string {
 	const loss = "commits that it acknowledged may be lost, and it may still take writes"
 	o.warn("if the old source still runs, " + killAdvice)
-	safety := d.settings().Seen.Safety
+	safety := d.state.Settings().Seen.Safety
 	if !safety.Lossless {
 		return fmt.Sprintf("the old source cannot be reached (%v) and was not lossless (%s), so %s", silence, safety.Reason, loss)
 	}

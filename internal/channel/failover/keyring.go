@@ -131,7 +131,7 @@ func (r *keyring) prune(record *state.Failover, knowsLeader bool, now time.Time)
 // maintain has this member hold the key of the failover under way, and no other, until ctx ends.
 func (r *keyring) maintain(ctx context.Context, replicated *state.State) {
 	for ctx.Err() == nil {
-		settings, changed := replicated.Settings()
+		settings, changed := replicated.WatchSettings()
 		record := settings.Failover
 		if record.Active() && record.KeyID != "" {
 			_, _ = r.fetch(ctx, record.KeyID) // the leader reports it, if it fails there too

@@ -122,7 +122,7 @@ func (d *Driver) loadSecrets(ctx context.Context, record *state.Failover) (secre
 // LoginPassword returns the password with which an account of the MySQL port logs in. That is the
 // stored one, except for the failover's temporary account, whose password follows from the key.
 func (d *Driver) LoginPassword(name, stored string) string {
-	record := d.settings().Failover
+	record := d.state.Settings().Failover
 	if name != channelName || !record.Active() || record.KeyID == "" {
 		return stored
 	}

@@ -102,7 +102,7 @@ func (s *step) repoint(ctx context.Context, candidate *client.Conn) error {
 	if err := stopReplication(candidate); err != nil {
 		return err
 	}
-	next := *s.settings()
+	next := *s.state.Settings()
 	next.Syncer.Source, next.Syncer.Running, next.Syncer.Halted = s.candidate(), true, ""
 	s.syncer = &next.Syncer
 	if err := s.config.Syncer.Check(ctx, &next); err != nil {
@@ -141,7 +141,7 @@ func (s *step) open(ctx context.Context, candidate *client.Conn) error {
 	if err := candidate.Exec("RESET " + candidate.ReplicaWord() + " ALL"); err != nil {
 		return err
 	}
-	if err := s.config.Syncer.AwaitConnected(ctx, s.settings().Generation); err != nil {
+	if err := s.config.Syncer.AwaitConnected(ctx, s.state.Settings().Generation); err != nil {
 		return err
 	}
 	persisted, err := readPersisted(candidate, accessVariables)
@@ -211,7 +211,7 @@ func (s *step) try(ctx context.Context, what string, connect func(context.Contex
 }
 
 func (s *step) finish(ctx context.Context, outcome string) error {
-	if _, exists := s.settings().Users[channelName]; exists {
+	if _, exists := s.state.Settings().Users[channelName]; exists {
 		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName}}).Commit(ctx, s.config.Raft, s.term); err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ func (s *step) undo(ctx context.Context) error {
 		}
 		return s.finish(ctx, types.FailoverAborted)
 	}
-	current := s.settings().Syncer
+	current := s.state.Settings().Syncer
 	// The old source has a turn of its own, so that its writers do not wait for a candidate that hangs.
 	if s.record.OldAccess != nil {
 		if s.record.Step != stepApproach {

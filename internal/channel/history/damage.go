@@ -28,7 +28,7 @@ func (r *Reader) readMending(ctx context.Context, visit Visit) (End, error) {
 
 // readAround goes on in the archive, if that has the file, where the log's damage is not mended.
 func (r *Reader) readAround(ctx context.Context, damage error, visit Visit) (End, error) {
-	if settings, _ := r.history.State.Settings(); r.file.Number > settings.Archive.Through {
+	if settings := r.history.State.Settings(); r.file.Number > settings.Archive.Through {
 		return End{}, damage
 	}
 	end, err := r.readArchive(ctx, visit)

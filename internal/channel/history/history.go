@@ -40,7 +40,7 @@ func (h History) archive() (*archive.Archive, error) {
 	if h.Archives == nil {
 		return nil, state.ErrPurged
 	}
-	settings, _ := h.State.Settings()
+	settings := h.State.Settings()
 	opened, err := h.Archives.For(settings)
 	if err == nil && opened == nil {
 		err = state.ErrPurged

@@ -109,8 +109,14 @@ func (s *State) Applied() (index uint64, bytes int64) {
 	return s.applied, s.appliedBytes
 }
 
-// Settings returns the current settings, and a channel that closes when they are no longer current.
-func (s *State) Settings() (*Settings, <-chan struct{}) {
+// Settings returns the current settings.
+func (s *State) Settings() *Settings {
+	settings, _ := s.WatchSettings()
+	return settings
+}
+
+// WatchSettings returns the current settings, and a channel that closes when they are no longer current.
+func (s *State) WatchSettings() (*Settings, <-chan struct{}) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.head.Settings, s.settingsChanged
@@ -119,7 +125,7 @@ func (s *State) Settings() (*Settings, <-chan struct{}) {
 // AwaitSettings returns the first settings that satisfy done, or nil once ctx has ended.
 func (s *State) AwaitSettings(ctx context.Context, done func(*Settings) bool) *Settings {
 	for {
-		settings, changed := s.Settings()
+		settings, changed := s.WatchSettings()
 		if done(settings) {
 			return settings
 		}
