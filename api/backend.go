@@ -1,9 +1,3 @@
-// Package api serves binraft's REST interface. Any member takes any call: what
-// needs the leader is forwarded to it.
-//
-// Requests reach the backends validated, with URLs in canonical form. A backend
-// refuses with an *admin.Error. A method marked "leader" returns
-// admin.ErrNotLeader only if it has done nothing, as the call is then sent again.
 package api
 
 import (
@@ -20,7 +14,7 @@ import (
 	"binraft/internal/trust"
 )
 
-// Options configures the handler. One value may serve as several backends.
+// Options configures the handler. New needs every backend, and one value may serve as several.
 type Options struct {
 	// Token guards every route but /healthz and /readyz. Without one, only
 	// requests addressed to a loopback host are taken.
@@ -32,7 +26,7 @@ type Options struct {
 	Logger  logrus.FieldLogger
 	// Dialer connects to the leader.
 	Dialer trust.Dialer
-	// RequireTLS refuses plain HTTP from beyond loopback, but for other members' while Upgrading holds.
+	// RequireTLS refuses plain HTTP from beyond loopback. Other members are exempt while Upgrading returns true.
 	RequireTLS bool
 	Upgrading  func() bool
 	// LeaderWait is how long a call waits for a leader. Zero means 5 seconds.
@@ -137,7 +131,7 @@ type Subscriptions interface {
 	DeleteSubscription(ctx context.Context, name string) error                                                   // leader
 	Ack(ctx context.Context, name string, req types.AckRequest) error                                            // leader
 	Rollback(ctx context.Context, name string, req types.RollbackRequest) error                                  // leader
-	// Get gives reply an admin.Batch as JSON.
+	// Get calls reply with a types.Batch as JSON.
 	Get(ctx context.Context, name string, req types.GetRequest, reply func(size int64, batch io.Reader) error) error // leader
 }
 
@@ -151,7 +145,7 @@ type Recovery interface {
 	OpenFile(ctx context.Context, name string, from, to uint64) (size int64, write func(io.Writer) error, err error)
 }
 
-// Jobs are those that the cluster runs. It checks names and job files itself.
+// Jobs manages the jobs that the cluster runs. It checks names and job files itself.
 type Jobs interface {
 	// These two are also called on other members when no leader answers.
 	Jobs(ctx context.Context) ([]types.Job, error)
@@ -163,7 +157,7 @@ type Jobs interface {
 	DeleteJob(ctx context.Context, name string) (warning string, err error)              // leader
 }
 
-// Console gathers what the web console cannot ask of the other members itself.
+// Console asks all members on behalf of the web console, which may call only the member that served it.
 type Console interface {
 	Overview(ctx context.Context) (types.Overview, error)
 }

@@ -8,22 +8,40 @@ import (
 	"binraft/api/types"
 )
 
-func (h *handler) binlogFiles(c *gin.Context) { listFiles(c, h.opts.Binlog.BinlogFiles) }
+func addBinlogRoutes(r gin.IRoutes, leader *forwarder, binlog Binlog) {
+	r.GET("/binlog/files", listFiles(binlog.BinlogFiles))
+	r.POST("/binlog/purge", onLeader(leader, bodyOnly(binlog.Purge), checkPurge))
+	r.GET("/binlog/retention", onLeader(leader, noArgs(binlog.Retention)))
+	r.PUT("/binlog/retention", onLeader(leader, bodyOnly(binlog.SetRetention), checkRetention))
+}
 
-func (h *handler) purge(c *gin.Context, req types.PurgeRequest) (any, error) {
+func checkPurge(req *types.PurgeRequest) error {
 	if (req.To == "") == req.Before.IsZero() {
-		return nil, types.Invalid(`give exactly one of the fields "to" (a binlog file) and "before" (a time)`)
+		return types.Invalid(`give exactly one of the fields "to" (a binlog file) and "before" (a time)`)
 	}
-	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Binlog.Purge(ctx, req) })
+	return nil
 }
 
-func (h *handler) retention(c *gin.Context, _ noBody) (any, error) {
-	return read(h, c, h.opts.Binlog.Retention)
+func checkRetention(req *types.RetentionRequest) error {
+	if *req == (types.RetentionRequest{}) {
+		return types.Invalid(`give at least one of the fields "retain_size", "retain_age" and "hard_cap"`)
+	}
+	return nil
 }
 
-func (h *handler) setRetention(c *gin.Context, req types.RetentionRequest) (any, error) {
-	if req == (types.RetentionRequest{}) {
-		return nil, types.Invalid(`give at least one of the fields "retain_size", "retain_age" and "hard_cap"`)
+func addHoldRoutes(r gin.IRoutes, leader *forwarder, holds Holds) {
+	set := func(ctx context.Context, name string, req types.HoldRequest) error {
+		return holds.SetHold(ctx, name, *req.GTIDSet)
 	}
-	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Binlog.SetRetention(ctx, req) })
+	remove := func(ctx context.Context, name string, _ noBody) error { return holds.DeleteHold(ctx, name) }
+	r.GET("/binlog/holds", onLeader(leader, noArgs(holds.Holds)))
+	r.PUT("/binlog/holds/*name", frequent, logUnlessRoutine, onLeader(leader, noData(set), checkHold))
+	r.DELETE("/binlog/holds/*name", onLeader(leader, noData(remove)))
+}
+
+func checkHold(req *types.HoldRequest) error {
+	if req.GTIDSet == nil {
+		return types.Invalid(`give the field "gtid_set": the transactions that are no longer needed`)
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"embed"
 	"mime"
 	"net/http"
@@ -19,17 +20,14 @@ var consoleFiles embed.FS
 const consolePolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-// addConsole serves the console's files. They need no token, as they hold no data and are what asks for one.
+// addConsole serves the console's files. They need no token: they hold no data, and the page itself asks for the token.
 func addConsole(engine *gin.Engine) {
 	engine.GET("/", serveConsoleFile)
 	engine.GET("/console/:file", serveConsoleFile)
 }
 
 func serveConsoleFile(c *gin.Context) {
-	name := c.Param("file")
-	if name == "" {
-		name = "index.html"
-	}
+	name := cmp.Or(c.Param("file"), "index.html")
 	content, err := consoleFiles.ReadFile("console/" + name)
 	if err != nil {
 		fail(c, types.NotFound("the console has no file %s", quote(name)))
@@ -42,8 +40,4 @@ func serveConsoleFile(c *gin.Context) {
 	// After an upgrade, a browser must not mix the files of two versions.
 	c.Header("Cache-Control", "no-store")
 	c.Data(http.StatusOK, mime.TypeByExtension(path.Ext(name)), content)
-}
-
-func (h *handler) overview(c *gin.Context, _ noBody) (any, error) {
-	return h.opts.Console.Overview(c.Request.Context())
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestOnlyTheConsolesFilesNeedNoToken(t *testing.T) {
-	handler := New(Options{Token: "t"})
+	handler := newMember(t, withToken("t")).Config.Handler
 	get := func(path string) *httptest.ResponseRecorder {
 		reply := httptest.NewRecorder()
 		handler.ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))

@@ -6,18 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"reflect"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/gin-gonic/gin"
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"binraft/api/types"
 	"binraft/internal/suggest"
+	"binraft/internal/text"
 	"binraft/internal/units"
 )
 
@@ -35,7 +37,7 @@ func readBody(c *gin.Context, into any) error {
 	if c.Request.ContentLength > maxBodyBytes {
 		return refuseLargeBody(c)
 	}
-	// A writer without deadlines has no connection to hold open.
+	// Setting a deadline fails only for a writer that has no connection, which needs none.
 	controller := http.NewResponseController(c.Writer)
 	_ = controller.SetReadDeadline(time.Now().Add(bodyTimeout))
 	data, err := io.ReadAll(io.LimitReader(c.Request.Body, maxBodyBytes+1))
@@ -59,66 +61,58 @@ func refuseLargeBody(c *gin.Context) error {
 	return types.Errorf(http.StatusRequestEntityTooLarge, "the body is over the limit of 1 MiB")
 }
 
-// decodeObject reads one JSON object strictly; no text at all counts as {}.
-// It goes field by field and words its own errors, because encoding/json's
-// quote values, which may be passwords.
+// decodeObject reads one JSON object; no text at all counts as {}. It reads as encoding/json does, with names
+// in any letter case, but refuses unknown and repeated fields. It words its own errors, because
+// the libraries' quote values, which may be passwords.
 func decodeObject(data []byte, into any) error {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data, err := text.Decode(data)
+	if err != nil {
+		return types.Invalid("the body is not UTF-8 text")
+	}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil
-	}
-	if !utf8.Valid(data) {
-		return types.Invalid("the body is not UTF-8 text")
 	}
 	if err, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
 		return types.Invalid("malformed JSON at offset %d of %d: want one complete object and nothing after it", err.Offset, len(data))
 	}
-	dec := json.NewDecoder(bytes.NewReader(data))
-	if token, err := dec.Token(); err != nil || token != json.Delim('{') {
+	if jsontext.Value(data).Kind() != '{' {
 		return types.Invalid("the body must be a JSON object")
 	}
 	if whole, is := into.(*json.RawMessage); is {
 		*whole = data
 		return nil
 	}
-	dec.DisallowUnknownFields()
-	fields := fieldsByName(reflect.ValueOf(into).Elem())
-	seen := map[string]bool{}
-	for dec.More() {
-		token, err := dec.Token()
-		if err != nil {
-			return types.Invalid("malformed JSON at offset %d", dec.InputOffset())
+	err = jsonv2.Unmarshal(data, into, jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false),
+		jsonv2.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false))
+	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		if errors.Is(err, jsontext.ErrDuplicateName) {
+			return types.Invalid("field %s is given twice", quote(strings.ToLower(strings.Join(slices.Collect(bad.JSONPointer.Tokens()), "."))))
 		}
-		key, _ := token.(string)
-		name := strings.ToLower(key)
-		field, known := fields[name]
-		if !known {
-			return unknownField(key, slices.Sorted(maps.Keys(fields)))
-		}
-		if seen[name] {
-			return types.Invalid("field %q is given twice", name)
-		}
-		seen[name] = true
-		if dec.Decode(field.Addr().Interface()) != nil {
-			return types.Invalid("field %q must be %s", name, describe(field.Type()))
+		// This is all that encoding/json's check of the syntax lets through.
+		return types.Invalid("the body has half of a UTF-16 surrogate pair at offset %d", bad.ByteOffset)
+	}
+	if bad, ok := errors.AsType[*jsonv2.SemanticError](err); ok {
+		for name := range bad.JSONPointer.Tokens() { // the first is the body's own field
+			return badField(reflect.TypeOf(into).Elem(), name)
 		}
 	}
-	return nil
+	return err
 }
 
-func fieldsByName(object reflect.Value) map[string]reflect.Value {
-	fields := map[string]reflect.Value{}
-	for i := range object.NumField() {
-		name, _, _ := strings.Cut(object.Type().Field(i).Tag.Get("json"), ",")
-		fields[name] = object.Field(i)
+// badField explains why a request's field was refused: it has the wrong type, or is unknown.
+func badField(request reflect.Type, name string) error {
+	var known []string
+	for field := range request.Fields() {
+		tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if strings.EqualFold(tag, name) {
+			return types.Invalid("field %q must be %s", tag, describe(field.Type))
+		}
+		known = append(known, tag)
 	}
-	return fields
-}
-
-func unknownField(name string, known []string) error {
 	if len(known) == 0 {
 		return types.Invalid("unknown field %s: this route takes none", quote(name))
 	}
+	slices.Sort(known)
 	return types.Invalid("unknown field %s: did you mean %q? This route takes %s",
 		quote(name), suggest.Nearest(name, known), strings.Join(known, ", "))
 }
@@ -149,4 +143,31 @@ func describe(t reflect.Type) string {
 		return "a mode, true or false, or an object with only the strings mode, ca, server_name, cert and key"
 	}
 	return "a " + t.Kind().String()
+}
+
+// checkField requires a field. Like every check of a request, it names the field and
+// never quotes its value, which may be a misplaced password.
+func checkField(field, value string, check func(string) error) error {
+	if value == "" {
+		return types.Invalid("field %q is required", field)
+	}
+	if err := check(value); err != nil {
+		return types.Invalid("field %q: %v", field, err)
+	}
+	return nil
+}
+
+// canonicalize is checkField that also puts the value in canonical form.
+func canonicalize(field string, value *string, canonical func(string) (string, error)) error {
+	return checkField(field, *value, func(given string) (err error) {
+		*value, err = canonical(given)
+		return err
+	})
+}
+
+func canonicalizeOptional(field string, value *string, canonical func(string) (string, error)) error {
+	if value == nil || *value == "" {
+		return nil
+	}
+	return canonicalize(field, value, canonical)
 }

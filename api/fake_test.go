@@ -47,13 +47,35 @@ func unstartedMember(t *testing.T, change ...func(*Options)) *member {
 	log := logrus.New()
 	log.SetOutput(m)
 	log.SetLevel(logrus.DebugLevel)
-	opts := Options{Logger: log, Node: m, Members: m, Syncer: m, Server: m, Users: m, Failover: m, Binlog: m}
+	opts := m.options()
+	opts.Logger = log
 	for _, f := range change {
 		f(&opts)
 	}
 	m.Server = httptest.NewUnstartedServer(New(opts))
 	t.Cleanup(m.Close)
 	return m
+}
+
+// options has m as the backends that it implements. The others panic at any call.
+func (m *member) options() Options {
+	// The aliases keep the embedded fields from hiding the methods of the same names.
+	type (
+		holds         = Holds
+		subscriptions = Subscriptions
+		jobs          = Jobs
+	)
+	var others struct {
+		Recovery
+		Console
+		holds
+		subscriptions
+		jobs
+	}
+	return Options{
+		Node: m, Members: m, Syncer: m, Server: m, Users: m, Failover: m, Binlog: m,
+		Recovery: others, Console: others, Holds: others, Subscriptions: others, Jobs: others,
+	}
 }
 
 func newLeader(t *testing.T, change ...func(*Options)) *member {
@@ -124,7 +146,7 @@ func (m *member) send(t *testing.T, method, path, body string, headers ...string
 
 func messageOf(t *testing.T, body string) string {
 	t.Helper()
-	var reply leaderReply
+	var reply types.Reply[any]
 	require.NoError(t, json.Unmarshal([]byte(body), &reply), body)
 	return reply.Message
 }

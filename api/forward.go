@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
+	"github.com/sirupsen/logrus"
 
 	"binraft/api/types"
 )
@@ -29,7 +31,6 @@ const (
 	maxReplyBytes = 64 << 20
 )
 
-// errNoLeader means that no leader is known at present.
 var errNoLeader = errors.New("no leader is elected: check that a majority of the members run and reach each other")
 
 // unreachedError says that the leader never received a call.
@@ -37,50 +38,60 @@ type unreachedError struct{ cause error }
 
 func (e unreachedError) Error() string { return e.cause.Error() }
 
+// forwarder runs calls on the leader, which may be this member.
+type forwarder struct {
+	node       Node
+	token      string
+	leaderWait time.Duration
+	transport  *http.Transport
+	logger     logrus.FieldLogger
+}
+
+func newForwarder(opts Options) *forwarder {
+	transport := opts.Dialer.Transport(dialTimeout)
+	// A leader that is already dead must fail at the dial, where a retry
+	// is safe, and not in the middle of a request on an old connection.
+	transport.DisableKeepAlives = true
+	return &forwarder{opts.Node, opts.Token, cmp.Or(opts.LeaderWait, 5*time.Second), transport, opts.Logger}
+}
+
+const noTimeoutKey = "no timeout"
+
+// noTimeout lifts changeTimeout from a route.
+func noTimeout(c *gin.Context) { c.Set(noTimeoutKey, true) }
+
 // leaderCall is work for the leader, in two forms: a function, should this
 // member be the leader, and a REST request, should it be another.
 type leaderCall struct {
-	run       func(context.Context) (any, error)
-	method    string
-	path      string
-	body      any
-	unbounded bool // no timeout
-	frequent  bool
+	run      func(context.Context) (any, error)
+	method   string
+	path     string
+	body     any
+	frequent bool
 	// relay, if set, is given the leader's whole reply if that is a success.
 	relay func(size int64, reply io.Reader) error
 }
 
-// sameRoute makes a leaderCall of the request in hand.
+// sameRoute returns a call that is forwarded with the method and path of c.
 func sameRoute(c *gin.Context, body any, run func(context.Context) (any, error)) leaderCall {
 	return leaderCall{run: run, method: c.Request.Method, path: c.Request.URL.EscapedPath(), body: body, frequent: c.GetBool(frequentKey)}
 }
 
-// change runs the request in hand on the leader.
-func (h *handler) change(c *gin.Context, body any, run func(context.Context) (any, error)) (any, error) {
-	return h.onLeader(c, sameRoute(c, body, run))
-}
-
-// read asks the leader, or this member's own state when no leader answers: a
-// status is needed most when the cluster is in trouble.
-func read[T any](h *handler, c *gin.Context, get func(context.Context) (T, error)) (any, error) {
-	return h.onLeader(c, sameRoute(c, noBody{}, func(ctx context.Context) (any, error) { return get(ctx) }))
-}
-
-// onLeader makes a call at most once. It tries again only after an attempt
-// that is known to have done nothing.
-func (h *handler) onLeader(c *gin.Context, call leaderCall) (any, error) {
+// do makes a call at most once: it tries again only after an attempt that is known to have done nothing.
+// If no leader answers a read, this member's own state does, as a status is needed most when the cluster is in trouble.
+func (f *forwarder) do(c *gin.Context, call leaderCall) (any, error) {
 	ctx := c.Request.Context()
-	if !call.unbounded {
+	if !c.GetBool(noTimeoutKey) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, changeTimeout)
 		defer cancel()
 	}
 	forwarded := c.GetHeader(forwardedHeader) != ""
-	deadline := time.Now().Add(h.opts.LeaderWait)
+	deadline := time.Now().Add(f.leaderWait)
 	for {
 		var data any
 		var err error
-		switch leaderURL, local := h.opts.Node.Leader(); {
+		switch leaderURL, local := f.node.Leader(); {
 		case local:
 			data, err = call.run(ctx)
 		case forwarded:
@@ -88,7 +99,7 @@ func (h *handler) onLeader(c *gin.Context, call leaderCall) (any, error) {
 		case leaderURL == "":
 			err = unreachedError{errNoLeader}
 		default:
-			data, err = h.forward(ctx, leaderURL, c.Request.RemoteAddr, call)
+			data, err = f.forward(ctx, leaderURL, c.Request.RemoteAddr, call)
 		}
 		_, unreached := errors.AsType[unreachedError](err)
 		expired := time.Now().After(deadline)
@@ -113,16 +124,16 @@ func (h *handler) onLeader(c *gin.Context, call leaderCall) (any, error) {
 }
 
 // forward sends a call to the leader and returns the data of its reply.
-func (h *handler) forward(ctx context.Context, leaderURL, caller string, call leaderCall) (any, error) {
+func (f *forwarder) forward(ctx context.Context, leaderURL, caller string, call leaderCall) (any, error) {
 	attempt, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	go h.giveUpOnLeader(attempt, cancel, leaderURL, isRead(call.method))
+	go f.giveUpOnLeader(attempt, cancel, leaderURL, isRead(call.method))
 
 	var connected atomic.Bool
 	attempt = httptrace.WithClientTrace(attempt, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	})
-	status, reply, err := h.roundTrip(attempt, leaderURL, caller, call)
+	status, reply, err := f.roundTrip(attempt, leaderURL, caller, call)
 	switch {
 	case err != nil && (!connected.Load() || isRead(call.method)):
 		return nil, unreachedError{fmt.Errorf("cannot reach the leader at %s: %w", leaderURL, err)}
@@ -140,8 +151,8 @@ func (h *handler) forward(ctx context.Context, leaderURL, caller string, call le
 		// The change is committed whether or not this member has seen it yet.
 		syncCtx, cancel := context.WithTimeout(ctx, syncTimeout)
 		defer cancel()
-		if err := h.opts.Node.Sync(syncCtx); err != nil {
-			h.opts.Logger.WithError(err).Debug("answering before this member has applied the change")
+		if err := f.node.Sync(syncCtx); err != nil {
+			f.logger.WithError(err).Debug("answering before this member has applied the change")
 		}
 	}
 	return reply.Data, nil
@@ -150,7 +161,7 @@ func (h *handler) forward(ctx context.Context, leaderURL, caller string, call le
 // giveUpOnLeader ends an attempt whose leader has been replaced, as a paused or
 // cut-off leader never answers. A change gets time to finish first: a leader
 // that hands over or removes itself answers after it has stepped down.
-func (h *handler) giveUpOnLeader(ctx context.Context, cancel context.CancelCauseFunc, leaderURL string, isRead bool) {
+func (f *forwarder) giveUpOnLeader(ctx context.Context, cancel context.CancelCauseFunc, leaderURL string, isRead bool) {
 	ticker := time.NewTicker(leaderPoll)
 	defer ticker.Stop()
 	started := time.Now()
@@ -161,25 +172,19 @@ func (h *handler) giveUpOnLeader(ctx context.Context, cancel context.CancelCause
 			return
 		case <-ticker.C:
 		}
-		current, _ := h.opts.Node.Leader()
+		current, _ := f.node.Leader()
 		if current == leaderURL {
 			lastLed = time.Now()
 		}
-		if isRead && (current != leaderURL || time.Since(started) > h.opts.LeaderWait) ||
-			current != leaderURL && time.Since(lastLed) > h.opts.LeaderWait {
+		if isRead && (current != leaderURL || time.Since(started) > f.leaderWait) ||
+			current != leaderURL && time.Since(lastLed) > f.leaderWait {
 			cancel(errors.New("it is no longer the leader"))
 			return
 		}
 	}
 }
 
-type leaderReply struct {
-	Message string          `json:"message"`
-	Data    json.RawMessage `json:"data"`
-}
-
-func (h *handler) roundTrip(ctx context.Context, leaderURL, caller string, call leaderCall) (int, leaderReply, error) {
-	var reply leaderReply
+func (f *forwarder) roundTrip(ctx context.Context, leaderURL, caller string, call leaderCall) (status int, reply types.Reply[json.RawMessage], err error) {
 	var body bytes.Buffer
 	if !isRead(call.method) {
 		enc := json.NewEncoder(&body)
@@ -197,10 +202,10 @@ func (h *handler) roundTrip(ctx context.Context, leaderURL, caller string, call 
 	if isReadOnly(ctx) {
 		req.Header.Set(readOnlyHeader, "true")
 	}
-	if h.opts.Token != "" {
-		req.Header.Set("Authorization", "Bearer "+h.opts.Token)
+	if f.token != "" {
+		req.Header.Set("Authorization", "Bearer "+f.token)
 	}
-	resp, err := h.transport.RoundTrip(req)
+	resp, err := f.transport.RoundTrip(req)
 	if err != nil {
 		return 0, reply, err
 	}

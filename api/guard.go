@@ -13,17 +13,28 @@ import (
 	"binraft/internal/address"
 )
 
-// trustedKey marks a call with the full token, as every call of another member is.
-const trustedKey = "trusted"
+// fullTokenKey marks a call that has the full token, as all calls from other members do.
+const fullTokenKey = "full token"
 
-func (h *handler) requireToken(c *gin.Context) {
+// guard decides who may call. Its fields are those of Options.
+type guard struct {
+	token, readToken string
+	requireTLS       bool
+	upgrading        func() bool
+}
+
+func newGuard(opts Options) guard {
+	return guard{opts.Token, opts.ReadToken, opts.RequireTLS, opts.Upgrading}
+}
+
+func (g guard) requireToken(c *gin.Context) {
 	switch {
-	case h.opts.Token == "" || Bears(c.Request, h.opts.Token):
-		c.Set(trustedKey, true)
+	case g.token == "" || Bears(c.Request, g.token):
+		c.Set(fullTokenKey, true)
 		if c.GetHeader(readOnlyHeader) != "" {
 			limitToReading(c)
 		}
-	case h.opts.ReadToken != "" && Bears(c.Request, h.opts.ReadToken):
+	case g.readToken != "" && Bears(c.Request, g.readToken):
 		limitToReading(c)
 	default:
 		c.Header("WWW-Authenticate", "Bearer")
@@ -40,10 +51,10 @@ func Bears(r *http.Request, secret string) bool {
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
 }
 
-// refuseForeign keeps web pages away from a member that has no token. A page
+// refuseOtherSites keeps web pages away from a member that has no token. A page
 // can reach loopback by its own name (Host) or by a cross-site request (Origin).
-func (h *handler) refuseForeign(c *gin.Context) {
-	if h.opts.Token != "" {
+func (g guard) refuseOtherSites(c *gin.Context) {
+	if g.token != "" {
 		return
 	}
 	if !address.IsLoopback(c.Request.Host) {
@@ -56,5 +67,18 @@ func (h *handler) refuseForeign(c *gin.Context) {
 			fail(c, types.Errorf(http.StatusForbidden,
 				"the Origin header names another site: start the member with --token to allow others"))
 		}
+	}
+}
+
+// refusePlain turns away plain HTTP from the network, so that no client gets used to sending the token in clear.
+func (g guard) refusePlain(c *gin.Context) {
+	switch r := c.Request; {
+	case !g.requireTLS || r.TLS != nil || address.IsLoopback(r.RemoteAddr):
+	case r.URL.Path == "/healthz" || r.URL.Path == "/readyz": // they take no token
+	case g.upgrading() && Bears(r, g.token) && (r.Header.Get(forwardedHeader) != "" || r.Header.Get(types.RoutineHeader) != ""):
+		// A member that is not upgraded yet has no TLS, and forwards calls in plain text.
+	default:
+		fail(c, types.Errorf(http.StatusForbidden, "plain HTTP is served only on loopback: write https, and trust the certificate "+
+			"that `binraft authority` prints; upgrade an older binraft; or start the member with --allow-plain-http"))
 	}
 }

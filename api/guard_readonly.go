@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// readOnlyHeader lowers a call that has the full token. A member sends it with what it forwards
-	// for a read-only caller, so the leader needs no read token of its own.
+	// readOnlyHeader limits a call with the full token to the rights of the read token. A member sends it
+	// when it forwards for a read-only caller, so the leader needs no read token of its own.
 	readOnlyHeader = "Binraft-Read-Only"
 	withheldError  = "an error that may quote a row; the full token shows it"
 )

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"encoding/json"
 
 	"github.com/gin-gonic/gin"
@@ -9,27 +8,18 @@ import (
 	"binraft/api/types"
 )
 
-func (h *handler) jobs(c *gin.Context, _ noBody) (any, error) { return read(h, c, h.opts.Jobs.Jobs) }
-
-func (h *handler) job(c *gin.Context, _ noBody) (any, error) {
-	return read(h, c, func(ctx context.Context) (types.Job, error) { return h.opts.Jobs.Job(ctx, c.Param("name")) })
+func addJobRoutes(r gin.IRoutes, leader *forwarder, jobs Jobs) {
+	r.GET("/jobs", onLeader(leader, noArgs(jobs.Jobs)))
+	r.GET("/jobs/:name", onLeader(leader, nameOnly(jobs.Job)))
+	r.PUT("/jobs/:name", onLeader(leader, jobs.SubmitJob, requireJobFile))
+	r.DELETE("/jobs/:name", onLeader(leader, nameOnly(jobs.DeleteJob)))
+	r.POST("/jobs/:name/pause", onLeader(leader, nameOnly(jobs.PauseJob)))
+	r.POST("/jobs/:name/resume", onLeader(leader, nameOnly(jobs.ResumeJob)))
 }
 
-func (h *handler) submitJob(c *gin.Context, file json.RawMessage) (any, error) {
-	if file == nil {
-		return nil, types.Invalid("the body must be the job file, as JSON")
+func requireJobFile(file *json.RawMessage) error {
+	if *file == nil {
+		return types.Invalid("the body must be the job file, as JSON")
 	}
-	return h.change(c, file, func(ctx context.Context) (any, error) { return h.opts.Jobs.SubmitJob(ctx, c.Param("name"), file) })
-}
-
-func (h *handler) pauseJob(c *gin.Context, req noBody) (any, error) {
-	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Jobs.PauseJob(ctx, c.Param("name")) })
-}
-
-func (h *handler) resumeJob(c *gin.Context, req noBody) (any, error) {
-	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Jobs.ResumeJob(ctx, c.Param("name")) })
-}
-
-func (h *handler) deleteJob(c *gin.Context, req noBody) (any, error) {
-	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Jobs.DeleteJob(ctx, c.Param("name")) })
+	return nil
 }

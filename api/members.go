@@ -12,26 +12,16 @@ import (
 	"binraft/internal/address"
 )
 
-func (h *handler) cluster(c *gin.Context, _ noBody) (any, error) {
-	return h.opts.Members.Cluster(c.Request.Context())
-}
-
-func (h *handler) members(c *gin.Context, _ noBody) (any, error) {
-	return h.opts.Members.Members(c.Request.Context())
-}
-
-func (h *handler) addMember(c *gin.Context, req types.JoinRequest) (any, error) {
-	if err := checkJoin(&req); err != nil {
-		return nil, err
-	}
-	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Members.AddMember(ctx, req) })
-}
-
-func (h *handler) join(c *gin.Context, req types.JoinRequest) (any, error) {
-	if err := checkJoin(&req); err != nil {
-		return nil, err
-	}
-	return h.change(c, req, func(ctx context.Context) (any, error) { return h.opts.Members.Join(ctx, req) })
+func addMemberRoutes(r gin.IRoutes, leader *forwarder, members Members) {
+	m := memberRoutes{leader, members}
+	r.GET("/cluster", local(members.Cluster))
+	r.GET("/members", local(members.Members))
+	r.POST("/members", onLeader(leader, bodyOnly(members.AddMember), checkJoin))
+	r.POST("/members/join", onLeader(leader, bodyOnly(members.Join), checkJoin))
+	r.PUT("/members", route(m.update))
+	r.DELETE("/members", m.byName(members.RemoveMember))
+	r.POST("/members/replace", m.byName(members.ReplaceMember))
+	r.POST("/leader", m.byName(m.transferLeader))
 }
 
 func checkJoin(req *types.JoinRequest) error {
@@ -42,55 +32,59 @@ func checkJoin(req *types.JoinRequest) error {
 	)
 }
 
-func (h *handler) updateMember(c *gin.Context, req types.UpdateMemberRequest) (any, error) {
+// memberRoutes are the routes whose body names a present member.
+type memberRoutes struct {
+	leader  *forwarder
+	members Members
+}
+
+// memberChange changes the named member, and returns all members.
+type memberChange func(ctx context.Context, name string) ([]types.Member, error)
+
+func (m memberRoutes) byName(change memberChange) gin.HandlerFunc {
+	return route(func(c *gin.Context, req types.MemberRequest) (any, error) {
+		return m.change(c, req, req.Name, req.PeerURL, change)
+	})
+}
+
+func (m memberRoutes) update(c *gin.Context, req types.UpdateMemberRequest) (any, error) {
 	if err := canonicalize("new_peer_url", &req.NewPeerURL, address.CanonicalURL); err != nil {
 		return nil, err
 	}
-	return h.changeMember(c, req, req.Name, req.PeerURL, func(ctx context.Context, name string) ([]types.Member, error) {
-		return h.opts.Members.UpdateMember(ctx, name, req.NewPeerURL)
+	return m.change(c, req, req.Name, req.PeerURL, func(ctx context.Context, name string) ([]types.Member, error) {
+		return m.members.UpdateMember(ctx, name, req.NewPeerURL)
 	})
 }
 
-func (h *handler) removeMember(c *gin.Context, req types.MemberRequest) (any, error) {
-	return h.changeMember(c, req, req.Name, req.PeerURL, h.opts.Members.RemoveMember)
+func (m memberRoutes) transferLeader(ctx context.Context, name string) ([]types.Member, error) {
+	if err := m.members.TransferLeader(ctx, name); err != nil {
+		return nil, err
+	}
+	return m.members.Members(ctx)
 }
 
-func (h *handler) replaceMember(c *gin.Context, req types.MemberRequest) (any, error) {
-	return h.changeMember(c, req, req.Name, req.PeerURL, h.opts.Members.ReplaceMember)
-}
-
-func (h *handler) transferLeader(c *gin.Context, req types.MemberRequest) (any, error) {
-	return h.changeMember(c, req, req.Name, req.PeerURL, func(ctx context.Context, name string) ([]types.Member, error) {
-		if err := h.opts.Members.TransferLeader(ctx, name); err != nil {
-			return nil, err
-		}
-		return h.opts.Members.Members(ctx)
-	})
-}
-
-// changeMember runs a change of the named member on the leader. If the caller
+// change runs a change of the named member on the leader. If the caller
 // also gave a peer URL, the two must mean the same member.
-func (h *handler) changeMember(c *gin.Context, body any, name, peerURL string,
-	change func(context.Context, string) ([]types.Member, error)) (any, error) {
+func (m memberRoutes) change(c *gin.Context, body any, name, peerURL string, change memberChange) (any, error) {
 	if err := cmp.Or(
 		checkField("name", name, types.CheckMemberName),
 		canonicalizeOptional("peer_url", &peerURL, address.CanonicalURL),
 	); err != nil {
 		return nil, err
 	}
-	return h.change(c, body, func(ctx context.Context) (any, error) {
+	return m.leader.do(c, sameRoute(c, body, func(ctx context.Context) (any, error) {
 		if peerURL != "" {
-			members, err := h.opts.Members.Members(ctx)
+			members, err := m.members.Members(ctx)
 			if err != nil {
 				return nil, err
 			}
-			for _, m := range members {
-				if m.Name == name && !slices.Contains(m.PeerURLs, peerURL) {
+			for _, member := range members {
+				if member.Name == name && !slices.Contains(member.PeerURLs, peerURL) {
 					return nil, types.Conflict("member %s has the peer URL %s, not %s: correct peer_url or leave it out",
-						name, strings.Join(m.PeerURLs, ","), peerURL)
+						name, strings.Join(member.PeerURLs, ","), peerURL)
 				}
 			}
 		}
 		return change(ctx, name)
-	})
+	}))
 }

@@ -73,7 +73,7 @@ func servedDescription(t *testing.T) description {
 func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
 	parameter := regexp.MustCompile(`[:*](\w+)`)
 	var routes []string
-	for _, r := range New(Options{}).(*gin.Engine).Routes() {
+	for _, r := range New(new(member).options()).(*gin.Engine).Routes() {
 		routes = append(routes, r.Method+" "+parameter.ReplaceAllString(r.Path, "{$1}"))
 	}
 	assert.ElementsMatch(t, routes, slices.Collect(maps.Keys(servedDescription(t).operations)))
@@ -94,8 +94,8 @@ func TestOpenAPISaysWhichTokenEachRouteTakes(t *testing.T) {
 	}
 }
 
-// An operation has the name of the admin.Client method that calls it, whose signature gives its types.
-func TestOpenAPIHasTheFieldsOfTheAdminTypes(t *testing.T) {
+// An operation has the name of the client.Client method that calls it, whose signature gives its types.
+func TestOpenAPIHasTheFieldsOfTheGoTypes(t *testing.T) {
 	c := comparison{t: t, description: servedDescription(t), seen: map[string]bool{"Probe": true, "JobFile": true}}
 	client := reflect.TypeFor[*apiclient.Client]()
 	// These methods take the fields of their body one by one.
@@ -109,7 +109,7 @@ func TestOpenAPIHasTheFieldsOfTheAdminTypes(t *testing.T) {
 		if reply.Ref == "" {
 			continue // not wrapped
 		}
-		require.True(t, exists, "%s: admin.Client has no method %s", route, op.ID)
+		require.True(t, exists, "%s: client.Client has no method %s", route, op.ID)
 		data := reflect.TypeFor[string]()
 		if method.Type.NumOut() == 2 {
 			data = method.Type.Out(0)

@@ -2,20 +2,34 @@ package api
 
 import (
 	"maps"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gin-gonic/gin"
+	"github.com/sirupsen/logrus"
 
 	"binraft/api/types"
 	"binraft/internal/mysql/gtid"
 )
 
+// recoveryRoutes find and export transactions. This member answers them all.
+type recoveryRoutes struct {
+	recovery Recovery
+	logger   logrus.FieldLogger
+}
+
+func addRecoveryRoutes(r gin.IRoutes, recovery Recovery, logger logrus.FieldLogger) {
+	routes := recoveryRoutes{recovery, logger}
+	r.GET("/binlog/archive", listFiles(recovery.ArchivedFiles))
+	r.GET("/binlog/locate", route(routes.locate))
+	r.GET("/binlog/export", route(routes.planExport))
+	r.GET("/binlog/files/:name", refuseReadOnly, streamed(routes.download))
+}
+
 // parameters returns the query, which may have each of the known parameters once.
-// A misspelt bound would otherwise widen a range without a word.
+// A misspelt bound would otherwise silently widen a range.
 func parameters(c *gin.Context, known ...string) (map[string]string, error) {
 	query, err := url.ParseQuery(c.Request.URL.RawQuery)
 	if err != nil {
@@ -56,9 +70,7 @@ func point(given map[string]string, name string) (*types.Point, error) {
 	return &p, nil
 }
 
-func (h *handler) archivedFiles(c *gin.Context) { listFiles(c, h.opts.Recovery.ArchivedFiles) }
-
-func (h *handler) locate(c *gin.Context, _ noBody) (any, error) {
+func (r recoveryRoutes) locate(c *gin.Context, _ noBody) (any, error) {
 	given, err := parameters(c, "gtid", "time", "after", "position")
 	if err != nil {
 		return nil, err
@@ -70,10 +82,10 @@ func (h *handler) locate(c *gin.Context, _ noBody) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.opts.Recovery.Locate(c.Request.Context(), *sought)
+	return r.recovery.Locate(c.Request.Context(), *sought)
 }
 
-func (h *handler) planExport(c *gin.Context, _ noBody) (any, error) {
+func (r recoveryRoutes) planExport(c *gin.Context, _ noBody) (any, error) {
 	given, err := parameters(c, "from", "after", "before")
 	if err != nil {
 		return nil, err
@@ -93,32 +105,29 @@ func (h *handler) planExport(c *gin.Context, _ noBody) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return h.opts.Recovery.PlanExport(c.Request.Context(), from, before)
+	return r.recovery.PlanExport(c.Request.Context(), from, before)
 }
 
-// download is not wrapped. A failure on the way leaves the body short of its Content-Length.
-func (h *handler) download(c *gin.Context) {
+// download sends a binlog file as it is. A failure on the way leaves the body short of its Content-Length.
+func (r recoveryRoutes) download(c *gin.Context) error {
 	given, err := parameters(c, "from", "to")
+	if err != nil {
+		return err
+	}
 	offsets := map[string]uint64{}
 	for name, text := range given {
 		if offsets[name], err = strconv.ParseUint(text, 10, 64); err != nil {
-			err = types.Invalid("%s: want a position in the file", name)
-			break
+			return types.Invalid("%s: want a position in the file", name)
 		}
 	}
+	size, write, err := r.recovery.OpenFile(c.Request.Context(), pathName(c), offsets["from"], offsets["to"])
 	if err != nil {
-		fail(c, err)
-		return
-	}
-	size, write, err := h.opts.Recovery.OpenFile(c.Request.Context(), c.Param("name"), offsets["from"], offsets["to"])
-	if err != nil {
-		fail(c, err)
-		return
+		return err
 	}
 	c.Header("Content-Type", "application/octet-stream")
 	c.Header("Content-Length", strconv.FormatInt(size, 10))
-	c.Status(http.StatusOK)
 	if err := write(c.Writer); err != nil {
-		h.opts.Logger.WithError(err).Warn("a download broke off")
+		r.logger.WithError(err).Warn("a download broke off")
 	}
+	return nil
 }

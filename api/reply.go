@@ -5,23 +5,30 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"reflect"
 
 	"github.com/gin-gonic/gin"
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"binraft/api/types"
 )
 
-type envelope struct {
-	Message string `json:"message"`
-	Data    any    `json:"data,omitempty"`
-}
+const (
+	jsonContentType = "application/json; charset=utf-8"
+	// successPrefix is a types.Reply up to its data, for the routes that stream that.
+	successPrefix = `{"message":"` + types.Success + `","data":`
+)
 
-func succeed(c *gin.Context, data any) {
+// succeed writes a nil slice as [], so that a script can loop over any list without a check for null.
+func succeed(c *gin.Context, data any) error {
 	if isReadOnly(c.Request.Context()) {
 		data = withhold(data)
 	}
-	c.JSON(http.StatusOK, envelope{Message: types.Success, Data: withoutNilLists(reflect.ValueOf(data)).Interface()})
+	reply, err := jsonv2.Marshal(types.Reply[any]{Message: types.Success, Data: data}, jsonv1.DefaultOptionsV1(), jsonv2.FormatNilSliceAsNull(false))
+	if err == nil {
+		c.Data(http.StatusOK, jsonContentType, reply)
+	}
+	return err
 }
 
 func fail(c *gin.Context, err error) {
@@ -36,30 +43,7 @@ func fail(c *gin.Context, err error) {
 		status = http.StatusInternalServerError
 	}
 	c.Errors = append(c.Errors, &gin.Error{Err: err})
-	c.AbortWithStatusJSON(status, envelope{Message: err.Error()})
-}
-
-// withoutNilLists copies v with its nil slices made empty, so that a script can
-// loop over any list in a reply without a check for null.
-func withoutNilLists(v reflect.Value) reflect.Value {
-	switch {
-	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() != reflect.Uint8:
-		list := reflect.MakeSlice(v.Type(), v.Len(), v.Len())
-		for i := range v.Len() {
-			list.Index(i).Set(withoutNilLists(v.Index(i)))
-		}
-		return list
-	case v.Kind() == reflect.Struct:
-		copied := reflect.New(v.Type()).Elem()
-		copied.Set(v)
-		for i := range v.NumField() {
-			if field := copied.Field(i); field.CanSet() {
-				field.Set(withoutNilLists(field))
-			}
-		}
-		return copied
-	}
-	return v
+	c.AbortWithStatusJSON(status, types.Reply[any]{Message: err.Error()})
 }
 
 // quote shows a caller's text at a bounded length.

@@ -2,46 +2,56 @@ package api
 
 import (
 	"context"
+	"io"
+	"strconv"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
 	"binraft/api/types"
 )
 
-func checkSubscriptionName(c *gin.Context) {
-	if err := types.CheckMemberName(c.Param("name")); err != nil {
-		fail(c, types.Invalid("the subscription's name: %v", err))
+func addSubscriptionRoutes(r gin.IRouter, leader *forwarder, subscriptions Subscriptions) {
+	remove := func(ctx context.Context, name string, _ noBody) error {
+		return subscriptions.DeleteSubscription(ctx, name)
 	}
+	r.GET("/subscriptions", onLeader(leader, noArgs(subscriptions.Subscriptions)))
+	named := r.Group("/subscriptions/:name", checkPathName("subscription", types.CheckMemberName))
+	named.GET("", onLeader(leader, nameOnly(subscriptions.Subscription)))
+	named.PUT("", onLeader(leader, subscriptions.SetSubscription))
+	named.DELETE("", onLeader(leader, noData(remove)))
+	named.POST("/get", frequent, streamed(func(c *gin.Context) error { return getBatch(c, leader, subscriptions) }))
+	named.POST("/ack", frequent, onLeader(leader, noData(subscriptions.Ack)))
+	named.POST("/rollback", frequent, onLeader(leader, noData(subscriptions.Rollback)))
 }
 
-func (h *handler) subscriptions(c *gin.Context, _ noBody) (any, error) {
-	return read(h, c, h.opts.Subscriptions.Subscriptions)
-}
-
-func (h *handler) subscription(c *gin.Context, _ noBody) (any, error) {
-	return read(h, c, func(ctx context.Context) (types.Subscription, error) {
-		return h.opts.Subscriptions.Subscription(ctx, c.Param("name"))
+// getBatch streams its reply, from the subscription's process or from the leader, as a batch can have tens of megabytes.
+func getBatch(c *gin.Context, leader *forwarder, subscriptions Subscriptions) error {
+	var req types.GetRequest
+	if err := readBody(c, &req); err != nil {
+		return err
+	}
+	began := false
+	relay := func(size int64, reply io.Reader) error {
+		began = true
+		c.Header("Content-Type", jsonContentType)
+		if size >= 0 {
+			c.Header("Content-Length", strconv.FormatInt(size, 10))
+		}
+		_, err := io.Copy(c.Writer, reply)
+		return err
+	}
+	call := sameRoute(c, req, func(ctx context.Context) (any, error) {
+		return nil, subscriptions.Get(ctx, pathName(c), req, func(size int64, batch io.Reader) error {
+			return relay(size+int64(len(successPrefix+"}")), io.MultiReader(strings.NewReader(successPrefix), batch, strings.NewReader("}")))
+		})
 	})
-}
-
-func (h *handler) setSubscription(c *gin.Context, req types.SubscriptionRequest) (any, error) {
-	return h.change(c, req, func(ctx context.Context) (any, error) {
-		return h.opts.Subscriptions.SetSubscription(ctx, c.Param("name"), req)
-	})
-}
-
-func (h *handler) deleteSubscription(c *gin.Context, req noBody) (any, error) {
-	return h.change(c, req, func(ctx context.Context) (any, error) {
-		return "", h.opts.Subscriptions.DeleteSubscription(ctx, c.Param("name"))
-	})
-}
-
-func (h *handler) ackBatch(c *gin.Context, req types.AckRequest) (any, error) {
-	return h.change(c, req, func(ctx context.Context) (any, error) { return "", h.opts.Subscriptions.Ack(ctx, c.Param("name"), req) })
-}
-
-func (h *handler) rollBack(c *gin.Context, req types.RollbackRequest) (any, error) {
-	return h.change(c, req, func(ctx context.Context) (any, error) {
-		return "", h.opts.Subscriptions.Rollback(ctx, c.Param("name"), req)
-	})
+	call.relay = relay
+	_, err := leader.do(c, call)
+	if err != nil && began {
+		// It is too late for an error reply. The consumer sees a body short of its Content-Length.
+		c.Errors = append(c.Errors, &gin.Error{Err: err})
+		return nil
+	}
+	return err
 }

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,11 @@ import (
 // BinlogFiles lists the binlog files that this member holds.
 func (c *Client) BinlogFiles(ctx context.Context) ([]types.BinlogFile, error) {
 	return c.ListFiles(ctx, false, nil)
+}
+
+// ArchivedFiles lists the older files that only the archive has, by name and size.
+func (c *Client) ArchivedFiles(ctx context.Context) ([]types.BinlogFile, error) {
+	return c.ListFiles(ctx, true, nil)
 }
 
 // Purge removes the oldest binlog files from every member.
@@ -68,11 +72,6 @@ func (c *Client) Download(ctx context.Context, file types.ExportFile, w io.Write
 	return nil
 }
 
-// ArchivedFiles lists the older files that only the archive has, by name and size.
-func (c *Client) ArchivedFiles(ctx context.Context) ([]types.BinlogFile, error) {
-	return c.ListFiles(ctx, true, nil)
-}
-
 // Holds lists the holds on retention.
 func (c *Client) Holds(ctx context.Context) ([]types.Hold, error) {
 	return call[[]types.Hold](ctx, c, http.MethodGet, "/binlog/holds", nil)
@@ -80,12 +79,10 @@ func (c *Client) Holds(ctx context.Context) ([]types.Hold, error) {
 
 // SetHold creates or moves a hold.
 func (c *Client) SetHold(ctx context.Context, name, gtidSet string) error {
-	_, err := call[json.RawMessage](ctx, c, http.MethodPut, "/binlog/holds/"+url.PathEscape(name), types.HoldRequest{GTIDSet: &gtidSet})
-	return err
+	return change(ctx, c, http.MethodPut, "/binlog/holds/"+url.PathEscape(name), types.HoldRequest{GTIDSet: &gtidSet})
 }
 
 // DeleteHold removes a hold.
 func (c *Client) DeleteHold(ctx context.Context, name string) error {
-	_, err := call[json.RawMessage](ctx, c, http.MethodDelete, "/binlog/holds/"+url.PathEscape(name), nil)
-	return err
+	return change(ctx, c, http.MethodDelete, "/binlog/holds/"+url.PathEscape(name), nil)
 }

@@ -21,7 +21,7 @@ import (
 // maxReplyBytes leaves room for the file list of a very long history.
 const maxReplyBytes = 256 << 20
 
-const connectTimeout = 10 * time.Second // with the types.TLS handshake
+const connectTimeout = 10 * time.Second // with the TLS handshake
 
 // Client calls one member's REST API. It is safe for concurrent use. Calls are
 // limited only by their context, as a failover may take minutes.
@@ -33,7 +33,7 @@ type Client struct {
 }
 
 // New returns a client of the member at baseURL. The token may be empty. A nil dialer
-// trusts that token alone. The client never goes through a proxy and follows no redirect.
+// trusts only certificates derived from that token. The client never goes through a proxy and follows no redirect.
 func New(baseURL, token string, dialer *trust.Dialer) *Client {
 	if dialer == nil {
 		dialer = &trust.Dialer{Authority: trust.NewAuthority(token)}
@@ -64,7 +64,7 @@ func Unanswered(url string, err error) error {
 	return fmt.Errorf("no answer from %s: %w", url, err)
 }
 
-// Routine returns a client whose calls have RoutineHeader.
+// Routine returns a client whose calls have types.RoutineHeader.
 func (c *Client) Routine() *Client {
 	marked := *c
 	marked.routine = true
@@ -81,14 +81,17 @@ func call[T any](ctx context.Context, c *Client, method, path string, body any) 
 	if err != nil {
 		return data, err
 	}
-	reply := struct {
-		Message string `json:"message"`
-		Data    *T     `json:"data"`
-	}{Data: &data}
+	reply := types.Reply[*T]{Data: &data}
 	if err := json.Unmarshal(raw, &reply); err != nil || reply.Message != types.Success {
 		return data, fmt.Errorf("the reply of %s to %s %s is not binraft's: is that a member's admin URL?", c.base, method, path)
 	}
 	return data, nil
+}
+
+// change is call for a route whose reply has no data.
+func change(ctx context.Context, c *Client, method, path string, body any) error {
+	_, err := call[json.RawMessage](ctx, c, method, path, body)
+	return err
 }
 
 func (c *Client) send(ctx context.Context, method, path string, body any) ([]byte, error) {
@@ -142,9 +145,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 	if err != nil {
 		return nil, err
 	}
-	var reply struct {
-		Message string `json:"message"`
-	}
+	var reply types.Reply[json.RawMessage]
 	if json.Unmarshal(raw, &reply) != nil || reply.Message == "" {
 		return nil, types.Errorf(resp.StatusCode, "%s answered %s: is that a member's admin URL, with the right scheme?", c.base, resp.Status)
 	}

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 
@@ -36,6 +35,5 @@ func (c *Client) SetUser(ctx context.Context, name string, req types.UserRequest
 
 // DeleteUser removes an account.
 func (c *Client) DeleteUser(ctx context.Context, name string) error {
-	_, err := call[json.RawMessage](ctx, c, http.MethodDelete, "/users/"+url.PathEscape(name), nil)
-	return err
+	return change(ctx, c, http.MethodDelete, "/users/"+url.PathEscape(name), nil)
 }

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 
@@ -28,8 +27,7 @@ func (c *Client) SetSubscription(ctx context.Context, name string, req types.Sub
 
 // DeleteSubscription removes a subscription, its cursor and its hold.
 func (c *Client) DeleteSubscription(ctx context.Context, name string) error {
-	_, err := call[json.RawMessage](ctx, c, http.MethodDelete, subscriptionPath(name), nil)
-	return err
+	return change(ctx, c, http.MethodDelete, subscriptionPath(name), nil)
 }
 
 // Get returns the next batch of a subscription.
@@ -39,12 +37,10 @@ func (c *Client) Get(ctx context.Context, name string, req types.GetRequest) (ty
 
 // Ack acknowledges the oldest outstanding batch.
 func (c *Client) Ack(ctx context.Context, name string, req types.AckRequest) error {
-	_, err := call[json.RawMessage](ctx, c, http.MethodPost, subscriptionPath(name)+"/ack", req)
-	return err
+	return change(ctx, c, http.MethodPost, subscriptionPath(name)+"/ack", req)
 }
 
 // Rollback takes outstanding batches back, so that their messages come again.
 func (c *Client) Rollback(ctx context.Context, name string, req types.RollbackRequest) error {
-	_, err := call[json.RawMessage](ctx, c, http.MethodPost, subscriptionPath(name)+"/rollback", req)
-	return err
+	return change(ctx, c, http.MethodPost, subscriptionPath(name)+"/rollback", req)
 }

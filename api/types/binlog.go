@@ -1,6 +1,7 @@
 package types
 
 import (
+	"sort"
 	"time"
 
 	"binraft/internal/units"
@@ -54,4 +55,33 @@ type PurgeResult struct {
 	Bytes         int64    `json:"bytes"`
 	PurgedGTIDSet string   `json:"purged_gtid_set"`
 	KeptBecause   string   `json:"kept_because"` // why it stopped short, if it did
+}
+
+// Archive describes the uploads of closed files.
+type Archive struct {
+	URL          string `json:"url"`
+	LastFile     string `json:"last_file"` // the newest that is archived
+	PendingFiles int    `json:"pending_files"`
+	LastError    string `json:"last_error"`
+}
+
+// FilePage selects a range of a list of files, oldest first. The zero value selects all.
+type FilePage struct {
+	// After and Before are exclusive bounds, as file numbers, or 0 for none.
+	After, Before uint64
+	// Limit keeps that many of the oldest, and Last that many of the newest. At most one is set.
+	Limit, Last int
+}
+
+// Range returns the page as list[from:to], for a list of count files in the order of their numbers.
+func (p FilePage) Range(count int, number func(i int) uint64) (from, to int) {
+	from = sort.Search(count, func(i int) bool { return number(i) > p.After })
+	to = max(from, sort.Search(count, func(i int) bool { return p.Before != 0 && number(i) >= p.Before }))
+	if p.Limit > 0 && p.Limit < to-from {
+		to = from + p.Limit
+	}
+	if p.Last > 0 && p.Last < to-from {
+		from = to - p.Last
+	}
+	return from, to
 }

@@ -1,5 +1,3 @@
-// Package types holds the requests, replies and errors of the REST API, which the routes and
-// their client share. It imports no server package.
 package types
 
 import (
@@ -7,12 +5,6 @@ import (
 	"fmt"
 	"net/http"
 )
-
-// Success is the message of every reply that is not an error.
-const Success = "success"
-
-// RoutineHeader marks the move of a hold that a member passes on from its MySQL port, as it does all the time.
-const RoutineHeader = "Binraft-Routine"
 
 // ErrNotLeader says that a call needs the leader and that nothing was done, so
 // it is safe to send again. A change that was proposed before leadership was

@@ -24,7 +24,7 @@ type Job struct {
 	JobProgress
 }
 
-// JobProgress is what a job's runner tells of itself.
+// JobProgress is what a job's process reports.
 type JobProgress struct {
 	Phase           string `json:"phase"`
 	ExecutedGTIDSet string `json:"executed_gtid_set"`
@@ -38,7 +38,8 @@ type JobProgress struct {
 	Tables           []JobTable  `json:"tables"`
 }
 
-// JobCounters count the rows of the whole copy, the restarts since the job was placed, and the rest for its present process.
+// JobCounters are a job's totals. The rows of the copy count from its start, Restarts from when the job
+// was placed on its member, and the others from the start of its present process.
 type JobCounters struct {
 	RowsRead       int64 `json:"rows_read"`
 	RowsWritten    int64 `json:"rows_written"`

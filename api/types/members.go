@@ -1,5 +1,7 @@
 package types
 
+import "time"
+
 // Roles of a ClusterMember.
 const (
 	RoleLeader   = "leader"
@@ -32,7 +34,7 @@ type ClusterMember struct {
 	ExecutedGTIDSet string   `json:"executed_gtid_set"`
 	DiskUsedBytes   int64    `json:"disk_used_bytes"`
 	DiskFreeBytes   int64    `json:"disk_free_bytes"`
-	// Mended counts the damaged places that it has mended since its process began, and LastMend describes the latest.
+	// Mended counts the damaged parts of its log that it has repaired since its process began, and LastMend describes the latest.
 	Mended   int64  `json:"mended"`
 	LastMend string `json:"last_mend"`
 	// KnownVersion is the newest cluster version that the member's build knows, or 0 before it has said.
@@ -60,4 +62,21 @@ type UpdateMemberRequest struct {
 type MemberRequest struct {
 	Name    string `json:"name"`
 	PeerURL string `json:"peer_url,omitempty"` // if given, must be the member's present URL
+}
+
+// Overview is the whole cluster as one member sees it.
+type Overview struct {
+	// Member answered, and Time is its clock.
+	Member  string           `json:"member"`
+	Time    time.Time        `json:"time"`
+	Members []OverviewMember `json:"members"`
+}
+
+// OverviewMember is a member's entry of GET /cluster, with its throughput and readers.
+type OverviewMember struct {
+	ClusterMember
+	Reachable bool `json:"reachable"`
+	// AppliedBytes counts the Raft entries that it has applied since its process began.
+	AppliedBytes int64   `json:"applied_bytes"`
+	Readers      []Slave `json:"readers"`
 }

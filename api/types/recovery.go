@@ -41,7 +41,7 @@ var (
 	timeParts = regexp.MustCompile(`^(\S{10})[T ](\d\d:\d\d:[\d.]+) ?(?:(Z|UTC)|([-+ ])(\d\d):?(\d\d))$`)
 )
 
-// ParseTime reads a time with its zone. It guesses none: a wrong one would move a purge or a recovery by hours.
+// ParseTime reads a time with its zone. It never guesses the zone: a wrong one would move a purge or a recovery by hours.
 func ParseTime(text string) (time.Time, error) {
 	if parts := timeParts.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text))); parts != nil {
 		zone := "Z"
@@ -97,12 +97,4 @@ type ExportFile struct {
 	From uint64 `json:"from"`
 	To   uint64 `json:"to"`
 	Size int64  `json:"size"`
-}
-
-// Archive describes the uploads of closed files.
-type Archive struct {
-	URL          string `json:"url"`
-	LastFile     string `json:"last_file"` // the newest that is archived
-	PendingFiles int    `json:"pending_files"`
-	LastError    string `json:"last_error"`
 }

@@ -1,8 +1,6 @@
 package types
 
-import (
-	"time"
-)
+import "time"
 
 // ServerRequest is the body of PUT /binlog/server/start.
 type ServerRequest struct {
@@ -35,4 +33,24 @@ type Slave struct {
 	SentBytes      int64     `json:"sent_bytes"`
 	// Job names the job whose connection this is, if any.
 	Job string `json:"job"`
+}
+
+// Values of auth_plugin.
+const (
+	AuthCachingSHA2 = "caching_sha2_password"
+	AuthNative      = "mysql_native_password"
+)
+
+// User is an account on the MySQL port of every member.
+type User struct {
+	Name        string `json:"name"`
+	AuthPlugin  string `json:"auth_plugin"`
+	Passthrough bool   `json:"passthrough"`
+}
+
+// UserRequest is the body of PUT /users/NAME. A nil field stays as it was.
+type UserRequest struct {
+	Password    *string `json:"password,omitempty"`
+	AuthPlugin  *string `json:"auth_plugin,omitempty"`
+	Passthrough *bool   `json:"passthrough,omitempty"`
 }

@@ -22,7 +22,7 @@ type SubscriptionRequest struct {
 	Format    string             `json:"format,omitempty"`
 }
 
-// SubscriptionSource is the server that gives a subscription its definitions and its copy.
+// SubscriptionSource is the server from which a subscription reads table definitions and copies rows.
 type SubscriptionSource struct {
 	URL string `json:"url"`
 }
@@ -31,7 +31,7 @@ type SubscriptionSource struct {
 const (
 	SubscriptionIdle   = "idle"
 	SubscriptionFailed = "failed"
-	// SubscriptionWaiting has a consumer, and no room in the member's memory for subscriptions.
+	// SubscriptionWaiting has a consumer, but cannot start until --subscription-memory has room for it.
 	SubscriptionWaiting = "waiting"
 )
 
@@ -60,7 +60,7 @@ type GetRequest struct {
 	Lease     units.Duration  `json:"lease,omitempty"`
 }
 
-// Batch is messages that await their acknowledgement.
+// Batch is a list of messages that the consumer acknowledges as a whole.
 type Batch struct {
 	BatchID  int64             `json:"batch_id"`
 	Messages []json.RawMessage `json:"messages"`

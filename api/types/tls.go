@@ -1,9 +1,11 @@
 package types
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"binraft/internal/mysql/sslmode"
 )
@@ -31,39 +33,24 @@ func (t TLS) Status() TLSStatus {
 	return TLSStatus{Mode: t.Mode, CA: t.CA, ServerName: t.ServerName, Cert: t.Cert}
 }
 
-// UnmarshalJSON takes an object, a bare mode, or a boolean (true is required).
-// An object without a mode means verify_ca if it has a CA, else required.
-func (t *TLS) UnmarshalJSON(data []byte) error {
-	var value any
-	if err := json.Unmarshal(data, &value); err != nil {
-		return err
-	}
-	switch v := value.(type) {
-	case nil:
-	case bool:
-		*t = TLS{Mode: sslmode.Disabled}
-		if v {
-			t.Mode = sslmode.Required
-		}
-	case string:
-		*t = TLS{Mode: strings.ToLower(v)}
+// UnmarshalJSONFrom takes an object, a bare mode, or a boolean (true is required). An object without
+// a mode means verify_ca if it has a CA, else required. The decoder's options apply to the object too.
+func (t *TLS) UnmarshalJSONFrom(dec *jsontext.Decoder) (err error) {
+	switch dec.PeekKind() {
+	case 't':
+		t.Mode, err = sslmode.Required, dec.SkipValue()
+	case 'f':
+		t.Mode, err = sslmode.Disabled, dec.SkipValue()
+	case '"':
+		err = json.UnmarshalDecode(dec, &t.Mode)
 	default:
-		type fields TLS
-		var f fields
-		dec := json.NewDecoder(bytes.NewReader(data))
-		dec.DisallowUnknownFields()
-		if err := dec.Decode(&f); err != nil {
-			return err
-		}
-		*t = TLS(f)
-		switch {
-		case t.Mode != "":
-			t.Mode = strings.ToLower(t.Mode)
-		case t.CA != "":
+		type fields TLS // without this method
+		err = json.UnmarshalDecode(dec, (*fields)(t))
+		if t.Mode == "" && t.CA != "" {
 			t.Mode = sslmode.VerifyCA
-		default:
-			t.Mode = sslmode.Required
 		}
+		t.Mode = cmp.Or(t.Mode, sslmode.Required)
 	}
-	return nil
+	t.Mode = strings.ToLower(t.Mode)
+	return err
 }

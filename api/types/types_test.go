@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"testing"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -27,13 +28,13 @@ func TestTLSForms(t *testing.T) {
 		`{"cert":"c","key":"secret"}`: {Mode: sslmode.Required, Cert: "c", Key: "secret"},
 	} {
 		var got TLS
-		require.NoError(t, json.Unmarshal([]byte(text), &got), text)
+		require.NoError(t, jsonv2.Unmarshal([]byte(text), &got), text)
 		assert.Equal(t, want, got)
 		shown, err := json.Marshal(got.Status())
 		require.NoError(t, err)
 		assert.NotContains(t, string(shown), "secret")
 	}
 	for _, text := range []string{`1`, `[]`, `{"mood":"required"}`} {
-		assert.Error(t, json.Unmarshal([]byte(text), new(TLS)), text)
+		assert.Error(t, jsonv2.Unmarshal([]byte(text), new(TLS), jsonv2.RejectUnknownMembers(true)), text)
 	}
 }

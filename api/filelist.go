@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
-	"net/http"
 	"strconv"
 	"strings"
 
@@ -15,23 +14,26 @@ import (
 	"binraft/api/types"
 )
 
-// listFiles serves a list of files. It writes them one by one, as all of them with their GTID sets
+// listFiles is a route that lists files. It writes them one by one, as all of them with their GTID sets
 // can be larger than the member's memory.
-func listFiles(c *gin.Context, list func(context.Context, types.FilePage) (iter.Seq[types.BinlogFile], error)) {
-	page, err := filePage(c)
-	if err != nil {
-		fail(c, err)
-		return
-	}
-	files, err := list(c.Request.Context(), page)
-	if err != nil {
-		fail(c, err)
-		return
-	}
-	c.Header("Content-Type", "application/json; charset=utf-8")
-	c.Status(http.StatusOK)
+func listFiles(list func(context.Context, types.FilePage) (iter.Seq[types.BinlogFile], error)) gin.HandlerFunc {
+	return streamed(func(c *gin.Context) error {
+		page, err := filePage(c)
+		if err != nil {
+			return err
+		}
+		files, err := list(c.Request.Context(), page)
+		if err == nil {
+			writeFiles(c, files)
+		}
+		return err
+	})
+}
+
+func writeFiles(c *gin.Context, files iter.Seq[types.BinlogFile]) {
+	c.Header("Content-Type", jsonContentType)
 	out := bufio.NewWriter(c.Writer)
-	_, _ = out.WriteString(`{"message":"` + types.Success + `","data":[`) // a bufio.Writer keeps its error
+	_, _ = out.WriteString(successPrefix + "[") // a bufio.Writer keeps its error
 	var separator []byte
 	for file := range files {
 		encoded, err := json.Marshal(file)
@@ -39,7 +41,7 @@ func listFiles(c *gin.Context, list func(context.Context, types.FilePage) (iter.
 			_, err = out.Write(append(separator, encoded...))
 		}
 		if err != nil {
-			return // the reply stays unfinished, which no client takes for a shorter list
+			return // the JSON stays unfinished, so that no client takes it for a shorter list
 		}
 		separator = []byte{','}
 	}
