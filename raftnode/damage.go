@@ -8,7 +8,7 @@ import (
 )
 
 // damagedReads tracks raft's reads of applied entries that meet damage. Raft needs those only to
-// answer another member, so that member can wait until the damage is mended.
+// answer another member, so that member can wait until the damage is repaired.
 type damagedReads struct {
 	// since and latest span the present series of them.
 	since, latest time.Time
@@ -16,8 +16,8 @@ type damagedReads struct {
 	term bool
 }
 
-// waitsForMend tells whether err is damage that raft can do without for now.
-func (n *Node) waitsForMend(index uint64, err error) bool {
+// waitsForRepair tells whether err is damage that raft can do without for now.
+func (n *Node) waitsForRepair(index uint64, err error) bool {
 	if _, damaged := errors.AsType[*storage.DamageError](err); !damaged || index > n.applied {
 		return false
 	}
@@ -29,7 +29,7 @@ func (n *Node) waitsForMend(index uint64, err error) bool {
 	return true
 }
 
-// leaveIfDamaged hands over when damage that nobody mends keeps a follower from catching up.
+// leaveIfDamaged hands over when damage that nobody repairs keeps a follower from catching up.
 func (n *Node) leaveIfDamaged() {
 	if n.damaged.latest.Sub(n.damaged.since) > stalledWriteTimeouts*n.config.ElectionTimeout {
 		if n.damaged.since = n.damaged.latest; time.Since(n.damaged.latest) < n.config.ElectionTimeout {

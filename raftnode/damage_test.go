@@ -29,8 +29,8 @@ func (m *testMember) spoil(line string, before int) {
 
 func TestALeaderWithDamageOutlastsItOrHandsOver(t *testing.T) {
 	for name, test := range map[string]struct {
-		before int
-		mended bool
+		before   int
+		repaired bool
 	}{"payload, mended": {0, true}, "header, mended": {60, true}, "header, not mended": {60, false}} {
 		t.Run(name, func(t *testing.T) {
 			c := startCluster(t, 3)
@@ -51,7 +51,7 @@ func TestALeaderWithDamageOutlastsItOrHandsOver(t *testing.T) {
 			behind.start()
 			require.Eventually(t, func() bool { return len(leader.log.Damage()) > 0 }, patience, poll)
 
-			if test.mended {
+			if test.repaired {
 				client := NewClient(testToken, nil)
 				defer client.Close()
 				membership := leader.node.Status().Membership
@@ -61,7 +61,7 @@ func TestALeaderWithDamageOutlastsItOrHandsOver(t *testing.T) {
 				_, err = client.Entries(t.Context(), leader.name, membership.ClusterID, peer, 1<<40, 1<<41)
 				require.ErrorContains(t, err, "has not committed")
 				require.Eventually(t, func() bool {
-					_, err := leader.log.Mend(t.Context(), leader.log.Damage()[0], func(ctx context.Context, lo, hi uint64) ([]*raftpb.Entry, error) {
+					_, err := leader.log.Repair(t.Context(), leader.log.Damage()[0], func(ctx context.Context, lo, hi uint64) ([]*raftpb.Entry, error) {
 						return client.Entries(ctx, leader.name, membership.ClusterID, peer, lo, hi)
 					})
 					return err == nil

@@ -50,7 +50,7 @@ func (s raftStorage) Entries(lo, hi, maxSize uint64) ([]*raftpb.Entry, error) {
 		}
 	}
 	entries, err := s.n.config.Log.Entries(lo, hi, maxSize)
-	if s.n.waitsForMend(lo, err) {
+	if s.n.waitsForRepair(lo, err) {
 		return nil, nil
 	}
 	raiseIfUnreadable(err)
@@ -59,7 +59,7 @@ func (s raftStorage) Entries(lo, hi, maxSize uint64) ([]*raftpb.Entry, error) {
 
 func (s raftStorage) Term(index uint64) (uint64, error) {
 	term, err := s.n.config.Log.Term(index)
-	if s.n.damaged.term = s.n.waitsForMend(index, err); s.n.damaged.term {
+	if s.n.damaged.term = s.n.waitsForRepair(index, err); s.n.damaged.term {
 		return 0, raft.ErrUnavailable
 	}
 	raiseIfUnreadable(err)

@@ -24,7 +24,7 @@ const (
 	recordLengthMask = 1<<recordTypeShift - 1
 	maxRecordType    = 3
 
-	// maxFramePayload bounds what a reader checksums to get at one entry. Only a lone entry, or a mended frame, exceeds it.
+	// maxFramePayload bounds what a reader checksums to get at one entry. Only a lone entry, or a repaired frame, exceeds it.
 	maxFramePayload = 256 << 10
 )
 

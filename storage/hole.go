@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// maxHole bounds the memory that a mend takes. With its index, a segment has no hole beyond one interval and a frame.
+	// maxHole bounds the memory that a repair takes. With its index, a segment has no hole beyond one interval and a frame.
 	maxHole = 32 << 20
 	// unknownOffset is the end of a stretch that has nothing after it.
 	unknownOffset = math.MaxInt64
@@ -29,7 +29,7 @@ type hole struct {
 }
 
 // findHole measures the hole whose first frame is at p. It ends at limit or before.
-func (m *mending) findHole(p, limit position) (hole, error) {
+func (m *repairing) findHole(p, limit position) (hole, error) {
 	h := hole{from: p, to: limit}
 	if f := m.headerAt(p.offset); f != nil && f.first == p.index {
 		h.witness = f
@@ -50,7 +50,7 @@ func (m *mending) findHole(p, limit position) (hole, error) {
 }
 
 // headerAt returns the sound frame header at offset, or nil. The file may end before the frame does.
-func (m *mending) headerAt(offset int64) *frame {
+func (m *repairing) headerAt(offset int64) *frame {
 	f := &frame{}
 	parse := func() (err error) {
 		defer catchFault(debug.SetPanicOnFault(true), &err, m.segment.fault)
@@ -63,7 +63,7 @@ func (m *mending) headerAt(offset int64) *frame {
 }
 
 // nextHeader returns the first sound header after the frame at p, or nil.
-func (m *mending) nextHeader(p position) *frame {
+func (m *repairing) nextHeader(p position) *frame {
 	salt := le.AppendUint64(nil, m.segment.salt)
 	end := min(p.offset+maxHole, m.end)
 	// A page at a time, as the disk may be unable to read some.
@@ -80,7 +80,7 @@ func (m *mending) nextHeader(p position) *frame {
 	return nil
 }
 
-func (m *mending) search(pattern []byte, from, to int64) (_ int64, err error) {
+func (m *repairing) search(pattern []byte, from, to int64) (_ int64, err error) {
 	defer catchFault(debug.SetPanicOnFault(true), &err, m.segment.fault)
 	return int64(bytes.Index(m.segment.data[from:to], pattern)), nil
 }

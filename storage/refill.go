@@ -13,7 +13,7 @@ var errOtherEntries = errors.New("its entries are not the ones that were damaged
 
 // refill returns the bytes that take a hole's place. They are the lost ones if the frame's header
 // is sound. Otherwise they are the same entries in the same number of bytes, in other frames.
-func (m *mending) refill(ctx context.Context, h hole) ([]byte, error) {
+func (m *repairing) refill(ctx context.Context, h hole) ([]byte, error) {
 	entries, err := m.entries(ctx, h.from.index, h.to.index)
 	if err != nil {
 		return nil, err
@@ -35,7 +35,7 @@ func (m *mending) refill(ctx context.Context, h hole) ([]byte, error) {
 }
 
 // entries returns the entries lo..hi-1. Purged ones, which nobody reads or can fetch, are empty.
-func (m *mending) entries(ctx context.Context, lo, hi uint64) (entries []*raftpb.Entry, err error) {
+func (m *repairing) entries(ctx context.Context, lo, hi uint64) (entries []*raftpb.Entry, err error) {
 	for ; lo < hi && lo <= m.snapshot.Index; lo++ {
 		entries = append(entries, &raftpb.Entry{Index: new(lo), Term: &m.snapshot.Term})
 	}
@@ -61,7 +61,7 @@ func (m *mending) entries(ctx context.Context, lo, hi uint64) (entries []*raftpb
 	return entries, nil
 }
 
-func (m *mending) sameFrame(header *frame, entries []*raftpb.Entry) ([]byte, error) {
+func (m *repairing) sameFrame(header *frame, entries []*raftpb.Entry) ([]byte, error) {
 	f := *header
 	encoded := f.encode(nil, m.segment.salt, entries)
 	if f != *header || fitFrame(entries, math.MaxInt64) < len(entries) || entries[0].GetTerm() != f.term {
@@ -72,7 +72,7 @@ func (m *mending) sameFrame(header *frame, entries []*raftpb.Entry) ([]byte, err
 
 // checkSameLog proves that the hole held the entries that are committed, and not a deposed leader's.
 // Raft logs that agree on an entry's term agree on all before it.
-func (m *mending) checkSameLog(ctx context.Context, h hole) error {
+func (m *repairing) checkSameLog(ctx context.Context, h hole) error {
 	last := h.to.index - 1
 	if last <= m.commit || h.witness != nil && last <= h.witness.commit {
 		return nil
@@ -90,7 +90,7 @@ func (m *mending) checkSameLog(ctx context.Context, h hole) error {
 
 // newFrames gives each term one frame, and fills up with frames that have no entries. It takes no more
 // frames than were lost, so entries that leave over anything but whole headers are not the lost ones.
-func (m *mending) newFrames(h hole, entries []*raftpb.Entry, finalTerm uint64) ([]byte, error) {
+func (m *repairing) newFrames(h hole, entries []*raftpb.Entry, finalTerm uint64) ([]byte, error) {
 	var out []byte
 	add := func(first, term uint64, entries []*raftpb.Entry) {
 		f := frame{first: first, term: term, commit: min(m.commit, first+uint64(len(entries))-1), synced: h.from.offset}

@@ -70,7 +70,7 @@ func (scan *scrubber) segment(ctx context.Context, s *segment, from uint64) (uin
 		if p.index > s.last.Load() {
 			break
 		}
-		// A mend covers all up to the next indexed position.
+		// A repair covers all up to the next indexed position.
 		scan.note(err)
 		if _, p, err = s.interval(*s.index.Load(), s.last.Load(), p.offset); err != nil || p.offset == unknownOffset {
 			return s.last.Load() + 1, nil

@@ -46,7 +46,7 @@ func parseSegmentName(name string) (n segmentName, ok bool) {
 	return n, n.String() == name && n.first > 0 && (!n.sealed || n.first <= n.last)
 }
 
-// segment is the readers' side of a segment file. The bytes before end change only where Mend finds them damaged.
+// segment is the readers' side of a segment file. The bytes before end change only where Repair finds them damaged.
 type segment struct {
 	fileHeader
 	fs   FS

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"binraft/api/types"
-	"binraft/internal/node"
+	"binraft/internal/offline"
 )
 
 func recoverCommand(c *cli) *cobra.Command {
@@ -29,7 +29,7 @@ of a deposed leader, and may lack commits.`,
 		if !*yes && !*dryRun {
 			return errors.New("recover drops every other member for good: preview it with --dry-run, then confirm with --yes")
 		}
-		report, err := node.Recover(args[0], *dryRun)
+		report, err := offline.Recover(args[0], *dryRun)
 		if err != nil {
 			return err
 		}

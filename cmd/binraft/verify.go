@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"binraft/api/types"
-	"binraft/internal/node"
+	"binraft/internal/offline"
 )
 
 func verifyCommand(c *cli) *cobra.Command {
@@ -16,7 +16,7 @@ func verifyCommand(c *cli) *cobra.Command {
 		Example: "  binraft verify /var/lib/binraft",
 		Args:    takes("DIR"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := node.Verify(args[0])
+			report, err := offline.Verify(args[0])
 			if err != nil {
 				return err
 			}

@@ -14,11 +14,9 @@ type Cluster struct {
 	// Halted tells that the syncer stopped itself, and Paused that it waits for disk space.
 	Halted, Paused, FailingOver bool
 	Retention                   types.Retention
-	// Oldest is when the oldest transaction on disk committed, and zero without one.
-	Oldest        time.Time
-	Holds         []types.Hold
-	Jobs          []types.Job
-	Subscriptions []types.Subscription
+	Holds                       []types.Hold
+	Jobs                        []types.Job
+	Subscriptions               []types.Subscription
 }
 
 func (c *Cluster) write(out series) {
@@ -59,8 +57,8 @@ func (c *Cluster) writeRetention(out series) {
 	out.gauge("retention_size_bytes", float64(r.RetainSize), "The setting retain_size; 0 for no limit.")
 	out.gauge("retention_age_seconds", time.Duration(r.RetainAge).Seconds(), "The setting retain_age; 0 for no limit.")
 	out.gauge("retention_hard_cap_bytes", float64(r.HardCap), "The size past which history goes although it is needed; 0 for no limit.")
-	if !c.Oldest.IsZero() {
-		out.gauge("retention_oldest_timestamp_seconds", float64(c.Oldest.Unix()), "When the oldest transaction on disk committed.")
+	if !r.OldestCommitAt.IsZero() {
+		out.gauge("retention_oldest_timestamp_seconds", float64(r.OldestCommitAt.Unix()), "When the oldest transaction on disk committed.")
 	}
 }
 

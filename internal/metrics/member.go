@@ -34,7 +34,7 @@ type Log struct {
 	// LastCommit is in Unix seconds, and 0 before the first transaction.
 	LastCommit int64
 	Damaged    bool
-	Mended     int64
+	Repaired   int64
 }
 
 // Disk is the log's share of the disk.
@@ -78,7 +78,7 @@ func (l Log) write(out series) {
 		out.gauge("ingest_last_commit_timestamp_seconds", float64(l.LastCommit), "When the source committed this member's newest transaction.")
 	}
 	out.flag("log_damaged", l.Damaged, "Whether this member has damage in its log that it has not mended.")
-	out.counter("log_mended_total", l.Mended, "The damaged places in its log that this member has mended.")
+	out.counter("log_mended_total", l.Repaired, "The damaged places in its log that this member has mended.")
 }
 
 func (d Disk) write(out series) {

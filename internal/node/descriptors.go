@@ -43,15 +43,15 @@ func shareDescriptors(descriptors, maxMySQL int) connectionLimits {
 	return l
 }
 
-// patientFS waits for a free descriptor. The log takes any other error for a failed disk,
-// and stops the member, but this one passes, and the call that got it has changed nothing.
-type patientFS struct {
+// waitingFS waits for a free descriptor. The log takes any other error for a failed disk,
+// and stops the member. This one is temporary, and the call that got it has changed nothing.
+type waitingFS struct {
 	storage.FS
 	logger *logrus.Entry
 	warned atomic.Int64 // in Unix seconds
 }
 
-func withDescriptor[T any](p *patientFS, open func(string) (T, error), path string) (T, error) {
+func withDescriptor[T any](p *waitingFS, open func(string) (T, error), path string) (T, error) {
 	for {
 		opened, err := open(path)
 		if !errors.Is(err, unix.EMFILE) && !errors.Is(err, unix.ENFILE) {
@@ -65,22 +65,22 @@ func withDescriptor[T any](p *patientFS, open func(string) (T, error), path stri
 	}
 }
 
-func (p *patientFS) Create(path string) (storage.File, error) {
+func (p *waitingFS) Create(path string) (storage.File, error) {
 	return withDescriptor(p, p.FS.Create, path)
 }
 
-func (p *patientFS) Open(path string) (storage.File, error) {
+func (p *waitingFS) Open(path string) (storage.File, error) {
 	return withDescriptor(p, p.FS.Open, path)
 }
 
-func (p *patientFS) ReadFile(path string) ([]byte, error) {
+func (p *waitingFS) ReadFile(path string) ([]byte, error) {
 	return withDescriptor(p, p.FS.ReadFile, path)
 }
 
-func (p *patientFS) Map(path string) ([]byte, error)   { return withDescriptor(p, p.FS.Map, path) }
-func (p *patientFS) List(dir string) ([]string, error) { return withDescriptor(p, p.FS.List, dir) }
+func (p *waitingFS) Map(path string) ([]byte, error)   { return withDescriptor(p, p.FS.Map, path) }
+func (p *waitingFS) List(dir string) ([]string, error) { return withDescriptor(p, p.FS.List, dir) }
 
-func (p *patientFS) SyncDir(dir string) error {
+func (p *waitingFS) SyncDir(dir string) error {
 	_, err := withDescriptor(p, func(dir string) (struct{}, error) { return struct{}{}, p.FS.SyncDir(dir) }, dir)
 	return err
 }

@@ -50,7 +50,7 @@ func (s *scarceFS) SyncDir(dir string) error {
 
 func TestTheLogWaitsForADescriptor(t *testing.T) {
 	logger, logged := test.NewNullLogger()
-	disk := &patientFS{FS: &scarceFS{FS: storage.OSFS()}, logger: logger.WithField("member", "n1")}
+	disk := &waitingFS{FS: &scarceFS{FS: storage.OSFS()}, logger: logger.WithField("member", "n1")}
 	log, err := storage.Open(t.TempDir(), storage.Options{FS: disk, SegmentSize: 1 << 20})
 	require.NoError(t, err)
 	require.NoError(t, log.SaveVote(2, 1))

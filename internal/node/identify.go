@@ -21,13 +21,13 @@ import (
 const (
 	discoveryTimeout = 2 * time.Second
 	joinTimeout      = 30 * time.Second // for one attempt
-	// joinPatience is how long a new member waits for the cluster that it is to join.
-	joinPatience = time.Minute
+	// joinWait is how long a new member waits for the cluster that it is to join.
+	joinWait = time.Minute
 )
 
 // identify returns the data directory's identity. An empty directory gets one from the cluster, or founds it.
 func (m *member) identify(ctx context.Context) (raftnode.Identity, error) {
-	identity, err := raftnode.LoadIdentity(m.log)
+	identity, err := raftnode.LoadIdentity(m.channel.Log)
 	switch {
 	case err == nil && identity.Name != m.config.Name:
 		return identity, fmt.Errorf("%s belongs to the member %s, not %s; correct --name or --data-dir", m.config.DataDir, identity.Name, m.config.Name)
@@ -38,7 +38,7 @@ func (m *member) identify(ctx context.Context) (raftnode.Identity, error) {
 		return identity, nil
 	case !errors.Is(err, fs.ErrNotExist):
 		return identity, err
-	case m.log.LastIndex() > 0:
+	case m.channel.Log.LastIndex() > 0:
 		return identity, fmt.Errorf("%s holds a log but no identity; empty it, and run `binraft member replace %s`", m.config.DataDir, m.config.Name)
 	}
 
@@ -57,11 +57,11 @@ func (m *member) identify(ctx context.Context) (raftnode.Identity, error) {
 	if m.config.Join != "" {
 		find = m.join
 	}
-	deadline := time.Now().Add(joinPatience)
+	deadline := time.Now().Add(joinWait)
 	for {
 		membership, err := find(ctx)
 		if err == nil {
-			return raftnode.Claim(m.log, membership, m.config.Name)
+			return raftnode.Claim(m.channel.Log, membership, m.config.Name)
 		}
 		if status := types.StatusOf(err); status != 0 && status < http.StatusInternalServerError || time.Now().After(deadline) {
 			return identity, fmt.Errorf("cannot join the cluster: %w", err)

@@ -6,7 +6,12 @@ import (
 	"strconv"
 
 	"binraft/api/types"
+	"binraft/internal/channel"
+	"binraft/internal/channel/group"
 )
+
+// members serves the REST calls on the membership.
+type members struct{ channel *channel.Channel }
 
 func urls(url string) []string {
 	if url == "" {
@@ -16,32 +21,32 @@ func urls(url string) []string {
 }
 
 // Members lists the membership as this member knows it.
-func (m *member) Members(context.Context) ([]types.Member, error) {
-	var members []types.Member
-	for _, each := range m.raft.Status().Membership.Members {
-		members = append(members, types.Member{ID: each.ID, Name: each.Name, PeerURLs: urls(each.PeerURL), AdminURLs: urls(each.AdminURL), Learner: each.Learner})
+func (m members) Members(context.Context) ([]types.Member, error) {
+	var listed []types.Member
+	for _, each := range m.channel.Raft.Status().Membership.Members {
+		listed = append(listed, types.Member{ID: each.ID, Name: each.Name, PeerURLs: urls(each.PeerURL), AdminURLs: urls(each.AdminURL), Learner: each.Learner})
 	}
-	return members, nil
+	return listed, nil
 }
 
 // Cluster asks every member how it is.
-func (m *member) Cluster(ctx context.Context) ([]types.ClusterMember, error) {
-	status := m.raft.Status()
-	reports := m.reports(ctx, status.Membership.Members)
+func (m members) Cluster(ctx context.Context) ([]types.ClusterMember, error) {
+	status := m.channel.Raft.Status()
+	reports := m.channel.Health.Reports(ctx, status.Membership.Members)
 	var commit uint64
 	for _, r := range reports {
 		commit = max(commit, r.Commit)
 	}
-	var members []types.ClusterMember
+	var listed []types.ClusterMember
 	for i, each := range status.Membership.Members {
 		r := reports[i]
 		described := types.ClusterMember{
 			ID: strconv.FormatUint(each.ID, 16), Name: each.Name, PeerURLs: urls(each.PeerURL), AdminURLs: urls(each.AdminURL),
 			IsLeader: each.ID == status.Leader, Role: types.RoleFollower, Healthy: r.Problem == "", Problem: r.Problem,
 			AppliedIndex: r.Applied, MySQLAddr: r.MySQLAddr, ExecutedGTIDSet: r.Executed, DiskUsedBytes: r.Disk.Bytes, DiskFreeBytes: r.Disk.Free,
-			KnownVersion: each.KnownVersion, ClusterVersion: status.Membership.InUse(), Mended: r.Mended, LastMend: r.LastMend,
+			KnownVersion: each.KnownVersion, ClusterVersion: status.Membership.InUse(), Mended: r.Repairs, LastMend: r.LastRepair,
 		}
-		if !r.silent {
+		if !r.Received.IsZero() {
 			described.LagEntries = commit - min(commit, r.Applied)
 		}
 		if described.IsLeader {
@@ -49,16 +54,16 @@ func (m *member) Cluster(ctx context.Context) ([]types.ClusterMember, error) {
 		} else if each.Learner {
 			described.Role = types.RoleLearner
 		}
-		members = append(members, described)
+		listed = append(listed, described)
 	}
-	return members, nil
+	return listed, nil
 }
 
-func (m *member) changeMembers(ctx context.Context, change func(context.Context) error) ([]types.Member, error) {
-	return asLeader(m, func(uint64) ([]types.Member, error) {
-		ctx, cancel := context.WithTimeout(ctx, commandTimeout)
+func (m members) change(ctx context.Context, commit func(context.Context) error) ([]types.Member, error) {
+	return group.AsLeader(m.channel.Group, func(uint64) ([]types.Member, error) {
+		ctx, cancel := context.WithTimeout(ctx, group.CommandTimeout)
 		defer cancel()
-		if err := change(ctx); err != nil {
+		if err := commit(ctx); err != nil {
 			return nil, err
 		}
 		return m.Members(ctx)
@@ -66,37 +71,37 @@ func (m *member) changeMembers(ctx context.Context, change func(context.Context)
 }
 
 // AddMember announces a member that is yet to start.
-func (m *member) AddMember(ctx context.Context, request types.JoinRequest) ([]types.Member, error) {
-	return m.changeMembers(ctx, func(ctx context.Context) error {
-		return m.raft.AddMember(ctx, request.Name, request.PeerURL, request.AdminURL, request.Learner)
+func (m members) AddMember(ctx context.Context, request types.JoinRequest) ([]types.Member, error) {
+	return m.change(ctx, func(ctx context.Context) error {
+		return m.channel.Raft.AddMember(ctx, request.Name, request.PeerURL, request.AdminURL, request.Learner)
 	})
 }
 
 // Join adds a member that is starting, and gives it the membership.
-func (m *member) Join(ctx context.Context, request types.JoinRequest) (json.RawMessage, error) {
+func (m members) Join(ctx context.Context, request types.JoinRequest) (json.RawMessage, error) {
 	if _, err := m.AddMember(ctx, request); err != nil {
 		return nil, err
 	}
-	return json.Marshal(m.raft.Status().Membership)
+	return json.Marshal(m.channel.Raft.Status().Membership)
 }
 
 // UpdateMember changes a member's peer URL.
-func (m *member) UpdateMember(ctx context.Context, name, peerURL string) ([]types.Member, error) {
-	return m.changeMembers(ctx, func(ctx context.Context) error { return m.raft.UpdateMember(ctx, name, peerURL) })
+func (m members) UpdateMember(ctx context.Context, name, peerURL string) ([]types.Member, error) {
+	return m.change(ctx, func(ctx context.Context) error { return m.channel.Raft.UpdateMember(ctx, name, peerURL) })
 }
 
 // RemoveMember removes a member for good.
-func (m *member) RemoveMember(ctx context.Context, name string) ([]types.Member, error) {
-	return m.changeMembers(ctx, func(ctx context.Context) error { return m.raft.RemoveMember(ctx, name) })
+func (m members) RemoveMember(ctx context.Context, name string) ([]types.Member, error) {
+	return m.change(ctx, func(ctx context.Context) error { return m.channel.Raft.RemoveMember(ctx, name) })
 }
 
 // ReplaceMember gives a member that lost its disk a new identity.
-func (m *member) ReplaceMember(ctx context.Context, name string) ([]types.Member, error) {
-	return m.changeMembers(ctx, func(ctx context.Context) error { return m.raft.ReplaceMember(ctx, name) })
+func (m members) ReplaceMember(ctx context.Context, name string) ([]types.Member, error) {
+	return m.change(ctx, func(ctx context.Context) error { return m.channel.Raft.ReplaceMember(ctx, name) })
 }
 
 // TransferLeader hands leadership over.
-func (m *member) TransferLeader(ctx context.Context, name string) error {
-	_, err := m.changeMembers(ctx, func(ctx context.Context) error { return m.raft.TransferLeadership(ctx, name) })
+func (m members) TransferLeader(ctx context.Context, name string) error {
+	_, err := m.change(ctx, func(ctx context.Context) error { return m.channel.Raft.TransferLeadership(ctx, name) })
 	return err
 }

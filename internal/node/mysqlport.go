@@ -9,11 +9,12 @@ import (
 	"net"
 	"sync"
 
+	"github.com/sirupsen/logrus"
+
 	"binraft/api/types"
-	"binraft/binlogserver"
 	"binraft/internal/address"
-	"binraft/internal/mysql/binlog"
-	mysqlclient "binraft/internal/mysql/client"
+	"binraft/internal/channel"
+	"binraft/internal/config"
 	"binraft/syncer"
 )
 
@@ -28,8 +29,9 @@ type portChoice struct {
 
 // mysqlPort opens and closes the member's MySQL listener.
 type mysqlPort struct {
-	member *member
-	server *binlogserver.Server
+	config  config.Config
+	channel *channel.Channel
+	logger  *logrus.Entry
 
 	switching sync.Mutex // held across a start or stop
 	listener  net.Listener
@@ -41,7 +43,7 @@ type mysqlPort struct {
 
 // addresses returns what clients dial and what the member binds.
 func (p *mysqlPort) addresses(choice portChoice) (dialled, bound string) {
-	if cfg := p.member.config; choice.Addr == "" || choice.Addr == cfg.MySQLAddr {
+	if cfg := p.config; choice.Addr == "" || choice.Addr == cfg.MySQLAddr {
 		return cfg.MySQLAddr, cfg.ListenMySQL
 	}
 	return choice.Addr, choice.Addr
@@ -69,15 +71,19 @@ func (p *mysqlPort) addr() string {
 	return dialled
 }
 
-func (p *mysqlPort) stoppedByOperator() bool {
-	choice, _ := p.current()
-	return choice.Stopped
+// Ready tells whether clients should use this member.
+func (p *mysqlPort) Ready() error {
+	err := p.channel.Health.Problem()
+	if choice, _ := p.current(); err == nil && choice.Stopped {
+		return errors.New("mysql: the port is stopped; open it with `binraft server start`")
+	}
+	return err
 }
 
 // resume opens the port as it was last asked to be.
 func (p *mysqlPort) resume() error {
 	var choice portChoice
-	if saved, err := p.member.log.ReadMeta(portFile); err == nil {
+	if saved, err := p.channel.Log.ReadMeta(portFile); err == nil {
 		if err := json.Unmarshal(saved, &choice); err != nil {
 			return err
 		}
@@ -87,10 +93,10 @@ func (p *mysqlPort) resume() error {
 	if p.set(choice, false); choice.Stopped {
 		return nil
 	}
-	// Unless --mysql-addr named the address, only REST can change it, so the member must come up.
+	// An address that --mysql-addr did not name can be changed only over REST, so the member must start without the port.
 	err := p.listen(choice)
-	if err != nil && (choice.Addr != "" || p.member.config.MySQLAddrDefaulted) {
-		p.member.logger.WithError(err).Warn("the MySQL port is closed; open it with `binraft server start --addr`")
+	if err != nil && (choice.Addr != "" || p.config.MySQLAddrDefaulted) {
+		p.logger.WithError(err).Warn("the MySQL port is closed; open it with `binraft server start --addr`")
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("%w; free that address, or change --mysql-addr or --listen-mysql", err)
@@ -100,7 +106,7 @@ func (p *mysqlPort) resume() error {
 
 func (p *mysqlPort) listen(choice portChoice) error {
 	_, bound := p.addresses(choice)
-	if p.member.config.Token == "" && !address.IsLoopback(bound) {
+	if p.config.Token == "" && !address.IsLoopback(bound) {
 		return fmt.Errorf("without --token a member listens on loopback only, and %s is not", bound)
 	}
 	previous, wasOpen := p.current()
@@ -117,7 +123,7 @@ func (p *mysqlPort) listen(choice portChoice) error {
 			return err
 		}
 		p.listener = listener
-		p.server.Serve(listener)
+		p.channel.Server.Serve(listener)
 	}
 	p.set(choice, true)
 	return nil
@@ -128,7 +134,7 @@ func (p *mysqlPort) remember(choice portChoice) error {
 	if err != nil {
 		return err
 	}
-	return p.member.log.WriteMeta(portFile, data)
+	return p.channel.Log.WriteMeta(portFile, data)
 }
 
 // StartServer opens the port, at another address if one is given.
@@ -158,33 +164,13 @@ func (p *mysqlPort) StopServer(ctx context.Context) (types.ServerStatus, error) 
 		return types.ServerStatus{}, err
 	}
 	p.set(choice, false)
-	p.server.Stop()
+	p.channel.Server.Stop()
 	return p.ServerStatus(ctx)
 }
 
 // ServerStatus describes this member's history and its readers.
-func (p *mysqlPort) ServerStatus(context.Context) (types.ServerStatus, error) { return p.status(), nil }
-
-func (p *mysqlPort) status() types.ServerStatus {
+func (p *mysqlPort) ServerStatus(context.Context) (types.ServerStatus, error) {
 	choice, open := p.current()
-	status := types.ServerStatus{Progress: syncer.DescribeProgress(p.member.state.Progress(), open), Slaves: []types.Slave{}}
-	status.Addr, _ = p.addresses(choice)
-	for _, client := range p.server.Clients() {
-		if !client.Dumping {
-			continue
-		}
-		reader := types.Slave{
-			ServerID: client.ServerID, ServerUUID: client.UUID, HostName: client.Host, Port: client.Port, User: client.User,
-			ConnectTime: client.Connected.UTC(), ConnectionID: client.ID, RemoteAddr: client.RemoteAddr, TLS: client.TLS, SentBytes: client.Sent,
-		}
-		if client.Host == mysqlclient.OwnReaderHost {
-			reader.Job = client.ReportedUser
-		}
-		if client.File != 0 {
-			reader.BinlogFile, reader.BinlogPosition = binlog.FileName(client.File), client.Offset
-			reader.LagBytes = p.member.state.BytesAfter(client.File, client.Offset)
-		}
-		status.Slaves = append(status.Slaves, reader)
-	}
-	return status
+	addr, _ := p.addresses(choice)
+	return types.ServerStatus{Addr: addr, Progress: syncer.DescribeProgress(p.channel.State.Progress(), open), Slaves: p.channel.Readers()}, nil
 }

@@ -50,10 +50,10 @@ func (m *member) mysqlTLS() (*tls.Config, error) {
 }
 
 func (m *member) selfSignedTLS() (*tls.Config, error) {
-	text, err := m.log.ReadMeta(certificateFile)
+	text, err := m.channel.Log.ReadMeta(certificateFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		if text, err = binlogserver.SelfSigned(m.config.Name); err == nil {
-			err = m.log.WriteMeta(certificateFile, text)
+			err = m.channel.Log.WriteMeta(certificateFile, text)
 		}
 	}
 	if err != nil {

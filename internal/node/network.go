@@ -85,7 +85,7 @@ func (n *network) mayFallBack(url string) bool {
 }
 
 // forFirstStart returns the dialer of a member that has yet to learn the cluster's version,
-// and so needs the operator's word that a server without TLS is no impostor.
+// and so talks to a server without TLS only if the operator has allowed that.
 func (n *network) forFirstStart(dialer trust.Dialer) *trust.Dialer {
 	dialer.MayFallBack = func(string) bool { return n.config.PlainHTTPFallback }
 	return &dialer

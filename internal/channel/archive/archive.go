@@ -1,5 +1,6 @@
 // Package archive keeps closed binlog files in a directory or an S3 bucket, as
-// standard files, each with a small description under index/.
+// standard files, each with a small description under index/. The leader's
+// Archiver uploads them in order, and any member reads them through an Archive.
 package archive
 
 import (
@@ -72,7 +73,7 @@ func (o *Opener) For(settings *state.Settings) (*Archive, error) {
 	return o.last, nil
 }
 
-func (a *Archive) fault(name string, err error) error {
+func (a *Archive) wrap(name string, err error) error {
 	return fmt.Errorf("%s in the archive %s: %w", name, a.url, err)
 }
 
@@ -89,7 +90,7 @@ func (a *Archive) Add(ctx context.Context, file state.Indexed, mayCompact bool, 
 		writing.Wait()
 	}
 	if err != nil {
-		return a.fault(file.Name(), err)
+		return a.wrap(file.Name(), err)
 	}
 	described, err := a.encodeDescription(file, mayCompact)
 	if err != nil {
@@ -98,12 +99,12 @@ func (a *Archive) Add(ctx context.Context, file state.Indexed, mayCompact bool, 
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if err := a.store.put(ctx, descriptionName(file.Number), int64(len(described)), bytes.NewReader(described)); err != nil {
-		return a.fault(descriptionName(file.Number), err)
+		return a.wrap(descriptionName(file.Number), err)
 	}
 	return nil
 }
 
-// checkPresent goes by the size and the header, which holds the cluster's server id and the file's time.
+// checkPresent returns nil if the archive has this very file. It compares the size and the header, which holds the cluster's server id and the file's time.
 func (a *Archive) checkPresent(ctx context.Context, file state.Indexed) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -124,7 +125,7 @@ func (a *Archive) checkPresent(ctx context.Context, file state.Indexed) error {
 func (a *Archive) Read(ctx context.Context, file state.File, offset uint64) (io.ReadCloser, error) {
 	content, size, err := a.get(ctx, file.Name(), int64(offset))
 	if err == nil && uint64(size) != file.Size {
-		return nil, errors.Join(a.fault(file.Name(), fmt.Errorf("it has %d bytes, and should have %d", size, file.Size)), content.Close())
+		return nil, errors.Join(a.wrap(file.Name(), fmt.Errorf("it has %d bytes, and should have %d", size, file.Size)), content.Close())
 	}
 	return content, err
 }
@@ -134,7 +135,7 @@ func (a *Archive) get(ctx context.Context, name string, offset int64) (io.ReadCl
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, 0, state.ErrPurged
 	} else if err != nil {
-		return nil, 0, a.fault(name, err)
+		return nil, 0, a.wrap(name, err)
 	}
 	return content, size, nil
 }
@@ -155,7 +156,7 @@ func (a *Archive) Before(ctx context.Context, number uint64) ([]Entry, error) {
 	defer cancel()
 	sizes, err := a.store.list(ctx)
 	if err != nil {
-		return nil, a.fault("the list of files", err)
+		return nil, a.wrap("the list of files", err)
 	}
 	listing = nil
 	for earlier := number - 1; sizes[binlog.FileName(earlier)] > 0; earlier-- {

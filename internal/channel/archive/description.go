@@ -44,7 +44,7 @@ func descriptionName(number uint64) string {
 func (a *Archive) encodeDescription(file state.Indexed, mayCompact bool) ([]byte, error) {
 	d := description{Version: compactFormat, Cluster: a.cluster}
 	d.File.Indexed = file
-	// Only its checksum can vouch for a header that is read from the file.
+	// A header without a checksum is repeated too, as damage to it in the file would go unnoticed.
 	if !mayCompact || file.HeaderSize <= maxRepeatedHeader || !file.Format().Checksum() {
 		d.Version, d.File.Header, d.File.Previous = wholeFormat, file.Header(), new(file.Previous.Set())
 		d.File.Lead, d.File.HeaderSize = nil, 0
@@ -67,7 +67,7 @@ func (a *Archive) Describe(ctx context.Context, number uint64) (state.Indexed, e
 		}
 	}
 	if file.File, err = file.WithHeader(header); err != nil {
-		return state.Indexed{}, a.fault(descriptionName(number), errors.Join(errDescription, err))
+		return state.Indexed{}, a.wrap(descriptionName(number), errors.Join(errDescription, err))
 	}
 	return file, nil
 }
@@ -87,7 +87,7 @@ func (a *Archive) readDescription(ctx context.Context, number uint64) (d descrip
 	default:
 		return d, nil
 	}
-	return d, a.fault(descriptionName(number), err)
+	return d, a.wrap(descriptionName(number), err)
 }
 
 // readHeader returns an archived file's first two events, which must have checksums.
@@ -99,7 +99,7 @@ func (a *Archive) readHeader(ctx context.Context, file state.File) ([]byte, erro
 	defer content.Close()
 	header, err := io.ReadAll(io.LimitReader(content, int64(min(file.HeaderSize, maxDescriptionBytes))))
 	if err != nil {
-		return nil, a.fault(file.Name(), err)
+		return nil, a.wrap(file.Name(), err)
 	}
 	if len(header) >= binlog.HeaderSize {
 		second := min(binlog.Event(header).Size(), len(header))
@@ -107,5 +107,5 @@ func (a *Archive) readHeader(ctx context.Context, file state.File) ([]byte, erro
 			return header, nil
 		}
 	}
-	return nil, a.fault(file.Name(), errors.New("its first two events are damaged; restore it from another copy"))
+	return nil, a.wrap(file.Name(), errors.New("its first two events are damaged; restore it from another copy"))
 }

@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"binraft/internal/durable"
 )
 
 // partialFolder holds uploads until they are whole.
@@ -38,7 +40,7 @@ func (d directory) put(ctx context.Context, name string, size int64, content io.
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.MkdirAll(partials, 0o700)); err != nil {
 		return err
 	}
-	// What a killed leader left of this upload. If it is only deposed, its rename now fails.
+	// Remove what an earlier leader left of this upload. If that one still runs, its rename now fails.
 	prefix := filepath.Base(name) + "-"
 	leftovers, _ := os.ReadDir(partials)
 	for _, leftover := range leftovers {
@@ -50,26 +52,17 @@ func (d directory) put(ctx context.Context, name string, size int64, content io.
 	if err != nil {
 		return err
 	}
-	defer os.Remove(partial.Name())
-	written, err := io.Copy(partial, content)
-	if err == nil && written != size {
-		err = fmt.Errorf("wrote %d bytes of %d", written, size)
-	}
-	if err = errors.Join(err, ctx.Err(), partial.Sync(), partial.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(partial.Name(), path); err != nil {
-		return err
-	}
-	return errors.Join(syncFolder(filepath.Dir(path)), syncFolder(d.path))
-}
-
-func syncFolder(path string) error {
-	folder, err := os.Open(path)
+	err = durable.Replace(path, partial, func() error {
+		written, err := io.Copy(partial, content)
+		if err == nil && written != size {
+			err = fmt.Errorf("wrote %d bytes of %d", written, size)
+		}
+		return errors.Join(err, ctx.Err())
+	})
 	if err != nil {
 		return err
 	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return durable.SyncDir(d.path) // the folder of the descriptions may be new
 }
 
 func (d directory) get(_ context.Context, name string, offset int64) (io.ReadCloser, int64, error) {

@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 )
 
-// CheckShared puts a new, empty file into a directory archive, for as long as check runs with its
-// name. Other members can look for it with HasProbe. A bucket is the same for all, and is not checked.
-func (a *Archive) CheckShared(check func(probe string) error) error {
+// withProbe puts a new, empty file into a directory archive, for as long as check runs with its
+// name. Other members can look for it with hasProbe. A bucket is the same for all, and is not checked.
+func (a *Archive) withProbe(check func(probe string) error) error {
 	d, isDirectory := a.store.(directory)
 	if !isDirectory {
 		return nil
@@ -20,14 +20,14 @@ func (a *Archive) CheckShared(check func(probe string) error) error {
 		err = os.WriteFile(path, nil, 0o600)
 	}
 	if err != nil {
-		return a.fault(partialFolder, err)
+		return a.wrap(partialFolder, err)
 	}
 	defer os.Remove(path)
 	return check(probe)
 }
 
-// HasProbe tells whether this member sees the file of another's CheckShared.
-func (a *Archive) HasProbe(probe string) bool {
+// hasProbe tells whether this member sees the file of another's withProbe.
+func (a *Archive) hasProbe(probe string) bool {
 	d, isDirectory := a.store.(directory)
 	if !isDirectory {
 		return false

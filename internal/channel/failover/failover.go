@@ -14,11 +14,11 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/api/types"
+	"binraft/internal/channel/group"
 	"binraft/internal/channel/history"
 	"binraft/internal/channel/state"
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
-	"binraft/raftnode"
 	"binraft/syncer"
 )
 
@@ -43,12 +43,19 @@ const (
 	drainStall = 10 * time.Second
 )
 
+// Syncer is what a failover needs of the syncer.Syncer.
+type Syncer interface {
+	Live() (syncer.Live, <-chan struct{})
+	Check(ctx context.Context, settings *state.Settings) error
+	AwaitConnected(ctx context.Context, generation uint64) error
+}
+
 // Config is what a Driver needs.
 type Config struct {
-	Raft *raftnode.Node
+	Group *group.Group
 	// History is the member's state and log.
 	History history.History
-	Syncer  *syncer.Syncer
+	Syncer  Syncer
 	// MySQLAddr returns the address of a member from which the candidate can replicate, or "".
 	MySQLAddr func(context.Context) string
 	Logger    *logrus.Entry
@@ -66,7 +73,7 @@ type Driver struct {
 
 // New returns a driver.
 func New(config Config) *Driver {
-	others := peers{config.Raft}
+	others := peers{config.Group}
 	return &Driver{config: config, state: config.History.State, keys: newKeyring(config.History.Log, others, config.Logger), watch: &watch{peers: others}, started: time.Now()}
 }
 
@@ -79,15 +86,17 @@ func (d *Driver) Run(ctx context.Context) {
 	duties.Wait()
 }
 
-func (d *Driver) version() int { return d.config.Raft.Status().Membership.InUse() }
-
-// Start checks the candidate, begins the failover and waits for its end. A
+// Failover checks the candidate, begins the failover and waits for its end. A
 // request for the candidate of the failover under way joins that one.
-func (d *Driver) Start(ctx context.Context, term uint64, request types.FailoverRequest) (types.FailoverStatus, error) {
+func (d *Driver) Failover(ctx context.Context, request types.FailoverRequest) (types.FailoverStatus, error) {
+	return group.AsLeader(d.config.Group, func(term uint64) (types.FailoverStatus, error) { return d.start(ctx, term, request) })
+}
+
+func (d *Driver) start(ctx context.Context, term uint64, request types.FailoverRequest) (types.FailoverStatus, error) {
 	settings := d.state.Settings()
 	if running := settings.Failover; running.Active() {
 		if request.DryRun || running.Candidate.Addr != request.MySQLAddr {
-			return Describe(running), types.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", running.Candidate.Addr)
+			return describe(running), types.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", running.Candidate.Addr)
 		}
 		return d.await(ctx)
 	}
@@ -98,17 +107,17 @@ func (d *Driver) Start(ctx context.Context, term uint64, request types.FailoverR
 	record := &planned.record
 	if request.DryRun {
 		record.State, record.Step, record.Started = types.FailoverDryRun, "", time.Time{}
-		return Describe(record), nil
+		return describe(record), nil
 	}
 	if err := d.storeSecrets(ctx, planned); err != nil {
 		return types.FailoverStatus{}, err
 	}
-	command := state.Command{SetFailover: d.findings.forLog(*record, d.version())}
+	command := state.Command{SetFailover: d.findings.forLog(*record, d.config.Group.Status().Membership.InUse())}
 	if draining := settings.Syncer; !draining.Running && draining.Halted == "" && record.OldAccess != nil {
 		draining.Running = true
 		command.SetSyncer = &state.SetSyncer{Generation: settings.Generation, Syncer: draining}
 	}
-	if _, err := command.Commit(ctx, d.config.Raft, term); err != nil {
+	if _, err := command.Commit(ctx, d.config.Group, term); err != nil {
 		return types.FailoverStatus{}, err
 	}
 	return d.await(ctx)
@@ -121,37 +130,46 @@ func (d *Driver) await(ctx context.Context) (types.FailoverStatus, error) {
 	}
 	switch record := settings.Failover; {
 	case record.Stuck && record.Active():
-		return Describe(record), types.BadGateway("%s is the source now, but does not take writes yet, and the cluster keeps trying: %s", record.Candidate.Addr, record.Error)
+		return describe(record), types.BadGateway("%s is the source now, but does not take writes yet, and the cluster keeps trying: %s", record.Candidate.Addr, record.Error)
 	case record.State == types.FailoverAborted:
-		return Describe(record), types.Conflict("the failover was aborted at step %s: %s", record.Step, record.Error)
+		return describe(record), types.Conflict("the failover was aborted at step %s: %s", record.Step, record.Error)
 	default:
-		return Describe(record), nil
+		return describe(record), nil
 	}
 }
 
-// Abort ends the failover under way, and waits until the servers are put back.
-func (d *Driver) Abort(ctx context.Context, term uint64) (types.FailoverStatus, error) {
+// AbortFailover ends the failover under way, and waits until the servers are put back.
+func (d *Driver) AbortFailover(ctx context.Context) (types.FailoverStatus, error) {
+	return group.AsLeader(d.config.Group, func(term uint64) (types.FailoverStatus, error) { return d.abort(ctx, term) })
+}
+
+func (d *Driver) abort(ctx context.Context, term uint64) (types.FailoverStatus, error) {
 	for {
 		running := d.state.Settings().Failover
 		if !running.Active() {
-			return Describe(running), types.Conflict("no failover is under way")
+			return describe(running), types.Conflict("no failover is under way")
 		}
 		aborting := *running
 		aborting.State, aborting.Error = types.FailoverAborting, "an operator asked for it"
 		if err := d.commit(ctx, term, aborting, nil); err == nil {
 			break
 		} else if !errors.Is(err, state.ErrOutdated) {
-			return Describe(running), err
+			return describe(running), err
 		}
 	}
 	if d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() }) == nil {
 		return types.FailoverStatus{}, types.Unavailable("the abort goes on; follow it with `binraft failover status`")
 	}
-	return Describe(d.state.Settings().Failover), nil
+	return describe(d.state.Settings().Failover), nil
 }
 
-// Describe puts a record, which may be nil, in the words of the REST API.
-func Describe(record *state.Failover) types.FailoverStatus {
+// FailoverStatus describes the running or the latest failover.
+func (d *Driver) FailoverStatus(context.Context) (types.FailoverStatus, error) {
+	return describe(d.state.Settings().Failover), nil
+}
+
+// describe puts a record, which may be nil, in the words of the REST API.
+func describe(record *state.Failover) types.FailoverStatus {
 	if record == nil {
 		return types.FailoverStatus{State: types.FailoverNone, Plan: []string{}, Warnings: []string{}}
 	}
@@ -183,7 +201,7 @@ func (d *Driver) Lead(ctx context.Context, term uint64) {
 	}
 }
 
-// needsOperator tells an error that no retry will mend, so that a fenced source is not left waiting for one.
+// needsOperator tells an error that no retry will repair, so that a fenced source is not left waiting for one.
 func needsOperator(err error) bool {
 	switch client.ErrorCode(err) {
 	case mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_OPTION_PREVENTS_STATEMENT, mysql.ER_CANT_OPEN_LIBRARY:
@@ -231,10 +249,10 @@ func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Fa
 }
 
 func (d *Driver) commit(ctx context.Context, term uint64, record state.Failover, next *state.Syncer) error {
-	command := state.Command{SetFailover: d.findings.forLog(record, d.version())}
+	command := state.Command{SetFailover: d.findings.forLog(record, d.config.Group.Status().Membership.InUse())}
 	if next != nil {
 		command.SetSyncer = &state.SetSyncer{Generation: d.state.Settings().Generation, Syncer: *next}
 	}
-	_, err := command.Commit(ctx, d.config.Raft, term)
+	_, err := command.Commit(ctx, d.config.Group, term)
 	return err
 }

@@ -92,7 +92,7 @@ func (s *step) reroute(ctx context.Context, candidate *client.Conn) error {
 	user, exists := s.state.Settings().Users[channelName]
 	if !exists {
 		user = state.User{Password: rand.Text()}
-		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName, User: &user}}).Commit(ctx, s.config.Raft, s.term); err != nil {
+		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName, User: &user}}).Commit(ctx, s.config.Group, s.term); err != nil {
 			return err
 		}
 	}

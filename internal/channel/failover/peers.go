@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"binraft/internal/channel/group"
 	"binraft/raftnode"
 )
 
@@ -57,7 +58,7 @@ func (d *Driver) ServePeer(w http.ResponseWriter, r *http.Request) {
 }
 
 // peers are the other members.
-type peers struct{ raft *raftnode.Node }
+type peers struct{ raft group.Raft }
 
 type peerAnswer struct {
 	peerReply

@@ -91,7 +91,7 @@ func (k key) unseal(sealed []byte) (s secrets, err error) {
 
 // canSeal returns an error that names the members which could not carry on a sealed failover.
 func (d *Driver) canSeal() error {
-	return d.config.Raft.Status().Membership.Require(raftnode.Version2, "keeping it out")
+	return d.config.Group.Status().Membership.Require(raftnode.Version2, "keeping it out")
 }
 
 // storeSecrets readies a new record, so that any later leader can log in to the servers.

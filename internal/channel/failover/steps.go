@@ -212,7 +212,7 @@ func (s *step) try(ctx context.Context, what string, connect func(context.Contex
 
 func (s *step) finish(ctx context.Context, outcome string) error {
 	if _, exists := s.state.Settings().Users[channelName]; exists {
-		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName}}).Commit(ctx, s.config.Raft, s.term); err != nil {
+		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName}}).Commit(ctx, s.config.Group, s.term); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,6 @@ import (
 
 	"binraft/internal/channel/state"
 	"binraft/internal/clock"
-	"binraft/syncer"
 )
 
 // maxUnwatched is how old the last sight of a lossless source may be, for a failover to rely on it. It
@@ -44,7 +43,7 @@ func (w *watch) heard(answer peerAnswer) {
 }
 
 // followSyncer notes each sample that this member's syncer publishes, until ctx ends.
-func (w *watch) followSyncer(ctx context.Context, s *syncer.Syncer) {
+func (w *watch) followSyncer(ctx context.Context, s Syncer) {
 	for {
 		live, changed := s.Live()
 		if live.Lossless {

@@ -15,18 +15,18 @@ func isDamage(err error) bool {
 	return damaged
 }
 
-// readMending is readLog, which waits for a mend once at each damage.
-func (r *Reader) readMending(ctx context.Context, visit Visit) (End, error) {
+// readWithRepair is readLog, but at each damaged place it waits once for a repair and tries again.
+func (r *Reader) readWithRepair(ctx context.Context, visit Visit) (End, error) {
 	for waitedAt := uint64(0); ; waitedAt = r.cursor.Index() {
 		end, err := r.readLog(visit)
-		if !isDamage(err) || r.history.AwaitMend == nil || r.cursor.Index() == waitedAt {
+		if !isDamage(err) || r.history.AwaitRepair == nil || r.cursor.Index() == waitedAt {
 			return end, err
 		}
-		r.history.AwaitMend(ctx)
+		r.history.AwaitRepair(ctx)
 	}
 }
 
-// readAround goes on in the archive, if that has the file, where the log's damage is not mended.
+// readAround goes on in the archive, if that has the file, where the log's damage is not repaired.
 func (r *Reader) readAround(ctx context.Context, damage error, visit Visit) (End, error) {
 	if settings := r.history.State.Settings(); r.file.Number > settings.Archive.Through {
 		return End{}, damage

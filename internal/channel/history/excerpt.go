@@ -47,6 +47,11 @@ func (e Excerpt) Size() int64 {
 	return int64(binlog.FirstOffset + uint64(len(e.header)) + e.to - e.from)
 }
 
+// WriteFile writes a whole file.
+func (h History) WriteFile(ctx context.Context, file state.Indexed, destination io.Writer) error {
+	return h.Write(ctx, Whole(file), destination)
+}
+
 // Write writes the excerpt. Events that have moved get their new position and checksum.
 func (h History) Write(ctx context.Context, e Excerpt, destination io.Writer) error {
 	out := bufio.NewWriterSize(destination, excerptBufferBytes)

@@ -1,5 +1,6 @@
 // Package history reads the committed binlog: out of the Raft log, and what
-// is purged from that out of the archive.
+// is purged from that out of the archive. It finds transactions by GTID, time
+// or position, and writes any range of them as a standard binlog file.
 package history
 
 import (
@@ -20,14 +21,14 @@ type History struct {
 	Log   *storage.Log
 	// Archives is nil to read only the member's disk.
 	Archives *archive.Opener
-	// AwaitMend, if set, returns when a read that met damage is worth repeating.
-	AwaitMend func(context.Context)
+	// AwaitRepair, if set, returns when a read that met damage is worth repeating.
+	AwaitRepair func(context.Context)
 }
 
 // errRestoring covers the moment between a snapshot and the first file after it.
 var errRestoring = errors.New("this member is restoring its history from the leader; try again")
 
-// missing is the error for a file that neither the disk nor the archive is asked for.
+// missing is the error for a file that is not on disk and cannot be in the archive.
 func (h History) missing() error {
 	first, _ := h.State.Range()
 	if tail, _ := h.State.Tail(); first == 0 && tail.File > 0 {
@@ -40,8 +41,7 @@ func (h History) archive() (*archive.Archive, error) {
 	if h.Archives == nil {
 		return nil, state.ErrPurged
 	}
-	settings := h.State.Settings()
-	opened, err := h.Archives.For(settings)
+	opened, err := h.Archives.For(h.State.Settings())
 	if err == nil && opened == nil {
 		err = state.ErrPurged
 	}

@@ -44,7 +44,7 @@ type Visit func(piece []byte, first bool) error
 // Read visits all the events that the file has now. If the file is purged
 // under it, it goes on in the archive at the same byte.
 func (r *Reader) Read(ctx context.Context, visit Visit) (End, error) {
-	end, err := r.readMending(ctx, visit)
+	end, err := r.readWithRepair(ctx, visit)
 	if isDamage(err) {
 		return r.readAround(ctx, err, visit)
 	}

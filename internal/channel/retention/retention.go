@@ -1,36 +1,38 @@
-// Package retention decides which binlog files to purge.
+// Package retention decides which binlog files to purge, and purges them. A file stays while a hold,
+// a connected reader, a failover or the archive needs it, but only the last two outlast the hard cap.
 package retention
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"binraft/internal/channel/state"
+	"binraft/internal/mysql/gtid"
 )
 
-// Hold is a reader's need for a file and all after it. The zero value holds nothing.
-type Hold struct {
-	File uint64 `json:"file"`
-	By   string `json:"by"`
+// Need is the oldest file that a hold or a reader, named in By, still needs. The zero value needs nothing.
+type Need struct {
+	File uint64
+	By   string
 }
 
-// Earlier returns the hold that keeps more.
-func (h Hold) Earlier(other Hold) Hold {
-	if h.File == 0 || other.File != 0 && other.File < h.File {
+// Earlier returns the need that keeps more.
+func (n Need) Earlier(other Need) Need {
+	if n.File == 0 || other.File != 0 && other.File < n.File {
 		return other
 	}
-	return h
+	return n
 }
 
-// Keeps tells whether the hold covers a file.
-func (h Hold) Keeps(file state.File) bool { return h.File != 0 && file.Number >= h.File }
+func (n Need) keeps(file state.File) bool { return n.File != 0 && file.Number >= n.File }
 
-// Reason says what the hold keeps from being purged.
-func (h Hold) Reason(file state.File) string {
-	return fmt.Sprintf("%s still needs %s", h.By, file.Name())
+func (n Need) reason(file state.File) string {
+	return fmt.Sprintf("%s still needs %s", n.By, file.Name())
 }
 
 // Bytes is the size of the files together.
@@ -41,9 +43,9 @@ func Bytes(files []state.File) (total int64) {
 	return total
 }
 
-// Due returns how many of the oldest files to purge, never the open one, and
-// a warning if the hold keeps more than the settings ask for, or is overridden.
-func Due(files []state.File, settings state.Retention, hold Hold, now time.Time) (count int, warning string) {
+// due returns how many of the oldest files to purge, never the open one, and
+// a warning if the need keeps more than the settings ask for, or is overridden.
+func due(files []state.File, settings state.Retention, need Need, now time.Time) (count int, warning string) {
 	held := Bytes(files)
 	for ; count < len(files)-1; count++ {
 		file, closed := files[count], time.Unix(files[count+1].Created(), 0)
@@ -51,25 +53,47 @@ func Due(files []state.File, settings state.Retention, hold Hold, now time.Time)
 		if !overCap && (settings.Size == 0 || held <= settings.Size) && (settings.Age == 0 || now.Sub(closed) <= settings.Age) {
 			break
 		}
-		if hold.Keeps(file) && !overCap {
-			warning = fmt.Sprintf("%s, so %s is kept beyond the retention settings", hold.Reason(file), humanize.IBytes(uint64(held)))
+		if need.keeps(file) && !overCap {
+			warning = fmt.Sprintf("%s, so %s is kept beyond the retention settings", need.reason(file), humanize.IBytes(uint64(held)))
 			if settings.Cap() > 0 {
 				warning += fmt.Sprintf("; past the hard cap of %s it is purged all the same", humanize.IBytes(uint64(settings.Cap())))
 			}
 			break
 		}
-		if hold.Keeps(file) {
-			warning = fmt.Sprintf("%s, but the history has passed the hard cap of %s", hold.Reason(file), humanize.IBytes(uint64(settings.Cap())))
+		if need.keeps(file) {
+			warning = fmt.Sprintf("%s, but the history has passed the hard cap of %s", need.reason(file), humanize.IBytes(uint64(settings.Cap())))
 		}
 		held -= int64(file.Size)
 	}
 	return count, warning
 }
 
-// Archived returns how many of the oldest files need not wait for the archive.
-func Archived(files []state.File, archive state.Archive) int {
+// archivedCount returns how many of the oldest files need not wait for the archive.
+func archivedCount(files []state.File, archive state.Archive) int {
 	if waiting := slices.IndexFunc(files, func(f state.File) bool { return f.Number > archive.Through }); waiting >= 0 && archive.URL != "" {
 		return waiting
 	}
 	return len(files)
+}
+
+// FirstNeeded returns the place among files of the first that a reader at position needs,
+// or -1 if it needs what came before them all.
+func FirstNeeded(files []state.File, position gtid.Set) int {
+	return sort.Search(len(files), func(i int) bool { return !files[i].Previous.Within(position) }) - 1
+}
+
+// needOfHolds returns the need of the hold that keeps the most, and the names of those that have
+// lost history. They keep nothing, as no reader can get past a gap.
+func needOfHolds(files []state.File, holds map[string]state.Hold) (earliest Need, broken []string) {
+	if len(files) == 0 {
+		return Need{}, nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(holds)) {
+		if first := FirstNeeded(files, holds[name].Position); first < 0 {
+			broken = append(broken, name)
+		} else {
+			earliest = earliest.Earlier(Need{File: files[first].Number, By: fmt.Sprintf("the hold %q", name)})
+		}
+	}
+	return earliest, broken
 }

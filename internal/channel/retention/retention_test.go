@@ -37,18 +37,18 @@ func TestDue(t *testing.T) {
 		"a hold and a stated cap":  {settings: state.Retention{Size: 100, HardCap: 400}, held: 3, count: 1, warning: "hard cap of 400 B"},
 		"a hold and the cap alone": {settings: state.Retention{HardCap: 200}, held: 3, count: 3, warning: "has passed the hard cap"},
 	} {
-		count, warning := Due(files, test.settings, Hold{File: test.held, By: "r"}, now)
+		count, warning := due(files, test.settings, Need{File: test.held, By: "r"}, now)
 		assert.Equal(t, test.count, count, name)
 		assert.Contains(t, warning, test.warning, name)
 		assert.Equal(t, test.warning == "", warning == "", name)
 	}
-	count, _ := Due(nil, state.Retention{Size: 1}, Hold{}, now)
+	count, _ := due(nil, state.Retention{Size: 1}, Need{}, now)
 	assert.Zero(t, count)
 }
 
-func TestEarlierHold(t *testing.T) {
-	none, early, late := Hold{}, Hold{File: 2}, Hold{File: 5}
-	for _, pair := range [][2]Hold{{none, early}, {early, none}, {early, late}, {late, early}} {
+func TestEarlierNeed(t *testing.T) {
+	none, early, late := Need{}, Need{File: 2}, Need{File: 5}
+	for _, pair := range [][2]Need{{none, early}, {early, none}, {early, late}, {late, early}} {
 		assert.Equal(t, early, pair[0].Earlier(pair[1]))
 	}
 }

@@ -1,0 +1,203 @@
+// Package channel is one source's log and all that follows it: the Raft group and its storage, the syncer,
+// retention, the archive, failover, holds, jobs and subscriptions. It builds these parts, which are in its
+// sub-packages, and runs their loops. The member gives it a data directory, and serves it on the member's ports.
+package channel
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/sirupsen/logrus"
+
+	apiclient "binraft/api/client"
+	"binraft/binlogserver"
+	"binraft/internal/channel/archive"
+	"binraft/internal/channel/backlog"
+	"binraft/internal/channel/checkpoint"
+	"binraft/internal/channel/failover"
+	"binraft/internal/channel/group"
+	"binraft/internal/channel/health"
+	"binraft/internal/channel/history"
+	"binraft/internal/channel/holds"
+	"binraft/internal/channel/repair"
+	"binraft/internal/channel/retention"
+	"binraft/internal/channel/state"
+	"binraft/internal/clock"
+	"binraft/internal/config"
+	"binraft/internal/jobs/host"
+	"binraft/internal/jobs/subscription"
+	"binraft/internal/metrics"
+	"binraft/raftnode"
+	"binraft/storage"
+	"binraft/syncer"
+)
+
+// Config is what a channel gets from its member.
+type Config struct {
+	config.Config
+	Disk storage.FS
+	// PeerTransport returns a new transport to the peer ports, and REST a client of another member's admin URL.
+	PeerTransport func() *http.Transport
+	REST          func(adminURL string) *apiclient.Client
+	Latencies     *metrics.Latencies
+	Logger        *logrus.Entry
+}
+
+// Port describes the MySQL port on which the member serves the channel.
+type Port struct {
+	TLS            *tls.Config
+	MaxConnections int
+	// Addr is what clients dial, or "" while the port is closed.
+	Addr func() string
+}
+
+// Channel is one member's share of a channel. Each part serves its own REST calls.
+type Channel struct {
+	config   Config
+	repairer *repair.Repairer
+	history.History
+
+	// These are nil until Start.
+	Raft          *raftnode.Node
+	Group         *group.Group
+	Health        *health.Monitor
+	Server        *binlogserver.Server
+	Source        Source
+	Users         *Users
+	Failover      *failover.Driver
+	Retention     *retention.Manager
+	Exporter      history.Exporter
+	Holds         *holds.Manager
+	Jobs          *host.Manager
+	Subscriptions *subscription.Manager
+	archiver      *archive.Archiver
+}
+
+// Open reads the data directory, after repairing from the other members what would keep it from opening.
+// The caller closes Log. It can use that to find the member's identity, which Start needs.
+func Open(ctx context.Context, cfg Config) (*Channel, error) {
+	client := raftnode.NewClient(cfg.Token, cfg.PeerTransport())
+	defer client.Close()
+	options := storage.Options{FS: cfg.Disk, SegmentSize: cfg.SegmentSize, ObserveSync: cfg.Latencies.ObserveFsync}
+	log, repairer, err := repair.Open(ctx, cfg.DataDir, options, client, cfg.Logger)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := checkpoint.Load(log)
+	if err != nil {
+		return nil, errors.Join(err, log.Close())
+	}
+	return &Channel{config: cfg, repairer: repairer, History: history.History{State: loaded, Log: log, Archives: &archive.Opener{}, AwaitRepair: repairer.Await}}, nil
+}
+
+// Start joins the Raft group and builds the parts. The caller serves PeerRoutes, calls Run, and at last stops Raft.
+func (c *Channel) Start(identity raftnode.Identity, port Port) (err error) {
+	cfg := c.config
+	applied, _ := c.State.Applied()
+	c.Raft, err = raftnode.Start(raftnode.Config{
+		Log: c.Log, Identity: identity, Machine: c.State, Applied: applied, PeerURL: cfg.PeerURL, AdminURL: cfg.AdminURL,
+		HeartbeatInterval: cfg.HeartbeatInterval, ElectionTimeout: cfg.ElectionTimeout, Token: cfg.Token, Logger: cfg.Logger,
+		Compress: cfg.PeerCompression, Transport: cfg.PeerTransport(),
+	})
+	if err != nil {
+		return err
+	}
+	c.Group = &group.Group{Raft: c.Raft, State: c.State, Self: cfg.Name, ElectionTimeout: cfg.ElectionTimeout}
+	c.Health = &health.Monitor{Group: c.Group, Log: c.Log, Repairer: c.repairer, Addr: port.Addr}
+	c.Users = &Users{group: c.Group}
+	c.Exporter = history.Exporter{History: c.History, AwaitCommitted: c.Group.Sync}
+	c.Holds = &holds.Manager{Group: c.Group, History: c.History, REST: cfg.REST}
+	c.archiver = &archive.Archiver{Group: c.Group, Archives: c.Archives, Files: c.History, Logger: cfg.Logger}
+
+	ingest := syncer.New(syncer.Config{Raft: c.Raft, State: c.State, History: c.History, FileSize: cfg.BinlogFileSize, Logger: cfg.Logger, ObserveAck: cfg.Latencies.ObserveAck})
+	c.Retention = &retention.Manager{History: c.History, Group: c.Group, Members: c.Health, ArchiveStatus: c.archiver.Status, PauseIngest: ingest.Pause, Logger: cfg.Logger}
+	c.Source = Source{syncer: ingest, group: c.Group, retention: c.Retention, health: c.Health}
+	c.Failover = failover.New(failover.Config{Group: c.Group, History: c.History, Syncer: ingest, MySQLAddr: c.Health.ServingAddr, Logger: cfg.Logger})
+
+	server := binlogserver.Config{History: c.History, Cluster: c.Group, TLS: port.TLS, Grace: cfg.ReaderGrace, Logger: cfg.Logger}
+	jobs, lags := &jobServices{c.Group, c.Holds, c.Exporter, server}, backlog.NewMeter(c.History)
+	c.Subscriptions = subscription.New(jobs, cfg.SubscriptionMemory, lags, cfg.Logger)
+	patience := max(2500*time.Millisecond, cfg.ElectionTimeout*5/2) // an election is no reason to move a job
+	c.Jobs = host.New(host.Config{Host: jobs, Raft: c.Raft, Name: cfg.Name, Dir: cfg.JobDir, MemoryLimit: cfg.JobMemory, Backlog: lags, Patience: patience, Logger: cfg.Logger})
+
+	server.Jobs, server.Password, server.MaxConnections = jobs, c.Failover.LoginPassword, port.MaxConnections
+	c.Server = binlogserver.New(server)
+	c.Health.Server = c.Server
+	return nil
+}
+
+// PeerRoutes are what the channel answers on the peer port, beside Raft's own routes.
+func (c *Channel) PeerRoutes() map[string]http.HandlerFunc {
+	return map[string]http.HandlerFunc{
+		group.SyncPath: c.Group.ServeSync, health.PeerPath: group.Answer(c.Health.Own), holds.PeerPath: c.Holds.ServePeer,
+		archive.ProbePath: c.archiver.ServeProbe, failover.PeerPath: c.Failover.ServePeer, host.PeerPath: c.Jobs.ServePeer,
+	}
+}
+
+// Run runs the parts' loops until Raft stops by itself, or ctx ends. A leader then hands over first.
+func (c *Channel) Run(ctx context.Context) {
+	client := raftnode.NewClient(c.config.Token, c.config.PeerTransport())
+	defer client.Close()
+	peers := repair.Peers{Client: client, Self: c.config.Name, Membership: func() raftnode.Membership { return c.Raft.Status().Membership }}
+	loopCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var loops sync.WaitGroup
+	loops.Go(func() { c.Raft.Lead(loopCtx, c.lead) })
+	loops.Go(func() {
+		checkpoint.Run(loopCtx, c.State, c.Log, func() uint64 { return c.Raft.Status().Applied }, c.config.Logger)
+	})
+	loops.Go(func() { c.Retention.AdoptPurges(loopCtx) })
+	loops.Go(func() { c.repairer.Scrub(loopCtx) })
+	loops.Go(func() { c.repairer.Run(loopCtx, peers) })
+	loops.Go(func() { c.Group.CatchUp(loopCtx, c.config.HeartbeatInterval/4) })
+	loops.Go(func() { c.Jobs.Work(loopCtx) })
+	loops.Go(func() { c.Failover.Run(loopCtx) })
+	select {
+	case <-ctx.Done():
+		if c.Group.Leads() && len(c.Raft.Status().Membership.Voters()) > 1 {
+			if err := c.Raft.TransferLeadership(loopCtx, ""); err != nil {
+				c.config.Logger.WithError(err).Warn("stopping without handing over")
+			}
+		}
+	case <-c.Raft.Done():
+	}
+	stop()
+	loops.Wait()
+	c.Source.syncer.Wait()
+}
+
+// lead does the leader's duties for one term.
+func (c *Channel) lead(ctx context.Context, term uint64) {
+	for command := c.nextSetup(); command != nil; command = c.nextSetup() {
+		if _, err := command.Commit(ctx, c.Raft, term); err != nil && clock.Sleep(ctx, c.config.HeartbeatInterval) != nil {
+			return
+		}
+	}
+	c.Group.Lead(ctx, term, c.Source.syncer.Lead, c.Failover.Lead, c.Retention.Lead, c.archiver.Lead,
+		func(ctx context.Context, _ uint64) { c.Subscriptions.Lead(ctx) },
+		func(ctx context.Context, _ uint64) { c.Jobs.Lead(ctx) })
+}
+
+// nextSetup returns the next command that must come before a leader's duties, or nil.
+func (c *Channel) nextSetup() *state.Command {
+	settings := c.State.Settings()
+	if settings.Identity.ServerID == 0 {
+		// The upper half of the 31-bit ids, which operators rarely use.
+		identity := state.Identity{ServerID: 1<<30 + rand.Uint32N(1<<30), UUID: uuid.New()}
+		return &state.Command{Init: &state.Init{Identity: identity, Retention: state.Retention{Size: c.config.RetainSize, Age: c.config.RetainAge}}}
+	}
+	wanted := c.config.Archive
+	if wanted == config.ArchiveOff {
+		wanted = ""
+	}
+	// Without --archive the archive stays, so that no leader purges what the others would have archived.
+	if c.config.Archive == "" || wanted == settings.Archive.URL {
+		return nil
+	}
+	return &state.Command{SetArchive: &state.Archive{URL: wanted}}
+}
