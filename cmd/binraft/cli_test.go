@@ -98,6 +98,15 @@ func TestPasswordFromAVariable(t *testing.T) {
 	}
 }
 
+func TestAPasswordFileIsUTF16OrValidUTF8(t *testing.T) {
+	env, requests := cannedMember(t, nil)
+	_, err := run(env, "caf\xe9\n", "user", "set", "u", "--password-file", "-")
+	require.ErrorContains(t, err, "--password-file: the file is not UTF-8 text")
+	_, err = run(env, "\xff\xfe\xe9\x00\r\x00\n\x00", "user", "set", "u", "--password-file", "-")
+	require.NoError(t, err)
+	assert.Equal(t, `PUT /users/u {"password":"é"}`, <-requests)
+}
+
 func TestPurgeBeforeAnAge(t *testing.T) {
 	moment, err := parseMoment("3d")
 	require.NoError(t, err)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 
 	"binraft/api/types"
 	"binraft/internal/config"
+	"binraft/internal/text"
 	"binraft/internal/units"
 )
 
@@ -25,7 +27,7 @@ func given[T any](cmd *cobra.Command, name string, value T) *T {
 	return &value
 }
 
-// parsed is given for a flag whose text has a unit.
+// parsed is like given, for a flag whose text must be parsed.
 func parsed[T any](cmd *cobra.Command, name string, parse func(string) (T, error)) (*T, error) {
 	if !cmd.Flags().Changed(name) {
 		return nil, nil
@@ -39,12 +41,7 @@ func parsed[T any](cmd *cobra.Command, name string, parse func(string) (T, error
 
 func flagText(cmd *cobra.Command, name string) string { return cmd.Flag(name).Value.String() }
 
-func valueOrEmpty(text *string) string {
-	if text == nil {
-		return ""
-	}
-	return *text
-}
+func valueOrEmpty(given *string) string { return *cmp.Or(given, new("")) }
 
 // flagFile returns the text of the file that a flag names, "-" being standard
 // input, or "" if the flag is not given.
@@ -68,7 +65,10 @@ func flagFile(cmd *cobra.Command, name string) (string, error) {
 	if len(data) > maxFlagFileBytes {
 		return "", fmt.Errorf("--%s: the file is over the limit of %v", name, units.Size(maxFlagFileBytes))
 	}
-	return strings.TrimPrefix(string(data), "\ufeff"), nil
+	if data, err = text.Decode(data); err != nil {
+		return "", fmt.Errorf("--%s: %w", name, err)
+	}
+	return string(data), nil
 }
 
 func addPasswordFlags(cmd *cobra.Command, name, whose string) {
@@ -85,11 +85,11 @@ func (c *cli) password(cmd *cobra.Command, name string) (*string, error) {
 	case flag != nil:
 		return flag, nil
 	case fromFile:
-		text, err := flagFile(cmd, name+"-file")
-		return new(strings.TrimRight(text, "\r\n")), err
+		content, err := flagFile(cmd, name+"-file")
+		return new(strings.TrimRight(content, "\r\n")), err
 	}
-	if text := c.getenv(config.EnvName(name)); text != "" {
-		return &text, nil
+	if variable := c.getenv(config.EnvName(name)); variable != "" {
+		return &variable, nil
 	}
 	return nil, nil
 }
