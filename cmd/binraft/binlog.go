@@ -17,21 +17,18 @@ func binlogCommand(c *cli) *cobra.Command {
 }
 
 func listCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "list",
-		Short:   "List the binlog files",
-		Example: "  binraft binlog list --last 20\n  binraft binlog list --after binraft-bin.000100 --limit 100\n  binraft binlog list --archived",
-		Args:    takes(),
-	}
+	cmd := command("list", "List the binlog files",
+		"binraft binlog list --last 20",
+		"binraft binlog list --after binraft-bin.000100 --limit 100",
+		"binraft binlog list --archived")
 	archived := cmd.Flags().Bool("archived", false, "list the older files that only the archive has")
 	cmd.Flags().String("after", "", "list the files after this `FILE`")
 	cmd.Flags().String("before", "", "list the files before this `FILE`")
 	cmd.Flags().Int("limit", 0, "list at most this `NUMBER` of files, the oldest")
 	cmd.Flags().Int("last", 0, "list at most this `NUMBER` of files, the newest")
-	cmd.RunE = remote(c, func(in invocation) ([]types.BinlogFile, error) {
+	return remoteCommand(c, cmd, func(in invocation) ([]types.BinlogFile, error) {
 		return in.client.ListFiles(in.ctx, *archived, givenFlags(cmd, "after", "before", "limit", "last"))
 	}, showFiles)
-	return cmd
 }
 
 func showFiles(p *page, files []types.BinlogFile) {
@@ -42,20 +39,16 @@ func showFiles(p *page, files []types.BinlogFile) {
 }
 
 func purgeCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "purge",
-		Short: "Remove the oldest binlog files from every member",
-		Example: `  binraft binlog purge --before 3d --dry-run
-  binraft binlog purge --before 2026-01-31T08:00:00Z
-  binraft binlog purge --to FILE`,
-		Args: takes(),
-	}
+	cmd := command("purge", "Remove the oldest binlog files from every member",
+		"binraft binlog purge --before 3d --dry-run",
+		"binraft binlog purge --before 2026-01-31T08:00:00Z",
+		"binraft binlog purge --to FILE")
 	var req types.PurgeRequest
 	cmd.Flags().StringVar(&req.To, "to", "", "purge the files before this `FILE`")
 	cmd.Flags().String("before", "", "purge the files that ended before this `TIME`, or longer ago than an age such as 3d")
 	cmd.Flags().BoolVar(&req.DryRun, "dry-run", false, "show what would go, and change nothing")
 	cmd.Flags().BoolVar(&req.Force, "force", false, "purge also what holds and connected readers still need")
-	cmd.RunE = remote(c, func(in invocation) (types.PurgeResult, error) {
+	return remoteCommand(c, cmd, func(in invocation) (types.PurgeResult, error) {
 		before, err := parsed(cmd, "before", parseMoment)
 		if err != nil {
 			return types.PurgeResult{}, err
@@ -63,9 +56,7 @@ func purgeCommand(c *cli) *cobra.Command {
 		if (before == nil) == (req.To == "") {
 			return types.PurgeResult{}, fmt.Errorf("give one of --to and --before, for example:\n%s", firstExample(cmd))
 		}
-		if before != nil {
-			req.Before = *before
-		}
+		types.Override(&req.Before, before)
 		return in.client.Purge(in.ctx, req)
 	}, func(p *page, r types.PurgeResult) {
 		label := "Purged"
@@ -83,7 +74,6 @@ func purgeCommand(c *cli) *cobra.Command {
 		p.field("Purged GTID set", r.PurgedGTIDSet)
 		p.field("Kept the rest because", r.KeptBecause)
 	})
-	return cmd
 }
 
 // parseMoment reads an age or a time.
@@ -99,17 +89,13 @@ func parseMoment(text string) (time.Time, error) {
 }
 
 func retentionCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "retention",
-		Short: "Show or change how much history is kept",
-		Example: `  binraft binlog retention
-  binraft binlog retention --retain-size 100GiB --retain-age 14d`,
-		Args: takes(),
-	}
+	cmd := command("retention", "Show or change how much history is kept",
+		"binraft binlog retention",
+		"binraft binlog retention --retain-size 100GiB --retain-age 14d")
 	cmd.Flags().String("retain-size", "", "keep this `SIZE` of history; 0 for no limit")
 	cmd.Flags().String("retain-age", "", "keep history of this `AGE`; 0 for no limit")
 	cmd.Flags().String("hard-cap", "", "beyond this `SIZE`, purge even what holds and readers need; 0 for twice --retain-size")
-	cmd.RunE = remote(c, func(in invocation) (types.Retention, error) {
+	return remoteCommand(c, cmd, func(in invocation) (types.Retention, error) {
 		size, sizeErr := parsed(cmd, "retain-size", units.ParseSize)
 		age, ageErr := parsed(cmd, "retain-age", units.ParseDuration)
 		hardCap, capErr := parsed(cmd, "hard-cap", units.ParseSize)
@@ -121,7 +107,6 @@ func retentionCommand(c *cli) *cobra.Command {
 		}
 		return in.client.SetRetention(in.ctx, types.RetentionRequest{RetainSize: size, RetainAge: age, HardCap: hardCap})
 	}, showRetention)
-	return cmd
 }
 
 func showRetention(p *page, r types.Retention) {
@@ -149,4 +134,32 @@ func showRetention(p *page, r types.Retention) {
 		p.field("Files to archive", r.Archive.PendingFiles)
 	}
 	p.warnings(r.Warnings)
+}
+
+func locateCommand(c *cli) *cobra.Command {
+	cmd := command("locate", "Find a transaction's file and position, and the GTID set before it",
+		"binraft binlog locate --time 2026-01-31T08:00:00Z",
+		"binraft binlog locate --gtid 3e11fa47-71ca-11e1-9e33-c80aa9429562:23",
+		`binraft binlog locate --after "$GTID_EXECUTED"`)
+	cmd.Flags().String("gtid", "", "the transaction with this `GTID`")
+	cmd.Flags().String("time", "", "the first transaction that committed at or after this `TIME`, which needs its zone")
+	cmd.Flags().String("after", "", "the first transaction outside this `GTID_SET`")
+	cmd.Flags().String("position", "", "the transaction at `FILE:POSITION`")
+	return remoteCommand(c, cmd, func(in invocation) (types.Location, error) {
+		query := givenFlags(cmd, "gtid", "time", "after", "position")
+		if len(query) != 1 {
+			return types.Location{}, fmt.Errorf("give one of --gtid, --time, --after and --position, for example:\n%s", firstExample(cmd))
+		}
+		return in.client.Locate(in.ctx, query)
+	}, func(p *page, at types.Location) {
+		p.field("File", at.File)
+		p.field("Position", at.Position)
+		if at.GTID == "" {
+			p.field("GTID", "none yet: this is the end of the log")
+		} else {
+			p.field("GTID", at.GTID)
+			p.field("Committed", at.Time.Format(time.RFC3339Nano))
+		}
+		p.field("GTID set before it", at.GTIDSet)
+	})
 }

@@ -6,21 +6,19 @@ import (
 
 	"github.com/spf13/cobra"
 
+	apiclient "binraft/api/client"
 	"binraft/api/types"
 )
 
 func failoverCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "failover",
-		Short: "Make one of the replicas the source",
-		Long: `Make one of the replicas the source, and return when it is writable.
+	cmd := command("failover", "Make one of the replicas the source",
+		"binraft failover --mysql-addr db2:3306 --dry-run",
+		"binraft failover --mysql-addr db2:3306 --admin-user root --admin-password-file root.txt")
+	cmd.Long = `Make one of the replicas the source, and return when it is writable.
 
 With a live source this is a planned switchover. The cluster carries on if this
-command is interrupted: follow it with "binraft failover status".`,
-		Example: `  binraft failover --mysql-addr db2:3306 --dry-run
-  binraft failover --mysql-addr db2:3306 --admin-user root --admin-password-file root.txt`,
-		Args: noUnknownCommand,
-	}
+command is interrupted: follow it with "binraft failover status".`
+	cmd.Args = noUnknownCommand
 	var req types.FailoverRequest
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -32,11 +30,9 @@ command is interrupted: follow it with "binraft failover status".`,
 	addSourceTLSFlags(cmd)
 	flags.BoolVar(&req.DryRun, "dry-run", false, "check both servers, print all that is missing or the plan, and change nothing")
 	flags.BoolVar(&req.Force, "force", false, "accept the risks that a dry run without it lists")
+	markRequired(cmd, "mysql-addr")
 
 	cmd.RunE = remote(c, func(in invocation) (status types.FailoverStatus, err error) {
-		if err := requireFlags(cmd, "mysql-addr"); err != nil {
-			return status, err
-		}
 		for name, field := range map[string]*string{"mysql-password": &req.MySQLPassword, "admin-password": &req.AdminPassword} {
 			password, err := c.password(cmd, name)
 			if err != nil {
@@ -56,20 +52,10 @@ command is interrupted: follow it with "binraft failover status".`,
 	}, showFailover)
 
 	cmd.AddCommand(
-		&cobra.Command{
-			Use:     "status",
-			Short:   "Show the running or the latest failover",
-			Example: "  binraft failover status",
-			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (types.FailoverStatus, error) { return in.client.FailoverStatus(in.ctx) }, showFailover),
-		},
-		&cobra.Command{
-			Use:     "abort",
-			Short:   "Abort the running failover",
-			Example: "  binraft failover abort",
-			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (types.FailoverStatus, error) { return in.client.AbortFailover(in.ctx) }, showFailover),
-		},
+		callCommand(c, command("status", "Show the running or the latest failover", "binraft failover status"),
+			(*apiclient.Client).FailoverStatus, showFailover),
+		callCommand(c, command("abort", "Abort the running failover", "binraft failover abort"),
+			(*apiclient.Client).AbortFailover, showFailover),
 	)
 	return cmd
 }

@@ -22,8 +22,8 @@ import (
 const (
 	// A job logs its progress this often, or rarely while nothing moves.
 	busyLogInterval, idleLogInterval = 5 * time.Second, time.Minute
-	// paceWindow is how far back a rate looks.
-	paceWindow = 10 * time.Second
+	// rateWindow is how far back a rate looks.
+	rateWindow = 10 * time.Second
 	// maxTableBars keeps the display within a small terminal.
 	maxTableBars = 8
 )
@@ -33,8 +33,8 @@ func isTerminal(w io.Writer) bool {
 	return isFile && isatty.IsTerminal(file.Fd())
 }
 
-// showProgress returns what takes a job's reports, one at a time, and what ends the display after the last.
-// Until then, bars take over the log's output.
+// showProgress displays a job's progress as bars or as log lines. Calls of report must not overlap, and finish
+// follows the last. Until then the log writes through the bars, so that its lines appear above them.
 func showProgress(log *logrus.Logger, withBars bool) (report func(applier.Status), finish func()) {
 	if !withBars {
 		lines := &progressLines{log: log}
@@ -49,8 +49,8 @@ func showProgress(log *logrus.Logger, withBars bool) (report func(applier.Status
 	}
 }
 
-// pace measures how fast a count has been rising.
-type pace struct{ samples []sample }
+// rateMeter measures how fast a count has been rising.
+type rateMeter struct{ samples []sample }
 
 type sample struct {
 	at    time.Time
@@ -58,9 +58,9 @@ type sample struct {
 }
 
 // perSecond takes the latest count. What an earlier run had counted is no part of the rate.
-func (p *pace) perSecond(count int64, now time.Time) int64 {
+func (p *rateMeter) perSecond(count int64, now time.Time) int64 {
 	p.samples = append(p.samples, sample{now, count})
-	for now.Sub(p.samples[0].at) > paceWindow || p.samples[0].count > count {
+	for now.Sub(p.samples[0].at) > rateWindow || p.samples[0].count > count {
 		p.samples = p.samples[1:]
 	}
 	first := p.samples[0]
@@ -78,11 +78,11 @@ func describeCopy(copied applier.TableProgress, rate int64) string {
 	return text
 }
 
-// overall describes a whole job.
-type overall struct{ rows, changes pace }
+// jobMeter measures a whole job.
+type jobMeter struct{ rows, changes rateMeter }
 
-// describe also sums the tables, with the true size of those that are done.
-func (o *overall) describe(s applier.Status, now time.Time) (text string, all applier.TableProgress) {
+// describe returns a line about the job, and the sum of its tables. A finished table counts with its rows, not its estimate.
+func (o *jobMeter) describe(s applier.Status, now time.Time) (text string, all applier.TableProgress) {
 	for _, table := range s.Tables {
 		if all.Rows, all.Estimate = all.Rows+table.Rows, all.Estimate+table.Rows; !table.Done {
 			all.Estimate += max(table.Estimate-table.Rows, 0)
@@ -104,8 +104,8 @@ func isMoving(phase string) bool {
 
 // progressLines logs a job's progress.
 type progressLines struct {
-	log     logrus.FieldLogger
-	overall overall
+	log   logrus.FieldLogger
+	meter jobMeter
 	// logged is the time of the last line, and count the rows and changes then.
 	logged time.Time
 	count  int64
@@ -117,7 +117,7 @@ func (l *progressLines) report(s applier.Status, now time.Time) {
 	} else if l.logged.IsZero() {
 		l.logged = now
 	}
-	text, all := l.overall.describe(s, now)
+	text, all := l.meter.describe(s, now)
 	count, quiet := all.Rows+s.Changes, now.Sub(l.logged)
 	if quiet >= idleLogInterval || quiet >= busyLogInterval && (count != l.count || s.Phase != checkpoint.Streaming) {
 		l.log.Infof("%s: %s", s.Phase, text)
@@ -128,7 +128,7 @@ func (l *progressLines) report(s applier.Status, now time.Time) {
 // progressBars draws a bar for the job, and one for each table that is being copied.
 type progressBars struct {
 	container *mpb.Progress
-	overall   overall
+	meter     jobMeter
 	phase     string
 	job       *progressBar
 	tables    map[model.Name]*progressBar
@@ -137,7 +137,7 @@ type progressBars struct {
 type progressBar struct {
 	*mpb.Bar
 	text atomic.Value // a string
-	pace pace
+	rate rateMeter
 }
 
 func (b *progressBars) add(name string, style mpb.BarFillerBuilder) *progressBar {
@@ -170,7 +170,7 @@ func (b *progressBars) report(s applier.Status) {
 		return
 	}
 	now := time.Now()
-	text, all := b.overall.describe(s, now)
+	text, all := b.meter.describe(s, now)
 	b.job.set(all, text)
 	for _, table := range s.Tables {
 		bar := b.tables[table.Name]
@@ -182,7 +182,7 @@ func (b *progressBars) report(s applier.Status) {
 			bar.Abort(true)
 			delete(b.tables, table.Name)
 		} else if bar != nil {
-			bar.set(table, describeCopy(table, bar.pace.perSecond(table.Rows, now)))
+			bar.set(table, describeCopy(table, bar.rate.perSecond(table.Rows, now)))
 		}
 	}
 }

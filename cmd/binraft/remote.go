@@ -20,12 +20,12 @@ import (
 	"binraft/internal/trust"
 )
 
-// callTimeout outlasts a member's own limit on a change, so that its answer,
-// which says more, comes first.
+// callTimeout is longer than a member's own limit on a change, so that the
+// member's error, which says more, comes first.
 const callTimeout = 90 * time.Second
 
 func (c *cli) client() (*apiclient.Client, error) {
-	url, err := address.CanonicalURL(cmp.Or(c.adminURL, c.getenv(config.EnvName("admin-url")), config.DefaultAdminURL))
+	url, err := address.CanonicalURL(cmp.Or(c.flagOrEnv(c.adminURL, "admin-url"), config.DefaultAdminURL))
 	if err != nil {
 		return nil, fmt.Errorf("--admin-url: %w", err)
 	}
@@ -37,11 +37,11 @@ func (c *cli) client() (*apiclient.Client, error) {
 	if addr, plain := strings.CutPrefix(url, "http://"); plain && token == "" && !address.IsLoopback(addr) {
 		return nil, fmt.Errorf("the token is missing: %s is beyond loopback, so pass --token, or set BINRAFT_TOKEN", url)
 	}
-	tlsConfig, err := config.ClientTLS(cmp.Or(c.tlsCA, c.getenv(config.EnvName("tls-ca"))))
+	tlsConfig, err := config.ClientTLS(c.flagOrEnv(c.tlsCA, "tls-ca"))
 	if err != nil {
 		return nil, err
 	}
-	fallback, err := c.fallsBack()
+	fallback, err := c.allowsPlainHTTP()
 	if err != nil {
 		return nil, err
 	}
@@ -50,27 +50,27 @@ func (c *cli) client() (*apiclient.Client, error) {
 }
 
 func (c *cli) givenToken() (string, error) {
-	token, err := config.ParseToken(cmp.Or(c.token, c.getenv(config.EnvName("token"))))
+	token, err := config.ParseToken(c.flagOrEnv(c.token, "token"))
 	if err != nil {
 		return "", fmt.Errorf("--token: %w", err)
 	}
 	return token, nil
 }
 
-func (c *cli) fallsBack() (bool, error) {
+func (c *cli) allowsPlainHTTP() (bool, error) {
 	name := config.EnvName("plain-http-fallback")
 	allowed, err := config.ParseBool(cmp.Or(c.getenv(name), "false"))
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", name, err)
 	}
-	return allowed || c.plainFallback, nil
+	return allowed || c.plainHTTPFallback, nil
 }
 
 // memberTLS returns how to secure a connection to a MySQL port that the client's cluster has named.
 // A member that is not upgraded has no certificate from the token, and may be called only with an https URL or the fallback.
 func (c *cli) memberTLS(client *apiclient.Client) (mysqlclient.TLS, error) {
 	token, err1 := c.givenToken()
-	fallback, err2 := c.fallsBack()
+	fallback, err2 := c.allowsPlainHTTP()
 	if err := cmp.Or(err1, err2); err != nil || token == "" || fallback || strings.HasPrefix(client.URL(), "https://") {
 		return mysqlclient.TLS{Mode: sslmode.Required}, err
 	}
@@ -108,7 +108,23 @@ func remote[T any](c *cli, call func(invocation) (T, error), show func(*page, T)
 	}
 }
 
-// after returns a call that makes a change, and then reads what has become of things.
+// remoteCommand gives cmd the RunE of remote.
+func remoteCommand[T any](c *cli, cmd *cobra.Command, call func(invocation) (T, error), show func(*page, T)) *cobra.Command {
+	cmd.RunE = remote(c, call, show)
+	return cmd
+}
+
+// callCommand is remoteCommand for a method of the client that takes no argument.
+func callCommand[T any](c *cli, cmd *cobra.Command, call func(*apiclient.Client, context.Context) (T, error), show func(*page, T)) *cobra.Command {
+	return remoteCommand(c, cmd, func(in invocation) (T, error) { return call(in.client, in.ctx) }, show)
+}
+
+// nameCommand is remoteCommand for a method of the client that takes the command's NAME.
+func nameCommand[T any](c *cli, cmd *cobra.Command, call func(*apiclient.Client, context.Context, string) (T, error), show func(*page, T)) *cobra.Command {
+	return remoteCommand(c, cmd, func(in invocation) (T, error) { return call(in.client, in.ctx, in.args[0]) }, show)
+}
+
+// after returns a call that makes a change, and then reads the state to show.
 func after[T any](change func(invocation) error, read func(invocation) (T, error)) func(invocation) (T, error) {
 	return func(in invocation) (result T, err error) {
 		if err := change(in); err != nil {
@@ -122,9 +138,9 @@ type deleted struct {
 	Name string `json:"deleted"`
 }
 
-// deleteByName returns a RunE that deletes what its argument names.
-func deleteByName(c *cli, call func(*apiclient.Client, context.Context, string) error) func(*cobra.Command, []string) error {
-	return remote(c, func(in invocation) (deleted, error) {
+// deleteCommand is nameCommand for a method that deletes, and returns nothing.
+func deleteCommand(c *cli, cmd *cobra.Command, call func(*apiclient.Client, context.Context, string) error) *cobra.Command {
+	return remoteCommand(c, cmd, func(in invocation) (deleted, error) {
 		return deleted{in.args[0]}, call(in.client, in.ctx, in.args[0])
 	}, func(p *page, d deleted) { p.field("Deleted", d.Name) })
 }

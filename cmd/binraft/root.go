@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,8 +16,13 @@ type cli struct {
 	token    string
 	tlsCA    string
 	json     bool
-	// plainFallback is --plain-http-fallback.
-	plainFallback bool
+
+	plainHTTPFallback bool
+}
+
+// flagOrEnv returns a global flag's value, or else that of the flag's variable.
+func (c *cli) flagOrEnv(value, name string) string {
+	return cmp.Or(value, c.getenv(config.EnvName(name)))
 }
 
 func newRoot(getenv func(string) string) *cobra.Command {
@@ -38,7 +44,7 @@ func newRoot(getenv func(string) string) *cobra.Command {
 	flags.StringVar(&c.adminURL, "admin-url", "", "the `URL` of any member (or BINRAFT_ADMIN_URL; default "+config.DefaultAdminURL+")")
 	flags.StringVar(&c.token, "token", "", "the cluster's `SECRET` (or BINRAFT_TOKEN)")
 	flags.StringVar(&c.tlsCA, "tls-ca", "", "trust the authority in this PEM `FILE` for an https URL (or BINRAFT_TLS_CA)")
-	flags.BoolVar(&c.plainFallback, "plain-http-fallback", false, "send the token in clear to a member without TLS (or BINRAFT_PLAIN_HTTP_FALLBACK)")
+	flags.BoolVar(&c.plainHTTPFallback, "plain-http-fallback", false, "send the token in clear to a member without TLS (or BINRAFT_PLAIN_HTTP_FALLBACK)")
 	flags.BoolVar(&c.json, "json", false, "print JSON, for scripts")
 
 	root.AddCommand(statusCommand(c), sourceCommand(c), serverCommand(c), memberCommand(c),
@@ -51,6 +57,11 @@ func newRoot(getenv func(string) string) *cobra.Command {
 	help, _, _ := root.Find([]string{"help"})
 	help.Example = "  binraft help source start"
 	return root
+}
+
+// command returns a command that takes exactly the arguments that use names, as in "set NAME GTID_SET".
+func command(use, short string, examples ...string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Example: "  " + strings.Join(examples, "\n  "), Args: takes(strings.Fields(use)[1:]...)}
 }
 
 // group returns a command that only holds others, and shows their examples.
@@ -68,4 +79,9 @@ func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd.Example = strings.Join(examples, "\n")
 	cmd.AddCommand(commands...)
 	return cmd
+}
+
+func firstExample(cmd *cobra.Command) string {
+	line, _, _ := strings.Cut(cmd.Example, "\n")
+	return line
 }

@@ -5,42 +5,29 @@ import (
 
 	"github.com/spf13/cobra"
 
+	apiclient "binraft/api/client"
 	"binraft/api/types"
 )
 
 func serverCommand(c *cli) *cobra.Command {
 	return group("server", "Control the MySQL port of the member at --admin-url",
 		serverStartCommand(c),
-		&cobra.Command{
-			Use:     "stop",
-			Short:   "Close the MySQL port, also across restarts",
-			Example: "  binraft server stop",
-			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (types.ServerStatus, error) { return in.client.StopServer(in.ctx) }, showServer),
-		},
-		&cobra.Command{
-			Use:     "status",
-			Short:   "Show this member's progress and replicas",
-			Example: "  binraft server status --admin-url http://127.0.0.1:9596",
-			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (types.ServerStatus, error) { return in.client.ServerStatus(in.ctx) }, showServer),
-		},
+		callCommand(c, command("stop", "Close the MySQL port, also across restarts", "binraft server stop"),
+			(*apiclient.Client).StopServer, showServer),
+		callCommand(c, command("status", "Show this member's progress and replicas", "binraft server status --admin-url http://127.0.0.1:9596"),
+			(*apiclient.Client).ServerStatus, showServer),
 	)
 }
 
 func serverStartCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "start",
-		Short: "Open the MySQL port, or move it",
-		Example: `  binraft server start
-  binraft server start --addr 127.0.0.1:3391 --user replica --password secret`,
-		Args: takes(),
-	}
+	cmd := command("start", "Open the MySQL port, or move it",
+		"binraft server start",
+		"binraft server start --addr 127.0.0.1:3391 --user replica --password secret")
 	var req types.ServerRequest
 	cmd.Flags().StringVar(&req.Addr, "addr", "", "listen on this `HOST:PORT`, also after a restart (default: as before)")
 	cmd.Flags().StringVar(&req.User, "user", "", "also add this `USER` to the cluster")
 	addPasswordFlags(cmd, "password", "that user")
-	cmd.RunE = remote(c, func(in invocation) (types.ServerStatus, error) {
+	return remoteCommand(c, cmd, func(in invocation) (types.ServerStatus, error) {
 		// BINRAFT_PASSWORD may be set for other commands: alone it asks for no user.
 		if req.User != "" || cmd.Flags().Changed("password") || cmd.Flags().Changed("password-file") {
 			password, err := c.password(cmd, "password")
@@ -51,7 +38,6 @@ func serverStartCommand(c *cli) *cobra.Command {
 		}
 		return in.client.StartServer(in.ctx, req)
 	}, showServer)
-	return cmd
 }
 
 func showServer(p *page, s types.ServerStatus) {

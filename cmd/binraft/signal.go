@@ -16,8 +16,9 @@ type arrival struct {
 	at     time.Time
 }
 
-// echoes tells one request that came twice, as from timeout(1), which signals its command and then the command's process group.
-func (a arrival) echoes(first arrival) bool {
+// repeats reports whether a is the first signal delivered twice. timeout(1) does that:
+// it signals its command, and then the command's process group.
+func (a arrival) repeats(first arrival) bool {
 	return a.signal == first.signal && a.at.Sub(first.at) < 200*time.Millisecond
 }
 
@@ -31,7 +32,7 @@ func untilSignal(parent context.Context, log logrus.FieldLogger, exit func(int))
 		var first arrival
 		for received := range signals {
 			now := arrival{received, time.Now()}
-			if now.echoes(first) {
+			if now.repeats(first) {
 				continue
 			} else if first = now; ctx.Err() != nil {
 				log.WithField("signal", received.String()).Warn("exiting at once")

@@ -29,7 +29,7 @@ func TestFirstSignalStopsAndSecondExits(t *testing.T) {
 func TestOneSignalThatArrivesTwiceIsNoSecond(t *testing.T) {
 	start := time.Now()
 	first := arrival{syscall.SIGTERM, start}
-	assert.True(t, arrival{syscall.SIGTERM, start.Add(time.Millisecond)}.echoes(first))
-	assert.False(t, arrival{syscall.SIGTERM, start.Add(time.Second)}.echoes(first))
-	assert.False(t, arrival{syscall.SIGINT, start}.echoes(first))
+	assert.True(t, arrival{syscall.SIGTERM, start.Add(time.Millisecond)}.repeats(first))
+	assert.False(t, arrival{syscall.SIGTERM, start.Add(time.Second)}.repeats(first))
+	assert.False(t, arrival{syscall.SIGINT, start}.repeats(first))
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	apiclient "binraft/api/client"
 	"binraft/api/types"
 	"binraft/internal/units"
 )
@@ -12,36 +13,22 @@ import (
 func sourceCommand(c *cli) *cobra.Command {
 	return group("source", "Control how the cluster reads its MySQL source",
 		sourceStartCommand(c),
-		&cobra.Command{
-			Use:     "stop",
-			Short:   "Stop reading the source, and keep the settings",
-			Example: "  binraft source stop",
-			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (types.SyncerStatus, error) { return in.client.StopSyncer(in.ctx) }, showSource),
-		},
-		&cobra.Command{
-			Use:     "status",
-			Short:   "Show the source's settings and progress",
-			Example: "  binraft source status",
-			Args:    takes(),
-			RunE:    remote(c, func(in invocation) (types.SyncerStatus, error) { return in.client.SyncerStatus(in.ctx) }, showSource),
-		},
+		callCommand(c, command("stop", "Stop reading the source, and keep the settings", "binraft source stop"),
+			(*apiclient.Client).StopSyncer, showSource),
+		callCommand(c, command("status", "Show the source's settings and progress", "binraft source status"),
+			(*apiclient.Client).SyncerStatus, showSource),
 	)
 }
 
 func sourceStartCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "start",
-		Short: "Check a source and read its binlog",
-		Long: `Check a source and read its binlog.
+	cmd := command("start", "Check a source and read its binlog",
+		"binraft source start --mysql-addr db1:3306 --mysql-user repl --mysql-password secret",
+		"binraft source start --semi-sync",
+		"binraft source start --tls verify_identity --mysql-tls-ca ca.pem --dry-run")
+	cmd.Long = `Check a source and read its binlog.
 
 Settings that are left out stay as they were. Another --mysql-addr repoints the
-cluster to that server.`,
-		Example: `  binraft source start --mysql-addr db1:3306 --mysql-user repl --mysql-password secret
-  binraft source start --semi-sync
-  binraft source start --tls verify_identity --mysql-tls-ca ca.pem --dry-run`,
-		Args: takes(),
-	}
+cluster to that server.`
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	addr := flags.String("mysql-addr", "", "the source's `HOST:PORT`")
@@ -56,7 +43,7 @@ cluster to that server.`,
 	addSourceTLSFlags(cmd)
 	dryRun := flags.Bool("dry-run", false, "check the source and change nothing")
 
-	cmd.RunE = remote(c, func(in invocation) (status types.SyncerStatus, err error) {
+	return remoteCommand(c, cmd, func(in invocation) (status types.SyncerStatus, err error) {
 		req := types.SyncerRequest{
 			MySQLAddr:     given(cmd, "mysql-addr", *addr),
 			MySQLUser:     given(cmd, "mysql-user", *user),
@@ -83,7 +70,6 @@ cluster to that server.`,
 		}
 		showSource(p, status)
 	})
-	return cmd
 }
 
 func showSource(p *page, s types.SyncerStatus) {

@@ -26,20 +26,16 @@ type clusterStatus struct {
 
 const (
 	minWatchInterval = 100 * time.Millisecond
-	// watchTimeout outlasts two reads that each wait for a hung leader.
+	// watchTimeout is longer than two reads that each wait for a hung leader.
 	watchTimeout = 15 * time.Second
 	clearScreen  = "\x1b[H\x1b[2J"
 )
 
 func statusCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "Show the members, the source, this member's replicas and the jobs",
-		Example: `  binraft status
-  binraft status --watch --interval 5s
-  binraft status --admin-url https://n2:9595 --tls-ca ca.pem --json`,
-		Args: takes(),
-	}
+	cmd := command("status", "Show the members, the source, this member's replicas and the jobs",
+		"binraft status",
+		"binraft status --watch --interval 5s",
+		"binraft status --admin-url https://n2:9595 --tls-ca ca.pem --json")
 	watch := cmd.Flags().Bool("watch", false, "show it again and again, until interrupted; with --json, one object a line")
 	interval := cmd.Flags().Duration("interval", 2*time.Second, "the `TIME` between two looks of --watch")
 	once := remote(c, func(in invocation) (clusterStatus, error) { return fetchStatus(in.ctx, in.client) }, showStatus)
@@ -74,14 +70,14 @@ func fetchStatus(ctx context.Context, client *apiclient.Client) (s clusterStatus
 	return s, err
 }
 
-// look is one round of --watch: a status, or why there is none.
-type look struct {
+// watchRound is one round of --watch: a status, or why there is none.
+type watchRound struct {
 	Time  time.Time `json:"time"`
 	Error string    `json:"error,omitempty"`
 	*clusterStatus
 }
 
-// watchStatus outlasts a member that is down, as that is when people watch. Only a refusal ends it.
+// watchStatus goes on while the member is down, as that is when people watch. Only a 4xx reply ends it.
 func watchStatus(c *cli, cmd *cobra.Command, interval time.Duration) error {
 	client, err := c.client()
 	if err != nil {
@@ -91,16 +87,16 @@ func watchStatus(c *cli, cmd *cobra.Command, interval time.Duration) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), watchTimeout)
 		status, err := fetchStatus(ctx, client)
 		cancel()
-		seen := look{Time: time.Now(), clusterStatus: &status}
+		round := watchRound{Time: time.Now(), clusterStatus: &status}
 		if code := types.StatusOf(err); code != 0 && code < http.StatusInternalServerError {
 			return err
 		} else if err != nil {
-			seen.Error, seen.clusterStatus = err.Error(), nil
+			round.Error, round.clusterStatus = err.Error(), nil
 		}
 		if c.json {
-			err = json.NewEncoder(cmd.OutOrStdout()).Encode(seen)
+			err = json.NewEncoder(cmd.OutOrStdout()).Encode(round)
 		} else {
-			err = output(c, cmd, seen, func(p *page, seen look) { showLook(p, seen, isTerminal(cmd.OutOrStdout())) })
+			err = output(c, cmd, round, func(p *page, round watchRound) { showRound(p, round, isTerminal(cmd.OutOrStdout())) })
 		}
 		if err != nil {
 			return err
@@ -109,15 +105,15 @@ func watchStatus(c *cli, cmd *cobra.Command, interval time.Duration) error {
 	return nil
 }
 
-func showLook(p *page, seen look, redraw bool) {
+func showRound(p *page, round watchRound, redraw bool) {
 	if redraw {
 		fmt.Fprint(p.columns, clearScreen)
 	}
-	p.row(seen.Time)
-	if seen.clusterStatus != nil {
-		showStatus(p, *seen.clusterStatus)
+	p.row(round.Time)
+	if round.clusterStatus != nil {
+		showStatus(p, *round.clusterStatus)
 	}
-	p.field("Error", seen.Error)
+	p.field("Error", round.Error)
 	p.row()
 }
 

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,45 +14,27 @@ import (
 	"binraft/api/types"
 	"binraft/applier/jobfile"
 	"binraft/internal/jobs/subscription"
+	"binraft/internal/units"
 )
 
 func subscriptionCommand(c *cli) *cobra.Command {
 	return group("subscription", "Manage and consume the pull API's subscriptions",
 		subscriptionSetCommand(c),
-		&cobra.Command{
-			Use:     "list",
-			Short:   "List the subscriptions",
-			Example: "  binraft subscription list",
-			Args:    takes(),
-			RunE:    remote(c, func(in invocation) ([]types.Subscription, error) { return in.client.Subscriptions(in.ctx) }, showSubscriptions),
-		},
-		&cobra.Command{
-			Use:     "status NAME",
-			Short:   "Show a subscription's settings and progress",
-			Example: "  binraft subscription status orders",
-			Args:    takes("NAME"),
-			RunE:    remote(c, readSubscription, showSubscription),
-		},
+		callCommand(c, command("list", "List the subscriptions", "binraft subscription list"),
+			(*apiclient.Client).Subscriptions, showSubscriptions),
+		remoteCommand(c, command("status NAME", "Show a subscription's settings and progress", "binraft subscription status orders"),
+			readSubscription, showSubscription),
 		getCommand(c), ackCommand(c), rollbackCommand(c), workCommand("subscription", subscription.Work),
-		&cobra.Command{
-			Use:     "delete NAME",
-			Short:   "Delete a subscription, its cursor and its hold",
-			Example: "  binraft subscription delete orders",
-			Args:    takes("NAME"),
-			RunE:    deleteByName(c, (*apiclient.Client).DeleteSubscription),
-		},
+		deleteCommand(c, command("delete NAME", "Delete a subscription, its cursor and its hold", "binraft subscription delete orders"),
+			(*apiclient.Client).DeleteSubscription),
 	)
 }
 
 func subscriptionSetCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "set NAME",
-		Short: "Create a subscription, or replace its settings",
-		Example: `  binraft subscription set orders --source-url mysql://app@db1:3306 --mysql-password secret --tables 'shop.*'
-  binraft subscription set paid --source-url mysql://app:secret@db1 --tables shop.orders --mode incremental \
-    --format maxwell --rules '[{"table": "shop.orders", "where": "paid == 1"}]'`,
-		Args: takes("NAME"),
-	}
+	cmd := command("set NAME", "Create a subscription, or replace its settings",
+		"binraft subscription set orders --source-url mysql://app@db1:3306 --mysql-password secret --tables 'shop.*'",
+		`binraft subscription set paid --source-url mysql://app:secret@db1 --tables shop.orders --mode incremental \
+    --format maxwell --rules '[{"table": "shop.orders", "where": "paid == 1"}]'`)
 	var req types.SubscriptionRequest
 	flags := cmd.Flags()
 	flags.StringVar(&req.Source.URL, "source-url", "", "the mysql:// `URL` that gives the definitions and the copy")
@@ -65,9 +47,10 @@ func subscriptionSetCommand(c *cli) *cobra.Command {
 	flags.StringVar(&req.Skip, "skip", "", "a GTID `SET` whose transactions are not sent")
 	flags.StringSliceVar(&req.Accept, "accept", nil, "the `RISKS` to accept, as in a job file")
 	flags.StringVar(&req.Format, "format", "", "the `FORMAT`: canal (the default), debezium or maxwell")
-	cmd.RunE = remote(c, func(in invocation) (types.Subscription, error) {
+	markRequired(cmd, "source-url")
+	return remoteCommand(c, cmd, func(in invocation) (types.Subscription, error) {
 		password, err := c.password(cmd, "mysql-password")
-		if err = cmp.Or(requireFlags(cmd, "source-url"), err); err == nil {
+		if err == nil {
 			req.Source.URL, err = portableURL(req.Source.URL, password)
 		}
 		if req.Rules = json.RawMessage(*rules); err == nil && *rules != "" && !json.Valid(req.Rules) {
@@ -78,10 +61,10 @@ func subscriptionSetCommand(c *cli) *cobra.Command {
 		}
 		return in.client.SetSubscription(in.ctx, in.args[0], req)
 	}, showSubscription)
-	return cmd
 }
 
-// portableURL gives a URL the password, unless it has its own, and the text of the certificates that it names.
+// portableURL returns a URL that any member can use: with the password, unless it has its own, and with the
+// certificates in place of their paths. It doubles each $, which a job file would read as a variable.
 func portableURL(text string, password *string) (string, error) {
 	if u, err := url.Parse(text); err == nil && u.User != nil && password != nil {
 		if _, has := u.User.Password(); !has {
@@ -124,4 +107,48 @@ func showSubscription(p *page, s types.Subscription) {
 	}
 	p.field("Unacknowledged", fmt.Sprintf("%d messages, with %d batches outstanding", s.UnackedMessages, s.OutstandingBatches))
 	p.field("Last error", s.LastError)
+}
+
+// consumerCommand returns a command that a subscription takes only from the consumer with its lease.
+func consumerCommand(verb string, consumer *string, short string, examples ...string) *cobra.Command {
+	cmd := command(verb+" NAME", short, examples...)
+	cmd.Flags().StringVar(consumer, "consumer", "cli", "the `NAME` under which to hold the lease")
+	return cmd
+}
+
+func getCommand(c *cli) *cobra.Command {
+	var req types.GetRequest
+	cmd := consumerCommand("get", &req.Consumer, "Get the next batch, without acknowledging it",
+		"binraft subscription get orders --batch-size 10 --json")
+	cmd.Flags().Uint32Var(&req.BatchSize, "batch-size", 0, "at most this `NUMBER` of messages (default 1000)")
+	wait := cmd.Flags().Duration("wait", 5*time.Second, "wait this `LONG` for a first message")
+	lease := cmd.Flags().Duration("lease", 30*time.Second, "stay the consumer for this `LONG` after each call")
+	return remoteCommand(c, cmd, func(in invocation) (types.Batch, error) {
+		req.Wait, req.Lease = new(units.Duration(*wait)), units.Duration(*lease)
+		return in.client.Get(in.ctx, in.args[0], req)
+	}, func(p *page, batch types.Batch) {
+		p.field("Batch", fmt.Sprintf("%d, with %d messages", batch.BatchID, len(batch.Messages)))
+		for _, message := range batch.Messages {
+			p.row(string(message))
+		}
+	})
+}
+
+func ackCommand(c *cli) *cobra.Command {
+	var req types.AckRequest
+	cmd := consumerCommand("ack", &req.Consumer, "Acknowledge the oldest outstanding batch",
+		"binraft subscription ack orders --batch-id 4711")
+	cmd.Flags().Int64Var(&req.BatchID, "batch-id", 0, "the `ID` that get gave")
+	markRequired(cmd, "batch-id")
+	return remoteCommand(c, cmd, after(func(in invocation) error { return in.client.Ack(in.ctx, in.args[0], req) }, readSubscription), showSubscription)
+}
+
+func rollbackCommand(c *cli) *cobra.Command {
+	var req types.RollbackRequest
+	cmd := consumerCommand("rollback", &req.Consumer, "Take outstanding batches back, so that their messages come again",
+		"binraft subscription rollback orders",
+		"binraft subscription rollback orders --consumer worker-1 --release")
+	cmd.Flags().Int64Var(&req.BatchID, "batch-id", 0, "only the batch with this `ID`, and those after it")
+	cmd.Flags().BoolVar(&req.Release, "release", false, "take all back and end the lease, so that another consumer can start")
+	return remoteCommand(c, cmd, after(func(in invocation) error { return in.client.Rollback(in.ctx, in.args[0], req) }, readSubscription), showSubscription)
 }

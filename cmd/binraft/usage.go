@@ -12,11 +12,6 @@ import (
 	"binraft/internal/suggest"
 )
 
-func firstExample(cmd *cobra.Command) string {
-	line, _, _ := strings.Cut(cmd.Example, "\n")
-	return line
-}
-
 func noUnknownCommand(cmd *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
@@ -48,6 +43,11 @@ func requireFlags(cmd *cobra.Command, names ...string) error {
 		}
 	}
 	return nil
+}
+
+// markRequired has a command call requireFlags before it runs.
+func markRequired(cmd *cobra.Command, name string) {
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return requireFlags(cmd, name) }
 }
 
 func explainFlagError(cmd *cobra.Command, err error) error {
