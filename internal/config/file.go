@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"binraft/internal/suggest"
+	"binraft/internal/text"
 )
 
 const maxFileBytes = 1 << 20
@@ -28,6 +29,9 @@ func readFile(path string, all []setting) (layer, error) {
 	}
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("--config: %s is over the limit of 1 MiB", path)
+	}
+	if data, err = text.Decode(data); err != nil {
+		return nil, fmt.Errorf("--config: %s: %w", path, err)
 	}
 	// A file that failed to be written must not start a new cluster of one.
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -71,11 +75,11 @@ func parseFile(path string, data []byte, all []setting) (layer, error) {
 			if _, seen := values[key]; seen {
 				return nil, fmt.Errorf("%s: %s is given twice", place, key)
 			}
-			text, ok := textOf(pair[1], key == "initial-cluster")
+			given, ok := textOf(pair[1], key == "initial-cluster")
 			if !ok {
 				return nil, fmt.Errorf("%s: %s takes a single value", place, key)
 			}
-			values[key] = value{text, place + ": " + key}
+			values[key] = value{given, place + ": " + key}
 		}
 	}
 }
@@ -95,18 +99,18 @@ func textOf(node *yaml.Node, many bool) (string, bool) {
 	if !many || node.Kind == yaml.AliasNode {
 		return "", false
 	}
-	var text strings.Builder
+	var list strings.Builder
 	for i, item := range node.Content {
 		part, ok := textOf(item, false)
-		if !ok || text.Len() > maxFileBytes {
+		if !ok || list.Len() > maxFileBytes {
 			return "", false
 		}
 		if node.Kind == yaml.MappingNode && i%2 == 1 {
-			text.WriteByte('=')
+			list.WriteByte('=')
 		} else if i > 0 {
-			text.WriteByte(',')
+			list.WriteByte(',')
 		}
-		text.WriteString(part)
+		list.WriteString(part)
 	}
-	return text.String(), true
+	return list.String(), true
 }
