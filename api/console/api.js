@@ -3,7 +3,7 @@
 const tokenKey = 'binraft-token';
 const readTimeoutMillis = 10_000;
 
-// A member answers with it for a moment after its removal.
+// The status that a member answers with for a moment after its removal.
 export const removedStatus = 410;
 
 export const token = {

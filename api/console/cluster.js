@@ -1,7 +1,7 @@
 // What the replies say of the cluster, for the views to share.
 import { bytes, plural, seconds } from './format.js';
 
-// Past these, a lag is marked. Below them it is the ordinary flight time of a busy cluster.
+// A lag above these limits is marked. Below them it is normal for a busy cluster.
 const lateSeconds = 10;
 const lateBytes = 16 * 2 ** 20;
 const lateEntries = 1000;
@@ -41,7 +41,7 @@ const lateness = (reader) => (reader.lag_bytes > lateBytes ? reader.lag_bytes : 
 
 export const readerName = (reader) => reader.job || reader.host_name || `${reader.user}@${reader.remote_addr}`;
 
-// A lag is a tone, a text, and as `weight` its share of what counts as late.
+// A lag is shown as a tone and a text. `weight` is the lag divided by its limit.
 const lag = (amount, late, text, none = 'in sync') => ({ tone: amount > late ? 'warn' : 'ok', text: amount > 0 ? text : none, weight: amount / late });
 
 const unknownLag = { tone: 'idle', text: 'lag unknown', unknown: true };

@@ -15,7 +15,7 @@ const planView = (status) => [
   html('ol', {}, status.plan.map((step) => html('li', {}, sentence(step)))), warningsOf(status),
 ];
 
-// What the operator agrees to. Numbers are left out, as ports and ages move all the time, but for those of errant transactions.
+// What the operator agrees to. Numbers are left out, as ports and ages change all the time, except those of errant transactions.
 const stakesOf = (status) => JSON.stringify([status.old_source, status.warnings.filter((warning) => warning.startsWith('forced:'))
   .map((risk) => (risk.includes('errant transactions') ? risk : risk.replace(/[\d.]+(ms|[hms])?/g, '')))]);
 

@@ -7,7 +7,7 @@ const slowPauseMillis = 10_000;
 const staleAfterMillis = 8000;
 
 const quickRoutes = { overview: 'overview', syncer: 'binlog/syncer/status', failover: 'failover' };
-// The verdict stands without these, so the failure of one marks only its own panel.
+// The verdict does not need these routes, so the failure of one marks only its own panel.
 const panelRoutes = { jobs: 'jobs' };
 const slowPanelRoutes = { retention: 'binlog/retention', holds: 'binlog/holds', files: 'binlog/files?last=50' };
 

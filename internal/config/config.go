@@ -54,8 +54,8 @@ type Config struct {
 
 	SegmentSize    int64
 	BinlogFileSize int64
-	RetainSize     int64         // seeds a new cluster; 0 means no limit
-	RetainAge      time.Duration // seeds a new cluster; 0 means no limit
+	RetainSize     int64         // for a new cluster only; 0 means no limit
+	RetainAge      time.Duration // for a new cluster only; 0 means no limit
 	// Archive is a URL, ArchiveOff, or empty to keep the cluster's.
 	Archive string
 
@@ -63,7 +63,7 @@ type Config struct {
 	ElectionTimeout   time.Duration // >= 5 * HeartbeatInterval
 	PeerCompression   bool
 	// ReaderGrace is how long a member that is cut off from the quorum keeps
-	// the clients that have reached its end.
+	// the clients that have read to the end of its log.
 	ReaderGrace    time.Duration
 	MaxConnections int
 

@@ -84,9 +84,9 @@ func parseFile(path string, data []byte, all []setting) (layer, error) {
 	}
 }
 
-// textOf returns a node's text. With many, a list of NAME=URL or a map from
+// textOf returns a node's text. With allowList, a list of NAME=URL or a map from
 // name to URL becomes the flag's comma-separated form.
-func textOf(node *yaml.Node, many bool) (string, bool) {
+func textOf(node *yaml.Node, allowList bool) (string, bool) {
 	if node.Kind == yaml.AliasNode && node.Alias.Kind == yaml.ScalarNode {
 		node = node.Alias
 	}
@@ -96,7 +96,7 @@ func textOf(node *yaml.Node, many bool) (string, bool) {
 	if node.Kind == yaml.ScalarNode {
 		return node.Value, true
 	}
-	if !many || node.Kind == yaml.AliasNode {
+	if !allowList || node.Kind == yaml.AliasNode {
 		return "", false
 	}
 	var list strings.Builder

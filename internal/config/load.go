@@ -26,10 +26,10 @@ func AddFlags(flags *pflag.FlagSet) {
 		case "learner", "allow-plain-http", "plain-http-fallback":
 			flags.Bool(s.name, false, s.usage)
 		case "peer-compression":
-			flags.String(s.name, s.fallback, s.usage)
+			flags.String(s.name, s.defaultText, s.usage)
 			flags.Lookup(s.name).NoOptDefVal = "zstd"
 		default:
-			flags.String(s.name, s.fallback, s.usage)
+			flags.String(s.name, s.defaultText, s.usage)
 		}
 	}
 }
@@ -58,7 +58,7 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (Config, error) {
 	defaults, variables, given := layer{}, layer{}, layer{}
 	flags.Visit(func(f *pflag.Flag) { given[f.Name] = value{f.Value.String(), "--" + f.Name} })
 	for _, s := range all {
-		defaults[s.name] = value{s.fallback, "the default of --" + s.name}
+		defaults[s.name] = value{s.defaultText, "the default of --" + s.name}
 		variables[s.name] = value{getenv(EnvName(s.name)), EnvName(s.name)}
 	}
 	var file layer

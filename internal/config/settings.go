@@ -26,10 +26,10 @@ const defaultMySQLAddr = "127.0.0.1:3390"
 
 // setting is one flag, which is also a variable and a key of the file.
 type setting struct {
-	name     string
-	fallback string // the default, as it would be typed
-	usage    string // a word in backquotes names the value in the help
-	set      func(text string) error
+	name        string
+	defaultText string // as a user would type it
+	usage       string // a word in backquotes names the value in the help
+	set         func(text string) error
 }
 
 // settings lists every setting, bound to the fields of c.

@@ -11,7 +11,7 @@ import (
 	"binraft/internal/address"
 )
 
-// Hosts returns the names and addresses that the certificate from the token has.
+// Hosts returns the names and addresses to put in the certificate that the member signs with its token.
 func (c Config) Hosts() []string {
 	hosts := []string{"localhost", "127.0.0.1", "::1"}
 	for _, addr := range []string{addrOf(c.AdminURL), addrOf(c.PeerURL), c.MySQLAddr, c.ListenAdmin, c.ListenPeer, c.ListenMySQL, c.MetricsAddr} {

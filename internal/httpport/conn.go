@@ -18,15 +18,15 @@ const (
 // awaited in the first Read, and not in Accept, where a silent client would hold up the others.
 type conn struct {
 	*socket
-	gate *gate
+	listener *limitListener
 	// stream is the socket, or TLS over it. net/http reads before it writes or starts another goroutine.
 	stream  io.ReadWriter
 	sniffed bool
 }
 
-func newConn(accepted net.Conn, g *gate) *conn {
-	s := &socket{Conn: accepted, writeTimeout: g.config.Timeouts.Write}
-	return &conn{socket: s, gate: g, stream: s, sniffed: g.config.TLS == nil}
+func newConn(accepted net.Conn, l *limitListener) *conn {
+	s := &socket{Conn: accepted, writeTimeout: l.config.Timeouts.Write}
+	return &conn{socket: s, listener: l, stream: s, sniffed: l.config.TLS == nil}
 }
 
 func (c *conn) Read(p []byte) (int, error) {
@@ -36,7 +36,7 @@ func (c *conn) Read(p []byte) (int, error) {
 			return 0, err
 		}
 		if c.sniffed, c.unread = true, first; first[0] == tlsHandshakeRecord {
-			c.stream = tls.Server(c.socket, c.gate.config.TLS)
+			c.stream = tls.Server(c.socket, c.listener.config.TLS)
 		}
 	}
 	return c.stream.Read(p)
@@ -46,7 +46,7 @@ func (c *conn) Write(p []byte) (int, error) { return c.stream.Write(p) }
 
 // Close sends no TLS alert, which could block. HTTP and the peer stream mark their own ends.
 func (c *conn) Close() error {
-	defer c.gate.leave(c)
+	defer c.listener.remove(c)
 	return c.socket.Close()
 }
 
@@ -65,7 +65,7 @@ func (c *conn) tlsState() *tls.ConnectionState {
 	return nil
 }
 
-func (c *conn) setServing(serving bool) { c.gate.setServing(c, serving) }
+func (c *conn) setServing(serving bool) { c.listener.setServing(c, serving) }
 
 // socket gives back the byte that was looked at, and gives up on a client that stops reading.
 type socket struct {

@@ -18,8 +18,8 @@ import (
 const (
 	maxHeaderBytes = 64 << 10
 	shutdownGrace  = 2 * time.Second
-	// slowestBody, in bytes a second, gives a large body more time than Timeouts.Body.
-	slowestBody = 64 << 10
+	// minBodyRate, in bytes a second, gives a large body more time than Timeouts.Body.
+	minBodyRate = 64 << 10
 	// refusedBodyTimeout lets a client without the token finish sending, so that it sees the refusal and no reset.
 	refusedBodyTimeout = time.Second
 )
@@ -38,9 +38,9 @@ type Config struct {
 	// Handlers tell the two kinds of client apart by Request.TLS.
 	TLS     *tls.Config
 	OnlyTLS bool
-	// MaxConnections is the limit at which a new connection takes the place of one that is not being served.
+	// MaxConnections is the limit at which a new connection replaces one that is not being served.
 	MaxConnections int
-	// Trusted tells a request with the token. Its connection is never closed to make room.
+	// Trusted reports whether a request has the token. Its connection is never closed to make room.
 	Trusted  func(*http.Request) bool
 	Timeouts Timeouts // zero for the defaults
 	Logger   logrus.FieldLogger
@@ -62,7 +62,9 @@ func Serve(listener net.Listener, handler http.Handler, config Config) (stop fun
 		ReadHeaderTimeout: config.Timeouts.Header, ReadTimeout: config.Timeouts.Body, IdleTimeout: config.Timeouts.Idle,
 		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) },
 	}
-	go func() { _ = server.Serve(newGate(listener, config)) }()
+	go func() {
+		_ = server.Serve(&limitListener{Listener: listener, config: config, conns: map[*conn]connState{}})
+	}()
 	return func() {
 		ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
 		defer cancel()
@@ -86,8 +88,8 @@ func (p port) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	trusted := !refused && p.config.Trusted(r)
 	switch hasBody := r.ContentLength != 0; {
 	case trusted && hasBody:
-		_ = c.SetReadDeadline(time.Now().Add(p.config.Timeouts.Body + time.Duration(min(r.ContentLength/slowestBody, 3600))*time.Second))
-		// Where there is no token every request is trusted, so one counts only once it is whole.
+		_ = c.SetReadDeadline(time.Now().Add(p.config.Timeouts.Body + time.Duration(min(r.ContentLength/minBodyRate, 3600))*time.Second))
+		// Where there is no token every request is trusted, so it counts as being served only once its body has arrived.
 		r.Body = &watchedBody{ReadCloser: r.Body, ended: func() { c.setServing(true) }}
 	case trusted:
 		c.setServing(true)

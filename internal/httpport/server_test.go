@@ -148,7 +148,7 @@ func TestAtTheLimitIdleConnectionsMakeRoom(t *testing.T) {
 func TestTheHostWithTheMostIdleConnectionsLosesOne(t *testing.T) {
 	ago := func(seconds int) time.Time { return time.Now().Add(-time.Duration(seconds) * time.Second) }
 	oldestOfFlood := &conn{}
-	g := &gate{conns: map[*conn]place{
+	g := &limitListener{conns: map[*conn]connState{
 		{}: {"member", ago(9)}, {}: {"member", time.Time{}}, {}: {"member", time.Time{}},
 		oldestOfFlood: {"flood", ago(2)}, {}: {"flood", ago(1)},
 	}}

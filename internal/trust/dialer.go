@@ -28,7 +28,7 @@ type Dialer struct {
 func (d Dialer) Transport(timeout time.Duration) *http.Transport {
 	within := func(dial func(context.Context, string) (net.Conn, error)) func(context.Context, string, string) (net.Conn, error) {
 		return func(ctx context.Context, _, addr string) (net.Conn, error) {
-			// A crowded member would not wait for this in the middle of a handshake.
+			// Derive the key before dialling: a member at its limit of connections closes one whose handshake stalls.
 			if d.Authority != nil {
 				if _, err := d.Authority.derived(); err != nil {
 					return nil, err

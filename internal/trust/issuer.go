@@ -24,7 +24,7 @@ const (
 type Issuer struct {
 	Authority *Authority
 	// Others are the authorities of the member's other tokens. Each cross-signs Authority, so that a
-	// client with only that token can verify the member, and yet cannot pose as one to the members.
+	// client with only that token can verify the member, but cannot pose as a member.
 	Others []*Authority
 	// Hosts are the member's names and IP addresses.
 	Hosts []string
