@@ -10,6 +10,7 @@ import (
 
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // scriptBytes is the size at which statements are sent.
@@ -95,7 +96,7 @@ func bytesLiteral(column *model.Column, value model.Value) string {
 	if class := column.Class(); class == model.Float || class == model.Double || value.Kind != model.Present {
 		return literal(column, value)
 	}
-	return "_binary" + string(model.AppendQuoted(nil, value.Text))
+	return "_binary" + string(sqllex.AppendString(nil, value.Text))
 }
 
 func (mysqlEditor) remove(f *fix) (statements []string) {

@@ -46,7 +46,7 @@ func readValue(column *model.Column, text []byte) model.Value {
 func isLong(column *model.Column) bool {
 	switch column.Class() {
 	case model.Text, model.Binary:
-		return strings.HasSuffix(column.Type, "text") || strings.HasSuffix(column.Type, "blob")
+		return column.TypeInfo().IsLOB()
 	case model.JSON, model.Geometry, model.Vector:
 		return true
 	}

@@ -17,7 +17,8 @@ type codec interface {
 	put(text []byte, r rune) ([]byte, bool)
 }
 
-func isASCII(text string) bool {
+// IsASCII tells a text without a byte over 127.
+func IsASCII(text string) bool {
 	for i := range len(text) {
 		if text[i] >= utf8.RuneSelf {
 			return false
@@ -64,7 +65,7 @@ func Decode(charset, text string) (string, error) {
 		}
 		return text, nil
 	}
-	if keepsASCII(charset) && isASCII(text) {
+	if keepsASCII(charset) && IsASCII(text) {
 		return text, nil
 	}
 	from := codecOf(charset)
@@ -83,7 +84,7 @@ func Decode(charset, text string) (string, error) {
 
 // Encode returns UTF-8 text in a MySQL character set. It never puts in a replacement character.
 func Encode(charset, text string) (string, error) {
-	if keepsASCII(charset) && isASCII(text) {
+	if keepsASCII(charset) && IsASCII(text) {
 		return text, nil
 	}
 	if !utf8.ValidString(text) {

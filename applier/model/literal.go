@@ -1,6 +1,10 @@
 package model
 
-import "strconv"
+import (
+	"strconv"
+
+	"binraft/internal/mysql/sqllex"
+)
 
 // AppendSQL appends the MySQL expression that gives exactly a known value of the column, for a
 // UTF-8 session in UTC without NO_BACKSLASH_ESCAPES. An ENUM or SET is its number.
@@ -32,9 +36,9 @@ func (c *Column) AppendSQL(sql []byte, v Value) []byte {
 		if v.SQL != "" {
 			return append(sql, v.SQL...)
 		}
-		return append(AppendQuoted(append(sql, "CAST("...), v.Text), " AS JSON)"...)
+		return append(sqllex.AppendString(append(sql, "CAST("...), v.Text), " AS JSON)"...)
 	}
-	return AppendQuoted(sql, v.Text)
+	return sqllex.AppendString(sql, v.Text)
 }
 
 func isNumber(text string) bool {
@@ -46,17 +50,5 @@ func isNumber(text string) bool {
 	return text != ""
 }
 
-// AppendQuoted appends any bytes as a string literal.
-func AppendQuoted(sql []byte, text string) []byte {
-	sql = append(sql, '\'')
-	start := 0
-	for i := range len(text) {
-		if b := text[i]; b == '\'' || b == '\\' || b == 0 {
-			if b == 0 {
-				b = '0'
-			}
-			sql, start = append(append(sql, text[start:i]...), '\\', b), i+1
-		}
-	}
-	return append(append(sql, text[start:]...), '\'')
-}
+// AppendQuoted is sqllex.AppendString.
+func AppendQuoted(sql []byte, text string) []byte { return sqllex.AppendString(sql, text) }

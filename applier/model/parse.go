@@ -77,21 +77,11 @@ func (c *Column) parseText(text string) (string, error) {
 }
 
 func (c *Column) fits(characters, bytes int) error {
-	size, unit, most := bytes, "bytes", c.Length
-	switch c.Type {
-	case "char", "varchar":
+	t, size, unit := c.TypeInfo(), bytes, "bytes"
+	if t.HasLength() && t.Class == Text {
 		size, unit = characters, "characters"
-	case "binary", "varbinary":
-	case "tinytext", "tinyblob":
-		most = 1<<8 - 1
-	case "text", "blob":
-		most = 1<<16 - 1
-	case "mediumtext", "mediumblob":
-		most = 1<<24 - 1
-	default:
-		return nil
 	}
-	if size > most {
+	if most := c.Capacity(); int64(size) > most && t.Name != "" {
 		return fmt.Errorf("it has %d %s, and at most %d fit", size, unit, most)
 	}
 	return nil

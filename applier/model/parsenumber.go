@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"binraft/internal/mysql/sqllex"
 )
 
 var (
@@ -20,14 +22,8 @@ type number struct {
 	exponent int
 }
 
-func isDigits(text string) bool {
-	for i := range len(text) {
-		if text[i] < '0' || text[i] > '9' {
-			return false
-		}
-	}
-	return true
-}
+// IsDigits tells a text that has nothing but decimal digits, if anything.
+func IsDigits(text string) bool { return sqllex.Span(text, sqllex.IsDigit) == len(text) }
 
 func readNumber(text string) (n number, err error) {
 	if text, n.negative = strings.CutPrefix(text, "-"); !n.negative {
@@ -42,7 +38,7 @@ func readNumber(text string) (n number, err error) {
 	}
 	whole, fraction, _ := strings.Cut(text, ".")
 	digits := whole + fraction
-	if digits == "" || !isDigits(digits) {
+	if digits == "" || !IsDigits(digits) {
 		return n, errNotNumber
 	}
 	significant := strings.TrimRight(digits, "0")
@@ -86,7 +82,7 @@ func (c *Column) parseInteger(text string) (string, error) {
 			return "0", nil
 		}
 	}
-	if text == "" || text[0] == '0' || !isDigits(text) {
+	if text == "" || text[0] == '0' || !IsDigits(text) {
 		n, err := readNumber(text)
 		if err != nil {
 			return "", err
@@ -95,16 +91,8 @@ func (c *Column) parseInteger(text string) (string, error) {
 			return "", err
 		}
 	}
-	bits := 64
+	bits := cmp.Or(c.TypeInfo().Bits, 64)
 	switch c.Type {
-	case "tinyint":
-		bits = 8
-	case "smallint":
-		bits = 16
-	case "mediumint":
-		bits = 24
-	case "int":
-		bits = 32
 	case "bit":
 		bits = cmp.Or(c.Length, 1)
 	case "year":

@@ -135,7 +135,7 @@ func (m *moment) toUTC() error {
 // hasShape tells whether text has a digit wherever shape has a 0, and shape's other bytes.
 func hasShape(text, shape string) bool {
 	for i := range len(text) {
-		if i >= len(shape) || text[i] != shape[i] && (shape[i] != '0' || !isDigits(text[i:i+1])) {
+		if i >= len(shape) || text[i] != shape[i] && (shape[i] != '0' || !IsDigits(text[i:i+1])) {
 			return false
 		}
 	}
@@ -168,7 +168,7 @@ func (m *moment) read(text string) error {
 }
 
 func (m *moment) readDate(text string) error {
-	if len(text) == len("20060102") && isDigits(text) {
+	if len(text) == len("20060102") && IsDigits(text) {
 		text = text[:4] + "-" + text[4:6] + "-" + text[6:]
 	}
 	parts := dateParts.FindStringSubmatch(text)
@@ -178,23 +178,23 @@ func (m *moment) readDate(text string) error {
 	first, separator, second, third := parts[1], parts[2], parts[3], parts[4]
 	var year, month, day string
 	switch {
-	case len(first) == 4 && isDigits(first):
+	case len(first) == 4 && IsDigits(first):
 		year, month, day = first, second, third
 	case len(third) != 4:
 		return errors.New("want the year in four digits, as in 2026-01-31")
-	case !isDigits(first):
+	case !IsDigits(first):
 		month, day, year = first, second, third
-	case !isDigits(second) || separator == "." || atoi(first) > 12 || atoi(first) == atoi(second):
+	case !IsDigits(second) || separator == "." || atoi(first) > 12 || atoi(first) == atoi(second):
 		day, month, year = first, second, third
 	case atoi(second) > 12:
 		month, day, year = first, second, third
 	default:
 		return fmt.Errorf("either of %s and %s could be the month: write the date as YYYY-MM-DD", first, second)
 	}
-	if len(day) > 2 || !isDigits(day) {
+	if len(day) > 2 || !IsDigits(day) {
 		return errNotDate
 	}
-	if m.year, m.day = atoi(year), atoi(day); isDigits(month) {
+	if m.year, m.day = atoi(year), atoi(day); IsDigits(month) {
 		m.month = atoi(month)
 		return nil
 	}

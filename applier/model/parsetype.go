@@ -5,15 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
+
+	"binraft/internal/mysql/sqllex"
 )
 
 var (
-	typeParts  = regexp.MustCompile(`(?is)^\s*([a-z]+)\s*(?:\((.*)\))?\s*(?:\b(unsigned|signed))?(?:\s+zerofill)?\s*$`)
-	typeSizes  = regexp.MustCompile(`^\s*(\d{1,6})\s*(?:,\s*(\d{1,2})\s*)?$`)
-	firstLabel = regexp.MustCompile(`(?s)^\s*'((?:[^'\\]|''|\\.)*)'\s*(,|$)`)
+	typeParts = regexp.MustCompile(`(?is)^\s*([a-z]+)\s*(?:\((.*)\))?\s*(?:\b(unsigned|signed))?(?:\s+zerofill)?\s*$`)
+	typeSizes = regexp.MustCompile(`^\s*(\d{1,6})\s*(?:,\s*(\d{1,2})\s*)?$`)
 )
 
 // ParseType reads a MySQL type such as "varchar(20)" or "decimal(10,2) unsigned". Text is utf8mb4.
@@ -23,25 +23,23 @@ func ParseType(sqlType string) (Column, error) {
 		return Column{}, errors.New("want a MySQL type alone, such as varchar(20) or decimal(10,2) unsigned")
 	}
 	name, arguments := strings.ToLower(parts[1]), parts[2]
-	synonyms := map[string]string{"integer": "int", "numeric": "decimal", "dec": "decimal", "real": "double",
-		"bool": "tinyint", "boolean": "tinyint", "geometrycollection": "geomcollection"}
 	if strings.HasPrefix(name, "bool") {
 		arguments = "1"
 	}
-	c := Column{Type: cmp.Or(synonyms[name], name), Unsigned: strings.EqualFold(parts[3], "unsigned")}
+	c := Column{Type: TypeNamed(name).Name, Unsigned: strings.EqualFold(parts[3], "unsigned")}
 	class := c.Class()
-	if class == Binary && !slices.Contains([]string{"binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob"}, c.Type) {
+	if c.Type == "" {
 		return Column{}, fmt.Errorf("%.20s is not a MySQL type: want one such as bigint, varchar(20) or datetime(6)", name)
 	}
-	if parts[3] != "" && class > Double {
+	if parts[3] != "" && !class.HasSign() {
 		return Column{}, fmt.Errorf("%s has no sign", c.Type)
 	}
-	if class == Text || class == Enum || class == Set {
+	if class.HasCharset() {
 		// MySQL 5.7 has this collation too.
 		c.Charset, c.Collation = "utf8mb4", "utf8mb4_bin"
 	}
 	read := c.readSizes
-	if class == Enum || class == Set {
+	if class.HasLabels() {
 		read = c.readLabels
 	}
 	if err := read(arguments); err != nil {
@@ -51,14 +49,11 @@ func ParseType(sqlType string) (Column, error) {
 }
 
 func (c *Column) readLabels(list string) error {
-	unescape := strings.NewReplacer("''", "'", `\'`, "'", `\\`, `\`, `\n`, "\n", `\r`, "\r", `\0`, "\x00")
-	for more := true; more; {
-		label := firstLabel.FindStringSubmatch(list)
-		if label == nil {
+	for in := sqllex.NewCursor(list, sqllex.Dialect{Mode: sqllex.ANSIQuotes}); c.Labels == nil || in.Peek().Kind != sqllex.End || in.Err != nil; {
+		if c.Labels != nil && !in.Accept(",") || in.Peek().Kind != sqllex.String {
 			return fmt.Errorf("want labels in single quotes, as in %s('a','b')", c.Type)
 		}
-		c.Labels = append(c.Labels, unescape.Replace(label[1]))
-		list, more = list[len(label[0]):], label[2] == ","
+		c.Labels = append(c.Labels, in.Take().Text)
 	}
 	if c.Type == "set" && len(c.Labels) > 64 {
 		return errors.New("a set has at most 64 labels")
@@ -105,10 +100,10 @@ func (c *Column) readSizes(text string) error {
 		return length(1, 64, 1)
 	case class == Vector:
 		return length(1, 16383, 2048)
-	case c.Type == "char" || c.Type == "binary":
-		return length(0, 255, 1)
-	case c.Type == "varchar" || c.Type == "varbinary":
+	case c.TypeInfo().IsVarying():
 		return length(0, 65535, -1)
+	case c.TypeInfo().HasLength():
+		return length(0, 255, 1)
 	case given:
 		return fmt.Errorf("%s takes no size", c.Type)
 	}

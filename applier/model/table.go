@@ -5,6 +5,8 @@ package model
 import (
 	"slices"
 	"strings"
+
+	"binraft/internal/mysql/sqllex"
 )
 
 // Name names a table.
@@ -27,7 +29,7 @@ func (n Name) Compare(other Name) int {
 }
 
 // Quote returns an identifier in MySQL's SQL.
-func Quote(identifier string) string { return "`" + strings.ReplaceAll(identifier, "`", "``") + "`" }
+func Quote(identifier string) string { return sqllex.QuoteName(identifier) }
 
 // OwnSchema holds binraft's checkpoints on a target.
 const OwnSchema = "binraft"
@@ -100,6 +102,19 @@ type Check struct {
 // Index returns the position of a column, whose name ignores case, or -1.
 func (t *Table) Index(column string) int {
 	return slices.IndexFunc(t.Columns, func(c Column) bool { return strings.EqualFold(c.Name, column) })
+}
+
+// ColumnByID returns the column that has this ID, or nil.
+func (t *Table) ColumnByID(id int) *Column {
+	if i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.ID == id }); i >= 0 {
+		return &t.Columns[i]
+	}
+	return nil
+}
+
+// HasName tells whether a list has a name, in any case: those of columns, keys and constraints ignore it.
+func HasName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
 }
 
 // Identity returns the positions of the columns that tell one row from every

@@ -55,7 +55,7 @@ func (t *Table) Describe(row Row) string {
 			switch class := column.Class(); {
 			case err != nil || class.HoldsBytes():
 				text = fmt.Sprintf("0x%.*X", mostBytes, row[i].Text)
-			case class <= Year:
+			case class.IsNumeric():
 				text = shown
 			default:
 				text = fmt.Sprintf("%.*q", mostBytes, shown)

@@ -25,7 +25,7 @@ func (r *Rules) noteGone(origin model.Name, change model.TableChange) {
 	key := r.fold(origin)
 	for _, written := range r.ruleFor(origin).Columns {
 		at := change.Before.Index(written.Name)
-		if written.Expression != "" || at < 0 || change.After.Unknown != "" || containsFold(r.gone[key], written.Name) {
+		if written.Expression != "" || at < 0 || change.After.Unknown != "" || model.HasName(r.gone[key], written.Name) {
 			continue
 		}
 		if !slices.ContainsFunc(change.After.Columns, func(c model.Column) bool { return byID(&c, &change.Before.Columns[at]) }) {
@@ -69,7 +69,7 @@ func (r *Route) Anchor(column string, named []string) (anchor string, found bool
 	for i := at; i >= 0; i-- {
 		from := &r.From.Columns[i]
 		if j := slices.IndexFunc(r.To.Columns, func(c model.Column) bool { return byID(&c, from) }); j >= 0 {
-			return r.To.Columns[j].Name, i == at || !containsFold(named, from.Name)
+			return r.To.Columns[j].Name, i == at || !model.HasName(named, from.Name)
 		}
 	}
 	return "", at >= 0

@@ -162,7 +162,7 @@ func (s *shape) layOut(lookups *lookups) error {
 	for i, written := range s.rule.Columns {
 		at := s.from.Index(written.Name)
 		if written.Expression == "" {
-			if at < 0 && containsFold(s.gone, written.Name) {
+			if at < 0 && model.HasName(s.gone, written.Name) {
 				continue
 			} else if at < 0 {
 				return fmt.Errorf("the rule drops a column, but %w", errNoColumn(s.from, written.Name))

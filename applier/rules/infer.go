@@ -23,7 +23,7 @@ func textType(length int) model.Column {
 	return text
 }
 
-func isNumeric(c *model.Column) bool { return c.Class() <= model.Year }
+func isNumeric(c *model.Column) bool { return c.Class().IsNumeric() }
 
 func isApproximate(c *model.Column) bool {
 	return c.Class() == model.Float || c.Class() == model.Double
@@ -39,9 +39,9 @@ func textLength(c *model.Column) int {
 		return longestInteger
 	case class == model.Decimal:
 		return c.Length + len("-0.")
-	case class >= model.Date && class <= model.Timestamp:
+	case class.IsTemporal():
 		return longestMoment
-	case class == model.Enum || class == model.Set:
+	case class.HasLabels():
 		length := 0
 		for _, label := range c.Labels {
 			length += len(label) + len(",")

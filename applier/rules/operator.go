@@ -104,7 +104,7 @@ func (t *translation) logic(decisive bool, left, right term) term {
 
 // respelled writes a literal date or time as the column that it is compared with does, since both compare as text.
 func respelled(literal, other term) term {
-	if class := other.result.Class(); other.column < 0 || class < model.Date || class > model.Timestamp {
+	if other.column < 0 || !other.result.Class().IsTemporal() {
 		return literal
 	}
 	switch n := literal.node.(type) {

@@ -32,16 +32,12 @@ func (r *rule) mayWithhold() bool {
 	return r.Where != ""
 }
 
-func (r *rule) copiesColumn(name string) bool { return containsFold(r.copies, name) }
+func (r *rule) copiesColumn(name string) bool { return model.HasName(r.copies, name) }
 
 // releases tells an entry such as `ssn: ssn`, which asks for a column by name.
 func (r *rule) releases(column string) bool {
 	i := r.entry(column)
 	return i >= 0 && strings.EqualFold(r.copies[i], column)
-}
-
-func containsFold(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
 }
 
 // ruledTable is a definition with the rule that shapes its rows. The zero value withholds nothing.
@@ -56,7 +52,7 @@ func (t ruledTable) hidden() (names []string) {
 		found = false
 		for i := range t.Columns {
 			column := &t.Columns[i]
-			if containsFold(names, column.Name) || t.rule.copiesColumn(column.Name) {
+			if model.HasName(names, column.Name) || t.rule.copiesColumn(column.Name) {
 				continue
 			}
 			if t.rule.entry(column.Name) >= 0 || column.Generated != "" && firstOf(catalog.Inputs(column), names) != "" {
@@ -69,7 +65,7 @@ func (t ruledTable) hidden() (names []string) {
 
 // firstOf returns the first of some names that is among others, or "".
 func firstOf(names, among []string) string {
-	if i := slices.IndexFunc(names, func(name string) bool { return containsFold(among, name) }); i >= 0 {
+	if i := slices.IndexFunc(names, func(name string) bool { return model.HasName(among, name) }); i >= 0 {
 		return names[i]
 	}
 	return ""
@@ -90,7 +86,7 @@ func (t ruledTable) vetDefaults() error {
 	hidden := t.hidden()
 	for i := 0; len(hidden) > 0 && i < len(t.Columns); i++ {
 		column := &t.Columns[i]
-		if input := firstOf(catalog.Inputs(column), hidden); input != "" && !containsFold(hidden, column.Name) && !t.rule.copiesColumn(column.Name) {
+		if input := firstOf(catalog.Inputs(column), hidden); input != "" && !model.HasName(hidden, column.Name) && !t.rule.copiesColumn(column.Name) {
 			return fmt.Errorf("column %[1]s takes its default from %[2]s, which the rule drops or masks: add `%[1]s: null` to the rule's columns to drop it too, or `%[1]s: %[1]s` to send it",
 				column.Name, input)
 		}
@@ -115,7 +111,7 @@ func (t ruledTable) keepsSecretsOf(parent ruledTable, same func(a, b *model.Colu
 	for _, name := range parent.hidden() {
 		secret := &parent.Columns[parent.Index(name)]
 		for i := range t.Columns {
-			if column := &t.Columns[i]; same(secret, column) && !containsFold(hidden, column.Name) && !t.rule.releases(column.Name) {
+			if column := &t.Columns[i]; same(secret, column) && !model.HasName(hidden, column.Name) && !t.rule.releases(column.Name) {
 				return fmt.Errorf("column %s of %s would send the values of %s.%s, which the rule for %s drops or masks: drop or mask it in a rule for %[2]s, %[6]s",
 					column.Name, t.Name, parent.Name.Table, name, parent.rule.Table, fix)
 			}
@@ -131,7 +127,7 @@ func (t ruledTable) succeeds(old ruledTable) error {
 	}
 	hidden := t.hidden()
 	novel := slices.IndexFunc(t.Columns, func(c model.Column) bool {
-		return old.Index(c.Name) < 0 && !containsFold(hidden, c.Name) && !t.rule.releases(c.Name)
+		return old.Index(c.Name) < 0 && !model.HasName(hidden, c.Name) && !t.rule.releases(c.Name)
 	})
 	for _, name := range old.hidden() {
 		if t.Index(name) < 0 && novel >= 0 {
@@ -208,7 +204,7 @@ func (r *Rules) vetPast(change model.TableChange, rule *rule) error {
 	then, now := ruledTable{change.Before, rule}, ruledTable{change.After, rule}
 	for _, name := range now.hidden() {
 		id := now.Columns[now.Index(name)].ID
-		if i := slices.IndexFunc(then.Columns, func(c model.Column) bool { return c.ID == id }); i >= 0 && !containsFold(then.hidden(), then.Columns[i].Name) {
+		if i := slices.IndexFunc(then.Columns, func(c model.Column) bool { return c.ID == id }); i >= 0 && !model.HasName(then.hidden(), then.Columns[i].Name) {
 			return fmt.Errorf("column %s of %s, which its rule drops or masks, was called %s after the point in `start_from`: start after it was renamed", name, now.Name, then.Columns[i].Name)
 		}
 	}
@@ -230,3 +226,5 @@ func (r *Route) Inputs() (positions []int) {
 	}
 	return positions
 }
+
+func containsFold(names []string, name string) bool { return model.HasName(names, name) }

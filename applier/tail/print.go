@@ -141,7 +141,7 @@ func show(column *model.Column, value model.Value) string {
 		if len(text) <= mostValueLength {
 			return shown
 		}
-	case class <= model.Year:
+	case class.IsNumeric():
 		return text
 	default:
 		start := fmt.Sprintf("%.*s", mostValueLength, text)

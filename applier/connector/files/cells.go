@@ -149,7 +149,7 @@ func showRow(table *model.Table, row model.Row, cells []cell) error {
 			return fmt.Errorf("column %s holds bytes that are not text", c.Name)
 		}
 		// Numbers, bytes and text that was UTF-8 already are their own spelling.
-		if class > model.Year && !class.HoldsBytes() && (class != model.Text || text != value.Text) {
+		if !class.IsNumeric() && !class.HoldsBytes() && (class != model.Text || text != value.Text) {
 			if back, err := parseValue(c, text, types); err != nil {
 				return fmt.Errorf("the value could not be read back from a file: %w", err)
 			} else if back != value {

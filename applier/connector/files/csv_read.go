@@ -141,12 +141,12 @@ func (f *csvFile) cell(slots *slots, slot int, field csvField) (cell, error) {
 			return cell{}, fmt.Errorf(`column %s wants pairs of hexadecimal digits after \x`, c.Name)
 		}
 		return cell{string(raw), true}, nil
-	case !isFreeText(class) && class != model.Binary && !field.filled():
+	case !class.HasCharset() && class != model.Binary && !field.filled():
 		return cell{}, nil
 	case text == "" && !field.quoted:
 		// Spreadsheets drop the quotes of an empty string, which is all that this can be in a column without NULLs.
 		return cell{present: isRequired(c) && class != model.Enum}, nil
-	case f.guarded && isFreeText(class):
+	case f.guarded && class.HasCharset():
 		text = unguard(text)
 	}
 	text, err := slots.spell(slot, text)

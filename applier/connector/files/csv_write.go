@@ -3,8 +3,6 @@ package files
 import (
 	"encoding/hex"
 	"strings"
-
-	"binraft/applier/model"
 )
 
 // csvLines spells CSV as PostgreSQL does: NULL is an empty field, the empty string is "", and bytes are \x and hexadecimal.
@@ -27,11 +25,6 @@ func unguard(text string) string {
 	return text
 }
 
-// isFreeText tells the classes whose values users word as they like.
-func isFreeText(class model.Class) bool {
-	return class == model.Text || class == model.Enum || class == model.Set
-}
-
 func (f csvLines) appendHeader(line []byte) []byte {
 	for _, field := range f.fields {
 		line = append(f.appendText(line, field.Name, f.guard), f.delimiter)
@@ -46,7 +39,7 @@ func (f csvLines) appendRow(line []byte, cells []cell) []byte {
 		case field.class.HoldsBytes():
 			line = hex.AppendEncode(append(line, `\x`...), []byte(c.text))
 		default:
-			line = f.appendText(line, c.text, f.guard && isFreeText(field.class))
+			line = f.appendText(line, c.text, f.guard && field.class.HasCharset())
 		}
 		line = append(line, f.delimiter)
 	}

@@ -36,7 +36,7 @@ func appendJSONValue(line []byte, class model.Class, c cell) []byte {
 	case class == model.JSON:
 		// A valid document has line ends only as white space.
 		return append(line, strings.ReplaceAll(strings.ReplaceAll(c.text, "\n", " "), "\r", " ")...)
-	case class <= model.Year:
+	case class.IsNumeric():
 		return append(line, c.text...)
 	case class.HoldsBytes():
 		return append(base64.StdEncoding.AppendEncode(append(line, '"'), []byte(c.text)), '"')

@@ -70,7 +70,7 @@ func (r readings) only() notation {
 func numberReadings(text string) (r readings) {
 	// Most numbers are plain, and need no pattern.
 	whole, fraction, pointed := strings.Cut(strings.TrimLeft(text, "+-"), ".")
-	if isDigits(whole) && isDigits(fraction) {
+	if model.IsDigits(whole) && model.IsDigits(fraction) {
 		if !pointed {
 			return readings{text, text}
 		} else if r.pointOrDMY = text; len(fraction) == 3 && len(whole) > 0 && len(whole) <= 3 && whole[0] != '0' {
@@ -87,10 +87,6 @@ func numberReadings(text string) (r readings) {
 	return r
 }
 
-func isDigits(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
-}
-
 // plainNumber drops the separators of thousands, and writes the decimal mark as a point.
 func plainNumber(text string, mark rune) string {
 	return strings.Map(func(r rune) rune {
@@ -104,7 +100,7 @@ func plainNumber(text string, mark rune) string {
 }
 
 func dateReadings(text string) (r readings) {
-	if len(text) < len("1/2/2006") || isDigits(text[:3]) {
+	if len(text) < len("1/2/2006") || model.IsDigits(text[:3]) {
 		return r
 	}
 	parts := localDate.FindStringSubmatch(text)
@@ -119,8 +115,6 @@ func dateReadings(text string) (r readings) {
 	}
 	return readings{spell(parts[1], parts[2]), spell(parts[2], parts[1])}
 }
-
-func isNumber(class model.Class) bool { return class <= model.Double }
 
 func isDate(class model.Class) bool {
 	return class == model.Date || class == model.DateTime || class == model.Timestamp
@@ -156,10 +150,10 @@ func (s *speller) spell(slot int, text string) (string, error) {
 		return s.spellUntyped(text, trimmed), nil
 	}
 	switch class := c.Class(); {
-	case (isNumber(class) || isDate(class)) && s.csv && s.options.null == nil && isNullWord(text):
+	case (class.HasSign() || isDate(class)) && s.csv && s.options.null == nil && isNullWord(text):
 		// It can mean nothing else here, but the file's text columns would keep the word.
 		return "", fmt.Errorf("column %s has %s: if that means NULL, say ?null=%s in the URL", c.Name, text, url.QueryEscape(text))
-	case isNumber(class):
+	case class.HasSign():
 		return s.spellNumber(slot, plainMinus(trimmed))
 	case isDate(class):
 		return s.spellDate(slot, trimmed)
@@ -242,7 +236,7 @@ func (s *speller) spellDate(slot int, text string) (string, error) {
 // note adds what a value proves.
 func (found *survey) note(c *model.Column, slot int, text string) {
 	switch class, text := c.Class(), strings.TrimSpace(text); {
-	case isNumber(class):
+	case class.HasSign():
 		found.columns[slot] |= numberReadings(plainMinus(text)).only()
 		found.numbers |= found.columns[slot]
 	case isDate(class) && isDotted(text):

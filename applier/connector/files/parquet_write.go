@@ -82,7 +82,7 @@ func writeParquet(out io.Writer, definition string, fields []field, marks []byte
 // parquetHolds tells whether a value fits its column's own type. A zero date does not, nor a TIME that is no time of day.
 func parquetHolds(c *model.Column, text string) bool {
 	class := c.Class()
-	if class < model.Date || class > model.Timestamp {
+	if !class.IsTemporal() {
 		return true
 	}
 	_, err := parseMoment(class, text)
@@ -142,7 +142,12 @@ func parquetType(c *model.Column) (parquet.Node, parquetEncoder) {
 }
 
 func integerType(c *model.Column) (parquet.Node, parquetEncoder) {
-	bits := cmp.Or(map[string]int{"tinyint": 8, "smallint": 16, "year": 16, "mediumint": 32, "int": 32}[c.Type], 64)
+	bits := cmp.Or(c.TypeInfo().Bits, 64)
+	if c.Class() == model.Year {
+		bits = 16
+	} else if bits == 24 {
+		bits = 32 // Parquet has no MEDIUMINT
+	}
 	value := func(number int64) parquet.Value {
 		if bits == 64 {
 			return parquet.Int64Value(number)

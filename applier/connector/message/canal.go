@@ -1,6 +1,7 @@
 package message
 
 import (
+	"math/bits"
 	"strconv"
 	"strings"
 
@@ -130,18 +131,8 @@ func (c *column) passesSigned(v model.Value) bool {
 	if c.class != model.Integer || !c.Unsigned {
 		return false
 	}
-	most := "9223372036854775807"
-	switch c.Type {
-	case "tinyint":
-		most = "127"
-	case "smallint":
-		most = "32767"
-	case "mediumint":
-		return false
-	case "int":
-		most = "2147483647"
-	}
-	return len(v.Text) > len(most) || len(v.Text) == len(most) && v.Text > most
+	number, _ := strconv.ParseUint(v.Text, 10, 64)
+	return number >= 1<<(8<<integerRank(c)-1)
 }
 
 func canalType(c *column, widened bool) int64 {
@@ -149,9 +140,9 @@ func canalType(c *column, widened bool) int64 {
 	case model.Integer:
 		ladder := [...]int64{jdbcTinyInt, jdbcSmallInt, jdbcInteger, jdbcBigInt, jdbcDecimal}
 		if widened {
-			return ladder[integerRank(c.Type)+1]
+			return ladder[integerRank(c)+1]
 		}
-		return ladder[integerRank(c.Type)]
+		return ladder[integerRank(c)]
 	case model.Decimal:
 		return jdbcDecimal
 	case model.Float:
@@ -181,17 +172,7 @@ func canalType(c *column, widened bool) int64 {
 }
 
 // integerRank is 0 to 3 for the integer types that fit 8, 16, 32 and 64 signed bits.
-func integerRank(sqlType string) int {
-	switch sqlType {
-	case "tinyint":
-		return 0
-	case "smallint":
-		return 1
-	case "bigint":
-		return 3
-	}
-	return 2
-}
+func integerRank(c *column) int { return bits.Len(uint(c.TypeInfo().Bits-1) / 8) }
 
 func (canal) table(e *tableEvent) (key, value []byte) {
 	return tableKey(e.name), appendAny(nil, object{

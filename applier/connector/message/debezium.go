@@ -177,7 +177,8 @@ func debeziumJDBCType(c *column) int64 {
 		return jdbcVarBinary
 	case "enum", "set":
 		return jdbcChar
-	case "tinytext", "text", "mediumtext", "longtext":
+	}
+	if c.class == model.Text && c.TypeInfo().IsLOB() {
 		return jdbcVarChar
 	}
 	if c.class == model.JSON || c.class == model.Geometry || c.class == model.Vector {

@@ -99,7 +99,7 @@ func columnSchema(c *column) object {
 	}
 	switch c.class {
 	case model.Integer:
-		rank := integerRank(c.Type)
+		rank := integerRank(c)
 		if c.Unsigned && c.Type != "mediumint" && c.Type != "bigint" {
 			rank++
 		}

@@ -123,13 +123,6 @@ func (a *alteration) sql(form string, args ...any) string {
 	return "ALTER TABLE " + QuoteName(a.after.Name) + " " + fmt.Sprintf(form, args...)
 }
 
-func columnByID(table *model.Table, id int) *model.Column {
-	if at := slices.IndexFunc(table.Columns, func(c model.Column) bool { return c.ID == id }); at >= 0 {
-		return &table.Columns[at]
-	}
-	return nil
-}
-
 // hasKey tells whether a table needs the same index as a key of another version of it, its owner.
 func hasKey(table, owner *model.Table, key model.Key) bool {
 	return slices.ContainsFunc(carriedKeys(table), func(other model.Key) bool {
@@ -158,7 +151,7 @@ func (a *alteration) dropKeys(ctx context.Context) error {
 func (a *alteration) dropAndRenameColumns(ctx context.Context) error {
 	var first, then []string
 	for _, old := range a.before.Columns {
-		f, now := a.found.field(old.Name), columnByID(a.after, old.ID)
+		f, now := a.found.field(old.Name), a.after.ColumnByID(old.ID)
 		switch {
 		case f == nil:
 		case now == nil:
@@ -175,7 +168,7 @@ func (a *alteration) dropAndRenameColumns(ctx context.Context) error {
 func (a *alteration) addAndChangeColumns(ctx context.Context) (err error) {
 	for i := range a.after.Columns {
 		now := &a.after.Columns[i]
-		if old := columnByID(a.before, now.ID); old == nil {
+		if old := a.before.ColumnByID(now.ID); old == nil {
 			err = a.add(ctx, now)
 		} else {
 			err = a.change(ctx, old, now)

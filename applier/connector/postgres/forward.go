@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -23,12 +24,12 @@ const (
 func typeFor(c *model.Column) string {
 	switch c.Class() {
 	case model.Integer:
-		switch {
-		case c.Type == "bigint" && c.Unsigned:
+		switch _, most := c.Range(); {
+		case most > math.MaxInt64:
 			return "numeric(20,0)"
-		case c.Type == "bigint" || c.Type == "int" && c.Unsigned:
+		case most > math.MaxInt32:
 			return "bigint"
-		case c.Type == "tinyint" || c.Type == "smallint" && !c.Unsigned:
+		case most <= math.MaxInt16:
 			return "smallint"
 		}
 		return "integer"
@@ -51,7 +52,7 @@ func typeFor(c *model.Column) string {
 	case model.Timestamp:
 		return fmt.Sprintf("timestamp(%d) with time zone", c.Scale)
 	case model.Text, model.Enum, model.Set:
-		if strings.HasSuffix(c.Type, "char") && c.Length > 0 {
+		if c.TypeInfo().HasLength() && c.Length > 0 {
 			return fmt.Sprintf("character varying(%d)", c.Length)
 		}
 		return "text"
@@ -156,7 +157,7 @@ func carriedKeys(table *model.Table) (keys []model.Key) {
 func mostBytes(c *model.Column) int {
 	const header, number, unbounded = 8, 40, 1 << 16
 	switch class := c.Class(); {
-	case class == model.Enum || class == model.Set:
+	case class.HasLabels():
 		bytes := 0
 		for _, label := range c.Labels {
 			if bytes = max(bytes, len(label)); class == model.Set {
@@ -164,11 +165,11 @@ func mostBytes(c *model.Column) int {
 			}
 		}
 		return header + bytes
-	case strings.HasSuffix(c.Type, "char"):
+	case c.TypeInfo().HasLength() && class == model.Text:
 		return header + 4*c.Length
-	case strings.HasSuffix(c.Type, "binary"):
+	case c.TypeInfo().HasLength():
 		return header + c.Length
-	case strings.HasPrefix(c.Type, "tiny") && class != model.Integer:
+	case c.TypeInfo().IsLOB() && c.Capacity() == 255:
 		return header + 3*255
 	case class < model.Text:
 		return number

@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
-	"binraft/applier/model"
 	"binraft/applier/model/jsondoc"
+	"binraft/internal/mysql/sqllex"
 )
 
 // mysqlJSONDepth is how deep MySQL lets a document nest.
@@ -121,7 +121,7 @@ func withDecimals(text string) string {
 		case map[string]any:
 			sql = append(sql, "JSON_OBJECT("...)
 			for _, key := range slices.Sorted(maps.Keys(value)) {
-				sql = append(build(append(model.AppendQuoted(sql, key), ','), value[key]), ',')
+				sql = append(build(append(sqllex.AppendString(sql, key), ','), value[key]), ',')
 			}
 			return append(bytes.TrimSuffix(sql, []byte(",")), ')')
 		case []any:
@@ -137,7 +137,7 @@ func withDecimals(text string) string {
 			}
 		}
 		scalar, _ := json.Marshal(value) // which was just parsed
-		return append(model.AppendQuoted(append(sql, "CAST("...), string(scalar)), " AS JSON)"...)
+		return append(sqllex.AppendString(append(sql, "CAST("...), string(scalar)), " AS JSON)"...)
 	}
 	if sql := build(nil, document); found {
 		return string(sql)

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"fmt"
-	"math/big"
 	"slices"
 	"strings"
 
@@ -21,7 +20,7 @@ type conversion struct {
 func convert(from, to *model.Column, c string) conversion {
 	a, b := from.Class(), to.Class()
 	exactNumbers := a == model.Integer || a == model.Decimal
-	labelled := a == model.Text || a == model.Enum || a == model.Set
+	labelled := a.HasCharset()
 	_, rounds := floatScale(to)
 	switch {
 	case rounds || to.Unsigned && !from.Unsigned && (b == model.Float || b == model.Double):
@@ -51,7 +50,7 @@ func convert(from, to *model.Column, c string) conversion {
 	case a == b && (a == model.Time || a == model.Timestamp), (a == model.Date || a == model.DateTime) && (b == model.Date || b == model.DateTime):
 		return conversion{c, fmt.Sprintf("%[1]s <> %[1]s::%s", c, typeFor(to))}
 	case a == model.Binary && b == model.Binary:
-		result := conversion{c, fmt.Sprintf("length(%s) > %d", c, capacity(to))}
+		result := conversion{c, fmt.Sprintf("length(%s) > %d", c, to.Capacity())}
 		if to.Type == "binary" {
 			result.using = fmt.Sprintf("%[1]s || decode(repeat('00', %d - length(%[1]s)), 'hex')", c, to.Length)
 		}
@@ -69,31 +68,16 @@ func toText(from, to *model.Column, text string) conversion {
 		text = "rtrim(" + text + ", ' ')"
 	}
 	size := "char_length(" + text + ")"
-	if !strings.HasSuffix(to.Type, "char") && unitBytes(to) > 1 {
+	if to.TypeInfo().IsLOB() && unitBytes(to) > 1 {
 		if size = fmt.Sprintf("%s::bigint * %d", size, unitBytes(to)); strings.HasPrefix(to.Charset, "utf8") {
 			size = "octet_length(" + text + ")"
 		}
 	}
-	lossy := fmt.Sprintf("%s > %d", size, capacity(to))
+	lossy := fmt.Sprintf("%s > %d", size, to.Capacity())
 	if to.Charset != from.Charset && to.Charset != "utf8mb4" {
 		lossy += " OR " + text + ` ~ '[^\x01-\x7f]'`
 	}
 	return conversion{text, lossy}
-}
-
-// capacity is the most characters or bytes of a string type.
-func capacity(c *model.Column) int64 {
-	switch strings.TrimSuffix(strings.TrimSuffix(c.Type, "text"), "blob") {
-	case "tiny":
-		return 1<<8 - 1
-	case "":
-		return 1<<16 - 1
-	case "medium":
-		return 1<<24 - 1
-	case "long":
-		return 1<<32 - 1
-	}
-	return int64(c.Length)
 }
 
 // bounds returns the range of an integer or a DECIMAL.
@@ -105,11 +89,6 @@ func bounds(c *model.Column) (least, most string) {
 		}
 		return "-" + most, most
 	}
-	bits := map[string]uint{"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}[c.Type]
-	one, least := big.NewInt(1), "0"
-	if !c.Unsigned {
-		bits--
-		least = "-" + new(big.Int).Lsh(one, bits).String()
-	}
-	return least, new(big.Int).Sub(new(big.Int).Lsh(one, bits), one).String()
+	low, high := c.Range()
+	return fmt.Sprint(low), fmt.Sprint(high)
 }

@@ -183,7 +183,7 @@ func fitKey(table *model.Table, key *model.Key) {
 		switch c := &table.Columns[table.Index(part.Column)]; {
 		case part.Prefix > 0:
 			return part.Prefix * unitBytes(c)
-		case strings.HasSuffix(c.Type, "char") || strings.HasSuffix(c.Type, "binary"):
+		case c.TypeInfo().HasLength():
 			return c.Length * unitBytes(c)
 		case c.Class() == model.Text || c.Class() == model.Binary || c.Class() == model.JSON:
 			return mysqlKeyBytes + 1

@@ -10,6 +10,7 @@ import (
 
 	"binraft/applier/model"
 	"binraft/internal/mysql/fields"
+	"binraft/internal/mysql/sqllex"
 )
 
 // The operations of a partial update.
@@ -64,7 +65,7 @@ func Patch(diffs []byte) (model.Value, error) {
 		} else if call != calls[len(calls)-1] {
 			calls, arguments = append(calls, call), append(arguments, ')')
 		}
-		arguments = model.AppendQuoted(append(arguments, ','), d.path)
+		arguments = sqllex.AppendString(append(arguments, ','), d.path)
 		if d.operation != remove {
 			value, err := Decode(d.document)
 			if err != nil {

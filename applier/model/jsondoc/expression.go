@@ -10,6 +10,7 @@ import (
 
 	"binraft/applier/model"
 	"binraft/applier/model/jsondoc/packed"
+	"binraft/internal/mysql/sqllex"
 )
 
 // mark is a scalar that would not survive as text.
@@ -45,7 +46,7 @@ func (e *expression) value(start int) (end int) {
 	end = valueEnd(e.text, start)
 	switch {
 	case len(e.marks) == 0 || e.marks[0].start >= end:
-		e.sql = append(model.AppendQuoted(append(e.sql, "CAST("...), e.text[start:end]), " AS JSON)"...)
+		e.sql = append(sqllex.AppendString(append(e.sql, "CAST("...), e.text[start:end]), " AS JSON)"...)
 	case e.marks[0].start == start:
 		e.sql, e.marks = appendScalar(e.sql, e.text[start:end], e.marks[0].kind), e.marks[1:]
 	default:
@@ -64,7 +65,7 @@ func (e *expression) members(start, end int) {
 	for at := start + 1; at < end; at += len(", ") {
 		if object {
 			keyEnd := StringEnd(e.text, at)
-			e.sql = append(model.AppendQuoted(e.sql, string(unquote(e.text[at:keyEnd]))), ',')
+			e.sql = append(sqllex.AppendString(e.sql, string(unquote(e.text[at:keyEnd]))), ',')
 			at = keyEnd + len(": ")
 		}
 		at = e.value(at)
@@ -75,7 +76,7 @@ func (e *expression) members(start, end int) {
 
 func appendScalar(sql []byte, text string, k kind) []byte {
 	cast := func(text, sqlType string) []byte {
-		return append(append(append(model.AppendQuoted(append(sql, "CAST("...), text), " AS "...), sqlType...), ')')
+		return append(append(append(sqllex.AppendString(append(sql, "CAST("...), text), " AS "...), sqlType...), ')')
 	}
 	inner := strings.Trim(text, `"`)
 	switch k {
@@ -100,7 +101,7 @@ func appendScalar(sql []byte, text string, k kind) []byte {
 	case dateTime:
 		return cast(inner, "DATETIME(6)")
 	case timestamp:
-		return appendColumn(sql, "TIMESTAMP(6)", model.AppendQuoted(nil, text))
+		return appendColumn(sql, "TIMESTAMP(6)", sqllex.AppendString(nil, text))
 	}
 	return appendBytes(sql, text)
 }
@@ -117,14 +118,14 @@ func appendTime(sql []byte, text string) []byte {
 	const mistakenDay, day = 32, 24
 	digits, negative := strings.CutPrefix(text, "-")
 	digits, rest, _ := strings.Cut(digits, ":")
-	literal := model.AppendQuoted(nil, text)
+	literal := sqllex.AppendString(nil, text)
 	if hours, _ := strconv.Atoi(digits); hours >= mistakenDay {
 		hours += (hours - (mistakenDay - day)) / day * (mistakenDay - day)
 		if negative {
 			hours = -hours
 		}
 		literal = fmt.Appendf(nil, "IF(JSON_UNQUOTE(CAST(TIME'32:00:00' AS JSON)) LIKE '32%%',%s,%s)",
-			literal, model.AppendQuoted(nil, strconv.Itoa(hours)+":"+rest))
+			literal, sqllex.AppendString(nil, strconv.Itoa(hours)+":"+rest))
 	}
 	return fmt.Appendf(sql, "CAST(%s AS TIME(6))", literal)
 }
@@ -140,7 +141,7 @@ func parseOpaque(text string) (fieldType byte, data []byte, ok bool) {
 // appendBytes keeps the type of the column that the bytes came from, which is part of the document.
 func appendBytes(sql []byte, text string) []byte {
 	fieldType, data, _ := parseOpaque(text)
-	literal := model.AppendQuoted([]byte("_binary"), string(data))
+	literal := sqllex.AppendString([]byte("_binary"), string(data))
 	var sqlType string
 	switch fieldType {
 	case mysql.MYSQL_TYPE_BIT:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // A probe asks for at most this many paths, and more where it has no other way.
@@ -49,7 +50,7 @@ func (p *Probe) SQL(column string) string {
 	}
 	sql := []byte("CONCAT_WS(',',''")
 	for _, path := range p.paths {
-		sql = fmt.Appendf(sql, ",IFNULL(JSON_TYPE(JSON_EXTRACT(%s,%s)),'')", column, model.AppendQuoted(nil, path))
+		sql = fmt.Appendf(sql, ",IFNULL(JSON_TYPE(JSON_EXTRACT(%s,%s)),'')", column, sqllex.AppendString(nil, path))
 	}
 	return string(append(sql, ')'))
 }

@@ -41,10 +41,6 @@ func (b *builder) build() error {
 	return nil
 }
 
-func containsFold(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
-}
-
 // keepColumns carries over the old columns that stay, in their old order.
 func (b *builder) keepColumns() error {
 	for _, name := range b.dropColumns {
@@ -54,7 +50,7 @@ func (b *builder) keepColumns() error {
 	}
 	edits := slices.Clone(b.columnEdits)
 	for _, old := range b.before.Columns {
-		if containsFold(b.dropColumns, old.Name) {
+		if model.HasName(b.dropColumns, old.Name) {
 			continue
 		}
 		var c *column

@@ -48,14 +48,14 @@ func (b *builder) buildKeys() error {
 // keptKeys returns the old keys that stay, without the parts whose columns went.
 func (b *builder) keptKeys() (keys []model.Key) {
 	for _, old := range b.before.Keys {
-		if containsFold(b.dropKeys, old.Name) {
+		if model.HasName(b.dropKeys, old.Name) {
 			continue
 		}
 		k := old
 		k.Parts = nil
 		for _, part := range old.Parts {
 			c := b.oldColumn(part.Column)
-			if i := b.before.Index(part.Column); c != nil && i >= 0 && part.Prefix == 0 && k.Kind == "" && containsFold(b.dropColumns, part.Column) {
+			if i := b.before.Index(part.Column); c != nil && i >= 0 && part.Prefix == 0 && k.Kind == "" && model.HasName(b.dropColumns, part.Column) {
 				// A column that takes a dropped one's place in a key is indexed no further than that was.
 				part.Prefix = b.before.Columns[i].Length
 			}

@@ -31,11 +31,11 @@ func modernName(name string) string {
 	return name
 }
 
-// describeCharset returns a character set's default collation and its longest character, or "" and 1.
-func describeCharset(charset string) (collation string, maxBytes int) {
-	collation, width, _ := strings.Cut(listed(charsetList, charset), ":")
-	maxBytes, _ = strconv.Atoi(width)
-	return collation, max(maxBytes, 1)
+// CharsetWidth returns the most bytes that a character of a set takes.
+func CharsetWidth(charset string) int {
+	_, width, _ := strings.Cut(listed(charsetList, charset), ":")
+	bytes, _ := strconv.Atoi(width)
+	return max(bytes, 1)
 }
 
 // collationSQL quotes the one collation whose name is a reserved word.
@@ -59,7 +59,7 @@ func (e encoding) resolve(inherited, utf8mb4 string) string {
 	case e.charset == "utf8mb4":
 		return utf8mb4
 	}
-	collation, _ := describeCharset(e.charset)
+	collation, _, _ := strings.Cut(listed(charsetList, e.charset), ":")
 	return collation
 }
 

@@ -66,7 +66,7 @@ func (c *column) settle(collation string) error {
 		}
 		c.Charset, c.Collation = Charset(collation), collation
 	}
-	_, width := describeCharset(c.Charset)
+	width := CharsetWidth(c.Charset)
 	switch {
 	case c.sizeHint > 0:
 		c.resize(c.sizeHint * width)
@@ -118,7 +118,7 @@ func (c *column) convert(collation string) error {
 	if !c.holdsText() || c.Charset == binary {
 		return nil
 	}
-	_, width := describeCharset(c.Charset)
+	width := CharsetWidth(c.Charset)
 	if i := slices.Index([]string{"tinytext", "text", "mediumtext"}, c.Type); i >= 0 {
 		c.sizeHint = (1<<(8*(i+1)) - 1) / width
 	}

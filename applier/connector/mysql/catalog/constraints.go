@@ -50,7 +50,7 @@ func (b *builder) buildForeignKeys() error {
 	}
 	last := 0
 	for _, k := range b.before.ForeignKeys {
-		if last = max(last, automaticNumber(k.Name, b.table.Name.Table+foreignKeyInfix)); !containsFold(b.dropForeignKeys, k.Name) {
+		if last = max(last, automaticNumber(k.Name, b.table.Name.Table+foreignKeyInfix)); !model.HasName(b.dropForeignKeys, k.Name) {
 			k.Columns = renameAll(k.Columns, b.renamed)
 			b.table.ForeignKeys = append(b.table.ForeignKeys, k)
 		}
@@ -108,7 +108,7 @@ func (b *builder) buildChecks() error {
 	}
 	last := 0
 	for _, check := range b.before.Checks {
-		if !containsFold(b.dropChecks, check.Name) && !b.losesColumns(check) {
+		if !model.HasName(b.dropChecks, check.Name) && !b.losesColumns(check) {
 			last = max(last, automaticNumber(check.Name, b.table.Name.Table+checkInfix))
 			b.table.Checks = append(b.table.Checks, check)
 		}
@@ -135,7 +135,7 @@ func (b *builder) losesColumns(check model.Check) bool {
 		return false
 	}
 	read := columnsIn(check.Expression, b.before)
-	return len(read) > 0 && !slices.ContainsFunc(read, func(name string) bool { return !containsFold(b.dropColumns, name) })
+	return len(read) > 0 && !slices.ContainsFunc(read, func(name string) bool { return !model.HasName(b.dropColumns, name) })
 }
 
 func automaticNumber(name, prefix string) int {

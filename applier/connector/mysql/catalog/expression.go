@@ -7,6 +7,7 @@ import (
 	"unicode/utf8"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // expression reads an expression in parentheses, and returns it without them, for a UTF-8 session whose sql_mode is empty.
@@ -152,7 +153,7 @@ func quoteString(text string) string {
 	if !utf8.ValidString(text) {
 		return quoteBytes(text)
 	}
-	return string(model.AppendQuoted(nil, text))
+	return string(sqllex.AppendString(nil, text))
 }
 
 func quoteBytes(bytes string) string { return fmt.Sprintf("X'%X'", bytes) }

@@ -9,6 +9,7 @@ import (
 
 	"binraft/applier/engine/replay/schedule"
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // deleteKeys keeps a list of keys within the memory that the optimizer grants a range. Past that it scans the table.
@@ -110,7 +111,7 @@ func (s *session) match(b *binding, row model.Row, columns []int, bytewise bool)
 		default:
 			s.sql = column.AppendSQL(fmt.Appendf(s.sql, " AND %s = ", name), row[i])
 			if bytewise && class == model.Text {
-				s.sql = model.AppendQuoted(fmt.Appendf(s.sql, " AND CAST(%s AS BINARY) = _binary", name), row[i].Text)
+				s.sql = sqllex.AppendString(fmt.Appendf(s.sql, " AND CAST(%s AS BINARY) = _binary", name), row[i].Text)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -64,7 +65,7 @@ func (m *TableMap) Definition() (*model.Table, bool) {
 		}
 		c.ID, c.Nullable = i+1, m.nullable.has(i)
 		c.Invisible = s[visibility].Rest != nil && !s.flag(visibility, i)
-		if class := c.Class(); class <= model.Double || class == model.Year {
+		if class := c.Class(); class.HasSign() || class == model.Year {
 			c.Unsigned = s.flag(signedness, numbers) && class != model.Year
 			numbers++
 		}
@@ -118,10 +119,7 @@ func (s *sections) column(f field, collation string) (c model.Column, ok bool) {
 	case mysql.MYSQL_TYPE_VECTOR:
 		c.Length = int(s[vectorDimensions].Packed())
 	case mysql.MYSQL_TYPE_GEOMETRY:
-		names := [...]string{"geometry", "point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon", "geomcollection"}
-		if number := s[geometryTypes].Packed(); number < uint64(len(names)) {
-			c.Type = names[number]
-		}
+		c.Type = cmp.Or(model.GeometryType(s[geometryTypes].Packed()), c.Type)
 	}
 	return c, collation != ""
 }

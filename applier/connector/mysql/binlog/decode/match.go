@@ -1,92 +1,35 @@
 package decode
 
 import (
+	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 )
 
 // column describes the field, given its character set, which is empty for bytes and for other types than strings.
 func (f field) column(charset string) model.Column {
-	c := model.Column{Type: typeName(f.code), Length: f.length, Scale: f.scale, Charset: charset}
-	switch f.code {
-	case mysql.MYSQL_TYPE_BLOB:
-		if charset != "" {
-			c.Type = "text"
-		}
-		c.Type = [...]string{1: "tiny", 3: "medium", 4: "long"}[f.prefix] + c.Type
-	case mysql.MYSQL_TYPE_STRING, mysql.MYSQL_TYPE_VARCHAR:
-		if charset != "" {
-			c.Type, c.Length = strings.Replace(c.Type, "binary", "char", 1), f.length/widestCharacter(charset)
-		}
+	code := f.code
+	switch code { // the formats from before MySQL 5.6
+	case mysql.MYSQL_TYPE_TIME:
+		code = mysql.MYSQL_TYPE_TIME2
+	case mysql.MYSQL_TYPE_DATETIME:
+		code = mysql.MYSQL_TYPE_DATETIME2
+	case mysql.MYSQL_TYPE_TIMESTAMP:
+		code = mysql.MYSQL_TYPE_TIMESTAMP2
+	}
+	// Text and bytes share their codes, as do the four sizes of a BLOB.
+	t := model.FindType(func(t model.Type) bool {
+		return t.Code == code && (t.Class != model.Text || charset != "") && (!t.IsLOB() || t.Bits == 8*f.prefix)
+	})
+	c := model.Column{Type: cmp.Or(t.Name, "array"), Length: f.length, Scale: f.scale, Charset: charset}
+	if t.Class == model.Text {
+		c.Length /= catalog.CharsetWidth(charset)
 	}
 	return c
-}
-
-func typeName(code byte) string {
-	switch code {
-	case mysql.MYSQL_TYPE_TINY:
-		return "tinyint"
-	case mysql.MYSQL_TYPE_SHORT:
-		return "smallint"
-	case mysql.MYSQL_TYPE_INT24:
-		return "mediumint"
-	case mysql.MYSQL_TYPE_LONG:
-		return "int"
-	case mysql.MYSQL_TYPE_LONGLONG:
-		return "bigint"
-	case mysql.MYSQL_TYPE_NEWDECIMAL:
-		return "decimal"
-	case mysql.MYSQL_TYPE_FLOAT:
-		return "float"
-	case mysql.MYSQL_TYPE_DOUBLE:
-		return "double"
-	case mysql.MYSQL_TYPE_BIT:
-		return "bit"
-	case mysql.MYSQL_TYPE_YEAR:
-		return "year"
-	case mysql.MYSQL_TYPE_DATE:
-		return "date"
-	case mysql.MYSQL_TYPE_TIME, mysql.MYSQL_TYPE_TIME2:
-		return "time"
-	case mysql.MYSQL_TYPE_DATETIME, mysql.MYSQL_TYPE_DATETIME2:
-		return "datetime"
-	case mysql.MYSQL_TYPE_TIMESTAMP, mysql.MYSQL_TYPE_TIMESTAMP2:
-		return "timestamp"
-	case mysql.MYSQL_TYPE_STRING:
-		return "binary"
-	case mysql.MYSQL_TYPE_VARCHAR:
-		return "varbinary"
-	case mysql.MYSQL_TYPE_BLOB:
-		return "blob"
-	case mysql.MYSQL_TYPE_ENUM:
-		return "enum"
-	case mysql.MYSQL_TYPE_SET:
-		return "set"
-	case mysql.MYSQL_TYPE_JSON:
-		return "json"
-	case mysql.MYSQL_TYPE_GEOMETRY:
-		return "geometry"
-	case mysql.MYSQL_TYPE_VECTOR:
-		return "vector"
-	}
-	return "array"
-}
-
-// widestCharacter is the bytes that a column reserves for each character.
-func widestCharacter(charset string) int {
-	switch charset {
-	case "utf8mb4", "utf16", "utf16le", "utf32", "gb18030":
-		return 4
-	case "utf8mb3", "ujis", "eucjpms":
-		return 3
-	case "ucs2", "big5", "sjis", "cp932", "euckr", "gb2312", "gbk":
-		return 2
-	}
-	return 1
 }
 
 // match requires that the log's rows are those of the definition.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // sample is a column, with edge values and a source of others, all as SQL.
@@ -47,7 +48,7 @@ func samples(s *server) []sample {
 			for i := range picked {
 				picked[i] = letters[r.IntN(len(letters))]
 			}
-			return string(model.AppendQuoted(nil, string(picked)))
+			return string(sqllex.AppendString(nil, string(picked)))
 		}
 	}
 	clock := func(hours int) string {

@@ -39,7 +39,7 @@ func newColumn(f field, defined *model.Column) column {
 		c.textSize = f.length + signAndPoint
 	case class == model.Float || class == model.Double:
 		c.textSize = longestDouble
-	case class == model.Date || class == model.Time || class == model.DateTime || class == model.Timestamp:
+	case class.IsTemporal():
 		c.textSize = len(time.DateTime) + 1 + f.scale
 	case class != model.JSON:
 		c.textSize = f.size*5/2 + 2
