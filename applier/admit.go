@@ -9,7 +9,6 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
-	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
@@ -78,7 +77,7 @@ func (r *runner) admit(f *feed) error {
 			return err
 		}
 	}
-	if !r.job.Checkpoint.IsZero() && r.state.Scope.Log && f.shape.Identity() == nil && slices.ContainsFunc(r.outlets, isMySQL) {
+	if r.job.HasUnrecordedTarget() && r.state.Scope.Log && f.shape.Identity() == nil {
 		return fmt.Errorf("%s has no key, so only a checkpoint in the target can keep its rows from doubling: give it a key, or leave out `checkpoint`", f.from.Name)
 	}
 	for _, key := range r.unloggedCascades(f.source, f.from) {
@@ -103,7 +102,7 @@ func (r *runner) unloggedCascades(source int, table *model.Table) []model.Foreig
 func (r *runner) couldCascade(f *feed, key model.ForeignKey, o *outlet) bool {
 	in := r.inputs[f.source]
 	parent := r.state.Sources[f.source].Catalog.Table(key.Parent)
-	if !isMySQL(o) || len(o.Target.Shards) > 1 || !in.rules.Selects(key.Parent) || !r.job.Checkpoint.IsZero() {
+	if !o.URL.Can.Cascades || len(o.Target.Shards) > 1 || !in.rules.Selects(key.Parent) || !r.job.Checkpoint.IsZero() {
 		return false
 	}
 	reads := func(read, columns []string) bool {
@@ -132,10 +131,10 @@ func (r *runner) admitOn(f *feed, i int, found endpoint.Found, copies bool) erro
 	o, table := r.outlets[i], f.placed[i]
 	for s, at := range r.state.Sources {
 		if found.Server != "" && found.Server == at.Server.UUID && r.inputs[s].rules.Selects(table.Name) {
-			return preflight.ReadsItself(table.Name)
+			return endpoint.ReadsItself(table.Name)
 		}
 	}
-	if problems := preflight.Occupied(r.job, o.URL, table.Name, found, copies); problems != nil {
+	if problems := r.job.Policy().Occupied(o.URL, table.Name, found, copies); problems != nil {
 		return errors.Join(problems...)
 	}
 	if found.Table == nil {

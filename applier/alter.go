@@ -118,7 +118,7 @@ func (f *follower) send(ctx context.Context, a *alteration) error {
 			return nil
 		}
 		if a.orphaned != nil {
-			if err := clearOrphan(ctx, o, a.orphaned.placed[i]); err != nil {
+			if err := clearOrphan(ctx, f.job, o, a.orphaned.placed[i]); err != nil {
 				return fmt.Errorf("transaction %s: %w", item.GTID, err)
 			}
 		}
@@ -138,7 +138,7 @@ func (f *follower) send(ctx context.Context, a *alteration) error {
 			ddl.Kind = model.DropTable
 		}
 		renamed := len(f.job.Rules) > 0
-		if ddl.Kind == model.AlterTable && (isMySQL(o) || renamed) {
+		if ddl.Kind == model.AlterTable && (o.URL.Can.RunsSourceDDL || renamed) {
 			ddl.SQL, err = catalog.Rewrite(item.DDL, func(name model.Name) model.Name { return f.place(item.Source, o, name) })
 		} else if ddl.Kind == model.CreateTable && renamed {
 			ddl.SQL = catalog.CreateSQL(ddl.Tables[0].After, nil)
@@ -146,9 +146,9 @@ func (f *follower) send(ctx context.Context, a *alteration) error {
 		if err != nil {
 			return fmt.Errorf("transaction %s: %w", item.GTID, err)
 		}
-		if !o.URL.IsDatabase() {
+		if !o.URL.Can.Tables {
 			ddl.SQL = f.restate(a, &ddl)
-		} else if !isMySQL(o) && ddl.Session.ZoneShifts() {
+		} else if o.URL.Can.TranslatesDDL() && ddl.Session.ZoneShifts() {
 			ddl.Session.SystemOffset = "" // the offset at the job's start may not be the statement's
 		}
 		return o.writer.Alter(ctx, &transaction)
@@ -156,10 +156,10 @@ func (f *follower) send(ctx context.Context, a *alteration) error {
 }
 
 // clearOrphan keeps a new table's rows apart from those of an earlier one of its name. A database may have their only copy, so it is not emptied.
-func clearOrphan(ctx context.Context, o *outlet, table *model.Table) error {
-	if o.Job.Accepts(jobfile.AcceptExistingRows) {
+func clearOrphan(ctx context.Context, job *jobfile.Job, o *outlet, table *model.Table) error {
+	if job.Accepts(jobfile.AcceptExistingRows) {
 		return nil
-	} else if !o.URL.IsDatabase() {
+	} else if !o.URL.Can.Tables {
 		return o.writer.Empty(ctx, table)
 	}
 	found, err := o.writer.Prepare(ctx, table)
@@ -214,7 +214,7 @@ func (f *follower) sendOther(ctx context.Context, a *alteration) error {
 
 // publishObject sends a statement on an object as a message, as far as it concerns only tables that the job sends whole.
 func (f *follower) publishObject(ctx context.Context, a *alteration, transaction model.Transaction) error {
-	takesMessages := func(o *outlet) bool { return !o.URL.IsDatabase() }
+	takesMessages := func(o *outlet) bool { return o.URL.Can.Messages }
 	if !slices.ContainsFunc(f.outlets, takesMessages) || isGuard(transaction.DDL) {
 		return nil
 	}

@@ -228,8 +228,9 @@ func (f *follower) flush(ctx context.Context) error {
 		if err := f.guardKeys(ctx); err != nil {
 			return err
 		}
-		repeatable := f.unrecorded || f.job.Consistency == jobfile.ByRow && slices.ContainsFunc(f.outlets, isMySQL) && !b.whole && !f.saver.suspended
-		if repeatable {
+		mode, splits := endpoint.Exact, func(o *outlet) bool { return o.URL.Can.SplitsTransactions }
+		if f.unrecorded || f.job.Consistency == jobfile.ByRow && slices.ContainsFunc(f.outlets, splits) && !b.whole && !f.saver.suspended {
+			mode = endpoint.ByRow
 			if err := f.attempt(ctx, after); err != nil {
 				return err
 			}
@@ -237,7 +238,7 @@ func (f *follower) flush(ctx context.Context) error {
 		if err := f.eachOutlet(func(i int, o *outlet) (err error) {
 			if len(b.shares[i].transactions) > 0 {
 				outcomes[i], err = o.writer.Apply(ctx, endpoint.Batch{Transactions: b.shares[i].transactions, Before: before, After: after,
-					Repeatable: repeatable, Reject: f.reject})
+					Mode: mode, Reject: f.reject})
 			}
 			return err
 		}); err != nil {

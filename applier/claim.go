@@ -11,7 +11,7 @@ import (
 
 // claim is the endpoint.Claim of a runner.
 type claim struct {
-	store endpoint.Store
+	store endpoint.StoreParts
 	saver *saver
 }
 
@@ -24,9 +24,8 @@ func (c claim) Check(ctx context.Context) error {
 func (c claim) AwaitSole(ctx context.Context) error {
 	// A runner that is not paused looks at its claim every quietInterval.
 	const patience, pause = 3 * quietInterval, 50 * time.Millisecond
-	roster, knows := c.store.(endpoint.Roster)
-	for began := time.Now(); knows; {
-		if alone, err := roster.Alone(ctx); alone || err != nil {
+	for began := time.Now(); c.store.Alone != nil; {
+		if alone, err := c.store.Alone(ctx); alone || err != nil {
 			return err
 		} else if time.Since(began) > patience {
 			return endpoint.Retryable(errors.New("an earlier runner of this job has not ended, and this target cannot shut it out: " +

@@ -22,8 +22,10 @@ func (r *runner) locateInMirror(ctx context.Context, i int) (checkpoint.Source, 
 		return checkpoint.Source{}, err
 	}
 	theirs := state.Sources[0]
-	mirrored, err := rules.New(ctx, &jobfile.Job{Tables: state.Scope.Tables, Exclude: state.Scope.Exclude,
-		Sources: []jobfile.Source{{URL: jobfile.URL{Scheme: "mysql", Path: strings.TrimPrefix(state.Scope.Ends[0], "source mysql")}}}}, 0)
+	// The scope has the mirrored source as "source SCHEME/DATABASE".
+	url := in.Snapshot.URL
+	_, url.Path, _ = strings.Cut(state.Scope.Ends[0], "/")
+	mirrored, err := rules.New(ctx, &jobfile.Job{Tables: state.Scope.Tables, Exclude: state.Scope.Exclude, Sources: []jobfile.Source{{URL: url}}}, 0)
 	if err != nil {
 		return theirs, err
 	}
@@ -90,7 +92,7 @@ func (r *runner) resnapshot(ctx context.Context, scope checkpoint.Scope) error {
 		}
 		now := fresh[f.source].Catalog.Table(f.from.Name)
 		if err := r.eachOutlet(func(i int, o *outlet) error {
-			if o.URL.IsDatabase() && (now == nil || outline(now) != outline(f.from)) {
+			if o.URL.Can.Tables && (now == nil || outline(now) != outline(f.from)) {
 				return o.writer.Alter(ctx, &model.Transaction{Source: f.source,
 					DDL: &model.DDL{Kind: model.DropTable, Tables: []model.TableChange{{Before: f.placed[i]}}}})
 			}
@@ -104,7 +106,7 @@ func (r *runner) resnapshot(ctx context.Context, scope checkpoint.Scope) error {
 		}
 	}
 	r.closeOutlets()
-	if err := r.openOutlets(anyURL); err != nil {
+	if err := r.openOutlets(anyTarget); err != nil {
 		return err
 	}
 	return r.begin(ctx, scope, true)

@@ -60,7 +60,7 @@ func (f *follower) noteKeys(via *feed, outlet int, change *model.Change) {
 		return
 	}
 	// Only a database has rows to overwrite.
-	if change.After != nil && f.outlets[outlet].URL.IsDatabase() {
+	if change.After != nil && f.outlets[outlet].URL.Can.Tables {
 		f.batch.claims[via] = append(f.batch.claims[via], change.After)
 	}
 	if change.Before != nil && f.copies[feeder{via.source, via.from.Name}] != nil {
@@ -158,11 +158,11 @@ func keyPlace(outlet int, table *model.Table, key model.Key, row model.Row) stri
 func (q *inquiry) routeOf(ctx context.Context, f feeder) (*rules.Route, error) {
 	in := q.inputs[f.source]
 	route, loaded := q.routes[f]
-	if loaded || in.mysql == nil {
+	if loaded || in.reader.Live == nil {
 		return route, nil
 	}
 	var table *model.Table
-	err := in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
+	err := in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
 		table, err = catalog.LoadTable(conn, f.name)
 		return err
 	})
@@ -194,6 +194,6 @@ func (q *inquiry) holdersOf(ctx context.Context, f feeder, shape *model.Table, k
 			keys = append(keys, values)
 		}
 	}
-	held, err := q.inputs[f.source].mysql.Find(ctx, route.From, columns, keys)
+	held, err := q.inputs[f.source].reader.Live.Find(ctx, route.From, columns, keys)
 	return route, held, err
 }

@@ -57,10 +57,13 @@ func (r *runner) copyPage(ctx context.Context, table *tableCopy, task *checkpoin
 			return err
 		}
 	}
-	chunk := endpoint.Chunk{Task: task.ID, Page: task.Page, Source: table.feed.source, Time: time.Now(),
-		Upsert: replayed || doubt > 0 || r.job.Accepts(jobfile.AcceptExistingRows)}
-	if r.shared(table.feed.shape.Name) {
-		chunk.Contested = func(ctx context.Context, rows []model.Row) error { return r.inquire().contested(ctx, table.feed, rows) }
+	chunk := endpoint.Chunk{Task: task.ID, Page: task.Page, Source: table.feed.source, Time: time.Now()}
+	if replayed || doubt > 0 || r.job.Accepts(jobfile.AcceptExistingRows) {
+		chunk.Mode = endpoint.Upsert
+	}
+	if chunk.Mode == endpoint.Upsert && r.shared(table.feed.shape.Name) {
+		chunk.Mode = endpoint.CheckedUpsert
+		chunk.CheckCollisions = func(ctx context.Context, rows []model.Row) error { return r.inquire().contested(ctx, table.feed, rows) }
 	}
 	written := 0
 	for start := 0; start < len(page.Rows); chunk.Page++ {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -19,8 +18,8 @@ func (r *runner) copyCounters(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			reader, counts := r.inputs[from.source].reader.(endpoint.CounterReader)
-			if !counts || f.counterColumn() == "" {
+			reader := r.inputs[from.source].reader
+			if reader.NextID == nil || f.counterColumn() == "" {
 				continue
 			}
 			if own, err := reader.NextID(ctx, f.from); err != nil {
@@ -30,8 +29,8 @@ func (r *runner) copyCounters(ctx context.Context) error {
 			}
 		}
 		if err := r.eachOutlet(func(i int, o *outlet) error {
-			if writer, counts := o.writer.(endpoint.CounterWriter); counts && highest != nil {
-				return writer.RaiseCounter(ctx, highest.placed[i], highest.counterColumn(), next)
+			if o.writer.RaiseCounter != nil && highest != nil {
+				return o.writer.RaiseCounter(ctx, highest.placed[i], highest.counterColumn(), next)
 			}
 			return nil
 		}); err != nil {

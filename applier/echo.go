@@ -12,8 +12,8 @@ import (
 	"binraft/applier/model"
 )
 
-// peer is the target of a two-way job, which the job file has made sure is one MySQL server.
-func (r *runner) peer() endpoint.Peer { return r.outlets[0].writer.(endpoint.Peer) }
+// peer is the target of a two-way job, which the job file has made sure can be one.
+func (r *runner) peer() endpoint.Peer { return r.outlets[0].writer.Peer }
 
 // pair tells a two-way job's target its part. Without a trusted side, both jobs pick the same arbiter by the servers' UUIDs at their start.
 func (r *runner) pair(ctx context.Context, fresh bool) error {
@@ -22,7 +22,7 @@ func (r *runner) pair(ctx context.Context, fresh bool) error {
 	}
 	source := r.state.Sources[0].Server.UUID
 	if trusted := r.job.TwoWay.Trusted; trusted != "" {
-		r.state.TargetDecides = trusted == jobfile.TrustTarget
+		r.state.TargetDecides = trusted == endpoint.TrustTarget
 	} else if fresh {
 		r.state.TargetDecides = r.peer().Server()+r.outlets[0].URL.Database() < source+r.inputs[0].URL.Database()
 	}
@@ -39,7 +39,7 @@ func (r *runner) admitTwoWay(f *feed) error {
 	case len(r.unloggedCascades(f.source, f.from)) > 0 && !r.job.Accepts(jobfile.AcceptLostCascades):
 		return fmt.Errorf("a foreign key of %s cascades, which the log does not show, so a conflict there would go unseen: leave the table out, or say `accept: [%s]`",
 			name, jobfile.AcceptLostCascades)
-	case r.job.TwoWay.Conflict == jobfile.ConflictLatest:
+	case r.job.TwoWay.Conflict == endpoint.ConflictLatest:
 		_, err := conflict.Version(f.from, r.job.TwoWay)
 		return err
 	}

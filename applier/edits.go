@@ -15,7 +15,7 @@ import (
 
 // keeps tells a target that holds a table's present rows. Messages only tell what happened, under the rule of their day.
 func keeps(t jobfile.Target) bool {
-	return t.Shards[0].IsDatabase() || t.Shards[0].IsFolder() || t.Cache == "set"
+	return !t.Can().Messages || t.Cache == "set"
 }
 
 func keepsRows(job *jobfile.Job) bool { return slices.ContainsFunc(job.Targets, keeps) }
@@ -85,7 +85,7 @@ func fitsTargets(ctx context.Context, r *runner, f *feed, edits []rules.Edit) (b
 		return false, nil
 	}
 	for i, o := range r.outlets {
-		if !o.URL.IsDatabase() {
+		if !o.URL.Can.Tables {
 			if keeps(*o.Target) {
 				return false, nil
 			}

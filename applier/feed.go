@@ -34,7 +34,7 @@ func (r *runner) selected(source int) []*model.Table {
 
 // mergeName is equal for target tables that are one on some outlet.
 func (r *runner) mergeName(target model.Name) model.Name {
-	if slices.ContainsFunc(r.outlets, func(o *outlet) bool { return isMySQL(o) && o.URL.Database() != "" }) {
+	if slices.ContainsFunc(r.outlets, func(o *outlet) bool { return o.URL.Can.PathIsSchema && o.URL.Database() != "" }) {
 		target.Schema = ""
 	}
 	return target

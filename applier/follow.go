@@ -68,7 +68,7 @@ func (r *runner) follow(ctx context.Context, done func(seen []gtid.Set) bool) er
 func (r *runner) applyLogs(ctx context.Context, done func(seen []gtid.Set) bool) error {
 	f := &follower{runner: r, copies: r.copies(), next: r.positions(), seen: r.positions(), batch: newBatch(len(r.outlets))}
 	f.crossings, f.fittings = crossings{runner: r}, map[*model.Table]fitting{}
-	f.unrecorded = !r.job.Checkpoint.IsZero() && slices.ContainsFunc(r.outlets, isMySQL)
+	f.unrecorded = r.job.HasUnrecordedTarget()
 	if merges := slices.ContainsFunc(slices.Collect(maps.Values(r.feeders)), func(feeders []feeder) bool { return len(feeders) > 1 }); merges && f.unrecorded &&
 		slices.ContainsFunc(r.state.Sources, func(at checkpoint.Source) bool { return !at.Attempted.Empty() }) {
 		// The sources are asked before a repeated insert overwrites a row.

@@ -33,7 +33,7 @@ func TestTheCheckpointNeverPassesAnUncommittedTransaction(t *testing.T) {
 	require.NoError(t, err)
 	r.inputs = []*input{{rules: routing}}
 	r.state = &checkpoint.State{Phase: checkpoint.Streaming, Sources: []checkpoint.Source{{Catalog: catalog.New([]*model.Table{table})}}}
-	require.NoError(t, r.openOutlets(anyURL))
+	require.NoError(t, r.openOutlets(anyTarget))
 	require.NoError(t, r.fence(ctx))
 	r.indexFeeders()
 	require.NoError(t, r.admitTables(ctx))

@@ -43,28 +43,20 @@ func holdsOf(job *jobfile.Job) (holds []jobHold) {
 	return holds
 }
 
-// checkpointPlace names the store that ends.OpenStore opens, or is "" for a checkpoint that a cluster keeps.
+// checkpointPlace names the job's store, or is "" for a checkpoint that a cluster keeps.
 func checkpointPlace(job *jobfile.Job) string {
-	url := job.Checkpoint
-	if url.IsZero() {
-		url = job.Targets[0].Shards[0]
-	}
+	url := job.StoreURL()
 	place := url.Scheme + "://" + strings.Join(url.Hosts, ",")
-	switch url.Scheme {
-	case "mysql":
-	case "postgres", "redis", "rediss":
-		place += url.Path
-	default:
-		path := job.StateFile
-		if !job.Checkpoint.IsZero() {
-			path = job.Checkpoint.Path
-		} else if path == "" {
-			return ""
-		}
+	switch {
+	case url.IsZero():
+		return ""
+	case url.Hosts == nil:
 		// Without these two, a job is at worst not recognised, and its hold is left to the operator.
-		path, _ = filepath.Abs(path)
+		path, _ := filepath.Abs(url.Path)
 		host, _ := os.Hostname()
 		place = path + " on " + host
+	case !url.Can.PathIsSchema:
+		place += url.Path
 	}
 	return strings.ToValidUTF8(place[max(0, len(place)-types.MaxHoldOwnerBytes):], "")
 }

@@ -1,15 +1,11 @@
 package applier
 
 import (
-	"context"
 	"fmt"
-
-	"github.com/sirupsen/logrus"
 
 	"binraft/applier/connector"
 	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/connector/mysql/mirror"
-	"binraft/applier/connector/mysql/read"
 	"binraft/applier/connector/mysql/write"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
@@ -23,45 +19,27 @@ import (
 type input struct {
 	jobfile.Source
 	rules *rules.Rules
-	// reader is open only while tables are copied. mysql is the same, if it is one.
-	reader endpoint.Reader
-	mysql  *read.Reader
-	// moments are those of mysql, or of the mirror that it is open on.
-	moments moments
-	mirror  *mirror.Mirror
-	feeds   map[*model.Table]*feed
-}
-
-// moments says as of which of the source's transactions a server's rows are.
-type moments interface {
-	// Executed are visible. Holdings adds those that may be.
-	Executed(ctx context.Context) (gtid.Set, error)
-	Holdings(ctx context.Context) (gtid.Set, error)
-	Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*read.Snapshot, error)
-}
-
-// copyURL is where the rows of a copy are read.
-func (in *input) copyURL() jobfile.URL {
-	if in.Snapshot.URL.IsZero() {
-		return in.URL
-	}
-	return in.Snapshot.URL
+	// reader is open only while tables are copied.
+	reader endpoint.ReaderParts
+	// snapshots are those of the reader, or of the mirror that it is open on.
+	snapshots endpoint.Snapshots
+	mirror    *mirror.Mirror
+	feeds     map[*model.Table]*feed
 }
 
 func (r *runner) openReaders() error {
 	for _, in := range r.inputs {
-		if in.reader != nil {
+		if in.reader.Reader != nil {
 			continue
 		}
-		reader, err := connector.OpenReader(r.life, r.job, in.copyURL())
+		reader, err := connector.OpenReader(r.life, r.job.ReaderSettings(in.CopyURL()))
 		if err != nil {
-			return fmt.Errorf("source %s: %w", in.copyURL(), err)
+			return fmt.Errorf("source %s: %w", in.CopyURL(), err)
 		}
 		in.reader = reader
-		in.mysql, _ = reader.(*read.Reader)
-		if in.moments = in.mysql; !in.Snapshot.URL.IsZero() {
-			in.mirror = mirror.New(in.mysql, in.Snapshot)
-			in.moments = in.mirror
+		if in.snapshots = in.reader.Live; !in.Snapshot.URL.IsZero() {
+			in.mirror = mirror.New(in.reader.Live, in.Snapshot.URL, in.Snapshot.Job)
+			in.snapshots = in.mirror
 		}
 	}
 	return nil
@@ -69,9 +47,9 @@ func (r *runner) openReaders() error {
 
 func (r *runner) closeReaders() {
 	for _, in := range r.inputs {
-		if in.reader != nil {
+		if in.reader.Reader != nil {
 			in.reader.Close()
-			in.reader, in.mysql = nil, nil
+			in.reader = endpoint.ReaderParts{}
 		}
 	}
 }

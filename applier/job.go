@@ -36,7 +36,7 @@ type Options struct {
 	BufferBytes int
 	// Store and Writer, if set, take the place of those that the job file names.
 	Store  endpoint.Store
-	Writer func(context.Context, endpoint.Settings) (endpoint.Writer, error)
+	Writer func(context.Context, endpoint.WriterSettings) (endpoint.WriterParts, error)
 }
 
 // Run runs a job to its end, and resumes from the checkpoint after every error that may pass.
@@ -122,7 +122,7 @@ func Reset(ctx context.Context, job *jobfile.Job, options Options) error {
 	if err := r.store.Reset(ctx); err != nil {
 		return err
 	}
-	if err := r.openOutlets(jobfile.URL.IsDatabase); err != nil {
+	if err := r.openOutlets(hasTables); err != nil {
 		return err
 	}
 	if err := r.forget(ctx); err != nil {
@@ -145,7 +145,7 @@ func Retire(ctx context.Context, job *jobfile.Job, options Options) error {
 	if err := r.save(ctx); err != nil {
 		return err
 	}
-	if err := r.openOutlets(jobfile.URL.IsDatabase); err != nil {
+	if err := r.openOutlets(hasTables); err != nil {
 		return err
 	}
 	if err := r.fence(ctx); err != nil {

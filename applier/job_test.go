@@ -98,7 +98,7 @@ func (b bed) testReplayedCollision(t *testing.T) {
 	insert := b.server.Commit(t, "INSERT INTO merged.u VALUES (1, 99, 0)")
 
 	// A crash has left the insert in doubt.
-	store, err := connector.OpenStore(t.Context(), job)
+	store, err := connector.OpenStore(t.Context(), job.StoreURL(), job.Name)
 	require.NoError(t, err)
 	_, err = store.Claim(t.Context(), 0)
 	require.NoError(t, err)

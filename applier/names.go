@@ -38,14 +38,14 @@ func (n *nameCheck) list(ctx context.Context) (err error) {
 	n.listings, n.zones = make([]catalog.Listing, len(n.inputs)), make([]string, len(n.inputs))
 	for i, in := range n.inputs {
 		listing := &n.listings[i]
-		if in.mysql == nil {
+		if in.reader.Live == nil {
 			_, err = in.reader.Tables(ctx, func(name model.Name) bool {
 				listing.Tables = append(listing.Tables, name)
 				return false
 			})
 			n.census.Count(in.rules, *listing)
 		} else {
-			err = in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
+			err = in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
 				if *listing, err = n.census.CountServer(in.rules, conn); err == nil {
 					n.zones[i], err = conn.Value(catalog.SystemZoneSQL())
 				}
@@ -53,7 +53,7 @@ func (n *nameCheck) list(ctx context.Context) (err error) {
 			})
 		}
 		if err != nil {
-			return fmt.Errorf("source %s: %w", in.copyURL(), err)
+			return fmt.Errorf("source %s: %w", in.CopyURL(), err)
 		}
 	}
 	return nil

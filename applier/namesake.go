@@ -16,10 +16,10 @@ import (
 // CheckNamesake fails if the job's store has a checkpoint of its name that its file does not fit.
 // It claims nothing, and leaves a store that cannot be read to the run.
 func CheckNamesake(ctx context.Context, job *jobfile.Job) error {
-	if checkpointPlace(job) == "" {
+	if job.StoreURL().IsZero() {
 		return nil
 	}
-	store, err := connector.OpenStore(ctx, job)
+	store, err := connector.OpenStore(ctx, job.StoreURL(), job.Name)
 	if err != nil {
 		return nil
 	}
@@ -31,14 +31,11 @@ func CheckNamesake(ctx context.Context, job *jobfile.Job) error {
 }
 
 // spareNamesake refuses to reset a checkpoint that the job's file does not fit, while a runner works from it.
-func spareNamesake(ctx context.Context, job *jobfile.Job, store endpoint.Store, state *checkpoint.State) error {
-	presence, tells := store.(interface {
-		Running(context.Context) (bool, error)
-	})
-	if !tells || checkScope(job, state.Scope) == nil {
+func spareNamesake(ctx context.Context, job *jobfile.Job, store endpoint.StoreParts, state *checkpoint.State) error {
+	if store.Running == nil || checkScope(job, state.Scope) == nil {
 		return nil
 	}
-	if running, err := presence.Running(ctx); err != nil || !running {
+	if running, err := store.Running(ctx); err != nil || !running {
 		return err
 	}
 	return fmt.Errorf("a job named %s is running with other tables or ends than this file has: "+

@@ -38,8 +38,8 @@ func (r *runner) defineObject(ctx context.Context, transaction *model.Transactio
 		var why string
 		switch {
 		case o.applied[transaction.Source].Contains(transaction.GTID):
-		case isGuard(ddl), !o.URL.IsDatabase():
-		case !isMySQL(o):
+		case isGuard(ddl), !o.URL.Can.Tables:
+		case !o.URL.Can.RunsSourceDDL:
 			why = "only MySQL can run it"
 		case ddl.Object == "trigger", ddl.Object == "event":
 			why = "it would repeat rows that the log brings; `binraft job cutover` creates it"
@@ -76,11 +76,11 @@ func (r *runner) omit(o checkpoint.Omission, id gtid.GTID, why string) {
 func (r *runner) copyObjects(ctx context.Context) error {
 	var problems []error
 	for i, in := range r.inputs {
-		if in.mysql == nil {
+		if in.reader.Live == nil {
 			continue
 		}
 		var objects []catalog.Object
-		if err := in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
+		if err := in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
 			objects, err = catalog.Objects(conn, in.rules.SelectsSchema)
 			return err
 		}); err != nil {
@@ -91,7 +91,7 @@ func (r *runner) copyObjects(ctx context.Context) error {
 				continue
 			}
 			wanted := object.Kind != "trigger" && object.Kind != "event" &&
-				slices.ContainsFunc(r.outlets, func(o *outlet) bool { return isMySQL(o) && r.mirrors(o, object.Name.Schema) })
+				slices.ContainsFunc(r.outlets, func(o *outlet) bool { return o.URL.Can.RunsSourceDDL && r.mirrors(o, object.Name.Schema) })
 			if object.Problem != "" && wanted && needsEveryObject(r.job) {
 				problems = append(problems, fmt.Errorf("%s %s cannot be read: %s", object.Kind, object.Name, object.Problem))
 				continue

@@ -16,30 +16,28 @@ import (
 
 // outlet is a target, or one shard of it.
 type outlet struct {
-	endpoint.Settings
-	writer endpoint.Writer
+	URL    endpoint.URL
+	Target *jobfile.Target
+	writer endpoint.WriterParts
 	// applied is what it had at the start, by its own record.
 	applied []gtid.Set
 }
 
-func isMySQL(o *outlet) bool { return o.URL.Scheme == "mysql" }
+func anyTarget(endpoint.Capabilities) bool     { return true }
+func hasTables(can endpoint.Capabilities) bool { return can.Tables }
 
-func anyURL(jobfile.URL) bool { return true }
-
-func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
+func (r *runner) openOutlets(wanted func(endpoint.Capabilities) bool) error {
 	open := r.options.Writer
 	if open == nil {
-		open = func(ctx context.Context, settings endpoint.Settings) (endpoint.Writer, error) {
-			return connector.OpenWriter(ctx, settings, r.options.Stdout)
-		}
+		open = connector.OpenWriter
 	}
 	for i := range r.job.Targets {
 		for shard, url := range r.job.Targets[i].Shards {
-			if !wanted(url) {
+			if !wanted(url.Can) {
 				continue
 			}
-			settings := endpoint.Settings{Job: r.job, Target: &r.job.Targets[i], URL: url, Shard: shard, Epoch: r.epoch,
-				Distinct: copiesDistinctRows(r.job), Resumes: r.state != nil && r.state.Phase == checkpoint.Copying, Log: r.log}
+			settings := r.job.WriterSettings(i, shard)
+			settings.CopyState, settings.Epoch, settings.Log, settings.Stdout = r.copyState(), r.epoch, r.log, r.options.Stdout
 			if r.epoch != 0 {
 				settings.Claim = claim{r.store, &r.saver}
 			}
@@ -47,7 +45,7 @@ func (r *runner) openOutlets(wanted func(jobfile.URL) bool) error {
 			if err != nil {
 				return fmt.Errorf("target %s: %w", url, err)
 			}
-			r.outlets = append(r.outlets, &outlet{Settings: settings, writer: writer, applied: make([]gtid.Set, len(r.job.Sources))})
+			r.outlets = append(r.outlets, &outlet{URL: url, Target: &r.job.Targets[i], writer: writer, applied: make([]gtid.Set, len(r.job.Sources))})
 		}
 	}
 	return nil
@@ -83,11 +81,10 @@ func (r *runner) eachOutlet(do func(int, *outlet) error) error {
 // fence shuts out earlier runners. A writer whose target keeps no epoch cannot tell that this is one of those, so the claim is checked last.
 func (r *runner) fence(ctx context.Context) error {
 	if err := r.eachOutlet(func(_ int, o *outlet) error {
-		fenced, records := o.writer.(endpoint.Fenced)
-		if !records {
+		if o.writer.Fencer == nil {
 			return nil
 		}
-		applied, err := fenced.Fence(ctx, r.epoch)
+		applied, err := o.writer.Fencer.Fence(ctx, r.epoch)
 		for i := range applied {
 			o.applied[i] = applied[i].Clone()
 		}
@@ -100,15 +97,24 @@ func (r *runner) fence(ctx context.Context) error {
 
 func (r *runner) forget(ctx context.Context) error {
 	return r.eachOutlet(func(_ int, o *outlet) error {
-		if fenced, records := o.writer.(endpoint.Fenced); records {
-			return fenced.Forget(ctx)
+		if o.writer.Fencer != nil {
+			return o.writer.Fencer.Forget(ctx)
 		}
 		return nil
 	})
 }
 
-func copiesDistinctRows(job *jobfile.Job) bool {
-	from := job.Sources[0]
-	return len(job.Sources) == 1 && from.URL.Scheme == "mysql" && from.Binlog.IsZero() && len(job.Rules) == 0 &&
+func (r *runner) copyState() endpoint.CopyState {
+	job, from := r.job, r.job.Sources[0]
+	bulk := len(job.Sources) == 1 && from.URL.Can.DistinctKeys && from.Binlog.IsZero() && len(job.Rules) == 0 &&
 		len(job.Targets) == 1 && !job.Accepts(jobfile.AcceptExistingRows)
+	switch resumed := r.state != nil && r.state.Phase == checkpoint.Copying; {
+	case bulk && resumed:
+		return endpoint.ResumedBulkLoad
+	case bulk:
+		return endpoint.NewBulkLoad
+	case resumed:
+		return endpoint.ResumedCopy
+	}
+	return endpoint.NewCopy
 }

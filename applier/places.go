@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -41,15 +40,14 @@ func checkPlaces(ctx context.Context, r *runner, steps []alterStep, arriving boo
 		}
 	}
 	for i, o := range r.outlets {
-		namer, names := o.writer.(endpoint.Namer)
-		if !names {
+		if o.writer.CheckNames == nil {
 			continue
 		}
 		tables := make([]*model.Table, len(targets))
 		for j, f := range targets {
 			tables[j] = f.placed[i]
 		}
-		if err := namer.CheckNames(ctx, tables); err != nil {
+		if err := o.writer.CheckNames(ctx, tables); err != nil {
 			return fmt.Errorf("target %s: %w", o.URL, err)
 		}
 	}

@@ -86,7 +86,8 @@ func (r *runner) repin(c *checkpoint.Copy) {
 // cascadeTies lists, for each table, those that a target's cascades tie to it.
 func (r *runner) cascadeTies() map[feeder][]feeder {
 	ties := map[feeder][]feeder{}
-	for i := 0; i < len(r.inputs) && slices.ContainsFunc(r.outlets, isMySQL); i++ {
+	cascades := slices.ContainsFunc(r.outlets, func(o *outlet) bool { return o.URL.Can.Cascades })
+	for i := 0; cascades && i < len(r.inputs); i++ {
 		tables, cascading := r.selected(i), map[model.Name]bool{}
 		for _, table := range tables {
 			for _, key := range r.unloggedCascades(i, table) {

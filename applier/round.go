@@ -143,7 +143,7 @@ func (r *runner) copyRound(ctx context.Context) error {
 				return err
 			}
 			table := &tableCopy{Copy: c, feed: f, reader: in.reader, watcher: watchers[i]}
-			if in.mysql != nil && (c.Pinned || !r.state.Scope.Log) {
+			if in.reader.Live != nil && (c.Pinned || !r.state.Scope.Log) {
 				pinned = append(pinned, table)
 			} else {
 				loose = append(loose, table)
@@ -158,7 +158,7 @@ func (r *runner) copyRound(ctx context.Context) error {
 	}
 	for i := 0; r.state.Scope.Log && i < len(r.inputs); i++ {
 		// A commit is visible a moment before it is executed. One that never reaches the cluster must not be waited for later.
-		holdings, err := watchers[i].await(ctx, r.inputs[i].moments.Holdings, model.Name{})
+		holdings, err := watchers[i].await(ctx, r.inputs[i].snapshots.Holdings, model.Name{})
 		if err != nil {
 			return err
 		}
@@ -171,13 +171,13 @@ func (r *runner) copyRound(ctx context.Context) error {
 func (r *runner) awaitSource(ctx context.Context, i int) error {
 	const pause, looksPerWarning = 20 * time.Millisecond, 500
 	for look := 1; ; look++ {
-		executed, err := r.inputs[i].moments.Executed(ctx)
+		executed, err := r.inputs[i].snapshots.Executed(ctx)
 		missing := r.state.Sources[i].Position.Subtract(executed).Subtract(r.state.Sources[i].Server.Lacks)
 		if err != nil || missing.Empty() {
 			return err
 		}
 		if look%looksPerWarning == 0 {
-			r.log.Warnf("the copy waits for %s to execute %s", r.inputs[i].copyURL(), missing)
+			r.log.Warnf("the copy waits for %s to execute %s", r.inputs[i].CopyURL(), missing)
 		}
 		if err := clock.Sleep(ctx, pause); err != nil {
 			return err
@@ -193,13 +193,13 @@ func (r *runner) copyPinned(ctx context.Context, in *input, tables []*tableCopy)
 	for i, table := range tables {
 		names[i] = table.Table
 	}
-	snapshot, err := in.moments.Pin(ctx, names, r.job.Workers, r.log)
+	snapshot, err := in.snapshots.Pin(ctx, names, r.job.Workers, r.log)
 	if err != nil {
 		// A table that DDL has taken away cannot be locked.
 		if slices.ContainsFunc(tables, func(t *tableCopy) bool { return errors.Is(t.watcher.vouch(ctx, t.Table), errRedefined) }) {
 			return nil
 		}
-		return fmt.Errorf("source %s: %w", in.copyURL(), err)
+		return fmt.Errorf("source %s: %w", in.CopyURL(), err)
 	}
 	defer snapshot.Close()
 	for _, table := range tables {
@@ -251,7 +251,7 @@ func (r *runner) split(ctx context.Context, table *tableCopy) error {
 	table.Begun, table.Estimate = true, estimate
 	// Where a row can only meet itself, all may be in doubt, and no page needs a save of its own.
 	doubt, shape := 0, table.feed.shape
-	if !r.state.Scope.Log && !table.Pinned && r.inputs[table.feed.source].mysql != nil && !table.feed.route.Reshaped &&
+	if !r.state.Scope.Log && !table.Pinned && r.inputs[table.feed.source].reader.Live != nil && !table.feed.route.Reshaped &&
 		!r.shared(shape.Name) && uniqueKeys(shape) == 1 {
 		doubt = math.MaxInt
 	}

@@ -28,7 +28,7 @@ type runner struct {
 	life context.Context
 	end  context.CancelFunc
 
-	store endpoint.Store
+	store endpoint.StoreParts
 	epoch int64
 	// id is the checkpoint's ID, or the one that a new job's will get.
 	id string
@@ -61,7 +61,7 @@ func (r *runner) close() {
 	for _, in := range r.inputs {
 		in.rules.Close()
 	}
-	if r.store != nil && r.options.Store == nil {
+	if r.store.Store != nil && r.options.Store == nil {
 		r.store.Close()
 	}
 	r.end()
@@ -181,10 +181,10 @@ func (r *runner) positions() []gtid.Set {
 }
 
 func (r *runner) openStore() (err error) {
-	if r.store = r.options.Store; r.store != nil {
+	if r.store = (endpoint.StoreParts{Store: r.options.Store}); r.store.Store != nil {
 		return nil
 	}
-	store, err := connector.OpenStore(r.life, r.job)
+	store, err := connector.OpenStore(r.life, r.job.StoreURL(), r.job.Name)
 	if err == nil {
 		r.store = store
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 )
@@ -12,9 +13,9 @@ import (
 func scopeOf(job *jobfile.Job) checkpoint.Scope {
 	scope := checkpoint.Scope{Tables: job.Tables, Exclude: job.Exclude, Log: job.HasLog(), Mirror: keepsMirror(job), TwoWay: !job.TwoWay.IsZero(),
 		Rules: job.RulesDigest()}
-	add := func(role string, url jobfile.URL) {
+	add := func(role string, url endpoint.URL) {
 		end := role + " " + url.Scheme
-		if url.IsDatabase() {
+		if url.Can.Tables {
 			end += "/" + url.Database()
 		}
 		scope.Ends = append(scope.Ends, end)

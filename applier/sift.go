@@ -243,7 +243,7 @@ func leftOutParts(route *rules.Route) (parts []string) {
 func (f *follower) vetAlter(ddl *model.DDL, before, after *feed) error {
 	name := before.from.Name
 	if before.route == nil || after.route == nil {
-		if len(f.job.Rules) > 0 || slices.ContainsFunc(f.outlets, func(o *outlet) bool { return o.URL.Scheme == "postgres" }) {
+		if len(f.job.Rules) > 0 || slices.ContainsFunc(f.outlets, func(o *outlet) bool { return o.URL.Can.TranslatesDDL() }) {
 			return fmt.Errorf("the definition of %s is unknown: %s", name, after.from.Unknown)
 		}
 		return nil
@@ -278,13 +278,13 @@ func (f *follower) vetAlter(ddl *model.DDL, before, after *feed) error {
 	for i := range ddl.Fills {
 		ddl.Fills[i].ByOrder = ddl.Fills[i].ByOrder && sameRows
 	}
-	if slices.ContainsFunc(f.outlets, func(o *outlet) bool { return !o.URL.IsDatabase() }) {
+	if slices.ContainsFunc(f.outlets, func(o *outlet) bool { return !o.URL.Can.Tables }) {
 		if err := vetFillsOfMessages(before.from, after.from, ddl.Fills); err != nil {
 			return err
 		}
 	}
-	// PostgreSQL's writer judges values itself, but does not know of a merge.
-	if len(ddl.Fills) > 0 && f.shared(before.shape.Name) && slices.ContainsFunc(f.outlets, func(o *outlet) bool { return o.URL.Scheme == "postgres" }) {
+	// A writer that translates DDL judges values itself, but does not know of a merge.
+	if len(ddl.Fills) > 0 && f.shared(before.shape.Name) && slices.ContainsFunc(f.outlets, func(o *outlet) bool { return o.URL.Can.TranslatesDDL() }) {
 		if fill := ddl.Fills[0]; fill.Rows == "" {
 			return fmt.Errorf("the values of column %s of %s %s", fill.Column, name, fill.Cause)
 		}

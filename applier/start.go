@@ -43,7 +43,7 @@ func (r *runner) start(ctx context.Context) (err error) {
 	if r.rejects, err = openRejects(r.job, fresh, r.progress); err != nil {
 		return err
 	}
-	if err := r.openOutlets(anyURL); err != nil {
+	if err := r.openOutlets(anyTarget); err != nil {
 		return err
 	}
 	if fresh {
@@ -99,7 +99,7 @@ func (r *runner) begin(ctx context.Context, scope checkpoint.Scope, copies bool)
 	}
 	for i, in := range r.inputs {
 		if err := r.locate(ctx, i); err != nil {
-			return fmt.Errorf("source %s: %w", in.copyURL(), err)
+			return fmt.Errorf("source %s: %w", in.CopyURL(), err)
 		}
 	}
 	if err := names.settleNew(ctx); err != nil {
@@ -144,8 +144,8 @@ func (r *runner) locate(ctx context.Context, i int) (err error) {
 		*at, err = r.locateInMirror(ctx, i)
 		return err
 	}
-	if in.mysql != nil {
-		if err := in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
+	if in.reader.Live != nil {
+		if err := in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
 			at.Server, err = describeServer(conn)
 			return err
 		}); err != nil {
@@ -165,7 +165,7 @@ func (r *runner) locate(ctx context.Context, i int) (err error) {
 	if err != nil {
 		return err
 	}
-	return in.mysql.Do(ctx, func(conn *client.Bulk) (err error) {
+	return in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
 		at.Catalog, at.Position, err = binlog.Definitions(ctx, conn, r.streamConfig(i, at), from)
 		if from == nil {
 			// What the source was accepted without is not in its rows, and must not be replayed over them.

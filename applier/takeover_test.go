@@ -43,15 +43,11 @@ func (p pausing) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outc
 	return p.Writer.Apply(ctx, batch)
 }
 
-func (p pausing) open(ctx context.Context, settings endpoint.Settings) (_ endpoint.Writer, err error) {
-	p.Writer, err = connector.OpenWriter(ctx, settings, io.Discard)
-	if fenced, is := p.Writer.(endpoint.Fenced); is {
-		return struct {
-			pausing
-			endpoint.Fenced
-		}{p, fenced}, err
-	}
-	return p, err
+func (p pausing) open(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+	parts, err := connector.OpenWriter(ctx, settings)
+	p.Writer = parts.Writer
+	parts.Writer = p
+	return parts, err
 }
 
 var valueOfV = regexp.MustCompile(`"v":"?(\d+)`)

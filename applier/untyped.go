@@ -6,9 +6,8 @@ import (
 )
 
 // expect tells a reader of text the types that the targets have for a table's columns. One that is not text comes first.
-func (f *feed) expect(reader endpoint.Reader, found []endpoint.Found) {
-	untyped, is := reader.(endpoint.UntypedReader)
-	if !is {
+func (f *feed) expect(reader endpoint.ReaderParts, found []endpoint.Found) {
+	if reader.Expect == nil {
 		return
 	}
 	columns := make([]*model.Column, len(f.from.Columns))
@@ -22,5 +21,5 @@ func (f *feed) expect(reader endpoint.Reader, found []endpoint.Found) {
 			}
 		}
 	}
-	untyped.Expect(f.from.Name, columns)
+	reader.Expect(f.from.Name, columns)
 }

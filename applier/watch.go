@@ -35,7 +35,7 @@ func watch(ctx context.Context, config binlog.Config, in *input) *watcher {
 	config.DDLOnly = true
 	ctx, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup
-	w := &watcher{met: in.moments.Executed, log: config.Log, seen: config.From.Clone(), touched: map[model.Name]bool{}}
+	w := &watcher{met: in.snapshots.Executed, log: config.Log, seen: config.From.Clone(), touched: map[model.Name]bool{}}
 	// DDL keeps its table locked until its GTID is executed. A mirror records it only afterwards.
 	if in.mirror != nil {
 		w.met = in.mirror.Holdings

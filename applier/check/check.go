@@ -68,7 +68,7 @@ type Checker struct {
 
 	// storeMu guards store and followers.
 	storeMu   sync.Mutex
-	store     endpoint.Store
+	store     endpoint.StoreParts
 	followers []*follower
 	following sync.WaitGroup
 	// targetLogs are read from Watch to LeaveTargets.

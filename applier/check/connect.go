@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/rules"
 )
@@ -33,7 +34,7 @@ func Open(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger) (*Check
 }
 
 func (c *Checker) connect() (err error) {
-	var urls []jobfile.URL
+	var urls []endpoint.URL
 	for _, from := range c.job.Sources {
 		if from.URL.Raw == from.Snapshot.URL.Raw && !from.Snapshot.URL.IsZero() {
 			return fmt.Errorf("%s is a mirror, and a check compares with the source itself: give source.url", from.URL)
@@ -44,7 +45,7 @@ func (c *Checker) connect() (err error) {
 		urls = append(urls, target.Shards...)
 	}
 	for _, url := range urls {
-		if !url.IsDatabase() {
+		if url.Can.Dialect == endpoint.NoSQL {
 			return fmt.Errorf("%s is not a database: a check compares only tables in MySQL and PostgreSQL", url)
 		}
 	}
@@ -67,7 +68,7 @@ func (c *Checker) connect() (err error) {
 		}
 		c.targets = append(c.targets, shards)
 	}
-	store, err := connector.OpenStore(c.life, c.job)
+	store, err := connector.OpenStore(c.life, c.job.StoreURL(), c.job.Name)
 	if err != nil {
 		return err
 	}
@@ -75,9 +76,9 @@ func (c *Checker) connect() (err error) {
 	return c.learnNames(c.life)
 }
 
-func (c *Checker) serverAt(url jobfile.URL, target bool) (*server, error) {
+func (c *Checker) serverAt(url endpoint.URL, target bool) (*server, error) {
 	key := login{target, url.Raw}
-	if url.Scheme == "mysql" {
+	if url.Can.PathIsSchema {
 		key.address = url.User + "@" + url.Hosts[0]
 	}
 	if c.servers[key] == nil {
@@ -95,7 +96,7 @@ func (c *Checker) Close() {
 	for _, s := range c.servers {
 		s.close()
 	}
-	if c.store != nil {
+	if c.store.Store != nil {
 		c.store.Close()
 	}
 	c.end()

@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"binraft/applier/connector/postgres"
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -18,7 +18,7 @@ import (
 const unheld = "\xff\x00"
 
 func (s *server) postgresTables(ctx context.Context, selected func(model.Name) bool) ([]*model.Table, error) {
-	reader, err := postgres.OpenReader(ctx, s.url, &jobfile.Job{})
+	reader, err := postgres.OpenReader(ctx, endpoint.ReaderSettings{URL: s.url})
 	if err != nil {
 		return nil, err
 	}

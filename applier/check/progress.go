@@ -57,10 +57,8 @@ func (c *Checker) Omissions(ctx context.Context) ([]checkpoint.Omission, error) 
 func (c *Checker) jobState(ctx context.Context) (state jobState, err error) {
 	c.storeMu.Lock()
 	defer c.storeMu.Unlock()
-	if runner, tells := c.store.(interface {
-		Running(context.Context) (bool, error)
-	}); tells {
-		if state.running, err = runner.Running(ctx); err != nil {
+	if c.store.Running != nil {
+		if state.running, err = c.store.Running(ctx); err != nil {
 			return state, err
 		}
 	}

@@ -30,7 +30,7 @@ func (c *Checker) allowRepair(ctx context.Context, state jobState) error {
 	// A cutover's guards outlast the job's checkpoint.
 	for i, from := range c.sources {
 		url := c.job.Sources[i].URL
-		if url.Scheme != "mysql" {
+		if !url.Can.Cutover {
 			continue
 		}
 		if err := from.server.do(ctx, func(conn *client.Bulk) error {

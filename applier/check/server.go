@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
 )
 
@@ -20,7 +20,7 @@ const (
 
 // server is one login to a source or a target. Sources and targets never share one.
 type server struct {
-	url jobfile.URL
+	url endpoint.URL
 	// postgres tells a PostgreSQL server, which lends no sessions.
 	postgres bool
 	// jsonTables tells that it has JSON_TABLE and JSON_STORAGE_SIZE.
@@ -31,8 +31,8 @@ type server struct {
 	idle []*client.Bulk
 }
 
-func openServer(ctx context.Context, url jobfile.URL) (*server, error) {
-	s := &server{url: url, life: ctx, postgres: url.Scheme == "postgres"}
+func openServer(ctx context.Context, url endpoint.URL) (*server, error) {
+	s := &server{url: url, life: ctx, postgres: url.Can.Dialect == endpoint.PostgresDialect}
 	if s.postgres {
 		return s, nil
 	}

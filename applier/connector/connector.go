@@ -1,73 +1,102 @@
-// Package connector opens a job's readers, writers and checkpoint store by their URLs. It is the one place that knows them all.
+// Package connector has the one table from URL scheme to package, and opens a job's readers, writers and
+// checkpoint store through it. A new system is one folder below this one, and one row of the table.
 package connector
 
 import (
 	"context"
 	"fmt"
-	"io"
+	"slices"
+	"strings"
 
 	"binraft/applier/connector/files"
 	"binraft/applier/connector/kafka"
 	"binraft/applier/connector/lines"
-	"binraft/applier/connector/mysql/read"
-	"binraft/applier/connector/mysql/write"
+	"binraft/applier/connector/mysql"
 	"binraft/applier/connector/postgres"
 	"binraft/applier/connector/redis"
-	"binraft/applier/connector/statefile"
 	"binraft/applier/connector/webhook"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
+	"binraft/internal/suggest"
 )
 
-// OpenReader opens the source of a full copy.
-func OpenReader(ctx context.Context, job *jobfile.Job, url jobfile.URL) (endpoint.Reader, error) {
-	switch url.Scheme {
-	case "mysql":
-		return read.Open(ctx, url, job.Workers)
-	case "postgres":
-		return postgres.OpenReader(ctx, url, job)
-	case "csv", "jsonl", "parquet":
-		return files.OpenReader(url, job)
+// All is the table. Errors list schemes in its order.
+func All() []endpoint.Connector {
+	return slices.Concat(
+		mysql.Connectors(),
+		postgres.Connectors(),
+		kafka.Connectors(),
+		redis.Connectors(),
+		webhook.Connectors(),
+		lines.Connectors(),
+		files.Connectors(),
+	)
+}
+
+// Find returns the connector of a scheme as a user may spell it. For an unknown one that is the zero Connector, which can do nothing.
+func Find(scheme string) endpoint.Connector {
+	scheme = strings.ToLower(scheme)
+	for _, c := range All() {
+		if scheme != "" && (scheme == c.Scheme || scheme == c.Alias) {
+			return c
+		}
 	}
-	return nil, fmt.Errorf("%s cannot be a source", url)
+	return endpoint.Connector{}
+}
+
+// Of returns the connector of a URL.
+func Of(url endpoint.URL) endpoint.Connector { return Find(url.Scheme) }
+
+// Schemes lists those whose capabilities fit.
+func Schemes(fits func(endpoint.Capabilities) bool) (schemes []string) {
+	for _, c := range All() {
+		if fits(c.Can) {
+			schemes = append(schemes, c.Scheme)
+		}
+	}
+	return schemes
+}
+
+// ParseURL reads an address as a job file has it. Its errors repeat none of the text.
+func ParseURL(text string, from endpoint.Origin) (endpoint.URL, error) {
+	scheme, _, _ := strings.Cut(strings.TrimSpace(text), ":")
+	if c := Find(scheme); c.Scheme != "" {
+		return c.ParseURL(text, from)
+	}
+	all := Schemes(func(endpoint.Capabilities) bool { return true })
+	return endpoint.URL{}, fmt.Errorf("want a URL such as mysql://user:password@host:3306, whose scheme is one of %s; the nearest is %s",
+		strings.Join(all, ", "), suggest.Nearest(strings.ToLower(scheme), all))
+}
+
+// MemberURL returns the URL of a cluster's binlog port, with no host and no login yet.
+func MemberURL() endpoint.URL { return mysql.Connectors()[0].URL() }
+
+// StateFileURL returns the URL of a checkpoint in a local file.
+func StateFileURL(path string) endpoint.URL {
+	url := Find(lines.FileScheme).URL()
+	url.Path = path
+	return url
+}
+
+// OpenReader opens the source of a full copy.
+func OpenReader(ctx context.Context, settings endpoint.ReaderSettings) (endpoint.ReaderParts, error) {
+	if open := Of(settings.URL).OpenReader; open != nil {
+		return open(ctx, settings)
+	}
+	return endpoint.ReaderParts{}, fmt.Errorf("%s cannot be a source", settings.URL)
 }
 
 // OpenWriter opens a target, or one shard of it.
-func OpenWriter(ctx context.Context, settings endpoint.Settings, stdout io.Writer) (endpoint.Writer, error) {
-	switch settings.URL.Scheme {
-	case "mysql":
-		return write.Open(ctx, settings)
-	case "postgres":
-		return postgres.Open(ctx, settings)
-	case "kafka":
-		return kafka.Open(ctx, settings)
-	case "redis", "rediss":
-		return redis.Open(ctx, settings)
-	case "http", "https":
-		return webhook.Open(ctx, settings)
-	case "file", "stdout":
-		return lines.Open(ctx, settings, stdout)
-	case "csv", "jsonl", "parquet":
-		return files.Open(ctx, settings)
+func OpenWriter(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+	if open := Of(settings.URL).OpenWriter; open != nil {
+		return open(ctx, settings)
 	}
-	return nil, fmt.Errorf("%s cannot be a target", settings.URL)
+	return endpoint.WriterParts{}, fmt.Errorf("%s cannot be a target", settings.URL)
 }
 
-// OpenStore opens the keeper of a job's checkpoint: the one that its file names, else its first target, else its state file.
-func OpenStore(ctx context.Context, job *jobfile.Job) (endpoint.Store, error) {
-	url := job.Checkpoint
-	if url.Scheme == "file" {
-		return statefile.Open(url.Path), nil
-	} else if url.IsZero() {
-		url = job.Targets[0].Shards[0]
+// OpenStore opens the checkpoint of the job of that name.
+func OpenStore(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
+	if open := Of(url).OpenStore; open != nil {
+		return open(ctx, url, job)
 	}
-	switch url.Scheme {
-	case "mysql":
-		return write.OpenStore(ctx, url, job.Name)
-	case "postgres":
-		return postgres.OpenStore(ctx, url, job.Name)
-	case "redis", "rediss":
-		return redis.OpenStore(ctx, url, job.Name)
-	}
-	return statefile.Open(job.StateFile), nil
+	return endpoint.StoreParts{}, fmt.Errorf("%s cannot hold a checkpoint", url)
 }

@@ -14,6 +14,7 @@ import (
 	"binraft/applier/check"
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/cutover/reverse"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
@@ -34,7 +35,7 @@ const (
 
 // gate is the guards of one job on one of its sources.
 type gate struct {
-	url jobfile.URL
+	url endpoint.URL
 	id  string
 }
 
@@ -53,7 +54,7 @@ func (g gate) table() string {
 }
 
 // connect opens a session that waits at most a second for a lock.
-func connect(ctx context.Context, url jobfile.URL) (*client.Bulk, error) {
+func connect(ctx context.Context, url endpoint.URL) (*client.Bulk, error) {
 	conn, err := client.ConnectBulk(ctx, url.Endpoints()[0])
 	if err != nil {
 		return nil, err
@@ -66,7 +67,7 @@ func connect(ctx context.Context, url jobfile.URL) (*client.Bulk, error) {
 }
 
 // with runs work in a session of its own.
-func with(ctx context.Context, url jobfile.URL, work func(*client.Bulk) error) error {
+func with(ctx context.Context, url endpoint.URL, work func(*client.Bulk) error) error {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return err

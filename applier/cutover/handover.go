@@ -12,7 +12,7 @@ import (
 	"binraft/applier/check"
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/mysql/write"
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 )
@@ -21,7 +21,7 @@ import (
 type shard struct {
 	// number is its place among the shards of the target.
 	target, number int
-	url            jobfile.URL
+	url            endpoint.URL
 	server         server
 	pairs          []check.Pair
 	// It gets the views and routines in early before the pause, the triggers during it, and the events after the switch.

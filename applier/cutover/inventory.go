@@ -8,7 +8,7 @@ import (
 
 	"binraft/applier/check"
 	"binraft/applier/connector/mysql/catalog"
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/applier/rules"
 	"binraft/internal/mysql/client"
@@ -16,7 +16,7 @@ import (
 
 // inventory is what one source has in the job's schemas.
 type inventory struct {
-	url       jobfile.URL
+	url       endpoint.URL
 	server    server
 	selection *rules.Rules
 	// schemas are those of which the job takes a table, or would take any.
@@ -100,7 +100,7 @@ func (in *inventory) readTables(conn *client.Bulk) error {
 func (in *inventory) hasSchema(schema string) bool { return slices.Contains(in.schemas, schema) }
 
 // placed returns the name that an object has on a shard. A trigger goes with its table.
-func (in *inventory) placed(object catalog.Object, on jobfile.URL) model.Name {
+func (in *inventory) placed(object catalog.Object, on endpoint.URL) model.Name {
 	anchor := object.Name
 	if object.Kind == "trigger" {
 		anchor = tableOf(object)
@@ -161,7 +161,7 @@ func mentions(sql, name string) bool {
 
 // misfit says why an object's text would not mean on a shard what it means on the source, or returns "".
 // merged has the tables of the job that others merge with, by their names after the rules, and present those that the shard has.
-func (in *inventory) misfit(object catalog.Object, on jobfile.URL, merged, present map[model.Name]bool) string {
+func (in *inventory) misfit(object catalog.Object, on endpoint.URL, merged, present map[model.Name]bool) string {
 	if placed := in.placed(object, on); placed != object.Name {
 		return "its schema is named " + placed.Schema + " there"
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"binraft/applier/cutover/switcher"
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
 )
 
@@ -20,11 +20,11 @@ const leaseTick = 2 * time.Millisecond
 // It goes out when the application has been switched, or when the cutover dies and so may have switched it.
 type beacon struct {
 	conn *client.Bulk
-	url  jobfile.URL
+	url  endpoint.URL
 	name string
 }
 
-func light(ctx context.Context, url jobfile.URL, name string) (*beacon, error) {
+func light(ctx context.Context, url endpoint.URL, name string) (*beacon, error) {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -55,7 +56,7 @@ func TestAnObjectFitsUnlessItNamesATableThatChanges(t *testing.T) {
 		"INSERT INTO audit.log SET n = 0": "audit.log",
 		"SELECT * FROM `a``b`":            "shop.a`b",
 	} {
-		why := in.misfit(catalog.Object{Name: shop("o"), SQL: sql}, jobfile.URL{}, map[model.Name]bool{shop("parts"): true}, map[model.Name]bool{shop("there"): false})
+		why := in.misfit(catalog.Object{Name: shop("o"), SQL: sql}, endpoint.URL{}, map[model.Name]bool{shop("parts"): true}, map[model.Name]bool{shop("there"): false})
 		assert.Equal(t, named == "", why == "", sql)
 		assert.Contains(t, why, named, sql)
 	}

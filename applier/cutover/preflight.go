@@ -21,7 +21,7 @@ import (
 // requireMovable refuses the kinds of job that cannot be cut over.
 func requireMovable(job *jobfile.Job) error {
 	for _, target := range job.Targets {
-		if url := target.Shards[0]; url.Scheme != "mysql" {
+		if url := target.Shards[0]; !url.Can.Cutover {
 			return fmt.Errorf("%s is not MySQL: only a job whose targets all are can be cut over", url)
 		}
 	}

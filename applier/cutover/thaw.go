@@ -16,7 +16,7 @@ import (
 // cutover was killed before it had switched, the targets are put back as well.
 func Thaw(ctx context.Context, job *jobfile.Job) (failures error) {
 	for place, from := range job.Sources {
-		if from.URL.Scheme != "mysql" {
+		if !from.URL.Can.Cutover {
 			return fmt.Errorf("%s is not MySQL, so no cutover has frozen it", from.URL)
 		}
 		g := newGate(job, place)

@@ -14,9 +14,3 @@ type Claim interface {
 	// It fails, as Retryable, while the store knows of an earlier runner that has not ended.
 	AwaitSole(ctx context.Context) error
 }
-
-// Roster is a Store that knows of every runner that is alive, be it paused.
-type Roster interface {
-	// Alone tells whether all earlier runners have ended. It follows Claim.
-	Alone(ctx context.Context) (bool, error)
-}

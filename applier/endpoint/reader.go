@@ -1,11 +1,13 @@
-// Package endpoint declares what a job needs of the systems at its two ends.
-// A new system is one package that implements Reader, Writer or both.
 package endpoint
 
 import (
 	"context"
 
+	"github.com/sirupsen/logrus"
+
 	"binraft/applier/model"
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 )
 
 // A page ends at whichever of these it reaches first, so that a copy's memory does not depend on its rows.
@@ -24,6 +26,44 @@ type Reader interface {
 	// It emits at least one page, and emit may keep it.
 	Read(ctx context.Context, table *model.Table, from Cursor, emit func(Page) error) error
 	Close()
+}
+
+// ReaderParts is an open source: its Reader, and what only some sources have. A part that it lacks is nil.
+type ReaderParts struct {
+	Reader
+	// Live is there if Read gives the latest rows, and not those of one moment.
+	Live LiveSource
+	// NextID returns the value that a table's AutoIncrement column gives next, or 0 if it has none or is gone.
+	NextID func(ctx context.Context, table *model.Table) (uint64, error)
+	// Expect is there if values may be mere text, such as 1.250,5, whose meaning depends on where they go. It takes,
+	// for each column of a table, the target's column that gets its values, or nil. It comes before Read.
+	Expect func(table model.Name, columns []*model.Column)
+}
+
+// LiveSource is a server whose rows change while they are copied.
+type LiveSource interface {
+	Snapshots
+	// Find returns the present rows that have one of the keys in the given columns.
+	Find(ctx context.Context, table *model.Table, columns []int, keys []model.Row) ([]model.Row, error)
+	// Do lends a session, for reading the server's catalog and settings.
+	Do(ctx context.Context, work func(*client.Bulk) error) error
+}
+
+// Snapshots relates a server's rows to the source's transactions.
+type Snapshots interface {
+	// Executed returns the transactions that a read sees. Holdings adds those that it may see.
+	Executed(ctx context.Context) (gtid.Set, error)
+	Holdings(ctx context.Context) (gtid.Set, error)
+	// Pin takes a snapshot of some tables, which so many sessions can read at once.
+	Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*Snapshot, error)
+}
+
+// Snapshot reads tables as they were at Position, which is empty on a server without GTIDs.
+type Snapshot struct {
+	Reader
+	Position gtid.Set
+	// Do lends a session that sees the same rows.
+	Do func(ctx context.Context, work func(*client.Bulk) error) error
 }
 
 // Cursor is what remains of a task, in UTF-8 text that only its Reader understands.

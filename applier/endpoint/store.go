@@ -2,7 +2,7 @@ package endpoint
 
 import "context"
 
-// Store keeps a job's checkpoint as a few named documents. The package of a target that can hold one has an OpenStore.
+// Store keeps a job's checkpoint as a few named documents.
 type Store interface {
 	// Claim makes the caller the job's only runner, and returns an epoch that is higher than any before it,
 	// even before a Reset. A runner that reconnects passes the epoch it had, which it may keep, and a new one 0;
@@ -17,4 +17,24 @@ type Store interface {
 	// Reset removes the documents, and shuts out the runner. It needs no Claim.
 	Reset(ctx context.Context) error
 	Close()
+}
+
+// StoreParts is an open Store, and what only some stores have. A part that it lacks is nil.
+type StoreParts struct {
+	Store
+	// Epochs is there if runners on several hosts can reach the store.
+	Epochs Epochs
+	// Running tells whether the runner of the latest Claim is alive. It needs no Claim.
+	Running func(ctx context.Context) (bool, error)
+	// Alone tells whether all earlier runners have ended, paused ones too. It follows Claim.
+	Alone func(ctx context.Context) (bool, error)
+}
+
+// Epochs raises a store's epoch on a condition. A runner that reads the epoch, then makes sure that
+// the job is still its own, and then raises what it read, cannot take the job from a later runner.
+type Epochs interface {
+	// Epoch is that of the latest claim, or 0.
+	Epoch(ctx context.Context) (int64, error)
+	// Raise moves the epoch from seen to seen+1, which Claim then takes as had. It is false if the epoch was another.
+	Raise(ctx context.Context, seen int64) (bool, error)
 }

@@ -4,30 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 )
-
-// Settings are what a writer is opened with.
-type Settings struct {
-	Job    *jobfile.Job
-	Target *jobfile.Target
-	// URL is the target's own, or that of its shard number Shard.
-	URL   jobfile.URL
-	Shard int
-	// Epoch is the runner's, or 0 for a reset.
-	Epoch int64
-	// Claim is the runner's, or nil for a reset.
-	Claim Claim
-	// Resumes tells that a checkpoint counts on what earlier runners have copied.
-	Resumes bool
-	// Distinct tells that each table is filled from one snapshot of one MySQL table, so that no key comes twice unless the job Resumes.
-	Distinct bool
-	Log      logrus.FieldLogger
-}
 
 // Writer is a target, or one shard of it. Every table that it is given has the
 // target's names and columns. When a call returns nil, the target has confirmed
@@ -53,6 +32,35 @@ type Writer interface {
 	Close()
 }
 
+// WriterParts is an open target: its Writer, and what only some targets have. A part that it lacks is nil.
+type WriterParts struct {
+	Writer
+	// Fencer is there if the target keeps an epoch. A writer without it must heed its Claim.
+	Fencer Fencer
+	// Peer is there if the connector declares TwoWay.
+	Peer Peer
+	// CheckNames is there if two tables might get one name on the target, such as a topic or a key. It takes
+	// all of the job's tables, as they are about to be, before anything of a new one is written.
+	CheckNames func(ctx context.Context, tables []*model.Table) error
+	// RaiseCounter makes sure that a column gives no value below next, if it gives any. It follows Finish, and may be repeated.
+	RaiseCounter func(ctx context.Context, table *model.Table, column string, next uint64) error
+}
+
+// WriteMode tells a writer how to write a Chunk or a Batch.
+type WriteMode int
+
+const (
+	// Exact writes what the target does not have yet. A copied row whose key is taken is a bad row, and a transaction arrives whole.
+	Exact WriteMode = iota
+	// Upsert overwrites, as the target may hold other states of the same rows.
+	Upsert
+	// CheckedUpsert is Upsert for a table that several source tables fill, where a key that is taken may be
+	// another table's row. A writer with unique keys overwrites only after Chunk.CheckCollisions has passed.
+	CheckedUpsert
+	// ByRow lets a writer split transactions, since after a crash their changes come again as upserts.
+	ByRow
+)
+
 // Found describes a table on a target.
 type Found struct {
 	// Table has its columns, unique keys and foreign keys. It is nil if the target has no tables.
@@ -73,12 +81,10 @@ type Chunk struct {
 	// Source is the place of the rows' source in the job file, and Time is when they were read.
 	Source int
 	Time   time.Time
-	// Upsert tells that the target may hold other states of these rows, to be overwritten.
-	// Otherwise a row whose key is taken is a bad row.
-	Upsert bool
-	// Contested is nil unless several tables feed this one. A writer with unique keys calls it
-	// before Upsert rows overwrite others, and gives up if it reports a collision.
-	Contested func(ctx context.Context, rows []model.Row) error
+	// Mode is Exact, Upsert or CheckedUpsert.
+	Mode WriteMode
+	// CheckCollisions, in CheckedUpsert, fails if another source table holds one of the rows' keys.
+	CheckCollisions func(ctx context.Context, rows []model.Row) error
 	// Reject takes a row that the target cannot hold. If it returns nil, the writer goes on without that row.
 	Reject func(row int, cause error) error
 }
@@ -89,8 +95,8 @@ type Batch struct {
 	Transactions []model.Transaction
 	// Before and After have, for each source, all that the job has applied without and with this batch.
 	Before, After []gtid.Set
-	// Repeatable tells that after a crash the changes come again as Upsert ones, so a writer may tear their transactions apart.
-	Repeatable bool
+	// Mode is Exact or ByRow. In either, a change that the target may have already has its own Upsert set.
+	Mode WriteMode
 	// Reject takes a change with a value that the target cannot hold, as in Chunk.
 	Reject func(transaction *model.Transaction, change *model.Change, cause error) error
 }
@@ -110,8 +116,8 @@ func (o *Outcome) Add(other Outcome) {
 	o.Merged, o.Missing, o.Conflicts = o.Merged+other.Merged, o.Missing+other.Missing, o.Conflicts+other.Conflicts
 }
 
-// Fenced is a Writer that records transactions along with their rows, and so applies each exactly once.
-type Fenced interface {
+// Fencer keeps the runner's epoch on a target. A database also records transactions along with their rows, and so applies each exactly once.
+type Fencer interface {
 	// Fence shuts out every runner with a lower epoch, and returns for each source the transactions
 	// that the target has, which the job then leaves out. It is the first call, and
 	// fails with ErrTakenOver if a higher epoch has been here.
@@ -120,7 +126,7 @@ type Fenced interface {
 	Forget(ctx context.Context) error
 }
 
-// Peer is a Writer that can be one side of a two-way sync.
+// Peer is a target that is one side of a two-way sync.
 type Peer interface {
 	// Server is the target's UUID.
 	Server() string

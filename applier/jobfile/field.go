@@ -2,6 +2,7 @@ package jobfile
 
 import (
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -10,15 +11,15 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/internal/suggest"
 )
 
 // reading is the state of one Parse. After its first error, values read as zero.
 type reading struct {
-	dir string
+	endpoint.Origin
 	env func(string) (string, bool)
-	// forCluster is for a job that a cluster is to run, and confined for one that a member reads.
-	forCluster, confined bool
 	// name is the job's, unless the file has one.
 	name string
 	// filled counts the bytes that variables have added.
@@ -180,7 +181,7 @@ func (f field) variable(name string, closed bool) string {
 	if f.env != nil {
 		value, set = f.env(name)
 	}
-	if f.confined {
+	if f.Confined {
 		f.fail("a member fills in no variable: `binraft job submit` does that for %s, and $$ is a dollar sign", name)
 	} else if !set {
 		f.fail("the variable %s is not set: export it, or write $$ for a dollar sign", name)
@@ -235,22 +236,42 @@ func (f field) integer(least, most int) int {
 	return number
 }
 
-func (f field) url(schemes ...string) URL {
+// url reads an address whose connector has the capabilities that this key needs.
+func (f field) url(fits func(endpoint.Capabilities) bool) endpoint.URL {
 	if !f.given() {
 		f.fail("this key is missing")
 	}
 	text := f.fill(escapeInURL)
 	if f.err != nil {
-		return URL{}
+		return endpoint.URL{}
 	}
-	address, err := parseURL(text, f.dir, f.confined)
-	if err == nil && f.forCluster {
-		err = address.checkForCluster(strings.TrimSpace(text))
-	}
+	address, err := connector.ParseURL(text, f.Origin)
 	if err != nil {
 		f.fail("%w", err)
-	} else if !slices.Contains(schemes, address.Scheme) {
-		f.fail("a %s URL cannot stand here: want %s", address.Scheme, strings.Join(schemes, ", "))
+	} else if !fits(address.Can) {
+		f.fail("a %s URL cannot stand here: want %s", address.Scheme, strings.Join(connector.Schemes(fits), ", "))
 	}
 	return address
+}
+
+// escapeInURL encodes a variable's value for the part of a URL that it stands in,
+// so that it stays in that part. One that holds the scheme or a host is taken as it is.
+func escapeInURL(before, value, after string) string {
+	scheme, rest, hasScheme := strings.Cut(before, ":")
+	syntax := connector.Find(strings.TrimSpace(scheme)).Syntax
+	escaped := strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+	inAuthority := !strings.Contains(strings.TrimPrefix(rest, "//"), "/") && syntax.Location != endpoint.LocalFolder && syntax.Location != endpoint.LocalFile
+	restOfAuthority, _, _ := strings.Cut(after, "/")
+	switch {
+	case !hasScheme:
+		return value
+	case strings.Contains(rest, "?"):
+		return escaped
+	case inAuthority && strings.Contains(restOfAuthority, "@"):
+		// The first colon ends the user, also in a variable that has both user and password.
+		return strings.ReplaceAll(escaped, "%3A", ":")
+	case inAuthority || syntax.OpaquePath:
+		return value
+	}
+	return strings.ReplaceAll(escaped, "%2F", "/")
 }

@@ -1,7 +1,10 @@
 // Package jobfile reads and checks the file that describes a job.
 package jobfile
 
-import "binraft/internal/units"
+import (
+	"binraft/applier/endpoint"
+	"binraft/internal/units"
+)
 
 // Values of Job.Mode.
 const (
@@ -24,13 +27,13 @@ const (
 
 // Values in Job.Accept: risks that a job refuses unless its file names them.
 const (
-	AcceptExistingRows   = "existing_rows"
-	AcceptCollidingIDs   = "colliding_ids"
+	AcceptExistingRows   = endpoint.AcceptExistingRows
+	AcceptCollidingIDs   = endpoint.AcceptCollidingIDs
 	AcceptLostCascades   = "lost_cascades"
 	AcceptChangedRules   = "changed_rules"
 	AcceptKeptRows       = "kept_rows"
 	AcceptMissingObjects = "missing_objects"
-	AcceptTriggers       = "target_triggers"
+	AcceptTriggers       = endpoint.AcceptTriggers
 )
 
 // Job is a job file that has been checked, with its defaults filled in.
@@ -56,7 +59,7 @@ type Job struct {
 	OnMissingRow string
 	Accept       []string
 	// Checkpoint is a mysql:// or file:// URL. It is zero if the first target is to hold the checkpoint.
-	Checkpoint URL
+	Checkpoint endpoint.URL
 	// StateFile holds the checkpoint if nothing else can. By default it is NAME.state beside the job file.
 	StateFile string
 	// RejectFile takes up to ErrorLimit bad rows. By default it is NAME.rejects.jsonl beside the job file.
@@ -64,7 +67,7 @@ type Job struct {
 	ErrorLimit int
 	// OnGap says what a job does that has fallen behind the cluster's log.
 	OnGap  string
-	TwoWay TwoWay
+	TwoWay endpoint.TwoWay
 	// Members are those that may run the job once it is submitted. Nil means any.
 	Members []string
 }
@@ -75,34 +78,18 @@ const (
 	GapResnapshot = "resnapshot"
 )
 
-// Values of TwoWay.Conflict and TwoWay.Trusted.
-const (
-	ConflictLatest, ConflictTrusted = "latest", "trusted"
-	TrustSource, TrustTarget        = "source", "target"
-)
-
-// TwoWay makes a job one direction of a pair.
-type TwoWay struct {
-	Conflict string
-	// Column is the one whose latest value wins. Trusted is the side that wins, or that wins a tie.
-	Column, Trusted string
-}
-
-// IsZero tells a job that goes one way.
-func (t TwoWay) IsZero() bool { return t.Conflict == "" }
-
 // Snapshot names a MySQL server that another job keeps equal to a source.
 type Snapshot struct {
-	URL URL
+	URL endpoint.URL
 	Job string
 }
 
 // Source is where rows and changes come from.
 type Source struct {
 	// URL serves the copy, the check and the definitions. A MySQL URL with a database selects only that schema.
-	URL URL
+	URL endpoint.URL
 	// Binlog lists members of the cluster. It is zero for a job that only copies.
-	Binlog URL
+	Binlog endpoint.URL
 	// Snapshot, if it has a URL, serves the copy and the definitions in the source's place. URL is then the same by default.
 	Snapshot Snapshot
 }
@@ -110,18 +97,9 @@ type Source struct {
 // Target is where rows and changes go.
 type Target struct {
 	// Shards has one URL for a target that is not sharded. A MySQL URL's database takes the place of every schema.
-	Shards  []URL
+	Shards  []endpoint.URL
 	Sharded bool
-	// Format is "canal", "debezium" or "maxwell".
-	Format string
-	// Schema adds the schema part to Debezium's messages. Its key is `schema`.
-	Schema bool
-	// Secret signs a webhook's requests.
-	Secret string
-	// Stream names a Redis stream, and Key the cache key of a row. Both are templates.
-	Stream, Key string
-	// Cache is what a change does to its row's Key: "set" or "delete".
-	Cache string
+	endpoint.TargetOptions
 }
 
 // Rule says what becomes of the tables that match a pattern. The first that matches applies.

@@ -13,21 +13,20 @@ import (
 	"strings"
 
 	"binraft/api/types"
+	"binraft/applier/endpoint"
 	"binraft/internal/mysql/gtid"
 	"binraft/internal/units"
 )
 
 const (
 	defaultWorkers = 4
-	// MaxWorkers bounds Job.Workers.
-	MaxWorkers = 64
 	// maxEnds bounds the sources, the targets, and the shards of each.
 	maxEnds = 1024
 )
 
 // Load reads a job file, with variables from the environment and paths relative to its folder.
 func Load(path string) (*Job, error) {
-	return load(path, &reading{dir: filepath.Dir(path), env: os.LookupEnv})
+	return load(path, &reading{Origin: endpoint.Origin{Dir: filepath.Dir(path)}, env: os.LookupEnv})
 }
 
 func load(path string, how *reading) (*Job, error) {
@@ -56,7 +55,7 @@ var jobName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,48}$`)
 
 // Parse reads and checks a job in YAML or JSON. Relative paths start at dir. With a nil env no variable is set.
 func Parse(data []byte, dir string, env func(string) (string, bool)) (*Job, error) {
-	return parse(data, &reading{dir: dir, env: env})
+	return parse(data, &reading{Origin: endpoint.Origin{Dir: dir}, env: env})
 }
 
 func parse(data []byte, how *reading) (*Job, error) {
@@ -81,11 +80,11 @@ func parse(data []byte, how *reading) (*Job, error) {
 		keys["tables"].fail(`want at least one pattern, such as "shop.*"`)
 	}
 	job.Rules = readRules(keys["rules"], job.Targets)
-	if how.forCluster {
+	if how.ForCluster {
 		job.implyBinlog(keys["mode"])
 	}
 	job.readSettings(keys)
-	if job.readFiles(keys); how.forCluster {
+	if job.readFiles(keys); how.ForCluster {
 		job.dropDefaultFiles(keys)
 	}
 	job.readOnGap(keys)
@@ -99,7 +98,7 @@ func parse(data []byte, how *reading) (*Job, error) {
 func (j *Job) readSettings(keys map[string]field) {
 	j.Consistency = cmp.Or(keys["consistency"].choice(ByTransaction, ByRow), ByTransaction)
 	j.OnMissingRow = cmp.Or(keys["on_missing_row"].choice(MissingRepair, MissingStop), MissingRepair)
-	j.Workers = cmp.Or(keys["workers"].integer(1, MaxWorkers), defaultWorkers)
+	j.Workers = cmp.Or(keys["workers"].integer(1, endpoint.MaxWorkers), defaultWorkers)
 	j.ErrorLimit = keys["error_limit"].integer(0, math.MaxInt32)
 	for _, risk := range keys["accept"].list() {
 		j.Accept = append(j.Accept, risk.choice(AcceptExistingRows, AcceptLostCascades, AcceptTriggers, AcceptCollidingIDs,
@@ -148,7 +147,7 @@ func readStart(f field) string {
 
 func (j *Job) readFiles(keys map[string]field) {
 	path := func(f field, suffix string) string {
-		resolved, err := resolve(cmp.Or(f.text(), j.Name+suffix), f.dir)
+		resolved, err := f.Resolve(cmp.Or(f.text(), j.Name+suffix))
 		if err != nil {
 			f.fail("%w", err)
 		}
@@ -156,18 +155,18 @@ func (j *Job) readFiles(keys map[string]field) {
 	}
 	j.StateFile, j.RejectFile = path(keys["state_file"], ".state"), path(keys["reject_file"], ".rejects.jsonl")
 	if checkpoint := keys["checkpoint"]; checkpoint.given() {
-		j.Checkpoint = checkpoint.url("mysql", "file")
-		if j.Consistency != ByRow && slices.ContainsFunc(j.Targets, func(t Target) bool { return t.scheme() == "mysql" }) {
+		j.Checkpoint = checkpoint.url(func(can endpoint.Capabilities) bool { return can.NamedCheckpoint })
+		if j.Consistency != ByRow && j.HasUnrecordedTarget() {
 			checkpoint.fail("a checkpoint outside a MySQL target cannot commit along with its rows: add `consistency: row`, or leave this key out")
 		}
 	}
 	written := []string{j.StateFile, j.RejectFile}
-	if j.Checkpoint.Scheme == "file" {
+	if isFile(j.Checkpoint) {
 		written[0] = j.Checkpoint.Path
 	}
 	for _, target := range j.Targets {
 		for _, shard := range target.Shards {
-			if shard.Scheme == "file" {
+			if isFile(shard) {
 				written = append(written, shard.Path)
 			}
 		}
@@ -199,15 +198,15 @@ func (j *Job) HasLog() bool { return j.whyCopyOnly() == nil }
 // whyCopyOnly is nil for a job that can follow the log.
 func (j *Job) whyCopyOnly() error {
 	for _, source := range j.Sources {
-		if source.URL.Scheme != "mysql" {
+		if !source.URL.Can.ChangeLog {
 			return fmt.Errorf("a %s source can only be copied: read from MySQL", source.URL.Scheme)
 		} else if source.Binlog.IsZero() {
 			return errors.New("the source has no binlog: add `binlog: mysql://user:password@member:3390` to it")
 		}
 	}
 	for _, target := range j.Targets {
-		if isFolder(target.scheme()) {
-			return fmt.Errorf("a %s target only takes a copy: send changes to a file:// target", target.scheme())
+		if !target.Can().Changes {
+			return fmt.Errorf("a %s target only takes a copy: send changes to a file:// target", target.first().Scheme)
 		}
 	}
 	return nil

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
+	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/test/testbed"
 )
@@ -102,7 +104,7 @@ func TestEveryKey(t *testing.T) {
 		Name: "every.key-1", Tables: []string{"shop.*"}, Exclude: []string{"*.tmp_?"}, Mode: "incremental", Consistency: "row", Workers: 8,
 		StartFrom: "2026-01-31T08:00:00Z", Skip: "3e11fa47-71ca-11e1-9e33-c80aa9429562:23", OnMissingRow: "stop", Accept: []string{"existing_rows"},
 		Limit:      jobfile.Limit{RowsPerSecond: 1000, BytesPerSecond: 2 << 20},
-		Checkpoint: jobfile.URL{Scheme: "file", Path: "/var/j.state", Raw: "file:///var/j.state"}, StateFile: "/jobs/s", RejectFile: "/r", ErrorLimit: 3, OnGap: jobfile.GapStop,
+		Checkpoint: endpoint.URL{Scheme: "file", Path: "/var/j.state", Raw: "file:///var/j.state", Can: connector.Find("file").Can}, StateFile: "/jobs/s", RejectFile: "/r", ErrorLimit: 3, OnGap: jobfile.GapStop,
 		Rules: []jobfile.Rule{{
 			Table: "shop.a", To: "b", Where: `$env["é 8"] != "😀"`, ShardBy: "id % 3", Buckets: []int{0, 1, 0},
 			Columns: []jobfile.ColumnRule{{Name: "z", Expression: "a"}, {Name: "a"}, {Name: "m", Expression: "1", Type: "decimal(4,1)"}},
@@ -136,7 +138,7 @@ func TestFilesAsUsersSaveThem(t *testing.T) {
 }
 
 func TestVariablesStayInTheirPartOfAURL(t *testing.T) {
-	target := func(text string) jobfile.URL {
+	target := func(text string) endpoint.URL {
 		return mustParse(t, "name: j\n"+source+"target:\n  url: "+text).Targets[0].Shards[0]
 	}
 	assert.Equal(t, "b/", target("${URL}").Password)

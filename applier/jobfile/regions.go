@@ -3,6 +3,8 @@ package jobfile
 import (
 	"cmp"
 	"slices"
+
+	"binraft/applier/endpoint"
 )
 
 func readSnapshot(f, binlog field) Snapshot {
@@ -10,7 +12,7 @@ func readSnapshot(f, binlog field) Snapshot {
 		return Snapshot{}
 	}
 	keys := f.object("url", "job")
-	snapshot := Snapshot{URL: keys["url"].url("mysql"), Job: keys["job"].text()}
+	snapshot := Snapshot{URL: keys["url"].url(func(can endpoint.Capabilities) bool { return can.Mirror }), Job: keys["job"].text()}
 	if !jobName.MatchString(snapshot.Job) {
 		keys["job"].fail("give the name of the job that keeps the mirror")
 	} else if !binlog.given() {
@@ -40,16 +42,16 @@ func (j *Job) readTwoWay(f field) {
 		return
 	}
 	keys := f.object("conflict", "column", "trusted")
-	j.TwoWay = TwoWay{Conflict: keys["conflict"].choice(ConflictLatest, ConflictTrusted), Column: keys["column"].text(),
-		Trusted: keys["trusted"].choice(TrustSource, TrustTarget)}
+	j.TwoWay = endpoint.TwoWay{Conflict: keys["conflict"].choice(endpoint.ConflictLatest, endpoint.ConflictTrusted), Column: keys["column"].text(),
+		Trusted: keys["trusted"].choice(endpoint.TrustSource, endpoint.TrustTarget)}
 	switch policy := j.TwoWay; {
 	case policy.Conflict == "":
 		keys["conflict"].fail("say latest or trusted")
-	case (policy.Conflict == ConflictLatest) != (policy.Column != ""):
+	case (policy.Conflict == endpoint.ConflictLatest) != (policy.Column != ""):
 		keys["column"].fail("conflict: latest needs the column whose latest value wins, and conflict: trusted takes none")
-	case policy.Conflict == ConflictTrusted && policy.Trusted == "":
+	case policy.Conflict == endpoint.ConflictTrusted && policy.Trusted == "":
 		keys["trusted"].fail("say source or target: the same database in both jobs")
-	case len(j.Sources) != 1 || len(j.Targets) != 1 || j.Targets[0].Sharded || j.Targets[0].scheme() != "mysql" || j.Sources[0].Binlog.IsZero():
+	case len(j.Sources) != 1 || len(j.Targets) != 1 || j.Targets[0].Sharded || !j.Targets[0].Can().TwoWay || j.Sources[0].Binlog.IsZero():
 		f.fail("two-way sync is from one MySQL source with a binlog to one MySQL target")
 	case len(j.Rules) > 0 || j.Consistency != ByTransaction || j.OnGap != GapStop:
 		f.fail("two-way sync keeps equal tables by whole transactions: leave out rules, consistency and on_gap")

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -24,7 +25,7 @@ func TestAgainstMySQL(t *testing.T) {
 	bindAt := func(t *testing.T, rule jobfile.Rule) *rules.Route {
 		rule.Table = "shop.t"
 		j := job(rule)
-		j.Sources[0].URL = jobfile.URL{Scheme: "mysql", User: testbed.User, Password: testbed.Password, Hosts: []string{server.Addr}}
+		j.Sources[0].URL = endpoint.URL{Scheme: "mysql", Can: connector.Find("mysql").Can, User: testbed.User, Password: testbed.Password, Hosts: []string{server.Addr}}
 		route, err := bindIn(t, j, from)
 		require.NoError(t, err)
 		return route

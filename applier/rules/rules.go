@@ -48,8 +48,11 @@ type rule struct {
 func New(ctx context.Context, job *jobfile.Job, source int) (*Rules, error) {
 	url := job.Sources[source].URL
 	r := &Rules{source: source, tables: patterns(job.Tables), exclude: patterns(job.Exclude), routes: map[model.Name][]*Route{}, gone: goneColumns{}}
-	if url.Scheme == "mysql" {
-		r.database, r.lookups = url.Database(), newLookups(ctx, url.Endpoints(), max(job.Workers, 1))
+	if url.Can.PathIsSchema {
+		r.database = url.Database()
+	}
+	if url.Can.Lookups {
+		r.lookups = newLookups(ctx, url.Endpoints(), max(job.Workers, 1))
 	}
 	for _, target := range job.Targets {
 		r.mostShards = max(r.mostShards, len(target.Shards))

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -65,7 +67,7 @@ func text(r model.Row) string {
 }
 
 func job(list ...jobfile.Rule) *jobfile.Job {
-	return &jobfile.Job{Sources: []jobfile.Source{{URL: jobfile.URL{Scheme: "mysql"}}, {}}, Tables: []string{"*.*"}, Rules: list}
+	return &jobfile.Job{Sources: []jobfile.Source{{URL: connector.Find("mysql").URL()}, {}}, Tables: []string{"*.*"}, Rules: list}
 }
 
 func bindIn(t testing.TB, j *jobfile.Job, from *model.Table) (*rules.Route, error) {
@@ -142,7 +144,7 @@ func TestTableWithoutRulePassesThrough(t *testing.T) {
 	assert.Same(t, from, route.To)
 	assert.Equal(t, "0:1>2", routed(route, 1, "1", "2", false))
 
-	j.Targets = []jobfile.Target{{Sharded: true, Shards: make([]jobfile.URL, 2)}}
+	j.Targets = []jobfile.Target{{Sharded: true, Shards: make([]endpoint.URL, 2)}}
 	_, err = bindIn(t, j, from)
 	assert.ErrorContains(t, err, "table shop.t: the target has shards")
 }

@@ -14,6 +14,7 @@ import (
 	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/mysql/cluster"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -24,7 +25,7 @@ import (
 // Options say what to print, and how.
 type Options struct {
 	// Source gives the definitions, and may be zero. Binlog lists the members.
-	Source, Binlog jobfile.URL
+	Source, Binlog endpoint.URL
 	// Tables and StartFrom are as in a job file.
 	Tables    []string
 	StartFrom string

@@ -13,6 +13,8 @@ import (
 
 	apiclient "binraft/api/client"
 	"binraft/applier"
+	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/mysql/gtid"
 )
@@ -92,7 +94,7 @@ func runJob(c *cli, cmd *cobra.Command, job *jobfile.Job, until *gtid.Set) error
 
 	stdout, stderr := cmd.OutOrStdout(), cmd.ErrOrStderr()
 	log := jobLogger(c, stderr)
-	sendsToStdout := slices.ContainsFunc(job.Targets, func(t jobfile.Target) bool { return t.Shards[0].Scheme == "stdout" })
+	sendsToStdout := slices.ContainsFunc(job.Targets, func(t jobfile.Target) bool { return connector.Of(t.Shards[0]).Syntax.Location == endpoint.Stdout })
 	// Bars would draw over messages that go to the same terminal.
 	report, finish := showProgress(log, !c.json && isTerminal(stderr) && (!sendsToStdout || !isTerminal(stdout)))
 	ctx, stop := untilSignal(cmd.Context(), log, os.Exit)

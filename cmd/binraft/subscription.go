@@ -12,7 +12,8 @@ import (
 
 	apiclient "binraft/api/client"
 	"binraft/api/types"
-	"binraft/applier/jobfile"
+	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/internal/jobs/subscription"
 	"binraft/internal/units"
 )
@@ -72,7 +73,7 @@ func portableURL(text string, password *string) (string, error) {
 			text = u.String()
 		}
 	}
-	parsed, err := jobfile.ParseURL(text)
+	parsed, err := connector.ParseURL(text, endpoint.Origin{})
 	if err != nil {
 		return "", fmt.Errorf("--source-url: %w", err)
 	}

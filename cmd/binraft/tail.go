@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/applier/tail"
 	"binraft/internal/mysql/gtid"
 )
@@ -78,11 +79,11 @@ func (c *cli) tailOptions(cmd *cobra.Command) (options tail.Options, err error) 
 }
 
 // mysqlURL reads the URL in a flag. If it has no password, that comes from the flag's password flags.
-func (c *cli) mysqlURL(cmd *cobra.Command, name string) (jobfile.URL, error) {
-	url, err := jobfile.ParseURL(flagText(cmd, name))
+func (c *cli) mysqlURL(cmd *cobra.Command, name string) (endpoint.URL, error) {
+	url, err := connector.ParseURL(flagText(cmd, name), endpoint.Origin{})
 	if err != nil {
 		return url, fmt.Errorf("--%s: %w", name, err)
-	} else if url.Scheme != "mysql" {
+	} else if !url.Can.Binlog {
 		return url, fmt.Errorf("--%s must be a URL such as mysql://USER@HOST:PORT", name)
 	}
 	password, err := c.password(cmd, name+"-password")

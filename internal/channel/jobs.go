@@ -6,7 +6,8 @@ import (
 	"net"
 
 	"binraft/api/types"
-	"binraft/applier/jobfile"
+	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/binlogserver"
 	"binraft/internal/channel/group"
 	"binraft/internal/channel/history"
@@ -30,12 +31,13 @@ type jobServices struct {
 // OpenPrivatePort serves the log on loopback to a child of this process, which alone has the login.
 // So the child needs no account, and `server stop` and --max-connections do not concern it.
 // job names the one hold that the child can change. With "" it changes none, as its hold is moved for it.
-func (s *jobServices) OpenPrivatePort(job string) (jobfile.URL, func(), error) {
+func (s *jobServices) OpenPrivatePort(job string) (endpoint.URL, func(), error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return jobfile.URL{}, nil, err
+		return endpoint.URL{}, nil, err
 	}
-	login := jobfile.URL{Scheme: "mysql", Hosts: []string{listener.Addr().String()}, User: privateUser, Password: rand.Text(), TLS: client.TLS{Mode: sslmode.Disabled}}
+	login := connector.MemberURL()
+	login.Hosts, login.User, login.Password, login.TLS = []string{listener.Addr().String()}, privateUser, rand.Text(), client.TLS{Mode: sslmode.Disabled}
 	config := s.server
 	config.Jobs, config.Users, config.MaxConnections = privateJobs{s, job}, map[string]state.User{login.User: {Password: login.Password}}, privateConnections
 	server := binlogserver.New(config)

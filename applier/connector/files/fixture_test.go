@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -30,14 +29,15 @@ func newFolder(t *testing.T, format string) *folder {
 	return &folder{T: t, dir: t.TempDir(), format: format}
 }
 
-func (f *folder) url(query string) jobfile.URL {
-	url, err := jobfile.ParseURL(f.format + "://" + strings.ReplaceAll(f.dir, "%", "%25") + "?" + query)
+func (f *folder) url(query string) endpoint.URL {
+	url, err := Connectors()[0].ParseURL(f.format+"://"+strings.ReplaceAll(f.dir, "%", "%25")+"?"+query, endpoint.Origin{})
+	url.Scheme = f.format
 	require.NoError(f, err)
 	return url
 }
 
-func (f *folder) job() *jobfile.Job {
-	return &jobfile.Job{StateFile: filepath.Join(f.dir, "job.state"), RejectFile: filepath.Join(f.dir, "job.rejects.jsonl")}
+func (f *folder) settings(query string) endpoint.ReaderSettings {
+	return endpoint.ReaderSettings{URL: f.url(query), JobFiles: []string{filepath.Join(f.dir, "job.state"), filepath.Join(f.dir, "job.rejects.jsonl")}}
 }
 
 func (f *folder) put(name, text string) {
@@ -52,7 +52,7 @@ func (f *folder) get(name string) string {
 }
 
 func (f *folder) writer(query string, epoch int64) *Writer {
-	w, err := Open(f.Context(), endpoint.Settings{Job: &jobfile.Job{Name: "job", Workers: 2}, URL: f.url(query)})
+	w, err := Open(f.Context(), endpoint.WriterSettings{Job: "job", Workers: 2, URL: f.url(query)})
 	require.NoError(f, err)
 	_, err = w.Fence(f.Context(), epoch)
 	require.NoError(f, err)
@@ -84,7 +84,7 @@ type content struct {
 }
 
 func (f *folder) tryRead(query string, taskBytes int64) (c content, err error) {
-	r, err := OpenReader(f.url(query), f.job())
+	r, err := OpenReader(f.settings(query))
 	if err != nil {
 		return c, err
 	}

@@ -58,7 +58,7 @@ func TestCompressedFileKeepsItsDefinitionAndResumes(t *testing.T) {
 	f.put("s.t.csv.sql", "CREATE TABLE t (a INT)")
 	got := f.read("")
 	require.Equal(t, "int", got.types())
-	r, err := OpenReader(f.url(""), f.job())
+	r, err := OpenReader(f.settings(""))
 	require.NoError(t, err)
 	tasks, _, err := r.Split(t.Context(), got.table)
 	require.NoError(t, err)
@@ -96,7 +96,7 @@ func TestWhatIsNotDataIsPassedOver(t *testing.T) {
 	f.put("a.jsonl", `{"n":1}`)
 	f.selects = func(name model.Name) bool { return !strings.Contains(name.String(), "unselected") }
 	require.Equal(t, "n / 1", f.read("").String())
-	r, err := OpenReader(f.url(""), f.job())
+	r, err := OpenReader(f.settings(""))
 	require.NoError(t, err)
 	require.Len(t, r.paths, 1)
 }

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 )
 
 // delimiters are those that a CSV may have.
@@ -33,7 +33,7 @@ type options struct {
 	guard, emptyRows, dates, decimal string
 }
 
-func readerOptions(url jobfile.URL) (options, error) {
+func readerOptions(url endpoint.URL) (options, error) {
 	return parseOptions(url, map[string][]string{
 		formatCSV:     {"schema", "ignore", "encoding", "dates", "decimal", "delimiter", "header", "null", "empty_rows", "guard"},
 		formatJSONL:   {"schema", "ignore", "encoding", "dates", "decimal"},
@@ -41,11 +41,11 @@ func readerOptions(url jobfile.URL) (options, error) {
 	}[url.Scheme])
 }
 
-func writerOptions(url jobfile.URL) (options, error) {
+func writerOptions(url endpoint.URL) (options, error) {
 	return parseOptions(url, map[string][]string{formatCSV: {"delimiter", "guard"}}[url.Scheme])
 }
 
-func parseOptions(url jobfile.URL, known []string) (o options, err error) {
+func parseOptions(url endpoint.URL, known []string) (o options, err error) {
 	for _, key := range slices.Sorted(maps.Keys(url.Query)) {
 		switch {
 		case len(known) == 0:

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -67,16 +66,13 @@ type source interface {
 }
 
 // OpenReader lists the files in a folder, but for the job's own. The URL may also name a single file.
-func OpenReader(url jobfile.URL, job *jobfile.Job) (*Reader, error) {
+func OpenReader(settings endpoint.ReaderSettings) (*Reader, error) {
+	url := settings.URL
 	options, err := readerOptions(url)
 	if err != nil {
 		return nil, err
 	}
-	own := []string{job.StateFile, job.RejectFile}
-	if job.Checkpoint.Scheme == "file" {
-		own = append(own, job.Checkpoint.Path)
-	}
-	listed, err := list(url.Path, url.Scheme, &options, own...)
+	listed, err := list(url.Path, url.Scheme, &options, settings.JobFiles...)
 	if err != nil {
 		return nil, err
 	}

@@ -150,7 +150,7 @@ func TestResumeInUTF16AndAfterAChange(t *testing.T) {
 	wide, err := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String("name\n" + strings.Repeat("é\n", endpoint.PageRows) + "last\n")
 	require.NoError(t, err)
 	f.put("s.t.csv", wide)
-	r, err := OpenReader(f.url(""), f.job())
+	r, err := OpenReader(f.settings(""))
 	require.NoError(t, err)
 	table := f.read("").table
 	var pages []endpoint.Page

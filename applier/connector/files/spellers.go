@@ -20,7 +20,7 @@ type pendingSurvey struct {
 	done  *survey
 }
 
-// Expect implements endpoint.UntypedReader.
+// Expect is ReaderParts.Expect.
 func (s *spellers) Expect(table model.Name, columns []*model.Column) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

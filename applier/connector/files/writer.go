@@ -34,7 +34,7 @@ type Writer struct {
 }
 
 // Open returns the writer of a folder, which Fence creates if need be.
-func Open(_ context.Context, settings endpoint.Settings) (*Writer, error) {
+func Open(_ context.Context, settings endpoint.WriterSettings) (*Writer, error) {
 	// Each table that is being assembled holds a row group in memory.
 	const mostWorkers = 2
 	url := settings.URL
@@ -45,11 +45,12 @@ func Open(_ context.Context, settings endpoint.Settings) (*Writer, error) {
 	if info, err := os.Stat(url.Path); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: name the folder that is to hold a file for each table", url.Path)
 	}
-	return &Writer{dir: url.Path, format: url.Scheme, options: options, resumes: settings.Resumes, workers: min(max(settings.Job.Workers, 1), mostWorkers),
-		stage: stage{dir: filepath.Join(url.Path, ".binraft-"+url.Scheme+"-"+escapeName(settings.Job.Name))}, latest: map[string]int{}}, nil
+	resumes := settings.CopyState == endpoint.ResumedCopy || settings.CopyState == endpoint.ResumedBulkLoad
+	return &Writer{dir: url.Path, format: url.Scheme, options: options, resumes: resumes, workers: min(max(settings.Workers, 1), mostWorkers),
+		stage: stage{dir: filepath.Join(url.Path, ".binraft-"+url.Scheme+"-"+escapeName(settings.Job))}, latest: map[string]int{}}, nil
 }
 
-// Fence implements endpoint.Fenced. A folder has no transactions to report.
+// Fence implements endpoint.Fencer. A folder has no transactions to report.
 func (w *Writer) Fence(_ context.Context, epoch int64) ([]gtid.Set, error) {
 	if staged, err := exists(w.stage.dir); err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func (w *Writer) Fence(_ context.Context, epoch int64) ([]gtid.Set, error) {
 	return nil, w.stage.claim(epoch)
 }
 
-// Forget implements endpoint.Fenced. It drops what the job has staged, and leaves the files that it has finished.
+// Forget implements endpoint.Fencer. It drops what the job has staged, and leaves the files that it has finished.
 func (w *Writer) Forget(context.Context) error {
 	if found, err := exists(w.stage.dir); !found {
 		return err

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -62,7 +61,7 @@ func TestRoundTrip(t *testing.T) {
 func TestResumeRefusesAFolderThatLostItsStagedRows(t *testing.T) {
 	f := newFolder(t, formatCSV)
 	require.NoError(t, f.copy(f.writer("", 1), define(t, "a INT"), 1, 0, rowOf("1")))
-	w, err := Open(t.Context(), endpoint.Settings{Job: &jobfile.Job{Name: "job"}, URL: f.url(""), Resumes: true})
+	w, err := Open(t.Context(), endpoint.WriterSettings{Job: "job", URL: f.url(""), CopyState: endpoint.ResumedCopy})
 	require.NoError(t, err)
 	_, err = w.Fence(t.Context(), 2)
 	require.NoError(t, err)

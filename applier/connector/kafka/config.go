@@ -16,7 +16,6 @@ import (
 
 	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 )
 
 const (
@@ -40,7 +39,7 @@ type config struct {
 	client       []kgo.Opt
 }
 
-func configOf(settings endpoint.Settings) (c config, err error) {
+func configOf(settings endpoint.WriterSettings) (c config, err error) {
 	u := settings.URL
 	for name := range u.Query {
 		switch name {
@@ -49,12 +48,12 @@ func configOf(settings endpoint.Settings) (c config, err error) {
 			return c, fmt.Errorf("the option %q is unknown: use tls, tls_ca, tls_cert, tls_key, sasl, partitions, ddl_topic or max_message_bytes", name)
 		}
 	}
-	if c.topic, err = message.ParseNameTemplate(cmp.Or(u.Database(), settings.Job.Name+".{schema}.{table}")); err != nil {
+	if c.topic, err = message.ParseNameTemplate(cmp.Or(u.Database(), settings.Job+".{schema}.{table}")); err != nil {
 		return c, err
 	}
 	c.ddlTopic = u.Query.Get("ddl_topic")
-	c.spareTopic = cmp.Or(c.ddlTopic, settings.Job.Name)
-	if settings.Target.Format == message.Debezium {
+	c.spareTopic = cmp.Or(c.ddlTopic, settings.Job)
+	if settings.Options.Format == message.Debezium {
 		c.ddlTopic = c.spareTopic // its consumers expect only envelopes in a table's topic
 		c.bareKeys = true
 	}
@@ -86,7 +85,7 @@ func configOf(settings endpoint.Settings) (c config, err error) {
 	return c, nil
 }
 
-func number(u jobfile.URL, name string, usual, least, most int32) (int32, error) {
+func number(u endpoint.URL, name string, usual, least, most int32) (int32, error) {
 	if !u.Query.Has(name) {
 		return usual, nil
 	}
@@ -98,7 +97,7 @@ func number(u jobfile.URL, name string, usual, least, most int32) (int32, error)
 }
 
 // tlsOf returns nil for a connection without TLS.
-func tlsOf(u jobfile.URL) (*tls.Config, error) {
+func tlsOf(u endpoint.URL) (*tls.Config, error) {
 	ca, cert, key := u.Query.Get("tls_ca"), u.Query.Get("tls_cert"), u.Query.Get("tls_key")
 	hasFiles := ca+cert+key != ""
 	switch mode := u.Query.Get("tls"); {
@@ -127,7 +126,7 @@ func tlsOf(u jobfile.URL) (*tls.Config, error) {
 	return secure, nil
 }
 
-func saslOf(u jobfile.URL) (sasl.Mechanism, error) {
+func saslOf(u endpoint.URL) (sasl.Mechanism, error) {
 	if u.User == "" {
 		return nil, errors.New("sasl needs a login: write kafka://USER:PASSWORD@HOST")
 	}

@@ -32,12 +32,12 @@ type unfenced struct {
 }
 
 // transactionalID is the same for every runner of a job's target. Two targets on one cluster differ in their topics.
-func transactionalID(settings endpoint.Settings) string {
-	return fmt.Sprintf("binraft.%s.%.4x", settings.Job.Name, sha256.Sum256(fmt.Append(nil, settings.URL.Path, settings.Target.Format, settings.Shard)))
+func transactionalID(settings endpoint.WriterSettings) string {
+	return fmt.Sprintf("binraft.%s.%.4x", settings.Job, sha256.Sum256(fmt.Append(nil, settings.URL.Path, settings.Options.Format, settings.Shard)))
 }
 
 // fence shuts out the job's earlier runners, and returns the sink to write to. It closes s if it fails.
-func (s *sink) fence(ctx context.Context, settings endpoint.Settings) (message.Sink, error) {
+func (s *sink) fence(ctx context.Context, settings endpoint.WriterSettings) (message.Sink, error) {
 	if settings.Claim == nil {
 		return s, nil
 	}

@@ -14,7 +14,6 @@ import (
 
 	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -24,11 +23,24 @@ const patience = 30 * time.Second
 // headerID is the record header that holds a message's ID. A tombstone has it nowhere else.
 const headerID = "message_id"
 
+// Connectors returns that of kafka://.
+func Connectors() []endpoint.Connector {
+	return []endpoint.Connector{{
+		Scheme: "kafka",
+		Syntax: endpoint.Syntax{DefaultPort: "9092", FileOptions: []string{"tls_ca", "tls_cert", "tls_key"}},
+		Can:    endpoint.Capabilities{Changes: true, Messages: true},
+		OpenWriter: func(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+			w, err := Open(ctx, settings)
+			return endpoint.WriterParts{Writer: w, CheckNames: w.CheckNames}, err
+		},
+	}}
+}
+
 // Writer is a kafka:// target.
 type Writer = message.Writer
 
 type sink struct {
-	url    jobfile.URL
+	url    endpoint.URL
 	config config
 	client *kgo.Client
 	// byKey is the Java client's choice of partition.
@@ -38,7 +50,7 @@ type sink struct {
 }
 
 // Open connects to a Kafka cluster.
-func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
+func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error) {
 	config, err := configOf(settings)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", settings.URL, err)

@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 	"binraft/internal/test/testbed"
@@ -22,9 +21,9 @@ import (
 
 func open(t *testing.T, address, job, format string) (*Writer, error) {
 	t.Helper()
-	url, err := jobfile.ParseURL(address)
+	url, err := Connectors()[0].ParseURL(address, endpoint.Origin{})
 	require.NoError(t, err)
-	w, err := Open(t.Context(), endpoint.Settings{Job: &jobfile.Job{Name: job}, Target: &jobfile.Target{Format: format}, URL: url})
+	w, err := Open(t.Context(), endpoint.WriterSettings{Job: job, Options: endpoint.TargetOptions{Format: format}, URL: url})
 	if err == nil {
 		t.Cleanup(w.Close)
 	}

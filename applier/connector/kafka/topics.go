@@ -45,7 +45,7 @@ func legalName(name string) string {
 	return legal
 }
 
-// CheckNames implements endpoint.Namer. Kafka also refuses topics that differ only in a dot for an underscore.
+// CheckNames implements message.NameChecker. Kafka also refuses topics that differ only in a dot for an underscore.
 func (s *sink) CheckNames(ctx context.Context, tables []*model.Table) error {
 	if err := s.config.topic.CheckDistinct("topic", tables, legalName); err != nil {
 		return err

@@ -7,16 +7,40 @@ import (
 	"io"
 
 	"binraft/applier/connector/message"
+	"binraft/applier/connector/statefile"
 	"binraft/applier/endpoint"
 )
+
+// FileScheme is that of a file of messages and, under `checkpoint`, of a state file.
+const FileScheme = "file"
+
+// Connectors returns those of stdout: and file://.
+func Connectors() []endpoint.Connector {
+	stdout := endpoint.Connector{
+		Scheme: "stdout",
+		Syntax: endpoint.Syntax{Location: endpoint.Stdout},
+		Can:    endpoint.Capabilities{Changes: true, Messages: true},
+		OpenWriter: func(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+			w, err := Open(ctx, settings)
+			return endpoint.WriterParts{Writer: w}, err
+		},
+	}
+	file := stdout
+	file.Scheme, file.Syntax.Location, file.Can.NamedCheckpoint = FileScheme, endpoint.LocalFile, true
+	file.OpenStore = func(_ context.Context, url endpoint.URL, _ string) (endpoint.StoreParts, error) {
+		s := statefile.Open(url.Path)
+		return endpoint.StoreParts{Store: s, Running: s.Running, Alone: s.Alone}, nil
+	}
+	return []endpoint.Connector{stdout, file}
+}
 
 // Writer is a file:// or stdout: target.
 type Writer = message.Writer
 
-// Open returns the writer of a file:// URL, or of stdout: to the given stream.
-func Open(_ context.Context, settings endpoint.Settings, stdout io.Writer) (*Writer, error) {
-	if settings.URL.Scheme == "stdout" {
-		return message.NewWriter(&stream{out: stdout}, message.OptionsOf(settings))
+// Open returns the writer of a file:// URL or of stdout:.
+func Open(_ context.Context, settings endpoint.WriterSettings) (*Writer, error) {
+	if settings.URL.Scheme != FileScheme {
+		return message.NewWriter(&stream{out: settings.Stdout}, message.OptionsOf(settings))
 	}
 	sink, err := openFile(settings.URL.Path, settings.Log)
 	if err != nil {

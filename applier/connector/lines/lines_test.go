@@ -12,14 +12,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
-func open(t *testing.T, url jobfile.URL, stdout io.Writer) (*Writer, error) {
+func open(t *testing.T, url endpoint.URL, stdout io.Writer) (*Writer, error) {
 	t.Helper()
 	log, _ := test.NewNullLogger()
-	w, err := Open(t.Context(), endpoint.Settings{Job: &jobfile.Job{Name: "job"}, Target: &jobfile.Target{}, URL: url, Log: log}, stdout)
+	w, err := Open(t.Context(), endpoint.WriterSettings{Job: "job", URL: url, Log: log, Stdout: stdout})
 	if err == nil {
 		t.Cleanup(w.Close)
 	}
@@ -28,7 +27,7 @@ func open(t *testing.T, url jobfile.URL, stdout io.Writer) (*Writer, error) {
 
 func openPath(t *testing.T, path string) (*Writer, error) {
 	t.Helper()
-	return open(t, jobfile.URL{Scheme: "file", Path: path}, nil)
+	return open(t, endpoint.URL{Scheme: "file", Path: path}, nil)
 }
 
 func oneRow() endpoint.Chunk {
@@ -83,7 +82,7 @@ func TestRotatedFileDoesNotConfirm(t *testing.T) {
 func TestStalledStdoutObeysTheContext(t *testing.T) {
 	out, in := io.Pipe()
 	defer out.Close()
-	w, err := open(t, jobfile.URL{Scheme: "stdout"}, in)
+	w, err := open(t, endpoint.URL{Scheme: "stdout"}, in)
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {

@@ -4,13 +4,17 @@ import (
 	"context"
 	"fmt"
 
-	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
-// CheckNames implements endpoint.Namer, for a sink that does.
+// NameChecker is a Sink that derives names, such as topics, from those of tables.
+type NameChecker interface {
+	CheckNames(ctx context.Context, tables []*model.Table) error
+}
+
+// CheckNames is WriterParts.CheckNames, for a sink that is a NameChecker.
 func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
-	if namer, names := w.sink.(endpoint.Namer); names {
+	if namer, names := w.sink.(NameChecker); names {
 		return namer.CheckNames(ctx, tables)
 	}
 	return nil

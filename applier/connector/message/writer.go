@@ -27,8 +27,8 @@ type Writer struct {
 }
 
 // OptionsOf returns the options that a job file gives a target.
-func OptionsOf(settings endpoint.Settings) Options {
-	return Options{Format: settings.Target.Format, Name: settings.Job.Name, Schema: settings.Target.Schema}
+func OptionsOf(settings endpoint.WriterSettings) Options {
+	return Options{Format: settings.Options.Format, Name: settings.Job, Schema: settings.Options.Schema}
 }
 
 // NewWriter returns a writer that owns the sink. It closes the sink if it fails.

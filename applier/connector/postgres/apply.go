@@ -8,7 +8,6 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/replay/schedule"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -29,7 +28,7 @@ type application struct {
 
 // Apply implements endpoint.Writer.
 func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outcome, error) {
-	a := &application{Batch: batch, conn: w.conn, repair: w.job.OnMissingRow != jobfile.MissingStop}
+	a := &application{Batch: batch, conn: w.conn, repair: !w.policy.StopOnMissingRow}
 	var steps []step
 	for t := range batch.Transactions {
 		transaction := &batch.Transactions[t]

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -83,7 +82,7 @@ func testMissingRows(f *fixture) {
 	require.Equal(f, 2, outcome.Missing)
 	f.holds("TABLE s.t", "1|1", "4|4")
 
-	f.job.OnMissingRow = jobfile.MissingStop
+	f.writer.policy.StopOnMissingRow = true
 	transaction := f.transaction(model.Change{Table: table, Before: row(1, 1)}, model.Change{Table: table, Before: row(7, 0), After: row(7, 1)})
 	_, err := f.tryApply(transaction)
 	require.ErrorContains(f, err, fmt.Sprintf("table s.t, row (id = 7), transaction %s: the target has no such row", transaction.GTID))

@@ -110,13 +110,13 @@ func appendEscaped(text []byte, value string) []byte {
 func (l *load) send(ctx context.Context, lines []line) error {
 	sql := fmt.Sprintf("COPY %s (%s) FROM STDIN", QuoteName(l.Table.Name), strings.Join(l.layout.names(l.layout.written), ", "))
 	_, err := l.conn.pg.CopyFrom(ctx, bytes.NewReader(l.text[lines[0].start:lines[len(lines)-1].end]), sql)
-	if err = classify(err); sqlState(err) == uniqueViolation && l.Upsert && l.layout.identity != nil {
+	if err = classify(err); sqlState(err) == uniqueViolation && l.Mode != endpoint.Exact && l.layout.identity != nil {
 		rows := make([]model.Row, len(lines))
 		for n, line := range lines {
 			rows[n] = l.Rows[line.row]
 		}
-		if l.Contested != nil {
-			if err := l.Contested(ctx, rows); err != nil {
+		if l.Mode == endpoint.CheckedUpsert {
+			if err := l.CheckCollisions(ctx, rows); err != nil {
 				return err
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -126,8 +127,8 @@ func testUpsertCopy(f *fixture) {
 	asked := 0
 	loosely := func(rows ...model.Row) error {
 		chunk := f.chunk(table, rows...)
-		chunk.Upsert = true
-		chunk.Contested = func(context.Context, []model.Row) error { asked++; return collision }
+		chunk.Mode = endpoint.CheckedUpsert
+		chunk.CheckCollisions = func(context.Context, []model.Row) error { asked++; return collision }
 		return f.writer.Copy(f.Context(), chunk)
 	}
 	require.NoError(f, loosely(row(1, 10, "old"), row(2, 20, "old"), row(3, 30, "old"), row(4, nil, "old")))

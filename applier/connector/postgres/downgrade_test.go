@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 )
 
 func TestPlainTextOnlyWhereTLSIsDeclined(t *testing.T) {
@@ -29,7 +28,7 @@ func TestPlainTextOnlyWhereTLSIsDeclined(t *testing.T) {
 				_ = conn.Close()
 			}
 		}()
-		url, err := jobfile.ParseURL("postgres://app@" + listener.Addr().String() + "/db?sslmode=prefer")
+		url, err := Connectors()[0].ParseURL("postgres://app@"+listener.Addr().String()+"/db?sslmode=prefer", endpoint.Origin{})
 		require.NoError(t, err)
 		_, err = Connect(t.Context(), url)
 		require.True(t, endpoint.IsRetryable(err), err)

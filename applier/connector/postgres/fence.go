@@ -13,7 +13,7 @@ import (
 
 const evictionPoll = 10 * time.Millisecond
 
-// Fence implements endpoint.Fenced.
+// Fence implements endpoint.Fencer.
 //
 // A session marks itself and then checks the epoch; a fence raises the epoch and then ends the marked
 // sessions. So none of an older runner is left, and no commit is under way, when the GTIDs are read.
@@ -22,7 +22,7 @@ func (w *Writer) Fence(ctx context.Context, epoch int64) ([]gtid.Set, error) {
 		return nil, err
 	}
 	raised, err := w.conn.Query(ctx, `INSERT INTO binraft.fences AS f VALUES ($1, $2, $3) ON CONFLICT (job, shard)
-		DO UPDATE SET epoch = $3 WHERE f.epoch <= $3 RETURNING epoch`, w.job.Name, w.shard, strconv.FormatInt(epoch, 10))
+		DO UPDATE SET epoch = $3 WHERE f.epoch <= $3 RETURNING epoch`, w.job, w.shard, strconv.FormatInt(epoch, 10))
 	if err != nil {
 		return nil, err
 	} else if len(raised) == 0 {
@@ -36,7 +36,7 @@ func (w *Writer) Fence(ctx context.Context, epoch int64) ([]gtid.Set, error) {
 	if err := w.evict(ctx); err != nil {
 		return nil, err
 	}
-	rows, err := w.conn.Query(ctx, "SELECT source, gtids FROM binraft.applied WHERE job = $1 AND shard = $2", w.job.Name, w.shard)
+	rows, err := w.conn.Query(ctx, "SELECT source, gtids FROM binraft.applied WHERE job = $1 AND shard = $2", w.job, w.shard)
 	if err != nil {
 		return nil, err
 	}
@@ -47,29 +47,29 @@ func (w *Writer) Fence(ctx context.Context, epoch int64) ([]gtid.Set, error) {
 			return nil, fmt.Errorf("binraft.applied is damaged, so reset the job: %w", err)
 		}
 	}
-	sets := make([]gtid.Set, len(w.job.Sources))
+	sets := make([]gtid.Set, w.sources)
 	for source := range sets {
 		sets[source] = w.applied[source].Clone()
 	}
 	return sets, nil
 }
 
-// Forget implements endpoint.Fenced.
+// Forget implements endpoint.Fencer.
 func (w *Writer) Forget(ctx context.Context) error {
 	if has, err := w.conn.hasOwnTables(ctx); err != nil || !has {
 		return err
 	}
-	if _, err := w.conn.Query(ctx, "DELETE FROM binraft.fences WHERE job = $1 AND shard = $2", w.job.Name, w.shard); err != nil {
+	if _, err := w.conn.Query(ctx, "DELETE FROM binraft.fences WHERE job = $1 AND shard = $2", w.job, w.shard); err != nil {
 		return err
 	}
 	if err := w.evict(ctx); err != nil {
 		return err
 	}
-	_, err := w.conn.Query(ctx, "DELETE FROM binraft.applied WHERE job = $1 AND shard = $2", w.job.Name, w.shard)
+	_, err := w.conn.Query(ctx, "DELETE FROM binraft.applied WHERE job = $1 AND shard = $2", w.job, w.shard)
 	return err
 }
 
-func (w *Writer) mark() string { return lockKey("writer", w.job.Name, w.shard) }
+func (w *Writer) mark() string { return lockKey("writer", w.job, w.shard) }
 
 // enlist makes a session one of this runner's, if the writer is fenced.
 func (w *Writer) enlist(ctx context.Context, conn *Conn) error {
@@ -79,7 +79,7 @@ func (w *Writer) enlist(ctx context.Context, conn *Conn) error {
 	if err := conn.Exec(ctx, "SELECT pg_advisory_lock_shared("+w.mark()+")"); err != nil {
 		return err
 	}
-	current, err := conn.finds(ctx, "SELECT FROM binraft.fences WHERE job = $1 AND shard = $2 AND epoch = $3", w.job.Name, w.shard, w.epoch)
+	current, err := conn.finds(ctx, "SELECT FROM binraft.fences WHERE job = $1 AND shard = $2 AND epoch = $3", w.job, w.shard, w.epoch)
 	if err == nil && !current {
 		return endpoint.ErrTakenOver
 	}
@@ -112,7 +112,7 @@ func (w *Writer) commit(ctx context.Context, done []gtid.Set) error {
 		w.applied[source] = w.applied[source].Union(set)
 		statements = append(statements, fmt.Sprintf(
 			"INSERT INTO binraft.applied VALUES (%s, %s, %d, %s) ON CONFLICT (job, shard, source) DO UPDATE SET gtids = excluded.gtids",
-			Literal(w.job.Name), w.shard, source, Literal(w.applied[source].String())))
+			Literal(w.job), w.shard, source, Literal(w.applied[source].String())))
 	}
 	return w.conn.Exec(ctx, append(statements, "COMMIT")...)
 }

@@ -9,7 +9,6 @@ import (
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 	"binraft/internal/test/testbed"
@@ -31,12 +30,14 @@ func TestPostgres(t *testing.T) {
 	}
 }
 
+const jobName = "o'job"
+
 // fixture is a fenced writer on a database of its own, and the MySQL catalog that feeds it.
 type fixture struct {
 	*testing.T
 	pg      *testbed.Postgres
-	url     jobfile.URL
-	job     *jobfile.Job
+	url     endpoint.URL
+	policy  endpoint.Policy
 	writer  *Writer
 	catalog *catalog.Catalog
 	session model.Session
@@ -48,11 +49,10 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, pg *testbed.Postgres) *fixture {
-	url, err := jobfile.ParseURL(pg.URL())
+	url, err := Connectors()[0].ParseURL(pg.URL(), endpoint.Origin{})
 	require.NoError(t, err)
 	f := &fixture{
 		T: t, pg: pg, url: url, catalog: catalog.New(nil),
-		job:     &jobfile.Job{Name: "o'job", Sources: make([]jobfile.Source, 1), Workers: 2, OnMissingRow: jobfile.MissingRepair},
 		session: model.Session{Schema: "s", ServerCollation: "utf8mb4_0900_ai_ci", ConnectionCollation: "utf8mb4_0900_ai_ci"},
 	}
 	f.follow("CREATE DATABASE s")
@@ -61,7 +61,7 @@ func newFixture(t *testing.T, pg *testbed.Postgres) *fixture {
 }
 
 func (f *fixture) open() *Writer {
-	writer, err := Open(f.Context(), endpoint.Settings{Job: f.job, URL: f.url, Log: logrus.New()})
+	writer, err := Open(f.Context(), endpoint.WriterSettings{Job: jobName, Sources: 1, Workers: 2, Policy: f.policy, URL: f.url, Log: logrus.New()})
 	require.NoError(f, err)
 	f.Cleanup(writer.Close)
 	return writer
@@ -176,7 +176,7 @@ func (f *fixture) wasRejected(patterns ...string) {
 }
 
 func (f *fixture) reader() *Reader {
-	reader, err := OpenReader(f.Context(), f.url, f.job)
+	reader, err := OpenReader(f.Context(), endpoint.ReaderSettings{URL: f.url, Workers: 2})
 	require.NoError(f, err)
 	f.Cleanup(reader.Close)
 	return reader

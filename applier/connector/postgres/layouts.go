@@ -6,13 +6,13 @@ import (
 	"strings"
 	"sync"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
 // layouts has a writer's vetted Layout of each table. It is safe for concurrent use.
 type layouts struct {
-	job *jobfile.Job
+	policy endpoint.Policy
 
 	mu    sync.Mutex
 	known map[*model.Table]*vettedLayout
@@ -75,7 +75,7 @@ func (s *layouts) load(ctx context.Context, conn *Conn, table *model.Table) (*La
 	if err != nil {
 		return nil, err
 	}
-	found.vetTable(s.job, table, described)
+	found.vetTable(s.policy, table, described)
 	if err := found.err(); err != nil {
 		return nil, err
 	}

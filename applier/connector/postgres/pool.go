@@ -4,12 +4,12 @@ import (
 	"context"
 	"sync"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 )
 
 // pool has as many sessions as it has had callers at once.
 type pool struct {
-	url jobfile.URL
+	url endpoint.URL
 	// prepare readies a new session.
 	prepare func(context.Context, *Conn) error
 

@@ -6,42 +6,39 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/grants"
 )
 
-// Work is what a job is about to do in a database.
-type Work struct {
-	Job *jobfile.Job
-	// Tables are those that it writes, under the target's names. Of one whose definition is Unknown, only the name counts.
-	Tables []*model.Table
-	// Fresh tells a job that is known to have written nothing yet.
-	Fresh           bool
-	Copies, Streams bool
-}
-
 // targetCheck is the preflight of one database.
 type targetCheck struct {
 	*report
-	Work
-	conn *Conn
+	attempt *endpoint.Attempt
+	tables  []*model.Table
+	// fresh tells a job that is known to have written nothing yet.
+	fresh bool
+	conn  *Conn
 	// written has the job's tables, as PostgreSQL names them.
 	written map[model.Name]bool
 }
 
-// CheckTarget reports at once all that keeps a job from writing its tables and its own records. It changes nothing.
-func CheckTarget(ctx context.Context, url jobfile.URL, work Work) error {
-	conn, err := Connect(ctx, url)
+// checkTarget reports at once all that keeps a job from writing its tables and its own records. It changes nothing.
+func checkTarget(ctx context.Context, given *endpoint.TargetCheck) error {
+	conn, err := Connect(ctx, given.URL)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	t := &targetCheck{Work: work, conn: conn, written: map[model.Name]bool{}}
+	t := &targetCheck{attempt: given.Attempt, fresh: !given.Begun && !given.MayHaveBegun, conn: conn, written: map[model.Name]bool{}}
 	if t.report, err = conn.newReport(ctx); err != nil {
 		return err
 	}
-	for _, table := range work.Tables {
+	for _, table := range given.Tables {
+		if !given.Current {
+			table = &model.Table{Name: table.Name, Unknown: "its columns are checked when it is written"}
+		}
+		t.tables = append(t.tables, table)
 		t.written[ownName(table.Name)] = true
 	}
 	for _, check := range []func(context.Context) error{t.checkWritable, t.checkOwnTables, t.checkTables, t.checkChildren} {
@@ -60,7 +57,7 @@ func ownName(name model.Name) model.Name {
 // checkWritable lets a job that has run wait for a failover.
 func (t *targetCheck) checkWritable(ctx context.Context) error {
 	readOnly, err := t.conn.finds(ctx, "SELECT WHERE current_setting('transaction_read_only')::bool")
-	if readOnly && t.Fresh {
+	if readOnly && t.fresh {
 		t.refuse("it is read-only: point the job at the primary, or turn default_transaction_read_only off for its role")
 	}
 	return err
@@ -98,7 +95,7 @@ func (t *targetCheck) needWritten(ctx context.Context, name model.Name) (*relati
 }
 
 func (t *targetCheck) checkTables(ctx context.Context) error {
-	for _, table := range t.Tables {
+	for _, table := range t.tables {
 		described, err := t.needWritten(ctx, table.Name)
 		if err != nil {
 			return err
@@ -107,18 +104,18 @@ func (t *targetCheck) checkTables(ctx context.Context) error {
 		}
 		// A copy that starts over empties its table, and the stream follows TRUNCATE.
 		t.advised = append(t.advised, t.grant(QuoteName(table.Name), described.lacks("TRUNCATE")...)...)
-		if t.Copies && described.Comment == ownTable && !described.Owned {
+		if t.attempt.Copies && described.Comment == ownTable && !described.Owned {
 			t.needed = append(t.needed, fmt.Sprintf("ALTER TABLE %s OWNER TO %s;", QuoteName(table.Name), t.role))
 		}
-		t.vetTable(t.Job, table, described)
+		t.vetTable(t.attempt.Policy, table, described)
 		t.checkCascades(table, described)
-		if !t.Fresh || !t.Copies || t.Job.Accepts(jobfile.AcceptExistingRows) || !described.readable() {
+		if !t.fresh || !t.attempt.Copies || t.attempt.Accepts(endpoint.AcceptExistingRows) || !described.readable() {
 			continue
 		}
 		if hasRows, err := t.conn.finds(ctx, "SELECT FROM "+described.from()); err != nil {
 			return err
 		} else if hasRows {
-			t.refuse("%s already has rows: empty it, or say `accept: [%s]` to write over them", table.Name, jobfile.AcceptExistingRows)
+			t.refuse("%s already has rows: empty it, or say `accept: [%s]` to write over them", table.Name, endpoint.AcceptExistingRows)
 		}
 	}
 	return nil
@@ -126,14 +123,14 @@ func (t *targetCheck) checkTables(ctx context.Context) error {
 
 // checkCascades refuses a foreign key by which a change of a parent would change rows that the source leaves alone.
 func (t *targetCheck) checkCascades(table *model.Table, described *relation) {
-	if !t.Streams || table.Unknown != "" || t.Job.Accepts(jobfile.AcceptTriggers) {
+	if !t.attempt.Streams || table.Unknown != "" || t.attempt.Accepts(endpoint.AcceptTriggers) {
 		return
 	}
 	for _, key := range described.ForeignKeys {
 		if key.OnDelete+key.OnUpdate != "" && t.written[key.Parent] && !slices.ContainsFunc(table.ForeignKeys, func(own model.ForeignKey) bool {
 			return slices.EqualFunc(own.Columns, key.Columns, func(a, b string) bool { return strings.EqualFold(Identifier(a), b) })
 		}) {
-			t.refuse("foreign key %s of %s cascades, and the source has no such key: drop it or its action, or say `accept: [%s]`", key.Name, table.Name, jobfile.AcceptTriggers)
+			t.refuse("foreign key %s of %s cascades, and the source has no such key: drop it or its action, or say `accept: [%s]`", key.Name, table.Name, endpoint.AcceptTriggers)
 		}
 	}
 }
@@ -149,7 +146,7 @@ func (t *targetCheck) checkChildren(ctx context.Context) error {
 		}
 		if holds, err := t.conn.mayHoldRows(ctx, table.Name); err != nil {
 			return err
-		} else if holds || t.Job.Accepts(jobfile.AcceptTriggers) {
+		} else if holds || t.attempt.Accepts(endpoint.AcceptTriggers) {
 			children = append(children, fmt.Sprintf("%s (of %s)", table.Name, table.Ancestors[at]))
 		}
 	}

@@ -6,19 +6,20 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
 // logInAs makes later readers and writers use a new role without privileges.
 func (f *fixture) logInAs(role string) {
 	var err error
-	f.url, err = jobfile.ParseURL(f.pg.CreateRole(f, role))
+	f.url, err = Connectors()[0].ParseURL(f.pg.CreateRole(f, role), endpoint.Origin{})
 	require.NoError(f, err)
 }
 
 func (f *fixture) preflight(tables ...*model.Table) error {
-	return CheckTarget(f.Context(), f.url, Work{Job: f.job, Tables: tables, Fresh: true, Copies: true, Streams: true})
+	return checkTarget(f.Context(), &endpoint.TargetCheck{URL: f.url, Tables: tables, Current: true,
+		Attempt: &endpoint.Attempt{Policy: endpoint.Policy{Streams: true, Accept: f.policy.Accept}, Copies: true}})
 }
 
 // paste runs the statements that a refusal lists.
@@ -89,7 +90,7 @@ func testMeddlingTargets(f *fixture) {
 	for _, cause := range causes {
 		require.Regexp(f, cause, refusal.Error())
 	}
-	f.job.Accept = []string{jobfile.AcceptTriggers}
+	f.policy.Accept = []string{endpoint.AcceptTriggers}
 	require.NoError(f, f.preflight(f.table("parted"), f.table("ruled"), f.table("cascading")))
 }
 

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -44,7 +43,8 @@ func (s span) cursor() endpoint.Cursor {
 }
 
 // OpenReader takes the snapshot.
-func OpenReader(ctx context.Context, url jobfile.URL, job *jobfile.Job) (*Reader, error) {
+func OpenReader(ctx context.Context, settings endpoint.ReaderSettings) (*Reader, error) {
+	url := settings.URL
 	holder, err := Connect(ctx, url)
 	if err != nil {
 		return nil, err
@@ -61,7 +61,7 @@ func OpenReader(ctx context.Context, url jobfile.URL, job *jobfile.Job) (*Reader
 		// This fails if the holder's session has been lost, and the next Reader takes a new snapshot.
 		return endpoint.Retryable(conn.Exec(ctx, beginSnapshot, "SET TRANSACTION SNAPSHOT "+Literal(snapshot[0][0].Text)))
 	}
-	return &Reader{counters: job.WritesToDatabase(), workers: max(job.Workers, 1), holder: holder, pool: pool{url: url, prepare: join}}, nil
+	return &Reader{counters: settings.NeedsCounters, workers: max(settings.Workers, 1), holder: holder, pool: pool{url: url, prepare: join}}, nil
 }
 
 // Close lets the snapshot go.

@@ -47,7 +47,7 @@ func (c *Conn) RaiseSequences(ctx context.Context, l *Layout) error {
 	return nil
 }
 
-// RaiseCounter implements endpoint.CounterWriter.
+// RaiseCounter is WriterParts.RaiseCounter.
 func (w *Writer) RaiseCounter(ctx context.Context, table *model.Table, column string, next uint64) error {
 	l, err := w.layouts.get(ctx, w.conn, table)
 	if err != nil {
@@ -128,7 +128,7 @@ func (r *relation) counterOf(table *model.Table) *sequence {
 	return nil
 }
 
-// NextID implements endpoint.CounterReader. It is 0 for a sequence that the role may not read, which Tables refuses where that matters.
+// NextID is ReaderParts.NextID. It is 0 for a sequence that the role may not read, which Tables refuses where that matters.
 func (r *Reader) NextID(ctx context.Context, table *model.Table) (uint64, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 )
 
 // settingsSQL fixes the text of values, whatever the server, the database or the role sets. It is a statement,
@@ -26,17 +26,17 @@ var errSharedSession = errors.New("it is a pooler that shares a session among it
 	"connect to PostgreSQL itself, or give the job a pool with pool_mode = session")
 
 // Connect opens a session at a postgres:// URL. It refuses a pooler that does not keep one for each client.
-func Connect(ctx context.Context, url jobfile.URL) (*Conn, error) {
+func Connect(ctx context.Context, url endpoint.URL) (*Conn, error) {
 	return connect(ctx, url, func(conn *Conn) error { return conn.vetPooler(ctx, url) })
 }
 
 // connectAgain is Connect for a URL that has passed it.
-func connectAgain(ctx context.Context, url jobfile.URL) (*Conn, error) {
+func connectAgain(ctx context.Context, url endpoint.URL) (*Conn, error) {
 	return connect(ctx, url, func(*Conn) error { return nil })
 }
 
 // connect calls vet before it sets anything, which in a shared session would reach other clients.
-func connect(ctx context.Context, url jobfile.URL, vet func(*Conn) error) (*Conn, error) {
+func connect(ctx context.Context, url endpoint.URL, vet func(*Conn) error) (*Conn, error) {
 	conn, err := dial(ctx, url)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func connect(ctx context.Context, url jobfile.URL, vet func(*Conn) error) (*Conn
 	return conn, nil
 }
 
-func dial(ctx context.Context, url jobfile.URL) (*Conn, error) {
+func dial(ctx context.Context, url endpoint.URL) (*Conn, error) {
 	config, err := pgconn.ParseConfig(url.Raw)
 	if err != nil {
 		// The library's message quotes the URL, and may show its password.
@@ -83,7 +83,7 @@ func (c *Conn) backend(ctx context.Context) (string, error) {
 
 // vetPooler makes sure that the connection has a backend to itself. A pooler tells itself by a process id of its own
 // making. One that pools transactions then lends the same backend to a second client, or moves on to another.
-func (c *Conn) vetPooler(ctx context.Context, url jobfile.URL) error {
+func (c *Conn) vetPooler(ctx context.Context, url endpoint.URL) error {
 	own, err := c.backend(ctx)
 	if err != nil || own == strconv.FormatUint(uint64(c.pg.PID()), 10) {
 		return err

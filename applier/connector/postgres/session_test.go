@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 )
 
 // pooler stands in for PgBouncer. It refuses the parameters that it does not track, and makes up its process ids.
@@ -29,7 +28,7 @@ func (p *pooler) backend() (*pgproto3.Frontend, net.Conn, error) {
 	return conn.Frontend(), conn.Conn(), nil
 }
 
-func (f *fixture) startPooler(sharedBackends int) jobfile.URL {
+func (f *fixture) startPooler(sharedBackends int) endpoint.URL {
 	p := &pooler{fixture: f}
 	for range sharedBackends {
 		backend, conn, err := p.backend()
@@ -45,7 +44,7 @@ func (f *fixture) startPooler(sharedBackends int) jobfile.URL {
 			go p.serve(client, sharedBackends == 0)
 		}
 	}()
-	url, err := jobfile.ParseURL("postgres://app@" + listener.Addr().String() + "/db?sslmode=disable")
+	url, err := Connectors()[0].ParseURL("postgres://app@"+listener.Addr().String()+"/db?sslmode=disable", endpoint.Origin{})
 	require.NoError(f, err)
 	return url
 }

@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -66,7 +65,7 @@ type Store struct {
 }
 
 // OpenStore connects, and creates nothing.
-func OpenStore(ctx context.Context, url jobfile.URL, jobName string) (*Store, error) {
+func OpenStore(ctx context.Context, url endpoint.URL, jobName string) (*Store, error) {
 	conn, err := Connect(ctx, url)
 	if err != nil {
 		return nil, err

@@ -6,7 +6,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/test/testbed"
 )
@@ -34,7 +33,7 @@ func testStore(f *fixture) {
 	f.pg.Exec(f, "DROP SCHEMA binraft CASCADE")
 	ctx := f.Context()
 	open := func() *Store {
-		store, err := OpenStore(ctx, f.url, f.job.Name)
+		store, err := OpenStore(ctx, f.url, jobName)
 		require.NoError(f, err)
 		f.Cleanup(store.Close)
 		return store
@@ -86,7 +85,7 @@ func testErrors(f *fixture) {
 		strings.Replace(f.pg.URL(), "db_errors", "absent", 1):                                  `"absent" does not exist`,
 		f.pg.URL() + "&connect_timeout=soon":                                                   "check its parameters",
 	} {
-		url, err := jobfile.ParseURL(wrong)
+		url, err := Connectors()[0].ParseURL(wrong, endpoint.Origin{})
 		require.NoError(f, err)
 		_, err = Connect(f.Context(), url)
 		require.ErrorContains(f, err, part)

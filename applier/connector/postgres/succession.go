@@ -5,7 +5,7 @@ import (
 	"strconv"
 )
 
-// Epoch implements endpoint.Succession.
+// Epoch implements endpoint.Epochs.
 func (s *Store) Epoch(ctx context.Context) (int64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -16,7 +16,7 @@ func (s *Store) Epoch(ctx context.Context) (int64, error) {
 	return strconv.ParseInt(rows[0][0].Text, 10, 64)
 }
 
-// Raise implements endpoint.Succession.
+// Raise implements endpoint.Epochs.
 func (s *Store) Raise(ctx context.Context, seen int64) (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

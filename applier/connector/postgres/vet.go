@@ -4,16 +4,16 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/grants"
 )
 
 // vetTable notes all in a target's table that would change or lose the rows of a definition.
-func (r *report) vetTable(job *jobfile.Job, table *model.Table, described *relation) {
-	if len(described.Triggers) > 0 && !job.Accepts(jobfile.AcceptTriggers) {
+func (r *report) vetTable(policy endpoint.Policy, table *model.Table, described *relation) {
+	if len(described.Triggers) > 0 && !policy.Accepts(endpoint.AcceptTriggers) {
 		r.refuse("%s has triggers or rules, which would fire on the job's writes (%s): disable them until the job has ended, or say `accept: [%s]`",
-			table.Name, grants.Some(described.Triggers), jobfile.AcceptTriggers)
+			table.Name, grants.Some(described.Triggers), endpoint.AcceptTriggers)
 	}
 	if len(described.NotDurable) > 0 {
 		r.refuse("a crash could lose rows of %s that the job has recorded as written, as they would lie in unlogged or foreign tables (%s): use ALTER TABLE ... SET LOGGED, or a local table",

@@ -10,17 +10,17 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 )
 
 // Writer is a PostgreSQL database as a target. Without Fence it records no transactions.
 type Writer struct {
-	job               *jobfile.Job
-	shard             string
-	log               logrus.FieldLogger
-	resumes, distinct bool
+	job, shard       string
+	sources, workers int
+	policy           endpoint.Policy
+	log              logrus.FieldLogger
+	copyState        endpoint.CopyState
 	// conn serves all but Copy and Finish, which take theirs from copiers.
 	conn    *Conn
 	copiers pool
@@ -34,7 +34,7 @@ type Writer struct {
 }
 
 // Open connects to a target.
-func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
+func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error) {
 	conn, err := Connect(ctx, settings.URL)
 	if err != nil {
 		return nil, err
@@ -44,8 +44,9 @@ func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
 		conn.Close()
 		return nil, err
 	}
-	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), log: settings.Log, resumes: settings.Resumes, distinct: settings.Distinct, conn: conn,
-		layouts: layouts{job: settings.Job, known: map[*model.Table]*vettedLayout{}}}
+	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), sources: settings.Sources, workers: settings.Workers,
+		policy: settings.Policy, log: settings.Log, copyState: settings.CopyState, conn: conn,
+		layouts: layouts{policy: settings.Policy, known: map[*model.Table]*vettedLayout{}}}
 	w.copiers.url, w.copiers.prepare = settings.URL, w.enlist
 	return w, nil
 }
@@ -67,7 +68,7 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 		if err != nil || described.Comment != ownTable {
 			return err
 		}
-		if !w.resumes {
+		if w.copyState == endpoint.NewBulkLoad {
 			existing, _ := described.indexFor(table.Keys[0])
 			keyless = existing == nil
 			return nil
@@ -99,7 +100,7 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 // keysLate tells a table whose primary key can wait for Finish, which builds it faster than inserts do:
 // no key comes twice, and a key of integers refuses no row.
 func (w *Writer) keysLate(table *model.Table) bool {
-	if !w.distinct || len(table.Keys) == 0 || !table.Keys[0].Primary {
+	if bulk := w.copyState == endpoint.NewBulkLoad || w.copyState == endpoint.ResumedBulkLoad; !bulk || len(table.Keys) == 0 || !table.Keys[0].Primary {
 		return false
 	}
 	return !slices.ContainsFunc(table.Keys[1:], func(key model.Key) bool { return key.Unique }) &&
@@ -127,7 +128,7 @@ func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
 	defer w.copiers.drain()
 	defer w.layouts.forget()
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(max(w.job.Workers, 1))
+	group.SetLimit(max(w.workers, 1))
 	seen := map[model.Name]bool{}
 	for _, table := range tables {
 		if seen[table.Name] {

@@ -27,8 +27,8 @@ type cache struct {
 	objects message.Objects
 }
 
-func openCache(ctx context.Context, settings endpoint.Settings) (endpoint.Writer, error) {
-	template, err := message.ParseTemplate(settings.Target.Key)
+func openCache(ctx context.Context, settings endpoint.WriterSettings) (*cache, error) {
+	template, err := message.ParseTemplate(settings.Options.Key)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func openCache(ctx context.Context, settings endpoint.Settings) (endpoint.Writer
 	if err != nil {
 		return nil, err
 	}
-	return &cache{conn: conn, log: settings.Log, template: template, sets: settings.Target.Cache != "delete"}, nil
+	return &cache{conn: conn, log: settings.Log, template: template, sets: settings.Options.Cache != "delete"}, nil
 }
 
 func (c *cache) Prepare(_ context.Context, table *model.Table) (endpoint.Found, error) {

@@ -13,7 +13,6 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 )
 
 const replyTimeout = 30 * time.Second
@@ -22,7 +21,7 @@ const replyTimeout = 30 * time.Second
 // fails over may have lost its last writes, so the job has to notice, and
 // resume from the checkpoint that has survived.
 type conn struct {
-	url     jobfile.URL
+	url     endpoint.URL
 	client  *goredis.Client
 	session *goredis.Conn
 	// turn is held during a call.
@@ -32,7 +31,7 @@ type conn struct {
 	claim endpoint.Claim
 }
 
-func connect(ctx context.Context, u jobfile.URL) (*conn, error) {
+func connect(ctx context.Context, u endpoint.URL) (*conn, error) {
 	options, err := goredis.ParseURL(u.Raw)
 	if err != nil {
 		if wrapped, is := errors.AsType[*url.Error](err); is {

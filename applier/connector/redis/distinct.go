@@ -6,16 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
-// CheckNames implements endpoint.Namer.
-func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
-	return w.Writer.(endpoint.Namer).CheckNames(ctx, tables)
-}
-
-// CheckNames implements endpoint.Namer.
+// CheckNames implements message.NameChecker.
 func (s *stream) CheckNames(_ context.Context, tables []*model.Table) error {
 	return s.template.CheckDistinct("stream", tables, func(name string) string { return name })
 }

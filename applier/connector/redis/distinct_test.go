@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/test/testbed"
 )
@@ -19,20 +19,20 @@ func TestRowsKeepDistinctKeys(t *testing.T) {
 		return all
 	}
 	for _, c := range []struct {
-		target  jobfile.Target
+		target  endpoint.TargetOptions
 		tables  []*model.Table
 		refusal string
 	}{
-		{jobfile.Target{Key: "user:{id}"}, named("a", "b"), "rows of app.a and app.b"},
-		{jobfile.Target{Key: "user:{id}", Cache: "delete"}, named("a", "b"), ""},
-		{jobfile.Target{Key: "{table}{id}"}, named("t", "other", "t1"), "rows of app.t and app.t1"},
-		{jobfile.Target{Key: "{table}_{id}"}, named("t", "t_log", "t1"), ""},
-		{jobfile.Target{Key: "{table}_{name}_{id}"}, named("t", "t_log"), "rows of app.t and app.t_log"},
-		{jobfile.Target{Key: "{id}:{table}"}, named("a", "b"), ""},
-		{jobfile.Target{Key: "user:{name}"}, named("a"), "unique keys"},
-		{jobfile.Target{Key: "user:{id}{name}"}, named("a"), "where {id} ends"},
-		{jobfile.Target{Stream: "all"}, named("a", "b"), ""},
-		{jobfile.Target{Stream: "{schema}{table}"}, append(named("le"), users().Named(model.Name{Schema: "ap", Table: "ple"})), "share the stream apple"},
+		{endpoint.TargetOptions{Key: "user:{id}"}, named("a", "b"), "rows of app.a and app.b"},
+		{endpoint.TargetOptions{Key: "user:{id}", Cache: "delete"}, named("a", "b"), ""},
+		{endpoint.TargetOptions{Key: "{table}{id}"}, named("t", "other", "t1"), "rows of app.t and app.t1"},
+		{endpoint.TargetOptions{Key: "{table}_{id}"}, named("t", "t_log", "t1"), ""},
+		{endpoint.TargetOptions{Key: "{table}_{name}_{id}"}, named("t", "t_log"), "rows of app.t and app.t_log"},
+		{endpoint.TargetOptions{Key: "{id}:{table}"}, named("a", "b"), ""},
+		{endpoint.TargetOptions{Key: "user:{name}"}, named("a"), "unique keys"},
+		{endpoint.TargetOptions{Key: "user:{id}{name}"}, named("a"), "where {id} ends"},
+		{endpoint.TargetOptions{Stream: "all"}, named("a", "b"), ""},
+		{endpoint.TargetOptions{Stream: "{schema}{table}"}, append(named("le"), users().Named(model.Name{Schema: "ap", Table: "ple"})), "share the stream apple"},
 	} {
 		if err := open(t, server, c.target).CheckNames(t.Context(), c.tables); c.refusal == "" {
 			require.NoError(t, err, c.target)
@@ -41,9 +41,9 @@ func TestRowsKeepDistinctKeys(t *testing.T) {
 		}
 	}
 
-	w := open(t, server, jobfile.Target{Key: "user:{name}:{id}:{name}"})
+	w := open(t, server, endpoint.TargetOptions{Key: "user:{name}:{id}:{name}"})
 	require.ErrorContains(t, apply(t.Context(), w, model.Change{After: rowOf(1, "a:b")}), "another row could have the same key")
-	w = open(t, server, jobfile.Target{Key: "user:{name}:{id}"})
+	w = open(t, server, endpoint.TargetOptions{Key: "user:{name}:{id}"})
 	require.NoError(t, apply(t.Context(), w, model.Change{After: rowOf(1, "a:b")}))
 	requireKeys(t, server, "user:a:b:1")
 

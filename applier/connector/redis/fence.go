@@ -9,7 +9,6 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 )
 
 // fenceSuffix follows the checkpoint's key in that of a hash with a token for each target. No job's name has a #.
@@ -22,13 +21,13 @@ var errFenced = errors.New("another runner has begun to write, or the key that t
 type fence struct{ key, field, token string }
 
 // connectWriter connects, and shuts out the job's earlier writers of the target.
-func connectWriter(ctx context.Context, settings endpoint.Settings) (*conn, error) {
+func connectWriter(ctx context.Context, settings endpoint.WriterSettings) (*conn, error) {
 	c, err := connect(ctx, settings.URL)
 	// A late delete from a cache that its application fills costs only a miss.
-	if err != nil || settings.Claim == nil || settings.Target.Cache == "delete" {
+	if err != nil || settings.Claim == nil || settings.Options.Cache == "delete" {
 		return c, err
 	}
-	f := &fence{key: storePrefix + settings.Job.Name + fenceSuffix, field: placeOf(settings.Job, settings.Target, settings.Shard), token: rand.Text()}
+	f := &fence{key: storePrefix + settings.Job + fenceSuffix, field: fmt.Sprintf("%d.%d", settings.Target, settings.Shard), token: rand.Text()}
 	err = c.do(ctx, func(session *goredis.Conn) error {
 		if err := session.HSet(ctx, f.key, f.field, f.token).Err(); err != nil {
 			return err
@@ -45,15 +44,6 @@ func connectWriter(ctx context.Context, settings endpoint.Settings) (*conn, erro
 		return nil, err
 	}
 	return c, nil
-}
-
-func placeOf(job *jobfile.Job, target *jobfile.Target, shard int) string {
-	for i := range job.Targets {
-		if &job.Targets[i] == target {
-			return fmt.Sprintf("%d.%d", i, shard)
-		}
-	}
-	return ""
 }
 
 // watch makes the session's next EXEC fail unless the token is still in place then.

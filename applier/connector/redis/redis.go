@@ -12,23 +12,33 @@ import (
 	"binraft/applier/model"
 )
 
-// Writer is a redis:// or rediss:// target.
-type Writer struct{ endpoint.Writer }
+// Connectors returns those of redis:// and rediss://.
+func Connectors() []endpoint.Connector {
+	plain := endpoint.Connector{
+		Scheme: "redis", Title: "Redis", TargetKeys: []string{"stream", "key", "cache"},
+		Syntax:     endpoint.Syntax{DefaultPort: "6379", OneHost: true},
+		Can:        endpoint.Capabilities{Changes: true, Messages: true, KeepsCheckpoint: true},
+		OpenWriter: Open,
+		OpenStore: func(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
+			s, err := OpenStore(ctx, url, job)
+			return endpoint.StoreParts{Store: s, Epochs: s}, err
+		},
+	}
+	secure := plain
+	secure.Scheme = "rediss"
+	return []endpoint.Connector{plain, secure}
+}
 
 // Open returns the writer of cache keys if the target has a key, and else that of a stream.
-func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
-	open := openStream
-	if settings.Target.Key != "" {
-		if settings.Target.Stream != "" {
-			return nil, errors.New("a Redis target has a stream or a key: list two targets for both")
-		}
-		open = openCache
+func Open(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+	if settings.Options.Key == "" {
+		w, err := openStream(ctx, settings)
+		return endpoint.WriterParts{Writer: w, CheckNames: w.CheckNames}, err
+	} else if settings.Options.Stream != "" {
+		return endpoint.WriterParts{}, errors.New("a Redis target has a stream or a key: list two targets for both")
 	}
-	writer, err := open(ctx, settings)
-	if err != nil {
-		return nil, err
-	}
-	return &Writer{writer}, nil
+	c, err := openCache(ctx, settings)
+	return endpoint.WriterParts{Writer: c, CheckNames: c.CheckNames}, err
 }
 
 // stream is the sink of Redis streams.
@@ -39,8 +49,8 @@ type stream struct {
 	spare string
 }
 
-func openStream(ctx context.Context, settings endpoint.Settings) (endpoint.Writer, error) {
-	template, err := message.ParseNameTemplate(cmp.Or(settings.Target.Stream, settings.Job.Name))
+func openStream(ctx context.Context, settings endpoint.WriterSettings) (*message.Writer, error) {
+	template, err := message.ParseNameTemplate(cmp.Or(settings.Options.Stream, settings.Job))
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +58,7 @@ func openStream(ctx context.Context, settings endpoint.Settings) (endpoint.Write
 	if err != nil {
 		return nil, err
 	}
-	return message.NewWriter(&stream{conn: conn, template: template, spare: settings.Job.Name}, message.OptionsOf(settings))
+	return message.NewWriter(&stream{conn: conn, template: template, spare: settings.Job}, message.OptionsOf(settings))
 }
 
 func (s *stream) Send(ctx context.Context, messages []message.Message) error {

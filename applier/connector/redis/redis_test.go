@@ -10,23 +10,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 	"binraft/internal/test/testbed"
 )
 
-func urlOf(t *testing.T, text string) jobfile.URL {
+func urlOf(t *testing.T, text string) endpoint.URL {
 	t.Helper()
-	url, err := jobfile.ParseURL(text)
+	url, err := Connectors()[0].ParseURL(text, endpoint.Origin{})
 	require.NoError(t, err)
 	return url
 }
 
-func open(t *testing.T, server *testbed.Redis, target jobfile.Target) *Writer {
+func open(t *testing.T, server *testbed.Redis, target endpoint.TargetOptions) endpoint.WriterParts {
 	t.Helper()
 	log, _ := test.NewNullLogger()
-	w, err := Open(t.Context(), endpoint.Settings{Job: &jobfile.Job{Name: "job"}, Target: &target, URL: urlOf(t, server.URL()), Log: log})
+	w, err := Open(t.Context(), endpoint.WriterSettings{Job: "job", Options: target, URL: urlOf(t, server.URL()), Log: log})
 	require.NoError(t, err)
 	t.Cleanup(w.Close)
 	return w
@@ -44,7 +43,7 @@ func rowOf(id int, name string) model.Row {
 	return model.Row{model.Of(strconv.Itoa(id)), model.Of(name)}
 }
 
-func apply(ctx context.Context, w *Writer, changes ...model.Change) error {
+func apply(ctx context.Context, w endpoint.WriterParts, changes ...model.Change) error {
 	table := users()
 	for i := range changes {
 		changes[i].Table, changes[i].Index = table, i
@@ -53,7 +52,7 @@ func apply(ctx context.Context, w *Writer, changes ...model.Change) error {
 	return err
 }
 
-func alter(t *testing.T, w *Writer, ddl model.DDL, after *model.Table) error {
+func alter(t *testing.T, w endpoint.WriterParts, ddl model.DDL, after *model.Table) error {
 	t.Helper()
 	ddl.Tables = []model.TableChange{{Before: users(), After: after}}
 	return w.Alter(t.Context(), &model.Transaction{GTID: gtid.GTID{Number: 2}, DDL: &ddl})
@@ -68,7 +67,7 @@ func requireKeys(t *testing.T, server *testbed.Redis, want ...string) {
 
 func TestStream(t *testing.T) {
 	server := testbed.StartRedis(t)
-	w := open(t, server, jobfile.Target{Stream: "cdc:{table}"})
+	w := open(t, server, endpoint.TargetOptions{Stream: "cdc:{table}"})
 	require.NoError(t, apply(t.Context(), w, model.Change{After: rowOf(1, "ann")}, model.Change{Before: rowOf(1, "ann")}))
 	require.NoError(t, alter(t, w, model.DDL{Kind: model.RenameTable}, users().Named(model.Name{Schema: "app", Table: "new"})))
 	require.NoError(t, w.Alter(t.Context(), &model.Transaction{DDL: &model.DDL{Kind: model.CreateDatabase, Database: "app"}}))
@@ -81,7 +80,7 @@ func TestStream(t *testing.T) {
 
 func TestCacheSets(t *testing.T) {
 	server := testbed.StartRedis(t)
-	w := open(t, server, jobfile.Target{Key: "{table}:{id}"})
+	w := open(t, server, endpoint.TargetOptions{Key: "{table}:{id}"})
 	require.NoError(t, w.Copy(t.Context(), endpoint.Chunk{Table: users(), Rows: []model.Row{rowOf(1, "ann"), rowOf(2, "bob")}}))
 	require.NoError(t, apply(t.Context(), w, model.Change{Before: rowOf(1, "ann"), After: rowOf(3, "amy")}, model.Change{Before: rowOf(2, "bob")}))
 	requireKeys(t, server, "user*:3")
@@ -109,7 +108,7 @@ func TestCacheSets(t *testing.T) {
 func TestCacheDeletes(t *testing.T) {
 	server := testbed.StartRedis(t)
 	require.NoError(t, server.Client.MSet(t.Context(), "ann", "", "amy", "", "bob", "", "cy", "").Err())
-	w := open(t, server, jobfile.Target{Key: "{name}", Cache: "delete"})
+	w := open(t, server, endpoint.TargetOptions{Key: "{name}", Cache: "delete"})
 	require.NoError(t, apply(t.Context(), w,
 		model.Change{Before: rowOf(1, "ann"), After: rowOf(1, "amy")},
 		model.Change{Before: model.Row{model.Of("2"), {Kind: model.Null}}, After: rowOf(2, "bob")}))
@@ -117,41 +116,41 @@ func TestCacheDeletes(t *testing.T) {
 	require.ErrorContains(t, apply(t.Context(), w, model.Change{After: rowOf(1, "binraft:job:job")}), "kept for checkpoints")
 	requireKeys(t, server, "cy")
 
-	_, err := open(t, server, jobfile.Target{Key: "user:{uid}"}).Prepare(t.Context(), users())
+	_, err := open(t, server, endpoint.TargetOptions{Key: "user:{uid}"}).Prepare(t.Context(), users())
 	require.ErrorContains(t, err, "column uid")
 }
 
 func TestFailures(t *testing.T) {
 	server := testbed.StartRedis(t)
 	insert := model.Change{After: rowOf(1, "ann")}
-	requireFails := func(w *Writer, part string, retryable bool) {
+	requireFails := func(w endpoint.WriterParts, part string, retryable bool) {
 		t.Helper()
 		err := apply(t.Context(), w, insert)
 		require.ErrorContains(t, err, part)
 		require.Equal(t, retryable, endpoint.IsRetryable(err))
 	}
 
-	w := open(t, server, jobfile.Target{Key: "user:{id}"})
+	w := open(t, server, endpoint.TargetOptions{Key: "user:{id}"})
 	server.Drop()
 	for range 2 { // a server that was away may have lost writes
 		requireFails(w, server.Addr, true)
 	}
 
-	w = open(t, server, jobfile.Target{})
+	w = open(t, server, endpoint.TargetOptions{})
 	require.NoError(t, server.Client.ConfigSet(t.Context(), "maxmemory", "1").Err())
 	requireFails(w, "OOM", true)
 	require.NoError(t, server.Client.ConfigSet(t.Context(), "maxmemory", "0").Err())
 	requireKeys(t, server)
 
 	require.NoError(t, server.Client.Set(t.Context(), "job", "a string", 0).Err())
-	requireFails(open(t, server, jobfile.Target{}), "WRONGTYPE", false)
+	requireFails(open(t, server, endpoint.TargetOptions{}), "WRONGTYPE", false)
 
 	_, err := OpenStore(t.Context(), urlOf(t, strings.Replace(server.URL(), "-1@", "-2@", 1)), "job")
 	require.ErrorContains(t, err, "WRONGPASS")
 	require.NotContains(t, err.Error(), "Secret")
 	require.False(t, endpoint.IsRetryable(err))
 
-	w = open(t, server, jobfile.Target{})
+	w = open(t, server, endpoint.TargetOptions{})
 	ctx, cancel := context.WithCancel(t.Context())
 	stalled := server.BlackholeAfter(testbed.ToServer, 10)
 	go func() { <-stalled; cancel() }()

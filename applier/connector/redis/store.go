@@ -8,7 +8,6 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 )
 
 // A checkpoint is the hash storePrefix + job. Its fields are epoch, had (the epoch
@@ -52,7 +51,7 @@ type Store struct {
 }
 
 // OpenStore connects to the Redis that holds the job's checkpoint.
-func OpenStore(ctx context.Context, url jobfile.URL, jobName string) (*Store, error) {
+func OpenStore(ctx context.Context, url endpoint.URL, jobName string) (*Store, error) {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return nil, err

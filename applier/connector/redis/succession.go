@@ -12,10 +12,10 @@ redis.call('HSET', KEYS[1], 'epoch', epoch + 1, 'had', 0)
 return epoch + 1`
 )
 
-// Epoch implements endpoint.Succession.
+// Epoch implements endpoint.Epochs.
 func (s *Store) Epoch(ctx context.Context) (int64, error) { return s.run(ctx, epochScript) }
 
-// Raise implements endpoint.Succession.
+// Raise implements endpoint.Epochs.
 func (s *Store) Raise(ctx context.Context, seen int64) (bool, error) {
 	epoch, err := s.run(ctx, raiseScript, seen)
 	return epoch != 0, err

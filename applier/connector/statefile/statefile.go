@@ -134,7 +134,7 @@ func (s *Store) Running(ctx context.Context) (bool, error) {
 	return false, err
 }
 
-// Alone implements endpoint.Roster.
+// Alone is StoreParts.Alone.
 func (s *Store) Alone(ctx context.Context) (bool, error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

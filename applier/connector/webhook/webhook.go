@@ -41,16 +41,32 @@ const (
 	mostReplyBytes = 64 << 10
 )
 
+// Connectors returns those of http:// and https://.
+func Connectors() []endpoint.Connector {
+	plain := endpoint.Connector{
+		Scheme: "http", Title: "a webhook", TargetKeys: []string{"secret"},
+		Syntax: endpoint.Syntax{DefaultPort: "80", OneHost: true, OpaquePath: true},
+		Can:    endpoint.Capabilities{Changes: true, Messages: true},
+		OpenWriter: func(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+			w, err := Open(ctx, settings)
+			return endpoint.WriterParts{Writer: w}, err
+		},
+	}
+	secure := plain
+	secure.Scheme, secure.Syntax.DefaultPort = "https", "443"
+	return []endpoint.Connector{plain, secure}
+}
+
 // Writer is an http:// or https:// target.
 type Writer = message.Writer
 
 type sink struct {
-	settings endpoint.Settings
+	settings endpoint.WriterSettings
 	client   *http.Client
 }
 
 // Open returns the writer of a webhook. It sends nothing yet.
-func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
+func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error) {
 	if _, err := url.Parse(settings.URL.Raw); err != nil {
 		return nil, fmt.Errorf("the URL of webhook %s is malformed: percent-encode its special characters", settings.URL)
 	}
@@ -115,10 +131,10 @@ func (s *sink) post(ctx context.Context, body []byte) (time.Duration, error) {
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "binraft")
-	request.Header.Set(headerJob, url.PathEscape(s.settings.Job.Name))
+	request.Header.Set(headerJob, url.PathEscape(s.settings.Job))
 	request.Header.Set(headerEpoch, strconv.FormatInt(s.settings.Epoch, 10))
 	request.Header.Set(headerTimestamp, timestamp)
-	if secret := s.settings.Target.Secret; secret != "" {
+	if secret := s.settings.Options.Secret; secret != "" {
 		mac := hmac.New(sha256.New, []byte(secret))
 		mac.Write([]byte(timestamp + "."))
 		mac.Write(body)

@@ -19,7 +19,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
@@ -48,10 +47,14 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 func open(t *testing.T, server *httptest.Server) (*Writer, *test.Hook) {
 	t.Helper()
 	t.Cleanup(server.Close)
-	url, err := jobfile.ParseURL(strings.Replace(server.URL, "://", "://user:"+token+"@", 1) + "/" + token + "?key=" + token)
+	scheme := Connectors()[0]
+	if server.TLS != nil {
+		scheme = Connectors()[1]
+	}
+	url, err := scheme.ParseURL(strings.Replace(server.URL, "://", "://user:"+token+"@", 1)+"/"+token+"?key="+token, endpoint.Origin{})
 	require.NoError(t, err)
 	log, hook := test.NewNullLogger()
-	w, err := Open(t.Context(), endpoint.Settings{Job: &jobfile.Job{Name: "job"}, Target: &jobfile.Target{Format: "maxwell", Secret: "secret"}, URL: url, Log: log})
+	w, err := Open(t.Context(), endpoint.WriterSettings{Job: "job", Options: endpoint.TargetOptions{Format: "maxwell", Secret: "secret"}, URL: url, Log: log})
 	require.NoError(t, err)
 	t.Cleanup(w.Close)
 	return w, hook

@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -59,7 +60,7 @@ func Register(ctx context.Context, job *jobfile.Job, selections []*rules.Rules) 
 	r := registration{job: job, selections: selections}
 	for _, target := range job.Targets {
 		for _, url := range target.Shards {
-			if url.Scheme != "mysql" {
+			if !url.Can.Cutover {
 				continue
 			}
 			if err := r.on(ctx, url); err != nil {
@@ -85,7 +86,7 @@ type server struct {
 	unreachable error
 }
 
-func (r *registration) on(ctx context.Context, url jobfile.URL) error {
+func (r *registration) on(ctx context.Context, url endpoint.URL) error {
 	conn, err := client.ConnectBulk(ctx, url.Endpoints()[0])
 	if err != nil {
 		return err
@@ -114,7 +115,7 @@ func (r *registration) owns(id string) bool {
 	return false
 }
 
-func (r *registration) inGate(ctx context.Context, conn *client.Bulk, url jobfile.URL, gate string) error {
+func (r *registration) inGate(ctx context.Context, conn *client.Bulk, url endpoint.URL, gate string) error {
 	rows, err := conn.Query("SELECT id, carried FROM " + gate + " WHERE id NOT IN ('note', 'events') AND carried IS NOT NULL")
 	if err != nil && !client.Transient(err) {
 		// The gate has gone, or is another account's.
@@ -156,12 +157,12 @@ func (r *registration) fromPass(gate, row string) string {
 }
 
 // reverses tells whether the job takes one of a table's copies to that table.
-func (r *registration) reverses(ctx context.Context, url jobfile.URL, move Move) (bool, error) {
+func (r *registration) reverses(ctx context.Context, url endpoint.URL, move Move) (bool, error) {
 	for place, selection := range r.selections {
 		copies := slices.DeleteFunc(slices.Clone(move.Copies), func(c Copy) bool {
 			return !selection.Selects(c.Table) || !strings.EqualFold(url.Place(selection.Rename(c.Table)).String(), move.Table.String())
 		})
-		if len(copies) == 0 || r.job.Sources[place].URL.Scheme != "mysql" {
+		if len(copies) == 0 || !r.job.Sources[place].URL.Can.Cutover {
 			continue
 		}
 		from, err := r.server(ctx, place)

@@ -24,7 +24,7 @@ type capability int
 
 const (
 	changes capability = 1 << iota // Apply and Alter
-	fences                         // the writer is endpoint.Fenced
+	fences                         // the writer has a Fencer
 	ledger                         // Fence tells the transactions that it has, and one in parts shows whole or not at all
 	tables                         // Prepare tells whether a table has rows
 	reads                          // its URL can also be a source

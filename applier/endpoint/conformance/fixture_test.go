@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
@@ -32,7 +31,7 @@ type fixture struct {
 	log     *logrus.Logger
 	catalog *catalog.Catalog
 	table   *model.Table
-	writer  endpoint.Writer
+	writer  endpoint.WriterParts
 	epoch   int64
 	// last numbers the latest transaction, and done has those that were applied.
 	last int
@@ -45,6 +44,9 @@ func newFixture(t *testing.T, can capability, schema string, at place) *fixture 
 	job, err := jobfile.Parse(text, t.TempDir(), os.LookupEnv)
 	require.NoError(t, err)
 	f := &fixture{T: t, place: at, can: can, job: job, log: logrus.New(), catalog: catalog.New(nil)}
+	declared := job.Targets[0].Can()
+	require.Equal(t, can&changes != 0, declared.Changes, "whether it declares Changes")
+	require.Equal(t, can&reads != 0, declared.Source, "whether it declares Source")
 	f.log.SetOutput(t.Output())
 	f.follow("CREATE DATABASE " + schema)
 	f.follow("CREATE TABLE items (id INT PRIMARY KEY, note VARCHAR(100))")
@@ -62,25 +64,26 @@ func (f *fixture) follow(sql string) *model.DDL {
 	return ddl
 }
 
-func (f *fixture) open() endpoint.Writer {
-	target := &f.job.Targets[0]
-	writer, err := connector.OpenWriter(f.Context(), endpoint.Settings{Job: f.job, Target: target, URL: target.Shards[0], Log: f.log}, io.Discard)
+func (f *fixture) open() endpoint.WriterParts {
+	settings := f.job.WriterSettings(0, 0)
+	settings.Log = f.log
+	writer, err := connector.OpenWriter(f.Context(), settings)
 	require.NoError(f, err)
-	_, fenced := writer.(endpoint.Fenced)
-	require.Equal(f, f.can&fences != 0, fenced, "whether the writer is Fenced")
+	require.Equal(f, f.can&fences != 0, writer.Fencer != nil, "whether the writer has a Fencer")
+	require.Equal(f, settings.URL.Can.TwoWay, writer.Peer != nil, "whether the writer has a Peer")
 	return writer
 }
 
 // restart goes on with a new writer, as a job does after a failure. It returns the transactions that the target reports.
 func (f *fixture) restart() (has gtid.Set) {
-	if f.writer == nil {
+	if f.writer.Writer == nil {
 		f.Cleanup(func() { f.writer.Close() })
 	} else {
 		f.writer.Close()
 	}
 	f.writer, f.epoch = f.open(), f.epoch+1
-	if fenced, can := f.writer.(endpoint.Fenced); can {
-		sets, err := fenced.Fence(f.Context(), f.epoch)
+	if f.writer.Fencer != nil {
+		sets, err := f.writer.Fencer.Fence(f.Context(), f.epoch)
 		require.NoError(f, err)
 		if len(sets) > 0 {
 			has = sets[0]
@@ -184,9 +187,9 @@ type source struct {
 }
 
 func openSource(t *testing.T, address, schema string) *source {
-	url, err := jobfile.ParseURL(address)
+	url, err := connector.ParseURL(address, endpoint.Origin{})
 	require.NoError(t, err)
-	reader, err := connector.OpenReader(t.Context(), &jobfile.Job{Workers: 2}, url)
+	reader, err := connector.OpenReader(t.Context(), endpoint.ReaderSettings{URL: url, Workers: 2})
 	require.NoError(t, err)
 	t.Cleanup(reader.Close)
 	found, err := reader.Tables(t.Context(), func(name model.Name) bool { return name.Schema == schema })

@@ -26,7 +26,7 @@ func TestConformance(t *testing.T) {
 		{"store_epochs", 0, testStore},
 		{"has_rows", tables, testHasRows},
 		{"key_change", changes, testKeyChange},
-		{"loose_changes", changes, testUpserts},
+		{"upserts", changes, testUpserts},
 		{"transaction_in_parts", changes, testParts},
 		{"ddl_twice", changes, testDDLTwice},
 		{"fence", fences, testFence},
@@ -73,7 +73,7 @@ func testRepeatedChunk(f *fixture) {
 	f.restart()
 	f.prepare()
 	again := f.chunk(1, 1, "2 new", "3 new", "4 new")
-	again.Upsert = true
+	again.Mode = endpoint.Upsert
 	f.copy(again)
 	f.finish()
 	f.requireRows("1 a", "2 new", "3 new", "4 new", "9 z")
@@ -184,12 +184,12 @@ func testFence(f *fixture) {
 	successor, late := f.open(), f.open()
 	defer successor.Close()
 	defer late.Close()
-	_, err := successor.(endpoint.Fenced).Fence(f.Context(), f.epoch+1)
+	_, err := successor.Fencer.Fence(f.Context(), f.epoch+1)
 	require.NoError(f, err)
 	// The old runner may just lose its connection, and learn why when it fences again.
 	err = f.write("2 stale")
 	require.True(f, errors.Is(err, endpoint.ErrTakenOver) || endpoint.IsRetryable(err), "%v", err)
-	_, err = late.(endpoint.Fenced).Fence(f.Context(), f.epoch)
+	_, err = late.Fencer.Fence(f.Context(), f.epoch)
 	require.ErrorIs(f, err, endpoint.ErrTakenOver)
 
 	f.epoch++
@@ -197,7 +197,7 @@ func testFence(f *fixture) {
 	f.finish()
 	resetter := f.open()
 	defer resetter.Close()
-	require.NoError(f, resetter.(endpoint.Fenced).Forget(f.Context()))
+	require.NoError(f, resetter.Fencer.Forget(f.Context()))
 	err = f.write("3 forgotten")
 	require.True(f, errors.Is(err, endpoint.ErrTakenOver) || endpoint.IsRetryable(err), "%v", err)
 	f.requireRows("1 a")
@@ -207,7 +207,7 @@ func testLedger(f *fixture) {
 	f.finish()
 	f.apply(f.transaction(f.change("", "1 a")), f.transaction(f.change("", "2 b")))
 	require.Equal(f, f.done.String(), f.restart().String())
-	require.NoError(f, f.writer.(endpoint.Fenced).Forget(f.Context()))
+	require.NoError(f, f.writer.Fencer.Forget(f.Context()))
 	require.True(f, f.restart().Empty())
 }
 
@@ -215,7 +215,7 @@ func testStore(f *fixture) {
 	type documents = map[string][]byte
 	ctx := f.Context()
 	open := func() endpoint.Store {
-		store, err := connector.OpenStore(ctx, f.job)
+		store, err := connector.OpenStore(ctx, f.job.StoreURL(), f.job.Name)
 		require.NoError(f, err)
 		f.Cleanup(store.Close)
 		return store

@@ -1,19 +1,22 @@
 // Package preflight refuses a job whose sources and targets cannot give it what it needs, before
 // anything is written. One error lists all that is missing, each refusal with its fix.
+// The checks themselves are the connectors'. This package gives each its part of the job, and makes the report.
 package preflight
 
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
-	"binraft/applier/rules"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
 )
 
 // Attempt is a start of a job, or a new try after an error.
@@ -29,142 +32,147 @@ type Attempt struct {
 	Log         logrus.FieldLogger
 }
 
-// readsSources tells a job that has yet to read definitions or rows. Any other needs only the log.
-func (a *Attempt) readsSources() bool {
-	return a.Checkpoint == nil || a.Checkpoint.Phase == checkpoint.Copying || a.Checkpoint.Phase == checkpoint.CatchingUp
-}
-
-func (a *Attempt) copies() bool { return a.readsSources() && a.Job.Mode != jobfile.ModeIncremental }
-
-// streams tells a job that goes on after its copy.
-func (a *Attempt) streams() bool { return a.Job.HasLog() && !a.Job.OnlyCopies }
-
-// Check inspects both ends, and changes nothing. The error is Retryable only if each failure is.
+// Check inspects the sources and the targets, and changes nothing. The error is Retryable only if each failure is.
 func (a *Attempt) Check(ctx context.Context) error {
-	found := &findings{}
-	var sources []*inspection
-	for number := range a.Job.Sources {
-		in, err := a.inspect(ctx, number, found)
-		if err != nil {
-			return err
-		}
-		defer in.rules.Close()
-		in.run(ctx)
-		sources = append(sources, in)
-	}
-	if !a.SourcesOnly {
-		a.checkTargets(ctx, sources, found)
-		a.checkPostgres(ctx, sources, found)
+	found := a.begin()
+	if err := a.checkAll(ctx, found, !a.SourcesOnly); err != nil {
+		return err
 	}
 	// The check of a MySQL server has said better why it refused the checkpoint.
 	if found.Empty() || client.ErrorCode(a.CheckpointErr) == 0 {
-		found.note(a.CheckpointErr)
+		found.Note(a.CheckpointErr)
 	}
-	return found.err(ctx, "job "+a.Job.Name+" cannot run")
+	return verdict(ctx, found, "job "+a.Job.Name+" cannot run")
 }
 
-// Source checks one source, as for a new job.
-func Source(ctx context.Context, job *jobfile.Job, number int, log logrus.FieldLogger) error {
-	in, err := (&Attempt{Job: job, Log: log}).inspect(ctx, number, &findings{})
-	if err != nil {
-		return err
+// ForCutover adds to a report all that a new job would be refused for on its sources, and with targets on those too.
+// It returns the privileges that the job may come to need.
+func (a *Attempt) ForCutover(ctx context.Context, targets bool, report *grants.Report) (advised map[*grants.Account][]grants.Need) {
+	found := a.begin()
+	found.Report = *report
+	defer func() { *report = found.Report }()
+	if err := a.checkAll(ctx, found, targets); err != nil {
+		found.Note(err)
+		return nil
 	}
-	defer in.rules.Close()
-	in.run(ctx)
-	return in.err(ctx, fmt.Sprintf("the source %s is not ready for this job", in.source.URL))
+	return found.Advised
 }
 
-// inspection is the checks of one source.
-type inspection struct {
-	*findings
-	attempt *Attempt
-	job     *jobfile.Job
-	number  int
-	source  jobfile.Source
-	rules   *rules.Rules
-	log     logrus.FieldLogger
-
-	// These are what the checks have learnt, as far as they got.
-	tables   []*model.Table
-	settings client.Row
+// Visible refuses an account from which a source may hide selected tables, or columns of them. A check would pass those over.
+func Visible(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger) error {
+	return (&Attempt{Job: job, Log: log}).checkEach(ctx, "cannot be checked", func(from *source) {
+		if visible := connector.Of(from.URL).Preflight.Visible; visible != nil {
+			from.Note(visible(ctx, &from.SourceCheck))
+		}
+	})
 }
 
-func (a *Attempt) inspect(ctx context.Context, number int, found *findings) (in *inspection, err error) {
-	in = &inspection{findings: found, attempt: a, job: a.Job, number: number, source: a.Job.Sources[number], log: a.Log}
-	in.rules, err = rules.New(ctx, a.Job, number)
-	if a.Checkpoint != nil && err == nil && number < len(a.Checkpoint.Sources) {
-		in.rules.IgnoreCase(a.Checkpoint.Sources[number].Catalog.IgnoresCase())
-		in.rules.Inherit(a.Checkpoint.Sources[number].Lineage.Inherited)
-		in.keepSelected(a.Checkpoint.Sources[number].Catalog.Tables())
+// ReportedFilters refuses a running job whose source, by the cluster's word, has stopped logging its tables.
+func ReportedFilters(ctx context.Context, job *jobfile.Job, state *checkpoint.State, log logrus.FieldLogger) error {
+	return (&Attempt{Job: job, Checkpoint: state, Log: log}).checkEach(ctx, "cannot go on", func(from *source) { from.checkLog(ctx) })
+}
+
+// begin returns the attempt as connectors see it, with no findings yet.
+func (a *Attempt) begin() *endpoint.Attempt {
+	reads := a.Checkpoint == nil || a.Checkpoint.Phase == checkpoint.Copying || a.Checkpoint.Phase == checkpoint.CatchingUp
+	return &endpoint.Attempt{Policy: a.Job.Policy(), Begun: a.Checkpoint != nil, MayHaveBegun: a.CheckpointErr != nil, Retry: a.Retry,
+		ReadsSources: reads, Copies: reads && a.Job.Mode != jobfile.ModeIncremental, HasLog: a.Job.HasLog(), Log: a.Log}
+}
+
+// checkEach runs one check on each source.
+func (a *Attempt) checkEach(ctx context.Context, outcome string, check func(*source)) error {
+	found := a.begin()
+	for number := range a.Job.Sources {
+		from, err := a.source(ctx, found, number)
+		if err != nil {
+			return err
+		}
+		check(from)
+		from.rules.Close()
 	}
-	return in, err
+	return verdict(ctx, found, "job "+a.Job.Name+" "+outcome)
 }
 
-func (in *inspection) keepSelected(tables []*model.Table) {
-	for _, table := range tables {
-		if in.rules.Selects(table.Name) {
-			in.tables = append(in.tables, table)
+// checkAll fails only for rules that do not compile.
+func (a *Attempt) checkAll(ctx context.Context, found *endpoint.Attempt, targets bool) error {
+	var sources []*source
+	for number := range a.Job.Sources {
+		from, err := a.source(ctx, found, number)
+		if err != nil {
+			return err
+		}
+		defer from.rules.Close()
+		from.check(ctx)
+		sources = append(sources, from)
+	}
+	if targets {
+		a.checkTargets(ctx, found, sources)
+	}
+	return nil
+}
+
+func (a *Attempt) checkTargets(ctx context.Context, found *endpoint.Attempt, sources []*source) {
+	run := func(role string, check func(context.Context, *endpoint.TargetCheck) error, url endpoint.URL, sources []*source) {
+		if check == nil {
+			return
+		}
+		target := &endpoint.TargetCheck{Attempt: found, URL: url, Tables: targetTables(url, sources),
+			Current: !found.Begun && !found.MayHaveBegun && (a.Job.StartFrom == "" || a.Job.StartFrom == "now")}
+		for _, from := range sources {
+			target.Sources = append(target.Sources, &from.SourceCheck)
+		}
+		if err := check(ctx, target); err != nil {
+			found.Note(fmt.Errorf("%s %s: %w", role, url, err))
 		}
 	}
+	for _, target := range a.Job.Targets {
+		for _, url := range target.Shards {
+			run("target", connector.Of(url).Preflight.Target, url, sources)
+		}
+	}
+	run("checkpoint", connector.Of(a.Job.Checkpoint).Preflight.Store, a.Job.Checkpoint, nil)
 }
 
-func (in *inspection) run(ctx context.Context) {
+// targetTables returns the job's tables as a target gets them.
+func targetTables(url endpoint.URL, sources []*source) (tables []*model.Table) {
+	for _, from := range sources {
+		for _, table := range from.Tables {
+			name := url.Place(from.rules.Rename(table.Name))
+			// A rule that does not fit is refused when the job binds it.
+			shape := &model.Table{Name: name, Unknown: "its rule does not fit"}
+			if route, err := from.rules.Bind(table); err == nil && table.Unknown == "" {
+				shape = route.To.Named(name)
+			}
+			tables = append(tables, shape)
+		}
+	}
+	slices.SortStableFunc(tables, func(a, b *model.Table) int { return a.Name.Compare(b.Name) })
+	return slices.CompactFunc(tables, func(a, b *model.Table) bool { return a.Name == b.Name })
+}
+
+// verdict makes one error of the findings, or nil.
+func verdict(ctx context.Context, found *endpoint.Attempt, heading string) error {
 	switch {
-	case in.source.URL.Scheme != "mysql" && in.source.Snapshot.URL.IsZero():
-		in.readTables(ctx, in.source.URL)
-	case !in.source.Snapshot.URL.IsZero():
-		in.readTables(ctx, in.source.Snapshot.URL)
-		in.checkReportedFilters(ctx)
-	case in.attempt.readsSources():
-		in.checkServer(ctx)
-	default:
-		in.checkResumed(ctx)
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case found.Empty():
+		return nil
+	case found.Retryable() && found.Restarting != nil:
+		return causedError{text: heading + ":" + found.Err().Error(), cause: found.Restarting}
+	case found.Retryable():
+		return endpoint.Retryable(fmt.Errorf("%s:%w", heading, found.Err()))
 	}
+	for account, needs := range found.Advised {
+		found.Require(account, needs...)
+	}
+	return fmt.Errorf("%s:%w", heading, found.Err())
 }
 
-// readTables gives the checks of a new job's databases their tables.
-func (in *inspection) readTables(ctx context.Context, url jobfile.URL) {
-	if in.attempt.Checkpoint != nil || in.attempt.SourcesOnly || !in.job.WritesToDatabase() {
-		return
-	}
-	reader, err := connector.OpenReader(ctx, in.job, url)
-	if err == nil {
-		defer reader.Close()
-		in.tables, err = reader.Tables(ctx, in.rules.Selects)
-	}
-	if err != nil {
-		in.note(fmt.Errorf("source %s: %w", url, err))
-	}
+// causedError has a text that tells of its cause already.
+type causedError struct {
+	text  string
+	cause error
 }
 
-func (in *inspection) checkServer(ctx context.Context) {
-	conn, err := client.Connect(ctx, in.source.URL.Endpoints()[0])
-	if err != nil {
-		in.note(fmt.Errorf("source.url: %w", err))
-		if !in.source.Binlog.IsZero() {
-			in.checkMembers(ctx)
-		}
-		return
-	}
-	defer conn.Quit()
-	conn.Timeout = statementTimeout
-	notePlainText(in.attempt.Log, conn, in.source.URL.TLS)
-	server, err := in.describeServer(conn)
-	if err != nil {
-		in.note(err)
-		return
-	}
-	in.note(in.rules.MatchAs(conn))
-	in.note(in.checkTables(server))
-	in.readTables(ctx, in.source.URL)
-	in.checkCopyGrants(server)
-	if in.source.Binlog.IsZero() {
-		return
-	}
-	members, info := in.checkMembers(ctx)
-	in.checkLogging(server, info)
-	in.note(in.checkFilters(ctx, server, members, info))
-	if info != nil && server.hasGTIDs {
-		in.note(in.checkLineage(ctx, server, members, *info))
-	}
-}
+func (e causedError) Error() string { return e.text }
+func (e causedError) Unwrap() error { return e.cause }

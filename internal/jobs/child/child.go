@@ -82,7 +82,7 @@ func RunJob(ctx context.Context, order Order, member *Line, log logrus.FieldLogg
 		job.Sources[0].Binlog = order.Binlog
 	}
 	options := applier.Options{Log: log, Stdout: io.Discard}
-	if keptByCluster(job) {
+	if job.StoreURL().IsZero() {
 		options.Store = member.Store()
 	} else if !order.Reset {
 		options.Store = &ownStore{life: context.WithoutCancel(ctx), job: job, member: member}

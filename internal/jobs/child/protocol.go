@@ -8,7 +8,6 @@ import (
 
 	"binraft/api/types"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 )
 
 // Order is the first thing that a child reads.
@@ -20,7 +19,7 @@ type Order struct {
 	// Dir is the only place for the job's files. Without one it can have none.
 	Dir string
 	// Binlog stands in for one that the job implies.
-	Binlog      jobfile.URL
+	Binlog      endpoint.URL
 	MemoryLimit int64
 	// MemoryAdvice is the fix for a child that passes its limit.
 	MemoryAdvice string

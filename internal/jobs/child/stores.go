@@ -2,18 +2,11 @@ package child
 
 import (
 	"context"
-	"slices"
 
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 )
-
-// keptByCluster tells a job whose checkpoint neither a target nor a file holds.
-func keptByCluster(job *jobfile.Job) bool {
-	return job.Checkpoint.IsZero() && job.StateFile == "" &&
-		!slices.Contains([]string{"mysql", "postgres", "redis", "rediss"}, job.Targets[0].Shards[0].Scheme)
-}
 
 // clusterStore is a checkpoint in the registry. The leader refuses a child whose assignment is stale.
 type clusterStore struct {
@@ -55,11 +48,11 @@ func (s *ownStore) Claim(ctx context.Context, had int64) (int64, error) {
 		s.Store.Close()
 		s.Store = nil
 	}
-	store, err := connector.OpenStore(s.life, s.job)
+	store, err := connector.OpenStore(s.life, s.job.StoreURL(), s.job.Name)
 	if err != nil {
 		return 0, err
 	}
-	s.Store = store
+	s.Store = store.Store
 	if had != 0 {
 		return store.Claim(ctx, had)
 	}
@@ -71,7 +64,7 @@ func (s *ownStore) Claim(ctx context.Context, had int64) (int64, error) {
 
 // Load has a connection of its own, since whoever takes the job over ends the other.
 func (s *ownStore) Load(ctx context.Context) (map[string][]byte, error) {
-	store, err := connector.OpenStore(ctx, s.job)
+	store, err := connector.OpenStore(ctx, s.job.StoreURL(), s.job.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -80,21 +73,20 @@ func (s *ownStore) Load(ctx context.Context) (map[string][]byte, error) {
 }
 
 // succeed makes a first claim, which fails if a later runner has made one, however long this one is paused at any step.
-func succeed(ctx context.Context, store endpoint.Store, confirm func() error) (int64, error) {
-	succession, shared := store.(endpoint.Succession)
-	if !shared {
+func succeed(ctx context.Context, store endpoint.StoreParts, confirm func() error) (int64, error) {
+	if store.Epochs == nil {
 		// A file is on one member, which ends a child before it starts the next.
 		return store.Claim(ctx, 0)
 	}
 	for {
-		seen, err := succession.Epoch(ctx)
+		seen, err := store.Epochs.Epoch(ctx)
 		if err != nil {
 			return 0, err
 		}
 		if err := confirm(); err != nil {
 			return 0, err
 		}
-		if raised, err := succession.Raise(ctx, seen); err != nil {
+		if raised, err := store.Epochs.Raise(ctx, seen); err != nil {
 			return 0, err
 		} else if raised {
 			return store.Claim(ctx, seen+1)

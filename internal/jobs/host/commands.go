@@ -36,8 +36,7 @@ func (m *Manager) SubmitJob(ctx context.Context, name string, file json.RawMessa
 	if err != nil {
 		return types.Job{}, types.Invalid("%v", err)
 	}
-	if job.Checkpoint.Scheme == "mysql" && len(job.Members) != 1 &&
-		slices.ContainsFunc(job.Targets, func(t jobfile.Target) bool { return t.Shards[0].Scheme == "mysql" }) {
+	if job.HasUnrecordedTarget() && job.Checkpoint.Hosts != nil && len(job.Members) != 1 {
 		return types.Job{}, types.Invalid("with its checkpoint outside its MySQL target, nothing shuts out a runner that was paused, so the job must not move: name one member under `members`")
 	}
 	next := spec{Members: job.Members}

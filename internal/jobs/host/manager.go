@@ -9,7 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/internal/channel/backlog"
 	"binraft/internal/jobs/store"
 	"binraft/raftnode"
@@ -23,7 +23,7 @@ type Host interface {
 	// InTouch fails while this member may not know of a change in the cluster.
 	InTouch() error
 	// OpenPrivatePort serves the log to one job, and lets it change its hold.
-	OpenPrivatePort(job string) (binlog jobfile.URL, closePort func(), err error)
+	OpenPrivatePort(job string) (binlog endpoint.URL, closePort func(), err error)
 }
 
 // Config is what a manager needs.

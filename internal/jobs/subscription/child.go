@@ -15,6 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	jobchild "binraft/internal/jobs/child"
 )
@@ -57,7 +58,7 @@ func Work(ctx context.Context, given jobchild.Order, member *jobchild.Line, log 
 		return err
 	}
 	if job.Sources[0].Binlog = given.Binlog; job.Mode == jobfile.ModeFull {
-		job.Sources[0].Binlog = jobfile.URL{} // or it would hold history after its end
+		job.Sources[0].Binlog = endpoint.URL{} // or it would hold history after its end
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/api/types"
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/internal/channel/backlog"
 	"binraft/internal/clock"
 	"binraft/internal/jobs/store"
@@ -29,7 +29,7 @@ type Host interface {
 	// MoveHold creates or moves a hold. It fails as UpdateRegistry does.
 	MoveHold(ctx context.Context, name, gtidSet string) error
 	// OpenPrivatePort serves the log to one process, which can change no hold if job is "".
-	OpenPrivatePort(job string) (binlog jobfile.URL, closePort func(), err error)
+	OpenPrivatePort(job string) (binlog endpoint.URL, closePort func(), err error)
 }
 
 // Manager has a member's subscriptions. What changes them fails with admin.ErrNotLeader outside Lead.

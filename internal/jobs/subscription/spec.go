@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"binraft/api/types"
+	"binraft/applier/connector"
 	"binraft/applier/jobfile"
 	"binraft/internal/channel/state"
 )
@@ -64,7 +65,7 @@ func sameRows(a, b types.SubscriptionRequest) bool {
 
 // jobOf checks a request as the job file that it is a part of. The job's binlog URL has yet to be replaced.
 func jobOf(name string, request types.SubscriptionRequest) (*jobfile.Job, error) {
-	if !strings.HasPrefix(strings.ToLower(request.Source.URL), "mysql://") {
+	if scheme, _, found := strings.Cut(request.Source.URL, "://"); !found || !connector.Find(scheme).Can.Binlog {
 		return nil, types.Invalid(`field "source": want {"url": "mysql://USER:PASSWORD@HOST:PORT"}, a server that gives the table definitions`)
 	}
 	target := map[string]string{"url": "stdout:"}

@@ -18,14 +18,11 @@ type writer struct {
 	cursor *cursor
 }
 
-func (c *cursor) openWriter(_ context.Context, settings endpoint.Settings) (endpoint.Writer, error) {
+func (c *cursor) openWriter(_ context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
 	options := message.OptionsOf(settings)
 	options.MaxBytes = maxMessageBytes
 	encoder, err := message.NewWriter(c.mailbox, options)
-	if err != nil {
-		return nil, err
-	}
-	return writer{Writer: encoder, cursor: c}, nil
+	return endpoint.WriterParts{Writer: writer{Writer: encoder, cursor: c}}, err
 }
 
 func (w writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outcome, error) {

@@ -8,10 +8,9 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/applier/connector/mysql/read"
 	"binraft/applier/connector/mysql/write"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
@@ -19,19 +18,20 @@ import (
 
 // Mirror is a MySQL server that a `transaction` job keeps equal to a source.
 type Mirror struct {
-	reader *read.Reader
-	jobfile.Snapshot
+	reader endpoint.LiveSource
+	url    endpoint.URL
+	job    string
 }
 
-// New returns the mirror that a reader is open on.
-func New(reader *read.Reader, snapshot jobfile.Snapshot) *Mirror {
-	return &Mirror{reader: reader, Snapshot: snapshot}
+// New returns the mirror that a reader is open on, which the job of that name keeps.
+func New(reader endpoint.LiveSource, url endpoint.URL, job string) *Mirror {
+	return &Mirror{reader: reader, url: url, job: job}
 }
 
 // Checkpoint returns that of the mirror's job, with the source's definitions.
 func (m *Mirror) Checkpoint(ctx context.Context) (state *checkpoint.State, err error) {
 	err = m.reader.Do(ctx, func(conn *client.Bulk) error {
-		if state, err = checkpoint.Load(ctx, write.StoreOn(conn, m.Job)); err != nil {
+		if state, err = checkpoint.Load(ctx, write.StoreOn(conn, m.job)); err != nil {
 			return err
 		}
 		return m.vet(state)
@@ -51,19 +51,19 @@ func (m *Mirror) vet(state *checkpoint.State) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%s is no mirror, as job %s %s", m.URL, m.Job, why)
+	return fmt.Errorf("%s is no mirror, as job %s %s", m.url, m.job, why)
 }
 
 // position reads what the rows that a session sees are as of.
 func (m *Mirror) position(ctx context.Context, conn *client.Bulk) (applied gtid.Set, announced gtid.GTID, err error) {
-	state, err := checkpoint.LoadProgress(ctx, write.StoreOn(conn, m.Job))
+	state, err := checkpoint.LoadProgress(ctx, write.StoreOn(conn, m.job))
 	if err == nil {
 		err = m.vet(state)
 	}
 	if err != nil {
 		return applied, announced, err
 	}
-	applied, announced, err = write.Recorded(conn, m.Job)
+	applied, announced, err = write.Recorded(conn, m.job)
 	return applied.Union(state.Sources[0].Position), announced, err
 }
 
@@ -87,7 +87,7 @@ func (m *Mirror) Holdings(ctx context.Context) (held gtid.Set, err error) {
 }
 
 // Pin returns a snapshot whose Position comes from the same consistent read as its rows.
-func (m *Mirror) Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*read.Snapshot, error) {
+func (m *Mirror) Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*endpoint.Snapshot, error) {
 	// One session is consistent by itself. Several agree only if the ledger stands still too.
 	snapshot, err := m.reader.Pin(ctx, append(tables[:len(tables):len(tables)], write.Traces()[0].Name), sessions, log)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// NextID implements endpoint.CounterReader.
+// NextID is ReaderParts.NextID.
 func (r *Reader) NextID(ctx context.Context, table *model.Table) (next uint64, err error) {
 	err = r.Do(ctx, func(conn *client.Bulk) (err error) {
 		next, err = NextID(conn, table.Name)

@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
@@ -26,7 +27,7 @@ const (
 // Pin opens a snapshot of so many sessions, in which the named tables stand at exactly its Position. On a
 // server that never pauses, that takes a brief read lock, for which Pin keeps trying until ctx ends.
 // Tables without transactions stay locked until Close.
-func (r *Reader) Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*Snapshot, error) {
+func (r *Reader) Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*endpoint.Snapshot, error) {
 	s := &Snapshot{reader: r, idle: make(chan *client.Bulk, max(sessions, 1)), kept: map[model.Name]bool{}}
 	s.lost, s.lose = context.WithCancel(r.raw.life)
 	if err := s.pin(ctx, tables, log); err != nil {
@@ -36,7 +37,7 @@ func (r *Reader) Pin(ctx context.Context, tables []model.Name, sessions int, log
 	for _, conn := range s.sessions {
 		s.idle <- conn
 	}
-	return s, nil
+	return &endpoint.Snapshot{Reader: s, Position: s.Position, Do: s.Do}, nil
 }
 
 func (s *Snapshot) pin(ctx context.Context, tables []model.Name, log logrus.FieldLogger) error {

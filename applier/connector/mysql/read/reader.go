@@ -9,7 +9,6 @@ import (
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
@@ -24,7 +23,7 @@ type Reader struct {
 }
 
 // Open logs in to the first host of url. The reader's sessions end with ctx. It splits tables for so many workers.
-func Open(ctx context.Context, url jobfile.URL, workers int) (*Reader, error) {
+func Open(ctx context.Context, url endpoint.URL, workers int) (*Reader, error) {
 	if len(url.Hosts) == 0 {
 		return nil, errors.New("the source's URL names no host")
 	}

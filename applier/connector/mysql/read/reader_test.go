@@ -15,7 +15,6 @@ import (
 
 	"binraft/applier/connector/mysql/read"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/test/testbed"
 )
@@ -47,7 +46,7 @@ func TestAgainstMySQL(t *testing.T) {
 }
 
 func (s *server) open(t *testing.T, user, password string) *read.Reader {
-	reader, err := read.Open(t.Context(), jobfile.URL{Hosts: []string{s.Addr}, User: user, Password: password}, workers)
+	reader, err := read.Open(t.Context(), endpoint.URL{Hosts: []string{s.Addr}, User: user, Password: password}, workers)
 	require.NoError(t, err)
 	t.Cleanup(reader.Close)
 	return reader
@@ -212,7 +211,7 @@ func testErrors(t *testing.T, s *server) {
 	require.ErrorIs(t, s.reader.Read(ctx, table, "", func(endpoint.Page) error { cancel(); return nil }), context.Canceled)
 
 	proxy := testbed.StartProxy(t, s.Addr)
-	reader, err := read.Open(t.Context(), jobfile.URL{Hosts: []string{proxy.Addr}, User: "reads_only", Password: "secret"}, 1)
+	reader, err := read.Open(t.Context(), endpoint.URL{Hosts: []string{proxy.Addr}, User: "reads_only", Password: "secret"}, 1)
 	require.NoError(t, err)
 	defer reader.Close()
 	err = reader.Read(t.Context(), table, "", func(endpoint.Page) error { proxy.Cut(); return nil })

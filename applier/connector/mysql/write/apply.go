@@ -58,7 +58,7 @@ func (w *Writer) steps(batch endpoint.Batch, outcome *endpoint.Outcome) ([]step,
 			}
 			next := step{Change: *change, binding: b, transaction: transaction}
 			next.Table = b.layout
-			if err := b.vetRepeats(w.Job, change); err != nil {
+			if err := b.vetRepeats(w.Policy, change); err != nil {
 				return nil, fmt.Errorf("%s: %w", next.describe(w), err)
 			}
 			if next.Before, err = b.convert(change.Before); err == nil {
@@ -95,7 +95,7 @@ func (w *Writer) applyUnguarded(steps []step, outcome *endpoint.Outcome) error {
 func (w *Writer) applyWhole(batch endpoint.Batch, steps []step, outcome *endpoint.Outcome) error {
 	transactions := batch.Transactions
 	// Only what can be written twice may be torn from its transaction.
-	before, byRow := batch.Before, batch.Repeatable && !slices.ContainsFunc(steps, func(s step) bool {
+	before, byRow := batch.Before, batch.Mode == endpoint.ByRow && !slices.ContainsFunc(steps, func(s step) bool {
 		return !s.binding.replaceable || !s.binding.merges(&s.Change)
 	})
 	var units [][]step
@@ -116,7 +116,7 @@ func (w *Writer) applyWhole(batch endpoint.Batch, steps []step, outcome *endpoin
 			graph.Add(i, unit[j].binding.keys, &unit[j].Change)
 		}
 	}
-	groups, origin := graph.Groups(w.Job.Workers, groupChanges), transactions[0].GTID
+	groups, origin := graph.Groups(w.Workers, groupChanges), transactions[0].GTID
 	outcomes, errs := make([]endpoint.Outcome, len(groups)), make([]error, len(groups))
 	run := func(g int) {
 		var steps []step

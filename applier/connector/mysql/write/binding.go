@@ -116,7 +116,7 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	}
 	names, err := triggers(conn, given.Name)
 	if err == nil {
-		err = VetTriggers(w.Job, w.URL, given.Name, names)
+		err = w.Policy.VetTriggers(w.URL, given.Name, names)
 	}
 	if err == nil && w.ties == nil {
 		w.ties, err = loadTies(conn)

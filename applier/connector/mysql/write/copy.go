@@ -27,7 +27,7 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 }
 
 func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
-	if found, err = Inspect(w.control.conn, w.Job, table); err == nil && found.Table == nil {
+	if found, err = Inspect(w.control.conn, w.Policy, table); err == nil && found.Table == nil {
 		w.forgetTables(table)
 		if err = w.ensureSchema(table.Name.Schema, cmp.Or(table.SchemaCollation, table.Collation)); err != nil {
 			return found, err
@@ -35,7 +35,7 @@ func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
 		if err = w.define(nil, catalog.CreateSQL(table, nil), true); err != nil {
 			return found, err
 		}
-		found, err = Inspect(w.control.conn, w.Job, table)
+		found, err = Inspect(w.control.conn, w.Policy, table)
 	}
 	found.Server = w.uuid
 	return found, err
@@ -86,10 +86,10 @@ func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 	}
 	defer func() { w.idle <- s }()
 
-	loose := chunk.Upsert && chunk.Contested == nil
+	loose := chunk.Mode == endpoint.Upsert
 	err = s.copyRows(b, func() error { return s.copyTogether(b, rows, loose) })
-	if chunk.Upsert && !loose && client.ErrorCode(err) == mysql.ER_DUP_ENTRY {
-		if err := chunk.Contested(ctx, chunk.Rows); err != nil {
+	if chunk.Mode == endpoint.CheckedUpsert && client.ErrorCode(err) == mysql.ER_DUP_ENTRY {
+		if err := chunk.CheckCollisions(ctx, chunk.Rows); err != nil {
 			return err
 		}
 		loose = true

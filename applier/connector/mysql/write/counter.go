@@ -11,7 +11,7 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// RaiseCounter implements endpoint.CounterWriter.
+// RaiseCounter is WriterParts.RaiseCounter.
 func (w *Writer) RaiseCounter(ctx context.Context, table *model.Table, column string, next uint64) error {
 	defer w.watch(ctx)()
 	b, err := w.bind(table)
@@ -25,7 +25,7 @@ func (w *Writer) RaiseCounter(ctx context.Context, table *model.Table, column st
 		err = w.define(nil, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", b.name, next), true)
 	}
 	// A job that goes on gives no ids on its target until the cutover, which carries the counters over.
-	if client.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR && w.Job.HasLog() && !w.Job.OnlyCopies {
+	if client.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR && w.Policy.Streams {
 		return nil
 	}
 	return classify(err)

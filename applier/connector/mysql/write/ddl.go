@@ -167,7 +167,7 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 		return err
 	}
 	if err := conn.Exec(fmt.Sprintf("REPLACE INTO binraft.intents VALUES (%s, %s, %s, '%s')",
-		client.Quote(w.Job.Name), client.Quote(w.shard), client.Quote(transaction.GTID.String()), definitions)); err != nil {
+		client.Quote(w.Job), client.Quote(w.shard), client.Quote(transaction.GTID.String()), definitions)); err != nil {
 		return err
 	}
 	if err = w.define(session, statement, true); mendable(err) {
@@ -179,7 +179,7 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 
 // witness returns the present name of this shard's empty table, and its other one.
 func (w *Writer) witness() (from, to string, err error) {
-	stem := fmt.Sprintf("binraft.witness_%.8x_", sha256.Sum256([]byte(w.Job.Name+"/"+w.shard)))
+	stem := fmt.Sprintf("binraft.witness_%.8x_", sha256.Sum256([]byte(w.Job+"/"+w.shard)))
 	for _, names := range [...][2]string{{stem + "a", stem + "b"}, {stem + "b", stem + "a"}} {
 		if _, err := w.control.conn.Query("SELECT 1 FROM " + names[0]); !catalog.IsMissing(err) {
 			return names[0], names[1], err

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
 )
 
@@ -15,7 +15,7 @@ import (
 
 // unrecordedLock also names the checkpoint, as two jobs that keep theirs apart may share a name.
 func (w *Writer) unrecordedLock(slot int) string {
-	return lockName(w.Job.Name, w.shard+"/"+w.URL.Database()+"/"+w.Job.Checkpoint.Path, slot)
+	return lockName(w.Job, w.shard+"/"+w.URL.Database()+"/"+w.Policy.Checkpoint.Path, slot)
 }
 
 // evictUnrecorded ends the sessions of earlier runners, or else waits for those runners to end.
@@ -36,11 +36,11 @@ func (w *Writer) evictUnrecorded() error {
 		return nil
 	}
 	var holders []string
-	for slot := ddlSlot; slot <= jobfile.MaxWorkers; slot++ {
+	for slot := ddlSlot; slot <= endpoint.MaxWorkers; slot++ {
 		holders = append(holders, fmt.Sprintf("IS_USED_LOCK(%s) AS `%d`", w.unrecordedLock(slot), slot))
 	}
 	rows, err := conn.Query("SELECT " + strings.Join(holders, ", "))
-	for slot := ddlSlot; err == nil && slot <= jobfile.MaxWorkers; slot++ {
+	for slot := ddlSlot; err == nil && slot <= endpoint.MaxWorkers; slot++ {
 		if slot == w.control.slot {
 			err = seize(conn, w.unrecordedLock(slot))
 		} else if rows[0][strconv.Itoa(slot)] != "" {

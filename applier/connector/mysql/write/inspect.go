@@ -9,14 +9,13 @@ import (
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
 )
 
 // Inspect describes a target's table, and fails if the given one does not fit it. It changes nothing. Found.Table is nil if there is none.
-func Inspect(conn *client.Bulk, job *jobfile.Job, given *model.Table) (found endpoint.Found, err error) {
+func Inspect(conn *client.Bulk, policy endpoint.Policy, given *model.Table) (found endpoint.Found, err error) {
 	if found.Table, err = catalog.LoadTable(conn, given.Name); err != nil || found.Table == nil {
 		return found, err
 	}
@@ -24,8 +23,8 @@ func Inspect(conn *client.Bulk, job *jobfile.Job, given *model.Table) (found end
 	if err != nil {
 		return found, fmt.Errorf("it %w", err)
 	}
-	if job.HasLog() && !job.OnlyCopies {
-		if err := b.vetRepeats(job, nil); err != nil {
+	if policy.Streams {
+		if err := b.vetRepeats(policy, nil); err != nil {
 			return found, err
 		}
 	}
@@ -59,11 +58,11 @@ func VetEngine(table *model.Table) error {
 }
 
 // vetRepeats refuses a table, or a change of it, that would leave other rows when it is sent twice, or that the target would forget.
-func (b *binding) vetRepeats(job *jobfile.Job, change *model.Change) error {
-	if b.transactional && job.Checkpoint.IsZero() {
+func (b *binding) vetRepeats(policy endpoint.Policy, change *model.Change) error {
+	if b.transactional && policy.Checkpoint.IsZero() {
 		return nil
 	}
-	if b.inMemory && !job.OnlyCopies {
+	if b.inMemory && policy.Streams {
 		return errors.New(forgetful + "convert it to ENGINE = InnoDB on the target, or leave it out with `exclude`")
 	}
 	why, fix := "the checkpoint is outside the target", "leave out `checkpoint`"
@@ -103,15 +102,6 @@ func Triggers(conn *client.Bulk, tables []*model.Table) (map[model.Name][]string
 		}
 	}
 	return found, err
-}
-
-// VetTriggers refuses the triggers of a target's table, unless the job file accepts them.
-func VetTriggers(job *jobfile.Job, url jobfile.URL, table model.Name, triggers []string) error {
-	if len(triggers) == 0 || job.Accepts(jobfile.AcceptTriggers) {
-		return nil
-	}
-	return fmt.Errorf("%s on %s has the trigger %s, which would repeat what the source's did: drop it until the cutover, or say `accept: [%s]`",
-		table, url, triggers[0], jobfile.AcceptTriggers)
 }
 
 // seeTriggers refuses a table whose triggers the server hides from the account. The caller holds the mutex.

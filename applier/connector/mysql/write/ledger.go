@@ -80,11 +80,11 @@ func (s *session) enlist() error {
 	if _, err := w.slots(s.conn); err != nil {
 		return err
 	}
-	return acquire(s.conn, lockName(w.Job.Name, w.shard, s.slot))
+	return acquire(s.conn, lockName(w.Job, w.shard, s.slot))
 }
 
 func (w *Writer) ownRows() string {
-	return "job = " + client.Quote(w.Job.Name) + " AND shard = " + client.Quote(w.shard)
+	return "job = " + client.Quote(w.Job) + " AND shard = " + client.Quote(w.shard)
 }
 
 // slots returns the highest slot in the ledger, unless a later runner has been there.
@@ -105,7 +105,7 @@ func (w *Writer) evict() error {
 	conn := w.control.conn
 	last, err := w.slots(conn)
 	for slot := ddlSlot; err == nil && slot <= last; slot++ {
-		lock := lockName(w.Job.Name, w.shard, slot)
+		lock := lockName(w.Job, w.shard, slot)
 		if err = seize(conn, lock); err == nil && slot != w.control.slot {
 			err = conn.Exec("DO RELEASE_LOCK(" + lock + ")")
 		}
@@ -113,10 +113,10 @@ func (w *Writer) evict() error {
 	return err
 }
 
-// Fence implements endpoint.Fenced.
+// Fence implements endpoint.Fencer.
 func (w *Writer) Fence(ctx context.Context, epoch int64) (applied []gtid.Set, err error) {
 	defer w.watch(ctx)()
-	w.epoch, w.applied = epoch, make([]gtid.Set, len(w.Job.Sources))
+	w.epoch, w.applied = epoch, make([]gtid.Set, w.Sources)
 	if w.recorded {
 		err = w.fence()
 	} else {
@@ -154,14 +154,14 @@ func (w *Writer) fence() error {
 		}
 	}
 	var values []string
-	for slot := ddlSlot; slot <= w.Job.Workers; slot++ {
-		values = append(values, fmt.Sprintf("(%s, %s, %d, %d, '%s')", client.Quote(w.Job.Name), client.Quote(w.shard), slot, w.epoch, w.executed(nil, nil)))
+	for slot := ddlSlot; slot <= w.Workers; slot++ {
+		values = append(values, fmt.Sprintf("(%s, %s, %d, %d, '%s')", client.Quote(w.Job), client.Quote(w.shard), slot, w.epoch, w.executed(nil, nil)))
 	}
 	return conn.Exec("DELETE FROM binraft.checkpoints WHERE "+w.ownRows(),
 		"INSERT INTO binraft.checkpoints (job, shard, slot, epoch, executed) VALUES "+strings.Join(values, ", "), "COMMIT")
 }
 
-// Forget implements endpoint.Fenced.
+// Forget implements endpoint.Fencer.
 func (w *Writer) Forget(ctx context.Context) error {
 	defer w.watch(ctx)()
 	if !w.recorded {

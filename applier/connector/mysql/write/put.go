@@ -10,7 +10,6 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/replay/schedule"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 )
@@ -109,7 +108,7 @@ func (s *session) putAlone(step *step, outcome *endpoint.Outcome) error {
 			return err
 		}
 		switch err = nil; {
-		case w.Job.OnMissingRow == jobfile.MissingStop:
+		case w.Policy.StopOnMissingRow:
 			err = errors.New("the row is missing; put it back, or set on_missing_row: repair")
 		case step.After != nil && !(&model.Change{Table: b.layout, After: step.After}).Complete():
 			err = errors.New("the row is missing, and the log has only some of its columns; copy it from the source")

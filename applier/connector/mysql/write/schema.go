@@ -48,7 +48,7 @@ func WithSchemaCollation(conn *client.Bulk, schema, collation string, run func(s
 	return errors.Join(run(create), run(alterSchemaSQL(conn, schema, own)))
 }
 
-// CheckNames implements endpoint.Namer, for a server that ignores the case of names.
+// CheckNames is WriterParts.CheckNames, for a server that ignores the case of names.
 func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
 	defer w.watch(ctx)()
 	seen := map[model.Name]model.Name{}

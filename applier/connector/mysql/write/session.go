@@ -45,7 +45,7 @@ func (s *session) connect() (err error) {
 		return err
 	}
 	// READ COMMITTED takes few gap locks, by which independent workers would block each other.
-	return s.conn.Exec(strictMode+", foreign_key_checks = 0, @binraft_job = "+client.Quote(w.Job.Name),
+	return s.conn.Exec(strictMode+", foreign_key_checks = 0, @binraft_job = "+client.Quote(w.Job),
 		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 }
 

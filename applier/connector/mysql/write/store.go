@@ -9,7 +9,6 @@ import (
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 )
@@ -34,7 +33,7 @@ type Store struct {
 }
 
 // OpenStore connects. The connection ends with ctx.
-func OpenStore(ctx context.Context, url jobfile.URL, jobName string) (*Store, error) {
+func OpenStore(ctx context.Context, url endpoint.URL, jobName string) (*Store, error) {
 	conn, err := client.ConnectBulk(ctx, url.Endpoints()[0])
 	if err != nil {
 		return nil, classify(err)

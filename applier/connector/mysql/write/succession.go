@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// Epoch implements endpoint.Succession.
+// Epoch implements endpoint.Epochs.
 func (s *Store) Epoch(ctx context.Context) (epoch int64, err error) {
 	err = s.do(ctx, func() (err error) {
 		if err = ensure(s.conn, map[string]string{"runners": createRunners, "documents": createDocuments}); err == nil {
@@ -16,7 +16,7 @@ func (s *Store) Epoch(ctx context.Context) (epoch int64, err error) {
 	return epoch, err
 }
 
-// Raise implements endpoint.Succession.
+// Raise implements endpoint.Epochs.
 func (s *Store) Raise(ctx context.Context, seen int64) (raised bool, err error) {
 	err = s.do(ctx, func() error {
 		if stored, err := s.stored(""); err != nil || stored != seen {

@@ -34,7 +34,7 @@ func (w *Writer) Server() string { return w.uuid }
 // Pair implements endpoint.Peer.
 func (w *Writer) Pair(ctx context.Context, sourceUUID string, arbiter bool) error {
 	defer w.watch(ctx)()
-	w.origin, w.side = sourceUUID, twowayconflict.NewSide(w.Job.TwoWay, arbiter)
+	w.origin, w.side = sourceUUID, twowayconflict.NewSide(w.Policy.TwoWay, arbiter)
 	return classify(ensure(w.control.conn, map[string]string{"signals": createSignals, "conflicts": createConflicts}))
 }
 
@@ -179,7 +179,7 @@ func (s *session) record(conflict twowayconflict.Conflict, transaction gtid.GTID
 		winner = "incoming"
 	}
 	s.start("INSERT INTO binraft.conflicts (job, table_schema, table_name, row_key, gtid, kind, winner, incoming, existing) VALUES (")
-	for _, text := range []string{s.writer.Job.Name, table.Name.Schema, table.Name.Table, table.Describe(conflict.Key), transaction.String(), conflict.Kind, winner} {
+	for _, text := range []string{s.writer.Job, table.Name.Schema, table.Name.Table, table.Describe(conflict.Key), transaction.String(), conflict.Kind, winner} {
 		s.sql = append(model.AppendQuoted(s.sql, text), ',')
 	}
 	for _, row := range [...]model.Row{conflict.Incoming, conflict.Existing} {

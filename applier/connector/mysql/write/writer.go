@@ -18,7 +18,7 @@ import (
 
 // Writer is one shard of a MySQL target.
 type Writer struct {
-	endpoint.Settings
+	endpoint.WriterSettings
 	// life ends every connection.
 	life context.Context
 	end  context.CancelFunc
@@ -60,16 +60,11 @@ type Writer struct {
 }
 
 // Open connects to a target.
-func Open(ctx context.Context, settings endpoint.Settings) (*Writer, error) {
-	w := &Writer{Settings: settings, recorded: settings.Job.Checkpoint.IsZero(), idle: make(chan *session, settings.Job.Workers),
-		epoch: settings.Epoch, bindings: map[*model.Table]*binding{}}
-	for i := range settings.Job.Targets {
-		if &settings.Job.Targets[i] == settings.Target {
-			w.shard = fmt.Sprintf("%d.%d", i, settings.Shard)
-		}
-	}
+func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error) {
+	w := &Writer{WriterSettings: settings, recorded: settings.Policy.Checkpoint.IsZero(), idle: make(chan *session, settings.Workers),
+		shard: fmt.Sprintf("%d.%d", settings.Target, settings.Shard), epoch: settings.Epoch, bindings: map[*model.Table]*binding{}}
 	w.life, w.end = context.WithCancel(ctx)
-	for slot := range settings.Job.Workers {
+	for slot := range settings.Workers {
 		w.idle <- &session{writer: w, slot: slot + 1}
 	}
 	w.control, w.definer = &session{writer: w}, &session{writer: w, slot: ddlSlot}

@@ -23,7 +23,7 @@ import (
 	"slices"
 	"sync"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -41,7 +41,7 @@ const mostQuiet = 200_000
 
 // Side is the database that a job writes to. It is safe for concurrent use by rounds that share no key.
 type Side struct {
-	policy  jobfile.TwoWay
+	policy  endpoint.TwoWay
 	arbiter bool
 	// id tells this runner's resends from an earlier one's.
 	id string
@@ -53,7 +53,7 @@ type Side struct {
 }
 
 // NewSide returns a side. Exactly one of a pair is the arbiter.
-func NewSide(policy jobfile.TwoWay, arbiter bool) *Side {
+func NewSide(policy endpoint.TwoWay, arbiter bool) *Side {
 	return &Side{policy: policy, arbiter: arbiter, id: rand.Text(), quiet: map[string]int64{}}
 }
 
@@ -279,7 +279,7 @@ func digest(table *model.Table, row model.Row) string {
 
 // wins tells whether a change prevails over the row that it found.
 func (s *Side) wins(change *model.Change, existing model.Row) (bool, error) {
-	if s.policy.Conflict == jobfile.ConflictTrusted {
+	if s.policy.Conflict == endpoint.ConflictTrusted {
 		return !s.arbiter, nil
 	}
 	i, err := Version(change.Table, s.policy)
@@ -296,7 +296,7 @@ func (s *Side) wins(change *model.Change, existing model.Row) (bool, error) {
 }
 
 // Version returns the position of the column whose latest value wins, or why a table has none.
-func Version(table *model.Table, policy jobfile.TwoWay) (int, error) {
+func Version(table *model.Table, policy endpoint.TwoWay) (int, error) {
 	i := table.Index(policy.Column)
 	ordered := []model.Class{model.Integer, model.Decimal, model.Float, model.Double, model.Date, model.DateTime, model.Timestamp}
 	if i < 0 || !slices.Contains(ordered, table.Columns[i].Class()) || table.Columns[i].Generated == model.Virtual {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -25,7 +25,7 @@ type pair struct {
 	sides [2]*database
 }
 
-func newPair(t *testing.T, policy jobfile.TwoWay) *pair {
+func newPair(t *testing.T, policy endpoint.TwoWay) *pair {
 	p := &pair{t: t, table: &model.Table{Columns: []model.Column{{Name: "id", Type: "int"}, {Name: "v", Type: "int"}, {Name: "at", Type: "int"}},
 		Keys: []model.Key{{Primary: true, Unique: true, Parts: []model.KeyPart{{Column: "id"}}}}}}
 	for i := range p.sides {
@@ -92,7 +92,7 @@ func (p *pair) settle() {
 // So few values make rows that are equal by chance, and ties, common.
 func TestAnyInterleavingConverges(t *testing.T) {
 	for seed := range uint64(4000) {
-		policy := jobfile.TwoWay{Conflict: []string{jobfile.ConflictLatest, jobfile.ConflictTrusted}[seed%2], Column: "at"}
+		policy := endpoint.TwoWay{Conflict: []string{endpoint.ConflictLatest, endpoint.ConflictTrusted}[seed%2], Column: "at"}
 		p, random := newPair(t, policy), rand.New(rand.NewPCG(seed, 0))
 		for range 4 + random.IntN(30) {
 			side, id := random.IntN(2), random.IntN(2)
@@ -115,9 +115,9 @@ func TestAnyInterleavingConverges(t *testing.T) {
 }
 
 func TestWhoWins(t *testing.T) {
-	latest, trusted := jobfile.TwoWay{Conflict: jobfile.ConflictLatest, Column: "at"}, jobfile.TwoWay{Conflict: jobfile.ConflictTrusted}
+	latest, trusted := endpoint.TwoWay{Conflict: endpoint.ConflictLatest, Column: "at"}, endpoint.TwoWay{Conflict: endpoint.ConflictTrusted}
 	for name, c := range map[string]struct {
-		policy               jobfile.TwoWay
+		policy               endpoint.TwoWay
 		arbiter, other, want model.Row
 	}{
 		"the later update":           {latest, row(1, 1, 9), row(1, 2, 10), row(1, 2, 10)},
@@ -142,7 +142,7 @@ func TestWhoWins(t *testing.T) {
 }
 
 func TestARowThatOneSideKeepsWritingNeverGoesBack(t *testing.T) {
-	p := newPair(t, jobfile.TwoWay{Conflict: jobfile.ConflictLatest, Column: "at"})
+	p := newPair(t, endpoint.TwoWay{Conflict: endpoint.ConflictLatest, Column: "at"})
 	p.write(0, 1, row(1, 0, 0))
 	for at := 1; at < 30; at++ {
 		p.write(1, 1, row(1, 1, at))
@@ -156,7 +156,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add(`{"kind":"resend","key":{"id":{"bytes":"MQ=="}},"row":{"v":{}}}`)
 	f.Add(`{"kind":"ack"}`)
 	f.Fuzz(func(t *testing.T, encoded string) {
-		p := newPair(t, jobfile.TwoWay{})
+		p := newPair(t, endpoint.TwoWay{})
 		if signal, err := Decode(encoded, func(model.Name) *model.Table { return p.table }); err == nil {
 			require.True(t, signal.Before[0].Known())
 		}

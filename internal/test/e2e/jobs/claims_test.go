@@ -7,24 +7,23 @@ import (
 
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/internal/test/testbed"
 )
 
 // testStaleClaims plays a runner that is paused between the confirmation of its turn and its claim.
 func (b *bed) testStaleClaims(t *testing.T) {
 	for _, text := range []string{b.target.URL(), testbed.StartPostgres(t).URL(), testbed.StartRedis(t).URL()} {
-		url, err := jobfile.ParseURL(text)
+		url, err := connector.ParseURL(text, endpoint.Origin{})
 		require.NoError(t, err)
-		type store interface {
+		type store struct {
 			endpoint.Store
-			endpoint.Succession
+			endpoint.Epochs
 		}
 		open := func() store {
-			opened, err := connector.OpenStore(t.Context(), &jobfile.Job{Name: "claimed", Targets: []jobfile.Target{{Shards: []jobfile.URL{url}}}})
+			opened, err := connector.OpenStore(t.Context(), url, "claimed")
 			require.NoError(t, err)
 			t.Cleanup(opened.Close)
-			return opened.(store)
+			return store{opened.Store, opened.Epochs}
 		}
 		for _, job := range []string{"a new job", "one that has run"} {
 			stale, current := open(), open()

@@ -13,7 +13,6 @@ import (
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/mysql/read"
 	"binraft/applier/endpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/binlog"
 	"binraft/internal/mysql/client"
@@ -25,7 +24,7 @@ func TestAgainstMySQL(t *testing.T) {
 	mysql := testbed.StartMySQL(t, testbed.MySQLOptions{Version: cmp.Or(os.Getenv("BINRAFT_TEST_MYSQL"), testbed.MySQL84),
 		Flags: []string{"--default-time-zone=+05:30"}})
 	mysql.Exec(t, "CREATE DATABASE d CHARACTER SET utf8mb4")
-	url := jobfile.URL{Hosts: []string{mysql.Addr}, User: testbed.AdminUser, Password: testbed.AdminPassword}
+	url := endpoint.URL{Hosts: []string{mysql.Addr}, User: testbed.AdminUser, Password: testbed.AdminPassword}
 	reader, err := read.Open(t.Context(), url, 1)
 	require.NoError(t, err)
 	t.Cleanup(reader.Close)

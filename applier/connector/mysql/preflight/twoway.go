@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
@@ -16,12 +16,12 @@ const thinRows = "%s has binlog_row_image=%s, and a two-way sync needs whole row
 	"run SET GLOBAL binlog_row_image = 'FULL' there, keep it in its configuration, and reconnect its writers"
 
 // checkPeer makes sure that the target's log shows which writes are this job's. Otherwise the other job would send them back.
-func (t *target) checkPeer(from *inspection) error {
+func (t *target) checkPeer(from *endpoint.SourceCheck) error {
 	if format := t.settings["binlog_format"]; format != "ROW" {
-		t.refuse("%s has binlog_format=%s, which hides a two-way sync's origin marks: run SET GLOBAL binlog_format = 'ROW' there, and keep it in its configuration", t.conn.Addr(), format)
+		t.Refuse("%s has binlog_format=%s, which hides a two-way sync's origin marks: run SET GLOBAL binlog_format = 'ROW' there, and keep it in its configuration", t.conn.Addr(), format)
 	}
 	if image := t.settings["binlog_row_image"]; image != "FULL" {
-		t.refuse(thinRows, t.conn.Addr(), image)
+		t.Refuse(thinRows, t.conn.Addr(), image)
 	}
 	t.checkIDs(from)
 	if !t.Require(t.account, grants.Need{Privilege: "REPLICATION CLIENT", Reason: "to see whether its log has a two-way sync's origin marks"}) {
@@ -29,22 +29,22 @@ func (t *target) checkPeer(from *inspection) error {
 	}
 	filters, err := t.conn.BinlogFilters()
 	if !filters.Logs(model.OwnSchema) {
-		t.refuse(lostMarks, fmt.Sprintf("the target %s has %s", t.url, filters))
+		t.Refuse(lostMarks, fmt.Sprintf("the target %s has %s", t.URL, filters))
 	}
 	return err
 }
 
 // checkIDs refuses servers that can give two different rows one id. That would pass for a conflict, which one row loses.
-func (t *target) checkIDs(from *inspection) {
-	numbered := slices.IndexFunc(from.tables, func(table *model.Table) bool {
+func (t *target) checkIDs(from *endpoint.SourceCheck) {
+	numbered := slices.IndexFunc(from.Tables, func(table *model.Table) bool {
 		return slices.ContainsFunc(table.Columns, func(c model.Column) bool { return c.AutoIncrement })
 	})
-	if t.Checkpoint != nil || numbered < 0 || from.settings == nil || t.Job.Accepts(jobfile.AcceptCollidingIDs) || !idsCollide(from.settings, t.settings) {
+	if t.Begun || numbered < 0 || from.Settings == nil || t.Accepts(endpoint.AcceptCollidingIDs) || !idsCollide(from.Settings, t.settings) {
 		return
 	}
-	t.refuse("%s and %s can give the same AUTO_INCREMENT id to different rows, as of %s, and one of them would be lost: "+
+	t.Refuse("%s and %s can give the same AUTO_INCREMENT id to different rows, as of %s, and one of them would be lost: "+
 		"set auto_increment_increment = 2 on both, and auto_increment_offset = 1 on one and 2 on the other; or, if the application keeps ids apart, say `accept: [%s]`",
-		from.source.URL, t.url, from.tables[numbered].Name, jobfile.AcceptCollidingIDs)
+		from.URL, t.URL, from.Tables[numbered].Name, endpoint.AcceptCollidingIDs)
 }
 
 // idsCollide tells whether two series of ids meet, which they do if their offsets differ by a multiple of the steps' greatest common divisor.

@@ -1,22 +1,25 @@
-package preflight
+package preflight_test
 
 import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"binraft/applier/connector/mysql/preflight"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
+	"binraft/applier/rules"
 	"binraft/internal/mysql/client"
 )
 
-func inspectionOf(t *testing.T, more string) *inspection {
+func inspectionOf(t *testing.T, more string) *preflight.Inspection {
 	t.Helper()
 	job, err := jobfile.Parse([]byte("name: j\nsource: {url: 'mysql://a@db', binlog: 'mysql://a@n1'}\ntarget: {url: 'mysql://a@new'}\n"+more), t.TempDir(), nil)
 	require.NoError(t, err)
-	in, err := (&Attempt{Job: job}).inspect(t.Context(), 0, &findings{})
+	selection, err := rules.New(t.Context(), job, 0)
 	require.NoError(t, err)
-	t.Cleanup(in.rules.Close)
-	return in
+	t.Cleanup(selection.Close)
+	return &preflight.Inspection{SourceCheck: &endpoint.SourceCheck{Attempt: &endpoint.Attempt{Policy: job.Policy()}, URL: job.Sources[0].URL, Patterns: job.Tables, Selection: selection}}
 }
 
 func TestAReplicaMustApplyAllSelectedTables(t *testing.T) {
@@ -33,7 +36,7 @@ func TestAReplicaMustApplyAllSelectedTables(t *testing.T) {
 		{"shop.*", "replicate_wild_do_table", "sh%.%", false}, {"shop.*", "replicate_wild_do_table", "shop.o%", true},
 		{"shop.*", "replicate_rewrite_db", "(hr,staff)", false}, {"shop.*", "replicate_rewrite_db", "(hr,shop)", true},
 	} {
-		got := inspectionOf(t, "tables: ['"+c.tables+"']").obstructingFilter(client.Row{c.column: c.value}, nil)
+		got := preflight.ObstructingFilter(inspectionOf(t, "tables: ['"+c.tables+"']"), client.Row{c.column: c.value}, nil)
 		require.Equal(t, c.obstructs, got == c.column, "%+v", c)
 	}
 }
@@ -47,7 +50,7 @@ func TestTheLogMustHaveAllSelectedSchemas(t *testing.T) {
 		{twoWay, "shop", "", "origin marks"}, {twoWay, "", "binraft", "origin marks"}, {twoWay, "shop,binraft", "", ""},
 	} {
 		in := inspectionOf(t, c.job)
-		if in.judgeFilters(client.BinlogFilters{DoDB: c.do, IgnoreDB: c.ignore}, nil); c.refusal == "" {
+		if preflight.JudgeFilters(in, client.BinlogFilters{DoDB: c.do, IgnoreDB: c.ignore}, nil); c.refusal == "" {
 			require.NoError(t, in.Err(), "%+v", c)
 		} else {
 			require.ErrorContains(t, in.Err(), c.refusal, "%+v", c)
@@ -59,7 +62,7 @@ func TestSeriesOfIDs(t *testing.T) {
 	series := func(step, offset string) client.Row {
 		return client.Row{"auto_increment_increment": step, "auto_increment_offset": offset}
 	}
-	require.True(t, idsCollide(series("1", "1"), series("1", "2")))
-	require.True(t, idsCollide(series("2", "1"), series("3", "2")))
-	require.False(t, idsCollide(series("2", "1"), series("4", "2")))
+	require.True(t, preflight.IDsCollide(series("1", "1"), series("1", "2")))
+	require.True(t, preflight.IDsCollide(series("2", "1"), series("3", "2")))
+	require.False(t, preflight.IDsCollide(series("2", "1"), series("4", "2")))
 }

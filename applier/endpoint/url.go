@@ -1,4 +1,4 @@
-package jobfile
+package endpoint
 
 import (
 	"net/url"
@@ -22,23 +22,21 @@ type URL struct {
 	// Raw is the URL as written, with its variables filled in, for libraries that read their own. It holds secrets.
 	// Its paths are absolute, and a mysql:// URL has the text of its TLS files in place of their names.
 	Raw string
+	// Can is what the scheme's connector declares.
+	Can Capabilities
+
+	opaquePath bool
 }
 
 // IsZero tells a URL that the file left out.
 func (u URL) IsZero() bool { return u.Scheme == "" }
 
-// IsDatabase tells a MySQL or PostgreSQL server.
-func (u URL) IsDatabase() bool { return u.Scheme == "mysql" || u.Scheme == "postgres" }
-
-// IsFolder tells a folder of files, one for each table.
-func (u URL) IsFolder() bool { return isFolder(u.Scheme) }
-
 // Database is the path without its leading slash.
 func (u URL) Database() string { return strings.TrimPrefix(u.Path, "/") }
 
-// Place returns where a table goes on this target: a MySQL URL's database takes the place of every schema.
+// Place returns where a table goes on this target: with PathIsSchema, the URL's database takes the place of every schema.
 func (u URL) Place(name model.Name) model.Name {
-	if u.Scheme == "mysql" && u.Database() != "" {
+	if u.Can.PathIsSchema && u.Database() != "" {
 		name.Schema = u.Database()
 	}
 	return name
@@ -51,7 +49,7 @@ func (u URL) String() string {
 		text += u.User + "@"
 	}
 	text += strings.Join(u.Hosts, ",")
-	if isWebhook(u.Scheme) {
+	if u.opaquePath {
 		return text
 	}
 	return text + u.Path

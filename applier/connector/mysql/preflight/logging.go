@@ -31,10 +31,10 @@ func (in *inspection) describeServer(conn *client.Conn) (s server, err error) {
 	if err := conn.Exec("SET NAMES utf8mb4, lock_wait_timeout = 20, sql_select_limit = 18446744073709551615"); err != nil {
 		return s, err
 	}
-	if in.settings, err = readSettings(conn); err != nil {
+	if in.Settings, err = readSettings(conn); err != nil {
 		return s, err
 	}
-	s = server{Conn: conn, uuid: in.settings["server_uuid"], binlogFormat: in.settings["binlog_format"], hasGTIDs: in.settings["gtid_mode"] == "ON"}
+	s = server{Conn: conn, uuid: in.Settings["server_uuid"], binlogFormat: in.Settings["binlog_format"], hasGTIDs: in.Settings["gtid_mode"] == "ON"}
 	s.account, err = grants.Read(conn)
 	return s, err
 }
@@ -44,14 +44,14 @@ func (s server) writesLog(info *cluster.Info) bool { return info == nil || info.
 
 // checkMembers returns the members that answer, and what the first says. That is nil if it cannot be relied on.
 func (in *inspection) checkMembers(ctx context.Context) ([]client.Endpoint, *cluster.Info) {
-	members := in.source.Binlog.Endpoints()
+	members := in.Binlog.Endpoints()
 	infos, failures := make([]cluster.Info, len(members)), make([]error, len(members))
 	var asking sync.WaitGroup
 	for i := range members {
 		asking.Go(func() {
 			// An HTTP port waits for its client to speak first, so the login there fails only at its timeout.
 			defer time.AfterFunc(time.Second, func() {
-				in.log.Infof("waiting for %s in source.binlog, which must be a MySQL port, and not an admin or peer port", members[i].Addr)
+				in.Log.Infof("waiting for %s in source.binlog, which must be a MySQL port, and not an admin or peer port", members[i].Addr)
 			}).Stop()
 			infos[i], failures[i] = cluster.Describe(ctx, members[i:i+1])
 		})
@@ -59,7 +59,7 @@ func (in *inspection) checkMembers(ctx context.Context) ([]client.Endpoint, *clu
 	asking.Wait()
 	first := slices.Index(failures, nil)
 	if first < 0 {
-		in.note(fmt.Errorf("%w; check their addresses with `binraft status`, and the login with `binraft user list`", unanswered(failures)))
+		in.Note(fmt.Errorf("%w; check their addresses with `binraft status`, and the login with `binraft user list`", unanswered(failures)))
 		return nil, nil
 	}
 	info := &infos[first]
@@ -67,9 +67,9 @@ func (in *inspection) checkMembers(ctx context.Context) ([]client.Endpoint, *clu
 	for i, member := range members {
 		switch {
 		case failures[i] != nil:
-			in.log.WithError(failures[i]).Warnf("%s in source.binlog does not answer; the job goes on with the others", member.Addr)
+			in.Log.WithError(failures[i]).Warnf("%s in source.binlog does not answer; the job goes on with the others", member.Addr)
 		case infos[i].UUID != info.UUID && (info.Binraft || infos[i].Binraft):
-			in.refuse("%s and %s in source.binlog are not of one cluster (their UUIDs are %s and %s); list only the members that `binraft status` shows",
+			in.Refuse("%s and %s in source.binlog are not of one cluster (their UUIDs are %s and %s); list only the members that `binraft status` shows",
 				members[first].Addr, member.Addr, info.UUID, infos[i].UUID)
 			return nil, nil
 		default:
@@ -77,7 +77,7 @@ func (in *inspection) checkMembers(ctx context.Context) ([]client.Endpoint, *clu
 		}
 	}
 	if info.SourceUUID == "" {
-		in.refuse("the cluster at %s follows no source yet; give it one with `binraft source start`", members[first].Addr)
+		in.Refuse("the cluster at %s follows no source yet; give it one with `binraft source start`", members[first].Addr)
 		return nil, nil
 	}
 	return answering, info
@@ -85,18 +85,18 @@ func (in *inspection) checkMembers(ctx context.Context) ([]client.Endpoint, *clu
 
 func (in *inspection) checkLogging(s server, info *cluster.Info) {
 	if !s.hasGTIDs {
-		in.refuse("%s does not have gtid_mode=ON, so a copy from it has no position; set gtid_mode=ON and enforce_gtid_consistency=ON", s.Addr())
+		in.Refuse("%s does not have gtid_mode=ON, so a copy from it has no position; set gtid_mode=ON and enforce_gtid_consistency=ON", s.Addr())
 	}
 	addr, format, then := s.Addr(), s.binlogFormat, ""
 	if !s.writesLog(info) {
 		addr, format, then = info.SourceAddr, info.BinlogFormat, ". The cluster sees the change at its next `binraft source stop` and `start`"
 	}
 	if format != "ROW" {
-		in.refuse("%s has binlog_format=%s, which logs statements in place of rows; run SET GLOBAL binlog_format = 'ROW' there, keep it in its configuration, and reconnect its writers%s",
+		in.Refuse("%s has binlog_format=%s, which logs statements in place of rows; run SET GLOBAL binlog_format = 'ROW' there, keep it in its configuration, and reconnect its writers%s",
 			addr, format, then)
 	}
-	if image := in.settings["binlog_row_image"]; !in.job.TwoWay.IsZero() && s.writesLog(info) && image != "FULL" {
-		in.refuse(thinRows, s.Addr(), image)
+	if image := in.Settings["binlog_row_image"]; !in.TwoWay.IsZero() && s.writesLog(info) && image != "FULL" {
+		in.Refuse(thinRows, s.Addr(), image)
 	}
 }
 

@@ -21,7 +21,7 @@ func (in *inspection) checkReplicaFilters(s server) error {
 	visible, err := in.visibleTables(s.Conn)
 	for _, channel := range channels {
 		if option := in.obstructingFilter(channel, visible); option != "" {
-			in.refuse("%s replicates with %s=%s, so its selected tables may be missing or stale: name the cluster's source in source.url, or a replica without that filter",
+			in.Refuse("%s replicates with %s=%s, so its selected tables may be missing or stale: name the cluster's source in source.url, or a replica without that filter",
 				s.Addr(), strings.ReplaceAll(option, "_", "-"), channel[option])
 		}
 	}
@@ -38,11 +38,11 @@ func (in *inspection) obstructingFilter(channel client.Row, visible []model.Name
 	schemas, open := in.schemas(visible), len(in.schemaPatterns()) > 0
 	selected := func(entry string) bool {
 		schema, table, _ := strings.Cut(entry, ".")
-		return in.rules.Selects(model.Name{Schema: schema, Table: table})
+		return in.Selection.Selects(model.Name{Schema: schema, Table: table})
 	}
 	mayBeSelected := func(entry string) bool {
 		schema, table, _ := strings.Cut(entry, ".")
-		return open && (in.rules.SelectsSchema(schema) || strings.ContainsAny(schema, "%_")) ||
+		return open && (in.Selection.SelectsSchema(schema) || strings.ContainsAny(schema, "%_")) ||
 			slices.ContainsFunc(whole, func(name string) bool { return grants.Like(schema, name) }) && (strings.ContainsAny(table, "%_") || selected(entry)) ||
 			slices.ContainsFunc(tables, func(name model.Name) bool { return grants.Like(entry, name.String()) })
 	}
@@ -57,9 +57,9 @@ func (in *inspection) obstructingFilter(channel client.Row, visible []model.Name
 	switch only := list("replicate_do_db"); {
 	case len(only) > 0 && (open || slices.ContainsFunc(schemas, func(schema string) bool { return !slices.Contains(only, schema) })):
 		return "replicate_do_db"
-	case len(only) == 0 && slices.ContainsFunc(list("replicate_ignore_db"), in.rules.SelectsSchema):
+	case len(only) == 0 && slices.ContainsFunc(list("replicate_ignore_db"), in.Selection.SelectsSchema):
 		return "replicate_ignore_db"
-	case slices.ContainsFunc(list("replicate_rewrite_db"), in.rules.SelectsSchema):
+	case slices.ContainsFunc(list("replicate_rewrite_db"), in.Selection.SelectsSchema):
 		return "replicate_rewrite_db"
 	case slices.ContainsFunc(list("replicate_ignore_table"), selected):
 		return "replicate_ignore_table"

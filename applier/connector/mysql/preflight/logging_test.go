@@ -9,7 +9,7 @@ import (
 	logtest "github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
 
-	"binraft/applier/jobfile"
+	"binraft/applier/endpoint"
 	"binraft/internal/test/testbed"
 )
 
@@ -17,11 +17,10 @@ func TestAPortThatDoesNotGreetIsNamedDuringTheWait(t *testing.T) {
 	mute, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer mute.Close()
-	binlog, err := jobfile.ParseURL("mysql://repl@" + mute.Addr().String())
-	require.NoError(t, err)
+	binlog := endpoint.URL{User: "repl", Hosts: []string{mute.Addr().String()}}
 	log, hook := logtest.NewNullLogger()
 	ctx, cancel := context.WithCancel(t.Context())
-	in, ended := &inspection{findings: &findings{}, source: jobfile.Source{Binlog: binlog}, log: log}, make(chan bool, 1)
+	in, ended := &inspection{&endpoint.SourceCheck{Attempt: &endpoint.Attempt{Log: log}, Binlog: binlog}}, make(chan bool, 1)
 	go func() {
 		in.checkMembers(ctx)
 		ended <- true

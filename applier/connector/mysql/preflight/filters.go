@@ -7,11 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"binraft/applier/connector/mysql/cluster"
-	"binraft/applier/engine/checkpoint"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
@@ -19,20 +15,6 @@ import (
 
 // resumePatience is how long a job that needs only the log waits for source.url, which a failover may have retired.
 const resumePatience = time.Second
-
-// ReportedFilters refuses a running job whose source, by the cluster's word, has stopped logging its tables.
-func ReportedFilters(ctx context.Context, job *jobfile.Job, state *checkpoint.State, log logrus.FieldLogger) error {
-	attempt, found := &Attempt{Job: job, Checkpoint: state, Log: log}, &findings{}
-	for number := range job.Sources {
-		in, err := attempt.inspect(ctx, number, found)
-		if err != nil {
-			return err
-		}
-		in.checkReportedFilters(ctx)
-		in.rules.Close()
-	}
-	return found.err(ctx, "job "+job.Name+" cannot go on")
-}
 
 // checkFilters asks the server that writes the log if it can, and else the cluster.
 func (in *inspection) checkFilters(ctx context.Context, s server, members []client.Endpoint, info *cluster.Info) error {
@@ -55,11 +37,11 @@ func (in *inspection) checkFilters(ctx context.Context, s server, members []clie
 		return err
 	case known:
 	case info == nil: // checkMembers has said why, and that may pass
-	case in.attempt.Checkpoint != nil: // a job that has begun goes on asking the cluster: see ReportedFilters
+	case in.Begun: // a job that has begun goes on asking the cluster: see Preflight.Log
 	case s.writesLog(info):
 		in.Missing(s.account, grants.Need{Privilege: "REPLICATION CLIENT", Reason: "to see " + unknown})
 	default:
-		in.refuse("source.binlog does not tell %s, and source.url is not its source: name %s in source.url; or upgrade the cluster's members; "+
+		in.Refuse("source.binlog does not tell %s, and source.url is not its source: name %s in source.url; or upgrade the cluster's members; "+
 			"or, if source.binlog is a MySQL server, grant its account REPLICATION CLIENT", unknown, info.SourceAddr)
 	}
 	return nil
@@ -68,12 +50,12 @@ func (in *inspection) checkFilters(ctx context.Context, s server, members []clie
 // checkResumed is for a job that needs only the log, and so must not depend on source.url.
 func (in *inspection) checkResumed(ctx context.Context) {
 	known := in.checkReportedFilters(ctx)
-	if in.attempt.Retry || !in.job.HasLog() {
+	if in.Retry || !in.HasLog {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, resumePatience)
 	defer cancel()
-	conn, err := client.Connect(ctx, in.source.URL.Endpoints()[0])
+	conn, err := client.Connect(ctx, in.URL.Endpoints()[0])
 	if err != nil {
 		return
 	}
@@ -82,7 +64,7 @@ func (in *inspection) checkResumed(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	info, err := cluster.Describe(ctx, in.source.Binlog.Endpoints())
+	info, err := cluster.Describe(ctx, in.Binlog.Endpoints())
 	if err != nil || !server.writesLog(&info) {
 		return
 	}
@@ -94,7 +76,7 @@ func (in *inspection) checkResumed(ctx context.Context) {
 }
 
 func (in *inspection) checkReportedFilters(ctx context.Context) (known bool) {
-	filters, known := reportedFilters(ctx, in.source.Binlog.Endpoints())
+	filters, known := reportedFilters(ctx, in.Binlog.Endpoints())
 	if filters.Any() {
 		in.judgeFilters(filters, nil)
 	}
@@ -144,19 +126,19 @@ func (in *inspection) judgeFilters(filters client.BinlogFilters, tables []model.
 	schemas := append(in.schemas(tables), strings.Split(filters.IgnoreDB, ",")...)
 	slices.Sort(schemas)
 	unlogged := slices.DeleteFunc(slices.Compact(schemas), func(schema string) bool {
-		return schema == "" || filters.Logs(schema) || !in.rules.SelectsSchema(schema)
+		return schema == "" || filters.Logs(schema) || !in.Selection.SelectsSchema(schema)
 	})
-	has := fmt.Sprintf("the source %s has %s", in.source.URL, filters)
+	has := fmt.Sprintf("the source %s has %s", in.URL, filters)
 	switch {
-	case len(unlogged) > 0 && in.attempt.Checkpoint != nil:
-		in.refuse("%s, and so logs no changes of %s: restart it without that filter, and bring back what was missed with `binraft job check --repair`", has, grants.Some(unlogged))
+	case len(unlogged) > 0 && in.Begun:
+		in.Refuse("%s, and so logs no changes of %s: restart it without that filter, and bring back what was missed with `binraft job check --repair`", has, grants.Some(unlogged))
 	case len(unlogged) > 0:
-		in.refuse("%s, and so logs no changes of %s: restart it without that filter, or leave those schemas out with `exclude`", has, grants.Some(unlogged))
+		in.Refuse("%s, and so logs no changes of %s: restart it without that filter, or leave those schemas out with `exclude`", has, grants.Some(unlogged))
 	case filters.DoDB != "" && len(in.schemaPatterns()) > 0:
-		in.refuse("%s, and so would not log a new schema that matches %s: restart it without that filter, or name the schemas in `tables`", has, in.schemaPatterns()[0])
+		in.Refuse("%s, and so would not log a new schema that matches %s: restart it without that filter, or name the schemas in `tables`", has, in.schemaPatterns()[0])
 	}
-	if !in.job.TwoWay.IsZero() && !filters.Logs(model.OwnSchema) {
-		in.refuse(lostMarks, has)
+	if !in.TwoWay.IsZero() && !filters.Logs(model.OwnSchema) {
+		in.Refuse(lostMarks, has)
 	}
 }
 
@@ -169,7 +151,7 @@ func (in *inspection) schemas(tables []model.Name) []string {
 	for _, name := range slices.Concat(tables, named) {
 		schemas = append(schemas, name.Schema)
 	}
-	for _, table := range in.tables {
+	for _, table := range in.Tables {
 		schemas = append(schemas, table.Name.Schema)
 	}
 	slices.Sort(schemas)
@@ -178,8 +160,8 @@ func (in *inspection) schemas(tables []model.Name) []string {
 
 // schemaPatterns lists the entries of `tables` that can match more than one schema.
 func (in *inspection) schemaPatterns() []string {
-	return slices.DeleteFunc(slices.Clone(in.job.Tables), func(pattern string) bool {
+	return slices.DeleteFunc(slices.Clone(in.Patterns), func(pattern string) bool {
 		schema, _, _ := strings.Cut(pattern, ".")
-		return in.source.URL.Database() != "" || !strings.ContainsAny(schema, wildcards)
+		return in.URL.Database() != "" || !strings.ContainsAny(schema, wildcards)
 	})
 }

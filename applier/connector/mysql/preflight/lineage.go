@@ -33,7 +33,7 @@ func (in *inspection) checkLineage(ctx context.Context, s server, members []clie
 	// The source's own transactions reach the cluster sooner or later.
 	ofSource := executed.OfUUID(sourceID)
 	if !executed.Empty() && !info.Executed.Empty() && ofSource.Empty() && executed.Intersect(info.Executed).Empty() {
-		in.refuse("%s has no transaction in common with the cluster in source.binlog, whose source is %s; name that server or a replica of it in source.url, or the right cluster in source.binlog",
+		in.Refuse("%s has no transaction in common with the cluster in source.binlog, whose source is %s; name that server or a replica of it in source.url, or the right cluster in source.binlog",
 			s.Addr(), info.SourceAddr)
 		return nil
 	}
@@ -45,10 +45,10 @@ func (in *inspection) checkLineage(ctx context.Context, s server, members []clie
 		return err
 	}
 	if !errant.Empty() {
-		in.refuse("%s has transactions that the cluster is not getting (%s), so a copy from it would wait for them for ever. Name the cluster's source, %s, in source.url; "+
+		in.Refuse("%s has transactions that the cluster is not getting (%s), so a copy from it would wait for them for ever. Name the cluster's source, %s, in source.url; "+
 			"or, if they changed no selected table, commit an empty transaction under each of those GTIDs on that source (SET gtid_next)", s.Addr(), errant, info.SourceAddr)
 	}
-	in.note(in.checkReplicaFilters(s))
+	in.Note(in.checkReplicaFilters(s))
 	if !info.Binraft {
 		return nil // a plain server may as well be the replica
 	}
@@ -108,6 +108,6 @@ func (in *inspection) checkCatchingUp(ctx context.Context, s server, info cluste
 	if hidden {
 		fix += ". If it is one, and delayed or busy, grant the account REPLICATION CLIENT so that this can be seen"
 	}
-	in.refuse("%s is neither the cluster's source nor catching up with it, as after a failover: %s. Name the present source, %s, in source.url, %s", s.Addr(), evidence, info.SourceAddr, fix)
+	in.Refuse("%s is neither the cluster's source nor catching up with it, as after a failover: %s. Name the present source, %s, in source.url, %s", s.Addr(), evidence, info.SourceAddr, fix)
 	return nil
 }

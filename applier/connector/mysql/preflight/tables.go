@@ -9,7 +9,6 @@ import (
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/mysql/write"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
@@ -85,7 +84,7 @@ func (in *inspection) unseenTables(s server) (probes []model.Name, err error) {
 			if open {
 				name.Table = absentTable
 			}
-			if grants.Like(like, name.Schema) && in.rules.SelectsSchema(name.Schema) && (open || in.rules.Selects(name)) {
+			if grants.Like(like, name.Schema) && in.Selection.SelectsSchema(name.Schema) && (open || in.Selection.Selects(name)) {
 				probes = append(probes, name)
 			}
 		}
@@ -95,28 +94,26 @@ func (in *inspection) unseenTables(s server) (probes []model.Name, err error) {
 
 // checkCopyGrants asks for what a copy needs besides SELECT.
 func (in *inspection) checkCopyGrants(s server) {
-	if !in.attempt.copies() {
+	if !in.Copies {
 		return
 	}
-	for _, table := range in.tables {
+	for _, table := range in.Tables {
 		need := grants.Need{Privilege: "LOCK TABLES", On: grants.Schema(table.Name.Schema), Reason: "to copy tables from one snapshot"}
 		// Otherwise the lock is taken only if the server never pauses.
-		if pinned := !in.job.HasLog() || table.Identity() == nil; pinned && (!s.hasGTIDs || !write.HasTransactions(table.Engine)) {
+		if pinned := !in.HasLog || table.Identity() == nil; pinned && (!s.hasGTIDs || !write.HasTransactions(table.Engine)) {
 			in.Require(s.account, need)
 		} else {
-			in.advise(s.account, need)
+			in.Advise(s.account, need)
 		}
 	}
 	for _, schema := range in.schemas(nil) {
-		if len(in.job.Sources) > 1 || len(in.job.Rules) > 0 || !in.rules.OwnsSchema(schema) || !slices.ContainsFunc(in.job.Targets, func(t jobfile.Target) bool {
-			return !t.Sharded && t.Shards[0].Scheme == "mysql" && t.Shards[0].Place(model.Name{Schema: schema}).Schema == schema
-		}) {
+		if !in.CopiesObjects(schema) {
 			continue
 		}
-		in.advise(s.account, grants.Each(grants.Schema(schema), "to see views and triggers", "SHOW VIEW", "TRIGGER")...)
+		in.Advise(s.account, grants.Each(grants.Schema(schema), "to see views and triggers", "SHOW VIEW", "TRIGGER")...)
 		// A cutover looks for routines again. Without one, nothing would tell that they are missing.
-		if need := (grants.Need{Privilege: "SHOW_ROUTINE", Reason: "to see the routines of a schema that is copied whole"}); in.attempt.streams() {
-			in.advise(s.account, need)
+		if need := (grants.Need{Privilege: "SHOW_ROUTINE", Reason: "to see the routines of a schema that is copied whole"}); in.Streams {
+			in.Advise(s.account, need)
 		} else {
 			in.Require(s.account, need)
 		}
@@ -128,7 +125,7 @@ func (in *inspection) visibleTables(conn *client.Conn) ([]model.Name, error) {
 	rows, err := conn.Query("SELECT table_schema AS s, table_name AS t FROM information_schema.tables WHERE table_type = 'BASE TABLE'")
 	var names []model.Name
 	for _, row := range rows {
-		if name := (model.Name{Schema: row["s"], Table: row["t"]}); in.rules.Selects(name) {
+		if name := (model.Name{Schema: row["s"], Table: row["t"]}); in.Selection.Selects(name) {
 			names = append(names, name)
 		}
 	}
@@ -137,16 +134,16 @@ func (in *inspection) visibleTables(conn *client.Conn) ([]model.Name, error) {
 
 // named returns the tables that the patterns spell out, and the schemas that they spell out with a wildcard for the table.
 func (in *inspection) named() (tables []model.Name, schemas []string) {
-	for _, pattern := range in.job.Tables {
+	for _, pattern := range in.Patterns {
 		schema, table, _ := strings.Cut(pattern, ".")
 		if strings.ContainsAny(schema, wildcards) {
-			schema = in.source.URL.Database()
+			schema = in.URL.Database()
 		}
 		switch name := (model.Name{Schema: schema, Table: table}); {
-		case schema == "" || !in.rules.SelectsSchema(schema):
+		case schema == "" || !in.Selection.SelectsSchema(schema):
 		case strings.ContainsAny(table, wildcards):
 			schemas = append(schemas, schema)
-		case in.rules.Selects(name):
+		case in.Selection.Selects(name):
 			tables = append(tables, name)
 		}
 	}

@@ -1,4 +1,4 @@
-package jobfile
+package mysql
 
 import (
 	"cmp"
@@ -6,20 +6,23 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
+	"binraft/applier/endpoint"
 	"binraft/internal/mysql/sslmode"
 	"binraft/internal/suggest"
 )
 
-const pemStart = "-----BEGIN "
+const pemStart, maxPEMBytes = "-----BEGIN ", 1 << 20
 
 // readTLS takes the query of a mysql:// URL, and leaves it in a form that needs no file.
-func (u *URL) readTLS(dir string, confined bool) error {
+func readTLS(u *endpoint.URL, from endpoint.Origin) error {
 	t := &u.TLS
 	options := map[string]*string{"ssl-mode": &t.Mode, "ssl-ca": &t.CA, "ssl-cert": &t.Cert, "ssl-key": &t.Key, "tls-sni-servername": &t.ServerName}
 	names := slices.Sorted(maps.Keys(options))
@@ -35,7 +38,7 @@ func (u *URL) readTLS(dir string, confined bool) error {
 		*option = u.Query.Get(key)
 	}
 	for _, name := range []string{"ssl-ca", "ssl-cert", "ssl-key"} {
-		if err := readPEM(options[name], dir, confined); err != nil {
+		if err := readPEM(options[name], from); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
@@ -67,21 +70,26 @@ func (u *URL) readTLS(dir string, confined bool) error {
 }
 
 // readPEM replaces a file's name by its text, and leaves PEM text as it is.
-func readPEM(option *string, dir string, confined bool) error {
+func readPEM(option *string, from endpoint.Origin) error {
 	if *option == "" || strings.Contains(*option, pemStart) {
 		return nil
-	} else if confined {
+	} else if from.Confined {
 		return errors.New("a member reads no file for this: give the PEM text, as `binraft job submit` does")
 	}
-	path, err := resolve(*option, dir)
+	path, err := from.Resolve(*option)
 	if err != nil {
 		return err
 	}
-	data, err := readFile(path)
+	var data []byte
+	file, err := os.Open(path)
+	if err == nil {
+		defer file.Close()
+		data, err = io.ReadAll(io.LimitReader(file, maxPEMBytes+1))
+	}
 	if failed, is := errors.AsType[*fs.PathError](err); is {
 		return fmt.Errorf("cannot read the file: %w", failed.Err)
 	}
-	if *option = string(data); len(data) > MaxBytes || !strings.Contains(*option, pemStart) {
+	if *option = string(data); len(data) > maxPEMBytes || !strings.Contains(*option, pemStart) {
 		return errors.New("want a PEM file of at most 1 MiB")
 	}
 	return nil

@@ -1,0 +1,106 @@
+package endpoint
+
+import (
+	"io"
+	"slices"
+
+	"github.com/sirupsen/logrus"
+)
+
+// MaxWorkers bounds the workers of a job.
+const MaxWorkers = 64
+
+// ReaderSettings are what a reader is opened with.
+type ReaderSettings struct {
+	URL     URL
+	Workers int
+	// JobFiles are the local files that the job itself writes. They are no tables, even if they lie among some.
+	JobFiles []string
+	// NeedsCounters tells that a target will need NextID, so that a counter which cannot be read is an error.
+	NeedsCounters bool
+}
+
+// WriterSettings are what a writer is opened with.
+type WriterSettings struct {
+	Job string
+	// URL is that of shard number Shard of the job's target number Target.
+	URL           URL
+	Target, Shard int
+	Options       TargetOptions
+	// Sources is how many the job has, and so the length of each list of positions.
+	Sources int
+	Workers int
+	Policy  Policy
+
+	// The rest is the runner's. For a reset, Epoch is 0 and Claim is nil.
+	CopyState CopyState
+	Epoch     int64
+	Claim     Claim
+	Log       logrus.FieldLogger
+	Stdout    io.Writer
+}
+
+// TargetOptions are a target's keys in the job file, besides its URLs.
+type TargetOptions struct {
+	// Format is "canal", "debezium" or "maxwell".
+	Format string
+	// Schema adds the schema part to Debezium's messages. Its key is `schema`.
+	Schema bool
+	// Secret signs a webhook's requests.
+	Secret string
+	// Stream names a Redis stream, and Key the cache key of a row. Both are templates.
+	Stream, Key string
+	// Cache is what a change does to its row's Key: "set" or "delete".
+	Cache string
+}
+
+// CopyState is how the job's copy stands when a writer opens.
+type CopyState int
+
+// In a bulk load each table is filled from one snapshot of one table, so no key comes twice, and a writer may build its keys last.
+// Once a copy is resumed, the checkpoint counts on what earlier runners have written, and some of that comes again.
+const (
+	NewCopy CopyState = iota // or none
+	ResumedCopy
+	NewBulkLoad
+	ResumedBulkLoad
+)
+
+// Policy is what the job file decides for all of its databases.
+type Policy struct {
+	// Streams tells a job that follows the log after its copy, in this run or a later one.
+	Streams bool
+	// StopOnMissingRow makes it an error that a change finds no row.
+	StopOnMissingRow bool
+	// Checkpoint is zero unless the job file names a place for the checkpoint.
+	Checkpoint URL
+	TwoWay     TwoWay
+	// Accept has the risks that the job file names.
+	Accept []string
+}
+
+// The risks that a connector refuses unless Policy.Accept has them.
+const (
+	AcceptExistingRows = "existing_rows"
+	AcceptCollidingIDs = "colliding_ids"
+	AcceptTriggers     = "target_triggers"
+)
+
+// Accepts tells whether the job file names a risk.
+func (p Policy) Accepts(risk string) bool { return slices.Contains(p.Accept, risk) }
+
+// Values of TwoWay.Conflict and TwoWay.Trusted.
+const (
+	ConflictLatest, ConflictTrusted = "latest", "trusted"
+	TrustSource, TrustTarget        = "source", "target"
+)
+
+// TwoWay makes a job one direction of a pair.
+type TwoWay struct {
+	Conflict string
+	// Column is the one whose latest value wins. Trusted is the side that wins, or that wins a tie.
+	Column, Trusted string
+}
+
+// IsZero tells a job that goes one way.
+func (t TwoWay) IsZero() bool { return t.Conflict == "" }
