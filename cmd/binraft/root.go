@@ -64,6 +64,18 @@ func command(use, short string, examples ...string) *cobra.Command {
 	return &cobra.Command{Use: use, Short: short, Example: "  " + strings.Join(examples, "\n  "), Args: takes(strings.Fields(use)[1:]...)}
 }
 
+// localCommand has cmd print what run returns for its arguments.
+func localCommand[T any](c *cli, cmd *cobra.Command, run func(args []string) (T, error), show func(*page, T)) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		result, err := run(args)
+		if err != nil {
+			return err
+		}
+		return output(c, cmd, result, show)
+	}
+	return cmd
+}
+
 // group returns a command that only holds others, and shows their examples.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{

@@ -46,13 +46,6 @@ func (v versionInfo) String() string {
 }
 
 func versionCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
-		Use:     "version",
-		Short:   "Print the version and commit of this binary",
-		Example: "  binraft version",
-		Args:    takes(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return output(c, cmd, buildVersion(), func(p *page, v versionInfo) { p.row(v.String()) })
-		},
-	}
+	return localCommand(c, command("version", "Print the version and commit of this binary", "binraft version"),
+		func([]string) (versionInfo, error) { return buildVersion(), nil }, func(p *page, v versionInfo) { p.row(v.String()) })
 }
