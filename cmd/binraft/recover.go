@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/api/types"
 	"binraft/internal/offline"
 )
 
@@ -38,7 +37,7 @@ of a deposed leader, and may lack commits.`,
 	return cmd
 }
 
-func showRecovered(p *page, r types.RecoverReport) {
+func showRecovered(p *page, r offline.RecoverReport) {
 	p.field("Member", r.Member)
 	p.field("Last term", r.LastTerm)
 	p.field("Last index", r.LastIndex)

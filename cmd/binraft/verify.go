@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"binraft/api/types"
 	"binraft/internal/offline"
 )
 
@@ -25,7 +24,7 @@ func verifyCommand(c *cli) *cobra.Command {
 	}
 }
 
-func showVerified(p *page, r types.VerifyReport) {
+func showVerified(p *page, r offline.VerifyReport) {
 	p.field("Member", r.Member)
 	p.field("Segments", fmt.Sprintf("%d (%s)", r.Segments, bytesText(r.Bytes)))
 	p.field("Entries", fmt.Sprintf("%d to %d, committed to %d", r.FirstIndex, r.LastIndex, r.CommitIndex))

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 
-	"binraft/api/types"
 	"binraft/internal/channel/checkpoint"
 	"binraft/internal/channel/history"
 	"binraft/internal/channel/state"
@@ -20,12 +19,12 @@ const replayBatchBytes = 4 << 20
 
 // Verify checks a stopped member's data directory, and changes nothing: every
 // frame, and then the binlog that replaying the log gives.
-func Verify(dir string) (types.VerifyReport, error) {
+func Verify(dir string) (VerifyReport, error) {
 	frames, err := storage.Verify(dir, storage.Options{})
 	if err != nil {
-		return types.VerifyReport{}, err
+		return VerifyReport{}, err
 	}
-	report := types.VerifyReport{
+	report := VerifyReport{
 		Segments: frames.Segments, Bytes: frames.Bytes, FirstIndex: frames.FirstIndex, LastIndex: frames.LastIndex,
 		CommitIndex: frames.Commit, TornTail: frames.TornTail,
 	}
@@ -40,7 +39,7 @@ func Verify(dir string) (types.VerifyReport, error) {
 	return report, err
 }
 
-func verifyHistory(log *storage.Log, report *types.VerifyReport) error {
+func verifyHistory(log *storage.Log, report *VerifyReport) error {
 	replayed := state.New()
 	if snapshot := log.Snapshot(); snapshot.Index > 0 {
 		if err := replayed.Restore(snapshot.Index, snapshot.Data); err != nil {
@@ -68,7 +67,7 @@ func verifyHistory(log *storage.Log, report *types.VerifyReport) error {
 	return nil
 }
 
-func verifyFile(held history.History, file state.File, report *types.VerifyReport) error {
+func verifyFile(held history.History, file state.File, report *VerifyReport) error {
 	end, checksum := uint64(binlog.FirstOffset), file.Format().Checksum()
 	indexed, _ := held.State.Indexed(file.Number)
 	err := held.Events(context.Background(), indexed, 0, func(offset uint64, event binlog.Event) bool {
@@ -105,8 +104,8 @@ func replay(log *storage.Log, into *state.State, upTo uint64) error {
 // Recover makes a stopped member the only one of its cluster, which has lost
 // its quorum for good. All that its log holds then counts as committed, since
 // the lost members may have committed it.
-func Recover(dir string, dryRun bool) (types.RecoverReport, error) {
-	report := types.RecoverReport{DryRun: dryRun, DroppedMembers: []string{}}
+func Recover(dir string, dryRun bool) (RecoverReport, error) {
+	report := RecoverReport{DryRun: dryRun, DroppedMembers: []string{}}
 	var alone raftnode.Identity
 	err := storage.View(dir, storage.Options{}, func(log *storage.Log) error {
 		identity, err := raftnode.LoadIdentity(log)

@@ -14,6 +14,7 @@ import (
 
 	"binraft/api/types"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/offline"
 	"binraft/internal/test/chaos/promise"
 	"binraft/internal/test/testbed"
 )
@@ -153,7 +154,7 @@ func (r *run) verify() {
 	}
 	for _, m := range r.members {
 		require.Zero(r.t, m.Process().Wait(r.t), "the exit code of %s", m)
-		var report types.VerifyReport
+		var report offline.VerifyReport
 		require.NoError(r.t, json.Unmarshal([]byte(testbed.MustRun(r.t, testbed.Command(r.t, "verify", "--json", m.DataDir))), &report))
 		require.Equal(r.t, executed.String(), report.ExecutedGTIDSet, "the directory of %s", m)
 	}

@@ -14,6 +14,7 @@ import (
 	apiclient "binraft/api/client"
 	"binraft/api/types"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/offline"
 	"binraft/internal/test/testbed"
 )
 
@@ -185,7 +186,7 @@ func TestLostDisks(t *testing.T) {
 	t.Log("verify tells a sound directory from a damaged one")
 	require.Contains(t, testbed.Run(t, testbed.Command(t, "verify", m.DataDir)).Stderr, m.DataDir, "a running member's directory is refused")
 	m.Stop(t)
-	report := runJSON[types.VerifyReport](t, m, "verify", m.DataDir)
+	report := runJSON[offline.VerifyReport](t, m, "verify", m.DataDir)
 	require.Equal(t, source.Executed(t).String(), report.ExecutedGTIDSet)
 	require.EqualValues(t, source.Executed(t).Count(), report.Transactions)
 	older := t.TempDir()
@@ -215,7 +216,7 @@ func TestLostDisks(t *testing.T) {
 	t.Log("the last member is recovered, and the cluster grows again")
 	cluster.Kill()
 	require.NotZero(t, testbed.Run(t, testbed.Command(t, "recover", m.DataDir)).ExitCode, "recover needs --yes")
-	plan := runJSON[types.RecoverReport](t, m, "recover", m.DataDir, "--dry-run")
+	plan := runJSON[offline.RecoverReport](t, m, "recover", m.DataDir, "--dry-run")
 	require.Len(t, plan.DroppedMembers, 2)
 	require.Equal(t, source.Executed(t).String(), plan.ExecutedGTIDSet)
 	testbed.MustRun(t, testbed.Command(t, "recover", m.DataDir, "--yes"))

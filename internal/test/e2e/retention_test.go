@@ -13,6 +13,7 @@ import (
 
 	"binraft/api/types"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/offline"
 	"binraft/internal/test/testbed"
 )
 
@@ -135,7 +136,7 @@ func TestPurgedHistory(t *testing.T) {
 
 	t.Log("a restart after a purge")
 	cluster.Kill()
-	require.Equal(t, source.Executed(t).String(), runJSON[types.VerifyReport](t, joined, "verify", joined.DataDir).ExecutedGTIDSet)
+	require.Equal(t, source.Executed(t).String(), runJSON[offline.VerifyReport](t, joined, "verify", joined.DataDir).ExecutedGTIDSet)
 	cluster.Start(t)
 	insertFew(t, source)
 	requireSameBytes(t, source, cluster)

@@ -1,4 +1,4 @@
-package types
+package offline
 
 // VerifyReport describes a data directory that passed `binraft verify`.
 type VerifyReport struct {
