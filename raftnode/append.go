@@ -3,6 +3,7 @@ package raftnode
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -17,111 +18,136 @@ const (
 	diskRetryDelay   = 500 * time.Millisecond
 )
 
-// runAppends is the log's only writer. Votes and acknowledgements leave only
+// writer is the only goroutine that appends to the log.
+type writer struct {
+	node    *Node
+	log     *storage.Log
+	appends *queue
+	// writeRounds stands still only while a disk write hangs.
+	writeRounds atomic.Uint64
+
+	// The node's mutex guards the rest. The next four describe what was last queued.
+	queuedTerm, queuedVote uint64
+	lastAck                *raftpb.Message
+	lastAckAt              time.Time
+	// seenRounds is writeRounds as a tick last saw it change, at roundSeen.
+	seenRounds uint64
+	roundSeen  time.Time
+}
+
+// stalledFor is how long the present write has hung, as far as its calls, one for each tick, have seen.
+func (w *writer) stalledFor() time.Duration {
+	if rounds := w.writeRounds.Load(); rounds != w.seenRounds {
+		w.seenRounds, w.roundSeen = rounds, time.Now()
+	}
+	return time.Since(w.roundSeen)
+}
+
+// run writes what is queued. Votes and acknowledgements leave only
 // after the fsync of all that came before them.
-func (n *Node) runAppends() {
-	commit := n.config.Log.HardState().Commit
+func (w *writer) run() {
+	commit := w.log.HardState().Commit
 	flush := time.NewTicker(commitFlushDelay)
 	defer flush.Stop()
 	for {
 		var err error
-		n.writeRounds.Add(1)
+		w.writeRounds.Add(1)
 		select {
-		case <-n.appends.ready:
-			commit, err = n.persist(n.appends.take(), commit)
+		case <-w.appends.ready:
+			commit, err = w.persist(w.appends.take(), commit)
 		case <-flush.C:
-			if commit, err = n.persist(n.appends.take(), commit); err == nil {
-				err = n.flushCommit(commit)
+			if commit, err = w.persist(w.appends.take(), commit); err == nil {
+				err = w.flushCommit(commit)
 			}
-		case <-n.ctx.Done():
-			if err := n.flushCommit(commit); err != nil {
-				n.config.Logger.WithError(err).Warn("could not save the commit index; the leader will send it again")
+		case <-w.node.ctx.Done():
+			if err := w.flushCommit(commit); err != nil {
+				w.node.config.Logger.WithError(err).Warn("could not save the commit index; the leader will send it again")
 			}
 			return
 		}
 		if err != nil {
-			n.stop(fmt.Errorf("the disk failed, so this member stops: %w", err))
+			w.node.stop(fmt.Errorf("the disk failed, so this member stops: %w", err))
 			return
 		}
 	}
 }
 
-// queueAppend wakes the writer, unless the message only moves the commit
+// enqueue wakes the writer, unless the message only moves the commit
 // index, which the next entries or the next flush carry to the disk.
-func (n *Node) queueAppend(m *raftpb.Message) {
-	m.Responses = slices.DeleteFunc(m.Responses, n.repeatsAck)
-	sameVote := m.GetTerm() == 0 || m.GetTerm() == n.queuedTerm && m.GetVote() == n.queuedVote
+func (w *writer) enqueue(m *raftpb.Message) {
+	m.Responses = slices.DeleteFunc(m.Responses, w.repeatsAck)
+	sameVote := m.GetTerm() == 0 || m.GetTerm() == w.queuedTerm && m.GetVote() == w.queuedVote
 	if m.GetTerm() != 0 {
-		n.queuedTerm, n.queuedVote = m.GetTerm(), m.GetVote()
+		w.queuedTerm, w.queuedVote = m.GetTerm(), m.GetVote()
 	}
 	if len(m.Entries) == 0 && len(m.Responses) == 0 && m.Snapshot == nil && sameVote {
-		n.appends.pushQuietly(m)
+		w.appends.pushQuietly(m)
 	} else {
-		n.appends.push(m)
+		w.appends.push(m)
 	}
 }
 
-// repeatsAck tells a follower's answer to the bare news of a commit, which
-// says what it said a moment ago. If the first was lost, a heartbeat brings another.
-func (n *Node) repeatsAck(m *raftpb.Message) bool {
-	if m.GetType() != raftpb.MsgAppResp || m.GetReject() || m.GetTo() == n.id {
+// repeatsAck tells whether m acknowledges the same index as a moment ago, which happens when the leader
+// sends only a new commit index. It can be dropped: if the first was lost, a heartbeat brings another.
+func (w *writer) repeatsAck(m *raftpb.Message) bool {
+	if m.GetType() != raftpb.MsgAppResp || m.GetReject() || m.GetTo() == w.node.id {
 		return false
 	}
-	if m.GetTerm() == n.lastAck.GetTerm() && m.GetIndex() == n.lastAck.GetIndex() && time.Since(n.lastAckAt) < n.config.HeartbeatInterval/4 {
+	if m.GetTerm() == w.lastAck.GetTerm() && m.GetIndex() == w.lastAck.GetIndex() && time.Since(w.lastAckAt) < w.node.config.HeartbeatInterval/4 {
 		return true
 	}
-	n.lastAck, n.lastAckAt = m, time.Now()
+	w.lastAck, w.lastAckAt = m, time.Now()
 	return false
 }
 
 // flushCommit lets a member that restarts without a quorum serve all that it knew to be committed.
-func (n *Node) flushCommit(commit uint64) error {
-	if commit <= n.config.Log.HardState().Commit {
+func (w *writer) flushCommit(commit uint64) error {
+	if commit <= w.log.HardState().Commit {
 		return nil
 	}
-	return n.write(func() error { return n.config.Log.Append(nil, commit) })
+	return w.node.write(func() error { return w.log.Append(nil, commit) })
 }
 
-func (n *Node) persist(batch []*raftpb.Message, commit uint64) (uint64, error) {
+func (w *writer) persist(batch []*raftpb.Message, commit uint64) (uint64, error) {
 	wrote := false
 	for _, m := range batch {
 		if m.GetTerm() != 0 {
-			if err := n.write(func() error { return n.config.Log.SaveVote(m.GetTerm(), m.GetVote()) }); err != nil {
+			if err := w.node.write(func() error { return w.log.SaveVote(m.GetTerm(), m.GetVote()) }); err != nil {
 				return commit, err
 			}
 		}
 		if !raft.IsEmptySnap(m.GetSnapshot()) {
-			if err := n.installSnapshot(m.GetSnapshot()); err != nil {
+			if err := w.installSnapshot(m.GetSnapshot()); err != nil {
 				return commit, err
 			}
 		}
 		commit = max(commit, m.GetCommit())
 		if len(m.Entries) > 0 {
 			wrote = true
-			if err := n.write(func() error { return n.config.Log.Append(m.Entries, commit) }); err != nil {
+			if err := w.node.write(func() error { return w.log.Append(m.Entries, commit) }); err != nil {
 				return commit, err
 			}
 		}
 	}
 	if wrote {
-		if err := n.config.Log.Sync(); err != nil {
+		if err := w.log.Sync(); err != nil {
 			return commit, err
 		}
 	}
-	held := min(commit, n.config.Log.LastIndex()) // committed and synced, so it stays
-	n.deliverResponses(batch, n.ownHello().mark(n.config.Log.HardState().Term, held))
+	held := min(commit, w.log.LastIndex()) // committed and synced, so it stays
+	w.deliverResponses(batch, w.node.ownHello().mark(w.log.HardState().Term, held))
 	return commit, nil
 }
 
-func (n *Node) deliverResponses(batch []*raftpb.Message, saved mark) {
-	_ = n.step(func() error {
-		n.witness.note(saved)
+func (w *writer) deliverResponses(batch []*raftpb.Message, saved mark) {
+	_ = w.node.step(func() error {
+		w.node.witness.note(saved)
 		for _, m := range batch {
 			for _, response := range m.Responses {
-				if response.GetTo() == n.id {
-					_ = n.raft.Step(response) // fails only once this member is removed
+				if response.GetTo() == w.node.id {
+					_ = w.node.raft.Step(response) // fails only once this member is removed
 				} else {
-					n.send(response)
+					w.node.transport.send(response)
 				}
 			}
 		}

@@ -93,7 +93,7 @@ func (n *Node) applyMembership(entry *raftpb.Entry) error {
 
 func (n *Node) setMembership(next Membership) {
 	n.membership = next
-	n.connectPeers()
+	n.transport.connectPeers()
 	n.announce()
 }
 

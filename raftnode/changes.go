@@ -117,7 +117,7 @@ func (n *Node) keepsQuorum(next Membership, absent uint64, change string) error 
 	}
 	reachable := 0
 	for _, voter := range voters {
-		if voter.ID != absent && n.reachable(voter.ID) {
+		if voter.ID != absent && n.transport.reachable(voter.ID) {
 			reachable++
 		}
 	}
@@ -181,11 +181,11 @@ func (n *Node) runUpkeep() {
 			return
 		}
 		n.mu.Lock()
-		due := n.leading != 0 && !n.membership.sameContent(n.upkept(n.membership, caughtUpAt))
+		due := n.leading != 0 && !n.membership.sameContent(n.withUpkeep(n.membership, caughtUpAt))
 		commit := n.commit
 		n.mu.Unlock()
 		if due {
-			err := n.changeMembership(n.ctx, func(current Membership) (Membership, error) { return n.upkept(current, caughtUpAt), nil })
+			err := n.changeMembership(n.ctx, func(current Membership) (Membership, error) { return n.withUpkeep(current, caughtUpAt), nil })
 			if err != nil {
 				n.config.Logger.WithError(err).Debug("membership upkeep will be repeated")
 			}
@@ -194,10 +194,11 @@ func (n *Node) runUpkeep() {
 	}
 }
 
-func (n *Node) upkept(current Membership, caughtUpAt uint64) Membership {
+// withUpkeep returns the membership with what runUpkeep would change now. It promotes one learner at a time.
+func (n *Node) withUpkeep(current Membership, caughtUpAt uint64) Membership {
 	caughtUp := map[uint64]bool{}
 	n.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
-		caughtUp[id] = progress.State == tracker.StateReplicate && progress.Match >= caughtUpAt && n.reachable(id)
+		caughtUp[id] = progress.State == tracker.StateReplicate && progress.Match >= caughtUpAt && n.transport.reachable(id)
 	})
 	next, promoted := current, false
 	for _, member := range current.Members {
@@ -206,7 +207,7 @@ func (n *Node) upkept(current Membership, caughtUpAt uint64) Membership {
 		}
 		said := n.ownHello()
 		if member.ID != n.id {
-			said = n.peers[member.ID].hello
+			said = n.transport.peers[member.ID].hello
 		}
 		if said.Disk != "" {
 			member.Disk, member.AdminURL, member.KnownVersion = said.Disk, said.AdminURL, said.KnownVersion

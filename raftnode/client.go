@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-const dialTimeout = 3 * time.Second
+const dialTimeout, maxReplyBytes = 3 * time.Second, 64 << 20
 
 // Client makes requests to other members' peer ports.
 type Client struct {
@@ -34,14 +34,13 @@ func (c *Client) Close() { c.transport.CloseIdleConnections() }
 // Membership asks a member for the membership that it knows.
 func (c *Client) Membership(ctx context.Context, peerURL string) (Membership, error) {
 	var membership Membership
-	err := c.get(ctx, peerURL, membershipPath, http.Header{}, &membership)
+	err := c.call(ctx, http.MethodGet, peerURL+membershipPath, http.Header{}, nil, &membership)
 	return membership, err
 }
 
 // Get fetches JSON from a route that the other member gave to Handler.
 func (n *Node) Get(ctx context.Context, peerURL, path string, reply any) error {
-	header := http.Header{"X-Binraft-From": {n.config.Identity.Name}}
-	return n.client.get(ctx, peerURL, path, header, reply)
+	return n.transport.client.call(ctx, http.MethodGet, peerURL+path, sentBy(n.config.Identity.Name), nil, reply)
 }
 
 // Post is Get with a request, which goes as JSON.
@@ -50,24 +49,18 @@ func (n *Node) Post(ctx context.Context, peerURL, path string, request, reply an
 	if err != nil {
 		return err
 	}
-	header := http.Header{"X-Binraft-From": {n.config.Identity.Name}}
-	response, err := n.client.send(ctx, http.MethodPost, peerURL+path, header, bytes.NewReader(body), http.StatusOK)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	return json.NewDecoder(io.LimitReader(response.Body, maxPostReplyBytes)).Decode(reply)
+	return n.transport.client.call(ctx, http.MethodPost, peerURL+path, sentBy(n.config.Identity.Name), bytes.NewReader(body), reply)
 }
 
-const maxPostReplyBytes = 64 << 20
+func sentBy(name string) http.Header { return http.Header{"X-Binraft-From": {name}} }
 
-func (c *Client) get(ctx context.Context, peerURL, path string, header http.Header, reply any) error {
-	response, err := c.do(ctx, peerURL+path, header, http.StatusOK)
+func (c *Client) call(ctx context.Context, method, url string, header http.Header, body io.Reader, reply any) error {
+	response, err := c.send(ctx, method, url, header, body, http.StatusOK)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	return json.NewDecoder(io.LimitReader(response.Body, maxFrameBytes)).Decode(reply)
+	return json.NewDecoder(io.LimitReader(response.Body, maxReplyBytes)).Decode(reply)
 }
 
 // peerRefusal is another member's answer with an unexpected status.
@@ -77,10 +70,6 @@ type peerRefusal struct {
 }
 
 func (e *peerRefusal) Error() string { return fmt.Sprintf("refused with %d: %s", e.status, e.reason) }
-
-func (c *Client) do(ctx context.Context, url string, header http.Header, want int) (*http.Response, error) {
-	return c.send(ctx, http.MethodGet, url, header, nil, want)
-}
 
 func (c *Client) send(ctx context.Context, method, url string, header http.Header, body io.Reader, want int) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, body)

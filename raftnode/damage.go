@@ -17,23 +17,23 @@ type damagedReads struct {
 }
 
 // waitsForRepair tells whether err is damage that raft can do without for now.
-func (n *Node) waitsForRepair(index uint64, err error) bool {
-	if _, damaged := errors.AsType[*storage.DamageError](err); !damaged || index > n.applied {
+func (s *raftStorage) waitsForRepair(index uint64, err error) bool {
+	if _, damaged := errors.AsType[*storage.DamageError](err); !damaged || index > s.node.applied {
 		return false
 	}
 	now := time.Now()
-	if now.Sub(n.damaged.latest) > n.config.ElectionTimeout {
-		n.damaged.since = now
+	if now.Sub(s.damaged.latest) > s.node.config.ElectionTimeout {
+		s.damaged.since = now
 	}
-	n.damaged.latest = now
+	s.damaged.latest = now
 	return true
 }
 
-// leaveIfDamaged hands over when damage that nobody repairs keeps a follower from catching up.
-func (n *Node) leaveIfDamaged() {
-	if n.damaged.latest.Sub(n.damaged.since) > stalledWriteTimeouts*n.config.ElectionTimeout {
-		if n.damaged.since = n.damaged.latest; time.Since(n.damaged.latest) < n.config.ElectionTimeout {
-			n.raft.TransferLeader(n.successor())
+// handOverIfDamaged hands over when damage that nobody repairs keeps a follower from catching up.
+func (s *raftStorage) handOverIfDamaged() {
+	if timeout := s.node.config.ElectionTimeout; s.damaged.latest.Sub(s.damaged.since) > stalledWriteTimeouts*timeout {
+		if s.damaged.since = s.damaged.latest; time.Since(s.damaged.latest) < timeout {
+			s.node.raft.TransferLeader(s.node.successor())
 		}
 	}
 }

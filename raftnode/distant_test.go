@@ -95,10 +95,10 @@ func TestExpansionIsBounded(t *testing.T) {
 		// A single segment's window is its whole content, here 1 TiB.
 		"a huge segment": {0x28, 0xb5, 0x2f, 0xfd, 0xe0, 0, 0, 0, 0, 0, 1, 0, 0, 0x22, 0, 0, 0},
 	} {
-		require.ErrorIs(t, new(Node).receive(2, expand(bytes.NewReader(wire))), errMalformed, name)
+		require.ErrorIs(t, new(transport).receive(2, expand(bytes.NewReader(wire))), errMalformed, name)
 	}
 	broken := compressed(t, make([]byte, 400))
-	err = new(Node).receive(2, expand(bytes.NewReader(broken[:len(broken)-1])))
+	err = new(transport).receive(2, expand(bytes.NewReader(broken[:len(broken)-1])))
 	require.Error(t, err)
 	require.NotErrorIs(t, err, errMalformed)
 }
@@ -159,7 +159,7 @@ func TestOneAcknowledgementReadsLittleOfABacklog(t *testing.T) {
 	require.Eventually(t, func() bool { return leader.progressOf(learner).Match >= held }, patience, poll)
 	require.NoError(t, learner.stop())
 	lines := []string{"a"}
-	for range 3 * maxRefillReads {
+	for range 3 * maxAckReads {
 		lines = append(lines, strings.Repeat("x", maxMessageBytes))
 	}
 	c.commit(lines[1:]...)
@@ -169,11 +169,11 @@ func TestOneAcknowledgementReadsLittleOfABacklog(t *testing.T) {
 	require.NoError(t, n.step(func() error {
 		n.raft.ReportUnreachable(id)
 		before = n.raft.Status().Progress[id]
-		n.stepAck(&raftpb.Message{Type: raftpb.MsgAppResp.Enum(), From: &id, To: &n.id, Term: new(n.term), Index: new(before.Match)})
+		n.storage.stepAck(&raftpb.Message{Type: raftpb.MsgAppResp.Enum(), From: &id, To: &n.id, Term: new(n.term), Index: new(before.Match)})
 		after = n.raft.Status().Progress[id]
 		return nil
 	}))
-	require.Equal(t, maxRefillReads, after.Inflights.Count())
+	require.Equal(t, maxAckReads, after.Inflights.Count())
 
 	learner.start()
 	cluster{learner}.awaitLines(lines...)

@@ -37,16 +37,14 @@ func (n *Node) tick() error {
 		return nil
 	}
 	n.raft.Tick()
-	if rounds := n.writeRounds.Load(); rounds != n.seenRounds {
-		n.seenRounds, n.roundSeen = rounds, time.Now()
-	}
+	stalled := n.writer.stalledFor()
 	switch voters := n.membership.Voters(); {
 	case n.leading != 0:
 		n.contact = time.Now()
-		if time.Since(n.roundSeen) > stalledWriteTimeouts*n.config.ElectionTimeout {
+		if stalled > stalledWriteTimeouts*n.config.ElectionTimeout {
 			n.raft.TransferLeader(n.successor())
 		}
-		n.leaveIfDamaged()
+		n.storage.handOverIfDamaged()
 	case len(voters) == 1 && voters[0].ID == n.id && n.raft.BasicStatus().RaftState == raft.StateFollower:
 		return n.raft.Campaign()
 	}
@@ -90,7 +88,7 @@ func (n *Node) campaignEarly(rank, voters int) {
 func (n *Node) successor() uint64 {
 	best, longest := n.id, uint64(0)
 	n.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
-		if id != n.id && !progress.IsLearner && n.reachable(id) && progress.Match > longest {
+		if id != n.id && !progress.IsLearner && n.transport.reachable(id) && progress.Match > longest {
 			best, longest = id, progress.Match
 		}
 	})
@@ -115,7 +113,7 @@ func (n *Node) TransferLeadership(ctx context.Context, name string) error {
 		if target.Learner {
 			return refusef("%s is a learner, and only a voter can lead", name)
 		}
-		if !n.reachable(target.ID) {
+		if !n.transport.reachable(target.ID) {
 			return refusef("%s does not answer the leader; bring it back first", name)
 		}
 		n.raft.TransferLeader(target.ID)

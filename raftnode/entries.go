@@ -18,7 +18,7 @@ const entriesPath = "/raft/entries"
 // self is the name of the member that asks.
 func (c *Client) Entries(ctx context.Context, self string, clusterID uint64, from Member, lo, hi uint64) ([]*raftpb.Entry, error) {
 	url := fmt.Sprintf("%s%s?cluster=%d&member=%d&lo=%d&hi=%d", from.PeerURL, entriesPath, clusterID, from.ID, lo, hi)
-	response, err := c.do(ctx, url, http.Header{"X-Binraft-From": {self}}, http.StatusOK)
+	response, err := c.send(ctx, http.MethodGet, url, sentBy(self), nil, http.StatusOK)
 	if refusal, ok := errors.AsType[*peerRefusal](err); ok && refusal.status == http.StatusNotFound {
 		return nil, errors.New("its binraft is too old to give entries; upgrade it")
 	} else if err != nil {

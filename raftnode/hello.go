@@ -23,7 +23,7 @@ type hello struct {
 	ToDisk            string // empty when the sender does not know it
 	// KnownVersion is the newest cluster version that the sender knows, and InUse the cluster's as it sees it.
 	KnownVersion, InUse int
-	Starts              lineage
+	Starts              startHistory
 }
 
 func (n *Node) ownHello() hello {

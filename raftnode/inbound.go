@@ -22,7 +22,7 @@ const readBufferBytes = 32 << 10
 // Handler serves the peer port: Raft's streams, and the caller's own routes, all behind the token.
 func (n *Node) Handler(routes map[string]http.HandlerFunc) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+streamPath, n.serveStream)
+	mux.HandleFunc("GET "+streamPath, n.transport.serveStream)
 	mux.HandleFunc("GET "+entriesPath, n.serveEntries)
 	mux.HandleFunc("GET "+membershipPath, func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(n.Status().Membership)
@@ -49,13 +49,13 @@ func fromThisMachine(r *http.Request) bool {
 	return r.Header.Get("Origin") == "" && (host == "localhost" || net.ParseIP(host).IsLoopback())
 }
 
-func (n *Node) serveStream(w http.ResponseWriter, r *http.Request) {
+func (t *transport) serveStream(w http.ResponseWriter, r *http.Request) {
 	from, err := readHello(r.Header)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	if refusal := n.admit(from); refusal != nil {
+	if refusal := t.admit(from); refusal != nil {
 		http.Error(w, refusal.reason, refusal.status)
 		return
 	}
@@ -65,30 +65,30 @@ func (n *Node) serveStream(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer conn.Close()
-	defer context.AfterFunc(n.ctx, func() { _ = conn.Close() })()
+	defer context.AfterFunc(t.node.ctx, func() { _ = conn.Close() })()
 	answer := "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + streamProtocol + "\r\n"
-	var stream io.Reader = &pongingReader{conn: conn, timeout: n.streamTimeout()}
-	if agreeToCompression(r.Header, n.config.Compress) {
+	var stream io.Reader = &pongingReader{conn: conn, timeout: t.streamTimeout()}
+	if agreeToCompression(r.Header, t.node.config.Compress) {
 		answer += compressHeader + ": " + zstdName + "\r\n"
 		stream = expand(bufio.NewReaderSize(stream, readBufferBytes))
 	}
 	if _, err := io.WriteString(conn, answer+"\r\n"); err != nil {
 		return
 	}
-	if n.step(func() error { return n.register(from, conn) }) != nil {
+	if t.node.step(func() error { return t.register(from, conn) }) != nil {
 		return
 	}
-	err = n.receive(from.ID, stream)
+	err = t.receive(from.ID, stream)
 	if errors.Is(err, errMalformed) {
-		n.config.Logger.WithError(err).Warnf("closed the stream from %s", from.Name)
+		t.node.config.Logger.WithError(err).Warnf("closed the stream from %s", from.Name)
 	}
-	if n.unregister(from.ID, conn) {
-		n.streamEnded(from.ID)
+	if t.unregister(from.ID, conn) {
+		t.node.streamEnded(from.ID)
 	}
 }
 
-func (n *Node) admit(from hello) *peerRefusal {
-	self, membership := n.ownHello(), n.Status().Membership
+func (t *transport) admit(from hello) *peerRefusal {
+	self, membership := t.node.ownHello(), t.node.Status().Membership
 	sender, _ := membership.ByID(from.ID)
 	switch {
 	case slices.Contains(membership.Removed, from.ID): // also one that a recovery left in the former cluster
@@ -96,54 +96,54 @@ func (n *Node) admit(from hello) *peerRefusal {
 	case from.ClusterID != self.ClusterID:
 		return &peerRefusal{http.StatusPreconditionFailed, fmt.Sprintf(
 			"%s belongs to cluster %x, not %x; founders need the same --initial-cluster, and later members --join", self.Name, self.ClusterID, from.ClusterID)}
-	case sender.Disk != "" && sender.Disk != from.Disk, n.runsOnOlderCopy(from):
+	case sender.Disk != "" && sender.Disk != from.Disk, t.node.witness.runsOnOlderCopy(from):
 		return &peerRefusal{http.StatusConflict, (&LostDataError{Name: from.Name}).Error()}
 	case from.ToID != self.ID:
 		return &peerRefusal{http.StatusMisdirectedRequest, fmt.Sprintf("this URL is that of %s (%x), not of member %x", self.Name, self.ID, from.ToID)}
 	case from.ToDisk != "" && from.ToDisk != self.Disk:
 		lost := &LostDataError{Name: self.Name}
-		n.stop(lost)
+		t.node.stop(lost)
 		return &peerRefusal{http.StatusServiceUnavailable, lost.Error()}
 	case from.KnownVersion < membership.InUse():
 		return &peerRefusal{http.StatusUpgradeRequired, (&OutdatedError{from.Name, from.KnownVersion, membership.InUse()}).Error()}
 	case self.KnownVersion < from.InUse:
 		outdated := &OutdatedError{self.Name, self.KnownVersion, from.InUse}
-		n.stop(outdated)
+		t.node.stop(outdated)
 		return &peerRefusal{http.StatusServiceUnavailable, outdated.Error()}
 	}
 	return nil
 }
 
-func (n *Node) register(from hello, conn io.Closer) error {
-	p := n.peers[from.ID]
+func (t *transport) register(from hello, conn io.Closer) error {
+	p := t.peers[from.ID]
 	if p == nil {
 		// It joined in a part of the log that this member has yet to get, perhaps from it.
-		if len(n.peers) >= 2*maxMembers {
+		if len(t.peers) >= 2*maxMembers {
 			return errors.New("too many peers")
 		}
-		p = n.startPeer(from.ID, from.PeerURL)
+		p = t.startPeer(from.ID, from.PeerURL)
 	} else if !p.connected && p.url != from.PeerURL && from.PeerURL != p.hello.PeerURL {
-		// Likewise its move to another URL.
-		p = n.startPeer(from.ID, from.PeerURL)
+		// It has moved to another URL, in a part of the log that this member has yet to get.
+		p = t.startPeer(from.ID, from.PeerURL)
 	}
 	if p.inbound != nil {
 		_ = p.inbound.Close()
 	}
 	p.hello, p.inbound = from, conn
-	n.witness.note(from.mark(0, 0))
+	t.node.witness.note(from.mark(0, 0))
 	select {
 	case p.redial <- struct{}{}:
 	default:
 	}
-	n.announce()
+	t.node.announce()
 	return nil
 }
 
 // unregister tells whether conn was still the peer's stream.
-func (n *Node) unregister(id uint64, conn io.Closer) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	p := n.peers[id]
+func (t *transport) unregister(id uint64, conn io.Closer) bool {
+	t.node.mu.Lock()
+	defer t.node.mu.Unlock()
+	p := t.peers[id]
 	if p == nil || p.inbound != conn {
 		return false
 	}
@@ -151,7 +151,7 @@ func (n *Node) unregister(id uint64, conn io.Closer) bool {
 	return true
 }
 
-func (n *Node) receive(from uint64, stream io.Reader) error {
+func (t *transport) receive(from uint64, stream io.Reader) error {
 	reader := bufio.NewReaderSize(stream, readBufferBytes)
 	var length [4]byte
 	for {
@@ -172,9 +172,9 @@ func (n *Node) receive(from uint64, stream io.Reader) error {
 		}
 		var err error
 		if isMarks {
-			err = n.acceptMarks(body)
+			err = t.node.witness.acceptMarks(body)
 		} else {
-			err = n.acceptMessage(from, body)
+			err = t.acceptMessage(from, body)
 		}
 		if err != nil {
 			return err
@@ -182,16 +182,16 @@ func (n *Node) receive(from uint64, stream io.Reader) error {
 	}
 }
 
-func (n *Node) acceptMessage(from uint64, body []byte) error {
-	m, err := decodeMessage(body, from, n.id)
+func (t *transport) acceptMessage(from uint64, body []byte) error {
+	m, err := decodeMessage(body, from, t.node.id)
 	if err != nil {
 		return err
 	}
-	return n.step(func() error { return n.accept(m) })
+	return t.node.step(func() error { return t.node.accept(m) })
 }
 
 func (n *Node) accept(m *raftpb.Message) error {
-	p := n.peers[m.GetFrom()]
+	p := n.transport.peers[m.GetFrom()]
 	if p == nil || n.diskFull != nil {
 		return nil
 	}
@@ -209,7 +209,7 @@ func (n *Node) accept(m *raftpb.Message) error {
 			return fmt.Errorf("%w: %w", errMalformed, err)
 		}
 	case raftpb.MsgAppResp:
-		n.stepAck(m)
+		n.storage.stepAck(m)
 		if !m.GetReject() && m.GetTerm() == n.leading {
 			n.witness.note(p.hello.mark(m.GetTerm(), min(m.GetIndex(), n.raft.BasicStatus().GetCommit())))
 		}

@@ -19,8 +19,8 @@ type Member struct {
 	Learner  bool   `json:"learner,omitempty"`
 	// Promote marks a learner that becomes a voter once it has caught up.
 	Promote bool `json:"promote,omitempty"`
-	// Disk is the random mark of the member's data directory, empty until the
-	// member first connects. Another mark under the same ID means that its
+	// Disk is the random ID of the member's data directory, empty until the
+	// member first connects. Another one under the same member ID means that its
 	// votes and acknowledged entries are gone.
 	Disk string `json:"disk,omitempty"`
 	// KnownVersion is the newest cluster version that the member last said it knows, or 0.

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -65,15 +64,16 @@ type Config struct {
 type Node struct {
 	config  Config
 	id      uint64
-	client  *Client
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	workers sync.WaitGroup
-	appends *queue
 	applies *queue
 
-	// writeRounds stands still only while a disk write hangs.
-	writeRounds atomic.Uint64
+	// These parts have no mutex of their own. Each says which of its fields mu guards.
+	transport *transport
+	writer    *writer
+	witness   *witness
+	storage   *raftStorage
 
 	changing sync.Mutex // one membership change at a time
 	saving   sync.Mutex // orders writes of the identity file
@@ -81,7 +81,6 @@ type Node struct {
 	mu         sync.Mutex
 	raft       *raft.RawNode
 	membership Membership
-	peers      map[uint64]*peer
 	leader     uint64
 	term       uint64
 	// applied <= commit <= lastIndex; lastIndex counts entries not yet on disk.
@@ -91,20 +90,10 @@ type Node struct {
 	// changed closes when the leader, the term or the membership changes.
 	changed    chan struct{}
 	proposals  proposals
-	witness    witness
-	refill     refill
-	damaged    damagedReads
 	contact    time.Time // when this member last exchanged messages with a leader, or led
 	lastVote   time.Time // when a candidate last asked for this member's vote
 	diskFull   error     // while set, the member takes no part in Raft
 	fullWrites int       // the writes that wait for space
-	// The next four describe what was last queued for the writer.
-	queuedTerm, queuedVote uint64
-	lastAck                *raftpb.Message
-	lastAckAt              time.Time
-	// seenRounds is writeRounds as a tick last saw it change, at roundSeen.
-	seenRounds uint64
-	roundSeen  time.Time
 }
 
 // Start joins the Raft group. The caller serves Handler on the peer URL.
@@ -115,24 +104,25 @@ func Start(config Config) (*Node, error) {
 	}
 	hard := config.Log.HardState()
 	n := &Node{
-		config: config, id: config.Identity.ID, client: NewClient(config.Token, config.Transport),
-		appends: newQueue(), applies: newQueue(),
-		membership: config.Identity.Membership, peers: map[uint64]*peer{},
+		config: config, id: config.Identity.ID, applies: newQueue(), membership: config.Identity.Membership,
 		term: hard.Term, applied: config.Applied, commit: hard.Commit, lastIndex: config.Log.LastIndex(),
-		changed: make(chan struct{}), contact: time.Now(), roundSeen: time.Now(),
+		changed: make(chan struct{}), contact: time.Now(),
 	}
+	n.transport = &transport{node: n, client: NewClient(config.Token, config.Transport), peers: map[uint64]*peer{}}
+	n.writer = &writer{node: n, log: config.Log, appends: newQueue(), roundSeen: time.Now()}
+	n.witness, n.storage = &witness{node: n, marks: marks{}}, &raftStorage{node: n}
 	if _, member := n.membership.ByID(n.id); !member {
 		return nil, ErrRemoved
 	}
-	var err error
-	if n.witness, err = recordStart(config.Log, config.Identity); err != nil {
+	err := n.witness.recordStart(config.Log, config.Identity)
+	if err != nil {
 		return nil, err
 	}
 	n.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        n.id,
 		HeartbeatTick:             1,
 		ElectionTick:              int(config.ElectionTimeout / config.HeartbeatInterval),
-		Storage:                   raftStorage{n},
+		Storage:                   n.storage,
 		Applied:                   config.Applied,
 		AsyncStorageWrites:        true,
 		MaxSizePerMsg:             maxMessageBytes,
@@ -149,13 +139,13 @@ func Start(config Config) (*Node, error) {
 		return nil, err
 	}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
-	n.workers.Go(n.runAppends)
+	n.workers.Go(n.writer.run)
 	n.workers.Go(n.runApplies)
 	n.workers.Go(n.runTicks)
 	n.workers.Go(n.runUpkeep)
-	n.workers.Go(n.runWitness)
+	n.workers.Go(n.witness.run)
 	return n, n.step(func() error {
-		n.connectPeers()
+		n.transport.connectPeers()
 		return nil
 	})
 }
@@ -172,11 +162,11 @@ func (n *Node) Stop() error {
 	n.stop(errStopped)
 	n.mu.Unlock()
 	n.workers.Wait()
-	n.client.Close()
+	n.transport.client.Close()
 
 	err := context.Cause(n.ctx)
 	_, lost := errors.AsType[*LostDataError](err)
-	if err := n.saveWitness(err); err != nil {
+	if err := n.witness.save(err); err != nil {
 		n.config.Logger.WithError(err).Debug("could not save the members' marks")
 	}
 	if errors.Is(err, errStopped) {

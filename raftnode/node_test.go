@@ -72,7 +72,7 @@ func TestNothingCommitsBeforeAQuorumHasSynced(t *testing.T) {
 			require.Eventually(t, func() bool {
 				leader.node.mu.Lock()
 				defer leader.node.mu.Unlock()
-				return leader.node.peers[m.node.id].heard.After(since)
+				return leader.node.transport.peers[m.node.id].heard.After(since)
 			}, patience, poll)
 		}
 	}
@@ -179,7 +179,7 @@ func TestRemovalKeepsTheQuorumAndStopsTheMember(t *testing.T) {
 	require.Eventually(t, func() bool {
 		leader.node.mu.Lock()
 		defer leader.node.mu.Unlock()
-		return !leader.node.reachable(downID)
+		return !leader.node.transport.reachable(downID)
 	}, patience, poll)
 
 	require.ErrorContains(t, leader.node.RemoveMember(t.Context(), up.name), "would lose the quorum")

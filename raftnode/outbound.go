@@ -10,15 +10,24 @@ import (
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
+
+	"binraft/internal/clock"
 )
 
 const (
 	pingInterval = 250 * time.Millisecond
 	// maxQueuedMessages bounds the small messages behind a stuck socket; raft bounds the large ones.
-	maxQueuedMessages = 4 * maxInflightCount
-	writeBatchBytes   = 256 << 10
-	maxRedialDelay    = time.Second
+	maxQueuedMessages              = 4 * maxInflightCount
+	writeBatchBytes                = 256 << 10
+	minRedialDelay, maxRedialDelay = 10 * time.Millisecond, time.Second
 )
+
+// transport carries Raft's messages: on a stream that it dials to each other member, and on theirs to this one.
+type transport struct {
+	node   *Node
+	client *Client
+	peers  map[uint64]*peer // guarded by the node's mutex
+}
 
 // peer is another member, and the stream that this member dials to it.
 // The fields below outbox are guarded by the node's mutex.
@@ -36,90 +45,92 @@ type peer struct {
 }
 
 // streamTimeout is the silence after which either end gives a stream up.
-func (n *Node) streamTimeout() time.Duration { return max(3*n.config.ElectionTimeout, 8*pingInterval) }
+func (t *transport) streamTimeout() time.Duration {
+	return max(3*t.node.config.ElectionTimeout, 8*pingInterval)
+}
 
 // connectPeers makes the streams match the membership.
-func (n *Node) connectPeers() {
-	for _, member := range n.membership.Members {
-		if old := n.peers[member.ID]; member.ID != n.id && (old == nil || old.url != member.PeerURL) {
-			n.startPeer(member.ID, member.PeerURL)
+func (t *transport) connectPeers() {
+	for _, member := range t.node.membership.Members {
+		if old := t.peers[member.ID]; member.ID != t.node.id && (old == nil || old.url != member.PeerURL) {
+			t.startPeer(member.ID, member.PeerURL)
 		}
 	}
-	for _, id := range n.membership.Removed {
+	for _, id := range t.node.membership.Removed {
 		// Its next attempt to connect tells it that it was removed.
-		if p := n.peers[id]; p != nil {
+		if p := t.peers[id]; p != nil {
 			p.close()
 			if p.inbound != nil {
 				_ = p.inbound.Close()
 			}
-			delete(n.peers, id)
+			delete(t.peers, id)
 		}
 	}
 }
 
-func (n *Node) startPeer(id uint64, url string) *peer {
-	ctx, cancel := context.WithCancel(n.ctx)
+func (t *transport) startPeer(id uint64, url string) *peer {
+	ctx, cancel := context.WithCancel(t.node.ctx)
 	p := &peer{id: id, url: url, close: cancel, redial: make(chan struct{}, 1), outbox: newQueue()}
-	if old := n.peers[id]; old != nil {
+	if old := t.peers[id]; old != nil {
 		old.close()
 		p.hello, p.heard, p.inbound = old.hello, old.heard, old.inbound
 	}
-	n.peers[id] = p
-	n.workers.Go(func() { n.keepStream(ctx, p) })
+	t.peers[id] = p
+	t.node.workers.Go(func() { t.keepStream(ctx, p) })
 	return p
 }
 
 // reachable tells whether messages now pass both ways between this member and another.
-func (n *Node) reachable(id uint64) bool {
-	p := n.peers[id]
-	return id == n.id || p != nil && p.connected && time.Since(p.heard) < n.config.ElectionTimeout
+func (t *transport) reachable(id uint64) bool {
+	p := t.peers[id]
+	return id == t.node.id || p != nil && p.connected && time.Since(p.heard) < t.node.config.ElectionTimeout
 }
 
 // send queues a message, or drops it: raft sends again what matters.
-func (n *Node) send(m *raftpb.Message) {
-	p := n.peers[m.GetTo()]
+func (t *transport) send(m *raftpb.Message) {
+	p := t.peers[m.GetTo()]
 	if p == nil {
 		return
 	}
 	if !p.connected {
-		n.reportLoss(p.id)
+		t.reportLoss(p.id)
 	} else if p.outbox.push(m) > maxQueuedMessages {
 		p.outbox.take()
-		n.reportLoss(p.id)
+		t.reportLoss(p.id)
 	}
 }
 
-func (n *Node) reportLoss(id uint64) {
-	n.raft.ReportUnreachable(id)
-	n.raft.ReportSnapshot(id, raft.SnapshotFailure)
+func (t *transport) reportLoss(id uint64) {
+	t.node.raft.ReportUnreachable(id)
+	t.node.raft.ReportSnapshot(id, raft.SnapshotFailure)
 }
 
-func (n *Node) keepStream(ctx context.Context, p *peer) {
-	logger := n.config.Logger.WithField("peer", p.url)
-	var delay time.Duration
+func (t *transport) keepStream(ctx context.Context, p *peer) {
+	logger := t.node.config.Logger.WithField("peer", p.url)
+	pauses := clock.Backoff(minRedialDelay, maxRedialDelay)
 	var reported string
 	for {
-		stream, err := n.dial(ctx, p)
+		stream, err := t.dial(ctx, p)
 		if err == nil {
 			logger.Info("connected to the peer")
-			delay, reported = 0, ""
-			err = n.feed(ctx, p, stream)
+			pauses.Reset()
+			reported = ""
+			err = t.writeStream(ctx, p, stream)
 		}
 		if ctx.Err() != nil {
 			return
 		}
 		var refusal *peerRefusal
 		if errors.As(err, &refusal) && refusal.status == http.StatusGone {
-			n.stop(ErrRemoved)
+			t.node.stop(ErrRemoved)
 		} else if refusal != nil && refusal.status == http.StatusConflict {
-			n.stop(&LostDataError{Name: n.config.Identity.Name})
+			t.node.stop(&LostDataError{Name: t.node.config.Identity.Name})
 		} else if err.Error() != reported {
 			reported = err.Error()
 			logger.WithError(err).Warn("cannot reach the peer")
 		}
-		delay = min(2*delay+10*time.Millisecond, maxRedialDelay)
 		select {
-		case <-time.After(delay):
+		case <-time.After(pauses.NextBackOff()):
 		case <-p.redial:
 		case <-ctx.Done():
 			return
@@ -127,19 +138,19 @@ func (n *Node) keepStream(ctx context.Context, p *peer) {
 	}
 }
 
-func (n *Node) dial(ctx context.Context, p *peer) (io.ReadWriteCloser, error) {
-	greeting := n.ownHello()
-	membership := n.Status().Membership
+func (t *transport) dial(ctx context.Context, p *peer) (io.ReadWriteCloser, error) {
+	greeting := t.node.ownHello()
+	membership := t.node.Status().Membership
 	member, _ := membership.ByID(p.id)
 	greeting.ToID, greeting.ToDisk, greeting.InUse = p.id, member.Disk, membership.InUse()
 	header := http.Header{}
 	greeting.write(header)
-	offerCompression(header, n.config.Compress)
+	offerCompression(header, t.node.config.Compress)
 
 	// An upgraded connection outlives the request's context.
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	response, err := n.client.do(ctx, p.url+streamPath, header, http.StatusSwitchingProtocols)
+	response, err := t.client.send(ctx, http.MethodGet, p.url+streamPath, header, nil, http.StatusSwitchingProtocols)
 	if err != nil {
 		return nil, err
 	}
@@ -153,27 +164,27 @@ func (n *Node) dial(ctx context.Context, p *peer) (io.ReadWriteCloser, error) {
 	return stream, nil
 }
 
-// feed writes the outbox to the stream until either fails.
-func (n *Node) feed(ctx context.Context, p *peer, stream io.ReadWriteCloser) error {
+// writeStream writes the outbox to the stream until either fails.
+func (t *transport) writeStream(ctx context.Context, p *peer, stream io.ReadWriteCloser) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	context.AfterFunc(ctx, func() { _ = stream.Close() })
-	go n.watchPongs(stream, fail)
+	go t.watchPongs(stream, fail)
 
-	n.setConnected(p, true)
-	defer n.setConnected(p, false)
+	t.setConnected(p, true)
+	defer t.setConnected(p, false)
 	ping := time.NewTicker(pingInterval)
 	defer ping.Stop()
 	var buffer []byte
 	sent := marks{}
 	// The marks go first, so that an older copy of a member stops before it is asked for its vote.
-	err := n.writePing(stream, sent)
+	err := t.writePing(stream, sent)
 	for err == nil {
 		select {
 		case <-p.outbox.ready:
-			buffer, err = n.writeMessages(stream, buffer, p.outbox.take())
+			buffer, err = t.writeMessages(stream, buffer, p.outbox.take())
 		case <-ping.C:
-			err = n.writePing(stream, sent)
+			err = t.writePing(stream, sent)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -182,8 +193,8 @@ func (n *Node) feed(ctx context.Context, p *peer, stream io.ReadWriteCloser) err
 	return context.Cause(ctx)
 }
 
-func (n *Node) writePing(stream io.Writer, sent marks) error {
-	frame, err := n.pingFrame(sent)
+func (t *transport) writePing(stream io.Writer, sent marks) error {
+	frame, err := t.node.witness.pingFrame(sent)
 	if err == nil {
 		_, err = stream.Write(frame)
 	}
@@ -191,8 +202,8 @@ func (n *Node) writePing(stream io.Writer, sent marks) error {
 }
 
 // watchPongs notices a stream that takes bytes and delivers none.
-func (n *Node) watchPongs(stream io.Reader, fail context.CancelCauseFunc) {
-	silence := time.AfterFunc(n.streamTimeout(), func() { fail(fmt.Errorf("no answer for %s", n.streamTimeout())) })
+func (t *transport) watchPongs(stream io.Reader, fail context.CancelCauseFunc) {
+	silence := time.AfterFunc(t.streamTimeout(), func() { fail(fmt.Errorf("no answer for %s", t.streamTimeout())) })
 	defer silence.Stop()
 	pongs := make([]byte, 64)
 	for {
@@ -200,20 +211,20 @@ func (n *Node) watchPongs(stream io.Reader, fail context.CancelCauseFunc) {
 			fail(err)
 			return
 		}
-		silence.Reset(n.streamTimeout())
+		silence.Reset(t.streamTimeout())
 	}
 }
 
-func (n *Node) setConnected(p *peer, connected bool) {
-	_ = n.step(func() error {
+func (t *transport) setConnected(p *peer, connected bool) {
+	_ = t.node.step(func() error {
 		p.connected = connected
 		p.outbox.take()
-		n.reportLoss(p.id)
+		t.reportLoss(p.id)
 		return nil
 	})
 }
 
-func (n *Node) writeMessages(stream io.Writer, buffer []byte, messages []*raftpb.Message) (_ []byte, err error) {
+func (t *transport) writeMessages(stream io.Writer, buffer []byte, messages []*raftpb.Message) (_ []byte, err error) {
 	for i, m := range messages {
 		if buffer, err = appendFrame(buffer, m); err != nil {
 			return nil, err
@@ -226,8 +237,8 @@ func (n *Node) writeMessages(stream io.Writer, buffer []byte, messages []*raftpb
 		}
 		if m.GetType() == raftpb.MsgSnap {
 			// Raft now probes, and sends the snapshot again if it did not arrive.
-			_ = n.step(func() error {
-				n.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
+			_ = t.node.step(func() error {
+				t.node.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
 				return nil
 			})
 		}

@@ -14,7 +14,7 @@ func (n *Node) MayLackTLS(url string) bool {
 	if n.membership.InUse() >= Version2 {
 		return false
 	}
-	for id, p := range n.peers {
+	for id, p := range n.transport.peers {
 		member, _ := n.membership.ByID(id)
 		if url != p.url && url != member.AdminURL && url != p.hello.AdminURL {
 			continue

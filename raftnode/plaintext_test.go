@@ -21,7 +21,7 @@ func TestOnlyAMemberThatIsNotUpgradedMayLackTLS(t *testing.T) {
 	} {
 		n := &Node{
 			membership: Membership{ClusterVersion: c.cluster, Members: []Member{{ID: 2, AdminURL: "http://n2:9595", KnownVersion: c.recorded}}},
-			peers:      map[uint64]*peer{2: {url: "http://n2:9696", hello: hello{KnownVersion: c.said}}},
+			transport:  &transport{peers: map[uint64]*peer{2: {url: "http://n2:9696", hello: hello{KnownVersion: c.said}}}},
 		}
 		assert.Equal(t, c.want, n.MayLackTLS("http://n2:9696"), name)
 		assert.Equal(t, c.want, n.MayLackTLS("http://n2:9595"), name)

@@ -47,26 +47,20 @@ func (n *Node) admitSnapshot(m *raftpb.Message) error {
 	return err
 }
 
-// adoptSnapshotMembership follows raft, which has just restored its configuration from the snapshot.
-func (n *Node) adoptSnapshotMembership(snapshot *raftpb.Snapshot) {
-	data, _ := openSnapshot(snapshot) // admitSnapshot wrote it
-	n.setMembership(data.Membership)
-}
-
-func (n *Node) installSnapshot(snapshot *raftpb.Snapshot) error {
+func (w *writer) installSnapshot(snapshot *raftpb.Snapshot) error {
 	data, err := openSnapshot(snapshot)
 	if err != nil {
 		return err
 	}
-	if err := n.saveMembership(); err != nil {
+	if err := w.node.saveMembership(); err != nil {
 		return err
 	}
 	stored := storage.Snapshot{Index: snapshot.GetMetadata().GetIndex(), Term: snapshot.GetMetadata().GetTerm(), Data: data.State}
-	if err := n.write(func() error { return n.config.Log.InstallSnapshot(stored) }); err != nil {
+	if err := w.node.write(func() error { return w.log.InstallSnapshot(stored) }); err != nil {
 		return err
 	}
 	// Raft hands out no later entry until it hears of this write, so the queue keeps the order.
-	n.applies.push(&raftpb.Message{Snapshot: snapshot})
+	w.node.applies.push(&raftpb.Message{Snapshot: snapshot})
 	return nil
 }
 

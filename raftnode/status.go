@@ -31,7 +31,7 @@ func (n *Node) Status() Status {
 		ID: n.id, Leader: n.leader, Leading: n.leading, Applied: n.applied, Commit: n.commit,
 		Membership: n.membership, CutOff: time.Since(n.contact), DiskFull: n.diskFull, Changed: n.changed,
 	}
-	if p := n.peers[n.leader]; p != nil {
+	if p := n.transport.peers[n.leader]; p != nil {
 		status.LeaderAdminURL = p.hello.AdminURL
 	} else if n.leading != 0 {
 		status.LeaderAdminURL = n.config.AdminURL

@@ -41,7 +41,9 @@ func (n *Node) dispatch(ready raft.Ready) {
 	}
 	if !raft.IsEmptySnap(ready.Snapshot) {
 		n.lastIndex = ready.Snapshot.GetMetadata().GetIndex()
-		n.adoptSnapshotMembership(ready.Snapshot)
+		// Raft has just restored its configuration from the snapshot, which admitSnapshot wrote.
+		data, _ := openSnapshot(ready.Snapshot)
+		n.setMembership(data.Membership)
 	}
 	if count := len(ready.Entries); count > 0 {
 		n.lastIndex = ready.Entries[count-1].GetIndex()
@@ -54,7 +56,7 @@ func (n *Node) dispatch(ready raft.Ready) {
 	// urgency: the local disk, which then blocks its thread, the peers, and what is committed.
 	for _, m := range ready.Messages {
 		if m.GetTo() == raft.LocalAppendThread {
-			n.queueAppend(m)
+			n.writer.enqueue(m)
 		}
 	}
 	for _, m := range ready.Messages {
@@ -63,7 +65,7 @@ func (n *Node) dispatch(ready raft.Ready) {
 		case raft.LocalApplyThread:
 			n.applies.push(m)
 		default:
-			n.send(m)
+			n.transport.send(m)
 		}
 	}
 }

@@ -77,13 +77,13 @@ func decodeMessage(body []byte, from, to uint64) (*raftpb.Message, error) {
 	}
 	m.Entries = r.entries(m.GetIndex() + 1)
 	// Raft takes term 0 for a message of its own.
-	if r.failed || len(r.rest) > 0 || m.GetTerm() == 0 || !travels(m.GetType()) {
+	if r.failed || len(r.rest) > 0 || m.GetTerm() == 0 || !isPeerMessage(m.GetType()) {
 		return nil, errMalformed
 	}
 	return m, nil
 }
 
-func travels(kind raftpb.MessageType) bool {
+func isPeerMessage(kind raftpb.MessageType) bool {
 	switch kind {
 	case raftpb.MsgApp, raftpb.MsgAppResp, raftpb.MsgHeartbeat, raftpb.MsgHeartbeatResp, raftpb.MsgSnap,
 		raftpb.MsgVote, raftpb.MsgVoteResp, raftpb.MsgPreVote, raftpb.MsgPreVoteResp, raftpb.MsgTimeoutNow:

@@ -63,7 +63,7 @@ func FuzzDecodeMessage(f *testing.F) {
 			require.ErrorIs(t, err, errMalformed)
 			return
 		}
-		require.True(t, travels(m.GetType()))
+		require.True(t, isPeerMessage(m.GetType()))
 		require.NotZero(t, m.GetTerm())
 		require.LessOrEqual(t, len(m.Entries), len(body))
 		for i, entry := range m.Entries {
@@ -80,7 +80,7 @@ func openStream(t *testing.T, to *testMember, token string, edit func(*hello)) (
 	greeting.write(header)
 	client := NewClient(token, nil)
 	t.Cleanup(client.Close)
-	response, err := client.do(t.Context(), to.url+streamPath, header, http.StatusSwitchingProtocols) //nolint:bodyclose // the caller closes it
+	response, err := client.send(t.Context(), http.MethodGet, to.url+streamPath, header, nil, http.StatusSwitchingProtocols) //nolint:bodyclose // the caller closes it
 	if err != nil {
 		return nil, err
 	}
@@ -126,8 +126,8 @@ func TestBadFramesEndOnlyTheirStream(t *testing.T) {
 		_, _ = io.Copy(io.Discard, stream) // until the member closes it
 		require.NoError(t, stream.Close())
 		// Silence would end the stream too, but with another error.
-		require.NoError(t, c[0].node.step(func() error { return c[0].node.register(hello{ID: 2, PeerURL: c[0].url}, stream) }))
-		require.ErrorIs(t, c[0].node.receive(2, bytes.NewReader(frame)), errMalformed, name)
+		require.NoError(t, c[0].node.step(func() error { return c[0].node.transport.register(hello{ID: 2, PeerURL: c[0].url}, stream) }))
+		require.ErrorIs(t, c[0].node.transport.receive(2, bytes.NewReader(frame)), errMalformed, name)
 	}
 	c.commit("a")
 	c.awaitLines("a")

@@ -21,56 +21,57 @@ const (
 	witnessSaveInterval = time.Second
 )
 
-// witnessRecord is the stored form of a witness. It is void under another cluster or disk.
+// witnessRecord is the stored form of a witness. It is ignored if the cluster or the disk is another.
 type witnessRecord struct {
-	ClusterID uint64  `json:"cluster_id"`
-	Disk      string  `json:"disk"`
-	Starts    lineage `json:"starts"`
-	Marks     []mark  `json:"marks"`
-	// Refused keeps a directory that was found out from trying again where nobody knows.
+	ClusterID uint64       `json:"cluster_id"`
+	Disk      string       `json:"disk"`
+	Starts    startHistory `json:"starts"`
+	Marks     []mark       `json:"marks"`
+	// Refused keeps a directory that was exposed as an older copy from starting again among members that do not know that.
 	Refused bool `json:"refused,omitempty"`
-	// Removed does the same for a member that was told so by another, and never got the change itself.
+	// Removed does the same for a member that heard of its removal from another, and never applied that change.
 	Removed bool `json:"removed,omitempty"`
 }
 
-// witness is what a member knows of its own starts and of every member's runs. See lineage.go.
+// witness is what a member knows of its own starts and of every member's runs. See starts.go.
 // The node's mutex guards marks and unsaved; starts never changes.
 type witness struct {
-	starts  lineage
+	node    *Node
+	starts  startHistory
 	marks   marks
 	unsaved bool
 }
 
 // recordStart loads the witness, and adds this start to it before any peer can hear of it.
-func recordStart(log *storage.Log, identity Identity) (witness, error) {
+func (w *witness) recordStart(log *storage.Log, identity Identity) error {
 	var record witnessRecord
 	data, err := log.ReadMeta(witnessFile)
 	if err == nil {
 		err = json.Unmarshal(data, &record)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return witness{}, err
+		return err
 	}
 	if record.ClusterID != identity.Membership.ClusterID || record.Disk != identity.Disk {
 		record = witnessRecord{ClusterID: identity.Membership.ClusterID, Disk: identity.Disk}
 	}
 	if record.Refused {
-		return witness{}, &LostDataError{Name: identity.Name}
+		return &LostDataError{Name: identity.Name}
 	} else if record.Removed {
-		return witness{}, ErrRemoved
+		return ErrRemoved
 	}
 	record.Starts = record.Starts.with(start{Nonce: rand.Text()[:10], Term: log.HardState().Term, LastIndex: log.LastIndex()})
 	if err := record.save(log); storage.IsNoSpace(err) {
 		// Starting needs no free space. Such a run leaves no marks.
 		record.Starts[len(record.Starts)-1].Nonce = ""
 	} else if err != nil {
-		return witness{}, err
+		return err
 	}
-	w := witness{starts: record.Starts, marks: marks{}}
+	w.starts = record.Starts
 	for _, m := range record.Marks {
 		w.marks.note(m)
 	}
-	return w, nil
+	return nil
 }
 
 func (r witnessRecord) save(log *storage.Log) error {
@@ -83,52 +84,52 @@ func (r witnessRecord) save(log *storage.Log) error {
 
 func (w *witness) note(m mark) { w.unsaved = w.marks.note(m) || w.unsaved }
 
-// runWitness saves the marks while they change.
-func (n *Node) runWitness() {
-	for clock.Sleep(n.ctx, witnessSaveInterval) == nil {
-		if err := n.saveWitness(nil); err != nil {
-			n.config.Logger.WithError(err).Debug("saving the members' marks will be repeated")
+// run saves the marks while they change.
+func (w *witness) run() {
+	for clock.Sleep(w.node.ctx, witnessSaveInterval) == nil {
+		if err := w.save(nil); err != nil {
+			w.node.config.Logger.WithError(err).Debug("saving the members' marks will be repeated")
 		}
 	}
 }
 
-// saveWitness takes what has stopped the node, if anything.
-func (n *Node) saveWitness(stopped error) error {
+// save writes the record if it has changed. stopped is the error that has stopped the node, or nil.
+func (w *witness) save(stopped error) error {
 	_, refused := errors.AsType[*LostDataError](stopped)
 	removed := errors.Is(stopped, ErrRemoved)
-	n.mu.Lock()
-	maps.DeleteFunc(n.witness.marks, func(r run, _ mark) bool { return slices.Contains(n.membership.Removed, r.Member) })
+	w.node.mu.Lock()
+	maps.DeleteFunc(w.marks, func(r run, _ mark) bool { return slices.Contains(w.node.membership.Removed, r.Member) })
 	record := witnessRecord{
-		ClusterID: n.membership.ClusterID, Disk: n.config.Identity.Disk,
-		Starts: n.witness.starts, Marks: slices.Collect(maps.Values(n.witness.marks)), Refused: refused, Removed: removed,
+		ClusterID: w.node.membership.ClusterID, Disk: w.node.config.Identity.Disk,
+		Starts: w.starts, Marks: slices.Collect(maps.Values(w.marks)), Refused: refused, Removed: removed,
 	}
-	due := n.witness.unsaved || refused || removed
-	n.witness.unsaved = false
-	n.mu.Unlock()
+	due := w.unsaved || refused || removed
+	w.unsaved = false
+	w.node.mu.Unlock()
 	if !due {
 		return nil
 	}
-	err := record.save(n.config.Log)
+	err := record.save(w.node.config.Log)
 	if err != nil {
-		n.mu.Lock()
-		n.witness.unsaved = true
-		n.mu.Unlock()
+		w.node.mu.Lock()
+		w.unsaved = true
+		w.node.mu.Unlock()
 	}
 	return err
 }
 
 // pingFrame carries the marks that the stream has not carried yet, or is empty.
-func (n *Node) pingFrame(sent marks) ([]byte, error) {
+func (w *witness) pingFrame(sent marks) ([]byte, error) {
 	var news []mark
-	n.mu.Lock()
-	if n.membership.InUse() >= Version2 {
-		for _, m := range n.witness.marks {
+	w.node.mu.Lock()
+	if w.node.membership.InUse() >= Version2 {
+		for _, m := range w.marks {
 			if sent.note(m) {
 				news = append(news, m)
 			}
 		}
 	}
-	n.mu.Unlock()
+	w.node.mu.Unlock()
 	if len(news) == 0 {
 		return make([]byte, 4), nil
 	}
@@ -137,24 +138,24 @@ func (n *Node) pingFrame(sent marks) ([]byte, error) {
 }
 
 // acceptMarks stops this member, or closes another's stream, if the marks show it to run on an older copy.
-func (n *Node) acceptMarks(body []byte) error {
+func (w *witness) acceptMarks(body []byte) error {
 	var news []mark
 	if err := json.Unmarshal(body, &news); err != nil {
 		return fmt.Errorf("%w: %w", errMalformed, err)
 	}
-	return n.step(func() error {
+	return w.node.step(func() error {
 		for _, m := range news {
-			if _, member := n.membership.ByID(m.Run.Member); member {
-				n.witness.note(m)
+			if _, member := w.node.membership.ByID(m.Run.Member); member {
+				w.note(m)
 			}
 		}
-		if n.witness.marks.expose(n.ownHello()) {
-			lost := &LostDataError{Name: n.config.Identity.Name}
-			n.stop(lost)
+		if w.marks.showOlderCopy(w.node.ownHello()) {
+			lost := &LostDataError{Name: w.node.config.Identity.Name}
+			w.node.stop(lost)
 			return lost
 		}
-		for _, p := range n.peers {
-			if p.inbound != nil && n.witness.marks.expose(p.hello) {
+		for _, p := range w.node.transport.peers {
+			if p.inbound != nil && w.marks.showOlderCopy(p.hello) {
 				_ = p.inbound.Close()
 			}
 		}
@@ -162,8 +163,8 @@ func (n *Node) acceptMarks(body []byte) error {
 	})
 }
 
-func (n *Node) runsOnOlderCopy(from hello) bool {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.witness.marks.expose(from)
+func (w *witness) runsOnOlderCopy(from hello) bool {
+	w.node.mu.Lock()
+	defer w.node.mu.Unlock()
+	return w.marks.showOlderCopy(from)
 }

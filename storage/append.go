@@ -242,10 +242,10 @@ func (l *Log) sync() error {
 	return l.poisonUnlessNoSpace(l.tail.sync())
 }
 
-// vouch syncs the log and then records that it did, so that damage to the last frames cannot
+// syncAndMark syncs the log and then records that it did, so that damage to the last frames cannot
 // pass for a torn tail.
-func (l *Log) vouch() error {
-	if err := l.sync(); err != nil || l.tail == nil || !l.tail.unvouched {
+func (l *Log) syncAndMark() error {
+	if err := l.sync(); err != nil || l.tail == nil || !l.tail.unmarked {
 		return err
 	}
 	if err := l.writeMarker(l.hard.Commit); err != nil {

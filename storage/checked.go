@@ -22,7 +22,7 @@ type passedCheck struct {
 	at     time.Time
 }
 
-// payload is f.payload, which it spares if the frame has just passed.
+// payload is f.payload, without the checksum if the frame has just passed it.
 func (r *recentChecks) payload(s *segment, f *frame) ([]byte, error) {
 	if f.length < sharedCheckBytes {
 		return f.payload(s.data)

@@ -79,7 +79,7 @@ func (l *Log) Checkpoint() Checkpoint {
 func (l *Log) SaveCheckpoint(c Checkpoint) error {
 	l.metaMu.Lock()
 	defer l.metaMu.Unlock()
-	if err := l.settle(c.Index); err != nil {
+	if err := l.commitApplied(c.Index); err != nil {
 		return err
 	}
 	if err := l.writeSmall(checkpointFile, c.Data, c.Index); err != nil {

@@ -49,7 +49,7 @@ func (d *damageList) forget(damage *DamageError) {
 	delete(d.places, damage.place())
 }
 
-// Damage lists what any read has found and Repair has not settled, in the order of the log.
+// Damage lists what any read has found and Repair has not fixed, in the order of the log.
 func (l *Log) Damage() []*DamageError {
 	l.damage.mu.Lock()
 	defer l.damage.mu.Unlock()

@@ -24,23 +24,23 @@ type hole struct {
 	to position
 	// header is that of the one frame that fills the hole, or nil.
 	header *frame
-	// witness is the nearest sound header at or after the hole, or nil.
-	witness *frame
+	// nearest is the first sound header at or after the hole, or nil.
+	nearest *frame
 }
 
 // findHole measures the hole whose first frame is at p. It ends at limit or before.
-func (m *repairing) findHole(p, limit position) (hole, error) {
+func (m *segmentRepair) findHole(p, limit position) (hole, error) {
 	h := hole{from: p, to: limit}
 	if f := m.headerAt(p.offset); f != nil && f.first == p.index {
-		h.witness = f
+		h.nearest = f
 		// A truncation can end a segment inside a frame. No member has the entries after that.
 		if f.next()-1 <= m.last {
 			h.header, h.to = f, position{f.next(), f.end()}
 		}
 		return h, nil
 	}
-	h.witness = m.nextHeader(p)
-	if f := h.witness; f != nil && f.offset < limit.offset && f.first-1 <= m.last {
+	h.nearest = m.nextHeader(p)
+	if f := h.nearest; f != nil && f.offset < limit.offset && f.first-1 <= m.last {
 		h.to = position{f.first, f.offset}
 	}
 	if h.to.offset == unknownOffset && !m.sealed {
@@ -50,7 +50,7 @@ func (m *repairing) findHole(p, limit position) (hole, error) {
 }
 
 // headerAt returns the sound frame header at offset, or nil. The file may end before the frame does.
-func (m *repairing) headerAt(offset int64) *frame {
+func (m *segmentRepair) headerAt(offset int64) *frame {
 	f := &frame{}
 	parse := func() (err error) {
 		defer catchFault(debug.SetPanicOnFault(true), &err, m.segment.fault)
@@ -63,7 +63,7 @@ func (m *repairing) headerAt(offset int64) *frame {
 }
 
 // nextHeader returns the first sound header after the frame at p, or nil.
-func (m *repairing) nextHeader(p position) *frame {
+func (m *segmentRepair) nextHeader(p position) *frame {
 	salt := le.AppendUint64(nil, m.segment.salt)
 	end := min(p.offset+maxHole, m.end)
 	// A page at a time, as the disk may be unable to read some.
@@ -80,7 +80,7 @@ func (m *repairing) nextHeader(p position) *frame {
 	return nil
 }
 
-func (m *repairing) search(pattern []byte, from, to int64) (_ int64, err error) {
+func (m *segmentRepair) search(pattern []byte, from, to int64) (_ int64, err error) {
 	defer catchFault(debug.SetPanicOnFault(true), &err, m.segment.fault)
 	return int64(bytes.Index(m.segment.data[from:to], pattern)), nil
 }

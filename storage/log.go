@@ -137,7 +137,7 @@ func (l *Log) Close() error {
 	}
 	err := l.failed()
 	if err == nil {
-		err = l.vouch()
+		err = l.syncAndMark()
 	}
 	closed := ErrClosed
 	l.failure.Store(&closed)
@@ -180,7 +180,7 @@ func (l *Log) poisonIfFatal(err error) error {
 	return err
 }
 
-// poisonUnlessNoSpace settles a change to the segments. Only a lack of space is known to leave
+// poisonUnlessNoSpace handles the error of a change to the segments. Only a lack of space is known to leave
 // the files as the Log believes them to be.
 func (l *Log) poisonUnlessNoSpace(err error) error {
 	if err == nil || IsNoSpace(err) {

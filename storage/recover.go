@@ -31,7 +31,7 @@ func (l *Log) recover() error {
 	}
 	for _, s := range in.kept {
 		if s.sealed() {
-			err = s.repairSealed()
+			err = s.recoverSealed()
 		} else {
 			err = l.resumeTail(s)
 		}
@@ -82,7 +82,7 @@ func (l *Log) removeLeftovers(in *inspection) error {
 
 func (s *scannedSegment) indexComplete() bool { return s.indexOnDisk == len(*s.index.Load()) }
 
-func (s *scannedSegment) repairSealed() error {
+func (s *scannedSegment) recoverSealed() error {
 	if int64(len(s.data)) > s.end.Load() {
 		if err := s.trim(); err != nil && !IsNoSpace(err) {
 			return err
@@ -104,7 +104,7 @@ func (l *Log) resumeTail(s *scannedSegment) (err error) {
 		return err
 	}
 	t := l.tail
-	t.garbageEnd, t.indexWritten, t.unvouched = s.garbageEnd, s.indexOnDisk, s.final.count > 0
+	t.garbageEnd, t.indexWritten, t.unmarked = s.garbageEnd, s.indexOnDisk, s.final.count > 0
 	// After a failed fsync the page cache shows frames that never reached the disk, and counts them as clean.
 	if s.final.offset > 0 {
 		if _, err := t.file.WriteAt(bytes.Clone(s.data[s.final.synced:s.end.Load()]), s.final.synced); err != nil && !IsNoSpace(err) {

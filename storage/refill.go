@@ -13,7 +13,7 @@ var errOtherEntries = errors.New("its entries are not the ones that were damaged
 
 // refill returns the bytes that take a hole's place. They are the lost ones if the frame's header
 // is sound. Otherwise they are the same entries in the same number of bytes, in other frames.
-func (m *repairing) refill(ctx context.Context, h hole) ([]byte, error) {
+func (m *segmentRepair) refill(ctx context.Context, h hole) ([]byte, error) {
 	entries, err := m.entries(ctx, h.from.index, h.to.index)
 	if err != nil {
 		return nil, err
@@ -26,7 +26,7 @@ func (m *repairing) refill(ctx context.Context, h hole) ([]byte, error) {
 	}
 	final := entries
 	if len(entries) == 0 {
-		// Frames without entries bear the term of the entry before them.
+		// Frames without entries have the term of the entry before them.
 		if final, err = m.entries(ctx, h.from.index-1, h.from.index); err != nil {
 			return nil, err
 		}
@@ -35,7 +35,7 @@ func (m *repairing) refill(ctx context.Context, h hole) ([]byte, error) {
 }
 
 // entries returns the entries lo..hi-1. Purged ones, which nobody reads or can fetch, are empty.
-func (m *repairing) entries(ctx context.Context, lo, hi uint64) (entries []*raftpb.Entry, err error) {
+func (m *segmentRepair) entries(ctx context.Context, lo, hi uint64) (entries []*raftpb.Entry, err error) {
 	for ; lo < hi && lo <= m.snapshot.Index; lo++ {
 		entries = append(entries, &raftpb.Entry{Index: new(lo), Term: &m.snapshot.Term})
 	}
@@ -61,7 +61,7 @@ func (m *repairing) entries(ctx context.Context, lo, hi uint64) (entries []*raft
 	return entries, nil
 }
 
-func (m *repairing) sameFrame(header *frame, entries []*raftpb.Entry) ([]byte, error) {
+func (m *segmentRepair) sameFrame(header *frame, entries []*raftpb.Entry) ([]byte, error) {
 	f := *header
 	encoded := f.encode(nil, m.segment.salt, entries)
 	if f != *header || fitFrame(entries, math.MaxInt64) < len(entries) || entries[0].GetTerm() != f.term {
@@ -72,17 +72,17 @@ func (m *repairing) sameFrame(header *frame, entries []*raftpb.Entry) ([]byte, e
 
 // checkSameLog proves that the hole held the entries that are committed, and not a deposed leader's.
 // Raft logs that agree on an entry's term agree on all before it.
-func (m *repairing) checkSameLog(ctx context.Context, h hole) error {
+func (m *segmentRepair) checkSameLog(ctx context.Context, h hole) error {
 	last := h.to.index - 1
-	if last <= m.commit || h.witness != nil && last <= h.witness.commit {
+	if last <= m.commit || h.nearest != nil && last <= h.nearest.commit {
 		return nil
 	}
-	if h.witness == nil {
+	if h.nearest == nil {
 		return errors.New("nothing shows that the damaged entries were committed")
 	}
-	index := min(h.witness.next()-1, max(last, h.witness.first))
+	index := min(h.nearest.next()-1, max(last, h.nearest.first))
 	entries, err := m.entries(ctx, index, index+1)
-	if err == nil && entries[0].GetTerm() != h.witness.term {
+	if err == nil && entries[0].GetTerm() != h.nearest.term {
 		err = errOtherEntries
 	}
 	return err
@@ -90,7 +90,7 @@ func (m *repairing) checkSameLog(ctx context.Context, h hole) error {
 
 // newFrames gives each term one frame, and fills up with frames that have no entries. It takes no more
 // frames than were lost, so entries that leave over anything but whole headers are not the lost ones.
-func (m *repairing) newFrames(h hole, entries []*raftpb.Entry, finalTerm uint64) ([]byte, error) {
+func (m *segmentRepair) newFrames(h hole, entries []*raftpb.Entry, finalTerm uint64) ([]byte, error) {
 	var out []byte
 	add := func(first, term uint64, entries []*raftpb.Entry) {
 		f := frame{first: first, term: term, commit: min(m.commit, first+uint64(len(entries))-1), synced: h.from.offset}

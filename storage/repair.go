@@ -13,11 +13,11 @@ type Fetch func(ctx context.Context, lo, hi uint64) ([]*raftpb.Entry, error)
 
 var errSegmentChanged = errors.New("the log's end moved meanwhile")
 
-// repairing is one attempt on a segment, with what the log knew when it began.
+// segmentRepair is one attempt on a segment, with what the log knew when it began.
 //
 // It writes in place, and only over frames that fail their checks. A crash therefore leaves
 // damage that is no larger than before, and the next attempt goes on from there.
-type repairing struct {
+type segmentRepair struct {
 	segment *segment
 	index   sparseIndex
 	sealed  bool
@@ -32,7 +32,7 @@ type repairing struct {
 // Repair writes the frames around damage anew, from entries that fetch gives, and takes it off the
 // list of Damage. It returns the bytes written: none if the damage is purged, or repaired already.
 func (l *Log) Repair(ctx context.Context, damage *DamageError, fetch Fetch) (written int, err error) {
-	m, cuts := l.beginRepairing(damage.segment, fetch)
+	m, cuts := l.beginRepair(damage.segment, fetch)
 	if m != nil {
 		defer m.segment.release()
 		written, err = m.repairInterval(ctx, damage.Offset, func(data []byte, offset int64) error {
@@ -45,8 +45,8 @@ func (l *Log) Repair(ctx context.Context, damage *DamageError, fetch Fetch) (wri
 	return written, err
 }
 
-// beginRepairing returns nil if the log has no segment that starts at the entry first.
-func (l *Log) beginRepairing(first uint64, fetch Fetch) (_ *repairing, cuts uint64) {
+// beginRepair returns nil if the log has no segment that starts at the entry first.
+func (l *Log) beginRepair(first uint64, fetch Fetch) (_ *segmentRepair, cuts uint64) {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	l.mu.Lock()
@@ -57,13 +57,13 @@ func (l *Log) beginRepairing(first uint64, fetch Fetch) (_ *repairing, cuts uint
 	}
 	s := l.segments[i]
 	s.refs.Add(1)
-	return &repairing{
+	return &segmentRepair{
 		segment: s, index: *s.index.Load(), sealed: s.sealed(), last: s.last.Load(), end: s.end.Load(),
 		snapshot: l.snapshot, commit: l.hard.Commit, fetch: fetch,
 	}, l.cuts.Load()
 }
 
-func (l *Log) overwrite(m *repairing, cuts uint64, data []byte, offset int64) error {
+func (l *Log) overwrite(m *segmentRepair, cuts uint64, data []byte, offset int64) error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	if offset+int64(len(data)) > m.end {
@@ -91,7 +91,7 @@ func overwriteFile(fsys FS, path string, data []byte, offset int64) error {
 }
 
 // repairInterval repairs the segment's header, and all frames between the two indexed positions around offset.
-func (m *repairing) repairInterval(ctx context.Context, offset int64, write func([]byte, int64) error) (written int, err error) {
+func (m *segmentRepair) repairInterval(ctx context.Context, offset int64, write func([]byte, int64) error) (written int, err error) {
 	if _, bad := m.segment.readHeader(); bad != nil {
 		if err := write(m.segment.encode(segmentMagic), 0); err != nil {
 			return 0, err
@@ -122,7 +122,7 @@ func (m *repairing) repairInterval(ctx context.Context, offset int64, write func
 }
 
 // firstBad returns the first frame from p on that starts before end and fails its checks, and why.
-func (m *repairing) firstBad(p position, end int64) (position, error) {
+func (m *segmentRepair) firstBad(p position, end int64) (position, error) {
 	for p.offset < end && (!m.sealed || p.index <= m.last) {
 		var f frame
 		if bad, err := m.segment.checkFrame(&f, p); bad != nil || err != nil {
@@ -133,7 +133,7 @@ func (m *repairing) firstBad(p position, end int64) (position, error) {
 	return p, nil
 }
 
-func (m *repairing) replacement(ctx context.Context, p, limit position) ([]byte, error) {
+func (m *segmentRepair) replacement(ctx context.Context, p, limit position) ([]byte, error) {
 	h, err := m.findHole(p, limit)
 	if err != nil {
 		return nil, err

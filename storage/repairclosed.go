@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// ErrUnrepairable is wrapped around damage that no other member's entries can make good.
+// ErrUnrepairable is wrapped around damage that no other member's entries can repair.
 var ErrUnrepairable = errors.New("no other member holds what is lost")
 
 // ViewMeta calls read with a log of which only ReadMeta works. It serves a directory that Open refuses.
@@ -46,7 +46,7 @@ func RepairClosed(ctx context.Context, dir string, o Options, fetch Fetch) (writ
 
 // repairFrame repairs the first hole that starts at or before offset.
 func (in *inspection) repairFrame(ctx context.Context, s *scannedSegment, offset int64, fetch Fetch) (_ int, err error) {
-	m := &repairing{
+	m := &segmentRepair{
 		segment: s.segment, sealed: s.sealed(), last: math.MaxUint64 - 1, end: int64(len(s.data)),
 		snapshot: in.snapshot, commit: in.hard.Commit, fetch: fetch,
 	}
@@ -92,8 +92,8 @@ func (in *inspection) repairHeader(name segmentName) (int, error) {
 		return 0, errors.Join(ErrUnrepairable, err)
 	}
 	defer s.unmap()
-	// An index may be left from an earlier segment of that name, so a frame must bear its salt.
-	m := &repairing{segment: s, end: int64(len(s.data))}
+	// An index may be left from an earlier segment of that name, so a frame must have its salt.
+	m := &segmentRepair{segment: s, end: int64(len(s.data))}
 	if _, bad := s.readHeader(); bad == nil || s.first != name.first || m.headerAt(fileHeaderSize) == nil && m.nextHeader(s.start()) == nil {
 		return 0, ErrUnrepairable
 	}

@@ -47,7 +47,7 @@ func (l *Log) Compact(index uint64, data []byte) error {
 	if index < l.FirstIndex() {
 		return nil
 	}
-	if err := l.settle(index); err != nil {
+	if err := l.commitApplied(index); err != nil {
 		return err
 	}
 	term, err := l.Term(index)
@@ -88,9 +88,9 @@ func (l *Log) publishSnapshot(s Snapshot) []*segment {
 	return purged
 }
 
-// settle makes an applied entry durable and committed, as recovery takes the index of a snapshot
+// commitApplied makes an applied entry durable and committed, as recovery takes the index of a snapshot
 // or a checkpoint to be.
-func (l *Log) settle(applied uint64) error {
+func (l *Log) commitApplied(applied uint64) error {
 	l.writeMu.Lock()
 	defer l.writeMu.Unlock()
 	if applied > l.LastIndex() {

@@ -28,7 +28,7 @@ type tail struct {
 	lastSync   int64 // the bytes that the latest sync covered
 	zeroed     int64 // blocks before this offset have been written
 	garbageEnd int64 // if past end, a failed write may have left bytes up to here
-	unvouched  bool  // the last frame holds entries, so no later one shows that they were synced
+	unmarked   bool  // the last frame holds entries, so no later one shows that they were synced
 
 	indexFile    File // opened on first use
 	indexWritten int  // the index file holds this much of index
@@ -107,7 +107,7 @@ func (t *tail) write(buf []byte, frames []frame) error {
 		}
 	}
 	t.end.Store(end)
-	t.unvouched = frames[len(frames)-1].count > 0
+	t.unmarked = frames[len(frames)-1].count > 0
 	return nil
 }
 

@@ -124,8 +124,8 @@ func (f Facts) own(set gtid.Set) gtid.Set {
 	return own
 }
 
-// detached refuses a source whose channel would bring the cluster's log back to it.
-func (f Facts) detached(conn *client.Conn, cluster uuid.UUID) error {
+// checkDetached refuses a source whose channel would bring the cluster's log back to it.
+func (f Facts) checkDetached(conn *client.Conn, cluster uuid.UUID) error {
 	for _, channel := range f.Channels {
 		if channel.SourceUUID == cluster.String() && (channel.Receiving || channel.Applying) {
 			return unfitf("%[1]s is still replicating from this cluster; let it apply all, then run STOP %[2]s and RESET %[2]s ALL on it, or use `binraft failover`",

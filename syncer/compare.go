@@ -17,7 +17,7 @@ import (
 // comparison fetches transactions again that the cluster holds. A server or a group that lost
 // its tail and wrote past the loss has others under the same GTIDs, and so have its replicas.
 type comparison struct {
-	visit   *visit
+	dialer  *dialer
 	history history.History
 	server  uuid.UUID
 }
@@ -39,7 +39,7 @@ func (c comparison) run(ctx context.Context, plan *resumption) error {
 		if !c.same(ctx, mark, found, theirs) {
 			return &UnsafeError{Suspect: &c.server, Reason: fmt.Sprintf(
 				"the source %s has another transaction under %s than the cluster holds: it, its group or the server that it followed lost the end of its binlog and reused the GTIDs. "+
-					"Keep writes away from it, and fail over to a replica of the cluster", c.visit.endpoint.Addr, mark.GTID)}
+					"Keep writes away from it, and fail over to a replica of the cluster", c.dialer.endpoint.Addr, mark.GTID)}
 		}
 	}
 	return nil
@@ -64,7 +64,7 @@ func (c comparison) same(ctx context.Context, mark, found state.Mark, theirs out
 func (c comparison) fetchFirst(ctx context.Context, request client.DumpRequest) (found state.Mark, kinds outline, err error) {
 	// A source can take seconds to open and search a large file.
 	request.Heartbeat = 4 * heartbeat
-	dump, err := c.visit.dump(ctx, request)
+	dump, err := c.dialer.dump(ctx, request)
 	if err != nil {
 		return found, nil, err
 	}
@@ -93,7 +93,7 @@ func (c comparison) fetchFirst(ctx context.Context, request client.DumpRequest) 
 	}
 }
 
-// outlineHeld is nil for a transaction that cannot be read, which then excuses no difference.
+// outlineHeld is nil for a transaction that cannot be read, so that the difference counts.
 func (c comparison) outlineHeld(ctx context.Context, id gtid.GTID) (kinds outline) {
 	at, err := c.history.Transaction(ctx, id)
 	if err != nil {
@@ -132,7 +132,7 @@ func (o *outline) add(event binlog.Event) {
 	}
 }
 
-// empty tells BEGIN and COMMIT alone, which is how an operator makes a server count a GTID as executed.
+// empty tells whether it is only BEGIN and COMMIT, which is how an operator makes a server count a GTID as executed.
 func (o outline) empty() bool { return slices.Equal(o, outline{binlog.Query, binlog.Query}) }
 
 func (o outline) viewChange() bool { return slices.Contains(o, viewChangeEvent) }

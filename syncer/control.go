@@ -32,7 +32,7 @@ func (s *Syncer) Start(ctx context.Context, term uint64, request types.SyncerReq
 	if err != nil {
 		return types.SyncerStatus{}, Refusal(err)
 	}
-	// Only what is missing now stays accepted, so a wide set excuses no later loss.
+	// Only what is missing now stays accepted, so a wide set does not cover a later loss.
 	wanted.Syncer.AcceptMissing = wanted.Syncer.AcceptMissing.Intersect(plan.lacking.Union(plan.skipped))
 	if wanted.Syncer.Suspect == facts.UUID {
 		wanted.Syncer.Suspect = uuid.Nil
@@ -65,9 +65,9 @@ func (s *Syncer) Check(ctx context.Context, settings *state.Settings) error {
 }
 
 func (s *Syncer) check(ctx context.Context, settings *state.Settings, progress state.Progress) (Facts, resumption, error) {
-	visit := &visit{endpoint: settings.Syncer.Source}
-	defer visit.close()
-	conn, err := visit.connect(ctx)
+	dialer := &dialer{endpoint: settings.Syncer.Source}
+	defer dialer.close()
+	conn, err := dialer.connect(ctx)
 	if err != nil {
 		return Facts{}, resumption{}, err
 	}
@@ -75,9 +75,9 @@ func (s *Syncer) check(ctx context.Context, settings *state.Settings, progress s
 	if err != nil {
 		return facts, resumption{}, err
 	}
-	plan, err := trust(conn, facts, settings, progress)
+	plan, err := planResumption(conn, facts, settings, progress)
 	if err == nil {
-		err = comparison{visit, s.config.History, facts.UUID}.run(ctx, &plan)
+		err = comparison{dialer, s.config.History, facts.UUID}.run(ctx, &plan)
 	}
 	return facts, plan, err
 }

@@ -22,7 +22,7 @@ func filtersIfIdle(conn *client.Conn) (*client.BinlogFilters, error) {
 	return &filters, err
 }
 
-// assumeFilters settles the filters that the run records. Its watcher verifies them once ACKs flow.
+// assumeFilters chooses the filters that the run records. Its watcher verifies them once ACKs flow.
 func (r *run) assumeFilters(facts Facts) client.BinlogFilters {
 	current := r.syncer.config.State.Settings()
 	switch {

@@ -110,7 +110,7 @@ func (f *framer) control() error {
 	return nil
 }
 
-// revisiting tells a source file that the cluster has passed before. A dump
+// revisiting tells whether the cluster has passed this source file before. A dump
 // resumes in the file of the last transaction, though empty ones followed.
 func (f *framer) revisiting() bool {
 	e, passed := f.events, f.origin

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// maxSightings bounds an ageMeter. Past it, its ages get coarser.
-	maxSightings = 512
+	// maxAdditions bounds an ageMeter. Past it, its ages get coarser.
+	maxAdditions = 512
 	// stallTime is how long a commit may wait after the cluster has it, before the status says why.
 	stallTime = 3 * time.Second
 )
@@ -28,34 +28,34 @@ func unfinished(executed, owned, held gtid.Set, commitsWait bool) gtid.Set {
 
 // ageMeter tells how long the oldest transaction has been in a set that is sampled again and again.
 type ageMeter struct {
-	// sightings hold what each sample added to the one before, oldest first.
-	sightings []sighting
+	// additions hold what each sample added to the one before, oldest first.
+	additions []addition
 	last      gtid.Set
 }
 
-type sighting struct {
+type addition struct {
 	at    time.Time
 	added gtid.Set
 }
 
 func (m *ageMeter) sample(now time.Time, set gtid.Set) time.Duration {
-	for len(m.sightings) > 0 && m.sightings[0].added.Intersect(set).Empty() {
-		m.sightings = m.sightings[1:]
+	for len(m.additions) > 0 && m.additions[0].added.Intersect(set).Empty() {
+		m.additions = m.additions[1:]
 	}
-	if len(m.sightings) == maxSightings {
-		var merged []sighting
-		for pair := range slices.Chunk(m.sightings, 2) {
-			merged = append(merged, sighting{pair[0].at, pair[0].added.Union(pair[1].added)})
+	if len(m.additions) == maxAdditions {
+		var merged []addition
+		for pair := range slices.Chunk(m.additions, 2) {
+			merged = append(merged, addition{pair[0].at, pair[0].added.Union(pair[1].added)})
 		}
-		m.sightings = merged
+		m.additions = merged
 	}
 	if added := set.Subtract(m.last); !added.Empty() {
-		m.sightings = append(m.sightings, sighting{now, added})
+		m.additions = append(m.additions, addition{now, added})
 	}
-	if m.last = set; len(m.sightings) == 0 {
+	if m.last = set; len(m.additions) == 0 {
 		return 0
 	}
-	return now.Sub(m.sightings[0].at)
+	return now.Sub(m.additions[0].at)
 }
 
 // measureLag returns the age of the oldest unfinished commit in seconds, or nil if that is unknown.

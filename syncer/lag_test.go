@@ -34,9 +34,9 @@ func TestAgeIsThatOfTheOldestTransactionLeft(t *testing.T) {
 	require.Equal(t, 2, age(907, numbers(t, "2-3")), "a reader that is never level is not ever further behind")
 	require.Equal(t, 0, age(910, gtid.Set{}))
 
-	for second := 1; second <= 10*maxSightings; second++ {
+	for second := 1; second <= 10*maxAdditions; second++ {
 		require.Equal(t, second-1, age(1000+second, numbers(t, fmt.Sprint("11-", 10+second))))
 	}
-	require.LessOrEqual(t, len(meter.sightings), maxSightings)
-	require.Equal(t, 10, age(1000+10*maxSightings, numbers(t, fmt.Sprint(10*maxSightings, "-", 10+10*maxSightings))))
+	require.LessOrEqual(t, len(meter.additions), maxAdditions)
+	require.Equal(t, 10, age(1000+10*maxAdditions, numbers(t, fmt.Sprint(10*maxAdditions, "-", 10+10*maxAdditions))))
 }

@@ -152,7 +152,8 @@ func (p *pipeline) requireServes(s *script) (served int64) {
 // layout is what a position means to a client: each file's size, and its transactions.
 func (p *pipeline) layout() (files []any) {
 	for _, file := range p.State.Files() {
-		files = append(files, file.Size, file.Source, p.State.GTIDs(file.Number).String())
+		indexed, _ := p.State.Indexed(file.Number)
+		files = append(files, file.Size, file.Source, indexed.GTIDs().String())
 	}
 	return files
 }

@@ -19,7 +19,7 @@ import (
 const (
 	pausePoll = 100 * time.Millisecond
 	// lingerTime is how long an ended run's connection waits for its successor.
-	lingerTime, lingerPoke = time.Second, 10 * time.Millisecond
+	lingerTime, lingerAckInterval = time.Second, 10 * time.Millisecond
 )
 
 // run is one dump from the source.
@@ -38,7 +38,7 @@ type run struct {
 	// filters are only assumed until filtersRead.
 	filters     client.BinlogFilters
 	filtersRead bool
-	// readingMicros is the framer's.
+	// readingMicros points to the framer's field of that name.
 	readingMicros *atomic.Int64
 	// loggedIn and sampled tell how far it got: to the source, and to reading its semi-sync status.
 	loggedIn, sampled bool
@@ -48,8 +48,8 @@ type run struct {
 func (r *run) stream(ctx context.Context) error {
 	connCtx, disconnect := context.WithCancel(context.WithoutCancel(ctx))
 	interruptible := context.AfterFunc(ctx, disconnect)
-	visit := &visit{endpoint: r.settings.Syncer.Source}
-	if _, err := visit.connect(connCtx); err != nil {
+	dialer := &dialer{endpoint: r.settings.Syncer.Source}
+	if _, err := dialer.connect(connCtx); err != nil {
 		disconnect()
 		return err
 	}
@@ -58,7 +58,7 @@ func (r *run) stream(ctx context.Context) error {
 	defer end(nil)
 	acks := newAcks()
 	acks.observe = r.syncer.config.ObserveAck
-	framer, dump, err := r.open(ctx, connCtx, visit, acks)
+	framer, dump, err := r.open(ctx, connCtx, dialer, acks)
 	if !interruptible() || err != nil {
 		disconnect()
 		return errors.Join(err, ctx.Err())
@@ -89,8 +89,8 @@ func (r *run) stream(ctx context.Context) error {
 }
 
 // open ends with ctx, and the connections that it makes end with connCtx.
-func (r *run) open(ctx, connCtx context.Context, visit *visit, acks *acks) (*framer, *client.Dump, error) {
-	config, conn := r.syncer.config, visit.conn
+func (r *run) open(ctx, connCtx context.Context, dialer *dialer, acks *acks) (*framer, *client.Dump, error) {
+	config, conn := r.syncer.config, dialer.conn
 	facts, err := Inspect(conn, r.settings)
 	if err != nil {
 		return nil, nil, err
@@ -100,10 +100,10 @@ func (r *run) open(ctx, connCtx context.Context, visit *visit, acks *acks) (*fra
 		return nil, nil, err
 	}
 	progress := config.State.Progress()
-	plan, err := trust(conn, facts, r.settings, progress)
+	plan, err := planResumption(conn, facts, r.settings, progress)
 	if err == nil && len(plan.compare) > 0 {
-		if err = (comparison{visit, config.History, facts.UUID}).run(connCtx, &plan); err == nil {
-			conn, err = visit.connect(connCtx)
+		if err = (comparison{dialer, config.History, facts.UUID}).run(connCtx, &plan); err == nil {
+			conn, err = dialer.connect(connCtx)
 		}
 	}
 	if err != nil {
@@ -179,7 +179,7 @@ func (r *run) propose(ctx context.Context, entries []*raftpb.Entry, bytes int) (
 // connection. It takes up a new replica only when its poll of the old ones
 // returns, after up to a second, and commits would stall that long.
 func (r *run) linger(dump *client.Dump) {
-	for end := time.Now().Add(lingerTime); r.semiSync && time.Now().Before(end); time.Sleep(lingerPoke) {
+	for end := time.Now().Add(lingerTime); r.semiSync && time.Now().Before(end); time.Sleep(lingerAckInterval) {
 		if dump.Ack("", 0) != nil { // a position before all others
 			return
 		}

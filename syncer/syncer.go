@@ -1,5 +1,6 @@
 // Package syncer follows the source as a replica does, proposes its events,
-// and acknowledges them once a quorum has them on disk.
+// and acknowledges them once a quorum has them on disk. Each connection to the
+// source is a run, which starts by checking that the source continues the log.
 package syncer
 
 import (
@@ -14,6 +15,7 @@ import (
 
 	"binraft/internal/channel/history"
 	"binraft/internal/channel/state"
+	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
 )
 
@@ -113,13 +115,13 @@ func (s *Syncer) Lead(ctx context.Context, term uint64) {
 	for ctx.Err() == nil {
 		settings := s.config.State.Settings()
 		s.update(func(live *Live) { *live = Live{Generation: settings.Generation} })
-		current, outdate := context.WithCancel(ctx)
+		current, cancel := context.WithCancel(ctx)
 		var following sync.WaitGroup
 		if settings.Syncer.Running {
 			following.Go(func() { s.follow(current, term, settings) })
 		}
 		s.config.State.AwaitSettings(ctx, func(now *state.Settings) bool { return now.Generation != settings.Generation })
-		outdate()
+		cancel()
 		following.Wait()
 	}
 }
@@ -127,7 +129,7 @@ func (s *Syncer) Lead(ctx context.Context, term uint64) {
 // follow starts one run after another for one generation of the settings.
 func (s *Syncer) follow(ctx context.Context, term uint64, settings *state.Settings) {
 	logger := s.config.Logger.WithField("source", settings.Syncer.Source.Addr)
-	delay, reported := minRetryDelay, ""
+	pauses, reported := clock.Backoff(minRetryDelay, maxRetryDelay), ""
 	var failing failures
 	var watchedFilters *client.BinlogFilters
 	for {
@@ -142,10 +144,11 @@ func (s *Syncer) follow(ctx context.Context, term uint64, settings *state.Settin
 			watchedFilters = &changed.filters
 			continue
 		}
-		err = failing.judge(ctx, r, err)
+		err = failing.classify(ctx, r, err)
 		s.update(func(live *Live) { *live = Live{Generation: settings.Generation, Err: err} })
 		if time.Since(began) > maxRetryDelay {
-			delay, reported = minRetryDelay, ""
+			pauses.Reset()
+			reported = ""
 		}
 		if unsafe, ok := errors.AsType[*UnsafeError](err); ok {
 			logger.WithError(err).Error("the syncer stops until an operator starts it again")
@@ -154,16 +157,13 @@ func (s *Syncer) follow(ctx context.Context, term uint64, settings *state.Settin
 			reported = err.Error()
 			logger.WithError(err).Warn("the syncer will connect again")
 		}
-		select {
-		case <-time.After(delay):
-			delay = min(2*delay, maxRetryDelay)
-		case <-ctx.Done():
+		if clock.Sleep(ctx, pauses.NextBackOff()) != nil {
 			return
 		}
 	}
 }
 
-// halt is replicated, so that no later leader tries a source that has meanwhile covered its loss.
+// halt is replicated, so that no later leader tries a source that has meanwhile reused the GTIDs that it lost.
 func (s *Syncer) halt(ctx context.Context, term uint64, settings *state.Settings, unsafe *UnsafeError) {
 	halted := settings.Syncer
 	halted.Running, halted.Halted = false, unsafe.Error()

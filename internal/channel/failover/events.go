@@ -78,7 +78,7 @@ func (e event) enable(server *client.Conn) error {
 	return server.Exec(fmt.Sprintf("SET character_set_client = %s, collation_connection = %s", client.Quote(e.charset), client.Quote(e.collation)), string(statement))
 }
 
-// chooseEvents settles which of the candidate's events are to be enabled, and returns the risks of those that it cannot carry over.
+// chooseEvents decides which of the candidate's events are to be enabled, and returns the risks of those that it cannot carry over.
 func (d *Driver) chooseEvents(ctx context.Context, o *operation, onCandidate []event) (risks []string) {
 	record := &o.record
 	if record.OldAccess != nil && hasFindings(record) {

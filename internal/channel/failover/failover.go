@@ -1,5 +1,7 @@
 // Package failover replaces the source with a candidate. Its record is
 // replicated and each step can be repeated, so any leader can carry it on.
+// A preflight checks both servers and completes the record. The leader's Driver
+// then does one step at a time, and commits the record after each.
 package failover
 
 import (
@@ -35,8 +37,8 @@ const (
 const (
 	retryDelay = 500 * time.Millisecond
 	pollDelay  = 20 * time.Millisecond
-	// patience is how long a step may keep failing before the failover gives up.
-	patience = 30 * time.Second
+	// stepTimeLimit is how long a step may keep failing before the failover gives up.
+	stepTimeLimit = 30 * time.Second
 	// reconnectTime is how long an old source that has just answered may fail to, before it counts as gone.
 	reconnectTime = 3 * time.Second
 	// drainStall is how long a read-only old source may send nothing of what the cluster lacks.
@@ -66,7 +68,7 @@ type Driver struct {
 	config   Config
 	state    *state.State
 	keys     *keyring
-	watch    *watch
+	lastSeen *lastSeen
 	findings localFindings
 	started  time.Time
 }
@@ -74,15 +76,15 @@ type Driver struct {
 // New returns a driver.
 func New(config Config) *Driver {
 	others := peers{config.Group}
-	return &Driver{config: config, state: config.History.State, keys: newKeyring(config.History.Log, others, config.Logger), watch: &watch{peers: others}, started: time.Now()}
+	return &Driver{config: config, state: config.History.State, keys: newKeyring(config.History.Log, others, config.Logger), lastSeen: &lastSeen{peers: others}, started: time.Now()}
 }
 
 // Run does the duties of every member, until ctx ends.
 func (d *Driver) Run(ctx context.Context) {
 	var duties sync.WaitGroup
 	duties.Go(func() { d.keys.maintain(ctx, d.state) })
-	duties.Go(func() { d.watch.followSyncer(ctx, d.config.Syncer) })
-	duties.Go(func() { d.watch.followLeader(ctx, d.state) })
+	duties.Go(func() { d.lastSeen.followSyncer(ctx, d.config.Syncer) })
+	duties.Go(func() { d.lastSeen.followLeader(ctx, d.state) })
 	duties.Wait()
 }
 
@@ -196,12 +198,12 @@ func (d *Driver) Lead(ctx context.Context, term uint64) {
 		if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
-		d.recordFailure(ctx, term, *settings.Failover, err, time.Since(failingSince) > patience || needsOperator(err))
+		d.recordFailure(ctx, term, *settings.Failover, err, time.Since(failingSince) > stepTimeLimit || needsOperator(err))
 		_ = clock.Sleep(ctx, retryDelay)
 	}
 }
 
-// needsOperator tells an error that no retry will repair, so that a fenced source is not left waiting for one.
+// needsOperator tells whether no retry can fix an error, so that a fenced source is not left waiting for one.
 func needsOperator(err error) bool {
 	switch client.ErrorCode(err) {
 	case mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_OPTION_PREVENTS_STATEMENT, mysql.ER_CANT_OPEN_LIBRARY:

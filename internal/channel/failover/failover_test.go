@@ -102,7 +102,7 @@ func TestAKeyLastsAsLongAsItsFailover(t *testing.T) {
 	require.ErrorIs(t, err, fs.ErrNotExist)
 
 	require.NoError(t, ring.add(loser))
-	require.NoError(t, ring.prune(nil, true, time.Now().Add(2*orphanLife)))
+	require.NoError(t, ring.prune(nil, true, time.Now().Add(2*unusedKeyLife)))
 	require.False(t, holds(loser), "its record never came")
 }
 

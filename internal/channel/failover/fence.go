@@ -52,7 +52,7 @@ func (s *step) freeze(ctx context.Context) error {
 	defer old.Quit()
 	if err := persist(old, "super_read_only = ON", "read_only = ON"); err != nil {
 		// Where the syncer cannot follow, a commit that waits for its ACK blocks this for ever.
-		if lasting := s.drainable(); lasting != nil && ctx.Err() == nil {
+		if lasting := s.whyNotDraining(); lasting != nil && ctx.Err() == nil {
 			return s.needsForce(fmt.Sprintf("the old source cannot be made read-only (%v), and %v, so it may still take writes; %s", err, lasting, killAdvice))
 		}
 		return fmt.Errorf("the old source cannot be made read-only; a long write or commit may be under way: %w", err)
@@ -78,7 +78,7 @@ func (s *step) drain(ctx context.Context, old *client.Conn) error {
 			return nil
 		}
 		if s.state.Settings().Syncer.Halted != "" {
-			return s.needsForce(fmt.Sprintf("the cluster lacks %s, and %v", missing, s.drainable()))
+			return s.needsForce(fmt.Sprintf("the cluster lacks %s, and %v", missing, s.whyNotDraining()))
 		}
 		if _, now := s.state.Applied(); now != applied {
 			applied, moved = now, time.Now()
@@ -91,7 +91,7 @@ func (s *step) drain(ctx context.Context, old *client.Conn) error {
 	}
 }
 
-func (s *step) drainable() error {
+func (s *step) whyNotDraining() error {
 	if halted := s.state.Settings().Syncer.Halted; halted != "" {
 		return fmt.Errorf("the syncer has stopped following it: %s", halted)
 	}
@@ -101,7 +101,7 @@ func (s *step) drainable() error {
 	return nil
 }
 
-// answered tells a connection that failed on a reply of the server, which therefore lives and can be fenced.
+// answered tells whether a connection failed on a reply of the server, which therefore lives and can be fenced.
 func answered(err error) bool {
 	// crypto/tls gives the other side's alert this name, and no type of its own.
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "remote error" {
@@ -120,12 +120,12 @@ func (d *Driver) riskOfNoFence(ctx context.Context, o *operation, at time.Time, 
 	if !safety.Lossless {
 		return fmt.Sprintf("the old source cannot be reached (%v) and was not lossless (%s), so %s", silence, safety.Reason, loss)
 	}
-	if d.watch.recent(ctx, at) {
+	if d.lastSeen.recent(ctx, at) {
 		o.warn("the old source cannot be reached; it was lossless when contact was lost, so its commits wait for the cluster in vain")
 		return ""
 	}
 	howLong := fmt.Sprintf("at least %.0f s, since this member started", time.Since(d.started).Seconds())
-	if last := d.watch.last(); !last.IsZero() {
+	if last := d.lastSeen.last(); !last.IsZero() {
 		howLong = fmt.Sprintf("%.0f s", time.Since(last).Seconds())
 	}
 	return fmt.Sprintf("the old source cannot be reached (%v), and has been unwatched for %s. Nothing is lost if it has been down or waiting since. "+

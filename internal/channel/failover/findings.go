@@ -41,7 +41,7 @@ func (l *localFindings) restore(record *state.Failover) {
 	}
 }
 
-// hasFindings goes by the one that every preflight makes.
+// hasFindings looks at Scheduler, which every preflight sets.
 func hasFindings(record *state.Failover) bool { return record.Scheduler != "" }
 
 // recoverEvents is for a leader that takes over the last step without the findings.

@@ -18,8 +18,8 @@ import (
 
 const (
 	keyFile = "failover"
-	// orphanLife is how long a key waits for its record, in a cluster that has a leader.
-	orphanLife = time.Minute
+	// unusedKeyLife is how long a key waits for its record, in a cluster that has a leader.
+	unusedKeyLife = time.Minute
 )
 
 // keyring is a member's file of keys. A quorum has a key on disk before its record is proposed, so
@@ -120,7 +120,7 @@ func (r *keyring) prune(record *state.Failover, knowsLeader bool, now time.Time)
 		if record.Active() && record.KeyID == k.ID {
 			return false
 		}
-		return record != nil && record.Revision > k.Revision || now.Sub(r.waitingSince) > orphanLife
+		return record != nil && record.Revision > k.Revision || now.Sub(r.waitingSince) > unusedKeyLife
 	})
 	if len(kept) == len(r.keys) {
 		return nil

@@ -51,7 +51,7 @@ func (d *Driver) ServePeer(w http.ResponseWriter, r *http.Request) {
 	if k, held := d.keys.get(request.KeyID); held {
 		reply.Key = &k
 	}
-	if last := d.watch.last(); !last.IsZero() {
+	if last := d.lastSeen.last(); !last.IsZero() {
 		reply.Unwatched = new(time.Since(last))
 	}
 	_ = json.NewEncoder(w).Encode(reply)

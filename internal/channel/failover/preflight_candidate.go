@@ -26,7 +26,7 @@ func (p *preflight) inspectCandidate(ctx context.Context) (executed, purged gtid
 		p.candidateLacksGrants = true
 		return executed, purged, false
 	}
-	p.failed(p.checkFaithful(conn))
+	p.failed(p.checkSkippedRows(conn))
 	facts, err := syncer.Inspect(conn, p.planned)
 	if !p.failed(err) && !facts.LogsApplied {
 		p.report.Refuse("%s does not log what it applies; restart it with log_replica_updates (log_slave_updates)", conn.Addr())
@@ -35,7 +35,7 @@ func (p *preflight) inspectCandidate(ctx context.Context) (executed, purged gtid
 		return executed, purged, false
 	}
 	p.record.CandidateUUID, p.record.Warnings = facts.UUID, facts.Warnings
-	channels := slices.DeleteFunc(facts.Channels, func(c client.Channel) bool { return c.Name == channelName })
+	channels := slices.DeleteFunc(facts.Channels, func(c client.Channel) bool { return c.Name == tempName })
 	if len(channels) > 1 {
 		p.report.Refuse("%s replicates from %d sources, and a failover ends all its replication; promote it by hand and repoint the syncer", conn.Addr(), len(channels))
 	} else if len(channels) == 1 {
@@ -47,8 +47,8 @@ func (p *preflight) inspectCandidate(ctx context.Context) (executed, purged gtid
 	return executed, purged, !p.failed(err)
 }
 
-// checkFaithful finds the settings with which a server has, or passes on, other rows than its GTIDs say.
-func (p *preflight) checkFaithful(conn *client.Conn) error {
+// checkSkippedRows finds the settings with which a server has, or passes on, other rows than its GTIDs say.
+func (p *preflight) checkSkippedRows(conn *client.Conn) error {
 	filters, err := conn.BinlogFilters()
 	if err != nil {
 		return err

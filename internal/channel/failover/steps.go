@@ -54,7 +54,7 @@ func (s *step) run(ctx context.Context) error {
 		return s.approach(ctx, candidate)
 	case stepCatchUp:
 		s.record.Step = stepSemiSync
-		if err := s.feed(ctx, candidate); err != nil {
+		if err := s.catchUp(ctx, candidate); err != nil {
 			return err
 		}
 		return s.endReplication(ctx, candidate)
@@ -72,7 +72,7 @@ func (s *step) approach(ctx context.Context, candidate *client.Conn) error {
 	const rounds = 5
 	for range rounds {
 		began := time.Now()
-		if err := s.feed(ctx, candidate); err != nil || time.Since(began) < time.Second {
+		if err := s.catchUp(ctx, candidate); err != nil || time.Since(began) < time.Second {
 			return err
 		}
 	}
@@ -125,7 +125,7 @@ func (s *step) repoint(ctx context.Context, candidate *client.Conn) error {
 	return s.copyScheduler(candidate)
 }
 
-// errantRisks takes what the candidate has beyond the cluster. A replica of the
+// errantRisks judges extra, which the candidate has beyond the cluster. A replica of the
 // old source itself may be ahead of the cluster, which then fetches the rest from it.
 func (o *operation) errantRisks(extra gtid.Set) []string {
 	if errant := extra.Subtract(extra.OfUUID(o.record.OldUUID)); !errant.Empty() {
@@ -161,7 +161,7 @@ func (s *step) open(ctx context.Context, candidate *client.Conn) error {
 		return err
 	}
 	if s.record.Frozen && s.copiesSemiSync() {
-		s.try(ctx, "turn semi-sync off on the old source", s.connectOld, s.releaseOld)
+		s.tryOrWarn(ctx, "turn semi-sync off on the old source", s.connectOld, s.releaseOld)
 	}
 	delete(s.record.BeforeFence, s.record.CandidateUUID)
 	s.record.Step = ""
@@ -195,8 +195,8 @@ func (s *step) releaseOld(old *client.Conn) error {
 	return disableSemiSync(old)
 }
 
-// try turns the failure of a change that the failover can do without into a warning.
-func (s *step) try(ctx context.Context, what string, connect func(context.Context) (*client.Conn, error), change func(*client.Conn) error) {
+// tryOrWarn turns the failure of a change that the failover can do without into a warning.
+func (s *step) tryOrWarn(ctx context.Context, what string, connect func(context.Context) (*client.Conn, error), change func(*client.Conn) error) {
 	err := s.noSecrets
 	if err == nil {
 		var conn *client.Conn
@@ -211,8 +211,8 @@ func (s *step) try(ctx context.Context, what string, connect func(context.Contex
 }
 
 func (s *step) finish(ctx context.Context, outcome string) error {
-	if _, exists := s.state.Settings().Users[channelName]; exists {
-		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName}}).Commit(ctx, s.config.Group, s.term); err != nil {
+	if _, exists := s.state.Settings().Users[tempName]; exists {
+		if _, err := (state.Command{SetUser: &state.SetUser{Name: tempName}}).Commit(ctx, s.config.Group, s.term); err != nil {
 			return err
 		}
 	}

@@ -20,10 +20,10 @@ func (s *step) undo(ctx context.Context) error {
 		return s.finish(ctx, types.FailoverAborted)
 	}
 	current := s.state.Settings().Syncer
-	// The old source has a turn of its own, so that its writers do not wait for a candidate that hangs.
+	// The old source is put back in a step of its own, so that its writers do not wait for a candidate that hangs.
 	if s.record.OldAccess != nil {
 		if s.record.Step != stepApproach {
-			s.try(ctx, "open the old source for writes again", s.connectOld, s.restoreOld)
+			s.tryOrWarn(ctx, "open the old source for writes again", s.connectOld, s.restoreOld)
 		}
 		if s.record.Old.Running && !current.Running && current.Halted == "" {
 			current.Running, s.syncer = true, &current
@@ -32,7 +32,7 @@ func (s *step) undo(ctx context.Context) error {
 		delete(s.record.BeforeFence, s.record.OldUUID)
 		return ctx.Err()
 	}
-	s.try(ctx, "put the candidate back as it was", s.connectCandidate, s.restoreCandidate)
+	s.tryOrWarn(ctx, "put the candidate back as it was", s.connectCandidate, s.restoreCandidate)
 	if current.Halted == "" && current.Running != s.record.Old.Running {
 		current.Running, s.syncer = s.record.Old.Running, &current
 	}

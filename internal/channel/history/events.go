@@ -33,11 +33,16 @@ func (h History) Events(ctx context.Context, file state.Indexed, offset uint64, 
 	}
 	from := file.NearOffset(offset)
 	at = from.Offset
-	reader := h.Open(file.File, from)
+	return h.readFile(ctx, file.File, from, next)
+}
+
+// readFile visits the rest of a file, with the rotate event that closes it, or up to an errEnough of visit.
+func (h History) readFile(ctx context.Context, file state.File, from state.Position, visit Visit) error {
+	reader := h.Open(file, from)
 	defer reader.Close()
-	end, err := reader.Read(ctx, next)
+	end, err := reader.Read(ctx, visit)
 	if err == nil && end.Rotate != nil {
-		err = next(end.Rotate, true)
+		err = visit(end.Rotate, true)
 	}
 	if errors.Is(err, errEnough) {
 		return nil

@@ -76,13 +76,7 @@ func (h History) Write(ctx context.Context, e Excerpt, destination io.Writer) er
 		_, err := out.Write(piece)
 		return errors.Join(err, ctx.Err())
 	}
-	reader := h.Open(e.file.File, from)
-	defer reader.Close()
-	end, err := reader.Read(ctx, write)
-	if err == nil && end.Rotate != nil {
-		err = write(end.Rotate, true)
-	}
-	if err != nil && !errors.Is(err, errEnough) {
+	if err := h.readFile(ctx, e.file.File, from, write); err != nil {
 		return err
 	}
 	return out.Flush()

@@ -138,7 +138,7 @@ func (s *State) execute(index uint64, c Command) error {
 		}
 		next.Seen.Safety = c.Observe.Safety
 	default:
-		if err := s.redirect(&next, c.SetSyncer, c.SetFailover); err != nil {
+		if err := s.setSource(&next, c.SetSyncer, c.SetFailover); err != nil {
 			return err
 		}
 	}
@@ -158,8 +158,8 @@ func withUser(users map[string]User, change *SetUser) map[string]User {
 	return next
 }
 
-// redirect applies both changes or neither.
-func (s *State) redirect(next *Settings, syncer *SetSyncer, failover *Failover) error {
+// setSource applies the changes of the syncer and of the failover: both, or neither.
+func (s *State) setSource(next *Settings, syncer *SetSyncer, failover *Failover) error {
 	// A failover and an operator's change are each checked for seconds before they commit.
 	if failover == nil && syncer != nil && syncer.Syncer.Halted == "" && next.Failover.Active() ||
 		failover != nil && !next.Failover.Active() && failover.Generation != next.Generation {

@@ -166,9 +166,3 @@ func (s *State) BytesAfter(number, offset uint64) int64 {
 	}
 	return int64(total)
 }
-
-// GTIDs returns the transactions in a file, or none if it is not held.
-func (s *State) GTIDs(number uint64) gtid.Set {
-	f, _ := s.Indexed(number)
-	return f.GTIDs()
-}

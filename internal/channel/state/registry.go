@@ -11,7 +11,7 @@ import (
 // Registry has the holds, and the specs and checkpoints of jobs. It is too large and too busy for each file
 // to record, so a snapshot carries the current one, which may be newer than the log that follows.
 // Replay is harmless, as a RegistryUpdate applies only to the revision that it names.
-// A published value is never changed, nor is what it points to.
+// A value that State has returned is never changed, nor is what it points to.
 type Registry struct {
 	Revision uint64          `json:"revision"`
 	Holds    map[string]Hold `json:"holds,omitempty"`
@@ -22,7 +22,7 @@ type Registry struct {
 type Hold struct {
 	Position gtid.Set  `json:"position"`
 	Moved    time.Time `json:"moved"`
-	// The rest is as in admin.HoldChange, and is set only from cluster version 2.
+	// The rest is as in types.HoldChange, and is set only from cluster version 2.
 	Owner      string `json:"owner,omitempty"`
 	Checkpoint string `json:"checkpoint,omitempty"`
 	Submitted  bool   `json:"submitted,omitempty"`

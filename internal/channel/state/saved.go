@@ -10,7 +10,7 @@ import (
 
 const (
 	// snapshotFormat has no files, and goes to other members, which may run any release.
-	// Checkpoints once had it too, with a whole header and origin in each file.
+	// The first release wrote checkpoints in it too, with a whole header and origin in each file.
 	snapshotFormat = 1
 	// checkpointFormat has each file as what it adds to the one before.
 	checkpointFormat = 2

@@ -11,7 +11,7 @@ import (
 )
 
 // Settings is what operators have asked for, and what the leader has learned
-// of the source. A published value is never changed, nor is what it points to.
+// of the source. A value that State has returned is never changed, nor is what it points to.
 type Settings struct {
 	// Identity is zero until the first leader has chosen it.
 	Identity  Identity        `json:"identity"`

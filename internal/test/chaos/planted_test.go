@@ -32,8 +32,8 @@ func plantedBugs() []plantedBug {
 		steps: schedule{{kill, 1, 0, 0}, {kill, 2, 0, moment}, {crashSource, nobody, 0, 0}, {replace, leader, 0, 0}, healed},
 	}, {
 		name: "skipped fsync", breaks: "durable",
-		patch:  testbed.Patch{File: "raftnode/append.go", Old: "err := n.config.Log.Sync()", New: "err := error(nil)"},
-		guards: []testbed.Patch{{File: "raftnode/lineage.go", Old: "h.Starts.contradicts(m)", New: "h.Starts.contradicts(m) && false"}},
+		patch:  testbed.Patch{File: "raftnode/append.go", Old: "err := w.log.Sync()", New: "err := error(nil)"},
+		guards: []testbed.Patch{{File: "raftnode/starts.go", Old: "h.Starts.contradicts(m)", New: "h.Starts.contradicts(m) && false"}},
 		// The large transaction seals a segment, so the cluster's settings outlive the power cut.
 		steps: schedule{
 			{large, nobody, 40, 0}, healed, {stallStandby, nobody, 0, moment}, {powerCut, everyone, 100, 0}, {crashSource, nobody, 0, 0}, healed,

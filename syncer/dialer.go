@@ -15,9 +15,9 @@ import (
 // A closed connection keeps its slot on the source until its thread has ended.
 const slotWait, slotPoll = 2 * time.Second, 20 * time.Millisecond
 
-// visit is a series of connections to one running mysqld, of which at most one is open.
+// dialer makes a series of connections to one running mysqld, of which at most one is open.
 // Commits that wait for the cluster can take every slot but the one kept for CONNECTION_ADMIN.
-type visit struct {
+type dialer struct {
 	endpoint client.Endpoint
 	conn     *client.Conn
 	dumping  bool
@@ -31,33 +31,33 @@ type process struct {
 }
 
 // connect replaces the open connection. What earlier ones have checked holds for the server that it reaches.
-func (v *visit) connect(ctx context.Context) (*client.Conn, error) {
-	v.close()
-	conn, err := v.awaitSlot(ctx)
+func (d *dialer) connect(ctx context.Context) (*client.Conn, error) {
+	d.close()
+	conn, err := d.awaitSlot(ctx)
 	if err != nil {
 		return nil, err
 	}
-	v.conn = conn
+	d.conn = conn
 	now, err := identify(conn)
 	if err != nil {
 		return nil, err
 	}
-	if before := v.server; before != nil && (now.uuid != before.uuid || now.uptime < before.uptime || now.thread <= before.thread) {
+	if before := d.server; before != nil && (now.uuid != before.uuid || now.uptime < before.uptime || now.thread <= before.thread) {
 		return nil, fmt.Errorf("the server at %s restarted or changed while it was being checked; try again, with the address of one server and not of a load balancer", conn.Addr())
 	}
-	v.server = &now
+	d.server = &now
 	return conn, nil
 }
 
-func (v *visit) awaitSlot(ctx context.Context) (*client.Conn, error) {
+func (d *dialer) awaitSlot(ctx context.Context) (*client.Conn, error) {
 	for deadline := time.Now().Add(slotWait); ; {
-		conn, err := client.Connect(ctx, v.endpoint)
+		conn, err := client.Connect(ctx, d.endpoint)
 		if client.Full(err) && time.Now().Before(deadline) && clock.Sleep(ctx, slotPoll) == nil {
 			continue
 		}
 		if client.ErrorCode(err) == mysql.ER_CON_COUNT_ERROR {
 			err = fmt.Errorf("%w. Commits that wait for the cluster keep their connections; "+
-				"MySQL keeps one more for an account with CONNECTION_ADMIN (SUPER before 8.0), so grant that to %q", err, v.endpoint.User)
+				"MySQL keeps one more for an account with CONNECTION_ADMIN (SUPER before 8.0), so grant that to %q", err, d.endpoint.User)
 		}
 		return conn, err
 	}
@@ -77,21 +77,21 @@ func identify(conn *client.Conn) (process, error) {
 }
 
 // dump uses the open connection, or a new one if that has served a dump: MySQL ends it afterwards.
-func (v *visit) dump(ctx context.Context, request client.DumpRequest) (*client.Dump, error) {
-	if v.conn == nil || v.dumping {
-		if _, err := v.connect(ctx); err != nil {
+func (d *dialer) dump(ctx context.Context, request client.DumpRequest) (*client.Dump, error) {
+	if d.conn == nil || d.dumping {
+		if _, err := d.connect(ctx); err != nil {
 			return nil, err
 		}
 	}
-	v.dumping = true
-	return v.conn.Dump(request)
+	d.dumping = true
+	return d.conn.Dump(request)
 }
 
-func (v *visit) close() {
-	if v.dumping {
-		v.conn.Close()
-	} else if v.conn != nil {
-		v.conn.Quit()
+func (d *dialer) close() {
+	if d.dumping {
+		d.conn.Close()
+	} else if d.conn != nil {
+		d.conn.Quit()
 	}
-	v.conn, v.dumping = nil, false
+	d.conn, d.dumping = nil, false
 }

@@ -23,23 +23,23 @@ type start struct {
 	LastIndex uint64 `json:"index"`
 }
 
-// lineage is a directory's latest starts, with consecutive numbers, the present one last.
-type lineage []start
+// startHistory is a directory's latest starts, with consecutive numbers, the present one last.
+type startHistory []start
 
-func (l lineage) current() start {
+func (l startHistory) current() start {
 	if len(l) == 0 {
 		return start{}
 	}
 	return l[len(l)-1]
 }
 
-func (l lineage) with(next start) lineage {
+func (l startHistory) with(next start) startHistory {
 	next.Number = l.current().Number + 1
 	return append(slices.Clone(l[max(0, len(l)+1-keptStarts):]), next)
 }
 
 // contradicts tells whether the directory cannot be the one that made the mark.
-func (l lineage) contradicts(m mark) bool {
+func (l startHistory) contradicts(m mark) bool {
 	if len(l) == 0 || m.Run.Start < l[0].Number {
 		return false
 	}
@@ -69,7 +69,7 @@ type mark struct {
 // marks holds the highest mark of each member's latest runs.
 type marks map[run]mark
 
-// note returns whether the mark was news.
+// note records a mark, and returns whether that changed anything.
 func (ms marks) note(m mark) bool {
 	old, known := ms[m.Run]
 	m.Term, m.Index = max(m.Term, old.Term), max(m.Index, old.Index)
@@ -96,8 +96,8 @@ func (ms marks) dropOldestRun(member uint64) {
 	}
 }
 
-// expose tells whether the member that said hello runs on an older copy of its directory.
-func (ms marks) expose(h hello) bool {
+// showOlderCopy tells whether the marks prove that the member that said hello runs on an older copy of its directory.
+func (ms marks) showOlderCopy(h hello) bool {
 	for r, m := range ms {
 		if r.Member == h.ID && r.Disk == h.Disk && h.Starts.contradicts(m) {
 			return true
@@ -106,7 +106,7 @@ func (ms marks) expose(h hello) bool {
 	return false
 }
 
-// mark is a mark of the run in which the hello was said.
+// mark returns a mark for the run in which the hello was sent.
 func (h hello) mark(term, index uint64) mark {
 	now := h.Starts.current()
 	return mark{Run: run{Member: h.ID, Disk: h.Disk, Start: now.Number, Nonce: now.Nonce}, Term: term, Index: index}

@@ -11,7 +11,7 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// UnsafeError reports a source whose history does not continue the cluster's. Only an operator can settle it.
+// UnsafeError reports a source whose history does not continue the cluster's. Only an operator can resolve it.
 type UnsafeError struct {
 	Reason string
 	// Suspect is set if the source lost transactions of its own, whose GTIDs it will reuse.
@@ -33,10 +33,10 @@ type resumption struct {
 	offset uint64
 }
 
-// trust compares the source's GTID sets with the cluster's, which the caller read before.
-func trust(conn *client.Conn, facts Facts, settings *state.Settings, progress state.Progress) (resumption, error) {
+// planResumption compares the source's GTID sets with the cluster's, which the caller read before.
+func planResumption(conn *client.Conn, facts Facts, settings *state.Settings, progress state.Progress) (resumption, error) {
 	var plan resumption
-	if err := facts.detached(conn, settings.Identity.UUID); err != nil {
+	if err := facts.checkDetached(conn, settings.Identity.UUID); err != nil {
 		return plan, err
 	}
 	if progress.File == 0 {

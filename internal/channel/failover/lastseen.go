@@ -7,14 +7,11 @@ import (
 
 	"binraft/internal/channel/state"
 	"binraft/internal/clock"
+	"binraft/syncer"
 )
 
-// maxUnwatched is how old the last sight of a lossless source may be, for a failover to rely on it. It
-// covers an election. Commits hang while the cluster is away, so after that someone may turn semi-sync off.
-const maxUnwatched = 10 * time.Second
-
-// watch knows when a leader last saw that the source was lossless. The log says only that one did.
-type watch struct {
+// lastSeen knows when a leader last saw that the source was lossless. The log records that it was, but not when.
+type lastSeen struct {
 	peers peers
 
 	mu sync.Mutex
@@ -22,13 +19,13 @@ type watch struct {
 	seen time.Time
 }
 
-func (w *watch) last() time.Time {
+func (w *lastSeen) last() time.Time {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.seen
 }
 
-func (w *watch) saw(at time.Time) {
+func (w *lastSeen) saw(at time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if at.After(w.seen) {
@@ -36,14 +33,14 @@ func (w *watch) saw(at time.Time) {
 	}
 }
 
-func (w *watch) heard(answer peerAnswer) {
+func (w *lastSeen) heard(answer peerAnswer) {
 	if answer.Unwatched != nil {
 		w.saw(answer.asked.Add(-*answer.Unwatched))
 	}
 }
 
 // followSyncer notes each sample that this member's syncer publishes, until ctx ends.
-func (w *watch) followSyncer(ctx context.Context, s Syncer) {
+func (w *lastSeen) followSyncer(ctx context.Context, s Syncer) {
 	for {
 		live, changed := s.Live()
 		if live.Lossless {
@@ -58,7 +55,7 @@ func (w *watch) followSyncer(ctx context.Context, s Syncer) {
 }
 
 // followLeader keeps a follower informed, as the leader may die together with the source.
-func (w *watch) followLeader(ctx context.Context, replicated *state.State) {
+func (w *lastSeen) followLeader(ctx context.Context, replicated *state.State) {
 	for ctx.Err() == nil {
 		replicated.AwaitSettings(ctx, func(s *state.Settings) bool { return s.Seen.Safety.Lossless })
 		w.heard(w.peers.askLeader(ctx, peerRequest{}))
@@ -67,8 +64,8 @@ func (w *watch) followLeader(ctx context.Context, replicated *state.State) {
 }
 
 // recent tells whether any member saw the source lossless shortly before the given time, or since.
-func (w *watch) recent(ctx context.Context, at time.Time) bool {
-	isRecent := func() bool { return at.Sub(w.last()) <= maxUnwatched }
+func (w *lastSeen) recent(ctx context.Context, at time.Time) bool {
+	isRecent := func() bool { return at.Sub(w.last()) <= syncer.MaxUnwatched }
 	if isRecent() {
 		return true
 	}

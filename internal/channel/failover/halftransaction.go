@@ -42,7 +42,7 @@ func killWorkers(ctx context.Context, candidate *client.Conn, threads []string) 
 		}
 	}
 	// The coordinator follows them, unless a STOP REPLICA reaches it first.
-	for began := time.Now(); time.Since(began) < patience; {
+	for began := time.Now(); time.Since(began) < stepTimeLimit; {
 		if channel, err := activeChannel(candidate); err != nil || !channel.Applying {
 			return err
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestALineageContradictsOnlyWhatItNeverHad(t *testing.T) {
-	l := lineage{{Number: 7, Nonce: "a", Term: 2, LastIndex: 10}, {Number: 8, Nonce: "b", Term: 3, LastIndex: 50}}
+func TestAStartHistoryContradictsOnlyWhatItNeverHad(t *testing.T) {
+	l := startHistory{{Number: 7, Nonce: "a", Term: 2, LastIndex: 10}, {Number: 8, Nonce: "b", Term: 3, LastIndex: 50}}
 	for name, c := range map[string]struct {
 		mark  mark
 		older bool
@@ -51,7 +51,7 @@ func TestAnOlderCopyFormsNoQuorumWithAMemberThatIsBehind(t *testing.T) {
 	require.Eventually(t, func() bool {
 		behind.node.mu.Lock()
 		defer behind.node.mu.Unlock()
-		return behind.node.peers[restored.node.id].hello.Starts.current().Number == 2
+		return behind.node.transport.peers[restored.node.id].hello.Starts.current().Number == 2
 	}, patience, poll)
 	require.NoError(t, behind.stop())
 	c.commit("only on two disks")

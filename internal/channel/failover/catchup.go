@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"binraft/internal/channel/state"
@@ -15,18 +16,18 @@ import (
 )
 
 const (
-	// channelName names the replication channel, and its account, that a failover makes for itself.
-	channelName = "binraft_failover"
+	// tempName names the MySQL replication channel, and its account, that a failover makes for itself.
+	tempName = "binraft_failover"
 	// stallTime is how long a channel may bring nothing before the failover uses its own.
 	stallTime = 2 * time.Second
 	// stopTimeout covers STOP REPLICA, which can wait a minute for a transaction.
 	stopTimeout = 90 * time.Second
 )
 
-// feed returns when the candidate has applied what the cluster holds now, and
+// catchUp returns when the candidate has applied what the cluster holds now, and
 // what it had received already. It leaves the candidate's own channel at work
 // for as long as that delivers.
-func (s *step) feed(ctx context.Context, candidate *client.Conn) error {
+func (s *step) catchUp(ctx context.Context, candidate *client.Conn) error {
 	target := s.state.Progress().Executed
 	var received gtid.Set
 	moved, rerouted := time.Now(), false
@@ -89,10 +90,10 @@ func (s *step) reroute(ctx context.Context, candidate *client.Conn) error {
 	if err != nil {
 		return errors.New("no member's MySQL port is open for the candidate to catch up from; use `binraft server start`")
 	}
-	user, exists := s.state.Settings().Users[channelName]
+	user, exists := s.state.Settings().Users[tempName]
 	if !exists {
 		user = state.User{Password: rand.Text()}
-		if _, err := (state.Command{SetUser: &state.SetUser{Name: channelName, User: &user}}).Commit(ctx, s.config.Group, s.term); err != nil {
+		if _, err := (state.Command{SetUser: &state.SetUser{Name: tempName, User: &user}}).Commit(ctx, s.config.Group, s.term); err != nil {
 			return err
 		}
 	}
@@ -103,13 +104,13 @@ func (s *step) reroute(ctx context.Context, candidate *client.Conn) error {
 		if err != nil {
 			return err
 		}
-		change = inOldWords(change, candidate.Version(), variables["tls_version"])
+		change = inMasterSyntax(change, candidate.Version(), variables["tls_version"])
 	}
 	if err := s.endReplication(ctx, candidate); err != nil {
 		return err
 	}
-	return candidate.Exec(fmt.Sprintf(change, client.Quote(host), port, client.Quote(channelName), client.Quote(s.LoginPassword(channelName, user.Password))),
-		"START "+candidate.ReplicaWord()+" FOR CHANNEL "+client.Quote(channelName))
+	return candidate.Exec(fmt.Sprintf(change, client.Quote(host), port, client.Quote(tempName), client.Quote(s.LoginPassword(tempName, user.Password))),
+		"START "+candidate.ReplicaWord()+" FOR CHANNEL "+client.Quote(tempName))
 }
 
 // endReplication is stopReplication for a candidate whose source may have died within a transaction.
@@ -132,7 +133,7 @@ func stopChannels(server *client.Conn, which string) error {
 func dropOwnChannel(server *client.Conn) error {
 	channels, err := server.Channels()
 	for _, channel := range channels {
-		if own := " FOR CHANNEL " + client.Quote(channelName); channel.Name == channelName {
+		if own := " FOR CHANNEL " + client.Quote(tempName); channel.Name == tempName {
 			if err := stopChannels(server, own); err != nil {
 				return err
 			}
@@ -140,4 +141,48 @@ func dropOwnChannel(server *client.Conn) error {
 		}
 	}
 	return err
+}
+
+// workInterval is how often a candidate that commits nothing is asked whether it works.
+const workInterval = time.Second
+
+// applierProgress tells a candidate that applies from one that is blocked. What it only receives is no progress.
+type applierProgress struct {
+	// sourceFenced means that an abort would let writes go on, so that not even a long transaction is waited for.
+	sourceFenced bool
+
+	lacking      gtid.Set
+	pageWrites   string
+	moved, asked time.Time
+}
+
+// check takes what the candidate still lacks, and fails once it has made no progress for too long.
+func (p *applierProgress) check(candidate *client.Conn, lacking gtid.Set) error {
+	if !lacking.Equal(p.lacking) {
+		p.lacking, p.moved = lacking, time.Now()
+	}
+	if !p.sourceFenced && time.Since(p.moved) > workInterval && time.Since(p.asked) > workInterval {
+		status, err := candidate.Pairs("SHOW GLOBAL STATUS LIKE 'Innodb_buffer_pool_write_requests'")
+		if err != nil {
+			return err
+		}
+		p.asked = time.Now()
+		if writes := status["innodb_buffer_pool_write_requests"]; writes != p.pageWrites {
+			p.pageWrites, p.moved = writes, time.Now()
+		}
+	}
+	if time.Since(p.moved) <= stepTimeLimit {
+		return nil
+	}
+	return finalError{fmt.Errorf("%s has applied nothing for %v, and still lacks %d transactions; look in its SHOW PROCESSLIST for a lock or a long transaction, and repeat the failover when it has caught up",
+		candidate.Addr(), stepTimeLimit, lacking.Count())}
+}
+
+// inMasterSyntax rewrites a CHANGE REPLICATION SOURCE statement for a server before 8.0.23. It keeps
+// TLS unless the server is a 5.7 build whose tls_version lacks 1.2, the oldest that a member accepts.
+func inMasterSyntax(change, version, tlsVersions string) string {
+	if !client.VersionAtLeast(version, 8, 0, 0) && !strings.Contains(tlsVersions, "TLSv1.2") {
+		change = strings.Replace(change, "SOURCE_SSL = 1, ", "", 1)
+	}
+	return strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE_", "MASTER_").Replace(change)
 }
