@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 )
 
@@ -17,19 +16,19 @@ const noAutoValueOnZero = 1 << 19
 // fillsOf returns the columns of an ALTER whose values a target may compute otherwise. Merged tells that the target runs it for several tables at once.
 func fillsOf(before, after *model.Table, session *model.Session, merged bool) (fills []model.Fill) {
 	for i := range after.Columns {
-		column, old := &after.Columns[i], columnByID(before, after.Columns[i].ID)
+		column, old := &after.Columns[i], before.ColumnByID(after.Columns[i].ID)
 		if old != nil && old.Definition == column.Definition {
 			continue
 		}
 		fill := model.Fill{Column: column.Name}
-		var computation string
+		var computation model.Expression
 		if old == nil || column.Generated != "" {
-			computation = catalog.Computation(column)
+			computation = column.Computation()
 		}
 		// These depend on the server, on chance, or on a variable that the log does not have.
-		local := catalog.FirstCall(computation, "UUID", "UUID_SHORT", "RAND", "RANDOM_BYTES", "SYSDATE", "CONNECTION_ID", "USER", "CURRENT_USER", "SESSION_USER",
+		local := computation.FirstCall("UUID", "UUID_SHORT", "RAND", "RANDOM_BYTES", "SYSDATE", "CONNECTION_ID", "USER", "CURRENT_USER", "SESSION_USER",
 			"SYSTEM_USER", "CURRENT_ROLE", "DATABASE", "SCHEMA", "VERSION", "ICU_VERSION", "LAST_INSERT_ID", "FOUND_ROWS", "ROW_COUNT", "AES_ENCRYPT", "AES_DECRYPT")
-		clock := catalog.FirstCall(computation, "CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP", "CURDATE", "CURRENT_DATE", "CURTIME", "CURRENT_TIME",
+		clock := computation.FirstCall("CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP", "CURDATE", "CURRENT_DATE", "CURTIME", "CURRENT_TIME",
 			"UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP", "UNIX_TIMESTAMP") != ""
 		switch {
 		case column.AutoIncrement && (old == nil || !old.AutoIncrement):
@@ -53,13 +52,6 @@ func fillsOf(before, after *model.Table, session *model.Session, merged bool) (f
 	return fills
 }
 
-func columnByID(table *model.Table, id int) *model.Column {
-	if i := slices.IndexFunc(table.Columns, func(c model.Column) bool { return c.ID == id }); i >= 0 {
-		return &table.Columns[i]
-	}
-	return nil
-}
-
 // storedInKeyOrder tells a table whose rows an ALTER numbers from 1 in the order of its key.
 func storedInKeyOrder(table *model.Table) bool {
 	return table.Engine == "innodb" && len(table.Keys) > 0 && table.Identity() != nil && slices.Equal(table.Positions(table.Keys[0]), table.Identity()) &&
@@ -68,15 +60,15 @@ func storedInKeyOrder(table *model.Table) bool {
 }
 
 // dependsOnZone tells values that pass between an instant and a wall clock's reading.
-func dependsOnZone(before *model.Table, old, column *model.Column, computation string, clock bool) bool {
+func dependsOnZone(before *model.Table, old, column *model.Column, computation model.Expression, clock bool) bool {
 	instant := column.Class() == model.Timestamp
 	switch {
-	case computation == "":
+	case computation.SQL == "":
 		return old != nil && (old.Class() == model.Timestamp) != instant
 	case clock:
 		return !instant
 	}
-	return instant || catalog.FirstCall(computation, "FROM_UNIXTIME", "CONVERT_TZ") != "" || slices.ContainsFunc(catalog.Inputs(column), func(name string) bool {
+	return instant || computation.FirstCall("FROM_UNIXTIME", "CONVERT_TZ") != "" || slices.ContainsFunc(computation.Inputs(), func(name string) bool {
 		i := before.Index(name)
 		return i >= 0 && before.Columns[i].Class() == model.Timestamp
 	})
@@ -102,8 +94,8 @@ func keepsValues(old, now *model.Column) bool {
 	case now == nil || now.Class() != class || now.Name != old.Name || now.Charset != old.Charset || now.Scale != old.Scale:
 		return false
 	case now.Generated != "":
-		return old.Generated != "" && catalog.Computation(old) == catalog.Computation(now)
-	case class == model.Enum || class == model.Set:
+		return old.Generated != "" && old.Computation().SQL == now.Computation().SQL
+	case class.HasLabels():
 		return len(now.Labels) >= len(old.Labels) && slices.Equal(old.Labels, now.Labels[:len(old.Labels)])
 	case now.Type == "binary" || now.Type == "char":
 		return old.Type == now.Type && (now.Type == "char" || old.Length == now.Length) // padding comes or goes

@@ -208,7 +208,7 @@ func changesOnlyWithheld(ddl *model.DDL, before, after *feed) bool {
 // spoiledInput names a column that a rule's expressions read, and whose values an ALTER may have changed or replaced.
 func spoiledInput(route *rules.Route, after *model.Table) string {
 	for _, i := range route.Inputs() {
-		if old := &route.From.Columns[i]; !keepsValues(old, columnByID(after, old.ID)) {
+		if old := &route.From.Columns[i]; !keepsValues(old, after.ColumnByID(old.ID)) {
 			return old.Name
 		}
 	}
@@ -230,11 +230,11 @@ func leftOutParts(route *rules.Route) (parts []string) {
 	}
 	for _, check := range from.Checks {
 		if !slices.ContainsFunc(to.Checks, func(c model.Check) bool { return c.Name == check.Name }) {
-			parts = append(parts, check.Expression)
+			parts = append(parts, check.Expression.SQL)
 		}
 	}
-	if to.Partitions == "" && from.Partitions != "" {
-		parts = append(parts, from.Partitions)
+	if to.Partitions.SQL == "" && from.Partitions.SQL != "" {
+		parts = append(parts, from.Partitions.SQL)
 	}
 	return parts
 }
@@ -262,7 +262,7 @@ func (f *follower) vetAlter(ddl *model.DDL, before, after *feed) error {
 		return fmt.Errorf("the ALTER of %s may change the values of column %s, by which its rule has filtered, placed or computed rows", name, input)
 	case !slices.Equal(leftOutParts(route), leftOutParts(after.route)):
 		return fmt.Errorf("the ALTER of %s also changes a key, a check or partitions on a column that a rule drops", name)
-	case ddl.MovesRows && strings.Contains(strings.ToUpper(ddl.SQL), "TABLESPACE"):
+	case ddl.Tablespace:
 		return fmt.Errorf("the rows of %s are replaced from a file, which the log does not have", name)
 	case ddl.MovesRows && (route.Reshaped || f.shared(before.shape.Name)):
 		return fmt.Errorf("a partition of %s loses its rows, and the target's partitions have other rows", name)

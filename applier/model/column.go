@@ -32,8 +32,11 @@ type Column struct {
 	Generated     string   `json:"generated,omitempty"`
 	AutoIncrement bool     `json:"auto_increment,omitempty"`
 	Invisible     bool     `json:"invisible,omitempty"`
-	// Definition is the SQL after the name in CREATE TABLE. It is empty for a column that no MySQL defined.
+	// Definition is the SQL after the name in CREATE TABLE, as Define writes it: print or compare it, and
+	// ask Clauses what it says. It is empty for a column that no MySQL defined.
 	Definition string `json:"definition,omitempty"`
+
+	clauses *Clauses
 }
 
 // SQLType is the type as MySQL 8 spells COLUMN_TYPE, such as "decimal(10,2) unsigned".

@@ -28,6 +28,8 @@ type DDL struct {
 	// SQL is the statement in UTF-8, to be read under Session.
 	SQL     string
 	Session Session
+	// Conditional tells IF EXISTS or IF NOT EXISTS, with which a statement is logged even if it does nothing.
+	Conditional bool
 	// Database is the schema that a statement on a database or an object concerns.
 	Database string
 	// Collation is the database's default after CreateDatabase or AlterDatabase, or at a DefineObject. It is empty if it is not known.
@@ -46,7 +48,10 @@ type DDL struct {
 	// Columns names every column that an AlterTable mentions.
 	Columns []string
 	// MovesRows tells an AlterTable that drops, truncates or exchanges a partition, or imports or discards a tablespace.
-	MovesRows bool
+	// Tablespace tells the last two, whose rows are in a file and not in the log.
+	MovesRows, Tablespace bool
+	// AutoIncrement is the table option of that name in a CreateTable or an AlterTable, which no definition keeps, or 0.
+	AutoIncrement uint64
 	// Fills has the columns whose values an AlterTable computes, and that a target which repeats it may compute otherwise.
 	Fills []Fill
 	// Again tells that an earlier attempt may have run it, on a target that keeps no record.

@@ -49,6 +49,3 @@ func isNumber(text string) bool {
 	}
 	return text != ""
 }
-
-// AppendQuoted is sqllex.AppendString.
-func AppendQuoted(sql []byte, text string) []byte { return sqllex.AppendString(sql, text) }

@@ -46,9 +46,9 @@ type Table struct {
 	Engine      string       `json:"engine,omitempty"` // in lower case
 	// Collation is the default for new columns.
 	Collation string `json:"collation,omitempty"`
-	// Options are the other table options, and Partitions the PARTITION BY clause, as SQL.
-	Options    []string `json:"options,omitempty"`
-	Partitions string   `json:"partitions,omitempty"`
+	// Options are the other table options, as SQL, and Partitions is the PARTITION BY clause.
+	Options    []string   `json:"options,omitempty"`
+	Partitions Expression `json:"partitions,omitzero"`
 	// SchemaCollation is the default of the source's schema, for a target that has to create one. Only a writer's tables have it.
 	SchemaCollation string `json:"-"`
 	// Unknown says why only the name is known, if so.
@@ -69,10 +69,10 @@ type Key struct {
 
 // KeyPart is a column of an index, or an expression, for which the log has a hidden column after all others.
 type KeyPart struct {
-	Column     string `json:"column,omitempty"`
-	Expression string `json:"expression,omitempty"`
-	Prefix     int    `json:"prefix,omitempty"` // in characters; 0 for the whole value
-	Descending bool   `json:"descending,omitempty"`
+	Column     string     `json:"column,omitempty"`
+	Expression Expression `json:"expression,omitzero"`
+	Prefix     int        `json:"prefix,omitempty"` // in characters; 0 for the whole value
+	Descending bool       `json:"descending,omitempty"`
 }
 
 // ForeignKey is a reference from a child table to its parent.
@@ -94,9 +94,9 @@ func (k ForeignKey) Cascades() bool {
 
 // Check is a CHECK constraint.
 type Check struct {
-	Name       string `json:"name"`
-	Expression string `json:"expression"`
-	Unenforced bool   `json:"unenforced,omitempty"`
+	Name       string     `json:"name"`
+	Expression Expression `json:"expression"`
+	Unenforced bool       `json:"unenforced,omitempty"`
 }
 
 // Index returns the position of a column, whose name ignores case, or -1.

@@ -253,7 +253,8 @@ func (s *shape) fill(written jobfile.ColumnRule, lookups *lookups) (slot, error)
 
 // plain returns a column with only its type left.
 func plain(column model.Column) model.Column {
-	column.Generated, column.AutoIncrement, column.Invisible, column.Definition = "", false, false, ""
+	column.Generated, column.AutoIncrement, column.Invisible = "", false, false
+	column.Undefine()
 	return column
 }
 

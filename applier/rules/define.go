@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 )
 
@@ -19,11 +18,11 @@ func (s *shape) define(to *model.Table) {
 	}
 	for _, check := range s.from.Checks {
 		var kept bool
-		if check.Expression, kept = s.followSQL(check.Expression, 1, s.copyOf); kept {
+		if check.Expression, kept = s.follow(check.Expression, s.copyOf); kept {
 			to.Checks = append(to.Checks, check)
 		}
 	}
-	to.Partitions, _ = s.followSQL(s.from.Partitions, 0, s.heir)
+	to.Partitions, _ = s.follow(s.from.Partitions, s.heir)
 	for _, slot := range s.slots {
 		leadsKey := func(key model.Key) bool { return strings.EqualFold(key.Parts[0].Column, slot.column.Name) }
 		if slot.column.AutoIncrement && !slices.ContainsFunc(to.Keys, leadsKey) {
@@ -46,8 +45,8 @@ func (s *shape) copyOf(column string) string {
 func (s *shape) followDefinitions() {
 	for {
 		lost := slices.IndexFunc(s.slots, func(slot slot) bool {
-			_, kept := s.followSQL(slot.column.Definition, 0, s.copyOf)
-			return !kept && slot.column.Generated != ""
+			_, kept := s.follow(slot.column.Clauses().Expression, s.copyOf)
+			return !kept
 		})
 		if lost < 0 {
 			break
@@ -61,7 +60,18 @@ func (s *shape) followDefinitions() {
 	}
 	for i := range s.slots {
 		column := &s.slots[i].column
-		column.Definition, _ = s.followSQL(column.Definition, 0, s.copyOf)
+		clauses, computation := column.Clauses(), column.Computation()
+		switch renamed, kept := s.follow(computation, s.copyOf); {
+		case !kept:
+			column.Undefine()
+		case renamed.SQL == computation.SQL:
+		case column.Generated != "":
+			clauses.Expression = renamed
+			column.Define(clauses)
+		default:
+			clauses.Default = renamed
+			column.Define(clauses)
+		}
 	}
 }
 
@@ -72,7 +82,7 @@ func (s *shape) followKey(key model.Key) (model.Key, bool) {
 		part := &parts[i]
 		var kept bool
 		if part.Column == "" {
-			part.Expression, kept = s.followSQL(part.Expression, 1, s.copyOf)
+			part.Expression, kept = s.follow(part.Expression, s.copyOf)
 		} else {
 			part.Column = s.heir(part.Column)
 			kept = part.Column != ""
@@ -81,7 +91,7 @@ func (s *shape) followKey(key model.Key) (model.Key, bool) {
 			return key, false
 		}
 		reordered = reordered && slices.ContainsFunc(key.Parts, func(old model.KeyPart) bool {
-			return strings.EqualFold(old.Column, part.Column) && old.Prefix == part.Prefix && old.Expression == part.Expression
+			return strings.EqualFold(old.Column, part.Column) && old.Prefix == part.Prefix && old.Expression.SQL == part.Expression.SQL
 		})
 	}
 	// A key over both columns of a swap is as unique as before, and its order is the point of a reverse table.
@@ -91,19 +101,12 @@ func (s *shape) followKey(key model.Key) (model.Key, bool) {
 	return key, true
 }
 
-// followSQL renames the columns in a piece of SQL, and returns "" and false if one is lost. Depth is as for catalog.RenameColumns.
-func (s *shape) followSQL(sql string, depth int, rename func(string) string) (string, bool) {
-	kept := true
-	sql = catalog.RenameColumns(sql, depth, func(name string) string {
+// follow renames the columns in an expression, and returns none and false if one is lost.
+func (s *shape) follow(e model.Expression, rename func(string) string) (model.Expression, bool) {
+	return e.Rename(func(name string) string {
 		if s.from.Index(name) < 0 {
 			return name
 		}
-		renamed := rename(name)
-		kept = kept && renamed != ""
-		return renamed
+		return rename(name)
 	})
-	if !kept {
-		return "", false
-	}
-	return sql, true
 }

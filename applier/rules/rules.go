@@ -140,7 +140,7 @@ func (r *Rules) ruleFor(name model.Name) *rule {
 }
 
 func isSystemSchema(schema string) bool {
-	return containsFold([]string{"mysql", "sys", "information_schema", "performance_schema"}, schema)
+	return model.HasName([]string{"mysql", "sys", "information_schema", "performance_schema"}, schema)
 }
 
 // offers tells whether a pattern of `tables` reaches a schema. A wildcard never reaches MySQL's own.

@@ -197,11 +197,12 @@ func definitions(to *model.Table) (list []string) {
 func TestDefinitionFollowsRenamesAndDrops(t *testing.T) {
 	from := table(t, "id:int", "born:date", "note:text", "year:int", "size:int", "twice:int")
 	for i, sql := range map[int]string{3: "year(`born`)", 4: "length(note)", 5: "`size` * 2"} {
-		from.Columns[i].Generated, from.Columns[i].Definition = model.Stored, "int AS ("+sql+") COMMENT 'born, note'"
+		from.Columns[i].Generated = model.Stored
+		from.Columns[i].Define(model.Clauses{Expression: model.ParseExpression(sql), Attributes: "COMMENT 'born, note'"})
 	}
-	from.Keys = append(from.Keys, key("born", "id"), key("id", "note"), key("twice"), model.Key{Parts: []model.KeyPart{{Expression: "month(born)"}}})
-	from.Checks = []model.Check{{Expression: "`born` > 'note'"}, {Expression: "note <> ''"}}
-	from.Partitions = "PARTITION BY KEY (`note`)"
+	from.Keys = append(from.Keys, key("born", "id"), key("id", "note"), key("twice"), model.Key{Parts: []model.KeyPart{{Expression: model.ParseExpression("month(born)")}}})
+	from.Checks = []model.Check{{Expression: model.ParseExpression("`born` > 'note'")}, {Expression: model.ParseExpression("note <> ''")}}
+	from.Partitions = model.ParseExpression("PARTITION BY KEY (`note`)")
 	from.ForeignKeys = []model.ForeignKey{
 		{Columns: []string{"born"}, Parent: name("shop.days"), ParentColumns: []string{"day"}},
 		{Columns: []string{"note"}, Parent: name("shop.notes"), ParentColumns: []string{"id"}},
@@ -210,13 +211,13 @@ func TestDefinitionFollowsRenamesAndDrops(t *testing.T) {
 		jobfile.Rule{Table: "shop.days", To: "dates", Columns: columns("date", "day", "day", "")})
 	to := route.To
 	assert.Equal(t, name("shop.u"), to.Name)
-	assert.Equal(t, []string{"id int", "since date", "year int AS (year(`since`)) COMMENT 'born, note'"}, definitions(to))
+	assert.Equal(t, []string{"id int", "since date", "year int GENERATED ALWAYS AS (year(`since`)) STORED COMMENT 'born, note'"}, definitions(to))
 	assert.Equal(t, []int{0, 1, 3}, route.Origin)
 	assert.Equal(t, []string{"born", "note"}, route.Reads)
 	require.Len(t, to.Keys, 3)
 	assert.Equal(t, key("since", "id").Parts, to.Keys[1].Parts)
-	assert.Equal(t, "month(`since`)", to.Keys[2].Parts[0].Expression)
-	assert.Equal(t, []model.Check{{Expression: "`since` > 'note'"}}, to.Checks)
+	assert.Equal(t, "month(`since`)", to.Keys[2].Parts[0].Expression.SQL)
+	assert.Equal(t, []model.Check{{Expression: model.ParseExpression("`since` > 'note'")}}, to.Checks)
 	assert.Empty(t, to.Partitions)
 	assert.Equal(t, []model.ForeignKey{{Columns: []string{"since"}, Parent: name("shop.dates"), ParentColumns: []string{"date"}}}, to.ForeignKeys)
 	assert.Equal(t, "born", from.Keys[1].Parts[0].Column)

@@ -55,7 +55,7 @@ func (t ruledTable) hidden() (names []string) {
 			if model.HasName(names, column.Name) || t.rule.copiesColumn(column.Name) {
 				continue
 			}
-			if t.rule.entry(column.Name) >= 0 || column.Generated != "" && firstOf(catalog.Inputs(column), names) != "" {
+			if t.rule.entry(column.Name) >= 0 || column.Generated != "" && firstOf(column.Computation().Inputs(), names) != "" {
 				names, found = append(names, column.Name), true
 			}
 		}
@@ -86,7 +86,7 @@ func (t ruledTable) vetDefaults() error {
 	hidden := t.hidden()
 	for i := 0; len(hidden) > 0 && i < len(t.Columns); i++ {
 		column := &t.Columns[i]
-		if input := firstOf(catalog.Inputs(column), hidden); input != "" && !model.HasName(hidden, column.Name) && !t.rule.copiesColumn(column.Name) {
+		if input := firstOf(column.Computation().Inputs(), hidden); input != "" && !model.HasName(hidden, column.Name) && !t.rule.copiesColumn(column.Name) {
 			return fmt.Errorf("column %[1]s takes its default from %[2]s, which the rule drops or masks: add `%[1]s: null` to the rule's columns to drop it too, or `%[1]s: %[1]s` to send it",
 				column.Name, input)
 		}
@@ -226,5 +226,3 @@ func (r *Route) Inputs() (positions []int) {
 	}
 	return positions
 }
-
-func containsFold(names []string, name string) bool { return model.HasName(names, name) }

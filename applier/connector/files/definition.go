@@ -65,18 +65,14 @@ func parseDefinition(sql string, name model.Name) (*model.Table, error) {
 	if len(sql) > maxDefinitionBytes || !utf8.ValidString(sql) {
 		return nil, fmt.Errorf("want UTF-8 text of at most %d MiB", maxDefinitionBytes>>20)
 	}
-	session := model.Session{Schema: name.Schema, ServerCollation: defaultCollation}
+	session := model.Session{Schema: name.Schema}
 	every := func(string) bool { return true }
 	_, ddl, err := catalog.New(nil).Follow(sql, session, every)
 	if err != nil || ddl == nil || ddl.Kind != model.CreateTable || len(ddl.Tables) != 1 {
 		return nil, errors.New("want one CREATE TABLE statement, with no other before it")
 	}
 	// Now that its schema is known, the statement is read again with a default collation.
-	schemas, _, err := catalog.New(nil).Follow("CREATE DATABASE "+model.Quote(ddl.Tables[0].After.Name.Schema), session, every)
-	if err == nil {
-		_, ddl, err = schemas.Follow(sql, session, every)
-	}
-	if err != nil {
+	if _, ddl, err = catalog.New(nil).WithSchema(ddl.Tables[0].After.Name.Schema, defaultCollation).Follow(sql, session, every); err != nil {
 		return nil, err
 	}
 	table := ddl.Tables[0].After.Named(name)

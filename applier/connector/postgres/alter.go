@@ -65,7 +65,7 @@ func (c *Conn) follow(ctx context.Context, ddl *model.DDL, change model.TableCha
 		}
 	}
 	if err == nil && after != nil {
-		err = c.followCounter(ctx, ddl.SQL, after)
+		err = c.followCounter(ctx, ddl.AutoIncrement, after)
 	}
 	if err != nil {
 		return fmt.Errorf("table %s: %w", name.Name, err)
@@ -225,7 +225,7 @@ func (a *alteration) change(ctx context.Context, old, now *model.Column) error {
 	name := quote(f.Name)
 	var err error
 	switch {
-	case now.Generated != "" && (old.Generated == "" || !slices.Equal(generation(old), generation(now))):
+	case now.Generated != "" && (old.Generated == "" || !old.Computation().Same(now.Computation())):
 		err = a.refuseIf(ctx, "true", errors.New("its values are generated anew"))
 	case now.AutoIncrement && !old.AutoIncrement:
 		err = a.refuseIf(ctx, fmt.Sprintf("coalesce(%s::text, '0') = '0'", name), errors.New("AUTO_INCREMENT has renumbered its zeros and NULLs"))

@@ -55,7 +55,8 @@ func testValues(f *fixture) {
 		require.Empty(f, bad)
 		require.Equal(f, []model.Row{a, b, nulls}, rows)
 		for i, column := range table.Columns {
-			column.Definition, column.ID = "", back.Columns[i].ID
+			column.ID = back.Columns[i].ID
+			column.Undefine()
 			require.Equal(f, column, back.Columns[i])
 		}
 

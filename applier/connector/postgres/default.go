@@ -1,71 +1,34 @@
 package postgres
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"math/big"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 var (
-	// sqlToken is a string with any prefix, a quoted name, a word or number, or one other character.
-	sqlToken = regexp.MustCompile(`(?s)\w*'(?:[^'\\]|''|\\.)*'|"(?:[^"\\]|""|\\.)*"|` + "`(?:[^`]|``)*`" + `|[-+]?[\d.]+[eE][-+]\d+|[-+]?[\w.]+|\S`)
-	// sqlEscape is an escape in a string.
-	sqlEscape = regexp.MustCompile(`(?s)''|\\.`)
-
 	errUnsure      = errors.New("its default is not a value that binraft can work out")
 	errUnknownZone = errors.New("its default is a time in a zone that binraft does not know")
 )
 
-// clause returns the tokens of a column's definition that follow a keyword outside parentheses, or nil.
-func clause(definition, keyword string) []string {
-	tokens, depth := sqlToken.FindAllString(definition, -1), 0
-	for i, token := range tokens {
-		switch {
-		case token == "(":
-			depth++
-		case token == ")":
-			depth--
-		case depth == 0 && strings.EqualFold(token, keyword):
-			return tokens[i+1:]
-		}
-	}
-	return nil
-}
-
-// generation returns the expression of a generated column, in a form to compare.
-func generation(c *model.Column) []string {
-	tokens, depth := clause(c.Definition, "AS"), 0
-	for i, token := range tokens {
-		if token == "(" {
-			depth++
-		} else if token == ")" {
-			if depth--; depth == 0 {
-				return tokens[:i]
-			}
-		}
-	}
-	return tokens
-}
-
 // floatScale returns the D of a FLOAT(M,D) or DOUBLE(M,D), to which MySQL rounds its values.
 func floatScale(c *model.Column) (scale int, rounds bool) {
-	var digits int
-	_, err := fmt.Sscanf(c.Definition, c.Type+"(%d,%d)", &digits, &scale)
-	return scale, err == nil && (c.Class() == model.Float || c.Class() == model.Double)
+	if digits := c.Clauses().Digits; len(digits) == 2 {
+		return digits[1], true
+	}
+	return 0, false
 }
 
 // spelledType is SQLType with the digits of a FLOAT(M,D) or DOUBLE(M,D).
 func spelledType(c *model.Column) string {
-	if _, rounds := floatScale(c); rounds {
-		spelled, _, _ := strings.Cut(c.Definition, " ")
-		return strings.Replace(c.SQLType(), c.Type, spelled, 1)
+	if scale, rounds := floatScale(c); rounds {
+		return strings.Replace(c.SQLType(), c.Type, fmt.Sprintf("%s(%d,%d)", c.Type, c.Clauses().Digits[0], scale), 1)
 	}
 	return c.SQLType()
 }
@@ -73,7 +36,7 @@ func spelledType(c *model.Column) string {
 // defaultOf returns the value that MySQL gives a column for which a row has none.
 // The session is that of the ALTER that adds the column; without one, times are unknown.
 func defaultOf(c *model.Column, session *model.Session) (model.Value, error) {
-	tokens := clause(c.Definition, "DEFAULT")
+	given := c.Clauses().Default
 	switch {
 	case c.Generated != "":
 		return model.Value{}, errors.New("its values are generated")
@@ -81,19 +44,16 @@ func defaultOf(c *model.Column, session *model.Session) (model.Value, error) {
 		return model.Value{}, errors.New("its values come from AUTO_INCREMENT")
 	case c.Definition == "":
 		return model.Value{}, errors.New("it has no MySQL definition to tell its default")
-	case len(tokens) == 0 && !c.Nullable:
+	case given.SQL == "" && !c.Nullable:
 		return implicitDefault(c)
-	case len(tokens) == 0 || strings.EqualFold(tokens[0], "NULL"):
+	case given.SQL == "":
 		return model.Value{Kind: model.Null}, nil
-	}
-	// A parenthesis around one literal, as TEXT and JSON need it, changes nothing.
-	if end := slices.Index(tokens, ")"); tokens[0] == "(" && (end == 2 || end == 3 && tokens[1][0] == '_') {
-		tokens = tokens[1:end]
-	}
-	if slices.Contains([]string{"CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP"}, strings.ToUpper(tokens[0])) {
+	case given.SQL == c.CurrentTimestamp(), given.Constant != nil && given.FirstCall("CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP") != "":
 		return statementTime(c, session)
+	case given.Constant == nil:
+		return model.Value{}, errUnsure
 	}
-	text, err := literalText(c, tokens)
+	text, err := literalText(c, given.Constant)
 	if err != nil {
 		return model.Value{}, err
 	}
@@ -114,58 +74,37 @@ func defaultOf(c *model.Column, session *model.Session) (model.Value, error) {
 	return value, nil
 }
 
-// literalText returns the literal that tokens begin with, as the column's Parse takes it.
-func literalText(c *model.Column, tokens []string) (string, error) {
-	token := tokens[0]
-	if token[0] == '_' && !strings.Contains(token, "'") && len(tokens) > 1 {
-		token, tokens = token+tokens[1], tokens[1:] // an introducer, apart from its string
-	}
-	prefix, body, quoted := strings.Cut(token, "'")
-	prefix, body = strings.ToLower(prefix), strings.TrimSuffix(body, "'")
+// literalText returns a constant as the column's Parse takes it.
+func literalText(c *model.Column, k *model.Constant) (string, error) {
 	class := c.Class()
-	numeric := class <= model.Bit
+	numeric := class.IsNumeric() && class != model.Year
 	switch {
-	case len(tokens) > 1 && strings.ContainsAny(tokens[1][:1], `'"`): // strings side by side are joined
-	case prefix == "b" && quoted || strings.HasPrefix(prefix, "0b"):
-		if number, ok := new(big.Int).SetString("0"+body+strings.TrimPrefix(prefix[1:], "b"), 2); ok && numeric {
-			return number.String(), nil
-		}
-	case prefix == "x" && quoted || strings.HasPrefix(prefix, "0x"):
-		if bytes, err := hex.DecodeString(body + strings.TrimPrefix(prefix[1:], "x")); err == nil && numeric {
-			return new(big.Int).SetBytes(bytes).String(), nil
-		} else if err == nil && class == model.Binary {
-			return string(bytes), nil
-		}
-	case quoted && class != model.Bit && class != model.Year:
-		// Beyond ASCII, the bytes depend on the character set in which the statement was sent.
-		ascii := !strings.ContainsFunc(body, func(r rune) bool { return r > 0x7f })
-		if strings.HasPrefix(prefix, "_utf8") || prefix == "" && (ascii || class != model.Binary) || ascii && (prefix == "_binary" || prefix == "_latin1" || prefix == "_ascii") {
-			return sqlEscape.ReplaceAllStringFunc(body, unescape), nil
-		}
 	case class == model.Year:
-		if quoted && len(body) == len("2006") {
-			return body, nil
-		} else if !quoted && (len(prefix) == len("2006") || prefix == "0") {
-			return prefix, nil
+		// MySQL takes a year of fewer digits for another.
+		if (k.Kind == sqllex.String || k.Kind == sqllex.Number) && len(k.Text) == len("2006") || k.Kind == sqllex.Number && k.Text == "0" {
+			return k.Text, nil
 		}
-	case quoted:
-	case numeric && prefix == "true":
+	case k.Kind == sqllex.String:
+		// Beyond ASCII, the bytes depend on the character set in which the statement was sent.
+		plain := model.IsASCII(k.Text) && slices.Contains([]string{"", "binary", "latin1", "ascii"}, k.Charset)
+		if class != model.Bit && (plain || strings.HasPrefix(k.Charset, "utf8") || k.Charset == "" && class != model.Binary) {
+			return k.Text, nil
+		}
+	case k.Charset != "":
+	case k.Kind == sqllex.Bits && numeric:
+		number, _ := new(big.Int).SetString("0"+k.Text, 2)
+		return number.String(), nil
+	case k.Kind == sqllex.Hex && numeric:
+		return new(big.Int).SetBytes([]byte(k.Text)).String(), nil
+	case k.Kind == sqllex.Word && numeric && strings.EqualFold(k.Text, "TRUE"):
 		return "1", nil
-	case numeric && prefix == "false":
+	case k.Kind == sqllex.Word && numeric && strings.EqualFold(k.Text, "FALSE"):
 		return "0", nil
-	case numeric || class == model.Text && strings.Trim(prefix, "0123456789") == "" && (prefix == "0" || prefix[0] != '0'):
-		return prefix, nil
+	case k.Kind == sqllex.Hex && class == model.Binary,
+		k.Kind == sqllex.Number && (numeric || class == model.Text && model.IsDigits(k.Text) && (k.Text == "0" || k.Text[0] != '0')):
+		return k.Text, nil
 	}
 	return "", errUnsure
-}
-
-func unescape(escape string) string {
-	if at := strings.IndexByte("0bnrtZ", escape[1]); at >= 0 {
-		return "\x00\b\n\r\t\x1a"[at : at+1]
-	} else if escape[1] == '%' || escape[1] == '_' {
-		return escape
-	}
-	return escape[1:]
 }
 
 // implicitDefault returns the value of a NOT NULL column without a default.

@@ -16,7 +16,7 @@ func FuzzDefault(f *testing.F) {
 		for _, sqlType := range []string{"int", "float", "bit(8)", "year", "varchar(9)", "binary(2)", "json", "timestamp"} {
 			column, err := model.ParseType(sqlType)
 			require.NoError(t, err)
-			column.Definition = sqlType + " DEFAULT " + text
+			column.Define(model.Clauses{Default: model.ParseExpression(text)})
 			if value, err := defaultOf(&column, &model.Session{TimeZone: "+00:00"}); err == nil {
 				require.True(t, value.Known())
 			}

@@ -31,7 +31,7 @@ func convert(from, to *model.Column, c string) conversion {
 		return conversion{c, fmt.Sprintf("abs(%s::numeric) > %d", c, int64(1)<<53)}
 	case a == model.Float && b == model.Double, a == b && (a == model.Float || a == model.Double):
 		return conversion{using: c}
-	case b == model.Text && (labelled || a == model.JSON || exactNumbers && clause(from.Definition, "ZEROFILL") == nil):
+	case b == model.Text && (labelled || a == model.JSON || exactNumbers && !from.Clauses().Zerofill):
 		return toText(from, to, c+"::text")
 	case labelled && b == model.Enum:
 		labels := slices.Clone(to.Labels)

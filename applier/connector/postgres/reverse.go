@@ -221,7 +221,9 @@ func fitKey(table *model.Table, key *model.Key) {
 // of which a key needs the whole, and a table that MySQL has held before.
 func fitRow(table *model.Table) {
 	whole := func(c *model.Column) bool {
-		return slices.ContainsFunc(table.Keys, func(key model.Key) bool { return slices.Contains(key.Parts, model.KeyPart{Column: c.Name}) })
+		return slices.ContainsFunc(table.Keys, func(key model.Key) bool {
+			return slices.ContainsFunc(key.Parts, func(part model.KeyPart) bool { return part.Column == c.Name && part.Prefix == 0 && !part.Descending })
+		})
 	}
 	var movable []*model.Column
 	total := 0

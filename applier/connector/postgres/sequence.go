@@ -95,12 +95,8 @@ func (c *Conn) raiseForSteps(ctx context.Context, steps []step) error {
 }
 
 // followCounter passes on the table option AUTO_INCREMENT = N of a CREATE or an ALTER, which no definition keeps.
-func (c *Conn) followCounter(ctx context.Context, sql string, table *model.Table) error {
+func (c *Conn) followCounter(ctx context.Context, next uint64, table *model.Table) error {
 	position := slices.IndexFunc(table.Columns, func(c model.Column) bool { return c.AutoIncrement })
-	var next uint64
-	for rest := clause(sql, "AUTO_INCREMENT"); len(rest) > 0 && next == 0; rest = clause(strings.Join(rest, " "), "AUTO_INCREMENT") {
-		next, _ = strconv.ParseUint(strings.TrimPrefix(strings.Join(rest[:min(len(rest), 1+strings.Count(rest[0], "="))], ""), "="), 10, 64) // 0 after a column
-	}
 	if position < 0 || next == 0 {
 		return nil
 	}

@@ -60,7 +60,7 @@ func (k *keys) checkUnique() error {
 // isFreeText tells a column whose values may hold any character.
 func isFreeText(column *model.Column) bool {
 	class := column.Class()
-	return class == model.Text || class == model.Enum || class == model.Set || class == model.JSON || class.HoldsBytes()
+	return class.HasCharset() || class == model.JSON || class.HoldsBytes()
 }
 
 // checkSeparators refuses a row whose key another row could have, as ("a:b", "c") has that of ("a", "b:c") under "{x}:{y}".

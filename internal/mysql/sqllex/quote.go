@@ -9,6 +9,14 @@ import (
 // QuoteName returns an identifier in backticks.
 func QuoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
+// UnquoteName returns a name as the server has printed it: in backticks, in double quotes under ANSI_QUOTES, or bare.
+func UnquoteName(printed string) string {
+	if t, err := New(printed, Dialect{Mode: ANSIQuotes}).Scan(); err == nil && t.Kind == QuotedName {
+		return t.Text
+	}
+	return printed
+}
+
 // AppendString appends any bytes as a string literal, for a UTF-8 session without NO_BACKSLASH_ESCAPES.
 func AppendString(sql []byte, text string) []byte {
 	sql = append(sql, '\'')

@@ -93,6 +93,7 @@ func FuzzLexer(f *testing.F) {
 				require.Equal(t, token.Text, again[0].Text)
 			}
 		}
+		require.Equal(t, sql, UnquoteName(QuoteName(sql)))
 		quoted := Tokens(QuoteName(sql)+" "+string(AppendString(nil, sql)), Dialect{})
 		require.Equal(t, "Q:"+sql+" S:"+sql, describe(quoted))
 	})

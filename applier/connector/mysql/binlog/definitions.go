@@ -146,9 +146,7 @@ func earlierDefinitions(ctx context.Context, config Config, now gtid.Set) (*cata
 	if err != nil || !past.changed() {
 		return config.Catalog, err
 	}
-	if config.Catalog, err = past.catalog(config.Schemas); err != nil {
-		return nil, err
-	}
+	config.Catalog = past.catalog(config.Schemas)
 	// Whether what is known will do shows by going through the log as the job will.
 	config.DDLOnly = false
 	rehearsal := Open(ctx, config)

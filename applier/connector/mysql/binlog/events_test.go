@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/sqllex"
 )
 
 func newEvent(kind binlog.Type, flags byte, body []byte) binlog.Event {
@@ -73,8 +74,8 @@ func TestToUTF8(t *testing.T) {
 	}{
 		{"latin1", 0, "a `\xe9` '\xe9' /* it's \xe9 */ _utf8mb4 '\xc3\xa9'", "a `é` 'é' /* it's é */ _utf8mb4  X'C3A9'"},
 		{"latin1", 0, "/*!50100 _binary'\xe9''\\n\\%' */", "/*!50100 _binary X'E9270A5C25' */"},
-		{"latin1", noBackslashEscapes, "_binary'\xe9\\' '\xe9'", "_binary X'E95C' 'é'"},
-		{"latin1", ansiQuotes, "_x \"\xe9\"", "_x \"é\""},
+		{"latin1", sqllex.NoBackslashEscapes, "_binary'\xe9\\' '\xe9'", "_binary X'E95C' 'é'"},
+		{"latin1", sqllex.ANSIQuotes, "_x \"\xe9\"", "_x \"é\""},
 		{"sjis", 0, "'\x95\x5c' _binary'\x95\x5c'", "'表' _binary X'955C'"},
 		{"gbk", 0, "`\x81\x60` '\xd6\xd0'", "`乣` '中'"},
 		{"binary", 0, "`é` DEFAULT '\xff' COMMENT = '\xff' # \xff", "`é` DEFAULT  X'FF' COMMENT = '?' # ?"},

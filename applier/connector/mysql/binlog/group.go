@@ -11,6 +11,7 @@ import (
 	"binraft/internal/mysql/binlog"
 	"binraft/internal/mysql/fields"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Event types that package binlog has no use for.
@@ -177,14 +178,7 @@ func (g *group) undo(start int64) {
 }
 
 // savepointKey is the same for all spellings of a name, whose quotes depend on the session's settings.
-func savepointKey(quoted []byte) string {
-	name := string(quoted)
-	if len(name) >= 2 && (name[0] == '`' || name[0] == '"') {
-		quote := name[:1]
-		name = strings.ReplaceAll(name[1:len(name)-1], quote+quote, quote)
-	}
-	return strings.ToUpper(name)
-}
+func savepointKey(quoted []byte) string { return strings.ToUpper(sqllex.UnquoteName(string(quoted))) }
 
 // shorten quotes the start of a statement for a message.
 func shorten(text string) string {

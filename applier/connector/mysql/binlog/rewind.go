@@ -2,7 +2,6 @@ package binlog
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"binraft/applier/connector/mysql/catalog"
@@ -18,13 +17,10 @@ type rewind struct {
 	tables map[model.Name]*model.Table
 	// schemas has those whose earlier default collation is lost, and emptied those that were created or dropped.
 	schemas, emptied map[string]bool
-	// conditional matches a CREATE that is logged even if it does nothing. A false match only makes less known.
-	conditional *regexp.Regexp
 }
 
 func newRewind(present *catalog.Catalog) *rewind {
-	return &rewind{present: present, tables: map[model.Name]*model.Table{}, schemas: map[string]bool{}, emptied: map[string]bool{},
-		conditional: regexp.MustCompile(`(?is)\bIF\b.*\bNOT\b.*\bEXISTS\b`)}
+	return &rewind{present: present, tables: map[model.Name]*model.Table{}, schemas: map[string]bool{}, emptied: map[string]bool{}}
 }
 
 func (r *rewind) changed() bool { return len(r.tables)+len(r.schemas) > 0 }
@@ -39,13 +35,13 @@ func (r *rewind) note(at gtid.GTID, ddl *model.DDL) {
 		if change.Before != nil {
 			r.first(change.Before.Name, unknown(change.Before.Name))
 		}
-		if change.After != nil && ddl.Kind == model.CreateTable && r.conditional.MatchString(ddl.SQL) {
+		if change.After != nil && ddl.Kind == model.CreateTable && ddl.Conditional {
 			r.first(change.After.Name, unknown(change.After.Name))
 		} else if change.After != nil {
 			r.first(change.After.Name, nil)
 		}
 	}
-	if ddl.Database != "" && (ddl.Kind != model.CreateDatabase || !r.conditional.MatchString(ddl.SQL)) {
+	if ddl.Database != "" && (ddl.Kind != model.CreateDatabase || !ddl.Conditional) {
 		schema := r.present.Fold(model.Name{Schema: ddl.Database}).Schema
 		r.schemas[schema], r.emptied[schema] = true, r.emptied[schema] || ddl.Kind != model.AlterDatabase
 	}
@@ -58,14 +54,10 @@ func (r *rewind) first(name model.Name, was *model.Table) {
 	}
 }
 
-func (r *rewind) catalog(schemas func(string) bool) (*catalog.Catalog, error) {
+func (r *rewind) catalog(schemas func(string) bool) *catalog.Catalog {
 	earlier := r.present
 	for schema := range r.schemas {
-		// Dropping a database is the way to make a catalog forget its collation.
-		var err error
-		if earlier, _, err = earlier.Follow("DROP DATABASE IF EXISTS "+model.Quote(schema), model.Session{}, schemas); err != nil {
-			return nil, err
-		}
+		earlier = earlier.WithoutSchema(schema)
 	}
 	for _, table := range r.present.Tables() {
 		if earlier.Table(table.Name) == nil && !r.emptied[r.present.Fold(table.Name).Schema] {
@@ -79,5 +71,5 @@ func (r *rewind) catalog(schemas func(string) bool) (*catalog.Catalog, error) {
 			earlier = earlier.With(was)
 		}
 	}
-	return earlier, nil
+	return earlier
 }

@@ -13,6 +13,7 @@ import (
 
 	"binraft/applier/model"
 	"binraft/internal/mysql/binlog"
+	"binraft/internal/mysql/sqllex"
 	"binraft/internal/test/testbed"
 )
 
@@ -132,7 +133,7 @@ func testSessions(t *testing.T, db *testbed.MySQL) {
 	assert.EqualValues(t, 1700000000, session.Micros/1e6)
 	session.Micros = 0
 	assert.NotZero(t, session.Thread)
-	assert.Equal(t, model.Session{Thread: session.Thread, Schema: f.schema, SQLMode: ansiQuotes, TimeZone: "+03:00", ConnectionCollation: "latin1_swedish_ci",
+	assert.Equal(t, model.Session{Thread: session.Thread, Schema: f.schema, SQLMode: sqllex.ANSIQuotes, TimeZone: "+03:00", ConnectionCollation: "latin1_swedish_ci",
 		ServerCollation: db.Value(t, "SELECT @@collation_server"), UTF8MB4Collation: "utf8mb4_0900_ai_ci", ImplicitTimestamps: true,
 		AutoIncrementStep: 5, AutoIncrementOffset: 2}, session)
 	require.Equal(t, []string{"alter table", "create table ...", "+é(1)", "drop table"}, summarize(items))

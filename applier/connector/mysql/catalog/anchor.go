@@ -7,8 +7,8 @@ import (
 	"binraft/applier/model"
 )
 
-// anchor is the clause AFTER, which places a column.
-type anchor struct {
+// afterPlace is the clause AFTER, which places a column.
+type afterPlace struct {
 	start, end int
 	column     string
 }
@@ -17,19 +17,19 @@ type anchor struct {
 // instead returns the one to name there, or "" for FIRST. Such a column then leaves ddl.Columns.
 func Reanchor(ddl *model.DDL, instead func(column string) (string, bool)) {
 	p := newParser(ddl.SQL, ddl.Session)
-	if s, err := p.statement(); err != nil || s.problem != nil {
+	if s, err := readStatement(p); err != nil || s.problem != nil {
 		return
 	}
 	otherUses := map[string]int{}
-	for _, word := range p.words {
+	for _, word := range p.columns {
 		otherUses[strings.ToLower(word)]++
 	}
-	for _, a := range p.anchors {
+	for _, a := range p.afters {
 		otherUses[strings.ToLower(a.column)]--
 	}
 	var out strings.Builder
 	done, replaced := 0, map[string]bool{}
-	for _, a := range p.anchors {
+	for _, a := range p.afters {
 		column, found := instead(a.column)
 		if !found || otherUses[strings.ToLower(a.column)] > 0 {
 			continue

@@ -58,12 +58,10 @@ func (b *builder) keepColumns() error {
 			c = b.columns[i].column
 			c.ID = old.ID
 		} else {
-			var err error
-			if c, err = reopen(old); err == nil && b.convert {
-				err = c.convert(b.table.Collation)
-			}
-			if err != nil {
-				return err
+			if c = editable(old); b.convert {
+				if err := c.convert(b.table.Collation); err != nil {
+					return err
+				}
 			}
 			edits = applyEdits(edits, c)
 		}
@@ -94,7 +92,7 @@ func (b *builder) placeColumns() error {
 		lastID = max(lastID, old.ID)
 	}
 	for _, c := range b.columns {
-		if err := b.settle(c.column); err != nil {
+		if err := b.resolveColumn(c.column); err != nil {
 			return err
 		}
 		at := slices.Index(b.work, c.column)
@@ -129,7 +127,7 @@ func (b *builder) placeColumns() error {
 	return nil
 }
 
-func (b *builder) settle(c *column) error {
+func (b *builder) resolveColumn(c *column) error {
 	collation := c.encoding.resolve(b.table.Collation, b.server.UTF8MB4Collation)
 	if c.binaryOrder && c.encoding.collation == "" && collation != binary && collation != "" {
 		collation = Charset(collation) + "_bin"
@@ -137,7 +135,7 @@ func (b *builder) settle(c *column) error {
 	if b.convert && collation != binary {
 		collation = b.table.Collation
 	}
-	err := c.settle(collation)
+	err := c.resolve(collation)
 	c.defaultToUTC(b.server.TimeZone)
 	return err
 }
@@ -148,9 +146,10 @@ func (b *builder) finishColumns() error {
 	for i, c := range b.work {
 		if c.Type == "timestamp" {
 			// Without explicit_defaults_for_timestamp the first TIMESTAMP tracks the time, and the others start at zero.
-			if b.server.ImplicitTimestamps && !c.Nullable && c.defaultSQL == "" && c.Generated == "" {
-				if c.defaultSQL = "'0000-00-00 00:00:00'"; promote && c.onUpdate == "" {
-					c.defaultSQL, c.onUpdate = c.now(), c.now()
+			if b.server.ImplicitTimestamps && !c.Nullable && c.clauses.Default.SQL == "" && c.Generated == "" {
+				if c.setDefault("'0000-00-00 00:00:00'"); promote && c.clauses.OnUpdate == "" {
+					c.clauses.OnUpdate = c.CurrentTimestamp()
+					c.setDefault(c.CurrentTimestamp())
 				}
 			}
 			promote = false
@@ -179,9 +178,9 @@ func (b *builder) oldColumn(name string) *column {
 func (b *builder) buildPartitions() (err error) {
 	switch {
 	case b.unpartition:
-		b.table.Partitions = ""
+		b.table.Partitions = model.Expression{}
 	case b.partitioning != nil:
-		b.table.Partitions = b.partitioning.String()
+		b.table.Partitions = b.partitioning.clause()
 	case b.partitionChange != nil:
 		b.table.Partitions, err = b.partitionChange.applyTo(b.table.Partitions)
 	}

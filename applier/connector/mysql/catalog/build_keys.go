@@ -3,6 +3,7 @@ package catalog
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -20,7 +21,7 @@ func (b *builder) buildKeys() error {
 		k.Parts = slices.Clone(k.Parts)
 		for i, part := range k.Parts {
 			c := b.byName[strings.ToLower(part.Column)]
-			if c == nil && part.Expression == "" {
+			if c == nil && part.Expression.SQL == "" {
 				return fmt.Errorf("a key has the unknown column %s", part.Column)
 			}
 			if k.Parts[i] = b.fit(part, c); c != nil && c.Class() == model.Geometry && part.Prefix == 0 && !k.Unique && b.server.major >= 8 {
@@ -59,7 +60,7 @@ func (b *builder) keptKeys() (keys []model.Key) {
 				// A column that takes a dropped one's place in a key is indexed no further than that was.
 				part.Prefix = b.before.Columns[i].Length
 			}
-			if c != nil || part.Expression != "" {
+			if c != nil || part.Expression.SQL != "" {
 				k.Parts = append(k.Parts, b.fit(part, c))
 			}
 		}
@@ -69,7 +70,7 @@ func (b *builder) keptKeys() (keys []model.Key) {
 			case edit.newName != "":
 				k.Name, k.Implicit = edit.newName, false
 			default:
-				k.Options = strings.Join(newParser(k.Options+" "+edit.visibility, model.Session{}).keyOptions(nil), " ")
+				k.Options = strings.Join(readKeyOptions(newParser(k.Options+" "+edit.visibility, model.Session{}), nil), " ")
 			}
 		}
 		if len(k.Parts) > 0 {
@@ -108,7 +109,7 @@ func (b *builder) fit(part model.KeyPart, c *column) model.KeyPart {
 func withoutRedundant(keys []model.Key) (kept []model.Key) {
 	serves := func(k, implicit model.Key) bool {
 		return implicit.Implicit && k.Kind == "" && len(implicit.Parts) <= len(k.Parts) &&
-			slices.Equal(implicit.Parts, k.Parts[:len(implicit.Parts)])
+			reflect.DeepEqual(implicit.Parts, k.Parts[:len(implicit.Parts)])
 	}
 	for _, k := range keys {
 		switch i := slices.IndexFunc(kept, func(earlier model.Key) bool { return serves(k, earlier) || serves(earlier, k) }); {

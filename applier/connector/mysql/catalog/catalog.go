@@ -65,6 +65,22 @@ func (c *Catalog) Without(name model.Name) *Catalog {
 	return next
 }
 
+// WithoutSchema returns the catalog without a schema: its tables, its views and its default collation.
+func (c *Catalog) WithoutSchema(schema string) *Catalog {
+	next, folded := c.clone(), c.foldSchema(schema)
+	delete(next.collations, folded)
+	maps.DeleteFunc(next.tables, func(name model.Name, _ *model.Table) bool { return name.Schema == folded })
+	maps.DeleteFunc(next.views, func(name model.Name, _ bool) bool { return name.Schema == folded })
+	return next
+}
+
+// WithSchema returns the catalog with this default collation for a schema.
+func (c *Catalog) WithSchema(schema, collation string) *Catalog {
+	next := c.clone()
+	next.collations[c.foldSchema(schema)] = collation
+	return next
+}
+
 // Fold returns the form in which the server compares a name.
 func (c *Catalog) Fold(name model.Name) model.Name {
 	if c.lowerCase == 0 {
@@ -122,16 +138,6 @@ func (c *Catalog) UnmarshalJSON(data []byte) error {
 	for _, table := range s.Tables {
 		if table == nil {
 			return errors.New("a table of the catalog is null")
-		}
-		for i, kept := range table.Columns {
-			// JSON spoils labels that are bytes, which the definition has in hexadecimal.
-			if kept.Charset == binary {
-				reopened, err := reopen(kept)
-				if err != nil {
-					return err
-				}
-				table.Columns[i].Labels = reopened.Labels
-			}
 		}
 		c.tables[c.Fold(table.Name)] = table
 	}

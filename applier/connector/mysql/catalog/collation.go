@@ -3,6 +3,8 @@ package catalog
 import (
 	"strconv"
 	"strings"
+
+	"binraft/internal/mysql/sqllex"
 )
 
 const binary = "binary"
@@ -38,14 +40,6 @@ func CharsetWidth(charset string) int {
 	return max(bytes, 1)
 }
 
-// collationSQL quotes the one collation whose name is a reserved word.
-func collationSQL(collation string) string {
-	if collation == binary {
-		return "'binary'"
-	}
-	return collation
-}
-
 // encoding is what a statement says of a character set and a collation. Either may be empty or "default".
 type encoding struct{ charset, collation string }
 
@@ -63,23 +57,31 @@ func (e encoding) resolve(inherited, utf8mb4 string) string {
 	return collation
 }
 
-// encodingOption reads a CHARACTER SET or COLLATE clause, if one is next.
-func (p *parser) encodingOption(e *encoding) bool {
+// readOption reads a CHARACTER SET or COLLATE clause, if one is next.
+func (e *encoding) readOption(p *parser) bool {
 	switch {
-	case p.accept("CHARACTER", "SET"), p.accept("CHAR", "SET"), p.accept("CHARSET"):
-		p.accept("=")
+	case p.Accept("CHARACTER SET", "CHAR SET", "CHARSET"):
+		p.Accept("=")
 		e.charset = modernName(p.nameOrString())
 		if e.charset != "default" && listed(charsetList, e.charset) == "" {
-			p.refuse("it names an unknown character set")
+			p.Fail("it names an unknown character set")
 		}
-	case p.accept("COLLATE"):
-		p.accept("=")
+	case p.Accept("COLLATE"):
+		p.Accept("=")
 		e.collation = modernName(p.nameOrString())
 		if e.collation != "default" && (listed(charsetList, Charset(e.collation)) == "" || !isPlainWord(e.collation)) {
-			p.refuse("it names an unknown collation")
+			p.Fail("it names an unknown collation")
 		}
 	default:
 		return false
 	}
 	return true
+}
+
+// introducer returns the character set that a word such as _latin1 gives the literal after it, or "".
+func introducer(t sqllex.Token) string {
+	if charset := modernName(t.Introducer()); charset != "" && listed(charsetList, charset) != "" {
+		return charset
+	}
+	return ""
 }

@@ -63,7 +63,7 @@ func (b *builder) buildForeignKeys() error {
 			last++
 			k.Name = b.table.Name.Table + foreignKeyInfix + strconv.Itoa(last)
 		}
-		if err := b.resolve(&k.ForeignKey); err != nil {
+		if err := b.resolveForeignKey(&k.ForeignKey); err != nil {
 			return err
 		}
 		b.table.ForeignKeys = append(b.table.ForeignKeys, k.ForeignKey)
@@ -72,8 +72,8 @@ func (b *builder) buildForeignKeys() error {
 	return nil
 }
 
-// resolve spells a new foreign key's names as their tables do. Without a list of columns it refers to the primary key.
-func (b *builder) resolve(k *model.ForeignKey) error {
+// resolveForeignKey spells a new foreign key's names as their tables do. Without a list of columns it refers to the primary key.
+func (b *builder) resolveForeignKey(k *model.ForeignKey) error {
 	k.Parent = b.catalog.stored(k.Parent)
 	respell(k.Columns, &b.table)
 	parent := b.catalog.Table(k.Parent)
@@ -134,7 +134,7 @@ func (b *builder) losesColumns(check model.Check) bool {
 	if len(b.dropColumns) == 0 {
 		return false
 	}
-	read := columnsIn(check.Expression, b.before)
+	read := slices.DeleteFunc(check.Expression.Inputs(), func(name string) bool { return b.before.Index(name) < 0 })
 	return len(read) > 0 && !slices.ContainsFunc(read, func(name string) bool { return !model.HasName(b.dropColumns, name) })
 }
 

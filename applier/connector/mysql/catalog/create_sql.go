@@ -19,7 +19,7 @@ func CreateSQL(table *model.Table, rename func(model.Name) model.Name) string {
 	var lines []string
 	for _, c := range table.Columns {
 		if c.Definition == "" {
-			c = (&column{Column: c}).finished()
+			c.Define(model.Clauses{})
 		}
 		lines = append(lines, model.Quote(c.Name)+" "+c.Definition)
 	}
@@ -34,15 +34,15 @@ func CreateSQL(table *model.Table, rename func(model.Name) model.Name) string {
 		lines = append(lines, line+prefixed(" ON DELETE ", k.OnDelete)+prefixed(" ON UPDATE ", k.OnUpdate))
 	}
 	for _, check := range table.Checks {
-		line := constraintSQL(check.Name) + "CHECK (" + check.Expression + ")"
+		line := constraintSQL(check.Name) + "CHECK (" + check.Expression.SQL + ")"
 		if check.Unenforced {
 			line += " NOT ENFORCED"
 		}
 		lines = append(lines, line)
 	}
 	return "CREATE TABLE " + table.Name.Quoted() + " (\n  " + strings.Join(lines, ",\n  ") + "\n)" + prefixed(" ENGINE=", table.Engine) +
-		prefixed(" DEFAULT CHARSET=", Charset(table.Collation)) + prefixed(" COLLATE=", collationSQL(table.Collation)) +
-		prefixed(" ", strings.Join(table.Options, " ")) + prefixed("\n", table.Partitions)
+		prefixed(" DEFAULT CHARSET=", Charset(table.Collation)) + prefixed(" COLLATE=", model.CollationSQL(table.Collation)) +
+		prefixed(" ", strings.Join(table.Options, " ")) + prefixed("\n", table.Partitions.SQL)
 }
 
 // brings tells whether the key is the very one that the foreign key would create.
@@ -72,8 +72,8 @@ func keySQL(k model.Key) string {
 	}
 	parts := make([]string, len(k.Parts))
 	for i, part := range k.Parts {
-		if parts[i] = model.Quote(part.Column); part.Expression != "" {
-			parts[i] = "(" + part.Expression + ")"
+		if parts[i] = model.Quote(part.Column); part.Expression.SQL != "" {
+			parts[i] = "(" + part.Expression.SQL + ")"
 		}
 		if part.Prefix > 0 {
 			parts[i] += fmt.Sprintf("(%d)", part.Prefix)

@@ -16,6 +16,7 @@ import (
 
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 	"binraft/internal/test/testbed"
 )
 
@@ -227,8 +228,8 @@ func (d *differential) readSession() {
 	require.NoError(d.t, err)
 	d.session.SQLMode, d.session.ImplicitTimestamps, d.session.TimeZone = 0, settings[0][1] == "0", settings[0][2]
 	for mode := range strings.SplitSeq(settings[0][0], ",") {
-		d.session.SQLMode |= map[string]uint64{"ANSI_QUOTES": ansiQuotes, "NO_BACKSLASH_ESCAPES": noBackslashEscapes,
-			"REAL_AS_FLOAT": realAsFloat, "PIPES_AS_CONCAT": pipesAsConcat, "IGNORE_SPACE": ignoreSpace}[mode]
+		d.session.SQLMode |= map[string]uint64{"ANSI_QUOTES": sqllex.ANSIQuotes, "NO_BACKSLASH_ESCAPES": sqllex.NoBackslashEscapes,
+			"REAL_AS_FLOAT": sqllex.RealAsFloat, "PIPES_AS_CONCAT": sqllex.PipesAsConcat, "IGNORE_SPACE": sqllex.IgnoreSpace}[mode]
 	}
 }
 
@@ -254,19 +255,20 @@ func shown(table *model.Table, rename func(model.Name) model.Name) string {
 // outline is a table without the SQL that the server restates, and without what it does not show.
 func outline(table *model.Table) model.Table {
 	out := *table
-	out.Columns, out.Keys, out.Checks, out.Partitions = slices.Clone(out.Columns), slices.Clone(out.Keys), slices.Clone(out.Checks), ""
+	out.Columns, out.Keys, out.Checks, out.Partitions = slices.Clone(out.Columns), slices.Clone(out.Keys), slices.Clone(out.Checks), model.Expression{}
 	for i := range out.Columns {
-		out.Columns[i].ID, out.Columns[i].Definition = 0, ""
+		out.Columns[i].ID = 0
+		out.Columns[i].Undefine()
 	}
 	for i := range out.Keys {
 		k := &out.Keys[i]
 		k.Implicit, k.Parts = false, slices.Clone(k.Parts)
 		for j := range k.Parts {
-			k.Parts[j].Expression = ""
+			k.Parts[j].Expression = model.Expression{}
 		}
 	}
 	for i := range out.Checks {
-		out.Checks[i].Expression = ""
+		out.Checks[i].Expression = model.Expression{}
 	}
 	return out
 }

@@ -17,8 +17,8 @@ type EventChange struct {
 // ParseEventChange reads CREATE, ALTER or DROP EVENT. For any other statement it returns false.
 func ParseEventChange(sql string, session model.Session) (EventChange, bool) {
 	p := newParser(sql, session)
-	change := EventChange{Verb: p.oneOf("CREATE", "ALTER", "DROP")}
-	if p.objectPrefixes(); change.Verb == "" || !p.accept("EVENT") {
+	change := EventChange{Verb: p.OneOf("CREATE", "ALTER", "DROP")}
+	if skipObjectPrefixes(p); change.Verb == "" || !p.Accept("EVENT") {
 		return change, false
 	}
 	change.Conditional = p.condition()
@@ -27,19 +27,19 @@ func ParseEventChange(sql string, session model.Session) (EventChange, bool) {
 	if change.Verb == "CREATE" {
 		change.Enabled = new(true)
 	}
-	for !p.atEnd() && !p.sees("DO") {
+	for !p.AtEnd() && !p.Sees("DO") {
 		switch {
-		case p.accept("RENAME", "TO"):
+		case p.Accept("RENAME TO"):
 			change.NewName = p.tableName(session.Schema)
-		case p.seesAny("ENABLE", "DISABLE"):
-			change.Enabled = new(p.take().is("ENABLE"))
-		case p.sees("("):
-			p.group()
-		case p.accept("@"): // a variable may be named like a keyword
-			p.take()
+		case p.Sees("ENABLE", "DISABLE"):
+			change.Enabled = new(p.Take().Is("ENABLE"))
+		case p.Sees("("):
+			p.Group()
+		case p.Accept("@"): // a variable may be named like a keyword
+			p.Take()
 		default:
-			p.take()
+			p.Take()
 		}
 	}
-	return change, p.err == nil
+	return change, p.Err == nil
 }

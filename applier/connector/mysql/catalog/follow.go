@@ -22,11 +22,12 @@ const (
 // understood, appears with Unknown set. The error is ErrDML, or says that not even the names can be told.
 func (c *Catalog) Follow(sql string, session model.Session, schemas func(string) bool) (*Catalog, *model.DDL, error) {
 	p := newParser(sql, session)
-	s, err := p.statement()
+	s, err := readStatement(p)
 	if err != nil || s.kind == "" {
 		return c, nil, err
 	}
-	f := follower{Catalog: c, server: c.serverOf(session), schemas: schemas, ddl: &model.DDL{Kind: s.kind, SQL: sql, Session: session}}
+	f := follower{Catalog: c, server: c.serverOf(session), schemas: schemas, ddl: &model.DDL{Kind: s.kind, SQL: sql, Session: session,
+		Conditional: s.conditional, AutoIncrement: s.alteration.options.autoIncrement}}
 	switch s.kind {
 	case model.CreateDatabase, model.AlterDatabase, model.DropDatabase:
 		f.database(s)
@@ -35,7 +36,7 @@ func (c *Catalog) Follow(sql string, session model.Session, schemas func(string)
 	case model.CreateTable:
 		f.create(s)
 	case model.AlterTable:
-		f.alter(s, p.words)
+		f.alter(s, p.columns)
 	case model.RenameTable:
 		f.rename(s.names)
 	case model.TruncateTable:
@@ -204,7 +205,7 @@ func (f *follower) alter(s *statement, words []string) {
 	}
 	f.step(before, after)
 	f.repoint(before.Name, after.Name, columns)
-	if f.ddl.MovesRows = a.movesRows; a.exchangeWith != (model.Name{}) {
+	if f.ddl.MovesRows, f.ddl.Tablespace = a.movesRows, a.tablespace; a.exchangeWith != (model.Name{}) {
 		f.keep(a.exchangeWith)
 	}
 	unseen := map[string]bool{}

@@ -90,11 +90,29 @@ func TestAlterKeepsIDsAndOtherTables(t *testing.T) {
 	assert.Equal(t, string(was), string(is), "the earlier catalog")
 }
 
+func TestClausesSurviveACheckpoint(t *testing.T) {
+	c, ddl := follow(t, newShop(t), `CREATE TABLE IF NOT EXISTS n (a INT(5) ZEROFILL DEFAULT -1 INVISIBLE COMMENT ' DEFAULT 1', b FLOAT(7,3) UNSIGNED DEFAULT (a + 1),
+		c DATETIME(3) DEFAULT NOW(3) ON UPDATE NOW(3), d INT AS ((a) - -b) STORED NOT NULL, e ENUM(X'FF', 'é') CHARSET binary DEFAULT X'FF',
+		f DATE DEFAULT DATE '2026-01-31', g TINYINT(1) DEFAULT TRUE COMMENT 'g', h POINT SRID 4326 NOT SECONDARY, i INT AUTO_INCREMENT KEY) AUTO_INCREMENT = 7`)
+	assert.True(t, ddl.Conditional)
+	assert.EqualValues(t, 7, ddl.AutoIncrement)
+	columns := c.Table(shop("n")).Columns
+	assert.Equal(t, []int{7, 3}, columns[1].Clauses().Digits)
+	assert.Equal(t, []string{"a", "b"}, columns[3].Computation().Inputs())
+
+	stored, err := json.Marshal(c)
+	require.NoError(t, err)
+	var loaded *Catalog
+	require.NoError(t, json.Unmarshal(stored, &loaded))
+	assert.Equal(t, c, loaded)
+}
+
 func TestMovesRows(t *testing.T) {
 	for clause, want := range map[string]bool{"TRUNCATE PARTITION p0": true, "DROP PARTITION p0": true, "EXCHANGE PARTITION p0 WITH TABLE u": true,
 		"DISCARD TABLESPACE": true, "IMPORT PARTITION p0 TABLESPACE": true, "ADD PARTITION PARTITIONS 1": false, "REMOVE PARTITIONING": false} {
 		_, ddl := follow(t, newShop(t), "ALTER TABLE ranged "+clause)
 		assert.Equal(t, want, ddl.MovesRows, clause)
+		assert.Equal(t, strings.HasSuffix(clause, "TABLESPACE"), ddl.Tablespace, clause)
 	}
 }
 

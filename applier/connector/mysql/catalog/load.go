@@ -10,6 +10,7 @@ import (
 
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Load reads every base table of the schemas. One that cannot be shown or parsed gets Table.Unknown.
@@ -55,7 +56,7 @@ func load(conn *client.Bulk, fill func(*Catalog) error) (*Catalog, error) {
 		return nil, err
 	}
 	err = fill(c)
-	if _, restoring := conn.Run([]byte("SET character_set_results = utf8mb4, sql_mode = " + quoteString(settings[0][1]))); err == nil {
+	if _, restoring := conn.Run([]byte("SET character_set_results = utf8mb4, sql_mode = " + sqllex.QuoteString(settings[0][1]))); err == nil {
 		err = restoring
 	}
 	if err != nil {
@@ -99,7 +100,7 @@ func (c *Catalog) show(conn *client.Bulk, name model.Name) (*model.Table, error)
 	if err != nil || len(shown) == 0 || len(shown[0]) != 2 {
 		return nil, err
 	}
-	s, err := newParser(shown[0][1], model.Session{Schema: name.Schema}).statement()
+	s, err := readStatement(newParser(shown[0][1], model.Session{Schema: name.Schema}))
 	if err == nil {
 		err = s.problem
 	}

@@ -9,6 +9,7 @@ import (
 
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // mend reads by queries what SHOW CREATE TABLE may have spoiled. It shows labels, and before MySQL 8.0.29
@@ -19,19 +20,18 @@ func mend(conn *client.Bulk, table *model.Table) error {
 		if shown.Type != "float" && (!wide || !strings.Contains(shown.Definition, "?")) {
 			continue
 		}
-		c, err := reopen(shown)
-		if err != nil {
-			return err
-		}
+		var err error
+		c := editable(shown)
 		m := mender{conn, table.Name, c}
 		if slices.ContainsFunc(c.Labels, func(label string) bool { return strings.Contains(label, "?") }) {
 			err = m.labels()
 		}
-		switch constant := strings.HasPrefix(c.defaultSQL, "'") || strings.HasPrefix(c.defaultSQL, "X'"); {
-		case err != nil || !constant:
+		switch value := c.clauses.Default.Constant; {
+		case err != nil || value == nil || value.Kind != sqllex.String && value.Kind != sqllex.Hex || value.Charset != "":
+		case strings.HasPrefix(c.clauses.Default.SQL, "("): // DEFAULT() cannot ask for an expression
 		case c.Type == "float":
 			err = m.floatDefault()
-		case !conn.AtLeast(8, 0, 29) && (strings.Contains(c.defaultSQL, "?") || c.defaultSQL[0] == 'X'):
+		case !conn.AtLeast(8, 0, 29) && (strings.Contains(value.Text, "?") || value.Kind == sqllex.Hex):
 			err = m.stringDefault()
 		}
 		if err != nil {
@@ -128,12 +128,12 @@ func (m mender) askDefault(operation string) (value string, err error) {
 
 func (m mender) stringDefault() error {
 	value, err := m.askDefault("")
-	m.column.defaultSQL = m.column.literalSQL(literal{text: value, sent: value, charset: binary})
+	m.column.setDefault(m.column.literalSQL(literal{text: value, sent: value, charset: binary}))
 	return err
 }
 
 func (m mender) floatDefault() error {
-	if m.column.display != "" || m.column.defaultSQL == "'0'" {
+	if m.column.clauses.Digits != nil || m.column.clauses.Default.SQL == "'0'" {
 		return nil
 	}
 	value, err := m.askDefault(" + 0e0")
@@ -142,7 +142,7 @@ func (m mender) floatDefault() error {
 	}
 	// Six digits are no reason to give up a table, so they stay where no more can be read.
 	if err == nil {
-		m.column.defaultSQL = quoteString(value)
+		m.column.setDefault(sqllex.QuoteString(value))
 	}
 	return nil
 }

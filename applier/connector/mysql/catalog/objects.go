@@ -6,6 +6,7 @@ import (
 
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Object is a view, a routine, a trigger or an event.
@@ -99,12 +100,12 @@ func byDependency(objects []Object) (ordered []Object) {
 			return
 		}
 		delete(waiting, name)
-		for p := newParser(view.SQL, model.Session{}); !p.atEnd(); {
+		for p := sqllex.NewCursor(view.SQL, sqllex.Dialect{}); !p.AtEnd(); {
 			// The server leaves out the schema if the session uses it.
-			if t := p.take(); t.kind == quotedToken && p.sees(".") {
-				visit(model.Name{Schema: t.text, Table: p.ahead(1).text})
-			} else if t.is("FROM") || t.is("JOIN") || t.is("(") {
-				visit(model.Name{Schema: name.Schema, Table: p.peek().text})
+			if t := p.Take(); t.Kind == sqllex.QuotedName && p.Sees(".") {
+				visit(model.Name{Schema: t.Text, Table: p.Ahead(1).Text})
+			} else if t.Is("FROM", "JOIN", "(") {
+				visit(model.Name{Schema: name.Schema, Table: p.Peek().Text})
 			}
 		}
 		ordered = append(ordered, view)

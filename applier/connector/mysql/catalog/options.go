@@ -2,15 +2,18 @@ package catalog
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // tableOptions is the table options of a statement.
 type tableOptions struct {
-	engine   string
-	encoding encoding
+	engine        string
+	encoding      encoding
+	autoIncrement uint64
 	// values has the others by name. An empty value resets one.
 	values map[string]string
 }
@@ -26,64 +29,66 @@ func setOption(options []string, name, separator, value string) []string {
 
 // optionValue reads a value as SQL, and returns "" for one that asks for the default.
 func (p *parser) optionValue() string {
-	p.accept("=")
-	switch t := p.peek(); {
-	case t.kind == symbolToken:
-		p.unexpected()
-	case p.accept("DEFAULT"):
-	case t.kind == wordToken:
-		return strings.ToUpper(p.take().text)
-	case p.take().text != "":
-		t.text = strings.ToValidUTF8(t.text, "?")
-		return render([]token{t})
+	p.Accept("=")
+	switch t := p.Peek(); {
+	case t.Kind == sqllex.Symbol:
+		p.Unexpected()
+	case p.Accept("DEFAULT"):
+	case t.Kind == sqllex.Word:
+		return strings.ToUpper(p.Take().Text)
+	case p.Take().Text != "":
+		t.Text = strings.ToValidUTF8(t.Text, "?")
+		return t.SQL()
 	}
 	return ""
 }
 
-// tableOption reads an option, if one is next. It leaves out those that tell where
-// one server keeps the table or how far it has counted, and those that may hold a password.
-func (p *parser) tableOption(o *tableOptions, schema string) bool {
+// readOption reads an option, if one is next. It leaves out those that tell where
+// one server keeps the table, and those that may hold a password.
+func (o *tableOptions) readOption(p *parser, schema string) bool {
 	set := func(name, value string) {
 		if o.values == nil {
 			o.values = map[string]string{}
 		}
 		o.values[name] = value
 	}
-	if p.sees("DEFAULT") && slices.ContainsFunc([]string{"CHARACTER", "CHAR", "CHARSET", "COLLATE"}, p.ahead(1).is) {
-		p.take()
+	if p.Sees("DEFAULT") && p.Ahead(1).Is("CHARACTER", "CHAR", "CHARSET", "COLLATE") {
+		p.Take()
 	}
 	switch {
-	case p.encodingOption(&o.encoding), p.accept("START", "TRANSACTION"):
-	case p.accept("ENGINE"):
-		p.accept("=")
+	case o.encoding.readOption(p), p.Accept("START TRANSACTION"):
+	case p.Accept("ENGINE"):
+		p.Accept("=")
 		if o.engine = engineName(p.nameOrString()); !isPlainWord(o.engine) {
-			p.refuse("it names an unknown engine")
+			p.Fail("it names an unknown engine")
 		}
-	case p.accept("DATA", "DIRECTORY"), p.accept("INDEX", "DIRECTORY"), p.acceptAny("AUTO_INCREMENT", "TABLESPACE", "STORAGE", "PASSWORD", "CONNECTION"):
+	case p.Accept("AUTO_INCREMENT"):
+		o.autoIncrement, _ = strconv.ParseUint(p.optionValue(), 10, 64)
+	case p.Accept("DATA DIRECTORY", "INDEX DIRECTORY", "TABLESPACE", "STORAGE", "PASSWORD", "CONNECTION"):
 		p.optionValue()
-	case p.sees("UNION"):
-		start := p.take().start
-		p.accept("=")
-		if set("UNION", ""); !p.accept("(", ")") {
+	case p.Sees("UNION"):
+		start := p.Take().Start
+		p.Accept("=")
+		if set("UNION", ""); !p.Accept("( )") {
 			var tables []model.Name
 			var names []string
-			p.list(func() {
+			p.List(func() {
 				name := p.tableName(schema)
 				tables, names = append(tables, name), append(names, name.Quoted())
 			})
 			set("UNION", "("+strings.Join(names, ",")+")")
-			p.notePointer(start, "UNION=()", tables...)
+			p.noteReference(start, "UNION=()", tables...)
 		}
-	case p.seesAny("PACK_KEYS", "STATS_AUTO_RECALC", "STATS_PERSISTENT", "COMMENT", "COMPRESSION", "ROW_FORMAT", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
-		set(strings.ToUpper(p.take().text), p.optionValue())
-	case p.seesAny("AVG_ROW_LENGTH", "CHECKSUM", "TABLE_CHECKSUM", "DELAY_KEY_WRITE", "KEY_BLOCK_SIZE", "MAX_ROWS", "MIN_ROWS",
+	case p.Sees("PACK_KEYS", "STATS_AUTO_RECALC", "STATS_PERSISTENT", "COMMENT", "COMPRESSION", "ROW_FORMAT", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
+		set(strings.ToUpper(p.Take().Text), p.optionValue())
+	case p.Sees("AVG_ROW_LENGTH", "CHECKSUM", "TABLE_CHECKSUM", "DELAY_KEY_WRITE", "KEY_BLOCK_SIZE", "MAX_ROWS", "MIN_ROWS",
 		"STATS_SAMPLE_PAGES", "AUTOEXTEND_SIZE", "ENCRYPTION", "INSERT_METHOD", "SECONDARY_ENGINE"):
-		name, value := strings.TrimPrefix(strings.ToUpper(p.take().text), "TABLE_"), p.optionValue()
+		name, value := strings.TrimPrefix(strings.ToUpper(p.Take().Text), "TABLE_"), p.optionValue()
 		if slices.Contains([]string{"0", "'N'", "'n'", "NO", "NULL"}, value) {
 			value = ""
 		}
 		set(name, value)
-	case p.accept("SECONDARY_LOAD"):
+	case p.Accept("SECONDARY_LOAD"):
 		p.optionValue()
 	default:
 		return false

@@ -18,7 +18,8 @@ type alteration struct {
 	partitioning    *partitioning
 	unpartition     bool
 	partitionChange *partitionChange
-	movesRows       bool
+	// movesRows and tablespace are as in model.DDL.
+	movesRows, tablespace bool
 	// renameTo and exchangeWith are zero if there is no such clause.
 	renameTo, exchangeWith model.Name
 }
@@ -32,194 +33,193 @@ type columnEdit struct {
 // keyEdit is RENAME INDEX or ALTER INDEX.
 type keyEdit struct{ name, newName, visibility string }
 
-func (p *parser) alterClauses(a *alteration) {
-	start := p.at
-	for count := 0; !p.atEnd(); count++ {
+func (a *alteration) read(p *parser) {
+	rewind := p.Mark()
+	for count := 0; !p.AtEnd(); count++ {
 		if count > maxClauses {
-			p.refuse("it has over %d clauses", maxClauses)
+			p.Fail("it has over %d clauses", maxClauses)
 		}
-		p.alterClause(a)
-		p.bound(&a.elements)
-		p.accept(",")
+		a.readClause(p)
+		a.elements.checkLimits(p)
+		p.Accept(",")
 	}
-	if problem := p.err; problem != nil {
+	if problem := p.Err; problem != nil {
 		// The table is lost, but its next name can still be told.
-		for p.at, p.err = start, nil; !p.atEnd(); {
-			if p.take().is("RENAME") && !p.seesAny("COLUMN", "INDEX", "KEY") {
-				p.renameClause(a)
+		for rewind(); !p.AtEnd(); {
+			if p.Take().Is("RENAME") && !p.Sees("COLUMN", "INDEX", "KEY") {
+				a.readRename(p)
 			}
 		}
-		p.err = problem
+		p.Err = problem
 	}
 }
 
-func (p *parser) alterClause(a *alteration) {
+func (a *alteration) readClause(p *parser) {
 	switch {
-	case p.partitionClause(a), p.tableOption(&a.options, a.schema):
-	case p.accept("ADD"):
-		p.addClause(a)
-	case p.accept("DROP"):
-		p.dropClause(a)
-	case p.accept("CHANGE"):
-		p.accept("COLUMN")
+	case a.readPartitionClause(p), a.options.readOption(p, a.schema):
+	case p.Accept("ADD"):
+		a.readAdd(p)
+	case p.Accept("DROP"):
+		a.readDrop(p)
+	case p.Accept("CHANGE"):
+		p.Accept("COLUMN")
 		old := p.columnName()
-		p.placeColumn(old, p.columnName(), a)
-	case p.accept("MODIFY"):
-		p.accept("COLUMN")
+		a.readPlacedColumn(p, old, p.columnName())
+	case p.Accept("MODIFY"):
+		p.Accept("COLUMN")
 		name := p.columnName()
-		p.placeColumn(name, name, a)
-	case p.accept("RENAME"):
-		p.renameClause(a)
-	case p.accept("ALTER", "INDEX"):
-		a.keyEdits = append(a.keyEdits, keyEdit{name: p.name(), visibility: p.oneOf("VISIBLE", "INVISIBLE")})
-	case p.accept("ALTER", "CHECK"), p.accept("ALTER", "CONSTRAINT"):
+		a.readPlacedColumn(p, name, name)
+	case p.Accept("RENAME"):
+		a.readRename(p)
+	case p.Accept("ALTER INDEX"):
+		a.keyEdits = append(a.keyEdits, keyEdit{name: p.name(), visibility: p.OneOf("VISIBLE", "INVISIBLE")})
+	case p.Accept("ALTER CHECK", "ALTER CONSTRAINT"):
 		a.enforcement = append(a.enforcement, model.Check{Name: p.constraintName(), Unenforced: p.enforcement()})
-	case p.accept("ALTER"):
-		p.accept("COLUMN")
-		a.columnEdits = append(a.columnEdits, columnEdit{p.columnName(), p.columnEdit()})
-	case p.accept("CONVERT", "TO"):
+	case p.Accept("ALTER"):
+		p.Accept("COLUMN")
+		a.columnEdits = append(a.columnEdits, columnEdit{p.columnName(), readColumnEdit(p)})
+	case p.Accept("CONVERT TO"):
 		a.convert = true
-	case p.acceptAny("ALGORITHM", "LOCK"):
+	case p.Accept("ALGORITHM", "LOCK"):
 		p.optionValue()
-	case p.accept("ORDER", "BY"):
-		for more := true; more; more = p.accept(",") {
+	case p.Accept("ORDER BY"):
+		for more := true; more; more = p.Accept(",") {
 			p.columnName()
-			p.acceptAny("ASC", "DESC")
+			p.Accept("ASC", "DESC")
 		}
-	case p.accept("ENABLE", "KEYS"), p.accept("DISABLE", "KEYS"), p.accept("WITH", "VALIDATION"), p.accept("WITHOUT", "VALIDATION"),
-		p.accept("UPGRADE", "PARTITIONING"), p.acceptAny("FORCE", "SECONDARY_UNLOAD"):
+	case p.Accept("ENABLE KEYS", "DISABLE KEYS", "WITH VALIDATION", "WITHOUT VALIDATION"),
+		p.Accept("UPGRADE PARTITIONING", "FORCE", "SECONDARY_UNLOAD"):
 	default:
-		p.unexpected()
+		p.Unexpected()
 	}
 }
 
-func (p *parser) addClause(a *alteration) {
+func (a *alteration) readAdd(p *parser) {
 	switch {
-	case !p.accept("COLUMN") && p.keyOrConstraint(&a.elements):
-	case p.sees("("):
-		p.list(func() { p.element(&a.elements) })
+	case !p.Accept("COLUMN") && a.elements.readKeyOrConstraint(p):
+	case p.Sees("("):
+		p.List(func() { a.elements.readElement(p) })
 	default:
-		p.placeColumn("", p.columnName(), a)
+		a.readPlacedColumn(p, "", p.columnName())
 	}
 }
 
-func (p *parser) placeColumn(replaces, name string, a *alteration) {
-	c := placed{column: p.columnDefinition(name, &a.elements), replaces: replaces, first: p.accept("FIRST")}
-	if start := p.peek().start; p.accept("AFTER") {
-		if c.after = p.columnName(); p.err == nil {
-			p.anchors = append(p.anchors, anchor{start, p.tokens[p.at-1].end, c.after})
+func (a *alteration) readPlacedColumn(p *parser, replaces, name string) {
+	c := placed{column: a.elements.readColumn(p, name), replaces: replaces, first: p.Accept("FIRST")}
+	if start := p.Peek().Start; p.Accept("AFTER") {
+		if c.after = p.columnName(); p.Err == nil {
+			p.afters = append(p.afters, afterPlace{start, p.Offset(), c.after})
 		}
 	}
 	a.columns = append(a.columns, c)
 }
 
-func (p *parser) dropClause(a *alteration) {
+func (a *alteration) readDrop(p *parser) {
 	switch {
-	case p.accept("PRIMARY", "KEY"):
+	case p.Accept("PRIMARY KEY"):
 		a.dropKeys = append(a.dropKeys, primaryName)
-	case p.acceptAny("INDEX", "KEY"):
+	case p.Accept("INDEX", "KEY"):
 		a.dropKeys = append(a.dropKeys, p.name())
-	case p.accept("FOREIGN", "KEY"):
+	case p.Accept("FOREIGN KEY"):
 		a.dropForeignKeys = append(a.dropForeignKeys, p.constraintName())
-	case p.accept("CHECK"):
+	case p.Accept("CHECK"):
 		a.dropChecks = append(a.dropChecks, p.constraintName())
-	case p.accept("CONSTRAINT"):
+	case p.Accept("CONSTRAINT"):
 		a.dropConstraints = append(a.dropConstraints, p.constraintName())
 	default:
-		p.accept("COLUMN")
+		p.Accept("COLUMN")
 		a.dropColumns = append(a.dropColumns, p.columnName())
-		p.acceptAny("RESTRICT", "CASCADE")
+		p.Accept("RESTRICT", "CASCADE")
 	}
 }
 
-func (p *parser) renameClause(a *alteration) {
+func (a *alteration) readRename(p *parser) {
 	switch {
-	case p.accept("COLUMN"):
+	case p.Accept("COLUMN"):
 		old := p.columnName()
-		p.expect("TO")
+		p.Expect("TO")
 		name := p.columnName()
 		a.columnEdits = append(a.columnEdits, columnEdit{old, func(c *column) { c.Name = name }})
-	case p.acceptAny("INDEX", "KEY"):
+	case p.Accept("INDEX", "KEY"):
 		old := p.name()
-		p.expect("TO")
+		p.Expect("TO")
 		a.keyEdits = append(a.keyEdits, keyEdit{name: old, newName: p.name()})
 	default:
-		p.acceptAny("TO", "AS", "=")
-		if name := p.tableName(p.session.Schema); p.err == nil {
+		p.Accept("TO", "AS", "=")
+		if name := p.tableName(p.session.Schema); p.Err == nil {
 			a.renameTo = name
 		}
 	}
 }
 
-func (p *parser) columnEdit() func(*column) {
+func readColumnEdit(p *parser) func(*column) {
 	var said column
 	switch {
-	case p.accept("SET", "DEFAULT"):
-		p.defaultValue(&said)
-	case p.accept("SET", "VISIBLE"):
+	case p.Accept("SET DEFAULT"):
+		said.readDefault(p)
+	case p.Accept("SET VISIBLE"):
 		return func(c *column) { c.Invisible = false }
-	case p.accept("SET", "INVISIBLE"):
+	case p.Accept("SET INVISIBLE"):
 		return func(c *column) { c.Invisible = true }
 	default:
-		p.expect("DROP", "DEFAULT")
+		p.Expect("DROP DEFAULT")
 	}
 	return func(c *column) {
-		if c.defaultSQL = said.defaultSQL; said.defaultValue != nil {
-			c.defaultSQL = c.literalSQL(*said.defaultValue)
+		if c.clauses.Default = said.clauses.Default; said.defaultValue != nil {
+			c.setDefault(c.literalSQL(*said.defaultValue))
 		}
 		c.defaultToUTC(p.session.TimeZone)
 	}
 }
 
-// partitionClause reads a clause on partitions or on the tablespace, if one is next.
-func (p *parser) partitionClause(a *alteration) bool {
+// readPartitionClause reads a clause on partitions or on the tablespace, if one is next.
+func (a *alteration) readPartitionClause(p *parser) bool {
 	names := func() (list []string) {
-		for more := true; more; more = p.accept(",") {
+		for more := true; more; more = p.Accept(",") {
 			list = append(list, p.name())
 		}
 		return list
 	}
 	verb := func(verbs ...string) bool {
-		if !p.ahead(1).is("PARTITION") || !p.acceptAny(verbs...) {
+		if !p.Ahead(1).Is("PARTITION") || !p.Accept(verbs...) {
 			return false
 		}
-		p.take()
-		p.acceptAny("NO_WRITE_TO_BINLOG", "LOCAL")
+		p.Take()
+		p.Accept("NO_WRITE_TO_BINLOG", "LOCAL")
 		return true
 	}
 	switch {
-	case p.sees("PARTITION", "BY"):
-		a.partitioning = p.partitioning()
-	case p.accept("REMOVE", "PARTITIONING"):
+	case p.Sees("PARTITION BY"):
+		a.partitioning = readPartitioning(p)
+	case p.Accept("REMOVE PARTITIONING"):
 		a.unpartition = true
 	case verb("ADD"):
-		if a.partitionChange = new(partitionChange); p.accept("PARTITIONS") {
-			a.partitionChange.grow = p.partitionCount()
+		if a.partitionChange = new(partitionChange); p.Accept("PARTITIONS") {
+			a.partitionChange.grow = readPartitionCount(p)
 		} else {
-			a.partitionChange.added = p.partitionList()
+			a.partitionChange.added = readPartitionList(p)
 		}
 	case verb("DROP"):
 		a.partitionChange, a.movesRows = &partitionChange{removed: names()}, true
 	case verb("COALESCE"):
-		a.partitionChange = &partitionChange{grow: -p.partitionCount()}
+		a.partitionChange = &partitionChange{grow: -readPartitionCount(p)}
 	case verb("REORGANIZE"):
-		if !p.atEnd() {
+		if !p.AtEnd() {
 			a.partitionChange = &partitionChange{removed: names()}
-			p.expect("INTO")
-			a.partitionChange.added = p.partitionList()
+			p.Expect("INTO")
+			a.partitionChange.added = readPartitionList(p)
 		}
 	case verb("EXCHANGE"):
 		p.name()
-		p.expect("WITH", "TABLE")
-		if name := p.tableName(p.session.Schema); p.err == nil {
+		p.Expect("WITH TABLE")
+		if name := p.tableName(p.session.Schema); p.Err == nil {
 			a.exchangeWith, a.movesRows = name, true
 		}
 	case verb("TRUNCATE", "DISCARD", "IMPORT"):
 		names()
-		p.accept("TABLESPACE")
-		a.movesRows = true
-	case p.accept("DISCARD", "TABLESPACE"), p.accept("IMPORT", "TABLESPACE"):
-		a.movesRows = true
+		a.movesRows, a.tablespace = true, p.Accept("TABLESPACE")
+	case p.Accept("DISCARD TABLESPACE", "IMPORT TABLESPACE"):
+		a.movesRows, a.tablespace = true, true
 	case verb("ANALYZE", "CHECK", "OPTIMIZE", "REBUILD", "REPAIR"):
 		names()
 		p.skipItem()

@@ -8,37 +8,38 @@ import (
 	"unicode/utf8"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
-// columnDefinition reads what follows a column's name. The keys and constraints in it go to e.
-func (p *parser) columnDefinition(name string, e *elements) *column {
+// readColumn reads what follows a column's name. The keys and constraints in it go to e.
+func (e *elements) readColumn(p *parser, name string) *column {
 	c := &column{Column: model.Column{Name: name, Nullable: true}}
 	primary, unique := false, false
-	if p.accept("SERIAL") {
+	if p.Accept("SERIAL") {
 		c.Type, c.Unsigned, c.AutoIncrement, c.Nullable, unique = "bigint", true, true, false, true
 	} else {
-		p.columnType(c)
+		c.readType(p)
 	}
-	for !p.atItemEnd() && !p.seesAny("FIRST", "AFTER", "PARTITION", "REMOVE") {
+	for !p.atItemEnd() && !p.Sees("FIRST", "AFTER", "PARTITION", "REMOVE") {
 		switch {
-		case p.accept("PRIMARY", "KEY"), p.accept("KEY"):
+		case p.Accept("PRIMARY KEY", "KEY"):
 			primary, c.Nullable = true, false
-		case p.accept("UNIQUE"):
-			p.accept("KEY")
+		case p.Accept("UNIQUE"):
+			p.Accept("KEY")
 			unique = true
-		case p.accept("SERIAL", "DEFAULT", "VALUE"):
+		case p.Accept("SERIAL DEFAULT VALUE"):
 			c.AutoIncrement, c.Nullable, unique = true, false, true
-		case p.seesAny("CONSTRAINT", "CHECK"):
-			p.check(p.constraintPrefix(), e)
-		case p.sees("ENFORCED"), p.sees("NOT", "ENFORCED"):
+		case p.Sees("CONSTRAINT", "CHECK"):
+			e.readCheck(p, p.constraintPrefix())
+		case p.Sees("ENFORCED", "NOT ENFORCED"):
 			if unenforced := p.enforcement(); len(e.checks) > 0 {
 				e.checks[len(e.checks)-1].Unenforced = unenforced
 			}
-		case p.sees("REFERENCES"):
-			start := p.peek().start
-			p.notePointer(start, "", p.references(model.ForeignKey{Columns: []string{name}}, "", true, e))
+		case p.Sees("REFERENCES"):
+			start := p.Peek().Start
+			p.noteReference(start, "", e.readReferences(p, model.ForeignKey{Columns: []string{name}}, "", true))
 		default:
-			p.columnAttribute(c)
+			c.readAttribute(p)
 		}
 	}
 	parts := []model.KeyPart{{Column: name}}
@@ -51,73 +52,74 @@ func (p *parser) columnDefinition(name string, e *elements) *column {
 	if c.Type == "timestamp" && p.session.ImplicitTimestamps && !c.saysNull && c.Generated == "" {
 		c.Nullable = false
 	}
-	slices.Sort(c.extras)
+	slices.Sort(c.attributes)
+	c.clauses.Attributes = strings.Join(c.attributes, " ")
 	return c
 }
 
-func (p *parser) columnAttribute(c *column) {
+func (c *column) readAttribute(p *parser) {
 	switch {
-	case p.encodingOption(&c.encoding):
-	case p.accept("BINARY"):
+	case c.encoding.readOption(p):
+	case p.Accept("BINARY"):
 		c.binaryOrder = true
-	case p.accept("ASCII"):
+	case p.Accept("ASCII"):
 		c.encoding.charset = "latin1"
-	case p.accept("UNICODE"):
+	case p.Accept("UNICODE"):
 		c.encoding.charset = "ucs2"
-	case p.accept("BYTE"):
+	case p.Accept("BYTE"):
 		c.encoding.charset = binary
-	case p.accept("NOT", "NULL"):
+	case p.Accept("NOT NULL"):
 		c.Nullable, c.saysNull = false, false
-	case p.accept("NULL"):
+	case p.Accept("NULL"):
 		c.Nullable, c.saysNull = true, true
-	case p.accept("DEFAULT"):
-		p.defaultValue(c)
-	case p.accept("ON", "UPDATE"):
-		if c.onUpdate = c.now(); !p.now() {
-			p.unexpected()
+	case p.Accept("DEFAULT"):
+		c.readDefault(p)
+	case p.Accept("ON UPDATE"):
+		if c.clauses.OnUpdate = c.CurrentTimestamp(); !p.now() {
+			p.Unexpected()
 		}
-	case p.accept("AUTO_INCREMENT"):
+	case p.Accept("AUTO_INCREMENT"):
 		c.AutoIncrement, c.Nullable = true, false
-	case p.accept("GENERATED", "ALWAYS", "AS"), p.accept("AS"):
-		c.expression, c.Generated = p.expression(), model.Virtual
-		if p.oneOf("VIRTUAL", "STORED") == "STORED" {
+	case p.Accept("GENERATED ALWAYS AS", "AS"):
+		c.clauses.Expression, c.Generated = p.expression(), model.Virtual
+		if p.OneOf("VIRTUAL", "STORED") == "STORED" {
 			c.Generated = model.Stored
 		}
-	case p.seesAny("VISIBLE", "INVISIBLE"):
-		c.Invisible = p.take().is("INVISIBLE")
-	case p.accept("NOT", "SECONDARY"):
-		c.extras = setOption(c.extras, "NOT", " ", "SECONDARY")
-	case p.seesAny("COMMENT", "SRID", "COLUMN_FORMAT", "STORAGE", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
-		name := strings.ToUpper(p.take().text)
-		c.extras = setOption(c.extras, name, " ", p.optionValue())
+	case p.Sees("VISIBLE", "INVISIBLE"):
+		c.Invisible = p.Take().Is("INVISIBLE")
+	case p.Accept("NOT SECONDARY"):
+		c.attributes = setOption(c.attributes, "NOT", " ", "SECONDARY")
+	case p.Sees("COMMENT", "SRID", "COLUMN_FORMAT", "STORAGE", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
+		name := strings.ToUpper(p.Take().Text)
+		c.attributes = setOption(c.attributes, name, " ", p.optionValue())
 	default:
-		p.unexpected()
+		p.Unexpected()
 	}
 }
 
 // now takes a function that gives the present time, if one is next.
 func (p *parser) now() bool {
-	found := p.acceptAny("CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP")
-	if found && p.sees("(") {
-		p.group()
+	found := p.Accept("CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP")
+	if found && p.Sees("(") {
+		p.Group()
 	}
 	return found
 }
 
-func (p *parser) defaultValue(c *column) {
-	c.defaultSQL, c.defaultValue = "", nil
-	switch t := p.peek(); {
-	case p.accept("NULL"):
+func (c *column) readDefault(p *parser) {
+	c.clauses.Default, c.defaultValue = model.Expression{}, nil
+	switch t := p.Peek(); {
+	case p.Accept("NULL"):
 	case p.now():
-		c.defaultSQL = c.now()
-	case t.is("("):
-		c.defaultSQL = "(" + p.expression() + ")"
-	case p.seesAny("TRUE", "FALSE"), t.kind == bitsToken, t.kind == numberToken:
-		c.defaultSQL = render([]token{p.take()})
-	case p.seesAny("+", "-") && p.ahead(1).kind == numberToken:
-		c.defaultSQL = p.take().text + p.take().text
-	case p.seesAny("DATE", "TIME", "TIMESTAMP"):
-		c.defaultSQL = strings.ToUpper(p.take().text) + " " + quoteString(p.literal().text)
+		c.setDefault(c.CurrentTimestamp())
+	case t.Is("("):
+		c.setDefault("(" + p.expression().SQL + ")")
+	case p.Sees("TRUE", "FALSE"), t.Kind == sqllex.Bits, t.Kind == sqllex.Number:
+		c.setDefault(p.Take().SQL())
+	case p.Sees("+", "-") && p.Ahead(1).Kind == sqllex.Number:
+		c.setDefault(p.Take().Text + p.Take().Text)
+	case p.Sees("DATE", "TIME", "TIMESTAMP"):
+		c.setDefault(strings.ToUpper(p.Take().Text) + " " + sqllex.QuoteString(p.literal().text))
 	default:
 		value := p.literal()
 		c.defaultValue = &value
@@ -126,22 +128,22 @@ func (p *parser) defaultValue(c *column) {
 
 // literal reads a string, with those that continue it, or a literal of bytes.
 func (p *parser) literal() (l literal) {
-	if l.charset = p.peek().introduces(); l.charset != "" {
-		p.take()
-	} else if p.accept("N") {
+	if l.charset = introducer(p.Peek()); l.charset != "" {
+		p.Take()
+	} else if p.Accept("N") {
 		l.charset = "utf8mb3"
 	}
-	if !p.peek().isLiteral() {
-		p.unexpected()
+	if !p.Peek().IsLiteral() {
+		p.Unexpected()
 	}
 	var text strings.Builder
-	for p.peek().isLiteral() {
-		t := p.take()
-		if t.kind == bitsToken {
-			bits, _ := new(big.Int).SetString("0"+t.text, 2)
-			t.text = string(bits.FillBytes(make([]byte, (len(t.text)+7)/8)))
+	for p.Peek().IsLiteral() {
+		t := p.Take()
+		if t.Kind == sqllex.Bits {
+			bits, _ := new(big.Int).SetString("0"+t.Text, 2)
+			t.Text = string(bits.FillBytes(make([]byte, (len(t.Text)+7)/8)))
 		}
-		if text.WriteString(t.text); l.charset == "" && (t.kind != stringToken || !utf8.ValidString(t.text)) {
+		if text.WriteString(t.Text); l.charset == "" && (t.Kind != sqllex.String || !utf8.ValidString(t.Text)) {
 			l.charset = binary
 		}
 	}
@@ -162,9 +164,10 @@ func (c *column) defaultToUTC(zoneName string) {
 	} else if err != nil {
 		return // such as SYSTEM, of which the log says no more
 	}
+	written := strings.Trim(strings.TrimPrefix(c.clauses.Default.SQL, "TIMESTAMP "), "'")
 	for _, layout := range []string{time.DateTime, time.DateOnly, "20060102150405"} {
-		if moment, err := time.ParseInLocation(layout, strings.Trim(strings.TrimPrefix(c.defaultSQL, "TIMESTAMP "), "'"), zone); err == nil {
-			c.defaultSQL = quoteString(moment.UTC().Format(time.DateTime + ".999999"))
+		if moment, err := time.ParseInLocation(layout, written, zone); err == nil {
+			c.setDefault(sqllex.QuoteString(moment.UTC().Format(time.DateTime + ".999999")))
 			return
 		}
 	}

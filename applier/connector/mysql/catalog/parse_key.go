@@ -36,99 +36,99 @@ type foreignKey struct {
 	inline bool
 }
 
-// element reads a column, a key or a constraint.
-func (p *parser) element(e *elements) {
-	if !p.keyOrConstraint(e) {
-		e.columns = append(e.columns, placed{column: p.columnDefinition(p.columnName(), e)})
+// readElement reads a column, a key or a constraint.
+func (e *elements) readElement(p *parser) {
+	if !e.readKeyOrConstraint(p) {
+		e.columns = append(e.columns, placed{column: e.readColumn(p, p.columnName())})
 	}
-	p.bound(e)
+	e.checkLimits(p)
 }
 
-func (p *parser) bound(e *elements) {
+func (e *elements) checkLimits(p *parser) {
 	if len(e.columns) > maxColumns || len(e.checks) > maxColumns || len(e.keys) > maxKeys {
-		p.refuse("it has over %d columns or checks, or over %d keys", maxColumns, maxKeys)
+		p.Fail("it has over %d columns or checks, or over %d keys", maxColumns, maxKeys)
 	}
 }
 
 // constraintPrefix takes CONSTRAINT [name], if it is next, and returns the name.
 func (p *parser) constraintPrefix() string {
-	if p.accept("CONSTRAINT") && !p.seesAny("PRIMARY", "UNIQUE", "FOREIGN", "CHECK") {
+	if p.Accept("CONSTRAINT") && !p.Sees("PRIMARY", "UNIQUE", "FOREIGN", "CHECK") {
 		return p.constraintName()
 	}
 	return ""
 }
 
-func (p *parser) keyOrConstraint(e *elements) bool {
-	if !p.seesAny("CONSTRAINT", "PRIMARY", "UNIQUE", "FOREIGN", "CHECK", "KEY", "INDEX", "FULLTEXT", "SPATIAL") {
+func (e *elements) readKeyOrConstraint(p *parser) bool {
+	if !p.Sees("CONSTRAINT", "PRIMARY", "UNIQUE", "FOREIGN", "CHECK", "KEY", "INDEX", "FULLTEXT", "SPATIAL") {
 		return false
 	}
-	start := p.peek().start
+	start := p.Peek().Start
 	switch symbol := p.constraintPrefix(); {
-	case p.sees("CHECK"):
-		p.check(symbol, e)
-	case p.accept("FOREIGN", "KEY"):
+	case p.Sees("CHECK"):
+		e.readCheck(p, symbol)
+	case p.Accept("FOREIGN KEY"):
 		index := symbol
-		if !p.sees("(") {
+		if !p.Sees("(") {
 			if name := p.name(); symbol == "" {
 				index = name
 			}
 		}
 		columns := p.columnList()
-		parent := p.references(model.ForeignKey{Name: symbol, Columns: columns}, index, false, e)
-		p.notePointer(start, "KEY ("+quoteAll(columns)+")", parent)
+		parent := e.readReferences(p, model.ForeignKey{Name: symbol, Columns: columns}, index, false)
+		p.noteReference(start, "KEY ("+quoteAll(columns)+")", parent)
 	default:
-		k, options := p.keyHead(symbol)
-		p.keyBody(k, options, e)
+		k, options := readKeyHead(p, symbol)
+		e.readKeyBody(p, k, options)
 	}
 	return true
 }
 
-// keyHead reads a key's kind, its name and the options before its parts.
-func (p *parser) keyHead(symbol string) (k model.Key, options []string) {
-	switch kind := p.oneOf("PRIMARY", "UNIQUE", "FULLTEXT", "SPATIAL"); kind {
+// readKeyHead reads a key's kind, its name and the options before its parts.
+func readKeyHead(p *parser, symbol string) (k model.Key, options []string) {
+	switch kind := p.OneOf("PRIMARY", "UNIQUE", "FULLTEXT", "SPATIAL"); kind {
 	case "PRIMARY", "UNIQUE":
 		k.Primary, k.Unique = kind == "PRIMARY", true
 	default:
 		k.Kind = strings.ToLower(kind)
 	}
-	p.acceptAny("KEY", "INDEX")
-	if k.Name = symbol; !p.seesAny("(", "USING") {
+	p.Accept("KEY", "INDEX")
+	if k.Name = symbol; !p.Sees("(", "USING") {
 		k.Name = p.name()
 	}
-	return k, p.keyOptions(nil)
+	return k, readKeyOptions(p, nil)
 }
 
-func (p *parser) keyBody(k model.Key, options []string, e *elements) {
-	p.list(func() {
+func (e *elements) readKeyBody(p *parser, k model.Key, options []string) {
+	p.List(func() {
 		var part model.KeyPart
-		if p.sees("(") {
+		if p.Sees("(") {
 			part.Expression = p.expression()
-		} else if part.Column = p.columnName(); p.accept("(") {
+		} else if part.Column = p.columnName(); p.Accept("(") {
 			part.Prefix = p.number()
-			p.expect(")")
+			p.Expect(")")
 		}
-		part.Descending = p.oneOf("ASC", "DESC") == "DESC"
+		part.Descending = p.OneOf("ASC", "DESC") == "DESC"
 		if k.Parts = append(k.Parts, part); len(k.Parts) > 64 {
-			p.refuse("a key has over 64 parts")
+			p.Fail("a key has over 64 parts")
 		}
 	})
-	k.Options = strings.Join(p.keyOptions(options), " ")
+	k.Options = strings.Join(readKeyOptions(p, options), " ")
 	e.keys = append(e.keys, key{Key: k})
 }
 
-func (p *parser) keyOptions(options []string) []string {
+func readKeyOptions(p *parser, options []string) []string {
 	for {
 		switch {
-		case p.acceptAny("USING", "TYPE"):
+		case p.Accept("USING", "TYPE"):
 			options = setOption(options, "USING", " ", p.optionValue())
-		case p.accept("WITH", "PARSER"):
+		case p.Accept("WITH PARSER"):
 			options = setOption(options, "WITH PARSER", " ", model.Quote(p.name()))
-		case p.accept("VISIBLE"):
+		case p.Accept("VISIBLE"):
 			options = setOption(options, "INVISIBLE", "", "")
-		case p.accept("INVISIBLE"):
+		case p.Accept("INVISIBLE"):
 			options = append(setOption(options, "INVISIBLE", "", ""), "INVISIBLE")
-		case p.seesAny("COMMENT", "KEY_BLOCK_SIZE", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
-			name := strings.ToUpper(p.take().text)
+		case p.Sees("COMMENT", "KEY_BLOCK_SIZE", "ENGINE_ATTRIBUTE", "SECONDARY_ENGINE_ATTRIBUTE"):
+			name := strings.ToUpper(p.Take().Text)
 			options = setOption(options, name, " ", p.optionValue())
 		default:
 			slices.Sort(options)
@@ -138,31 +138,31 @@ func (p *parser) keyOptions(options []string) []string {
 }
 
 func (p *parser) columnList() (names []string) {
-	p.list(func() {
-		if names = append(names, p.name()); p.sees("(") {
-			p.group()
+	p.List(func() {
+		if names = append(names, p.name()); p.Sees("(") {
+			p.Group()
 		}
-		if p.acceptAny("ASC", "DESC"); len(names) > 64 {
-			p.refuse("a key has over 64 parts")
+		if p.Accept("ASC", "DESC"); len(names) > 64 {
+			p.Fail("a key has over 64 parts")
 		}
 	})
 	return names
 }
 
-// references reads the rest of a foreign key, and adds it with the index that it brings.
-func (p *parser) references(k model.ForeignKey, indexName string, inline bool, e *elements) (parent model.Name) {
-	p.expect("REFERENCES")
-	if k.Parent = p.tableName(e.schema); p.sees("(") {
+// readReferences reads the rest of a foreign key, and adds it with the index that it brings.
+func (e *elements) readReferences(p *parser, k model.ForeignKey, indexName string, inline bool) (parent model.Name) {
+	p.Expect("REFERENCES")
+	if k.Parent = p.tableName(e.schema); p.Sees("(") {
 		k.ParentColumns = p.columnList()
 	}
 	for more := true; more; {
 		switch {
-		case p.accept("MATCH"):
-			p.take()
-		case p.accept("ON", "DELETE"):
-			k.OnDelete = p.referenceAction()
-		case p.accept("ON", "UPDATE"):
-			k.OnUpdate = p.referenceAction()
+		case p.Accept("MATCH"):
+			p.Take()
+		case p.Accept("ON DELETE"):
+			k.OnDelete = readReferenceAction(p)
+		case p.Accept("ON UPDATE"):
+			k.OnUpdate = readReferenceAction(p)
 		default:
 			more = false
 		}
@@ -171,26 +171,24 @@ func (p *parser) references(k model.ForeignKey, indexName string, inline bool, e
 	for _, name := range k.Columns {
 		index.Parts = append(index.Parts, model.KeyPart{Column: name})
 	}
-	p.words = append(p.words, k.Columns...)
+	p.columns = append(p.columns, k.Columns...)
 	e.keys, e.foreignKeys = append(e.keys, key{index, inline}), append(e.foreignKeys, foreignKey{k, inline})
 	return k.Parent
 }
 
-func (p *parser) referenceAction() string {
-	for _, action := range []string{"CASCADE", "RESTRICT", "SET NULL", "SET DEFAULT"} {
-		if p.accept(strings.Fields(action)...) {
-			return action
-		}
+func readReferenceAction(p *parser) string {
+	action := p.OneOf("CASCADE", "RESTRICT", "SET NULL", "SET DEFAULT")
+	if action == "" {
+		p.Expect("NO ACTION")
 	}
-	p.expect("NO", "ACTION")
-	return ""
+	return action
 }
 
-func (p *parser) check(name string, e *elements) {
-	p.expect("CHECK")
+func (e *elements) readCheck(p *parser, name string) {
+	p.Expect("CHECK")
 	e.checks = append(e.checks, model.Check{Name: name, Expression: p.expression(), Unenforced: p.enforcement()})
 }
 
 func (p *parser) enforcement() (unenforced bool) {
-	return !p.accept("ENFORCED") && p.accept("NOT", "ENFORCED")
+	return !p.Accept("ENFORCED") && p.Accept("NOT ENFORCED")
 }

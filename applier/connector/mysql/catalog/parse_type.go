@@ -1,91 +1,86 @@
 package catalog
 
 import (
-	"fmt"
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
-// typeName reads the words of a type, and returns MySQL's own name for it.
-func (p *parser) typeName(c *column) string {
-	if p.peek().kind != wordToken {
-		p.unexpected()
+// readTypeName reads the words of a type, and returns MySQL's own name for it.
+func (c *column) readTypeName(p *parser) string {
+	if p.Peek().Kind != sqllex.Word {
+		p.Unexpected()
 	}
-	name := strings.ToLower(p.take().text)
+	name := strings.ToLower(p.Take().Text)
 	if name == "national" || name == "nchar" || name == "nvarchar" {
 		c.encoding.charset = "utf8mb3"
 		if name == "national" {
-			name = "n" + strings.ToLower(p.take().text)
+			name = "n" + strings.ToLower(p.Take().Text)
 		}
 		name = name[1:]
 	}
 	switch name {
 	case "char", "character":
-		if p.acceptAny("VARYING", "VARCHAR", "VARCHARACTER") {
+		if p.Accept("VARYING", "VARCHAR", "VARCHARACTER") {
 			return "varchar"
 		}
 		return "char"
 	case "varcharacter":
 		return "varchar"
 	case "long":
-		if p.accept("VARBINARY") {
+		if p.Accept("VARBINARY") {
 			return "mediumblob"
 		}
-		_ = p.acceptAny("VARCHAR", "VARCHARACTER") || p.accept("CHAR", "VARYING") || p.accept("CHARACTER", "VARYING")
+		_ = p.Accept("VARCHAR", "VARCHARACTER", "CHAR VARYING", "CHARACTER VARYING")
 		return "mediumtext"
 	case "bool", "boolean":
 		c.Length = 1
-		return "tinyint"
 	case "int1":
 		return "tinyint"
 	case "int2":
 		return "smallint"
 	case "int3", "middleint":
 		return "mediumint"
-	case "int4", "integer":
+	case "int4":
 		return "int"
 	case "int8":
 		return "bigint"
-	case "dec", "numeric", "fixed":
+	case "fixed":
 		return "decimal"
 	case "float4":
 		return "float"
 	case "real":
-		if p.session.SQLMode&realAsFloat != 0 {
+		if p.session.SQLMode&sqllex.RealAsFloat != 0 {
 			return "float"
 		}
-		return "double"
 	case "float8", "double":
-		p.accept("PRECISION")
+		p.Accept("PRECISION")
 		return "double"
 	case "sql_tsi_year":
 		return "year"
-	case "geometrycollection":
-		return "geomcollection"
-	case "binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob":
-		return name
 	}
-	if (&model.Column{Type: name}).Class() == model.Binary {
-		p.refuse("the type %.40q is not known", name)
+	known := model.TypeNamed(name).Name
+	if known == "" {
+		p.Fail("the type %.40q is not known", name)
 	}
-	return name
+	return known
 }
 
-func (p *parser) columnType(c *column) {
-	c.Type = p.typeName(c)
+func (c *column) readType(p *parser) {
+	c.Type = c.readTypeName(p)
 	class := c.Class()
-	if class == model.Enum || class == model.Set {
-		p.list(func() { c.labels = append(c.labels, p.literal()) })
+	if class.HasLabels() {
+		p.List(func() { c.labels = append(c.labels, p.literal()) })
 		return
 	}
 	var sizes []int
-	if p.sees("(") {
-		p.list(func() { sizes = append(sizes, p.number()) })
+	if p.Sees("(") {
+		p.List(func() { sizes = append(sizes, p.number()) })
 	}
-	for p.seesAny("SIGNED", "UNSIGNED", "ZEROFILL") {
-		t := p.take()
-		c.Unsigned, c.zerofill = c.Unsigned || !t.is("SIGNED"), c.zerofill || t.is("ZEROFILL")
+	for p.Sees("SIGNED", "UNSIGNED", "ZEROFILL") {
+		t := p.Take()
+		c.Unsigned, c.clauses.Zerofill = c.Unsigned || !t.Is("SIGNED"), c.clauses.Zerofill || t.Is("ZEROFILL")
 	}
 	size := func(i, otherwise int) int {
 		if i < len(sizes) {
@@ -95,8 +90,8 @@ func (p *parser) columnType(c *column) {
 	}
 	switch class {
 	case model.Integer:
-		if width := size(0, 0); c.zerofill && width > 0 {
-			c.display = fmt.Sprintf("(%d)", width)
+		if width := size(0, 0); c.clauses.Zerofill && width > 0 {
+			c.clauses.Digits = []int{width}
 		} else if width == 1 && c.Type == "tinyint" && !c.Unsigned {
 			c.Length = 1
 		}
@@ -106,20 +101,20 @@ func (p *parser) columnType(c *column) {
 		}
 	case model.Float, model.Double:
 		if len(sizes) == 2 {
-			c.display = fmt.Sprintf("(%d,%d)", sizes[0], sizes[1])
+			c.clauses.Digits = sizes
 		} else if size(0, 0) > 24 {
 			c.Type = "double"
 		}
 	case model.Bit:
 		c.Length = size(0, 1)
 	case model.Year:
-		c.Unsigned, c.zerofill = false, false
+		c.Unsigned, c.clauses.Zerofill = false, false
 	case model.Time, model.DateTime, model.Timestamp:
 		c.Scale = size(0, 0)
 	case model.Vector:
 		c.Length = size(0, 2048)
 	case model.Text, model.Binary:
-		if strings.HasSuffix(c.Type, "text") || strings.HasSuffix(c.Type, "blob") {
+		if c.TypeInfo().IsLOB() {
 			c.sizeHint = size(0, 0)
 		} else {
 			c.Length = size(0, 1)

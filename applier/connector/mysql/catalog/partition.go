@@ -29,90 +29,90 @@ type partitionChange struct {
 	grow    int
 }
 
-func (p *parser) partitioning() *partitioning {
-	p.expect("PARTITION", "BY")
-	out := &partitioning{method: p.partitionMethod()}
-	if p.accept("PARTITIONS") {
-		out.count = p.partitionCount()
+func readPartitioning(p *parser) *partitioning {
+	p.Expect("PARTITION BY")
+	out := &partitioning{method: readPartitionMethod(p)}
+	if p.Accept("PARTITIONS") {
+		out.count = readPartitionCount(p)
 	}
-	if p.accept("SUBPARTITION", "BY") {
-		if out.subMethod = p.partitionMethod(); p.accept("SUBPARTITIONS") {
-			out.subMethod += fmt.Sprintf(" SUBPARTITIONS %d", p.partitionCount())
+	if p.Accept("SUBPARTITION BY") {
+		if out.subMethod = readPartitionMethod(p); p.Accept("SUBPARTITIONS") {
+			out.subMethod += fmt.Sprintf(" SUBPARTITIONS %d", readPartitionCount(p))
 		}
 	}
-	if p.sees("(", "PARTITION") {
-		out.list = p.partitionList()
+	if p.Sees("( PARTITION") {
+		out.list = readPartitionList(p)
 	}
 	return out
 }
 
-func (p *parser) partitionCount() int {
+func readPartitionCount(p *parser) int {
 	count := p.number()
 	if count > maxPartitions {
-		p.refuse("it has over %d partitions", maxPartitions)
+		p.Fail("it has over %d partitions", maxPartitions)
 	}
 	return count
 }
 
-func (p *parser) partitionMethod() string {
+func readPartitionMethod(p *parser) string {
 	var words []string
-	for p.seesAny("LINEAR", "HASH", "KEY", "RANGE", "LIST", "COLUMNS", "FIELDS") {
-		words = append(words, strings.ToUpper(p.take().text))
+	for p.Sees("LINEAR", "HASH", "KEY", "RANGE", "LIST", "COLUMNS", "FIELDS") {
+		words = append(words, strings.ToUpper(p.Take().Text))
 	}
-	if p.accept("ALGORITHM", "=") && p.number() == 1 {
+	if p.Accept("ALGORITHM =") && p.number() == 1 {
 		words = append(words, "ALGORITHM = 1")
 	}
-	if p.accept("(", ")") {
+	if p.Accept("( )") {
 		return strings.Join(append(words, "()"), " ")
 	}
-	return strings.Join(append(words, "("+p.expression()+")"), " ")
+	return strings.Join(append(words, "("+p.expression().SQL+")"), " ")
 }
 
-func (p *parser) partitionList() (list []partition) {
-	p.list(func() {
-		p.expect("PARTITION")
+func readPartitionList(p *parser) (list []partition) {
+	p.List(func() {
+		p.Expect("PARTITION")
 		name := p.name()
-		sql := "PARTITION " + model.Quote(name) + p.partitionOptions()
-		if p.sees("(") {
+		sql := "PARTITION " + model.Quote(name) + readPartitionOptions(p)
+		if p.Sees("(") {
 			var subs []string
-			p.list(func() {
-				p.expect("SUBPARTITION")
-				subs = append(subs, "SUBPARTITION "+model.Quote(p.nameOrString())+p.partitionOptions())
+			p.List(func() {
+				p.Expect("SUBPARTITION")
+				subs = append(subs, "SUBPARTITION "+model.Quote(p.nameOrString())+readPartitionOptions(p))
 			})
 			sql += " (" + strings.Join(subs, ", ") + ")"
 		}
 		if list = append(list, partition{name, sql}); len(list) > maxPartitions {
-			p.refuse("it has over %d partitions", maxPartitions)
+			p.Fail("it has over %d partitions", maxPartitions)
 		}
 	})
 	return list
 }
 
-// partitionOptions leaves out the engine, which is the table's, and where the server keeps the partition.
-func (p *parser) partitionOptions() string {
+// readPartitionOptions leaves out the engine, which is the table's, and where the server keeps the partition.
+func readPartitionOptions(p *parser) string {
 	var sql strings.Builder
-	for !p.atItemEnd() && !p.sees("(") {
+	for !p.atItemEnd() && !p.Sees("(") {
 		switch {
-		case p.accept("VALUES", "LESS", "THAN", "MAXVALUE"):
+		case p.Accept("VALUES LESS THAN MAXVALUE"):
 			sql.WriteString(" VALUES LESS THAN MAXVALUE")
-		case p.accept("VALUES", "LESS", "THAN"):
-			sql.WriteString(" VALUES LESS THAN (" + p.expression() + ")")
-		case p.accept("VALUES", "IN"):
-			sql.WriteString(" VALUES IN (" + p.expression() + ")")
-		case p.accept("STORAGE", "ENGINE"), p.accept("DATA", "DIRECTORY"), p.accept("INDEX", "DIRECTORY"), p.acceptAny("ENGINE", "TABLESPACE", "NODEGROUP"):
+		case p.Accept("VALUES LESS THAN"):
+			sql.WriteString(" VALUES LESS THAN (" + p.expression().SQL + ")")
+		case p.Accept("VALUES IN"):
+			sql.WriteString(" VALUES IN (" + p.expression().SQL + ")")
+		case p.Accept("STORAGE ENGINE", "DATA DIRECTORY", "INDEX DIRECTORY", "ENGINE", "TABLESPACE", "NODEGROUP"):
 			p.optionValue()
-		case p.seesAny("COMMENT", "MAX_ROWS", "MIN_ROWS"):
-			if name, value := strings.ToUpper(p.take().text), p.optionValue(); value != "" {
+		case p.Sees("COMMENT", "MAX_ROWS", "MIN_ROWS"):
+			if name, value := strings.ToUpper(p.Take().Text), p.optionValue(); value != "" {
 				sql.WriteString(" " + name + " = " + value)
 			}
 		default:
-			p.unexpected()
+			p.Unexpected()
 		}
 	}
 	return sql.String()
 }
 
-func (g *partitioning) String() string {
+func (g *partitioning) clause() model.Expression {
 	sql := "PARTITION BY " + g.method
 	if len(g.list) == 0 && g.count > 0 {
 		sql += fmt.Sprintf(" PARTITIONS %d", g.count)
@@ -121,28 +121,28 @@ func (g *partitioning) String() string {
 		sql += " SUBPARTITION BY " + g.subMethod
 	}
 	if len(g.list) == 0 {
-		return sql
+		return model.ParseExpression(sql)
 	}
 	each := make([]string, len(g.list))
 	for i, one := range g.list {
 		each[i] = one.sql
 	}
-	return sql + " (" + strings.Join(each, ", ") + ")"
+	return model.ParseExpression(sql + " (" + strings.Join(each, ", ") + ")")
 }
 
 // applyTo returns a PARTITION BY clause after the change.
-func (c *partitionChange) applyTo(clause string) (string, error) {
-	p := newParser(clause, model.Session{})
-	g := p.partitioning()
-	if p.err != nil {
-		return "", errors.New("the table is not known to have partitions")
+func (c *partitionChange) applyTo(clause model.Expression) (model.Expression, error) {
+	p := newParser(clause.SQL, model.Session{})
+	g := readPartitioning(p)
+	if p.Err != nil {
+		return clause, errors.New("the table is not known to have partitions")
 	}
 	count := max(g.count, len(g.list), 1) + c.grow
 	if count < 1 {
-		return "", errors.New("no partition would be left")
+		return clause, errors.New("no partition would be left")
 	}
 	if g.count = count; len(g.list)+len(c.added)+len(c.removed) == 0 {
-		return g.String(), nil
+		return g.clause(), nil
 	}
 	for i := len(g.list); i < count; i++ {
 		g.list = append(g.list, partition{fmt.Sprintf("p%d", i), fmt.Sprintf("PARTITION `p%d`", i)})
@@ -157,5 +157,5 @@ func (c *partitionChange) applyTo(clause string) (string, error) {
 		at = len(g.list)
 	}
 	g.list = slices.Insert(g.list, at, c.added...)
-	return g.String(), nil
+	return g.clause(), nil
 }

@@ -8,29 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestOnlyItsPlaceMakesAWordAColumn(t *testing.T) {
-	// The columns are the words that start with a capital and go on in lower case.
-	for _, expression := range []string{
-		"cast(Date as date) > date '2020-01-01' and convert(Time, time) is not unknown",
-		"At + interval Day day < timestampadd(day, Month, extract(year from Year))",
-		"case End when binary Text then not Status else Value end",
-		"convert(Name using latin1) collate latin1_bin not like _latin1'a' escape Escape",
-		"trim(leading Pad from substring(Text from Start for Count)) not between Low and High",
-		"cast(Doc->'$.a' as unsigned array) or Year mod Month in (Day, null, x'00', n'a')",
-		"json_value(Doc, '$.a' returning date default '2020-01-01' on empty) = get_format(date, Code)",
-	} {
-		want := expression
-		for word := range strings.FieldsFuncSeq(expression, func(r rune) bool { return !isWordByte(byte(r)) }) {
-			if word != strings.ToLower(word) {
-				want = strings.Replace(want, word, "`?`", 1)
-			}
-		}
-		assert.Equal(t, want, RenameColumns(expression, 1, func(string) string { return "?" }))
-	}
-	assert.Equal(t, "PARTITION BY LIST COLUMNS (`?`) (PARTITION `date` VALUES IN (NULL) COMMENT = 'a')",
-		RenameColumns("PARTITION BY LIST COLUMNS (`date`) (PARTITION `date` VALUES IN (NULL) COMMENT = 'a')", 0, func(string) string { return "?" }))
-}
-
 func TestACheckOutlivesAColumnNamedLikeItsKeyword(t *testing.T) {
 	c, _ := follow(t, newShop(t), "CREATE TABLE k (date INT, a INT, CHECK (CAST('2020-01-01' AS DATE) IS NOT NULL))", "ALTER TABLE k DROP date")
 	require.Len(t, c.Table(shop("k")).Checks, 1)

@@ -13,7 +13,7 @@ import (
 // constraint names follow their table's, as in CreateSQL. The result is still to be read under ddl.Session.
 func Rewrite(ddl *model.DDL, rename func(model.Name) model.Name) (string, error) {
 	p := newParser(ddl.SQL, ddl.Session)
-	s, err := p.statement()
+	s, err := readStatement(p)
 	if err == nil {
 		err = s.problem
 	}
@@ -27,7 +27,7 @@ func Rewrite(ddl *model.DDL, rename func(model.Name) model.Name) (string, error)
 	subject := spell(s.names[0])
 	var out strings.Builder
 	done := 0
-	for _, m := range p.mentions {
+	for _, m := range p.names {
 		text := ""
 		if m.table != (model.Name{}) {
 			text = rename(spell(m.table)).Quoted()

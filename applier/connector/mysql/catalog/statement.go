@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // ErrDML says that a statement changes rows, and was logged as a statement.
@@ -28,69 +29,69 @@ type statement struct {
 	replaces bool // OR REPLACE
 }
 
-// statement reads the whole. It fails only if not even the names can be told.
-func (p *parser) statement() (*statement, error) {
-	s := &statement{verb: p.oneOf("CREATE", "ALTER", "DROP")}
+// readStatement reads the whole. It fails only if not even the names can be told.
+func readStatement(p *parser) (*statement, error) {
+	s := &statement{verb: p.OneOf("CREATE", "ALTER", "DROP")}
 	switch {
 	case s.verb != "":
-		p.definition(s)
-	case p.accept("RENAME", "TABLE"), p.accept("RENAME", "TABLES"):
+		s.readDefinition(p)
+	case p.Accept("RENAME TABLE", "RENAME TABLES"):
 		s.kind = model.RenameTable
-		for more := true; more; more = p.accept(",") {
+		for more := true; more; more = p.Accept(",") {
 			s.names = append(s.names, p.tableName(p.session.Schema))
-			p.expect("TO")
+			p.Expect("TO")
 			s.names = append(s.names, p.tableName(p.session.Schema))
 		}
-	case p.accept("TRUNCATE"):
-		p.accept("TABLE")
+	case p.Accept("TRUNCATE"):
+		p.Accept("TABLE")
 		s.kind, s.names = model.TruncateTable, []model.Name{p.tableName(p.session.Schema)}
-	case p.seesAny("INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "WITH", "SELECT", "DO", "CALL", "("):
+	case p.Sees("INSERT", "UPDATE", "DELETE", "REPLACE", "LOAD", "WITH", "SELECT", "DO", "CALL", "("):
 		return nil, ErrDML
-	case p.atEnd(), p.seesAny("GRANT", "REVOKE", "RENAME", "SET", "ANALYZE", "OPTIMIZE", "REPAIR", "FLUSH", "INSTALL", "UNINSTALL",
+	case p.AtEnd(), p.Sees("GRANT", "REVOKE", "RENAME", "SET", "ANALYZE", "OPTIMIZE", "REPAIR", "FLUSH", "INSTALL", "UNINSTALL",
 		"BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT", "RELEASE", "XA"):
 	default:
-		p.unexpected()
+		p.Unexpected()
 	}
-	if errors.Is(p.err, ErrDML) || p.err != nil && s.problem == nil {
-		return nil, p.err
+	if errors.Is(p.Err, ErrDML) || p.Err != nil && s.problem == nil {
+		return nil, p.Err
 	}
 	return s, nil
 }
 
-// definition reads what follows CREATE, ALTER or DROP.
-func (p *parser) definition(s *statement) {
-	s.replaces = p.sees("OR", "REPLACE")
-	p.objectPrefixes()
+// readDefinition reads what follows CREATE, ALTER or DROP.
+func (s *statement) readDefinition(p *parser) {
+	s.replaces = p.Sees("OR REPLACE")
+	skipObjectPrefixes(p)
 	switch {
-	case p.acceptAny("DATABASE", "SCHEMA"):
-		p.database(s)
-	case p.acceptAny("TABLE", "TABLES"):
-		p.table(s)
-	case p.seesAny("INDEX", "UNIQUE", "FULLTEXT"), p.sees("SPATIAL", "INDEX"):
-		p.index(s)
-	case p.seesAny("VIEW", "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"):
-		s.kind, s.object, s.conditional = model.DefineObject, strings.ToLower(p.take().text), p.condition()
-		for more := true; more; more = p.accept(",") {
+	case p.Accept("DATABASE", "SCHEMA"):
+		s.readDatabase(p)
+	case p.Accept("TABLE", "TABLES"):
+		s.readTable(p)
+	case p.Sees("INDEX", "UNIQUE", "FULLTEXT", "SPATIAL INDEX"):
+		s.readIndex(p)
+	case p.Sees("VIEW", "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"):
+		s.kind, s.object, s.conditional = model.DefineObject, strings.ToLower(p.Take().Text), p.condition()
+		for more := true; more; more = p.Accept(",") {
 			s.names = append(s.names, p.tableName(p.session.Schema))
 		}
-	case p.seesAny("TEMPORARY", "USER", "ROLE", "TABLESPACE", "UNDO", "LOGFILE", "SERVER", "INSTANCE", "RESOURCE", "SPATIAL", "LIBRARY", "MASKING"):
+	case p.Sees("TEMPORARY", "USER", "ROLE", "TABLESPACE", "UNDO", "LOGFILE", "SERVER", "INSTANCE", "RESOURCE", "SPATIAL", "LIBRARY", "MASKING"):
 	default:
-		p.unexpected()
+		p.Unexpected()
 	}
 }
 
-func (p *parser) objectPrefixes() {
+func skipObjectPrefixes(p *parser) {
 	for {
 		switch {
-		case p.accept("OR", "REPLACE"), p.acceptAny("IGNORE", "AGGREGATE", "EXTERNAL", "MATERIALIZED", "JSON", "RELATIONAL", "DUALITY"):
-		case p.accept("ALGORITHM", "="), p.accept("SQL", "SECURITY"):
-			p.take()
-		case p.accept("DEFINER", "="):
-			p.take()
-			if p.accept("(", ")"); p.accept("@") {
+		case p.Accept("OR REPLACE", "IGNORE", "AGGREGATE", "EXTERNAL", "MATERIALIZED", "JSON", "RELATIONAL", "DUALITY"):
+		case p.Accept("ALGORITHM =", "SQL SECURITY"):
+			p.Take()
+		case p.Accept("DEFINER ="):
+			p.Take()
+			if p.Accept("( )"); p.Accept("@") {
 				// A host without quotes may be several tokens, such as 10.0.0.1.
-				for host := p.take(); host.kind != stringToken && host.kind != quotedToken && !p.atEnd() && !p.peek().spaced; {
-					p.take()
+				for host := p.Take(); host.Kind != sqllex.String && host.Kind != sqllex.QuotedName && !p.AtEnd() && !p.Peek().Spaced; {
+					p.Take()
 				}
 			}
 		default:
@@ -99,79 +100,79 @@ func (p *parser) objectPrefixes() {
 	}
 }
 
-func (p *parser) condition() bool { return p.accept("IF", "EXISTS") || p.accept("IF", "NOT", "EXISTS") }
+func (p *parser) condition() bool { return p.Accept("IF EXISTS", "IF NOT EXISTS") }
 
-func (p *parser) database(s *statement) {
+func (s *statement) readDatabase(p *parser) {
 	s.kind, s.conditional = model.DDLKind(strings.ToLower(s.verb)+" database"), p.condition()
-	unnamed := p.seesAny("DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ")
+	unnamed := p.Sees("DEFAULT", "CHARACTER", "CHAR", "COLLATE", "READ")
 	if s.database = p.session.Schema; s.verb != "ALTER" || !unnamed {
 		s.database = p.name()
 	}
-	for !p.atEnd() {
-		if !p.encodingOption(&s.encoding) {
-			p.take()
+	for !p.AtEnd() {
+		if !s.encoding.readOption(p) {
+			p.Take()
 		}
 	}
 }
 
-func (p *parser) table(s *statement) {
+func (s *statement) readTable(p *parser) {
 	s.kind, s.conditional = model.DDLKind(strings.ToLower(s.verb)+" table"), p.condition()
-	for more := true; more; more = s.verb == "DROP" && p.accept(",") {
+	for more := true; more; more = s.verb == "DROP" && p.Accept(",") {
 		s.names = append(s.names, p.tableName(p.session.Schema))
 	}
-	if p.err != nil || s.verb == "DROP" {
+	if p.Err != nil || s.verb == "DROP" {
 		return
 	}
 	if s.alteration.schema = s.names[0].Schema; s.verb == "CREATE" {
-		p.tableBody(s)
+		s.readTableBody(p)
 	} else {
-		p.alterClauses(&s.alteration)
+		s.alteration.read(p)
 	}
-	s.problem = p.err
+	s.problem = p.Err
 }
 
-func (p *parser) tableBody(s *statement) {
-	if p.accept("LIKE") || p.accept("(", "LIKE") {
+func (s *statement) readTableBody(p *parser) {
+	if p.Accept("LIKE", "( LIKE") {
 		s.like = p.tableName(p.session.Schema)
 		return
 	}
-	start, a := p.at, &s.alteration
-	if p.sees("(") {
-		p.list(func() { p.element(&a.elements) })
+	rewind, a := p.Mark(), &s.alteration
+	if p.Sees("(") {
+		p.List(func() { a.elements.readElement(p) })
 	}
-	for p.tableOption(&a.options, a.schema) {
-		p.accept(",")
+	for a.options.readOption(p, a.schema) {
+		p.Accept(",")
 	}
-	if p.sees("PARTITION") {
-		a.partitioning = p.partitioning()
-		p.accept("START", "TRANSACTION")
+	if p.Sees("PARTITION") {
+		a.partitioning = readPartitioning(p)
+		p.Accept("START TRANSACTION")
 	}
-	if !p.atEnd() {
-		p.unexpected()
+	if !p.AtEnd() {
+		p.Unexpected()
 	}
-	if problem := p.err; problem != nil {
+	if problem := p.Err; problem != nil {
 		// No definition holds a query, so one anywhere fills the table.
-		for p.at, p.err = start, nil; !p.atEnd(); p.take() {
-			if p.seesAny("SELECT", "TABLE") || p.sees("VALUES", "ROW") {
+		for rewind(); !p.AtEnd(); p.Take() {
+			if p.Sees("SELECT", "TABLE", "VALUES ROW") {
 				problem = ErrDML
 			}
 		}
-		p.err = problem
+		p.Err = problem
 	}
 }
 
-// index reads CREATE INDEX or DROP INDEX as the ALTER TABLE that it stands for.
-func (p *parser) index(s *statement) {
-	k, options := p.keyHead("")
-	p.expect("ON")
+// readIndex reads CREATE INDEX or DROP INDEX as the ALTER TABLE that it stands for.
+func (s *statement) readIndex(p *parser) {
+	k, options := readKeyHead(p, "")
+	p.Expect("ON")
 	s.kind, s.names = model.AlterTable, []model.Name{p.tableName(p.session.Schema)}
-	if p.err != nil {
+	if p.Err != nil {
 		return
 	}
 	if s.verb == "DROP" {
 		s.alteration.dropKeys = []string{k.Name}
 	} else {
-		p.keyBody(k, options, &s.alteration.elements)
+		s.alteration.elements.readKeyBody(p, k, options)
 	}
-	s.problem = p.err
+	s.problem = p.Err
 }

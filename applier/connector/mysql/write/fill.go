@@ -53,7 +53,7 @@ func (e unrepeatableError) Error() string {
 // storageOrder is equal for InnoDB tables that keep the same rows in the same order, and that count from the same start.
 func storageOrder(table *model.Table) string {
 	counts := slices.ContainsFunc(table.Columns, func(c model.Column) bool { return c.AutoIncrement })
-	order := fmt.Sprint(table.Engine, counts, strings.NewReplacer("`", "", " ", "").Replace(table.Partitions))
+	order := fmt.Sprint(table.Engine, counts, strings.NewReplacer("`", "", " ", "").Replace(table.Partitions.SQL))
 	if len(table.Keys) > 0 && table.Keys[0].Unique {
 		for j, i := range table.Positions(table.Keys[0]) {
 			if i >= 0 {

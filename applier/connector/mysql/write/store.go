@@ -9,8 +9,8 @@ import (
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
-	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 const (
@@ -160,7 +160,7 @@ func (s *Store) write(name string, body []byte) error {
 	}
 	for i := 0; err == nil && i < len(pieces); i++ {
 		sql := fmt.Appendf(nil, "INSERT INTO binraft.documents VALUES (%s, %s, %d, _binary", s.name, name, i)
-		_, err = s.conn.Run(append(model.AppendQuoted(sql, string(pieces[i])), ") ON DUPLICATE KEY UPDATE body = VALUES(body)"...))
+		_, err = s.conn.Run(append(sqllex.AppendString(sql, string(pieces[i])), ") ON DUPLICATE KEY UPDATE body = VALUES(body)"...))
 	}
 	return err
 }

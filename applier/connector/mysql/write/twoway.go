@@ -16,6 +16,7 @@ import (
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 const (
@@ -180,14 +181,14 @@ func (s *session) record(conflict twowayconflict.Conflict, transaction gtid.GTID
 	}
 	s.start("INSERT INTO binraft.conflicts (job, table_schema, table_name, row_key, gtid, kind, winner, incoming, existing) VALUES (")
 	for _, text := range []string{s.writer.Job, table.Name.Schema, table.Name.Table, table.Describe(conflict.Key), transaction.String(), conflict.Kind, winner} {
-		s.sql = append(model.AppendQuoted(s.sql, text), ',')
+		s.sql = append(sqllex.AppendString(s.sql, text), ',')
 	}
 	for _, row := range [...]model.Row{conflict.Incoming, conflict.Existing} {
 		if row == nil {
 			s.sql = append(s.sql, "NULL,"...)
 		} else {
 			document, _ := json.Marshal(table.ShowRow(row)) // only text
-			s.sql = append(model.AppendQuoted(s.sql, string(document)), ',')
+			s.sql = append(sqllex.AppendString(s.sql, string(document)), ',')
 		}
 	}
 	s.sql[len(s.sql)-1] = ')'
@@ -200,7 +201,7 @@ func (s *session) signal(signals []model.Change) error {
 	}
 	for i := range signals {
 		s.start(fmt.Sprintf("INSERT INTO binraft.signals VALUES (CONNECTION_ID(), %d, ", i))
-		s.sql = append(model.AppendQuoted(s.sql, string(twowayconflict.Encode(&signals[i]))), ')')
+		s.sql = append(sqllex.AppendString(s.sql, string(twowayconflict.Encode(&signals[i]))), ')')
 		if err := s.finish(expectation{}); err != nil {
 			return err
 		}

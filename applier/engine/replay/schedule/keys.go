@@ -133,7 +133,7 @@ func Mirrors(from, to *model.Table) bool {
 		return strict.Unique && !slices.ContainsFunc(strict.Parts, func(part model.KeyPart) bool {
 			return !slices.ContainsFunc(key.Parts, func(other model.KeyPart) bool {
 				if part.Column == "" {
-					return part.Expression == other.Expression
+					return part.Expression.SQL == other.Expression.SQL
 				}
 				i, j := from.Index(part.Column), to.Index(other.Column)
 				return i >= 0 && j >= 0 && strings.EqualFold(part.Column, other.Column) && (other.Prefix == 0 || other.Prefix == part.Prefix) &&

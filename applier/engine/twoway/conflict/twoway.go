@@ -310,7 +310,7 @@ func compare(class model.Class, a, b model.Value) int {
 	if a.Kind != model.Present || b.Kind != model.Present {
 		return cmp.Compare(a.Kind, b.Kind)
 	}
-	if class <= model.Double {
+	if class.HasSign() {
 		x, isX := new(big.Rat).SetString(a.Text)
 		if y, isY := new(big.Rat).SetString(b.Text); isX && isY {
 			return x.Cmp(y)

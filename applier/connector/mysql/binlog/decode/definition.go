@@ -125,14 +125,14 @@ func (s *sections) column(f field, collation string) (c model.Column, ok bool) {
 }
 
 func (s *sections) addLabels(c *model.Column, section int) bool {
-	in, text := &s[section], model.Column{Type: "text", Charset: c.Charset}
-	if c.Charset == "" {
-		text.Type = "blob"
-	}
+	in := &s[section]
 	for left := in.Packed(); left > 0 && !in.Failed; left-- {
-		label, err := text.Show(model.Of(string(in.Take(in.Packed()))))
-		if err != nil {
-			return false
+		label := string(in.Take(in.Packed()))
+		if c.Charset != "" {
+			var err error
+			if label, err = model.Decode(c.Charset, label); err != nil {
+				return false
+			}
 		}
 		c.Labels = append(c.Labels, label)
 	}

@@ -41,7 +41,7 @@ func (m *TableMap) match(table *model.Table) error {
 	hidden := 0
 	for _, key := range table.Keys {
 		for _, part := range key.Parts {
-			if part.Expression != "" {
+			if part.Expression.SQL != "" {
 				hidden++
 			}
 		}

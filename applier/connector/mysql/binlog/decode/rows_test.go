@@ -45,7 +45,7 @@ func TestOldTemporalFormats(t *testing.T) {
 
 func TestHiddenColumnsAreSkipped(t *testing.T) {
 	rows := newTestRows(t, []byte{mysql.MYSQL_TYPE_TINY, typedArray, mysql.MYSQL_TYPE_SHORT}, []byte{mysql.MYSQL_TYPE_VARCHAR, 9, 0, 0},
-		&model.Table{Columns: []model.Column{{Type: "tinyint"}}, Keys: []model.Key{{Parts: []model.KeyPart{{Expression: "a"}, {Expression: "b"}}}}})
+		&model.Table{Columns: []model.Column{{Type: "tinyint"}}, Keys: []model.Key{{Parts: []model.KeyPart{{Expression: model.ParseExpression("a")}, {Expression: model.ParseExpression("b")}}}}})
 	changes, err := rows.Append(nil, writeV2, insertBody(3, []byte{0, 5, 2, 0, 0, 0, 4, 0, 9, 9, 0b110, 6}))
 	require.NoError(t, err)
 	require.Len(t, changes, 2)

@@ -199,7 +199,8 @@ func testFullMetadata(t *testing.T, s *server) {
 		require.True(t, ok)
 		require.Len(t, got.Columns, len(want.Columns))
 		for i, column := range want.Columns {
-			column.Definition, column.Generated, column.ID = "", "", i+1
+			column.Generated, column.ID = "", i+1
+			column.Undefine()
 			require.Equal(t, column, got.Columns[i])
 		}
 		require.Equal(t, want.Keys, got.Keys)
