@@ -24,7 +24,7 @@ func (r *runner) locateInMirror(ctx context.Context, i int) (checkpoint.Source, 
 	theirs := state.Sources[0]
 	// The scope has the mirrored source as "source SCHEME/DATABASE".
 	url := in.Snapshot.URL
-	_, url.Path, _ = strings.Cut(state.Scope.Ends[0], "/")
+	url.Path = strings.TrimPrefix(state.Scope.Ends[0], "source "+url.Scheme)
 	mirrored, err := rules.New(ctx, &jobfile.Job{Tables: state.Scope.Tables, Exclude: state.Scope.Exclude, Sources: []jobfile.Source{{URL: url}}}, 0)
 	if err != nil {
 		return theirs, err
