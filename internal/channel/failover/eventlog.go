@@ -11,7 +11,6 @@ import (
 
 	mysqlbinlog "binraft/applier/connector/mysql/binlog"
 	"binraft/applier/connector/mysql/catalog"
-	"binraft/applier/model"
 	"binraft/internal/channel/history"
 	"binraft/internal/channel/state"
 	"binraft/internal/mysql/binlog"
@@ -116,7 +115,7 @@ func eventChangeIn(e binlog.Event, checksum bool) (catalog.EventChange, bool) {
 	return catalog.ParseEventChange(sql, session)
 }
 
-// eventStatuses is what a run of statements tells of the events whose status it sets, by their folded names.
+// eventStatuses is what a run of statements tells of the events whose status it sets, by their quoted names in lower case.
 type eventStatuses map[string]eventStatus
 
 type eventStatus struct {
@@ -128,15 +127,14 @@ type eventStatus struct {
 	server  uuid.UUID
 }
 
-func foldName(name model.Name) string { return strings.ToLower(name.Quoted()) }
-
 func (s eventStatuses) apply(change catalog.EventChange, at int64, server uuid.UUID) {
-	status, known := s[foldName(change.Name)]
+	name := strings.ToLower(change.Name.Quoted())
+	status, known := s[name]
 	mayExist := change.Verb == "CREATE" && change.Conditional
 	if mayExist && known {
 		return
 	}
-	delete(s, foldName(change.Name))
+	delete(s, name)
 	if change.Enabled != nil {
 		status, known = eventStatus{enabled: *change.Enabled}, true
 	}
@@ -145,13 +143,13 @@ func (s eventStatuses) apply(change catalog.EventChange, at int64, server uuid.U
 	}
 	if known && change.Verb != "DROP" {
 		status.altered, status.server = at, server
-		s[foldName(change.NewName)] = status
+		s[strings.ToLower(change.NewName.Quoted())] = status
 	}
 }
 
 // of tells whether a replica's event was enabled on the given server. One that was enabled on an earlier source may not have been there.
 func (s eventStatuses) of(e event, server uuid.UUID) (enabled, known bool) {
-	status, found := s[foldName(e.name)]
+	status, found := s[strings.ToLower(e.name)]
 	known = found && status.altered >= e.altered && (status.ifCreatedAt == 0 || status.ifCreatedAt == e.created) && (!status.enabled || status.server == server)
 	return status.enabled && known, known
 }

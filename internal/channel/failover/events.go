@@ -8,14 +8,14 @@ import (
 	"strconv"
 	"strings"
 
-	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
+	"binraft/internal/mysql/sqllex"
 )
 
 // event is a scheduled event on one server.
 type event struct {
-	name model.Name
+	name string // with its schema, both quoted
 	// status is ENABLED, DISABLED, or, for any event that came by replication, REPLICA_SIDE_DISABLED.
 	status, definer    string
 	charset, collation string
@@ -37,7 +37,7 @@ func listEvents(server *client.Conn) ([]event, error) {
 			return n
 		}
 		events[i] = event{
-			name: model.Name{Schema: row["event_schema"], Table: row["event_name"]}, status: row["status"], definer: row["definer"],
+			name: sqllex.QuoteName(row["event_schema"]) + "." + sqllex.QuoteName(row["event_name"]), status: row["status"], definer: row["definer"],
 			charset: row["character_set_client"], collation: row["collation_connection"],
 			created: seconds("created_at"), altered: seconds("altered_at"), executeAt: seconds("due_at"), ends: seconds("ends_at"),
 		}
@@ -48,7 +48,7 @@ func listEvents(server *client.Conn) ([]event, error) {
 func enabledNames(events []event) (names []string) {
 	for _, e := range events {
 		if e.status == "ENABLED" {
-			names = append(names, e.name.Quoted())
+			names = append(names, e.name)
 		}
 	}
 	return names
@@ -62,12 +62,12 @@ func (e event) account() string {
 
 // enableSQL names the definer, or the event would run as whoever enabled it.
 func (e event) enableSQL() string {
-	return "ALTER DEFINER = " + e.account() + " EVENT " + e.name.Quoted() + " ENABLE"
+	return "ALTER DEFINER = " + e.account() + " EVENT " + e.name + " ENABLE"
 }
 
 // enable speaks the character set in which the event was written, as ALTER EVENT records the session's for reading its body.
 func (e event) enable(server *client.Conn) error {
-	encoded, err := server.Value(fmt.Sprintf("HEX(CONVERT(%s USING %s))", client.Quote(e.enableSQL()), model.Quote(e.charset)))
+	encoded, err := server.Value(fmt.Sprintf("HEX(CONVERT(%s USING %s))", client.Quote(e.enableSQL()), sqllex.QuoteName(e.charset)))
 	if err != nil {
 		return err
 	}
@@ -99,7 +99,7 @@ func (d *Driver) chooseEvents(ctx context.Context, o *operation, onCandidate []e
 		if enabled, known := log.wasEnabled(ctx, e); !known || enabled && scheduler != "ON" && scheduler != "" {
 			undecided = append(undecided, e.enableSQL())
 		} else if enabled {
-			record.Events = append(record.Events, e.name.Quoted())
+			record.Events = append(record.Events, e.name)
 		}
 	}
 	if len(undecided) > 0 {
@@ -112,7 +112,7 @@ func (d *Driver) chooseEvents(ctx context.Context, o *operation, onCandidate []e
 func (o *operation) missingEvents(onCandidate []event) []string {
 	held := map[string]bool{}
 	for _, e := range onCandidate {
-		held[e.name.Quoted()] = true
+		held[e.name] = true
 	}
 	return slices.DeleteFunc(slices.Clone(o.record.Events), func(name string) bool { return held[name] })
 }
@@ -145,7 +145,7 @@ func (o *operation) enableEvents(candidate *client.Conn) error {
 	}
 	for _, e := range events {
 		// A one-time event that is DISABLED has run since an earlier try of this step.
-		if !slices.Contains(o.record.Events, e.name.Quoted()) || e.executeAt != 0 && e.status == "DISABLED" {
+		if !slices.Contains(o.record.Events, e.name) || e.executeAt != 0 && e.status == "DISABLED" {
 			continue
 		}
 		if err := e.enable(candidate); client.ErrorCode(err) != 0 {

@@ -108,7 +108,6 @@ func TestAKeyLastsAsLongAsItsFailover(t *testing.T) {
 
 func TestOnlyTheOperatorsOwnOnStaysPersistedOnANewSource(t *testing.T) {
 	t.Parallel()
-	type variables = map[string]string
 	fence := variables{"read_only": "ON", "super_read_only": "ON"}
 	var o operation
 	require.Equal(t, fence, o.accessToKeep(fence))
@@ -155,7 +154,7 @@ func TestStatementsTellAnEventsStatus(t *testing.T) {
 			require.True(t, isEvent, sql)
 			statuses.apply(change, int64(i+1), c.ranOn)
 		}
-		enabled, known := statuses.of(event{name: model.Name{Schema: "shop", Table: "e"}, created: c.created, altered: c.altered}, server)
+		enabled, known := statuses.of(event{name: "`shop`.`e`", created: c.created, altered: c.altered}, server)
 		require.Equal(t, [2]bool{c.want == "enabled", c.want != "unknown"}, [2]bool{enabled, known}, name)
 	}
 }

@@ -153,7 +153,7 @@ func (p *preflight) checkEvents(ctx context.Context, conn *client.Conn, account 
 		p.report.Refuse("%s has event_scheduler=DISABLED, so the scheduled events %s would not run; restart it with OFF or ON", conn.Addr(), grants.Some(p.record.Events))
 	}
 	ofOthers := func(e event) bool {
-		return e.account() != account.Name && slices.Contains(p.record.Events, e.name.Quoted())
+		return e.account() != account.Name && slices.Contains(p.record.Events, e.name)
 	}
 	if slices.ContainsFunc(events, ofOthers) || !caughtUp {
 		return all
