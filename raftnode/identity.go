@@ -2,7 +2,6 @@ package raftnode
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,13 +31,8 @@ type Identity struct {
 }
 
 // LoadIdentity returns an error that is fs.ErrNotExist for a directory that belongs to nobody yet.
-func LoadIdentity(log *storage.Log) (Identity, error) {
-	var identity Identity
-	data, err := log.ReadMeta(identityFile)
-	if err != nil {
-		return identity, err
-	}
-	err = json.Unmarshal(data, &identity)
+func LoadIdentity(log *storage.Log) (identity Identity, err error) {
+	err = storage.ReadJSON(log, identityFile, &identity)
 	return identity, err
 }
 
@@ -56,13 +50,7 @@ func Claim(log *storage.Log, membership Membership, name string) (Identity, erro
 }
 
 // Save stores the identity durably.
-func (i Identity) Save(log *storage.Log) error {
-	data, err := json.Marshal(i)
-	if err != nil {
-		return err
-	}
-	return log.WriteMeta(identityFile, data)
-}
+func (i Identity) Save(log *storage.Log) error { return storage.WriteJSON(log, identityFile, i) }
 
 // Alone returns the identity as the only voter of a new cluster, for when the
 // quorum is lost for good. The new cluster ID shuts the old members out, and

@@ -45,11 +45,7 @@ type witness struct {
 // recordStart loads the witness, and adds this start to it before any peer can hear of it.
 func (w *witness) recordStart(log *storage.Log, identity Identity) error {
 	var record witnessRecord
-	data, err := log.ReadMeta(witnessFile)
-	if err == nil {
-		err = json.Unmarshal(data, &record)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := storage.ReadJSON(log, witnessFile, &record); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if record.ClusterID != identity.Membership.ClusterID || record.Disk != identity.Disk {
@@ -61,7 +57,7 @@ func (w *witness) recordStart(log *storage.Log, identity Identity) error {
 		return ErrRemoved
 	}
 	record.Starts = record.Starts.with(start{Nonce: rand.Text()[:10], Term: log.HardState().Term, LastIndex: log.LastIndex()})
-	if err := record.save(log); storage.IsNoSpace(err) {
+	if err := storage.WriteJSON(log, witnessFile, record); storage.IsNoSpace(err) {
 		// Starting needs no free space. Such a run leaves no marks.
 		record.Starts[len(record.Starts)-1].Nonce = ""
 	} else if err != nil {
@@ -72,14 +68,6 @@ func (w *witness) recordStart(log *storage.Log, identity Identity) error {
 		w.marks.note(m)
 	}
 	return nil
-}
-
-func (r witnessRecord) save(log *storage.Log) error {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return log.WriteMeta(witnessFile, data)
 }
 
 func (w *witness) note(m mark) { w.unsaved = w.marks.note(m) || w.unsaved }
@@ -109,7 +97,7 @@ func (w *witness) save(stopped error) error {
 	if !due {
 		return nil
 	}
-	err := record.save(w.node.config.Log)
+	err := storage.WriteJSON(w.node.config.Log, witnessFile, record)
 	if err != nil {
 		w.node.mu.Lock()
 		w.unsaved = true

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -106,6 +107,24 @@ func (l *Log) ReadMeta(name string) ([]byte, error) {
 		return nil, err
 	}
 	return readSmall(l.fs, filepath.Join(l.dir, file))
+}
+
+// WriteJSON is WriteMeta for a value.
+func WriteJSON(l *Log, name string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return l.WriteMeta(name, data)
+}
+
+// ReadJSON is ReadMeta for what WriteJSON saved.
+func ReadJSON(l *Log, name string, into any) error {
+	data, err := l.ReadMeta(name)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
 }
 
 // RemoveMeta durably removes what WriteMeta saved under name, if anything.

@@ -34,11 +34,11 @@ func (l *Latencies) ObserveFsync(took time.Duration) { l.fsync.Observe(took.Seco
 // ObserveAck records one batch's wait for its ACK.
 func (l *Latencies) ObserveAck(took time.Duration) { l.ack.Observe(took.Seconds()) }
 
-// Handler serves the metrics, each with the names of the cluster and the member. It calls look once for each scrape.
-func Handler(cluster, member string, latencies *Latencies, look func() Snapshot) http.Handler {
+// Handler serves the metrics, each with the names of the cluster and the member. It calls snapshot once for each scrape.
+func Handler(cluster, member string, latencies *Latencies, snapshot func() Snapshot) http.Handler {
 	registry := prometheus.NewRegistry()
 	prometheus.WrapRegistererWith(prometheus.Labels{"cluster": cluster, "member": member}, registry).MustRegister(
-		latencies.fsync, latencies.ack, collector(look),
+		latencies.fsync, latencies.ack, collector(snapshot),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
@@ -49,7 +49,7 @@ type collector func() Snapshot
 // Describe announces nothing, as the series come and go with leadership, readers and jobs.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (look collector) Collect(out chan<- prometheus.Metric) { look().write(series{out: out}) }
+func (snapshot collector) Collect(out chan<- prometheus.Metric) { snapshot().write(series{out: out}) }
 
 // series writes samples that share their labels.
 type series struct {

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +14,7 @@ import (
 	"binraft/internal/address"
 	"binraft/internal/channel"
 	"binraft/internal/config"
+	"binraft/storage"
 	"binraft/syncer"
 )
 
@@ -83,11 +83,7 @@ func (p *mysqlPort) Ready() error {
 // resume opens the port as it was last asked to be.
 func (p *mysqlPort) resume() error {
 	var choice portChoice
-	if saved, err := p.channel.Log.ReadMeta(portFile); err == nil {
-		if err := json.Unmarshal(saved, &choice); err != nil {
-			return err
-		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	if err := storage.ReadJSON(p.channel.Log, portFile, &choice); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if p.set(choice, false); choice.Stopped {
@@ -129,14 +125,6 @@ func (p *mysqlPort) listen(choice portChoice) error {
 	return nil
 }
 
-func (p *mysqlPort) remember(choice portChoice) error {
-	data, err := json.Marshal(choice)
-	if err != nil {
-		return err
-	}
-	return p.channel.Log.WriteMeta(portFile, data)
-}
-
 // StartServer opens the port, at another address if one is given.
 func (p *mysqlPort) StartServer(ctx context.Context, addr string) (types.ServerStatus, error) {
 	p.switching.Lock()
@@ -148,7 +136,7 @@ func (p *mysqlPort) StartServer(ctx context.Context, addr string) (types.ServerS
 	if err := p.listen(choice); err != nil {
 		return types.ServerStatus{}, types.Conflict("cannot open the MySQL port: %v", err)
 	}
-	if err := p.remember(choice); err != nil {
+	if err := storage.WriteJSON(p.channel.Log, portFile, choice); err != nil {
 		return types.ServerStatus{}, err
 	}
 	return p.ServerStatus(ctx)
@@ -160,7 +148,7 @@ func (p *mysqlPort) StopServer(ctx context.Context) (types.ServerStatus, error) 
 	defer p.switching.Unlock()
 	choice, _ := p.current()
 	choice.Stopped = true
-	if err := p.remember(choice); err != nil {
+	if err := storage.WriteJSON(p.channel.Log, portFile, choice); err != nil {
 		return types.ServerStatus{}, err
 	}
 	p.set(choice, false)

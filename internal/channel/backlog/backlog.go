@@ -22,7 +22,7 @@ type Meter struct {
 	history history.History
 
 	mutex sync.Mutex
-	// next has the commit time of the first transaction after each position, as one that is behind often stands still.
+	// next caches the commit time of the first transaction after each position, as a job that is behind often stands still.
 	next map[string]time.Time
 }
 

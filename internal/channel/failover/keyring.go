@@ -2,7 +2,6 @@ package failover
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"slices"
@@ -37,22 +36,17 @@ type keyring struct {
 
 func newKeyring(log *storage.Log, others peers, logger *logrus.Entry) *keyring {
 	r := &keyring{log: log, peers: others, logger: logger, waitingSince: time.Now()}
-	data, err := log.ReadMeta(keyFile)
-	if err == nil {
-		err = json.Unmarshal(data, &r.keys)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := storage.ReadJSON(log, keyFile, &r.keys); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		logger.WithError(errors.Join(err, r.save(nil))).Warn("the failover's key cannot be read; another member will be asked for it")
 	}
 	return r
 }
 
-func (r *keyring) save(keys []key) error {
-	data, err := json.Marshal(keys)
+func (r *keyring) save(keys []key) (err error) {
 	if len(keys) == 0 {
 		err = r.log.RemoveMeta(keyFile)
-	} else if err == nil {
-		err = r.log.WriteMeta(keyFile, data)
+	} else {
+		err = storage.WriteJSON(r.log, keyFile, keys)
 	}
 	if err == nil {
 		r.keys = keys

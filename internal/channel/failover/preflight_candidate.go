@@ -47,7 +47,7 @@ func (p *preflight) inspectCandidate(ctx context.Context) (executed, purged gtid
 	return executed, purged, !p.failed(err)
 }
 
-// checkSkippedRows finds the settings with which a server has, or passes on, other rows than its GTIDs say.
+// checkSkippedRows finds binlog filters and skipped errors, with which a server counts a GTID and yet drops its rows.
 func (p *preflight) checkSkippedRows(conn *client.Conn) error {
 	filters, err := conn.BinlogFilters()
 	if err != nil {

@@ -26,7 +26,7 @@ type SourceFile struct {
 	Created uint32    `json:"created"`
 }
 
-// Mark is the last transaction that a source sent, as it sent it.
+// Mark identifies the last transaction that a source sent, so that the syncer can later check that the source still has the same.
 type Mark struct {
 	File         SourceFile `json:"file"`
 	GTID         gtid.GTID  `json:"gtid"`

@@ -54,7 +54,7 @@ func (r Retention) Cap() int64 {
 	return 2 * r.Size
 }
 
-// Archive is where closed files go, if anywhere. The files held up to the number Through are there.
+// Archive is where closed files go, if anywhere. Through is the number of the last file that is there.
 type Archive struct {
 	URL     string `json:"url"`
 	Through uint64 `json:"through"`
@@ -77,7 +77,7 @@ type Syncer struct {
 	Suspect uuid.UUID `json:"suspect,omitzero"`
 }
 
-// Equal tells whether two settings ask for the same.
+// Equal tells whether two settings are the same.
 func (s Syncer) Equal(other Syncer) bool {
 	sameLoss := s.AcceptMissing.Equal(other.AcceptMissing)
 	s.AcceptMissing, other.AcceptMissing = gtid.Set{}, gtid.Set{}

@@ -1,5 +1,7 @@
 // Package state is the replicated state machine: the settings, and the map
-// from GTIDs, files and offsets to the Raft entries that hold the events.
+// from GTIDs, files and offsets to the Raft entries that hold the events. An
+// entry is a piece of a binlog event, or a Command. A run is one connection of
+// the syncer to the source, and only whole transactions of the current run count.
 package state
 
 import (
