@@ -12,6 +12,7 @@ import (
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
+	"binraft/internal/mysql/sqllex"
 )
 
 // SHOW CREATE quotes names as the object's own sql_mode does.
@@ -42,8 +43,7 @@ func (v *survey) noteDefiner(s *shard, object catalog.Object, carried bool) {
 	if match == nil || !carried && strings.Contains(object.SQL, "SQL SECURITY INVOKER") {
 		return
 	}
-	unquote := func(name string) string { return strings.ReplaceAll(name[1:len(name)-1], name[:1]+name[:1], name[:1]) }
-	d := definer{unquote(match[1]), unquote(match[2]), object, carried}
+	d := definer{sqllex.UnquoteName(match[1]), sqllex.UnquoteName(match[2]), object, carried}
 	if d.user+"@"+d.host == s.server.user {
 		return
 	}

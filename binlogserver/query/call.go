@@ -7,13 +7,13 @@ const ownProcedure = "CALL binraft ."
 
 // callProcedure takes string literals only, and answers with at most one row.
 func (st *statement) callProcedure(c *cursor) (*table, error) {
-	name := strings.ToLower(c.take())
+	name := strings.ToLower(c.written())
 	var arguments []string
-	if c.accept("(") && !c.accept(")") {
-		for more := true; more; more = c.accept(",") {
+	if c.Accept("(") && !c.Accept(")") {
+		for more := true; more; more = c.Accept(",") {
 			arguments = append(arguments, c.quoted())
 		}
-		if !c.accept(")") {
+		if !c.Accept(")") {
 			c.expected("a closing parenthesis")
 		}
 	}

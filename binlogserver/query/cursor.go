@@ -2,47 +2,30 @@ package query
 
 import (
 	"math"
-	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/pingcap/tidb/pkg/parser/ast"
+	"binraft/internal/mysql/sqllex"
 )
 
-// cursor reads a statement's tokens in order. After a mismatch it reads zero
-// values, and end reports the first mismatch.
+// cursor reads the statements that are answered or routed by their tokens. After a
+// mismatch it reads zero values, and end reports the first mismatch in MySQL's words.
 type cursor struct {
-	sql    string
-	rest   []token
-	offset int // the end of the last token taken
-	err    error
+	*sqllex.Cursor
+	sql string
+	err error
 }
 
-// accept takes the space-separated words if they all come next.
-func (c *cursor) accept(words string) bool {
-	count := 0
-	for word := range strings.SplitSeq(words, " ") {
-		if count == len(c.rest) || !strings.EqualFold(c.rest[count].text, word) {
-			return false
-		}
-		count++
-	}
-	c.offset, c.rest = c.rest[count-1].end, c.rest[count:]
-	return true
+func newCursor(sql string, tokens []sqllex.Token) *cursor {
+	return &cursor{Cursor: sqllex.CursorOver(tokens), sql: sql}
 }
 
-func (c *cursor) acceptAny(phrases ...string) bool { return slices.ContainsFunc(phrases, c.accept) }
+func (c *cursor) remainder() string { return c.sql[c.Offset():] }
 
-func (c *cursor) take() string {
-	if len(c.rest) == 0 {
-		return ""
-	}
-	next := c.rest[0]
-	c.offset, c.rest = next.end, c.rest[1:]
-	return next.text
+// written takes a token, and returns it with any quotes.
+func (c *cursor) written() string {
+	t := c.Take()
+	return c.sql[t.Start:t.End]
 }
-
-func (c *cursor) remainder() string { return c.sql[c.offset:] }
 
 func (c *cursor) expected(what string) {
 	if c.err == nil {
@@ -51,43 +34,39 @@ func (c *cursor) expected(what string) {
 }
 
 func (c *cursor) number() uint64 {
-	n, err := strconv.ParseUint(c.take(), 10, 64)
+	n, err := strconv.ParseUint(c.written(), 10, 64)
 	if err != nil {
 		c.expected("a number")
 	}
 	return n
 }
 
-// quoted takes a string literal, and leaves its escapes to the parser.
+// quoted takes a string literal.
 func (c *cursor) quoted() string {
-	if node, err := parse("DO " + c.take()); err == nil {
-		if literal, ok := node.(*ast.DoStmt).Exprs[0].(ast.ValueExpr); ok {
-			if text, ok := literal.GetValue().(string); ok {
-				return text
-			}
-		}
+	t := c.Take()
+	if t.Kind != sqllex.String {
+		c.expected("a name in quotes")
 	}
-	c.expected("a name in quotes")
-	return ""
+	return t.Text
 }
 
 // limit takes an optional LIMIT clause.
 func (c *cursor) limit() (skip, count uint64) {
-	if !c.accept("LIMIT") {
+	if !c.Accept("LIMIT") {
 		return 0, math.MaxUint64
 	}
 	first := c.number()
 	switch {
-	case c.accept(","):
+	case c.Accept(","):
 		return first, c.number()
-	case c.accept("OFFSET"):
+	case c.Accept("OFFSET"):
 		return c.number(), first
 	}
 	return 0, first
 }
 
 func (c *cursor) end() error {
-	if len(c.rest) > 0 {
+	if c.Peek().Kind != sqllex.End {
 		c.expected("the end of the statement")
 	}
 	return c.err

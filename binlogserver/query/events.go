@@ -11,6 +11,7 @@ import (
 	"binraft/internal/mysql/binlog"
 	"binraft/internal/mysql/fields"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 const tableIDSize = 6
@@ -135,7 +136,7 @@ func queryInfo(f *fields.Reader, flags uint16, extraSize uint64) string {
 	f.Fixed(1)
 	info := string(f.Rest)
 	if len(database) > 0 && flags&replication.LOG_EVENT_SUPPRESS_USE_F == 0 {
-		info = "use " + quoteName(string(database)) + "; " + info
+		info = "use " + sqllex.QuoteName(string(database)) + "; " + info
 	}
 	if xid, found := ddlXID(&fields.Reader{Rest: status}); found {
 		info += fmt.Sprintf(" /* xid=%d */", xid)
@@ -184,7 +185,7 @@ func ddlXID(f *fields.Reader) (xid uint64, found bool) {
 // userVariableInfo leaves out the value of a decimal.
 func userVariableInfo(f *fields.Reader) string {
 	const stringType, realType, integerType, unsignedFlag = 0, 1, 2, 1
-	name := "@" + quoteName(string(f.Take(f.Fixed(4))))
+	name := "@" + sqllex.QuoteName(string(f.Take(f.Fixed(4))))
 	if isNull := f.Fixed(1) != 0; isNull {
 		return name + "=NULL"
 	}

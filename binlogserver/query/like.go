@@ -1,6 +1,10 @@
 package query
 
-import "unicode/utf8"
+import (
+	"unicode/utf8"
+
+	"binraft/internal/mysql/sqllex"
+)
 
 // like matches a LIKE pattern. Only the latest % is ever retried, so the time
 // is at most the product of the lengths, and every step counts as work.
@@ -32,7 +36,7 @@ func (st *statement) like(subject, pattern value, escape byte) (bool, error) {
 			return false, nil
 		}
 	}
-	return p == "" || escape != '%' && prefixLength(p, func(c byte) bool { return c == '%' }) == len(p), nil
+	return p == "" || escape != '%' && sqllex.Span(p, func(c byte) bool { return c == '%' }) == len(p), nil
 }
 
 func firstCharacter(s string) string {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/pingcap/tidb/pkg/parser/opcode"
+
+	"binraft/internal/mysql/sqllex"
 )
 
 // MySQL's rules for DECIMAL.
@@ -143,7 +145,7 @@ func castToInteger(v value, isUnsigned bool) value {
 		digits = strconv.FormatFloat(v.float(), 'f', 0, 64)
 	}
 	digits, negative := strings.CutPrefix(digits, "-")
-	bits, _ := strconv.ParseUint(digits[:prefixLength(digits, isDigit)], 10, 64)
+	bits, _ := strconv.ParseUint(digits[:sqllex.Span(digits, sqllex.IsDigit)], 10, 64)
 	if negative {
 		bits = -min(bits, 1<<63)
 	}

@@ -31,7 +31,7 @@ const replicaStatusColumns = `Replica_IO_State Source_Host Source_User #Source_P
 
 // showReplicaStatus has no rows: to its clients, the cluster is a source.
 func showReplicaStatus(c *cursor, wording terms) (*table, error) {
-	if c.accept("FOR CHANNEL") {
+	if c.Accept("FOR CHANNEL") {
 		c.quoted()
 	}
 	columns := replicaStatusColumns
@@ -77,10 +77,10 @@ func (st *statement) showBinaryLogs() (*table, error) {
 
 func (st *statement) showBinlogEvents(c *cursor) (*table, error) {
 	file, from := "", uint64(binlog.FirstOffset)
-	if c.accept("IN") {
+	if c.Accept("IN") {
 		file = c.quoted()
 	}
-	if c.accept("FROM") {
+	if c.Accept("FROM") {
 		from = max(from, c.number())
 	}
 	skip, count := c.limit()

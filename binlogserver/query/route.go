@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"binraft/internal/mysql/sqllex"
 )
 
 // Target says who answers a statement of a pass-through user.
@@ -55,14 +57,14 @@ func routeOne(sql string, version int) (Route, error) {
 	if err != nil || len(tokens) == 0 {
 		return Route{}, err
 	}
-	if slices.ContainsFunc(tokens, func(t token) bool { return t.text == ";" }) {
+	if slices.ContainsFunc(tokens, func(t sqllex.Token) bool { return t.Is(";") }) {
 		return Route{}, notPassed("several statements at once")
 	}
 	if intoFile.MatchString(cleaned) {
 		return Route{}, notPassed("INTO OUTFILE or INTO DUMPFILE")
 	}
 	route := Route{SQL: cleaned}
-	route.Target, err = route.choose(&cursor{sql: cleaned, rest: tokens})
+	route.Target, err = route.choose(newCursor(cleaned, tokens))
 	return route, err
 }
 
@@ -70,33 +72,38 @@ func notPassed(what string) error {
 	return errorf(mysql.ER_OPTION_PREVENTS_STATEMENT, "A binraft member passes only reads and snapshot statements to the source, and not %s. Send it to the source itself", what)
 }
 
-// choose goes by the first words where they settle that a statement only
+// choose goes by the first words where they show that a statement only
 // reads, as the parser lacks many of MySQL's forms of those.
 func (r *Route) choose(c *cursor) (Target, error) {
 	switch {
-	case c.accept("KILL"), c.accept(ownProcedure):
+	case c.Accept("KILL", ownProcedure):
 		return Member, nil
-	case c.accept("SHOW"):
+	case c.Accept("SHOW"):
 		return routeShow(c), nil
-	case c.accept("SELECT"):
+	case c.Accept("SELECT"):
 		node, _ := parse(c.sql)
 		return routeSelect(node), nil
-	case c.accept("COMMIT"), c.accept("ROLLBACK"):
+	case c.Accept("COMMIT", "ROLLBACK"):
 		return Either, nil
-	case c.acceptAny("BEGIN", "START TRANSACTION"):
-		for c.acceptAny("WORK", "WITH CONSISTENT SNAPSHOT", "READ ONLY", ",") {
+	case c.Accept("BEGIN", "START TRANSACTION"):
+		for c.Accept("WORK", "WITH CONSISTENT SNAPSHOT", "READ ONLY", ",") {
 		}
 		return sourceIf(c.end() == nil, "a transaction that may write")
-	case c.acceptAny("SAVEPOINT", "RELEASE SAVEPOINT", "UNLOCK", "LOCK INSTANCE FOR BACKUP", "CHECKSUM TABLE", "TABLE", "VALUES"):
+	case c.Accept("SAVEPOINT", "RELEASE SAVEPOINT", "UNLOCK", "LOCK INSTANCE FOR BACKUP", "CHECKSUM TABLE", "TABLE", "VALUES"):
 		return Source, nil
-	case c.accept("FLUSH"):
-		c.acceptAny("LOCAL", "NO_WRITE_TO_BINLOG")
+	case c.Accept("FLUSH"):
+		c.Accept("LOCAL", "NO_WRITE_TO_BINLOG")
 		r.SQL = "FLUSH LOCAL " + c.remainder() // without LOCAL, the source would log a transaction
-		ofTables := c.acceptAny("TABLES", "TABLE")
-		c.rest = c.rest[max(0, len(c.rest)-3):]
-		return sourceIf(ofTables && (len(c.rest) == 0 || c.accept("WITH READ LOCK")), "a FLUSH other than FLUSH TABLES [WITH READ LOCK]")
-	case c.acceptAny("LOCK TABLES", "LOCK TABLE"):
-		return sourceIf(!slices.ContainsFunc(c.rest, func(t token) bool { return strings.EqualFold(t.text, "WRITE") }), "a lock for writing")
+		ofTables := c.Accept("TABLES", "TABLE")
+		for c.Ahead(3).Kind != sqllex.End { // past the names, to the last three words
+			c.Take()
+		}
+		return sourceIf(ofTables && (c.AtEnd() || c.Accept("WITH READ LOCK")), "a FLUSH other than FLUSH TABLES [WITH READ LOCK]")
+	case c.Accept("LOCK TABLES", "LOCK TABLE"):
+		for !c.AtEnd() && !c.Sees("WRITE") {
+			c.Take()
+		}
+		return sourceIf(c.AtEnd(), "a lock for writing")
 	}
 	node, err := parse(c.sql)
 	if err != nil {
@@ -132,11 +139,11 @@ func reads(node ast.StmtNode) bool {
 }
 
 func routeShow(c *cursor) Target {
-	if c.acceptAny("WARNINGS", "ERRORS", "COUNT") {
+	if c.Accept("WARNINGS", "ERRORS", "COUNT") {
 		return Previous
 	}
-	c.acceptAny("GLOBAL", "SESSION", "LOCAL", "FULL")
-	if c.acceptAny("VARIABLES", "STATUS", "PROCESSLIST", "BINARY", "BINLOG", "MASTER", "REPLICA", "REPLICAS", "SLAVE") {
+	c.Accept("GLOBAL", "SESSION", "LOCAL", "FULL")
+	if c.Accept("VARIABLES", "STATUS", "PROCESSLIST", "BINARY", "BINLOG", "MASTER", "REPLICA", "REPLICAS", "SLAVE") {
 		return Member
 	}
 	return Source

@@ -80,7 +80,7 @@ func columnName(field *ast.SelectField) string {
 	// The parser's text runs up to the next token, so it may end in comments.
 	typed := field.OriginalText()
 	if _, tokens, err := scan(typed, math.MaxInt); err == nil && len(tokens) > 0 {
-		return typed[:tokens[len(tokens)-1].end]
+		return typed[:tokens[len(tokens)-1].End]
 	}
 	return typed
 }

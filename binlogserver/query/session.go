@@ -136,7 +136,7 @@ func (st *statement) run(sql string) (*table, error) {
 		}
 		return nil, nil // only comments
 	}
-	if rows, matched, err := st.runByTokens(&cursor{sql: cleaned, rest: tokens}); matched {
+	if rows, matched, err := st.runByTokens(newCursor(cleaned, tokens)); matched {
 		return rows, err
 	}
 	node, err := parse(cleaned)

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/internal/mysql/sqllex"
 )
 
 // maxStatements bounds one query. Alibaba Canal puts in a statement for each table of a database.
@@ -36,24 +38,18 @@ func split(sql string, version int) ([]string, error) {
 	if !strings.Contains(sql, ";") {
 		return []string{sql}, nil
 	}
-	s := scanner{sql: sql, cleaned: []byte(sql), version: version}
 	var statements []string
 	start, count := 0, 1 // count leaves out the empty statements at the end
-	for {
-		if s.offset = len(sql) - len(strings.TrimLeft(sql[s.offset:], whiteSpace)); s.offset == len(sql) {
+	for lexer := sqllex.New(sql, sqllex.Dialect{Version: version}); ; {
+		switch t, err := lexer.Next(); {
+		case t.Kind == sqllex.End:
 			return append(statements, sql[start:])[:count], nil
-		}
-		if len(statements) == maxStatements {
+		case len(statements) == maxStatements:
 			return nil, unanswered(fmt.Sprintf("a query of more than %d statements", maxStatements))
-		}
-		s.tokens = s.tokens[:0]
-		if err := s.next(); err != nil {
-			return nil, err
-		}
-		switch {
-		case len(s.tokens) == 0: // a comment
-		case s.tokens[0].text == ";" && !s.inCode:
-			statements, start = append(statements, sql[start:s.offset-1]), s.offset
+		case isFatal(err):
+			return nil, syntaxError(err.Error())
+		case t.Is(";") && !lexer.InVersionComment():
+			statements, start = append(statements, sql[start:t.Start]), t.End
 		default:
 			count = len(statements) + 1
 		}

@@ -2,11 +2,12 @@ package query
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/pingcap/tidb/pkg/parser/ast"
+
+	"binraft/internal/mysql/sqllex"
 )
 
 func (st *statement) runShow(node *ast.ShowStmt) (*table, error) {
@@ -121,7 +122,7 @@ func (st *statement) showGrants(node *ast.ShowStmt) (*table, error) {
 		return nil, errorf(mysql.ER_DBACCESS_DENIED_ERROR, "Access denied for user '%s'@'%%': a member shows only a user's own grants", user)
 	}
 	rows := newTable("Grants for " + user + "@%")
-	rows.addRow(text(fmt.Sprintf("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %s@`%%`", quoteName(user))))
+	rows.addRow(text(fmt.Sprintf("GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO %s@`%%`", sqllex.QuoteName(user))))
 	return rows, nil
 }
 
@@ -133,5 +134,3 @@ func (st *statement) showWarnings(c *cursor) (*table, error) {
 	}
 	return rows, c.end()
 }
-
-func quoteName(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

@@ -11,31 +11,31 @@ import (
 // of their forms.
 func (st *statement) runByTokens(c *cursor) (rows *table, matched bool, err error) {
 	switch {
-	case c.accept("SHOW BINARY LOGS"), c.accept("SHOW MASTER LOGS"):
+	case c.Accept("SHOW BINARY LOGS", "SHOW MASTER LOGS"):
 		if err = c.end(); err == nil {
 			rows, err = st.showBinaryLogs()
 		}
-	case c.accept("SHOW BINLOG EVENTS"):
+	case c.Accept("SHOW BINLOG EVENTS"):
 		rows, err = st.showBinlogEvents(c)
-	case c.accept("SHOW REPLICAS"):
+	case c.Accept("SHOW REPLICAS"):
 		rows, err = st.showReplicas(currentTerms), c.end()
-	case c.accept("SHOW SLAVE HOSTS"):
+	case c.Accept("SHOW SLAVE HOSTS"):
 		rows, err = st.showReplicas(formerTerms), c.end()
-	case c.accept("SHOW REPLICA STATUS"):
+	case c.Accept("SHOW REPLICA STATUS"):
 		rows, err = showReplicaStatus(c, currentTerms)
-	case c.accept("SHOW SLAVE STATUS"):
+	case c.Accept("SHOW SLAVE STATUS"):
 		rows, err = showReplicaStatus(c, formerTerms)
-	case c.accept("SHOW WARNINGS"), c.accept("SHOW ERRORS"):
+	case c.Accept("SHOW WARNINGS", "SHOW ERRORS"):
 		rows, err = st.showWarnings(c)
-	case c.accept("SHOW SCHEMAS"):
+	case c.Accept("SHOW SCHEMAS"):
 		rows, err = st.run("SHOW DATABASES " + c.remainder())
-	case c.accept("SHOW LOCAL"):
+	case c.Accept("SHOW LOCAL"):
 		rows, err = st.run("SHOW SESSION " + c.remainder())
-	case c.accept("BEGIN WORK"), c.accept("COMMIT WORK"), c.accept("ROLLBACK WORK"):
+	case c.Accept("BEGIN WORK", "COMMIT WORK", "ROLLBACK WORK"):
 		err = c.end()
-	case c.accept("KILL"):
+	case c.Accept("KILL"):
 		err = st.kill(c)
-	case c.accept(ownProcedure):
+	case c.Accept(ownProcedure):
 		rows, err = st.callProcedure(c)
 	default:
 		return nil, false, nil
@@ -45,7 +45,7 @@ func (st *statement) runByTokens(c *cursor) (rows *table, matched bool, err erro
 
 // kill takes any expression, as MySQL does; the parser takes only a number.
 func (st *statement) kill(c *cursor) error {
-	queryOnly := !c.accept("CONNECTION") && c.accept("QUERY")
+	queryOnly := !c.Accept("CONNECTION") && c.Accept("QUERY")
 	v, err := st.evalText(c.remainder())
 	if err != nil {
 		return err

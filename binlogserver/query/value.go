@@ -6,6 +6,8 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+
+	"binraft/internal/mysql/sqllex"
 )
 
 type kind uint8
@@ -100,13 +102,13 @@ func (v value) float() float64 {
 		return found
 	}
 	skip("+-")
-	end += prefixLength(s[end:], isDigit)
+	end += sqllex.Span(s[end:], sqllex.IsDigit)
 	if skip(".") {
-		end += prefixLength(s[end:], isDigit)
+		end += sqllex.Span(s[end:], sqllex.IsDigit)
 	}
 	if skip("eE") {
 		skip("+-")
-		end += prefixLength(s[end:], isDigit)
+		end += sqllex.Span(s[end:], sqllex.IsDigit)
 	}
 	f, _ := strconv.ParseFloat(strings.TrimRight(s[:end], "eE+-"), 64)
 	return max(-math.MaxFloat64, min(f, math.MaxFloat64))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Account is what a session may do: its account's own privileges and those of its active roles.
@@ -59,8 +60,8 @@ func Read(conn Conn) (*Account, error) {
 // A name is quoted as the session's sql_mode and sql_quote_show_create have it.
 const shownName = "(?:`(?:[^`]|``)*`|\"(?:[^\"]|\"\")*\"|[^\\s`\".,()]+)"
 
+// These are patterns, and not a parser over sqllex, because a line need not be valid SQL: MySQL 5.7 quotes no column, whatever its name.
 var (
-	// MySQL 5.7 quotes no column, whatever its name.
 	shownColumns   = `\((?:` + shownName + `|[^)])*?\)`
 	shownPrivilege = regexp.MustCompile(`([A-Z][A-Z_ ]*?)( ` + shownColumns + `)?(?:, ?|$)`)
 	shownGrant     = regexp.MustCompile(`^(GRANT|REVOKE) ((?:[A-Z_, ]|` + shownColumns + `)+?) ON (` + shownName + `)\.(` + shownName + `) (?:TO|FROM) `)
@@ -88,13 +89,10 @@ func (a *Account) add(line string) {
 }
 
 func unquote(name string) string {
-	switch quote := name[:1]; {
-	case name == "*":
+	if name == "*" {
 		return ""
-	case quote == "`" || quote == `"`:
-		return strings.ReplaceAll(name[1:len(name)-1], quote+quote, quote)
 	}
-	return name
+	return sqllex.UnquoteName(name)
 }
 
 func (a *Account) fold(o Object) Object {

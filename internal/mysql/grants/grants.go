@@ -12,9 +12,10 @@ import (
 	"strings"
 
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
-// Conn is a *source.Conn or a *source.Bulk. For names outside ASCII, its session must speak UTF-8.
+// Conn is a *client.Conn or a *client.Bulk. For names outside ASCII, its session must speak UTF-8.
 type Conn interface {
 	Addr() string
 	Version() string
@@ -36,7 +37,7 @@ func (o Object) String() string {
 		if name == "" {
 			return "*"
 		}
-		return "`" + strings.ReplaceAll(name, "`", "``") + "`"
+		return sqllex.QuoteName(name)
 	}
 	return part(o.Schema) + "." + part(o.Table)
 }

@@ -110,6 +110,7 @@ func (l *Lexer) token(t *Token, rest string) (size int, err error) {
 	for size < len(rest) && IsWordByte(rest[size]) {
 		size += l.width(rest[size:])
 	}
+	escapes := l.dialect.Mode&NoBackslashEscapes == 0
 	switch first, word := rest[0], rest[:size]; {
 	case first == '`', first == '"' && l.dialect.Mode&ANSIQuotes != 0:
 		t.Kind = QuotedName
@@ -117,12 +118,12 @@ func (l *Lexer) token(t *Token, rest string) (size int, err error) {
 		return size, err
 	case first == '\'', first == '"':
 		t.Kind = String
-		t.Text, size, err = l.unquote(rest, l.dialect.Mode&NoBackslashEscapes == 0)
+		t.Text, size, err = l.unquote(rest, escapes)
 		return size, err
 	case l.qualified && word != "":
 	case len(word) == 1 && strings.HasPrefix(rest[1:], "'") && strings.Contains("xXbB", word):
 		t.Kind = String // unless the digits are right
-		if t.Text, size, err = l.unquote(rest[1:], false); err == nil && !t.setDigits(first|0x20, t.Text) {
+		if t.Text, size, err = l.unquote(rest[1:], escapes); err == nil && !t.setDigits(first|0x20, rest[2:size]) {
 			err = ErrWrongDigit
 		}
 		return size + 1, err

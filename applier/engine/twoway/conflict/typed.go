@@ -1,13 +1,11 @@
 package conflict
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-)
 
-// expressionToken is a string, a number, a word or a mark of the SQL that package jsondoc makes of a document.
-var expressionToken = regexp.MustCompile(`(?s)\A(?:'(?:[^'\\]|\\.)*'|-?\d+\.?\d*(?:e[-+]\d+)?|[A-Za-z_]\w*|[(), ])`)
+	"binraft/internal/mysql/sqllex"
+)
 
 // expressionWords can build a value from literals, and nothing else.
 const expressionWords = "AS BINARY BIT BLOB CAST COLUMNS CONCAT DATE DATETIME ERROR FROM IF JSON JSON_ARRAY JSON_OBJECT JSON_TABLE JSON_UNQUOTE " +
@@ -16,20 +14,19 @@ const expressionWords = "AS BINARY BIT BLOB CAST COLUMNS CONCAT DATE DATETIME ER
 // isDocument tells whether SQL from a signal is one expression that only builds a value. Whoever can write to binraft.signals can send any.
 func isDocument(sql string) bool {
 	words, depth := strings.Fields(expressionWords), 0
-	for sql != "" {
-		token := expressionToken.FindString(sql)
-		switch sql = sql[len(token):]; {
-		case token == "":
+	for lexer := sqllex.New(sql, sqllex.Dialect{Mode: sqllex.ANSIQuotes}); ; {
+		switch t, err := lexer.Scan(); {
+		case err != nil, depth == 0 && t.Spaced:
 			return false
-		case token == "(":
+		case t.Is("("):
 			depth++
-		case token == ")":
+		case t.Is(")"):
 			if depth--; depth <= 0 {
-				return depth == 0 && sql == ""
+				return depth == 0 && t.End == len(sql)
 			}
-		case token[0] >= 'A' && !slices.Contains(words, token), token[0] < 'A' && depth == 0:
+		case t.Kind == sqllex.Word && slices.Contains(words, t.Text):
+		case depth == 0, t.Kind != sqllex.String && t.Kind != sqllex.Number && !t.Is(",", "-"):
 			return false
 		}
 	}
-	return false
 }
