@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
+	"slices"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 )
@@ -23,6 +24,8 @@ type handshakeConn struct {
 	// hidden counts the packets that go-mysql has not seen: the request for TLS.
 	hidden byte
 	unread []byte
+	// salt is the latest that the client was sent, which its proof is made with. go-mysql does not tell it to an AuthenticationProvider.
+	salt []byte
 }
 
 // Write takes one whole packet.
@@ -31,11 +34,16 @@ func (c *handshakeConn) Write(packet []byte) (int, error) {
 	packet[3] += c.hidden
 	if !c.greeted {
 		c.greeted = true
-		// After the version: its NUL, the connection id, 8 bytes of salt and a NUL.
-		flags := packet[packetHeaderSize+bytes.IndexByte(packet[packetHeaderSize:], 0)+14:]
+		// After the version come the connection id, 8 bytes of salt, a NUL and the flags.
+		_, rest, _ := bytes.Cut(packet[packetHeaderSize:], []byte{0})
+		flags := rest[13:]
 		flags[0] |= byte(mysql.CLIENT_COMPRESS)
 		flags[5] |= byte(mysql.CLIENT_MULTI_STATEMENTS >> 16) // the upper half follows the collation and the status
 		flags[6] |= byte(mysql.CLIENT_ZSTD_COMPRESSION_ALGORITHM >> 24)
+		c.salt = slices.Concat(rest[4:12], flags[18:30]) // the second part follows the salt's length and 10 reserved bytes
+	} else if packet[packetHeaderSize] == mysql.EOF_HEADER {
+		// A switch to another plugin has its name and a new salt, each with a NUL after it.
+		_, c.salt, _ = bytes.Cut(packet[packetHeaderSize:len(packet)-1], []byte{0})
 	}
 	return c.Conn.Write(packet)
 }

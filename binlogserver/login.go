@@ -7,7 +7,6 @@ import (
 	"crypto/subtle"
 	"errors"
 	"net"
-	"reflect"
 	"strings"
 	"time"
 
@@ -56,6 +55,7 @@ func AuthPlugin(settings *state.Settings, user state.User) string {
 type login struct {
 	server.EmptyHandler
 	server.DefaultAuthenticationProvider
+	conn     *handshakeConn
 	settings *state.Settings
 	users    map[string]state.User
 	password func(name, stored string) string
@@ -68,17 +68,16 @@ func (s *session) login() (*login, error) {
 	if err := s.socket.SetDeadline(time.Now().Add(loginTimeout)); err != nil {
 		return nil, err
 	}
-	attempt := &login{users: s.server.config.Users, password: s.server.config.Password}
+	limited := &loginConn{Conn: s.socket}
+	attempt := &login{conn: &handshakeConn{Conn: limited, tls: s.server.config.TLS}, users: s.server.config.Users, password: s.server.config.Password}
 	attempt.settings = s.server.config.History.State.Settings()
 	if attempt.users == nil {
 		attempt.users = attempt.settings.Users
 	}
 	greeter := server.NewServerWithAuth(s.server.version(), utf8mb4GeneralCI, AuthPlugin(attempt.settings, state.User{}), nil, s.server.config.TLS, attempt)
-	limited := &loginConn{Conn: s.socket}
-	handshake := &handshakeConn{Conn: limited, tls: s.server.config.TLS}
 	var err error
-	if s.conn, err = greeter.NewCustomizedConn(handshake, attempt, attempt); err == nil {
-		s.conn.Conn.Conn, limited.done = handshake.Conn, true
+	if s.conn, err = greeter.NewCustomizedConn(attempt.conn, attempt, attempt); err == nil {
+		s.conn.Conn.Conn, limited.done = attempt.conn.Conn, true
 	}
 	return attempt, err
 }
@@ -102,10 +101,9 @@ func (l *login) Authenticate(conn *server.Conn, plugin string, proof []byte) err
 	if plugin != mysql.AUTH_CACHING_SHA2_PASSWORD || len(proof) <= 1 {
 		return l.DefaultAuthenticationProvider.Authenticate(conn, plugin, proof)
 	}
-	salt := reflect.ValueOf(conn).Elem().FieldByName("salt").Bytes() // go-mysql has no accessor
 	hash := sha256.Sum256([]byte(l.expected))
 	stored := sha256.Sum256(hash[:])
-	mask := sha256.Sum256(append(stored[:], salt...))
+	mask := sha256.Sum256(append(stored[:], l.conn.salt...))
 	subtle.XORBytes(hash[:], hash[:], mask[:])
 	if subtle.ConstantTimeCompare(proof, hash[:]) != 1 {
 		return server.ErrAccessDenied
