@@ -127,59 +127,18 @@ func describeBody(eventType replication.EventType, flags uint16, f *fields.Reade
 
 // queryInfo reads a query event whose fixed part has extraSize more bytes than usual.
 func queryInfo(f *fields.Reader, flags uint16, extraSize uint64) string {
-	f.Take(8) // thread id, execution time
-	databaseSize := f.Fixed(1)
-	f.Fixed(2) // error code
-	statusSize := f.Fixed(2)
-	f.Take(extraSize)
-	status, database := f.Take(statusSize), f.Take(databaseSize)
-	f.Fixed(1)
-	info := string(f.Rest)
-	if len(database) > 0 && flags&replication.LOG_EVENT_SUPPRESS_USE_F == 0 {
-		info = "use " + sqllex.QuoteName(string(database)) + "; " + info
+	query, ok := binlog.ParseQuery(f.Rest, extraSize)
+	f.Failed = f.Failed || !ok
+	info := string(query.Text)
+	if len(query.Schema) > 0 && flags&replication.LOG_EVENT_SUPPRESS_USE_F == 0 {
+		info = "use " + sqllex.QuoteName(string(query.Schema)) + "; " + info
 	}
-	if xid, found := ddlXID(&fields.Reader{Rest: status}); found {
-		info += fmt.Sprintf(" /* xid=%d */", xid)
-	}
-	return info
-}
-
-// ddlXID finds the transaction id of an atomic DDL statement among a query's
-// status variables. They carry no lengths, so each one before it must be known.
-func ddlXID(f *fields.Reader) (xid uint64, found bool) {
-	const tooManyDatabases = 254
-	for len(f.Rest) > 0 {
-		switch f.Fixed(1) {
-		case 16: // explicit_defaults_for_timestamp
-			f.Take(1)
-		case 7, 8: // lc_time_names, collation_database
-			f.Take(2)
-		case 13: // microseconds
-			f.Take(3)
-		case 0, 3, 10: // flags, auto-increment, data written
-			f.Take(4)
-		case 4: // character sets
-			f.Take(6)
-		case 1, 9: // sql_mode, tables to update
-			f.Take(8)
-		case 5, 6: // time zone, catalog
-			f.Counted()
-		case 11: // the invoker's user and host
-			f.Counted()
-			f.Counted()
-		case 12: // the databases updated
-			if count := f.Fixed(1); count != tooManyDatabases {
-				for range count {
-					f.SkipPastNUL()
-				}
-			}
-		case 17:
-			return f.Fixed(8), true
-		default:
-			return 0, false
+	query.Variables(func(code uint64, value *fields.Reader) {
+		if code == binlog.StatusXID { // that of an atomic DDL statement
+			info += fmt.Sprintf(" /* xid=%d */", value.Fixed(8))
 		}
-	}
-	return 0, false
+	})
+	return info
 }
 
 // userVariableInfo leaves out the value of a decimal.

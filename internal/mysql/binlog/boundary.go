@@ -40,11 +40,11 @@ func (b *Boundaries) Next(e Event, checksum bool) (last bool, err error) {
 	case e.OpensTransaction() || kind == Rotate || kind == FormatDescription:
 		return false, fmt.Errorf("the source sent an event of type %d inside an unfinished transaction", kind)
 	case kind == Query:
-		text, err := e.queryText(checksum)
-		if err != nil {
-			return false, err
+		query, ok := ParseQuery(e.body(checksum), 0)
+		if !ok {
+			return false, malformed(e)
 		}
-		last = b.statement(text)
+		last = b.statement(query.Text)
 	default:
 		last = kind == XID || kind == XAPrepare || b.stage == opened && (kind == Payload || kind == Incident)
 	}

@@ -142,17 +142,3 @@ func taggedTransaction(r *fields.Reader) (t Transaction) {
 	}
 	return Transaction{}
 }
-
-// queryText returns as much of a query event's statement as e holds.
-func (e Event) queryText(checksum bool) ([]byte, error) {
-	r := fields.Reader{Rest: e.body(checksum)}
-	r.Take(8) // thread and duration
-	schemaLength := r.Fixed(1)
-	r.Take(2) // error code
-	r.Take(r.Fixed(2))
-	r.Take(schemaLength + 1)
-	if r.Failed {
-		return nil, malformed(e)
-	}
-	return r.Rest, nil
-}

@@ -129,20 +129,20 @@ func (g *group) add(header binlog.Event, body []byte) error {
 
 // addQuery matches the exact words that the server itself writes.
 func (g *group) addQuery(header binlog.Event, body []byte) error {
-	q, err := parseQuery(body)
-	if err != nil {
-		return err
+	q, ok := binlog.ParseQuery(body, 0)
+	if !ok {
+		return errMalformedQuery
 	}
 	var rest []byte
 	starts := func(words string) (found bool) {
-		rest, found = bytes.CutPrefix(q.text, []byte(words))
+		rest, found = bytes.CutPrefix(q.Text, []byte(words))
 		return found
 	}
 	switch {
-	case string(q.text) == "BEGIN":
+	case string(q.Text) == "BEGIN":
 		g.explicit = true
-	case string(q.text) == "COMMIT", starts("XA END "):
-	case string(q.text) == "ROLLBACK", g.explicit && starts("XA ROLLBACK "):
+	case string(q.Text) == "COMMIT", starts("XA END "):
+	case string(q.Text) == "ROLLBACK", g.explicit && starts("XA ROLLBACK "):
 		g.undo(0)
 	case starts("XA START "):
 		g.explicit, g.xa = true, string(rest)
