@@ -61,7 +61,7 @@ func project(table *model.Table, name model.Name, leads []checkpoint.Lead) (*mod
 
 // implicitDefault is what ALTER puts into a new column that the target would not fill by itself.
 func implicitDefault(column *model.Column) model.Value {
-	if column.Nullable || column.Generated != "" || strings.Contains(strings.ToUpper(column.Definition), " DEFAULT ") {
+	if column.Nullable || column.Generated != "" || column.Clauses().Default.SQL != "" {
 		return model.Value{}
 	}
 	switch column.Class() {
