@@ -7,6 +7,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -103,9 +104,14 @@ func (l *login) Authenticate(conn *server.Conn, plugin string, proof []byte) err
 	}
 	hash := sha256.Sum256([]byte(l.expected))
 	stored := sha256.Sum256(hash[:])
-	mask := sha256.Sum256(append(stored[:], l.conn.salt...))
-	subtle.XORBytes(hash[:], hash[:], mask[:])
-	if subtle.ConstantTimeCompare(proof, hash[:]) != 1 {
+	proves := func(saltEnd string) bool {
+		want := sha256.Sum256(slices.Concat(stored[:], l.conn.salt, []byte(saltEnd)))
+		subtle.XORBytes(want[:], want[:], hash[:])
+		return subtle.ConstantTimeCompare(proof, want[:]) == 1
+	}
+	// After a switch of plugins, go-mysql's client takes the NUL that ends the packet for a part of the salt.
+	// MySQL then lets it in by the slow path, which a member does not have.
+	if !proves("") && !proves("\x00") {
 		return server.ErrAccessDenied
 	}
 	return conn.WritePacket([]byte{0, 0, 0, 0, mysql.MORE_DATE_HEADER, mysql.CACHE_SHA2_FAST_AUTH})
