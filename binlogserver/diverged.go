@@ -25,32 +25,32 @@ func (d *dump) checkDivergence() error {
 		return nil // as on MySQL, the set of such a request only filters
 	}
 	server, client := d.session.server, d.session.describe()
-	present, former := d.unheld(client.UUID)
+	present, former := d.extraGTIDs(client.UUID)
 	var err error
 	if !present.Empty() || !former.Empty() {
 		err = d.sync()
-		present, former = d.unheld(client.UUID)
+		present, former = d.extraGTIDs(client.UUID)
 	}
 	extra := present.Union(former)
 	if err == nil && !extra.Empty() {
-		extra, err = d.neverToCome(extra)
+		extra, err = d.absentFromSource(extra)
 	}
 	switch {
 	case err != nil && !former.Empty():
-		server.refusals.note(client, former, fmt.Sprintf("it has transactions of a former source that the cluster lacks, and the present source cannot be asked for them: %s", brief(former)))
+		server.divergedReplicas.note(client, former, fmt.Sprintf("it has transactions of a former source that the cluster lacks, and the present source cannot be asked for them: %s", shortSet(former)))
 		return fmt.Errorf("cannot tell whether the client has diverged: %w", err)
 	case err != nil || extra.Empty():
 		// Being ahead of a source that has died is normal, until another takes its place.
-		server.refusals.forget(client)
+		server.divergedReplicas.forget(client)
 		return nil
 	}
-	server.refusals.note(client, extra, fmt.Sprintf("it has diverged, with transactions that the cluster never had: %s; rebuild it from a copy of the source", brief(extra)))
+	server.divergedReplicas.note(client, extra, fmt.Sprintf("it has diverged, with transactions that the cluster never had: %s; rebuild it from a copy of the source", shortSet(extra)))
 	return fatal("The replica has diverged: it has transactions that neither the cluster nor its source has: '%s'. "+
-		"Rebuild it from a copy of the source; if they changed no rows, commit empty transactions with these GTIDs on the source instead", brief(extra))
+		"Rebuild it from a copy of the source; if they changed no rows, commit empty transactions with these GTIDs on the source instead", shortSet(extra))
 }
 
-// brief leaves room for the advice in the 512 bytes of a replica's last error.
-func brief(set gtid.Set) string {
+// shortSet leaves room for the advice in the 512 bytes of a replica's last error.
+func shortSet(set gtid.Set) string {
 	const most = 200
 	text := set.String()
 	if len(text) > most {
@@ -59,13 +59,13 @@ func brief(set gtid.Set) string {
 	return text
 }
 
-// unheld returns the client's transactions that this member lacks, of the present source and of former ones.
+// extraGTIDs returns the client's transactions that this member lacks, of the present source and of former ones.
 // Others are no concern of the cluster's, such as those of a replica's other channels.
-func (d *dump) unheld(replicaUUID string) (present, former gtid.Set) {
+func (d *dump) extraGTIDs(replicaUUID string) (present, former gtid.Set) {
 	settings := d.history.State.Settings()
 	replica, _ := uuid.Parse(replicaUUID)
 	if settings.Failover.Active() && settings.Failover.CandidateUUID == replica {
-		return present, former // the failover has judged what its candidate holds
+		return present, former // the failover has already checked its candidate's GTIDs
 	}
 	progress := d.history.State.Progress()
 	extra := d.request.have.Subtract(progress.Executed)
@@ -95,8 +95,8 @@ func formerSources(settings *state.Settings, progress state.Progress, replica uu
 	return ids
 }
 
-// neverToCome returns the part of a set that the source neither holds nor is replicating.
-func (d *dump) neverToCome(set gtid.Set) (gtid.Set, error) {
+// absentFromSource returns the part of a set that the source neither holds nor is replicating.
+func (d *dump) absentFromSource(set gtid.Set) (gtid.Set, error) {
 	settings := d.history.State.Settings()
 	ctx, cancel := context.WithTimeout(d.session.ctx, askTimeout)
 	defer cancel()

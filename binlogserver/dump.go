@@ -20,8 +20,8 @@ const (
 	minHeartbeat = time.Millisecond
 	// cutOffPoll is how often an idle dump asks whether the member still has a quorum.
 	cutOffPoll = time.Second
-	// partingTime is how long a dump that was told to end may take to say why.
-	partingTime = time.Second
+	// closeGrace is how long a connection that is being ended has to deliver its last error.
+	closeGrace = time.Second
 )
 
 var errCutOff = errors.New("this member is cut off from the quorum, and the client has all that it holds")
@@ -37,7 +37,7 @@ type dump struct {
 	history history.History
 	request dumpRequest
 	out     packetWriter
-	// builder follows the checksum setting that the client last heard of.
+	// builder has the checksum setting of the last format description that the client got.
 	builder       binlog.Builder
 	knowsChecksum bool
 	heartbeat     time.Duration
@@ -48,7 +48,7 @@ type dump struct {
 	// startAt is the offset in the first file before which events are dropped.
 	startAt  uint64
 	skipping bool
-	// skipped tells that the client's own count of its position is behind.
+	// skipped tells that events were left out, so that the client needs a heartbeat to learn its position.
 	skipped bool
 	// caughtUp tells that the member holds all that the cluster did when the dump first reached its end.
 	caughtUp bool
@@ -67,7 +67,7 @@ func (s *session) dump(request dumpRequest) error {
 	if nanoseconds, _ := strconv.ParseFloat(period, 64); nanoseconds > 0 {
 		d.heartbeat = max(minHeartbeat, time.Duration(min(nanoseconds, 1e18)))
 	}
-	s.announceDump(request)
+	s.registerDump(request)
 	logger := s.logger.WithField("server_id", request.serverID)
 	logger.Info("a dump begins")
 
@@ -80,14 +80,14 @@ func (s *session) dump(request dumpRequest) error {
 	return io.EOF
 }
 
-// announceDump ends any older dump of the same replica, and watches for this client's leaving.
-func (s *session) announceDump(request dumpRequest) {
+// registerDump ends any older dump of the same replica, and watches for this client's leaving.
+func (s *session) registerDump(request dumpRequest) {
 	replicaUUID, _ := s.sql.UserVariable("replica_uuid", "slave_uuid")
 	for _, other := range s.server.allSessions() {
 		older := other.describe()
 		if older.Dumping && older.UUID == replicaUUID && (replicaUUID != "" || request.serverID != 0 && older.ServerID == request.serverID) {
 			other.end(fatal("A replica with the same server_uuid/server_id as this replica has connected to this member; give each replica its own"))
-			time.AfterFunc(partingTime, other.drop)
+			time.AfterFunc(closeGrace, other.drop)
 		}
 	}
 	s.note(func(c *Client) { c.Dumping, c.UUID, c.ServerID = true, replicaUUID, request.serverID })

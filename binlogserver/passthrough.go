@@ -88,10 +88,10 @@ func (p *passthrough) query(sql string) error {
 		return err
 	}
 	route, command := routes[0], commands[0]
-	if p.memberTries(route) {
+	if p.memberAnswersFirst(route) {
 		p.relayed = false
 		result, err := s.sql.Execute(sql)
-		if route.Target == query.Member || !query.Lacks(err) {
+		if route.Target == query.Member || !query.Unanswered(err) {
 			if err == nil && route.Target == query.Both {
 				p.remember(route.SQL)
 			}
@@ -103,7 +103,7 @@ func (p *passthrough) query(sql string) error {
 	}
 	accepted, err := p.relay(command)
 	if accepted && route.Target == query.Both {
-		_, _ = s.sql.Execute(sql) // the source has judged it; the member keeps what it knows
+		_, _ = s.sql.Execute(sql) // the source has accepted it; the member records the variables that it knows
 	}
 	return err
 }
@@ -116,7 +116,7 @@ func (p *passthrough) routes(sql string) ([]query.Route, error) {
 	return []query.Route{route}, err
 }
 
-func (p *passthrough) memberTries(route query.Route) bool {
+func (p *passthrough) memberAnswersFirst(route query.Route) bool {
 	switch route.Target {
 	case query.Member, query.MemberFirst:
 		return true
@@ -130,7 +130,7 @@ func (p *passthrough) memberTries(route query.Route) bool {
 	return false
 }
 
-// remember keeps a SET for the source, which the SET itself may have connected by asking for the position.
+// remember keeps a SET for the source, or runs it there if evaluating it has opened the connection, as reading gtid_executed does.
 func (p *passthrough) remember(statement string) {
 	if link := p.link.Load(); link != nil {
 		if err := link.Exec(statement); err != nil && client.ErrorCode(err) == 0 {
@@ -222,7 +222,7 @@ func (p *passthrough) connect() (*sourceLink, error) {
 	if s.server.cutOff() {
 		return nil, sourceError(errors.New("this member is cut off from the quorum, and cannot know the source; use another member"))
 	}
-	// The syncer's certificate would vouch for the client.
+	// With the syncer's certificate, the client would meet a REQUIRE X509 that it has not met itself.
 	endpoint.User, endpoint.Password, endpoint.TLS.Cert, endpoint.TLS.Key = s.conn.GetUser(), s.account.Password, "", ""
 	ctx, stop := context.WithCancel(s.ctx)
 	relay, err := client.ConnectRelay(ctx, endpoint, s.conn.Charset())
@@ -257,8 +257,8 @@ func (p *passthrough) replay(relay *client.Relay) error {
 	return nil
 }
 
-// watch closes the client's connection once the source is another, or the member
-// is cut off, and would hear neither of that nor of a change to the account.
+// watch closes the client's connection when the cluster has another source. It does so too when the
+// member is cut off from the quorum, as it would then learn of no new source and no change to the account.
 func (p *passthrough) watch(ctx context.Context, opened *state.Settings) {
 	s := p.session
 	for {

@@ -15,7 +15,7 @@ const (
 	dumpHeartbeatV2 = 2
 )
 
-func truncation(f fields.Reader) error {
+func errIfCutShort(f fields.Reader) error {
 	if f.Failed {
 		return errors.New("the packet ends early")
 	}
@@ -51,7 +51,7 @@ func parseDumpRequest(command byte, body []byte) (request dumpRequest, err error
 	}
 	// MySQL reads the name as a C string, and some clients send only NULs.
 	request.file, _, _ = strings.Cut(request.file, "\x00")
-	return request, errors.Join(truncation(f), err)
+	return request, errors.Join(errIfCutShort(f), err)
 }
 
 type registration struct {
@@ -67,5 +67,5 @@ func parseRegistration(body []byte) (registration, error) {
 	replica.user = string(f.Counted())
 	f.Counted() // password
 	replica.port = uint16(f.Fixed(2))
-	return replica, truncation(f)
+	return replica, errIfCutShort(f)
 }

@@ -1,5 +1,6 @@
-// Package binlogserver serves a member's committed binlog over the MySQL
-// replication protocol. Each client has its own goroutine and reads the log
+// Package binlogserver is a member's MySQL port. It logs clients in, streams the committed binlog
+// to them over the replication protocol, has package query answer their SQL, and passes the reads
+// of pass-through users on to the source. Each client has its own goroutine and reads the log
 // for itself, so a slow one delays nobody.
 package binlogserver
 
@@ -45,12 +46,12 @@ type Config struct {
 
 // Server is one member's MySQL port.
 type Server struct {
-	config   Config
-	started  time.Time
-	buffers  sync.Pool
-	codecs   sync.Pool
-	workers  sync.WaitGroup
-	refusals refusals
+	config           Config
+	started          time.Time
+	buffers          sync.Pool
+	codecs           sync.Pool
+	workers          sync.WaitGroup
+	divergedReplicas divergedReplicas
 
 	mu       sync.Mutex
 	listener net.Listener
@@ -154,4 +155,25 @@ func (s *Server) Clients() []Client {
 	}
 	slices.SortFunc(clients, func(a, b Client) int { return a.Connected.Compare(b.Connected) })
 	return clients
+}
+
+// makeRoom tells whether another client fits under MaxConnections. At the limit it drops the
+// connection that has waited longest without logging in, or connections that never log in could shut replicas out.
+// The caller holds s.mu.
+func (s *Server) makeRoom() bool {
+	if len(s.sessions) < s.config.MaxConnections {
+		return true
+	}
+	var oldest *session
+	since := time.Now()
+	for session := range s.sessions {
+		if !session.accepted.After(since) && session.describe().ID == 0 {
+			oldest, since = session, session.accepted
+		}
+	}
+	if oldest != nil {
+		oldest.drop()
+		delete(s.sessions, oldest)
+	}
+	return oldest != nil
 }

@@ -95,7 +95,7 @@ func (s *session) serve() {
 	if err != nil {
 		return
 	}
-	s.greet(attempt)
+	s.setUp(attempt)
 	s.server.workers.Go(s.watchAccount)
 	s.compress()
 	for err == nil {
@@ -106,7 +106,7 @@ func (s *session) serve() {
 	}
 }
 
-func (s *session) greet(attempt *login) {
+func (s *session) setUp(attempt *login) {
 	client := query.Client{ID: s.conn.ConnectionID(), User: s.conn.GetUser(), Host: s.socket.RemoteAddr().String()}
 	if secure, ok := s.stream().(*tls.Conn); ok {
 		client.TLSCipher = tls.CipherSuiteName(secure.ConnectionState().CipherSuite)
@@ -155,7 +155,7 @@ func (s *session) fail(refusal *mysql.MyError) error {
 	err := s.conn.WriteValue(refusal)
 	if refusal.Code == mysql.ER_NET_PACKET_TOO_LARGE {
 		// The client reads only once it has sent all, and a close before that would reset it.
-		_ = s.socket.SetDeadline(time.Now().Add(partingTime))
+		_ = s.socket.SetDeadline(time.Now().Add(closeGrace))
 		_, _ = io.Copy(io.Discard, s.socket)
 	}
 	return errors.Join(refusal, err)

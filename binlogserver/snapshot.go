@@ -31,7 +31,7 @@ func (b passthroughBackend) Server() query.Server {
 	return server
 }
 
-// SnapshotPosition is where the stream meets what the client reads on the source now.
+// SnapshotPosition is the place in the member's log that follows what the client now reads on the source.
 func (b passthroughBackend) SnapshotPosition() (query.Position, error) {
 	settings := b.state().Settings()
 	if settings.Syncer.Suspect != uuid.Nil && settings.Syncer.Suspect == settings.Seen.UUID {
@@ -48,10 +48,10 @@ func (b passthroughBackend) SnapshotPosition() (query.Position, error) {
 		}
 		return query.Position{}, sourceError(err)
 	}
-	if err := b.awaitHeld(executed); err != nil {
+	if err := b.awaitExecuted(executed); err != nil {
 		return query.Position{}, err
 	}
-	// What the source was accepted without will never be in its set, and is no part of its stream.
+	// Transactions that an operator has accepted as missing from the source will never be in its set, so they count as read.
 	location, err := b.history().FirstOutside(b.session.ctx, executed.Union(settings.Syncer.AcceptMissing))
 	if err != nil {
 		return query.Position{}, fmt.Errorf("cannot find the source's position in this member's log: %w", err)
@@ -63,7 +63,7 @@ func (b passthroughBackend) SnapshotPosition() (query.Position, error) {
 	return position, nil
 }
 
-func (b passthroughBackend) awaitHeld(executed gtid.Set) error {
+func (b passthroughBackend) awaitExecuted(executed gtid.Set) error {
 	ctx, cancel := context.WithTimeout(b.session.ctx, catchUpTimeout)
 	defer cancel()
 	for {

@@ -54,7 +54,7 @@ type DDL struct {
 	AutoIncrement uint64
 	// Fills has the columns whose values an AlterTable computes, and that a target which repeats it may compute otherwise.
 	Fills []Fill
-	// Again tells that an earlier attempt may have run it, on a target that keeps no record.
+	// Again tells that an earlier attempt of the job may have run it already, on a target that does not record what it has applied.
 	Again bool
 }
 
@@ -63,7 +63,7 @@ type Fill struct {
 	Column string
 	// Cause completes "its values ...".
 	Cause string
-	// Rows, if set, is a condition on the table before the statement that the rows which get a value meet.
+	// Rows, if set, is a WHERE condition for the rows that get a value, on the table as it was before the statement.
 	Rows string
 	// ByOrder tells values that are the same wherever the rows are stored in the same order, and ByZone wherever the system's time zone is.
 	ByOrder, ByZone bool

@@ -1,5 +1,6 @@
-// Package model is the one row model that every reader, rule and writer of a
-// job shares: tables, values, changes and DDL, in MySQL's terms.
+// Package model is what every reader, rule and writer of a job shares, in MySQL's terms: tables and their
+// columns, the table of types, expressions, rows, transactions and DDL. It also converts a value between
+// the form in a Row, the text that people and other systems know (Show, Parse), and SQL (AppendSQL).
 package model
 
 import (

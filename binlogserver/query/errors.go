@@ -17,13 +17,12 @@ const (
 const whatIsAnswered = "A binraft member is a binlog server and has no tables. It answers SELECT of variables and functions, SET, KILL, " +
 	"and SHOW BINARY LOG STATUS, BINARY LOGS, BINLOG EVENTS, REPLICAS, PROCESSLIST, VARIABLES, STATUS and GRANTS. Send other statements to the source."
 
-// Unanswered reports whether Execute failed because the statement is not one
-// that a member answers, so that the source might. That includes statements
-// that do not parse, as MySQL's grammar is wider than the parser's. It does not
-// say that the statement is a read.
+// Unanswered reports whether Execute failed over a statement or a variable that a member
+// does not have, so that the source might answer. That includes statements that do not parse,
+// as MySQL's grammar is wider than the parser's. It does not say that the statement is a read.
 func Unanswered(err error) bool {
 	e, ok := errors.AsType[*mysql.MyError](err)
-	return ok && (e.Code == mysql.ER_NOT_SUPPORTED_YET || e.Code == mysql.ER_PARSE_ERROR)
+	return ok && (e.Code == mysql.ER_NOT_SUPPORTED_YET || e.Code == mysql.ER_PARSE_ERROR || e.Code == mysql.ER_UNKNOWN_SYSTEM_VARIABLE)
 }
 
 func unanswered(what string) error {
@@ -57,9 +56,4 @@ func shorten(text string, characters int) string {
 		}
 	}
 	return text
-}
-
-// Lacks reports whether Execute failed for want of something that the source may have.
-func Lacks(err error) bool {
-	return err != nil && (Unanswered(err) || asMyError(err, 0, "").Code == mysql.ER_UNKNOWN_SYSTEM_VARIABLE)
 }

@@ -154,7 +154,7 @@ func routeSelect(node ast.StmtNode) Target {
 	if !parsed || query.From != nil {
 		return Source
 	}
-	found := mentions{target: Either}
+	found := memberUses{target: Either}
 	query.Accept(&found)
 	if found.assigns && found.target == Either {
 		return Source
@@ -162,13 +162,13 @@ func routeSelect(node ast.StmtNode) Target {
 	return found.target
 }
 
-// mentions finds what ties a SELECT without tables to the member.
-type mentions struct {
+// memberUses finds the variables and functions in a SELECT without tables that the member has to answer.
+type memberUses struct {
 	target  Target
 	assigns bool
 }
 
-func (m *mentions) Enter(node ast.Node) (ast.Node, bool) {
+func (m *memberUses) Enter(node ast.Node) (ast.Node, bool) {
 	switch node := node.(type) {
 	case *ast.VariableExpr:
 		name := strings.ToLower(node.Name)
@@ -186,7 +186,7 @@ func (m *mentions) Enter(node ast.Node) (ast.Node, bool) {
 	return node, false
 }
 
-func (m *mentions) Leave(node ast.Node) (ast.Node, bool) { return node, true }
+func (m *memberUses) Leave(node ast.Node) (ast.Node, bool) { return node, true }
 
 // isIdentity names the system variables whose value on the source would mislead a reader of the member.
 func isIdentity(name string) bool {

@@ -95,7 +95,7 @@ func TestErrors(t *testing.T) {
 	for sql, code := range cases {
 		err := refusal(t, s, sql)
 		assert.Equal(t, code, err.Code, sql)
-		assert.Equal(t, code == mysql.ER_PARSE_ERROR, Unanswered(err), sql)
+		assert.Equal(t, code == mysql.ER_PARSE_ERROR || code == mysql.ER_UNKNOWN_SYSTEM_VARIABLE, Unanswered(err), sql)
 		assert.NotContains(t, err.Message, "%!", sql)
 	}
 	assert.False(t, Unanswered(nil))

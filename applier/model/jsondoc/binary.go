@@ -44,7 +44,7 @@ func finish(root node, size int) (model.Value, error) {
 	if err := p.print(root, 0); err != nil {
 		return model.Value{}, err
 	}
-	return valueOf(string(p.text), p.marks), nil
+	return valueOf(string(p.text), p.typed), nil
 }
 
 // node is a value inside a binary document.

@@ -13,42 +13,42 @@ import (
 	"binraft/internal/mysql/sqllex"
 )
 
-// mark is a scalar that would not survive as text.
-type mark struct {
+// typedScalar is a scalar whose type or digits would be lost if MySQL parsed its text.
+type typedScalar struct {
 	start int
 	kind  kind
 }
 
-// valueOf returns the value of well-formed text, whose marks are in order.
-func valueOf(text string, marks []mark) model.Value {
+// valueOf returns the value of well-formed text, given its typed scalars in order.
+func valueOf(text string, typed []typedScalar) model.Value {
 	value := model.Of(text)
-	if len(marks) == 0 {
+	if len(typed) == 0 {
 		return value
 	}
-	e := expression{text: text, marks: marks, sql: make([]byte, 0, 2*len(text))}
+	e := expression{text: text, typed: typed, sql: make([]byte, 0, 2*len(text))}
 	if text[0] == '[' || text[0] == '{' {
 		e.value(0)
 	} else {
-		e.sql = append(appendScalar(append(e.sql, "CAST("...), text, marks[0].kind), " AS JSON)"...)
+		e.sql = append(appendScalar(append(e.sql, "CAST("...), text, typed[0].kind), " AS JSON)"...)
 	}
 	value.SQL = string(e.sql)
 	return value
 }
 
-// expression builds SQL that makes a document. Whatever has no mark inside stays text.
+// expression builds SQL that makes a document. Whatever has no typed scalar inside stays text.
 type expression struct {
 	text  string
-	marks []mark // those that lie ahead
+	typed []typedScalar // those that lie ahead
 	sql   []byte
 }
 
 func (e *expression) value(start int) (end int) {
 	end = valueEnd(e.text, start)
 	switch {
-	case len(e.marks) == 0 || e.marks[0].start >= end:
+	case len(e.typed) == 0 || e.typed[0].start >= end:
 		e.sql = append(sqllex.AppendString(append(e.sql, "CAST("...), e.text[start:end]), " AS JSON)"...)
-	case e.marks[0].start == start:
-		e.sql, e.marks = appendScalar(e.sql, e.text[start:end], e.marks[0].kind), e.marks[1:]
+	case e.typed[0].start == start:
+		e.sql, e.typed = appendScalar(e.sql, e.text[start:end], e.typed[0].kind), e.typed[1:]
 	default:
 		e.members(start, end)
 	}

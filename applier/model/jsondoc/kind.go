@@ -62,8 +62,8 @@ func kindParsed(text []byte) kind {
 	return signed
 }
 
-// survives tells whether MySQL's parser makes the same scalar of its text.
-func (k kind) survives(text []byte) bool {
+// survivesParsing tells whether MySQL's parser makes the same scalar of its text.
+func (k kind) survivesParsing(text []byte) bool {
 	return k == plain || k == kindParsed(text) && (k != double || parsesExactly(text))
 }
 

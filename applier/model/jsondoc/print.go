@@ -16,8 +16,8 @@ import (
 // printer turns a binary document into text.
 type printer struct {
 	text  []byte
-	marks []mark
-	// budget is the bytes that are not yet accounted for. Entries that share their data overdraw it.
+	typed []typedScalar
+	// budget is the document's bytes that have not been printed yet. A malformed one whose entries share their data runs out of it.
 	budget int
 }
 
@@ -27,8 +27,8 @@ func (p *printer) print(n node, depth int) (err error) {
 	}
 	start := len(p.text)
 	kind, err := p.scalar(n)
-	if err == nil && !kind.survives(p.text[start:]) {
-		p.marks = append(p.marks, mark{start, kind})
+	if err == nil && !kind.survivesParsing(p.text[start:]) {
+		p.typed = append(p.typed, typedScalar{start, kind})
 	}
 	return err
 }

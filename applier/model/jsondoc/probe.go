@@ -14,7 +14,7 @@ import (
 // A probe asks for at most this many paths, and more where it has no other way.
 const mostPaths, mostLegacyPaths = 128, 1000
 
-// ErrAskAgain tells that the probe has learned something that its last SQL did not ask for.
+// ErrAskAgain tells that a document has a path whose type the probe's last SQL did not ask for.
 var ErrAskAgain = errors.New("the types in a JSON document must be read again")
 
 // Probe gives the values of one JSON column from a SELECT, whose text does not tell 1.5 the DOUBLE from
@@ -25,10 +25,10 @@ type Probe struct {
 	// Legacy tells that the server has no JSON_TABLE.
 	Legacy bool
 
-	paths   []string
-	places  map[string]int // in paths
-	settled bool
-	// asked is how many paths the last SQL had, listed that it had all types instead, and final that it was settled.
+	paths  []string
+	places map[string]int // in paths
+	frozen bool
+	// asked is how many paths the last SQL had, listed that it had all types instead, and final that the paths were frozen.
 	asked         int
 	listed, final bool
 
@@ -36,12 +36,12 @@ type Probe struct {
 	names [][]byte
 }
 
-// Settle ends the learning, for a statement that cannot be repeated.
-func (p *Probe) Settle() { p.settled = true }
+// Settle freezes the list of paths, for a statement that cannot be repeated.
+func (p *Probe) Settle() { p.frozen = true }
 
 // SQL returns the expression to select along with a column. The session needs a large group_concat_max_len.
 func (p *Probe) SQL(column string) string {
-	p.asked, p.final, p.listed = len(p.paths), p.settled, p.settled && !p.Legacy
+	p.asked, p.final, p.listed = len(p.paths), p.frozen, p.frozen && !p.Legacy
 	if p.listed {
 		list := func(path string) string {
 			return fmt.Sprintf("(SELECT GROUP_CONCAT(IFNULL(JSON_TYPE(v),'')) FROM JSON_TABLE(%s,'%s' COLUMNS(v JSON PATH '$')) AS members)", column, path)
@@ -58,11 +58,11 @@ func (p *Probe) SQL(column string) string {
 // Value returns the value of a document, given its text and the result of the last SQL for the same row.
 func (p *Probe) Value(text string, types []byte) (model.Value, error) {
 	w := &p.walk
-	*w = walk{text: text, path: append(w.path[:0], '$'), paths: w.paths[:0], doubts: w.doubts[:0], containers: w.containers[:0], withPaths: !p.listed}
-	if end, ok := w.value(0, doubt{container: -1}, 0); !ok || end != len(text) {
+	*w = walk{text: text, path: append(w.path[:0], '$'), paths: w.paths[:0], ambiguities: w.ambiguities[:0], containers: w.containers[:0], withPaths: !p.listed}
+	if end, ok := w.value(0, ambiguity{container: -1}, 0); !ok || end != len(text) {
 		return model.Value{}, errors.New("the server sent a JSON document that is not well formed")
 	}
-	if len(w.doubts) == 0 {
+	if len(w.ambiguities) == 0 {
 		return model.Of(text), nil
 	}
 	// The first name is that of the whole document, or else empty.
@@ -84,14 +84,14 @@ var errTypes = errors.New("the types that the server gave do not fit their JSON 
 
 func (p *Probe) fromPaths() (model.Value, error) {
 	w, complete, start := &p.walk, true, 0
-	for i := range w.doubts {
-		d := &w.doubts[i]
+	for i := range w.ambiguities {
+		d := &w.ambiguities[i]
 		path := w.paths[start:d.pathEnd]
 		start = d.pathEnd
 		if place, known := p.places[string(path)]; known && place < p.asked {
 			d.typeName = p.names[1+place]
 		} else if !p.final && !(p.Legacy && bytes.Contains(path, []byte(`.""`))) { // 5.7 has no path to an empty key
-			if complete = false; !known && !p.settled {
+			if complete = false; !known && !p.frozen {
 				p.learn(string(path))
 			}
 		}
@@ -107,7 +107,7 @@ func (p *Probe) learn(path string) {
 		p.places = map[string]int{}
 	}
 	p.places[path], p.paths = len(p.paths), append(p.paths, path)
-	p.settled = len(p.paths) >= mostLegacyPaths || len(p.paths) > mostPaths && !p.Legacy
+	p.frozen = len(p.paths) >= mostLegacyPaths || len(p.paths) > mostPaths && !p.Legacy
 }
 
 // fromList reads the members of all objects, then those of all arrays, each in the order in which they open.
@@ -123,8 +123,8 @@ func (p *Probe) fromList() (model.Value, error) {
 	if next != len(p.names) {
 		return model.Value{}, errTypes
 	}
-	for i := range w.doubts {
-		if d := &w.doubts[i]; d.container < 0 {
+	for i := range w.ambiguities {
+		if d := &w.ambiguities[i]; d.container < 0 {
 			d.typeName = p.names[0]
 		} else {
 			d.typeName = p.names[w.containers[d.container].first+d.ordinal]
@@ -133,22 +133,22 @@ func (p *Probe) fromList() (model.Value, error) {
 	return w.result()
 }
 
-// doubt is a scalar whose text leaves its type open.
-type doubt struct {
+// ambiguity is a scalar whose text leaves its type open.
+type ambiguity struct {
 	start, end         int
 	container, ordinal int
 	pathEnd            int
 	typeName           []byte // nil if the server was not asked
 }
 
-// walk finds the doubts in a document as MySQL prints it.
+// walk finds the ambiguous scalars in a document as MySQL prints it.
 type walk struct {
-	text       string
-	doubts     []doubt
-	containers []extent
-	withPaths  bool
-	path       []byte // of the present value
-	paths      []byte // of all doubts, one after another
+	text        string
+	ambiguities []ambiguity
+	containers  []extent
+	withPaths   bool
+	path        []byte // of the present value
+	paths       []byte // of all doubts, one after another
 }
 
 // extent is where the members of an array or object are in a list of types.
@@ -157,7 +157,7 @@ type extent struct {
 	first, count int
 }
 
-func (w *walk) value(start int, place doubt, depth int) (end int, ok bool) {
+func (w *walk) value(start int, place ambiguity, depth int) (end int, ok bool) {
 	if start >= len(w.text) || depth > maxDepth {
 		return 0, false
 	}
@@ -171,12 +171,12 @@ func (w *walk) value(start int, place doubt, depth int) (end int, ok bool) {
 			end++
 		}
 	}
-	if end > start && isDoubtful(w.text[start:end]) {
+	if end > start && isAmbiguous(w.text[start:end]) {
 		if w.withPaths {
 			w.paths = append(w.paths, w.path...)
 		}
 		place.start, place.end, place.pathEnd = start, end, len(w.paths)
-		w.doubts = append(w.doubts, place)
+		w.ambiguities = append(w.ambiguities, place)
 	}
 	return end, end > start
 }
@@ -199,7 +199,7 @@ func (w *walk) members(at int, object bool, depth int) (end int, ok bool) {
 		} else {
 			w.path = append(strconv.AppendInt(append(w.path[:parent], '['), int64(ordinal), 10), ']')
 		}
-		if at, ok = w.value(at, doubt{container: container, ordinal: ordinal}, depth); !ok {
+		if at, ok = w.value(at, ambiguity{container: container, ordinal: ordinal}, depth); !ok {
 			return 0, false
 		}
 		w.containers[container].count++
@@ -213,8 +213,8 @@ func (w *walk) skip(at *int, separator string) bool {
 	return found
 }
 
-// isDoubtful tells a number, and a string that has the shape of a date, a time or opaque bytes.
-func isDoubtful(text string) bool {
+// isAmbiguous tells a number, and a string that has the shape of a date, a time or opaque bytes.
+func isAmbiguous(text string) bool {
 	const dateSize, timeEnd, dateTimeSize = len(`"2006-01-02"`), len(`:05.000000"`), len(`"2006-01-02 15:04:05.000000"`)
 	switch size := len(text); {
 	case text[0] != '"':
@@ -227,13 +227,13 @@ func isDoubtful(text string) bool {
 	return strings.HasPrefix(text, opaquePrefix)
 }
 
-// result marks the doubts, and prints anew those that older servers print in another way.
+// result types the ambiguous scalars, and prints anew those that older servers print in another way.
 func (w *walk) result() (model.Value, error) {
-	var marks []mark
+	var typed []typedScalar
 	var changed []byte // the text before copied
 	var room [64]byte
 	copied := 0
-	for _, d := range w.doubts {
+	for _, d := range w.ambiguities {
 		old := w.text[d.start:d.end]
 		text := append(room[:0], old...)
 		k, ok := kindParsed(text), true
@@ -256,15 +256,15 @@ func (w *walk) result() (model.Value, error) {
 			}
 			k, text = opaque, appendOpaque(nil, fieldType, data)
 		}
-		if !k.survives(text) {
-			marks = append(marks, mark{len(changed) + d.start - copied, k})
+		if !k.survivesParsing(text) {
+			typed = append(typed, typedScalar{len(changed) + d.start - copied, k})
 		}
 		if string(text) != old {
 			changed, copied = append(append(changed, w.text[copied:d.start]...), text...), d.end
 		}
 	}
 	if changed != nil {
-		return valueOf(string(changed)+w.text[copied:], marks), nil
+		return valueOf(string(changed)+w.text[copied:], typed), nil
 	}
-	return valueOf(w.text, marks), nil
+	return valueOf(w.text, typed), nil
 }

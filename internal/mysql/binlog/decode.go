@@ -45,8 +45,8 @@ func (e Event) HeartbeatPosition(checksum bool, known uint64) (file string, offs
 	return file, offset, nil
 }
 
-// Widen returns the offset nearest to known whose low 32 bits are logPos. It
-// errs low, since an ACK past a source's end releases commits yet to come.
+// Widen returns the offset nearest to known whose low 32 bits are logPos. Of two that are equally near it takes the
+// lower, since an ACK beyond the end of a source's log would release commits that it has not sent.
 func Widen(known uint64, logPos uint32) uint64 {
 	if nearest := int64(known) + int64(int32(logPos-uint32(known))); nearest >= 0 {
 		return uint64(nearest)

@@ -1,5 +1,5 @@
-// Package binlog frames MySQL binlog events and finds transaction boundaries,
-// without decoding rows.
+// Package binlog reads and builds MySQL's binlog events as far as a log needs to: headers, checksums, GTIDs,
+// the parts of a query event, and where transactions begin and end. It decodes no rows.
 package binlog
 
 import (

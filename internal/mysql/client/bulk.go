@@ -50,9 +50,6 @@ func ConnectBulk(ctx context.Context, e Endpoint) (*Bulk, error) {
 	return &Bulk{Conn: conn, reader: bufio.NewReaderSize(conn.client.Conn.Conn, readBufferBytes)}, nil
 }
 
-// ID is the session's thread id on the server.
-func (b *Bulk) ID() uint32 { return b.client.GetConnectionID() }
-
 // Done is what one statement did.
 type Done struct {
 	Rows     uint64
@@ -187,32 +184,4 @@ func (b *Bulk) receive() error {
 		return b.client.HandleErrorPacket(slices.Clone(b.packet))
 	}
 	return nil
-}
-
-// Transient tells an error that may go away by itself: a lost or refused
-// connection, a server that is stopping or full, or a clash with another session.
-func Transient(err error) bool {
-	const offline, lockDeadlock, sessionKilled, idleTimeout = 3032, 3058, 3169, 4031
-	switch ErrorCode(err) {
-	case 0:
-		_, network := errors.AsType[net.Error](err)
-		return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, mysql.ErrBadConn)
-	case mysql.ER_CON_COUNT_ERROR, mysql.ER_SERVER_SHUTDOWN, mysql.ER_QUERY_INTERRUPTED, mysql.ER_LOCK_WAIT_TIMEOUT,
-		mysql.ER_LOCK_DEADLOCK, mysql.ER_TOO_MANY_USER_CONNECTIONS, mysql.ER_NET_READ_INTERRUPTED,
-		mysql.ER_NET_WRITE_INTERRUPTED, mysql.ER_NET_READ_ERROR, mysql.ER_NET_ERROR_ON_WRITE, mysql.ER_CANT_CREATE_THREAD,
-		mysql.ER_ABORTING_CONNECTION, offline, lockDeadlock, sessionKilled, idleTimeout:
-		return true
-	}
-	return false
-}
-
-// RefusedLogin tells an answer to a login that a server also gives a good one while it stops or starts,
-// when its accounts or its authentication plugins are not loaded.
-func RefusedLogin(err error) bool {
-	const pluginNotLoaded = 1524
-	switch ErrorCode(err) {
-	case mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_HOST_NOT_PRIVILEGED, mysql.ER_HANDSHAKE_ERROR, mysql.ER_NEW_ABORTING_CONNECTION, pluginNotLoaded:
-		return true
-	}
-	return false
 }

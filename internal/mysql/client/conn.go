@@ -1,5 +1,6 @@
-// Package client is the client side of a MySQL server: logging in, asking
-// what it holds and how it is set up, and reading its binlog.
+// Package client connects to MySQL servers, be they sources, replicas or targets, and to binraft members.
+// Conn logs in, runs short statements and asks how a server is set up. Three kinds of session build on it:
+// Bulk moves a job's rows, Dump reads a binlog, and Relay runs the reads of a member's pass-through client.
 package client
 
 import (
@@ -109,7 +110,7 @@ func (c *Conn) Close() {
 	_ = c.socket.Close()
 }
 
-// Quit says goodbye first, so that the server does not count an aborted client.
+// Quit sends COM_QUIT before it closes, so that the server does not count an aborted client.
 func (c *Conn) Quit() {
 	_ = c.socket.SetDeadline(time.Now().Add(time.Second))
 	_ = c.client.Quit()
@@ -119,7 +120,7 @@ func (c *Conn) Quit() {
 // Addr is the address that was dialled.
 func (c *Conn) Addr() string { return c.addr }
 
-// Version is the server's version, as it greets.
+// Version is the server's version, from its greeting.
 func (c *Conn) Version() string { return c.client.GetServerVersion() }
 
 // AtLeast tells whether the server has the given version or a later one.
@@ -206,10 +207,5 @@ func (c *Conn) Pairs(statement string) (Row, error) {
 // Quote returns text as a string literal, for a session without NO_BACKSLASH_ESCAPES.
 func Quote(text string) string { return "'" + mysql.Escape(text) + "'" }
 
-// ErrorCode returns the MySQL error number in err, or 0.
-func ErrorCode(err error) uint16 {
-	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
-		return refusal.Code
-	}
-	return 0
-}
+// ID is the session's thread id on the server.
+func (c *Conn) ID() uint32 { return c.client.GetConnectionID() }

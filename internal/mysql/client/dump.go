@@ -136,7 +136,7 @@ func (d *Dump) Next(header binlog.Event) (wantsAck bool, err error) {
 		return false, err
 	}
 	if header[0] != mysql.OK_HEADER {
-		return false, d.ending(header[0])
+		return false, d.readEnd(header[0])
 	}
 	if d.semiSync {
 		if err := d.Read(header[:2]); err != nil {
@@ -171,7 +171,7 @@ func (d *Dump) Read(p []byte) error {
 		}
 		n, err := d.reader.Read(p[:min(len(p), d.left)])
 		if err != nil {
-			return lost(err)
+			return hideEOF(err)
 		}
 		p, d.left = p[n:], d.left-n
 	}
@@ -181,7 +181,7 @@ func (d *Dump) Read(p []byte) error {
 func (d *Dump) nextPacket() error {
 	header, err := d.reader.Peek(4)
 	if err != nil {
-		return lost(err)
+		return hideEOF(err)
 	}
 	if header[3] != d.sequence {
 		return fmt.Errorf("the source sent packet %d where %d was due", header[3], d.sequence)
@@ -192,15 +192,16 @@ func (d *Dump) nextPacket() error {
 	return err
 }
 
-// lost keeps io.EOF for the end of a non-blocking dump.
-func lost(err error) error {
+// hideEOF replaces io.EOF, which to the caller means the end of a non-blocking dump.
+func hideEOF(err error) error {
 	if errors.Is(err, io.EOF) {
 		return errors.New("the source closed the connection")
 	}
 	return err
 }
 
-func (d *Dump) ending(marker byte) error {
+// readEnd reads the EOF or error packet that ends the stream.
+func (d *Dump) readEnd(marker byte) error {
 	const stateLength = 6 // "#" and five characters
 	if marker == mysql.EOF_HEADER {
 		return io.EOF

@@ -21,7 +21,7 @@ func (c *Conn) GTIDs(variable string) (gtid.Set, error) {
 	return gtid.Parse(text)
 }
 
-// Holdings returns the transactions that the server has committed or is
+// Holdings returns gtid_executed and gtid_owned together: the transactions that the server has committed or is
 // committing. One that waits for its ACK is owned and not yet executed; the
 // order of the reads keeps it from slipping between the two.
 func (c *Conn) Holdings() (gtid.Set, error) {
@@ -174,7 +174,7 @@ type SemiSync struct {
 	WaitCount     uint64 `json:"wait_count,omitempty"`
 }
 
-// Variable is the full name of a setting, given as the newer plugin spells its end.
+// Variable is the full name of a setting, whose last part is given as the newer plugin spells it.
 func (s SemiSync) Variable(name string) string {
 	if s.Plugin == "master" {
 		name = strings.ReplaceAll(name, "replica", "slave")

@@ -44,9 +44,6 @@ func ConnectRelay(ctx context.Context, e Endpoint, collationID uint8) (*Relay, e
 	return &Relay{Conn: conn, in: bufio.NewReaderSize(conn.client.Conn.Conn, relayBufferBytes)}, nil
 }
 
-// ID is the session's thread id on the server.
-func (r *Relay) ID() uint32 { return r.client.GetConnectionID() }
-
 // Use sets the default database.
 func (r *Relay) Use(database string) error {
 	if err := r.socket.SetDeadline(time.Now().Add(r.Timeout)); err != nil {

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// watchedSocket lies under TLS, where it can tell that a dump has run dry, and that it has gone silent.
+// watchedSocket lies under TLS, where it can tell that a dump has read all that has arrived, and that the server has gone silent.
 type watchedSocket struct {
 	net.Conn
 	raw syscall.RawConn

@@ -23,7 +23,7 @@ type Account struct {
 	// literalSchemas is partial_revokes, under which _ and % in a grant are no wildcards.
 	literalSchemas bool
 	foldsNames     bool
-	// hasRoles tells of roles that were granted, and activeRoles that the session has some in effect.
+	// hasRoles tells that roles were granted to the account, and activeRoles that the session has some in effect.
 	hasRoles, activeRoles bool
 }
 
@@ -206,8 +206,8 @@ func (a *Account) grantOn(on Object) (objects []Object, repeated privileges) {
 	escape := strings.NewReplacer(`\`, `\\`, "_", `\_`, "%", `\%`)
 	schema := a.fold(on).Schema
 	for _, pattern := range a.patternsFor(schema) {
-		unbeatable := a.activeRoles && strings.ContainsAny(schema, "_%") && pattern < escape.Replace(schema)
-		if pattern == schema || pattern == escape.Replace(schema) || unbeatable {
+		takesPrecedence := a.activeRoles && strings.ContainsAny(schema, "_%") && pattern < escape.Replace(schema)
+		if pattern == schema || pattern == escape.Replace(schema) || takesPrecedence {
 			objects = append(objects, Schema(pattern))
 		} else {
 			repeated = append(repeated, a.granted[Schema(pattern)]...)

@@ -44,7 +44,7 @@ func (o Object) String() string {
 
 // Need is a privilege that some work needs.
 type Need struct {
-	// Privilege is in capitals, as MySQL 8.4 names it. On an older server, its forerunner is asked for,
+	// Privilege is in capitals, as MySQL 8.4 names it. On an older server, the privilege that it has in its place is asked for,
 	// and whatever includes it will do: SUPER for most dynamic privileges, RELOAD for FLUSH_TABLES.
 	Privilege string
 	On        Object

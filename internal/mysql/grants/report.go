@@ -11,13 +11,13 @@ import (
 // Report collects what a preflight finds. The zero value is ready for use, by one goroutine at a time.
 type Report struct {
 	problems []string
-	lacks    []*lack
-	// lasting tells that some problem will not go away by itself.
-	lasting bool
+	missing  []*missingGrants
+	// permanent tells that some problem will not go away by itself.
+	permanent bool
 }
 
-// lack is what one account is missing.
-type lack struct {
+// missingGrants is the needs that one account does not meet.
+type missingGrants struct {
 	account *Account
 	needs   []Need
 }
@@ -31,7 +31,7 @@ func (r *Report) Check(conn Conn, needs ...Need) *Account {
 	return account
 }
 
-// Require records the needs that the account does not meet, and tells whether it meets all. A nil account meets none, and is passed over.
+// Require records the needs that the account does not meet, and tells whether it meets all. A nil account meets none, and nothing is recorded for it.
 func (r *Report) Require(account *Account, needs ...Need) bool {
 	if account == nil {
 		return false
@@ -46,27 +46,27 @@ func (r *Report) Missing(account *Account, needs ...Need) {
 	if len(needs) == 0 {
 		return
 	}
-	at := slices.IndexFunc(r.lacks, func(l *lack) bool { return l.account.Addr == account.Addr && l.account.Name == account.Name })
+	at := slices.IndexFunc(r.missing, func(l *missingGrants) bool { return l.account.Addr == account.Addr && l.account.Name == account.Name })
 	if at < 0 {
-		at, r.lacks = len(r.lacks), append(r.lacks, &lack{account: account})
+		at, r.missing = len(r.missing), append(r.missing, &missingGrants{account: account})
 	}
 	for _, need := range needs {
 		need, _ = need.forVersion(account.version)
-		r.lacks[at].needs = append(r.lacks[at].needs, need)
+		r.missing[at].needs = append(r.missing[at].needs, need)
 	}
-	r.lasting = true
+	r.permanent = true
 }
 
 // Refuse records a problem other than a privilege. The text names the cause and the fix.
 func (r *Report) Refuse(format string, args ...any) {
 	r.add(fmt.Sprintf(format, args...))
-	r.lasting = true
+	r.permanent = true
 }
 
-// Note records an error, if any, that kept a check from its verdict.
+// Note records an error, if any, that kept a check from being completed.
 func (r *Report) Note(err error) {
 	r.NoteRetryable(err)
-	r.lasting = r.lasting || err != nil && !client.Transient(err)
+	r.permanent = r.permanent || err != nil && !client.Transient(err)
 }
 
 // NoteRetryable is Note for an error that the caller knows may go away by itself.
@@ -83,10 +83,10 @@ func (r *Report) add(problem string) {
 }
 
 // Empty tells that nothing was found.
-func (r *Report) Empty() bool { return len(r.problems)+len(r.lacks) == 0 }
+func (r *Report) Empty() bool { return len(r.problems)+len(r.missing) == 0 }
 
 // Retryable tells that all that was found may go away by itself, as a lost connection does.
-func (r *Report) Retryable() bool { return !r.Empty() && !r.lasting }
+func (r *Report) Retryable() bool { return !r.Empty() && !r.permanent }
 
 // Err returns all that was found, or nil. Its text starts with a new line, so as to follow a heading:
 // fmt.Errorf("the job cannot start:%w", err). Each GRANT statement has a line to itself.
@@ -95,14 +95,14 @@ func (r *Report) Err() error {
 		return nil
 	}
 	problems := slices.Clone(r.problems)
-	for _, l := range r.lacks {
+	for _, l := range r.missing {
 		problems = append(problems, l.String())
 	}
 	return fmt.Errorf("\n- %s", strings.Join(problems, "\n- "))
 }
 
 // String lists the reasons and then the statements.
-func (l *lack) String() string {
+func (l *missingGrants) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s on %s lacks privileges:", l.account.Name, l.account.Addr)
 	reasons, byReason := group(l.needs, func(n Need) string { return n.Reason })
@@ -151,3 +151,6 @@ func Some(names []string) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
+
+// LacksPrivileges tells whether some account is missing a privilege.
+func (r *Report) LacksPrivileges() bool { return len(r.missing) > 0 }

@@ -32,7 +32,7 @@ func (b *builder) build() error {
 	if b.options.encoding != (encoding{}) {
 		b.table.Collation = b.options.encoding.resolve(b.catalog.SchemaCollation(b.table.Name.Schema), b.server.UTF8MB4Collation)
 	}
-	for _, stage := range []func() error{b.keepColumns, b.placeColumns, b.sortDroppedConstraints, b.buildKeys, b.finishColumns,
+	for _, stage := range []func() error{b.keepColumns, b.placeColumns, b.classifyDroppedConstraints, b.buildKeys, b.finishColumns,
 		b.buildForeignKeys, b.buildChecks, b.buildPartitions} {
 		if err := stage(); err != nil {
 			return err

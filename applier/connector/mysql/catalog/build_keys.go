@@ -24,7 +24,7 @@ func (b *builder) buildKeys() error {
 			if c == nil && part.Expression.SQL == "" {
 				return fmt.Errorf("a key has the unknown column %s", part.Column)
 			}
-			if k.Parts[i] = b.fit(part, c); c != nil && c.Class() == model.Geometry && part.Prefix == 0 && !k.Unique && b.server.major >= 8 {
+			if k.Parts[i] = b.fitPart(part, c); c != nil && c.Class() == model.Geometry && part.Prefix == 0 && !k.Unique && b.server.major >= 8 {
 				k.Kind = "spatial"
 			}
 			if k.Kind != "" {
@@ -61,7 +61,7 @@ func (b *builder) keptKeys() (keys []model.Key) {
 				part.Prefix = b.before.Columns[i].Length
 			}
 			if c != nil || part.Expression.SQL != "" {
-				k.Parts = append(k.Parts, b.fit(part, c))
+				k.Parts = append(k.Parts, b.fitPart(part, c))
 			}
 		}
 		for _, edit := range b.keyEdits {
@@ -93,8 +93,8 @@ func (b *builder) checkDroppedKeys() error {
 	return nil
 }
 
-// fit gives a part its column's name, and drops a prefix that is no shorter than the column.
-func (b *builder) fit(part model.KeyPart, c *column) model.KeyPart {
+// fitPart gives a part its column's name, and drops a prefix that is no shorter than the column.
+func (b *builder) fitPart(part model.KeyPart, c *column) model.KeyPart {
 	if part.Descending = part.Descending && b.server.major >= 8; c == nil {
 		return part
 	}

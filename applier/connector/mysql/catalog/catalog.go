@@ -1,8 +1,9 @@
-// Package catalog keeps the definitions of a source's tables, and follows them
-// through the DDL in its log.
+// Package catalog keeps the definitions of a source's tables, and follows them through the DDL in its log.
 //
-// One parser reads both the log's statements and SHOW CREATE TABLE. All SQL that
-// it keeps is restated for a UTF-8 session in UTC whose sql_mode is empty.
+// A statement, from the log or from SHOW CREATE TABLE, is parsed into an alteration (statement.go, parse_*.go).
+// A builder applies that to one table as MySQL would (build*.go), and an editor puts the result into a copy of
+// the catalog (follow.go). All SQL that is kept is rewritten for a UTF-8 session in UTC whose sql_mode is empty.
+// CreateSQL, Rewrite, Redact and Reanchor make the statements that targets and consumers get.
 package catalog
 
 import (

@@ -10,7 +10,7 @@ import (
 const binary = "binary"
 
 // CollationName returns the name of a collation id, or "" if MySQL has none such.
-func CollationName(id int) string { return listed(collationList, strconv.Itoa(id)) }
+func CollationName(id int) string { return lookUp(collationList, strconv.Itoa(id)) }
 
 // Charset returns the character set of a collation. utf8 is spelled utf8mb3.
 func Charset(collation string) string {
@@ -18,7 +18,7 @@ func Charset(collation string) string {
 	return charset
 }
 
-func listed(list, key string) string {
+func lookUp(list, key string) string {
 	_, rest, _ := strings.Cut(list, " "+key+":")
 	value, _, _ := strings.Cut(rest, " ")
 	return value
@@ -35,7 +35,7 @@ func modernName(name string) string {
 
 // CharsetWidth returns the most bytes that a character of a set takes.
 func CharsetWidth(charset string) int {
-	_, width, _ := strings.Cut(listed(charsetList, charset), ":")
+	_, width, _ := strings.Cut(lookUp(charsetList, charset), ":")
 	bytes, _ := strconv.Atoi(width)
 	return max(bytes, 1)
 }
@@ -53,7 +53,7 @@ func (e encoding) resolve(inherited, utf8mb4 string) string {
 	case e.charset == "utf8mb4":
 		return utf8mb4
 	}
-	collation, _, _ := strings.Cut(listed(charsetList, e.charset), ":")
+	collation, _, _ := strings.Cut(lookUp(charsetList, e.charset), ":")
 	return collation
 }
 
@@ -63,13 +63,13 @@ func (e *encoding) readOption(p *parser) bool {
 	case p.Accept("CHARACTER SET", "CHAR SET", "CHARSET"):
 		p.Accept("=")
 		e.charset = modernName(p.nameOrString())
-		if e.charset != "default" && listed(charsetList, e.charset) == "" {
+		if e.charset != "default" && lookUp(charsetList, e.charset) == "" {
 			p.Fail("it names an unknown character set")
 		}
 	case p.Accept("COLLATE"):
 		p.Accept("=")
 		e.collation = modernName(p.nameOrString())
-		if e.collation != "default" && (listed(charsetList, Charset(e.collation)) == "" || !isPlainWord(e.collation)) {
+		if e.collation != "default" && (lookUp(charsetList, Charset(e.collation)) == "" || !isPlainWord(e.collation)) {
 			p.Fail("it names an unknown collation")
 		}
 	default:
@@ -80,7 +80,7 @@ func (e *encoding) readOption(p *parser) bool {
 
 // introducer returns the character set that a word such as _latin1 gives the literal after it, or "".
 func introducer(t sqllex.Token) string {
-	if charset := modernName(t.Introducer()); charset != "" && listed(charsetList, charset) != "" {
+	if charset := modernName(t.Introducer()); charset != "" && lookUp(charsetList, charset) != "" {
 		return charset
 	}
 	return ""

@@ -110,7 +110,7 @@ func (c *column) convert(collation string) error {
 func readablePrefix(label, charset string) string {
 	const maxLabelBytes = 1020
 	for label = label[:min(len(label), maxLabelBytes)]; label != "" && charset != binary; label = label[:len(label)-1] {
-		if _, err := (&model.Column{Type: "longtext", Charset: charset}).Show(model.Of(label)); err == nil {
+		if _, err := model.Decode(charset, label); err == nil {
 			break
 		}
 	}

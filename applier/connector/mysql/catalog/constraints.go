@@ -15,8 +15,8 @@ const (
 	checkInfix      = "_chk_"
 )
 
-// sortDroppedConstraints finds out what kind each DROP CONSTRAINT names.
-func (b *builder) sortDroppedConstraints() error {
+// classifyDroppedConstraints finds out what kind each DROP CONSTRAINT names.
+func (b *builder) classifyDroppedConstraints() error {
 	for _, name := range b.dropConstraints {
 		switch {
 		case b.hadCheck(name):
@@ -75,13 +75,13 @@ func (b *builder) buildForeignKeys() error {
 // resolveForeignKey spells a new foreign key's names as their tables do. Without a list of columns it refers to the primary key.
 func (b *builder) resolveForeignKey(k *model.ForeignKey) error {
 	k.Parent = b.catalog.stored(k.Parent)
-	respell(k.Columns, &b.table)
+	useTableSpelling(k.Columns, &b.table)
 	parent := b.catalog.Table(k.Parent)
 	if b.catalog.Fold(k.Parent) == b.catalog.Fold(b.table.Name) {
 		parent = &b.table
 	}
 	if parent != nil {
-		respell(k.ParentColumns, parent)
+		useTableSpelling(k.ParentColumns, parent)
 	}
 	if k.ParentColumns == nil {
 		if parent == nil || len(parent.Keys) == 0 {
@@ -94,7 +94,7 @@ func (b *builder) resolveForeignKey(k *model.ForeignKey) error {
 	return nil
 }
 
-func respell(names []string, table *model.Table) {
+func useTableSpelling(names []string, table *model.Table) {
 	for i, name := range names {
 		if at := table.Index(name); at >= 0 {
 			names[i] = table.Columns[at].Name
@@ -152,8 +152,8 @@ func sortConstraints(table *model.Table) {
 	slices.SortFunc(table.Checks, func(a, b model.Check) int { return order(a.Name, b.Name) })
 }
 
-// carried returns a constraint's name after its table's has changed. Only one that looks automatic follows.
-func carried(constraint, from, to string, infixes ...string) string {
+// constraintNameAfter returns a constraint's name after its table's has changed. MySQL renames only one that looks automatic.
+func constraintNameAfter(constraint, from, to string, infixes ...string) string {
 	for _, infix := range infixes {
 		if rest, found := strings.CutPrefix(constraint, from+infix); found && rest != "" {
 			return to + infix + rest
@@ -167,10 +167,10 @@ func renamed(table *model.Table, name model.Name) *model.Table {
 	next := table.Named(name)
 	next.ForeignKeys, next.Checks = slices.Clone(table.ForeignKeys), slices.Clone(table.Checks)
 	for i, k := range next.ForeignKeys {
-		next.ForeignKeys[i].Name = carried(k.Name, table.Name.Table, name.Table, foreignKeyInfix)
+		next.ForeignKeys[i].Name = constraintNameAfter(k.Name, table.Name.Table, name.Table, foreignKeyInfix)
 	}
 	for i, check := range next.Checks {
-		next.Checks[i].Name = carried(check.Name, table.Name.Table, name.Table, checkInfix)
+		next.Checks[i].Name = constraintNameAfter(check.Name, table.Name.Table, name.Table, checkInfix)
 	}
 	sortConstraints(next)
 	return next

@@ -24,8 +24,8 @@ func CreateSQL(table *model.Table, rename func(model.Name) model.Name) string {
 		lines = append(lines, model.Quote(c.Name)+" "+c.Definition)
 	}
 	for _, k := range table.Keys {
-		// An implicit key is left to its foreign key, so that it gives way to a later key as the original does.
-		if !k.Implicit || !slices.ContainsFunc(table.ForeignKeys, func(f model.ForeignKey) bool { return brings(f, k) }) || hasRival(table, k) {
+		// An implicit key is left to its foreign key, so that MySQL drops it for a later key, as it does on the source.
+		if !k.Implicit || !slices.ContainsFunc(table.ForeignKeys, func(f model.ForeignKey) bool { return createsKey(f, k) }) || hasOverlappingKey(table, k) {
 			lines = append(lines, keySQL(k))
 		}
 	}
@@ -45,13 +45,13 @@ func CreateSQL(table *model.Table, rename func(model.Name) model.Name) string {
 		prefixed(" ", strings.Join(table.Options, " ")) + prefixed("\n", table.Partitions.SQL)
 }
 
-// brings tells whether the key is the very one that the foreign key would create.
-func brings(f model.ForeignKey, k model.Key) bool {
+// createsKey tells whether the key is the very one that the foreign key would create.
+func createsKey(f model.ForeignKey, k model.Key) bool {
 	return f.Name == k.Name && k.Options == "" && slices.EqualFunc(f.Columns, k.Parts, func(name string, part model.KeyPart) bool { return name == part.Column })
 }
 
-// hasRival tells whether another key or foreign key starts with the same column, and so could take an implicit key's place.
-func hasRival(table *model.Table, k model.Key) bool {
+// hasOverlappingKey tells whether another key or foreign key starts with the same column, and so could take an implicit key's place.
+func hasOverlappingKey(table *model.Table, k model.Key) bool {
 	first := k.Parts[0].Column
 	return slices.ContainsFunc(table.Keys, func(other model.Key) bool { return other.Name != k.Name && other.Parts[0].Column == first }) ||
 		slices.ContainsFunc(table.ForeignKeys, func(f model.ForeignKey) bool { return f.Name != k.Name && f.Columns[0] == first })

@@ -26,29 +26,29 @@ func (c *Catalog) Follow(sql string, session model.Session, schemas func(string)
 	if err != nil || s.kind == "" {
 		return c, nil, err
 	}
-	f := follower{Catalog: c, server: c.serverOf(session), schemas: schemas, ddl: &model.DDL{Kind: s.kind, SQL: sql, Session: session,
+	e := editor{Catalog: c, server: c.serverOf(session), schemas: schemas, ddl: &model.DDL{Kind: s.kind, SQL: sql, Session: session,
 		Conditional: s.conditional, AutoIncrement: s.alteration.options.autoIncrement}}
 	switch s.kind {
 	case model.CreateDatabase, model.AlterDatabase, model.DropDatabase:
-		f.database(s)
+		e.database(s)
 	case model.DefineObject:
-		f.object(s)
+		e.object(s)
 	case model.CreateTable:
-		f.create(s)
+		e.create(s)
 	case model.AlterTable:
-		f.alter(s, p.columns)
+		e.alter(s, p.columns)
 	case model.RenameTable:
-		f.rename(s.names)
+		e.rename(s.names)
 	case model.TruncateTable:
-		f.keep(s.names[0])
+		e.keep(s.names[0])
 	case model.DropTable:
 		for _, name := range s.names {
-			if !s.conditional || f.Table(name) != nil || !f.covers(name) {
-				f.step(f.find(name), nil)
+			if !s.conditional || e.Table(name) != nil || !e.covers(name) {
+				e.step(e.find(name), nil)
 			}
 		}
 	}
-	return f.Catalog, f.ddl, nil
+	return e.Catalog, e.ddl, nil
 }
 
 // server is what decides a statement's outcome, besides its text and the catalog.
@@ -70,8 +70,8 @@ func (c *Catalog) serverOf(session model.Session) server {
 	return s
 }
 
-// follower applies one statement to a catalog, which it copies before the first edit.
-type follower struct {
+// editor applies one statement to a catalog, which it copies before the first edit.
+type editor struct {
 	*Catalog
 	owned   bool
 	server  server
@@ -79,114 +79,114 @@ type follower struct {
 	ddl     *model.DDL
 }
 
-func (f *follower) edit() *Catalog {
-	if !f.owned {
-		f.Catalog, f.owned = f.clone(), true
+func (e *editor) edit() *Catalog {
+	if !e.owned {
+		e.Catalog, e.owned = e.clone(), true
 	}
-	return f.Catalog
+	return e.Catalog
 }
 
-func (f *follower) covers(name model.Name) bool { return f.schemas(f.stored(name).Schema) }
+func (e *editor) covers(name model.Name) bool { return e.schemas(e.stored(name).Schema) }
 
 // find returns a table that a statement shows to exist.
-func (f *follower) find(name model.Name) *model.Table {
-	if !f.covers(name) {
-		return &model.Table{Name: f.stored(name), Unknown: outside}
+func (e *editor) find(name model.Name) *model.Table {
+	if !e.covers(name) {
+		return &model.Table{Name: e.stored(name), Unknown: outside}
 	}
-	return cmp.Or(f.Table(name), &model.Table{Name: f.stored(name), Unknown: notListed})
+	return cmp.Or(e.Table(name), &model.Table{Name: e.stored(name), Unknown: notListed})
 }
 
 // step records that a table took the place of another. Either may be nil.
-func (f *follower) step(before, after *model.Table) {
-	if after != nil && !f.covers(after.Name) {
+func (e *editor) step(before, after *model.Table) {
+	if after != nil && !e.covers(after.Name) {
 		after = &model.Table{Name: after.Name, Unknown: outside}
 	}
 	if reflect.DeepEqual(before, after) {
 		after = before
 	}
-	f.ddl.Tables = append(f.ddl.Tables, model.TableChange{Before: before, After: after})
-	if before != nil && before != after && f.Table(before.Name) != nil {
-		delete(f.edit().tables, f.Fold(before.Name))
+	e.ddl.Tables = append(e.ddl.Tables, model.TableChange{Before: before, After: after})
+	if before != nil && before != after && e.Table(before.Name) != nil {
+		delete(e.edit().tables, e.Fold(before.Name))
 	}
-	if after != nil && f.covers(after.Name) && f.Table(after.Name) != after {
-		f.edit().tables[f.Fold(after.Name)] = after
+	if after != nil && e.covers(after.Name) && e.Table(after.Name) != after {
+		e.edit().tables[e.Fold(after.Name)] = after
 	}
 }
 
-func (f *follower) keep(name model.Name) {
-	table := f.find(name)
-	f.step(table, table)
+func (e *editor) keep(name model.Name) {
+	table := e.find(name)
+	e.step(table, table)
 }
 
-func (f *follower) database(s *statement) {
-	schema := f.stored(model.Name{Schema: s.database}).Schema
-	folded := f.foldSchema(schema)
-	was, known := f.collations[folded]
-	serverDefault := cmp.Or(modernName(f.server.ServerCollation), f.server.UTF8MB4Collation)
-	switch f.ddl.Database = schema; {
+func (e *editor) database(s *statement) {
+	schema := e.stored(model.Name{Schema: s.database}).Schema
+	folded := e.foldSchema(schema)
+	was, known := e.collations[folded]
+	serverDefault := cmp.Or(modernName(e.server.ServerCollation), e.server.UTF8MB4Collation)
+	switch e.ddl.Database = schema; {
 	case s.kind == model.DropDatabase:
-		for _, table := range f.Tables() {
-			if f.foldSchema(table.Name.Schema) == folded {
-				f.step(table, nil)
+		for _, table := range e.Tables() {
+			if e.foldSchema(table.Name.Schema) == folded {
+				e.step(table, nil)
 			}
 		}
 		if known {
-			delete(f.edit().collations, folded)
-			maps.DeleteFunc(f.views, func(name model.Name, _ bool) bool { return name.Schema == folded })
+			delete(e.edit().collations, folded)
+			maps.DeleteFunc(e.views, func(name model.Name, _ bool) bool { return name.Schema == folded })
 		}
 		return
 	case s.conditional && known, s.kind == model.AlterDatabase && s.encoding == encoding{}:
-		f.ddl.Collation = was
+		e.ddl.Collation = was
 	default:
-		f.ddl.Collation = s.encoding.resolve(serverDefault, f.server.UTF8MB4Collation)
+		e.ddl.Collation = s.encoding.resolve(serverDefault, e.server.UTF8MB4Collation)
 	}
-	if f.ddl.Collation != was && f.schemas(schema) {
-		f.edit().collations[folded] = f.ddl.Collation
+	if e.ddl.Collation != was && e.schemas(schema) {
+		e.edit().collations[folded] = e.ddl.Collation
 	}
 }
 
-func (f *follower) object(s *statement) {
-	f.ddl.Object, f.ddl.Database = s.object, f.stored(s.names[0]).Schema
-	f.ddl.Redefines, f.ddl.Drops = s.verb != "CREATE" || s.replaces, s.verb == "DROP"
-	f.ddl.Collation = f.SchemaCollation(f.ddl.Database)
+func (e *editor) object(s *statement) {
+	e.ddl.Object, e.ddl.Database = s.object, e.stored(s.names[0]).Schema
+	e.ddl.Redefines, e.ddl.Drops = s.verb != "CREATE" || s.replaces, s.verb == "DROP"
+	e.ddl.Collation = e.SchemaCollation(e.ddl.Database)
 	for _, name := range s.names {
-		f.ddl.Objects = append(f.ddl.Objects, f.stored(name))
-		if s.object == "view" && f.Table(name) == nil {
-			f.setView(name, s.verb != "DROP")
+		e.ddl.Objects = append(e.ddl.Objects, e.stored(name))
+		if s.object == "view" && e.Table(name) == nil {
+			e.setView(name, s.verb != "DROP")
 		}
 	}
 }
 
-func (f *follower) setView(name model.Name, exists bool) {
-	switch folded := f.Fold(name); {
-	case exists == f.views[folded] || !f.covers(name):
+func (e *editor) setView(name model.Name, exists bool) {
+	switch folded := e.Fold(name); {
+	case exists == e.views[folded] || !e.covers(name):
 	case exists:
-		f.edit().views[folded] = true
+		e.edit().views[folded] = true
 	default:
-		delete(f.edit().views, folded)
+		delete(e.edit().views, folded)
 	}
 }
 
-func (f *follower) create(s *statement) {
-	name := f.stored(s.names[0])
-	if s.conditional && (f.Table(name) != nil || f.views[f.Fold(name)]) {
+func (e *editor) create(s *statement) {
+	name := e.stored(s.names[0])
+	if s.conditional && (e.Table(name) != nil || e.views[e.Fold(name)]) {
 		return
 	}
 	if s.like != (model.Name{}) && s.problem == nil {
-		f.ddl.Template = f.find(s.like)
-		f.step(nil, like(f.ddl.Template, name))
+		e.ddl.Template = e.find(s.like)
+		e.step(nil, like(e.ddl.Template, name))
 		return
 	}
-	after, _ := f.build(&model.Table{Name: name, Engine: "innodb", Collation: f.SchemaCollation(name.Schema)}, s)
-	f.step(nil, after)
+	after, _ := e.build(&model.Table{Name: name, Engine: "innodb", Collation: e.SchemaCollation(name.Schema)}, s)
+	e.step(nil, after)
 }
 
 // build returns a table after a statement, under its old name, and the new names of its columns by their old ones.
-func (f *follower) build(before *model.Table, s *statement) (*model.Table, map[string]string) {
+func (e *editor) build(before *model.Table, s *statement) (*model.Table, map[string]string) {
 	if before.Unknown != "" {
 		return before, nil
 	}
-	b := builder{alteration: &s.alteration, catalog: f.Catalog, server: f.server, before: before}
+	b := builder{alteration: &s.alteration, catalog: e.Catalog, server: e.server, before: before}
 	err := s.problem
 	if err == nil {
 		err = b.build()
@@ -197,16 +197,16 @@ func (f *follower) build(before *model.Table, s *statement) (*model.Table, map[s
 	return &b.table, b.renamed
 }
 
-func (f *follower) alter(s *statement, words []string) {
-	a, before := &s.alteration, f.find(s.names[0])
-	after, columns := f.build(before, s)
+func (e *editor) alter(s *statement, words []string) {
+	a, before := &s.alteration, e.find(s.names[0])
+	after, columns := e.build(before, s)
 	if a.renameTo != (model.Name{}) {
-		after = renamed(after, f.stored(a.renameTo))
+		after = renamed(after, e.stored(a.renameTo))
 	}
-	f.step(before, after)
-	f.repoint(before.Name, after.Name, columns)
-	if f.ddl.MovesRows, f.ddl.Tablespace = a.movesRows, a.tablespace; a.exchangeWith != (model.Name{}) {
-		f.keep(a.exchangeWith)
+	e.step(before, after)
+	e.followParent(before.Name, after.Name, columns)
+	if e.ddl.MovesRows, e.ddl.Tablespace = a.movesRows, a.tablespace; a.exchangeWith != (model.Name{}) {
+		e.keep(a.exchangeWith)
 	}
 	unseen := map[string]bool{}
 	for _, c := range slices.Concat(before.Columns, after.Columns) {
@@ -214,57 +214,57 @@ func (f *follower) alter(s *statement, words []string) {
 	}
 	for _, word := range words {
 		if lower := strings.ToLower(word); unseen[lower] {
-			f.ddl.Columns, unseen[lower] = append(f.ddl.Columns, word), false
+			e.ddl.Columns, unseen[lower] = append(e.ddl.Columns, word), false
 		}
 	}
 }
 
-func (f *follower) rename(pairs []model.Name) {
+func (e *editor) rename(pairs []model.Name) {
 	// A swap may pass through a schema that the catalog does not keep.
-	parked := map[model.Name]*model.Table{}
+	outsideTables := map[model.Name]*model.Table{}
 	for pair := range slices.Chunk(pairs, 2) {
-		from, to := f.stored(pair[0]), f.stored(pair[1])
-		if f.views[f.Fold(from)] && f.Table(from) == nil {
-			f.setView(from, false)
-			f.setView(to, true)
+		from, to := e.stored(pair[0]), e.stored(pair[1])
+		if e.views[e.Fold(from)] && e.Table(from) == nil {
+			e.setView(from, false)
+			e.setView(to, true)
 			continue
 		}
-		before := f.find(from)
-		after := renamed(cmp.Or(parked[f.Fold(from)], before), to)
-		if delete(parked, f.Fold(from)); !f.covers(to) {
-			parked[f.Fold(to)] = after
+		before := e.find(from)
+		after := renamed(cmp.Or(outsideTables[e.Fold(from)], before), to)
+		if delete(outsideTables, e.Fold(from)); !e.covers(to) {
+			outsideTables[e.Fold(to)] = after
 		} else if after.Unknown == outside {
 			after.Unknown = "it was renamed from " + from.String() + ", outside the job's schemas"
 		}
-		f.step(before, after)
-		f.repoint(from, to, nil)
+		e.step(before, after)
+		e.followParent(from, to, nil)
 	}
-	if len(f.ddl.Tables) == 0 {
-		f.ddl.Kind, f.ddl.Object, f.ddl.Database = model.DefineObject, "view", f.stored(pairs[0]).Schema
-		f.ddl.Redefines = true
+	if len(e.ddl.Tables) == 0 {
+		e.ddl.Kind, e.ddl.Object, e.ddl.Database = model.DefineObject, "view", e.stored(pairs[0]).Schema
+		e.ddl.Redefines = true
 		for _, name := range pairs {
-			f.ddl.Objects = append(f.ddl.Objects, f.stored(name))
+			e.ddl.Objects = append(e.ddl.Objects, e.stored(name))
 		}
 	}
 }
 
-// repoint makes the foreign keys of all children follow a parent's new name, and those of its columns.
-func (f *follower) repoint(from, to model.Name, columns map[string]string) {
+// followParent makes the foreign keys of all children follow a parent's new name, and those of its columns.
+func (e *editor) followParent(from, to model.Name, columns map[string]string) {
 	if from == to && len(columns) == 0 {
 		return
 	}
-	for name, table := range f.tables {
-		if child := repointed(table, func(parent model.Name) bool { return f.Fold(parent) == f.Fold(from) }, to, columns); child != table {
-			f.edit().tables[name] = child
+	for name, table := range e.tables {
+		if child := withParentRenamed(table, func(parent model.Name) bool { return e.Fold(parent) == e.Fold(from) }, to, columns); child != table {
+			e.edit().tables[name] = child
 			// The last step's table may refer to itself.
-			if last := &f.ddl.Tables[len(f.ddl.Tables)-1]; last.After == table {
+			if last := &e.ddl.Tables[len(e.ddl.Tables)-1]; last.After == table {
 				last.After = child
 			}
 		}
 	}
 }
 
-func repointed(table *model.Table, isParent func(model.Name) bool, to model.Name, columns map[string]string) *model.Table {
+func withParentRenamed(table *model.Table, isParent func(model.Name) bool, to model.Name, columns map[string]string) *model.Table {
 	child := table
 	for i, k := range table.ForeignKeys {
 		if !isParent(k.Parent) {

@@ -64,7 +64,7 @@ func (c *Catalog) Listing() Listing {
 	return l
 }
 
-// On returns a catalog that New has made, with what a listing tells of the server and of the tables' schemas.
+// On completes a catalog from New with a server's lower_case_table_names, and the default collations of the tables' schemas.
 func (c *Catalog) On(server Listing) *Catalog {
 	next := New(nil)
 	next.lowerCase = server.LowerCase

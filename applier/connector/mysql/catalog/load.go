@@ -111,7 +111,7 @@ func (c *Catalog) show(conn *client.Bulk, name model.Name) (*model.Table, error)
 	if err := b.build(); err != nil {
 		return nil, err
 	}
-	return &b.table, mend(conn, &b.table)
+	return &b.table, readLostValues(conn, &b.table)
 }
 
 // IsMissing tells MySQL's error for a table or a schema that is not there.

@@ -44,7 +44,7 @@ func (a *alteration) read(p *parser) {
 		p.Accept(",")
 	}
 	if problem := p.Err; problem != nil {
-		// The table is lost, but its next name can still be told.
+		// The table's definition becomes unknown, but a RENAME clause still gives its new name.
 		for rewind(); !p.AtEnd(); {
 			if p.Take().Is("RENAME") && !p.Sees("COLUMN", "INDEX", "KEY") {
 				a.readRename(p)

@@ -32,7 +32,7 @@ func Rewrite(ddl *model.DDL, rename func(model.Name) model.Name) (string, error)
 		if m.table != (model.Name{}) {
 			text = rename(spell(m.table)).Quoted()
 		} else if m.constraint != "" {
-			name := carried(m.constraint, subject.Table, rename(subject).Table, foreignKeyInfix, checkInfix)
+			name := constraintNameAfter(m.constraint, subject.Table, rename(subject).Table, foreignKeyInfix, checkInfix)
 			if text = model.Quote(name); name == m.constraint {
 				continue
 			}

@@ -29,7 +29,7 @@ type statement struct {
 	replaces bool // OR REPLACE
 }
 
-// readStatement reads the whole. It fails only if not even the names can be told.
+// readStatement fails only if not even the names can be read. A later failure is the statement's problem.
 func readStatement(p *parser) (*statement, error) {
 	s := &statement{verb: p.OneOf("CREATE", "ALTER", "DROP")}
 	switch {
@@ -151,7 +151,7 @@ func (s *statement) readTableBody(p *parser) {
 		p.Unexpected()
 	}
 	if problem := p.Err; problem != nil {
-		// No definition holds a query, so one anywhere fills the table.
+		// A definition cannot hold a query, so one anywhere makes this a CREATE TABLE ... SELECT.
 		for rewind(); !p.AtEnd(); p.Take() {
 			if p.Sees("SELECT", "TABLE", "VALUES ROW") {
 				problem = ErrDML

@@ -4,6 +4,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 )
@@ -67,4 +69,39 @@ func loginHint(code uint16) string {
 		return "it takes only TLS; use the TLS mode preferred or required"
 	}
 	return ""
+}
+
+// ErrorCode returns the MySQL error number in err, or 0.
+func ErrorCode(err error) uint16 {
+	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
+		return refusal.Code
+	}
+	return 0
+}
+
+// Transient tells an error that may go away by itself: a lost or refused
+// connection, a server that is stopping or full, or a clash with another session.
+func Transient(err error) bool {
+	const lockDeadlock, sessionKilled, idleTimeout = 3058, 3169, 4031
+	switch ErrorCode(err) {
+	case 0:
+		_, network := errors.AsType[net.Error](err)
+		return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, mysql.ErrBadConn)
+	case mysql.ER_CON_COUNT_ERROR, mysql.ER_SERVER_SHUTDOWN, mysql.ER_QUERY_INTERRUPTED, mysql.ER_LOCK_WAIT_TIMEOUT,
+		mysql.ER_LOCK_DEADLOCK, mysql.ER_TOO_MANY_USER_CONNECTIONS, mysql.ER_NET_READ_INTERRUPTED,
+		mysql.ER_NET_WRITE_INTERRUPTED, mysql.ER_NET_READ_ERROR, mysql.ER_NET_ERROR_ON_WRITE, mysql.ER_CANT_CREATE_THREAD,
+		mysql.ER_ABORTING_CONNECTION, errOfflineMode, lockDeadlock, sessionKilled, idleTimeout:
+		return true
+	}
+	return false
+}
+
+// RefusedLogin tells the refusals that a correct login also gets from a server that is starting
+// or stopping, when its accounts or its authentication plugins are not loaded.
+func RefusedLogin(err error) bool {
+	switch ErrorCode(err) {
+	case mysql.ER_ACCESS_DENIED_ERROR, mysql.ER_HOST_NOT_PRIVILEGED, mysql.ER_HANDSHAKE_ERROR, mysql.ER_NEW_ABORTING_CONNECTION, errPluginNotLoaded:
+		return true
+	}
+	return false
 }
