@@ -10,10 +10,8 @@ import (
 // ErrUnrepairable is wrapped around damage that no other member's entries can repair.
 var ErrUnrepairable = errors.New("no other member holds what is lost")
 
-// ViewMeta calls read with a log of which only ReadMeta works. It serves a directory that Open refuses.
-func ViewMeta(dir string, o Options, read func(*Log) error) error {
-	return read(&Log{fs: o.fs(), dir: dir})
-}
+// MetaOnly returns a log of which only ReadMeta works, and that needs no Close. It serves a directory that Open refuses.
+func MetaOnly(dir string, o Options) *Log { return &Log{fs: o.fs(), dir: dir} }
 
 // RepairClosed repairs the damage for which Open refuses a directory, and returns the bytes written.
 // Open may then find more. A damaged checkpoint is removed, as replaying the log gives the same state.

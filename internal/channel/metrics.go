@@ -59,7 +59,7 @@ func (c *Channel) Metrics(ready bool) metrics.Snapshot {
 	}
 	usage, diskErr := c.Log.Usage()
 	if diskErr == nil {
-		s.Disk = &metrics.Disk{UsedBytes: usage.Bytes, FreeBytes: usage.Free, RoomBytes: usage.Room, Full: status.DiskFull != nil}
+		s.Disk, s.DiskFull = &usage, status.DiskFull != nil
 	}
 	var clusterErr error
 	if _, leads := c.Group.Leader(); leads {

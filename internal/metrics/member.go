@@ -6,6 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"binraft/api/types"
+	"binraft/storage"
 )
 
 // Snapshot is a member at the moment of a scrape.
@@ -15,7 +16,8 @@ type Snapshot struct {
 	Incomplete bool
 	Raft       Raft
 	Log        Log
-	Disk       *Disk // nil if the file system did not say
+	Disk       *storage.Usage // nil if the file system did not say
+	DiskFull   bool
 	Readers    []types.Slave
 	// Cluster is nil unless the member leads, so that each of its series has one origin.
 	Cluster *Cluster
@@ -37,19 +39,16 @@ type Log struct {
 	Repaired   int64
 }
 
-// Disk is the log's share of the disk.
-type Disk struct {
-	UsedBytes, FreeBytes, RoomBytes int64
-	Full                            bool
-}
-
 func (s Snapshot) write(out series) {
 	out.flag("ready", s.Ready, "Whether clients should use this member, as /readyz says.")
 	out.flag("scrape_complete", !s.Incomplete, "Whether every part of this scrape answered in time.")
 	s.Raft.write(out)
 	s.Log.write(out)
-	if s.Disk != nil {
-		s.Disk.write(out)
+	if d := s.Disk; d != nil {
+		out.gauge("disk_used_bytes", float64(d.Bytes), "The size of the log.")
+		out.gauge("disk_free_bytes", float64(d.Free), "The free space of the log's file system.")
+		out.gauge("disk_room_bytes", float64(d.Room), "How much more the log can take, in whole segments and the rest of the open one.")
+		out.flag("disk_full", s.DiskFull, "Whether this member has left Raft until it has space.")
 	}
 	out.gauge("readers", float64(len(s.Readers)), "The clients that read the binlog from this member.")
 	for _, reader := range s.Readers {
@@ -79,13 +78,6 @@ func (l Log) write(out series) {
 	}
 	out.flag("log_damaged", l.Damaged, "Whether this member has damage in its log that it has not mended.")
 	out.counter("log_mended_total", l.Repaired, "The damaged places in its log that this member has mended.")
-}
-
-func (d Disk) write(out series) {
-	out.gauge("disk_used_bytes", float64(d.UsedBytes), "The size of the log.")
-	out.gauge("disk_free_bytes", float64(d.FreeBytes), "The free space of the log's file system.")
-	out.gauge("disk_room_bytes", float64(d.RoomBytes), "How much more the log can take, in whole segments and the rest of the open one.")
-	out.flag("disk_full", d.Full, "Whether this member has left Raft until it has space.")
 }
 
 func writeReader(out series, reader types.Slave) {

@@ -70,7 +70,7 @@ type Driver struct {
 	keys     *keyring
 	lastSeen *lastSeen
 	findings localFindings
-	started  time.Time
+	started  time.Time // when this member did
 }
 
 // New returns a driver.

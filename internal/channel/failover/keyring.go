@@ -74,7 +74,7 @@ func (r *keyring) add(k key) error {
 // share returns when a quorum has the key on disk.
 func (r *keyring) share(ctx context.Context, k key) error {
 	failures := r.add(k)
-	lacking := r.peers.quorum()
+	lacking := r.peers.raft.Status().Membership.Quorum()
 	if failures == nil {
 		lacking--
 	}
@@ -130,7 +130,7 @@ func (r *keyring) maintain(ctx context.Context, replicated *state.State) {
 		if record.Active() && record.KeyID != "" {
 			_, _ = r.fetch(ctx, record.KeyID) // the leader reports it, if it fails there too
 		}
-		if err := r.prune(record, r.peers.knowsLeader(), time.Now()); err != nil {
+		if err := r.prune(record, r.peers.raft.Status().Leader != 0, time.Now()); err != nil {
 			r.logger.WithError(err).Warn("the key of an ended failover could not be deleted yet")
 		}
 		select {

@@ -67,10 +67,6 @@ type peerAnswer struct {
 	asked time.Time
 }
 
-func (p peers) quorum() int { return p.raft.Status().Membership.Quorum() }
-
-func (p peers) knowsLeader() bool { return p.raft.Status().Leader != 0 }
-
 func (p peers) ask(ctx context.Context, other raftnode.Member, request peerRequest) peerAnswer {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()

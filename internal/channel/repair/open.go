@@ -19,11 +19,7 @@ const startWait, startRetryDelay = 15 * time.Second, 250 * time.Millisecond
 func Open(ctx context.Context, dir string, options storage.Options, client *raftnode.Client, logger *logrus.Entry) (*storage.Log, *Repairer, error) {
 	r := &Repairer{logger: logger, roundEnded: make(chan struct{})}
 	// A directory without an identity has no peers, and the caller refuses one that cannot be read.
-	var identity raftnode.Identity
-	_ = storage.ViewMeta(dir, options, func(meta *storage.Log) (err error) {
-		identity, err = raftnode.LoadIdentity(meta)
-		return err
-	})
+	identity, _ := raftnode.LoadIdentity(storage.MetaOnly(dir, options))
 	peers := Peers{Client: client, Self: identity.Name, Membership: func() raftnode.Membership { return identity.Membership }}
 	deadline := time.Now().Add(startWait)
 	mayRetry := func() bool {

@@ -125,3 +125,17 @@ func TestHeadersAndSnapshotsAreRebuiltExactly(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnreadableCheckpointChangesNothing(t *testing.T) {
+	a := newApplier(t)
+	saved := a.checkpoint()
+	for data, want := range map[string]string{
+		`{"version": 3, "head": 7, "files": [{"number": "one"}]}`: "it has format 3",
+		`{"version": 2}`: "no version or no settings",
+		`{"version": 2, "head": {"settings": {}}, "files": [7]}`: "cannot unmarshal",
+		string(saved[:len(saved)/2]):                             "unexpected end",
+	} {
+		require.ErrorContains(t, a.Restore(99, []byte(data)), want)
+		require.Equal(t, saved, a.checkpoint())
+	}
+}

@@ -66,95 +66,58 @@ func (s *State) purgePoint() (index uint64, snapshot stored) {
 
 // Restore replaces the state with that of a checkpoint or a snapshot. It does not keep data.
 func (s *State) Restore(index uint64, data []byte) error {
-	r := restorer{decoder: json.NewDecoder(bytes.NewReader(data))}
-	if err := r.read(); err != nil {
+	var saved struct {
+		stored
+		Files fileReader `json:"files"`
+	}
+	saved.Files.of = &saved.stored
+	err := json.Unmarshal(data, &saved)
+	if saved.Version > checkpointFormat {
+		err = fmt.Errorf("it has format %d, and this binraft reads up to %d; upgrade it", saved.Version, checkpointFormat)
+	} else if err == nil && (saved.Version == 0 || saved.Head.Settings == nil) {
+		err = errors.New("it has no version or no settings")
+	}
+	if err != nil {
 		return fmt.Errorf("the state saved at index %d is unreadable: %w", index, err)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.applied, s.head, s.fileList, s.registry = index, r.head, r.list, new(r.registry)
+	s.applied, s.head, s.fileList, s.registry = index, saved.Head, saved.Files.list, new(saved.Registry)
 	s.advanced.fire()
 	s.settingsChanged.fire()
 	return nil
 }
 
-// restorer reads a stored value a file at a time, as a checkpoint of format 1 can have hundreds of megabytes.
-type restorer struct {
-	decoder  *json.Decoder
-	version  int
-	head     head
-	list     fileList
-	registry Registry
+// fileReader decodes a file at a time, as a checkpoint of format 1 can have hundreds of megabytes.
+type fileReader struct {
+	of   *stored // its fields before Files are decoded by then
+	list fileList
 }
 
-func (r *restorer) read() error {
-	if err := r.each('{', r.readField); err != nil {
-		return err
+func (r *fileReader) UnmarshalJSON(array []byte) error {
+	if r.of.Origin != nil {
+		r.list.first = *r.of.Origin
 	}
-	if r.version == 0 || r.head.Settings == nil {
-		return errors.New("it has no version or no settings")
-	}
-	return nil
-}
-
-// each calls next until the object or array that comes now has ended.
-func (r *restorer) each(opening json.Delim, next func() error) error {
-	if token, err := r.decoder.Token(); err != nil || token != opening {
-		return errors.Join(fmt.Errorf("want %s", opening), err)
-	}
-	for r.decoder.More() {
-		if err := next(); err != nil {
-			return err
+	decoder := json.NewDecoder(bytes.NewReader(array))
+	_, err := decoder.Token() // the opening bracket
+	for err == nil && decoder.More() && r.of.Version <= checkpointFormat {
+		if f := new(file); r.of.Version == snapshotFormat {
+			err = r.readWholeFile(decoder)
+		} else if err = decoder.Decode(f); err == nil {
+			r.list.addSaved(f)
 		}
 	}
-	_, err := r.decoder.Token()
 	return err
 }
 
-func (r *restorer) readField() error {
-	name, err := r.decoder.Token()
-	if err != nil {
-		return err
-	}
-	switch name {
-	case "version":
-		if err = r.decoder.Decode(&r.version); err == nil && r.version > checkpointFormat {
-			err = fmt.Errorf("it has format %d, and this binraft reads up to %d; upgrade it", r.version, checkpointFormat)
-		}
-		return err
-	case "head":
-		return r.decoder.Decode(&r.head)
-	case "origin":
-		return r.decoder.Decode(&r.list.first)
-	case "files":
-		if r.version == snapshotFormat {
-			return r.each('[', r.readWholeFile)
-		}
-		return r.each('[', r.readFile)
-	case "ledger":
-		return r.decoder.Decode(&r.registry)
-	default:
-		return r.decoder.Decode(new(json.RawMessage))
-	}
-}
-
-func (r *restorer) readFile() error {
-	f := &file{}
-	if err := r.decoder.Decode(f); err != nil {
-		return err
-	}
-	r.list.addSaved(f)
-	return nil
-}
-
 // readWholeFile reads a file of format 1.
-func (r *restorer) readWholeFile() error {
+func (r *fileReader) readWholeFile(decoder *json.Decoder) error {
 	var whole struct {
 		file
 		Header []byte `json:"header"`
 		Origin stored `json:"origin"`
 	}
-	if err := r.decoder.Decode(&whole); err != nil {
+	if err := decoder.Decode(&whole); err != nil {
 		return err
 	}
 	if _, err := parseHeader(whole.Header); err != nil {
