@@ -1,6 +1,7 @@
 package model_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -55,4 +56,22 @@ func TestWhatAnExpressionRefersTo(t *testing.T) {
 	} {
 		assert.Equal(t, want, model.ParseExpression(sql).Constant, sql)
 	}
+}
+
+// FuzzStoredDefinition requires that no stored text makes loading panic, and that a column's place holds its name.
+func FuzzStoredDefinition(f *testing.F) {
+	for _, seed := range []string{"float(7,3) unsigned DEFAULT -1 COMMENT 'a'", "int GENERATED ALWAYS AS (`a` + b) STORED", "enum(X'FF','a') DEFAULT (", "int DEFAULT"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, definition string) {
+		stored, err := json.Marshal(model.Table{Columns: []model.Column{{Type: "enum", Charset: "binary", Labels: []string{"a"}, Definition: definition}}})
+		require.NoError(t, err)
+		var table model.Table
+		require.NoError(t, json.Unmarshal(stored, &table))
+		e := table.Columns[0].Computation()
+		for _, column := range e.Columns {
+			written := e.SQL[column.Start:column.End]
+			require.Equal(t, column.Name, sqllex.UnquoteName(written))
+		}
+	})
 }

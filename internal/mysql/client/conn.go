@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
-	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/internal/mysql/sqllex"
 	"binraft/internal/mysql/sslmode"
 )
 
@@ -205,7 +205,7 @@ func (c *Conn) Pairs(statement string) (Row, error) {
 }
 
 // Quote returns text as a string literal, for a session without NO_BACKSLASH_ESCAPES.
-func Quote(text string) string { return "'" + mysql.Escape(text) + "'" }
+func Quote(text string) string { return sqllex.QuoteString(text) }
 
 // ID is the session's thread id on the server.
 func (c *Conn) ID() uint32 { return c.client.GetConnectionID() }
