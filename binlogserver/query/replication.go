@@ -41,7 +41,7 @@ func showReplicaStatus(c *cursor, wording terms) (*table, error) {
 	return newTable(strings.Fields(columns)...), c.end()
 }
 
-func (st *statement) showReplicas(wording terms) *table {
+func showReplicas(st *statement, wording terms) *table {
 	rows := newTable("#Server_Id", "Host", "#Port", "#Source_Id", "Replica_UUID")
 	if wording == formerTerms {
 		rows = newTable("#Server_id", "Host", "#Port", "#Master_id", "Slave_UUID")
@@ -52,7 +52,7 @@ func (st *statement) showReplicas(wording terms) *table {
 	return rows
 }
 
-func (st *statement) showLogStatus() (*table, error) {
+func showLogStatus(st *statement) (*table, error) {
 	position, err := st.logPosition()
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (st *statement) showLogStatus() (*table, error) {
 	return rows, nil
 }
 
-func (st *statement) showBinaryLogs() (*table, error) {
+func showBinaryLogs(st *statement) (*table, error) {
 	files, err := st.backend.Files()
 	rows := newTable("Log_name", "#File_size", "Encrypted")
 	for _, f := range files {
@@ -75,7 +75,7 @@ func (st *statement) showBinaryLogs() (*table, error) {
 	return rows, err
 }
 
-func (st *statement) showBinlogEvents(c *cursor) (*table, error) {
+func showBinlogEvents(st *statement, c *cursor) (*table, error) {
 	file, from := "", uint64(binlog.FirstOffset)
 	if c.Accept("IN") {
 		file = c.quoted()

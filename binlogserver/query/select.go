@@ -10,14 +10,14 @@ import (
 
 const maxColumnNameLength = 255
 
-func (st *statement) runSelect(node *ast.SelectStmt) (*table, error) {
+func runSelect(st *statement, node *ast.SelectStmt) (*table, error) {
 	if node.From != nil || node.With != nil || node.Kind != ast.SelectStmtKindSelect {
 		return nil, unanswered("a SELECT from tables")
 	}
 	if node.GroupBy != nil || node.Having != nil || node.SelectIntoOpt != nil {
 		return nil, unanswered("GROUP BY, HAVING or INTO")
 	}
-	hasRow, err := st.yieldsRow(node)
+	hasRow, err := yieldsRow(st, node)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (st *statement) runSelect(node *ast.SelectStmt) (*table, error) {
 }
 
 // yieldsRow applies WHERE and LIMIT to the one row of a SELECT without tables.
-func (st *statement) yieldsRow(node *ast.SelectStmt) (bool, error) {
+func yieldsRow(st *statement, node *ast.SelectStmt) (bool, error) {
 	if limit := node.Limit; limit != nil {
 		count, err := st.eval(limit.Count)
 		if err != nil || !count.isTrue() {

@@ -84,7 +84,8 @@ func (s *Session) Use(db string) { s.database = strings.Clone(shorten(db, maxNam
 // Reset forgets all variables. Like COM_RESET_CONNECTION, it keeps the database.
 func (s *Session) Reset() { s.userVariables, s.settings, s.lastError = nil, nil, nil }
 
-// statement is one execution. It sees one time, one Server and one Position.
+// statement is one execution. It sees one time, one Server and one Position. Its methods evaluate
+// expressions and variables, for the functions that answer SELECT, SET, SHOW and the rest.
 type statement struct {
 	*Session
 	server   Server
@@ -136,7 +137,7 @@ func (st *statement) run(sql string) (*table, error) {
 		}
 		return nil, nil // only comments
 	}
-	if rows, matched, err := st.runByTokens(newCursor(cleaned, tokens)); matched {
+	if rows, matched, err := runByTokens(st, newCursor(cleaned, tokens)); matched {
 		return rows, err
 	}
 	node, err := parse(cleaned)
@@ -145,11 +146,11 @@ func (st *statement) run(sql string) (*table, error) {
 	}
 	switch node := node.(type) {
 	case *ast.SelectStmt:
-		return st.runSelect(node)
+		return runSelect(st, node)
 	case *ast.SetStmt:
-		return nil, st.runSet(node)
+		return nil, runSet(st, node)
 	case *ast.ShowStmt:
-		return st.runShow(node)
+		return runShow(st, node)
 	case *ast.UseStmt:
 		if node.DBName == "" || utf8.RuneCountInString(node.DBName) > maxNameLength {
 			return nil, errorf(mysql.ER_WRONG_DB_NAME, "Incorrect database name '%s'", brief(node.DBName))

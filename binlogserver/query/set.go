@@ -10,7 +10,7 @@ import (
 )
 
 // runSet evaluates and checks every assignment before it makes any, as MySQL does.
-func (st *statement) runSet(node *ast.SetStmt) error {
+func runSet(st *statement, node *ast.SetStmt) error {
 	user, settings := map[string]value{}, map[string]value{}
 	for _, a := range node.Variables {
 		var err error
@@ -19,9 +19,9 @@ func (st *statement) runSet(node *ast.SetStmt) error {
 			err = errorf(mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, "Access denied; SET GLOBAL cannot change a binraft member: use its flags or the binraft command")
 		case a.IsSystem:
 			name = currentName(name)
-			settings[name], err = st.newSetting(name, a.Value)
+			settings[name], err = newSetting(st, name, a.Value)
 		case a.Name == ast.SetNames || a.Name == ast.SetCharset:
-			err = st.setCharacterSet(a, settings)
+			err = setCharacterSet(st, a, settings)
 		default:
 			user[name], err = st.eval(a.Value)
 		}
@@ -72,7 +72,7 @@ func (st *statement) assignUserVariables(changes map[string]value) error {
 }
 
 // newSetting returns the value that an assignment gives a session variable.
-func (st *statement) newSetting(name string, expr ast.ExprNode) (value, error) {
+func newSetting(st *statement, name string, expr ast.ExprNode) (value, error) {
 	v, err := st.findVariable(name)
 	switch {
 	case err != nil:
@@ -93,10 +93,10 @@ func (st *statement) newSetting(name string, expr ast.ExprNode) (value, error) {
 			return null, err
 		}
 	}
-	return st.checkSetting(name, v, given)
+	return checkSetting(st, name, v, given)
 }
 
-func (st *statement) checkSetting(name string, v variable, given value) (value, error) {
+func checkSetting(st *statement, name string, v variable, given value) (value, error) {
 	switch word := strings.ToUpper(brief(given.text)); {
 	case given.isNull() && name == "character_set_results":
 		return null, nil
@@ -128,7 +128,7 @@ func (st *statement) checkSetting(name string, v variable, given value) (value, 
 }
 
 // setCharacterSet records SET NAMES and SET CHARACTER SET. Replies are UTF-8 regardless.
-func (st *statement) setCharacterSet(a *ast.VariableAssignment, settings map[string]value) error {
+func setCharacterSet(st *statement, a *ast.VariableAssignment, settings map[string]value) error {
 	characterSet := text(systemVariables["character_set_client"].initial)
 	if _, isDefault := a.Value.(*ast.DefaultExpr); !isDefault {
 		name, err := st.eval(a.Value)

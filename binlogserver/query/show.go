@@ -10,22 +10,22 @@ import (
 	"binraft/internal/mysql/sqllex"
 )
 
-func (st *statement) runShow(node *ast.ShowStmt) (*table, error) {
+func runShow(st *statement, node *ast.ShowStmt) (*table, error) {
 	switch node.Tp {
 	case ast.ShowVariables:
 		in := anyScope
 		if node.GlobalScope {
 			in = globalScope
 		}
-		return st.showPairs(node, st.variableNames(in), func(name string) (value, error) { return st.shownVariable(name, in) })
+		return showPairs(st, node, st.variableNames(in), func(name string) (value, error) { return shownVariable(st, name, in) })
 	case ast.ShowStatus:
-		return st.showPairs(node, []string{"Ssl_cipher", "Ssl_version", "Threads_connected", "Uptime"}, st.statusVariable)
+		return showPairs(st, node, []string{"Ssl_cipher", "Ssl_version", "Threads_connected", "Uptime"}, st.statusVariable)
 	case ast.ShowMasterStatus, ast.ShowBinlogStatus:
-		return st.showLogStatus()
+		return showLogStatus(st)
 	case ast.ShowProcessList:
-		return st.showProcesses(), nil
+		return showProcesses(st), nil
 	case ast.ShowGrants:
-		return st.showGrants(node)
+		return showGrants(st, node)
 	case ast.ShowDatabases:
 		return newTable("Database"), nil
 	}
@@ -35,10 +35,10 @@ func (st *statement) runShow(node *ast.ShowStmt) (*table, error) {
 // showPairs lists the names that pass LIKE or WHERE, with their values. It reads
 // a value only when it must, so a member that cannot tell its position still
 // answers for the other variables.
-func (st *statement) showPairs(node *ast.ShowStmt, names []string, read func(name string) (value, error)) (*table, error) {
+func showPairs(st *statement, node *ast.ShowStmt, names []string, read func(name string) (value, error)) (*table, error) {
 	rows := newTable("Variable_name", "Value")
 	for _, name := range names {
-		wanted, err := st.passesFilter(node, name, read)
+		wanted, err := passesFilter(st, node, name, read)
 		if err != nil {
 			return nil, err
 		}
@@ -54,7 +54,7 @@ func (st *statement) showPairs(node *ast.ShowStmt, names []string, read func(nam
 	return rows, nil
 }
 
-func (st *statement) passesFilter(node *ast.ShowStmt, name string, read func(name string) (value, error)) (bool, error) {
+func passesFilter(st *statement, node *ast.ShowStmt, name string, read func(name string) (value, error)) (bool, error) {
 	if node.Pattern != nil {
 		pattern, err := st.eval(node.Pattern.Pattern)
 		if err != nil {
@@ -76,7 +76,7 @@ func (st *statement) passesFilter(node *ast.ShowStmt, name string, read func(nam
 	return condition.isTrue(), err
 }
 
-func (st *statement) shownVariable(name string, in scope) (value, error) {
+func shownVariable(st *statement, name string, in scope) (value, error) {
 	v, err := st.systemVariable(name, in)
 	switch {
 	case !systemVariables[name].is(toggle):
@@ -103,7 +103,7 @@ func (st *statement) secondsSince(t time.Time) value {
 	return integer(max(0, int64(st.now.Sub(t)/time.Second)))
 }
 
-func (st *statement) showProcesses() *table {
+func showProcesses(st *statement) *table {
 	rows := newTable("#Id", "User", "Host", "db", "Command", "#Time", "State", "Info")
 	for _, p := range st.backend.Processes() {
 		database := null
@@ -116,7 +116,7 @@ func (st *statement) showProcesses() *table {
 }
 
 // showGrants gives what every account may do on a member, as a GRANT that tools can parse.
-func (st *statement) showGrants(node *ast.ShowStmt) (*table, error) {
+func showGrants(st *statement, node *ast.ShowStmt) (*table, error) {
 	user := st.client.User
 	if asked := node.User; asked != nil && !asked.CurrentUser && asked.Username != user {
 		return nil, errorf(mysql.ER_DBACCESS_DENIED_ERROR, "Access denied for user '%s'@'%%': a member shows only a user's own grants", user)
@@ -127,7 +127,7 @@ func (st *statement) showGrants(node *ast.ShowStmt) (*table, error) {
 }
 
 // showWarnings gives the error of the statement before; a member raises no warnings.
-func (st *statement) showWarnings(c *cursor) (*table, error) {
+func showWarnings(st *statement, c *cursor) (*table, error) {
 	rows := newTable("Level", "#Code", "Message")
 	if skip, count := c.limit(); st.lastError != nil && skip == 0 && count > 0 {
 		rows.addRow(text("Error"), integer(int(st.lastError.Code)), text(st.lastError.Message))

@@ -10,24 +10,24 @@ import (
 
 // runByTokens answers the statements that the parser lacks, wholly or in some
 // of their forms.
-func (st *statement) runByTokens(c *cursor) (rows *table, matched bool, err error) {
+func runByTokens(st *statement, c *cursor) (rows *table, matched bool, err error) {
 	switch {
 	case c.Accept("SHOW BINARY LOGS", "SHOW MASTER LOGS"):
 		if err = c.end(); err == nil {
-			rows, err = st.showBinaryLogs()
+			rows, err = showBinaryLogs(st)
 		}
 	case c.Accept("SHOW BINLOG EVENTS"):
-		rows, err = st.showBinlogEvents(c)
+		rows, err = showBinlogEvents(st, c)
 	case c.Accept("SHOW REPLICAS"):
-		rows, err = st.showReplicas(currentTerms), c.end()
+		rows, err = showReplicas(st, currentTerms), c.end()
 	case c.Accept("SHOW SLAVE HOSTS"):
-		rows, err = st.showReplicas(formerTerms), c.end()
+		rows, err = showReplicas(st, formerTerms), c.end()
 	case c.Accept("SHOW REPLICA STATUS"):
 		rows, err = showReplicaStatus(c, currentTerms)
 	case c.Accept("SHOW SLAVE STATUS"):
 		rows, err = showReplicaStatus(c, formerTerms)
 	case c.Accept("SHOW WARNINGS", "SHOW ERRORS"):
-		rows, err = st.showWarnings(c)
+		rows, err = showWarnings(st, c)
 	case c.Accept("SHOW SCHEMAS"):
 		rows, err = st.run("SHOW DATABASES " + c.remainder())
 	case c.Accept("SHOW LOCAL"):
@@ -35,17 +35,17 @@ func (st *statement) runByTokens(c *cursor) (rows *table, matched bool, err erro
 	case c.Accept("BEGIN WORK", "COMMIT WORK", "ROLLBACK WORK"):
 		err = c.end()
 	case c.Accept("KILL"):
-		err = st.kill(c)
+		err = runKill(st, c)
 	case c.Accept(ownProcedure):
-		rows, err = st.callProcedure(c)
+		rows, err = callProcedure(st, c)
 	default:
 		return nil, false, nil
 	}
 	return rows, true, err
 }
 
-// kill takes any expression, as MySQL does; the parser takes only a number.
-func (st *statement) kill(c *cursor) error {
+// runKill takes any expression, as MySQL does; the parser takes only a number.
+func runKill(st *statement, c *cursor) error {
 	queryOnly := !c.Accept("CONNECTION") && c.Accept("QUERY")
 	v, err := st.evalText(c.remainder())
 	if err != nil {
@@ -75,7 +75,7 @@ func (st *statement) evalText(sql string) (value, error) {
 const ownProcedure = "CALL binraft ."
 
 // callProcedure takes string literals only, and answers with at most one row.
-func (st *statement) callProcedure(c *cursor) (*table, error) {
+func callProcedure(st *statement, c *cursor) (*table, error) {
 	name := strings.ToLower(c.written())
 	var arguments []string
 	if c.Accept("(") && !c.Accept(")") {
