@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
@@ -18,36 +19,22 @@ import (
 // sets it for the rest of the run; set it by hand to test another build.
 const binaryVariable = "TESTBED_BINRAFT"
 
+// releasedCommit is the first release, from which every later one must upgrade.
+const releasedCommit = "d51a2a7"
+
 // Binary returns the path of the binraft binary, built from this tree once a
 // run, and with the race detector if the test has it.
 func Binary(t testing.TB) string {
 	t.Helper()
 	leaveOutOfShort(t)
-	if os.Getenv(binaryVariable) == "" {
-		buildOnce(t)
-	}
-	return os.Getenv(binaryVariable)
-}
-
-func buildOnce(t testing.TB) {
-	t.Helper()
-	defer lockCache(t, "build")()
-	if os.Getenv(binaryVariable) != "" {
-		return // another test built it while this one waited
-	}
-	root := moduleRoot(t)
-	dependOnSources(t, root)
-	name, cgo, race := "binraft", 0, raceEnabled()
-	if race {
-		name, cgo = "binraft-race", 1
-	}
-	path := filepath.Join(root, "bin", "test", name)
-	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", path, "./cmd/binraft")
-	build.Dir = root
-	build.Env = append(os.Environ(), fmt.Sprint("CGO_ENABLED=", cgo))
-	output, err := build.CombinedOutput()
-	require.NoError(t, err, "building binraft:\n%s", output)
-	require.NoError(t, os.Setenv(binaryVariable, path))
+	return findOnce(t, binaryVariable, func() string {
+		path := filepath.Join(moduleRoot(t), "bin", "test", "binraft")
+		if raceEnabled() {
+			path += "-race"
+		}
+		build(t, "-o", path, "./cmd/binraft")
+		return path
+	})
 }
 
 // Command returns a binraft command that no BINRAFT_ variable of the caller's
@@ -59,6 +46,62 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	// By default the race detector sleeps for a second on exit.
 	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
 	return cmd
+}
+
+// ReleasedBinary returns the path of the released binraft, built once from the clone's history.
+func ReleasedBinary(t testing.TB) string {
+	t.Helper()
+	leaveOutOfShort(t)
+	return filepath.Join(Cached(t, "released-"+releasedCommit, func(dir string) {
+		tree := t.TempDir()
+		archive := filepath.Join(tree, "source.tar")
+		MustRun(t, exec.Command("git", "-C", moduleRoot(t), "archive", "--output", archive, releasedCommit))
+		MustRun(t, exec.Command("tar", "-xf", archive, "-C", tree))
+		MustRun(t, exec.Command("go", "build", "-C", tree, "-buildvcs=false", "-o", filepath.Join(dir, "binraft"), "./cmd/binraft"))
+	}), "binraft")
+}
+
+// Patch replaces the only Old in File, a path from the module's root, with New.
+type Patch struct{ File, Old, New string }
+
+// BuildProgram builds a main package of this module, with the race detector if
+// the test has it. Patches, one for each file, apply to copies of the sources.
+func BuildProgram(t testing.TB, pkg string, patches ...Patch) (path string) {
+	t.Helper()
+	leaveOutOfShort(t)
+	dir, copies := t.TempDir(), map[string]string{}
+	for i, patch := range patches {
+		original, patched := filepath.Join(moduleRoot(t), patch.File), filepath.Join(dir, fmt.Sprint(i, ".go"))
+		text, err := os.ReadFile(original)
+		require.NoError(t, err)
+		require.Equal(t, 1, strings.Count(string(text), patch.Old),
+			"the patch no longer applies: %s must hold %q exactly once; fit the patch to the code", patch.File, patch.Old)
+		require.NoError(t, os.WriteFile(patched, []byte(strings.Replace(string(text), patch.Old, patch.New, 1)), 0o600))
+		copies[original] = patched
+	}
+	overlay, err := json.Marshal(map[string]any{"Replace": copies})
+	require.NoError(t, err)
+	overlayPath := filepath.Join(dir, "overlay.json")
+	require.NoError(t, os.WriteFile(overlayPath, overlay, 0o600))
+
+	path = filepath.Join(dir, filepath.Base(pkg))
+	build(t, "-overlay", overlayPath, "-o", path, pkg)
+	return path
+}
+
+// build runs go build in the module's root. Only the race detector needs cgo.
+// Leaving out the debug information shortens the link, and stack traces do not need it.
+func build(t testing.TB, args ...string) {
+	t.Helper()
+	mode, cgo := "-race=false", "CGO_ENABLED=0"
+	if raceEnabled() {
+		mode, cgo = "-race", "CGO_ENABLED=1"
+	}
+	cmd := exec.Command("go", append([]string{"build", "-buildvcs=false", "-ldflags=-w", mode}, args...)...)
+	cmd.Dir, cmd.Env = moduleRoot(t), append(os.Environ(), cgo)
+	dependOnSources(t, cmd.Dir)
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s:\n%s", cmd, output)
 }
 
 func raceEnabled() bool {

@@ -65,15 +65,30 @@ func moduleRoot(t testing.TB) string {
 	return ""
 }
 
+// findOnce returns a path that is costly to find. It keeps the path in an
+// environment variable, so that find runs once in a process, and in one process at a time.
+func findOnce(t testing.TB, variable string, find func() string) string {
+	t.Helper()
+	if os.Getenv(variable) == "" {
+		defer lockCache(t, variable)()
+	}
+	// Another test may have set it while this one waited for the lock.
+	if os.Getenv(variable) == "" {
+		require.NoError(t, os.Setenv(variable, find()))
+	}
+	return os.Getenv(variable)
+}
+
 // install runs a script of scripts/ that finds or installs a server, and returns the path that it prints.
 func install(t testing.TB, server string, args ...string) string {
 	t.Helper()
 	leaveOutOfShort(t)
-	defer lockCache(t, strings.Join(append([]string{server}, args...), "-"))()
-	find := exec.Command(filepath.Join(moduleRoot(t), "scripts", server+".sh"), args...)
-	var stderr strings.Builder
-	find.Stderr = &stderr
-	path, err := find.Output()
-	require.NoError(t, err, stderr.String())
-	return strings.TrimSpace(string(path))
+	return findOnce(t, "TESTBED_"+strings.ToUpper(server)+strings.Join(args, ""), func() string {
+		script := exec.Command(filepath.Join(moduleRoot(t), "scripts", server+".sh"), args...)
+		var stderr strings.Builder
+		script.Stderr = &stderr
+		path, err := script.Output()
+		require.NoError(t, err, stderr.String())
+		return strings.TrimSpace(string(path))
+	})
 }

@@ -1,15 +1,12 @@
 package testbed
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -49,15 +46,17 @@ func mysqldCommand(t testing.TB, mysqld, dataDir string, flags ...string) *exec.
 // Copying it is many times faster than initialising one.
 func emptyDataDir(t testing.TB, mysqld, version string) string {
 	t.Helper()
-	banner := MustRun(t, exec.Command(mysqld, "--no-defaults", "--version"))
-	accounts := accountsSQL(t)
-	name := fmt.Sprintf("empty-%s-%08x", version, crc32.ChecksumIEEE([]byte(banner+accounts)))
-	return Cached(t, name, func(dir string) {
-		initFile := filepath.Join(t.TempDir(), "accounts.sql")
-		require.NoError(t, os.WriteFile(initFile, []byte(accounts), 0o600))
-		MustRun(t, mysqldCommand(t, mysqld, dir, "--initialize-insecure", "--init-file="+initFile, smallRedoLog(version)))
-		// Without this file each copy draws its own server UUID.
-		require.NoError(t, os.Remove(filepath.Join(dir, "auto.cnf")))
+	return findOnce(t, "TESTBED_EMPTY"+version, func() string {
+		banner := MustRun(t, exec.Command(mysqld, "--no-defaults", "--version"))
+		accounts := accountsSQL(t)
+		name := fmt.Sprintf("empty-%s-%08x", version, crc32.ChecksumIEEE([]byte(banner+accounts)))
+		return Cached(t, name, func(dir string) {
+			initFile := filepath.Join(t.TempDir(), "accounts.sql")
+			require.NoError(t, os.WriteFile(initFile, []byte(accounts), 0o600))
+			MustRun(t, mysqldCommand(t, mysqld, dir, "--initialize-insecure", "--init-file="+initFile, smallRedoLog(version), "--innodb-doublewrite=0"))
+			// Without this file each copy draws its own server UUID.
+			require.NoError(t, os.Remove(filepath.Join(dir, "auto.cnf")))
+		})
 	})
 }
 
@@ -68,45 +67,15 @@ func smallRedoLog(version string) string {
 	return "--loose-innodb-redo-log-capacity=32M"
 }
 
-// CopyDir copies the folder of a stopped server. Runs of zeros, which make up
-// most of a new data folder, become holes.
+// CopyDir copies the folder of a stopped server. On Linux, runs of zeros, which
+// make up most of a new data folder, become holes. cp does the work because the
+// race detector would check each byte that passes through the test's own memory.
 func CopyDir(t testing.TB, from, to string) {
 	t.Helper()
-	require.NoError(t, fs.WalkDir(os.DirFS(from), ".", func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir():
-			return os.MkdirAll(filepath.Join(to, path), 0o700)
-		default:
-			return copySparse(filepath.Join(from, path), filepath.Join(to, path))
-		}
-	}))
-}
-
-func copySparse(from, to string) error {
-	in, err := os.Open(from)
-	if err != nil {
-		return err
+	args := []string{"-R", from + "/.", to}
+	if runtime.GOOS == "linux" {
+		args = append(args, "--sparse=always")
 	}
-	defer in.Close()
-	out, err := os.OpenFile(to, os.O_CREATE|os.O_WRONLY|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	defer out.Close()
-	var block, zeros [64 << 10]byte
-	for offset := int64(0); ; {
-		n, err := in.Read(block[:])
-		if errors.Is(err, io.EOF) {
-			return out.Truncate(offset)
-		}
-		if err == nil && !bytes.Equal(block[:n], zeros[:n]) {
-			_, err = out.WriteAt(block[:n], offset)
-		}
-		if err != nil {
-			return err
-		}
-		offset += int64(n)
-	}
+	output, err := exec.Command("cp", args...).CombinedOutput()
+	require.NoError(t, err, "%s", output)
 }
