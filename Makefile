@@ -17,7 +17,8 @@ quick:
 	go test -short -vet=off -count=1 -run '$(RUN)' $$(go list ./... | grep -v /internal/test/e2e)
 
 # RUN=REGEXP picks tests by name. End-to-end tests mostly wait, so more of them
-# run at once than there are cores. make lint runs go vet.
+# run at once than there are cores. Packages start in the order given, so the
+# longest come first. make lint runs go vet.
 test:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	@scripts/mysql.sh 5.7.20 >/dev/null
@@ -25,7 +26,8 @@ test:
 	@scripts/postgres.sh >/dev/null
 	@scripts/redis.sh >/dev/null
 	@scripts/chromium.sh >/dev/null
-	go test -race -vet=off -count=1 -p 3 -parallel 4 -timeout 30m -run '$(RUN)' ./...
+	go test -race -vet=off -count=1 -p 3 -parallel 4 -timeout 30m -run '$(RUN)' \
+		./internal/test/e2e ./internal/test/e2e/jobs ./internal/test/... ./...
 
 # Every MySQL version and every client. It needs Node.js 18 or later, with npm.
 # RUN=REGEXP picks tests by name, such as TestSources/5.7 or TestZongji.
@@ -34,13 +36,17 @@ compat:
 	@for version in 5.7.20 8.0.33 8.4.2 9.6.0; do scripts/mysql.sh $$version >/dev/null || exit 1; done
 	cd internal/test/compat && go test -tags compat -count=1 -parallel 3 -timeout 20m -v -run '$(RUN)'
 
-# SEEDS=N runs the first N fault schedules, then the planted bugs and a 4 GiB
-# transaction. SEED=N replays one schedule. RUN=REGEXP picks among Seeds, Planted, Huge.
+# SEEDS=N runs the first N fault schedules, then the planted bugs, a 4 GiB transaction,
+# and the further variants of end-to-end tests, which are named TestRepeat.
+# SEED=N replays one schedule. RUN=REGEXP picks among Seeds, Planted, Huge, Repeat.
 SEEDS ?= 100
 chaos:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	cd internal/test/chaos && CHAOS_SEED=$(SEED) CHAOS_SEEDS=$(SEEDS) \
 		go test -tags chaos -count=1 -parallel 3 -timeout 0 -v -run '$(if $(SEED),TestSeeds,$(RUN))'
+ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
+	go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/...
+endif
 
 lint: $(GOLANGCI)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }

@@ -23,7 +23,7 @@ func measureJobMemory(t *testing.T, results *table) {
 	for _, stage := range []struct {
 		name string
 		run  func(*testing.T) (load string, peakBytes float64)
-	}{{"transaction", applyHugeTransaction}, {"rows", copyManyRows}, {"stalled", feedStalledTarget}} {
+	}{{"transaction", applyHugeTransaction}, {"rows", copyManyRows}, {"stalled", writeToStalledTarget}} {
 		t.Run(stage.name, func(t *testing.T) {
 			const limit = 512
 			load, peak := stage.run(t)
@@ -96,8 +96,8 @@ func copyManyRows(t *testing.T) (string, float64) {
 	return fmt.Sprintf("a copy of %d rows", rows), peak
 }
 
-// feedStalledTarget waits for longer than the job would take to read the whole backlog.
-func feedStalledTarget(t *testing.T) (string, float64) {
+// writeToStalledTarget waits for longer than the job would take to read the whole backlog.
+func writeToStalledTarget(t *testing.T) (string, float64) {
 	source := startBacklogSource(t)
 	growLog(t, source, float64(scaled(t, gigabyte)))
 	cluster := startLoneMember(t, source)

@@ -146,6 +146,6 @@ func (r *run) failOver(crash bool) {
 		} else {
 			through = old.Executed(r.t)
 		}
-		r.reigns = append(r.reigns, reign{old, through})
+		r.periods = append(r.periods, sourcePeriod{old, through})
 	})
 }

@@ -43,7 +43,7 @@ type run struct {
 
 	source, standby *testbed.MySQL // standby is nil once a source has died
 	links           map[*testbed.MySQL]*testbed.Proxy
-	reigns          []reign
+	periods         []sourcePeriod
 	// upstream is the member that the standby replicates from, or nil if it must be pointed at one.
 	upstream *testbed.Member
 
@@ -61,21 +61,19 @@ func startRun(t *testing.T, program string, seed uint64, servers pair) *run {
 	for _, server := range servers {
 		r.links[server] = testbed.StartProxy(t, server.Addr)
 	}
-	r.found()
+	r.startMembers()
 	r.standby.Exec(t, "SET GLOBAL super_read_only = ON")
 	r.source.RequireSemiSyncAcks(t)
-	request := testbed.SourceRequest(r.links[r.source].Addr)
-	request.SemiSync = new(true)
-	r.cluster.StartSyncer(t, request)
+	r.cluster.FollowSemiSync(t, r.links[r.source].Addr)
 	r.cluster.WaitForSyncer(t, "to be lossless", func(status types.SyncerStatus) bool { return status.Lossless })
 	r.load, r.readers = startLoad(t, seed, servers), startReaders(t, seed, r.members)
 	r.heal()
 	return r
 }
 
-func (r *run) found() {
+func (r *run) startMembers() {
 	var peers []string
-	for range founders {
+	for range initialMembers {
 		m := r.cluster.NewMember(r.t)
 		r.members, peers = append(r.members, m), append(peers, m.Name+"="+m.PeerURL)
 	}
@@ -114,7 +112,7 @@ func (r *run) play(steps schedule) promise.History {
 	h.Dumps, h.Purged, h.FirstFile = r.readers.dumps, oldest.has, oldest.at.File
 
 	var writerOf map[string]gtid.GTID
-	h.Source, writerOf = readBinlogs(r.t, append(r.reigns, reign{r.source, executed}))
+	h.Source, writerOf = readBinlogs(r.t, append(r.periods, sourcePeriod{r.source, executed}))
 	for _, row := range r.load.returned() {
 		h.Acknowledged = append(h.Acknowledged, promise.Acknowledged{Row: row, GTID: writerOf[row]})
 	}
@@ -168,5 +166,5 @@ func (r *run) summary(h promise.History) string {
 		}
 	}
 	return fmt.Sprintf("%d transactions, %d acknowledged, %d purged; %d failovers; %d sectors lost; %d dumps with %d events and %d refusals",
-		len(h.Source), len(h.Acknowledged), h.Purged.Count(), len(r.reigns), r.sectorsLost, len(h.Dumps), events, refusals)
+		len(h.Source), len(h.Acknowledged), h.Purged.Count(), len(r.periods), r.sectorsLost, len(h.Dumps), events, refusals)
 }

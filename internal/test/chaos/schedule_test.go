@@ -94,7 +94,7 @@ func (s schedule) String() string {
 }
 
 const (
-	founders, fewestMembers, mostMembers = 3, 2, 5
+	initialMembers, fewestMembers, mostMembers = 3, 2, 5
 	// faultTime counts each heal as healTime, about what the cluster takes to commit again.
 	faultTime, healTime = 5 * time.Second, 500 * time.Millisecond
 )
@@ -109,7 +109,7 @@ type planner struct {
 }
 
 func plan(seed uint64) schedule {
-	p := planner{Rand: rand.New(rand.NewPCG(seed, 0)), members: founders, hasStandby: true}
+	p := planner{Rand: rand.New(rand.NewPCG(seed, 0)), members: initialMembers, hasStandby: true}
 	for p.length < faultTime {
 		p.round()
 	}

@@ -50,8 +50,8 @@ func borrow(t *testing.T, pool chan pair) pair {
 	return servers
 }
 
-// reign is one server's time as the source.
-type reign struct {
+// sourcePeriod is one server's time as the source.
+type sourcePeriod struct {
 	server *testbed.MySQL
 	// through holds its last transaction that counts. Any after that died with it, unacknowledged.
 	through gtid.Set
@@ -59,11 +59,11 @@ type reign struct {
 
 // readBinlogs reads the sources' own files. It returns the history that clients
 // should see, and the transaction that wrote each row, even one that was lost.
-func readBinlogs(t *testing.T, reigns []reign) (history []promise.Transaction, writerOf map[string]gtid.GTID) {
+func readBinlogs(t *testing.T, periods []sourcePeriod) (history []promise.Transaction, writerOf map[string]gtid.GTID) {
 	writerOf = map[string]gtid.GTID{}
 	var earlier gtid.Set
-	for _, reign := range reigns {
-		paths, err := filepath.Glob(filepath.Join(reign.server.DataDir, "binlog.[0-9]*"))
+	for _, period := range periods {
+		paths, err := filepath.Glob(filepath.Join(period.server.DataDir, "binlog.[0-9]*"))
 		require.NoError(t, err)
 		counted := len(history)
 		for _, path := range paths {
@@ -76,10 +76,10 @@ func readBinlogs(t *testing.T, reigns []reign) (history []promise.Transaction, w
 			})
 			require.NoError(t, err, path)
 			for _, tx := range logged {
-				if !strings.HasPrefix(tx.GTID.String(), reign.server.UUID) || earlier.Contains(tx.GTID) {
+				if !strings.HasPrefix(tx.GTID.String(), period.server.UUID) || earlier.Contains(tx.GTID) {
 					continue
 				}
-				if history = append(history, tx); reign.through.Contains(tx.GTID) {
+				if history = append(history, tx); period.through.Contains(tx.GTID) {
 					counted = len(history)
 				}
 			}

@@ -61,13 +61,13 @@ func upgradeUnderLoad(t *testing.T, leaderFirst bool) {
 	testbed.MustCall(t, cluster, func(api *apiclient.Client, ctx context.Context) (types.Subscription, error) {
 		return api.SetSubscription(ctx, "feed", types.SubscriptionRequest{Source: types.SubscriptionSource{URL: source.URL()}, Tables: []string{"writers.written"}})
 	})
-	feed := startConsumer(t, cluster, "feed")
+	consumer := startConsumer(t, cluster, "feed")
 	awaitAll := func() {
 		writers.WaitForMore(t, 50)
 		executed, written := source.Executed(t), writers.Acknowledged()
 		cluster.WaitFor(t, executed)
 		awaitJob(t, cluster, "move", executed)
-		feed.await(t, written)
+		consumer.await(t, written)
 	}
 	awaitAll()
 
@@ -116,8 +116,8 @@ func upgradeUnderLoad(t *testing.T, leaderFirst bool) {
 	testbed.RequireEqual(t, source, replica)
 	awaitJob(t, cluster, "move", executed)
 	require.Equal(t, source.Checksums(t), target.Checksums(t))
-	feed.await(t, writers.Acknowledged())
-	feed.requireEachChangeOnce(t)
+	consumer.await(t, writers.Acknowledged())
+	consumer.requireEachChangeOnce(t)
 
 	// The first files are only in the archive, so the whole history passes through it.
 	testbed.Eventually(t, "a purge", func() error {

@@ -100,7 +100,7 @@ func TestNoAcknowledgedRowIsLostWithTheSourceAndTheLeader(t *testing.T) {
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Partitionable: true})
 	makeLossless(t, cluster, source)
 	leader := cluster.Leader(t)
-	// The candidate's member dies too, so the failover has to feed it.
+	// The candidate's member dies too, so the failover has to point it at another.
 	candidate.ReplicateFrom(t, leader.MySQLAddr)
 	replica.ReplicateFrom(t, cluster.Others(leader)[0].MySQLAddr)
 	writers := testbed.StartWriters(t, source, 8, time.Millisecond)

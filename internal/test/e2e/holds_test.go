@@ -53,9 +53,13 @@ func waitForRetentionWarning(t *testing.T, cluster *testbed.Cluster, part string
 
 func TestHolds(t *testing.T) {
 	t.Parallel()
+	testHolds(t, "")
+}
+
+func testHolds(t *testing.T, token string) {
 	const name = `it's a/job\`
 	ctx, source := t.Context(), startSource(t)
-	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Flags: smallFiles(), Token: "token-Secret-1"})
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Flags: smallFiles(), Token: token})
 	cluster.Follow(t, source.Addr)
 	cluster.WaitFor(t, insertMebibytes(t, source, 2))
 	position, all := source.Executed(t), endpointsOf(cluster.Members...)

@@ -112,26 +112,36 @@ func countTo(last int) string {
 	return fmt.Sprintf("(WITH RECURSIVE s (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < %d) SELECT n FROM s)", last)
 }
 
+// copyOnly writes a job that copies one schema and does not follow the log.
+func (b checkBed) copyOnly(t *testing.T, schema string) string {
+	t.Helper()
+	return b.file(t, schema, `source: {url: "FROM"}`+"\n"+`target: {url: "TO"}`+"\nmode: full\ntables: ["+schema+".*]")
+}
+
+// testThreeRowsAmong hides three differences in a table of so many rows, a multiple of 100,000.
+func (b checkBed) testThreeRowsAmong(t *testing.T, rows int64) {
+	b.onBoth(t, "CREATE DATABASE big", "CREATE TABLE big.t (id INT PRIMARY KEY, v INT)")
+	// On a busy machine, one statement for all the rows outlasts testbed.Patience.
+	for held := int64(0); held < rows; held += 100_000 {
+		b.onBoth(t, fmt.Sprintf("INSERT INTO big.t SELECT %d + (a.n - 1) * 1000 + b.n, b.n FROM %s a, %s b ORDER BY 1", held, countTo(100), countTo(1000)))
+	}
+	// The missing row is the last of a chunk.
+	changed, missing, extra := rows/8+1, rows*3/5, rows+1
+	b.to.Exec(t, fmt.Sprint("UPDATE big.t SET v = -v WHERE id = ", changed), fmt.Sprint("DELETE FROM big.t WHERE id = ", missing),
+		fmt.Sprintf("INSERT INTO big.t VALUES (%d, 0)", extra))
+	key := func(id int64) string { return fmt.Sprintf("(id = %d)", id) }
+	report, _ := requireVerdict(t, 0, b.copyOnly(t, "big"), "--repair")
+	require.Equal(t, &check.Table{Name: "big.t", Rows: rows, Repaired: 3, Repairs: []check.Difference{
+		{Kind: check.Changed, Key: key(changed), Rows: 1}, {Kind: check.Missing, Key: key(missing), Rows: 1}, {Kind: check.Extra, Key: key(extra), Rows: 1},
+	}}, report.Tables[0])
+	b.requireSameRows(t, "SELECT COUNT(*), SUM(id * v) FROM big.t")
+}
+
 func TestJobCheck(t *testing.T) {
 	t.Parallel()
 	b := startCheckBed(t)
-	quiet := func(t *testing.T, schema string) string {
-		return b.file(t, schema, `source: {url: "FROM"}`+"\n"+`target: {url: "TO"}`+"\nmode: full\ntables: ["+schema+".*]")
-	}
 
-	t.Run("three rows in a million", func(t *testing.T) {
-		b.onBoth(t, "CREATE DATABASE big", "CREATE TABLE big.t (id INT PRIMARY KEY, v INT)")
-		// On a busy machine, one statement for all the rows outlasts testbed.Patience.
-		for held := 0; held < 1_000_000; held += 100_000 {
-			b.onBoth(t, fmt.Sprintf("INSERT INTO big.t SELECT %d + (a.n - 1) * 1000 + b.n, b.n FROM %s a, %s b ORDER BY 1", held, countTo(100), countTo(1000)))
-		}
-		b.to.Exec(t, "UPDATE big.t SET v = -v WHERE id = 123456", "DELETE FROM big.t WHERE id = 500000", "INSERT INTO big.t VALUES (1000001, 0)")
-		report, _ := requireVerdict(t, 0, quiet(t, "big"), "--repair")
-		require.Equal(t, &check.Table{Name: "big.t", Rows: 1_000_000, Repaired: 3, Repairs: []check.Difference{
-			{Kind: check.Changed, Key: "(id = 123456)", Rows: 1}, {Kind: check.Missing, Key: "(id = 500000)", Rows: 1}, {Kind: check.Extra, Key: "(id = 1000001)", Rows: 1},
-		}}, report.Tables[0])
-		b.requireSameRows(t, "SELECT COUNT(*), SUM(id * v) FROM big.t")
-	})
+	t.Run("three rows in a table of several chunks", func(t *testing.T) { b.testThreeRowsAmong(t, 100_000) })
 
 	t.Run("differences that a weak sum hides", func(t *testing.T) {
 		b.onBoth(t, "CREATE DATABASE fine", `CREATE TABLE fine.t (id INT PRIMARY KEY, a VARCHAR(9), b VARCHAR(9), f FLOAT, d DOUBLE, l VARCHAR(9) CHARSET latin1,
@@ -139,7 +149,7 @@ func TestJobCheck(t *testing.T) {
 			`INSERT INTO fine.t (id, a, b, f, d, l, hidden, j, body, bits, place, e) SELECT n, 'a,', NULL, 1.2345678, -1.2345678901234567e-300, 'é', 1,
 			JSON_OBJECT('day', DATE '2020-01-02', 'price', 100001.51), REPEAT('x', 2000), ~0, POINT(1, 2), 'x' FROM `+countTo(14)+" s",
 			"CREATE TABLE fine.heap (a VARCHAR(9), f FLOAT, j JSON)", "INSERT INTO fine.heap VALUES ('a', 0.1, JSON_ARRAY(1.5)), ('a', 0.1, JSON_ARRAY(1.5)), ('b', NULL, NULL)")
-		file := quiet(t, "fine")
+		file := b.copyOnly(t, "fine")
 		requireVerdict(t, 0, file)
 		var want []string
 		for i, change := range []string{"b = ''", "a = 'a', b = ','", "a = 'A,'", "a = 'a, '", "f = 1.2345679", "d = -1.2345678901234569e-300", "l = 'e'", "hidden = 2",
@@ -161,7 +171,7 @@ func TestJobCheck(t *testing.T) {
 		b.from.Exec(t, "SET sql_log_bin = 0", fmt.Sprintf(row, ""))
 		b.to.Exec(t, fmt.Sprintf(row, "e0"))
 		b.requireSameRows(t, "SELECT SHA2(j, 256) AS text, JSON_STORAGE_SIZE(j) AS size FROM lengthy.t")
-		requireFoundAndRepaired(t, quiet(t, "lengthy"), "lengthy.t: changed (id = 1)")
+		requireFoundAndRepaired(t, b.copyOnly(t, "lengthy"), "lengthy.t: changed (id = 1)")
 	})
 
 	t.Run("documents with free space", func(t *testing.T) {
@@ -170,7 +180,7 @@ func TestJobCheck(t *testing.T) {
 			(3, '{"a": [1.5, {"b": 70000}], "c": "gone"}'), (4, CONCAT(REPEAT('[', 100), REPEAT(']', 100)))`,
 			"UPDATE gaps.t SET j = JSON_SET(j, '$.a', 'b') WHERE id < 3", "UPDATE gaps.t SET j = JSON_REMOVE(JSON_REPLACE(j, '$.a[1].b', 1), '$.c') WHERE id = 3")
 		require.Equal(t, "3", b.from.Value(t, "SELECT COUNT(*) FROM gaps.t WHERE JSON_STORAGE_FREE(j) > 0"))
-		file := quiet(t, "gaps")
+		file := b.copyOnly(t, "gaps")
 		testbed.MustRun(t, testbed.Command(t, "job", "run", file))
 		requireVerdict(t, 0, file)
 	})
@@ -178,7 +188,7 @@ func TestJobCheck(t *testing.T) {
 	t.Run("columns and tables that could go uncompared", func(t *testing.T) {
 		b.onBoth(t, "CREATE DATABASE part", "CREATE TABLE part.a (id INT PRIMARY KEY, n INT)", "INSERT INTO part.a VALUES (1, 1)",
 			"CREATE TABLE part.z (id INT PRIMARY KEY, n INT)", "INSERT INTO part.z VALUES (2, 2)")
-		file := quiet(t, "part")
+		file := b.copyOnly(t, "part")
 		b.from.Exec(t, "SET sql_log_bin = 0", "CREATE USER half IDENTIFIED BY 'pw'", "GRANT SELECT ON part.a TO half")
 		blind := testbed.Run(t, testbed.Command(t, "job", "check", b.file(t, "half", `source: {url: "mysql://half:pw@`+b.from.Addr+`"}`+"\n"+`target: {url: "TO"}`+"\ntables: [part.*]")))
 		require.Equal(t, 2, blind.ExitCode)
@@ -203,7 +213,7 @@ func TestJobCheck(t *testing.T) {
 		b.onBoth(t, "CREATE DATABASE odd", "CREATE TABLE odd.t (e ENUM('z', 'a'), s VARCHAR(20) CHARSET latin1, v INT, PRIMARY KEY (e, s DESC))",
 			"INSERT INTO odd.t SELECT 1 + b.n % 2, CONCAT('é''', a.n, '\\\\', b.n), 0 FROM "+countTo(45)+" a, "+countTo(1000)+" b")
 		b.to.Exec(t, "UPDATE odd.t SET v = 1 WHERE s LIKE '%''7\\\\\\\\%'", "UPDATE odd.t SET s = UPPER(s) WHERE e = 'a' ORDER BY s LIMIT 1")
-		file := quiet(t, "odd")
+		file := b.copyOnly(t, "odd")
 		report, findings := requireVerdict(t, 1, file)
 		table := report.Tables[0]
 		require.Equal(t, []int64{45_000, 1000, 1, 1}, []int64{table.Rows, table.Changed, table.Missing, table.Extra})
@@ -216,7 +226,7 @@ func TestJobCheck(t *testing.T) {
 		b.onBoth(t, "CREATE DATABASE swap", "CREATE TABLE swap.parent (id INT PRIMARY KEY, u INT UNIQUE)", "INSERT INTO swap.parent SELECT n, n FROM "+countTo(900)+" s",
 			"CREATE TABLE swap.child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES swap.parent (id) ON DELETE CASCADE)", "INSERT INTO swap.child SELECT id FROM swap.parent")
 		b.to.Exec(t, "UPDATE swap.parent SET u = -u", "UPDATE swap.parent SET u = 901 + u")
-		report, _ := requireVerdict(t, 0, quiet(t, "swap"), "--repair")
+		report, _ := requireVerdict(t, 0, b.copyOnly(t, "swap"), "--repair")
 		require.Zero(t, report.Tables[0].Repaired, "the children")
 		require.EqualValues(t, 900, report.Tables[1].Repaired)
 		b.requireSameRows(t, "SELECT * FROM swap.parent JOIN swap.child USING (id) ORDER BY id")
@@ -227,7 +237,7 @@ func TestJobCheck(t *testing.T) {
 		rows := "INSERT INTO wide.t VALUES ('é', 1.5, 'y', '2020-01-02 03:04:05'), ('b', 2, 'x', NULL)"
 		b.from.Exec(t, "SET sql_log_bin = 0", "CREATE TABLE wide.t (k VARCHAR(5) CHARSET latin1 PRIMARY KEY, n DECIMAL(4,1), e ENUM('x', 'y'), at DATETIME)", rows)
 		b.to.Exec(t, "CREATE TABLE wide.t (k VARCHAR(50) PRIMARY KEY, n DECIMAL(9,3), e TEXT, at DATETIME(3))", rows, "ALTER TABLE wide.t ADD own INT DEFAULT 7")
-		file := quiet(t, "wide")
+		file := b.copyOnly(t, "wide")
 		requireVerdict(t, 0, file)
 		b.to.Exec(t, "UPDATE wide.t SET n = 1.501 WHERE k = 'é'", "INSERT INTO wide.t (k) VALUES ('日本')")
 		requireFoundAndRepaired(t, file, `wide.t: changed (k = "é")`, `wide.t: extra (k = "日本")`)

@@ -71,7 +71,7 @@ func TestLargeTransactionArrivesOnceAndWhole(t *testing.T) {
 	testbed.RequireSameHistory(t, source, gtid.Set{}, cluster.Members...)
 }
 
-// interruptLargeTransaction commits 100,000 rows at once. So many times over,
+// interruptLargeTransaction commits 20,000 rows at once. So many times over,
 // it lets a part of them into the Raft log and then calls fault.
 func interruptLargeTransaction(t *testing.T, source *testbed.MySQL, link *testbed.Proxy, cluster *testbed.Cluster, times int, fault func()) {
 	t.Helper()
@@ -89,9 +89,9 @@ func interruptLargeTransaction(t *testing.T, source *testbed.MySQL, link *testbe
 		start := appliedIndex(t, cluster)
 		held := link.BlackholeAfter(testbed.ToClient, partBytes)
 		if round == 0 {
-			source.Exec(t, "SET cte_max_recursion_depth = 100000, gtid_next = 'AUTOMATIC:"+tag+"'", `INSERT INTO app.notes (body)
-				WITH RECURSIVE counted (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counted WHERE n < 100000)
-				SELECT RPAD(n, 50, '.') FROM counted`)
+			source.Exec(t, "SET cte_max_recursion_depth = 20000, gtid_next = 'AUTOMATIC:"+tag+"'", `INSERT INTO app.notes (body)
+				WITH RECURSIVE counted (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counted WHERE n < 20000)
+				SELECT RPAD(n, 290, '.') FROM counted`)
 			large = source.Executed(t).Subtract(before).Intersect(testbed.ParseSet(t, source.UUID+":"+tag+":1-1000"))
 			require.EqualValues(t, 1, large.Count())
 		}

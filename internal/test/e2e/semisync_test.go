@@ -33,77 +33,76 @@ func requireNotLossless(t *testing.T, cluster *testbed.Cluster, reason string) {
 
 func TestCommitsWaitForAQuorum(t *testing.T) {
 	t.Parallel()
-	for name, plugins := range map[string]testbed.SemiSyncPlugins{"source plugin": testbed.SourcePlugins(), "master plugin": testbed.MasterPlugins()} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			source := testbed.StartMySQL(t, testbed.MySQLOptions{SemiSync: plugins})
-			source.Exec(t, "CREATE DATABASE app", createNotes)
-			cluster := testbed.StartCluster(t, testbed.ClusterOptions{Partitionable: true})
-			cluster.FollowSemiSync(t, source.Addr)
-			source.RequireSemiSyncAcks(t)
-			cluster.WaitUntilLossless(t)
+	testCommitsWaitForAQuorum(t, testbed.SourcePlugins())
+}
 
-			t.Run("no commit returns while two of three members are paused", func(t *testing.T) {
-				leader := cluster.Leader(t)
-				for _, m := range cluster.Others(leader) {
-					m.Pause(t)
-					defer m.Resume(t) // after a failure too
-				}
-				returned := source.StartWaitingCommit(t, insertNote)
-				testbed.Eventually(t, "the leader to give up", func() error {
-					if leader.API.Ready(t.Context()) == nil {
-						return fmt.Errorf("%s is ready", leader)
-					}
-					return nil
-				})
-				require.Never(t, func() bool { return len(returned) > 0 }, time.Second, 20*time.Millisecond, "durable: a commit returned without a quorum")
-				for _, m := range cluster.Others(leader) {
-					m.Resume(t)
-				}
-				require.NoError(t, testbed.Receive(t, "the commit", returned))
-				cluster.WaitFor(t, source.Executed(t))
-			})
+func testCommitsWaitForAQuorum(t *testing.T, plugins testbed.SemiSyncPlugins) {
+	source := testbed.StartMySQL(t, testbed.MySQLOptions{SemiSync: plugins})
+	source.Exec(t, "CREATE DATABASE app", createNotes)
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Partitionable: true})
+	cluster.FollowSemiSync(t, source.Addr)
+	source.RequireSemiSyncAcks(t)
+	cluster.WaitUntilLossless(t)
 
-			t.Run("a new leader releases a commit whose ACK was lost", func(t *testing.T) {
-				path := testbed.StartProxy(t, source.Addr)
-				cluster.Follow(t, path.Addr)
-				cluster.WaitUntilLossless(t)
-				leader, before := cluster.Leader(t), source.Executed(t)
-				path.Blackhole(testbed.ToServer)
-				returned := source.StartWaitingCommit(t, insertNote)
-				for _, m := range cluster.Others(leader) {
-					m.WaitForStatus(t, "to hold the commit", func(status types.ServerStatus) bool { return status.ExecutedGTIDSet != before.String() })
-				}
-				leader.Kill()
-				path.Drop()
-				path.Heal()
-				require.NoError(t, testbed.Receive(t, "the commit", returned))
-				cluster.Follow(t, source.Addr)
-			})
-			cluster.Start(t) // on this test, as a process ends with the test that started it
-
-			t.Run("a new leader releases a commit that only the old one had", func(t *testing.T) {
-				cluster.WaitUntilLossless(t)
-				leader := cluster.Leader(t)
-				cluster.Isolate(t, leader)
-				require.NoError(t, source.TryExec(insertNote))
-				require.False(t, leader.Executed(t).ContainsSet(source.Executed(t)))
-				cluster.Heal()
-			})
-
-			cluster.Start(t)
-			writers := testbed.StartWriters(t, source, 4, 10*time.Millisecond)
-			for _, m := range cluster.Members { // a rolling restart
-				m.Restart(t)
-				m.WaitReady(t)
-				writers.WaitForMore(t, 20)
+	t.Run("no commit returns while two of three members are paused", func(t *testing.T) {
+		leader := cluster.Leader(t)
+		for _, m := range cluster.Others(leader) {
+			m.Pause(t)
+			defer m.Resume(t) // after a failure too
+		}
+		returned := source.StartWaitingCommit(t, insertNote)
+		testbed.Eventually(t, "the leader to give up", func() error {
+			if leader.API.Ready(t.Context()) == nil {
+				return fmt.Errorf("%s is ready", leader)
 			}
-			writers.Stop(t)
-
-			testbed.RequireSameHistory(t, source, gtid.Set{}, cluster.Members...)
-			require.Equal(t, "0", source.SemiSyncStatus(t, "no_tx"), "commits returned without an ACK")
+			return nil
 		})
+		require.Never(t, func() bool { return len(returned) > 0 }, time.Second, 20*time.Millisecond, "durable: a commit returned without a quorum")
+		for _, m := range cluster.Others(leader) {
+			m.Resume(t)
+		}
+		require.NoError(t, testbed.Receive(t, "the commit", returned))
+		cluster.WaitFor(t, source.Executed(t))
+	})
+
+	t.Run("a new leader releases a commit whose ACK was lost", func(t *testing.T) {
+		path := testbed.StartProxy(t, source.Addr)
+		cluster.Follow(t, path.Addr)
+		cluster.WaitUntilLossless(t)
+		leader, before := cluster.Leader(t), source.Executed(t)
+		path.Blackhole(testbed.ToServer)
+		returned := source.StartWaitingCommit(t, insertNote)
+		for _, m := range cluster.Others(leader) {
+			m.WaitForStatus(t, "to hold the commit", func(status types.ServerStatus) bool { return status.ExecutedGTIDSet != before.String() })
+		}
+		leader.Kill()
+		path.Drop()
+		path.Heal()
+		require.NoError(t, testbed.Receive(t, "the commit", returned))
+		cluster.Follow(t, source.Addr)
+	})
+	cluster.Start(t) // on this test, as a process ends with the test that started it
+
+	t.Run("a new leader releases a commit that only the old one had", func(t *testing.T) {
+		cluster.WaitUntilLossless(t)
+		leader := cluster.Leader(t)
+		cluster.Isolate(t, leader)
+		require.NoError(t, source.TryExec(insertNote))
+		require.False(t, leader.Executed(t).ContainsSet(source.Executed(t)))
+		cluster.Heal()
+	})
+
+	cluster.Start(t)
+	writers := testbed.StartWriters(t, source, 4, 10*time.Millisecond)
+	for _, m := range cluster.Members { // a rolling restart
+		m.Restart(t)
+		m.WaitReady(t)
+		writers.WaitForMore(t, 20)
 	}
+	writers.Stop(t)
+
+	testbed.RequireSameHistory(t, source, gtid.Set{}, cluster.Members...)
+	require.Equal(t, "0", source.SemiSyncStatus(t, "no_tx"), "commits returned without an ACK")
 }
 
 func TestStatusSaysWhyItIsNotLossless(t *testing.T) {

@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -64,9 +63,7 @@ func manualBlock(t testing.TB, name string) string {
 	pages, err := filepath.Glob(filepath.Join(root, "docs", "*.md"))
 	require.NoError(t, err)
 	for _, page := range append(pages, filepath.Join(root, "README.md")) {
-		text, err := os.ReadFile(page)
-		require.NoError(t, err)
-		if _, rest, found := strings.Cut(string(text), "<!-- grants: "+name+" -->\n```sql\n"); found {
+		if _, rest, found := strings.Cut(readText(t, page), "<!-- grants: "+name+" -->\n```sql\n"); found {
 			block, _, _ := strings.Cut(rest, "```")
 			return block
 		}

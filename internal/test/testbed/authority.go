@@ -57,10 +57,8 @@ func NewAuthority(t testing.TB) Authority {
 // Trust returns client settings that trust the authority, and show no certificate.
 func (a Authority) Trust(t testing.TB) *tls.Config {
 	t.Helper()
-	text, err := os.ReadFile(a.CA)
-	require.NoError(t, err)
 	pool := x509.NewCertPool()
-	require.True(t, pool.AppendCertsFromPEM(text))
+	require.True(t, pool.AppendCertsFromPEM([]byte(readText(t, a.CA))))
 	return &tls.Config{RootCAs: pool}
 }
 

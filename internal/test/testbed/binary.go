@@ -72,11 +72,10 @@ func BuildProgram(t testing.TB, pkg string, patches ...Patch) (path string) {
 	dir, copies := t.TempDir(), map[string]string{}
 	for i, patch := range patches {
 		original, patched := filepath.Join(moduleRoot(t), patch.File), filepath.Join(dir, fmt.Sprint(i, ".go"))
-		text, err := os.ReadFile(original)
-		require.NoError(t, err)
-		require.Equal(t, 1, strings.Count(string(text), patch.Old),
+		text := readText(t, original)
+		require.Equal(t, 1, strings.Count(text, patch.Old),
 			"the patch no longer applies: %s must hold %q exactly once; fit the patch to the code", patch.File, patch.Old)
-		require.NoError(t, os.WriteFile(patched, []byte(strings.Replace(string(text), patch.Old, patch.New, 1)), 0o600))
+		require.NoError(t, os.WriteFile(patched, []byte(strings.Replace(text, patch.Old, patch.New, 1)), 0o600))
 		copies[original] = patched
 	}
 	overlay, err := json.Marshal(map[string]any{"Replace": copies})

@@ -27,7 +27,7 @@ func Call[T any](t testing.TB, c *Cluster, call func(context.Context, *apiclient
 	return reply, err
 }
 
-// MustCall is Call for a call that must succeed, such as (*admin.Client).Holds.
+// MustCall is Call for a call that must succeed, such as (*apiclient.Client).Holds.
 func MustCall[T any](t testing.TB, c *Cluster, method func(*apiclient.Client, context.Context) (T, error)) T {
 	t.Helper()
 	reply, err := Call(t, c, func(ctx context.Context, api *apiclient.Client) (T, error) { return method(api, ctx) })

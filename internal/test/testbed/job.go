@@ -51,18 +51,15 @@ func NewJob(t testing.TB, format string, args ...any) *Job {
 // Add appends lines to the job file.
 func (j *Job) Add(t testing.TB, lines string) {
 	t.Helper()
-	text, err := os.ReadFile(j.Path)
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(j.Path, append(text, "\n"+lines+"\n"...), 0o600))
+	require.NoError(t, os.WriteFile(j.Path, []byte(readText(t, j.Path)+"\n"+lines+"\n"), 0o600))
 }
 
 // Remove takes lines out of the job file.
 func (j *Job) Remove(t testing.TB, lines string) {
 	t.Helper()
-	text, err := os.ReadFile(j.Path)
-	require.NoError(t, err)
-	require.Contains(t, string(text), lines)
-	require.NoError(t, os.WriteFile(j.Path, []byte(strings.Replace(string(text), lines, "", 1)), 0o600))
+	text := readText(t, j.Path)
+	require.Contains(t, text, lines)
+	require.NoError(t, os.WriteFile(j.Path, []byte(strings.Replace(text, lines, "", 1)), 0o600))
 }
 
 // Start starts a runner, and does not wait for it.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -133,9 +132,7 @@ func (m *Member) Resume(t testing.TB) {
 // Log returns all that the member has written, over all its starts.
 func (m *Member) Log(t testing.TB) string {
 	t.Helper()
-	text, err := os.ReadFile(m.logPath)
-	require.NoError(t, err)
-	return string(text)
+	return readText(t, m.logPath)
 }
 
 // Status returns the member's own progress and readers.

@@ -3,6 +3,7 @@ package testbed
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -85,9 +86,7 @@ func newMySQL(t testing.TB, mysqld string, options MySQLOptions) *MySQL {
 		tmpDir:  dir,
 		logPath: filepath.Join(dir, "mysqld.log"),
 	}
-	_, port := SplitAddr(t, m.Addr)
-	_, err := fmt.Sscan(port, &m.ServerID)
-	require.NoError(t, err)
+	m.ServerID = uint32(netip.MustParseAddrPort(m.Addr).Port())
 	require.NoError(t, os.Mkdir(m.DataDir, 0o700))
 	options.Data(m.DataDir)
 	t.Cleanup(func() {
@@ -145,14 +144,14 @@ func (m *MySQL) launch(t testing.TB) {
 		flags = append(flags, "--plugin-load-add=semisync_"+plugins.source+".so", "--plugin-load-add=semisync_"+plugins.replica+".so")
 	}
 	if !m.Options.Stock {
-		flags = append(flags, frugalFlags(m.Options.Version)...)
+		flags = append(flags, smallServerFlags(m.Options.Version)...)
 	}
 	m.process = spawnLogged(t, mysqldCommand(t, m.mysqld, m.DataDir, slices.Concat(flags, m.Options.Flags)...), m.logPath)
 }
 
-// frugalFlags make a server start fast and stay small. InnoDB does not sync,
+// smallServerFlags make a server start fast and stay small. InnoDB does not sync,
 // which only a crash of the machine could reveal.
-func frugalFlags(version string) []string {
+func smallServerFlags(version string) []string {
 	return []string{
 		smallRedoLog(version), "--innodb-buffer-pool-size=32M", "--innodb-log-buffer-size=4M",
 		"--innodb-flush-method=nosync", "--innodb-flush-log-at-trx-commit=2", "--innodb-doublewrite=0",

@@ -140,6 +140,13 @@ func MustRun(t testing.TB, cmd *exec.Cmd) string {
 	return result.Stdout
 }
 
+func readText(t testing.TB, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(text)
+}
+
 // logTail returns the last lines of a log, for a failure's message.
 func logTail(path string, lines int) string {
 	text, err := os.ReadFile(path)

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// Recorder is a relay that keeps all that passes it, as an eavesdropper on the network would.
+// Recorder is a relay that keeps all that passes it, so that a test can see what is sent in clear.
 type Recorder struct {
 	Addr string
 

@@ -118,9 +118,7 @@ func RequireEqual(t testing.TB, source *MySQL, replicas ...*MySQL) {
 }
 
 // Checksums returns the row count and a checksum of each table of the schemas, or of all users' schemas.
-// It sums
-// values, as CHECKSUM TABLE sums stored bytes, which differ between versions and
-// after a partial JSON update.
+// It sums values: CHECKSUM TABLE sums stored bytes, which differ between versions and after a partial JSON update.
 func (m *MySQL) Checksums(t testing.TB, schemas ...string) map[string]string {
 	t.Helper()
 	conn := m.session(t)

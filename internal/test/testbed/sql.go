@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -104,11 +106,7 @@ func Value(t testing.TB, conn *client.Conn, query string) string {
 	rows := Query(t, conn, query)
 	require.Len(t, rows, 1, query)
 	require.Len(t, rows[0], 1, query)
-	var only string
-	for _, only = range rows[0] {
-		break
-	}
-	return only
+	return slices.Collect(maps.Values(rows[0]))[0]
 }
 
 // ParseSet parses a GTID set that must be valid.
@@ -119,14 +117,10 @@ func ParseSet(t testing.TB, text string) gtid.Set {
 	return set
 }
 
-func (m *MySQL) dial() (*client.Conn, error) {
-	return Dial(m.Addr, adminLogin())
-}
-
 // session opens a connection that the caller closes.
 func (m *MySQL) session(t testing.TB) *client.Conn {
 	t.Helper()
-	conn, err := m.dial()
+	conn, err := Dial(m.Addr, adminLogin())
 	require.NoError(t, err, "logging in to %s", m)
 	return conn
 }
@@ -140,7 +134,7 @@ func (m *MySQL) Connect(t testing.TB) *client.Conn {
 // TryExec runs statements in one new session, up to the first error. Any
 // goroutine may call it.
 func (m *MySQL) TryExec(statements ...string) error {
-	conn, err := m.dial()
+	conn, err := Dial(m.Addr, adminLogin())
 	if err != nil {
 		return err
 	}

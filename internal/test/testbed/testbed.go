@@ -27,11 +27,13 @@ const (
 // as it bounds a hang and says nothing of speed.
 const Patience = 90 * time.Second
 
-// A wait rests for several times as long as its check took, from shortestRest to longestRest.
+// Between two checks, a wait pauses for several times as long as the check took, and for
+// a share of the time that it has waited, from shortestPause to longestPause.
 // A check that starts a process or asks every member would else use up a processor.
 const (
-	shortestRest = 20 * time.Millisecond
-	restPerCheck = 4
+	shortestPause  = 20 * time.Millisecond
+	pausePerCheck  = 4
+	waitedPerPause = 10
 )
 
 // leaveOutOfShort skips the test under go test -short, which is how make quick
@@ -49,17 +51,17 @@ func leaveOutOfShort(t testing.TB) {
 // fail the test at once.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	deadline := time.Now().Add(Patience)
+	start := time.Now()
 	for {
 		began := time.Now()
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(start) > Patience {
 			t.Fatalf("waited %v for %s: %v", Patience, what, err)
 		}
-		time.Sleep(min(max(restPerCheck*time.Since(began), shortestRest), longestRest))
+		time.Sleep(min(max(pausePerCheck*time.Since(began), time.Since(start)/waitedPerPause, shortestPause), longestPause))
 	}
 }
 

@@ -1,9 +1,9 @@
 package testbed
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -40,10 +40,7 @@ func (m *MySQL) Client(t testing.TB, name string, args ...string) *exec.Cmd {
 // ExecFile runs a file of SQL through the mysql shell.
 func (m *MySQL) ExecFile(t testing.TB, path string) {
 	t.Helper()
-	script, err := os.Open(path)
-	require.NoError(t, err)
-	defer script.Close()
 	shell := m.Client(t, "mysql", "--default-character-set=utf8mb4")
-	shell.Stdin = script
+	shell.Stdin = strings.NewReader(readText(t, path))
 	MustRun(t, shell)
 }

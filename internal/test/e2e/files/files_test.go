@@ -28,7 +28,7 @@ func TestFiles(t *testing.T) {
 	t.Run("users' folder", func(t *testing.T) { testUsersFolder(t, server) })
 }
 
-// exportJob feeds a folder of each format from one read.
+// exportJob writes a folder of each format from one read.
 func exportJob(t *testing.T, server *testbed.MySQL, schema, dir, more string) *testbed.Job {
 	var targets []string
 	for _, format := range formats() {

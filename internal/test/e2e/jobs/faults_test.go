@@ -18,7 +18,11 @@ import (
 // These mostly wait for a member to be given up, so they run beside the others, on a cluster of their own.
 func TestJobsOutliveMembers(t *testing.T) {
 	t.Parallel()
-	b := startBed(t)
+	testJobsOutliveMembers(t, withoutToken)
+}
+
+func testJobsOutliveMembers(t *testing.T, token string) {
+	b := startBed(t, token)
 	t.Run("KilledLeader", b.testKilledLeader)
 	t.Run("PausedMember", b.testPausedMember)
 	t.Run("LostQuorum", b.testLostQuorum)

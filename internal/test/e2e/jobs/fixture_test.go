@@ -26,11 +26,18 @@ type bed struct {
 	t *testing.T
 }
 
-func startBed(t *testing.T) *bed {
+// A process with the token derives a key from it, which takes half a second under the
+// race detector. Each command and each job is a process, so only some tests have a token.
+const (
+	withToken    = "token-Secret-1"
+	withoutToken = ""
+)
+
+func startBed(t *testing.T, token string) *bed {
 	t.Helper()
 	servers := testbed.StartMySQLs(t, 2, testbed.MySQLOptions{})
 	b := &bed{source: servers[0], target: servers[1], jobDir: t.TempDir(), t: t}
-	b.cluster = testbed.StartCluster(t, testbed.ClusterOptions{Size: 3, Token: "token-Secret-1", Prepare: func(m *testbed.Member) {
+	b.cluster = testbed.StartCluster(t, testbed.ClusterOptions{Size: 3, Token: token, Prepare: func(m *testbed.Member) {
 		m.Env = append(m.Env, "MEMBERS_OWN=member-Secret-1", "PGPASSWORD=member-Secret-2")
 		if m.Name == "n3" {
 			m.Flags = append(m.Flags, "--job-dir", b.jobDir)

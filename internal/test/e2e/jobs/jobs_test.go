@@ -18,16 +18,26 @@ import (
 
 func TestClusterJobs(t *testing.T) {
 	t.Parallel()
-	b := startBed(t)
+	b := startBed(t, withToken)
 	t.Run("Lifecycle", b.testLifecycle)
-	t.Run("Failure", b.testFailure)
 	t.Run("CheckAndCutover", b.testCheckAndCutover)
 	t.Run("Guards", b.testGuards)
 	t.Run("StaleClaims", b.testStaleClaims)
+	t.Run("Placement", b.testPlacement)
+	b.requireNoSecretLogged(t)
+}
+
+func TestJobsThatStop(t *testing.T) {
+	t.Parallel()
+	testJobsThatStop(t, withoutToken)
+}
+
+func testJobsThatStop(t *testing.T, token string) {
+	b := startBed(t, token)
+	t.Run("Failure", b.testFailure)
 	t.Run("HoldOwners", b.testHoldOwners)
 	t.Run("Lag", b.testLag)
 	t.Run("Files", b.testFiles)
-	t.Run("Placement", b.testPlacement)
 	b.requireNoSecretLogged(t)
 }
 

@@ -123,28 +123,28 @@ func (b *bed) testHoldOwners(t *testing.T) {
 	})
 
 	t.Run("a second job of the name on the same server leaves the first running", func(t *testing.T) {
-		b.schema(t, "namesake")
+		b.schema(t, "same_name")
 		file := func(schema, binlog string) *testbed.Job {
-			return testbed.NewJob(t, "name: namesake\nsource: {url: %q%s}\ntables: ['%s.*']\ntarget: {url: %q}", b.source.URL(), binlog, schema, b.target.URL())
+			return testbed.NewJob(t, "name: same_name\nsource: {url: %q%s}\ntables: ['%s.*']\ntarget: {url: %q}", b.source.URL(), binlog, schema, b.target.URL())
 		}
 		binlog := fmt.Sprintf(", binlog: %q", b.cluster.BinlogURL())
-		first, second := file("namesake", binlog), file("owned", binlog)
+		first, second := file("same_name", binlog), file("owned", binlog)
 		first.Start(t)
 		first.AwaitLog(t, "following the log", 1)
 		second.Fails(t, "another name")
 		require.Contains(t, testbed.Run(t, testbed.Command(t, "job", "reset", second.Path)).Stderr, "is running")
-		b.submit(t, "namesake", file("owned", ""))
-		require.Contains(t, b.awaitState(t, "namesake", types.JobFailed).LastError, "another name")
-		require.NotContains(t, b.cli(t, "job", "delete", "namesake"), "Warning")
+		b.submit(t, "same_name", file("owned", ""))
+		require.Contains(t, b.awaitState(t, "same_name", types.JobFailed).LastError, "another name")
+		require.NotContains(t, b.cli(t, "job", "delete", "same_name"), "Warning")
 
-		b.source.Exec(t, "INSERT INTO namesake.heap VALUES (1)")
+		b.source.Exec(t, "INSERT INTO same_name.heap VALUES (1)")
 		first.Await(t, "the first job to go on", func() error {
-			if rows := b.target.Value(t, "SELECT COUNT(*) FROM namesake.heap"); rows != "1" {
+			if rows := b.target.Value(t, "SELECT COUNT(*) FROM same_name.heap"); rows != "1" {
 				return fmt.Errorf("it has %s rows", rows)
 			}
 			return nil
 		})
-		require.NotEmpty(t, b.hold(t, "namesake").Owner)
+		require.NotEmpty(t, b.hold(t, "same_name").Owner)
 	})
 
 	t.Run("a checkpoint and a hold without an owner go on", func(t *testing.T) {

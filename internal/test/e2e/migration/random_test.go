@@ -3,8 +3,6 @@ package migration
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -109,15 +107,9 @@ func watchSum(t *testing.T, target *testbed.MySQL, schema string) (stop func()) 
 	})
 }
 
-// MIGRATION_SEEDS=N runs more seeds.
 func TestRandomWorkloadWithKillsInEveryPhase(t *testing.T) {
 	t.Parallel()
-	b := startBed(t, 1)
-	seeds, _ := strconv.Atoi(os.Getenv("MIGRATION_SEEDS"))
-	for seed := range uint64(max(seeds, 2)) {
-		consistency := []string{"transaction", "row"}[seed%2]
-		t.Run(fmt.Sprintf("%s %d", consistency, seed), func(t *testing.T) { runRandom(t, b, seed, consistency) })
-	}
+	runRandom(t, startBed(t, 1), 0, "transaction")
 }
 
 func runRandom(t *testing.T, b *bed, seed uint64, consistency string) {

@@ -10,7 +10,8 @@ import (
 )
 
 // testCrossingDDL gives each case a table of its own, so that one pair of jobs meets them all. In the statements, T is its name.
-func testCrossingDDL(t *testing.T, p pair, schema string, policies [2]string) {
+// outward and back are the trusted sides of the job that carries the DDL, and of the one that carries the writes.
+func testCrossingDDL(t *testing.T, p pair, schema, outward, back string) {
 	writes := []string{"INSERT INTO T VALUES (3, 3, 3), (4, 4, 4)", "UPDATE T SET v = 7, at = 7 WHERE id = 1", "DELETE FROM T WHERE id = 2"}
 	cases := []struct {
 		ddl, other []string
@@ -33,16 +34,17 @@ func testCrossingDDL(t *testing.T, p pair, schema string, policies [2]string) {
 		}
 		return own
 	}
-	p.sync(t, schema, policies)
+	const policy = "{conflict: latest, column: at, trusted: %s}"
+	p.sync(t, schema, [2]string{fmt.Sprintf(policy, outward), fmt.Sprintf(policy, back)})
 	var statements [2][]string
 	for i, c := range cases {
 		p[0].db.Exec(t, named(i, "USE "+schema, "CREATE TABLE T (id INT PRIMARY KEY, v INT, at INT)", "INSERT INTO T VALUES (1, 1, 1), (2, 2, 2)")...)
 		statements[0] = append(statements[0], named(i, c.ddl...)...)
 		statements[1] = append(append(statements[1], named(i, writes...)...), named(i, c.other...)...)
 	}
-	p.settle(t, schema)
-	p.apart(t, schema, statements)
-	p.settle(t, schema)
+	p.awaitAgreement(t, schema)
+	p.writeWhileStopped(t, schema, statements)
+	p.awaitAgreement(t, schema)
 	for i, c := range cases {
 		if c.query != "" {
 			require.Equal(t, c.want, p[1].db.Value(t, strings.Replace(named(i, c.query)[0], "FROM ", "FROM "+schema+".", 1)), c.ddl)
@@ -50,7 +52,7 @@ func testCrossingDDL(t *testing.T, p pair, schema string, policies [2]string) {
 	}
 
 	t.Log("other DDL on each side stops both, until the tables are equal")
-	p.apart(t, schema, [2][]string{{"ALTER TABLE t MODIFY v BIGINT"}, {"ALTER TABLE t MODIFY v SMALLINT"}})
+	p.writeWhileStopped(t, schema, [2][]string{{"ALTER TABLE t MODIFY v BIGINT"}, {"ALTER TABLE t MODIFY v SMALLINT"}})
 	for i, r := range p {
 		require.NotZero(t, r.outgoing.Wait(t))
 		require.Contains(t, r.outgoing.Log(), "both sides have changed it at once")
@@ -60,8 +62,8 @@ func testCrossingDDL(t *testing.T, p pair, schema string, policies [2]string) {
 	for _, r := range p {
 		r.outgoing.Add(t, "skip: "+stoppedAt.FindStringSubmatch(r.outgoing.Log())[1])
 	}
-	p.apart(t, schema, [2][]string{{"UPDATE t SET v = 100000, at = 50"}, {"ALTER TABLE t MODIFY v BIGINT"}})
-	p.settle(t, schema)
+	p.writeWhileStopped(t, schema, [2][]string{{"UPDATE t SET v = 100000, at = 50"}, {"ALTER TABLE t MODIFY v BIGINT"}})
+	p.awaitAgreement(t, schema)
 }
 
 var stoppedAt = regexp.MustCompile(`transaction (\S+), .* meets other DDL`)

@@ -51,8 +51,8 @@ func (p pair) sync(t *testing.T, schema string, policies [2]string) {
 	}
 }
 
-// settle waits until the tables are equal, and both GTID sets have stood still for longer than a job waits to save.
-func (p pair) settle(t *testing.T, schema string) {
+// awaitAgreement waits until the tables are equal, and both GTID sets have stood still for longer than a job waits to save.
+func (p pair) awaitAgreement(t *testing.T, schema string) {
 	t.Helper()
 	const stillness = 2500 * time.Millisecond
 	var sets string
@@ -72,8 +72,8 @@ func (p pair) settle(t *testing.T, schema string) {
 	})
 }
 
-// apart runs statements on each side while neither hears of the other.
-func (p pair) apart(t *testing.T, schema string, statements [2][]string) {
+// writeWhileStopped runs statements on each side while neither hears of the other.
+func (p pair) writeWhileStopped(t *testing.T, schema string, statements [2][]string) {
 	t.Helper()
 	for _, r := range p {
 		r.outgoing.Kill()
@@ -107,11 +107,11 @@ func TestTwoWay(t *testing.T) {
 	} {
 		t.Run(c.schema, func(t *testing.T) {
 			p.sync(t, c.schema, c.policies)
-			p.apart(t, c.schema, [2][]string{
+			p.writeWhileStopped(t, c.schema, [2][]string{
 				{"UPDATE t SET v = 1, at = 5 WHERE id = 'k0'", "DELETE FROM t WHERE id = 'k1'", "INSERT INTO t VALUES ('both', 1, NULL, 1)",
 					"INSERT INTO t VALUES ('brief', 1, NULL, 9)", "DELETE FROM t WHERE id = 'brief'"},
 				{"UPDATE t SET v = 2, at = 6", "INSERT INTO t VALUES ('both', 2, NULL, 2), ('brief', 2, NULL, 1)"}})
-			p.settle(t, c.schema)
+			p.awaitAgreement(t, c.schema)
 			require.Equal(t, c.want, p[0].db.Value(t, "SELECT GROUP_CONCAT(id, '=', v ORDER BY id) FROM "+c.schema+".t WHERE id != 'brief'"))
 			require.Equal(t, "2 1", p[0].db.Value(t, "SELECT CONCAT(incoming ->> '$.v', ' ', existing ->> '$.v') FROM binraft.conflicts "+
 				"WHERE table_schema = '"+c.schema+"' AND row_key LIKE '%k0%'"))
@@ -138,32 +138,29 @@ func TestTwoWay(t *testing.T) {
 					p[1].link.Heal()
 				}
 			}
-			p.settle(t, c.schema)
+			p.awaitAgreement(t, c.schema)
 		})
 	}
 
 	t.Run("DDL does not loop, and a unique value stops the job", func(t *testing.T) {
 		p.sync(t, "altered", [2]string{latest, latest})
-		p.apart(t, "altered", [2][]string{{"TRUNCATE t", "ALTER TABLE t ADD w INT", "INSERT INTO t VALUES ('k2', 1, 1, 1, 1)"},
+		p.writeWhileStopped(t, "altered", [2][]string{{"TRUNCATE t", "ALTER TABLE t ADD w INT", "INSERT INTO t VALUES ('k2', 1, 1, 1, 1)"},
 			{"CREATE TABLE fresh (id INT PRIMARY KEY, at INT)", "INSERT INTO fresh VALUES (1, 1)", "RENAME TABLE fresh TO settled"}})
-		p.settle(t, "altered")
+		p.awaitAgreement(t, "altered")
 		require.Equal(t, "k2 1", p[1].db.Value(t, "SELECT CONCAT(t.id, ' ', s.id) FROM altered.t, altered.settled s"))
 
-		p.apart(t, "altered", [2][]string{{"INSERT INTO t VALUES ('a', 0, 7, 0, 0)"}, {"INSERT INTO t VALUES ('b', 0, 7, 0, 0)"}})
+		p.writeWhileStopped(t, "altered", [2][]string{{"INSERT INTO t VALUES ('a', 0, 7, 0, 0)"}, {"INSERT INTO t VALUES ('b', 0, 7, 0, 0)"}})
 		for _, r := range p {
 			require.NotZero(t, r.outgoing.Wait(t))
 			require.Contains(t, r.outgoing.Log(), "cannot be settled")
 		}
-		p.apart(t, "altered", [2][]string{{"UPDATE t SET u = 8, at = 1 WHERE id = 'a'"}, {"UPDATE t SET u = 9, at = 1 WHERE id = 'b'"}})
-		p.settle(t, "altered")
+		p.writeWhileStopped(t, "altered", [2][]string{{"UPDATE t SET u = 8, at = 1 WHERE id = 'a'"}, {"UPDATE t SET u = 9, at = 1 WHERE id = 'b'"}})
+		p.awaitAgreement(t, "altered")
 	})
 
-	for name, trusted := range map[string][2]string{"defining": {"source", "target"}, "writing": {"target", "source"}} {
-		t.Run("DDL crosses writes, and the "+name+" side has the last word", func(t *testing.T) {
-			const policy = "{conflict: latest, column: at, trusted: %s}"
-			testCrossingDDL(t, p, name, [2]string{fmt.Sprintf(policy, trusted[0]), fmt.Sprintf(policy, trusted[1])})
-		})
-	}
+	t.Run("DDL crosses writes, and the defining side has the last word", func(t *testing.T) {
+		testCrossingDDL(t, p, "defining", "source", "target")
+	})
 
 	t.Run("servers that would lose rows or marks are refused", func(t *testing.T) {
 		p[0].db.Exec(t, "CREATE DATABASE marks", "CREATE TABLE marks.t (id INT AUTO_INCREMENT PRIMARY KEY, at INT)")

@@ -17,7 +17,7 @@ import (
 const (
 	dataZip      = "data.zip" // the data directory, whose open segment is mostly zeros
 	archiveDir   = "archive"
-	targetDump   = "target.sql" // schema binraft, with the rows that its checkpoints vouch for
+	targetDump   = "target.sql" // schema binraft, and the rows that the jobs had written at their checkpoints
 	stateFile    = "lines.state"
 	expectedFile = "expected.json"
 )

@@ -3,4 +3,4 @@
 package testbed
 
 // A benchmark times some of its waits, so they must end promptly.
-const longestRest = shortestRest
+const longestPause = shortestPause

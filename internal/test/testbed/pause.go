@@ -4,4 +4,4 @@ package testbed
 
 import "time"
 
-const longestRest = 200 * time.Millisecond
+const longestPause = 200 * time.Millisecond
