@@ -17,14 +17,14 @@ linters:
     - unconvert
     - wastedassign
   settings:
-    # The import directions. A rule is lax, so it allows other modules, denies all of
-    # this one, and then allows packages by name: a new one has to be let in.
+    # The import directions. A rule is lax, so it allows other modules. Most deny all of
+    # this one, and then allow packages by name: a new one has to be let in.
     depguard:
       rules:
         log:
           list-mode: lax
           files: ["**/storage/**", "**/raftnode/**"]
-          allow: [binraft/storage, binraft/raftnode, binraft/internal/clock$, binraft/internal/testbed$]
+          allow: [binraft/storage, binraft/raftnode, binraft/internal/clock$, binraft/internal/test/testbed$]
           deny:
             - {pkg: binraft/, desc: storage and raftnode know nothing of MySQL}
             - {pkg: github.com/go-mysql-org/, desc: storage and raftnode know nothing of MySQL}
@@ -34,43 +34,62 @@ linters:
           files: ["**/applier/**"]
           allow:
             - binraft/applier
-            - binraft/internal/admin$
-            - binraft/internal/binlog$
+            - binraft/api/client$
+            - binraft/api/types$
             - binraft/internal/clock$
-            - binraft/internal/fields$
-            - binraft/internal/grants$
-            - binraft/internal/gtid$
-            - binraft/internal/source$
-            - binraft/internal/testbed$
+            - binraft/internal/durable$
+            - binraft/internal/mysql/
+            - binraft/internal/pool$
+            - binraft/internal/suggest$
+            - binraft/internal/test/testbed$
+            - binraft/internal/text$
+            - binraft/internal/units$
           deny:
             - {pkg: binraft/, desc: applier is a client of the cluster and imports no server package}
+        model:
+          list-mode: lax
+          files: ["**/applier/model/**", "**/applier/endpoint/*.go"]
+          allow: [binraft/applier/model]
+          deny:
+            - {pkg: binraft/applier, desc: the model and the interfaces are what the rest of applier stands on}
+        connectors:
+          list-mode: lax
+          files: ["**/applier/connector/**", "!$test"]
+          deny:
+            - {pkg: binraft/applier$, desc: a connector does not run jobs}
+            - {pkg: binraft/applier/jobfile, desc: a connector gets its own settings and not the job file}
+            - {pkg: binraft/applier/rules, desc: the engine applies the rules}
         api:
           list-mode: lax
           files: ["**/api/**"]
-          allow: [binraft/api, binraft/internal/admin$, binraft/internal/gtid$, binraft/internal/trust$]
-          deny:
-            - {pkg: binraft/, desc: api declares the interfaces that it needs and imports no node wiring}
-        # What clients import must not bring a server package along.
-        shared:
-          list-mode: lax
-          files: ["**/internal/{admin,binlog,clock,fields,grants,gtid,source,trust}/**"]
           allow:
-            - binraft/internal/admin$
-            - binraft/internal/binlog$
-            - binraft/internal/clock$
-            - binraft/internal/fields$
-            - binraft/internal/grants$
-            - binraft/internal/gtid$
-            - binraft/internal/source$
-            - binraft/internal/testbed$
+            - binraft/api
+            - binraft/internal/address$
+            - binraft/internal/mysql/gtid$
+            - binraft/internal/mysql/sslmode$
+            - binraft/internal/suggest$
+            - binraft/internal/text$
             - binraft/internal/trust$
+            - binraft/internal/units$
           deny:
-            - {pkg: binraft/, desc: clients share this package so it imports no server package}
+            - {pkg: binraft/, desc: api declares the interfaces that it needs and imports no wiring}
+        ground:
+          list-mode: lax
+          files: ["**/internal/{address,clock,durable,httpport,mysql,pool,suggest,text,trust,units}/**"]
+          allow: [binraft/internal/clock$, binraft/internal/mysql/, binraft/internal/test/testbed$]
+          deny:
+            - {pkg: binraft/, desc: members and their clients both stand on this package}
+        wiring:
+          list-mode: lax
+          files: ["**/internal/{channel,jobs,offline}/**", "**/syncer/**", "**/binlogserver/**"]
+          deny:
+            - {pkg: binraft/internal/node, desc: the node wires these packages and they do not know it}
+            - {pkg: binraft/api$, desc: the node wires the routes; use api/types or api/client}
         testbed:
           list-mode: lax
-          files: ["!$test"]
+          files: ["!$test", "!**/internal/test/**"]
           deny:
-            - {pkg: binraft/internal/testbed, desc: only tests use the test bed}
+            - {pkg: binraft/internal/test/, desc: only tests use the test bed}
     errorlint:
       # %v is how an error is quoted without becoming part of the API.
       errorf: false
