@@ -8,7 +8,6 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
-	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -56,7 +55,7 @@ func (r *runner) locateInMirror(ctx context.Context, i int) (checkpoint.Source, 
 		}
 	}
 	return checkpoint.Source{Position: theirs.Position, Catalog: theirs.Catalog, Server: theirs.Server},
-		preflight.History(ctx, in.Binlog.Endpoints(), theirs.Position)
+		in.checkHistory(ctx, theirs.Position)
 }
 
 // fellBehind tells a job that is to rescue itself that the cluster no longer has what it needs.
@@ -64,7 +63,7 @@ func (r *runner) fellBehind(ctx context.Context) bool {
 	if r.job.OnGap != jobfile.GapResnapshot {
 		return false
 	}
-	_, purged := errors.AsType[*preflight.PurgedError](r.checkHistory(ctx))
+	_, purged := errors.AsType[*endpoint.PurgedError](r.checkHistory(ctx))
 	return purged
 }
 

@@ -21,7 +21,7 @@ var errFitted = errors.New("they will be fitted to it")
 
 // lookAhead makes a two-way job try again after a change that did not fit, with the next statement on its table in mind.
 func (r *runner) lookAhead(ctx context.Context, failure error) error {
-	misfit, is := errors.AsType[*endpoint.Misfit](failure)
+	misfit, is := errors.AsType[*endpoint.SchemaMismatch](failure)
 	if !is || r.job.TwoWay.IsZero() || r.saver.suspended {
 		return failure
 	}

@@ -62,7 +62,7 @@ func checkpointPlace(job *jobfile.Job) string {
 }
 
 // isOwn tells whether a hold was made by this job. state is nil if the job has no checkpoint.
-func isOwn(owner cluster.Owner, job *jobfile.Job, state *checkpoint.State) bool {
+func isOwn(owner endpoint.HoldOwner, job *jobfile.Job, state *checkpoint.State) bool {
 	if state != nil && (owner.ID == "" || owner.ID == state.ID) {
 		return true
 	}
@@ -102,7 +102,7 @@ func (r *runner) chooseID(ctx context.Context) error {
 			return fmt.Errorf("looking for the job's hold: %w", err)
 		case owner == nil:
 		case r.state == nil || !isOwn(*owner, r.job, r.state):
-			return errNameTaken(r.job, &cluster.OwnedError{Name: h.name, Owner: *owner})
+			return errNameTaken(r.job, &endpoint.HoldOwnedError{Name: h.name, Owner: *owner})
 		case owner.ID != "":
 			r.id = owner.ID
 		}
@@ -134,7 +134,7 @@ func (r *runner) setHolds(ctx context.Context, set func(cluster.Owner, context.C
 }
 
 func isOwned(err error) bool {
-	_, owned := errors.AsType[*cluster.OwnedError](err)
+	_, owned := errors.AsType[*endpoint.HoldOwnedError](err)
 	return owned
 }
 
@@ -151,7 +151,7 @@ func (r *runner) whileHeld(ctx context.Context, work func(context.Context) error
 	holding.Go(func() {
 		for failing := false; clock.Sleep(ctx, holdInterval) == nil; {
 			err := r.moveHolds(ctx)
-			if errors.Is(err, cluster.ErrHoldGone) {
+			if errors.Is(err, endpoint.ErrHoldGone) {
 				err = endpoint.Retryable(err)
 			} else if !isOwned(err) {
 				// A hold that stays behind only keeps more than is needed.
@@ -193,7 +193,7 @@ func (r *runner) admitReset(ctx context.Context) (*checkpoint.State, error) {
 		// What cannot be asked now is not released either.
 		if owner, _ := cluster.OwnerOf(ctx, h.members, h.name); owner != nil && !isOwn(*owner, r.job, nil) {
 			return nil, fmt.Errorf("job %s has no checkpoint to reset, and %w, which is not known to be its own. If that is another job's, "+
-				"give this one another name; if not, remove it with `binraft hold delete %s`", r.job.Name, &cluster.OwnedError{Name: h.name, Owner: *owner}, h.name)
+				"give this one another name; if not, remove it with `binraft hold delete %s`", r.job.Name, &endpoint.HoldOwnedError{Name: h.name, Owner: *owner}, h.name)
 		}
 	}
 	return nil, nil
@@ -204,10 +204,10 @@ func (r *runner) release(ctx context.Context, state *checkpoint.State) {
 	for _, h := range holdsOf(r.job) {
 		owner, err := cluster.OwnerOf(ctx, h.members, h.name)
 		if err == nil && owner == nil {
-			owner = &cluster.Owner{} // the member may be unable to tell
+			owner = &endpoint.HoldOwner{} // the member may be unable to tell
 		}
 		if err == nil && isOwn(*owner, r.job, state) {
-			err = owner.Release(ctx, h.members, h.name)
+			err = cluster.Owner(*owner).Release(ctx, h.members, h.name)
 		}
 		if err != nil {
 			r.log.Warnf("the cluster keeps its log for this job until `binraft hold delete %s`: %v", h.name, err)

@@ -1,10 +1,12 @@
 package applier
 
 import (
+	"context"
 	"fmt"
 
 	"binraft/applier/connector"
 	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/connector/mysql/mirror"
 	"binraft/applier/connector/mysql/write"
 	"binraft/applier/endpoint"
@@ -25,6 +27,15 @@ type input struct {
 	snapshots endpoint.Snapshots
 	mirror    *mirror.Mirror
 	feeds     map[*model.Table]*feed
+}
+
+// checkHistory returns a *endpoint.PurgedError unless the log has all that comes after position.
+func (in *input) checkHistory(ctx context.Context, position gtid.Set) error {
+	info, err := cluster.Describe(ctx, in.Binlog.Endpoints())
+	if err != nil {
+		return err
+	}
+	return info.Serves(position)
 }
 
 func (r *runner) openReaders() error {

@@ -43,7 +43,7 @@ type Options struct {
 func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error) {
 	progress := newProgress()
 	defer progress.reportTo(options.Report)()
-	if err := CheckNamesake(ctx, job); err != nil {
+	if err := CheckScope(ctx, job); err != nil {
 		return progress.status(), err
 	}
 	began, pause := time.Now(), firstPause

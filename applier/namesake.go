@@ -13,9 +13,9 @@ import (
 // Two jobs of one name that write to one server meet in one checkpoint, and so have one ID.
 // Only what they select and where they write it tells them apart.
 
-// CheckNamesake fails if the job's store has a checkpoint of its name that its file does not fit.
+// CheckScope fails if the job's store has a checkpoint of its name that its file does not fit.
 // It claims nothing, and leaves a store that cannot be read to the run.
-func CheckNamesake(ctx context.Context, job *jobfile.Job) error {
+func CheckScope(ctx context.Context, job *jobfile.Job) error {
 	if job.StoreURL().IsZero() {
 		return nil
 	}

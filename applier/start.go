@@ -8,7 +8,6 @@ import (
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/engine/checkpoint"
-	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
 	"binraft/applier/rules"
 	"binraft/internal/mysql/client"
@@ -80,7 +79,7 @@ func (r *runner) start(ctx context.Context) (err error) {
 
 func (r *runner) checkHistory(ctx context.Context) error {
 	for i := 0; r.state.Scope.Log && i < len(r.inputs); i++ {
-		if err := preflight.History(ctx, r.inputs[i].Binlog.Endpoints(), r.state.Sources[i].Position); err != nil {
+		if err := r.inputs[i].checkHistory(ctx, r.state.Sources[i].Position); err != nil {
 			return err
 		}
 	}

@@ -21,14 +21,14 @@ type Refusal struct {
 func (r *Refusal) Error() string { return r.Cause.Error() }
 func (r *Refusal) Unwrap() error { return r.Cause }
 
-// Misfit is an error about a change whose table, or one of whose columns, the target does not have as the source had it.
-type Misfit struct {
+// SchemaMismatch is an error about a change whose table, or one of whose columns, the target does not have as the source had it.
+type SchemaMismatch struct {
 	Table model.Name
 	Cause error
 }
 
-func (m *Misfit) Error() string { return m.Cause.Error() }
-func (m *Misfit) Unwrap() error { return m.Cause }
+func (m *SchemaMismatch) Error() string { return m.Cause.Error() }
+func (m *SchemaMismatch) Unwrap() error { return m.Cause }
 
 type retryable struct{ error }
 

@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
-
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
@@ -116,22 +114,26 @@ func (c *Census) CountServer(r *Rules, conn *client.Bulk) (catalog.Listing, erro
 	if err != nil {
 		return names, err
 	}
+	return names, c.CountListing(r, names, conn.Addr(), func(name model.Name) (bool, error) { return catalog.Denied(conn, name) })
+}
+
+// CountListing is CountServer for names that the server at addr has listed. denied tells a table that the account may not read.
+func (c *Census) CountListing(r *Rules, names catalog.Listing, addr string, denied func(model.Name) (bool, error)) (err error) {
 	r.IgnoreCase(names.LowerCase != 0)
 	c.Count(r, names)
 	schemas := slices.Sorted(maps.Keys(names.Collations))
 	if c.fresh && r.database != "" && !slices.ContainsFunc(schemas, func(schema string) bool { return r.foldPart(schema) == r.foldPart(r.database) }) {
-		c.missing = append(c.missing, fmt.Errorf("the source %s has no schema %s that its account sees: did you mean %s in its URL?", conn.Addr(), r.database, suggest.Nearest(r.database, schemas)))
+		c.missing = append(c.missing, fmt.Errorf("the source %s has no schema %s that its account sees: did you mean %s in its URL?", addr, r.database, suggest.Nearest(r.database, schemas)))
 	}
 	// An account with grants on single tables may not see the very one that is excluded, and is not told whether it exists.
 	for _, e := range c.entries {
 		if _, visible := names.Collations[e.pattern.schema]; visible && e.key == keyExclude && !e.matched && e.pattern.literal() && c.slip(e, nearMiss) == "" {
-			err := conn.Exec("SELECT 1 FROM " + model.Name{Schema: e.pattern.schema, Table: e.pattern.table}.Quoted() + " LIMIT 0")
-			if e.matched = client.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR; client.Transient(err) {
-				return names, err
+			if e.matched, err = denied(model.Name{Schema: e.pattern.schema, Table: e.pattern.table}); err != nil {
+				return err
 			}
 		}
 	}
-	return names, nil
+	return nil
 }
 
 // Open tells whether a further source could change the verdict.

@@ -16,7 +16,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier"
-	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 )
@@ -87,11 +86,11 @@ func RunJob(ctx context.Context, order Order, member *Line, log logrus.FieldLogg
 	} else if !order.Reset {
 		options.Store = &ownStore{life: context.WithoutCancel(ctx), job: job, member: member}
 	}
-	if order.Reset && order.NeverRan && applier.CheckNamesake(ctx, job) != nil {
+	if order.Reset && order.NeverRan && applier.CheckScope(ctx, job) != nil {
 		return nil // the checkpoint is another job's
 	} else if order.Reset {
 		err := applier.Reset(ctx, job, options)
-		if _, others := errors.AsType[*cluster.OwnedError](err); others {
+		if _, others := errors.AsType[*endpoint.HoldOwnedError](err); others {
 			return nil // the job has nothing but the name of another
 		}
 		return err

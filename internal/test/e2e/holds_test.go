@@ -12,7 +12,6 @@ import (
 	"binraft/api/types"
 	mysqlcluster "binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
-	"binraft/applier/engine/preflight"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
 	"binraft/internal/test/testbed"
@@ -20,6 +19,13 @@ import (
 
 func endpointAt(addr string) client.Endpoint {
 	return client.Endpoint{Addr: addr, User: testbed.User, Password: testbed.Password}
+}
+
+func describeLog(t *testing.T, members []client.Endpoint) endpoint.LogInfo {
+	t.Helper()
+	info, err := mysqlcluster.Describe(t.Context(), members)
+	require.NoError(t, err)
+	return info.LogInfo
 }
 
 func endpointsOf(members ...*testbed.Member) (endpoints []client.Endpoint) {
@@ -92,7 +98,7 @@ func testHolds(t *testing.T, token string) {
 	require.Contains(t, purge.KeptBecause, fmt.Sprintf("the hold %q", name))
 	runJSON[types.Retention](t, cluster.Follower(t), "binlog", "retention", "--retain-size", "1MiB", "--hard-cap", "100MiB")
 	waitForRetentionWarning(t, cluster, "is kept beyond the retention settings")
-	require.NoError(t, preflight.History(ctx, all, position))
+	require.NoError(t, describeLog(t, all).Serves(position))
 	start, err = mysqlcluster.Start(ctx, endpointsOf(cluster.Leader(t)), "earliest")
 	require.NoError(t, err)
 	require.Equal(t, purge.PurgedGTIDSet, start.String())
@@ -126,8 +132,8 @@ func testHolds(t *testing.T, token string) {
 	runJSON[types.Retention](t, joined, "binlog", "retention", "--hard-cap", "1MiB")
 	waitForRetentionWarning(t, cluster, "history is gone that 2 of the holds need")
 	sameFiles(t, cluster, func(_ []types.BinlogFile, bytes int64) bool { return bytes <= mebibyte })
-	var purged *preflight.PurgedError
-	require.ErrorAs(t, preflight.History(ctx, all, position), &purged)
+	var purged *endpoint.PurgedError
+	require.ErrorAs(t, describeLog(t, all).Serves(position), &purged)
 	require.Equal(t, purged.Missing.String(), holdsOf(t, cluster)[1].Missing)
 	require.ErrorContains(t, purged, "binraft job reset")
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 )
@@ -41,6 +43,15 @@ func List(conn *client.Bulk) (l Listing, err error) {
 		}
 	}
 	return l, nil
+}
+
+// Denied tells whether the server refuses the account a read of the table. Only a transient failure is an error.
+func Denied(conn *client.Bulk, name model.Name) (bool, error) {
+	err := conn.Exec("SELECT 1 FROM " + name.Quoted() + " LIMIT 0")
+	if client.Transient(err) {
+		return false, err
+	}
+	return client.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR, nil
 }
 
 func schemaCollations(conn *client.Bulk) (map[string]string, error) {

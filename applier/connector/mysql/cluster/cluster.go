@@ -20,11 +20,9 @@ const slowTimeout = time.Minute
 
 // Info describes a cluster. A plain MySQL server is its own source.
 type Info struct {
-	UUID string
+	endpoint.LogInfo
 	// SourceUUID is empty until the cluster has had a source. SourceAddr is as the members dial it.
 	SourceUUID, SourceAddr string
-	// Executed includes Purged, which is neither held nor archived.
-	Executed, Purged gtid.Set
 	// Lost is in the cluster's history, and its source was accepted without it.
 	Lost gtid.Set
 	// BinlogFormat is the source's, when the cluster last connected to it.
@@ -98,7 +96,8 @@ func describe(conn *client.Conn) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	info := Info{UUID: row["uuid"], SourceUUID: row["source_uuid"], SourceAddr: row["source_addr"], BinlogFormat: row["binlog_format"], Binraft: isMember(conn)}
+	info := Info{SourceUUID: row["source_uuid"], SourceAddr: row["source_addr"], BinlogFormat: row["binlog_format"], Binraft: isMember(conn)}
+	info.UUID = row["uuid"]
 	err = errors.Join(info.Executed.UnmarshalText([]byte(row["executed"])), info.Purged.UnmarshalText([]byte(row["purged"])), info.Lost.UnmarshalText([]byte(row["lost"])))
 	return info, err
 }

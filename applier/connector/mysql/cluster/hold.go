@@ -2,11 +2,11 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
 )
@@ -19,30 +19,8 @@ func HoldName(job string, source int) string {
 	return fmt.Sprintf("%s#%d", job, source)
 }
 
-// Owner is the job that a hold belongs to. The zero value is nobody: such a hold
-// is an operator's, or was made before cluster version 2, and the first job to move it gets it.
-type Owner struct {
-	// ID is kept in the job's checkpoint.
-	ID string
-	// Checkpoint says where that is. It tells the job that has lost its checkpoint from another of the same name.
-	Checkpoint string
-}
-
-// ErrHoldGone tells of a hold that was removed since its job took it.
-var ErrHoldGone = errors.New("the job's hold was removed")
-
-// OwnedError tells of a hold that another job has.
-type OwnedError struct {
-	Name  string
-	Owner Owner
-}
-
-func (e *OwnedError) Error() string {
-	if e.Owner.Checkpoint == "" {
-		return fmt.Sprintf("the cluster already has a hold named %q", e.Name)
-	}
-	return fmt.Sprintf("the cluster already has a hold named %q, of a job with its checkpoint in %s", e.Name, e.Owner.Checkpoint)
-}
+// Owner is a job that takes, moves and releases holds.
+type Owner endpoint.HoldOwner
 
 // Hold has the cluster keep all that comes after position, until Release. The name is as
 // admin.CheckHoldName wants it. Repeating a position is cheap. A plain server holds nothing.
@@ -68,9 +46,9 @@ func (o Owner) set(ctx context.Context, members []client.Endpoint, procedure, na
 		case failure != nil:
 			return failure
 		case owner == nil && procedure == "move_hold":
-			return ErrHoldGone
+			return endpoint.ErrHoldGone
 		case owner != nil && owner.ID != "" && owner.ID != o.ID:
-			return &OwnedError{name, *owner}
+			return &endpoint.HoldOwnedError{Name: name, Owner: *owner}
 		}
 		return err
 	})
@@ -88,7 +66,7 @@ func (o Owner) Release(ctx context.Context, members []client.Endpoint, name stri
 }
 
 // OwnerOf returns nil if there is no such hold, or the server cannot tell.
-func OwnerOf(ctx context.Context, members []client.Endpoint, name string) (owner *Owner, err error) {
+func OwnerOf(ctx context.Context, members []client.Endpoint, name string) (owner *endpoint.HoldOwner, err error) {
 	err = askMember(ctx, members, func(conn *client.Conn) (err error) {
 		owner, err = ownerOf(conn, name)
 		return err
@@ -96,14 +74,14 @@ func OwnerOf(ctx context.Context, members []client.Endpoint, name string) (owner
 	return owner, err
 }
 
-func ownerOf(conn *client.Conn, name string) (*Owner, error) {
+func ownerOf(conn *client.Conn, name string) (*endpoint.HoldOwner, error) {
 	row, err := call(conn, "show_hold", name)
 	if knowsNoOwners(err) {
 		return nil, nil
 	} else if row["name"] == "" {
 		return nil, err
 	}
-	return &Owner{ID: row["owner"], Checkpoint: row["checkpoint"]}, nil
+	return &endpoint.HoldOwner{ID: row["owner"], Checkpoint: row["checkpoint"]}, nil
 }
 
 // knowsNoOwners tells a member that has yet to be upgraded. While a cluster has one, none of its holds has an owner.

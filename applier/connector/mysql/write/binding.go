@@ -102,11 +102,11 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	if err != nil {
 		return nil, err
 	} else if actual == nil {
-		return nil, &endpoint.Misfit{Table: given.Name, Cause: fmt.Errorf("table %s is missing on %s: create it, or leave it out with `exclude`", given.Name, w.URL)}
+		return nil, &endpoint.SchemaMismatch{Table: given.Name, Cause: fmt.Errorf("table %s is missing on %s: create it, or leave it out with `exclude`", given.Name, w.URL)}
 	}
 	b, err := newBinding(given, actual)
 	if err != nil {
-		return nil, &endpoint.Misfit{Table: given.Name, Cause: fmt.Errorf("table %s on %s %w", given.Name, w.URL, err)}
+		return nil, &endpoint.SchemaMismatch{Table: given.Name, Cause: fmt.Errorf("table %s on %s %w", given.Name, w.URL, err)}
 	}
 	if err := w.seeTriggers(given.Name); err != nil {
 		return nil, err

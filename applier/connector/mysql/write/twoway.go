@@ -69,7 +69,7 @@ func (w *Writer) Definition(ctx context.Context, table model.Name) (*model.Table
 // misfit marks an error that DDL of the target's users explains.
 func (b *binding) misfit(err error) error {
 	if code := client.ErrorCode(err); catalog.IsMissing(err) || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_NO_DEFAULT_FOR_FIELD {
-		return &endpoint.Misfit{Table: b.given.Name, Cause: err}
+		return &endpoint.SchemaMismatch{Table: b.given.Name, Cause: err}
 	}
 	return err
 }
