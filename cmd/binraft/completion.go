@@ -18,30 +18,27 @@ import (
 const completionTimeout = 2 * time.Second
 
 func completionCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "completion SHELL",
-		Short: "Print the completion script for bash, zsh or fish",
-		Long: `Print the completion script for bash, zsh or fish.
+	cmd := command("completion SHELL", "Print the completion script for bash, zsh or fish",
+		"binraft completion bash > /etc/bash_completion.d/binraft",
+		`binraft completion zsh > "${fpath[1]}/_binraft"`,
+		"binraft completion fish > ~/.config/fish/completions/binraft.fish")
+	cmd.Long = `Print the completion script for bash, zsh or fish.
 
 It completes commands and flags, and asks the member at --admin-url for the
-names of members, users, jobs, subscriptions and holds.`,
-		Example: `  binraft completion bash > /etc/bash_completion.d/binraft
-  binraft completion zsh > "${fpath[1]}/_binraft"
-  binraft completion fish > ~/.config/fish/completions/binraft.fish`,
-		Args:      takes("SHELL"),
-		ValidArgs: []string{"bash", "zsh", "fish"},
-		RunE: func(cmd *cobra.Command, args []string) error {
-			switch out := cmd.OutOrStdout(); args[0] {
-			case "bash":
-				return cmd.Root().GenBashCompletionV2(out, true)
-			case "zsh":
-				return cmd.Root().GenZshCompletion(out)
-			case "fish":
-				return cmd.Root().GenFishCompletion(out, true)
-			}
-			return fmt.Errorf("unknown shell %q: want bash, zsh or fish", args[0])
-		},
+names of members, users, jobs, subscriptions and holds.`
+	cmd.ValidArgs = []string{"bash", "zsh", "fish"}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch out := cmd.OutOrStdout(); args[0] {
+		case "bash":
+			return cmd.Root().GenBashCompletionV2(out, true)
+		case "zsh":
+			return cmd.Root().GenZshCompletion(out)
+		case "fish":
+			return cmd.Root().GenFishCompletion(out, true)
+		}
+		return fmt.Errorf("unknown shell %q: want bash, zsh or fish", args[0])
 	}
+	return cmd
 }
 
 // completeNames lets each command of the form "GROUP VERB NAME" offer the names that its group has.

@@ -16,6 +16,7 @@ import (
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
+	"binraft/internal/jobs/child"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -27,38 +28,36 @@ func jobCommand(c *cli) *cobra.Command {
 		jobSwitchCommand(),
 		jobResetCommand(c),
 		jobSubmitCommand(c),
-		jobListCommand(c),
-		jobByName(c, "status", "Show a submitted job's phase, lag, rates and last error", (*apiclient.Client).Job),
-		jobByName(c, "pause", "Stop a submitted job, and keep its checkpoint and its hold", (*apiclient.Client).PauseJob),
-		jobByName(c, "resume", "Let a submitted job that is paused or has failed go on", (*apiclient.Client).ResumeJob),
+		callCommand(c, command("list", "List the jobs that the cluster runs", "binraft job list"), (*apiclient.Client).Jobs, showJobs),
+		nameCommand(c, command("status NAME", "Show a submitted job's phase, lag, rates and last error", "binraft job status orders"),
+			(*apiclient.Client).Job, showJob),
+		nameCommand(c, command("pause NAME", "Stop a submitted job, and keep its checkpoint and its hold", "binraft job pause orders"),
+			(*apiclient.Client).PauseJob, showJob),
+		nameCommand(c, command("resume NAME", "Let a submitted job that is paused or has failed go on", "binraft job resume orders"),
+			(*apiclient.Client).ResumeJob, showJob),
 		jobDeleteCommand(c),
 	)
-	cmd.AddCommand(jobWorkCommand())
+	cmd.AddCommand(workCommand("job", child.RunJob))
 	return cmd
 }
 
 func jobRunCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "run FILE",
-		Short: "Run a job in the foreground, from where it last stopped",
-		Long: "Run a job in the foreground, from where it last stopped.\n\n" +
-			"SIGINT or SIGTERM saves its position and stops it. A run that has an end, by mode full\n" +
-			"or --until, exits with 0 only if it got there.",
-		Example: `  binraft job run orders.yaml
-  binraft job run orders.yaml --mode full
-  binraft job run orders.yaml --until 3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5000`,
-		Args: takes("FILE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			job, err := jobfile.Load(args[0])
-			if err != nil {
-				return err
-			}
-			until, err := applyRunFlags(cmd, job)
-			if err != nil {
-				return err
-			}
-			return runJob(c, cmd, job, until)
-		},
+	cmd := command("run FILE", "Run a job in the foreground, from where it last stopped",
+		"binraft job run orders.yaml", "binraft job run orders.yaml --mode full",
+		"binraft job run orders.yaml --until 3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5000")
+	cmd.Long = "Run a job in the foreground, from where it last stopped.\n\n" +
+		"SIGINT or SIGTERM saves its position and stops it. A run that has an end, by mode full\n" +
+		"or --until, exits with 0 only if it got there."
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		job, err := jobfile.Load(args[0])
+		if err != nil {
+			return err
+		}
+		until, err := applyRunFlags(cmd, job)
+		if err != nil {
+			return err
+		}
+		return runJob(c, cmd, job, until)
 	}
 	cmd.Flags().String("mode", "", "the `MODE`, in place of the file's: full copies, incremental follows the log, all does both")
 	cmd.Flags().String("until", "", "end once this `GTID_SET` has been applied")
@@ -87,7 +86,7 @@ func applyRunFlags(cmd *cobra.Command, job *jobfile.Job) (until *gtid.Set, err e
 }
 
 func runJob(c *cli, cmd *cobra.Command, job *jobfile.Job, until *gtid.Set) error {
-	// A job keeps little and discards much, so by default it would collect all the time.
+	// A job has a small heap and makes much garbage, so with the default GOGC the collector would run all the time.
 	const growthPercent, softLimit = 400, 384 << 20
 	debug.SetGCPercent(growthPercent)
 	debug.SetMemoryLimit(min(softLimit, debug.SetMemoryLimit(-1)))
@@ -172,23 +171,16 @@ func showJobSummary(p *page, s jobSummary) {
 }
 
 func jobResetCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
-		Use:     "reset FILE",
-		Short:   "Forget a job's checkpoint, and stop its runner",
-		Long:    "Forget a job's checkpoint, and stop its runner. The next run starts over.\nThe rows that the job has written stay on its targets.",
-		Example: "  binraft job reset orders.yaml",
-		Args:    takes("FILE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			job, err := jobfile.Load(args[0])
-			if err != nil {
-				return err
-			}
-			if err := applier.Reset(cmd.Context(), job, applier.Options{Log: jobLogger(c, cmd.ErrOrStderr()), Stdout: cmd.OutOrStdout()}); err != nil {
-				return err
-			}
-			return output(c, cmd, map[string]string{"name": job.Name}, func(p *page, _ map[string]string) {
-				p.row("Job " + job.Name + " is reset: its next run starts over.")
-			})
-		},
-	}
+	cmd := command("reset FILE", "Forget a job's checkpoint, and stop its runner", "binraft job reset orders.yaml")
+	cmd.Long = "Forget a job's checkpoint, and stop its runner. The next run starts over.\nThe rows that the job has written stay on its targets."
+	return localCommand(c, cmd, func(args []string) (map[string]string, error) {
+		job, err := jobfile.Load(args[0])
+		if err != nil {
+			return nil, err
+		}
+		options := applier.Options{Log: jobLogger(c, cmd.ErrOrStderr()), Stdout: cmd.OutOrStdout()}
+		return map[string]string{"name": job.Name}, applier.Reset(cmd.Context(), job, options)
+	}, func(p *page, job map[string]string) {
+		p.row("Job " + job["name"] + " is reset: its next run starts over.")
+	})
 }

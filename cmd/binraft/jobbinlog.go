@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,17 +10,16 @@ import (
 
 	"binraft/api/types"
 	"binraft/applier/jobfile"
-	"binraft/internal/config"
 )
 
-// loadWithBinlog is jobfile.Load, but also for a submitted job that leaves out source.binlog. If the command
-// names the cluster, that job gets its log, under an account that lasts until giveBack is called.
-func loadWithBinlog(c *cli, cmd *cobra.Command, path string) (job *jobfile.Job, giveBack func(), err error) {
+// loadWithBinlog loads a job file. If the job was submitted to the cluster at --admin-url and has no source.binlog,
+// it gets that cluster's log, under a temporary account that cleanUp deletes.
+func loadWithBinlog(c *cli, cmd *cobra.Command, path string) (job *jobfile.Job, cleanUp func(), err error) {
 	plain := func() (*jobfile.Job, func(), error) {
 		job, err := jobfile.Load(path)
 		return job, func() {}, err
 	}
-	if cmp.Or(c.adminURL, c.getenv(config.EnvName("admin-url"))) == "" {
+	if c.flagOrEnv(c.adminURL, "admin-url") == "" {
 		return plain()
 	}
 	if job, err = jobfile.LoadForCluster(path); err != nil || !job.ImpliesBinlog() {

@@ -24,29 +24,26 @@ func unchecked(err error) error {
 
 func jobCheckCommand(c *cli) *cobra.Command {
 	var options check.Options
-	cmd := &cobra.Command{
-		Use:   "check FILE",
-		Short: "Compare a job's source with its target, while both are written to",
-		Long: `Compare a job's source with its target, through its rules and shards, while both are written to.
+	cmd := command("check FILE", "Compare a job's source with its target, while both are written to",
+		"binraft job check orders.yaml", "binraft job check orders.yaml --repair")
+	cmd.Long = `Compare a job's source with its target, through its rules and shards, while both are written to.
 
-The exit code is 0 if they are equal, 1 if they differ, and 2 if that could not be told.`,
-		Example: "  binraft job check orders.yaml\n  binraft job check orders.yaml --repair",
-		Args:    func(cmd *cobra.Command, args []string) error { return unchecked(takes("FILE")(cmd, args)) },
-		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := runCheck(c, cmd, args[0], options)
-			if err == nil {
-				err = output(c, cmd, report, showCheck)
-			}
-			switch {
-			case err != nil:
-				return unchecked(err)
-			case report.Result == check.Different:
-				return errors.New("the target differs from the source")
-			case report.Result == check.Unsettled:
-				return unchecked(errors.New("the check has no verdict on some rows"))
-			}
-			return nil
-		},
+The exit code is 0 if they are equal, 1 if they differ, and 2 if that could not be told.`
+	cmd.Args = func(cmd *cobra.Command, args []string) error { return unchecked(takes("FILE")(cmd, args)) }
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		report, err := runCheck(c, cmd, args[0], options)
+		if err == nil {
+			err = output(c, cmd, report, showCheck)
+		}
+		switch {
+		case err != nil:
+			return unchecked(err)
+		case report.Result == check.Different:
+			return errors.New("the target differs from the source")
+		case report.Result == check.Unsettled:
+			return unchecked(errors.New("the check has no verdict on some rows"))
+		}
+		return nil
 	}
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return unchecked(explainFlagError(cmd, err)) })
 	cmd.Flags().BoolVar(&options.Repair, "repair", false, "write the source's rows where the target's differ, and check again")
@@ -54,11 +51,11 @@ The exit code is 0 if they are equal, 1 if they differ, and 2 if that could not 
 }
 
 func runCheck(c *cli, cmd *cobra.Command, path string, options check.Options) (*check.Report, error) {
-	job, giveBack, err := loadWithBinlog(c, cmd, path)
+	job, cleanUp, err := loadWithBinlog(c, cmd, path)
 	if err != nil {
 		return nil, err
 	}
-	defer giveBack()
+	defer cleanUp()
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	checker, err := check.Open(ctx, job, jobLogger(c, cmd.ErrOrStderr()))

@@ -1,61 +1,33 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	apiclient "binraft/api/client"
 	"binraft/api/types"
 	"binraft/applier/jobfile"
 	"binraft/internal/jobs/child"
 )
 
 func jobSubmitCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
-		Use:   "submit FILE",
-		Short: "Have the cluster run a job, or change one that it runs",
-		Long: `Have the cluster run a job, or change one that it runs. A job that is paused or has failed starts again.
+	cmd := command("submit FILE", "Have the cluster run a job, or change one that it runs", "binraft job submit orders.yaml")
+	cmd.Long = `Have the cluster run a job, or change one that it runs. A job that is paused or has failed starts again.
 
 Variables are filled in here, and the cluster keeps the result. Without source.binlog the job follows
-this cluster's log. Its files must be under a member's --job-dir.`,
-		Example: "  binraft job submit orders.yaml",
-		Args:    takes("FILE"),
-		RunE: remote(c, func(in invocation) (types.Job, error) {
-			job, err := jobfile.LoadForCluster(in.args[0])
-			if err != nil {
-				return types.Job{}, err
-			}
-			file, err := job.Encode()
-			if err != nil {
-				return types.Job{}, err
-			}
-			return in.client.SubmitJob(in.ctx, job.Name, file)
-		}, showJob),
-	}
-}
-
-func jobListCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
-		Use:     "list",
-		Short:   "List the jobs that the cluster runs",
-		Example: "  binraft job list",
-		Args:    takes(),
-		RunE:    remote(c, func(in invocation) ([]types.Job, error) { return in.client.Jobs(in.ctx) }, showJobs),
-	}
-}
-
-func jobByName(c *cli, verb, short string, call func(*apiclient.Client, context.Context, string) (types.Job, error)) *cobra.Command {
-	return &cobra.Command{
-		Use:     verb + " NAME",
-		Short:   short,
-		Example: "  binraft job " + verb + " orders",
-		Args:    takes("NAME"),
-		RunE:    remote(c, func(in invocation) (types.Job, error) { return call(in.client, in.ctx, in.args[0]) }, showJob),
-	}
+this cluster's log. Its files must be under a member's --job-dir.`
+	return remoteCommand(c, cmd, func(in invocation) (types.Job, error) {
+		job, err := jobfile.LoadForCluster(in.args[0])
+		if err != nil {
+			return types.Job{}, err
+		}
+		file, err := job.Encode()
+		if err != nil {
+			return types.Job{}, err
+		}
+		return in.client.SubmitJob(in.ctx, job.Name, file)
+	}, showJob)
 }
 
 type deletedJob struct {
@@ -64,35 +36,24 @@ type deletedJob struct {
 }
 
 func jobDeleteCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
-		Use:     "delete NAME",
-		Short:   "Remove a submitted job, its checkpoint and its hold; its rows stay",
-		Example: "  binraft job delete orders",
-		Args:    takes("NAME"),
-		RunE: remote(c, func(in invocation) (deletedJob, error) {
-			warning, err := in.client.DeleteJob(in.ctx, in.args[0])
-			return deletedJob{in.args[0], warning}, err
-		}, func(p *page, job deletedJob) {
-			p.row("Job " + job.Name + " is deleted.")
-			p.field("Warning", job.Warning)
-		}),
-	}
+	cmd := command("delete NAME", "Remove a submitted job, its checkpoint and its hold; its rows stay", "binraft job delete orders")
+	return remoteCommand(c, cmd, func(in invocation) (deletedJob, error) {
+		warning, err := in.client.DeleteJob(in.ctx, in.args[0])
+		return deletedJob{in.args[0], warning}, err
+	}, func(p *page, job deletedJob) {
+		p.row("Job " + job.Name + " is deleted.")
+		p.field("Warning", job.Warning)
+	})
 }
 
-func jobWorkCommand() *cobra.Command { return workCommand("job", child.RunJob) }
-
-// workCommand is what a member runs for each of its jobs or subscriptions. The name is for those who list processes.
+// workCommand is what a member runs for each of its jobs or subscriptions. NAME serves only to tell the processes apart in ps.
 func workCommand(kind string, work child.Work) *cobra.Command {
-	return &cobra.Command{
-		Use:     child.Command + " NAME",
-		Short:   "Run a " + kind + " for the member that starts this",
-		Example: "  binraft " + kind + " work orders",
-		Hidden:  true,
-		Args:    takes("NAME"),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return child.Main(cmd.Context(), work, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr(), os.Exit)
-		},
+	cmd := command(child.Command+" NAME", "Run a "+kind+" for the member that starts this", "binraft "+kind+" work orders")
+	cmd.Hidden = true
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return child.Main(cmd.Context(), work, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr(), os.Exit)
 	}
+	return cmd
 }
 
 func secondsOrUnknown(seconds *float64) string {
@@ -114,9 +75,9 @@ func showJob(p *page, j types.Job) {
 	p.field("Job", j.Name)
 	p.field("State", j.State)
 	p.field("Member", j.Member)
-	p.field("Kept on", strings.Join(j.Members, ", "))
-	p.field("From", strings.Join(j.Sources, ", "))
-	p.field("To", strings.Join(j.Targets, ", "))
+	p.field("Kept on", j.Members)
+	p.field("From", j.Sources)
+	p.field("To", j.Targets)
 	if n := j.Counters; j.Phase != "" {
 		p.field("Phase", j.Phase)
 		p.field("Lag", secondsOrUnknown(j.LagSeconds))

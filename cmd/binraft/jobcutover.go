@@ -20,50 +20,46 @@ const exitUnfinished = 3
 func jobCutoverCommand(c *cli) *cobra.Command {
 	var options cutover.Options
 	var thaw bool
-	cmd := &cobra.Command{
-		Use:   "cutover FILE",
-		Short: "Move the writes from a job's source to its target, with one short pause",
-		Long: `Move the writes from a job's source to its target, with one short pause.
+	cmd := command("cutover FILE", "Move the writes from a job's source to its target, with one short pause",
+		"binraft job cutover orders.yaml --max-pause 5s --switch ./point-app-at-db2.sh", "binraft job cutover orders.yaml --thaw")
+	cmd.Long = `Move the writes from a job's source to its target, with one short pause.
 
 It first lists all that is missing on either side. It then checks while writes go on, freezes the
 job's tables, waits for the job, rechecks what has changed, and runs --switch. The target gets the
 views, routines, triggers and events that it lacks, and the source's tables then refuse writes.
 
 The exit code is 1 if anything fails or the pause gets too long: the source then takes writes as
-before. It is 3 if the application has been switched, and something is left to do.`,
-		Example: "  binraft job cutover orders.yaml --max-pause 5s --switch ./point-app-at-db2.sh\n  binraft job cutover orders.yaml --thaw",
-		Args:    takes("FILE"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if options.MaxPause <= 0 {
-				return fmt.Errorf("--max-pause is %v: give a length of time, such as 10s", options.MaxPause)
-			} else if thaw && (cmd.Flags().Changed("switch") || cmd.Flags().Changed("max-pause") || cmd.Flags().Changed("leave-out") || options.AllowSameIDs) {
-				return errors.New("--thaw undoes a cutover, and takes none of --switch, --max-pause, --leave-out and --allow-same-ids")
-			}
-			job, giveBack, err := loadWithBinlog(c, cmd, args[0])
-			if err != nil {
+before. It is 3 if the application has been switched, and something is left to do.`
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if options.MaxPause <= 0 {
+			return fmt.Errorf("--max-pause is %v: give a length of time, such as 10s", options.MaxPause)
+		} else if thaw && (cmd.Flags().Changed("switch") || cmd.Flags().Changed("max-pause") || cmd.Flags().Changed("leave-out") || options.AllowSameIDs) {
+			return errors.New("--thaw undoes a cutover, and takes none of --switch, --max-pause, --leave-out and --allow-same-ids")
+		}
+		job, cleanUp, err := loadWithBinlog(c, cmd, args[0])
+		if err != nil {
+			return err
+		}
+		defer cleanUp()
+		// Later signals are caught too, so that none cuts a thaw short.
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		if thaw {
+			if err := cutover.Thaw(ctx, job); err != nil {
 				return err
 			}
-			defer giveBack()
-			// Later signals are caught too, so that none cuts a thaw short.
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-			defer stop()
-			if thaw {
-				if err := cutover.Thaw(ctx, job); err != nil {
-					return err
-				}
-				return output(c, cmd, map[string]bool{"thawed": true}, func(p *page, _ map[string]bool) { p.row("The source takes writes.") })
-			}
-			options.Log, options.Output = jobLogger(c, cmd.ErrOrStderr()), cmd.ErrOrStderr()
-			result, err := cutover.Run(ctx, job, options)
-			if blocked, is := errors.AsType[*cutover.BlockedError](err); is {
-				return errors.Join(err, output(c, cmd, blocked.Report, showCheck))
-			} else if _, is := errors.AsType[*cutover.UnfinishedError](err); is {
-				return exitError{errors.Join(err, output(c, cmd, result, showCutover)), exitUnfinished}
-			} else if err != nil {
-				return err
-			}
-			return output(c, cmd, result, showCutover)
-		},
+			return output(c, cmd, map[string]bool{"thawed": true}, func(p *page, _ map[string]bool) { p.row("The source takes writes.") })
+		}
+		options.Log, options.Output = jobLogger(c, cmd.ErrOrStderr()), cmd.ErrOrStderr()
+		result, err := cutover.Run(ctx, job, options)
+		if blocked, is := errors.AsType[*cutover.BlockedError](err); is {
+			return errors.Join(err, output(c, cmd, blocked.Report, showCheck))
+		} else if _, is := errors.AsType[*cutover.UnfinishedError](err); is {
+			return exitError{errors.Join(err, output(c, cmd, result, showCutover)), exitUnfinished}
+		} else if err != nil {
+			return err
+		}
+		return output(c, cmd, result, showCutover)
 	}
 	flags := cmd.Flags()
 	flags.DurationVar(&options.MaxPause, "max-pause", 10*time.Second, "give up if writers would wait longer than this `DURATION`, --switch included")
@@ -76,14 +72,10 @@ before. It is 3 if the application has been switched, and something is left to d
 
 // jobSwitchCommand is what a cutover runs to supervise its --switch.
 func jobSwitchCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     switcher.Command,
-		Short:   "Supervise the --switch of the cutover that starts this",
-		Example: "  binraft job switch",
-		Hidden:  true,
-		Args:    takes(),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return switcher.Supervise(cmd.Context()) },
-	}
+	cmd := command(switcher.Command, "Supervise the --switch of the cutover that starts this", "binraft job switch")
+	cmd.Hidden = true
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return switcher.Supervise(cmd.Context()) }
+	return cmd
 }
 
 func showCutover(p *page, result *cutover.Result) {

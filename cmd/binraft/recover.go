@@ -9,32 +9,22 @@ import (
 )
 
 func recoverCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "recover DIR",
-		Short: "Make a stopped member a cluster of its own, after the quorum is lost for good",
-		Long: `Make a stopped member a cluster of its own, after the quorum is lost for good.
+	cmd := command("recover DIR", "Make a stopped member a cluster of its own, after the quorum is lost for good",
+		"binraft recover /var/lib/binraft --dry-run", "binraft recover /var/lib/binraft --yes")
+	cmd.Long = `Make a stopped member a cluster of its own, after the quorum is lost for good.
 
 It drops every other member, and with them whatever only they hold. Run it on
 the survivor with the highest last term, and among those on the one with the
 highest last index. --dry-run shows both. A longer log with a lower term is that
-of a deposed leader, and may lack commits.`,
-		Example: `  binraft recover /var/lib/binraft --dry-run
-  binraft recover /var/lib/binraft --yes`,
-		Args: takes("DIR"),
-	}
+of a deposed leader, and may lack commits.`
 	dryRun := cmd.Flags().Bool("dry-run", false, "show what would be dropped, and change nothing")
 	yes := cmd.Flags().Bool("yes", false, "confirm that the other members are to be dropped for good")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	return localCommand(c, cmd, func(args []string) (offline.RecoverReport, error) {
 		if !*yes && !*dryRun {
-			return errors.New("recover drops every other member for good: preview it with --dry-run, then confirm with --yes")
+			return offline.RecoverReport{}, errors.New("recover drops every other member for good: preview it with --dry-run, then confirm with --yes")
 		}
-		report, err := offline.Recover(args[0], *dryRun)
-		if err != nil {
-			return err
-		}
-		return output(c, cmd, report, showRecovered)
-	}
-	return cmd
+		return offline.Recover(args[0], *dryRun)
+	}, showRecovered)
 }
 
 func showRecovered(p *page, r offline.RecoverReport) {

@@ -14,16 +14,12 @@ import (
 )
 
 func tailCommand(c *cli) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "tail",
-		Short: "Print row changes and DDL as they happen",
-		Long: `Print row changes and DDL as they happen. An update shows its key and the columns
+	cmd := command("tail", "Print row changes and DDL as they happen",
+		"binraft tail --binlog mysql://replica@n1:3390,n2:3390 --source mysql://app@db1:3306 --tables 'shop.*'",
+		"binraft tail --binlog mysql://replica@n1:3390 --start-from 2026-01-31T08:00:00Z --json")
+	cmd.Long = `Print row changes and DDL as they happen. An update shows its key and the columns
 that changed. Without --source, a table's columns must come from the log: from
-its CREATE TABLE, or from a source with binlog_row_metadata=FULL.`,
-		Example: `  binraft tail --binlog mysql://replica@n1:3390,n2:3390 --source mysql://app@db1:3306 --tables 'shop.*'
-  binraft tail --binlog mysql://replica@n1:3390 --start-from 2026-01-31T08:00:00Z --json`,
-		Args: takes(),
-	}
+its CREATE TABLE, or from a source with binlog_row_metadata=FULL.`
 	flags := cmd.Flags()
 	flags.String("binlog", "", "the `URL` of any members, or of one MySQL server: mysql://USER@HOST:PORT,HOST:PORT")
 	addPasswordFlags(cmd, "binlog-password", "the user in --binlog")
@@ -33,6 +29,7 @@ its CREATE TABLE, or from a source with binlog_row_metadata=FULL.`,
 	startFrom := flags.String("start-from", "now", "where to `START`: now, earliest, a time with its zone, or after a GTID set")
 	flags.String("until", "", "end once all of this `GTID_SET` has passed")
 	flags.String("skip", "", "pass over the changes in this `GTID_SET`")
+	markRequired(cmd, "binlog")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		options, err := c.tailOptions(cmd)
 		if err != nil {
@@ -51,9 +48,6 @@ its CREATE TABLE, or from a source with binlog_row_metadata=FULL.`,
 }
 
 func (c *cli) tailOptions(cmd *cobra.Command) (options tail.Options, err error) {
-	if err := requireFlags(cmd, "binlog"); err != nil {
-		return options, err
-	}
 	if options.Binlog, err = c.mysqlURL(cmd, "binlog"); err != nil {
 		return options, err
 	}

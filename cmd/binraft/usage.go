@@ -35,19 +35,14 @@ func takes(names ...string) cobra.PositionalArgs {
 	}
 }
 
-// requireFlags refuses a command line that lacks one of the named flags.
-func requireFlags(cmd *cobra.Command, names ...string) error {
-	for _, name := range names {
-		if !cmd.Flags().Changed(name) {
-			return fmt.Errorf("--%s is required, for example:\n%s", name, firstExample(cmd))
-		}
-	}
-	return nil
-}
-
-// markRequired has a command call requireFlags before it runs.
+// markRequired has a command refuse a command line that lacks the named flag.
 func markRequired(cmd *cobra.Command, name string) {
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return requireFlags(cmd, name) }
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flags().Changed(name) {
+			return nil
+		}
+		return fmt.Errorf("--%s is required, for example:\n%s", name, firstExample(cmd))
+	}
 }
 
 func explainFlagError(cmd *cobra.Command, err error) error {

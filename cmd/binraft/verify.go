@@ -9,19 +9,8 @@ import (
 )
 
 func verifyCommand(c *cli) *cobra.Command {
-	return &cobra.Command{
-		Use:     "verify DIR",
-		Short:   "Check the data directory of a stopped member",
-		Example: "  binraft verify /var/lib/binraft",
-		Args:    takes("DIR"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := offline.Verify(args[0])
-			if err != nil {
-				return err
-			}
-			return output(c, cmd, report, showVerified)
-		},
-	}
+	cmd := command("verify DIR", "Check the data directory of a stopped member", "binraft verify /var/lib/binraft")
+	return localCommand(c, cmd, func(args []string) (offline.VerifyReport, error) { return offline.Verify(args[0]) }, showVerified)
 }
 
 func showVerified(p *page, r offline.VerifyReport) {
