@@ -188,7 +188,7 @@ func Load(ctx context.Context, store endpoint.Store) (*State, error) {
 }
 
 // LoadProgress is Load without the catalogs.
-func LoadProgress(ctx context.Context, store endpoint.Store) (*State, error) {
+func LoadProgress(ctx context.Context, store Loader) (*State, error) {
 	documents, err := store.Load(ctx)
 	if err != nil {
 		return nil, err
@@ -208,6 +208,11 @@ func progressOf(documents map[string][]byte) (*State, error) {
 		return nil, damaged(err)
 	}
 	return state, nil
+}
+
+// Loader is the part of endpoint.Store that reads.
+type Loader interface {
+	Load(context.Context) (map[string][]byte, error)
 }
 
 func damaged(cause error) error {
