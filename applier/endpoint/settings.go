@@ -43,15 +43,16 @@ type WriterSettings struct {
 // TargetOptions are a target's keys in the job file, besides its URLs.
 type TargetOptions struct {
 	// Format is "canal", "debezium" or "maxwell".
-	Format string
+	Format string `json:"format" oneof:"canal debezium maxwell"`
 	// Schema adds the schema part to Debezium's messages. Its key is `schema`.
-	Schema bool
+	Schema bool `json:"schema"`
 	// Secret signs a webhook's requests.
-	Secret string
+	Secret string `json:"secret" trim:"no"`
 	// Stream names a Redis stream, and Key the cache key of a row. Both are templates.
-	Stream, Key string
+	Stream string `json:"stream"`
+	Key    string `json:"key"`
 	// Cache is what a change does to its row's Key: "set" or "delete".
-	Cache string
+	Cache string `json:"cache" oneof:"set delete"`
 }
 
 // CopyState is how the job's copy stands when a writer opens.
@@ -97,9 +98,10 @@ const (
 
 // TwoWay makes a job one direction of a pair.
 type TwoWay struct {
-	Conflict string
+	Conflict string `json:"conflict" oneof:"latest trusted"`
 	// Column is the one whose latest value wins. Trusted is the side that wins, or that wins a tie.
-	Column, Trusted string
+	Column  string `json:"column"`
+	Trusted string `json:"trusted" oneof:"source target"`
 }
 
 // IsZero tells a job that goes one way.

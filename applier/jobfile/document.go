@@ -7,11 +7,10 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"binraft/internal/text"
 )
 
 // MaxBytes bounds a job file, and also its values once aliases and variables are filled in.
@@ -28,12 +27,9 @@ func readDocument(data []byte) (*yaml.Node, error) {
 	if len(data) > MaxBytes {
 		return nil, errTooLarge
 	}
-	wide := !utf8.Valid(data)
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || !utf8.Valid(data) {
-		return nil, errors.New("the file is not UTF-8 text: save it as UTF-8")
-	} else if wide && bytes.ContainsRune(data, utf8.RuneError) { // which the decoder puts for what it cannot read
-		return nil, errors.New("the file has a broken character, such as half of a UTF-16 surrogate pair: mend it, and save the file as UTF-8")
+	data, err := text.Decode(data)
+	if err != nil {
+		return nil, err
 	}
 	var root *yaml.Node
 	// The YAML library refuses some JSON, such as an escaped surrogate pair.
@@ -48,7 +44,7 @@ func readDocument(data []byte) (*yaml.Node, error) {
 		return nil, err
 	}
 	budget := MaxBytes
-	return root, measure(root, 0, &budget)
+	return root, checkLimits(root, 0, &budget)
 }
 
 func readYAML(data []byte) (*yaml.Node, error) {
@@ -75,7 +71,8 @@ func readYAML(data []byte) (*yaml.Node, error) {
 	}
 }
 
-func measure(node *yaml.Node, depth int, budget *int) error {
+// checkLimits follows aliases, as a small file can stand for a huge or endless tree.
+func checkLimits(node *yaml.Node, depth int, budget *int) error {
 	if *budget -= 1 + len(node.Value); *budget < 0 {
 		return errTooLarge
 	}
@@ -87,10 +84,10 @@ func measure(node *yaml.Node, depth int, budget *int) error {
 		return fmt.Errorf("line %d: a value that starts with ! needs quotes", node.Line)
 	}
 	if node.Alias != nil {
-		return measure(node.Alias, depth+1, budget)
+		return checkLimits(node.Alias, depth+1, budget)
 	}
 	for _, child := range node.Content {
-		if err := measure(child, depth+1, budget); err != nil {
+		if err := checkLimits(child, depth+1, budget); err != nil {
 			return err
 		}
 	}

@@ -246,3 +246,30 @@ func TestDocumentedFilesLoad(t *testing.T) {
 		assert.NoError(t, err)
 	}
 }
+
+// Checkpoints store the digest, so another value would stop every job that has rules.
+func TestRulesDigestIsStable(t *testing.T) {
+	job := mustParse(t, everything+"  - {table: a.b, where: \"a < 1 && b > '\\u2028\\b'\", columns: {$x<: $$y}}\n")
+	assert.Equal(t, "03a3212e9914604b", job.RulesDigest())
+}
+
+// A struct tag cannot name a constant, so the two could drift apart.
+func TestTagsAllowEachConstant(t *testing.T) {
+	risks := []string{jobfile.AcceptExistingRows, jobfile.AcceptCollidingIDs, jobfile.AcceptLostCascades, jobfile.AcceptChangedRules,
+		jobfile.AcceptKeptRows, jobfile.AcceptMissingObjects, jobfile.AcceptTriggers}
+	assert.Equal(t, risks, mustParse(t, minimal+"accept: ["+strings.Join(risks, ", ")+"]").Accept)
+	for _, mode := range []string{jobfile.ModeAll, jobfile.ModeFull, jobfile.ModeIncremental} {
+		assert.Equal(t, mode, mustParse(t, minimal+"mode: "+mode).Mode)
+	}
+	for _, policy := range []endpoint.TwoWay{
+		{Conflict: endpoint.ConflictLatest, Column: "at", Trusted: endpoint.TrustSource},
+		{Conflict: endpoint.ConflictTrusted, Trusted: endpoint.TrustTarget},
+	} {
+		job := mustParse(t, minimal)
+		job.TwoWay = policy
+		requireRoundTrip(t, job)
+	}
+	job := mustParse(t, "name: j\non_gap: resnapshot\ntarget: {url: mysql://a@t}\nsource: {binlog: mysql://a@n, snapshot: {url: mysql://a@m, job: mirror}}")
+	assert.Equal(t, []any{jobfile.GapResnapshot, job.Sources[0].Snapshot.URL}, []any{job.OnGap, job.Sources[0].URL})
+	requireRoundTrip(t, job)
+}

@@ -17,60 +17,59 @@ func isIdentifier(name string) bool {
 	return name != "" && utf8.RuneCountInString(name) <= maxIdentifier
 }
 
-func readPatterns(f field) []string {
-	var patterns []string
-	for _, item := range f.list() {
-		patterns = append(patterns, readPattern(item))
+func (j *Job) checkTables(root field) {
+	for i, item := range root.key("tables").list() {
+		item.checkPattern(j.Tables[i])
 	}
-	return patterns
+	for i, item := range root.key("exclude").list() {
+		item.checkPattern(j.Exclude[i])
+	}
+	if tables := root.key("tables"); !tables.given() {
+		j.Tables = []string{"*.*"}
+	} else if j.Tables == nil {
+		tables.fail(`want at least one pattern, such as "shop.*"`)
+	}
 }
 
-func readPattern(f field) string {
-	pattern := f.text()
+func (f field) checkPattern(pattern string) {
 	schema, table, _ := strings.Cut(pattern, ".")
 	if !isIdentifier(schema) || !isIdentifier(table) {
 		f.fail(`want SCHEMA.TABLE, such as shop.orders, "shop.*" or "*.orders"`)
 	} else if strings.ContainsAny(pattern, ",`") {
 		f.fail("want one pattern, without backticks: list several as [shop.a, shop.b], and match such a character with ?")
 	}
-	return pattern
 }
 
-func readRules(f field, targets []Target) []Rule {
+func (j *Job) checkRules(f field) {
 	fewestShards := math.MaxInt
-	for _, target := range targets {
+	for _, target := range j.Targets {
 		if target.Sharded {
 			fewestShards = min(fewestShards, len(target.Shards))
 		}
 	}
-	var rules []Rule
 	lines := map[string]int{}
-	for _, item := range f.list() {
-		keys := item.object("table", "to", "where", "columns", "shard_by", "buckets", "broadcast")
-		rule := Rule{
-			Table: readPattern(keys["table"]), To: readNewName(keys["to"]), Where: keys["where"].text(),
-			Columns: readColumns(keys["columns"]), ShardBy: keys["shard_by"].text(), Broadcast: keys["broadcast"].boolean(),
-		}
+	for i, item := range f.list() {
+		rule := j.Rules[i]
+		item.key("table").checkPattern(rule.Table)
+		item.key("to").checkNewName(rule.To)
 		switch line, repeated := lines[rule.Table]; {
 		case repeated:
 			item.fail("the rule on line %d has the same table, and only the first applies: merge them, or use two jobs", line)
 		case rule.ShardBy != "" && rule.Broadcast:
-			keys["broadcast"].fail("a row goes either to every shard or to that of shard_by: keep one of the two")
+			item.key("broadcast").fail("a row goes either to every shard or to that of shard_by: keep one of the two")
 		case rule.ShardBy != "" && fewestShards == math.MaxInt:
-			keys["shard_by"].fail("no target is sharded: list the target's URLs under shards")
-		case keys["buckets"].given() && (rule.ShardBy == "" || len(keys["buckets"].list()) == 0):
-			keys["buckets"].fail("want shard_by, which gives a row's bucket, and here the shard of each bucket")
+			item.key("shard_by").fail("no target is sharded: list the target's URLs under shards")
+		case item.key("buckets").given() && (rule.ShardBy == "" || len(rule.Buckets) == 0):
+			item.key("buckets").fail("want shard_by, which gives a row's bucket, and here the shard of each bucket")
 		}
-		for _, shard := range keys["buckets"].list() {
-			rule.Buckets = append(rule.Buckets, shard.integer(0, fewestShards-1))
+		for i, shard := range item.key("buckets").list() {
+			shard.checkRange(rule.Buckets[i], 0, fewestShards-1)
 		}
-		rules, lines[rule.Table] = append(rules, rule), item.line
+		lines[rule.Table] = item.line
 	}
-	return rules
 }
 
-func readNewName(f field) string {
-	name := f.text()
+func (f field) checkNewName(name string) {
 	schema, table, qualified := strings.Cut(name, ".")
 	wellFormed := isIdentifier(schema) && !strings.ContainsAny(schema, "*?`") &&
 		(!qualified || table == "*" || isIdentifier(table) && !strings.ContainsAny(table, "*?`"))
@@ -79,10 +78,10 @@ func readNewName(f field) string {
 	} else if qualified && schema == model.OwnSchema {
 		f.fail("the schema %s holds checkpoints: choose another", model.OwnSchema)
 	}
-	return name
 }
 
-func readColumns(f field) []ColumnRule {
+// columns reads a mapping whose keys are the user's own, and whose order counts.
+func (f field) columns() []ColumnRule {
 	var columns []ColumnRule
 	seen := map[string]bool{}
 	for _, e := range f.entries() {
@@ -99,7 +98,7 @@ func readColumns(f field) []ColumnRule {
 			value.fail("the value is missing: write null to drop the column, and put an expression with a comma in quotes")
 		case value.null():
 		case value.node.Kind == yaml.MappingNode:
-			column.Expression, column.Type = readTypedColumn(value)
+			value.decodeTypedColumn(&column)
 		default:
 			column.Expression = value.text()
 		}
@@ -108,15 +107,11 @@ func readColumns(f field) []ColumnRule {
 	return columns
 }
 
-func readTypedColumn(f field) (expression, sqlType string) {
-	keys := f.object("value", "type")
-	if !keys["value"].given() {
+func (f field) decodeTypedColumn(column *ColumnRule) {
+	if f.decode(column); column.Expression == "" {
 		f.fail(`want an expression, null, or {value: EXPRESSION, type: "varchar(20)"}`)
+	} else if column.Type != "" {
+		_, err := model.ParseType(column.Type)
+		f.key("type").check(err)
 	}
-	if sqlType = keys["type"].text(); sqlType != "" {
-		if _, err := model.ParseType(sqlType); err != nil {
-			keys["type"].fail("%w", err)
-		}
-	}
-	return keys["value"].text(), sqlType
 }

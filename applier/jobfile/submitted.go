@@ -6,19 +6,18 @@ import (
 	"path/filepath"
 	"slices"
 
-	"binraft/api/types"
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 )
 
 // LoadForCluster is Load for a job that a cluster is to run. Its Encode is what ParseSubmitted takes.
 func LoadForCluster(path string) (*Job, error) {
-	return load(path, &reading{Origin: endpoint.Origin{Dir: filepath.Dir(path), ForCluster: true}, env: os.LookupEnv})
+	return load(path, &parser{Origin: endpoint.Origin{Dir: filepath.Dir(path), ForCluster: true}, env: os.LookupEnv})
 }
 
 // ParseSubmitted is Parse on a member: it reads no variable and no file. The job may leave out its name.
 func ParseSubmitted(data []byte, name, dir string) (*Job, error) {
-	job, err := parse(data, &reading{Origin: endpoint.Origin{Dir: dir, ForCluster: true, Confined: true}, name: name})
+	job, err := parse(data, &parser{Origin: endpoint.Origin{Dir: dir, ForCluster: true, Confined: true}, name: name})
 	if err == nil && job.Name != name {
 		return nil, errors.New("the job's name differs from the one in the route: make them equal, or leave the key out")
 	}
@@ -32,7 +31,7 @@ func (j *Job) ImpliesBinlog() bool {
 }
 
 func (j *Job) implyBinlog(mode field) {
-	if len(j.Sources) == 0 || mode.choice(ModeAll, ModeFull, ModeIncremental) == ModeFull ||
+	if j.Mode == ModeFull ||
 		slices.ContainsFunc(j.Sources, func(s Source) bool { return !s.URL.Can.ChangeLog || !s.Binlog.IsZero() }) ||
 		slices.ContainsFunc(j.Targets, func(t Target) bool { return !t.Can().Changes }) {
 		return
@@ -41,35 +40,6 @@ func (j *Job) implyBinlog(mode field) {
 		mode.fail("the cluster has the log of one source, and the job has several: give each a binlog, or say mode: full")
 	}
 	j.Sources[0].Binlog = connector.MemberURL()
-}
-
-func readMembers(f field) (names []string) {
-	for _, item := range f.list() {
-		name := item.text()
-		if err := types.CheckMemberName(name); err != nil {
-			item.fail("%w", err)
-		}
-		names = append(names, name)
-	}
-	if f.given() && names == nil {
-		f.fail("name at least one member, or leave the key out")
-	}
-	return names
-}
-
-// dropDefaultFiles leaves a job only the files that it asks for, as each ties it to one member.
-func (j *Job) dropDefaultFiles(keys map[string]field) {
-	for _, key := range []string{"state_file", "reject_file"} {
-		if err := endpoint.CheckClusterPaths(keys[key].text()); err != nil {
-			keys[key].fail("%w", err)
-		}
-	}
-	if !keys["state_file"].given() {
-		j.StateFile = ""
-	}
-	if !keys["reject_file"].given() && (j.ErrorLimit == 0 || !keys["reject_file"].Confined) {
-		j.RejectFile = ""
-	}
 }
 
 // Files lists every file and folder that running the job may open.
