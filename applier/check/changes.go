@@ -1,10 +1,12 @@
 package check
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/model"
 	"binraft/applier/rules"
 )
@@ -175,18 +177,16 @@ func (c *changes) addGroup(g *group) {
 	}
 }
 
-// test returns whether the log has touched a key of the group.
-func (c *changes) test(g *group) func(key string) bool {
-	return func(key string) bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		changed := c.keys[g.id]
-		if g.isIn(c.tables) || changed == nil {
-			return g.isIn(c.tables)
-		}
-		_, found := changed.keys[key]
-		return found || !changed.group.spellsKeysAs(g)
+// touches tells whether the log may have changed the rows of a key of the group.
+func (c *changes) touches(g *group, key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	changed := c.keys[g.id]
+	if g.isIn(c.tables) || changed == nil {
+		return g.isIn(c.tables)
 	}
+	_, found := changed.keys[key]
+	return found || !changed.group.spellsKeysAs(g)
 }
 
 func (c *changes) redefines(g *group) bool {
@@ -248,4 +248,72 @@ func (s *side) selectHinted(keys []string, hints map[string][]hint) (chosen sele
 		}
 	}
 	return chosen
+}
+
+// wholeTables returns the job's tables that no list of keys covers. The caller holds mu.
+func (c *changes) wholeTables(p *plan, sources sourceList) map[sourceTable]bool {
+	changed := maps.Clone(c.tables)
+	for name := range p.outside {
+		if c.watched[name] == nil {
+			changed[name] = true
+			p.reachCascades(name, nil, changed)
+		}
+	}
+	tables := maps.Clone(c.outdated)
+	addReaders := func(of sourceTable) {
+		for _, reader := range p.readers[of.folded()] {
+			tables[reader.table] = true
+		}
+	}
+	for name := range changed {
+		if _, outside := p.outside[name]; !outside {
+			tables[name] = true
+		}
+		addReaders(name)
+	}
+	for name := range c.grown {
+		if sources[name.source].rules.Missed(name.name) {
+			addReaders(name)
+		}
+	}
+	return tables
+}
+
+// takeTables returns the tables to compare whole, by lookups that are no older than their changes.
+func (c *changes) takeTables(p *plan, sources sourceList) map[sourceTable]bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	tables := c.wholeTables(p, sources)
+	clear(c.tables)
+	clear(c.outdated)
+	clear(c.grown)
+	for _, from := range sources {
+		from.rules.ForgetLookups()
+	}
+	return tables
+}
+
+func (c *changes) takeKeys() map[groupID]*changedKeys {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	keys := c.keys
+	c.keys, c.bytes = map[groupID]*changedKeys{}, 0
+	return keys
+}
+
+// watchOutside widens what a stream decodes to the tables that changes.watched has.
+func (c *changes) watchOutside(config binlog.Config) binlog.Config {
+	schemas := map[string]bool{}
+	for name, table := range c.watched {
+		if name.source != config.Source {
+			continue
+		}
+		if schemas[name.name.Schema] = true; config.Catalog.Table(name.name) == nil {
+			config.Catalog = config.Catalog.With(table)
+		}
+	}
+	selectsSchema, selects := config.Schemas, config.Selects
+	config.Schemas = func(schema string) bool { return schemas[schema] || selectsSchema(schema) }
+	config.Selects = func(name model.Name) bool { return c.watched[sourceTable{config.Source, name}] != nil || selects(name) }
+	return config
 }

@@ -16,19 +16,15 @@ import (
 	"sync/atomic"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
-	"github.com/google/uuid"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/preflight"
 	"binraft/applier/jobfile"
-	"binraft/applier/rules"
 	"binraft/internal/mysql/client"
-	"binraft/internal/mysql/gtid"
 )
 
 const (
@@ -54,14 +50,13 @@ type Checker struct {
 	life context.Context
 	end  context.CancelFunc
 
-	sources []*origin
+	sources sourceList
 	// targets has the server of each shard of each target.
 	targets [][]*server
 	servers map[login]*server
 
 	workers     *semaphore.Weighted
 	workerCount int
-	chunkRows   int
 	seed        maphash.Seed
 	plan        atomic.Pointer[plan]
 	changes     *changes
@@ -75,21 +70,12 @@ type Checker struct {
 	targetLogs []*targetLog
 }
 
-// origin is one of the job's sources.
-type origin struct {
-	server *server
-	rules  *rules.Rules
-	// replica tells that the cluster follows another server. errant then has the replica's own GTIDs.
-	replica bool
-	errant  gtid.Set
-}
-
 // Run compares every table. An error means that it could not.
 func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
 	if err := preflight.Visible(ctx, c.job, c.log); err != nil {
 		return nil, err
 	}
-	state, err := c.jobState(ctx)
+	state, err := c.JobState(ctx)
 	if err == nil && options.Repair {
 		err = c.allowRepair(ctx, state)
 	}
@@ -98,10 +84,10 @@ func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case state.phase == checkpoint.Copying:
+	case state.Phase == checkpoint.Copying:
 		return nil, errors.New("the job has not finished its copy: let it, and check again")
 	case state.follows:
-		if silence = c.findReplicas(ctx); silence != nil && options.Repair {
+		if silence = c.sources.findReplicas(ctx); silence != nil && options.Repair {
 			return nil, silence
 		}
 	}
@@ -112,7 +98,7 @@ func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
 	if err == nil && report.Result != Equal && silence != nil {
 		return nil, silence
 	}
-	if err == nil && state.follows && !state.running && report.Result != Equal {
+	if err == nil && state.follows && !state.Running && report.Result != Equal {
 		c.changes.mu.Lock()
 		defer c.changes.mu.Unlock()
 		if c.changes.transactions > 0 {
@@ -124,61 +110,27 @@ func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
 
 func everyGroup(*group) bool { return true }
 
-// findReplicas asks the cluster, as reading a server's replication status takes a grant that nothing else here needs.
-func (c *Checker) findReplicas(ctx context.Context) error {
-	for i, from := range c.sources {
-		info, err := cluster.Describe(ctx, c.job.Sources[i].Binlog.Endpoints())
-		if err != nil {
-			return fmt.Errorf("the cluster does not answer, so rows on their way cannot be told from differences: %w", err)
-		}
-		err = from.server.do(ctx, func(conn *client.Bulk) error {
-			id, err := conn.Value("@@server_uuid")
-			if err != nil || info.SourceUUID == "" || info.SourceUUID == id {
-				return err
-			}
-			own, err := uuid.Parse(id)
-			if err != nil {
-				return err
-			}
-			has, err := executed(conn.Conn)
-			from.replica, from.errant = true, has.OfUUID(own).Subtract(info.Executed)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Checker) replan(ctx context.Context) error {
-	p, err := c.makePlan(ctx)
-	if err == nil {
-		c.plan.Store(p)
-	}
-	return err
-}
-
 // check compares the chosen groups. One that meets DDL starts over when the job has applied that.
 func (c *Checker) check(ctx context.Context, options Options, chosen func(*group) bool) (*Report, error) {
 	var mu sync.Mutex
 	done := map[groupID]*Table{}
 	for plans := 1; ; plans++ {
-		if err := c.replan(ctx); err != nil {
-			return nil, err
-		}
-		state, err := c.jobState(ctx)
+		p, err := c.replan(ctx)
 		if err != nil {
 			return nil, err
 		}
-		p, again := c.plan.Load(), false
-		mayRetry := plans < mostPlans && state.follows && state.running
+		state, err := c.JobState(ctx)
+		if err != nil {
+			return nil, err
+		}
+		again := false
+		mayRetry := plans < mostPlans && state.follows && state.Running
 		tasks, tasksCtx := errgroup.WithContext(ctx)
 		tasks.SetLimit(groupsAtOnce)
 		for _, g := range slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return !chosen(g) || done[g.id] != nil }) {
 			tasks.Go(func() error {
 				result, err := c.checkGroup(tasksCtx, g, options, state)
-				if mayRetry && (isRedefined(err) || err == nil && result.differs() && c.isOutdated(tasksCtx, g)) {
+				if mayRetry && (isRedefined(err) || err == nil && result.differs() && g.isOutdated(tasksCtx)) {
 					result, err = nil, nil
 				}
 				mu.Lock()
@@ -209,7 +161,7 @@ func (c *Checker) check(ctx context.Context, options Options, chosen func(*group
 }
 
 // isOutdated tells whether DDL may explain a group's differences.
-func (c *Checker) isOutdated(ctx context.Context, g *group) bool {
+func (g *group) isOutdated(ctx context.Context) bool {
 	return g.problems != nil || slices.ContainsFunc(g.sides(), func(s *side) bool { return s.isRedefined(ctx) })
 }
 
@@ -226,13 +178,13 @@ func (g *group) newResult() *Table {
 	return result
 }
 
-func (c *Checker) checkGroup(ctx context.Context, g *group, options Options, state jobState) (*Table, error) {
+func (c *Checker) checkGroup(ctx context.Context, g *group, options Options, state JobState) (*Table, error) {
 	result := g.newResult()
 	if g.problems != nil {
-		if !state.follows || state.running {
+		if !state.follows || state.Running {
 			return result, nil
 		}
-		if err := c.readLog(ctx, state); err != nil {
+		if err := c.awaitSources(ctx, state.saved); err != nil {
 			return nil, err
 		}
 		if c.changes.redefines(g) {

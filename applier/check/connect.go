@@ -10,6 +10,7 @@ import (
 
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/rules"
 )
@@ -24,7 +25,7 @@ type login struct {
 func Open(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger) (*Checker, error) {
 	workers := min(max(job.Workers, 1), mostWorkers)
 	c := &Checker{job: job, log: log, servers: map[login]*server{}, workers: semaphore.NewWeighted(int64(workers)),
-		workerCount: workers, chunkRows: chunkRows, seed: maphash.MakeSeed(), changes: newChanges()}
+		workerCount: workers, seed: maphash.MakeSeed(), changes: newChanges()}
 	c.life, c.end = context.WithCancel(ctx)
 	if err := c.connect(); err != nil {
 		c.Close()
@@ -50,7 +51,7 @@ func (c *Checker) connect() (err error) {
 		}
 	}
 	for i, from := range c.job.Sources {
-		o := &origin{}
+		o := &origin{members: from.Binlog.Endpoints()}
 		if o.server, err = c.serverAt(from.URL, false); err != nil {
 			return err
 		}
@@ -94,7 +95,7 @@ func (c *Checker) serverAt(url endpoint.URL, target bool) (*server, error) {
 // Close ends every connection.
 func (c *Checker) Close() {
 	for _, s := range c.servers {
-		s.close()
+		s.sessions.Close()
 	}
 	if c.store.Store != nil {
 		c.store.Close()
@@ -105,3 +106,32 @@ func (c *Checker) Close() {
 		from.rules.Close()
 	}
 }
+
+// learnNames makes the rules match names as the job's runner does, and refuses a name that matches
+// nothing, unless the job has seen it match. Otherwise a check would pass without the table that was meant.
+func (c *Checker) learnNames(ctx context.Context) error {
+	c.storeMu.Lock()
+	progress, err := checkpoint.LoadProgress(ctx, c.store)
+	c.storeMu.Unlock()
+	if err != nil {
+		return err
+	}
+	var settled *checkpoint.Scope
+	if progress != nil && progress.Scope.Matched {
+		settled = &progress.Scope
+	}
+	census := rules.NewCensus(c.job, settled)
+	for i, from := range c.sources {
+		var lineage checkpoint.Lineage
+		if progress != nil && i < len(progress.Sources) {
+			lineage = progress.Sources[i].Lineage
+		}
+		if err := from.count(ctx, census, lineage); err != nil {
+			return err
+		}
+	}
+	return census.Err()
+}
+
+// Teach makes other rules for a source match names, and follow renamed tables, as those of the latest check did.
+func (c *Checker) Teach(source int, other *rules.Rules) { other.Imitate(c.sources[source].rules) }

@@ -8,19 +8,31 @@ import (
 
 	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/engine/checkpoint"
+	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
 )
+
+// logPosition is how far a background reader of a log has come, and the error that has stopped it.
+type logPosition struct {
+	mu   sync.Mutex
+	seen gtid.Set
+	err  error
+}
+
+func (l *logPosition) position() (gtid.Set, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.seen.Clone(), l.err
+}
 
 // follower reads one source's log from the job's saved position. It tells
 // which keys have changed, and never supplies a value that is compared.
 type follower struct {
-	mu   sync.Mutex
-	seen gtid.Set
+	logPosition
 	// last is the latest transaction in seen that changes one of the job's tables.
 	last gtid.GTID
 	// prepared has the XA transactions in seen that have not ended.
 	prepared map[gtid.GTID]bool
-	err      error
 }
 
 // follow returns a follower for each source. If there are none yet, it starts them only if asked to.
@@ -38,8 +50,8 @@ func (c *Checker) follow(ctx context.Context, start bool) ([]*follower, error) {
 	}
 	for i, from := range c.sources {
 		saved := state.Sources[i]
-		f := &follower{seen: saved.Position.Clone(), prepared: map[gtid.GTID]bool{}}
-		config := binlog.Config{Source: i, Members: c.job.Sources[i].Binlog.Endpoints(), From: saved.Position, Catalog: saved.Catalog,
+		f := &follower{logPosition: logPosition{seen: saved.Position.Clone()}, prepared: map[gtid.GTID]bool{}}
+		config := binlog.Config{Source: i, Members: from.members, From: saved.Position, Catalog: saved.Catalog,
 			Schemas: from.rules.SelectsSchema, Selects: from.rules.Selects, Log: c.log}
 		c.followers = append(c.followers, f)
 		c.following.Go(func() { c.readInto(f, c.changes.watchOutside(config)) })
@@ -76,12 +88,6 @@ func (c *Checker) readInto(f *follower, config binlog.Config) {
 	}
 }
 
-func (f *follower) position() (gtid.Set, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.seen.Clone(), f.err
-}
-
 // lastThatMatters returns the latest transaction for the job so far, and whether the follower has seen all of wanted.
 func (f *follower) lastThatMatters(wanted gtid.Set) (last gtid.GTID, reached bool, err error) {
 	f.mu.Lock()
@@ -91,7 +97,7 @@ func (f *follower) lastThatMatters(wanted gtid.Set) (last gtid.GTID, reached boo
 
 // Prepared returns the XA transactions that the sources have prepared by now and not ended, on any table.
 func (c *Checker) Prepared(ctx context.Context) (prepared gtid.Set, err error) {
-	if err := c.awaitSources(ctx); err != nil {
+	if err := c.awaitSources(ctx, nil); err != nil {
 		return prepared, err
 	}
 	followers, err := c.follow(ctx, true)
@@ -105,11 +111,15 @@ func (c *Checker) Prepared(ctx context.Context) (prepared gtid.Set, err error) {
 	return prepared, err
 }
 
-// awaitSources waits until changes has all that the sources hold now.
-func (c *Checker) awaitSources(ctx context.Context) error {
-	wanted, err := c.positions(ctx, holdings)
-	if err != nil {
+// awaitSources waits until changes has all that the sources hold now. It reads no log if applied, which may be nil, has all that.
+func (c *Checker) awaitSources(ctx context.Context, applied []gtid.Set) error {
+	wanted, err := c.sources.positions(ctx, (*client.Conn).Holdings)
+	if err != nil || containAll(applied, wanted) {
 		return err
 	}
-	return c.awaitLog(ctx, wanted)
+	followers, err := c.follow(ctx, true)
+	for i := 0; err == nil && i < len(followers); i++ {
+		err = await(ctx, "the cluster", wanted[i], followers[i].position)
+	}
+	return err
 }

@@ -1,8 +1,7 @@
 package check
 
 import (
-	"bufio"
-	"encoding/binary"
+	"encoding/gob"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -25,10 +24,17 @@ type ledger struct {
 	limit int
 	seed  maphash.Seed
 
-	mu    sync.Mutex
-	sums  map[string]uint64
-	bytes int
-	files []*os.File
+	mu       sync.Mutex
+	sums     map[string]uint64
+	bytes    int
+	files    []*os.File
+	encoders []*gob.Encoder
+}
+
+// spilledSum is an entry of the map in a temporary file.
+type spilledSum struct {
+	Key string
+	Sum uint64
 }
 
 func newLedger(limit int) *ledger {
@@ -66,21 +72,21 @@ func (l *ledger) spill() (err error) {
 		if err != nil {
 			return err
 		}
-		l.files = append(l.files, file)
+		l.files, l.encoders = append(l.files, file), append(l.encoders, gob.NewEncoder(file))
 		// Without a name, it goes away however the process ends.
 		if err := os.Remove(file.Name()); err != nil {
 			return err
 		}
 	}
-	var parts [ledgerFiles][]byte
+	var parts [ledgerFiles][]spilledSum
 	for key, sum := range l.sums {
 		part := &parts[maphash.String(l.seed, key)%ledgerFiles]
-		*part = append(binary.AppendUvarint(binary.AppendUvarint(*part, sum), uint64(len(key))), key...)
+		*part = append(*part, spilledSum{key, sum})
 	}
 	clear(l.sums)
 	l.bytes = 0
 	for i, part := range parts {
-		if _, err := l.files[i].Write(part); err != nil {
+		if err := l.encoders[i].Encode(part); err != nil {
 			return err
 		}
 	}
@@ -120,23 +126,17 @@ func (l *ledger) load(file *os.File) error {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	for in := bufio.NewReader(file); ; {
-		sum, err := binary.ReadUvarint(in)
-		if errors.Is(err, io.EOF) {
+	for decoder := gob.NewDecoder(file); ; {
+		var part []spilledSum
+		if err := decoder.Decode(&part); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		size, err := binary.ReadUvarint(in)
-		if err != nil {
-			return err
-		}
-		key := make([]byte, size)
-		if _, err := io.ReadFull(in, key); err != nil {
-			return err
-		}
-		if err := l.add(string(key), sum); err != nil {
-			return err
+		for _, entry := range part {
+			if err := l.add(entry.Key, entry.Sum); err != nil {
+				return err
+			}
 		}
 	}
 }

@@ -58,7 +58,7 @@ func newLook(g *group, keys []string) *look {
 // close releases the look's locks and snapshots.
 func (l *look) close() {
 	for _, lent := range l.sessions {
-		lent.giveBack("ROLLBACK")
+		lent.giveBack(lent.Exec("ROLLBACK"))
 	}
 	for _, conn := range l.postgres {
 		conn.Close()
@@ -184,7 +184,7 @@ func (l *look) lockTables(ctx context.Context) (unlock func(), err error) {
 	var locked []*session
 	unlock = func() {
 		for _, lent := range locked {
-			lent.giveBack("UNLOCK TABLES", "SET lock_wait_timeout = DEFAULT")
+			lent.giveBack(lent.Exec("UNLOCK TABLES", "SET lock_wait_timeout = DEFAULT"))
 		}
 		locked = nil
 	}

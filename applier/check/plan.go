@@ -9,6 +9,7 @@ import (
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/postgres"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/applier/rules"
 	"binraft/internal/mysql/client"
@@ -46,6 +47,8 @@ type sourceTable struct {
 type plan struct {
 	groups []*group
 	feeds  map[sourceTable][]*side
+	// copies has the tables that are compared on each target server.
+	copies map[*server][]model.Name
 	// children has the cascading foreign keys that refer to each table.
 	children map[sourceTable][]dependent
 	// readers has, by folded name, the tables whose rules look each table up.
@@ -82,15 +85,16 @@ func (g *group) indexed() bool {
 	return !slices.ContainsFunc(g.sides(), func(s *side) bool { return s.indexed == nil })
 }
 
-func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
+// replan reads the definitions of all tables again, and replaces the plan.
+func (c *Checker) replan(ctx context.Context) (*plan, error) {
 	if err := c.learnNames(ctx); err != nil {
 		return nil, err
 	}
 	p := &plan{feeds: map[sourceTable][]*side{}, children: map[sourceTable][]dependent{}, readers: map[sourceTable][]dependent{},
-		selected: map[sourceTable]bool{}, outside: map[sourceTable]*model.Table{}}
+		copies: map[*server][]model.Name{}, selected: map[sourceTable]bool{}, outside: map[sourceTable]*model.Table{}}
 	byID := map[groupID]*group{}
 	for place, from := range c.sources {
-		tables, err := from.tables(ctx)
+		tables, err := from.server.tables(ctx, from.rules.Selects)
 		if err != nil {
 			return nil, err
 		}
@@ -128,8 +132,8 @@ func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
 		return nil, fmt.Errorf("the source has no table that matches %s: check the patterns, and the grants of its user", strings.Join(c.job.Tables, ", "))
 	}
 	for t, shards := range c.targets {
-		for shard := range shards {
-			if err := c.findCopies(ctx, p, t, shard); err != nil {
+		for shard, to := range shards {
+			if err := p.findCopies(ctx, to, c.job.Targets[t].Shards[shard], t, shard); err != nil {
 				return nil, err
 			}
 		}
@@ -143,25 +147,11 @@ func (c *Checker) makePlan(ctx context.Context) (*plan, error) {
 			g.fold()
 		}
 	}
+	c.plan.Store(p)
 	return p, nil
 }
 
-func (o *origin) tables(ctx context.Context) (tables []*model.Table, err error) {
-	if o.server.postgres {
-		return o.server.postgresTables(ctx, o.rules.Selects)
-	}
-	err = o.server.do(ctx, func(conn *client.Bulk) error {
-		all, err := catalog.Load(conn, o.rules.SelectsSchema)
-		if err == nil {
-			tables = slices.DeleteFunc(slices.Clone(all.Tables()), func(t *model.Table) bool { return !o.rules.Selects(t.Name) })
-		}
-		return err
-	})
-	return tables, err
-}
-
-func (c *Checker) findCopies(ctx context.Context, p *plan, target, shard int) error {
-	url, to := c.job.Targets[target].Shards[shard], c.targets[target][shard]
+func (p *plan) findCopies(ctx context.Context, to *server, url endpoint.URL, target, shard int) error {
 	names, wanted, schemas := map[*group]model.Name{}, map[model.Name]bool{}, map[string]bool{}
 	for _, g := range p.groups {
 		if g.id.target == target {
@@ -185,6 +175,7 @@ func (c *Checker) findCopies(ctx context.Context, p *plan, target, shard int) er
 			if to.postgres {
 				table = asWritten(table, g.feeds[0].shape)
 			}
+			p.copies[to] = append(p.copies[to], table.Name)
 			g.copies = append(g.copies, &side{group: g, server: to, table: table, place: shard, shape: table})
 		}
 	}
@@ -193,7 +184,7 @@ func (c *Checker) findCopies(ctx context.Context, p *plan, target, shard int) er
 
 func (s *server) definitions(ctx context.Context, wanted map[model.Name]bool, schemas func(string) bool) (found *catalog.Catalog, err error) {
 	if s.postgres {
-		tables, err := s.postgresTables(ctx, func(name model.Name) bool { return wanted[name] })
+		tables, err := s.tables(ctx, func(name model.Name) bool { return wanted[name] })
 		return catalog.New(tables), err
 	}
 	err = s.do(ctx, func(conn *client.Bulk) error {
@@ -304,8 +295,6 @@ type Pair struct {
 	Route                 *rules.Route
 	// Copy is the table as that shard has it.
 	Copy *model.Table
-	// Merged tells that other tables feed the copy too.
-	Merged bool
 }
 
 // Pairs lists what the latest check has compared.
@@ -313,9 +302,56 @@ func (c *Checker) Pairs() (pairs []Pair) {
 	for _, g := range c.plan.Load().groups {
 		for _, feed := range g.feeds {
 			for _, held := range g.copies {
-				pairs = append(pairs, Pair{Source: feed.place, Target: g.id.target, Shard: held.place, Route: feed.route, Copy: held.table, Merged: len(g.feeds) > 1})
+				pairs = append(pairs, Pair{Source: feed.place, Target: g.id.target, Shard: held.place, Route: feed.route, Copy: held.table})
 			}
 		}
 	}
 	return pairs
+}
+
+// addDependencies notes the tables from which a table's rows follow: the parents whose
+// changes cascade to it, and those that its rule looks up. They may be outside the job.
+func (p *plan) addDependencies(ctx context.Context, from *origin, place int, table *model.Table, lookups []rules.Lookup) error {
+	self := sourceTable{place, table.Name}
+	for _, key := range table.ForeignKeys {
+		if parent := (sourceTable{place, key.Parent}); key.Cascades() {
+			p.children[parent] = append(p.children[parent], dependent{self, key.ParentColumns})
+			if err := p.addOutside(ctx, from, parent); err != nil {
+				return err
+			}
+		}
+	}
+	for _, lookup := range lookups {
+		read := sourceTable{place, lookup.Table}
+		p.readers[read.folded()] = append(p.readers[read.folded()], dependent{self, lookup.Columns})
+		if err := p.addOutside(ctx, from, read); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addOutside notes a table that is not one of the job's, and in turn those that cascade to it.
+func (p *plan) addOutside(ctx context.Context, from *origin, name sourceTable) error {
+	if _, known := p.outside[name]; known || p.selected[name] {
+		return nil
+	}
+	var table *model.Table
+	err := from.server.do(ctx, func(conn *client.Bulk) (err error) {
+		table, err = catalog.LoadTable(conn, name.name)
+		return err
+	})
+	switch {
+	case err != nil:
+		return err
+	case table == nil || table.Unknown != "":
+		p.outside[name] = nil
+		return nil
+	}
+	// The server may spell the name in another case than a rule does.
+	if name.name = table.Name; p.selected[name] || p.outside[name] != nil {
+		return nil
+	}
+	p.outside[name] = table
+	return p.addDependencies(ctx, from, name.source, table, nil)
 }

@@ -10,21 +10,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"binraft/applier/connector/postgres"
-	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
 // unheld starts the text of a PostgreSQL value that its MySQL type cannot hold, and that so equals no other.
 const unheld = "\xff\x00"
-
-func (s *server) postgresTables(ctx context.Context, selected func(model.Name) bool) ([]*model.Table, error) {
-	reader, err := postgres.OpenReader(ctx, endpoint.ReaderSettings{URL: s.url})
-	if err != nil {
-		return nil, err
-	}
-	defer reader.Close()
-	return reader.Tables(ctx, selected)
-}
 
 // asWritten returns a PostgreSQL copy's definition, with the source's type for each column that
 // holds bytes on only one side. A BINARY(16) in a uuid is then read as its bytes.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/client"
 )
 
 // Backlog is how much the log has touched since Watch.
@@ -22,12 +24,13 @@ type Backlog struct {
 }
 
 // Watch starts to collect what changes in the job's tables, in those that they depend on and in their copies, from a point before now.
-// It comes before any other call but Phase and Omissions.
+// It comes before any other call but JobState.
 func (c *Checker) Watch(ctx context.Context) error {
-	if err := c.replan(ctx); err != nil {
+	p, err := c.replan(ctx)
+	if err != nil {
 		return err
 	}
-	c.changes.watched = maps.Clone(c.plan.Load().outside)
+	c.changes.watched = maps.Clone(p.outside)
 	maps.DeleteFunc(c.changes.watched, func(_ sourceTable, table *model.Table) bool { return table == nil })
 	if _, err := c.follow(ctx, true); err != nil {
 		return err
@@ -37,68 +40,17 @@ func (c *Checker) Watch(ctx context.Context) error {
 
 // Backlog returns the backlog as of now.
 func (c *Checker) Backlog(ctx context.Context) (Backlog, error) {
-	err := c.awaitSources(ctx)
-	if err == nil {
-		err = c.awaitTargets(ctx)
+	err := c.awaitSources(ctx, nil)
+	for i := 0; err == nil && i < len(c.targetLogs); i++ {
+		err = c.targetLogs[i].await(ctx)
 	}
 	c.changes.mu.Lock()
 	defer c.changes.mu.Unlock()
-	backlog := Backlog{Tables: len(c.wholeTables()), Transactions: c.changes.transactions, Statements: c.changes.statements, LookedUp: c.changes.lookedUp}
+	backlog := Backlog{Tables: len(c.changes.wholeTables(c.plan.Load(), c.sources)), Transactions: c.changes.transactions, Statements: c.changes.statements, LookedUp: c.changes.lookedUp}
 	for _, changed := range c.changes.keys {
 		backlog.Keys += len(changed.keys)
 	}
 	return backlog, err
-}
-
-func (c *changes) takeKeys() map[groupID]*changedKeys {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	keys := c.keys
-	c.keys, c.bytes = map[groupID]*changedKeys{}, 0
-	return keys
-}
-
-// wholeTables returns the job's tables that no list of keys covers. The caller holds the mutex of changes.
-func (c *Checker) wholeTables() map[sourceTable]bool {
-	p, changed := c.plan.Load(), maps.Clone(c.changes.tables)
-	for name := range p.outside {
-		if c.changes.watched[name] == nil {
-			changed[name] = true
-			p.reachCascades(name, nil, changed)
-		}
-	}
-	tables := maps.Clone(c.changes.outdated)
-	addReaders := func(of sourceTable) {
-		for _, reader := range p.readers[of.folded()] {
-			tables[reader.table] = true
-		}
-	}
-	for name := range changed {
-		if _, outside := p.outside[name]; !outside {
-			tables[name] = true
-		}
-		addReaders(name)
-	}
-	for name := range c.changes.grown {
-		if c.sources[name.source].rules.Missed(name.name) {
-			addReaders(name)
-		}
-	}
-	return tables
-}
-
-// takeTables returns the tables to compare whole, by lookups that are no older than their changes.
-func (c *Checker) takeTables() map[sourceTable]bool {
-	c.changes.mu.Lock()
-	defer c.changes.mu.Unlock()
-	tables := c.wholeTables()
-	clear(c.changes.tables)
-	clear(c.changes.outdated)
-	clear(c.changes.grown)
-	for _, from := range c.sources {
-		from.rules.ForgetLookups()
-	}
-	return tables
 }
 
 // Sift compares the changed keys while writes go on, and leaves in the backlog those that are not equal.
@@ -134,7 +86,7 @@ func (c *Checker) siftAll(ctx context.Context, taken map[groupID]*changedKeys, d
 		}
 		for batch := range slices.Chunk(slices.Collect(maps.Keys(changed.keys)), size) {
 			tasks.Go(func() error {
-				differing, err := c.sift(ctx, changed.group, batch, changed.keys)
+				differing, err := changed.group.sift(ctx, batch, changed.keys)
 				mu.Lock()
 				defer mu.Unlock()
 				return done(changed, differing, err)
@@ -146,17 +98,17 @@ func (c *Checker) siftAll(ctx context.Context, taken map[groupID]*changedKeys, d
 
 // RecheckTables checks the tables of the backlog as Run does.
 func (c *Checker) RecheckTables(ctx context.Context) (*Report, error) {
-	tables := c.takeTables()
+	tables := c.changes.takeTables(c.plan.Load(), c.sources)
 	return c.check(ctx, Options{}, func(g *group) bool { return g.isIn(tables) })
 }
 
 // RecheckFrozen compares all of the backlog. The caller keeps the sources from changing, and has waited for CatchUp.
 // The backlog must have no DDL after the latest Run or RecheckTables.
 func (c *Checker) RecheckFrozen(ctx context.Context) (*Report, error) {
-	if err := c.awaitSources(ctx); err != nil {
+	if err := c.awaitSources(ctx, nil); err != nil {
 		return nil, err
 	}
-	taken, tables := c.changes.takeKeys(), c.takeTables()
+	taken, tables := c.changes.takeKeys(), c.changes.takeTables(c.plan.Load(), c.sources)
 	var whole []*group
 	for _, g := range c.plan.Load().groups {
 		if changed := taken[g.id]; g.isIn(tables) || changed != nil && !changed.group.spellsKeysAs(g) {
@@ -189,4 +141,31 @@ func (c *Checker) RecheckFrozen(ctx context.Context) (*Report, error) {
 		return passes[g].settle(ctx, differing, 0)
 	})
 	return newReport(results), err
+}
+
+// HighestRow returns the source's row which, given id as its AUTO_INCREMENT value, gets the highest value in a column after the rules.
+// It has only the columns that the rule reads for that one. It is nil if the id is all that it reads, or if there is no row.
+func (c *Checker) HighestRow(ctx context.Context, pair Pair, column int, id uint64) (best model.Row, err error) {
+	table, inputs := pair.Route.From, pair.Route.IDInputs(column)
+	if inputs == nil {
+		return nil, nil
+	}
+	var values []string
+	for _, position := range inputs {
+		values = append(values, selectValue(&table.Columns[position]))
+	}
+	var highest uint64
+	row := make(model.Row, len(table.Columns))
+	err = c.sources[pair.Source].server.do(ctx, func(conn *client.Bulk) error {
+		return scanStored(conn, "SELECT "+strings.Join(values, ", ")+" FROM "+table.Name.Quoted(), func(texts [][]byte) error {
+			for i, position := range inputs {
+				row[position] = readValue(&table.Columns[position], texts[i])
+			}
+			if mapped, ok := pair.Route.MapID(column, id, row); ok && (best == nil || mapped > highest) {
+				highest, best = mapped, append(best[:0], row...)
+			}
+			return nil
+		})
+	})
+	return best, err
 }

@@ -16,15 +16,15 @@ import (
 const GuardPrefix = "binraft_guard_"
 
 // allowRepair refuses wherever the target may have rows that are newer than what a repair would read.
-func (c *Checker) allowRepair(ctx context.Context, state jobState) error {
+func (c *Checker) allowRepair(ctx context.Context, state JobState) error {
 	switch {
-	case state.phase == checkpoint.CutOver:
+	case state.Phase == checkpoint.CutOver:
 		return errors.New("the job has been cut over, so a repair would replace the target's new rows with the old source's")
-	case state.phase == checkpoint.Copying:
+	case state.Phase == checkpoint.Copying:
 		return errors.New("the job has not finished its copy: let it, and check again")
 	case !c.job.TwoWay.IsZero():
 		return errors.New("in a two-way sync the target has writes of its own, which a repair would undo on both sides: write the right row on one side instead")
-	case state.running && !state.follows:
+	case state.Running && !state.follows:
 		return errors.New("the job follows a log that this command cannot read: give source.binlog or --admin-url, and no mode: full")
 	}
 	// A cutover's guards outlast the job's checkpoint.
@@ -54,7 +54,7 @@ func (c *Checker) confirmRepair(ctx context.Context, repaired *Report) (*Report,
 	if repaired.Result != Equal || !slices.ContainsFunc(repaired.Tables, func(t *Table) bool { return t.Repaired > 0 }) {
 		return repaired, nil
 	}
-	if fired, err := c.targetsHaveTriggers(ctx); err != nil || !fired {
+	if fired, err := c.plan.Load().targetsHaveTriggers(ctx); err != nil || !fired {
 		return repaired, err
 	}
 	report, err := c.check(ctx, Options{}, everyGroup)
@@ -73,14 +73,8 @@ func (c *Checker) confirmRepair(ctx context.Context, repaired *Report) (*Report,
 }
 
 // targetsHaveTriggers also holds where it cannot be ruled out.
-func (c *Checker) targetsHaveTriggers(ctx context.Context) (found bool, err error) {
-	copies := map[*server][]model.Name{}
-	for _, g := range c.plan.Load().groups {
-		for _, held := range g.copies {
-			copies[held.server] = append(copies[held.server], held.table.Name)
-		}
-	}
-	for to, tables := range copies {
+func (p *plan) targetsHaveTriggers(ctx context.Context) (found bool, err error) {
+	for to, tables := range p.copies {
 		if to.postgres {
 			return true, nil
 		}

@@ -76,7 +76,7 @@ func (s *scan) nextBound(ctx context.Context, from *side, along order, after mod
 	}
 	defer s.workers.Release(1)
 	err = from.server.do(ctx, func(conn *client.Bulk) error {
-		return scanStored(conn, along.boundSQL(from.table.Name, after, s.chunkRows), func(texts [][]byte) error {
+		return scanStored(conn, along.boundSQL(from.table.Name, after, chunkRows), func(texts [][]byte) error {
 			for i, part := range along {
 				bound = append(bound, readValue(part.column, texts[i]))
 			}

@@ -2,13 +2,16 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
-	"sync"
 	"time"
 
+	"binraft/applier/connector"
 	"binraft/applier/endpoint"
+	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/pool"
 )
 
 const (
@@ -25,14 +28,13 @@ type server struct {
 	postgres bool
 	// jsonTables tells that it has JSON_TABLE and JSON_STORAGE_SIZE.
 	jsonTables bool
-
-	life context.Context
-	mu   sync.Mutex
-	idle []*client.Bulk
+	sessions   *pool.Pool[*client.Bulk]
 }
 
 func openServer(ctx context.Context, url endpoint.URL) (*server, error) {
-	s := &server{url: url, life: ctx, postgres: url.Can.Dialect == endpoint.PostgresDialect}
+	s := &server{url: url, postgres: url.Can.Dialect == endpoint.PostgresDialect}
+	// The sessions end with ctx and not with the pool, so that they can still send COM_QUIT when it closes.
+	s.sessions = pool.New(pool.Unbounded, func(context.Context) (*client.Bulk, error) { return connect(ctx, url) }, (*client.Bulk).Quit)
 	if s.postgres {
 		return s, nil
 	}
@@ -49,49 +51,36 @@ func openServer(ctx context.Context, url endpoint.URL) (*server, error) {
 // session is a connection on loan, which ends early if the borrower's context does.
 type session struct {
 	*client.Bulk
-	server *server
-	stop   func() bool
+	release func(error)
+	stop    func() bool
+}
+
+func connect(ctx context.Context, url endpoint.URL) (*client.Bulk, error) {
+	conn, err := client.ConnectBulk(ctx, url.Endpoints()[0], "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+		"SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', innodb_lock_wait_timeout = 2")
+	if err == nil {
+		conn.Timeout = sumTimeout
+	}
+	return conn, err
 }
 
 func (s *server) borrow(ctx context.Context) (*session, error) {
-	if err := ctx.Err(); err != nil {
+	conn, release, err := s.sessions.Borrow(ctx)
+	if err != nil {
 		return nil, err
 	}
-	var conn *client.Bulk
-	s.mu.Lock()
-	if last := len(s.idle) - 1; last >= 0 {
-		conn, s.idle = s.idle[last], s.idle[:last]
-	}
-	s.mu.Unlock()
-	if conn == nil {
-		var err error
-		if conn, err = client.ConnectBulk(s.life, s.url.Endpoints()[0]); err != nil {
-			return nil, err
-		}
-		conn.Timeout = sumTimeout
-		if err := conn.Exec("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-			"SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES', innodb_lock_wait_timeout = 2"); err != nil {
-			conn.Close()
-			return nil, err
-		}
-	}
-	return &session{Bulk: conn, server: s, stop: context.AfterFunc(ctx, conn.Close)}, nil
+	return &session{Bulk: conn, release: release, stop: context.AfterFunc(ctx, conn.Close)}, nil
 }
 
-// giveBack runs the statements that restore the session, and drops it if they fail.
-func (s *session) giveBack(restore ...string) {
-	if err := s.Exec(restore...); !s.stop() || err != nil {
+// giveBack ends the loan. A session that has failed is closed at once: it may hold locks, and the pool would close it only later.
+func (s *session) giveBack(failure error) {
+	if !s.stop() {
+		failure = context.Canceled
+	}
+	if failure != nil {
 		s.Close()
-		return
 	}
-	s.server.mu.Lock()
-	defer s.server.mu.Unlock()
-	s.server.idle = append(s.server.idle, s.Bulk)
-}
-
-func (s *session) discard() {
-	s.stop()
-	s.Close()
+	s.release(failure)
 }
 
 func (s *server) do(ctx context.Context, work func(*client.Bulk) error) error {
@@ -99,21 +88,11 @@ func (s *server) do(ctx context.Context, work func(*client.Bulk) error) error {
 	if err != nil {
 		return err
 	}
-	if err := work(lent.Bulk); err != nil {
-		lent.discard()
-		return err
-	}
-	lent.giveBack()
-	return nil
-}
-
-func (s *server) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, conn := range s.idle {
-		conn.Quit()
-	}
-	s.idle = nil
+	// The session also goes back after a panic, as closing the pool waits for it.
+	err = errors.New("the work did not return")
+	defer func() { lent.giveBack(err) }()
+	err = work(lent.Bulk)
+	return err
 }
 
 // scanStored is Scan with text in each column's own character set.
@@ -123,4 +102,14 @@ func scanStored(conn *client.Bulk, query string, visit func([][]byte) error) err
 		return restored
 	}
 	return err
+}
+
+// tables lists the selected tables as the job does, through its connector.
+func (s *server) tables(ctx context.Context, selected func(model.Name) bool) ([]*model.Table, error) {
+	reader, err := connector.OpenReader(ctx, endpoint.ReaderSettings{URL: s.url})
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	return reader.Tables(ctx, selected)
 }

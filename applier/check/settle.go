@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"binraft/internal/mysql/client"
 )
 
 const (
@@ -56,7 +58,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 					return err
 				}
 			}
-			if batch, err = p.sift(ctx, p.group, batch, nil); err != nil {
+			if batch, err = p.group.sift(ctx, batch, nil); err != nil {
 				return err
 			}
 			waited = true
@@ -79,15 +81,15 @@ func (p *pass) run(ctx context.Context) (err error) {
 }
 
 // sift returns the keys that differ just now. It takes no lock, and does not wait for the job.
-func (c *Checker) sift(ctx context.Context, g *group, keys []string, hints map[string][]hint) ([]string, error) {
+func (g *group) sift(ctx context.Context, keys []string, hints map[string][]hint) ([]string, error) {
 	l := newLook(g, keys)
 	defer l.close()
 	l.hints = hints
 	err := l.read(ctx, g.sides(), false)
 	if errors.Is(err, errTooLarge) {
 		l.close()
-		first, firstErr := c.sift(ctx, g, keys[:len(keys)/2], hints)
-		second, secondErr := c.sift(ctx, g, keys[len(keys)/2:], hints)
+		first, firstErr := g.sift(ctx, keys[:len(keys)/2], hints)
+		second, secondErr := g.sift(ctx, keys[len(keys)/2:], hints)
 		return append(first, second...), errors.Join(firstErr, secondErr)
 	}
 	return l.differing(), err
@@ -110,7 +112,7 @@ func (p *pass) settle(ctx context.Context, keys []string, attempt int) error {
 			return err
 		}
 	}
-	if p.onReplica() {
+	if p.sources.onReplica() {
 		p.result.leaveUnsettled(len(keys), reasonReplica)
 	} else {
 		p.result.leaveUnsettled(len(keys), reasonRestless)
@@ -125,7 +127,7 @@ type steadiness struct {
 
 // attempt makes one look, concludes on the keys for which it proves something, and returns the others.
 func (p *pass) attempt(ctx context.Context, keys []string, attempt int, steady map[string]steadiness) ([]string, error) {
-	state, err := p.jobState(ctx)
+	state, err := p.JobState(ctx)
 	if err == nil && p.repair {
 		err = p.allowRepair(ctx, state)
 	}
@@ -141,9 +143,9 @@ func (p *pass) attempt(ctx context.Context, keys []string, attempt int, steady m
 			return nil, err
 		}
 		return nil, p.conclude(ctx, l, l.differing())
-	case !state.running:
+	case !state.Running:
 		return nil, p.attemptStopped(ctx, l, state)
-	case p.onReplica():
+	case p.sources.onReplica():
 		return p.attemptOnReplica(ctx, l, steady)
 	case attempt == 0:
 		return p.attemptUnlocked(ctx, l)
@@ -173,7 +175,7 @@ func (p *pass) readInTurn(ctx context.Context, l *look) error {
 
 // attemptUnlocked proves a difference only if no source committed anything meanwhile.
 func (p *pass) attemptUnlocked(ctx context.Context, l *look) ([]string, error) {
-	before, err := p.positions(ctx, executed)
+	before, err := p.sources.positions(ctx, executed)
 	if err != nil {
 		return nil, err
 	}
@@ -181,7 +183,7 @@ func (p *pass) attemptUnlocked(ctx context.Context, l *look) ([]string, error) {
 	if err := p.readInTurn(ctx, l); err != nil {
 		return nil, err
 	}
-	after, err := p.positions(ctx, holdings)
+	after, err := p.sources.positions(ctx, (*client.Conn).Holdings)
 	if err != nil || p.repair || !containAll(before, after) {
 		return l.differing(), err
 	}
@@ -216,8 +218,8 @@ func (p *pass) readHeld(ctx context.Context, l *look) error {
 }
 
 // attemptStopped lets the log excuse the keys that the job has yet to write.
-func (p *pass) attemptStopped(ctx context.Context, l *look, state jobState) error {
-	if err := p.awaitReplicas(ctx, state.saved); err != nil {
+func (p *pass) attemptStopped(ctx context.Context, l *look, state JobState) error {
+	if err := p.sources.awaitReplicas(ctx, state.saved); err != nil {
 		return err
 	}
 	if err := l.read(ctx, p.group.sides(), false); err != nil {
@@ -227,10 +229,10 @@ func (p *pass) attemptStopped(ctx context.Context, l *look, state jobState) erro
 	if len(differing) == 0 {
 		return nil
 	}
-	if err := p.readLog(ctx, state); err != nil {
+	if err := p.awaitSources(ctx, state.saved); err != nil {
 		return err
 	}
-	proven := slices.DeleteFunc(slices.Clone(differing), p.changes.test(p.group))
+	proven := slices.DeleteFunc(slices.Clone(differing), func(key string) bool { return p.changes.touches(p.group, key) })
 	p.result.leaveUnsettled(len(differing)-len(proven), reasonStopped)
 	return p.conclude(ctx, l, proven)
 }
@@ -240,11 +242,11 @@ func (p *pass) attemptOnReplica(ctx context.Context, l *look, steady map[string]
 	if p.repair {
 		return nil, errors.New("source.url is a replica, whose rows may be older than the target's: to repair while the job runs, point it at the primary")
 	}
-	logged, err := p.logged(ctx)
+	logged, err := p.sources.logged(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.awaitReplicas(ctx, logged); err != nil {
+	if err := p.sources.awaitReplicas(ctx, logged); err != nil {
 		return nil, err
 	}
 	if err := p.readInTurn(ctx, l); err != nil {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/mysql/write"
+	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
@@ -26,11 +26,7 @@ func TargetLogNeeds() []grants.Need {
 type targetLog struct {
 	server *server
 	stop   context.CancelFunc
-
-	mu   sync.Mutex
-	seen gtid.Set
-	// blind says why the log cannot be read, if so.
-	blind error
+	logPosition
 }
 
 // watchTargets starts a targetLog for each server. The target of a two-way sync has writes of its own, which reach the source's log.
@@ -38,23 +34,18 @@ func (c *Checker) watchTargets(ctx context.Context) error {
 	if !c.job.TwoWay.IsZero() {
 		return nil
 	}
-	schemas := map[*server]map[string]bool{}
-	for _, g := range c.plan.Load().groups {
-		for _, held := range g.copies {
-			if schemas[held.server] == nil {
-				schemas[held.server] = map[string]bool{}
-			}
-			schemas[held.server][held.table.Name.Schema] = true
+	for to, tables := range c.plan.Load().copies {
+		its := map[string]bool{}
+		for _, name := range tables {
+			its[name.Schema] = true
 		}
-	}
-	for to, its := range schemas {
 		life, stop := context.WithCancel(c.life)
 		l := &targetLog{server: to, stop: stop}
 		c.targetLogs = append(c.targetLogs, l)
 		config := binlog.Config{Members: to.url.Endpoints()[:1], Own: write.Traces(), Log: c.log,
 			Schemas: func(schema string) bool { return its[schema] }, Selects: func(name model.Name) bool { return its[name.Schema] }}
 		err := to.do(ctx, func(conn *client.Bulk) (err error) {
-			if l.blind, err = c.whyBlind(conn, its); err != nil || l.blind != nil {
+			if l.err, err = whyBlind(c.job, conn, its); err != nil || l.err != nil {
 				return err
 			}
 			if config.From, err = executed(conn.Conn); err == nil {
@@ -65,7 +56,7 @@ func (c *Checker) watchTargets(ctx context.Context) error {
 		})
 		if err != nil {
 			return err
-		} else if l.blind == nil {
+		} else if l.err == nil {
 			c.following.Go(func() { c.readTargetLog(life, l, config) })
 		}
 	}
@@ -73,8 +64,8 @@ func (c *Checker) watchTargets(ctx context.Context) error {
 }
 
 // whyBlind returns what keeps a target's log from telling the job's writes from others, if anything does.
-func (c *Checker) whyBlind(conn *client.Bulk, schemas map[string]bool) (why, err error) {
-	if !c.job.Checkpoint.IsZero() {
+func whyBlind(job *jobfile.Job, conn *client.Bulk, schemas map[string]bool) (why, err error) {
+	if !job.Checkpoint.IsZero() {
 		return errors.New("the job keeps its checkpoint elsewhere, and so leaves no mark on its writes"), nil
 	}
 	account, err := grants.Read(conn)
@@ -110,7 +101,7 @@ func (c *Checker) readTargetLog(ctx context.Context, l *targetLog, config binlog
 		if err != nil {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			l.blind = err
+			l.err = err
 			return
 		}
 		var touched []model.Name
@@ -157,44 +148,29 @@ func (c *changes) addOnTarget(p *plan, on *server, touched []model.Name, ddl *mo
 	}
 }
 
-// awaitTargets waits until changes has all that the targets hold now, as far as their logs can be read.
-func (c *Checker) awaitTargets(ctx context.Context) error {
-	for _, l := range c.targetLogs {
-		if l.blindness() != nil {
-			continue
-		}
-		var wanted gtid.Set
-		err := l.server.do(ctx, func(conn *client.Bulk) (err error) {
-			wanted, err = holdings(conn.Conn)
-			return err
-		})
-		if err == nil {
-			err = await(ctx, "the log of "+l.server.url.String(), wanted, func() (gtid.Set, error) {
-				l.mu.Lock()
-				defer l.mu.Unlock()
-				if l.blind != nil {
-					return wanted, nil
-				}
-				return l.seen.Clone(), nil
-			})
-		}
+// await waits until changes has all that the target holds now, unless its log cannot be read.
+func (l *targetLog) await(ctx context.Context) error {
+	if _, unreadable := l.position(); unreadable != nil {
+		return nil
+	}
+	return l.server.do(ctx, func(conn *client.Bulk) error {
+		wanted, err := conn.Holdings()
 		if err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func (l *targetLog) blindness() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.blind
+		return await(ctx, "the log of "+l.server.url.String(), wanted, func() (gtid.Set, error) {
+			if seen, unreadable := l.position(); unreadable == nil {
+				return seen, nil
+			}
+			return wanted, nil
+		})
+	})
 }
 
 // Unwatched says of each target whose log cannot be read why.
 func (c *Checker) Unwatched() (blind []string) {
 	for _, l := range c.targetLogs {
-		if why := l.blindness(); why != nil {
+		if _, why := l.position(); why != nil {
 			blind = append(blind, fmt.Sprintf("the log of %s cannot be read: %v", l.server.url, why))
 		}
 	}
@@ -204,7 +180,7 @@ func (c *Checker) Unwatched() (blind []string) {
 // LeaveTargets stops watching the targets, which the caller is about to change. The tables of those whose log could not be read join the backlog.
 func (c *Checker) LeaveTargets() {
 	for _, l := range c.targetLogs {
-		why := l.blindness()
+		_, why := l.position()
 		l.stop()
 		if why == nil {
 			continue

@@ -22,6 +22,7 @@ import (
 	"binraft/applier/check"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
+	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
 )
 
@@ -104,8 +105,8 @@ type cutover struct {
 	gates   []gate
 	beacons []*beacon
 	shards  []*shard
-	// running has, for each source, the events that it is to stop running.
-	running [][]model.Name
+	// inventories has what the latest preflight found on each source.
+	inventories []*inventory
 	// highest has, for each computed id that reads other columns too, the row whose values give the highest.
 	highest map[computedID]model.Row
 	// created has the statement of each view and routine that this cutover has made, by its place.
@@ -269,17 +270,14 @@ func judge(report *check.Report, err error) error {
 	return err
 }
 
-// clearGuards removes the open guards of a cutover that was killed. They may be another release's, or name other targets.
-func (c *cutover) clearGuards(ctx context.Context) error {
+// onGates runs work on each source in turn, unless this cutover has lost its beacon there.
+func (c *cutover) onGates(ctx context.Context, work func(conn *client.Bulk, g gate, place int) error) error {
 	for place, g := range c.gates {
 		err := with(ctx, g.url, func(conn *client.Bulk) error {
 			if err := c.beacons[place].require(conn); err != nil {
 				return err
 			}
-			if closed, _, err := g.state(conn); err != nil || closed {
-				return cmp.Or(err, g.errClosed())
-			}
-			return g.remove(conn, everyGuard)
+			return work(conn, g, place)
 		})
 		if err != nil {
 			return err
@@ -288,9 +286,17 @@ func (c *cutover) clearGuards(ctx context.Context) error {
 	return nil
 }
 
+// clearGuards removes the open guards of a cutover that was killed. They may be another release's, or name other targets.
+func clearGuards(conn *client.Bulk, g gate, _ int) error {
+	if closed, _, err := g.state(conn); err != nil || closed {
+		return cmp.Or(err, g.errClosed())
+	}
+	return g.remove(conn, everyGuard)
+}
+
 func (c *cutover) guard(ctx context.Context) error {
 	if !c.guarding {
-		if err := c.clearGuards(ctx); err != nil {
+		if err := c.onGates(ctx, clearGuards); err != nil {
 			return err
 		}
 	}
@@ -299,23 +305,18 @@ func (c *cutover) guard(ctx context.Context) error {
 	for _, s := range c.shards {
 		carried = append(carried, s.handed()...)
 	}
-	for place, g := range c.gates {
-		err := with(ctx, g.url, func(conn *client.Bulk) error {
-			if err := c.beacons[place].require(conn); err != nil {
-				return err
-			}
-			passing, err := c.otherDirection(ctx, conn)
-			if err != nil {
-				return err
-			}
-			if err := g.install(conn, c.job.Name, c.moves(place), passing); err != nil {
-				return err
-			}
-			return g.note(conn, c.id, carried)
-		})
+	err := c.onGates(ctx, func(conn *client.Bulk, g gate, place int) error {
+		passing, err := c.otherDirection(ctx, conn)
 		if err != nil {
 			return err
 		}
+		if err := g.install(conn, c.job.Name, c.moves(place), passing); err != nil {
+			return err
+		}
+		return g.note(conn, c.id, carried)
+	})
+	if err != nil {
+		return err
 	}
 	// These have not passed the gate, and after a restart of MySQL nothing else shows which tables they will change.
 	older, err := c.checker.Prepared(ctx)
@@ -323,7 +324,7 @@ func (c *cutover) guard(ctx context.Context) error {
 		if time.Since(began) > preparedLimit {
 			return fmt.Errorf("the XA transactions %s are prepared and do not end: commit them or roll them back (see XA RECOVER)", older)
 		}
-		if err := sleep(ctx, pollInterval); err != nil {
+		if err := clock.Sleep(ctx, pollInterval); err != nil {
 			return err
 		}
 		open, failure := c.checker.Prepared(ctx)
@@ -355,12 +356,11 @@ var errOvertaken = errors.New("a later cutover has taken its place, and decides 
 
 // liftOwn leaves alone the guards of a later cutover, which may have begun and even switched after a thaw had ended this one.
 func (c *cutover) liftOwn(ctx context.Context, conn *client.Bulk, g gate) error {
-	owner, err := g.owner(conn)
-	if err == nil && owner != "" && owner != c.id {
-		return errOvertaken
-	}
-	if err != nil {
+	owner, err := conn.Value("(SELECT guards FROM " + g.table() + " WHERE id = 'note')")
+	if ignoreMissing(err) != nil {
 		return err
+	} else if owner != "" && owner != c.id {
+		return errOvertaken
 	}
 	return g.lift(ctx, conn)
 }
@@ -395,13 +395,4 @@ func (c *cutover) finish(lasting context.Context) (failures error) {
 		}
 	}
 	return failures
-}
-
-func sleep(ctx context.Context, length time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(length):
-		return nil
-	}
 }

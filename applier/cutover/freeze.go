@@ -12,6 +12,7 @@ import (
 
 	"binraft/applier/check"
 	"binraft/applier/cutover/switcher"
+	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
 )
 
@@ -104,7 +105,7 @@ func (p *pause) open(working context.Context) (err error) {
 			beacons = append(beacons, s.undo.beacon.forSwitch())
 		}
 	}
-	if !switcher.IsEmpty(p.options.Switch) {
+	if strings.TrimSpace(p.options.Switch) != "" {
 		p.command, err = switcher.Prepare(working, p.options.Switch, beacons, p.options.Output)
 	}
 	return err
@@ -348,7 +349,7 @@ func kill(ctx context.Context, conn, victim *client.Bulk) error {
 		} else if err != nil {
 			return err
 		}
-		if err := sleep(ctx, pollInterval); err != nil {
+		if err := clock.Sleep(ctx, pollInterval); err != nil {
 			return err
 		}
 	}

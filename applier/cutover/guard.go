@@ -3,7 +3,6 @@ package cutover
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -27,11 +26,9 @@ import (
 // transaction ends. So a write lock on the gate waits for every writer of every guarded
 // table, holds back new ones and leaves readers alone. It is one lock, it does not starve
 // as LOCK TABLES ... READ does, and the session that has it can still change the gate.
-const (
-	guardPrefix = check.GuardPrefix
-	// lockAttempts is how often a statement waits a second for a table, during which writers queue behind it.
-	lockAttempts = 5
-)
+
+// lockAttempts is how often a statement waits a second for a table, during which writers queue behind it.
+const lockAttempts = 5
 
 // gate is the guards of one job on one of its sources.
 type gate struct {
@@ -39,14 +36,8 @@ type gate struct {
 	id  string
 }
 
-func shortHash(parts ...any) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
-	return fmt.Sprintf("%x", sum[:8])
-}
-
 func newGate(job *jobfile.Job, place int) gate {
-	url := job.Sources[place].URL
-	return gate{url: url, id: reverse.GateID(job.Name, place)}
+	return gate{url: job.Sources[place].URL, id: reverse.GateID(job.Name, place)}
 }
 
 func (g gate) table() string {
@@ -55,15 +46,7 @@ func (g gate) table() string {
 
 // connect opens a session that waits at most a second for a lock.
 func connect(ctx context.Context, url endpoint.URL) (*client.Bulk, error) {
-	conn, err := client.ConnectBulk(ctx, url.Endpoints()[0])
-	if err != nil {
-		return nil, err
-	}
-	if err := conn.Exec("SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1 /*!80000 , information_schema_stats_expiry = 0 */"); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
+	return client.ConnectBulk(ctx, url.Endpoints()[0], "SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1 /*!80000 , information_schema_stats_expiry = 0 */")
 }
 
 // with runs work in a session of its own.
@@ -102,10 +85,8 @@ type handed struct {
 // state tells whether the guards refuse writes, and what that cutover was to do on the targets.
 func (g gate) state(conn *client.Bulk) (closed bool, carried []handed, err error) {
 	rows, err := conn.Query("SELECT carried FROM " + g.table() + " WHERE closed AND id = 'note'")
-	if catalog.IsMissing(err) {
-		return false, nil, nil
-	} else if err != nil || len(rows) == 0 {
-		return false, nil, err
+	if err != nil || len(rows) == 0 {
+		return false, nil, ignoreMissing(err)
 	}
 	if text := rows[0]["carried"]; text != "" {
 		err = json.Unmarshal([]byte(text), &carried)
@@ -132,9 +113,9 @@ type guard struct {
 }
 
 func listGuards(conn *client.Bulk) (guards []guard, err error) {
-	rows, err := conn.Query("SELECT trigger_schema, trigger_name, event_object_table FROM information_schema.triggers WHERE trigger_name LIKE '" + guardPrefix + "%'")
+	rows, err := conn.Query("SELECT trigger_schema, trigger_name, event_object_table FROM information_schema.triggers WHERE trigger_name LIKE '" + check.GuardPrefix + "%'")
 	for _, row := range rows {
-		if parts := strings.Split(strings.TrimPrefix(row["trigger_name"], guardPrefix), "_"); len(parts) == 3 {
+		if parts := strings.Split(strings.TrimPrefix(row["trigger_name"], check.GuardPrefix), "_"); len(parts) == 3 {
 			schema := row["trigger_schema"]
 			guards = append(guards, guard{name: model.Name{Schema: schema, Table: row["trigger_name"]},
 				table: model.Name{Schema: schema, Table: row["event_object_table"]}, gate: parts[0], row: parts[1]})
@@ -156,7 +137,7 @@ func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, passi
 	}
 	for _, move := range moves {
 		table := move.Table
-		row := shortHash(table.Schema, table.Table)
+		row := reverse.ShortHash(table.Schema, table.Table)
 		text, err := json.Marshal(move)
 		if err != nil {
 			return err
@@ -170,7 +151,7 @@ func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, passi
 		}
 		body := g.body(job, row)
 		for _, event := range []string{"insert", "update", "delete"} {
-			name := model.Name{Schema: table.Schema, Table: guardPrefix + g.id + "_" + row + "_" + event}
+			name := model.Name{Schema: table.Schema, Table: check.GuardPrefix + g.id + "_" + row + "_" + event}
 			if i := slices.IndexFunc(existing, func(e guard) bool { return e.name == name }); i >= 0 && existing[i].table == table {
 				continue
 			} else if i >= 0 {
@@ -211,11 +192,16 @@ func (g gate) beaconName() string { return "binraft_open_" + g.id }
 
 func (g gate) beacon() string { return client.Quote(g.beaconName()) }
 
-func dropTrigger(conn *client.Bulk, name model.Name) error {
-	if err := insist(conn, "DROP TRIGGER IF EXISTS "+name.Quoted()); !catalog.IsMissing(err) {
-		return err
+// ignoreMissing drops the error for a table or a schema that does not exist.
+func ignoreMissing(err error) error {
+	if catalog.IsMissing(err) {
+		return nil
 	}
-	return nil
+	return err
+}
+
+func dropTrigger(conn *client.Bulk, name model.Name) error {
+	return ignoreMissing(insist(conn, "DROP TRIGGER IF EXISTS "+name.Quoted()))
 }
 
 // tryLock freezes the guarded tables until the session ends or unlocks, and runs a statement in the same round trip.
@@ -240,15 +226,6 @@ func (g gate) note(conn *client.Bulk, owner string, carried []handed) error {
 		"UPDATE "+g.table()+" SET guards = "+client.Quote(owner)+", carried = "+client.Quote(string(text))+" WHERE id = 'note'")
 }
 
-// owner returns "" if the gate has none, or is not there.
-func (g gate) owner(conn *client.Bulk) (string, error) {
-	owner, err := conn.Value("(SELECT guards FROM " + g.table() + " WHERE id = 'note')")
-	if catalog.IsMissing(err) {
-		return "", nil
-	}
-	return owner, err
-}
-
 func (g gate) errClosed() error {
 	return fmt.Errorf(`%s refuses writes since an earlier cutover of this job: if that one did not switch, "binraft job cutover --thaw" undoes it`, g.url)
 }
@@ -265,13 +242,6 @@ func (g gate) closeForGood(conn *client.Bulk) error {
 			return err
 		}
 	}
-}
-
-func (g gate) open(conn *client.Bulk) error {
-	if err := insist(conn, "UPDATE "+g.table()+" SET closed = FALSE WHERE closed"); !catalog.IsMissing(err) {
-		return err
-	}
-	return nil
 }
 
 // remove drops the guards that chosen holds for, and the gate with the last of them.

@@ -75,7 +75,6 @@ func (b *beacon) forSwitch() switcher.Beacon {
 // waits for a beacon to go out, and takes the change back if the time runs out first. So the server
 // alone decides whether the change stands, and a cutover that is stopped cannot hold anything up.
 type lease struct {
-	conn *client.Bulk
 	done chan struct{}
 	// verdict is "kept" or "lapsed" once done is closed, or empty if the script broke off with err.
 	verdict string
@@ -99,7 +98,7 @@ func startLease(ctx context.Context, conn *client.Bulk, b *beacon, limit time.Du
 
 // startScript returns once a script has selected the word "begun". Any other word that it selects is its verdict.
 func startScript(ctx context.Context, conn *client.Bulk, statements []string) (*lease, error) {
-	l, begun := &lease{conn: conn, done: make(chan struct{})}, make(chan struct{})
+	l, begun := &lease{done: make(chan struct{})}, make(chan struct{})
 	// A pause may be longer than any statement.
 	conn.Timeout = 365 * 24 * time.Hour
 	go func() {

@@ -37,12 +37,6 @@ func creating(kind, schema string) []grants.Need {
 	return nil
 }
 
-// onTable proposes a privilege on the whole schema, and is content with the table.
-func onTable(privilege string, table model.Name, reason string) grants.Need {
-	return grants.Need{Privilege: privilege, On: grants.Schema(table.Schema), Reason: reason,
-		Or: []grants.Need{{Privilege: privilege, On: grants.Table(table.Schema, table.Table)}}}
-}
-
 // requireOfSource requires the grants for the guards, and for seeing all that the job's schemas hold: what the account does not see may exist.
 func (v *survey) requireOfSource(in *inventory) {
 	account := in.server.account
@@ -53,11 +47,11 @@ func (v *survey) requireOfSource(in *inventory) {
 	}
 	for _, route := range in.routes {
 		table := route.From.Name
-		if !v.report.Require(account, onTable("TRIGGER", table, "to see triggers, and to guard the tables")) {
-			v.miss(table.Schema, "trigger")
+		if !v.report.Require(account, grants.OnTable(table.Schema, table.Table, "to see triggers, and to guard the tables", "TRIGGER")...) {
+			add(&v.unseen, unseen{table.Schema, "trigger"})
 		}
 		if route.From.Identity() == nil || route.Reshaped {
-			v.perhaps(account, onTable("LOCK TABLES", table, "to check tables without a key while they are written"))
+			v.perhaps(account, grants.OnTable(table.Schema, table.Table, "to check tables without a key while they are written", "LOCK TABLES")...)
 		}
 	}
 	for _, schema := range in.schemas {
@@ -65,14 +59,14 @@ func (v *survey) requireOfSource(in *inventory) {
 			continue
 		}
 		if !v.report.Require(account, grants.Need{Privilege: "SELECT", On: grants.Schema(schema), Reason: "to see views"}) {
-			v.miss(schema, "view")
+			add(&v.unseen, unseen{schema, "view"})
 			v.perhaps(account, seeing("view", schema)...)
 		} else if slices.ContainsFunc(in.objects, func(o catalog.Object) bool { return o.Kind == "view" && o.Name.Schema == schema }) {
 			v.report.Require(account, seeing("view", schema)...)
 		}
 		for _, kind := range []string{"function", "event"} {
 			if !v.report.Require(account, seeing(kind, schema)...) {
-				v.miss(schema, kind)
+				add(&v.unseen, unseen{schema, kind})
 				if kind == "event" {
 					v.perhaps(account, anyDefiner, systemDefiner)
 				}
@@ -85,9 +79,10 @@ func (v *survey) requireOfSource(in *inventory) {
 func (v *survey) requireOfTarget(in *inventory, s *shard) {
 	for _, route := range in.routes {
 		table := s.url.Place(route.To.Name)
-		v.report.Require(s.server.account, onTable("SELECT", table, "to check the rows"), onTable("TRIGGER", table, "to see triggers, and to create them"))
+		v.report.Require(s.server.account, grants.OnTable(table.Schema, table.Table, "to check the rows", "SELECT")...)
+		v.report.Require(s.server.account, grants.OnTable(table.Schema, table.Table, "to see triggers, and to create them", "TRIGGER")...)
 		if counterOf(route.To) >= 0 {
-			v.report.Require(s.server.account, onTable("ALTER", table, "to raise AUTO_INCREMENT counters"))
+			v.report.Require(s.server.account, grants.OnTable(table.Schema, table.Table, "to raise AUTO_INCREMENT counters", "ALTER")...)
 		}
 	}
 	v.perhaps(s.server.account, check.TargetLogNeeds()...)

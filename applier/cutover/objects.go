@@ -222,7 +222,7 @@ func (v *survey) lack(s *shard, object catalog.Object, why string) {
 }
 
 // add appends an entry to a list that lacks it.
-func add(list *[]string, entry string) {
+func add[T comparable](list *[]T, entry T) {
 	if !slices.Contains(*list, entry) {
 		*list = append(*list, entry)
 	}

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"binraft/applier/check"
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/cutover/switcher"
 	"binraft/applier/engine/checkpoint"
@@ -54,12 +55,6 @@ type survey struct {
 
 type unseen struct{ schema, kind string }
 
-func (v *survey) miss(schema, kind string) {
-	if u := (unseen{schema, kind}); !slices.Contains(v.unseen, u) {
-		v.unseen = append(v.unseen, u)
-	}
-}
-
 func (v *survey) perhaps(account *grants.Account, needs ...grants.Need) {
 	v.possible[account] = append(v.possible[account], needs...)
 }
@@ -69,17 +64,15 @@ func (v *survey) perhaps(account *grants.Account, needs ...grants.Need) {
 func (c *cutover) preflight(ctx context.Context) error {
 	v := &survey{job: c.job, options: c.options, created: c.created, definers: map[*shard][]definer{}, possible: map[*grants.Account][]grants.Need{}}
 	v.report.Note(switcher.Check(ctx, c.options.Switch))
-	phase, err := "", c.unopened
+	state, err := check.JobState{}, c.unopened
 	if err == nil {
-		v.omissions, err = c.checker.Omissions(ctx)
+		state, err = c.checker.JobState(ctx)
 	}
-	if err == nil {
-		phase, _, err = c.checker.Phase(ctx)
-	}
+	v.omissions = state.Omissions
 	v.report.Note(err)
 	// A job that has not begun will be run by the cutover.
 	attempt := preflight.Attempt{Job: c.job, CheckpointErr: err, Log: c.log}
-	maps.Copy(v.possible, attempt.ForCutover(ctx, phase == "", &v.report))
+	maps.Copy(v.possible, attempt.ForCutover(ctx, state.Phase == "", &v.report))
 	for place, g := range c.gates {
 		in := &inventory{url: g.url}
 		if in.selection, err = rules.New(ctx, c.job, place); err != nil {
@@ -104,10 +97,7 @@ func (c *cutover) preflight(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	c.shards, c.result.LeftOut, c.running = v.shards, v.leftOut, nil
-	for _, in := range v.inventories {
-		c.running = append(c.running, in.running)
-	}
+	c.shards, c.result.LeftOut, c.inventories = v.shards, v.leftOut, v.inventories
 	return v.verdict()
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/check"
 	"binraft/applier/jobfile"
 	"binraft/internal/mysql/client"
 )
@@ -57,7 +57,7 @@ func (g gate) evict(conn *client.Bulk) error {
 			err = g.tryLock(conn, "DO 0")
 		}
 	}
-	if err != nil && !catalog.IsMissing(err) {
+	if ignoreMissing(err) != nil {
 		return fmt.Errorf("%s takes writes, but a long transaction keeps the cutover that is under way from being ended: %w", g.url, err)
 	}
 	closed := false
@@ -87,7 +87,7 @@ func takeBackHanded(ctx context.Context, job *jobfile.Job, carried []handed) err
 			err := with(ctx, url, func(conn *client.Bulk) error {
 				return insist(conn, gate{id: h.Gate}.closeSQL()+" WHERE id = "+client.Quote(h.Row))
 			})
-			if err != nil && !catalog.IsMissing(err) {
+			if ignoreMissing(err) != nil {
 				return fmt.Errorf("%s may take writes too, as the guards of an earlier cutover are open there: %w", url, err)
 			}
 		} else if err := with(ctx, url, func(conn *client.Bulk) error { return dropTrigger(conn, h.Name) }); err != nil {
@@ -99,14 +99,14 @@ func takeBackHanded(ctx context.Context, job *jobfile.Job, carried []handed) err
 
 // lift opens the guards, which takes no table lock, enables the events that the cutover has disabled, and then removes the guards.
 func (g gate) lift(ctx context.Context, conn *client.Bulk) error {
-	if err := g.open(conn); err != nil {
+	if err := insist(conn, "UPDATE "+g.table()+" SET closed = FALSE WHERE closed"); ignoreMissing(err) != nil {
 		return fmt.Errorf("%s may still refuse writes: %w", g.url, err)
 	}
 	if err := g.resumeEvents(ctx); err != nil {
 		return fmt.Errorf("%s takes writes, but its events may still be disabled, so mend this and run --thaw again: %w", g.url, err)
 	}
 	if err := g.remove(conn, everyGuard); err != nil {
-		return fmt.Errorf("%s takes writes, but still has triggers named %s...: %w", g.url, guardPrefix, err)
+		return fmt.Errorf("%s takes writes, but still has triggers named %s...: %w", g.url, check.GuardPrefix, err)
 	}
 	return nil
 }

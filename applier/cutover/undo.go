@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"binraft/applier/connector/mysql/write"
+	"binraft/applier/cutover/reverse"
 	"binraft/applier/jobfile"
 	"binraft/internal/mysql/client"
 )
@@ -32,7 +33,7 @@ func openUndo(ctx context.Context, job *jobfile.Job, s *shard) (u *undo, err err
 	if u.statements == nil {
 		return nil, nil
 	}
-	if u.beacon, err = light(ctx, s.url, "binraft_handover_"+shortHash(job.Name, fmt.Sprint(s.target), s.url.String())); err != nil {
+	if u.beacon, err = light(ctx, s.url, "binraft_handover_"+reverse.ShortHash(job.Name, fmt.Sprint(s.target), s.url.String())); err != nil {
 		return nil, err
 	}
 	if u.runner, err = connect(ctx, s.url); err != nil {

@@ -38,6 +38,21 @@ func (p *Pool[S]) Do(ctx context.Context, work func(S) error) error {
 	return err
 }
 
+// Borrow is Do for work that spans several calls. The caller must call giveBack once, with the work's error.
+func (p *Pool[S]) Borrow(ctx context.Context) (session S, giveBack func(error), err error) {
+	lent, err := p.sessions.Acquire(ctx)
+	if err != nil {
+		return session, nil, err
+	}
+	return lent.Value(), func(err error) {
+		if err == nil {
+			lent.Release()
+		} else {
+			lent.Destroy()
+		}
+	}, nil
+}
+
 // Reset closes the idle sessions, and those on loan as they come back. The pool stays open.
 func (p *Pool[S]) Reset() { p.sessions.Reset() }
 

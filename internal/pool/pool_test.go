@@ -34,3 +34,17 @@ func TestAFullPoolWaitsUntilTheContextEnds(t *testing.T) {
 		return p.Do(ctx, func(int) error { return nil })
 	}), context.Canceled)
 }
+
+func TestABorrowedSessionIsLentAgainUnlessItFailed(t *testing.T) {
+	var opened atomic.Int64
+	p := New(1, func(context.Context) (int64, error) { return opened.Add(1), nil }, func(int64) {})
+	defer p.Close()
+	var lent []int64
+	for _, outcome := range []error{nil, errors.New("lost"), nil} {
+		session, giveBack, err := p.Borrow(t.Context())
+		require.NoError(t, err)
+		lent = append(lent, session)
+		giveBack(outcome)
+	}
+	require.Equal(t, []int64{1, 1, 2}, lent)
+}

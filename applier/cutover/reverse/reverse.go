@@ -27,8 +27,11 @@ import (
 const GatePrefix = "gate_"
 
 // GateID ends the name of the gate that a cutover of the job puts on its source with that number.
-func GateID(job string, place int) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{job, fmt.Sprint(place)}))
+func GateID(job string, place int) string { return ShortHash(job, fmt.Sprint(place)) }
+
+// ShortHash makes an id of 16 hexadecimal digits. Such ids are stored on servers, so it must never change.
+func ShortHash(parts ...string) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", parts))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
@@ -57,7 +60,7 @@ func GrantSQL(gate, row, job string) string {
 // Register gives a job the passes that are due to it on its targets, and takes away those of an earlier job of its name.
 // selections has the rules for each source.
 func Register(ctx context.Context, job *jobfile.Job, selections []*rules.Rules) error {
-	r := registration{job: job, selections: selections}
+	r := registration{job: job, selections: selections, servers: make([]server, len(job.Sources))}
 	for _, target := range job.Targets {
 		for _, url := range target.Shards {
 			if !url.Can.Cutover {
@@ -74,7 +77,7 @@ func Register(ctx context.Context, job *jobfile.Job, selections []*rules.Rules) 
 type registration struct {
 	job        *jobfile.Job
 	selections []*rules.Rules
-	// servers has an entry for each source, once a gate has been found.
+	// servers has an entry for each source, which is filled in when a gate first needs it.
 	servers []server
 }
 
@@ -177,9 +180,6 @@ func (r *registration) reverses(ctx context.Context, url endpoint.URL, move Move
 }
 
 func (r *registration) server(ctx context.Context, place int) (server, error) {
-	if r.servers == nil {
-		r.servers = make([]server, len(r.job.Sources))
-	}
 	known := &r.servers[place]
 	if known.uuid != "" || known.unreachable != nil {
 		return *known, known.unreachable

@@ -30,6 +30,3 @@ func Check(ctx context.Context, command string) error {
 	}
 	return nil
 }
-
-// IsEmpty tells a command that does nothing.
-func IsEmpty(command string) bool { return strings.TrimSpace(command) == "" }

@@ -31,8 +31,8 @@ type Bulk struct {
 	packet []byte
 }
 
-// ConnectBulk logs in. The session's sql_mode is empty.
-func ConnectBulk(ctx context.Context, e Endpoint) (*Bulk, error) {
+// ConnectBulk logs in, and then runs the statements in setUp. The session's sql_mode is empty unless they set it.
+func ConnectBulk(ctx context.Context, e Endpoint, setUp ...string) (*Bulk, error) {
 	conn, err := Connect(ctx, e, func(c *client.Conn) error {
 		c.UnsetCapability(mysql.CLIENT_QUERY_ATTRIBUTES | mysql.CLIENT_DEPRECATE_EOF | mysql.CLIENT_SESSION_TRACK)
 		return errors.Join(c.SetCapability(mysql.CLIENT_MULTI_STATEMENTS), c.SetCapability(mysql.CLIENT_MULTI_RESULTS),
@@ -47,6 +47,10 @@ func ConnectBulk(ctx context.Context, e Endpoint) (*Bulk, error) {
 		return nil, err
 	}
 	conn.Timeout = BulkTimeout
+	if err := conn.Exec(setUp...); err != nil {
+		conn.Close()
+		return nil, err
+	}
 	return &Bulk{Conn: conn, reader: bufio.NewReaderSize(conn.client.Conn.Conn, readBufferBytes)}, nil
 }
 

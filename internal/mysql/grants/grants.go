@@ -63,6 +63,15 @@ func Each(on Object, reason string, privileges ...string) []Need {
 	return needs
 }
 
+// OnTable asks for privileges on a table's schema, and accepts them on the table alone.
+func OnTable(schema, table, reason string, privileges ...string) []Need {
+	needs := Each(Schema(schema), reason, privileges...)
+	for i := range needs {
+		needs[i].Or = []Need{{Privilege: needs[i].Privilege, On: Table(schema, table)}}
+	}
+	return needs
+}
+
 // forVersion returns the need as a server of that version knows it, or false if the work needs no privilege there.
 func (n Need) forVersion(version string) (Need, bool) {
 	before := func(major, minor, patch int) bool { return !client.VersionAtLeast(version, major, minor, patch) }
