@@ -73,7 +73,7 @@ func (w *Writer) assemble(ctx context.Context, table *model.Table, file string) 
 	if w.guards() {
 		sql = guardedMark + "\n" + sql
 	}
-	if err := w.stage.put(path+sidecarSuffix, writeText(sql)); err != nil {
+	if err := w.stage.put(path+sidecarSuffix, writeBytes([]byte(sql))); err != nil {
 		return err
 	}
 	return w.stage.put(path, func(out *bufio.Writer) error {

@@ -91,10 +91,8 @@ func (f *csvFile) samples() ([]sample, error) {
 	if err != nil {
 		return nil, err
 	}
-	first := text
-	if end := bytes.IndexAny(text, "\r\n"); end >= 0 {
-		first = text[:end]
-	}
+	first, _, _ := bytes.Cut(text, []byte("\n"))
+	first, _, _ = bytes.Cut(first, []byte("\r"))
 	if bytes.IndexByte(first, 0) >= 0 && f.options.header != noHeader {
 		return nil, errors.New("it is not text in UTF-8: save it as CSV, or name its encoding in the URL, as in ?encoding=utf-16le")
 	}
@@ -271,7 +269,7 @@ func (f *csvFile) takeGuessedHeader(header sampled, rows []sampled) error {
 	if guessed && wider > 1 && 2*wider > len(rows) {
 		return doubt("most rows have more fields")
 	}
-	// With a definition, the names are held against its columns.
+	// With a definition, the names are checked against its columns instead.
 	if guessed && f.definition.table == nil && !showsHeader(f.names, rows) {
 		return doubt("nothing tells its words from those of a row")
 	}

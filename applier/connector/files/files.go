@@ -5,12 +5,19 @@
 package files
 
 import (
+	"compress/bzip2"
+	"compress/gzip"
+	"context"
 	"fmt"
+	"io"
 	"net/url"
 	"path/filepath"
 	"strings"
 	"unicode"
 
+	"github.com/klauspost/compress/zstd"
+
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -28,7 +35,9 @@ const (
 	maxDepth   = 100
 	maxColumns = 4096
 	// taskBytes is about how much of a file one task reads.
-	taskBytes = 32 << 20
+	taskBytes   = 32 << 20
+	bufferBytes = 256 << 10
+	dirMode     = 0o750
 )
 
 var errRowTooLarge = fmt.Errorf("the row takes over %d MiB in the file, which is the limit", maxRowBytes>>20)
@@ -92,4 +101,46 @@ func tableName(stem, schema string) model.Name {
 		return model.Name{Schema: schema, Table: unescapeName(first)}
 	}
 	return model.Name{Schema: unescapeName(first), Table: unescapeName(rest)}
+}
+
+// decompressor returns a stream's content. It holds nothing that needs closing.
+type decompressor func(io.Reader) (io.Reader, error)
+
+// cutCompression returns a file's name without a compressor's extension. The decompressor is nil if it has none.
+func cutCompression(file string) (string, decompressor) {
+	extension := filepath.Ext(file)
+	inner := strings.TrimSuffix(file, extension)
+	switch strings.ToLower(extension) {
+	case ".gz", ".gzip":
+		return inner, func(in io.Reader) (io.Reader, error) { return gzip.NewReader(in) }
+	case ".zst", ".zstd":
+		// With a concurrency of 1, the decoder starts no goroutine.
+		return inner, func(in io.Reader) (io.Reader, error) { return zstd.NewReader(in, zstd.WithDecoderConcurrency(1)) }
+	case ".bz2":
+		return inner, func(in io.Reader) (io.Reader, error) { return bzip2.NewReader(in), nil }
+	}
+	return file, nil
+}
+
+// Connectors returns one for each format.
+func Connectors() (all []endpoint.Connector) {
+	for _, format := range []string{formatCSV, formatJSONL, formatParquet} {
+		all = append(all, endpoint.Connector{
+			Scheme: format,
+			Syntax: endpoint.Syntax{Location: endpoint.LocalFolder},
+			Can:    endpoint.Capabilities{Source: true},
+			OpenReader: func(_ context.Context, settings endpoint.ReaderSettings) (endpoint.ReaderParts, error) {
+				r, err := OpenReader(settings)
+				if err != nil {
+					return endpoint.ReaderParts{}, err
+				}
+				return endpoint.ReaderParts{Reader: r, Expect: r.Expect}, nil
+			},
+			OpenWriter: func(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+				w, err := Open(ctx, settings)
+				return endpoint.WriterParts{Writer: w, Fencer: w}, err
+			},
+		})
+	}
+	return all
 }

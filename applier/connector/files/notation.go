@@ -19,16 +19,6 @@ const (
 	commaOrMDY
 )
 
-func notationOf(word string) notation {
-	switch word {
-	case "point", "dmy":
-		return pointOrDMY
-	case "comma", "mdy":
-		return commaOrMDY
-	}
-	return 0
-}
-
 var (
 	localDate   = regexp.MustCompile(`^(\d\d?)[-/.](\d\d?)[-/.](\d{4})((?:,? +|T)\d\d?:\d\d.{0,20})?$`)
 	commaNumber = regexp.MustCompile(`^[-+]?(?:\d*|[1-9]\d{0,2}(?:[. \x{a0}\x{202f}'’]\d{3})+)(?:,\d+(?:[eE][-+]?\d+)?)?$`)
@@ -165,12 +155,12 @@ func (s *speller) spell(slot int, text string) (string, error) {
 
 // spellUntyped applies the URL's options to whatever has the shape of a date or a number.
 func (s *speller) spellUntyped(text, trimmed string) string {
-	if named := notationOf(s.options.dates); named != 0 {
+	if named := s.options.datesIn; named != 0 {
 		if date := dateReadings(trimmed).in(named); date != "" {
 			return date
 		}
 	}
-	if named := notationOf(s.options.decimal); named != 0 {
+	if named := s.options.numbersIn; named != 0 {
 		if number := numberReadings(trimmed).in(named); number != "" && number != trimmed {
 			return number
 		}
@@ -180,7 +170,7 @@ func (s *speller) spellUntyped(text, trimmed string) string {
 
 func (s *speller) spellNumber(slot int, text string) (string, error) {
 	c, r := s.types[slot], numberReadings(text)
-	switch named := notationOf(s.options.decimal); {
+	switch named := s.options.numbersIn; {
 	case r == readings{}:
 		return text, nil // the column says what is wrong with it
 	case named != 0 && r.in(named) != "":
@@ -208,7 +198,7 @@ func (s *speller) spellNumber(slot int, text string) (string, error) {
 
 func (s *speller) spellDate(slot int, text string) (string, error) {
 	c, r := s.types[slot], dateReadings(text)
-	switch named := notationOf(s.options.dates); {
+	switch named := s.options.datesIn; {
 	case r == readings{}:
 		return text, nil
 	case named != 0 && r.in(named) == "":

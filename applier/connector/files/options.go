@@ -31,21 +31,20 @@ type options struct {
 	ignore    []string // patterns of names
 	// Each of these is one of its option's words.
 	guard, emptyRows, dates, decimal string
+	// datesIn and numbersIn are the notations that dates and decimal name.
+	datesIn, numbersIn notation
 }
 
-func readerOptions(url endpoint.URL) (options, error) {
-	return parseOptions(url, map[string][]string{
+// parseOptions refuses an option that the URL's format does not take as a source, or as a target.
+func parseOptions(url endpoint.URL, isTarget bool) (o options, err error) {
+	known := map[string][]string{
 		formatCSV:     {"schema", "ignore", "encoding", "dates", "decimal", "delimiter", "header", "null", "empty_rows", "guard"},
 		formatJSONL:   {"schema", "ignore", "encoding", "dates", "decimal"},
 		formatParquet: {"schema", "ignore"},
-	}[url.Scheme])
-}
-
-func writerOptions(url endpoint.URL) (options, error) {
-	return parseOptions(url, map[string][]string{formatCSV: {"delimiter", "guard"}}[url.Scheme])
-}
-
-func parseOptions(url endpoint.URL, known []string) (o options, err error) {
+	}[url.Scheme]
+	if isTarget {
+		known = map[string][]string{formatCSV: {"delimiter", "guard"}}[url.Scheme]
+	}
 	for _, key := range slices.Sorted(maps.Keys(url.Query)) {
 		switch {
 		case len(known) == 0:
@@ -61,6 +60,8 @@ func parseOptions(url endpoint.URL, known []string) (o options, err error) {
 			return o, fmt.Errorf("option %.40q of %s: %w", key, url, err)
 		}
 	}
+	named := map[string]notation{"point": pointOrDMY, "dmy": pointOrDMY, "comma": commaOrMDY, "mdy": commaOrMDY}
+	o.datesIn, o.numbersIn = named[o.dates], named[o.decimal]
 	return o, nil
 }
 

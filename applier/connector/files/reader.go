@@ -68,7 +68,7 @@ type source interface {
 // OpenReader lists the files in a folder, but for the job's own. The URL may also name a single file.
 func OpenReader(settings endpoint.ReaderSettings) (*Reader, error) {
 	url := settings.URL
-	options, err := readerOptions(url)
+	options, err := parseOptions(url, false)
 	if err != nil {
 		return nil, err
 	}
@@ -125,21 +125,18 @@ func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cur
 	}
 	var refusal error // emit's own, which is not about the file
 	err := r.withFile(table.Name, func(s source, file *os.File) error {
-		p := pager{table: table, file: file, version: at.Version, unit: "line", emit: func(page endpoint.Page) error {
+		p := pager{table: table, file: file, version: at.Version, unit: "row", emit: func(page endpoint.Page) error {
 			if refusal = ctx.Err(); refusal == nil {
 				refusal = emit(page)
 			}
 			return refusal
 		}}
-		if r.format == formatParquet {
-			p.unit = "row"
-		}
 		if err := p.checkVersion(); err != nil {
 			return err
 		}
 		slots := newSlots(table)
 		if text := s.asText(); text != nil {
-			slots.spell = r.speller(ctx, table, text, s).spell
+			p.unit, slots.spell = "line", r.speller(ctx, table, text, s).spell
 		}
 		if err := s.read(slots, at.span, p.add); err != nil {
 			return err

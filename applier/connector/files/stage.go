@@ -17,6 +17,7 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
+	"binraft/internal/durable"
 )
 
 // stage is the hidden folder where a job keeps chunks until their table is complete:
@@ -65,10 +66,10 @@ func (s *stage) claim(epoch int64) error {
 		return err
 	}
 	s.epoch = epoch
-	if err := errors.Join(os.RemoveAll(s.path("new")), makeDir(s.path("new")), makeDir(s.path("done"))); err != nil {
+	if err := errors.Join(os.RemoveAll(s.path("new")), durable.MkdirAll(s.path("new"), dirMode), durable.MkdirAll(s.path("done"), dirMode)); err != nil {
 		return err
 	}
-	return replaceFile(s.path("epoch"), s.path("new", rand.Text()), writeText(strconv.FormatInt(epoch, 10)), unclaimed)
+	return s.replace(s.path("epoch"), writeBytes(strconv.AppendInt(nil, epoch, 10)), unclaimed)
 }
 
 func (s *stage) checkClaim() error {
@@ -81,7 +82,7 @@ func (s *stage) checkClaim() error {
 
 // put writes a file whole or not at all.
 func (s *stage) put(path string, fill func(*bufio.Writer) error) error {
-	return replaceFile(path, s.path("new", rand.Text()), fill, s.checkClaim)
+	return s.replace(path, fill, s.checkClaim)
 }
 
 // numbered returns the paths in a folder of tasks or pages, in order, from a number on.
@@ -195,4 +196,43 @@ func readPart(path string, table *model.Table, take func([]cell) error) error {
 		}
 	}
 	return nil
+}
+
+func exists(path string) (bool, error) {
+	_, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// replace writes a file under a temporary name, and renames it durably if approve then agrees.
+// Approve comes after the sync, which may take long, so that a takeover during the sync is still noticed.
+func (s *stage) replace(path string, fill func(*bufio.Writer) error, approve func() error) error {
+	temporary := s.path("new", rand.Text())
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o640)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriterSize(file, bufferBytes)
+	if err = fill(out); err == nil {
+		err = errors.Join(out.Flush(), file.Sync())
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = approve()
+	}
+	if err == nil {
+		err = durable.Rename(temporary, path)
+	}
+	if err != nil {
+		_ = os.Remove(temporary) // the next Fence sweeps up what this leaves
+	}
+	return err
+}
+
+func writeBytes(data []byte) func(*bufio.Writer) error {
+	return func(out *bufio.Writer) error {
+		_, err := out.Write(data)
+		return err
+	}
 }

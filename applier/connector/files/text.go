@@ -41,6 +41,7 @@ func openText(file *os.File, name model.Name, format string, options *options) (
 	if err != nil {
 		return nil, err
 	}
+	// The first bytes do not choose the decoder. They tell whether an offset in the text is one in the file too.
 	start, err := io.ReadAll(io.LimitReader(content, int64(len("\uFEFF"))))
 	if err != nil {
 		return nil, err
@@ -86,14 +87,12 @@ func (f *textFile) textFrom(offset int64) (io.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !f.isUTF8 {
-		var decoder transform.Transformer = transform.Nop
-		if f.options.encoding != nil {
-			decoder = f.options.encoding.NewDecoder()
-		}
-		text = transform.NewReader(text, unicode.BOMOverride(decoder))
+	var decoder transform.Transformer = transform.Nop
+	if f.options.encoding != nil {
+		decoder = f.options.encoding.NewDecoder()
 	}
-	_, err = io.CopyN(io.Discard, text, f.textStart+offset)
+	text = transform.NewReader(text, unicode.BOMOverride(decoder))
+	_, err = io.CopyN(io.Discard, text, offset)
 	return text, err
 }
 

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
+	"binraft/internal/durable"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -38,7 +38,7 @@ func Open(_ context.Context, settings endpoint.WriterSettings) (*Writer, error) 
 	// Each table that is being assembled holds a row group in memory.
 	const mostWorkers = 2
 	url := settings.URL
-	options, err := writerOptions(url)
+	options, err := parseOptions(url, true)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (w *Writer) Forget(context.Context) error {
 	if found, err := exists(w.stage.dir); !found {
 		return err
 	}
-	return errors.Join(os.RemoveAll(w.stage.dir), syncDir(w.dir))
+	return errors.Join(os.RemoveAll(w.stage.dir), durable.SyncDir(w.dir))
 }
 
 // Prepare implements endpoint.Writer. Any file of the table's name counts as rows, since Finish replaces it.
@@ -101,10 +101,7 @@ func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 	if err := w.makeWay(task, chunk.Page); err != nil {
 		return err
 	}
-	return w.stage.put(filepath.Join(task, strconv.Itoa(chunk.Page)), func(out *bufio.Writer) error {
-		_, err := out.Write(part)
-		return err
-	})
+	return w.stage.put(filepath.Join(task, strconv.Itoa(chunk.Page)), writeBytes(part))
 }
 
 func (w *Writer) encodePart(chunk endpoint.Chunk) ([]byte, error) {
@@ -157,7 +154,7 @@ func (w *Writer) makeWay(task string, page int) error {
 	for _, path := range later {
 		err = errors.Join(err, os.Remove(path))
 	}
-	return errors.Join(err, makeDir(task))
+	return errors.Join(err, durable.MkdirAll(task, dirMode))
 }
 
 // Empty implements endpoint.Writer.
@@ -168,7 +165,7 @@ func (w *Writer) Empty(_ context.Context, table *model.Table) error {
 	clear(w.latest)
 	for _, kind := range []string{"parts", "done"} {
 		dir := w.stage.path(kind)
-		if err := errors.Join(makeDir(dir), os.RemoveAll(filepath.Join(dir, fileName(table.Name, w.format))), syncDir(dir)); err != nil {
+		if err := errors.Join(durable.MkdirAll(dir, dirMode), os.RemoveAll(filepath.Join(dir, fileName(table.Name, w.format))), durable.SyncDir(dir)); err != nil {
 			return err
 		}
 	}
@@ -213,7 +210,7 @@ func (w *Writer) finishTable(ctx context.Context, table *model.Table, file strin
 	done, err := exists(mark)
 	if err == nil && !done {
 		if err = w.assemble(ctx, table, file); err == nil {
-			err = w.stage.put(mark, writeText(""))
+			err = w.stage.put(mark, writeBytes(nil))
 		}
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -42,9 +43,7 @@ type config struct {
 func configOf(settings endpoint.WriterSettings) (c config, err error) {
 	u := settings.URL
 	for name := range u.Query {
-		switch name {
-		case "tls", "tls_ca", "tls_cert", "tls_key", "sasl", "partitions", "ddl_topic", "max_message_bytes":
-		default:
+		if !slices.Contains([]string{"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "partitions", "ddl_topic", "max_message_bytes"}, name) {
 			return c, fmt.Errorf("the option %q is unknown: use tls, tls_ca, tls_cert, tls_key, sasl, partitions, ddl_topic or max_message_bytes", name)
 		}
 	}

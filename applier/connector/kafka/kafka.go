@@ -36,9 +36,6 @@ func Connectors() []endpoint.Connector {
 	}}
 }
 
-// Writer is a kafka:// target.
-type Writer = message.Writer
-
 type sink struct {
 	url    endpoint.URL
 	config config
@@ -50,7 +47,7 @@ type sink struct {
 }
 
 // Open connects to a Kafka cluster.
-func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error) {
+func Open(ctx context.Context, settings endpoint.WriterSettings) (*message.Writer, error) {
 	config, err := configOf(settings)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", settings.URL, err)
@@ -140,27 +137,25 @@ func (s *sink) produce(ctx context.Context, records []*kgo.Record) error {
 	var (
 		mu      sync.Mutex
 		failure error
-		waiting = len(records)
-		done    = make(chan struct{})
+		waiting sync.WaitGroup
 	)
-	settle := func(record *kgo.Record, err error) {
+	acknowledge := func(record *kgo.Record, err error) {
+		defer waiting.Done()
 		mu.Lock()
 		defer mu.Unlock()
 		if err != nil && failure == nil {
 			failure = fmt.Errorf("topic %s: %w", record.Topic, err)
 			cancel() // no later record may overtake this one
 		}
-		if waiting--; waiting == 0 {
-			close(done)
-		}
 	}
+	waiting.Add(len(records))
 	for _, record := range records {
-		s.client.Produce(ctx, record, settle)
+		s.client.Produce(ctx, record, acknowledge)
 	}
 	// ProduceSync would ignore ctx while a request is unanswered.
 	err := s.client.Flush(ctx)
 	if err == nil {
-		<-done
+		waiting.Wait()
 	}
 	mu.Lock()
 	defer mu.Unlock()
@@ -184,8 +179,7 @@ func (s *sink) classify(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: name its authority with tls_ca in the URL", err)
 	}
 	// A new client starts a new sequence, and a broker that comes back is there to hold a replica.
-	mends := errors.Is(err, kerr.OutOfOrderSequenceNumber) || errors.Is(err, kerr.UnknownProducerID) ||
-		errors.Is(err, kerr.InvalidProducerEpoch) || errors.Is(err, kerr.InvalidReplicationFactor)
+	mends := isAny(err, kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID, kerr.InvalidProducerEpoch, kerr.InvalidReplicationFactor)
 	if refusal, is := errors.AsType[*kerr.Error](err); is && !refusal.Retriable && !mends {
 		return err
 	}

@@ -13,13 +13,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 	"binraft/internal/test/testbed"
 )
 
-func open(t *testing.T, address, job, format string) (*Writer, error) {
+func open(t *testing.T, address, job, format string) (*message.Writer, error) {
 	t.Helper()
 	url, err := Connectors()[0].ParseURL(address, endpoint.Origin{})
 	require.NoError(t, err)
@@ -30,7 +31,7 @@ func open(t *testing.T, address, job, format string) (*Writer, error) {
 	return w, err
 }
 
-func mustOpen(t *testing.T, broker *testbed.Kafka, rest, format string) *Writer {
+func mustOpen(t *testing.T, broker *testbed.Kafka, rest, format string) *message.Writer {
 	t.Helper()
 	w, err := open(t, broker.URL(rest), broker.Prefix, format)
 	require.NoError(t, err)

@@ -13,6 +13,7 @@ import (
 
 	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
+	"binraft/internal/durable"
 )
 
 // file appends to a file that it has locked.
@@ -69,12 +70,7 @@ func (f *file) claim(log logrus.FieldLogger) (err error) {
 			return err
 		}
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
+	return durable.SyncDir(filepath.Dir(path))
 }
 
 // lastLineEnd returns the offset after the last line break.

@@ -34,11 +34,8 @@ func Connectors() []endpoint.Connector {
 	return []endpoint.Connector{stdout, file}
 }
 
-// Writer is a file:// or stdout: target.
-type Writer = message.Writer
-
 // Open returns the writer of a file:// URL or of stdout:.
-func Open(_ context.Context, settings endpoint.WriterSettings) (*Writer, error) {
+func Open(_ context.Context, settings endpoint.WriterSettings) (*message.Writer, error) {
 	if settings.URL.Scheme != FileScheme {
 		return message.NewWriter(&stream{out: settings.Stdout}, message.OptionsOf(settings))
 	}

@@ -11,11 +11,12 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
 
+	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
-func open(t *testing.T, url endpoint.URL, stdout io.Writer) (*Writer, error) {
+func open(t *testing.T, url endpoint.URL, stdout io.Writer) (*message.Writer, error) {
 	t.Helper()
 	log, _ := test.NewNullLogger()
 	w, err := Open(t.Context(), endpoint.WriterSettings{Job: "job", URL: url, Log: log, Stdout: stdout})
@@ -25,7 +26,7 @@ func open(t *testing.T, url endpoint.URL, stdout io.Writer) (*Writer, error) {
 	return w, err
 }
 
-func openPath(t *testing.T, path string) (*Writer, error) {
+func openPath(t *testing.T, path string) (*message.Writer, error) {
 	t.Helper()
 	return open(t, endpoint.URL{Scheme: "file", Path: path}, nil)
 }

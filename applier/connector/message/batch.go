@@ -68,8 +68,9 @@ func (b *batch) addRow(op operation, other model.Row) (err error) {
 		return err
 	}
 	m.Value = b.since(start)
-	if most := b.options.MaxBytes; most > 0 && m.size() > most {
-		return fmt.Errorf("its message has %d bytes, and the target takes %d: raise the target's limit, or drop the large column with a rule", m.size(), most)
+	size := len(m.ID) + len(m.Key) + len(m.Value) + len(m.OldKey) + len(m.NewKey)
+	if most := b.options.MaxBytes; most > 0 && size > most {
+		return fmt.Errorf("its message has %d bytes, and the target takes %d: raise the target's limit, or drop the large column with a rule", size, most)
 	}
 	b.messages = append(b.messages, m)
 	if op == opDelete && m.Key != nil && b.options.Format == Debezium {

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"math/bits"
 	"strconv"
 	"strings"
@@ -65,11 +66,8 @@ func (canal) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 			return buf, err
 		}
 		buf, kind = append(buf, ']'), "UPDATE"
-	} else {
-		buf = append(buf, "null"...)
-		if e.op == opDelete {
-			kind = "DELETE"
-		}
+	} else if buf = append(buf, "null"...); e.op == opDelete {
+		kind = "DELETE"
 	}
 	if s.widens(row) {
 		buf = appendCanalTypes(append(buf, s.keyHead...), s, row)
@@ -135,6 +133,13 @@ func (c *column) passesSigned(v model.Value) bool {
 	return number >= 1<<(8<<integerRank(c)-1)
 }
 
+// canalTypes has the JDBC type of each class whose types all share one, unless that is VARCHAR.
+var canalTypes = map[model.Class]int64{
+	model.Decimal: jdbcDecimal, model.Float: jdbcReal, model.Double: jdbcDouble, model.Bit: jdbcBit, model.Set: jdbcBit, model.Enum: jdbcInteger,
+	model.Date: jdbcDate, model.Time: jdbcTime, model.DateTime: jdbcTimestamp, model.Timestamp: jdbcTimestamp,
+	model.Binary: jdbcBlob, model.Geometry: jdbcBlob, model.Vector: jdbcBlob,
+}
+
 func canalType(c *column, widened bool) int64 {
 	switch c.class {
 	case model.Integer:
@@ -143,24 +148,6 @@ func canalType(c *column, widened bool) int64 {
 			return ladder[integerRank(c)+1]
 		}
 		return ladder[integerRank(c)]
-	case model.Decimal:
-		return jdbcDecimal
-	case model.Float:
-		return jdbcReal
-	case model.Double:
-		return jdbcDouble
-	case model.Bit, model.Set:
-		return jdbcBit
-	case model.Enum:
-		return jdbcInteger
-	case model.Date:
-		return jdbcDate
-	case model.Time:
-		return jdbcTime
-	case model.DateTime, model.Timestamp:
-		return jdbcTimestamp
-	case model.Binary, model.Geometry, model.Vector:
-		return jdbcBlob
 	case model.Text:
 		if c.Type == "char" {
 			return jdbcChar
@@ -168,7 +155,7 @@ func canalType(c *column, widened bool) int64 {
 			return jdbcClob
 		}
 	}
-	return jdbcVarChar
+	return cmp.Or(canalTypes[c.class], jdbcVarChar)
 }
 
 // integerRank is 0 to 3 for the integer types that fit 8, 16, 32 and 64 signed bits.
@@ -183,25 +170,16 @@ func (canal) table(e *tableEvent) (key, value []byte) {
 }
 
 func canalEventType(e *tableEvent) string {
-	switch e.kind {
-	case model.CreateTable:
-		return "CREATE"
-	case model.DropTable:
-		return "ERASE"
-	case model.TruncateTable:
-		return "TRUNCATE"
-	case model.RenameTable:
+	switch sql := strings.ToUpper(strings.TrimSpace(e.sql)); {
+	case e.kind != model.AlterTable:
+		names := map[model.DDLKind]string{model.CreateTable: "CREATE", model.DropTable: "ERASE", model.TruncateTable: "TRUNCATE", model.RenameTable: "RENAME"}
+		return cmp.Or(names[e.kind], "QUERY")
+	case e.renames():
 		return "RENAME"
-	case model.AlterTable:
-		switch sql := strings.ToUpper(strings.TrimSpace(e.sql)); {
-		case e.renames():
-			return "RENAME"
-		case strings.HasPrefix(sql, "CREATE"):
-			return "CINDEX"
-		case strings.HasPrefix(sql, "DROP"):
-			return "DINDEX"
-		}
-		return "ALTER"
+	case strings.HasPrefix(sql, "CREATE"):
+		return "CINDEX"
+	case strings.HasPrefix(sql, "DROP"):
+		return "DINDEX"
 	}
-	return "QUERY"
+	return "ALTER"
 }

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"strings"
@@ -102,11 +103,7 @@ func appendOperation(buf []byte, op byte, now time.Time, id []byte) []byte {
 func (d debezium) table(e *tableEvent) (key, value []byte) {
 	source := appendSource(nil, d.sourceStart(), sourceNames(e.name), e.origin, 0)
 	if e.kind == model.TruncateTable {
-		table := e.after
-		if table == nil {
-			table = e.before
-		}
-		s := newShape(table)
+		s := newShape(cmp.Or(e.after, e.before))
 		d.describe(s)
 		value = append([]byte(s.head+`"before":null,"after":null,"source":`), source...)
 		return nil, d.end(appendOperation(value, 't', e.now, []byte(e.id)))
@@ -162,21 +159,10 @@ func debeziumDefinition(table *model.Table) object {
 }
 
 func debeziumJDBCType(c *column) int64 {
-	switch c.Type {
-	case "tinyint":
-		return jdbcSmallInt
-	case "float":
-		return jdbcFloat
-	case "year":
-		return jdbcInteger
-	case "timestamp":
-		return jdbcZoned
-	case "binary":
-		return jdbcBinary
-	case "varbinary":
-		return jdbcVarBinary
-	case "enum", "set":
-		return jdbcChar
+	unlikeCanal := map[string]int64{"tinyint": jdbcSmallInt, "float": jdbcFloat, "year": jdbcInteger, "timestamp": jdbcZoned,
+		"binary": jdbcBinary, "varbinary": jdbcVarBinary, "enum": jdbcChar, "set": jdbcChar}
+	if number, differs := unlikeCanal[c.Type]; differs {
+		return number
 	}
 	if c.class == model.Text && c.TypeInfo().IsLOB() {
 		return jdbcVarChar

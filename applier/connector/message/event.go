@@ -33,10 +33,10 @@ type origin struct {
 }
 
 func originOf(t *model.Transaction, now time.Time) origin {
-	text := t.GTID.String()
+	text, file := t.GTID.String(), quoted(t.File)
 	return origin{
 		prefix: strconv.Itoa(t.Source) + "/" + text + "/",
-		gtid:   text, number: t.GTID.Number, file: escaped(t.File), offset: t.Offset, xid: t.XID, serverID: t.ServerID,
+		gtid:   text, number: t.GTID.Number, file: file[1 : len(file)-1], offset: t.Offset, xid: t.XID, serverID: t.ServerID,
 		at: t.Time, now: now,
 	}
 }

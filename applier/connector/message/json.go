@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"fmt"
 	"math"
 	"strconv"
@@ -12,9 +13,7 @@ import (
 	"binraft/applier/model"
 )
 
-const hexDigits = "0123456789abcdef"
-
-// appendString appends UTF-8 text as a JSON string.
+// appendString appends UTF-8 text as a JSON string. Unlike MySQL, it has short escapes only for \n and \t.
 func appendString(buf []byte, text string) []byte {
 	buf = append(buf, '"')
 	start := 0
@@ -35,7 +34,7 @@ func appendEscape(buf []byte, b byte) []byte {
 	case '\t':
 		return append(buf, `\t`...)
 	}
-	return append(buf, '\\', 'u', '0', '0', hexDigits[b>>4], hexDigits[b&15])
+	return hex.AppendEncode(append(buf, `\u00`...), []byte{b})
 }
 
 // appendLatin1 appends bytes as a JSON string with one character for each byte.
@@ -77,11 +76,6 @@ func appendID(buf, id []byte) []byte {
 
 func quoted(text string) string {
 	return string(appendString(nil, strings.ToValidUTF8(text, "\uFFFD")))
-}
-
-func escaped(text string) string {
-	text = quoted(text)
-	return text[1 : len(text)-1]
 }
 
 // appendFloatColumn appends a FLOAT or DOUBLE.

@@ -77,7 +77,3 @@ type Options struct {
 	// MaxBytes, if set, makes a row bad whose message is larger, keys and ID included.
 	MaxBytes int
 }
-
-func (m *Message) size() int {
-	return len(m.ID) + len(m.Key) + len(m.Value) + len(m.OldKey) + len(m.NewKey)
-}

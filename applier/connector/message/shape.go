@@ -36,32 +36,20 @@ func newShape(table *model.Table) *shape {
 }
 
 // shapes caches a shape for each version of a table.
-type shapes struct {
-	mu    sync.Mutex
-	known map[*model.Table]*shape
-}
+type shapes struct{ known sync.Map }
 
 func (c *shapes) of(table *model.Table, f format) *shape {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	s := c.known[table]
-	if s == nil {
-		s = newShape(table)
-		f.describe(s)
-		if c.known == nil {
-			c.known = map[*model.Table]*shape{}
-		}
-		c.known[table] = s
+	s, known := c.known.Load(table)
+	if !known {
+		fresh := newShape(table)
+		f.describe(fresh)
+		s, _ = c.known.LoadOrStore(table, fresh)
 	}
-	return s
+	return s.(*shape)
 }
 
 // forget keeps old versions of tables from piling up.
-func (c *shapes) forget() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.known = nil
-}
+func (c *shapes) forget() { c.known.Clear() }
 
 // valueFunc appends a present value. If that loses something, it also returns the value's exact text.
 type valueFunc func(buf []byte, c *column, v model.Value) (_ []byte, exact string, _ error)
@@ -126,7 +114,7 @@ func (s *shape) keyChanges(c *model.Change) bool {
 }
 
 func identityNames(table *model.Table) []string {
-	names := []string{}
+	var names []string
 	for _, i := range table.Identity() {
 		names = append(names, table.Columns[i].Name)
 	}

@@ -74,3 +74,17 @@ func (t Template) Name(name model.Name) string {
 	}
 	return text.String()
 }
+
+// CheckDistinct fails if two tables that the template's fields tell apart would still share a destination, such as a topic.
+// Tables share one on purpose where the template leaves out what they differ in. Canonical is equal for names that the target takes for one.
+func (t Template) CheckDistinct(destination string, tables []*model.Table, canonical func(string) string) error {
+	seen := map[string]model.Name{}
+	for _, table := range tables {
+		name := canonical(t.Name(table.Name))
+		if other, taken := seen[name]; taken && !slices.Equal(t.For(other), t.For(table.Name)) {
+			return fmt.Errorf("%s and %s would share the %s %s: give one of them another name with a rule's `to`, or exclude it", other, table.Name, destination, name)
+		}
+		seen[name] = table.Name
+	}
+	return nil
+}

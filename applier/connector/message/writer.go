@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
@@ -19,7 +21,7 @@ type Writer struct {
 	batches sync.Pool
 
 	// turn is held during a call of the sink. Unlike a mutex, it can be waited for with a context.
-	turn chan struct{}
+	turn *semaphore.Weighted
 	// failure is the sink's first error, after which it is not called again. turn guards it and announced.
 	failure error
 	// announced has the tables whose bootstrap-start has been sent.
@@ -33,7 +35,7 @@ func OptionsOf(settings endpoint.WriterSettings) Options {
 
 // NewWriter returns a writer that owns the sink. It closes the sink if it fails.
 func NewWriter(sink Sink, options Options) (*Writer, error) {
-	w := &Writer{options: options, sink: sink, turn: make(chan struct{}, 1), announced: map[model.Name]bool{}}
+	w := &Writer{options: options, sink: sink, turn: semaphore.NewWeighted(1), announced: map[model.Name]bool{}}
 	switch options.Format {
 	case Canal, "":
 		w.format = canal{}
@@ -67,10 +69,9 @@ func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 			if err != nil && chunk.Reject != nil {
 				err = chunk.Reject(i, err)
 			}
-			if err == nil {
-				err = w.sendIfFull(ctx, b)
-			}
 			if err != nil {
+				return err
+			} else if err := w.sendIfFull(ctx, b); err != nil {
 				return err
 			}
 		}
@@ -95,10 +96,9 @@ func (w *Writer) Apply(ctx context.Context, changes endpoint.Batch) (endpoint.Ou
 				if err != nil && changes.Reject != nil {
 					err = changes.Reject(t, c, err)
 				}
-				if err == nil {
-					err = w.sendIfFull(ctx, b)
-				}
 				if err != nil {
+					return err
+				} else if err := w.sendIfFull(ctx, b); err != nil {
 					return err
 				}
 			}
@@ -212,17 +212,25 @@ func (w *Writer) deliver(ctx context.Context, messages []Message) error {
 }
 
 func (w *Writer) inTurn(ctx context.Context, call func() error) error {
-	if err := ctx.Err(); err != nil {
+	if err := w.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	select {
-	case w.turn <- struct{}{}:
-		defer func() { <-w.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	defer w.turn.Release(1)
 	if w.failure == nil {
 		w.failure = call()
 	}
 	return w.failure
+}
+
+// NameChecker is a Sink that derives names, such as topics, from those of tables.
+type NameChecker interface {
+	CheckNames(ctx context.Context, tables []*model.Table) error
+}
+
+// CheckNames is WriterParts.CheckNames. It passes all names unless the sink is a NameChecker.
+func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
+	if namer, names := w.sink.(NameChecker); names {
+		return namer.CheckNames(ctx, tables)
+	}
+	return nil
 }

@@ -82,6 +82,15 @@ func (c *Conn) Each(ctx context.Context, sql string, args []string, visit func(v
 	return classify(err)
 }
 
+// queryText returns the first value of a query's first row, or "" if it has no row.
+func (c *Conn) queryText(ctx context.Context, sql string, args ...string) (string, error) {
+	rows, err := c.Query(ctx, sql, args...)
+	if err != nil || len(rows) == 0 {
+		return "", err
+	}
+	return rows[0][0].Text, nil
+}
+
 // finds tells whether a query returns a row.
 func (c *Conn) finds(ctx context.Context, sql string, args ...string) (bool, error) {
 	rows, err := c.Query(ctx, sql+" LIMIT 1", args...)
@@ -172,11 +181,3 @@ func QuoteName(name model.Name) string { return quote(name.Schema) + "." + quote
 
 // Literal returns text, which has no NUL, as SQL.
 func Literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
-
-func quoteAll(names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = quote(name)
-	}
-	return strings.Join(quoted, ", ")
-}

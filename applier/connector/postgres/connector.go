@@ -11,7 +11,7 @@ import (
 	"binraft/applier/endpoint"
 )
 
-// Connectors returns that of postgres://.
+// Connectors returns the connector of postgres://.
 func Connectors() []endpoint.Connector {
 	return []endpoint.Connector{{
 		Scheme: "postgres", Alias: "postgresql",

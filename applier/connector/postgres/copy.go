@@ -27,7 +27,7 @@ type line struct{ row, start, end int }
 
 // Copy implements endpoint.Writer.
 func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
-	err := w.copiers.with(ctx, func(conn *Conn) error {
+	err := w.copiers.Do(ctx, func(conn *Conn) error {
 		layout, err := w.layouts.get(ctx, conn, chunk.Table)
 		if err != nil {
 			return err

@@ -21,15 +21,15 @@ func (w *Writer) Fence(ctx context.Context, epoch int64) ([]gtid.Set, error) {
 	if err := w.conn.createOwnTables(ctx); err != nil {
 		return nil, err
 	}
-	raised, err := w.conn.Query(ctx, `INSERT INTO binraft.fences AS f VALUES ($1, $2, $3) ON CONFLICT (job, shard)
+	raised, err := w.conn.queryText(ctx, `INSERT INTO binraft.fences AS f VALUES ($1, $2, $3) ON CONFLICT (job, shard)
 		DO UPDATE SET epoch = $3 WHERE f.epoch <= $3 RETURNING epoch`, w.job, w.shard, strconv.FormatInt(epoch, 10))
 	if err != nil {
 		return nil, err
-	} else if len(raised) == 0 {
+	} else if raised == "" {
 		return nil, endpoint.ErrTakenOver
 	}
-	w.epoch = raised[0][0].Text
-	w.copiers.drain()
+	w.epoch = raised
+	w.copiers.Reset() // its sessions were not opened under this epoch
 	if err := w.enlist(ctx, w.conn); err != nil {
 		return nil, err
 	}

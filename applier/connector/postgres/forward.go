@@ -177,21 +177,22 @@ func mostBytes(c *model.Column) int {
 	return unbounded
 }
 
-// indexFor returns the index that does a key's work, if there is one, and the key's columns as PostgreSQL names them.
+// indexFor returns the index that does a key's work, if there is one, and the key's columns as SQL.
 // Indexes are told by their columns, since their names must be unique in a whole schema.
 func (r *relation) indexFor(key model.Key) (*index, []string) {
-	columns := make([]string, len(key.Parts))
+	columns, quoted := make([]string, len(key.Parts)), make([]string, len(key.Parts))
 	for i, part := range key.Parts {
 		if columns[i] = part.Column; r.field(part.Column) != nil {
 			columns[i] = r.field(part.Column).Name
 		}
+		quoted[i] = quote(columns[i])
 	}
 	for i, x := range r.Indexes {
 		if x.Primary == key.Primary && x.Unique == key.Unique && slices.Equal(x.Columns, columns) {
-			return &r.Indexes[i], columns
+			return &r.Indexes[i], quoted
 		}
 	}
-	return nil, columns
+	return nil, quoted
 }
 
 // createIndexes makes the missing indexes that pick holds for, and brings the records of all up to date.
@@ -212,7 +213,7 @@ func (c *Conn) createIndexes(ctx context.Context, table *model.Table, pick func(
 		} else if key.Unique {
 			form = "CREATE UNIQUE INDEX ON %s (%s)"
 		}
-		if create := fmt.Sprintf(form, QuoteName(table.Name), quoteAll(columns)); !slices.Contains(creates, create) {
+		if create := fmt.Sprintf(form, QuoteName(table.Name), strings.Join(columns, ", ")); !slices.Contains(creates, create) {
 			creates = append(creates, create)
 		}
 	}

@@ -48,26 +48,22 @@ func appendJSON(text []byte, value any, depth int) (_ []byte, err error) {
 	case map[string]any:
 		text = append(text, '{')
 		byLength := func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }
-		for i, key := range slices.SortedFunc(maps.Keys(value), byLength) {
-			if i > 0 {
-				text = append(text, ", "...)
-			}
+		for _, key := range slices.SortedFunc(maps.Keys(value), byLength) {
 			if text, err = appendJSON(append(jsondoc.AppendString(text, key), ": "...), value[key], depth+1); err != nil {
 				return nil, err
 			}
+			text = append(text, ", "...)
 		}
-		return append(text, '}'), nil
+		return append(bytes.TrimSuffix(text, []byte(", ")), '}'), nil
 	case []any:
 		text = append(text, '[')
-		for i, element := range value {
-			if i > 0 {
-				text = append(text, ", "...)
-			}
+		for _, element := range value {
 			if text, err = appendJSON(text, element, depth+1); err != nil {
 				return nil, err
 			}
+			text = append(text, ", "...)
 		}
-		return append(text, ']'), nil
+		return append(bytes.TrimSuffix(text, []byte(", ")), ']'), nil
 	case string:
 		return jsondoc.AppendString(text, value), nil
 	case json.Number:
@@ -88,17 +84,7 @@ func appendJSONNumber(text []byte, number string) ([]byte, error) {
 		return nil, fmt.Errorf("it would round the number %.40s", number)
 	}
 	double, _ := strconv.ParseFloat(number, 64)
-	digits, power, _ := strings.Cut(strconv.FormatFloat(double, 'e', -1, 64), "e")
-	exponent, _ := strconv.Atoi(power)
-	fixed := strconv.FormatFloat(double, 'f', -1, 64)
-	const mostZeros = 15
-	switch whole := !strings.Contains(fixed, "."); {
-	case exponent < -mostZeros || exponent >= mostZeros && whole:
-		return fmt.Appendf(text, "%se%d", digits, exponent), nil
-	case whole:
-		fixed += ".0"
-	}
-	return append(text, fixed...), nil
+	return jsondoc.AppendDouble(text, double), nil
 }
 
 func parseJSON(text string) (document any, err error) {

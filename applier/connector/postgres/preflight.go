@@ -41,7 +41,7 @@ func checkTarget(ctx context.Context, given *endpoint.TargetCheck) error {
 		t.tables = append(t.tables, table)
 		t.written[ownName(table.Name)] = true
 	}
-	for _, check := range []func(context.Context) error{t.checkWritable, t.checkOwnTables, t.checkTables, t.checkChildren} {
+	for _, check := range []func(context.Context) error{t.checkWritable, t.checkTables, t.checkChildren} {
 		if err := check(ctx); err != nil {
 			return err
 		}
@@ -61,15 +61,6 @@ func (t *targetCheck) checkWritable(ctx context.Context) error {
 		t.refuse("it is read-only: point the job at the primary, or turn default_transaction_read_only off for its role")
 	}
 	return err
-}
-
-func (t *targetCheck) checkOwnTables(ctx context.Context) error {
-	for _, table := range []string{"jobs", "documents", "fences", "applied"} {
-		if _, err := t.needWritten(ctx, model.Name{Schema: model.OwnSchema, Table: table}); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // needWritten notes what the role lacks to write a table, or to create it. It returns nil for one that is missing.
@@ -94,7 +85,13 @@ func (t *targetCheck) needWritten(ctx context.Context, name model.Name) (*relati
 	return nil, nil
 }
 
+// checkTables checks the tables in which the job keeps its state, and then those that it copies to.
 func (t *targetCheck) checkTables(ctx context.Context) error {
+	for _, table := range []string{"jobs", "documents", "fences", "applied"} {
+		if _, err := t.needWritten(ctx, model.Name{Schema: model.OwnSchema, Table: table}); err != nil {
+			return err
+		}
+	}
 	for _, table := range t.tables {
 		described, err := t.needWritten(ctx, table.Name)
 		if err != nil {

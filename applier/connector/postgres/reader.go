@@ -10,6 +10,7 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
+	"binraft/internal/pool"
 )
 
 const (
@@ -24,7 +25,7 @@ type Reader struct {
 	counters bool
 
 	workers int
-	pool    pool
+	pool    *pool.Pool[*Conn]
 
 	mu sync.Mutex
 	// holder keeps the snapshot alive, and reads the catalog.
@@ -49,9 +50,9 @@ func OpenReader(ctx context.Context, settings endpoint.ReaderSettings) (*Reader,
 	if err != nil {
 		return nil, err
 	}
-	var snapshot []model.Row
+	var snapshot string
 	if err = holder.Exec(ctx, beginSnapshot); err == nil {
-		snapshot, err = holder.Query(ctx, "SELECT pg_export_snapshot()")
+		snapshot, err = holder.queryText(ctx, "SELECT pg_export_snapshot()")
 	}
 	if err != nil {
 		holder.Close()
@@ -59,14 +60,14 @@ func OpenReader(ctx context.Context, settings endpoint.ReaderSettings) (*Reader,
 	}
 	join := func(ctx context.Context, conn *Conn) error {
 		// This fails if the holder's session has been lost, and the next Reader takes a new snapshot.
-		return endpoint.Retryable(conn.Exec(ctx, beginSnapshot, "SET TRANSACTION SNAPSHOT "+Literal(snapshot[0][0].Text)))
+		return endpoint.Retryable(conn.Exec(ctx, beginSnapshot, "SET TRANSACTION SNAPSHOT "+Literal(snapshot)))
 	}
-	return &Reader{counters: settings.NeedsCounters, workers: max(settings.Workers, 1), holder: holder, pool: pool{url: url, prepare: join}}, nil
+	return &Reader{counters: settings.NeedsCounters, workers: max(settings.Workers, 1), holder: holder, pool: newPool(url, join)}, nil
 }
 
-// Close lets the snapshot go.
+// Close waits for the reads under way, and releases the snapshot.
 func (r *Reader) Close() {
-	r.pool.drain()
+	r.pool.Close()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.holder.Close()
@@ -102,12 +103,17 @@ func (r *Reader) Tables(ctx context.Context, selected func(model.Name) bool) ([]
 
 // Split implements endpoint.Reader. It walks the key's index, so tasks are equal however the keys are spread.
 func (r *Reader) Split(ctx context.Context, table *model.Table) (tasks []endpoint.Cursor, rows int64, err error) {
-	err = r.pool.with(ctx, func(conn *Conn) error {
+	err = r.pool.Do(ctx, func(conn *Conn) error {
 		l, err := conn.Layout(ctx, table)
 		if err != nil {
 			return err
 		}
-		if rows, err = conn.estimate(ctx, l); err != nil {
+		// A table without statistics is counted.
+		estimate, err := conn.queryText(ctx, "SELECT CASE WHEN reltuples > 0 THEN reltuples::bigint ELSE (SELECT count(*) FROM "+l.From+
+			") END FROM pg_class WHERE oid = $1::regclass", QuoteName(table.Name))
+		if err != nil {
+			return err
+		} else if rows, err = strconv.ParseInt(estimate, 10, 64); err != nil {
 			return err
 		}
 		step := max(rows/int64(r.workers*tasksPerWorker), endpoint.PageRows)
@@ -133,16 +139,6 @@ func (r *Reader) Split(ctx context.Context, table *model.Table) (tasks []endpoin
 		return nil, 0, fmt.Errorf("split %s: %w", table.Name, err)
 	}
 	return tasks, rows, nil
-}
-
-// estimate counts the rows of a table that has no statistics.
-func (c *Conn) estimate(ctx context.Context, l *Layout) (int64, error) {
-	rows, err := c.Query(ctx, "SELECT CASE WHEN reltuples > 0 THEN reltuples::bigint ELSE (SELECT count(*) FROM "+l.From+
-		") END FROM pg_class WHERE oid = $1::regclass", QuoteName(l.Table.Name))
-	if err != nil {
-		return 0, err
-	}
-	return strconv.ParseInt(rows[0][0].Text, 10, 64)
 }
 
 // selectSQL reads a span in the order of its keys.
@@ -177,7 +173,7 @@ func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cur
 	if err != nil || !fits(rest.After) || !fits(rest.Through) {
 		return fmt.Errorf("the checkpoint's place %q does not fit the key of %s: reset the job", from, table.Name)
 	}
-	return r.pool.with(ctx, func(conn *Conn) error {
+	return r.pool.Do(ctx, func(conn *Conn) error {
 		l, err := conn.Layout(ctx, table)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -84,16 +85,12 @@ func (f *field) recorded() (model.Column, bool) {
 
 // mapped returns the MySQL column for one that has no record.
 func (f *field) mapped() model.Column {
-	c := model.Column{Name: f.Name, Type: "longtext"}
+	withoutModifier := map[string]string{"int2": "smallint", "int4": "int", "int8": "bigint", "float4": "float", "float8": "double",
+		"date": "date", "bytea": "longblob", "json": "json", "jsonb": "json", "array": "json"}
+	c := model.Column{Name: f.Name, Type: cmp.Or(withoutModifier[f.Base], "longtext")}
 	switch f.Base {
 	case "bool":
 		c.Type, c.Length = "tinyint", 1
-	case "int2":
-		c.Type = "smallint"
-	case "int4":
-		c.Type = "int"
-	case "int8":
-		c.Type = "bigint"
 	case "oid":
 		c.Type, c.Unsigned = "int", true
 	case "numeric":
@@ -104,16 +101,10 @@ func (f *field) mapped() model.Column {
 		}
 	case "money":
 		c.Type, c.Length, c.Scale = "decimal", 20, 3
-	case "float4":
-		c.Type = "float"
-	case "float8":
-		c.Type = "double"
 	case "bit":
 		if f.Modifier > 0 && f.Modifier <= 64 {
 			c.Type, c.Length = "bit", f.Modifier
 		}
-	case "date":
-		c.Type = "date"
 	case "time":
 		c.Type, c.Scale = "time", f.fraction()
 	case "timestamp", "timestamptz":
@@ -124,10 +115,6 @@ func (f *field) mapped() model.Column {
 		}
 	case "uuid":
 		c.Type, c.Length = "char", 36
-	case "bytea":
-		c.Type = "longblob"
-	case "json", "jsonb", "array":
-		c.Type = "json"
 	case "enum":
 		// MySQL trims labels, and keeps them in a character set of three bytes.
 		unfit := func(label string) bool {

@@ -140,46 +140,34 @@ func (r *rowSet) updateSQL() string {
 	return fmt.Sprintf("UPDATE %s t SET %s FROM %s WHERE %s", l.From, r.each(others, "%s = %s", ", "), r.from(), r.matches(l.identity))
 }
 
-// wholeRows has the columns that are written or are in a key.
-func wholeRows(l *Layout, rows []model.Row) (*rowSet, error) {
-	positions := slices.Concat(l.written, l.identity, slices.Concat(l.uniques...))
-	slices.Sort(positions)
-	return newRowSet(l, slices.Compact(positions), rows)
+func (r *rowSet) deleteSQL() string {
+	return fmt.Sprintf("DELETE FROM %s t USING %s WHERE %s", r.layout.From, r.from(), r.matches(r.layout.identity))
 }
 
-func (s *script) insert(l *Layout, rows []model.Row) error {
+// addRows adds one statement for the columns at positions of all rows, or none for no rows.
+func (s *script) addRows(l *Layout, positions []int, rows []model.Row, sql func(*rowSet) string, least int) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	set, err := newRowSet(l, l.written, rows)
+	set, err := newRowSet(l, positions, rows)
 	if err == nil {
-		s.addSet(set.insertSQL(), set, 0)
+		s.addSet(sql(set), set, least)
 	}
 	return err
+}
+
+func (s *script) insert(l *Layout, rows []model.Row) error {
+	return s.addRows(l, l.written, rows, (*rowSet).insertSQL, 0)
 }
 
 // update writes rows whose unique keys stay as they are.
 func (s *script) update(l *Layout, rows []model.Row) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	set, err := wholeRows(l, rows)
-	if err == nil {
-		s.addSet(set.updateSQL(), set, len(rows))
-	}
-	return err
+	return s.addRows(l, l.writtenOrKey, rows, (*rowSet).updateSQL, len(rows))
 }
 
 // delete removes rows by their identity, and must find least of them.
 func (s *script) delete(l *Layout, rows []model.Row, least int) error {
-	if len(rows) == 0 {
-		return nil
-	}
-	set, err := newRowSet(l, l.identity, rows)
-	if err == nil {
-		s.addSet(fmt.Sprintf("DELETE FROM %s t USING %s WHERE %s", l.From, set.from(), set.matches(l.identity)), set, least)
-	}
-	return err
+	return s.addRows(l, l.identity, rows, (*rowSet).deleteSQL, least)
 }
 
 // overwrite writes rows in the place of all that have one of their keys.
@@ -188,7 +176,7 @@ func (s *script) overwrite(l *Layout, rows []model.Row) error {
 	if len(rows) == 0 || l.identity == nil {
 		return s.insert(l, rows)
 	}
-	set, err := wholeRows(l, rows)
+	set, err := newRowSet(l, l.writtenOrKey, rows)
 	if err != nil {
 		return err
 	}

@@ -30,18 +30,21 @@ type counter struct {
 	name     string
 }
 
-// raiseSQL makes the sequence's next value exceed highest, which is SQL. It keeps the sequence in its steps, and never lowers it.
-func (c counter) raiseSQL(highest string) string {
-	return fmt.Sprintf(`SELECT setval(seqrelid, least(last_value + greatest(floor((n - last_value) / seqincrement), 0) * seqincrement, seqmax)::bigint)
+// raise makes a sequence's next value exceed highest, which is SQL. It keeps the sequence in its steps, and never lowers it.
+func (c counter) raise(ctx context.Context, conn *Conn, highest string) error {
+	if err := conn.Exec(ctx, fmt.Sprintf(`SELECT setval(seqrelid, least(last_value + greatest(floor((n - last_value) / seqincrement), 0) * seqincrement, seqmax)::bigint)
 		FROM %s, pg_sequence, (SELECT (%s)::numeric) h(n)
-		WHERE seqrelid = %s::regclass AND n >= last_value::numeric + CASE WHEN is_called THEN seqincrement ELSE 0 END`, c.name, highest, Literal(c.name))
+		WHERE seqrelid = %s::regclass AND n >= last_value::numeric + CASE WHEN is_called THEN seqincrement ELSE 0 END`, c.name, highest, Literal(c.name))); err != nil {
+		return fmt.Errorf("raise the sequence %s: %w", c.name, err)
+	}
+	return nil
 }
 
 // RaiseSequences takes a table's sequences above all its rows.
 func (c *Conn) RaiseSequences(ctx context.Context, l *Layout) error {
 	for _, counter := range l.counters {
-		if err := c.Exec(ctx, counter.raiseSQL("SELECT max("+l.Codecs[counter.position].Name+") FROM "+l.From)); err != nil {
-			return fmt.Errorf("raise the sequence %s: %w", counter.name, err)
+		if err := counter.raise(ctx, c, "SELECT max("+l.Codecs[counter.position].Name+") FROM "+l.From); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -57,16 +60,13 @@ func (w *Writer) RaiseCounter(ctx context.Context, table *model.Table, column st
 }
 
 // raiseTo keeps the sequences of the column at a position from giving a value below next.
-func (c *Conn) raiseTo(ctx context.Context, l *Layout, position int, next uint64) error {
+func (c *Conn) raiseTo(ctx context.Context, l *Layout, position int, next uint64) (err error) {
 	for _, counter := range l.counters {
-		if counter.position != position || next == 0 {
-			continue
-		}
-		if err := c.Exec(ctx, counter.raiseSQL(strconv.FormatUint(next-1, 10))); err != nil {
-			return fmt.Errorf("raise the sequence %s: %w", counter.name, err)
+		if err == nil && counter.position == position && next > 0 {
+			err = counter.raise(ctx, c, strconv.FormatUint(next-1, 10))
 		}
 	}
-	return nil
+	return err
 }
 
 // raiseForSteps takes the sequences above each value that a batch writes, also in a row that it deletes again.
@@ -87,8 +87,8 @@ func (c *Conn) raiseForSteps(ctx context.Context, steps []step) error {
 		}
 	}
 	for counter, value := range highest {
-		if err := c.Exec(ctx, counter.raiseSQL(strconv.FormatInt(value, 10))); err != nil {
-			return fmt.Errorf("raise the sequence %s: %w", counter.name, err)
+		if err := counter.raise(ctx, c, strconv.FormatInt(value, 10)); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"binraft/applier/endpoint"
+	"binraft/internal/pool"
 )
 
 // settingsSQL fixes the text of values, whatever the server, the database or the role sets. It is a statement,
@@ -26,22 +27,31 @@ var errSharedSession = errors.New("it is a pooler that shares a session among it
 	"connect to PostgreSQL itself, or give the job a pool with pool_mode = session")
 
 // Connect opens a session at a postgres:// URL. It refuses a pooler that does not keep one for each client.
-func Connect(ctx context.Context, url endpoint.URL) (*Conn, error) {
-	return connect(ctx, url, func(conn *Conn) error { return conn.vetPooler(ctx, url) })
+func Connect(ctx context.Context, url endpoint.URL) (*Conn, error) { return connect(ctx, url, true) }
+
+// newPool returns a pool for a URL that has passed Connect. Each new session goes through prepare.
+func newPool(url endpoint.URL, prepare func(context.Context, *Conn) error) *pool.Pool[*Conn] {
+	return pool.New(pool.Unbounded, func(ctx context.Context) (*Conn, error) {
+		conn, err := connect(ctx, url, false)
+		if err == nil {
+			if err = prepare(ctx, conn); err != nil {
+				conn.Close()
+			}
+		}
+		return conn, err
+	}, (*Conn).Close)
 }
 
-// connectAgain is Connect for a URL that has passed it.
-func connectAgain(ctx context.Context, url endpoint.URL) (*Conn, error) {
-	return connect(ctx, url, func(*Conn) error { return nil })
-}
-
-// connect calls vet before it sets anything, which in a shared session would reach other clients.
-func connect(ctx context.Context, url endpoint.URL, vet func(*Conn) error) (*Conn, error) {
+// connect checks the pooler before it sets anything, as a setting in a shared session would reach other clients.
+func connect(ctx context.Context, url endpoint.URL, mayBeShared bool) (*Conn, error) {
 	conn, err := dial(ctx, url)
 	if err != nil {
 		return nil, err
 	}
-	if err = vet(conn); err == nil {
+	if mayBeShared {
+		err = conn.vetPooler(ctx, url)
+	}
+	if err == nil {
 		err = conn.Exec(ctx, settingsSQL)
 	}
 	if err != nil {
@@ -72,19 +82,11 @@ func dial(ctx context.Context, url endpoint.URL) (*Conn, error) {
 	return &Conn{pg}, nil
 }
 
-// backend returns the process that serves the next statement.
-func (c *Conn) backend(ctx context.Context) (string, error) {
-	rows, err := c.Query(ctx, "SELECT pg_backend_pid()")
-	if err != nil {
-		return "", err
-	}
-	return rows[0][0].Text, nil
-}
-
 // vetPooler makes sure that the connection has a backend to itself. A pooler tells itself by a process id of its own
 // making. One that pools transactions then lends the same backend to a second client, or moves on to another.
 func (c *Conn) vetPooler(ctx context.Context, url endpoint.URL) error {
-	own, err := c.backend(ctx)
+	const backendSQL = "SELECT pg_backend_pid()"
+	own, err := c.queryText(ctx, backendSQL)
 	if err != nil || own == strconv.FormatUint(uint64(c.pg.PID()), 10) {
 		return err
 	}
@@ -96,7 +98,7 @@ func (c *Conn) vetPooler(ctx context.Context, url endpoint.URL) error {
 	}
 	defer other.Close()
 	for _, conn := range []*Conn{c, other, c, other, other, c, c, other, c} {
-		backend, err := conn.backend(ctx)
+		backend, err := conn.queryText(ctx, backendSQL)
 		if err != nil {
 			return fmt.Errorf("its pool has no second session to spare, and a job needs `workers` and four more: %w", err)
 		} else if (backend == own) != (conn == c) {

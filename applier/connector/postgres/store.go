@@ -102,13 +102,13 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 
 // Running tells whether the runner that claimed the job last is still connected.
 func (s *Store) Running(ctx context.Context) (bool, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	rows, err := s.read(ctx, "SELECT epoch FROM binraft.jobs WHERE job = $1")
-	if err != nil || len(rows) == 0 {
+	epoch, err := s.Epoch(ctx)
+	if err != nil || epoch == 0 {
 		return false, err
 	}
-	return s.conn.finds(ctx, "SELECT"+holdersSQL, lockKey("runner", s.job, rows[0][0].Text))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.conn.finds(ctx, "SELECT"+holdersSQL, lockKey("runner", s.job, strconv.FormatInt(epoch, 10)))
 }
 
 // read runs a statement on the job's rows, of which there are none before the tables are made.
@@ -169,4 +169,27 @@ func (s *Store) Reset(ctx context.Context) error {
 		_, err := s.read(ctx, "DELETE FROM binraft.documents WHERE job = $1")
 		return err
 	})
+}
+
+// Epoch implements endpoint.Epochs.
+func (s *Store) Epoch(ctx context.Context) (int64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rows, err := s.read(ctx, "SELECT epoch FROM binraft.jobs WHERE job = $1")
+	if err != nil || len(rows) == 0 {
+		return 0, err
+	}
+	return strconv.ParseInt(rows[0][0].Text, 10, 64)
+}
+
+// Raise implements endpoint.Epochs.
+func (s *Store) Raise(ctx context.Context, seen int64) (bool, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.conn.createOwnTables(ctx); err != nil {
+		return false, err
+	}
+	rows, err := s.conn.Query(ctx, `INSERT INTO binraft.jobs AS j VALUES ($1, $2::bigint + 1, 0) ON CONFLICT (job)
+		DO UPDATE SET epoch = j.epoch + 1, previous = 0 WHERE j.epoch = $2 RETURNING epoch`, s.job, strconv.FormatInt(seen, 10))
+	return len(rows) > 0, err
 }

@@ -12,6 +12,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/pool"
 )
 
 // Writer is a PostgreSQL database as a target. Without Fence it records no transactions.
@@ -23,7 +24,7 @@ type Writer struct {
 	copyState        endpoint.CopyState
 	// conn serves all but Copy and Finish, which take theirs from copiers.
 	conn    *Conn
-	copiers pool
+	copiers *pool.Pool[*Conn]
 
 	epoch   string           // empty before Fence
 	applied map[int]gtid.Set // by source, as in binraft.applied
@@ -47,13 +48,13 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error
 	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), sources: settings.Sources, workers: settings.Workers,
 		policy: settings.Policy, log: settings.Log, copyState: settings.CopyState, conn: conn,
 		layouts: layouts{policy: settings.Policy, known: map[*model.Table]*vettedLayout{}}}
-	w.copiers.url, w.copiers.prepare = settings.URL, w.enlist
+	w.copiers = newPool(settings.URL, w.enlist)
 	return w, nil
 }
 
-// Close implements endpoint.Writer. An unfinished transaction is rolled back.
+// Close implements endpoint.Writer. It waits for the copies under way, and rolls back an unfinished transaction.
 func (w *Writer) Close() {
-	w.copiers.drain()
+	w.copiers.Close()
 	w.conn.Close()
 }
 
@@ -125,7 +126,7 @@ func (c *Conn) empty(ctx context.Context, name model.Name) error {
 
 // Finish implements endpoint.Writer. It raises sequences, and gives the tables that binraft created their other indexes.
 func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
-	defer w.copiers.drain()
+	defer w.copiers.Reset()
 	defer w.layouts.forget()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(max(w.workers, 1))
@@ -136,7 +137,7 @@ func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
 		}
 		seen[table.Name] = true
 		group.Go(func() error {
-			err := w.copiers.with(ctx, func(conn *Conn) error {
+			err := w.copiers.Do(ctx, func(conn *Conn) error {
 				described, err := conn.describe(ctx, table.Name)
 				if err != nil || described == nil {
 					return err

@@ -45,7 +45,7 @@ func (c *cache) Prepare(_ context.Context, table *model.Table) (endpoint.Found, 
 }
 
 func (c *cache) Copy(ctx context.Context, chunk endpoint.Chunk) error {
-	p := pending{cache: c}
+	p := pending{cache: c, keys: map[*model.Table]*keys{}}
 	for i, row := range chunk.Rows {
 		bad, err := p.add(ctx, &model.Change{Table: chunk.Table, After: row})
 		if bad && chunk.Reject != nil {
@@ -59,7 +59,7 @@ func (c *cache) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 }
 
 func (c *cache) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outcome, error) {
-	p := pending{cache: c}
+	p := pending{cache: c, keys: map[*model.Table]*keys{}}
 	for n := range batch.Transactions {
 		t := &batch.Transactions[n]
 		for i := range t.Changes {
@@ -89,8 +89,6 @@ func (p *pending) add(ctx context.Context, change *model.Change) (bad bool, err 
 	if k == nil {
 		if k, err = bindKeys(p.cache.template, change.Table); err != nil {
 			return false, err
-		} else if p.keys == nil {
-			p.keys = map[*model.Table]*keys{}
 		}
 		p.keys[change.Table] = k
 	}
@@ -182,9 +180,14 @@ func (c *cache) Empty(ctx context.Context, table *model.Table) error {
 	return c.conn.do(ctx, func(session *goredis.Conn) error {
 		for cursor := uint64(0); ; {
 			found, next, err := session.Scan(ctx, cursor, glob, mostCommands).Result()
-			found = slices.DeleteFunc(found, func(key string) bool { return strings.HasPrefix(key, storePrefix) || !exact.MatchString(key) })
-			if len(found) > 0 {
-				err = c.conn.unlink(ctx, session, found)
+			unlink := []any{"UNLINK"}
+			for _, key := range found {
+				if !strings.HasPrefix(key, storePrefix) && exact.MatchString(key) {
+					unlink = append(unlink, key)
+				}
+			}
+			if len(unlink) > 1 {
+				err = c.conn.transact(ctx, session, [][]any{unlink})
 			}
 			if cursor = next; err != nil || cursor == 0 {
 				return err

@@ -11,6 +11,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+	"golang.org/x/sync/semaphore"
 
 	"binraft/applier/endpoint"
 )
@@ -25,7 +26,7 @@ type conn struct {
 	client  *goredis.Client
 	session *goredis.Conn
 	// turn is held during a call.
-	turn chan struct{}
+	turn *semaphore.Weighted
 	// A writer has a fence, or else, if its account may not keep one, the claim to check.
 	fence *fence
 	claim endpoint.Claim
@@ -43,7 +44,7 @@ func connect(ctx context.Context, u endpoint.URL) (*conn, error) {
 	options.ReadTimeout, options.WriteTimeout = replyTimeout, replyTimeout
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	client := goredis.NewClient(options)
-	c := &conn{url: u, client: client, session: client.Conn(), turn: make(chan struct{}, 1)}
+	c := &conn{url: u, client: client, session: client.Conn(), turn: semaphore.NewWeighted(1)}
 	if err := c.do(ctx, func(session *goredis.Conn) error { return session.Ping(ctx).Err() }); err != nil {
 		c.close()
 		return nil, err
@@ -53,15 +54,10 @@ func connect(ctx context.Context, u endpoint.URL) (*conn, error) {
 
 // do makes a call, and hangs up if ctx ends meanwhile.
 func (c *conn) do(ctx context.Context, call func(*goredis.Conn) error) error {
-	if err := ctx.Err(); err != nil {
+	if err := c.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	defer c.turn.Release(1)
 	defer context.AfterFunc(ctx, c.close)()
 	err := call(c.session)
 	if err == nil {
@@ -108,15 +104,6 @@ func (c *conn) transact(ctx context.Context, session *goredis.Conn, commands [][
 		}
 	}
 	return err
-}
-
-// unlink deletes keys, for a caller that has its turn.
-func (c *conn) unlink(ctx context.Context, session *goredis.Conn, keys []string) error {
-	command := []any{"UNLINK"}
-	for _, key := range keys {
-		command = append(command, key)
-	}
-	return c.transact(ctx, session, [][]any{command})
 }
 
 func (c *conn) close() { _ = c.client.Close() }

@@ -40,6 +40,14 @@ local epoch = tonumber(redis.call('HGET', KEYS[1], 'epoch') or 0) + 1
 redis.call('DEL', KEYS[1])
 redis.call('HSET', KEYS[1], 'epoch', epoch)
 return epoch`
+
+	epochScript = `return tonumber(redis.call('HGET', KEYS[1], 'epoch') or 0)`
+
+	raiseScript = `#!lua
+local epoch = tonumber(redis.call('HGET', KEYS[1], 'epoch') or 0)
+if epoch ~= tonumber(ARGV[1]) then return 0 end
+redis.call('HSET', KEYS[1], 'epoch', epoch + 1, 'had', 0)
+return epoch + 1`
 )
 
 // Store keeps a job's checkpoint in Redis. It is an endpoint.Store.
@@ -128,3 +136,12 @@ func (s *Store) Reset(ctx context.Context) error {
 
 // Close hangs up.
 func (s *Store) Close() { s.conn.close() }
+
+// Epoch implements endpoint.Epochs.
+func (s *Store) Epoch(ctx context.Context) (int64, error) { return s.run(ctx, epochScript) }
+
+// Raise implements endpoint.Epochs.
+func (s *Store) Raise(ctx context.Context, seen int64) (bool, error) {
+	epoch, err := s.run(ctx, raiseScript, seen)
+	return epoch != 0, err
+}

@@ -127,7 +127,12 @@ func (s *Store) Running(ctx context.Context) (bool, error) {
 	}
 	defer lock.Close()
 	defer probe.Close()
-	err = syscall.Flock(int(probe.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	return heldByOther(probe)
+}
+
+// heldByOther tries to lock a file exclusively, and tells whether another's lock was in the way.
+func heldByOther(file *os.File) (bool, error) {
+	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return true, nil
 	}
@@ -143,13 +148,9 @@ func (s *Store) Alone(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	defer lock.Close()
-	err = syscall.Flock(int(s.running.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	alone := err == nil
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		err = nil
-	}
-	// A change of a lock that fails may have dropped it.
-	return alone, errors.Join(err, syscall.Flock(int(s.running.Fd()), syscall.LOCK_SH))
+	shared, err := heldByOther(s.running)
+	// A failed upgrade may have dropped the shared lock, so it is taken again either way.
+	return !shared && err == nil, errors.Join(err, syscall.Flock(int(s.running.Fd()), syscall.LOCK_SH))
 }
 
 // Close ends the runner's presence.

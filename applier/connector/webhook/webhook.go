@@ -57,16 +57,13 @@ func Connectors() []endpoint.Connector {
 	return []endpoint.Connector{plain, secure}
 }
 
-// Writer is an http:// or https:// target.
-type Writer = message.Writer
-
 type sink struct {
 	settings endpoint.WriterSettings
 	client   *http.Client
 }
 
 // Open returns the writer of a webhook. It sends nothing yet.
-func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error) {
+func Open(ctx context.Context, settings endpoint.WriterSettings) (*message.Writer, error) {
 	if _, err := url.Parse(settings.URL.Raw); err != nil {
 		return nil, fmt.Errorf("the URL of webhook %s is malformed: percent-encode its special characters", settings.URL)
 	}
@@ -106,14 +103,14 @@ func (s *sink) Send(ctx context.Context, messages []message.Message) error {
 
 // deliver rides out a short fault, and leaves a longer one to the job.
 func (s *sink) deliver(ctx context.Context, body []byte) error {
-	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, pause*2 {
+	for attempt, pauses := 1, clock.Backoff(firstPause, longestPause); ; attempt++ {
 		asked, err := s.post(ctx, body)
 		if !endpoint.IsRetryable(err) {
 			return err
 		} else if attempt == attempts {
 			return errors.Join(clock.Sleep(ctx, asked), err)
 		}
-		wait := max(pause, asked)
+		wait := max(pauses.NextBackOff(), asked)
 		s.settings.Log.Warnf("webhook %s: %v; trying again in %v", s.settings.URL, err, wait)
 		if err := clock.Sleep(ctx, wait); err != nil {
 			return err
@@ -170,6 +167,7 @@ func (s *sink) post(ctx context.Context, body []byte) (time.Duration, error) {
 	return 0, fmt.Errorf("%w to %d bytes: mend the receiver, the URL or the secret, and run the job again", answer, len(body))
 }
 
+// withoutURL drops the URL, which may hold a token, from an error of net/http.
 func withoutURL(err error) error {
 	if wrapped, is := errors.AsType[*url.Error](err); is {
 		return wrapped.Err

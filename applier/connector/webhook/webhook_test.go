@@ -18,6 +18,7 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
 
+	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
@@ -44,7 +45,7 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 }
 
-func open(t *testing.T, server *httptest.Server) (*Writer, *test.Hook) {
+func open(t *testing.T, server *httptest.Server) (*message.Writer, *test.Hook) {
 	t.Helper()
 	t.Cleanup(server.Close)
 	scheme := Connectors()[0]
@@ -60,7 +61,7 @@ func open(t *testing.T, server *httptest.Server) (*Writer, *test.Hook) {
 	return w, hook
 }
 
-func send(ctx context.Context, w *Writer, rows, size int) error {
+func send(ctx context.Context, w *message.Writer, rows, size int) error {
 	table := &model.Table{Name: model.Name{Schema: "s", Table: "t"}, Columns: []model.Column{{Name: "n", Type: "int"}, {Name: "b", Type: "blob"}}}
 	transaction := model.Transaction{}
 	if err := transaction.GTID.UnmarshalText([]byte("3e11fa47-71ca-11e1-9e33-c80aa9429562:1")); err != nil {

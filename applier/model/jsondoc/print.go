@@ -102,7 +102,7 @@ func (p *printer) scalar(n node) (kind, error) {
 		if math.IsNaN(number) || math.IsInf(number, 0) {
 			return plain, errDamaged
 		}
-		p.text = appendDouble(p.text, number)
+		p.text = AppendDouble(p.text, number)
 		return double, nil
 	case uint16Type, uint32Type, uint64Type:
 		p.text = strconv.AppendUint(p.text, bits, 10)
@@ -198,8 +198,8 @@ func AppendString[Text string | []byte](text []byte, raw Text) []byte {
 	return append(append(text, raw[start:]...), '"')
 }
 
-// appendDouble prints the fewest digits that give the number back, with an exponent where MySQL uses one.
-func appendDouble(text []byte, number float64) []byte {
+// AppendDouble prints the fewest digits that give the number back, with an exponent where MySQL uses one.
+func AppendDouble(text []byte, number float64) []byte {
 	size, whole := math.Abs(number), number == math.Trunc(number)
 	if size == 0 || size >= 1e-15 && (size < 1e15 || !whole) {
 		if text = strconv.AppendFloat(text, number, 'f', -1, 64); whole {

@@ -248,7 +248,7 @@ func (w *walk) result() (model.Value, error) {
 			if err != nil {
 				return model.Value{}, errTypes
 			}
-			text = appendDouble(room[:0], number)
+			text = AppendDouble(room[:0], number)
 		case k == opaque || d.typeName == nil && strings.Contains(old, "\n"):
 			fieldType, data, ok := parseOpaque(old)
 			if !ok {

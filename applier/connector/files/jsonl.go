@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -11,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"binraft/applier/model"
+	"binraft/applier/model/jsondoc"
 )
 
 // jsonFile has an object on each line.
@@ -115,13 +117,10 @@ func (f jsonFile) table(ctx context.Context) (*model.Table, error) {
 	}
 	columns := make([]model.Column, len(names))
 	for i, sqlType := range types {
-		switch sqlType {
-		case "":
-			sqlType = "longtext"
-		case "int":
+		if sqlType == "int" {
 			sqlType = "bigint"
 		}
-		columns[i] = inferredColumn(names[i], sqlType)
+		columns[i] = inferredColumn(names[i], cmp.Or(sqlType, "longtext"))
 	}
 	return inferredTable(f.name, columns)
 }
@@ -175,4 +174,40 @@ func (f jsonFile) cell(slots *slots, slot int, value string) (cell, error) {
 		return cell{}, fmt.Errorf("column %s wants its bytes in base64: %w", c.Name, err)
 	}
 	return cell{string(raw), true}, nil
+}
+
+// jsonLines spells a row as an object. A document stands in it as itself, so the key of a NULL document is left out.
+type jsonLines struct{ fields []field }
+
+func (jsonLines) appendHeader(line []byte) []byte { return line }
+
+func (f jsonLines) appendRow(line []byte, cells []cell) []byte {
+	line = append(line, '{')
+	start := len(line)
+	for _, field := range f.fields {
+		c := cells[field.slot]
+		if !c.present && (field.class == model.JSON || field.slot >= len(cells)/2) {
+			continue
+		}
+		if len(line) > start {
+			line = append(line, ',')
+		}
+		line = appendJSONValue(append(jsondoc.AppendString(line, field.Name), ':'), field.class, c)
+	}
+	return append(line, '}', '\n')
+}
+
+func appendJSONValue(line []byte, class model.Class, c cell) []byte {
+	switch {
+	case !c.present:
+		return append(line, "null"...)
+	case class == model.JSON:
+		// A valid document has line ends only as white space.
+		return append(line, strings.ReplaceAll(strings.ReplaceAll(c.text, "\n", " "), "\r", " ")...)
+	case class.IsNumeric():
+		return append(line, c.text...)
+	case class.HoldsBytes():
+		return append(base64.StdEncoding.AppendEncode(append(line, '"'), []byte(c.text)), '"')
+	}
+	return jsondoc.AppendString(line, c.text)
 }
