@@ -11,11 +11,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
+	"binraft/internal/text"
 )
 
 const (
@@ -26,6 +24,8 @@ const (
 	// defaultCollation is in every MySQL, and never takes two values for one.
 	defaultCollation = "utf8mb4_bin"
 )
+
+var errDefinitionText = fmt.Errorf("want UTF-8 text of at most %d MiB", maxDefinitionBytes>>20)
 
 var plainWord = regexp.MustCompile(`^\w*$`)
 
@@ -49,21 +49,26 @@ func readSidecar(data string, name model.Name) (definition, error) {
 		return definition{}, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxDefinitionBytes+1))
+	// UTF-16 takes up to twice the bytes, so what this cuts short is too long in any encoding.
+	raw, err := io.ReadAll(io.LimitReader(file, 2*maxDefinitionBytes+4))
 	if err != nil {
 		return definition{}, err
 	}
-	table, err := parseDefinition(string(text), name)
+	sql, err := text.Decode(raw)
+	if err != nil {
+		return definition{}, fmt.Errorf("its definition in %s: %w", path, errDefinitionText)
+	}
+	table, err := parseDefinition(string(sql), name)
 	if err != nil {
 		return definition{}, fmt.Errorf("its definition in %s: %w", path, err)
 	}
-	return definition{table: table, guarded: strings.HasPrefix(string(text), guardedMark)}, nil
+	return definition{table: table, guarded: strings.HasPrefix(string(sql), guardedMark)}, nil
 }
 
 // parseDefinition reads one CREATE TABLE. All SQL in the result is the catalog's own restatement.
 func parseDefinition(sql string, name model.Name) (*model.Table, error) {
 	if len(sql) > maxDefinitionBytes || !utf8.ValidString(sql) {
-		return nil, fmt.Errorf("want UTF-8 text of at most %d MiB", maxDefinitionBytes>>20)
+		return nil, errDefinitionText
 	}
 	session := model.Session{Schema: name.Schema}
 	every := func(string) bool { return true }

@@ -21,6 +21,8 @@ func TestUsersFiles(t *testing.T) {
 	)
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("id\tname\r\n1\tZoë\r\n2\t\r\n")
 	require.NoError(t, err)
+	commented, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("CREATE TABLE t (a TEXT COMMENT '")
+	require.NoError(t, err)
 	for name, c := range map[string]struct{ file, text, sidecar, query, want, bad, failure string }{
 		"BOM and CRLF":      {text: "\uFEFFid,name\r\n1,Zoë\r\n2,\r\n", want: plain},
 		"CR":                {text: "id,name\r1,Zoë\r2,", want: plain},
@@ -80,6 +82,8 @@ func TestUsersFiles(t *testing.T) {
 		"a query":        {text: "a\n", sidecar: "CREATE TABLE t (a INT) SELECT 1 AS a", failure: "its definition"},
 		"no table":       {text: "a\n", sidecar: "DROP TABLE t", failure: "want one CREATE TABLE"},
 		"odd collation":  {text: "a\n", sidecar: "CREATE TABLE t (a TEXT COLLATE 'utf8mb4_bin, b INT')", failure: "its definition"},
+		"UTF-16 sidecar": {text: "a\nx\n", sidecar: commented + "'\x00)\x00", want: "a / x"},
+		"broken sidecar": {text: "a\nx\n", sidecar: commented + "\x3d\xd8x\x00'\x00)\x00", failure: "want UTF-8 text"},
 		"huge size":      {text: "a\n", sidecar: "CREATE TABLE t (a BINARY(999999999))", failure: "its definition"},
 
 		"objects":    {file: "t.NDJSON", text: "\uFEFF{\"id\":1,\"name\":\"Zo\\u00eb\"}\r\n\r\n { \"ID\" : 2 }", want: plain},
