@@ -21,6 +21,11 @@ func (n Name) String() string { return n.Schema + "." + n.Table }
 // Quoted is the name in MySQL's SQL.
 func (n Name) Quoted() string { return Quote(n.Schema) + "." + Quote(n.Table) }
 
+// Lower is the name as a server that ignores letter case compares it.
+func (n Name) Lower() Name {
+	return Name{Schema: strings.ToLower(n.Schema), Table: strings.ToLower(n.Table)}
+}
+
 // Compare orders names by schema, then table.
 func (n Name) Compare(other Name) int {
 	if order := strings.Compare(n.Schema, other.Schema); order != 0 {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"strings"
+
 	"binraft/applier/connector/mysql/cluster"
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
@@ -64,7 +66,8 @@ func neverArriving(ctx context.Context, wanted gtid.Set, executed func() (gtid.S
 		}
 		// Progress in one server's GTIDs says nothing of another's.
 		for arrived := wanted.Intersect(has); !arrived.Empty(); {
-			id := firstUUID(arrived)
+			first, _, _ := strings.Cut(arrived.String(), ":")
+			id := uuid.MustParse(first)
 			wanted, arrived = wanted.Subtract(wanted.OfUUID(id)), arrived.Subtract(arrived.OfUUID(id))
 		}
 		if !wanted.Empty() && clock.Sleep(ctx, progressPoll) != nil {
@@ -72,12 +75,6 @@ func neverArriving(ctx context.Context, wanted gtid.Set, executed func() (gtid.S
 		}
 	}
 	return wanted, nil
-}
-
-// firstUUID takes a set that is not empty.
-func firstUUID(set gtid.Set) uuid.UUID {
-	const uuidLength = 36
-	return uuid.MustParse(set.String()[:uuidLength])
 }
 
 func (in *inspection) checkCatchingUp(ctx context.Context, s server, info cluster.Info, behind gtid.Set) error {

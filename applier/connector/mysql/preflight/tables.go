@@ -31,32 +31,30 @@ func (in *inspection) checkTables(s server) error {
 	}
 	const reads = "to read all columns. MySQL answers the same for a name that does not exist, so check the spelling in `tables` too"
 	named, _ := in.named()
+	try := func(name model.Name, statements ...string) error {
+		err := s.Exec(statements...)
+		if denied(err) {
+			need := grants.Need{Privilege: "SELECT", On: grants.Table(name.Schema, name.Table), Reason: reads}
+			if name.Table == absentTable {
+				need.On.Table, need.Reason = "", "to see every table that a wildcard selects. Or name the tables one by one, and check the spelling in `tables` too"
+			}
+			in.Missing(s.account, need)
+		} else if !catalog.IsMissing(err) {
+			return err
+		}
+		return nil
+	}
 	for _, name := range sorted(append(named, tables...)) {
 		// SELECT * leaves out invisible columns, and SHOW CREATE TABLE wants a grant on more than columns.
-		switch err := s.Exec("SELECT * FROM "+name.Quoted()+" LIMIT 0", "SHOW CREATE TABLE "+name.Quoted()); {
-		case denied(err):
-			in.Missing(s.account, grants.Need{Privilege: "SELECT", On: grants.Table(name.Schema, name.Table), Reason: reads})
-		case err != nil && !catalog.IsMissing(err):
+		if err := try(name, "SELECT * FROM "+name.Quoted()+" LIMIT 0", "SHOW CREATE TABLE "+name.Quoted()); err != nil {
 			return err
 		}
 	}
 	probes, err := in.unseenTables(s)
-	if err != nil {
-		return err
+	for i := 0; err == nil && i < len(probes); i++ {
+		err = try(probes[i], "SELECT 1 FROM "+probes[i].Quoted()+" LIMIT 0")
 	}
-	for _, name := range probes {
-		need := grants.Need{Privilege: "SELECT", On: grants.Table(name.Schema, name.Table), Reason: reads}
-		if name.Table == absentTable {
-			need.On.Table, need.Reason = "", "to see every table that a wildcard selects. Or name the tables one by one, and check the spelling in `tables` too"
-		}
-		switch err := s.Exec("SELECT 1 FROM " + name.Quoted() + " LIMIT 0"); {
-		case denied(err):
-			in.Missing(s.account, need)
-		case err != nil && !catalog.IsMissing(err):
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // unseenTables returns names to ask for, so as to find the tables that a wildcard selects and that
@@ -157,9 +155,6 @@ func sorted(names []model.Name) []model.Name {
 }
 
 func denied(err error) bool {
-	switch client.ErrorCode(err) {
-	case mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR, mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR:
-		return true
-	}
-	return false
+	return slices.Contains([]uint16{mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR,
+		mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR}, client.ErrorCode(err))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -27,22 +26,21 @@ type target struct {
 // onTarget runs a check over a connection of its own.
 func onTarget(check func(*target) error) func(context.Context, *endpoint.TargetCheck) error {
 	return func(ctx context.Context, given *endpoint.TargetCheck) error {
-		t := &target{TargetCheck: given}
-		err := t.connect(ctx)
-		if t.conn != nil {
-			defer t.conn.Quit()
-		}
+		conn, err := client.ConnectBulk(ctx, given.URL.Endpoints()[0])
 		if err != nil {
+			return err
+		}
+		defer conn.Quit()
+		t := &target{TargetCheck: given, conn: conn}
+		if err := t.describe(); err != nil {
 			return err
 		}
 		return check(t)
 	}
 }
 
-func (t *target) connect(ctx context.Context) (err error) {
-	if t.conn, err = client.ConnectBulk(ctx, t.URL.Endpoints()[0]); err != nil {
-		return err
-	}
+// describe reads the server's settings and the account's grants, and notes a server that is read-only.
+func (t *target) describe() (err error) {
 	t.conn.Timeout = statementTimeout
 	notePlainText(t.Log, t.conn.Conn, t.URL.TLS)
 	if t.settings, err = readSettings(t.conn.Conn); err == nil {
@@ -119,23 +117,9 @@ func (t *target) checkOwnSchema(tables ...string) error {
 	return nil
 }
 
-func lower(name model.Name) model.Name {
-	return model.Name{Schema: strings.ToLower(name.Schema), Table: strings.ToLower(name.Table)}
-}
-
-// present has the tables that the account sees in the schemas of the given ones, in lower case.
+// present returns the tables that the account sees in the schemas of the given ones, in lower case.
 func (t *target) present(tables []*model.Table) (map[model.Name]bool, error) {
-	schemas := []string{"''"}
-	for _, table := range tables {
-		schemas = append(schemas, client.Quote(table.Name.Schema), client.Quote(lower(table.Name).Schema))
-	}
-	slices.Sort(schemas)
-	rows, err := t.conn.Query("SELECT table_schema AS s, table_name AS t FROM information_schema.tables WHERE table_schema IN (" + strings.Join(slices.Compact(schemas), ", ") + ")")
-	present := map[model.Name]bool{}
-	for _, row := range rows {
-		present[lower(model.Name{Schema: row["s"], Table: row["t"]})] = true
-	}
-	return present, err
+	return write.LowerNames(t.conn, "SELECT table_schema AS s, table_name AS t FROM information_schema.tables WHERE table_schema", tables)
 }
 
 func writeNeeds(name model.Name) []grants.Need {
@@ -155,7 +139,7 @@ func (t *target) checkTables(tables []*model.Table) error {
 	var problems []error
 	creates := false
 	for _, table := range tables {
-		name, exists := table.Name, present[lower(table.Name)]
+		name, exists := table.Name, present[table.Name.Lower()]
 		t.requireFor(table, exists)
 		creates = creates || !exists && !t.Begun
 		var found endpoint.Found

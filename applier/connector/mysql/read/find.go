@@ -16,12 +16,8 @@ const findKeys, findBytes = 500, 256 << 10
 
 // Find returns the whole rows whose columns equal one of the keys, where keys[i][j] belongs
 // to columns[j]. The server compares, so case may not matter, and NULL equals nothing.
-func (r *Reader) Find(ctx context.Context, table *model.Table, columns []int, keys []model.Row) (rows []model.Row, err error) {
-	err = r.raw.do(ctx, func(conn *client.Bulk) error {
-		rows, err = find(conn, table, columns, keys, "")
-		return err
-	})
-	return rows, err
+func (r *Reader) Find(ctx context.Context, table *model.Table, columns []int, keys []model.Row) ([]model.Row, error) {
+	return ask(ctx, r.raw, func(conn *client.Bulk) ([]model.Row, error) { return find(conn, table, columns, keys, "") })
 }
 
 // Lock is Find inside a session's transaction, which then holds the rows. It leaves the session answering in the columns' own character sets.

@@ -28,9 +28,16 @@ const (
 // server that never pauses, that takes a brief read lock, for which Pin keeps trying until ctx ends.
 // Tables without transactions stay locked until Close.
 func (r *Reader) Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*endpoint.Snapshot, error) {
-	s := &Snapshot{reader: r, idle: make(chan *client.Bulk, max(sessions, 1)), kept: map[model.Name]bool{}}
-	s.lost, s.lose = context.WithCancel(r.raw.life)
-	if err := s.pin(ctx, tables, log); err != nil {
+	life, end := context.WithCancel(r.life)
+	s := &Snapshot{Reader: r, end: end, idle: make(chan *client.Bulk, max(sessions, 1)), kept: map[model.Name]bool{}}
+	s.lost, s.lose = context.WithCancel(life)
+	// ctx bounds only the pinning. The sessions outlive it.
+	stop := context.AfterFunc(ctx, end)
+	err := s.pin(life, r, tables, log)
+	if !stop() {
+		err = ctx.Err()
+	}
+	if err != nil {
 		s.Close()
 		return nil, fmt.Errorf("cannot take a snapshot of the source: %w", err)
 	}
@@ -40,27 +47,28 @@ func (r *Reader) Pin(ctx context.Context, tables []model.Name, sessions int, log
 	return &endpoint.Snapshot{Reader: s, Position: s.Position, Do: s.Do}, nil
 }
 
-func (s *Snapshot) pin(ctx context.Context, tables []model.Name, log logrus.FieldLogger) error {
+// pin opens the sessions, which end with ctx.
+func (s *Snapshot) pin(ctx context.Context, r *Reader, tables []model.Name, log logrus.FieldLogger) error {
 	for range cap(s.idle) {
-		conn, err := s.reader.raw.connect(ctx)
+		conn, err := r.raw.connect(ctx)
 		if err != nil {
 			return err
 		}
 		s.sessions = append(s.sessions, conn)
 	}
-	conn, err := s.reader.plain.connect(ctx)
+	conn, err := r.plain.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Quit()
 	return during(ctx, conn, func(conn *client.Bulk) error {
-		if err := s.keepLocked(ctx, conn, tables, log); err != nil {
+		if err := s.keepLocked(ctx, r, conn, tables, log); err != nil {
 			return err
 		}
 		mode, err := conn.Value("@@global.gtid_mode")
 		for try := 0; err == nil && mode == "ON" && try < locklessTries; try++ {
 			var exact bool
-			if exact, err = s.openUnlocked(ctx, conn); exact {
+			if exact, err = s.openUnlocked(conn); exact {
 				return nil
 			}
 			time.Sleep(time.Millisecond)
@@ -76,7 +84,7 @@ func (s *Snapshot) pin(ctx context.Context, tables []model.Name, log logrus.Fiel
 				return err
 			}
 		}
-		if err := s.open(ctx); err != nil {
+		if err := s.open(); err != nil {
 			return err
 		}
 		// That this succeeds also proves that the lock was held throughout.
@@ -85,32 +93,30 @@ func (s *Snapshot) pin(ctx context.Context, tables []model.Name, log logrus.Fiel
 }
 
 // openUnlocked tells whether nothing committed, or began to, while the sessions opened.
-func (s *Snapshot) openUnlocked(ctx context.Context, conn *client.Bulk) (exact bool, err error) {
+func (s *Snapshot) openUnlocked(conn *client.Bulk) (exact bool, err error) {
 	if s.Position, err = conn.GTIDs("gtid_executed"); err != nil {
 		return false, err
 	}
-	if err := s.open(ctx); err != nil {
+	if err := s.open(); err != nil {
 		return false, err
 	}
 	after, err := conn.Holdings()
 	return err == nil && after.Equal(s.Position), err
 }
 
-func (s *Snapshot) open(ctx context.Context) error {
+func (s *Snapshot) open() error {
 	var group errgroup.Group
 	for _, conn := range s.sessions {
 		group.Go(func() error {
-			return during(ctx, conn, func(conn *client.Bulk) error {
-				_, err := conn.Run([]byte("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT " + savepoint))
-				return err
-			})
+			_, err := conn.Run([]byte("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY; SAVEPOINT " + savepoint))
+			return err
 		})
 	}
 	return group.Wait()
 }
 
 // keepLocked locks those of the tables whose engines have no snapshots.
-func (s *Snapshot) keepLocked(ctx context.Context, conn *client.Bulk, tables []model.Name, log logrus.FieldLogger) (err error) {
+func (s *Snapshot) keepLocked(ctx context.Context, r *Reader, conn *client.Bulk, tables []model.Name, log logrus.FieldLogger) (err error) {
 	named, schemas := map[model.Name]bool{}, map[string]bool{"''": true}
 	for _, name := range tables {
 		named[name], schemas[client.Quote(name.Schema)] = true, true
@@ -126,10 +132,10 @@ func (s *Snapshot) keepLocked(ctx context.Context, conn *client.Bulk, tables []m
 	}
 	kept := slices.SortedFunc(maps.Keys(s.kept), model.Name.Compare)
 	log.WithField("tables", kept).Warn("these tables have no transactions, so writes to them wait until they are copied")
-	if s.keeper, err = s.reader.plain.connect(ctx); err != nil {
+	if s.keeper, err = r.plain.connect(ctx); err != nil {
 		return err
 	}
-	return during(ctx, s.keeper, func(keeper *client.Bulk) error { return lock(ctx, keeper, kept, log) })
+	return lock(ctx, s.keeper, kept, log)
 }
 
 // lock waits until the tables have no open writes, and keeps new ones out.
@@ -142,7 +148,8 @@ func lock(ctx context.Context, conn *client.Bulk, tables []model.Name, log logru
 		terms[i] = name.Quoted() + " READ"
 	}
 	slices.Sort(terms)
-	for pause := firstLockPause; ; pause = min(2*pause, longestLockPause) {
+	for pauses := clock.Backoff(firstLockPause, longestLockPause); ; {
+		pause := pauses.NextBackOff()
 		err := conn.Exec("SET lock_wait_timeout = 1", "LOCK TABLES "+strings.Join(slices.Compact(slices.Clone(terms)), ","))
 		switch client.ErrorCode(err) {
 		case mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR:

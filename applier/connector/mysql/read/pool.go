@@ -3,94 +3,56 @@ package read
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"cmp"
+
 	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
+	"binraft/internal/pool"
 )
 
 var errClosed = errors.New("the source's reader is closed")
 
-// pool keeps idle sessions. It opens another rather than wait, so its callers bound their number.
-type pool struct {
-	// life ends every session of the pool.
-	life   context.Context
-	server client.Endpoint
-	setUp  func(*client.Bulk) error
-
-	mutex sync.Mutex
-	idle  []*client.Bulk
-	keep  int
+// sessionPool lends sessions of one kind. It opens another rather than wait, so its callers bound their number.
+type sessionPool struct {
+	*pool.Pool[*client.Bulk]
+	life context.Context
+	// connect opens such a session outside the pool. It ends with the context.
+	connect func(context.Context) (*client.Bulk, error)
 }
 
-// connect opens a session that outlives ctx, which bounds only the login.
-func (p *pool) connect(ctx context.Context) (*client.Bulk, error) {
-	if p.life.Err() != nil {
-		return nil, errClosed
-	}
-	type result struct {
-		conn *client.Bulk
-		err  error
-	}
-	done := make(chan result)
-	go func() {
-		conn, err := client.ConnectBulk(p.life, p.server)
-		if err == nil && p.setUp != nil {
-			if err = p.setUp(conn); err != nil {
+// newSessionPool returns a pool whose sessions end with life. setUp may be nil.
+func newSessionPool(life context.Context, server client.Endpoint, setUp func(*client.Bulk) error) sessionPool {
+	connect := func(ctx context.Context) (*client.Bulk, error) {
+		conn, err := client.ConnectBulk(ctx, server)
+		if err == nil && setUp != nil {
+			if err = setUp(conn); err != nil {
 				conn.Close()
 			}
 		}
-		select {
-		case done <- result{conn, err}:
-		case <-ctx.Done():
-			if err == nil {
-				conn.Quit()
-			}
-		}
-	}()
-	select {
-	case r := <-done:
-		return r.conn, classify(ctx, r.err)
-	case <-ctx.Done():
-		return nil, ctx.Err()
+		return conn, classify(ctx, err)
 	}
+	// The pool's own context ends as its Close begins, which would drop the idle sessions before they send COM_QUIT.
+	open := func(context.Context) (*client.Bulk, error) { return connect(life) }
+	return sessionPool{pool.New(pool.Unbounded, open, (*client.Bulk).Quit), life, connect}
 }
 
-func (p *pool) do(ctx context.Context, work func(*client.Bulk) error) (err error) {
-	var conn *client.Bulk
-	p.mutex.Lock()
-	if last := len(p.idle) - 1; last >= 0 {
-		conn, p.idle = p.idle[last], p.idle[:last]
+func (p sessionPool) do(ctx context.Context, work func(*client.Bulk) error) error {
+	if p.life.Err() != nil {
+		return cmp.Or(ctx.Err(), errClosed)
 	}
-	p.mutex.Unlock()
-	if conn == nil {
-		if conn, err = p.connect(ctx); err != nil {
-			return err
-		}
-	}
-	if err := during(ctx, conn, work); err != nil {
-		conn.Close()
+	return p.Do(ctx, func(conn *client.Bulk) error { return during(ctx, conn, work) })
+}
+
+// ask is do for work that has a result.
+func ask[T any](ctx context.Context, p sessionPool, work func(*client.Bulk) (T, error)) (result T, err error) {
+	err = p.do(ctx, func(conn *client.Bulk) (err error) {
+		result, err = work(conn)
 		return err
-	}
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	if len(p.idle) < p.keep {
-		p.idle = append(p.idle, conn)
-	} else {
-		conn.Quit()
-	}
-	return nil
-}
-
-func (p *pool) close() {
-	p.mutex.Lock()
-	defer p.mutex.Unlock()
-	for _, conn := range p.idle {
-		conn.Quit()
-	}
-	p.idle, p.keep = nil, 0
+	})
+	return result, err
 }
 
 // during runs work, and closes its session if ctx ends first.

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"context"
+
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/applier/model/jsondoc"
@@ -12,9 +14,6 @@ import (
 
 // A task's first statement asks for few rows, as their size is not yet known, and each next for at most so many times more.
 const firstLimit, limitGrowth = 64, 16
-
-// lender runs work on a session.
-type lender func(work func(*client.Bulk) error) error
 
 // task is the state of one Read.
 type task struct {
@@ -30,7 +29,8 @@ type task struct {
 	refused error
 }
 
-func read(lend lender, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
+// read passes a task's rows to emit. It runs each statement through do, so that it holds no session between them.
+func read(ctx context.Context, do func(context.Context, func(*client.Bulk) error) error, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
 	k, err := keyOf(table)
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func read(lend lender, table *model.Table, from endpoint.Cursor, emit func(endpo
 	}
 	t := task{key: k, selection: newSelection(table.Columns), emit: emit, rest: rest, limit: firstLimit}
 	for last := false; !last; {
-		err := lend(func(conn *client.Bulk) (err error) {
+		err := do(ctx, func(conn *client.Bulk) (err error) {
 			if len(k.parts) == 0 || k.ordered < len(k.parts) {
 				last = true
 				return t.stream(conn)
@@ -101,7 +101,10 @@ func (t *task) stream(conn *client.Bulk) error {
 			return err
 		}
 	}
-	t.selection.settle()
+	// The statement cannot be repeated, so no row may ask for that.
+	for i := range t.selection.probes {
+		t.selection.probes[i].Settle()
+	}
 	query := t.selection.sql(conn) + t.key.from + t.key.where(t.rest)
 	if len(t.key.parts) > 0 {
 		query += t.key.orderBy(len(t.key.parts), false)

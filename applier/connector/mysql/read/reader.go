@@ -7,6 +7,9 @@ import (
 	"errors"
 	"slices"
 
+	"strconv"
+	"time"
+
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
@@ -17,9 +20,10 @@ import (
 // Reader reads the latest committed rows. It is safe for concurrent use.
 type Reader struct {
 	workers int
+	life    context.Context
 	end     context.CancelFunc
 	// plain sessions answer in UTF-8, and raw ones in each column's own character set.
-	plain, raw pool
+	plain, raw sessionPool
 }
 
 // Open logs in to the first host of url. The reader's sessions end with ctx. It splits tables for so many workers.
@@ -29,9 +33,7 @@ func Open(ctx context.Context, url endpoint.URL, workers int) (*Reader, error) {
 	}
 	life, end := context.WithCancel(ctx)
 	server := url.Endpoints()[0]
-	r := &Reader{workers: max(workers, 1), end: end,
-		plain: pool{life: life, server: server, keep: 2},
-		raw:   pool{life: life, server: server, keep: max(workers, 1) + 1, setUp: setUpRaw}}
+	r := &Reader{workers: max(workers, 1), life: life, end: end, plain: newSessionPool(life, server, nil), raw: newSessionPool(life, server, setUpRaw)}
 	if err := r.Do(ctx, func(*client.Bulk) error { return nil }); err != nil {
 		end()
 		return nil, err
@@ -52,11 +54,17 @@ func setUpRaw(conn *client.Bulk) error {
 	return conn.Exec(settings, "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
 }
 
-// Close ends every session, also those of a snapshot.
+// Close ends every session, also those of a snapshot. A pool's Close waits for the sessions on loan,
+// so it gets only the time that the idle ones need to quit. The others are then cut off.
 func (r *Reader) Close() {
-	r.plain.close()
-	r.raw.close()
-	r.end()
+	const quitWait = 100 * time.Millisecond
+	defer time.AfterFunc(quitWait, r.end).Stop()
+	go func() {
+		r.plain.Close()
+		r.raw.Close()
+		r.end()
+	}()
+	<-r.life.Done()
 }
 
 // Do runs work on a session that no Read holds up. Work must leave the session as it found it, or fail.
@@ -65,21 +73,13 @@ func (r *Reader) Do(ctx context.Context, work func(*client.Bulk) error) error {
 }
 
 // Executed returns the server's gtid_executed.
-func (r *Reader) Executed(ctx context.Context) (set gtid.Set, err error) {
-	err = r.Do(ctx, func(conn *client.Bulk) error {
-		set, err = conn.GTIDs("gtid_executed")
-		return err
-	})
-	return set, err
+func (r *Reader) Executed(ctx context.Context) (gtid.Set, error) {
+	return ask(ctx, r.plain, func(conn *client.Bulk) (gtid.Set, error) { return conn.GTIDs("gtid_executed") })
 }
 
 // Holdings returns the transactions that the server has committed or is committing.
-func (r *Reader) Holdings(ctx context.Context) (set gtid.Set, err error) {
-	err = r.Do(ctx, func(conn *client.Bulk) error {
-		set, err = conn.Holdings()
-		return err
-	})
-	return set, err
+func (r *Reader) Holdings(ctx context.Context) (gtid.Set, error) {
+	return ask(ctx, r.plain, (*client.Bulk).Holdings)
 }
 
 // Tables returns the definitions of the base tables for which selected holds.
@@ -114,5 +114,27 @@ func (r *Reader) Split(ctx context.Context, table *model.Table) (tasks []endpoin
 
 // Read passes the rest of a task to emit. Each page of a table with a key is read at its own moment.
 func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
-	return read(func(work func(*client.Bulk) error) error { return r.raw.do(ctx, work) }, table, from, emit)
+	return read(ctx, r.raw.do, table, from, emit)
+}
+
+// NextID is ReaderParts.NextID.
+func (r *Reader) NextID(ctx context.Context, table *model.Table) (uint64, error) {
+	return ask(ctx, r.plain, func(conn *client.Bulk) (uint64, error) { return NextID(conn, table.Name) })
+}
+
+// NextID returns the value that a table's AUTO_INCREMENT column gives next, or 0 if it has none or is gone.
+func NextID(conn *client.Bulk, table model.Name) (uint64, error) {
+	// MySQL 8 would answer from statistics that are up to a day old.
+	if conn.AtLeast(8, 0, 3) {
+		if err := conn.Exec("SET information_schema_stats_expiry = 0"); err != nil {
+			return 0, err
+		}
+		defer func() { _ = conn.Exec("SET information_schema_stats_expiry = DEFAULT") }() // fails only with the session
+	}
+	next, err := conn.Value("IFNULL((SELECT auto_increment FROM information_schema.tables WHERE table_schema = " +
+		client.Quote(table.Schema) + " AND table_name = " + client.Quote(table.Table) + "), 0)")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseUint(next, 10, 64)
 }

@@ -63,13 +63,6 @@ func (s *selection) sql(conn *client.Bulk) string {
 // isLegacy tells a server without JSON_TABLE.
 func isLegacy(conn *client.Bulk) bool { return !conn.AtLeast(8, 0, 4) }
 
-// settle makes sure that no row asks for its statement to be repeated.
-func (s *selection) settle() {
-	for i := range s.probes {
-		s.probes[i].Settle()
-	}
-}
-
 // row converts a row of the result. It returns jsondoc.ErrAskAgain if the next sql will do better.
 func (s *selection) row(result [][]byte) (model.Row, error) {
 	row := s.reserve(result)

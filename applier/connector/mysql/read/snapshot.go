@@ -16,10 +16,14 @@ const savepoint = "pinned"
 
 // Snapshot reads tables as they were at one position. It is safe for concurrent use.
 type Snapshot struct {
+	// Tables and Split are those of the live tables. The tasks of a split cover the rows of any other time too.
+	endpoint.Reader
 	// Position is empty on a server without GTIDs.
 	Position gtid.Set
 
-	reader   *Reader
+	// end closes every session.
+	end context.CancelFunc
+	// These are no pool: all are opened at Position, and none can be opened later.
 	sessions []*client.Bulk
 	idle     chan *client.Bulk
 	// lost ends once a session has, as no other can take its place.
@@ -32,20 +36,9 @@ type Snapshot struct {
 	keeperMutex sync.Mutex
 }
 
-// Tables returns the present definitions.
-func (s *Snapshot) Tables(ctx context.Context, selected func(model.Name) bool) ([]*model.Table, error) {
-	return s.reader.Tables(ctx, selected)
-}
-
-// Split divides a table by its present rows. The tasks cover those of any other time too.
-func (s *Snapshot) Split(ctx context.Context, table *model.Table) (tasks []endpoint.Cursor, rows int64, err error) {
-	return s.reader.Split(ctx, table)
-}
-
 // Read passes the rest of a task to emit. It waits while all sessions are busy.
 func (s *Snapshot) Read(ctx context.Context, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
-	lend := func(work func(*client.Bulk) error) error { return s.Do(ctx, work) }
-	return read(lend, table, from, func(page endpoint.Page) error {
+	return read(ctx, s.Do, table, from, func(page endpoint.Page) error {
 		if s.kept[table.Name] {
 			if err := s.requireLock(ctx); err != nil {
 				return fmt.Errorf("the read lock on %s was lost: %w", table.Name, err)
@@ -92,18 +85,13 @@ func (s *Snapshot) Do(ctx context.Context, work func(*client.Bulk) error) error 
 // Close ends the snapshot and its locks, and leaves its Reader open.
 func (s *Snapshot) Close() {
 	s.lose()
-	for drained := false; !drained; {
+	defer s.end()
+	for {
 		select {
 		case conn := <-s.idle:
 			conn.Quit()
 		default:
-			drained = true
+			return
 		}
-	}
-	for _, conn := range s.sessions {
-		conn.Close()
-	}
-	if s.keeper != nil {
-		s.keeper.Close()
 	}
 }

@@ -77,18 +77,14 @@ func (w *Writer) steps(batch endpoint.Batch, outcome *endpoint.Outcome) ([]step,
 			}
 		}
 	}
-	return steps, w.applyUnguarded(unguarded, outcome)
-}
-
-// applyUnguarded writes outside any transaction, as GTID mode demands of tables that have none.
-func (w *Writer) applyUnguarded(steps []step, outcome *endpoint.Outcome) error {
-	if len(steps) == 0 {
-		return nil
+	if len(unguarded) == 0 {
+		return steps, nil
 	}
-	if err := w.control.stamp(steps[0].transaction.GTID, ""); err != nil {
-		return err
+	// GTID mode demands that tables without transactions are written outside any.
+	if err := w.control.stamp(unguarded[0].transaction.GTID, ""); err != nil {
+		return nil, err
 	}
-	return w.control.putMerged(steps, outcome)
+	return steps, w.control.putMerged(unguarded, outcome)
 }
 
 // applyWhole runs the groups that do not depend on each other side by side, each as one transaction.

@@ -54,7 +54,7 @@ func loadTies(conn *client.Bulk) (*ties, error) {
 		WHERE k.referenced_table_name IS NOT NULL`)
 	t := &ties{families: map[model.Name]model.Name{}, referenced: map[model.Name][]string{}}
 	for _, row := range rows {
-		child, parent := folded(model.Name{Schema: row["cs"], Table: row["ct"]}), folded(model.Name{Schema: row["ps"], Table: row["pt"]})
+		child, parent := model.Name{Schema: row["cs"], Table: row["ct"]}.Lower(), model.Name{Schema: row["ps"], Table: row["pt"]}.Lower()
 		root := t.root(parent)
 		t.families[root], t.families[t.root(child)] = root, root
 		if (model.ForeignKey{OnDelete: row["on_delete"], OnUpdate: row["on_update"]}).Cascades() {
@@ -62,11 +62,6 @@ func loadTies(conn *client.Bulk) (*ties, error) {
 		}
 	}
 	return t, err
-}
-
-// folded suits any lower_case_table_names; at worst it ties two tables needlessly.
-func folded(name model.Name) model.Name {
-	return model.Name{Schema: strings.ToLower(name.Schema), Table: strings.ToLower(name.Table)}
 }
 
 func (t *ties) root(name model.Name) model.Name {
@@ -128,11 +123,11 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	b.triggered = len(names) > 0
 	b.replaceable = !b.triggered && !b.wider && schedule.Mirrors(given, actual)
 	b.family, b.keys = given.Name.Quoted(), schedule.NewKeys(b.layout, "")
-	if _, tied := w.ties.families[folded(given.Name)]; tied || b.triggered {
-		b.family = w.ties.root(folded(given.Name)).Quoted()
+	if _, tied := w.ties.families[given.Name.Lower()]; tied || b.triggered {
+		b.family = w.ties.root(given.Name.Lower()).Quoted()
 		b.keys = schedule.NewKeys(b.layout, b.family)
 	}
-	for _, column := range w.ties.referenced[folded(given.Name)] {
+	for _, column := range w.ties.referenced[given.Name.Lower()] {
 		b.referenced = append(b.referenced, b.layout.Index(column))
 	}
 	w.bindings[given] = b
@@ -145,7 +140,7 @@ func (w *Writer) forgetTables(tables ...*model.Table) {
 		if table == nil || w.ties == nil {
 			continue
 		}
-		if _, tied := w.ties.families[folded(table.Name)]; tied || len(table.ForeignKeys) > 0 || table.Unknown != "" {
+		if _, tied := w.ties.families[table.Name.Lower()]; tied || len(table.ForeignKeys) > 0 || table.Unknown != "" {
 			w.ties = nil
 		}
 		maps.DeleteFunc(w.bindings, func(given *model.Table, _ *binding) bool { return w.ties == nil || given.Name == table.Name })

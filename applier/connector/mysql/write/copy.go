@@ -10,6 +10,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/read"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
@@ -39,18 +40,6 @@ func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
 	}
 	found.Server = w.uuid
 	return found, err
-}
-
-func (w *Writer) ensureSchema(schema, collation string) error {
-	rows, err := w.control.conn.Query("SELECT 1 FROM information_schema.schemata WHERE schema_name = " + client.Quote(schema))
-	if err != nil || len(rows) > 0 {
-		return err
-	}
-	create := "CREATE DATABASE IF NOT EXISTS " + model.Quote(schema)
-	if collation != "" {
-		create += " COLLATE " + model.Quote(spelled(w.control.conn, collation))
-	}
-	return w.define(nil, create, true)
 }
 
 // Empty implements endpoint.Writer.
@@ -178,4 +167,24 @@ func refusesRow(err error) bool {
 	refusal, ok := errors.AsType[*mysql.MyError](err)
 	return ok && (slices.Contains([]string{"01", "22", "23"}, refusal.State[:min(2, len(refusal.State))]) ||
 		slices.Contains([]uint16{mysql.ER_TRUNCATED_WRONG_VALUE_FOR_FIELD, noPartition, wrongSRID, checkViolated}, refusal.Code))
+}
+
+// RaiseCounter is WriterParts.RaiseCounter.
+func (w *Writer) RaiseCounter(ctx context.Context, table *model.Table, column string, next uint64) error {
+	defer w.watch(ctx)()
+	b, err := w.bind(table)
+	if err != nil {
+		return classify(err)
+	} else if i := b.layout.Index(column); i < 0 || !b.layout.Columns[i].AutoIncrement {
+		return nil
+	}
+	has, err := read.NextID(w.control.conn, table.Name)
+	if err == nil && max(has, 1) < next {
+		err = w.define(nil, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", b.name, next), true)
+	}
+	// A job that goes on gives no ids on its target until the cutover, which carries the counters over.
+	if client.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR && w.Policy.Streams {
+		return nil
+	}
+	return classify(err)
 }

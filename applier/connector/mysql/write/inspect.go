@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"maps"
+
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
@@ -82,22 +84,28 @@ func (b *binding) vetRepeats(policy endpoint.Policy, change *model.Change) error
 	return nil
 }
 
-// Triggers returns the triggers of those tables that have any, as far as the account sees them.
-func Triggers(conn *client.Bulk, tables []*model.Table) (map[model.Name][]string, error) {
+// LowerNames completes a query for schemas s and tables t with IN and the schemas of the given tables. It returns the names in lower case.
+func LowerNames(conn *client.Bulk, query string, tables []*model.Table) (map[model.Name]bool, error) {
 	schemas := []string{"''"}
 	for _, table := range tables {
-		schemas = append(schemas, client.Quote(table.Name.Schema), client.Quote(folded(table.Name).Schema))
+		schemas = append(schemas, client.Quote(table.Name.Schema), client.Quote(table.Name.Lower().Schema))
 	}
 	slices.Sort(schemas)
-	rows, err := conn.Query("SELECT DISTINCT event_object_schema AS s, event_object_table AS t FROM information_schema.triggers WHERE event_object_schema IN (" +
-		strings.Join(slices.Compact(schemas), ", ") + ")")
-	suspects, found := map[model.Name]bool{}, map[model.Name][]string{}
+	rows, err := conn.Query(query + " IN (" + strings.Join(slices.Compact(schemas), ", ") + ")")
+	names := map[model.Name]bool{}
 	for _, row := range rows {
-		suspects[folded(model.Name{Schema: row["s"], Table: row["t"]})] = true
+		names[model.Name{Schema: row["s"], Table: row["t"]}.Lower()] = true
 	}
+	return names, err
+}
+
+// Triggers returns the triggers of those tables that have any, as far as the account sees them.
+func Triggers(conn *client.Bulk, tables []*model.Table) (map[model.Name][]string, error) {
+	candidates, err := LowerNames(conn, "SELECT DISTINCT event_object_schema AS s, event_object_table AS t FROM information_schema.triggers WHERE event_object_schema", tables)
+	found := map[model.Name][]string{}
 	// Only the server knows whether letter case tells two tables apart.
 	for i := 0; err == nil && i < len(tables); i++ {
-		if name := tables[i].Name; suspects[folded(name)] {
+		if name := tables[i].Name; candidates[name.Lower()] {
 			found[name], err = triggers(conn, name)
 		}
 	}
@@ -131,11 +139,7 @@ func (w *Writer) watchTriggers() error {
 	if began.Before(w.nextTriggerLook) || len(w.bindings) == 0 {
 		return nil
 	}
-	var tables []*model.Table
-	for given := range w.bindings {
-		tables = append(tables, given)
-	}
-	found, err := Triggers(w.control.conn, tables)
+	found, err := Triggers(w.control.conn, slices.Collect(maps.Keys(w.bindings)))
 	if err != nil {
 		return err
 	}

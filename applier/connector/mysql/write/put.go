@@ -10,6 +10,7 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/replay/schedule"
+	"binraft/applier/engine/twoway/conflict"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 )
@@ -131,11 +132,5 @@ func (s *session) putAlone(step *step, outcome *endpoint.Outcome) error {
 }
 
 func (s *step) describe(w *Writer) string {
-	action, row := "update", s.Before
-	if s.Before == nil {
-		action, row = "insert", s.After
-	} else if s.After == nil {
-		action = "delete"
-	}
-	return fmt.Sprintf("%s of %s %s on %s, in transaction %s", action, s.Table.Name, s.Table.Describe(row), w.URL, s.transaction.GTID)
+	return fmt.Sprintf("%s of %s %s on %s, in transaction %s", conflict.KindOf(&s.Change), s.Table.Name, s.Table.Describe(conflict.KeyRow(&s.Change)), w.URL, s.transaction.GTID)
 }

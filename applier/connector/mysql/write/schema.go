@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 )
@@ -53,9 +56,8 @@ func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
 	defer w.watch(ctx)()
 	seen := map[model.Name]model.Name{}
 	for _, table := range tables {
-		folded := model.Name{Schema: strings.ToLower(table.Name.Schema), Table: strings.ToLower(table.Name.Table)}
-		other, taken := seen[folded]
-		if seen[folded] = table.Name; !taken {
+		other, taken := seen[table.Name.Lower()]
+		if seen[table.Name.Lower()] = table.Name; !taken {
 			continue
 		}
 		setting, err := w.control.conn.Value("@@lower_case_table_names")
@@ -65,4 +67,42 @@ func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
 		return fmt.Errorf("%s and %s would be one table, as its lower_case_table_names is %s: rename one with a rule's `to`, or exclude it", other, table.Name, setting)
 	}
 	return nil
+}
+
+// EnterObject gives a session the schema and the settings under which an object's SQL is to run.
+func EnterObject(conn *client.Bulk, object catalog.Object) error {
+	like := &model.Session{SQLModeNames: object.SQLMode, ConnectionCollation: object.Collation}
+	return conn.Exec(dialectLike(like, conn.AtLeast(8, 0, 0)), "USE "+model.Quote(object.Name.Schema))
+}
+
+// ExplainObject adds the fix to a target's refusal of a statement on a view, a routine or a trigger.
+func ExplainObject(kind string, err error) error {
+	switch client.ErrorCode(err) {
+	case mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR, mysql.ER_PROCACCESS_DENIED_ERROR:
+		grants := "CREATE ROUTINE and ALTER ROUTINE on its schema"
+		switch kind {
+		case "view":
+			grants = "CREATE VIEW and DROP on its schema, and SELECT or EXECUTE on what it reads"
+		case "trigger":
+			grants = "TRIGGER on its table"
+		}
+		return fmt.Errorf("%w; grant the target's account %s", err, grants)
+	case mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR:
+		return fmt.Errorf("%w; another account is its definer, so grant the target's account that privilege on *.*", err)
+	case mysql.ER_BINLOG_CREATE_ROUTINE_NEED_SUPER, mysql.ER_BINLOG_UNSAFE_ROUTINE:
+		return fmt.Errorf("%w; on the target, SET GLOBAL log_bin_trust_function_creators = 1", err)
+	}
+	return classify(err)
+}
+
+func (w *Writer) ensureSchema(schema, collation string) error {
+	rows, err := w.control.conn.Query("SELECT 1 FROM information_schema.schemata WHERE schema_name = " + client.Quote(schema))
+	if err != nil || len(rows) > 0 {
+		return err
+	}
+	create := "CREATE DATABASE IF NOT EXISTS " + model.Quote(schema)
+	if collation != "" {
+		create += " COLLATE " + model.Quote(spelled(w.control.conn, collation))
+	}
+	return w.define(nil, create, true)
 }

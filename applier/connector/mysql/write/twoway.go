@@ -3,7 +3,6 @@ package write
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -149,8 +148,7 @@ func (s *session) lookUp(steps []step, bindings map[*model.Table]*binding, round
 	for i := range steps {
 		b := steps[i].binding
 		if b.identity == nil || steps[i].Signal == nil && !steps[i].Complete() {
-			return fmt.Errorf("%s: %w", steps[i].describe(s.writer),
-				errors.New("two-way sync needs a key on both sides, and whole rows in the log: set binlog_row_image=FULL"))
+			return fmt.Errorf("%s: two-way sync needs a key on both sides, and whole rows in the log: set binlog_row_image=FULL", steps[i].describe(s.writer))
 		}
 		bindings[b.layout] = b
 		for _, row := range [...]model.Row{steps[i].Before, steps[i].After} {

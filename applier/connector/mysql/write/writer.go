@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/twoway/conflict"
 	"binraft/applier/model"
@@ -101,13 +103,12 @@ func (w *Writer) watch(ctx context.Context) func() bool { return context.AfterFu
 
 // classify marks what may pass, and adds the fix to refusals that a DBA can mend.
 func classify(err error) error {
-	const deniedSchema, deniedTable, readOnly = 1044, 1142, 1290
 	switch code := client.ErrorCode(err); {
 	case client.Transient(err):
 		return endpoint.Retryable(err)
-	case code == deniedSchema || code == deniedTable:
+	case code == mysql.ER_DBACCESS_DENIED_ERROR || code == mysql.ER_TABLEACCESS_DENIED_ERROR:
 		return fmt.Errorf("%w; grant the target's account SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, REFERENCES and TRIGGER on the job's schemas and on %s.*", err, model.OwnSchema)
-	case code == readOnly:
+	case code == mysql.ER_OPTION_PREVENTS_STATEMENT:
 		return fmt.Errorf("%w; make the target writable, or point the job at the server that is", err)
 	}
 	return err

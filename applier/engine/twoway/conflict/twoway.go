@@ -96,13 +96,13 @@ func (r *Round) Take(change *model.Change) (writes []model.Change, conflicts []C
 	}
 	fits := true
 	for i := range halves {
-		key := r.key(change.Table, keyRow(&halves[i]))
+		key := r.key(change.Table, KeyRow(&halves[i]))
 		fits = fits && equal(change.Table, halves[i].Before, r.rows[key])
 		r.side.disturb(key)
 	}
 	for i := range halves {
 		half := &halves[i]
-		key := r.key(half.Table, keyRow(half))
+		key := r.key(half.Table, KeyRow(half))
 		existing := r.rows[key]
 		if !equal(half.Table, half.Before, existing) {
 			// Even a change that finds its own result needs an exchange: the sides have counted it once and twice.
@@ -114,7 +114,7 @@ func (r *Round) Take(change *model.Change) (writes []model.Change, conflicts []C
 			if err != nil {
 				return nil, nil, err
 			}
-			conflicts = append(conflicts, Conflict{Table: half.Table, Kind: kindOf(half), Key: keyRow(half), Incoming: half.After, Existing: existing, IncomingWon: won})
+			conflicts = append(conflicts, Conflict{Table: half.Table, Kind: KindOf(half), Key: KeyRow(half), Incoming: half.After, Existing: existing, IncomingWon: won})
 			if !won {
 				continue
 			}
@@ -128,14 +128,16 @@ func (r *Round) Take(change *model.Change) (writes []model.Change, conflicts []C
 	return writes, conflicts, nil
 }
 
-func keyRow(change *model.Change) model.Row {
+// KeyRow returns the image that names a change's row: the one before, unless it is an insert.
+func KeyRow(change *model.Change) model.Row {
 	if change.Before != nil {
 		return change.Before
 	}
 	return change.After
 }
 
-func kindOf(change *model.Change) string {
+// KindOf returns "insert", "update" or "delete".
+func KindOf(change *model.Change) string {
 	if change.Before == nil {
 		return "insert"
 	} else if change.After == nil {
@@ -235,7 +237,7 @@ func (r *Round) answer(key string, about *model.Change, signal model.Signal) {
 	} else if signal.Kind == resend {
 		signal.Digest = cmp.Or(signal.Digest, earlier.Signal.Digest)
 	}
-	r.answers[key] = &model.Change{Table: about.Table, Before: keyRow(about), Signal: &signal}
+	r.answers[key] = &model.Change{Table: about.Table, Before: KeyRow(about), Signal: &signal}
 }
 
 // Signals ends the round, and returns what the side has to say in the same transaction.

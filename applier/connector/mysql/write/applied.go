@@ -3,13 +3,10 @@ package write
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-
-	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
@@ -40,35 +37,6 @@ func ensure(conn *client.Bulk, tables map[string]string) error {
 		}
 	}
 	return nil
-}
-
-// lockName is held by a runner's session for its life, so that the next runner can find and end it.
-func lockName(job, part string, slot int) string {
-	return client.Quote(fmt.Sprintf("binraft:%.16x:%d", sha256.Sum256([]byte(job+"/"+part)), slot))
-}
-
-// seize ends the session that holds a lock, and takes the lock once that session has rolled back.
-func seize(conn *client.Bulk, lock string) error {
-	holder, err := conn.Value("IS_USED_LOCK(" + lock + ")")
-	if err != nil {
-		return err
-	}
-	if holder != "" && holder != strconv.Itoa(int(conn.ID())) {
-		if err := conn.Exec("KILL " + holder); client.ErrorCode(err) == mysql.ER_KILL_DENIED_ERROR {
-			return fmt.Errorf("session %s on %s runs this job under another account: end it, or grant this one CONNECTION_ADMIN", holder, conn.Addr())
-		} else if err != nil && client.ErrorCode(err) != mysql.ER_NO_SUCH_THREAD {
-			return err
-		}
-	}
-	return acquire(conn, lock)
-}
-
-func acquire(conn *client.Bulk, lock string) error {
-	got, err := conn.Value("GET_LOCK(" + lock + ", 30)")
-	if err == nil && got != "1" {
-		return endpoint.Retryable(fmt.Errorf("an earlier session of this job on %s has not ended yet", conn.Addr()))
-	}
-	return err
 }
 
 // enlist makes a session known to the next runner. One that enlists too late finds its epoch gone.
@@ -102,13 +70,9 @@ func (w *Writer) slots(conn *client.Bulk) (int, error) {
 
 // evict ends the sessions of earlier runners.
 func (w *Writer) evict() error {
-	conn := w.control.conn
-	last, err := w.slots(conn)
+	last, err := w.slots(w.control.conn)
 	for slot := ddlSlot; err == nil && slot <= last; slot++ {
-		lock := lockName(w.Job, w.shard, slot)
-		if err = seize(conn, lock); err == nil && slot != w.control.slot {
-			err = conn.Exec("DO RELEASE_LOCK(" + lock + ")")
-		}
+		err = w.evictSlot(slot, lockName(w.Job, w.shard, slot))
 	}
 	return err
 }
@@ -229,10 +193,5 @@ func firstError(errs []error) error {
 			return err
 		}
 	}
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(errs...)
 }
