@@ -5,7 +5,7 @@ package preflight
 type Inspection = inspection
 
 var (
-	ObstructingFilter = (*inspection).obstructingFilter
-	JudgeFilters      = (*inspection).judgeFilters
-	IDsCollide        = idsCollide
+	BlockingFilter = (*inspection).blockingFilter
+	RefuseFilters  = (*inspection).refuseFilters
+	IDsCollide     = idsCollide
 )

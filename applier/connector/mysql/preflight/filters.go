@@ -13,8 +13,8 @@ import (
 	"binraft/internal/mysql/grants"
 )
 
-// resumePatience is how long a job that needs only the log waits for source.url, which a failover may have retired.
-const resumePatience = time.Second
+// resumeTimeout is how long a job that needs only the log waits for source.url, which a failover may have retired.
+const resumeTimeout = time.Second
 
 // checkFilters asks the server that writes the log if it can, and else the cluster.
 func (in *inspection) checkFilters(ctx context.Context, s server, members []client.Endpoint, info *cluster.Info) error {
@@ -33,10 +33,10 @@ func (in *inspection) checkFilters(ctx context.Context, s server, members []clie
 	switch {
 	case known && filters.Any():
 		tables, err := in.visibleTables(s.Conn)
-		in.judgeFilters(filters, tables)
+		in.refuseFilters(filters, tables)
 		return err
 	case known:
-	case info == nil: // checkMembers has said why, and that may pass
+	case info == nil: // checkMembers has said why, and that may be retryable
 	case in.Begun: // a job that has begun goes on asking the cluster: see Preflight.Log
 	case s.writesLog(info):
 		in.Missing(s.account, grants.Need{Privilege: "REPLICATION CLIENT", Reason: "to see " + unknown})
@@ -53,7 +53,7 @@ func (in *inspection) checkResumed(ctx context.Context) {
 	if in.Retry || !in.HasLog {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, resumePatience)
+	ctx, cancel := context.WithTimeout(ctx, resumeTimeout)
 	defer cancel()
 	conn, err := client.Connect(ctx, in.URL.Endpoints()[0])
 	if err != nil {
@@ -71,14 +71,14 @@ func (in *inspection) checkResumed(ctx context.Context) {
 	in.checkLogging(server, &info)
 	// The job was checked at its start, so it goes on where nothing can be known, as amid an upgrade of the cluster.
 	if !known && server.account.Has("REPLICATION CLIENT", grants.Object{}) {
-		_ = in.checkFilters(ctx, server, nil, &info) // an error here is the end of the patience
+		_ = in.checkFilters(ctx, server, nil, &info) // an error here means that resumeTimeout ran out
 	}
 }
 
 func (in *inspection) checkReportedFilters(ctx context.Context) (known bool) {
 	filters, known := reportedFilters(ctx, in.Binlog.Endpoints())
 	if filters.Any() {
-		in.judgeFilters(filters, nil)
+		in.refuseFilters(filters, nil)
 	}
 	return known
 }
@@ -121,8 +121,8 @@ func askFilters(ctx context.Context, member client.Endpoint) (filters client.Bin
 	return client.FiltersIn(settings), len(settings) > 0, err
 }
 
-// judgeFilters takes the selected tables that are known besides the job's own.
-func (in *inspection) judgeFilters(filters client.BinlogFilters, tables []model.Name) {
+// refuseFilters refuses binlog filters that keep a selected schema out of the log. tables adds to the job's own.
+func (in *inspection) refuseFilters(filters client.BinlogFilters, tables []model.Name) {
 	schemas := append(in.schemas(tables), strings.Split(filters.IgnoreDB, ",")...)
 	slices.Sort(schemas)
 	unlogged := slices.DeleteFunc(slices.Compact(schemas), func(schema string) bool {

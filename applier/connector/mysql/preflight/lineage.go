@@ -16,8 +16,8 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// A server that lacks transactions has patience to show that it is getting them.
-const patience, progressPoll = 3 * time.Second, 50 * time.Millisecond
+// A server that lacks transactions must receive some of them within progressTimeout.
+const progressTimeout, progressPoll = 3 * time.Second, 50 * time.Millisecond
 
 // checkLineage makes sure that a copy from the server can be continued from the cluster's log.
 func (in *inspection) checkLineage(ctx context.Context, s server, members []client.Endpoint, info cluster.Info) error {
@@ -57,9 +57,9 @@ func (in *inspection) checkLineage(ctx context.Context, s server, members []clie
 	return in.checkCatchingUp(ctx, s, info, info.Executed.Subtract(executed).Subtract(info.Lost))
 }
 
-// neverArriving returns what a server still lacks of wanted, if it gets none of it within patience.
+// neverArriving returns what a server still lacks of wanted, if it gets none of it within progressTimeout.
 func neverArriving(ctx context.Context, wanted gtid.Set, executed func() (gtid.Set, error)) (gtid.Set, error) {
-	for deadline := time.Now().Add(patience); !wanted.Empty() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(progressTimeout); !wanted.Empty() && time.Now().Before(deadline); {
 		has, err := executed()
 		if err != nil {
 			return gtid.Set{}, err
@@ -85,8 +85,8 @@ func (in *inspection) checkCatchingUp(ctx context.Context, s server, info cluste
 	}
 	// A replica of the former source is connected too, and gets nothing.
 	if slices.ContainsFunc(channels, func(c client.Channel) bool {
-		fed := c.SourceUUID == info.SourceUUID || c.SourceUUID == info.UUID || behind.Empty() || !c.Retrieved.Intersect(behind).Empty()
-		return c.Connected && c.Applying && fed
+		receives := c.SourceUUID == info.SourceUUID || c.SourceUUID == info.UUID || behind.Empty() || !c.Retrieved.Intersect(behind).Empty()
+		return c.Connected && c.Applying && receives
 	}) {
 		return nil
 	}
@@ -99,7 +99,7 @@ func (in *inspection) checkCatchingUp(ctx context.Context, s server, info cluste
 	}
 	evidence := "it replicates from nowhere"
 	if !stuck.Empty() {
-		evidence = fmt.Sprintf("it lacks %s, and applied none of that in %s", stuck, patience)
+		evidence = fmt.Sprintf("it lacks %s, and applied none of that in %s", stuck, progressTimeout)
 	}
 	fix := "or make it a running replica"
 	if hidden {

@@ -39,10 +39,10 @@ func (in *inspection) describeServer(conn *client.Conn) (s server, err error) {
 	return s, err
 }
 
-// writesLog tells whether the server's own settings shape the log. Without word from the cluster, that is the guess.
+// writesLog tells whether the server is the cluster's source, whose settings shape the log. If the cluster does not answer, it is taken to be.
 func (s server) writesLog(info *cluster.Info) bool { return info == nil || info.SourceUUID == s.uuid }
 
-// checkMembers returns the members that answer, and what the first says. That is nil if it cannot be relied on.
+// checkMembers returns the members that answer, and the first one's Info, or nil if that cannot be relied on.
 func (in *inspection) checkMembers(ctx context.Context) ([]client.Endpoint, *cluster.Info) {
 	members := in.Binlog.Endpoints()
 	infos, failures := make([]cluster.Info, len(members)), make([]error, len(members))
@@ -96,7 +96,7 @@ func (in *inspection) checkLogging(s server, info *cluster.Info) {
 			addr, format, then)
 	}
 	if image := in.Settings["binlog_row_image"]; !in.TwoWay.IsZero() && s.writesLog(info) && image != "FULL" {
-		in.Refuse(thinRows, s.Addr(), image)
+		in.Refuse(partialRowImage, s.Addr(), image)
 	}
 }
 

@@ -20,7 +20,7 @@ func (in *inspection) checkReplicaFilters(s server) error {
 	}
 	visible, err := in.visibleTables(s.Conn)
 	for _, channel := range channels {
-		if option := in.obstructingFilter(channel, visible); option != "" {
+		if option := in.blockingFilter(channel, visible); option != "" {
 			in.Refuse("%s replicates with %s=%s, so its selected tables may be missing or stale: name the cluster's source in source.url, or a replica without that filter",
 				s.Addr(), strings.ReplaceAll(option, "_", "-"), channel[option])
 		}
@@ -28,9 +28,9 @@ func (in *inspection) checkReplicaFilters(s server) error {
 	return err
 }
 
-// obstructingFilter returns a column of SHOW REPLICA STATUS whose filter may hold back a selected table.
+// blockingFilter returns a column of SHOW REPLICA STATUS whose filter may hold back a selected table.
 // The replica lacks what it filters, so the job file's patterns count as well as the tables that it has.
-func (in *inspection) obstructingFilter(channel client.Row, visible []model.Name) string {
+func (in *inspection) blockingFilter(channel client.Row, visible []model.Name) string {
 	list := func(column string) []string {
 		return strings.FieldsFunc(channel[column], func(r rune) bool { return strings.ContainsRune(",()", r) })
 	}

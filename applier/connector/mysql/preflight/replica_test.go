@@ -36,7 +36,7 @@ func TestAReplicaMustApplyAllSelectedTables(t *testing.T) {
 		{"shop.*", "replicate_wild_do_table", "sh%.%", false}, {"shop.*", "replicate_wild_do_table", "shop.o%", true},
 		{"shop.*", "replicate_rewrite_db", "(hr,staff)", false}, {"shop.*", "replicate_rewrite_db", "(hr,shop)", true},
 	} {
-		got := preflight.ObstructingFilter(inspectionOf(t, "tables: ['"+c.tables+"']"), client.Row{c.column: c.value}, nil)
+		got := preflight.BlockingFilter(inspectionOf(t, "tables: ['"+c.tables+"']"), client.Row{c.column: c.value}, nil)
 		require.Equal(t, c.obstructs, got == c.column, "%+v", c)
 	}
 }
@@ -50,7 +50,7 @@ func TestTheLogMustHaveAllSelectedSchemas(t *testing.T) {
 		{twoWay, "shop", "", "origin marks"}, {twoWay, "", "binraft", "origin marks"}, {twoWay, "shop,binraft", "", ""},
 	} {
 		in := inspectionOf(t, c.job)
-		if preflight.JudgeFilters(in, client.BinlogFilters{DoDB: c.do, IgnoreDB: c.ignore}, nil); c.refusal == "" {
+		if preflight.RefuseFilters(in, client.BinlogFilters{DoDB: c.do, IgnoreDB: c.ignore}, nil); c.refusal == "" {
 			require.NoError(t, in.Err(), "%+v", c)
 		} else {
 			require.ErrorContains(t, in.Err(), c.refusal, "%+v", c)

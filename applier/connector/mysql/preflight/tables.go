@@ -17,7 +17,7 @@ import (
 // statementTimeout allows for the listing of a server with very many tables.
 const statementTimeout = 2 * time.Minute
 
-// absentTable is asked for to learn of a grant on a whole schema: only with one does MySQL admit that it is not there.
+// absentTable tests for a grant on a whole schema: with one MySQL says that the table is missing, and without that access is denied.
 const absentTable = "binraft preflight"
 
 // wildcards are those of `tables`.

@@ -191,7 +191,7 @@ func (t *target) requireFor(table *model.Table, exists bool) {
 func (t *target) refuseSome(problems []error) {
 	const mostListed = 20
 	for _, problem := range problems[:min(len(problems), mostListed)] {
-		// Rows that a job has written are no fault, and emptying their table would be one.
+		// The rows may be the job's own, and then the table must not be emptied.
 		if t.MayHaveBegun {
 			problem = fmt.Errorf("unless the job has run before: %w", problem)
 		}

@@ -12,7 +12,7 @@ import (
 	"binraft/internal/mysql/grants"
 )
 
-const thinRows = "%s has binlog_row_image=%s, and a two-way sync needs whole rows to find conflicts and origin marks: " +
+const partialRowImage = "%s has binlog_row_image=%s, and a two-way sync needs whole rows to find conflicts and origin marks: " +
 	"run SET GLOBAL binlog_row_image = 'FULL' there, keep it in its configuration, and reconnect its writers"
 
 // checkPeer makes sure that the target's log shows which writes are this job's. Otherwise the other job would send them back.
@@ -21,7 +21,7 @@ func (t *target) checkPeer(from *endpoint.SourceCheck) error {
 		t.Refuse("%s has binlog_format=%s, which hides a two-way sync's origin marks: run SET GLOBAL binlog_format = 'ROW' there, and keep it in its configuration", t.conn.Addr(), format)
 	}
 	if image := t.settings["binlog_row_image"]; image != "FULL" {
-		t.Refuse(thinRows, t.conn.Addr(), image)
+		t.Refuse(partialRowImage, t.conn.Addr(), image)
 	}
 	t.checkIDs(from)
 	if !t.Require(t.account, grants.Need{Privilege: "REPLICATION CLIENT", Reason: "to see whether its log has a two-way sync's origin marks"}) {

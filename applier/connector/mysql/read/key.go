@@ -11,13 +11,13 @@ import (
 	"binraft/applier/model"
 )
 
-// mostListedLabels bounds the SET whose values are listed in a condition.
-const mostListedLabels = 10
+// maxListedLabels bounds the SET whose values are listed in a condition.
+const maxListedLabels = 10
 
 // key is the index that orders a table's rows. That of a table without a key has no parts.
 type key struct {
-	// from is the FROM clause. Under its FORCE INDEX, MySQL 8 estimates every range at one row; under fromFreely it does not.
-	from, fromFreely string
+	// from is the FROM clause. Under its FORCE INDEX, MySQL 8 estimates every range at one row; under fromUnforced it does not.
+	from, fromUnforced string
 
 	parts []part
 	// ordered is how many leading parts the server can seek and read in order.
@@ -39,7 +39,7 @@ func keyOf(table *model.Table) (*key, error) {
 		return nil, fmt.Errorf("the definition of %s is unknown: %s", table.Name, table.Unknown)
 	}
 	k := &key{from: " FROM " + table.Name.Quoted() + " AS " + alias}
-	k.fromFreely = k.from
+	k.fromUnforced = k.from
 	identity := table.Identity()
 	if identity == nil {
 		return k, nil
@@ -51,7 +51,7 @@ func keyOf(table *model.Table) (*key, error) {
 		index.Name = "PRIMARY"
 	}
 	k.from += " FORCE INDEX (" + model.Quote(index.Name) + ")"
-	k.fromFreely += " USE INDEX (" + model.Quote(index.Name) + ")"
+	k.fromUnforced += " USE INDEX (" + model.Quote(index.Name) + ")"
 	for i, position := range identity {
 		p := part{&table.Columns[position], position, index.Parts[i].Prefix, index.Parts[i].Descending}
 		if k.parts = append(k.parts, p); k.ordered == i && p.prefix == 0 && !p.isWideSet() {
@@ -110,7 +110,7 @@ func (k *key) beyond(b bound, later, orEqual bool) string {
 	return "(" + strings.Join(terms, " OR ") + ")"
 }
 
-func (p part) isWideSet() bool { return p.Class() == model.Set && len(p.Labels) > mostListedLabels }
+func (p part) isWideSet() bool { return p.Class() == model.Set && len(p.Labels) > maxListedLabels }
 
 // compared returns what the index holds of a value, in a form that compares as the index does.
 func (p part) compared(value string) string {

@@ -29,7 +29,7 @@ const (
 // Tables without transactions stay locked until Close.
 func (r *Reader) Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*endpoint.Snapshot, error) {
 	life, end := context.WithCancel(r.life)
-	s := &Snapshot{Reader: r, end: end, idle: make(chan *client.Bulk, max(sessions, 1)), kept: map[model.Name]bool{}}
+	s := &Snapshot{Reader: r, end: end, idle: make(chan *client.Bulk, max(sessions, 1)), locked: map[model.Name]bool{}}
 	s.lost, s.lose = context.WithCancel(life)
 	// ctx bounds only the pinning. The sessions outlive it.
 	stop := context.AfterFunc(ctx, end)
@@ -62,7 +62,7 @@ func (s *Snapshot) pin(ctx context.Context, r *Reader, tables []model.Name, log 
 	}
 	defer conn.Quit()
 	return during(ctx, conn, func(conn *client.Bulk) error {
-		if err := s.keepLocked(ctx, r, conn, tables, log); err != nil {
+		if err := s.lockNonTransactional(ctx, r, conn, tables, log); err != nil {
 			return err
 		}
 		mode, err := conn.Value("@@global.gtid_mode")
@@ -76,7 +76,7 @@ func (s *Snapshot) pin(ctx context.Context, r *Reader, tables []model.Name, log 
 		if err != nil {
 			return err
 		}
-		if err := lock(ctx, conn, slices.DeleteFunc(slices.Clone(tables), func(name model.Name) bool { return s.kept[name] }), log); err != nil {
+		if err := lock(ctx, conn, slices.DeleteFunc(slices.Clone(tables), func(name model.Name) bool { return s.locked[name] }), log); err != nil {
 			return err
 		}
 		if mode != "OFF" {
@@ -115,8 +115,8 @@ func (s *Snapshot) open() error {
 	return group.Wait()
 }
 
-// keepLocked locks those of the tables whose engines have no snapshots.
-func (s *Snapshot) keepLocked(ctx context.Context, r *Reader, conn *client.Bulk, tables []model.Name, log logrus.FieldLogger) (err error) {
+// lockNonTransactional locks those of the tables whose engines have no snapshots.
+func (s *Snapshot) lockNonTransactional(ctx context.Context, r *Reader, conn *client.Bulk, tables []model.Name, log logrus.FieldLogger) (err error) {
 	named, schemas := map[model.Name]bool{}, map[string]bool{"''": true}
 	for _, name := range tables {
 		named[name], schemas[client.Quote(name.Schema)] = true, true
@@ -124,18 +124,18 @@ func (s *Snapshot) keepLocked(ctx context.Context, r *Reader, conn *client.Bulk,
 	if err := conn.Scan("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA IN ("+strings.Join(slices.Collect(maps.Keys(schemas)), ",")+
 		") AND ENGINE IN (SELECT ENGINE FROM information_schema.ENGINES WHERE TRANSACTIONS = 'NO')", func(row [][]byte) error {
 		if name := (model.Name{Schema: string(row[0]), Table: string(row[1])}); named[name] {
-			s.kept[name] = true
+			s.locked[name] = true
 		}
 		return nil
-	}); err != nil || len(s.kept) == 0 {
+	}); err != nil || len(s.locked) == 0 {
 		return err
 	}
-	kept := slices.SortedFunc(maps.Keys(s.kept), model.Name.Compare)
-	log.WithField("tables", kept).Warn("these tables have no transactions, so writes to them wait until they are copied")
-	if s.keeper, err = r.plain.connect(ctx); err != nil {
+	locked := slices.SortedFunc(maps.Keys(s.locked), model.Name.Compare)
+	log.WithField("tables", locked).Warn("these tables have no transactions, so writes to them wait until they are copied")
+	if s.lockHolder, err = r.plain.connect(ctx); err != nil {
 		return err
 	}
-	return lock(ctx, s.keeper, kept, log)
+	return lock(ctx, s.lockHolder, locked, log)
 }
 
 // lock waits until the tables have no open writes, and keeps new ones out.
@@ -147,10 +147,10 @@ func lock(ctx context.Context, conn *client.Bulk, tables []model.Name, log logru
 	for i, name := range tables {
 		terms[i] = name.Quoted() + " READ"
 	}
-	slices.Sort(terms)
+	terms = slices.Compact(slices.Sorted(slices.Values(terms)))
 	for pauses := clock.Backoff(firstLockPause, longestLockPause); ; {
 		pause := pauses.NextBackOff()
-		err := conn.Exec("SET lock_wait_timeout = 1", "LOCK TABLES "+strings.Join(slices.Compact(slices.Clone(terms)), ","))
+		err := conn.Exec("SET lock_wait_timeout = 1", "LOCK TABLES "+strings.Join(terms, ","))
 		switch client.ErrorCode(err) {
 		case mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR:
 			return fmt.Errorf("it takes a read lock on the tables; GRANT LOCK TABLES on their schemas to the source's user: %w", err)

@@ -68,7 +68,7 @@ func (t *task) fetch(conn *client.Bulk) (last bool, err error) {
 	query := fmt.Sprintf("%s%s%s%s LIMIT %d", t.selection.sql(conn), t.key.from, t.key.where(t.rest), t.key.orderBy(len(t.key.parts), false), t.limit)
 	count, bytes, again := 0, 0, false
 	err = conn.Scan(query, func(result [][]byte) error {
-		// After a row that must be read again, the others only teach the selection their shapes.
+		// After a row that must be read again, the others serve only the JSON probes.
 		row, err := t.selection.row(result)
 		if errors.Is(err, jsondoc.ErrAskAgain) {
 			again = true
@@ -121,7 +121,7 @@ func (t *task) stream(conn *client.Bulk) error {
 	})
 }
 
-// sample teaches the selection the shapes of the first documents.
+// sample reads the first rows, so that the JSON probes learn the shapes of their documents.
 func (t *task) sample(conn *client.Bulk) error {
 	return conn.Scan(fmt.Sprintf("%s%s LIMIT %d", t.selection.sql(conn), t.key.from, endpoint.PageRows), func(result [][]byte) error {
 		if _, err := t.selection.row(result); !errors.Is(err, jsondoc.ErrAskAgain) {

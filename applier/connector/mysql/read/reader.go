@@ -1,5 +1,6 @@
-// Package read reads the tables of a MySQL server for a full copy. Its values
-// are the same as those that package decode gives for the same rows.
+// Package read reads the tables of a MySQL server for a full copy: the latest rows (Reader) or those at one
+// GTID position (Snapshot). It splits a table into key ranges and reads each in pages, so a copy can resume.
+// Its values are the same as those that package decode gives for the same rows.
 package read
 
 import (

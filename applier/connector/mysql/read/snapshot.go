@@ -26,20 +26,20 @@ type Snapshot struct {
 	// These are no pool: all are opened at Position, and none can be opened later.
 	sessions []*client.Bulk
 	idle     chan *client.Bulk
-	// lost ends once a session has, as no other can take its place.
+	// lost ends when a session breaks, as no other can take its place.
 	lost context.Context
 	lose context.CancelFunc
 
-	// keeper holds a read lock on the kept tables, which have no transactions.
-	keeper      *client.Bulk
-	kept        map[model.Name]bool
-	keeperMutex sync.Mutex
+	// lockHolder holds a read lock on the locked tables, which have no transactions.
+	lockHolder      *client.Bulk
+	locked          map[model.Name]bool
+	lockHolderMutex sync.Mutex
 }
 
 // Read passes the rest of a task to emit. It waits while all sessions are busy.
 func (s *Snapshot) Read(ctx context.Context, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
 	return read(ctx, s.Do, table, from, func(page endpoint.Page) error {
-		if s.kept[table.Name] {
+		if s.locked[table.Name] {
 			if err := s.requireLock(ctx); err != nil {
 				return fmt.Errorf("the read lock on %s was lost: %w", table.Name, err)
 			}
@@ -49,9 +49,9 @@ func (s *Snapshot) Read(ctx context.Context, table *model.Table, from endpoint.C
 }
 
 func (s *Snapshot) requireLock(ctx context.Context) error {
-	s.keeperMutex.Lock()
-	defer s.keeperMutex.Unlock()
-	return during(ctx, s.keeper, func(conn *client.Bulk) error { return conn.Exec("DO 0") })
+	s.lockHolderMutex.Lock()
+	defer s.lockHolderMutex.Unlock()
+	return during(ctx, s.lockHolder, func(conn *client.Bulk) error { return conn.Exec("DO 0") })
 }
 
 // Do runs work on one of the snapshot's sessions.

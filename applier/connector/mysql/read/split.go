@@ -14,9 +14,9 @@ import (
 const (
 	// Several tasks for each worker even out the errors of estimates, and several pieces for each task those of cuts.
 	tasksPerWorker, piecesPerTask = 3, 3
-	leastTaskRows                 = 2 * endpoint.PageRows
-	// mostSkippedRows bounds the walk to a cut that cannot be computed.
-	mostSkippedRows = 100_000
+	minTaskRows                   = 2 * endpoint.PageRows
+	// maxSkippedRows bounds the walk to a cut that cannot be computed.
+	maxSkippedRows = 100_000
 )
 
 // piece is the rows from one key to another, both of which the table had.
@@ -43,7 +43,7 @@ func split(conn *client.Bulk, table *model.Table, workers int) (tasks []endpoint
 	s := splitter{conn: conn, key: k}
 	var pieces []piece
 	rows, err = s.estimate("")
-	count := min(int64(workers*tasksPerWorker), rows/leastTaskRows)
+	count := min(int64(workers*tasksPerWorker), rows/minTaskRows)
 	if err == nil && count > 1 && k.ordered > 0 {
 		pieces, err = s.pieces(int(count)*piecesPerTask, rows)
 	}
@@ -112,7 +112,7 @@ func (s *splitter) cut(p piece) ([]piece, error) {
 		start, err = s.seek(within+" AND "+s.key.beyond(guess, true, true), false, 0)
 	}
 	// An estimate may be several times too high.
-	for skip := min(p.rows/2, mostSkippedRows); start == nil && err == nil && skip > 0; skip /= 4 {
+	for skip := min(p.rows/2, maxSkippedRows); start == nil && err == nil && skip > 0; skip /= 4 {
 		start, err = s.seek(within, false, skip)
 	}
 	if share && err == nil {
@@ -149,7 +149,7 @@ func (s *splitter) seek(condition string, backwards bool, skip int64) (found bou
 // estimate asks the optimizer, whose figures are fresher than information_schema's.
 func (s *splitter) estimate(where string) (rows int64, err error) {
 	const rowsColumn = 9
-	err = s.conn.Scan("EXPLAIN /*!80032 FORMAT=TRADITIONAL */ SELECT 1"+s.key.fromFreely+where, func(result [][]byte) error {
+	err = s.conn.Scan("EXPLAIN /*!80032 FORMAT=TRADITIONAL */ SELECT 1"+s.key.fromUnforced+where, func(result [][]byte) error {
 		if len(result) <= rowsColumn {
 			return fmt.Errorf("EXPLAIN gave only %d columns", len(result))
 		}

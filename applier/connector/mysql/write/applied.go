@@ -14,9 +14,9 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// The ledger has a row for each session of each shard. `executed` has a GTID set
-// for each source, separated by semicolons; the shard has applied their union.
-const createLedger = `CREATE TABLE IF NOT EXISTS binraft.checkpoints (
+// binraft.checkpoints has a row for each session (slot) of each shard. `executed` has a GTID set
+// for each source, separated by semicolons; the shard has applied the union of its rows.
+const createCheckpoints = `CREATE TABLE IF NOT EXISTS binraft.checkpoints (
 	job VARBINARY(64) NOT NULL, shard VARBINARY(16) NOT NULL, slot INT NOT NULL,
 	epoch BIGINT NOT NULL, writes BIGINT NOT NULL DEFAULT 0,
 	origin VARBINARY(128) NOT NULL DEFAULT '', thread BIGINT NOT NULL DEFAULT 0, executed LONGBLOB NOT NULL,
@@ -39,11 +39,11 @@ func ensure(conn *client.Bulk, tables map[string]string) error {
 	return nil
 }
 
-// enlist makes a session known to the next runner. One that enlists too late finds its epoch gone.
-func (s *session) enlist() error {
+// register takes the session's named lock, by which the next runner finds it. It fails if that runner has come already.
+func (s *session) register() error {
 	w := s.writer
 	if !w.recorded {
-		return s.enlistUnrecorded()
+		return s.registerUnrecorded()
 	}
 	if _, err := w.slots(s.conn); err != nil {
 		return err
@@ -55,7 +55,7 @@ func (w *Writer) ownRows() string {
 	return "job = " + client.Quote(w.Job) + " AND shard = " + client.Quote(w.shard)
 }
 
-// slots returns the highest slot in the ledger, unless a later runner has been there.
+// slots returns the shard's highest slot, or ErrTakenOver if a later runner has written a row.
 func (w *Writer) slots(conn *client.Bulk) (int, error) {
 	rows, err := conn.Query("SELECT MAX(slot) AS slot, MAX(epoch) AS epoch FROM binraft.checkpoints WHERE " + w.ownRows())
 	if err != nil {
@@ -91,7 +91,7 @@ func (w *Writer) Fence(ctx context.Context, epoch int64) (applied []gtid.Set, er
 
 func (w *Writer) fence() error {
 	conn := w.control.conn
-	if err := ensure(conn, map[string]string{"checkpoints": createLedger, "intents": createIntents}); err != nil {
+	if err := ensure(conn, map[string]string{"checkpoints": createCheckpoints, "intents": createIntents}); err != nil {
 		return err
 	}
 	if err := w.evict(); err != nil {
@@ -146,7 +146,7 @@ func (w *Writer) Forget(ctx context.Context) error {
 	return classify(err)
 }
 
-// executed is a ledger row's text: what the target had, what the job applied before, and these. Either may be nil.
+// executed returns the column of that name: the union of what the target had at the Fence, before and these. Either may be nil.
 func (w *Writer) executed(before, these []gtid.Set) string {
 	texts := make([]string, len(w.applied))
 	for i, set := range w.applied {
@@ -160,12 +160,13 @@ func (w *Writer) executed(before, these []gtid.Set) string {
 	return strings.Join(texts, ";")
 }
 
-// mark writes the session's ledger row, which fences the transaction and tells where it came from.
-// Without a GTID the origin is the writer's, and an empty text leaves the executed sets as they are.
+// mark updates the session's row of binraft.checkpoints, which fails once a later runner has taken over.
+// The row also shows the transaction's origin in the target's log: its GTID, or else the source's UUID.
+// An empty executed leaves that column as it is.
 func (s *session) mark(origin gtid.GTID, executed string) error {
 	w := s.writer
 	if !w.recorded {
-		return w.awaitBrake(s.conn)
+		return w.awaitCutover(s.conn)
 	}
 	s.start("UPDATE binraft.checkpoints SET writes = writes + 1, thread = CONNECTION_ID(), origin = " + client.Quote(cmp.Or(origin.String(), w.origin)))
 	if executed != "" {
@@ -175,8 +176,8 @@ func (s *session) mark(origin gtid.GTID, executed string) error {
 	return s.finish(expectation{rows: 1, otherwise: endpoint.ErrTakenOver})
 }
 
-// stamp is mark as a transaction of its own, before writes that can be in none.
-func (s *session) stamp(origin gtid.GTID, executed string) error {
+// markAlone commits mark by itself, before writes that cannot be in a transaction.
+func (s *session) markAlone(origin gtid.GTID, executed string) error {
 	if err := s.mark(origin, executed); err != nil {
 		return err
 	}
@@ -186,10 +187,10 @@ func (s *session) stamp(origin gtid.GTID, executed string) error {
 	return s.writer.checkProxied()
 }
 
-// firstError returns the error that matters most: one that stops the job, before one that passes.
+// firstError prefers an error that stops the job to a retryable one.
 func firstError(errs []error) error {
 	for _, err := range errs {
-		if mendable(err) || errors.Is(err, endpoint.ErrTakenOver) {
+		if isPermanent(err) || errors.Is(err, endpoint.ErrTakenOver) {
 			return err
 		}
 	}

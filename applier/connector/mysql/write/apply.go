@@ -12,10 +12,10 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// groupChanges is the least work that is worth another connection's commit.
+// groupChanges is the fewest changes that are worth a commit on another connection.
 const groupChanges = 200
 
-// step is a change in the target's terms.
+// step is a change with its values converted for the target's table.
 type step struct {
 	model.Change
 	binding     *binding
@@ -25,7 +25,7 @@ type step struct {
 // Apply implements endpoint.Writer.
 func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (outcome endpoint.Outcome, err error) {
 	defer w.watch(ctx)()
-	if err := w.watchTriggers(); err != nil {
+	if err := w.recheckTriggers(); err != nil {
 		return outcome, classify(err)
 	}
 	steps, err := w.steps(batch, &outcome)
@@ -44,7 +44,7 @@ func (w *Writer) steps(batch endpoint.Batch, outcome *endpoint.Outcome) ([]step,
 		count += len(transactions[i].Changes)
 	}
 	steps := make([]step, 0, count)
-	var unguarded []step
+	var nonTransactional []step
 	var b *binding
 	for i := range transactions {
 		transaction := &transactions[i]
@@ -58,7 +58,7 @@ func (w *Writer) steps(batch endpoint.Batch, outcome *endpoint.Outcome) ([]step,
 			}
 			next := step{Change: *change, binding: b, transaction: transaction}
 			next.Table = b.layout
-			if err := b.vetRepeats(w.Policy, change); err != nil {
+			if err := b.checkRepeatable(w.Policy, change); err != nil {
 				return nil, fmt.Errorf("%s: %w", next.describe(w), err)
 			}
 			if next.Before, err = b.convert(change.Before); err == nil {
@@ -73,24 +73,24 @@ func (w *Writer) steps(batch endpoint.Batch, outcome *endpoint.Outcome) ([]step,
 				steps = append(steps, next)
 			default:
 				next.Upsert = true // no checkpoint can commit along with it
-				unguarded = append(unguarded, next)
+				nonTransactional = append(nonTransactional, next)
 			}
 		}
 	}
-	if len(unguarded) == 0 {
+	if len(nonTransactional) == 0 {
 		return steps, nil
 	}
 	// GTID mode demands that tables without transactions are written outside any.
-	if err := w.control.stamp(unguarded[0].transaction.GTID, ""); err != nil {
+	if err := w.control.markAlone(nonTransactional[0].transaction.GTID, ""); err != nil {
 		return nil, err
 	}
-	return steps, w.control.putMerged(unguarded, outcome)
+	return steps, w.control.putMerged(nonTransactional, outcome)
 }
 
 // applyWhole runs the groups that do not depend on each other side by side, each as one transaction.
 func (w *Writer) applyWhole(batch endpoint.Batch, steps []step, outcome *endpoint.Outcome) error {
 	transactions := batch.Transactions
-	// Only what can be written twice may be torn from its transaction.
+	// A transaction may be split among workers only if each of its changes is safe to repeat.
 	before, byRow := batch.Before, batch.Mode == endpoint.ByRow && !slices.ContainsFunc(steps, func(s step) bool {
 		return !s.binding.replaceable || !s.binding.merges(&s.Change)
 	})
@@ -132,7 +132,7 @@ func (w *Writer) applyWhole(batch endpoint.Batch, steps []step, outcome *endpoin
 	running.Wait()
 	for g := range groups {
 		// Independent groups can still meet at a gap lock. Alone, one meets only other people's locks.
-		if clashed(errs[g]) {
+		if isLockConflict(errs[g]) {
 			run(g)
 		}
 		outcome.Add(outcomes[g])

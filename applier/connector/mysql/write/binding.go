@@ -13,7 +13,7 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// binding is how the rows of one version of a table go into the table that the target has.
+// binding maps one version of a source table (given) to the table on the target.
 type binding struct {
 	given *model.Table
 	// layout has the target's columns in the given order, and its unique keys.
@@ -31,28 +31,29 @@ type binding struct {
 	transactional bool
 	inMemory      bool
 	triggered     bool
-	// wider tells of columns that only the target has, which a delete and an insert would lose.
-	wider bool
-	// replaceable tells that a row which stands in another's way can only be one that the log will write again.
+	// extraColumns is set if the target has columns of its own, whose values a delete and an insert would lose.
+	extraColumns bool
+	// replaceable allows REPLACE: any other row that it removes is one that the log will write again.
 	replaceable bool
 
 	// Pieces of its statements.
 	name, columnList, onDuplicate string
 }
 
-// ties are the target's foreign keys.
-type ties struct {
+// foreignKeys groups the target's tables into families: those that foreign keys connect. Names are in
+// lower case, which suits any lower_case_table_names and at worst joins two families needlessly.
+type foreignKeys struct {
 	families   map[model.Name]model.Name
 	referenced map[model.Name][]string
 }
 
-func loadTies(conn *client.Bulk) (*ties, error) {
+func loadForeignKeys(conn *client.Bulk) (*foreignKeys, error) {
 	rows, err := conn.Query(`SELECT k.table_schema AS cs, k.table_name AS ct, k.referenced_table_schema AS ps, k.referenced_table_name AS pt,
 		k.referenced_column_name AS pc, r.delete_rule AS on_delete, r.update_rule AS on_update
 		FROM information_schema.referential_constraints r JOIN information_schema.key_column_usage k
 		ON k.constraint_schema = r.constraint_schema AND k.constraint_name = r.constraint_name AND k.table_name = r.table_name
 		WHERE k.referenced_table_name IS NOT NULL`)
-	t := &ties{families: map[model.Name]model.Name{}, referenced: map[model.Name][]string{}}
+	t := &foreignKeys{families: map[model.Name]model.Name{}, referenced: map[model.Name][]string{}}
 	for _, row := range rows {
 		child, parent := model.Name{Schema: row["cs"], Table: row["ct"]}.Lower(), model.Name{Schema: row["ps"], Table: row["pt"]}.Lower()
 		root := t.root(parent)
@@ -64,7 +65,7 @@ func loadTies(conn *client.Bulk) (*ties, error) {
 	return t, err
 }
 
-func (t *ties) root(name model.Name) model.Name {
+func (t *foreignKeys) root(name model.Name) model.Name {
 	for {
 		parent, tied := t.families[name]
 		if !tied || parent == name {
@@ -74,7 +75,7 @@ func (t *ties) root(name model.Name) model.Name {
 	}
 }
 
-// triggers leaves out binraft's own, which let a job's sessions pass.
+// triggers names a table's triggers, except binraft's own, which do nothing in a job's sessions.
 func triggers(conn *client.Bulk, name model.Name) (names []string, err error) {
 	rows, err := conn.Query("SELECT trigger_name AS name FROM information_schema.triggers WHERE event_object_schema = " +
 		client.Quote(name.Schema) + " AND event_object_table = " + client.Quote(name.Table))
@@ -103,31 +104,31 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	if err != nil {
 		return nil, &endpoint.SchemaMismatch{Table: given.Name, Cause: fmt.Errorf("table %s on %s %w", given.Name, w.URL, err)}
 	}
-	if err := w.seeTriggers(given.Name); err != nil {
+	if err := w.requireTriggerGrant(given.Name); err != nil {
 		return nil, err
 	}
-	if err := w.awaitBrake(conn); err != nil {
+	if err := w.awaitCutover(conn); err != nil {
 		return nil, err
 	}
 	names, err := triggers(conn, given.Name)
 	if err == nil {
 		err = w.Policy.VetTriggers(w.URL, given.Name, names)
 	}
-	if err == nil && w.ties == nil {
-		w.ties, err = loadTies(conn)
+	if err == nil && w.foreignKeys == nil {
+		w.foreignKeys, err = loadForeignKeys(conn)
 	}
 	if err != nil {
-		w.ties = nil
+		w.foreignKeys = nil
 		return nil, err
 	}
 	b.triggered = len(names) > 0
-	b.replaceable = !b.triggered && !b.wider && schedule.Mirrors(given, actual)
+	b.replaceable = !b.triggered && !b.extraColumns && schedule.Mirrors(given, actual)
 	b.family, b.keys = given.Name.Quoted(), schedule.NewKeys(b.layout, "")
-	if _, tied := w.ties.families[given.Name.Lower()]; tied || b.triggered {
-		b.family = w.ties.root(given.Name.Lower()).Quoted()
+	if _, tied := w.foreignKeys.families[given.Name.Lower()]; tied || b.triggered {
+		b.family = w.foreignKeys.root(given.Name.Lower()).Quoted()
 		b.keys = schedule.NewKeys(b.layout, b.family)
 	}
-	for _, column := range w.ties.referenced[given.Name.Lower()] {
+	for _, column := range w.foreignKeys.referenced[given.Name.Lower()] {
 		b.referenced = append(b.referenced, b.layout.Index(column))
 	}
 	w.bindings[given] = b
@@ -137,13 +138,13 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 // forgetTables drops what is known of tables that DDL is to change. Any of them may be nil.
 func (w *Writer) forgetTables(tables ...*model.Table) {
 	for _, table := range tables {
-		if table == nil || w.ties == nil {
+		if table == nil || w.foreignKeys == nil {
 			continue
 		}
-		if _, tied := w.ties.families[table.Name.Lower()]; tied || len(table.ForeignKeys) > 0 || table.Unknown != "" {
-			w.ties = nil
+		if _, tied := w.foreignKeys.families[table.Name.Lower()]; tied || len(table.ForeignKeys) > 0 || table.Unknown != "" {
+			w.foreignKeys = nil
 		}
-		maps.DeleteFunc(w.bindings, func(given *model.Table, _ *binding) bool { return w.ties == nil || given.Name == table.Name })
+		maps.DeleteFunc(w.bindings, func(given *model.Table, _ *binding) bool { return w.foreignKeys == nil || given.Name == table.Name })
 	}
 }
 
@@ -174,7 +175,7 @@ func newBinding(given, actual *model.Table) (*binding, error) {
 			}
 		}
 	}
-	b.wider = slices.ContainsFunc(actual.Columns, func(c model.Column) bool { return c.Generated == "" && given.Index(c.Name) < 0 })
+	b.extraColumns = slices.ContainsFunc(actual.Columns, func(c model.Column) bool { return c.Generated == "" && given.Index(c.Name) < 0 })
 	for _, key := range actual.Keys {
 		if key.Unique {
 			b.layout.Keys = append(b.layout.Keys, key)
@@ -182,13 +183,13 @@ func newBinding(given, actual *model.Table) (*binding, error) {
 		}
 	}
 	b.identity = b.layout.Identity()
-	b.phrase()
+	b.buildClauses()
 	return b, nil
 }
 
 func (b *binding) column(i int) string { return model.Quote(b.layout.Columns[i].Name) }
 
-func (b *binding) phrase() {
+func (b *binding) buildClauses() {
 	var names, assignments []string
 	if len(b.layout.Keys) > 1 && len(b.identity) > 0 {
 		// A row that is met through another unique key is not the one to update. NULL makes that an error.
@@ -225,7 +226,7 @@ func (b *binding) convert(row model.Row) (converted model.Row, err error) {
 	return converted, nil
 }
 
-// invalid tells a row with an invalid ENUM value, which only a lax session takes.
-func (b *binding) invalid(row model.Row) bool {
+// hasInvalidEnum tells a row with the ENUM value 0, which strict mode refuses.
+func (b *binding) hasInvalidEnum(row model.Row) bool {
 	return row != nil && slices.ContainsFunc(b.enums, func(i int) bool { return row[i].Text == "0" })
 }

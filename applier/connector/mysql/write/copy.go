@@ -54,7 +54,7 @@ func (w *Writer) Finish(context.Context, []*model.Table) error { return nil }
 // Copy implements endpoint.Writer.
 func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 	defer w.watch(ctx)()
-	if err := w.watchTriggers(); err != nil {
+	if err := w.recheckTriggers(); err != nil {
 		return classify(err)
 	}
 	b, err := w.bind(chunk.Table)
@@ -75,32 +75,33 @@ func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 	}
 	defer func() { w.idle <- s }()
 
-	loose := chunk.Mode == endpoint.Upsert
-	err = s.copyRows(b, func() error { return s.copyTogether(b, rows, loose) })
+	upsert := chunk.Mode == endpoint.Upsert
+	together := func() error { return s.copyInBulk(b, rows, upsert) }
+	err = s.copyRows(b, together)
 	if chunk.Mode == endpoint.CheckedUpsert && client.ErrorCode(err) == mysql.ER_DUP_ENTRY {
 		if err := chunk.CheckCollisions(ctx, chunk.Rows); err != nil {
 			return err
 		}
-		loose = true
-		err = s.copyRows(b, func() error { return s.copyTogether(b, rows, loose) })
+		upsert = true
+		err = s.copyRows(b, together)
 	}
 	if refusesRow(err) && b.transactional {
-		err = s.copyRows(b, func() error { return s.copyApart(b, rows, loose, chunk.Reject) })
+		err = s.copyRows(b, func() error { return s.copyRowByRow(b, rows, upsert, chunk.Reject) })
 	}
-	if mendable(err) {
+	if isPermanent(err) {
 		err = fmt.Errorf("copy into %s on %s: %w", chunk.Table.Name, w.URL, err)
 	}
 	return classify(err)
 }
 
-// copyRows runs write in a transaction, if the table has them. It tries again after a clash with another worker.
+// copyRows runs write in a transaction, if the table has them. It tries again after a deadlock or a lock timeout.
 func (s *session) copyRows(b *binding, write func() error) (err error) {
 	const attempts = 5
 	for range attempts {
 		if b.transactional {
 			err = s.begin(gtid.GTID{}, "")
 		} else {
-			err = s.stamp(gtid.GTID{}, "")
+			err = s.markAlone(gtid.GTID{}, "")
 		}
 		if err == nil {
 			err = write()
@@ -108,18 +109,18 @@ func (s *session) copyRows(b *binding, write func() error) (err error) {
 		if err == nil {
 			return s.commit()
 		}
-		if s.undo("ROLLBACK") != nil || !clashed(err) || !b.transactional {
+		if s.undo("ROLLBACK") != nil || !isLockConflict(err) || !b.transactional {
 			break
 		}
 	}
 	return err
 }
 
-func (s *session) copyTogether(b *binding, rows []model.Row, loose bool) error {
+func (s *session) copyInBulk(b *binding, rows []model.Row, upsert bool) error {
 	plain := make([]model.Row, 0, len(rows))
 	for _, row := range rows {
-		if b.invalid(row) {
-			if err := s.putChange(b, &model.Change{Table: b.layout, After: row, Upsert: loose}); err != nil {
+		if b.hasInvalidEnum(row) {
+			if err := s.putChange(b, &model.Change{Table: b.layout, After: row, Upsert: upsert}); err != nil {
 				return err
 			}
 		} else if row != nil {
@@ -127,7 +128,7 @@ func (s *session) copyTogether(b *binding, rows []model.Row, loose bool) error {
 		}
 	}
 	how := insert
-	if loose {
+	if upsert {
 		how = overwrite
 	}
 	if err := s.putRows(b, how, plain); err != nil {
@@ -136,8 +137,8 @@ func (s *session) copyTogether(b *binding, rows []model.Row, loose bool) error {
 	return s.send()
 }
 
-// copyApart finds the rows that the target refuses. A statement that fails leaves the transaction as it was.
-func (s *session) copyApart(b *binding, rows []model.Row, loose bool, reject func(int, error) error) error {
+// copyRowByRow finds the rows that the target refuses. A statement that fails leaves the transaction as it was.
+func (s *session) copyRowByRow(b *binding, rows []model.Row, upsert bool, reject func(int, error) error) error {
 	if err := s.send(); err != nil {
 		return err
 	}
@@ -145,7 +146,7 @@ func (s *session) copyApart(b *binding, rows []model.Row, loose bool, reject fun
 		if row == nil {
 			continue
 		}
-		err := s.sendChange(b, &model.Change{Table: b.layout, After: row, Upsert: loose})
+		err := s.sendChange(b, &model.Change{Table: b.layout, After: row, Upsert: upsert})
 		if refusesRow(err) {
 			if client.ErrorCode(err) == mysql.ER_DUP_ENTRY {
 				err = fmt.Errorf("key collision: %w", err)
@@ -182,7 +183,7 @@ func (w *Writer) RaiseCounter(ctx context.Context, table *model.Table, column st
 	if err == nil && max(has, 1) < next {
 		err = w.define(nil, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", b.name, next), true)
 	}
-	// A job that goes on gives no ids on its target until the cutover, which carries the counters over.
+	// The target generates no ids until the cutover, which carries the counters over.
 	if client.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR && w.Policy.Streams {
 		return nil
 	}

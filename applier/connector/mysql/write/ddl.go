@@ -19,7 +19,8 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// DDL commits by itself, so an intent comes first. If the definitions are no longer those that it notes, the statement has run.
+// DDL commits by itself, so a row of binraft.intents first records a digest of its tables' definitions.
+// If they differ after a restart, the statement has run.
 const createIntents = `CREATE TABLE IF NOT EXISTS binraft.intents (
 	job VARBINARY(64) NOT NULL, shard VARBINARY(16) NOT NULL, gtid VARBINARY(128) NOT NULL, definitions VARBINARY(64) NOT NULL,
 	PRIMARY KEY (job, shard)) ENGINE = InnoDB`
@@ -36,18 +37,18 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	w.altering = transaction.GTID
 	err := w.alter(transaction)
 	w.altering = gtid.GTID{}
-	if mendable(err) && transaction.DDL.Kind == model.DefineObject {
+	if isPermanent(err) && transaction.DDL.Kind == model.DefineObject {
 		return ExplainObject(transaction.DDL.Object, err)
 	} else if _, unrepeatable := errors.AsType[unrepeatableError](err); unrepeatable {
 		return fmt.Errorf("transaction %s on %s: %w; make the change there by hand, add the GTID to `skip`, and have `binraft job check --repair` bring the source's rows",
 			transaction.GTID, w.URL, err)
-	} else if mendable(err) {
+	} else if isPermanent(err) {
 		err = fmt.Errorf("%s of transaction %s on %s: %w; mend the cause and run the job again, or make the change by hand and add the GTID to `skip`",
 			transaction.DDL.Kind, transaction.GTID, w.URL, err)
 	}
 	if err == nil && !transaction.More && !transaction.GTID.IsZero() {
 		w.applied[transaction.Source] = w.applied[transaction.Source].Union(gtid.Of(transaction.GTID))
-		err = w.control.stamp(transaction.GTID, w.executed(nil, nil))
+		err = w.control.markAlone(transaction.GTID, w.executed(nil, nil))
 	}
 	return classify(err)
 }
@@ -147,8 +148,8 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 		names = append(names, change.Before.Name.Quoted(), change.After.Name.Quoted())
 	}
 	if swaps {
-		// So a table of our own changes its name in the same statement.
-		from, to, err := w.witness()
+		// So the same statement renames an empty table of ours, which does show.
+		from, to, err := w.renameMarker()
 		if err != nil {
 			return err
 		}
@@ -170,15 +171,15 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 		client.Quote(w.Job), client.Quote(w.shard), client.Quote(transaction.GTID.String()), definitions)); err != nil {
 		return err
 	}
-	if err = w.define(session, statement, true); mendable(err) {
-		// Whatever a DBA now changes by hand must not pass for this statement.
+	if err = w.define(session, statement, true); isPermanent(err) {
+		// A change that a DBA now makes by hand must not be taken for this statement.
 		return errors.Join(err, conn.Exec("DELETE FROM binraft.intents WHERE "+w.ownRows()))
 	}
 	return err
 }
 
-// witness returns the present name of this shard's empty table, and its other one.
-func (w *Writer) witness() (from, to string, err error) {
+// renameMarker returns the present name of this shard's empty table, and the name that it gets next.
+func (w *Writer) renameMarker() (from, to string, err error) {
 	stem := fmt.Sprintf("binraft.witness_%.8x_", sha256.Sum256([]byte(w.Job+"/"+w.shard)))
 	for _, names := range [...][2]string{{stem + "a", stem + "b"}, {stem + "b", stem + "a"}} {
 		if _, err := w.control.conn.Query("SELECT 1 FROM " + names[0]); !catalog.IsMissing(err) {
@@ -210,7 +211,7 @@ func (w *Writer) define(like *model.Session, statement string, qualified bool) e
 	if like == nil {
 		like = &model.Session{}
 	}
-	s := w.definer
+	s := w.ddlSession
 	if err := s.ready(); err != nil {
 		return err
 	}
@@ -218,7 +219,7 @@ func (w *Writer) define(like *model.Session, statement string, qualified bool) e
 	if err := s.conn.Exec("SET timestamp = DEFAULT"); err != nil {
 		return err
 	}
-	if err := s.stamp(w.altering, ""); err != nil {
+	if err := s.markAlone(w.altering, ""); err != nil {
 		return err
 	}
 	if err := s.conn.Exec(settingsLike(like, s.conn.AtLeast(8, 0, 0))); err != nil {

@@ -26,7 +26,7 @@ func Inspect(conn *client.Bulk, policy endpoint.Policy, given *model.Table) (fou
 		return found, fmt.Errorf("it %w", err)
 	}
 	if policy.Streams {
-		if err := b.vetRepeats(policy, nil); err != nil {
+		if err := b.checkRepeatable(policy, nil); err != nil {
 			return found, err
 		}
 	}
@@ -45,12 +45,12 @@ func HasTransactions(engine string) bool {
 	return !slices.Contains([]string{"myisam", "memory", "csv", "archive", "mrg_myisam", "federated"}, engine)
 }
 
-const forgetful = "its engine is MEMORY, so a restart of the target would lose its rows unnoticed: "
+const memoryEngineCause = "its engine is MEMORY, so a restart of the target would lose its rows unnoticed: "
 
 // VetEngine refuses a table that the job would create, and whose rows it could not then keep right.
 func VetEngine(table *model.Table) error {
 	if table.Engine == "memory" {
-		return errors.New(forgetful + "create it on the target with ENGINE = InnoDB, or leave it out with `exclude`")
+		return errors.New(memoryEngineCause + "create it on the target with ENGINE = InnoDB, or leave it out with `exclude`")
 	}
 	if HasTransactions(table.Engine) || table.Identity() != nil {
 		return nil
@@ -59,13 +59,13 @@ func VetEngine(table *model.Table) error {
 		"create it on the target with ENGINE = InnoDB, or give it a key, or leave it out with `exclude`")
 }
 
-// vetRepeats refuses a table, or a change of it, that would leave other rows when it is sent twice, or that the target would forget.
-func (b *binding) vetRepeats(policy endpoint.Policy, change *model.Change) error {
+// checkRepeatable refuses a table, or a change of it, that would leave other rows when it is sent twice, or that the target would forget.
+func (b *binding) checkRepeatable(policy endpoint.Policy, change *model.Change) error {
 	if b.transactional && policy.Checkpoint.IsZero() {
 		return nil
 	}
 	if b.inMemory && policy.Streams {
-		return errors.New(forgetful + "convert it to ENGINE = InnoDB on the target, or leave it out with `exclude`")
+		return errors.New(memoryEngineCause + "convert it to ENGINE = InnoDB on the target, or leave it out with `exclude`")
 	}
 	why, fix := "the checkpoint is outside the target", "leave out `checkpoint`"
 	if !b.transactional {
@@ -112,8 +112,8 @@ func Triggers(conn *client.Bulk, tables []*model.Table) (map[model.Name][]string
 	return found, err
 }
 
-// seeTriggers refuses a table whose triggers the server hides from the account. The caller holds the mutex.
-func (w *Writer) seeTriggers(table model.Name) error {
+// requireTriggerGrant refuses a table whose triggers the server hides from the account. The caller holds the mutex.
+func (w *Writer) requireTriggerGrant(table model.Name) error {
 	need := grants.Need{Privilege: "TRIGGER", On: grants.Table(table.Schema, table.Table), Reason: "to see triggers, which would fire on the job's writes"}
 	if w.account != nil && w.account.Meets(need) {
 		return nil
@@ -131,19 +131,19 @@ func (w *Writer) seeTriggers(table model.Name) error {
 	return fmt.Errorf("the job cannot write to %s:%w", table, report.Err())
 }
 
-// watchTriggers finds triggers that were created since their tables were bound. It spends at most a fiftieth of the time on that.
-func (w *Writer) watchTriggers() error {
+// recheckTriggers finds triggers that were created since their tables were bound. It spends at most a fiftieth of the time on that.
+func (w *Writer) recheckTriggers() error {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	began := time.Now()
-	if began.Before(w.nextTriggerLook) || len(w.bindings) == 0 {
+	if began.Before(w.nextTriggerCheck) || len(w.bindings) == 0 {
 		return nil
 	}
 	found, err := Triggers(w.control.conn, slices.Collect(maps.Keys(w.bindings)))
 	if err != nil {
 		return err
 	}
-	w.nextTriggerLook = began.Add(50 * time.Since(began))
+	w.nextTriggerCheck = began.Add(50 * time.Since(began))
 	for given, b := range w.bindings {
 		if b.triggered != (len(found[given.Name]) > 0) {
 			delete(w.bindings, given) // bind judges it anew

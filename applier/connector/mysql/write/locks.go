@@ -18,8 +18,8 @@ func lockName(job, part string, slot int) string {
 	return client.Quote(fmt.Sprintf("binraft:%.16x:%d", sha256.Sum256([]byte(job+"/"+part)), slot))
 }
 
-// seize ends the session that holds a lock, and takes the lock once that session has rolled back.
-func seize(conn *client.Bulk, lock string) error {
+// takeOverLock ends the session that holds a lock, and takes the lock once that session has rolled back.
+func takeOverLock(conn *client.Bulk, lock string) error {
 	holder, err := conn.Value("IS_USED_LOCK(" + lock + ")")
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func acquire(conn *client.Bulk, lock string) error {
 
 // evictSlot ends the session that holds a slot's lock. The control session keeps only the lock of its own slot.
 func (w *Writer) evictSlot(slot int, lock string) error {
-	if err := seize(w.control.conn, lock); err != nil || slot == w.control.slot {
+	if err := takeOverLock(w.control.conn, lock); err != nil || slot == w.control.slot {
 		return err
 	}
 	return w.control.conn.Exec("DO RELEASE_LOCK(" + lock + ")")
@@ -89,7 +89,7 @@ func (w *Writer) evictUnrecorded() error {
 	return err
 }
 
-func (s *session) enlistUnrecorded() error {
+func (s *session) registerUnrecorded() error {
 	w := s.writer
 	if w.Claim == nil || w.proxied {
 		return nil
@@ -104,7 +104,7 @@ func (s *session) enlistUnrecorded() error {
 	return w.Claim.Check(w.life)
 }
 
-// checkProxied comes last before a write takes effect through a proxy.
+// checkProxied checks the claim just before a write takes effect through a proxy, where locks cannot shut a runner out.
 func (w *Writer) checkProxied() error {
 	if w.Claim == nil || !w.proxied {
 		return nil
@@ -118,8 +118,8 @@ func BrakeLock(job string, shard endpoint.URL) string {
 	return lockName(job, "brake/"+shard.Database(), 0)
 }
 
-// awaitBrake takes the lock only if it is in use, so that workers do not queue for it. It would stay in a proxy's pool.
-func (w *Writer) awaitBrake(conn *client.Bulk) error {
+// awaitCutover takes the lock only if it is in use, so that workers do not queue for it. It would stay in a proxy's pool.
+func (w *Writer) awaitCutover(conn *client.Bulk) error {
 	if w.proxied {
 		return nil
 	}

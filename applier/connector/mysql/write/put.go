@@ -15,21 +15,21 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-func clashed(err error) bool {
+func isLockConflict(err error) bool {
 	code := client.ErrorCode(err)
 	return code == mysql.ER_LOCK_DEADLOCK || code == mysql.ER_LOCK_WAIT_TIMEOUT
 }
 
-// put writes steps in few statements. If the target objects, it rolls back to
-// what open began, and writes them one by one to find the row and the cause.
+// put writes steps in few statements. If one fails, it runs rollback and open again,
+// and writes the steps one by one to find the row and the cause.
 func (s *session) put(steps []step, outcome *endpoint.Outcome, rollback string, open func() error) error {
 	if s.writer.side != nil {
-		return s.putSettled(steps, outcome, rollback, open)
+		return s.putTwoWay(steps, outcome, rollback, open)
 	}
 	if err := open(); err != nil {
 		return err
 	}
-	if err := s.putMerged(steps, outcome); !mendable(err) {
+	if err := s.putMerged(steps, outcome); !isPermanent(err) {
 		return err
 	}
 	if err := s.undo(rollback); err != nil {
@@ -42,7 +42,7 @@ func (s *session) put(steps []step, outcome *endpoint.Outcome, rollback string, 
 		return err
 	}
 	for i := range steps {
-		if err := s.putAlone(&steps[i], outcome); err != nil {
+		if err := s.putSingle(&steps[i], outcome); err != nil {
 			return err
 		}
 	}
@@ -101,10 +101,10 @@ func (s *session) sendChange(b *binding, change *model.Change) error {
 	return s.send()
 }
 
-func (s *session) putAlone(step *step, outcome *endpoint.Outcome) error {
+func (s *session) putSingle(step *step, outcome *endpoint.Outcome) error {
 	w, b := s.writer, step.binding
 	err := s.sendChange(b, &step.Change)
-	if errors.Is(err, errSurprise) {
+	if errors.Is(err, errRowCount) {
 		if err = s.undo("DO 0"); err != nil {
 			return err
 		}
@@ -124,7 +124,7 @@ func (s *session) putAlone(step *step, outcome *endpoint.Outcome) error {
 	if client.ErrorCode(err) == mysql.ER_DUP_ENTRY {
 		err = fmt.Errorf("key collision: %w; remove or change the row that has this key", err)
 	}
-	if mendable(err) {
+	if isPermanent(err) {
 		return &endpoint.Refusal{Source: step.transaction.Source, GTID: step.transaction.GTID, Index: step.Index,
 			Cause: fmt.Errorf("%s: %w; then run the job again, and it resumes here", step.describe(w), err)}
 	}

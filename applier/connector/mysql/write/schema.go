@@ -22,8 +22,8 @@ func schemaCollation(conn *client.Bulk, schema string) (string, error) {
 	return rows[0]["c"], err
 }
 
-// spelled returns a collation as a server knows it. MySQL 5.7 gets its own default for utf8mb4 in place of one that it lacks.
-func spelled(conn *client.Bulk, collation string) string {
+// collationOn returns a collation as a server knows it. MySQL 5.7 gets its own default for utf8mb4 in place of one that it lacks.
+func collationOn(conn *client.Bulk, collation string) string {
 	if !conn.AtLeast(8, 0, 0) && strings.Contains(collation, "_0900_") {
 		return "utf8mb4_general_ci"
 	} else if !conn.AtLeast(8, 0, 30) {
@@ -33,7 +33,7 @@ func spelled(conn *client.Bulk, collation string) string {
 }
 
 func alterSchemaSQL(conn *client.Bulk, schema, collation string) string {
-	return "ALTER DATABASE " + model.Quote(schema) + " COLLATE " + model.Quote(spelled(conn, collation))
+	return "ALTER DATABASE " + model.Quote(schema) + " COLLATE " + model.Quote(collationOn(conn, collation))
 }
 
 // WithSchemaCollation has run create a routine, a trigger or an event while its schema has the given default, which its
@@ -42,7 +42,7 @@ func WithSchemaCollation(conn *client.Bulk, schema, collation string, run func(s
 	own, err := schemaCollation(conn, schema)
 	if err != nil {
 		return err
-	} else if collation == "" || own == "" || own == spelled(conn, collation) {
+	} else if collation == "" || own == "" || own == collationOn(conn, collation) {
 		return run(create)
 	}
 	if err := run(alterSchemaSQL(conn, schema, collation)); err != nil {
@@ -102,7 +102,7 @@ func (w *Writer) ensureSchema(schema, collation string) error {
 	}
 	create := "CREATE DATABASE IF NOT EXISTS " + model.Quote(schema)
 	if collation != "" {
-		create += " COLLATE " + model.Quote(spelled(w.control.conn, collation))
+		create += " COLLATE " + model.Quote(collationOn(w.control.conn, collation))
 	}
 	return w.define(nil, create, true)
 }

@@ -12,13 +12,13 @@ import (
 const (
 	// statementBytes ends a multi-row statement, and sends the script.
 	statementBytes = 512 << 10
-	// A source may hold any date, and 0 as an AUTO_INCREMENT value. Strictness keeps the target from bending the rest.
-	laxMode    = "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
-	strictMode = "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION,STRICT_ALL_TABLES'"
+	// A source may hold any date, and 0 as an AUTO_INCREMENT value. Strict mode keeps the target from silently changing other values.
+	nonStrictMode = "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
+	strictMode    = "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION,STRICT_ALL_TABLES'"
 )
 
-// errSurprise is a statement that met other rows than the source had.
-var errSurprise = errors.New("the target's rows are not those that the source had")
+// errRowCount is a statement that found more or fewer rows than it did on the source.
+var errRowCount = errors.New("the target's rows are not those that the source had")
 
 // session is a connection, and the script of statements that it has yet to send.
 // Foreign keys are off, except for a statement that is to cascade.
@@ -37,7 +37,12 @@ type expectation struct {
 	otherwise error // nil if rows does not matter
 }
 
-func exactly(rows int) expectation { return expectation{rows: rows, otherwise: errSurprise} }
+func exactlyIf(required bool, rows int) expectation {
+	if !required {
+		return expectation{}
+	}
+	return expectation{rows: rows, otherwise: errRowCount}
+}
 
 func (s *session) connect() (err error) {
 	w := s.writer
@@ -56,7 +61,7 @@ func (s *session) ready() error {
 	}
 	err := s.connect()
 	if err == nil {
-		err = s.enlist()
+		err = s.register()
 	}
 	if err != nil {
 		s.conn = nil
@@ -137,7 +142,7 @@ func (s *session) undo(rollback string) error {
 	return s.conn.Exec(rollback, strictMode+", foreign_key_checks = 0")
 }
 
-// mendable tells an error that the session survives, and that another attempt at the same rows can explain.
-func mendable(err error) bool {
+// isPermanent tells an error of the statement itself: the session is still usable, and a plain retry would fail again.
+func isPermanent(err error) bool {
 	return err != nil && !client.Transient(err) && !endpoint.IsRetryable(err) && !errors.Is(err, endpoint.ErrTakenOver)
 }

@@ -15,7 +15,7 @@ import (
 // deleteKeys keeps a list of keys within the memory that the optimizer grants a range. Past that it scans the table.
 const deleteKeys = 500
 
-// verb is a way to write whole rows.
+// verb says what a write of whole rows expects to find.
 type verb int
 
 const (
@@ -42,11 +42,8 @@ func (s *session) putRows(b *binding, how verb, rows []model.Row) error {
 			s.values(b, rows[count], b.written)
 		}
 		s.sql, rows = append(s.sql, tail...), rows[count:]
-		var expected expectation
-		if how == update {
-			expected = exactly(2 * count) // a row that is changed counts twice, and one that is inserted once
-		}
-		if err := s.finish(expected); err != nil {
+		// A row that is changed counts twice, and one that is inserted once.
+		if err := s.finish(exactlyIf(how == update, 2*count)); err != nil {
 			return err
 		}
 	}
@@ -85,11 +82,7 @@ func (s *session) deleteRows(b *binding, rows []model.Row, mustExist bool) error
 				s.match(b, row, b.identity, false)
 			}
 		}
-		var expected expectation
-		if mustExist {
-			expected = exactly(len(some))
-		}
-		if err := s.finish(expected); err != nil {
+		if err := s.finish(exactlyIf(mustExist, len(some))); err != nil {
 			return err
 		}
 	}
@@ -119,15 +112,15 @@ func (s *session) match(b *binding, row model.Row, columns []int, bytewise bool)
 
 // where finds the one row that a before image shows: by the target's key, by the source's, or by all that the image has.
 func (s *session) where(b *binding, row model.Row) {
+	unknown := func(i int) bool { return !row[i].Known() }
 	s.sql = append(s.sql, " WHERE "...)
-	for _, key := range [...][]int{b.identity, b.given.Identity()} {
-		if key != nil && !slices.ContainsFunc(key, func(i int) bool { return !row[i].Known() }) {
-			s.match(b, row, key, false)
-			s.sql = append(s.sql, " LIMIT 1"...)
-			return
-		}
+	if b.identity != nil && !slices.ContainsFunc(b.identity, unknown) {
+		s.match(b, row, b.identity, false)
+	} else if key := b.given.Identity(); key != nil && !slices.ContainsFunc(key, unknown) {
+		s.match(b, row, key, false)
+	} else {
+		s.match(b, row, slices.DeleteFunc(slices.Clone(b.written), unknown), true)
 	}
-	s.match(b, row, slices.DeleteFunc(slices.Clone(b.written), func(i int) bool { return !row[i].Known() }), true)
 	s.sql = append(s.sql, " LIMIT 1"...)
 }
 
@@ -160,23 +153,23 @@ func (s *session) putNet(net *schedule.Net, bindings map[*model.Table]*binding) 
 // putChange writes one change as the statement that it is.
 func (s *session) putChange(b *binding, change *model.Change) error {
 	if b.cascades(change) {
-		return s.between("SET foreign_key_checks = 1", "SET foreign_key_checks = 0", func() error { return s.putLaxly(b, change) })
+		return s.between("SET foreign_key_checks = 1", "SET foreign_key_checks = 0", func() error { return s.putCheckingEnums(b, change) })
 	}
-	return s.putLaxly(b, change)
+	return s.putCheckingEnums(b, change)
 }
 
-func (s *session) putLaxly(b *binding, change *model.Change) error {
-	if !b.invalid(change.After) {
-		return s.putPlainly(b, change)
+func (s *session) putCheckingEnums(b *binding, change *model.Change) error {
+	if !b.hasInvalidEnum(change.After) {
+		return s.putStatement(b, change)
 	}
-	return s.between(laxMode, strictMode, func() error {
-		if err := s.putPlainly(b, change); err != nil {
+	return s.between(nonStrictMode, strictMode, func() error {
+		if err := s.putStatement(b, change); err != nil {
 			return err
 		}
 		if err := s.send(); err != nil {
 			return err
 		}
-		// Each invalid ENUM value gives a warning. Any other is of a value that was bent.
+		// Each invalid ENUM value gives a warning. Any other warning means that the server changed a value.
 		warnings, err := s.conn.Query("SHOW WARNINGS")
 		for _, warning := range warnings {
 			about := func(i int) bool {
@@ -200,11 +193,7 @@ func (s *session) between(set, restore string, put func() error) error {
 	return s.add(restore)
 }
 
-func (s *session) putPlainly(b *binding, change *model.Change) error {
-	expected := exactly(1)
-	if change.Upsert {
-		expected = expectation{}
-	}
+func (s *session) putStatement(b *binding, change *model.Change) error {
 	switch {
 	case change.After == nil:
 		s.start("DELETE FROM " + b.name)
@@ -224,7 +213,7 @@ func (s *session) putPlainly(b *binding, change *model.Change) error {
 		s.assign(b, change.After)
 		s.where(b, change.Before)
 	}
-	return s.finish(expected)
+	return s.finish(exactlyIf(!change.Upsert, 1))
 }
 
 func (s *session) assign(b *binding, row model.Row) {
@@ -256,7 +245,7 @@ func (b *binding) cascades(change *model.Change) bool {
 
 // merges tells a change that may be merged with others, and be written as another kind of statement.
 func (b *binding) merges(change *model.Change) bool {
-	if b.identity == nil || b.triggered || b.cascades(change) || b.invalid(change.After) || !change.Complete() {
+	if b.identity == nil || b.triggered || b.cascades(change) || b.hasInvalidEnum(change.After) || !change.Complete() {
 		return false
 	}
 	for _, i := range b.identity {
@@ -264,5 +253,5 @@ func (b *binding) merges(change *model.Change) bool {
 			return false
 		}
 	}
-	return !b.wider || change.Before == nil || change.After == nil || !differ(change.Before, change.After, b.unique)
+	return !b.extraColumns || change.Before == nil || change.After == nil || !differ(change.Before, change.After, b.unique)
 }

@@ -92,7 +92,7 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 		if err := s.verify(""); err != nil {
 			return err
 		}
-		if err := seize(s.conn, s.lock); err != nil {
+		if err := takeOverLock(s.conn, s.lock); err != nil {
 			return err
 		}
 		return s.verify("")
@@ -100,9 +100,9 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 	return s.epoch, err
 }
 
-// raise shuts out the runner, along with the given statements.
+// raise increments the epoch, which shuts out the present runner, and runs the statements in the same transaction.
 func (s *Store) raise(statements ...string) (int64, error) {
-	if err := seize(s.conn, s.lock); err != nil {
+	if err := takeOverLock(s.conn, s.lock); err != nil {
 		return 0, err
 	}
 	if err := s.conn.Exec("BEGIN", "INSERT INTO binraft.runners VALUES ("+s.name+", 1) ON DUPLICATE KEY UPDATE epoch = epoch + 1"); err != nil {
@@ -203,7 +203,7 @@ func (s *Store) Raise(ctx context.Context, seen int64) (raised bool, err error) 
 			return err
 		}
 		// A runner that is paused in a save holds the row until its session is ended.
-		if err := seize(s.conn, s.lock); err != nil {
+		if err := takeOverLock(s.conn, s.lock); err != nil {
 			return err
 		}
 		statement := fmt.Sprintf("UPDATE binraft.runners SET epoch = epoch + 1 WHERE %s AND epoch = %d", s.job, seen)

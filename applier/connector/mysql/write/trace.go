@@ -9,7 +9,7 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// Traces returns the tables by whose rows a job's writes show in its target's log.
+// Traces returns the tables whose changes identify a job's own writes in its target's log.
 func Traces() []*model.Table {
 	bytes := func(name string, length int) model.Column {
 		return model.Column{Name: name, Type: "varbinary", Length: length}
@@ -48,7 +48,7 @@ func ReadTrace(change *model.Change) (trace Trace) {
 	return trace
 }
 
-// Recorded returns what a job's first target has applied of its first source by its own ledger,
+// Recorded reads from binraft.checkpoints what a job's first target has applied of its first source,
 // and the DDL that the job last announced, which may or may not have run.
 func Recorded(conn *client.Bulk, job string) (applied gtid.Set, announced gtid.GTID, err error) {
 	rows, err := conn.Query("SELECT slot, origin, executed FROM binraft.checkpoints WHERE job = " + client.Quote(job) + " AND shard = '0.0'")

@@ -11,7 +11,7 @@ import (
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/mysql/read"
 	"binraft/applier/endpoint"
-	twowayconflict "binraft/applier/engine/twoway/conflict"
+	"binraft/applier/engine/twoway/conflict"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
@@ -34,7 +34,7 @@ func (w *Writer) Server() string { return w.uuid }
 // Pair implements endpoint.Peer.
 func (w *Writer) Pair(ctx context.Context, sourceUUID string, arbiter bool) error {
 	defer w.watch(ctx)()
-	w.origin, w.side = sourceUUID, twowayconflict.NewSide(w.Policy.TwoWay, arbiter)
+	w.origin, w.side = sourceUUID, conflict.NewSide(w.Policy.TwoWay, arbiter)
 	return classify(ensure(w.control.conn, map[string]string{"signals": createSignals, "conflicts": createConflicts}))
 }
 
@@ -45,17 +45,17 @@ func (w *Writer) Began(ctx context.Context, origin string) (began bool, err erro
 	if notGTID != nil {
 		return origin == w.uuid, nil
 	}
-	if !w.holdings.Contains(transaction) {
-		w.holdings, err = w.control.conn.Holdings()
+	if !w.executedOrOwned.Contains(transaction) {
+		w.executedOrOwned, err = w.control.conn.Holdings()
 	}
-	return w.holdings.Contains(transaction), classify(err)
+	return w.executedOrOwned.Contains(transaction), classify(err)
 }
 
 // Holdings implements endpoint.Peer.
 func (w *Writer) Holdings(ctx context.Context) (gtid.Set, error) {
 	defer w.watch(ctx)()
-	holdings, err := w.control.conn.Holdings()
-	return holdings, classify(err)
+	executedOrOwned, err := w.control.conn.Holdings()
+	return executedOrOwned, classify(err)
 }
 
 // Definition implements endpoint.Peer.
@@ -65,32 +65,32 @@ func (w *Writer) Definition(ctx context.Context, table model.Name) (*model.Table
 	return definition, classify(err)
 }
 
-// misfit marks an error that DDL of the target's users explains.
-func (b *binding) misfit(err error) error {
+// markMismatch marks an error that a missing table or column on the target explains.
+func (b *binding) markMismatch(err error) error {
 	if code := client.ErrorCode(err); catalog.IsMissing(err) || code == mysql.ER_BAD_FIELD_ERROR || code == mysql.ER_NO_DEFAULT_FOR_FIELD {
 		return &endpoint.SchemaMismatch{Table: b.given.Name, Cause: err}
 	}
 	return err
 }
 
-// putSettled is put for a table that users write to as well. A row that appears between its look and its write makes it look again.
-func (s *session) putSettled(steps []step, outcome *endpoint.Outcome, rollback string, open func() error) error {
+// putTwoWay is put for tables that users write to as well. It starts over if a row appears between its lookup and its write.
+func (s *session) putTwoWay(steps []step, outcome *endpoint.Outcome, rollback string, open func() error) error {
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
 		var own endpoint.Outcome
 		err := open()
 		for rest := steps; err == nil && len(rest) > 0; {
-			// A cascade changes rows that have been looked at.
+			// A cascade may change rows that were looked up, so the lookup is repeated after it.
 			count := slices.IndexFunc(rest, func(s step) bool { return s.binding.cascades(&s.Change) }) + 1
 			if count == 0 {
 				count = len(rest)
 			}
-			err, rest = s.settle(rest[:count], &own, attempt == attempts), rest[count:]
+			err, rest = s.resolve(rest[:count], &own, attempt == attempts), rest[count:]
 		}
 		if err == nil {
 			outcome.Add(own)
 		}
-		if !mendable(err) || attempt == attempts {
+		if !isPermanent(err) || attempt == attempts {
 			return err
 		}
 		if err := s.undo(rollback); err != nil {
@@ -99,8 +99,8 @@ func (s *session) putSettled(steps []step, outcome *endpoint.Outcome, rollback s
 	}
 }
 
-// settle locks the steps' rows, and writes what the policy makes of them: one by one, if an error is to name its row.
-func (s *session) settle(steps []step, outcome *endpoint.Outcome, singly bool) error {
+// resolve locks the steps' rows, resolves their conflicts and writes the result: singly, if an error is to name its row.
+func (s *session) resolve(steps []step, outcome *endpoint.Outcome, singly bool) error {
 	bindings := map[*model.Table]*binding{}
 	round := s.writer.side.Begin(func(table *model.Table, row model.Row) string { return bindings[table].keys.Identify(row) })
 	if err := s.lookUp(steps, bindings, round); err != nil {
@@ -119,8 +119,8 @@ func (s *session) settle(steps []step, outcome *endpoint.Outcome, singly bool) e
 		for _, change := range changes {
 			writes = append(writes, step{Change: change, binding: next.binding, transaction: next.transaction})
 		}
-		for _, conflict := range conflicts {
-			if err := s.record(conflict, next.transaction.GTID); err != nil {
+		for _, found := range conflicts {
+			if err := s.record(found, next.transaction.GTID); err != nil {
 				return err
 			}
 		}
@@ -137,13 +137,13 @@ func (s *session) settle(steps []step, outcome *endpoint.Outcome, singly bool) e
 			return fmt.Errorf("%s: %w; two different rows with one unique value cannot be settled: change one of them on each side, then run the job again",
 				writes[i].describe(s.writer), err)
 		} else if err != nil {
-			return writes[i].binding.misfit(fmt.Errorf("%s: %w", writes[i].describe(s.writer), err))
+			return writes[i].binding.markMismatch(fmt.Errorf("%s: %w", writes[i].describe(s.writer), err))
 		}
 	}
 	return s.send()
 }
 
-func (s *session) lookUp(steps []step, bindings map[*model.Table]*binding, round *twowayconflict.Round) error {
+func (s *session) lookUp(steps []step, bindings map[*model.Table]*binding, round *conflict.Round) error {
 	keys := map[*binding][]model.Row{}
 	for i := range steps {
 		b := steps[i].binding
@@ -163,7 +163,7 @@ func (s *session) lookUp(steps []step, bindings map[*model.Table]*binding, round
 	for b, wanted := range keys {
 		rows, err := read.Lock(s.conn, b.layout, b.identity, wanted)
 		if err != nil {
-			return b.misfit(err)
+			return b.markMismatch(err)
 		}
 		for _, row := range rows {
 			round.Has(b.layout, row)
@@ -172,16 +172,16 @@ func (s *session) lookUp(steps []step, bindings map[*model.Table]*binding, round
 	return nil
 }
 
-func (s *session) record(conflict twowayconflict.Conflict, transaction gtid.GTID) error {
-	table, winner := conflict.Table, "existing"
-	if conflict.IncomingWon {
+func (s *session) record(found conflict.Conflict, transaction gtid.GTID) error {
+	table, winner := found.Table, "existing"
+	if found.IncomingWon {
 		winner = "incoming"
 	}
 	s.start("INSERT INTO binraft.conflicts (job, table_schema, table_name, row_key, gtid, kind, winner, incoming, existing) VALUES (")
-	for _, text := range []string{s.writer.Job, table.Name.Schema, table.Name.Table, table.Describe(conflict.Key), transaction.String(), conflict.Kind, winner} {
+	for _, text := range []string{s.writer.Job, table.Name.Schema, table.Name.Table, table.Describe(found.Key), transaction.String(), found.Kind, winner} {
 		s.sql = append(sqllex.AppendString(s.sql, text), ',')
 	}
-	for _, row := range [...]model.Row{conflict.Incoming, conflict.Existing} {
+	for _, row := range [...]model.Row{found.Incoming, found.Existing} {
 		if row == nil {
 			s.sql = append(s.sql, "NULL,"...)
 		} else {
@@ -199,7 +199,7 @@ func (s *session) signal(signals []model.Change) error {
 	}
 	for i := range signals {
 		s.start(fmt.Sprintf("INSERT INTO binraft.signals VALUES (CONNECTION_ID(), %d, ", i))
-		s.sql = append(sqllex.AppendString(s.sql, string(twowayconflict.Encode(&signals[i]))), ')')
+		s.sql = append(sqllex.AppendString(s.sql, string(conflict.Encode(&signals[i]))), ')')
 		if err := s.finish(expectation{}); err != nil {
 			return err
 		}

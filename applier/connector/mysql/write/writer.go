@@ -1,4 +1,7 @@
-// Package write is a MySQL server as a job's target, and as the keeper of its checkpoint.
+// Package write is a MySQL server as a job's target (Writer) and as the store of its checkpoint (Store).
+// Each worker commits its changes along with its own row of binraft.checkpoints, so a transaction is applied
+// once, and the epoch in that row shuts out earlier runners. If the checkpoint is elsewhere, named locks
+// shut them out, and every write must be safe to repeat.
 package write
 
 import (
@@ -24,10 +27,10 @@ type Writer struct {
 	// life ends every connection.
 	life context.Context
 	end  context.CancelFunc
-	// recorded tells that the target records what it has applied. Otherwise it may be
+	// recorded is set if the target keeps its applied GTIDs in binraft.checkpoints. Otherwise it may be
 	// a proxy, which gets one statement at a time, and nothing in schema binraft.
 	recorded bool
-	// proxied tells that it is one, as of the Fence.
+	// proxied is set if Fence found a proxy.
 	proxied bool
 	// shard names this writer among the job's, and epoch is its runner's.
 	shard string
@@ -35,27 +38,28 @@ type Writer struct {
 	// applied is what the target had at the Fence.
 	applied []gtid.Set
 
-	// idle has a session for each worker, connected on first use.
+	// idle has a session for each worker, connected on first use. It is no pool: a session owns its
+	// slot's row and named lock, so it cannot be replaced while it may still be committing.
 	idle chan *session
 	// open has the large transaction that is under way, if any.
 	open *session
-	// definer runs DDL: that of the transaction altering, or the job's own.
-	definer  *session
-	altering gtid.GTID
+	// ddlSession runs DDL. altering is the source transaction of that DDL, or zero for the job's own.
+	ddlSession *session
+	altering   gtid.GTID
 
 	// These are set in a two-way sync: the source's UUID, and transactions that the target is known to have.
-	side     *conflict.Side
-	origin   string
-	holdings gtid.Set
+	side            *conflict.Side
+	origin          string
+	executedOrOwned gtid.Set
 
 	// mutex guards the rest, which Copy shares.
-	mutex    sync.Mutex
-	control  *session
-	bindings map[*model.Table]*binding
-	ties     *ties
-	// account is as of the latest look at the grants.
-	account         *grants.Account
-	nextTriggerLook time.Time
+	mutex       sync.Mutex
+	control     *session
+	bindings    map[*model.Table]*binding
+	foreignKeys *foreignKeys
+	// account has the grants as they were last read.
+	account          *grants.Account
+	nextTriggerCheck time.Time
 
 	uuid        string
 	packetBytes int
@@ -69,7 +73,7 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error
 	for slot := range settings.Workers {
 		w.idle <- &session{writer: w, slot: slot + 1}
 	}
-	w.control, w.definer = &session{writer: w}, &session{writer: w, slot: ddlSlot}
+	w.control, w.ddlSession = &session{writer: w}, &session{writer: w, slot: ddlSlot}
 	err := w.control.connect()
 	if err == nil {
 		var packet string
@@ -101,7 +105,7 @@ func (w *Writer) take() (*session, error) {
 // watch ends the connections if ctx ends before the function that it returns is called.
 func (w *Writer) watch(ctx context.Context) func() bool { return context.AfterFunc(ctx, w.end) }
 
-// classify marks what may pass, and adds the fix to refusals that a DBA can mend.
+// classify marks retryable errors, and adds the remedy to those that a DBA can fix.
 func classify(err error) error {
 	switch code := client.ErrorCode(err); {
 	case client.Transient(err):

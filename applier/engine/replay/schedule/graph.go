@@ -7,7 +7,7 @@ import (
 )
 
 // Graph finds the units of a batch, be they transactions or single changes, that depend on each other.
-// It knows keys by their hashes: a clash adds a needless dependency, and never hides one.
+// It knows keys by their hashes: a collision adds a needless dependency, and never hides one.
 type Graph struct {
 	seed    maphash.Seed
 	parents []int // a forest, each of whose trees has its earliest unit at the root
@@ -19,8 +19,8 @@ type Graph struct {
 
 // indexUse lists the units that touch an index. One with a value that cannot be compared makes them all depend on each other.
 type indexUse struct {
-	units []int
-	blind bool
+	units        []int
+	incomparable bool
 }
 
 // NewGraph returns a graph of the units 0 to units-1.
@@ -47,7 +47,7 @@ func (g *Graph) Add(unit int, keys *Keys, change *model.Change) {
 		}
 		g.folded = append(g.folded[:0], keys.table...)
 		for _, i := range keys.identity {
-			rows.blind = rows.blind || !row[i].Known()
+			rows.incomparable = rows.incomparable || !row[i].Known()
 			g.folded = append(append(g.folded, 0), row[i].Text...)
 		}
 		g.hold(unit, maphash.Bytes(g.seed, g.folded))
@@ -81,7 +81,7 @@ func (g *Graph) addKey(unit int, key *uniqueKey, row model.Row) {
 	if use := g.use(unit, key.name); comparable {
 		g.hold(unit, maphash.Bytes(g.seed, g.folded))
 	} else {
-		use.blind = true
+		use.incomparable = true
 	}
 }
 
@@ -118,11 +118,11 @@ func (g *Graph) join(a, b int) {
 	g.parents[max(a, b)] = min(a, b)
 }
 
-// Groups deals the units into at most the given number of groups, none of which depends on another.
-// A group's units are in their order. Each group but the last has at least `least` changes, as every commit has its price.
+// Groups divides the units into at most `most` groups, none of which depends on another.
+// A group's units are in their order. Each group but the last has at least `least` changes, as a commit is costly.
 func (g *Graph) Groups(most, least int) [][]int {
 	for _, use := range g.indexes {
-		if use.blind {
+		if use.incomparable {
 			for _, unit := range use.units {
 				g.join(use.units[0], unit)
 			}

@@ -137,7 +137,7 @@ func Mirrors(from, to *model.Table) bool {
 				}
 				i, j := from.Index(part.Column), to.Index(other.Column)
 				return i >= 0 && j >= 0 && strings.EqualFold(part.Column, other.Column) && (other.Prefix == 0 || other.Prefix == part.Prefix) &&
-					tellsApart(&from.Columns[i], &to.Columns[j])
+					keepsDistinct(&from.Columns[i], &to.Columns[j])
 			})
 		})
 	}
@@ -146,8 +146,8 @@ func Mirrors(from, to *model.Table) bool {
 	})
 }
 
-// tellsApart tells whether values that differ in from also differ in to.
-func tellsApart(from, to *model.Column) bool {
+// keepsDistinct tells whether values that differ in from also differ in to.
+func keepsDistinct(from, to *model.Column) bool {
 	if to.Class() != model.Text || from.Collation == to.Collation || to.Collation == "" {
 		return true
 	}

@@ -1,4 +1,5 @@
-// Package schedule decides which changes may be written side by side, and which need not be written at all.
+// Package schedule plans the writes of a batch for a SQL target. Graph groups the changes that share
+// a unique key, so that the groups can be written in parallel. Net merges the changes of each row into one.
 package schedule
 
 import (
@@ -28,17 +29,17 @@ type tableNet struct {
 // netRow is a key's row before the run and after it; nil is none.
 type netRow struct {
 	before, after model.Row
-	// gone is a row that had the key, for a loose delete to name it by.
-	gone  model.Row
-	loose bool
+	// deleted is the last row that had the key. A delete that need not find its row takes the key from it.
+	deleted model.Row
+	upsert  bool
 }
 
-// Netted is what a run did to a table. Deletes and Removes, of all tables, must be written first.
-type Netted struct {
+// TableChanges is what a run did to a table. Deletes and Removes, of all tables, must be written first.
+type TableChanges struct {
 	Table *model.Table
 	// Deletes and Updates must find their rows, and Inserts must not. No update changes a unique key.
 	Deletes, Inserts, Updates []model.Row
-	// Removes and Upserts come from loose changes, and expect nothing.
+	// Removes and Upserts come from changes with Upsert set, and expect nothing.
 	Removes, Upserts []model.Row
 }
 
@@ -66,7 +67,7 @@ func (n *Net) Add(change *model.Change) bool {
 			from = n.insert(t, change.Before, netRow{before: change.Before})
 		}
 		row := &t.rows[from]
-		row.after, row.gone, row.loose = nil, change.Before, row.loose || change.Upsert
+		row.after, row.deleted, row.upsert = nil, change.Before, row.upsert || change.Upsert
 	}
 	if change.After != nil {
 		if kept {
@@ -75,7 +76,7 @@ func (n *Net) Add(change *model.Change) bool {
 			to = n.insert(t, change.After, netRow{})
 		}
 		row := &t.rows[to]
-		row.after, row.loose = change.After, row.loose || change.Upsert
+		row.after, row.upsert = change.After, row.upsert || change.Upsert
 	}
 	return true
 }
@@ -140,10 +141,10 @@ func same(a, b model.Row, columns []int) bool {
 }
 
 // Tables returns the net changes, each list roughly in key order, which is the order that an index likes.
-func (n *Net) Tables() []*Netted {
-	all := make([]*Netted, len(n.tables))
+func (n *Net) Tables() []*TableChanges {
+	all := make([]*TableChanges, len(n.tables))
 	for i, t := range n.tables {
-		netted := &Netted{Table: t.table}
+		changes := &TableChanges{Table: t.table}
 		var stored []int
 		for j := range t.table.Columns {
 			if t.table.Columns[j].Generated == "" {
@@ -152,27 +153,27 @@ func (n *Net) Tables() []*Netted {
 		}
 		for _, row := range t.rows {
 			switch both := row.before != nil && row.after != nil; {
-			case row.loose && row.after == nil:
-				netted.Removes = append(netted.Removes, row.gone)
-			case row.loose:
-				netted.Upserts = append(netted.Upserts, row.after)
+			case row.upsert && row.after == nil:
+				changes.Removes = append(changes.Removes, row.deleted)
+			case row.upsert:
+				changes.Upserts = append(changes.Upserts, row.after)
 			case both && same(row.before, row.after, stored):
 			case both && same(row.before, row.after, t.unique):
-				netted.Updates = append(netted.Updates, row.after)
+				changes.Updates = append(changes.Updates, row.after)
 			default:
 				if row.before != nil {
-					netted.Deletes = append(netted.Deletes, row.before)
+					changes.Deletes = append(changes.Deletes, row.before)
 				}
 				if row.after != nil {
-					netted.Inserts = append(netted.Inserts, row.after)
+					changes.Inserts = append(changes.Inserts, row.after)
 				}
 			}
 		}
 		// Inserts keep the log's order, which is mostly that of their keys already.
-		for _, rows := range [][]model.Row{netted.Updates, netted.Upserts} {
+		for _, rows := range [][]model.Row{changes.Updates, changes.Upserts} {
 			slices.SortFunc(rows, t.compare)
 		}
-		all[i] = netted
+		all[i] = changes
 	}
 	return all
 }
@@ -187,6 +188,6 @@ func (t *tableNet) compare(a, b model.Row) int {
 }
 
 // Len is the number of rows to write.
-func (n *Netted) Len() int {
+func (n *TableChanges) Len() int {
 	return len(n.Deletes) + len(n.Inserts) + len(n.Updates) + len(n.Removes) + len(n.Upserts)
 }

@@ -54,21 +54,21 @@ func (s rowSet) apply(change model.Change) error {
 }
 
 func (s rowSet) applyNet(t *testing.T, net *Net) {
-	for _, netted := range net.Tables() {
-		for _, row := range netted.Removes {
+	for _, changes := range net.Tables() {
+		for _, row := range changes.Removes {
 			delete(s, row[0].Text)
 		}
-		for _, row := range netted.Deletes {
+		for _, row := range changes.Deletes {
 			require.NoError(t, s.apply(model.Change{Before: row}))
 		}
-		for _, row := range netted.Upserts {
+		for _, row := range changes.Upserts {
 			delete(s, s.holder(row[1].Text))
 			s[row[0].Text] = row
 		}
-		for _, row := range netted.Updates {
+		for _, row := range changes.Updates {
 			require.NoError(t, s.apply(model.Change{Before: row, After: row}))
 		}
-		for _, row := range netted.Inserts {
+		for _, row := range changes.Inserts {
 			require.NoError(t, s.apply(model.Change{After: row}))
 		}
 	}

@@ -1,4 +1,4 @@
-// Package conflict settles the conflicts between two databases that both take writes and send them to each other.
+// Package conflict resolves the conflicts between two databases that both take writes and send them to each other.
 //
 // A change whose before image is not the target's row is a conflict, and the policy picks a winner. That alone
 // does not converge, as a deleted row leaves no version behind. So one side, the arbiter, has the last word:
@@ -32,12 +32,12 @@ const (
 	report = "report"
 	resend = "resend"
 	ack    = "ack"
-	// reopen is in no log. A job gives it to its own side.
+	// reopen is in no log. A job passes it to its own side, to start an exchange: see Doubt.
 	reopen = "reopen"
 )
 
-// mostQuiet bounds a side's memory. Forgetting a key only costs one more resend.
-const mostQuiet = 200_000
+// maxUnchanged bounds a side's memory. Forgetting a key only costs one more resend.
+const maxUnchanged = 200_000
 
 // Side is the database that a job writes to. It is safe for concurrent use by rounds that share no key.
 type Side struct {
@@ -48,13 +48,13 @@ type Side struct {
 
 	mutex   sync.Mutex
 	resends int64
-	// quiet has, for a key, the number of its first resend since the other side last changed it.
-	quiet map[string]int64
+	// unchanged has, for a key, the number of its first resend since the other side last changed it.
+	unchanged map[string]int64
 }
 
 // NewSide returns a side. Exactly one of a pair is the arbiter.
 func NewSide(policy endpoint.TwoWay, arbiter bool) *Side {
-	return &Side{policy: policy, arbiter: arbiter, id: rand.Text(), quiet: map[string]int64{}}
+	return &Side{policy: policy, arbiter: arbiter, id: rand.Text(), unchanged: map[string]int64{}}
 }
 
 // Conflict is a change that met another row than it expected, and would have left another.
@@ -88,7 +88,7 @@ func (r *Round) Has(table *model.Table, row model.Row) { r.rows[r.key(table, row
 // Take returns what to write for a complete change or a signal of the other side.
 func (r *Round) Take(change *model.Change) (writes []model.Change, conflicts []Conflict, err error) {
 	if change.Signal != nil {
-		return r.hear(change)
+		return r.takeSignal(change)
 	}
 	halves := []model.Change{*change}
 	if change.Before != nil && change.After != nil && r.key(change.Table, change.Before) != r.key(change.Table, change.After) {
@@ -98,15 +98,15 @@ func (r *Round) Take(change *model.Change) (writes []model.Change, conflicts []C
 	for i := range halves {
 		key := r.key(change.Table, KeyRow(&halves[i]))
 		fits = fits && equal(change.Table, halves[i].Before, r.rows[key])
-		r.side.disturb(key)
+		r.side.noteChange(key)
 	}
 	for i := range halves {
 		half := &halves[i]
 		key := r.key(half.Table, KeyRow(half))
 		existing := r.rows[key]
 		if !equal(half.Table, half.Before, existing) {
-			// Even a change that finds its own result needs an exchange: the sides have counted it once and twice.
-			r.answer(key, half, r.side.doubt())
+			// Even a change that finds its own result needs an exchange: both sides made it, and each will also receive it.
+			r.answer(key, half, r.side.opening())
 			if equal(half.Table, half.After, existing) {
 				continue
 			}
@@ -146,8 +146,8 @@ func KindOf(change *model.Change) string {
 	return "update"
 }
 
-// doubt is the signal by which a side opens an exchange.
-func (s *Side) doubt() model.Signal {
+// opening is the signal by which a side opens an exchange.
+func (s *Side) opening() model.Signal {
 	if s.arbiter {
 		return model.Signal{Kind: resend}
 	}
@@ -177,42 +177,42 @@ func Doubt(table, from *model.Table, row model.Row) *model.Change {
 	return &model.Change{Table: table, Before: key, Signal: &model.Signal{Kind: reopen}}
 }
 
-func (s *Side) disturb(key string) {
+func (s *Side) noteChange(key string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	delete(s.quiet, key)
+	delete(s.unchanged, key)
 }
 
-// undisturbed tells whether the other side has left a key alone since the resend that it acknowledges.
-func (s *Side) undisturbed(key string, signal *model.Signal) bool {
+// unchangedSince tells whether the other side has left a key alone since the resend that it acknowledges.
+func (s *Side) unchangedSince(key string, signal *model.Signal) bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	since, quiet := s.quiet[key]
-	return quiet && signal.Runner == s.id && signal.Number >= since
+	since, unchanged := s.unchanged[key]
+	return unchanged && signal.Runner == s.id && signal.Number >= since
 }
 
 func (s *Side) number(key string, signal *model.Signal) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.resends++; len(s.quiet) >= mostQuiet {
-		clear(s.quiet)
+	if s.resends++; len(s.unchanged) >= maxUnchanged {
+		clear(s.unchanged)
 	}
 	signal.Runner, signal.Number = s.id, s.resends
-	s.quiet[key] = cmp.Or(s.quiet[key], s.resends)
+	s.unchanged[key] = cmp.Or(s.unchanged[key], s.resends)
 }
 
-func (r *Round) hear(change *model.Change) ([]model.Change, []Conflict, error) {
+func (r *Round) takeSignal(change *model.Change) ([]model.Change, []Conflict, error) {
 	signal, key := change.Signal, r.key(change.Table, change.Before)
 	existing := r.rows[key]
 	switch {
 	case signal.Kind == reopen:
-		r.answer(key, change, r.side.doubt())
+		r.answer(key, change, r.side.opening())
 	case (signal.Kind == resend) == r.side.arbiter:
 		return nil, nil, errors.New("the two jobs disagree on which database has the last word: say `trusted: source` in one job's two_way, and `trusted: target` in the other's")
 	case signal.Kind == report:
 		r.answer(key, change, model.Signal{Kind: resend, Digest: signal.Digest})
 	case signal.Kind == ack:
-		if !r.side.undisturbed(key, signal) {
+		if !r.side.unchangedSince(key, signal) {
 			r.answer(key, change, model.Signal{Kind: resend})
 		}
 	case equal(change.Table, change.After, existing):
@@ -240,7 +240,7 @@ func (r *Round) answer(key string, about *model.Change, signal model.Signal) {
 	r.answers[key] = &model.Change{Table: about.Table, Before: KeyRow(about), Signal: &signal}
 }
 
-// Signals ends the round, and returns what the side has to say in the same transaction.
+// Signals ends the round, and returns the signals to write in the same transaction.
 func (r *Round) Signals() []model.Change {
 	signals := make([]model.Change, len(r.due))
 	for i, key := range r.due {

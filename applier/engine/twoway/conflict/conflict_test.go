@@ -82,7 +82,7 @@ func (p *pair) deliver(side, count int) {
 	}
 }
 
-func (p *pair) settle() {
+func (p *pair) converge() {
 	for turn := 0; len(p.sides[0].log)+len(p.sides[1].log) > 0; turn++ {
 		require.Less(p.t, turn, 20, "the exchange does not end")
 		p.deliver(turn%2, len(p.sides[1-turn%2].log))
@@ -109,7 +109,7 @@ func TestAnyInterleavingConverges(t *testing.T) {
 				p.deliver(side, 1+random.IntN(2))
 			}
 		}
-		p.settle()
+		p.converge()
 		require.Equal(t, p.sides[0].rows, p.sides[1].rows, "seed %d", seed)
 	}
 }
@@ -130,10 +130,10 @@ func TestWhoWins(t *testing.T) {
 	} {
 		p := newPair(t, c.policy)
 		p.write(0, 1, row(1, 0, 1))
-		p.settle()
+		p.converge()
 		p.write(0, 1, c.arbiter)
 		p.write(1, 1, c.other)
-		p.settle()
+		p.converge()
 		for _, d := range p.sides {
 			require.Equal(t, c.want, d.rows["1"], name)
 			require.Equal(t, 1, d.conflicts, name)

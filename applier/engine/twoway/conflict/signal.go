@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"strings"
+
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // message is a signal as it stands in the log. It names its columns, since the sides may order them differently.
@@ -58,11 +61,6 @@ func Decode(encoded string, lookup func(model.Name) *model.Table) (*model.Change
 	if table == nil {
 		return nil, nil
 	}
-	for name, v := range m.Row {
-		if len(v.Typed) > 0 && !isDocument(string(v.Typed)) {
-			return nil, fmt.Errorf("a row of binraft.signals is damaged: its value of %s is no JSON document", name)
-		}
-	}
 	row := func(values map[string]value) model.Row {
 		if values == nil {
 			return nil
@@ -79,6 +77,9 @@ func Decode(encoded string, lookup func(model.Name) *model.Table) (*model.Change
 	}
 	change := &model.Change{Table: table, Before: row(m.Key), After: row(m.Row), Signal: &m.Signal}
 	for name, v := range m.Row {
+		if len(v.Typed) > 0 && !isDocument(string(v.Typed)) {
+			return nil, fmt.Errorf("a row of binraft.signals is damaged: its value of %s is no JSON document", name)
+		}
 		if i := table.Index(name); i >= 0 && table.Columns[i].Class() == model.JSON {
 			change.After[i].SQL = string(v.Typed)
 		}
@@ -87,4 +88,28 @@ func Decode(encoded string, lookup func(model.Name) *model.Table) (*model.Change
 		return nil, fmt.Errorf("the two sides have different keys for %s: make them the same", table.Name)
 	}
 	return change, nil
+}
+
+// expressionWords can build a value from literals, and nothing else.
+const expressionWords = "AS BINARY BIT BLOB CAST COLUMNS CONCAT DATE DATETIME ERROR FROM IF JSON JSON_ARRAY JSON_OBJECT JSON_TABLE JSON_UNQUOTE " +
+	"LIKE LONGBLOB MEDIUMBLOB ON PATH SELECT SIGNED TIME TIMESTAMP TINYBLOB UNSIGNED _binary typed v"
+
+// isDocument tells whether SQL from a signal is one expression that only builds a value. Whoever can write to binraft.signals can send any.
+func isDocument(sql string) bool {
+	words, depth := strings.Fields(expressionWords), 0
+	for lexer := sqllex.New(sql, sqllex.Dialect{Mode: sqllex.ANSIQuotes}); ; {
+		switch t, err := lexer.Scan(); {
+		case err != nil, depth == 0 && t.Spaced:
+			return false
+		case t.Is("("):
+			depth++
+		case t.Is(")"):
+			if depth--; depth <= 0 {
+				return depth == 0 && t.End == len(sql)
+			}
+		case t.Kind == sqllex.Word && slices.Contains(words, t.Text):
+		case depth == 0, t.Kind != sqllex.String && t.Kind != sqllex.Number && !t.Is(",", "-"):
+			return false
+		}
+	}
 }
