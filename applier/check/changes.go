@@ -14,13 +14,13 @@ import (
 // changesBytes bounds the changed keys in memory. Past it, a table counts as changed all over.
 const changesBytes = 64 << 20
 
-// hint is the key in its feed of a row whose key on the target is computed.
+// hint is the source's key of a row whose key on the target is computed.
 type hint struct {
-	feed     sourceTable
+	source   sourceTable
 	identity model.Row
 }
 
-// changedKeys is the keys of a group, spelled as one plan does.
+// changedKeys is the changed keys of a group, in the format that one plan gives them.
 type changedKeys struct {
 	group *group
 	keys  map[string][]hint
@@ -43,7 +43,7 @@ type changes struct {
 	// statements counts DDL on the job's tables and objects, transactions all that has touched them, and
 	// lookedUp the changes to looked-up tables outside the job. None is ever reset.
 	statements, transactions, lookedUp int
-	// watched has the tables outside the job that the followers decode. It is set before they start.
+	// watched has the tables outside the job that the log readers decode. It is set before they start.
 	watched map[sourceTable]*model.Table
 }
 
@@ -53,42 +53,42 @@ func newChanges() *changes {
 }
 
 // add notes a transaction, and tells whether the job has anything of it to apply.
-func (c *changes) add(p *plan, transaction *model.Transaction, selection *rules.Rules) (matters bool) {
+func (c *changes) add(p *plan, transaction *model.Transaction, selection *rules.Rules) (relevant bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if transaction.DDL != nil {
-		matters = c.addDDL(transaction.Source, transaction.DDL, selection)
+		relevant = c.addDDL(transaction.Source, transaction.DDL, selection)
 	}
 	for i := range transaction.Changes {
 		change := &transaction.Changes[i]
 		c.addChange(p, transaction.Source, change)
-		matters = matters || c.watched[sourceTable{transaction.Source, change.Table.Name}] == nil
+		relevant = relevant || c.watched[sourceTable{transaction.Source, change.Table.Name}] == nil
 	}
-	if matters {
+	if relevant {
 		c.transactions++
 	}
-	return matters
+	return relevant
 }
 
-func (c *changes) addDDL(source int, ddl *model.DDL, selection *rules.Rules) (matters bool) {
+func (c *changes) addDDL(source int, ddl *model.DDL, selection *rules.Rules) (relevant bool) {
 	for _, step := range ddl.Tables {
 		for _, table := range []*model.Table{step.Before, step.After} {
 			if table == nil {
 				continue
 			}
 			if name := (sourceTable{source, table.Name}); selection.Selects(table.Name) || c.watched[name] != nil {
-				c.tables[name], c.redefined[name], matters = true, true, matters || c.watched[name] == nil
+				c.tables[name], c.redefined[name], relevant = true, true, relevant || c.watched[name] == nil
 				c.statements++
 			}
 		}
 	}
 	for _, object := range ddl.Objects {
 		if selection.SelectsSchema(object.Schema) && !strings.HasPrefix(object.Table, GuardPrefix) {
-			matters = true
+			relevant = true
 			c.statements++
 		}
 	}
-	return matters
+	return relevant
 }
 
 func (c *changes) addChange(p *plan, source int, change *model.Change) {
@@ -106,7 +106,7 @@ func (c *changes) addChange(p *plan, source int, change *model.Change) {
 		for _, reader := range p.readers[name.folded()] {
 			if change.Before == nil {
 				c.grown[name] = true
-			} else if reader.feels(change) {
+			} else if reader.isAffectedBy(change) {
 				c.outdated[reader.table] = true
 			}
 		}
@@ -115,12 +115,12 @@ func (c *changes) addChange(p *plan, source int, change *model.Change) {
 		c.lookedUp++
 		return
 	}
-	feeds := p.feeds[name]
-	if feeds == nil {
+	sources := p.sources[name]
+	if sources == nil {
 		c.tables[name] = true
 	}
-	for _, feed := range feeds {
-		if feed.group.key == nil || !sameColumns(change.Table, feed.table) {
+	for _, source := range sources {
+		if source.group.key == nil || !sameColumns(change.Table, source.table) {
 			c.tables[name] = true
 			continue
 		}
@@ -128,19 +128,19 @@ func (c *changes) addChange(p *plan, source int, change *model.Change) {
 			if row == nil {
 				continue
 			}
-			if key, hints, known := feed.loggedKey(row); !known {
+			if key, hints, known := source.loggedKey(row); !known {
 				c.tables[name] = true
 			} else if key != "" {
-				c.addKey(feed.group, key, hints)
+				c.addKey(source.group, key, hints)
 			}
 		}
 	}
 }
 
-// reachCascades adds the children that a change may have altered without a word in the log. A nil change may be any.
+// reachCascades adds the child tables that a change may have altered by a cascade, which the log does not show. A nil change may be any.
 func (p *plan) reachCascades(parent sourceTable, change *model.Change, reached map[sourceTable]bool) {
 	for _, child := range p.children[parent] {
-		if (change == nil || child.feels(change)) && !reached[child.table] {
+		if (change == nil || child.isAffectedBy(change)) && !reached[child.table] {
 			reached[child.table] = true
 			p.reachCascades(child.table, nil, reached)
 		}
@@ -159,12 +159,12 @@ func (c *changes) addKey(g *group, key string, hints []hint) {
 		bytes = entryBytes + len(key)
 	}
 	for _, h := range hints {
-		if !slices.ContainsFunc(known, func(k hint) bool { return k.feed == h.feed && slices.Equal(k.identity, h.identity) }) {
+		if !slices.ContainsFunc(known, func(k hint) bool { return k.source == h.source && slices.Equal(k.identity, h.identity) }) {
 			known, bytes = append(known, h), bytes+entryBytes+h.identity.Size()
 		}
 	}
 	changed.keys[key], changed.bytes, c.bytes = known, changed.bytes+bytes, c.bytes+bytes
-	if c.bytes > changesBytes || !changed.group.spellsKeysAs(g) {
+	if c.bytes > changesBytes || !changed.group.hasKeyFormatOf(g) {
 		c.addGroup(g)
 		c.bytes -= changed.bytes
 		delete(c.keys, g.id)
@@ -172,8 +172,8 @@ func (c *changes) addKey(g *group, key string, hints []hint) {
 }
 
 func (c *changes) addGroup(g *group) {
-	for _, feed := range g.feeds {
-		c.tables[feed.name()] = true
+	for _, source := range g.sources {
+		c.tables[source.name()] = true
 	}
 }
 
@@ -186,7 +186,7 @@ func (c *changes) touches(g *group, key string) bool {
 		return g.isIn(c.tables)
 	}
 	_, found := changed.keys[key]
-	return found || !changed.group.spellsKeysAs(g)
+	return found || !changed.group.hasKeyFormatOf(g)
 }
 
 func (c *changes) redefines(g *group) bool {
@@ -196,10 +196,10 @@ func (c *changes) redefines(g *group) bool {
 }
 
 func (g *group) isIn(tables map[sourceTable]bool) bool {
-	return slices.ContainsFunc(g.feeds, func(feed *side) bool { return tables[feed.name()] })
+	return slices.ContainsFunc(g.sources, func(source *side) bool { return tables[source.name()] })
 }
 
-func (g *group) spellsKeysAs(other *group) bool {
+func (g *group) hasKeyFormatOf(other *group) bool {
 	return g == other || slices.EqualFunc(g.key, other.key, func(i, j int) bool {
 		a, b := g.fields[i], other.fields[j]
 		return a.name == b.name && a.form == b.form && sameForm(a.column, b.column)
@@ -234,7 +234,7 @@ func (s *side) loggedKey(row model.Row) (key string, hints []hint, known bool) {
 	return s.keyOf(shaped), hints, true
 }
 
-// selectHinted selects the rows that the log has shown under the keys. For a copy, or a feed without a key, that is all rows.
+// selectHinted selects the rows that the log has shown under the keys. For a copy, or a source table without a key, that is all rows.
 func (s *side) selectHinted(keys []string, hints map[string][]hint) (chosen selection) {
 	if s.route == nil {
 		return chosen
@@ -242,7 +242,7 @@ func (s *side) selectHinted(keys []string, hints map[string][]hint) (chosen sele
 	chosen.columns = s.table.Identity()
 	for _, key := range keys {
 		for _, h := range hints[key] {
-			if h.feed == s.name() {
+			if h.source == s.name() {
 				chosen.keys = append(chosen.keys, h.identity)
 			}
 		}

@@ -1,9 +1,9 @@
 // Package check compares a job's sources with its targets, through its rules
 // and shards, while the job and the applications go on writing.
 //
-// A scan without locks finds suspects. Each is then looked at again, once the
-// job has passed it, until it is equal or proven to differ. Values are read with
-// this package's own SELECTs, so a fault in the applier's decoding cannot hide itself.
+// A scan without locks finds suspects: keys whose rows may differ. Each is then compared again, once
+// the job has caught up, until it is equal or proven to differ. Definitions and routes are the job's, but values
+// are read with this package's own SELECTs, so that a fault in the applier's decoding cannot hide itself.
 package check
 
 import (
@@ -28,12 +28,12 @@ import (
 )
 
 const (
-	mostWorkers  = 16
+	maxWorkers   = 16
 	groupsAtOnce = 4
-	// mostPlans bounds how often a check starts a table over because DDL got in its way.
-	mostPlans = 4
-	// mostRepairs bounds the passes that write. A row that waits for another's unique value needs a second one.
-	mostRepairs = 3
+	// maxPlans bounds how often a check starts a table over because DDL got in its way.
+	maxPlans = 4
+	// maxRepairs bounds the passes that write. A row that waits for another's unique value needs a second one.
+	maxRepairs = 3
 )
 
 // Options say what a check does.
@@ -61,12 +61,12 @@ type Checker struct {
 	plan        atomic.Pointer[plan]
 	changes     *changes
 
-	// storeMu guards store and followers.
-	storeMu   sync.Mutex
-	store     endpoint.StoreParts
-	followers []*follower
-	following sync.WaitGroup
-	// targetLogs are read from Watch to LeaveTargets.
+	// storeMu guards store and log readers.
+	storeMu    sync.Mutex
+	store      endpoint.StoreParts
+	sourceLogs []*sourceLog
+	logReaders sync.WaitGroup
+	// targetLogs are read from Watch to StopWatchingTargets.
 	targetLogs []*targetLog
 }
 
@@ -79,24 +79,24 @@ func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
 	if err == nil && options.Repair {
 		err = c.allowRepair(ctx, state)
 	}
-	// silence keeps a replica from being told from its primary. Its older rows would pass for differences, and be written by a repair.
-	var silence error
+	// Without the cluster, a replica cannot be told from its primary. Its older rows would pass for differences, and be written by a repair.
+	var clusterErr error
 	switch {
 	case err != nil:
 		return nil, err
 	case state.Phase == checkpoint.Copying:
 		return nil, errors.New("the job has not finished its copy: let it, and check again")
 	case state.follows:
-		if silence = c.sources.findReplicas(ctx); silence != nil && options.Repair {
-			return nil, silence
+		if clusterErr = c.sources.findReplicas(ctx); clusterErr != nil && options.Repair {
+			return nil, clusterErr
 		}
 	}
 	report, err := c.check(ctx, options, everyGroup)
 	if err == nil && options.Repair {
 		report, err = c.confirmRepair(ctx, report)
 	}
-	if err == nil && report.Result != Equal && silence != nil {
-		return nil, silence
+	if err == nil && report.Result != Equal && clusterErr != nil {
+		return nil, clusterErr
 	}
 	if err == nil && state.follows && !state.Running && report.Result != Equal {
 		c.changes.mu.Lock()
@@ -124,7 +124,7 @@ func (c *Checker) check(ctx context.Context, options Options, chosen func(*group
 			return nil, err
 		}
 		again := false
-		mayRetry := plans < mostPlans && state.follows && state.Running
+		mayRetry := plans < maxPlans && state.follows && state.Running
 		tasks, tasksCtx := errgroup.WithContext(ctx)
 		tasks.SetLimit(groupsAtOnce)
 		for _, g := range slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return !chosen(g) || done[g.id] != nil }) {
@@ -193,9 +193,9 @@ func (c *Checker) checkGroup(ctx context.Context, g *group, options Options, sta
 		}
 		return result, nil
 	}
-	// The verdict is that of a pass that has written nothing.
+	// The result is that of a pass that has written nothing.
 	for repairs := 0; ; repairs++ {
-		p := &pass{Checker: c, group: g, result: result, repair: options.Repair && repairs < mostRepairs}
+		p := &pass{Checker: c, group: g, result: result, repair: options.Repair && repairs < maxRepairs}
 		if err := p.run(ctx); err != nil || !p.wrote {
 			c.log.WithField("table", result.Name).WithField("rows", result.Rows).Debug("checked")
 			return result, err

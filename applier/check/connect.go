@@ -15,15 +15,15 @@ import (
 	"binraft/applier/rules"
 )
 
-// login tells apart the URLs that cannot share connections.
+// login is the key of a server. URLs with the same login share their sessions.
 type login struct {
 	target  bool
 	address string
 }
 
-// Open connects to every end of a job. The Checker works until ctx ends, or Close.
+// Open connects to a job's sources, targets and checkpoint. The Checker works until ctx ends, or Close.
 func Open(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger) (*Checker, error) {
-	workers := min(max(job.Workers, 1), mostWorkers)
+	workers := min(max(job.Workers, 1), maxWorkers)
 	c := &Checker{job: job, log: log, servers: map[login]*server{}, workers: semaphore.NewWeighted(int64(workers)),
 		workerCount: workers, seed: maphash.MakeSeed(), changes: newChanges()}
 	c.life, c.end = context.WithCancel(ctx)
@@ -51,7 +51,7 @@ func (c *Checker) connect() (err error) {
 		}
 	}
 	for i, from := range c.job.Sources {
-		o := &origin{members: from.Binlog.Endpoints()}
+		o := &sourceServer{members: from.Binlog.Endpoints()}
 		if o.server, err = c.serverAt(from.URL, false); err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func (c *Checker) connect() (err error) {
 		return err
 	}
 	c.store = store
-	return c.learnNames(c.life)
+	return c.matchNames(c.life)
 }
 
 func (c *Checker) serverAt(url endpoint.URL, target bool) (*server, error) {
@@ -101,26 +101,26 @@ func (c *Checker) Close() {
 		c.store.Close()
 	}
 	c.end()
-	c.following.Wait()
+	c.logReaders.Wait()
 	for _, from := range c.sources {
 		from.rules.Close()
 	}
 }
 
-// learnNames makes the rules match names as the job's runner does, and refuses a name that matches
+// matchNames makes the rules match names as the job's runner does, and refuses a name that matches
 // nothing, unless the job has seen it match. Otherwise a check would pass without the table that was meant.
-func (c *Checker) learnNames(ctx context.Context) error {
+func (c *Checker) matchNames(ctx context.Context) error {
 	c.storeMu.Lock()
 	progress, err := checkpoint.LoadProgress(ctx, c.store)
 	c.storeMu.Unlock()
 	if err != nil {
 		return err
 	}
-	var settled *checkpoint.Scope
+	var matched *checkpoint.Scope
 	if progress != nil && progress.Scope.Matched {
-		settled = &progress.Scope
+		matched = &progress.Scope
 	}
-	census := rules.NewCensus(c.job, settled)
+	census := rules.NewCensus(c.job, matched)
 	for i, from := range c.sources {
 		var lineage checkpoint.Lineage
 		if progress != nil && i < len(progress.Sources) {
@@ -133,5 +133,7 @@ func (c *Checker) learnNames(ctx context.Context) error {
 	return census.Err()
 }
 
-// Teach makes other rules for a source match names, and follow renamed tables, as those of the latest check did.
-func (c *Checker) Teach(source int, other *rules.Rules) { other.Imitate(c.sources[source].rules) }
+// CopyMatching makes other rules for a source match names, and follow renamed tables, as those of the latest check did.
+func (c *Checker) CopyMatching(source int, other *rules.Rules) {
+	other.Imitate(c.sources[source].rules)
+}

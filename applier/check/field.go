@@ -10,7 +10,7 @@ import (
 	"binraft/applier/model"
 )
 
-// form is how the values of a column are brought to one spelling.
+// form is the way in which the values of a column are normalized, so that equal values of different types are equal texts.
 type form uint8
 
 const (
@@ -30,8 +30,8 @@ type field struct {
 	form form
 	// column is the first source's, after the rules.
 	column *model.Column
-	// folded tells that the servers sum it into a digest, and do not send it.
-	folded bool
+	// digested is set if the servers hash the column, and do not send it.
+	digested bool
 }
 
 // sameForm tells whether equal values of two columns are the same bytes.
@@ -60,8 +60,8 @@ func formOf(columns []*model.Column) form {
 	return best
 }
 
-// spell returns a present value of one side's column as every side would have it.
-func (f *field) spell(column *model.Column, value model.Value) string {
+// normalize returns a present value of one side's column as every side would have it.
+func (f *field) normalize(column *model.Column, value model.Value) string {
 	if f.form == asStored {
 		return value.Text
 	}
@@ -85,18 +85,18 @@ func (f *field) spell(column *model.Column, value model.Value) string {
 	return text
 }
 
-// searchable tells whether value gives back every value that has some spelling.
+// searchable tells whether a normalized value can be turned back into the stored one, for a search by index.
 func (f *field) searchable() bool { return f.form != asFloat && f.form != asJSON }
 
-// value undoes spell. It fails if the column cannot hold such a value.
-func (f *field) value(column *model.Column, spelled model.Value) (model.Value, error) {
-	if f.form == asStored || spelled.Kind != model.Present {
-		return spelled, nil
+// value undoes normalize. It fails if the column cannot hold such a value.
+func (f *field) value(column *model.Column, normalized model.Value) (model.Value, error) {
+	if f.form == asStored || normalized.Kind != model.Present {
+		return normalized, nil
 	}
-	if stored, found := strings.CutPrefix(spelled.Text, "\xff"); found && column.Class() == model.Text {
+	if stored, found := strings.CutPrefix(normalized.Text, "\xff"); found && column.Class() == model.Text {
 		return model.Of(stored), nil
 	}
-	return column.Parse(spelled.Text)
+	return column.Parse(normalized.Text)
 }
 
 func trimFraction(text string) string {
@@ -151,16 +151,16 @@ func plainNumbers(node any) any {
 	return node
 }
 
-// appendValue adds a value of one side's column to a list of spelled values.
+// appendValue adds a value of one side's column to a list of normalized values.
 func (f *field) appendValue(list []byte, column *model.Column, value model.Value) []byte {
 	if value.Kind != model.Present {
 		return append(list, 0)
 	}
-	text := f.spell(column, value)
+	text := f.normalize(column, value)
 	return append(binary.AppendUvarint(list, uint64(len(text))+1), text...)
 }
 
-// splitValues returns the spelled values of a list that appendValue made.
+// splitValues returns the normalized values of a list that appendValue made.
 func splitValues(list string) (values model.Row) {
 	for rest := []byte(list); len(rest) > 0; {
 		size, width := binary.Uvarint(rest)

@@ -8,7 +8,7 @@ import (
 	"binraft/applier/model"
 )
 
-func TestSpellingAcrossTypes(t *testing.T) {
+func TestNormalizingAcrossTypes(t *testing.T) {
 	text := model.Column{Type: "varchar", Charset: "utf8mb4"}
 	for _, c := range []struct {
 		a, b         model.Column
@@ -31,7 +31,7 @@ func TestSpellingAcrossTypes(t *testing.T) {
 		{model.Column{Type: "json"}, text, `1`, `1 2`, false},
 	} {
 		f := field{form: formOf([]*model.Column{&c.a, &c.b})}
-		a, b := f.spell(&c.a, model.Of(c.aText)), f.spell(&c.b, model.Of(c.bText))
+		a, b := f.normalize(&c.a, model.Of(c.aText)), f.normalize(&c.b, model.Of(c.bText))
 		require.Equal(t, c.equal, a == b, "%s %q is %q, and %s %q is %q", c.a.Type, c.aText, a, c.b.Type, c.bText, b)
 	}
 }

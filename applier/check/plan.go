@@ -15,20 +15,20 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// group is one table of one target: every source table that feeds it, and its copy on each shard.
+// group is one table of one target: every source table that is routed to it, and its copy on each shard.
 type group struct {
 	id groupID
 	// shards is 0 for a target that is not sharded.
-	shards        int
-	feeds, copies []*side
-	fields        []field
+	shards          int
+	sources, copies []*side
+	fields          []field
 	// key has the fields that tell one row from another. It is nil if there are none.
 	key []int
-	// summed tells that sums over the same ranges are equal on all sides.
+	// summed is set if equal rows give equal sums on all sides, so that the servers can compare whole chunks.
 	summed bool
-	// problems keep the rows from being compared. The group then has only its feeds.
+	// problems keep the rows from being compared. The group then has only its source tables.
 	problems []string
-	// uncompared says why some column has no verdict, if one has none.
+	// uncompared says why some column cannot be compared, if one cannot.
 	uncompared string
 }
 
@@ -45,8 +45,8 @@ type sourceTable struct {
 
 // plan is what to compare, by the definitions of one moment. It never changes.
 type plan struct {
-	groups []*group
-	feeds  map[sourceTable][]*side
+	groups  []*group
+	sources map[sourceTable][]*side
 	// copies has the tables that are compared on each target server.
 	copies map[*server][]model.Name
 	// children has the cascading foreign keys that refer to each table.
@@ -65,20 +65,20 @@ type dependent struct {
 	columns []string
 }
 
-// feels tells whether an update or a delete takes away values of those columns.
-func (d dependent) feels(change *model.Change) bool {
+// isAffectedBy tells whether an update or a delete takes away values of those columns.
+func (d dependent) isAffectedBy(change *model.Change) bool {
 	return change.After == nil || slices.ContainsFunc(d.columns, func(name string) bool {
 		i := change.Table.Index(name)
 		return i < 0 || change.Before[i] != change.After[i]
 	})
 }
 
-// folded is equal for all spellings by which a rule may name a table.
+// folded returns the name in lower case, as a rule may name a table in any case.
 func (t sourceTable) folded() sourceTable {
 	return sourceTable{t.source, model.Name{Schema: strings.ToLower(t.name.Schema), Table: strings.ToLower(t.name.Table)}}
 }
 
-func (g *group) sides() []*side { return slices.Concat(g.feeds, g.copies) }
+func (g *group) sides() []*side { return slices.Concat(g.sources, g.copies) }
 
 // indexed tells whether every side finds the rows of a key without reading its whole table.
 func (g *group) indexed() bool {
@@ -87,10 +87,10 @@ func (g *group) indexed() bool {
 
 // replan reads the definitions of all tables again, and replaces the plan.
 func (c *Checker) replan(ctx context.Context) (*plan, error) {
-	if err := c.learnNames(ctx); err != nil {
+	if err := c.matchNames(ctx); err != nil {
 		return nil, err
 	}
-	p := &plan{feeds: map[sourceTable][]*side{}, children: map[sourceTable][]dependent{}, readers: map[sourceTable][]dependent{},
+	p := &plan{sources: map[sourceTable][]*side{}, children: map[sourceTable][]dependent{}, readers: map[sourceTable][]dependent{},
 		copies: map[*server][]model.Name{}, selected: map[sourceTable]bool{}, outside: map[sourceTable]*model.Table{}}
 	byID := map[groupID]*group{}
 	for place, from := range c.sources {
@@ -122,9 +122,9 @@ func (c *Checker) replan(ctx context.Context) (*plan, error) {
 						byID[id].shards = len(target.Shards)
 					}
 				}
-				feed := &side{group: byID[id], server: from.server, table: table, route: route, place: place, shape: route.To}
-				feed.group.feeds = append(feed.group.feeds, feed)
-				p.feeds[sourceTable{place, table.Name}] = append(p.feeds[sourceTable{place, table.Name}], feed)
+				source := &side{group: byID[id], server: from.server, table: table, route: route, place: place, shape: route.To}
+				source.group.sources = append(source.group.sources, source)
+				p.sources[sourceTable{place, table.Name}] = append(p.sources[sourceTable{place, table.Name}], source)
 			}
 		}
 	}
@@ -144,7 +144,7 @@ func (c *Checker) replan(ctx context.Context) (*plan, error) {
 		}
 		if g.problems == nil {
 			g.chooseKey()
-			g.fold()
+			g.chooseDigested()
 		}
 	}
 	c.plan.Store(p)
@@ -155,7 +155,7 @@ func (p *plan) findCopies(ctx context.Context, to *server, url endpoint.URL, tar
 	names, wanted, schemas := map[*group]model.Name{}, map[model.Name]bool{}, map[string]bool{}
 	for _, g := range p.groups {
 		if g.id.target == target {
-			if names[g] = url.Place(g.feeds[0].shape.Name); to.postgres {
+			if names[g] = url.Place(g.sources[0].shape.Name); to.postgres {
 				names[g] = model.Name{Schema: postgres.Identifier(names[g].Schema), Table: postgres.Identifier(names[g].Table)}
 			}
 			wanted[names[g]], schemas[strings.ToLower(names[g].Schema)] = true, true
@@ -173,7 +173,7 @@ func (p *plan) findCopies(ctx context.Context, to *server, url endpoint.URL, tar
 			return fmt.Errorf("cannot read the definition of %s on %s: %s", name, url, table.Unknown)
 		default:
 			if to.postgres {
-				table = asWritten(table, g.feeds[0].shape)
+				table = asWritten(table, g.sources[0].shape)
 			}
 			p.copies[to] = append(p.copies[to], table.Name)
 			g.copies = append(g.copies, &side{group: g, server: to, table: table, place: shard, shape: table})
@@ -209,12 +209,12 @@ func sameColumns(a, b *model.Table) bool {
 	return slices.EqualFunc(a.Columns, b.Columns, func(a, b model.Column) bool { return a.Name == b.Name && sameForm(&a, &b) })
 }
 
-// chooseFields takes the columns that every feed has, but for those that both ends compute.
+// chooseFields takes the columns that every source table has, except those that are generated on the target too.
 func (g *group) chooseFields() {
 	sides, seen := g.sides(), map[string]bool{}
-	for _, feed := range g.feeds {
-		for i := range feed.shape.Columns {
-			column := &feed.shape.Columns[i]
+	for _, source := range g.sources {
+		for i := range source.shape.Columns {
+			column := &source.shape.Columns[i]
 			if seen[strings.ToLower(column.Name)] {
 				continue
 			}
@@ -250,7 +250,7 @@ func (g *group) chooseFields() {
 
 // chooseKey prefers the target's key, which is the one that rows collide on.
 func (g *group) chooseKey() {
-	for _, s := range []*side{g.copies[0], g.feeds[0]} {
+	for _, s := range []*side{g.copies[0], g.sources[0]} {
 		var key []int
 		for _, position := range s.shape.Identity() {
 			key = append(key, slices.Index(s.at, position))
@@ -262,21 +262,21 @@ func (g *group) chooseKey() {
 	}
 }
 
-// fold leaves to the servers each field that they all hold in the same bytes.
-func (g *group) fold() {
+// chooseDigested marks the fields that all sides store in the same bytes, which the servers can then hash and need not send.
+func (g *group) chooseDigested() {
 	sides := g.sides()
-	route := g.feeds[0].route
-	g.summed = len(g.feeds) == 1 && !route.Filtered && !route.Reshaped && (g.shards == 0 || route.Broadcast)
+	route := g.sources[0].route
+	g.summed = len(g.sources) == 1 && !route.Filtered && !route.Reshaped && (g.shards == 0 || route.Broadcast)
 	for i := range g.fields {
 		same := !slices.ContainsFunc(sides, func(s *side) bool {
 			return s.server.postgres || s.origin(i) < 0 || !sameForm(&s.table.Columns[s.origin(i)], g.fields[i].column)
 		})
-		g.fields[i].folded = same && !slices.Contains(g.key, i)
+		g.fields[i].digested = same && !slices.Contains(g.key, i)
 		g.summed = g.summed && same
 	}
 	// A range of the source's key must be the same rows on the target, and as quick to find.
 	for _, s := range g.copies {
-		g.summed = g.summed && slices.EqualFunc(orderOf(g.feeds[0].table), orderOf(s.table), func(a, b orderPart) bool {
+		g.summed = g.summed && slices.EqualFunc(orderOf(g.sources[0].table), orderOf(s.table), func(a, b orderPart) bool {
 			return strings.EqualFold(a.column.Name, b.column.Name) && a.column.Collation == b.column.Collation
 		})
 	}
@@ -300,9 +300,9 @@ type Pair struct {
 // Pairs lists what the latest check has compared.
 func (c *Checker) Pairs() (pairs []Pair) {
 	for _, g := range c.plan.Load().groups {
-		for _, feed := range g.feeds {
-			for _, held := range g.copies {
-				pairs = append(pairs, Pair{Source: feed.place, Target: g.id.target, Shard: held.place, Route: feed.route, Copy: held.table})
+		for _, source := range g.sources {
+			for _, target := range g.copies {
+				pairs = append(pairs, Pair{Source: source.place, Target: g.id.target, Shard: target.place, Route: source.route, Copy: target.table})
 			}
 		}
 	}
@@ -311,7 +311,7 @@ func (c *Checker) Pairs() (pairs []Pair) {
 
 // addDependencies notes the tables from which a table's rows follow: the parents whose
 // changes cascade to it, and those that its rule looks up. They may be outside the job.
-func (p *plan) addDependencies(ctx context.Context, from *origin, place int, table *model.Table, lookups []rules.Lookup) error {
+func (p *plan) addDependencies(ctx context.Context, from *sourceServer, place int, table *model.Table, lookups []rules.Lookup) error {
 	self := sourceTable{place, table.Name}
 	for _, key := range table.ForeignKeys {
 		if parent := (sourceTable{place, key.Parent}); key.Cascades() {
@@ -332,7 +332,7 @@ func (p *plan) addDependencies(ctx context.Context, from *origin, place int, tab
 }
 
 // addOutside notes a table that is not one of the job's, and in turn those that cascade to it.
-func (p *plan) addOutside(ctx context.Context, from *origin, name sourceTable) error {
+func (p *plan) addOutside(ctx context.Context, from *sourceServer, name sourceTable) error {
 	if _, known := p.outside[name]; known || p.selected[name] {
 		return nil
 	}

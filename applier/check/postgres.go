@@ -13,14 +13,14 @@ import (
 	"binraft/applier/model"
 )
 
-// unheld starts the text of a PostgreSQL value that its MySQL type cannot hold, and that so equals no other.
-const unheld = "\xff\x00"
+// outOfRange is the prefix for a PostgreSQL value that its MySQL type cannot hold. It makes the value differ from every other.
+const outOfRange = "\xff\x00"
 
 // asWritten returns a PostgreSQL copy's definition, with the source's type for each column that
 // holds bytes on only one side. A BINARY(16) in a uuid is then read as its bytes.
-func asWritten(held, from *model.Table) *model.Table {
-	table := *held
-	table.Columns = slices.Clone(held.Columns)
+func asWritten(target, from *model.Table) *model.Table {
+	table := *target
+	table.Columns = slices.Clone(target.Columns)
 	for _, column := range from.Columns {
 		if i := table.Index(column.Name); i >= 0 && column.Class().HoldsBytes() != table.Columns[i].Class().HoldsBytes() {
 			column.Nullable, column.Generated = table.Columns[i].Nullable, ""
@@ -30,8 +30,8 @@ func asWritten(held, from *model.Table) *model.Table {
 	return &table
 }
 
-// readPostgres is read for a side in PostgreSQL.
-func (s *side) readPostgres(ctx context.Context, conn *postgres.Conn, columns []int, chosen selection, visit func(sighting) error) error {
+// readPostgres does what read does, for a side in PostgreSQL.
+func (s *side) readPostgres(ctx context.Context, conn *postgres.Conn, columns []int, chosen selection, visit func(scannedRow) error) error {
 	layout, err := conn.Layout(ctx, s.table)
 	if err != nil {
 		return err
@@ -51,10 +51,10 @@ func (s *side) readPostgres(ctx context.Context, conn *postgres.Conn, columns []
 			sent[position] = model.Of(string(texts[i]))
 			var err error
 			if row[position], err = layout.Codecs[position].Decode(sent[position].Text); err != nil {
-				row[position] = model.Of(unheld + sent[position].Text)
+				row[position] = model.Of(outOfRange + sent[position].Text)
 			}
 		}
-		return s.sight(sighting{row: row, sent: sent}, visit)
+		return s.emit(scannedRow{row: row, sent: sent}, visit)
 	})
 }
 
@@ -62,8 +62,8 @@ func postgresLiteral(codec *postgres.Codec, value model.Value) (string, error) {
 	if value.Kind != model.Present {
 		return "NULL", nil
 	}
-	text, isUnheld := strings.CutPrefix(value.Text, unheld)
-	if !isUnheld || codec.Cast == "bytea" {
+	text, isOutOfRange := strings.CutPrefix(value.Text, outOfRange)
+	if !isOutOfRange || codec.Cast == "bytea" {
 		var err error
 		if text, err = codec.Encode(value); err != nil {
 			return "", err
@@ -99,14 +99,14 @@ type postgresEditor struct {
 	layout *postgres.Layout
 }
 
-func (p *pass) writePostgres(ctx context.Context, held *side, fixes []*fix) error {
-	conn, err := postgres.Connect(ctx, held.server.url)
+func (p *pass) writePostgres(ctx context.Context, target *side, fixes []*fix) error {
+	conn, err := postgres.Connect(ctx, target.server.url)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	e := postgresEditor{conn: conn}
-	if e.layout, err = conn.Layout(ctx, held.table); err != nil {
+	if e.layout, err = conn.Layout(ctx, target.table); err != nil {
 		return err
 	}
 	for _, f := range fixes {
@@ -115,7 +115,7 @@ func (p *pass) writePostgres(ctx context.Context, held *side, fixes []*fix) erro
 	fixes = slices.DeleteFunc(fixes, func(f *fix) bool { return f.cause != nil })
 	// Only a superuser can switch foreign keys off, so that is asked for only where there are some.
 	if err := conn.Exec(ctx, "BEGIN", "SELECT set_config('session_replication_role', 'replica', true) FROM pg_constraint WHERE contype = 'f' AND "+
-		postgres.Literal(postgres.QuoteName(held.table.Name))+"::regclass IN (conrelid, confrelid)"); err != nil {
+		postgres.Literal(postgres.QuoteName(target.table.Name))+"::regclass IN (conrelid, confrelid)"); err != nil {
 		return err
 	}
 	if err := p.edit(ctx, e, fixes); err != nil {
@@ -178,7 +178,7 @@ func (e postgresEditor) values(f *fix) (names, values []string, err error) {
 }
 
 func (e postgresEditor) remove(f *fix) (statements []string) {
-	for _, v := range f.surplus {
+	for _, v := range f.extra {
 		statements = append(statements, "DELETE FROM "+e.layout.From+" WHERE "+e.matching(f, v, v.found-v.wanted))
 	}
 	return statements
@@ -189,16 +189,16 @@ func (e postgresEditor) update(f *fix) []string {
 	changed := *f
 	changed.row = slices.Clone(f.row)
 	for _, i := range f.copy.table.Identity() {
-		if changed.row[i] == f.surplus[0].have.row[i] {
+		if changed.row[i] == f.extra[0].have.row[i] {
 			changed.row[i] = model.Value{}
 		}
 	}
 	names, values, _ := e.values(&changed)
-	return []string{fmt.Sprintf("UPDATE %s SET (%s) = ROW(%s) WHERE %s", e.layout.From, strings.Join(names, ", "), strings.Join(values, ", "), e.matching(f, f.surplus[0], 1))}
+	return []string{fmt.Sprintf("UPDATE %s SET (%s) = ROW(%s) WHERE %s", e.layout.From, strings.Join(names, ", "), strings.Join(values, ", "), e.matching(f, f.extra[0], 1))}
 }
 
 func (e postgresEditor) insert(f *fix) []string {
 	names, values, _ := e.values(f)
 	return []string{fmt.Sprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM generate_series(1, %d)",
-		postgres.QuoteName(f.copy.table.Name), strings.Join(names, ", "), strings.Join(values, ", "), f.lacking.wanted-f.lacking.found)}
+		postgres.QuoteName(f.copy.table.Name), strings.Join(names, ", "), strings.Join(values, ", "), f.missing.wanted-f.missing.found)}
 }

@@ -34,7 +34,7 @@ type JobState struct {
 	Running bool
 	// Omissions are the objects that the job has left out.
 	Omissions []checkpoint.Omission
-	// follows tells a job that applies the log after saved, whenever it runs.
+	// follows is set for a job that applies the log after saved, whenever it runs.
 	follows bool
 	saved   []gtid.Set
 }
@@ -80,19 +80,19 @@ func (c *Checker) catchUp(ctx context.Context, limit time.Duration) error {
 	if err != nil {
 		return err
 	}
-	// needed is the last transaction that matters to each source, once the log has shown all of wanted.
-	// The job applies in the log's order, and saves no position for some that do not matter.
+	// needed becomes each source's last transaction on the job's tables, once the log has shown all of wanted.
+	// The job applies in the log's order, and saves no position for some transactions on other tables.
 	needed := slices.Clone(wanted)
 	narrowed := make([]bool, len(wanted))
 	began, moved := time.Now(), time.Now()
 	for {
-		followers, err := c.follow(ctx, !state.Running || time.Since(began) > saveGrace)
+		sourceLogs, err := c.openSourceLogs(ctx, !state.Running || time.Since(began) > saveGrace)
 		if err != nil {
 			return err
 		}
-		for i, f := range followers {
+		for i, f := range sourceLogs {
 			if !narrowed[i] {
-				last, reached, err := f.lastThatMatters(wanted[i])
+				last, reached, err := f.lastRelevant(wanted[i])
 				if err != nil {
 					return err
 				} else if reached {

@@ -32,7 +32,7 @@ func (c *Checker) Watch(ctx context.Context) error {
 	}
 	c.changes.watched = maps.Clone(p.outside)
 	maps.DeleteFunc(c.changes.watched, func(_ sourceTable, table *model.Table) bool { return table == nil })
-	if _, err := c.follow(ctx, true); err != nil {
+	if _, err := c.openSourceLogs(ctx, true); err != nil {
 		return err
 	}
 	return c.watchTargets(ctx)
@@ -53,14 +53,14 @@ func (c *Checker) Backlog(ctx context.Context) (Backlog, error) {
 	return backlog, err
 }
 
-// Sift compares the changed keys while writes go on, and leaves in the backlog those that are not equal.
+// RecheckKeys compares the changed keys while writes go on, and leaves in the backlog those that are not equal.
 // It may run during Run or RecheckTables.
-func (c *Checker) Sift(ctx context.Context) error {
+func (c *Checker) RecheckKeys(ctx context.Context) error {
 	taken := c.changes.takeKeys()
 	if err := c.CatchUp(ctx); err != nil {
 		return err
 	}
-	return c.siftAll(ctx, taken, func(changed *changedKeys, differing []string, err error) error {
+	return c.compareBatches(ctx, taken, func(changed *changedKeys, differing []string, err error) error {
 		c.changes.mu.Lock()
 		defer c.changes.mu.Unlock()
 		if isRedefined(err) {
@@ -74,8 +74,8 @@ func (c *Checker) Sift(ctx context.Context) error {
 	})
 }
 
-// siftAll passes the outcome for each batch of keys to done, one at a time.
-func (c *Checker) siftAll(ctx context.Context, taken map[groupID]*changedKeys, done func(*changedKeys, []string, error) error) error {
+// compareBatches passes the outcome for each batch of keys to done, one at a time.
+func (c *Checker) compareBatches(ctx context.Context, taken map[groupID]*changedKeys, done func(*changedKeys, []string, error) error) error {
 	var mu sync.Mutex
 	tasks, ctx := errgroup.WithContext(ctx)
 	tasks.SetLimit(c.workerCount)
@@ -86,7 +86,7 @@ func (c *Checker) siftAll(ctx context.Context, taken map[groupID]*changedKeys, d
 		}
 		for batch := range slices.Chunk(slices.Collect(maps.Keys(changed.keys)), size) {
 			tasks.Go(func() error {
-				differing, err := changed.group.sift(ctx, batch, changed.keys)
+				differing, err := changed.group.differingKeys(ctx, batch, changed.keys)
 				mu.Lock()
 				defer mu.Unlock()
 				return done(changed, differing, err)
@@ -111,7 +111,7 @@ func (c *Checker) RecheckFrozen(ctx context.Context) (*Report, error) {
 	taken, tables := c.changes.takeKeys(), c.changes.takeTables(c.plan.Load(), c.sources)
 	var whole []*group
 	for _, g := range c.plan.Load().groups {
-		if changed := taken[g.id]; g.isIn(tables) || changed != nil && !changed.group.spellsKeysAs(g) {
+		if changed := taken[g.id]; g.isIn(tables) || changed != nil && !changed.group.hasKeyFormatOf(g) {
 			whole = append(whole, g)
 			delete(taken, g.id)
 		} else if changed != nil {
@@ -129,7 +129,7 @@ func (c *Checker) RecheckFrozen(ctx context.Context) (*Report, error) {
 		return nil, err
 	}
 	passes := map[*group]*pass{}
-	err := c.siftAll(ctx, taken, func(changed *changedKeys, differing []string, err error) error {
+	err := c.compareBatches(ctx, taken, func(changed *changedKeys, differing []string, err error) error {
 		if err != nil || len(differing) == 0 {
 			return err
 		}
@@ -138,7 +138,7 @@ func (c *Checker) RecheckFrozen(ctx context.Context) (*Report, error) {
 			passes[g] = &pass{Checker: c, group: g, result: g.newResult(), frozen: true}
 			results = append(results, passes[g].result)
 		}
-		return passes[g].settle(ctx, differing, 0)
+		return passes[g].resolve(ctx, differing, 0)
 	})
 	return newReport(results), err
 }

@@ -30,28 +30,28 @@ type editor interface {
 	insert(*fix) []string
 }
 
-// mend repairs findings, and returns those that remain.
-func (p *pass) mend(ctx context.Context, findings []finding) (left []finding, err error) {
-	if err := p.makeExact(ctx, findings); err != nil {
+// repairRows repairs findings, and returns those that remain.
+func (p *pass) repairRows(ctx context.Context, findings []finding) (left []finding, err error) {
+	if err := p.restoreJSONTypes(ctx, findings); err != nil {
 		return nil, err
 	}
-	for _, held := range p.group.copies {
+	for _, target := range p.group.copies {
 		var fixes []*fix
 		for _, f := range findings {
-			if f.copy == held {
+			if f.copy == target {
 				fixes = append(fixes, newFix(f))
 			}
 		}
 		possible := slices.DeleteFunc(slices.Clone(fixes), func(f *fix) bool { return f.cause != nil })
 		switch {
 		case len(possible) == 0:
-		case held.server.postgres:
-			err = p.writePostgres(ctx, held, possible)
+		case target.server.postgres:
+			err = p.writePostgres(ctx, target, possible)
 		default:
-			err = held.server.do(ctx, func(conn *client.Bulk) error { return p.writeMySQL(ctx, conn, possible) })
+			err = target.server.do(ctx, func(conn *client.Bulk) error { return p.writeMySQL(ctx, conn, possible) })
 		}
 		if err != nil {
-			return nil, fmt.Errorf("cannot repair %s: %w", held, err)
+			return nil, fmt.Errorf("cannot repair %s: %w", target, err)
 		}
 		for _, f := range fixes {
 			if f.cause != nil {
@@ -70,12 +70,12 @@ func newFix(f finding) *fix {
 	made := &fix{finding: f}
 	if f.Kind == Collision {
 		made.cause = fmt.Errorf("%s: give them different keys at the source, or by a rule", f.Detail)
-	} else if f.lacking != nil {
+	} else if f.missing != nil {
 		made.row = make(model.Row, len(f.copy.table.Columns))
-		for i := range f.lacking.feed.shape.Columns {
-			from := &f.lacking.feed.shape.Columns[i]
+		for i := range f.missing.source.shape.Columns {
+			from := &f.missing.source.shape.Columns[i]
 			if position := f.copy.table.Index(from.Name); position >= 0 && f.copy.table.Columns[position].Generated == "" && made.cause == nil {
-				made.row[position], made.cause = fit(from, &f.copy.table.Columns[position], f.lacking.want.shaped[i])
+				made.row[position], made.cause = fit(from, &f.copy.table.Columns[position], f.missing.want.shaped[i])
 			}
 		}
 	}
@@ -99,23 +99,23 @@ func fit(from, to *model.Column, value model.Value) (model.Value, error) {
 	return value, err
 }
 
-// makeExact gives the JSON documents that are to be written the inner types that their text has lost.
-func (p *pass) makeExact(ctx context.Context, findings []finding) error {
-	for _, feed := range p.group.feeds {
+// restoreJSONTypes gives the JSON documents that are to be written the inner types that their text has lost.
+func (p *pass) restoreJSONTypes(ctx context.Context, findings []finding) error {
+	for _, source := range p.group.sources {
 		var documents []int
-		for i := range feed.table.Columns {
-			if feed.table.Columns[i].Class() == model.JSON && feed.table.Columns[i].Generated == "" {
+		for i := range source.table.Columns {
+			if source.table.Columns[i].Class() == model.JSON && source.table.Columns[i].Generated == "" {
 				documents = append(documents, i)
 			}
 		}
-		var rows []*sighting
+		var rows []*scannedRow
 		for _, f := range findings {
-			if f.lacking != nil && f.lacking.feed == feed {
-				rows = append(rows, &f.lacking.want)
+			if f.missing != nil && f.missing.source == source {
+				rows = append(rows, &f.missing.want)
 			}
 		}
-		if documents != nil && rows != nil && !feed.server.postgres && !p.group.copies[0].server.postgres {
-			if err := feed.findDocuments(ctx, documents, rows); err != nil {
+		if documents != nil && rows != nil && !source.server.postgres && !p.group.copies[0].server.postgres {
+			if err := source.findDocuments(ctx, documents, rows); err != nil {
 				return err
 			}
 		}
@@ -123,7 +123,7 @@ func (p *pass) makeExact(ctx context.Context, findings []finding) error {
 	return nil
 }
 
-func (s *side) findDocuments(ctx context.Context, documents []int, rows []*sighting) error {
+func (s *side) findDocuments(ctx context.Context, documents []int, rows []*scannedRow) error {
 	reader, err := read.Open(ctx, s.server.url, 1)
 	if err != nil {
 		return err
@@ -181,11 +181,11 @@ func shortValues(table *model.Table, row model.Row) (positions []int) {
 func (p *pass) edit(ctx context.Context, e editor, fixes []*fix) error {
 	var deletes, updates, inserts []*fix
 	for _, f := range fixes {
-		if f.row != nil && len(f.surplus) == 1 && f.surplus[0].found == 1 {
+		if f.row != nil && len(f.extra) == 1 && f.extra[0].found == 1 {
 			updates = append(updates, f)
 			continue
 		}
-		if f.surplus != nil {
+		if f.extra != nil {
 			deletes = append(deletes, f)
 		}
 		if f.row != nil {

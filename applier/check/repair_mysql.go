@@ -81,12 +81,12 @@ func (f *fix) matching(v *version) string {
 	}
 	// Equality under a collation is too wide, and only spares most rows the digest.
 	for i, position := range f.copy.at {
-		if column := &table.Columns[position]; !f.copy.group.fields[i].folded {
+		if column := &table.Columns[position]; !f.copy.group.fields[i].digested {
 			terms = append(terms, fmt.Sprintf("CAST(%s AS BINARY) <=> CAST(%s AS BINARY)", selectValue(column), bytesLiteral(column, row[position])))
 		}
 	}
 	if f.copy.digest != "" {
-		terms = append(terms, f.copy.digest+" = "+client.Quote(v.have.folded))
+		terms = append(terms, f.copy.digest+" = "+client.Quote(v.have.digested))
 	}
 	return strings.Join(terms, " AND ")
 }
@@ -100,7 +100,7 @@ func bytesLiteral(column *model.Column, value model.Value) string {
 }
 
 func (mysqlEditor) remove(f *fix) (statements []string) {
-	for _, v := range f.surplus {
+	for _, v := range f.extra {
 		statements = append(statements, fmt.Sprintf("DELETE FROM %s WHERE %s LIMIT %d", f.copy.table.Name.Quoted(), f.matching(v), v.found-v.wanted))
 	}
 	return statements
@@ -117,10 +117,10 @@ func (f *fix) assignments() string {
 }
 
 func (mysqlEditor) update(f *fix) []string {
-	return []string{"UPDATE " + f.copy.table.Name.Quoted() + " SET " + f.assignments() + " WHERE " + f.matching(f.surplus[0]) + " LIMIT 1"}
+	return []string{"UPDATE " + f.copy.table.Name.Quoted() + " SET " + f.assignments() + " WHERE " + f.matching(f.extra[0]) + " LIMIT 1"}
 }
 
 func (mysqlEditor) insert(f *fix) []string {
 	statement := "INSERT INTO " + f.copy.table.Name.Quoted() + " SET " + f.assignments()
-	return slices.Repeat([]string{statement}, int(f.lacking.wanted-f.lacking.found))
+	return slices.Repeat([]string{statement}, int(f.missing.wanted-f.missing.found))
 }

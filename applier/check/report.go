@@ -43,7 +43,7 @@ type Table struct {
 	Missing    int64 `json:"missing"`
 	Extra      int64 `json:"extra"`
 	Collisions int64 `json:"collisions"`
-	// Unsettled counts the keys on which there is no verdict, and Reason says why.
+	// Unsettled counts the keys that are known neither to be equal nor to differ, and Reason says why.
 	Unsettled int64  `json:"unsettled"`
 	Reason    string `json:"reason,omitempty"`
 	// Problems are differences of definition. The rows of a table that has one are not compared.

@@ -15,24 +15,24 @@ import (
 const chunkRows = 20_000
 
 // scan reads every side of a group once, chunk by chunk and without locks. The keys that
-// it leaves in its ledger are only suspects, as the chunks are read at different moments.
+// it leaves in keySums are only suspects, as the chunks are read at different moments.
 type scan struct {
 	*Checker
-	group  *group
-	ledger *ledger
-	tasks  *errgroup.Group
-	rows   atomic.Int64
+	group   *group
+	keySums *keySums
+	tasks   *errgroup.Group
+	rows    atomic.Int64
 }
 
-func (c *Checker) scan(ctx context.Context, g *group, suspects *ledger) (rows int64, err error) {
-	s := &scan{Checker: c, group: g, ledger: suspects}
+func (c *Checker) scan(ctx context.Context, g *group, suspects *keySums) (rows int64, err error) {
+	s := &scan{Checker: c, group: g, keySums: suspects}
 	s.tasks, ctx = errgroup.WithContext(ctx)
 	if g.summed {
-		s.tasks.Go(func() error { return s.cut(ctx, g.feeds[0], s.compareSums) })
+		s.tasks.Go(func() error { return s.eachChunk(ctx, g.sources[0], s.compareSums) })
 	} else {
 		// The sides advance together, so that rows in the same order cancel out in memory.
 		for _, from := range g.sides() {
-			s.tasks.Go(func() error { return s.pour(ctx, from) })
+			s.tasks.Go(func() error { return s.addRows(ctx, from) })
 		}
 	}
 	err = s.tasks.Wait()
@@ -51,15 +51,15 @@ func (s *scan) start(ctx context.Context, task func() error) error {
 	return nil
 }
 
-// cut starts work for each chunk. The conditions cover every possible key, and not only the side's own.
-func (s *scan) cut(ctx context.Context, from *side, work func(ctx context.Context, where string) error) error {
-	along := orderOf(from.table)
+// eachChunk starts work for each chunk. The conditions cover every possible key, and not only the side's own.
+func (s *scan) eachChunk(ctx context.Context, from *side, work func(ctx context.Context, where string) error) error {
+	index := orderOf(from.table)
 	for after := model.Row(nil); ; {
-		through, err := s.nextBound(ctx, from, along, after)
+		through, err := s.nextBound(ctx, from, index, after)
 		if err != nil {
 			return err
 		}
-		where := along.between(after, through)
+		where := index.between(after, through)
 		if err := s.start(ctx, func() error { return work(ctx, where) }); err != nil || through == nil {
 			return err
 		}
@@ -67,8 +67,8 @@ func (s *scan) cut(ctx context.Context, from *side, work func(ctx context.Contex
 	}
 }
 
-func (s *scan) nextBound(ctx context.Context, from *side, along order, after model.Row) (bound model.Row, err error) {
-	if along == nil {
+func (s *scan) nextBound(ctx context.Context, from *side, index order, after model.Row) (bound model.Row, err error) {
+	if index == nil {
 		return nil, nil
 	}
 	if err := s.workers.Acquire(ctx, 1); err != nil {
@@ -76,8 +76,8 @@ func (s *scan) nextBound(ctx context.Context, from *side, along order, after mod
 	}
 	defer s.workers.Release(1)
 	err = from.server.do(ctx, func(conn *client.Bulk) error {
-		return scanStored(conn, along.boundSQL(from.table.Name, after, chunkRows), func(texts [][]byte) error {
-			for i, part := range along {
+		return scanStored(conn, index.boundSQL(from.table.Name, after, chunkRows), func(texts [][]byte) error {
+			for i, part := range index {
 				bound = append(bound, readValue(part.column, texts[i]))
 			}
 			return nil
@@ -86,7 +86,7 @@ func (s *scan) nextBound(ctx context.Context, from *side, along order, after mod
 	return bound, err
 }
 
-func (s *scan) weigh(from *side, seen sighting) uint64 {
+func (s *scan) weight(from *side, seen scannedRow) uint64 {
 	type placed struct {
 		shard   int
 		content [16]byte
@@ -98,13 +98,13 @@ func (s *scan) weigh(from *side, seen sighting) uint64 {
 	return weight
 }
 
-// pour enters all rows of a side in the ledger.
-func (s *scan) pour(ctx context.Context, from *side) error {
-	enter := func(seen sighting) error {
+// addRows adds the weight of each row of a side to keySums.
+func (s *scan) addRows(ctx context.Context, from *side) error {
+	enter := func(seen scannedRow) error {
 		if from.route != nil && (seen.shard == 0 || !from.route.Broadcast) {
 			s.rows.Add(1)
 		}
-		return s.ledger.add(seen.key, s.weigh(from, seen))
+		return s.keySums.add(seen.key, s.weight(from, seen))
 	}
 	if from.server.postgres {
 		return s.start(ctx, func() error {
@@ -116,7 +116,7 @@ func (s *scan) pour(ctx context.Context, from *side) error {
 			return from.readPostgres(ctx, conn, from.needed, selection{}, enter)
 		})
 	}
-	return s.cut(ctx, from, func(ctx context.Context, where string) error {
+	return s.eachChunk(ctx, from, func(ctx context.Context, where string) error {
 		return from.server.do(ctx, func(conn *client.Bulk) error { return from.read(conn, from.needed, where, enter) })
 	})
 }
@@ -145,15 +145,15 @@ func (s *scan) compareSums(ctx context.Context, where string) error {
 }
 
 func (s *scan) compareRows(ctx context.Context, where string) error {
-	chunk := newLedger(ledgerBytes / 4)
+	chunk := newKeySums(keySumsBytes / 4)
 	defer chunk.close()
 	for _, from := range s.group.sides() {
 		err := from.server.do(ctx, func(conn *client.Bulk) error {
-			return from.read(conn, from.needed, where, func(seen sighting) error { return chunk.add(seen.key, s.weigh(from, seen)) })
+			return from.read(conn, from.needed, where, func(seen scannedRow) error { return chunk.add(seen.key, s.weight(from, seen)) })
 		})
 		if err != nil {
 			return err
 		}
 	}
-	return chunk.drain(func(key string) error { return s.ledger.add(key, 1) })
+	return chunk.drain(func(key string) error { return s.keySums.add(key, 1) })
 }

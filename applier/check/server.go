@@ -17,14 +17,14 @@ import (
 const (
 	// leastPacketBytes exceeds every input of digestSQL. Past max_allowed_packet, MySQL would make it NULL.
 	leastPacketBytes = 1 << 20
-	// sumTimeout bounds the silence of a server that sums a table without a key.
+	// sumTimeout bounds the wait for the sum of a table without a key, which is one statement.
 	sumTimeout = 24 * time.Hour
 )
 
 // server is one login to a source or a target. Sources and targets never share one.
 type server struct {
 	url endpoint.URL
-	// postgres tells a PostgreSQL server, which lends no sessions.
+	// postgres is set for a PostgreSQL server, whose connections are not pooled.
 	postgres bool
 	// jsonTables tells that it has JSON_TABLE and JSON_STORAGE_SIZE.
 	jsonTables bool

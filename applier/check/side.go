@@ -13,23 +13,23 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// side is one table on one server: a feed on a source, or a copy on a shard of a target.
+// side is one table on one server: a source table on a source, or a copy on a shard of a target.
 type side struct {
 	group  *group
 	server *server
 	table  *model.Table
 	// route is nil for a copy.
 	route *rules.Route
-	// place is a feed's source, or a copy's shard.
+	// place is the number of the source, or of a copy's shard.
 	place int
 	// shape is the table after the rules, and at has the position there of each of the group's fields.
 	shape *model.Table
 	at    []int
-	// digest is the SQL that sums the folded fields, if there are any.
+	// digest is the SQL that hashes the digested fields, if there are any.
 	digest string
 	// needed is the columns of table that a comparison reads.
 	needed []int
-	// indexed has the places in the group's key of the fields by which an index finds rows. It is nil if none does.
+	// indexed has the positions, in the group's key, of the fields by which an index finds rows. It is nil if none does.
 	indexed []int
 }
 
@@ -47,16 +47,16 @@ func (s *side) String() string {
 
 // prepare works out how to read the side, once its group's fields are final.
 func (s *side) prepare(jsonTables bool) {
-	var folded []*model.Column
+	var digested []*model.Column
 	for i, f := range s.group.fields {
-		if origin := s.origin(i); f.folded {
-			folded = append(folded, &s.table.Columns[origin])
+		if origin := s.origin(i); f.digested {
+			digested = append(digested, &s.table.Columns[origin])
 		} else if origin >= 0 {
 			s.needed = append(s.needed, origin)
 		}
 	}
-	if folded != nil {
-		s.digest = digestSQL(folded, jsonTables)
+	if digested != nil {
+		s.digest = digestSQL(digested, jsonTables)
 	}
 	if s.route != nil {
 		for _, name := range s.route.Reads {
@@ -92,10 +92,10 @@ func (s *side) selectKeys(keys []string) selection {
 	}
 next:
 	for _, key := range keys {
-		spelled, values := splitValues(key), make(model.Row, len(s.indexed))
+		normalized, values := splitValues(key), make(model.Row, len(s.indexed))
 		for i, place := range s.indexed {
 			var err error
-			if values[i], err = s.group.fields[s.group.key[place]].value(&s.table.Columns[chosen.columns[i]], spelled[place]); err != nil {
+			if values[i], err = s.group.fields[s.group.key[place]].value(&s.table.Columns[chosen.columns[i]], normalized[place]); err != nil {
 				continue next
 			}
 		}
@@ -104,21 +104,21 @@ next:
 	return chosen
 }
 
-// sighting is a row on a shard: one that is there, or one that a source says should be.
-type sighting struct {
+// scannedRow is a row that a shard has, or one that it should have according to a source.
+type scannedRow struct {
 	key   string
 	shard int
-	// content stands for all of the row's fields.
+	// content is a hash of all of the row's fields.
 	content [16]byte
-	// row is as it was read, with folded as the server's digest, and shaped is after the rules.
+	// row is as it was read, shaped is after the rules, and digested is the server's hash of the digested fields.
 	row, shaped model.Row
-	folded      string
+	digested    string
 	// sent is row in PostgreSQL's own text, if it is from there.
 	sent model.Row
 }
 
 // read passes the rows that a condition selects to visit, with the given columns filled in.
-func (s *side) read(conn *client.Bulk, columns []int, where string, visit func(sighting) error) error {
+func (s *side) read(conn *client.Bulk, columns []int, where string, visit func(scannedRow) error) error {
 	values := make([]string, len(columns), len(columns)+1)
 	for i, position := range columns {
 		values[i] = selectValue(&s.table.Columns[position])
@@ -127,28 +127,28 @@ func (s *side) read(conn *client.Bulk, columns []int, where string, visit func(s
 		values = append(values, s.digest)
 	}
 	return scanStored(conn, "SELECT "+strings.Join(values, ", ")+" FROM "+s.table.Name.Quoted()+" WHERE "+where, func(texts [][]byte) error {
-		row, folded := make(model.Row, len(s.table.Columns)), ""
+		row, digested := make(model.Row, len(s.table.Columns)), ""
 		for i, position := range columns {
 			row[position] = readValue(&s.table.Columns[position], texts[i])
 		}
 		if s.digest != "" {
-			folded = string(texts[len(columns)])
+			digested = string(texts[len(columns)])
 		}
-		return s.sight(sighting{row: row, folded: folded}, visit)
+		return s.emit(scannedRow{row: row, digested: digested}, visit)
 	})
 }
 
-// sight passes a row through the rules, and to visit for each shard on which it belongs.
-func (s *side) sight(seen sighting, visit func(sighting) error) (err error) {
+// emit passes a row through the rules, and to visit for each shard on which it belongs.
+func (s *side) emit(seen scannedRow, visit func(scannedRow) error) (err error) {
 	seen.shard, seen.shaped = s.place, seen.row
 	if s.route != nil {
 		if seen.shaped, seen.shard, err = s.route.Row(seen.row, s.group.shards); err != nil || seen.shard == rules.Dropped {
 			return err
 		}
 	}
-	content := append(make([]byte, 0, 256), seen.folded...)
+	content := append(make([]byte, 0, 256), seen.digested...)
 	for i := range s.group.fields {
-		if f := &s.group.fields[i]; !f.folded {
+		if f := &s.group.fields[i]; !f.digested {
 			content = f.appendValue(content, &s.shape.Columns[s.at[i]], seen.shaped[s.at[i]])
 		}
 	}

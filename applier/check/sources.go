@@ -16,8 +16,8 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// origin is one of the job's sources.
-type origin struct {
+// sourceServer is one of the job's sources.
+type sourceServer struct {
 	server *server
 	rules  *rules.Rules
 	// members serve its log.
@@ -28,7 +28,7 @@ type origin struct {
 }
 
 // sourceList has the sources in the order of the job file, as does each list of GTID sets.
-type sourceList []*origin
+type sourceList []*sourceServer
 
 // findReplicas asks the cluster, as reading a server's replication status takes a grant that nothing else here needs.
 func (all sourceList) findReplicas(ctx context.Context) error {
@@ -74,7 +74,7 @@ func (all sourceList) positions(ctx context.Context, read func(*client.Conn) (gt
 }
 
 func (all sourceList) onReplica() bool {
-	return slices.ContainsFunc(all, func(from *origin) bool { return from.replica })
+	return slices.ContainsFunc(all, func(from *sourceServer) bool { return from.replica })
 }
 
 // logged returns what each cluster holds, which bounds what the job can have applied.
@@ -105,7 +105,7 @@ func (all sourceList) awaitReplicas(ctx context.Context, wanted []gtid.Set) erro
 	return nil
 }
 
-func (o *origin) count(ctx context.Context, census *rules.Census, lineage checkpoint.Lineage) error {
+func (o *sourceServer) count(ctx context.Context, census *rules.Census, lineage checkpoint.Lineage) error {
 	if o.server.postgres {
 		var listing catalog.Listing
 		_, err := o.server.tables(ctx, func(name model.Name) bool {

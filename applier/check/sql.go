@@ -189,7 +189,7 @@ func (o order) between(after, through model.Row) string {
 	return where
 }
 
-// beyond is spelled out because MySQL uses no index to compare rows. atBound is its value for the bound itself.
+// beyond is normalized out because MySQL uses no index to compare rows. atBound is its value for the bound itself.
 func (o order) beyond(bound model.Row, later bool, atBound string) string {
 	where := atBound
 	for i, part := range slices.Backward(o) {

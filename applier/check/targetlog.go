@@ -35,17 +35,17 @@ func (c *Checker) watchTargets(ctx context.Context) error {
 		return nil
 	}
 	for to, tables := range c.plan.Load().copies {
-		its := map[string]bool{}
+		schemas := map[string]bool{}
 		for _, name := range tables {
-			its[name.Schema] = true
+			schemas[name.Schema] = true
 		}
 		life, stop := context.WithCancel(c.life)
 		l := &targetLog{server: to, stop: stop}
 		c.targetLogs = append(c.targetLogs, l)
 		config := binlog.Config{Members: to.url.Endpoints()[:1], Own: write.Traces(), Log: c.log,
-			Schemas: func(schema string) bool { return its[schema] }, Selects: func(name model.Name) bool { return its[name.Schema] }}
+			Schemas: func(schema string) bool { return schemas[schema] }, Selects: func(name model.Name) bool { return schemas[name.Schema] }}
 		err := to.do(ctx, func(conn *client.Bulk) (err error) {
-			if l.err, err = whyBlind(c.job, conn, its); err != nil || l.err != nil {
+			if l.err, err = whyUnreadable(c.job, conn, schemas); err != nil || l.err != nil {
 				return err
 			}
 			if config.From, err = executed(conn.Conn); err == nil {
@@ -57,14 +57,14 @@ func (c *Checker) watchTargets(ctx context.Context) error {
 		if err != nil {
 			return err
 		} else if l.err == nil {
-			c.following.Go(func() { c.readTargetLog(life, l, config) })
+			c.logReaders.Go(func() { c.readTargetLog(life, l, config) })
 		}
 	}
 	return nil
 }
 
-// whyBlind returns what keeps a target's log from telling the job's writes from others, if anything does.
-func whyBlind(job *jobfile.Job, conn *client.Bulk, schemas map[string]bool) (why, err error) {
+// whyUnreadable returns what keeps a target's log from telling the job's writes from others, if anything does.
+func whyUnreadable(job *jobfile.Job, conn *client.Bulk, schemas map[string]bool) (why, err error) {
 	if !job.Checkpoint.IsZero() {
 		return errors.New("the job keeps its checkpoint elsewhere, and so leaves no mark on its writes"), nil
 	}
@@ -140,7 +140,7 @@ func (c *changes) addOnTarget(p *plan, on *server, touched []model.Name, ddl *mo
 		}
 	}
 	for _, g := range p.groups {
-		if slices.ContainsFunc(g.copies, func(held *side) bool { return held.server == on && slices.Contains(touched, held.table.Name) }) {
+		if slices.ContainsFunc(g.copies, func(target *side) bool { return target.server == on && slices.Contains(touched, target.table.Name) }) {
 			if c.addGroup(g); ddl != nil {
 				c.statements++
 			}
@@ -168,17 +168,17 @@ func (l *targetLog) await(ctx context.Context) error {
 }
 
 // Unwatched says of each target whose log cannot be read why.
-func (c *Checker) Unwatched() (blind []string) {
+func (c *Checker) Unwatched() (reasons []string) {
 	for _, l := range c.targetLogs {
 		if _, why := l.position(); why != nil {
-			blind = append(blind, fmt.Sprintf("the log of %s cannot be read: %v", l.server.url, why))
+			reasons = append(reasons, fmt.Sprintf("the log of %s cannot be read: %v", l.server.url, why))
 		}
 	}
-	return blind
+	return reasons
 }
 
-// LeaveTargets stops watching the targets, which the caller is about to change. The tables of those whose log could not be read join the backlog.
-func (c *Checker) LeaveTargets() {
+// StopWatchingTargets stops watching the targets, which the caller is about to change. The tables of those whose log could not be read join the backlog.
+func (c *Checker) StopWatchingTargets() {
 	for _, l := range c.targetLogs {
 		_, why := l.position()
 		l.stop()
@@ -187,7 +187,7 @@ func (c *Checker) LeaveTargets() {
 		}
 		c.changes.mu.Lock()
 		for _, g := range c.plan.Load().groups {
-			if slices.ContainsFunc(g.copies, func(held *side) bool { return held.server == l.server }) {
+			if slices.ContainsFunc(g.copies, func(target *side) bool { return target.server == l.server }) {
 				c.changes.addGroup(g)
 			}
 		}

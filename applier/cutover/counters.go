@@ -26,8 +26,8 @@ func counterOf(table *model.Table) int {
 	return slices.IndexFunc(table.Columns, func(c model.Column) bool { return c.AutoIncrement })
 }
 
-// numbered returns the column, after the rules, that is a copy's AUTO_INCREMENT column. It is -1 unless the source has one too.
-func numbered(pair check.Pair) int {
+// idColumn returns the column, after the rules, that is a copy's AUTO_INCREMENT column. It is -1 unless the source has one too.
+func idColumn(pair check.Pair) int {
 	counter := counterOf(pair.Copy)
 	if counter < 0 || counterOf(pair.Route.From) < 0 {
 		return -1
@@ -46,12 +46,12 @@ type computedID struct {
 func (c *cutover) findHighest(ctx context.Context) error {
 	c.highest = map[computedID]model.Row{}
 	for _, pair := range c.checker.Pairs() {
-		id := computedID{pair.Source, numbered(pair), pair.Route.From.Name}
+		id := computedID{pair.Source, idColumn(pair), pair.Route.From.Name}
 		if _, known := c.highest[id]; known || id.column < 0 || pair.Route.IDInputs(id.column) == nil {
 			continue
 		}
 		var next uint64
-		err := with(ctx, c.gates[pair.Source].url, func(conn *client.Bulk) (err error) {
+		err := withSession(ctx, c.gates[pair.Source].url, func(conn *client.Bulk) (err error) {
 			next, err = nextID(conn, id.table)
 			return err
 		})
@@ -69,7 +69,7 @@ func (c *cutover) findHighest(ctx context.Context) error {
 func (s *shard) readCounters(sources []*client.Bulk, read map[*model.Table]uint64, highest map[computedID]model.Row) (map[model.Name]uint64, error) {
 	counters := map[model.Name]uint64{}
 	for _, pair := range s.pairs {
-		column := numbered(pair)
+		column := idColumn(pair)
 		if column < 0 {
 			continue
 		}
@@ -93,7 +93,7 @@ func raiseCounters(conn *client.Bulk, counters map[model.Name]uint64) error {
 	for table, wanted := range counters {
 		has, err := nextID(conn, table)
 		if err == nil && has < wanted {
-			err = insist(conn, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", table.Quoted(), wanted))
+			err = execRetrying(conn, fmt.Sprintf("ALTER TABLE %s AUTO_INCREMENT = %d", table.Quoted(), wanted))
 		}
 		if err != nil {
 			return fmt.Errorf("cannot carry over the AUTO_INCREMENT counter of %s: %w", table, err)
@@ -102,11 +102,11 @@ func raiseCounters(conn *client.Bulk, counters map[model.Name]uint64) error {
 	return nil
 }
 
-// series is the ids that a server gives out: auto_increment_offset, and every auto_increment_increment after it.
+// series is the ids that a server generates: auto_increment_offset, and every auto_increment_increment after it.
 type series struct{ offset, step uint64 }
 
-// meets tells whether two series have ids in common.
-func (a series) meets(b series) bool {
+// overlaps tells whether two series have ids in common.
+func (a series) overlaps(b series) bool {
 	// MySQL does not define the series of an offset that exceeds its step.
 	if a.offset > a.step || b.offset > b.step {
 		return true
@@ -119,7 +119,7 @@ func (a series) meets(b series) bool {
 }
 
 // requireDistinctIDs refuses shards that would give out the same ids for a table that is spread over them.
-func (v *survey) requireDistinctIDs(shards []*shard) {
+func (v *inspection) requireDistinctIDs(shards []*shard) {
 	var tables []string
 	for _, in := range v.inventories {
 		for _, route := range in.routes {
@@ -130,7 +130,7 @@ func (v *survey) requireDistinctIDs(shards []*shard) {
 	}
 	overlap := false
 	for i, s := range shards {
-		overlap = overlap || slices.ContainsFunc(shards[:i], func(other *shard) bool { return s.server.ids.meets(other.server.ids) })
+		overlap = overlap || slices.ContainsFunc(shards[:i], func(other *shard) bool { return s.server.ids.overlaps(other.server.ids) })
 	}
 	if overlap && tables != nil && !v.options.AllowSameIDs {
 		v.report.Refuse("the shards would give out the same AUTO_INCREMENT ids in %s: put each on a server of its own with auto_increment_increment = %d and "+

@@ -4,6 +4,7 @@
 // All that takes time comes before the pause: the guards on the source's tables,
 // the check, and rounds of rechecking what has changed meanwhile. The pause is a
 // lease: the servers end it in time by themselves, whatever becomes of this process.
+// guard.go explains guards and their gate, and lease.go leases and run locks.
 package cutover
 
 import (
@@ -28,13 +29,13 @@ import (
 
 const (
 	pollInterval = 20 * time.Millisecond
-	// siftInterval is the rest between rounds that run beside a check.
-	siftInterval = time.Second
-	// The freeze starts after a round that took no more than a quickShare of the pause allowed, or else after mostRounds.
+	// recheckInterval is the rest between rounds that run beside a check.
+	recheckInterval = time.Second
+	// The freeze starts after a round that took no more than a quickShare of the pause allowed, or else after maxRounds.
 	quickShare = 10
-	mostRounds = 10
-	// mostTableRounds bounds the rechecks of whole tables, as one that is always written never stays checked.
-	mostTableRounds = 2
+	maxRounds  = 10
+	// maxTableRounds bounds the rechecks of whole tables, as one that is always written never stays checked.
+	maxTableRounds = 2
 	// preparedLimit bounds the wait for XA transactions that are older than the guards.
 	preparedLimit = 10 * time.Second
 )
@@ -99,12 +100,12 @@ type cutover struct {
 	options Options
 	log     logrus.FieldLogger
 	checker *check.Checker
-	// unopened says why there is no checker. The preflight still runs, so that one report has all that is missing.
-	unopened error
-	// gates and beacons have an entry for each source.
-	gates   []gate
-	beacons []*beacon
-	shards  []*shard
+	// openErr says why there is no checker. The preflight still runs, so that one report has all that is missing.
+	openErr error
+	// gates and run locks have an entry for each source.
+	gates    []gate
+	runLocks []*runLock
+	shards   []*shard
 	// inventories has what the latest preflight found on each source.
 	inventories []*inventory
 	// highest has, for each computed id that reads other columns too, the row whose values give the highest.
@@ -112,31 +113,31 @@ type cutover struct {
 	// created has the statement of each view and routine that this cutover has made, by its place.
 	created   map[string]string
 	checkTook time.Duration
-	// Each flag is set before its step begins, but switched, after which there is no way back.
-	guarding, frozen, switched bool
-	result                     Result
+	// guarding and freezing are set before their step begins. switched is set after its step, from which there is no way back.
+	guarding, freezing, switched bool
+	result                       Result
 }
 
 // Run cuts a job over. After an error the sources take writes as before, unless it says otherwise.
 // An UnfinishedError comes with the result. With Options.Switch, the program must have switcher's command.
 func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error) {
-	if err := requireMovable(job); err != nil {
+	if err := requireSupported(job); err != nil {
 		return nil, err
 	}
 	c := &cutover{id: rand.Text(), job: job, options: options, log: options.Log, created: map[string]string{}}
-	// The checker and the runner outlive an interrupt, which only the steps heed.
-	lasting, end := context.WithCancel(context.WithoutCancel(ctx))
+	// An interrupt ends the steps, but not the checker and the runner, which the clean-up needs.
+	detached, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
 	stopOpening := context.AfterFunc(ctx, end)
 	for place := range job.Sources {
 		c.gates = append(c.gates, newGate(job, place))
 	}
-	if c.checker, c.unopened = check.Open(lasting, job, c.log); c.unopened != nil {
+	if c.checker, c.openErr = check.Open(detached, job, c.log); c.openErr != nil {
 		return nil, c.preflight(ctx)
 	}
 	defer c.checker.Close()
 	for _, g := range c.gates {
-		b, err := light(lasting, g.url, g.beaconName())
+		b, err := acquireRunLock(detached, g.url, g.runLockName())
 		if err != nil {
 			return nil, err
 		}
@@ -145,7 +146,7 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 		if closed, _, _ := g.state(b.conn); closed {
 			return nil, g.errClosed()
 		}
-		c.beacons = append(c.beacons, b)
+		c.runLocks = append(c.runLocks, b)
 	}
 	stopOpening()
 	if err := c.preflight(ctx); err != nil {
@@ -161,14 +162,14 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 	defer stopRunner()
 
 	err = c.prepareAndFreeze(ctx)
-	if err != nil && !c.frozen {
+	if err != nil && !c.freezing {
 		err = cmp.Or(context.Cause(ctx), err)
 	}
 	if !c.switched {
-		return nil, c.abandon(lasting, err)
+		return nil, c.abort(detached, err)
 	}
 	stopRunner()
-	if err = errors.Join(err, c.finish(lasting)); err != nil {
+	if err = errors.Join(err, c.finish(detached)); err != nil {
 		return &c.result, &UnfinishedError{err}
 	}
 	return &c.result, nil
@@ -204,7 +205,7 @@ func (c *cutover) prepareAndFreeze(ctx context.Context) error {
 	}
 	for round, tableRounds := 1, 0; ; round++ {
 		began := time.Now()
-		if err := c.checker.Sift(ctx); err != nil {
+		if err := c.checker.RecheckKeys(ctx); err != nil {
 			return err
 		}
 		if backlog, err = c.checker.Backlog(ctx); err != nil {
@@ -213,14 +214,14 @@ func (c *cutover) prepareAndFreeze(ctx context.Context) error {
 		quick := time.Since(began) < c.options.MaxPause/quickShare
 		c.log.WithFields(logrus.Fields{"keys": backlog.Keys, "tables": backlog.Tables}).Info("changed since their check")
 		switch redefined := backlog.Statements != planned; {
-		case round >= mostRounds && redefined:
+		case round >= maxRounds && redefined:
 			return errors.New("DDL keeps changing the job's tables: run the cutover when it has ended")
-		case round < mostRounds && (redefined || backlog.Tables > 0 && tableRounds < mostTableRounds):
+		case round < maxRounds && (redefined || backlog.Tables > 0 && tableRounds < maxTableRounds):
 			planned, tableRounds = backlog.Statements, tableRounds+1
 			if err := c.checkAndGuard(ctx, c.checker.RecheckTables); err != nil {
 				return err
 			}
-		case quick || round >= mostRounds:
+		case quick || round >= maxRounds:
 			// The check may have lasted through a failover.
 			if err := c.requirePrimaries(ctx); err != nil {
 				return err
@@ -230,8 +231,8 @@ func (c *cutover) prepareAndFreeze(ctx context.Context) error {
 	}
 }
 
-// checkAndGuard runs a check, and prepares both ends for the tables that it found. Beside
-// that it rechecks the keys that change, so that they do not pile up however long it takes.
+// checkAndGuard runs a check, and prepares the sources and targets for the tables that it found.
+// Meanwhile it rechecks the keys that change, so that they do not pile up however long it takes.
 func (c *cutover) checkAndGuard(ctx context.Context, compare func(context.Context) (*check.Report, error)) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	done := make(chan struct{})
@@ -240,16 +241,16 @@ func (c *cutover) checkAndGuard(ctx context.Context, compare func(context.Contex
 			select {
 			case <-done:
 				return nil
-			case <-time.After(siftInterval):
+			case <-time.After(recheckInterval):
 			}
-			if err := c.checker.Sift(ctx); err != nil {
+			if err := c.checker.RecheckKeys(ctx); err != nil {
 				return err
 			}
 		}
 	})
 	tasks.Go(func() error {
 		defer close(done)
-		if err := judge(compare(ctx)); err != nil {
+		if err := requireEqual(compare(ctx)); err != nil {
 			return err
 		}
 		if err := c.planHandover(ctx); err != nil {
@@ -263,18 +264,18 @@ func (c *cutover) checkAndGuard(ctx context.Context, compare func(context.Contex
 	return tasks.Wait()
 }
 
-func judge(report *check.Report, err error) error {
+func requireEqual(report *check.Report, err error) error {
 	if err == nil && report.Result != check.Equal {
 		return &BlockedError{report}
 	}
 	return err
 }
 
-// onGates runs work on each source in turn, unless this cutover has lost its beacon there.
+// onGates runs work on each source in turn, unless this cutover has lost its run lock there.
 func (c *cutover) onGates(ctx context.Context, work func(conn *client.Bulk, g gate, place int) error) error {
 	for place, g := range c.gates {
-		err := with(ctx, g.url, func(conn *client.Bulk) error {
-			if err := c.beacons[place].require(conn); err != nil {
+		err := withSession(ctx, g.url, func(conn *client.Bulk) error {
+			if err := c.runLocks[place].require(conn); err != nil {
 				return err
 			}
 			return work(conn, g, place)
@@ -301,16 +302,16 @@ func (c *cutover) guard(ctx context.Context) error {
 		}
 	}
 	c.guarding = true
-	var carried []handed
+	var carried []targetChange
 	for _, s := range c.shards {
-		carried = append(carried, s.handed()...)
+		carried = append(carried, s.targetChanges()...)
 	}
 	err := c.onGates(ctx, func(conn *client.Bulk, g gate, place int) error {
-		passing, err := c.otherDirection(ctx, conn)
+		reverseJobs, err := c.otherDirection(ctx, conn)
 		if err != nil {
 			return err
 		}
-		if err := g.install(conn, c.job.Name, c.moves(place), passing); err != nil {
+		if err := g.install(conn, c.job.Name, c.moves(place), reverseJobs); err != nil {
 			return err
 		}
 		return g.note(conn, c.id, carried)
@@ -318,7 +319,7 @@ func (c *cutover) guard(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// These have not passed the gate, and after a restart of MySQL nothing else shows which tables they will change.
+	// XA transactions that were prepared before the guards hold no lock on the gate, and after a restart of MySQL nothing else shows which tables they will change.
 	older, err := c.checker.Prepared(ctx)
 	for began := time.Now(); err == nil && !older.Empty(); {
 		if time.Since(began) > preparedLimit {
@@ -333,8 +334,8 @@ func (c *cutover) guard(ctx context.Context) error {
 	return err
 }
 
-// abandon removes the guards of a cutover that has not switched.
-func (c *cutover) abandon(ctx context.Context, cause error) error {
+// abort removes the guards of a cutover that has not switched.
+func (c *cutover) abort(ctx context.Context, cause error) error {
 	if !c.guarding {
 		return cause
 	}
@@ -342,38 +343,38 @@ func (c *cutover) abandon(ctx context.Context, cause error) error {
 	defer cancel()
 	var failures error
 	for _, g := range c.gates {
-		failures = errors.Join(failures, with(ctx, g.url, func(conn *client.Bulk) error { return c.liftOwn(ctx, conn, g) }))
+		failures = errors.Join(failures, withSession(ctx, g.url, func(conn *client.Bulk) error { return c.removeOwnGuards(ctx, conn, g) }))
 	}
-	if errors.Is(failures, errOvertaken) {
-		return fmt.Errorf("%w; %w", cause, errOvertaken)
+	if errors.Is(failures, errSuperseded) {
+		return fmt.Errorf("%w; %w", cause, errSuperseded)
 	} else if failures != nil {
 		return fmt.Errorf("%w; run \"binraft job cutover --thaw\", as the thaw is not complete: %w", cause, failures)
 	}
 	return fmt.Errorf("%w; the source takes writes as before", cause)
 }
 
-var errOvertaken = errors.New("a later cutover has taken its place, and decides whether the source takes writes")
+var errSuperseded = errors.New("a later cutover has taken its place, and decides whether the source takes writes")
 
-// liftOwn leaves alone the guards of a later cutover, which may have begun and even switched after a thaw had ended this one.
-func (c *cutover) liftOwn(ctx context.Context, conn *client.Bulk, g gate) error {
+// removeOwnGuards leaves alone the guards of a later cutover, which may have begun and even switched after a thaw had ended this one.
+func (c *cutover) removeOwnGuards(ctx context.Context, conn *client.Bulk, g gate) error {
 	owner, err := conn.Value("(SELECT guards FROM " + g.table() + " WHERE id = 'note')")
 	if ignoreMissing(err) != nil {
 		return err
 	} else if owner != "" && owner != c.id {
-		return errOvertaken
+		return errSuperseded
 	}
-	return g.lift(ctx, conn)
+	return g.removeAll(ctx, conn)
 }
 
-// finish does what has to wait for the switch.
-func (c *cutover) finish(lasting context.Context) (failures error) {
-	ctx, cancel := context.WithTimeout(lasting, thawLimit)
+// finish does what has to wait for the switch: it retires the job, moves the events and drops the guards of an earlier cutover.
+func (c *cutover) finish(detached context.Context) (failures error) {
+	ctx, cancel := context.WithTimeout(detached, thawLimit)
 	defer cancel()
 	for _, g := range c.gates {
 		thawed := false
-		err := with(ctx, g.url, func(conn *client.Bulk) error {
+		err := withSession(ctx, g.url, func(conn *client.Bulk) error {
 			// The triggers are the application's now, which no thaw may drop.
-			err := insist(conn, "UPDATE "+g.table()+" SET carried = NULL WHERE id = 'note' AND closed")
+			err := execRetrying(conn, "UPDATE "+g.table()+" SET carried = NULL WHERE id = 'note' AND closed")
 			closed, _, reading := g.state(conn)
 			thawed = !closed && reading == nil
 			return cmp.Or(reading, err)
@@ -388,7 +389,7 @@ func (c *cutover) finish(lasting context.Context) (failures error) {
 		failures = errors.Join(failures, fmt.Errorf("the job is not marked as cut over, so stop its runner yourself: %w", err))
 	}
 	// This follows the job's end, as the job would list the source's ALTER EVENT as left out.
-	failures = errors.Join(failures, c.moveEvents(lasting))
+	failures = errors.Join(failures, c.moveEvents(detached))
 	for _, s := range c.shards {
 		if err := s.dropGuards(ctx); err != nil {
 			c.result.Warnings = append(c.result.Warnings, fmt.Sprintf("the open guards of an earlier cutover remain on %s: %v", s.url, err))

@@ -38,7 +38,7 @@ var (
 )
 
 // noteDefiner requires what it takes to keep an object's definer, and lists that for tryDefiners.
-func (v *survey) noteDefiner(s *shard, object catalog.Object, carried bool) {
+func (v *inspection) noteDefiner(s *shard, object catalog.Object, carried bool) {
 	match := definerClause.FindStringSubmatch(object.SQL)
 	if match == nil || !carried && strings.Contains(object.SQL, "SQL SECURITY INVOKER") {
 		return
@@ -49,7 +49,7 @@ func (v *survey) noteDefiner(s *shard, object catalog.Object, carried bool) {
 	}
 	if carried {
 		v.report.Require(s.server.account, anyDefiner)
-		v.perhaps(s.server.account, systemDefiner)
+		v.mayRequire(s.server.account, systemDefiner)
 	}
 	if !slices.ContainsFunc(v.definers[s], func(other definer) bool {
 		return other.String() == d.String() && other.carried == carried && other.object.Kind == object.Kind
@@ -59,7 +59,7 @@ func (v *survey) noteDefiner(s *shard, object catalog.Object, carried bool) {
 }
 
 // tryDefiners finds the definers that a shard lacks, or will not let its account name. An object fails at each use without its definer.
-func (v *survey) tryDefiners(conn *client.Bulk, s *shard) error {
+func (v *inspection) tryDefiners(conn *client.Bulk, s *shard) error {
 	for _, d := range v.definers[s] {
 		// MySQL looks at the definer, and then finds that it has nothing to create: the event is in the past, and the trigger follows none.
 		trial := fmt.Sprintf("CREATE DEFINER = %s EVENT %s ON SCHEDULE AT '2001-01-01' ON COMPLETION NOT PRESERVE DO DO 0",
@@ -80,8 +80,8 @@ func (v *survey) tryDefiners(conn *client.Bulk, s *shard) error {
 		for _, note := range notes {
 			denied := note["code"] == fmt.Sprint(mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR)
 			if note["code"] == fmt.Sprint(mysql.ER_NO_SUCH_USER) || denied && strings.Contains(note["message"], "ALLOW_NONEXISTENT_DEFINER") {
-				if !v.unwanted(d.object) {
-					v.lack(s, d.object, fmt.Sprintf("its definer %s does not exist there; create that account, with its grants", d))
+				if !v.noteIfLeftOut(d.object) {
+					v.refuseMissing(s, d.object, fmt.Sprintf("its definer %s does not exist there; create that account, with its grants", d))
 				}
 			} else if denied && d.carried && strings.Contains(note["message"], systemDefiner.Privilege) {
 				v.report.Missing(s.server.account, systemDefiner)

@@ -48,7 +48,7 @@ func (e event) zoneSQL() string { return "SET time_zone = " + client.Quote(e.zon
 // createEvents goes on after one that fails.
 func (c *cutover) createEvents(ctx context.Context, s *shard) (failures error) {
 	for _, e := range s.events {
-		err := with(ctx, s.url, func(conn *client.Bulk) error {
+		err := withSession(ctx, s.url, func(conn *client.Bulk) error {
 			if err := conn.Exec(e.zoneSQL()); err != nil {
 				return err
 			}
@@ -71,7 +71,7 @@ var eventState = regexp.MustCompile(`(?s)^(.*? ON COMPLETION (?:NOT )?PRESERVE )
 func asEnabled(sql string) string { return eventState.ReplaceAllString(sql, "${1}ENABLE") }
 
 // planSchedule lists the events that a source is to stop running, and requires what that takes.
-func (v *survey) planSchedule(conn *client.Bulk, in *inventory) error {
+func (v *inspection) planSchedule(conn *client.Bulk, in *inventory) error {
 	on := &shard{url: in.url, server: in.server}
 	for _, object := range in.objects {
 		if object.Kind == "event" && in.events[object.Name].enabled && !v.leavesOut(object) {
@@ -112,7 +112,7 @@ func setEvent(conn *client.Bulk, object catalog.Object, state string) error {
 	if err := write.EnterObject(conn, object); err != nil {
 		return err
 	}
-	return insist(conn, fmt.Sprintf("ALTER DEFINER = %s@%s EVENT %s %s", definer[1], definer[2], object.Name.Quoted(), state))
+	return execRetrying(conn, fmt.Sprintf("ALTER DEFINER = %s@%s EVENT %s %s", definer[1], definer[2], object.Name.Quoted(), state))
 }
 
 // stopEvents first lists the events in a row of the gate, for a thaw.
@@ -124,8 +124,8 @@ func (g gate) stopEvents(ctx context.Context, events []model.Name) error {
 	if err != nil {
 		return err
 	}
-	return with(ctx, g.url, func(conn *client.Bulk) error {
-		if err := insist(conn, "INSERT INTO "+g.table()+" VALUES ('events', '', FALSE, "+client.Quote(string(text))+")"); err != nil {
+	return withSession(ctx, g.url, func(conn *client.Bulk) error {
+		if err := execRetrying(conn, "INSERT INTO "+g.table()+" VALUES ('events', '', FALSE, "+client.Quote(string(text))+")"); err != nil {
 			return err
 		}
 		return setEvents(conn, events, "DISABLE")
@@ -134,7 +134,7 @@ func (g gate) stopEvents(ctx context.Context, events []model.Name) error {
 
 // resumeEvents undoes stopEvents. It uses a session of its own, whose settings it changes.
 func (g gate) resumeEvents(ctx context.Context) error {
-	return with(ctx, g.url, func(conn *client.Bulk) error {
+	return withSession(ctx, g.url, func(conn *client.Bulk) error {
 		text, err := conn.Value("(SELECT carried FROM " + g.table() + " WHERE id = 'events')")
 		if err != nil || text == "" {
 			return ignoreMissing(err)
@@ -147,7 +147,7 @@ func (g gate) resumeEvents(ctx context.Context) error {
 	})
 }
 
-// moveEvents comes after the switch.
+// moveEvents disables the events on the sources, and then creates or enables them on the targets. It comes after the switch.
 func (c *cutover) moveEvents(ctx context.Context) (failures error) {
 	ctx, cancel := context.WithTimeout(ctx, thawLimit)
 	defer cancel()
@@ -157,11 +157,11 @@ func (c *cutover) moveEvents(ctx context.Context) (failures error) {
 		}
 	}
 	for _, s := range c.shards {
-		if failures = errors.Join(failures, c.createEvents(ctx, s)); s.dormant == nil {
+		if failures = errors.Join(failures, c.createEvents(ctx, s)); s.toEnable == nil {
 			continue
 		}
-		if err := with(ctx, s.url, func(conn *client.Bulk) error { return setEvents(conn, s.dormant, "ENABLE") }); err != nil {
-			failures = errors.Join(failures, fmt.Errorf("enable the events %v on %s yourself: %w", s.dormant, s.url, err))
+		if err := withSession(ctx, s.url, func(conn *client.Bulk) error { return setEvents(conn, s.toEnable, "ENABLE") }); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("enable the events %v on %s yourself: %w", s.toEnable, s.url, err))
 		}
 	}
 	return failures

@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// takeBackLimit bounds the wait for a target to be put back.
-	takeBackLimit = 5 * time.Second
+	// rollBackLimit bounds the wait for a target to be put back.
+	rollBackLimit = 5 * time.Second
 	// thawLimit bounds each later step of a thaw, whose commits may wait for a semi-synchronous replica.
 	thawLimit = 30 * time.Second
-	// The work of a pause ends a marginShare of it early, and by at most mostMargin, so that its outcome reaches the servers in time.
+	// The work of a pause ends a marginShare of it early, and by at most maxMargin, so that its outcome reaches the servers in time.
 	marginShare = 10
-	mostMargin  = 500 * time.Millisecond
+	maxMargin   = 500 * time.Millisecond
 	// A recheck of whole targets may take a recheckShare of the pause.
 	recheckShare = 2
 )
@@ -31,20 +31,20 @@ const (
 // pause is the time in which writers wait. It ends with the sources either closed for good, or as they were.
 type pause struct {
 	*cutover
-	// lasting outlives an interrupt, as do the sessions that end the pause.
-	lasting context.Context
-	sources []*frozen
-	command *switcher.Switch
+	// detached is not cancelled by an interrupt, so that the sessions that end the pause survive one.
+	detached context.Context
+	sources  []*frozenSource
+	command  *switcher.Switch
 	// drained is the backlog once the writers wait and the job has caught up.
 	drained check.Backlog
 	// The work gives up at deadline, the targets take their changes back a little later, and the sources let writers go at end.
 	began, deadline, end time.Time
 }
 
-// frozen is one source during the pause.
-type frozen struct {
+// frozenSource is one source during the pause.
+type frozenSource struct {
 	gate
-	beacon         *beacon
+	runLock        *runLock
 	locker, reader *client.Bulk
 	lease          *lease
 }
@@ -54,21 +54,21 @@ func (c *cutover) freeze(ctx context.Context, statements int) error {
 	if err := c.requireRoomToRecheck(); err != nil {
 		return err
 	}
-	lasting, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer hangUp()
+	detached, disconnect := context.WithCancel(context.WithoutCancel(ctx))
+	defer disconnect()
 	working, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	p := &pause{cutover: c, lasting: lasting}
+	p := &pause{cutover: c, detached: detached}
 	defer p.close()
 	if err := p.open(working); err != nil {
 		return err
 	}
 
 	c.log.Info("freezing the job's tables")
-	c.frozen = true
+	c.freezing = true
 	p.began = time.Now()
 	p.end = p.began.Add(c.options.MaxPause)
-	p.deadline = p.end.Add(-min(c.options.MaxPause/marginShare, mostMargin))
+	p.deadline = p.end.Add(-min(c.options.MaxPause/marginShare, maxMargin))
 	late := fmt.Errorf("the pause went past --max-pause %v", c.options.MaxPause)
 	defer time.AfterFunc(time.Until(p.deadline), func() { cancel(late) }).Stop()
 	if step, err := p.run(working, statements); err != nil {
@@ -80,15 +80,15 @@ func (c *cutover) freeze(ctx context.Context, statements int) error {
 		return errors.Join(err, p.release())
 	}
 	c.switched = true
-	return errors.Join(p.seal(), p.requireStillAfterSwitch())
+	return errors.Join(p.commit(), p.requireNoChangeAfterSwitch())
 }
 
 func (p *pause) open(working context.Context) (err error) {
-	var beacons []switcher.Beacon
+	var runLocks []switcher.RunLock
 	for i, g := range p.gates {
-		f := &frozen{gate: g, beacon: p.beacons[i]}
-		p.sources, beacons = append(p.sources, f), append(beacons, f.beacon.forSwitch())
-		if f.locker, err = connect(p.lasting, g.url); err != nil {
+		f := &frozenSource{gate: g, runLock: p.runLocks[i]}
+		p.sources, runLocks = append(p.sources, f), append(runLocks, f.runLock.forSwitch())
+		if f.locker, err = connect(p.detached, g.url); err != nil {
 			return err
 		}
 		if f.reader, err = connect(working, g.url); err != nil {
@@ -99,19 +99,19 @@ func (p *pause) open(working context.Context) (err error) {
 		if s.conn, err = connect(working, s.url); err != nil {
 			return err
 		}
-		if s.undo, err = openUndo(p.lasting, p.job, s); err != nil {
+		if s.undo, err = openUndo(p.detached, p.job, s); err != nil {
 			return err
 		} else if s.undo != nil {
-			beacons = append(beacons, s.undo.beacon.forSwitch())
+			runLocks = append(runLocks, s.undo.runLock.forSwitch())
 		}
 	}
 	if strings.TrimSpace(p.options.Switch) != "" {
-		p.command, err = switcher.Prepare(working, p.options.Switch, beacons, p.options.Output)
+		p.command, err = switcher.Prepare(working, p.options.Switch, runLocks, p.options.Output)
 	}
 	return err
 }
 
-// close says goodbye in the sessions that run no script. The others end with lasting.
+// close quits the sessions that run no script. The others end with the context detached.
 func (p *pause) close() {
 	if p.command != nil {
 		p.command.Close()
@@ -135,7 +135,7 @@ func (p *pause) run(ctx context.Context, statements int) (string, error) {
 		run  func() error
 	}{
 		{"waiting for open transactions on the job's tables to end", func() error {
-			return p.onSources(ctx, func(ctx context.Context, f *frozen) error { return f.lockUntil(ctx, p.end) })
+			return p.onSources(ctx, func(ctx context.Context, f *frozenSource) error { return f.lockUntil(ctx, p.end) })
 		}},
 		{"waiting for the job to drain", func() (err error) {
 			if err := p.checker.CatchUp(ctx); err != nil {
@@ -148,15 +148,15 @@ func (p *pause) run(ctx context.Context, statements int) (string, error) {
 		}},
 		{"rechecking what has changed", func() error {
 			p.result.Rechecked = p.drained.Keys
-			p.checker.LeaveTargets()
-			return judge(p.checker.RecheckFrozen(ctx))
+			p.checker.StopWatchingTargets()
+			return requireEqual(p.checker.RecheckFrozen(ctx))
 		}},
 		// From here on, a cutover that is killed leaves the source closed. The job could otherwise fire the targets' triggers.
 		{"closing the source", func() error {
-			return p.onSources(ctx, func(ctx context.Context, f *frozen) error { return f.closeOnLease(ctx, p.end) })
+			return p.onSources(ctx, func(ctx context.Context, f *frozenSource) error { return f.closeOnLease(ctx, p.end) })
 		}},
 		{"carrying over counters and triggers", func() error { return p.handOver(ctx) }},
-		{"making sure that nothing has passed the freeze", func() error { return p.requireStill(ctx) }},
+		{"making sure that nothing has passed the freeze", func() error { return p.requireNoChange(ctx) }},
 		{"running --switch", func() error { return p.runSwitch(ctx) }},
 	}
 	for _, step := range steps {
@@ -170,7 +170,7 @@ func (p *pause) run(ctx context.Context, statements int) (string, error) {
 	return "", nil
 }
 
-func (p *pause) onSources(ctx context.Context, work func(context.Context, *frozen) error) error {
+func (p *pause) onSources(ctx context.Context, work func(context.Context, *frozenSource) error) error {
 	tasks, ctx := errgroup.WithContext(ctx)
 	for _, f := range p.sources {
 		tasks.Go(func() error { return work(ctx, f) })
@@ -179,7 +179,7 @@ func (p *pause) onSources(ctx context.Context, work func(context.Context, *froze
 }
 
 // lockUntil holds back the writers. If the session is silent from end on, the server drops it within a second.
-func (f *frozen) lockUntil(ctx context.Context, end time.Time) error {
+func (f *frozenSource) lockUntil(ctx context.Context, end time.Time) error {
 	const timeout = "SET wait_timeout = GREATEST(1, CAST(CEIL(TIMESTAMPDIFF(MICROSECOND, SYSDATE(6), @end) / 1e6) AS SIGNED))"
 	defer context.AfterFunc(ctx, f.locker.Close)()
 	if err := f.locker.Exec(endSQL(end)); err != nil {
@@ -187,106 +187,106 @@ func (f *frozen) lockUntil(ctx context.Context, end time.Time) error {
 	}
 	for {
 		if err := f.tryLock(f.locker, timeout); err == nil {
-			return f.beacon.require(f.reader)
+			return f.runLock.require(f.reader)
 		} else if !isBusy(err) {
 			return err
 		}
 	}
 }
 
-// closeOnLease makes the guards refuse writes, and leaves it to the server to open them again at end, unless the beacon has gone out.
-func (f *frozen) closeOnLease(ctx context.Context, end time.Time) (err error) {
-	f.lease, err = startLease(ctx, f.locker, f.beacon, time.Until(end), []string{"SET wait_timeout = 1", f.closeSQL()},
-		[]string{"DO RELEASE_LOCK(" + f.beacon.lock(":lease") + ")", "UPDATE " + f.table() + " SET closed = FALSE WHERE @lapsed",
+// closeOnLease makes the guards refuse writes, and leaves it to the server to open them again at end, unless the run lock is released before.
+func (f *frozenSource) closeOnLease(ctx context.Context, end time.Time) (err error) {
+	f.lease, err = startLease(ctx, f.locker, f.runLock, time.Until(end), []string{"SET wait_timeout = 1", f.closeSQL()},
+		[]string{"DO RELEASE_LOCK(" + f.runLock.nameSQL(":lease") + ")", "UPDATE " + f.table() + " SET closed = FALSE WHERE @lapsed",
 			"UNLOCK TABLES", fmt.Sprintf("SELECT IF(@lapsed, '%s', '%s')", lapsed, kept)})
 	return err
 }
 
 // requireRoomToRecheck refuses a pause that would run out. Only a recheck of all its rows shows what others have written to a target whose log cannot be read.
 func (c *cutover) requireRoomToRecheck() error {
-	blind, needed := c.checker.Unwatched(), c.checkTook*recheckShare
-	if blind == nil || needed <= c.options.MaxPause {
+	unwatched, needed := c.checker.Unwatched(), c.checkTook*recheckShare
+	if unwatched == nil || needed <= c.options.MaxPause {
 		return nil
 	}
 	// The next check may take longer than this one.
 	advised := (needed + c.checkTook).Truncate(time.Second) + time.Second
 	return fmt.Errorf("others' writes to the target would go unnoticed, as %s. Mend that, or allow --max-pause %v, in which all of the target can be checked again",
-		strings.Join(blind, ", and "), advised)
+		strings.Join(unwatched, ", and "), advised)
 }
 
-// requireStill looks for what guards cannot stop.
-func (p *pause) requireStill(ctx context.Context) error {
+// requireNoChange looks for the changes that guards cannot stop: DDL, cascades, and writes to looked-up tables.
+func (p *pause) requireNoChange(ctx context.Context) error {
 	now, err := p.checker.Backlog(ctx)
 	switch {
 	case err != nil:
 		return err
-	case p.isPassedBy(now):
+	case p.changedSinceDrain(now):
 		return errors.New("the job's tables or objects changed during the freeze, by DDL or by a cascade from a table outside the job: run the cutover again")
 	case now.LookedUp != p.drained.LookedUp:
-		// Those tables are never frozen, so a change after this look is one after the cutover.
-		return judge(p.checker.RecheckFrozen(ctx))
+		// Looked-up tables are never frozen, so a change after this recheck counts as one after the cutover.
+		return requireEqual(p.checker.RecheckFrozen(ctx))
 	}
 	return nil
 }
 
-// isPassedBy tells whether the job's tables or objects have changed on a source since the job drained.
-func (p *pause) isPassedBy(now check.Backlog) bool {
+// changedSinceDrain tells whether the job's tables or objects have changed on a source since the job drained.
+func (p *pause) changedSinceDrain(now check.Backlog) bool {
 	return now.Transactions != p.drained.Transactions || now.Statements != p.drained.Statements
 }
 
-// requireStillAfterSwitch looks for what has passed the guards during the switch, which can no longer be taken back.
-func (p *pause) requireStillAfterSwitch() error {
-	ctx, cancel := context.WithTimeout(p.lasting, thawLimit)
+// requireNoChangeAfterSwitch looks for what has passed the guards during the switch, which can no longer be taken back.
+func (p *pause) requireNoChangeAfterSwitch() error {
+	ctx, cancel := context.WithTimeout(p.detached, thawLimit)
 	defer cancel()
 	const advice = "look at the end of the source's binlog, and make on the target what it lacks of that"
 	now, err := p.checker.Backlog(ctx)
 	if err != nil {
 		return fmt.Errorf("DDL on the source during the switch cannot be ruled out (%w): %s", err, advice)
-	} else if p.isPassedBy(now) {
+	} else if p.changedSinceDrain(now) {
 		return errors.New("the job's tables or objects changed on the source during the switch, as by DDL or by a cascade from a table outside the job: " + advice)
 	}
 	return nil
 }
 
-// runSwitch is the point of no return. Without a command, that is the sources' word that they stay closed.
+// runSwitch is the point of no return. Without a command, that point is when the sources confirm that they stay closed.
 func (p *pause) runSwitch(ctx context.Context) error {
 	if p.command != nil {
 		p.log.Info("running the switch command")
 		return p.command.Run(ctx, p.deadline)
 	}
-	limited, cancel := context.WithTimeout(p.lasting, thawLimit)
+	limited, cancel := context.WithTimeout(p.detached, thawLimit)
 	defer cancel()
 	for _, f := range p.sources {
-		if f.beacon.putOut(); f.lease.await(limited) != kept {
+		if f.runLock.release(); f.lease.await(limited) != kept {
 			return fmt.Errorf("%s has ended the pause", f.url)
 		}
 	}
 	return nil
 }
 
-// seal ends a pause after the switch. A server whose lease has lapsed all the same, as when
+// commit ends a pause after the switch. A server whose lease has lapsed all the same, as when
 // the whole machine of the cutover stood still, is brought to the state that it should have.
-func (p *pause) seal() (failures error) {
-	ctx, cancel := context.WithTimeout(p.lasting, thawLimit)
+func (p *pause) commit() (failures error) {
+	ctx, cancel := context.WithTimeout(p.detached, thawLimit)
 	defer cancel()
 	for _, f := range p.sources {
-		f.beacon.putOut()
+		f.runLock.release()
 	}
 	for _, s := range p.shards {
 		if s.undo != nil {
-			s.undo.beacon.putOut()
+			s.undo.runLock.release()
 		}
 	}
 	reopened := false
 	for _, f := range p.sources {
-		verdict := f.lease.await(ctx)
-		if verdict == kept {
+		result := f.lease.await(ctx)
+		if result == kept {
 			continue
 		}
-		if err := with(ctx, f.url, f.closeForGood); err != nil {
+		if err := withSession(ctx, f.url, f.closeForGood); err != nil {
 			return fmt.Errorf("%s may still take writes, so make it read-only at once: %w", f.url, err)
 		}
-		if reopened = true; verdict == lapsed {
+		if reopened = true; result == lapsed {
 			failures = errors.Join(failures, fmt.Errorf("--switch ended after %s had ended the pause, so both sides took writes for a moment: "+
 				`the source refuses them again, and "binraft job check" shows the rows that differ`, f.url))
 		}
@@ -295,7 +295,7 @@ func (p *pause) seal() (failures error) {
 	for _, s := range p.shards {
 		// The job must not write under the triggers, and has to bring what the source took meanwhile.
 		if s.undo != nil && (s.undo.lease.await(ctx) != kept || reopened) {
-			failures = errors.Join(failures, s.undo.takeBack(ctx))
+			failures = errors.Join(failures, s.undo.rollBack(ctx))
 		}
 	}
 	if reopened {
@@ -311,12 +311,12 @@ func (p *pause) seal() (failures error) {
 
 // release ends a pause that has failed. The targets come first, so that the job never writes under their triggers.
 func (p *pause) release() error {
-	limited, cancel := context.WithTimeout(p.lasting, takeBackLimit)
+	limited, cancel := context.WithTimeout(p.detached, rollBackLimit)
 	defer cancel()
 	var targets, sources errgroup.Group
 	for _, s := range p.shards {
 		if s.undo != nil {
-			targets.Go(func() error { return s.undo.takeBack(limited) })
+			targets.Go(func() error { return s.undo.rollBack(limited) })
 		}
 	}
 	failure := targets.Wait()
@@ -324,17 +324,17 @@ func (p *pause) release() error {
 		failure = fmt.Errorf("a target could not be put back as it was: %w", failure)
 	}
 
-	limited, cancel = context.WithTimeout(p.lasting, thawLimit)
+	limited, cancel = context.WithTimeout(p.detached, thawLimit)
 	defer cancel()
 	for _, f := range p.sources {
 		sources.Go(func() error {
-			patient, cancel := context.WithTimeout(limited, takeBackLimit)
+			patient, cancel := context.WithTimeout(limited, rollBackLimit)
 			defer cancel()
-			if f.lease != nil && f.beacon.recall() == nil && f.lease.await(patient) != "" {
+			if f.lease != nil && f.runLock.expireLease() == nil && f.lease.await(patient) != "" {
 				return nil
 			}
 			// A session that waits for a lock or for an ACK does not notice that its client has gone.
-			return with(limited, f.url, func(conn *client.Bulk) error { return kill(limited, conn, f.locker) })
+			return withSession(limited, f.url, func(conn *client.Bulk) error { return kill(limited, conn, f.locker) })
 		})
 	}
 	return errors.Join(failure, sources.Wait())

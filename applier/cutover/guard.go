@@ -49,8 +49,8 @@ func connect(ctx context.Context, url endpoint.URL) (*client.Bulk, error) {
 	return client.ConnectBulk(ctx, url.Endpoints()[0], "SET lock_wait_timeout = 1, innodb_lock_wait_timeout = 1 /*!80000 , information_schema_stats_expiry = 0 */")
 }
 
-// with runs work in a session of its own.
-func with(ctx context.Context, url endpoint.URL, work func(*client.Bulk) error) error {
+// withSession runs work in a session of its own.
+func withSession(ctx context.Context, url endpoint.URL, work func(*client.Bulk) error) error {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return err
@@ -63,8 +63,8 @@ func isBusy(err error) bool {
 	return client.ErrorCode(err) == mysql.ER_LOCK_WAIT_TIMEOUT || client.ErrorCode(err) == mysql.ER_LOCK_DEADLOCK
 }
 
-// insist repeats a statement that finds its table in use.
-func insist(conn *client.Bulk, statement string) (err error) {
+// execRetrying repeats a statement that finds its table in use.
+func execRetrying(conn *client.Bulk, statement string) (err error) {
 	for range lockAttempts {
 		if err = conn.Exec(statement); !isBusy(err) {
 			return err
@@ -73,8 +73,8 @@ func insist(conn *client.Bulk, statement string) (err error) {
 	return fmt.Errorf("a long transaction, a long query or a prepared XA transaction has the table open: %w", err)
 }
 
-// handed is what a pause does on one shard: it creates the trigger Name, or opens the guard of an earlier cutover that reads Row in Gate.
-type handed struct {
+// targetChange is what a pause does on one shard: it creates the trigger Name, or opens the guard of an earlier cutover that reads Row in Gate.
+type targetChange struct {
 	Target int        `json:"target"`
 	Shard  int        `json:"shard,omitempty"`
 	Name   model.Name `json:"name,omitzero"`
@@ -83,7 +83,7 @@ type handed struct {
 }
 
 // state tells whether the guards refuse writes, and what that cutover was to do on the targets.
-func (g gate) state(conn *client.Bulk) (closed bool, carried []handed, err error) {
+func (g gate) state(conn *client.Bulk) (closed bool, carried []targetChange, err error) {
 	rows, err := conn.Query("SELECT carried FROM " + g.table() + " WHERE closed AND id = 'note'")
 	if err != nil || len(rows) == 0 {
 		return false, nil, ignoreMissing(err)
@@ -125,7 +125,7 @@ func listGuards(conn *client.Bulk) (guards []guard, err error) {
 }
 
 // install puts open guards on the tables that lack them, and gives passes to the jobs in passing.
-func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, passing []string) (err error) {
+func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, reverseJobs []string) (err error) {
 	defer func() { err = g.explain(err) }()
 	if err := conn.Exec("CREATE DATABASE IF NOT EXISTS "+model.Quote(model.OwnSchema), "CREATE TABLE IF NOT EXISTS "+g.table()+
 		" (id CHAR(16) CHARACTER SET ascii PRIMARY KEY, guards TEXT NOT NULL, closed BOOL NOT NULL, carried MEDIUMTEXT) ENGINE = InnoDB CHARSET = utf8mb4"); err != nil {
@@ -143,7 +143,7 @@ func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, passi
 			return err
 		}
 		rows := []string{fmt.Sprintf("INSERT IGNORE INTO %s VALUES ('%s', %s, FALSE, %s)", g.table(), row, client.Quote(table.String()), client.Quote(string(text)))}
-		for _, other := range passing {
+		for _, other := range reverseJobs {
 			rows = append(rows, reverse.GrantSQL(g.table(), row, other))
 		}
 		if err := conn.Exec(rows...); err != nil {
@@ -160,7 +160,7 @@ func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, passi
 					return err
 				}
 			}
-			if err := insist(conn, fmt.Sprintf("CREATE TRIGGER %s BEFORE %s ON %s FOR EACH ROW %s", name.Quoted(), event, table.Quoted(), body)); err != nil {
+			if err := execRetrying(conn, fmt.Sprintf("CREATE TRIGGER %s BEFORE %s ON %s FOR EACH ROW %s", name.Quoted(), event, table.Quoted(), body)); err != nil {
 				return fmt.Errorf("cannot guard %s: %w", table, err)
 			}
 		}
@@ -169,7 +169,7 @@ func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, passi
 }
 
 // body is what a guard runs. Its reads lock, so that it sees the gate as it is now. InnoDB refuses
-// even that to a transaction whose snapshot is older than the gate, which then goes by the beacon.
+// even that to a transaction whose snapshot is older than the gate, which then goes by the run lock.
 // A write that bypasses the log is refused from the start, as the check would not learn of it.
 func (g gate) body(job, row string) string {
 	signal := func(message string) string {
@@ -178,7 +178,7 @@ func (g gate) body(job, row string) string {
 	return strings.Join([]string{
 		"BEGIN DECLARE refuse BOOL DEFAULT TRUE",
 		"DECLARE pass CHAR(16) CHARACTER SET ascii",
-		fmt.Sprintf("DECLARE CONTINUE HANDLER FOR %d SET refuse = IS_USED_LOCK(%s) IS NULL", mysql.ER_TABLE_DEF_CHANGED, g.beacon()),
+		fmt.Sprintf("DECLARE CONTINUE HANDLER FOR %d SET refuse = IS_USED_LOCK(%s) IS NULL", mysql.ER_TABLE_DEF_CHANGED, g.lockSQL()),
 		fmt.Sprintf("SELECT COUNT(*) INTO refuse FROM %s WHERE id = '%s' AND closed LOCK IN SHARE MODE", g.table(), row),
 		"IF refuse AND @binraft_job IS NOT NULL THEN SET pass = " + reverse.PassSQL(row, "@binraft_job"),
 		"SELECT COUNT(*) = 0 INTO refuse FROM " + g.table() + " WHERE id = pass LOCK IN SHARE MODE", "END IF",
@@ -187,10 +187,10 @@ func (g gate) body(job, row string) string {
 	}, "; ")
 }
 
-// beaconName is the lock that a cutover holds for as long as its guards are open, or may open again.
-func (g gate) beaconName() string { return "binraft_open_" + g.id }
+// runLockName is the lock that a cutover holds for as long as its guards are open, or may open again.
+func (g gate) runLockName() string { return "binraft_open_" + g.id }
 
-func (g gate) beacon() string { return client.Quote(g.beaconName()) }
+func (g gate) lockSQL() string { return client.Quote(g.runLockName()) }
 
 // ignoreMissing drops the error for a table or a schema that does not exist.
 func ignoreMissing(err error) error {
@@ -201,7 +201,7 @@ func ignoreMissing(err error) error {
 }
 
 func dropTrigger(conn *client.Bulk, name model.Name) error {
-	return ignoreMissing(insist(conn, "DROP TRIGGER IF EXISTS "+name.Quoted()))
+	return ignoreMissing(execRetrying(conn, "DROP TRIGGER IF EXISTS "+name.Quoted()))
 }
 
 // tryLock freezes the guarded tables until the session ends or unlocks, and runs a statement in the same round trip.
@@ -216,7 +216,7 @@ func (g gate) tryLock(conn *client.Bulk, then string) error {
 }
 
 // note keeps, in one row, which run of a cutover owns the gate, and what Thaw has to undo on the targets if it finds it closed.
-func (g gate) note(conn *client.Bulk, owner string, carried []handed) error {
+func (g gate) note(conn *client.Bulk, owner string, carried []targetChange) error {
 	text, err := json.Marshal(carried)
 	if err != nil {
 		return err
@@ -264,7 +264,7 @@ func (g gate) remove(conn *client.Bulk, chosen func(guard) bool) error {
 		return nil
 	}
 	// The listing hides triggers on tables for which the user lacks TRIGGER, but it cannot have made those.
-	return insist(conn, "DROP TABLE IF EXISTS "+g.table())
+	return execRetrying(conn, "DROP TABLE IF EXISTS "+g.table())
 }
 
 func everyGuard(guard) bool { return true }

@@ -26,11 +26,11 @@ type shard struct {
 	url            endpoint.URL
 	server         server
 	pairs          []check.Pair
-	// It gets the views and routines in early before the pause, the triggers during it, and the events after the switch.
-	early, triggers []catalog.Object
-	events          []event
-	// dormant has the events that it has disabled and the source enabled, as on the way back.
-	dormant []model.Name
+	// The shard gets viewsAndRoutines before the pause, triggers during it, and events after the switch.
+	viewsAndRoutines, triggers []catalog.Object
+	events                     []event
+	// toEnable has the events that are disabled here and enabled on the source, as when cutting back to a former source.
+	toEnable []model.Name
 	// guards are those that an earlier cutover, away from this server, left on the job's tables.
 	guards []guard
 	// conn and undo are for the pause.
@@ -43,8 +43,8 @@ func (c *cutover) planHandover(ctx context.Context) error {
 	if err := c.preflight(ctx); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(c.shards, func(s *shard) bool { return s.early != nil }) {
-		if err := c.createEarly(ctx); err != nil {
+	if slices.ContainsFunc(c.shards, func(s *shard) bool { return s.viewsAndRoutines != nil }) {
+		if err := c.createViewsAndRoutines(ctx); err != nil {
 			return err
 		}
 		// The job may have brought some meanwhile, and the account must see them all.
@@ -54,11 +54,11 @@ func (c *cutover) planHandover(ctx context.Context) error {
 	}
 	pairs := c.checker.Pairs()
 	for _, s := range c.shards {
-		if s.early != nil {
-			return fmt.Errorf("the %s is still missing: drop what else has its name there, or name it in --leave-out", s.place(s.early[0]))
+		if s.viewsAndRoutines != nil {
+			return fmt.Errorf("the %s is still missing: drop what else has its name there, or name it in --leave-out", s.place(s.viewsAndRoutines[0]))
 		}
 		s.pairs = slices.DeleteFunc(slices.Clone(pairs), func(p check.Pair) bool { return p.Target != s.target || p.Shard != s.number })
-		err := with(ctx, s.url, func(conn *client.Bulk) (err error) {
+		err := withSession(ctx, s.url, func(conn *client.Bulk) (err error) {
 			s.guards, err = listGuards(conn)
 			s.guards = slices.DeleteFunc(s.guards, func(g guard) bool { return !s.holds(g.table) })
 			return err
@@ -74,13 +74,13 @@ func (s *shard) holds(table model.Name) bool {
 	return slices.ContainsFunc(s.pairs, func(p check.Pair) bool { return p.Copy.Name == table })
 }
 
-// handed lists what the pause will do here that must not stay without a switch.
-func (s *shard) handed() (all []handed) {
+// targetChanges lists what the pause will do here that must be undone unless the switch happens.
+func (s *shard) targetChanges() (all []targetChange) {
 	for _, t := range s.triggers {
-		all = append(all, handed{Target: s.target, Shard: s.number, Name: t.Name})
+		all = append(all, targetChange{Target: s.target, Shard: s.number, Name: t.Name})
 	}
 	for _, g := range s.guards {
-		all = append(all, handed{Target: s.target, Shard: s.number, Gate: g.gate, Row: g.row})
+		all = append(all, targetChange{Target: s.target, Shard: s.number, Gate: g.gate, Row: g.row})
 	}
 	return slices.Compact(all)
 }
@@ -143,7 +143,7 @@ func (s *shard) takeOver(conn *client.Bulk, counters map[model.Name]uint64) erro
 		return err
 	}
 	for _, statement := range s.setGuardsSQL(false) {
-		if err := insist(conn, statement); err != nil {
+		if err := execRetrying(conn, statement); err != nil {
 			return fmt.Errorf("cannot open the guards of an earlier cutover: %w", err)
 		}
 	}
@@ -169,7 +169,7 @@ func (c *cutover) takeOverAgain(ctx context.Context, s *shard) error {
 	}
 	counters, err := s.readCounters(readers, map[*model.Table]uint64{}, c.highest)
 	if err == nil {
-		err = with(ctx, s.url, func(conn *client.Bulk) error { return s.takeOver(conn, counters) })
+		err = withSession(ctx, s.url, func(conn *client.Bulk) error { return s.takeOver(conn, counters) })
 	}
 	if err == nil && s.triggers != nil {
 		return fmt.Errorf("%s was without its triggers for a moment after the switch: look at the rows that were written then", s.url)
@@ -182,7 +182,7 @@ func (s *shard) dropGuards(ctx context.Context) error {
 	if len(s.guards) == 0 {
 		return nil
 	}
-	return with(ctx, s.url, func(conn *client.Bulk) error {
+	return withSession(ctx, s.url, func(conn *client.Bulk) error {
 		done := map[string]bool{}
 		for _, g := range s.guards {
 			if !done[g.gate] {
@@ -216,7 +216,8 @@ func (c *cutover) moves(place int) (moves []reverse.Move) {
 	return moves
 }
 
-// otherDirection returns the job that completes a two-way sync. It is a reverse job, and too old to have registered itself.
+// otherDirection returns the job that runs the other direction of a two-way sync.
+// It needs a pass through the guards, and could not register for one, as it started before the gate existed.
 func (c *cutover) otherDirection(ctx context.Context, conn *client.Bulk) (jobs []string, err error) {
 	if c.job.TwoWay.IsZero() {
 		return nil, nil

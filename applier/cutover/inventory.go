@@ -159,9 +159,9 @@ func mentions(sql, name string) bool {
 	return false
 }
 
-// misfit says why an object's text would not mean on a shard what it means on the source, or returns "".
+// whyNotCopyable says why an object's text would not mean on a shard what it means on the source, or returns "".
 // merged has the tables of the job that others merge with, by their names after the rules, and present those that the shard has.
-func (in *inventory) misfit(object catalog.Object, on endpoint.URL, merged, present map[model.Name]bool) string {
+func (in *inventory) whyNotCopyable(object catalog.Object, on endpoint.URL, merged, present map[model.Name]bool) string {
 	if placed := in.placed(object, on); placed != object.Name {
 		return "its schema is named " + placed.Schema + " there"
 	}

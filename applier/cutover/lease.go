@@ -13,24 +13,24 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// leaseTick is how often a server looks at a beacon.
+// leaseTick is how often a server looks at a run lock.
 const leaseTick = 2 * time.Millisecond
 
-// beacon is a session that holds a named lock for as long as the cutover may still be taken back.
-// It goes out when the application has been switched, or when the cutover dies and so may have switched it.
-type beacon struct {
+// runLock is a session that holds a named lock for as long as the cutover may still be rolled back.
+// The lock is released when the application has been switched, or when the cutover dies and so may have switched it.
+type runLock struct {
 	conn *client.Bulk
 	url  endpoint.URL
 	name string
 }
 
-func light(ctx context.Context, url endpoint.URL, name string) (*beacon, error) {
+func acquireRunLock(ctx context.Context, url endpoint.URL, name string) (*runLock, error) {
 	conn, err := connect(ctx, url)
 	if err != nil {
 		return nil, err
 	}
-	b := &beacon{conn, url, name}
-	got, err := conn.Value("GET_LOCK(" + b.lock("") + ", 1)")
+	b := &runLock{conn, url, name}
+	got, err := conn.Value("GET_LOCK(" + b.nameSQL("") + ", 1)")
 	if err == nil && got != "1" {
 		err = fmt.Errorf(`another cutover of this job is under way on %s: wait for it, or end it with "binraft job cutover --thaw"`, url)
 	}
@@ -41,44 +41,46 @@ func light(ctx context.Context, url endpoint.URL, name string) (*beacon, error) 
 	return b, nil
 }
 
-// lock is the name, as SQL, of the beacon's lock or of one that goes with it.
-func (b *beacon) lock(suffix string) string { return client.Quote(b.name + suffix) }
+// nameSQL is the name, as SQL, of the run lock's lock or of one that goes with it.
+func (b *runLock) nameSQL(suffix string) string { return client.Quote(b.name + suffix) }
 
-// litSQL holds while the beacon is lit.
-func (b *beacon) litSQL() string {
-	return fmt.Sprintf("(IS_USED_LOCK(%s) <=> %d)", b.lock(""), b.conn.ID())
+// heldSQL is a condition that is true while this session holds the lock.
+func (b *runLock) heldSQL() string {
+	return fmt.Sprintf("(IS_USED_LOCK(%s) <=> %d)", b.nameSQL(""), b.conn.ID())
 }
 
-// require fails if the beacon has gone out, as the server sees it through conn.
-func (b *beacon) require(conn *client.Bulk) error {
-	lit, err := conn.Value(b.litSQL())
-	if err == nil && lit != "1" {
+// require fails if the lock has been lost, as the server sees it through conn.
+func (b *runLock) require(conn *client.Bulk) error {
+	held, err := conn.Value(b.heldSQL())
+	if err == nil && held != "1" {
 		return fmt.Errorf("this cutover's session on %s was ended, by --thaw or by a lost connection", b.url)
 	}
 	return err
 }
 
-func (b *beacon) putOut() {
-	if b.conn.Exec("DO RELEASE_LOCK("+b.lock("")+")") != nil {
+func (b *runLock) release() {
+	if b.conn.Exec("DO RELEASE_LOCK("+b.nameSQL("")+")") != nil {
 		b.conn.Close()
 	}
 }
 
-// recall makes the beacon's lease lapse now.
-func (b *beacon) recall() error { return b.conn.Exec("DO GET_LOCK(" + b.lock(":recall") + ", 0)") }
-
-func (b *beacon) forSwitch() switcher.Beacon {
-	return switcher.Beacon{Server: b.url.Endpoints()[0], Session: b.conn.ID(), Paused: b.litSQL() + " AND IS_USED_LOCK(" + b.lock(":lease") + ") IS NOT NULL"}
+// expireLease makes the lease that watches this lock lapse now.
+func (b *runLock) expireLease() error {
+	return b.conn.Exec("DO GET_LOCK(" + b.nameSQL(":recall") + ", 0)")
 }
 
-// A lease is a script that a server has got whole, and runs without the cutover: it makes a change,
-// waits for a beacon to go out, and takes the change back if the time runs out first. So the server
+func (b *runLock) forSwitch() switcher.RunLock {
+	return switcher.RunLock{Server: b.url.Endpoints()[0], Session: b.conn.ID(), Paused: b.heldSQL() + " AND IS_USED_LOCK(" + b.nameSQL(":lease") + ") IS NOT NULL"}
+}
+
+// A lease is a script that a server has received whole, and runs without the cutover: it makes a change,
+// waits for a run lock to be released, and undoes the change if the time runs out first. So the server
 // alone decides whether the change stands, and a cutover that is stopped cannot hold anything up.
 type lease struct {
 	done chan struct{}
-	// verdict is "kept" or "lapsed" once done is closed, or empty if the script broke off with err.
-	verdict string
-	err     error
+	// result is "kept" or "lapsed" once done is closed, or empty if the script broke off with err.
+	result string
+	err    error
 }
 
 // endSQL sets @end, the time by the server's clock at which a lease lapses.
@@ -87,16 +89,16 @@ func endSQL(end time.Time) string {
 }
 
 // startLease runs the statements in before, and returns while the server waits for @end, which is at most limit away. Those in after then find @lapsed set.
-// The session holds the beacon's lock ":lease" until they release it.
-func startLease(ctx context.Context, conn *client.Bulk, b *beacon, limit time.Duration, before, after []string) (*lease, error) {
+// The session holds the run lock's lock ":lease" until they release it.
+func startLease(ctx context.Context, conn *client.Bulk, b *runLock, limit time.Duration, before, after []string) (*lease, error) {
 	// The count of ticks is the bound on a server whose SYSDATE stands still, as with --sysdate-is-now.
 	wait := fmt.Sprintf("DO BENCHMARK(%d, NOT %s OR IS_USED_LOCK(%s) IS NOT NULL OR SYSDATE(6) >= @end OR SLEEP(%g))",
-		max(limit/leaseTick, 1), b.litSQL(), b.lock(":recall"), leaseTick.Seconds())
-	return startScript(ctx, conn, slices.Concat([]string{"DO GET_LOCK(" + b.lock(":lease") + ", 1)"}, before,
-		[]string{"SELECT 'begun'", wait, "SET @lapsed = " + b.litSQL()}, after))
+		max(limit/leaseTick, 1), b.heldSQL(), b.nameSQL(":recall"), leaseTick.Seconds())
+	return startScript(ctx, conn, slices.Concat([]string{"DO GET_LOCK(" + b.nameSQL(":lease") + ", 1)"}, before,
+		[]string{"SELECT 'begun'", wait, "SET @lapsed = " + b.heldSQL()}, after))
 }
 
-// startScript returns once a script has selected the word "begun". Any other word that it selects is its verdict.
+// startScript returns once a script has selected the word "begun". Any other word that it selects is its result.
 func startScript(ctx context.Context, conn *client.Bulk, statements []string) (*lease, error) {
 	l, begun := &lease{done: make(chan struct{})}, make(chan struct{})
 	// A pause may be longer than any statement.
@@ -107,7 +109,7 @@ func startScript(ctx context.Context, conn *client.Bulk, statements []string) (*
 			if word := string(columns[0]); word == "begun" {
 				close(begun)
 			} else {
-				l.verdict = word
+				l.result = word
 			}
 			return nil
 		})
@@ -122,14 +124,14 @@ func startScript(ctx context.Context, conn *client.Bulk, statements []string) (*
 	}
 }
 
-// await returns the verdict, or "" if the server has given none when ctx ends. There is none on a lease that was not started.
+// await returns the result, or "" if the server has given none when ctx ends. There is none on a lease that was not started.
 func (l *lease) await(ctx context.Context) string {
 	if l == nil {
 		return ""
 	}
 	select {
 	case <-l.done:
-		return l.verdict
+		return l.result
 	case <-ctx.Done():
 		return ""
 	}

@@ -29,33 +29,33 @@ func indexOf(objects []catalog.Object, kind string, name model.Name) int {
 	return slices.IndexFunc(objects, func(o catalog.Object) bool { return isNamed(o, kind, name) })
 }
 
-// holdings is what a shard has already.
-type holdings struct {
+// existing is what a shard has already.
+type existing struct {
 	objects []catalog.Object
 	tables  map[model.Name]bool
 }
 
 // planObjects decides for each object of a source whether a shard has it, is to get it, or would miss it.
-func (v *survey) planObjects(in *inventory, s *shard, has holdings) {
+func (v *inspection) planObjects(in *inventory, s *shard, has existing) {
 	merged := v.mergedOn(s)
 	for _, object := range in.objects {
-		misfit := "the target is sharded"
+		whyNotCopyable := "the target is sharded"
 		if !v.job.Targets[s.target].Sharded {
-			misfit = in.misfit(object, s.url, merged, has.tables)
+			whyNotCopyable = in.whyNotCopyable(object, s.url, merged, has.tables)
 		}
 		found := indexOf(has.objects, object.Kind, in.placed(object, s.url))
 		if found >= 0 {
 			// The texts are expected to differ between versions, for an object that had to be rewritten, and for a view, whose text the server composes.
-			exact := misfit == "" && object.Kind != "view" && sameSeries(in.server.version, s.server.version)
+			exact := whyNotCopyable == "" && object.Kind != "view" && sameSeries(in.server.version, s.server.version)
 			present := has.objects[found]
 			runs := object.Kind == "event" && in.events[object.Name].enabled && !v.leavesOut(object)
 			if runs {
 				present.SQL = asEnabled(present.SQL)
 			}
-			if !mayDiffer(object, present, v.created[s.place(object)], exact, misfit == "", v.omissions) {
-				dormant := present.SQL != has.objects[found].SQL
-				if v.noteDefiner(s, present, dormant); dormant {
-					s.dormant = append(s.dormant, present.Name)
+			if !mayDiffer(object, present, v.created[s.place(object)], exact, whyNotCopyable == "", v.omissions) {
+				toEnable := present.SQL != has.objects[found].SQL
+				if v.noteDefiner(s, present, toEnable); toEnable {
+					s.toEnable = append(s.toEnable, present.Name)
 				}
 				if runs {
 					v.requireScheduler(in, s)
@@ -63,36 +63,36 @@ func (v *survey) planObjects(in *inventory, s *shard, has holdings) {
 				continue
 			}
 		}
-		if v.unwanted(object) {
+		if v.noteIfLeftOut(object) {
 			continue
 		}
-		v.report.Require(s.server.account, seeing(object.Kind, in.placed(object, s.url).Schema)...)
+		v.report.Require(s.server.account, needsToSee(object.Kind, in.placed(object, s.url).Schema)...)
 		switch {
 		case object.SQL == "":
 			// Either the account lacks a grant, which the report has, or the object is broken.
-			v.lack(s, object, object.Problem)
+			v.refuseMissing(s, object, object.Problem)
 			v.expect(s, object.Name.Schema, object.Kind)
 		case found >= 0 && has.objects[found].SQL == "":
-			v.lack(s, object, "the target has one, which cannot be compared: "+has.objects[found].Problem)
+			v.refuseMissing(s, object, "the target has one, which cannot be compared: "+has.objects[found].Problem)
 		case found >= 0:
-			v.lack(s, object, "the target has another definition, which may be an older form; drop that, or check it and name it in --leave-out")
-		case misfit != "":
-			v.lack(s, object, "the target's tables are not the source's, so it cannot be copied: "+misfit)
+			v.refuseMissing(s, object, "the target has another definition, which may be an older form; drop that, or check it and name it in --leave-out")
+		case whyNotCopyable != "":
+			v.refuseMissing(s, object, "the target's tables are not the source's, so it cannot be copied: "+whyNotCopyable)
 		default:
-			v.carry(in, s, object)
+			v.planCreation(in, s, object)
 		}
 	}
 }
 
-// carry plans to create an object, and requires what that takes.
-func (v *survey) carry(in *inventory, s *shard, object catalog.Object) {
-	planned := slices.Concat(s.early, s.triggers)
+// planCreation plans to create an object, and requires what that takes.
+func (v *inspection) planCreation(in *inventory, s *shard, object catalog.Object) {
+	planned := slices.Concat(s.viewsAndRoutines, s.triggers)
 	for _, e := range s.events {
 		planned = append(planned, e.Object)
 	}
 	if i := indexOf(planned, object.Kind, object.Name); i >= 0 {
 		if planned[i].SQL != object.SQL {
-			v.lack(s, object, "the sources have different definitions of it")
+			v.refuseMissing(s, object, "the sources have different definitions of it")
 		}
 		return
 	}
@@ -105,9 +105,9 @@ func (v *survey) carry(in *inventory, s *shard, object catalog.Object) {
 			v.requireScheduler(in, s)
 		}
 	default:
-		s.early = append(s.early, object)
+		s.viewsAndRoutines = append(s.viewsAndRoutines, object)
 	}
-	needs := creating(object.Kind, object.Name.Schema)
+	needs := needsToCreate(object.Kind, object.Name.Schema)
 	if sql := strings.ToLower(object.SQL); object.Kind == "view" {
 		for _, o := range in.objects {
 			if o.Kind == "function" && mentions(sql, o.Name.Table) {
@@ -116,14 +116,14 @@ func (v *survey) carry(in *inventory, s *shard, object catalog.Object) {
 		}
 	}
 	v.report.Require(s.server.account, needs...)
-	if object.Kind == "trigger" && !s.server.takesTriggers() || object.Kind == "function" && !s.server.trusting && !(s.server.takesTriggers() && isSafeFunction.MatchString(object.SQL)) {
-		v.report.Refuse(distrust, s.url, "the source's triggers and functions")
+	if object.Kind == "trigger" && !s.server.mayCreateTriggers() || object.Kind == "function" && !s.server.trustsCreators && !(s.server.mayCreateTriggers() && isSafeFunction.MatchString(object.SQL)) {
+		v.report.Refuse(cannotCreate, s.url, "the source's triggers and functions")
 	}
 	v.noteDefiner(s, object, true)
 }
 
-func (v *survey) requireScheduler(in *inventory, s *shard) {
-	if in.server.scheduling && !s.server.scheduling {
+func (v *inspection) requireScheduler(in *inventory, s *shard) {
+	if in.server.runsEvents && !s.server.runsEvents {
 		v.report.Refuse("%s does not run events, as the source does: SET GLOBAL event_scheduler = ON there, and keep it in its configuration", s.url)
 	}
 }
@@ -131,8 +131,8 @@ func (v *survey) requireScheduler(in *inventory, s *shard) {
 // isSafeFunction matches what SHOW CREATE FUNCTION prints for one that a server with a binary log takes from SUPER.
 var isSafeFunction = regexp.MustCompile(`\n +(DETERMINISTIC|NO SQL|READS SQL DATA)\n`)
 
-// mayDiffer tells whether the object that a shard has may not be the source's. created is the statement with which
-// this cutover has made it, if it has. exact tells that equal objects have equal texts, and fits that the source's text could be used.
+// mayDiffer tells whether the object that a shard has may not be the source's. created is the statement with which this cutover
+// has made it, if it has. exact is set if equal objects have equal texts, and fits if the source's text would work on the shard.
 func mayDiffer(object, present catalog.Object, created string, exact, fits bool, omissions []checkpoint.Omission) bool {
 	plain := func(sql string) []string { return strings.Fields(withoutDefiner(sql)) }
 	if object.SQL != "" && (slices.Equal(plain(object.SQL), plain(present.SQL)) || object.SQL == created) {
@@ -159,17 +159,17 @@ func createObject(conn *client.Bulk, object catalog.Object) error {
 		return err
 	}
 	if object.Kind != "view" {
-		return write.WithSchemaCollation(conn, object.Name.Schema, object.SchemaCollation, func(sql string) error { return insist(conn, sql) }, object.SQL)
+		return write.WithSchemaCollation(conn, object.Name.Schema, object.SchemaCollation, func(sql string) error { return execRetrying(conn, sql) }, object.SQL)
 	}
-	return insist(conn, object.SQL)
+	return execRetrying(conn, object.SQL)
 }
 
-// createEarly gives the shards the views and routines that the preflight has planned.
-func (c *cutover) createEarly(ctx context.Context) error {
+// createViewsAndRoutines gives the shards the views and routines that the preflight has planned.
+func (c *cutover) createViewsAndRoutines(ctx context.Context) error {
 	var failures []error
 	for _, s := range c.shards {
-		err := with(ctx, s.url, func(conn *client.Bulk) error {
-			for _, object := range s.early {
+		err := withSession(ctx, s.url, func(conn *client.Bulk) error {
+			for _, object := range s.viewsAndRoutines {
 				switch err := createObject(conn, object); {
 				case err == nil:
 					c.log.Infof("created the %s", s.place(object))
@@ -198,17 +198,17 @@ const leaveOutAdvice = "For each object, mend the cause, create it on the target
 
 func label(object catalog.Object) string { return object.Kind + " " + object.Name.String() }
 
-// names tells whether an entry of Options.LeaveOut means an object.
-func names(pattern string, name model.Name) bool {
+// matchesLeaveOut tells whether an entry of Options.LeaveOut means an object.
+func matchesLeaveOut(pattern string, name model.Name) bool {
 	return pattern == name.String() || pattern == name.Schema+".*"
 }
 
-func (v *survey) leavesOut(object catalog.Object) bool {
-	return slices.ContainsFunc(v.options.LeaveOut, func(pattern string) bool { return names(pattern, object.Name) })
+func (v *inspection) leavesOut(object catalog.Object) bool {
+	return slices.ContainsFunc(v.options.LeaveOut, func(pattern string) bool { return matchesLeaveOut(pattern, object.Name) })
 }
 
-// unwanted tells an object that Options.LeaveOut names, and lists it as left out.
-func (v *survey) unwanted(object catalog.Object) bool {
+// noteIfLeftOut tells whether Options.LeaveOut names an object, and if so lists it as left out.
+func (v *inspection) noteIfLeftOut(object catalog.Object) bool {
 	named := v.leavesOut(object)
 	if named {
 		add(&v.leftOut, label(object)+": --leave-out names it")
@@ -216,7 +216,7 @@ func (v *survey) unwanted(object catalog.Object) bool {
 	return named
 }
 
-func (v *survey) lack(s *shard, object catalog.Object, why string) {
+func (v *inspection) refuseMissing(s *shard, object catalog.Object, why string) {
 	v.lacking = true
 	v.report.Refuse("%s: %s", s.place(object), why)
 }

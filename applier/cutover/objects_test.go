@@ -56,7 +56,7 @@ func TestAnObjectFitsUnlessItNamesATableThatChanges(t *testing.T) {
 		"INSERT INTO audit.log SET n = 0": "audit.log",
 		"SELECT * FROM `a``b`":            "shop.a`b",
 	} {
-		why := in.misfit(catalog.Object{Name: shop("o"), SQL: sql}, endpoint.URL{}, map[model.Name]bool{shop("parts"): true}, map[model.Name]bool{shop("there"): false})
+		why := in.whyNotCopyable(catalog.Object{Name: shop("o"), SQL: sql}, endpoint.URL{}, map[model.Name]bool{shop("parts"): true}, map[model.Name]bool{shop("there"): false})
 		assert.Equal(t, named == "", why == "", sql)
 		assert.Contains(t, why, named, sql)
 	}
@@ -71,10 +71,10 @@ func TestAnOnlineSchemaChangeIsRecognised(t *testing.T) {
 	assert.ElementsMatch(t, []model.Name{shop("_orders_new"), shop("_orders_gho"), shop("__orders_new"), shop("lhmn_orders")}, tables)
 }
 
-func TestSeriesOfIDsMeet(t *testing.T) {
-	assert.True(t, series{1, 1}.meets(series{1, 1}))
-	assert.False(t, series{1, 3}.meets(series{3, 3}))
-	assert.True(t, series{1, 2}.meets(series{2, 3}))
-	assert.False(t, series{1, 2}.meets(series{2, 4}))
-	assert.True(t, series{1, 2}.meets(series{4, 2}))
+func TestSeriesOfIDsOverlap(t *testing.T) {
+	assert.True(t, series{1, 1}.overlaps(series{1, 1}))
+	assert.False(t, series{1, 3}.overlaps(series{3, 3}))
+	assert.True(t, series{1, 2}.overlaps(series{2, 3}))
+	assert.False(t, series{1, 2}.overlaps(series{2, 4}))
+	assert.True(t, series{1, 2}.overlaps(series{4, 2}))
 }

@@ -19,8 +19,8 @@ import (
 	"binraft/internal/mysql/grants"
 )
 
-// requireMovable refuses the kinds of job that cannot be cut over.
-func requireMovable(job *jobfile.Job) error {
+// requireSupported refuses the kinds of job that cannot be cut over.
+func requireSupported(job *jobfile.Job) error {
 	for _, target := range job.Targets {
 		if url := target.Shards[0]; !url.Can.Cutover {
 			return fmt.Errorf("%s is not MySQL: only a job whose targets all are can be cut over", url)
@@ -32,8 +32,8 @@ func requireMovable(job *jobfile.Job) error {
 	return nil
 }
 
-// survey is one preflight: what both ends have, what the shards are to get, and all that stands in the way.
-type survey struct {
+// inspection is one preflight: what the sources and targets have, what the shards are to get, and all that stands in the way.
+type inspection struct {
 	job       *jobfile.Job
 	options   Options
 	created   map[string]string
@@ -42,9 +42,9 @@ type survey struct {
 	inventories []*inventory
 	shards      []*shard
 	definers    map[*shard][]definer
-	// unseen has the kinds of object that a source's account cannot list.
-	unseen  []unseen
-	leftOut []string
+	// unlisted has the kinds of object that a source's account cannot list.
+	unlisted []unlisted
+	leftOut  []string
 
 	report grants.Report
 	// possible has the grants that may turn out to be needed. They are listed only along with others.
@@ -53,18 +53,18 @@ type survey struct {
 	lacking bool
 }
 
-type unseen struct{ schema, kind string }
+type unlisted struct{ schema, kind string }
 
-func (v *survey) perhaps(account *grants.Account, needs ...grants.Need) {
+func (v *inspection) mayRequire(account *grants.Account, needs ...grants.Need) {
 	v.possible[account] = append(v.possible[account], needs...)
 }
 
 // preflight reports at once all that is missing on the sources and the targets, and otherwise plans what the shards
 // are to get. It changes nothing, and is repeated after each check, as tables and objects may have come meanwhile.
 func (c *cutover) preflight(ctx context.Context) error {
-	v := &survey{job: c.job, options: c.options, created: c.created, definers: map[*shard][]definer{}, possible: map[*grants.Account][]grants.Need{}}
+	v := &inspection{job: c.job, options: c.options, created: c.created, definers: map[*shard][]definer{}, possible: map[*grants.Account][]grants.Need{}}
 	v.report.Note(switcher.Check(ctx, c.options.Switch))
-	state, err := check.JobState{}, c.unopened
+	state, err := check.JobState{}, c.openErr
 	if err == nil {
 		state, err = c.checker.JobState(ctx)
 	}
@@ -79,15 +79,15 @@ func (c *cutover) preflight(ctx context.Context) error {
 			return err
 		}
 		defer in.selection.Close()
-		if c.unopened == nil {
-			c.checker.Teach(place, in.selection)
+		if c.openErr == nil {
+			c.checker.CopyMatching(place, in.selection)
 		}
-		v.report.Note(with(ctx, g.url, func(conn *client.Bulk) error { return v.inspectSource(ctx, conn, in, place) }))
+		v.report.Note(withSession(ctx, g.url, func(conn *client.Bulk) error { return v.inspectSource(ctx, conn, in, place) }))
 	}
 	for t, target := range c.job.Targets {
 		first := len(v.shards)
 		for number, url := range target.Shards {
-			v.report.Note(with(ctx, url, func(conn *client.Bulk) error {
+			v.report.Note(withSession(ctx, url, func(conn *client.Bulk) error {
 				return v.inspectShard(conn, &shard{target: t, number: number, url: url})
 			}))
 		}
@@ -98,10 +98,10 @@ func (c *cutover) preflight(ctx context.Context) error {
 		return err
 	}
 	c.shards, c.result.LeftOut, c.inventories = v.shards, v.leftOut, v.inventories
-	return v.verdict()
+	return v.result()
 }
 
-func (v *survey) verdict() error {
+func (v *inspection) result() error {
 	if v.report.Empty() {
 		return nil
 	}
@@ -116,7 +116,7 @@ func (v *survey) verdict() error {
 	return fmt.Errorf("the job cannot be cut over yet:%w\nNothing was switched", v.report.Err())
 }
 
-func (v *survey) inspectSource(ctx context.Context, conn *client.Bulk, in *inventory, place int) error {
+func (v *inspection) inspectSource(ctx context.Context, conn *client.Bulk, in *inventory, place int) error {
 	v.report.Note(requirePrimary(ctx, conn, v.job.Sources[place]))
 	if err := in.read(conn); err != nil {
 		return err
@@ -135,7 +135,7 @@ func (v *survey) inspectSource(ctx context.Context, conn *client.Bulk, in *inven
 	return v.planSchedule(conn, in)
 }
 
-func (v *survey) inspectShard(conn *client.Bulk, s *shard) (err error) {
+func (v *inspection) inspectShard(conn *client.Bulk, s *shard) (err error) {
 	if s.server, err = describe(conn); err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (v *survey) inspectShard(conn *client.Bulk, s *shard) (err error) {
 			schemas[in.placed(object, s.url).Schema] = true
 		}
 	}
-	var has holdings
+	var has existing
 	if has.objects, err = catalog.Objects(conn, func(schema string) bool { return schemas[schema] }); err != nil {
 		return err
 	}
@@ -175,14 +175,14 @@ func (v *survey) inspectShard(conn *client.Bulk, s *shard) (err error) {
 		if err := conn.Exec(e.zoneSQL()); client.Transient(err) {
 			return err
 		} else if err != nil {
-			v.lack(s, e.Object, fmt.Sprintf("%v; load the time zone tables there", err))
+			v.refuseMissing(s, e.Object, fmt.Sprintf("%v; load the time zone tables there", err))
 		}
 	}
 	return v.tryDefiners(conn, s)
 }
 
-// mergedOn returns the tables of a shard that several of the sources' tables feed.
-func (v *survey) mergedOn(s *shard) map[model.Name]bool {
+// mergedOn tells of each table of a shard whether several of the sources' tables are routed to it.
+func (v *inspection) mergedOn(s *shard) map[model.Name]bool {
 	merged := map[model.Name]bool{}
 	for _, in := range v.inventories {
 		for _, route := range in.routes {
@@ -194,15 +194,15 @@ func (v *survey) mergedOn(s *shard) map[model.Name]bool {
 }
 
 // requireNamedExist refuses a typing error in Options.LeaveOut, where the accounts see enough to tell one.
-func (v *survey) requireNamedExist() {
-	if v.unseen != nil || len(v.inventories) < len(v.job.Sources) {
+func (v *inspection) requireNamedExist() {
+	if v.unlisted != nil || len(v.inventories) < len(v.job.Sources) {
 		return
 	}
 	for _, pattern := range v.options.LeaveOut {
 		if !slices.ContainsFunc(v.inventories, func(in *inventory) bool {
 			_, shadows := in.schemaChanges()
 			return slices.ContainsFunc(in.schemas, func(schema string) bool { return pattern == schema+".*" }) ||
-				slices.ContainsFunc(in.objects, func(o catalog.Object) bool { return names(pattern, o.Name) }) ||
+				slices.ContainsFunc(in.objects, func(o catalog.Object) bool { return matchesLeaveOut(pattern, o.Name) }) ||
 				slices.ContainsFunc(shadows, func(name model.Name) bool { return pattern == name.String() })
 		}) {
 			v.report.Refuse("--leave-out %q names no view, routine, trigger or event in the job's schemas: give SCHEMA.NAME or SCHEMA.*", pattern)

@@ -23,8 +23,8 @@ type server struct {
 	ids           series
 	// zone is the offset of the time zone SYSTEM.
 	zone string
-	// trusting tells that any account may create triggers and functions, and scheduling that events run.
-	trusting, scheduling bool
+	// trustsCreators is set if any account may create triggers and functions, and runsEvents if the event scheduler is on.
+	trustsCreators, runsEvents bool
 }
 
 func describe(conn *client.Bulk) (s server, err error) {
@@ -34,7 +34,7 @@ func describe(conn *client.Bulk) (s server, err error) {
 		return s, err
 	}
 	row := rows[0]
-	s = server{user: row["account"], version: conn.Version(), zone: row["utc_offset"], trusting: row["trusting"] == "1", scheduling: row["scheduler"] == "ON"}
+	s = server{user: row["account"], version: conn.Version(), zone: row["utc_offset"], trustsCreators: row["trusting"] == "1", runsEvents: row["scheduler"] == "ON"}
 	s.ids.offset, _ = strconv.ParseUint(row["first"], 10, 64)
 	s.ids.step, _ = strconv.ParseUint(row["step"], 10, 64)
 	if s.uuid, err = uuid.Parse(row["id"]); err == nil {
@@ -43,14 +43,14 @@ func describe(conn *client.Bulk) (s server, err error) {
 	return s, err
 }
 
-// takesTriggers tells whether the binary log lets the account create triggers. SUPER includes SET_USER_ID.
-func (s server) takesTriggers() bool {
-	return s.trusting || s.account.Has("SET_USER_ID", grants.Object{})
+// mayCreateTriggers tells whether the binary log lets the account create triggers. SUPER includes SET_USER_ID.
+func (s server) mayCreateTriggers() bool {
+	return s.trustsCreators || s.account.Has("SET_USER_ID", grants.Object{})
 }
 
 func (c *cutover) requirePrimaries(ctx context.Context) error {
 	for _, from := range c.job.Sources {
-		if err := with(ctx, from.URL, func(conn *client.Bulk) error { return requirePrimary(ctx, conn, from) }); err != nil {
+		if err := withSession(ctx, from.URL, func(conn *client.Bulk) error { return requirePrimary(ctx, conn, from) }); err != nil {
 			return err
 		}
 	}

@@ -12,13 +12,13 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// undo takes back what a pause does on one shard, unless the switch happens. The shard's
-// server does that by itself, and holds the job back until it has: its rows must fire no trigger.
+// undo rolls back what a pause does on one shard, unless the switch happens. The shard's server
+// does that by itself, and blocks the job until it has, as the job's rows must fire no trigger.
 type undo struct {
 	job        *jobfile.Job
 	shard      *shard
 	statements []string
-	beacon     *beacon
+	runLock    *runLock
 	// runner runs the lease, and brake holds the job back.
 	runner, brake *client.Bulk
 	lease         *lease
@@ -33,7 +33,7 @@ func openUndo(ctx context.Context, job *jobfile.Job, s *shard) (u *undo, err err
 	if u.statements == nil {
 		return nil, nil
 	}
-	if u.beacon, err = light(ctx, s.url, "binraft_handover_"+reverse.ShortHash(job.Name, fmt.Sprint(s.target), s.url.String())); err != nil {
+	if u.runLock, err = acquireRunLock(ctx, s.url, "binraft_handover_"+reverse.ShortHash(job.Name, fmt.Sprint(s.target), s.url.String())); err != nil {
 		return nil, err
 	}
 	if u.runner, err = connect(ctx, s.url); err != nil {
@@ -42,13 +42,13 @@ func openUndo(ctx context.Context, job *jobfile.Job, s *shard) (u *undo, err err
 	if u.brake, err = connect(ctx, s.url); err != nil {
 		return nil, err
 	}
-	return u, s.conn.Exec("DO GET_LOCK(" + u.beacon.lock(":work") + ", 1)")
+	return u, s.conn.Exec("DO GET_LOCK(" + u.runLock.nameSQL(":work") + ", 1)")
 }
 
-// arm comes before the shard is changed.
+// arm starts the lease and blocks the job. It must come before the shard is changed.
 func (u *undo) arm(ctx context.Context, end time.Time) (err error) {
 	const patient = "SET lock_wait_timeout = 86400, innodb_lock_wait_timeout = 86400"
-	working, leased := u.beacon.lock(":work"), u.beacon.lock(":lease")
+	working, leased := u.runLock.nameSQL(":work"), u.runLock.nameSQL(":lease")
 	after := []string{
 		fmt.Sprintf("SELECT '%s' FROM DUAL WHERE NOT @lapsed", kept),
 		"DO IF(@lapsed, 0, RELEASE_LOCK(" + leased + "))",
@@ -59,7 +59,7 @@ func (u *undo) arm(ctx context.Context, end time.Time) (err error) {
 		"DO GET_LOCK(" + working + ", 86400)",
 	}
 	after = append(append(after, u.statements...), "DO RELEASE_LOCK("+leased+")", fmt.Sprintf("SELECT '%s'", lapsed))
-	if u.lease, err = startLease(ctx, u.runner, u.beacon, time.Until(end), []string{patient, endSQL(end)}, after); err != nil {
+	if u.lease, err = startLease(ctx, u.runner, u.runLock, time.Until(end), []string{patient, endSQL(end)}, after); err != nil {
 		return err
 	}
 	brake := write.BrakeLock(u.job.Name, u.shard.url)
@@ -72,20 +72,20 @@ func (u *undo) arm(ctx context.Context, end time.Time) (err error) {
 	return err
 }
 
-// takeBack has the server do it now, and does it in a session of its own if that fails.
-func (u *undo) takeBack(ctx context.Context) error {
+// rollBack makes the lease lapse now, and runs its statements in a new session if that fails.
+func (u *undo) rollBack(ctx context.Context) error {
 	if u.lease == nil {
 		return nil
 	}
-	// A beacon that is out has ended the lease too.
-	_ = u.beacon.recall()
+	// If this fails the run lock is gone, which has ended the lease too.
+	_ = u.runLock.expireLease()
 	if u.lease.await(ctx) == lapsed {
 		return nil
 	}
-	return with(ctx, u.shard.url, func(conn *client.Bulk) error {
+	return withSession(ctx, u.shard.url, func(conn *client.Bulk) error {
 		failures := kill(ctx, conn, u.shard.conn)
 		for _, statement := range u.statements {
-			if err := insist(conn, statement); err != nil {
+			if err := execRetrying(conn, statement); err != nil {
 				failures = errors.Join(failures, fmt.Errorf("%s: %w", statement, err))
 			}
 		}

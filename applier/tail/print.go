@@ -34,14 +34,14 @@ const (
 	magenta = "35"
 )
 
-// mostValueLength is where a value is cut for people, in characters or bytes.
-const mostValueLength = 200
+// maxValueLength is where a value is cut for people, in characters or bytes.
+const maxValueLength = 200
 
 type printer struct {
 	out   *bufio.Writer
 	style Style
-	// headed is the latest transaction that got a heading, which its later parts share.
-	headed gtid.GTID
+	// lastHeading is the latest transaction that got a heading, which its later parts share.
+	lastHeading gtid.GTID
 }
 
 func newPrinter(out io.Writer, style Style) *printer {
@@ -62,8 +62,8 @@ func (p *printer) print(t *model.Transaction) error {
 }
 
 func (p *printer) printText(t *model.Transaction) {
-	if t.GTID != p.headed {
-		p.headed = t.GTID
+	if t.GTID != p.lastHeading {
+		p.lastHeading = t.GTID
 		fmt.Fprintln(p.out, p.paint(faint, t.Time.Local().Format("2006-01-02T15:04:05.000Z07:00")+" "+t.GTID.String()))
 	}
 	if t.DDL != nil {
@@ -137,14 +137,14 @@ func show(column *model.Column, value model.Value) string {
 	var shown string
 	switch class := column.Class(); {
 	case err != nil || class.HoldsBytes():
-		text, shown = value.Text, fmt.Sprintf("0x%.*X", mostValueLength, value.Text)
-		if len(text) <= mostValueLength {
+		text, shown = value.Text, fmt.Sprintf("0x%.*X", maxValueLength, value.Text)
+		if len(text) <= maxValueLength {
 			return shown
 		}
 	case class.IsNumeric():
 		return text
 	default:
-		start := fmt.Sprintf("%.*s", mostValueLength, text)
+		start := fmt.Sprintf("%.*s", maxValueLength, text)
 		if shown = start; class != model.JSON {
 			shown = strconv.Quote(start)
 		}

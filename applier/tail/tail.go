@@ -1,4 +1,4 @@
-// Package tail prints the row changes and DDL of a log for people, as they happen.
+// Package tail prints the row changes and DDL of a log as they happen, as text for people or as JSON lines.
 package tail
 
 import (

@@ -33,9 +33,9 @@ func Supervise(ctx context.Context) error {
 	if err := orders.Decode(&o); err != nil {
 		return fmt.Errorf(`only "binraft job cutover" starts this command: %w`, err)
 	}
-	conns := make([]*client.Conn, len(o.Beacons))
-	for i, beacon := range o.Beacons {
-		conn, err := client.Connect(ctx, beacon.Server)
+	conns := make([]*client.Conn, len(o.RunLocks))
+	for i, runLock := range o.RunLocks {
+		conn, err := client.Connect(ctx, runLock.Server)
 		if err != nil {
 			return answer(err)
 		}
@@ -63,17 +63,17 @@ func Supervise(ctx context.Context) error {
 	running, cancel := context.WithDeadlineCause(running, deadline, ErrLate)
 	defer cancel()
 	for i, conn := range conns {
-		if paused, err := conn.Value(o.Beacons[i].Paused); err != nil {
+		if paused, err := conn.Value(o.RunLocks[i].Paused); err != nil {
 			return answer(err)
 		} else if paused != "1" {
 			return answer(fmt.Errorf("%s has ended the pause, so --switch was not run", conn.Addr()))
 		}
 	}
 	err := run(running, o.Command)
-	// A cutover that has died reads no answer. One that is awake puts the beacons out too.
+	// A cutover that has died reads no answer. One that is awake also releases the run locks itself.
 	_ = answer(err)
 	for i := 0; err == nil && i < len(conns); i++ {
-		_ = conns[i].Exec(fmt.Sprint("KILL ", o.Beacons[i].Session))
+		_ = conns[i].Exec(fmt.Sprint("KILL ", o.RunLocks[i].Session))
 	}
 	return nil
 }
@@ -83,7 +83,7 @@ func run(ctx context.Context, command string) error {
 	// This shell leads the command's process group, and kills it if the supervisor dies too.
 	leader := exec.Command(shell, "-c", "read line || kill -9 0")
 	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	dismiss, err := leader.StdinPipe()
+	leaderInput, err := leader.StdinPipe()
 	if err == nil {
 		err = leader.Start()
 	}
@@ -98,7 +98,7 @@ func run(ctx context.Context, command string) error {
 	cmd.WaitDelay = time.Millisecond
 	err = cmd.Run()
 	if cmd.ProcessState != nil && cmd.ProcessState.Success() {
-		_, _ = io.WriteString(dismiss, "\n")
+		_, _ = io.WriteString(leaderInput, "\n")
 		return nil
 	}
 	_ = killGroup()

@@ -27,8 +27,8 @@ const stopLimit = 5 * time.Second
 // ErrLate tells that the command was killed at its deadline, or not started after it.
 var ErrLate = errors.New("the time for --switch ran out")
 
-// Beacon is a session that a server watches during the pause. Its end tells that the switch has happened.
-type Beacon struct {
+// RunLock is a session that a server watches during the pause. Its end tells that the switch has happened.
+type RunLock struct {
 	Server  client.Endpoint
 	Session uint32
 	// Paused is a condition in SQL, without which the command must not start.
@@ -37,8 +37,8 @@ type Beacon struct {
 
 // order is the first message on a supervisor's standard input. The second is the deadline, which starts the command.
 type order struct {
-	Command string
-	Beacons []Beacon
+	Command  string
+	RunLocks []RunLock
 }
 
 // outcome is a supervisor's answer to each message.
@@ -56,7 +56,7 @@ type Switch struct {
 }
 
 // Prepare starts the supervisor, so that its start and its logins take nothing of the pause. output takes what the command prints.
-func Prepare(ctx context.Context, command string, beacons []Beacon, output io.Writer) (*Switch, error) {
+func Prepare(ctx context.Context, command string, runLocks []RunLock, output io.Writer) (*Switch, error) {
 	binary, err := ownBinary()
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func Prepare(ctx context.Context, command string, beacons []Beacon, output io.Wr
 	}
 	if _ = theirs.Close(); err != nil {
 		_ = answers.Close()
-	} else if err = s.ask(ctx, order{command, beacons}); err != nil {
+	} else if err = s.ask(ctx, order{command, runLocks}); err != nil {
 		s.Close()
 	}
 	if err != nil {
@@ -106,7 +106,7 @@ func (s *Switch) ask(ctx context.Context, message any) error {
 	return nil
 }
 
-// stop looks to the supervisor as the cutover's death does.
+// stop closes the supervisor's input, as the death of the cutover would.
 func (s *Switch) stop() {
 	_ = s.orders.Close()
 	_ = s.supervisor.Process.Signal(syscall.SIGCONT)

@@ -8,13 +8,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestLedgerFindsWhatDoesNotCancel(t *testing.T) {
+func TestKeySumsFindWhatDoesNotCancel(t *testing.T) {
 	const keys = 20_000
-	for name, limit := range map[string]int{"in memory": ledgerBytes, "spilled twice over": 16 << 10} {
+	for name, limit := range map[string]int{"in memory": keySumsBytes, "spilled twice over": 16 << 10} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv("TMPDIR", t.TempDir())
 			random := rand.New(rand.NewPCG(1, 2))
-			l := newLedger(limit)
+			l := newKeySums(limit)
 			defer l.close()
 			var want, got []string
 			for _, i := range random.Perm(keys) {

@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	ledgerBytes = 16 << 20
-	ledgerFiles = 32
+	keySumsBytes = 16 << 20
+	spillFiles   = 32
 	// entryBytes is what a map spends on an entry, besides its key's text.
 	entryBytes = 64
 )
 
-// ledger sums weights by key, to find the keys whose sum is not zero. A source row adds
+// sums sums weights by key, to find the keys whose sum is not zero. A source row adds
 // its weight and a target row takes it away, in any order. What has not cancelled
 // out goes to temporary files once it outgrows the limit. It is safe for concurrent use.
-type ledger struct {
+type keySums struct {
 	limit int
 	seed  maphash.Seed
 
@@ -37,11 +37,11 @@ type spilledSum struct {
 	Sum uint64
 }
 
-func newLedger(limit int) *ledger {
-	return &ledger{limit: limit, seed: maphash.MakeSeed(), sums: map[string]uint64{}}
+func newKeySums(limit int) *keySums {
+	return &keySums{limit: limit, seed: maphash.MakeSeed(), sums: map[string]uint64{}}
 }
 
-func (l *ledger) add(key string, weight uint64) error {
+func (l *keySums) add(key string, weight uint64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	sum, known := l.sums[key]
@@ -61,13 +61,13 @@ func (l *ledger) add(key string, weight uint64) error {
 	return nil
 }
 
-func (l *ledger) spill() (err error) {
+func (l *keySums) spill() (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("cannot keep unmatched keys in a temporary file (TMPDIR names the folder): %w", err)
 		}
 	}()
-	for len(l.files) < ledgerFiles {
+	for len(l.files) < spillFiles {
 		file, err := os.CreateTemp("", "binraft-check-")
 		if err != nil {
 			return err
@@ -78,9 +78,9 @@ func (l *ledger) spill() (err error) {
 			return err
 		}
 	}
-	var parts [ledgerFiles][]spilledSum
+	var parts [spillFiles][]spilledSum
 	for key, sum := range l.sums {
-		part := &parts[maphash.String(l.seed, key)%ledgerFiles]
+		part := &parts[maphash.String(l.seed, key)%spillFiles]
 		*part = append(*part, spilledSum{key, sum})
 	}
 	clear(l.sums)
@@ -94,7 +94,7 @@ func (l *ledger) spill() (err error) {
 }
 
 // drain passes each key whose sum is not zero to visit, once. Nothing may be added afterwards.
-func (l *ledger) drain(visit func(key string) error) error {
+func (l *keySums) drain(visit func(key string) error) error {
 	if l.files == nil {
 		for key := range l.sums {
 			if err := visit(key); err != nil {
@@ -109,7 +109,7 @@ func (l *ledger) drain(visit func(key string) error) error {
 	l.sums = nil
 	for _, file := range l.files {
 		// A new seed divides a part that is still too large.
-		part := newLedger(l.limit)
+		part := newKeySums(l.limit)
 		err := part.load(file)
 		if err == nil {
 			err = part.drain(visit)
@@ -122,7 +122,7 @@ func (l *ledger) drain(visit func(key string) error) error {
 	return nil
 }
 
-func (l *ledger) load(file *os.File) error {
+func (l *keySums) load(file *os.File) error {
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (l *ledger) load(file *os.File) error {
 	}
 }
 
-func (l *ledger) close() {
+func (l *keySums) close() {
 	for _, file := range l.files {
 		_ = file.Close()
 	}

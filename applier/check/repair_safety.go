@@ -49,7 +49,7 @@ func (c *Checker) allowRepair(ctx context.Context, state JobState) error {
 	return nil
 }
 
-// confirmRepair checks all tables again if the targets' triggers may have carried a repair into tables that had their verdict.
+// confirmRepair checks all tables again if the targets' triggers may have carried a repair into tables that were checked already.
 func (c *Checker) confirmRepair(ctx context.Context, repaired *Report) (*Report, error) {
 	if repaired.Result != Equal || !slices.ContainsFunc(repaired.Tables, func(t *Table) bool { return t.Repaired > 0 }) {
 		return repaired, nil
@@ -72,7 +72,7 @@ func (c *Checker) confirmRepair(ctx context.Context, repaired *Report) (*Report,
 	return report, nil
 }
 
-// targetsHaveTriggers also holds where it cannot be ruled out.
+// targetsHaveTriggers is also true where triggers cannot be ruled out.
 func (p *plan) targetsHaveTriggers(ctx context.Context) (found bool, err error) {
 	for to, tables := range p.copies {
 		if to.postgres {

@@ -13,8 +13,8 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// lookBytes bounds the rows that one look keeps, unless they belong to one key.
-const lookBytes = 32 << 20
+// comparisonBytes bounds the rows that one comparison keeps, unless they belong to one key.
+const comparisonBytes = 32 << 20
 
 var (
 	errTooLarge = errors.New("the rows of these keys do not fit in memory together")
@@ -27,27 +27,27 @@ type version struct {
 	content [16]byte
 	// wanted counts such rows on the sources, and found those on the shard.
 	wanted, found int64
-	// feed and want are the first wanted one, and have the first found one.
-	feed       *side
-	want, have sighting
+	// want is the first such row that was read from source, and have the first from the shard.
+	source     *side
+	want, have scannedRow
 }
 
-// look reads the rows of some keys of a group: first the feeds, then the copies.
-type look struct {
+// comparison reads the rows of some keys of a group: first the source tables, then the copies.
+type comparison struct {
 	group    *group
 	keys     []string
 	versions map[string][]*version
 	// whole asks for every column, as a repair needs.
 	whole bool
-	// hints, if set, finds the keys' rows in the feeds that have no index for them.
+	// hints, if set, finds the keys' rows in the source tables that have no index for them.
 	hints    map[string][]hint
 	bytes    int
 	sessions map[*server]*session
 	postgres map[*server]*postgres.Conn
 }
 
-func newLook(g *group, keys []string) *look {
-	l := &look{group: g, keys: keys, versions: make(map[string][]*version, len(keys)),
+func newComparison(g *group, keys []string) *comparison {
+	l := &comparison{group: g, keys: keys, versions: make(map[string][]*version, len(keys)),
 		sessions: map[*server]*session{}, postgres: map[*server]*postgres.Conn{}}
 	for _, key := range keys {
 		l.versions[key] = nil
@@ -55,8 +55,8 @@ func newLook(g *group, keys []string) *look {
 	return l
 }
 
-// close releases the look's locks and snapshots.
-func (l *look) close() {
+// close releases the locks and snapshots.
+func (l *comparison) close() {
 	for _, lent := range l.sessions {
 		lent.giveBack(lent.Exec("ROLLBACK"))
 	}
@@ -67,8 +67,8 @@ func (l *look) close() {
 	clear(l.postgres)
 }
 
-// pin fixes the moment as of which the sides are read, unless it is fixed already.
-func (l *look) pin(ctx context.Context, sides []*side) error {
+// snapshot fixes the moment as of which the sides are read, unless it is fixed already.
+func (l *comparison) snapshot(ctx context.Context, sides []*side) error {
 	for _, s := range sides {
 		if l.postgres[s.server] != nil || l.sessions[s.server] != nil {
 			continue
@@ -97,8 +97,8 @@ func (l *look) pin(ctx context.Context, sides []*side) error {
 }
 
 // read notes the sides' rows. With lock, nobody can change them, or add one, until close.
-func (l *look) read(ctx context.Context, sides []*side, lock bool) error {
-	if err := l.pin(ctx, sides); err != nil {
+func (l *comparison) read(ctx context.Context, sides []*side, lock bool) error {
+	if err := l.snapshot(ctx, sides); err != nil {
 		return err
 	}
 	for _, s := range sides {
@@ -109,7 +109,7 @@ func (l *look) read(ctx context.Context, sides []*side, lock bool) error {
 		if chosen.columns != nil && chosen.keys == nil {
 			continue
 		}
-		note := func(seen sighting) error { return l.note(s, seen) }
+		note := func(seen scannedRow) error { return l.note(s, seen) }
 		if s.server.postgres {
 			if err := s.readPostgres(ctx, l.postgres[s.server], l.columns(s), chosen, note); err != nil {
 				return err
@@ -140,7 +140,7 @@ func busy(err error) error {
 	return err
 }
 
-func (l *look) columns(s *side) (columns []int) {
+func (l *comparison) columns(s *side) (columns []int) {
 	for i := range s.table.Columns {
 		// A row without a key is named by its short values.
 		if l.whole || slices.Contains(s.needed, i) || l.group.key == nil && !isLong(&s.table.Columns[i]) {
@@ -150,7 +150,7 @@ func (l *look) columns(s *side) (columns []int) {
 	return columns
 }
 
-func (l *look) note(from *side, seen sighting) error {
+func (l *comparison) note(from *side, seen scannedRow) error {
 	versions, asked := l.versions[seen.key]
 	if !asked {
 		return nil
@@ -167,20 +167,20 @@ func (l *look) note(from *side, seen sighting) error {
 		v.have, count = seen, v.found
 	} else {
 		v.wanted++
-		v.feed, v.want, count = from, seen, v.wanted
+		v.source, v.want, count = from, seen, v.wanted
 	}
 	if count == 1 {
 		l.bytes += seen.row.Size()
 	}
-	if l.bytes > lookBytes && len(l.keys) > 1 {
+	if l.bytes > comparisonBytes && len(l.keys) > 1 {
 		return errTooLarge
 	}
 	return nil
 }
 
-// lockTables stops all use of the feeds until the returned function is called. It
+// lockTables stops all use of the source tables until the returned function is called. It
 // takes write locks, as a request for a read lock starves behind steady writers.
-func (l *look) lockTables(ctx context.Context) (unlock func(), err error) {
+func (l *comparison) lockTables(ctx context.Context) (unlock func(), err error) {
 	var locked []*session
 	unlock = func() {
 		for _, lent := range locked {
@@ -189,8 +189,8 @@ func (l *look) lockTables(ctx context.Context) (unlock func(), err error) {
 		locked = nil
 	}
 	tables := map[*server][]string{}
-	for _, feed := range l.group.feeds {
-		tables[feed.server] = append(tables[feed.server], feed.table.Name.Quoted()+" WRITE")
+	for _, source := range l.group.sources {
+		tables[source.server] = append(tables[source.server], source.table.Name.Quoted()+" WRITE")
 	}
 	for from, names := range tables {
 		lent, err := from.borrow(ctx)
@@ -206,7 +206,7 @@ func (l *look) lockTables(ctx context.Context) (unlock func(), err error) {
 }
 
 // differing returns the keys whose rows are not as the sources have them.
-func (l *look) differing() []string {
+func (l *comparison) differing() []string {
 	return slices.DeleteFunc(slices.Clone(l.keys), func(key string) bool {
 		return !slices.ContainsFunc(l.versions[key], func(v *version) bool { return v.wanted != v.found })
 	})
@@ -216,39 +216,39 @@ func (l *look) differing() []string {
 type finding struct {
 	Difference
 	copy *side
-	// lacking is what the shard should gain, if anything, and surplus what it should lose.
-	lacking *version
-	surplus []*version
+	// missing is the version that the shard should gain, if any, and extra those that it should lose.
+	missing *version
+	extra   []*version
 }
 
-func (l *look) findings(key string) (findings []finding) {
-	for shard, held := range l.group.copies {
-		f := finding{copy: held}
-		var wanted, surplus int64
-		var feeds []string
+func (l *comparison) findings(key string) (findings []finding) {
+	for shard, target := range l.group.copies {
+		f := finding{copy: target}
+		var wanted, extra int64
+		var sources []string
 		for _, v := range l.versions[key] {
 			if v.shard != shard {
 				continue
 			}
 			if wanted += v.wanted; v.wanted > 0 {
-				feeds = append(feeds, v.feed.String())
+				sources = append(sources, v.source.String())
 			}
 			if v.wanted > v.found {
-				f.lacking, f.Key = v, v.feed.describe(v.want.shaped)
+				f.missing, f.Key = v, v.source.describe(v.want.shaped)
 			} else if v.wanted < v.found {
-				f.surplus, f.Key = append(f.surplus, v), held.describe(v.have.shaped)
-				surplus += v.found - v.wanted
+				f.extra, f.Key = append(f.extra, v), target.describe(v.have.shaped)
+				extra += v.found - v.wanted
 			}
 		}
 		switch {
-		case f.lacking == nil && f.surplus == nil:
+		case f.missing == nil && f.extra == nil:
 			continue
-		case f.lacking == nil:
-			f.Kind, f.Rows = Extra, surplus
+		case f.missing == nil:
+			f.Kind, f.Rows = Extra, extra
 		case wanted > 1 && l.group.key != nil:
-			f.Kind, f.Rows, f.Detail = Collision, 1, fmt.Sprintf("%d rows of %s have this key", wanted, strings.Join(slices.Compact(feeds), " and "))
-		case f.surplus == nil:
-			f.Kind, f.Rows = Missing, f.lacking.wanted-f.lacking.found
+			f.Kind, f.Rows, f.Detail = Collision, 1, fmt.Sprintf("%d rows of %s have this key", wanted, strings.Join(slices.Compact(sources), " and "))
+		case f.extra == nil:
+			f.Kind, f.Rows = Missing, f.missing.wanted-f.missing.found
 		default:
 			f.Kind, f.Rows = Changed, 1
 		}
@@ -261,7 +261,7 @@ func (l *look) findings(key string) (findings []finding) {
 }
 
 // wantedOf sums up what the sources hold under a key, to tell whether it changes.
-func (l *look) wantedOf(key string) string {
+func (l *comparison) wantedOf(key string) string {
 	var parts []string
 	for _, v := range l.versions[key] {
 		if v.wanted > 0 {

@@ -25,9 +25,9 @@ func (l *logPosition) position() (gtid.Set, error) {
 	return l.seen.Clone(), l.err
 }
 
-// follower reads one source's log from the job's saved position. It tells
+// sourceLog reads one source's log from the job's saved position. It tells
 // which keys have changed, and never supplies a value that is compared.
-type follower struct {
+type sourceLog struct {
 	logPosition
 	// last is the latest transaction in seen that changes one of the job's tables.
 	last gtid.GTID
@@ -35,12 +35,12 @@ type follower struct {
 	prepared map[gtid.GTID]bool
 }
 
-// follow returns a follower for each source. If there are none yet, it starts them only if asked to.
-func (c *Checker) follow(ctx context.Context, start bool) ([]*follower, error) {
+// openSourceLogs returns the sourceLog of each source. If there are none yet, it opens them only if start is set.
+func (c *Checker) openSourceLogs(ctx context.Context, start bool) ([]*sourceLog, error) {
 	c.storeMu.Lock()
 	defer c.storeMu.Unlock()
-	if c.followers != nil || !start {
-		return c.followers, nil
+	if c.sourceLogs != nil || !start {
+		return c.sourceLogs, nil
 	}
 	state, err := checkpoint.Load(ctx, c.store)
 	if err != nil {
@@ -50,23 +50,23 @@ func (c *Checker) follow(ctx context.Context, start bool) ([]*follower, error) {
 	}
 	for i, from := range c.sources {
 		saved := state.Sources[i]
-		f := &follower{logPosition: logPosition{seen: saved.Position.Clone()}, prepared: map[gtid.GTID]bool{}}
+		f := &sourceLog{logPosition: logPosition{seen: saved.Position.Clone()}, prepared: map[gtid.GTID]bool{}}
 		config := binlog.Config{Source: i, Members: from.members, From: saved.Position, Catalog: saved.Catalog,
 			Schemas: from.rules.SelectsSchema, Selects: from.rules.Selects, Log: c.log}
-		c.followers = append(c.followers, f)
-		c.following.Go(func() { c.readInto(f, c.changes.watchOutside(config)) })
+		c.sourceLogs = append(c.sourceLogs, f)
+		c.logReaders.Go(func() { c.readInto(f, c.changes.watchOutside(config)) })
 	}
-	return c.followers, nil
+	return c.sourceLogs, nil
 }
 
-func (c *Checker) readInto(f *follower, config binlog.Config) {
+func (c *Checker) readInto(f *sourceLog, config binlog.Config) {
 	log := binlog.Open(c.life, config)
 	defer log.Close()
-	matters := false
+	relevant := false
 	for {
 		item, err := log.Next()
 		if err == nil {
-			matters = c.changes.add(c.plan.Load(), &item.Transaction, c.sources[config.Source].rules) || matters
+			relevant = c.changes.add(c.plan.Load(), &item.Transaction, c.sources[config.Source].rules) || relevant
 		}
 		f.mu.Lock()
 		switch {
@@ -77,8 +77,8 @@ func (c *Checker) readInto(f *follower, config binlog.Config) {
 			f.seen.Add(item.GTID)
 		case !item.More:
 			delete(f.prepared, item.Prepare)
-			if f.seen.Add(item.GTID); matters {
-				f.last, matters = item.GTID, false
+			if f.seen.Add(item.GTID); relevant {
+				f.last, relevant = item.GTID, false
 			}
 		}
 		f.mu.Unlock()
@@ -88,8 +88,8 @@ func (c *Checker) readInto(f *follower, config binlog.Config) {
 	}
 }
 
-// lastThatMatters returns the latest transaction for the job so far, and whether the follower has seen all of wanted.
-func (f *follower) lastThatMatters(wanted gtid.Set) (last gtid.GTID, reached bool, err error) {
+// lastRelevant returns the latest transaction for the job so far, and whether the reader has seen all of wanted.
+func (f *sourceLog) lastRelevant(wanted gtid.Set) (last gtid.GTID, reached bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.last, f.seen.ContainsSet(wanted), f.err
@@ -100,8 +100,8 @@ func (c *Checker) Prepared(ctx context.Context) (prepared gtid.Set, err error) {
 	if err := c.awaitSources(ctx, nil); err != nil {
 		return prepared, err
 	}
-	followers, err := c.follow(ctx, true)
-	for _, f := range followers {
+	sourceLogs, err := c.openSourceLogs(ctx, true)
+	for _, f := range sourceLogs {
 		f.mu.Lock()
 		for id := range f.prepared {
 			prepared.Add(id)
@@ -117,9 +117,9 @@ func (c *Checker) awaitSources(ctx context.Context, applied []gtid.Set) error {
 	if err != nil || containAll(applied, wanted) {
 		return err
 	}
-	followers, err := c.follow(ctx, true)
-	for i := 0; err == nil && i < len(followers); i++ {
-		err = await(ctx, "the cluster", wanted[i], followers[i].position)
+	sourceLogs, err := c.openSourceLogs(ctx, true)
+	for i := 0; err == nil && i < len(sourceLogs); i++ {
+		err = await(ctx, "the cluster", wanted[i], sourceLogs[i].position)
 	}
 	return err
 }
