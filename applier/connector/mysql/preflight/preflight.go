@@ -10,7 +10,6 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
-	"binraft/internal/mysql/grants"
 )
 
 // Checks returns MySQL's part of a job's preflight.
@@ -89,13 +88,4 @@ func notePlainText(log logrus.FieldLogger, conn *client.Conn, asked client.TLS) 
 	if asked.Preferred() && conn.TLSInUse() == client.NoTLS {
 		log.Warnf("%s offers no usable TLS (1.2 or later), so its rows cross the network in plain text; turn TLS on there, or accept this with ssl-mode=disabled", conn.Addr())
 	}
-}
-
-// onTable asks for privileges on a table's schema, and accepts them on the table alone.
-func onTable(schema, table, reason string, privileges ...string) []grants.Need {
-	needs := grants.Each(grants.Schema(schema), reason, privileges...)
-	for i := range needs {
-		needs[i].Or = []grants.Need{{Privilege: needs[i].Privilege, On: grants.Table(schema, table)}}
-	}
-	return needs
 }

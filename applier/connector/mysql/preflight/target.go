@@ -94,7 +94,7 @@ func (t *target) check() error {
 		}
 		for _, name := range named {
 			if name = t.URL.Place(in.Selection.Rename(name)); len(in.Tables) == 0 {
-				t.Advise(t.account, slices.Concat(writeNeeds(name), onTable(name.Schema, name.Table, "to create tables and to follow DDL", "CREATE", "ALTER", "DROP", "INDEX", "REFERENCES"))...)
+				t.Advise(t.account, slices.Concat(writeNeeds(name), grants.OnTable(name.Schema, name.Table, "to create tables and to follow DDL", "CREATE", "ALTER", "DROP", "INDEX", "REFERENCES"))...)
 			}
 		}
 	}
@@ -111,7 +111,7 @@ func (t *target) checkOwnSchema(tables ...string) error {
 		if !present[model.Name{Schema: model.OwnSchema, Table: table}] {
 			privileges = append(privileges, "CREATE")
 		}
-		t.Require(t.account, onTable(model.OwnSchema, table, "to keep the checkpoint", privileges...)...)
+		t.Require(t.account, grants.OnTable(model.OwnSchema, table, "to keep the checkpoint", privileges...)...)
 	}
 	t.Advise(t.account, grants.Each(grants.Schema(model.OwnSchema), "to follow a RENAME of several tables", "CREATE", "ALTER", "DROP")...)
 	return nil
@@ -123,8 +123,8 @@ func (t *target) present(tables []*model.Table) (map[model.Name]bool, error) {
 }
 
 func writeNeeds(name model.Name) []grants.Need {
-	return append(onTable(name.Schema, name.Table, "to write rows", "SELECT", "INSERT", "UPDATE", "DELETE"),
-		onTable(name.Schema, name.Table, "to see triggers, which would fire on the job's writes", "TRIGGER")...)
+	return append(grants.OnTable(name.Schema, name.Table, "to write rows", "SELECT", "INSERT", "UPDATE", "DELETE"),
+		grants.OnTable(name.Schema, name.Table, "to see triggers, which would fire on the job's writes", "TRIGGER")...)
 }
 
 func (t *target) checkTables(tables []*model.Table) error {
@@ -171,7 +171,7 @@ func (t *target) checkTables(tables []*model.Table) error {
 
 func (t *target) requireFor(table *model.Table, exists bool) {
 	need := func(required bool, reason string, privileges ...string) {
-		if needs := onTable(table.Name.Schema, table.Name.Table, reason, privileges...); required {
+		if needs := grants.OnTable(table.Name.Schema, table.Name.Table, reason, privileges...); required {
 			t.Require(t.account, needs...)
 		} else {
 			t.Advise(t.account, needs...)
