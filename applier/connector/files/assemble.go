@@ -29,7 +29,7 @@ func fieldsOf(table *model.Table, typed func(column int) bool) []field {
 	return fields
 }
 
-// lineFormat spells a text file.
+// lineFormat writes the lines of a text file.
 type lineFormat interface {
 	appendHeader(line []byte) []byte
 	appendRow(line []byte, cells []cell) []byte

@@ -28,8 +28,8 @@ func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) 
 type slots struct {
 	table         *model.Table
 	exact, folded map[string]int
-	// spell turns text of a CSV or JSON Lines file into what the slot's column parses.
-	spell func(slot int, text string) (string, error)
+	// normalize turns text of a CSV or JSON Lines file into what the slot's column parses.
+	normalize func(slot int, text string) (string, error)
 }
 
 func newSlots(table *model.Table) *slots {
@@ -113,7 +113,7 @@ func parseValue(c *model.Column, text, types string) (model.Value, error) {
 	}
 	value, err := c.Parse(text)
 	if err == nil && types == "" && c.Class() == model.JSON {
-		err = vetNumbers(c, text)
+		err = checkNumbers(c, text)
 	}
 	if err != nil || types == "" {
 		return value, err
@@ -148,7 +148,7 @@ func showRow(table *model.Table, row model.Row, cells []cell) error {
 		if !class.HoldsBytes() && !utf8.ValidString(text) {
 			return fmt.Errorf("column %s holds bytes that are not text", c.Name)
 		}
-		// Numbers, bytes and text that was UTF-8 already are their own spelling.
+		// Numbers, bytes and text that was UTF-8 already are written as they are.
 		if !class.IsNumeric() && !class.HoldsBytes() && (class != model.Text || text != value.Text) {
 			if back, err := parseValue(c, text, types); err != nil {
 				return fmt.Errorf("the value could not be read back from a file: %w", err)

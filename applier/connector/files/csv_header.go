@@ -17,8 +17,8 @@ import (
 const (
 	sampleBytes   = 2 << 20
 	sampleRecords = 100
-	// mostTitles is how many lines of a title may stand above a header that has to be guessed.
-	mostTitles = 10
+	// maxTitles is how many lines of a title may stand above a header that has to be guessed.
+	maxTitles = 10
 )
 
 // sampled is a record near the start of a file that is not empty.
@@ -27,9 +27,9 @@ type sampled struct {
 	// width counts the cells up to the last that is not empty, and filled those that are not.
 	width, filled int
 	at, after     span
-	// apart tells that an empty row follows.
+	// apart means that an empty row follows.
 	apart bool
-	// spaced tells that a space follows each delimiter.
+	// spaced means that a space follows each delimiter.
 	spaced bool
 }
 
@@ -119,7 +119,7 @@ func (f *csvFile) samples() ([]sample, error) {
 	return samples, nil
 }
 
-// findHeader settles the delimiter, the names of the fields, and where the rows start.
+// findHeader determines the delimiter, the names of the fields, and where the rows start.
 func (f *csvFile) findHeader() error {
 	samples, err := f.samples()
 	if err != nil {
@@ -194,7 +194,7 @@ func (f *csvFile) guess(samples []sample) (best sample, header int, err error) {
 			}
 		}
 		// Below a supposed title, a few lines with a comma do not make a table.
-		if score == 0 || len(s.records[at].cells) < 2 || at > 0 && (at > mostTitles || score < 2 || 2*score <= len(s.records)-at) {
+		if score == 0 || len(s.records[at].cells) < 2 || at > 0 && (at > maxTitles || score < 2 || 2*score <= len(s.records)-at) {
 			continue
 		}
 		if score == bestScore {
@@ -206,7 +206,7 @@ func (f *csvFile) guess(samples []sample) (best sample, header int, err error) {
 	return best, header, err
 }
 
-// isTitle tells a record of one cell, or one that stands apart from a wider one.
+// isTitle recognizes a record of one cell, or one that stands apart from a wider one.
 func (s sample) isTitle(at int) bool {
 	r := s.records[at]
 	if at+1 < len(s.records) && r.apart && r.width < s.records[at+1].width {
@@ -215,7 +215,7 @@ func (s sample) isTitle(at int) bool {
 	return r.width == 1 && slices.ContainsFunc(s.records[at+1:], func(later sampled) bool { return later.width > 1 })
 }
 
-// couldBeOneColumn tells a single bare title right above a supposed header that looks like the rows below it.
+// couldBeOneColumn recognizes a single bare title right above a supposed header that looks like the rows below it.
 func (s sample) couldBeOneColumn(header int) bool {
 	if title := s.records[0]; header != 1 || title.apart || len(title.cells) > 1 {
 		return false
@@ -243,35 +243,35 @@ func (f *csvFile) takeGuessedHeader(header sampled, rows []sampled) error {
 	if !utf8.ValidString(strings.Join(f.names, ",")) {
 		return fmt.Errorf("line %d: %w", header.at.Line, errNotUTF8)
 	}
-	doubt := func(reason string) error {
+	ambiguous := func(reason string) error {
 		return fmt.Errorf("line %d may not be the header, as %s: name the header's line in the URL, as in ?header=%[1]d, or say ?header=none", header.at.Line, reason)
 	}
 	guessed := f.options.header == 0
 	for i, name := range f.names {
 		name = strings.TrimSpace(name)
 		if _, err := strconv.ParseFloat(name, 64); guessed && i == 0 && err == nil && name[0] <= '9' {
-			return doubt("it starts with a number")
+			return ambiguous("it starts with a number")
 		}
 		if guessed && looksLikeValue(name) {
-			return doubt(fmt.Sprintf("its field %.40q looks like a value", name))
+			return ambiguous(fmt.Sprintf("its field %.40q looks like a value", name))
 		}
 		if guessed && name != "" && inColumn(rows, i, func(cell string) bool { return cell == name }) {
-			return doubt(fmt.Sprintf("its field %.40q is also in a row below", name))
+			return ambiguous(fmt.Sprintf("its field %.40q is also in a row below", name))
 		}
 		if name == "" && inColumn(rows, i, func(cell string) bool { return cell != "" }) {
 			if guessed {
-				return doubt(fmt.Sprintf("its field %d has no name", i+1))
+				return ambiguous(fmt.Sprintf("its field %d has no name", i+1))
 			}
 			f.names[i] = numberedName(i)
 		}
 	}
 	wider := len(slices.DeleteFunc(slices.Clone(rows), func(r sampled) bool { return r.width <= len(header.cells) }))
 	if guessed && wider > 1 && 2*wider > len(rows) {
-		return doubt("most rows have more fields")
+		return ambiguous("most rows have more fields")
 	}
 	// With a definition, the names are checked against its columns instead.
-	if guessed && f.definition.table == nil && !showsHeader(f.names, rows) {
-		return doubt("nothing tells its words from those of a row")
+	if guessed && f.definition.table == nil && !looksLikeHeader(f.names, rows) {
+		return ambiguous("nothing tells its words from those of a row")
 	}
 	return nil
 }

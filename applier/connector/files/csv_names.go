@@ -6,8 +6,8 @@ import (
 	"unicode"
 )
 
-// showsHeader tells whether anything speaks for a first line being the header. Among nothing but words, it could as well be a row.
-func showsHeader(names []string, rows []sampled) bool {
+// looksLikeHeader tells whether there is any sign that a first line is the header. If all rows hold only words, it could as well be a row.
+func looksLikeHeader(names []string, rows []sampled) bool {
 	var named, usual int
 	for i, name := range names {
 		if fold(name) == "" {
@@ -22,7 +22,7 @@ func showsHeader(names []string, rows []sampled) bool {
 	return 2*usual >= named
 }
 
-// mostlyValues tells a column of numbers, dates or addresses, in which a word stands out.
+// mostlyValues recognizes a column of numbers, dates or addresses, in which a word stands out.
 func mostlyValues(rows []sampled, i int) bool {
 	balance := 0
 	for _, r := range rows {
@@ -37,10 +37,10 @@ func mostlyValues(rows []sampled, i int) bool {
 	return balance > 0
 }
 
-// isNullWord tells the words that database exports write for NULL.
+// isNullWord recognizes the words that database exports write for NULL.
 func isNullWord(cell string) bool { return cell == "NULL" || cell == `\N` }
 
-// isFigure tells digits with whatever signs, as in €5 or (1 250).
+// isFigure recognizes digits with whatever signs, as in €5 or (1 250).
 func isFigure(cell string) bool {
 	return strings.ContainsFunc(cell, unicode.IsDigit) && !strings.ContainsFunc(cell, unicode.IsLetter)
 }
@@ -50,7 +50,7 @@ const usualWords = "id uuid sku name firstname lastname surname username nicknam
 	"email address street city town country region province zip postcode phone url code category type status label " +
 	"key value date company department language currency gender"
 
-// isUsualName tells one of usualWords, also as the end of a name such as customer_id or First Name, but not Kansas City.
+// isUsualName recognizes one of usualWords, also as the end of a name such as customer_id or First Name, but not Kansas City.
 func isUsualName(name string) bool {
 	name = fold(name)
 	last := name[strings.LastIndexAny(name, "_ ")+1:]

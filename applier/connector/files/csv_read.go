@@ -149,6 +149,6 @@ func (f *csvFile) cell(slots *slots, slot int, field csvField) (cell, error) {
 	case f.guarded && class.HasCharset():
 		text = unguard(text)
 	}
-	text, err := slots.spell(slot, text)
+	text, err := slots.normalize(slot, text)
 	return cell{text, true}, err
 }

@@ -5,14 +5,14 @@ import (
 	"strings"
 )
 
-// csvLines spells CSV as PostgreSQL does: NULL is an empty field, the empty string is "", and bytes are \x and hexadecimal.
+// csvLines writes CSV as PostgreSQL does: NULL is an empty field, the empty string is "", and bytes are \x and hexadecimal.
 type csvLines struct {
 	fields    []field
 	delimiter byte
 	guard     bool
 }
 
-// isFormula tells text that a spreadsheet would run. Apostrophes before it count too, which makes the guard reversible.
+// isFormula recognizes text that a spreadsheet would run. Apostrophes before it count too, which makes the guard reversible.
 func isFormula(text string) bool {
 	text = strings.TrimLeft(strings.TrimLeft(text, "'"), " ")
 	return text != "" && strings.IndexByte("=+-@\t\r\n", text[0]) >= 0
@@ -50,7 +50,7 @@ func (csvLines) appendText(line []byte, text string, guard bool) []byte {
 	if guard && isFormula(text) {
 		text = "'" + text
 	}
-	// Quotes also keep text from passing for a blank line, PostgreSQL's end mark, a byte-order mark or a sep= line.
+	// Quotes also keep text from being taken for a blank line, PostgreSQL's end mark, a byte-order mark or a sep= line.
 	if text != "" && text != `\.` && strings.TrimSpace(text) == text && !strings.ContainsAny(text, delimiters+"\"\r\n=") && text[0] != 0xEF {
 		return append(line, text...)
 	}

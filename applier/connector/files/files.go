@@ -1,6 +1,8 @@
 // Package files reads and writes folders of CSV, JSON Lines or Parquet files, a file for each table.
+// A Reader splits each file into spans that tasks read side by side. A Writer keeps chunks in a hidden
+// staging folder, and joins them into a table's file once its copy is complete.
 //
-// A table's definition travels as a CREATE TABLE, beside a text file or inside a Parquet file.
+// A table's definition travels as a CREATE TABLE, beside a text file (its sidecar) or inside a Parquet file.
 // Files are untrusted: that statement is only ever parsed, and a target gets one that is built anew.
 package files
 
@@ -29,7 +31,7 @@ const (
 )
 
 const (
-	// maxRowBytes bounds a row as its file spells it. A blob takes twice its size in CSV.
+	// maxRowBytes bounds a row as its file has it. A blob takes twice its size in CSV.
 	maxRowBytes = 256 << 20
 	// maxDepth and maxColumns are MySQL's own limits for a document and a table.
 	maxDepth   = 100
@@ -42,7 +44,7 @@ const (
 
 var errRowTooLarge = fmt.Errorf("the row takes over %d MiB in the file, which is the limit", maxRowBytes>>20)
 
-// escapeName spells a name in characters that mean nothing to a file system, and leaves no dot.
+// escapeName writes a name in characters that mean nothing to a file system, and leaves no dot.
 func escapeName(name string) string {
 	var escaped strings.Builder
 	for _, r := range name {
@@ -86,7 +88,7 @@ func splitFileName(file string) (stem, format string) {
 	return strings.TrimSuffix(file, extension), format
 }
 
-// describeNames tells a user what splitFileName takes for a format.
+// describeNames says, for an error message, which file names belong to a format.
 func describeNames(format string) string {
 	if format == formatParquet {
 		return "TABLE.parquet"

@@ -166,7 +166,7 @@ func (f jsonFile) cell(slots *slots, slot int, value string) (cell, error) {
 	if err != nil {
 		return cell{}, err
 	} else if !class.HoldsBytes() {
-		text, err = slots.spell(slot, text)
+		text, err = slots.normalize(slot, text)
 		return cell{text, true}, err
 	}
 	raw, err := base64.StdEncoding.DecodeString(text)
@@ -176,7 +176,7 @@ func (f jsonFile) cell(slots *slots, slot int, value string) (cell, error) {
 	return cell{string(raw), true}, nil
 }
 
-// jsonLines spells a row as an object. A document stands in it as itself, so the key of a NULL document is left out.
+// jsonLines writes a row as an object. A document stands in it as itself, so the key of a NULL document is left out.
 type jsonLines struct{ fields []field }
 
 func (jsonLines) appendHeader(line []byte) []byte { return line }

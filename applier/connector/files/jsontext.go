@@ -49,8 +49,8 @@ func roundedNumber(text string) string {
 	return ""
 }
 
-// vetNumbers refuses a valid document that a JSON column would not give back.
-func vetNumbers(c *model.Column, text string) error {
+// checkNumbers refuses a valid document that a JSON column would not give back.
+func checkNumbers(c *model.Column, text string) error {
 	if number := roundedNumber(text); number != "" {
 		return fmt.Errorf("column %s is JSON, and would round the number %.60s: write that as a string, or make the column text", c.Name, number)
 	}

@@ -13,17 +13,17 @@ import (
 	"binraft/applier/model"
 )
 
-// listing is what a source's folder holds. Each entry is a table's file, plainly not data, or a stray.
+// listing is what a source's folder holds. Each entry is a table's file, plainly not data, or unreadable.
 type listing struct {
 	dir, format string
-	// schema is that of the files whose names have none, and unqualified tells that there are such.
+	// schema is that of the files whose names have none, and unqualified means that there are such.
 	schema      string
 	unqualified bool
 	ignore      []string
 	// paths has the files of each table, of which there must be one.
 	paths map[model.Name][]string
-	// strays are the files and subfolders that may hold rows, and that the reader cannot take.
-	strays []string
+	// unreadable has the files and subfolders that may hold rows, and that the reader cannot take.
+	unreadable []string
 }
 
 // list reads a folder, or takes a single file whatever its extension. own are the files that the job itself writes.
@@ -47,18 +47,18 @@ func list(root, format string, options *options, own ...string) (*listing, error
 	}
 	for _, entry := range entries {
 		file := entry.Name()
-		if l.passesOver(file) || slices.ContainsFunc(own, func(own string) bool { return isOwn(filepath.Join(root, file), own) }) {
+		if l.ignores(file) || slices.ContainsFunc(own, func(own string) bool { return isOwn(filepath.Join(root, file), own) }) {
 			continue
 		}
 		if stem, format := splitFileName(file); format == l.format {
 			l.add(stem, file)
 		} else {
-			l.strays = append(l.strays, file)
+			l.unreadable = append(l.unreadable, file)
 		}
 	}
-	l.strays = slices.DeleteFunc(l.strays, l.accompanies)
+	l.unreadable = slices.DeleteFunc(l.unreadable, l.belongsToTable)
 	if len(l.paths) == 0 {
-		if err := l.vet(func(model.Name) bool { return true }); err != nil {
+		if err := l.checkComplete(func(model.Name) bool { return true }); err != nil {
 			return nil, err
 		}
 		return nil, fmt.Errorf("%s has no file named TABLE.%s or SCHEMA.TABLE.%[2]s", root, format)
@@ -72,15 +72,15 @@ func (l *listing) add(stem, file string) {
 	l.unqualified = l.unqualified || !strings.Contains(stem, ".")
 }
 
-// isOwn tells a job's state file or reject file, and those that it keeps beside them.
+// isOwn recognizes a job's state file or reject file, and those that it keeps beside them.
 func isOwn(file, own string) bool {
 	file, _ = filepath.Abs(file) // which fails only without a working directory
 	absolute, _ := filepath.Abs(own)
 	return own != "" && (file == absolute || strings.HasPrefix(file, absolute+"."))
 }
 
-// passesOver tells a name that the URL ignores, or that is plainly not data: hidden, a lock, a marker, a checksum, a job file or prose.
-func (l *listing) passesOver(file string) bool {
+// ignores is true for a name that the URL ignores, or that is plainly not data: hidden, a lock, a marker, a checksum, a job file or prose.
+func (l *listing) ignores(file string) bool {
 	matches := func(name string, patterns ...string) bool {
 		return slices.ContainsFunc(patterns, func(pattern string) bool {
 			matched, _ := path.Match(pattern, name) // the options have checked it
@@ -96,27 +96,27 @@ func (l *listing) passesOver(file string) bool {
 		"*.yaml", "*.yml", "*.md", "readme", "readme.txt", "license", "license.txt")
 }
 
-// accompanies tells a table's definition, or the same table in another format, as a job with several targets writes them.
-func (l *listing) accompanies(file string) bool {
+// belongsToTable recognizes a table's definition, or the same table in another format, as a job with several targets writes them.
+func (l *listing) belongsToTable(file string) bool {
 	stem, format := splitFileName(strings.TrimSuffix(file, sidecarSuffix))
 	info, err := os.Stat(filepath.Join(l.dir, file))
 	return err == nil && !info.IsDir() && format != "" && l.paths[tableName(stem, l.schema)] != nil
 }
 
-// vet refuses all that may hold rows of a selected table and would not be read.
-func (l *listing) vet(selected func(model.Name) bool) error {
-	const mostListed = 10
+// checkComplete refuses any entry that may hold rows of a selected table and would not be read.
+func (l *listing) checkComplete(selected func(model.Name) bool) error {
+	const maxListed = 10
 	var unread []string
-	for _, stray := range l.strays {
-		if len(unread) > mostListed {
+	for _, entryName := range l.unreadable {
+		if len(unread) > maxListed {
 			break
 		}
-		if file := l.firstSelected(stray, selected); file != "" {
+		if file := l.firstSelected(entryName, selected); file != "" {
 			unread = append(unread, file)
 		}
 	}
-	if len(unread) > mostListed {
-		unread[mostListed] = "more"
+	if len(unread) > maxListed {
+		unread[maxListed] = "more"
 	}
 	if len(unread) > 0 {
 		top, _, _ := strings.Cut(unread[0], string(filepath.Separator))
@@ -133,11 +133,11 @@ func (l *listing) vet(selected func(model.Name) bool) error {
 	return nil
 }
 
-// firstSelected returns the first file at or below a stray whose path may name a selected table, or "".
-func (l *listing) firstSelected(stray string, selected func(model.Name) bool) (found string) {
+// firstSelected returns the first file at or below an unreadable entry whose path may name a selected table, or "".
+func (l *listing) firstSelected(entryName string, selected func(model.Name) bool) (found string) {
 	// What cannot be listed counts as a file, and so does a link.
-	_ = filepath.WalkDir(filepath.Join(l.dir, stray), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && l.passesOver(entry.Name()) {
+	_ = filepath.WalkDir(filepath.Join(l.dir, entryName), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && l.ignores(entry.Name()) {
 			if entry.IsDir() {
 				return fs.SkipDir
 			}

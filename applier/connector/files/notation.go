@@ -26,7 +26,7 @@ var (
 	pointNumber = regexp.MustCompile(`^[-+]?(?:[1-9]\d{0,2}(?:[, \x{a0}\x{202f}'’]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3})(?:\.\d+)?$`)
 )
 
-// otherMinus matches a negative number as typesetters, accountants and ledgers write it.
+// otherMinus matches a negative number as typesetters, accountants and banks write it.
 var otherMinus = regexp.MustCompile(`^(?:−([\d.,].*)|\(([\d.,].*)\)|([\d.,].*)-)$`)
 
 func plainMinus(text string) string {
@@ -97,20 +97,21 @@ func dateReadings(text string) (r readings) {
 	if parts == nil {
 		return r
 	}
-	spell := func(day, month string) string {
+	normalize := func(day, month string) string {
 		if len(month) == 2 && month > "12" {
 			return ""
 		}
 		return fmt.Sprintf("%s-%02s-%02s%s", parts[3], month, day, parts[4])
 	}
-	return readings{spell(parts[1], parts[2]), spell(parts[2], parts[1])}
+	return readings{normalize(parts[1], parts[2]), normalize(parts[2], parts[1])}
 }
 
 func isDate(class model.Class) bool {
 	return class == model.Date || class == model.DateTime || class == model.Timestamp
 }
 
-// survey has, for each column, the notations that its values prove by having no other reading.
+// survey is the result of a pass over a whole file: for each column, the notations of those values
+// that can be read in only one way. It decides what an ambiguous value such as 1,234 or 01/02/2024 means.
 type survey struct {
 	// dotted is for dates with dots, which say nothing of those with slashes.
 	columns, dotted []notation
@@ -118,43 +119,43 @@ type survey struct {
 	numbers notation
 }
 
-// speller turns the numbers and dates of a text file into the spelling that a column parses.
-type speller struct {
+// normalizer rewrites the numbers and dates of a text file in the form that a column parses.
+type normalizer struct {
 	options *options
 	// types has each column's type: that of the definition, or else that of the target's column. It is nil where neither tells.
 	types   []*model.Column
 	defined bool
 	csv     bool
-	// semicolons tells the delimiter of the countries that write a decimal comma.
+	// semicolons is true for the delimiter of the countries that write a decimal comma.
 	semicolons bool
 	// surveyed reads the whole file, so it is called only for a value with two readings.
 	surveyed func() (survey, error)
 }
 
-func (s *speller) spell(slot int, text string) (string, error) {
+func (s *normalizer) normalize(slot int, text string) (string, error) {
 	if slot >= len(s.types) {
 		return text, nil
 	}
 	c, trimmed := s.types[slot], strings.TrimSpace(text)
 	if c == nil {
-		return s.spellUntyped(text, trimmed), nil
+		return s.normalizeUntyped(text, trimmed), nil
 	}
 	switch class := c.Class(); {
 	case (class.HasSign() || isDate(class)) && s.csv && s.options.null == nil && isNullWord(text):
 		// It can mean nothing else here, but the file's text columns would keep the word.
 		return "", fmt.Errorf("column %s has %s: if that means NULL, say ?null=%s in the URL", c.Name, text, url.QueryEscape(text))
 	case class.HasSign():
-		return s.spellNumber(slot, plainMinus(trimmed))
+		return s.normalizeNumber(slot, plainMinus(trimmed))
 	case isDate(class):
-		return s.spellDate(slot, trimmed)
+		return s.normalizeDate(slot, trimmed)
 	case class == model.JSON && !s.defined && json.Valid([]byte(text)):
-		return text, vetNumbers(c, text)
+		return text, checkNumbers(c, text)
 	}
 	return text, nil
 }
 
-// spellUntyped applies the URL's options to whatever has the shape of a date or a number.
-func (s *speller) spellUntyped(text, trimmed string) string {
+// normalizeUntyped applies the URL's options to whatever has the shape of a date or a number.
+func (s *normalizer) normalizeUntyped(text, trimmed string) string {
 	if named := s.options.datesIn; named != 0 {
 		if date := dateReadings(trimmed).in(named); date != "" {
 			return date
@@ -168,7 +169,7 @@ func (s *speller) spellUntyped(text, trimmed string) string {
 	return text
 }
 
-func (s *speller) spellNumber(slot int, text string) (string, error) {
+func (s *normalizer) normalizeNumber(slot int, text string) (string, error) {
 	c, r := s.types[slot], numberReadings(text)
 	switch named := s.options.numbersIn; {
 	case r == readings{}:
@@ -196,7 +197,7 @@ func (s *speller) spellNumber(slot int, text string) (string, error) {
 		c.Name, text, r.pointOrDMY, r.commaOrMDY)
 }
 
-func (s *speller) spellDate(slot int, text string) (string, error) {
+func (s *normalizer) normalizeDate(slot int, text string) (string, error) {
 	c, r := s.types[slot], dateReadings(text)
 	switch named := s.options.datesIn; {
 	case r == readings{}:

@@ -22,7 +22,7 @@ func (l leafValues) size() (size int) {
 	return size
 }
 
-// appendField spells a nested field as JSON. The levels of its first leaf tell how often it occurs.
+// appendField appends a nested field as JSON. The levels of its first leaf tell how often it occurs.
 func (l leafValues) appendField(text []byte, node *parquetNode) []byte {
 	if l[node.first][0].DefinitionLevel() < node.MaxDefinitionLevel() {
 		// A field that is not there has one NULL in each of its leaves.

@@ -32,19 +32,19 @@ type parquetNode struct {
 	children []*parquetNode
 	// Its leaves are those from first up to end.
 	first, end int
-	// wraps tells a level that a LIST or a MAP has only for the format's sake.
+	// wraps marks a level that a LIST or a MAP has only for the format's sake.
 	wraps bool
 }
 
-// survive turns a panic of the library, which trusts much of what a file says, into an error.
-func survive(err *error) {
+// recoverAsError turns a panic of the library, which trusts much of what a file says, into an error.
+func recoverAsError(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("it is damaged: %v", cause)
 	}
 }
 
 func openParquet(file *os.File, name model.Name) (_ source, err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (f *parquetFile) describe(column *parquet.Column, depth int) (*parquetNode,
 		}
 		kind := column.Type().Kind()
 		node.nearest, node.decode = inferredColumn(column.Name(), sqlType), func(v parquet.Value) string {
-			// The library would take a number for the length of bytes. The panic ends in survive.
+			// The library would take a number for the length of bytes. The panic ends in recoverAsError.
 			if v.Kind() != kind {
 				panic("a value is not of its column's type")
 			}
@@ -176,7 +176,7 @@ func (f *parquetFile) read(slots *slots, from span, take func(record) error) err
 }
 
 func (f *parquetFile) fill(values leafValues, places []int, cells []cell) (err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	clear(cells)
 	if values.size() > maxRowBytes {
 		return errRowTooLarge
@@ -211,7 +211,7 @@ type groupRows struct {
 }
 
 func (g *groupRows) next(values leafValues) (err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	if g.rows == nil {
 		g.rows = g.group.Rows()
 	}
@@ -231,7 +231,7 @@ func (g *groupRows) next(values leafValues) (err error) {
 }
 
 func (g *groupRows) close() (err error) {
-	defer survive(&err)
+	defer recoverAsError(&err)
 	if g.rows == nil {
 		return nil
 	}

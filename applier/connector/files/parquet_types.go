@@ -13,7 +13,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// parquetDecoder spells a value as a cell.
+// parquetDecoder returns a value as a cell's text.
 type parquetDecoder func(parquet.Value) string
 
 const momentLayout = time.DateTime + ".999999999"
@@ -126,9 +126,9 @@ func nearestInteger(logical *format.IntType) (string, parquetDecoder, error) {
 }
 
 func nearestDecimal(precision, scale int) (string, parquetDecoder, error) {
-	const mostDigits, mostBytes = 100, 64
-	if precision < 1 || precision > mostDigits || scale < 0 || scale > precision {
-		return "", nil, fmt.Errorf("it is a DECIMAL(%d,%d): want 1 to %d digits, and a scale within them", precision, scale, mostDigits)
+	const maxDigits, maxBytes = 100, 64
+	if precision < 1 || precision > maxDigits || scale < 0 || scale > precision {
+		return "", nil, fmt.Errorf("it is a DECIMAL(%d,%d): want 1 to %d digits, and a scale within them", precision, scale, maxDigits)
 	}
 	sqlType := fmt.Sprintf("decimal(%d,%d)", precision, scale)
 	if precision > 65 || scale > 30 {
@@ -139,7 +139,7 @@ func nearestDecimal(precision, scale int) (string, parquetDecoder, error) {
 		number := new(big.Int)
 		if v.Kind() == parquet.Int32 || v.Kind() == parquet.Int64 {
 			number.SetInt64(integerOf(v))
-		} else if raw := v.ByteArray(); len(raw) > mostBytes {
+		} else if raw := v.ByteArray(); len(raw) > maxBytes {
 			return fmt.Sprintf("a number of %d bytes", len(raw)) // which no DECIMAL parses
 		} else if number.SetBytes(raw); len(raw) > 0 && raw[0] >= 0x80 {
 			number.Sub(number, new(big.Int).Lsh(big.NewInt(1), uint(8*len(raw))))

@@ -19,7 +19,7 @@ import (
 // Reader is a csv://, jsonl:// or parquet:// source.
 type Reader struct {
 	*listing
-	spellers
+	normalizers
 	options   options
 	taskBytes int64
 }
@@ -77,12 +77,12 @@ func OpenReader(settings endpoint.ReaderSettings) (*Reader, error) {
 		return nil, err
 	}
 	return &Reader{listing: listed, options: options, taskBytes: taskBytes,
-		spellers: spellers{expected: map[model.Name][]*model.Column{}, surveys: map[model.Name]*pendingSurvey{}}}, nil
+		normalizers: normalizers{expected: map[model.Name][]*model.Column{}, surveys: map[model.Name]*pendingSurvey{}}}, nil
 }
 
 // Tables implements endpoint.Reader.
 func (r *Reader) Tables(ctx context.Context, selected func(model.Name) bool) (tables []*model.Table, err error) {
-	if err := r.vet(selected); err != nil {
+	if err := r.checkComplete(selected); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.SortedFunc(maps.Keys(r.paths), model.Name.Compare) {
@@ -136,7 +136,7 @@ func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cur
 		}
 		slots := newSlots(table)
 		if text := s.asText(); text != nil {
-			p.unit, slots.spell = "line", r.speller(ctx, table, text, s).spell
+			p.unit, slots.normalize = "line", r.normalizer(ctx, table, text, s).normalize
 		}
 		if err := s.read(slots, at.span, p.add); err != nil {
 			return err
@@ -214,8 +214,8 @@ func (p *pager) place(number int64) string {
 }
 
 func (p *pager) add(r record) error {
-	const mostBadBytes = 64 << 10
-	if _, lasting := errors.AsType[surveyError](r.problem); lasting {
+	const maxBadBytes = 64 << 10
+	if _, aboutFile := errors.AsType[surveyError](r.problem); aboutFile {
 		return r.problem
 	}
 	var row model.Row
@@ -224,7 +224,7 @@ func (p *pager) add(r record) error {
 	}
 	if r.problem != nil {
 		text := r.text()
-		text = strings.ToValidUTF8(strings.Clone(text[:min(len(text), mostBadBytes)]), "\uFFFD")
+		text = strings.ToValidUTF8(strings.Clone(text[:min(len(text), maxBadBytes)]), "\uFFFD")
 		p.page.Bad = append(p.page.Bad, endpoint.BadRow{Place: p.place(r.number), Text: text, Cause: r.problem})
 		p.bytes += len(text)
 	} else {

@@ -11,7 +11,7 @@ import (
 // dialect is how a CSV separates its fields. The zero dialect is for plain lines.
 type dialect struct {
 	delimiter byte
-	// spaced tells that spaces follow the delimiter, as in typed text, and are no part of a field.
+	// spaced means that spaces follow the delimiter, as in typed text, and are no part of a field.
 	spaced bool
 }
 
@@ -113,7 +113,7 @@ func (s *scanner) atEnd(err error, state int) error {
 	return nil
 }
 
-// onlySpaceRemains tells that the text ends soon, with nothing to read.
+// onlySpaceRemains tells whether the text ends soon, with nothing to read.
 func (s *scanner) onlySpaceRemains() bool {
 	const soon = 1024
 	rest, err := s.in.Peek(soon)

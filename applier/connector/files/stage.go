@@ -20,7 +20,7 @@ import (
 	"binraft/internal/durable"
 )
 
-// stage is the hidden folder where a job keeps chunks until their table is complete:
+// stage is the hidden staging folder where a job keeps chunks until their table is complete:
 //
 //	epoch                  the runner that may write
 //	new/                   files that are being written
@@ -34,7 +34,7 @@ type stage struct {
 	epoch int64
 }
 
-// A column's mark says what some of its values need. So the shape of a file can follow from all of its rows.
+// A column's mark is a byte of these flags. The marks of all parts decide which fields the file gets, and their types.
 const (
 	needsTypes = 1 << iota // a document has inner types
 	needsText              // Parquet's own type does not hold a value
@@ -225,7 +225,7 @@ func (s *stage) replace(path string, fill func(*bufio.Writer) error, approve fun
 		err = durable.Rename(temporary, path)
 	}
 	if err != nil {
-		_ = os.Remove(temporary) // the next Fence sweeps up what this leaves
+		_ = os.Remove(temporary) // the next Fence removes the file if this fails
 	}
 	return err
 }

@@ -26,9 +26,9 @@ type textFile struct {
 	options *options
 	definition
 	decompress decompressor
-	// isUTF8 tells text that needs no decoder. It starts at textStart, after any byte-order mark.
-	isUTF8    bool
-	textStart int64
+	// needsNoDecoder is true for UTF-8. It starts at textStart, after any byte-order mark.
+	needsNoDecoder bool
+	textStart      int64
 	// body is where the rows start.
 	body span
 	dialect
@@ -47,9 +47,9 @@ func openText(file *os.File, name model.Name, format string, options *options) (
 		return nil, err
 	}
 	if string(start) == "\uFEFF" {
-		f.isUTF8, f.textStart = true, int64(len(start))
+		f.needsNoDecoder, f.textStart = true, int64(len(start))
 	} else {
-		f.isUTF8 = options.encoding == nil && (len(start) == 0 || start[0] < 0xFE)
+		f.needsNoDecoder = options.encoding == nil && (len(start) == 0 || start[0] < 0xFE)
 	}
 	if f.definition, err = readSidecar(file.Name(), name); err != nil {
 		return nil, err
@@ -62,8 +62,8 @@ func openText(file *os.File, name model.Name, format string, options *options) (
 
 func (f *textFile) asText() *textFile { return f }
 
-// seekable tells a file whose text can be entered anywhere.
-func (f *textFile) seekable() bool { return f.isUTF8 && f.decompress == nil }
+// seekable tells whether an offset in the text can be reached without reading what comes before it.
+func (f *textFile) seekable() bool { return f.needsNoDecoder && f.decompress == nil }
 
 // content returns the file's bytes from their start, decompressed.
 func (f *textFile) content() (io.Reader, error) {
@@ -136,7 +136,7 @@ func (f *textFile) record(s *scanner, within span, cells []cell) record {
 	r := record{cells: cells, number: s.first, rest: span{Start: s.offset, End: within.End, Line: s.line}, text: func() string { return string(s.text) }}
 	if !utf8.Valid(s.text) {
 		r.problem = errNotUTF8
-	} else if !f.isUTF8 && bytes.ContainsRune(s.text, utf8.RuneError) {
+	} else if !f.needsNoDecoder && bytes.ContainsRune(s.text, utf8.RuneError) {
 		// The decoders put U+FFFD for what they cannot read.
 		if r.problem = errHalfCharacter; f.options.encoding != nil {
 			r.problem = errors.New("it has bytes that are no character of the URL's encoding")

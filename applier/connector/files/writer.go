@@ -36,7 +36,7 @@ type Writer struct {
 // Open returns the writer of a folder, which Fence creates if need be.
 func Open(_ context.Context, settings endpoint.WriterSettings) (*Writer, error) {
 	// Each table that is being assembled holds a row group in memory.
-	const mostWorkers = 2
+	const maxWorkers = 2
 	url := settings.URL
 	options, err := parseOptions(url, true)
 	if err != nil {
@@ -46,7 +46,7 @@ func Open(_ context.Context, settings endpoint.WriterSettings) (*Writer, error) 
 		return nil, fmt.Errorf("%s is a file: name the folder that is to hold a file for each table", url.Path)
 	}
 	resumes := settings.CopyState == endpoint.ResumedCopy || settings.CopyState == endpoint.ResumedBulkLoad
-	return &Writer{dir: url.Path, format: url.Scheme, options: options, resumes: resumes, workers: min(max(settings.Workers, 1), mostWorkers),
+	return &Writer{dir: url.Path, format: url.Scheme, options: options, resumes: resumes, workers: min(max(settings.Workers, 1), maxWorkers),
 		stage: stage{dir: filepath.Join(url.Path, ".binraft-"+url.Scheme+"-"+escapeName(settings.Job))}, latest: map[string]int{}}, nil
 }
 
@@ -98,7 +98,7 @@ func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 		return err
 	}
 	task := w.stage.path("parts", file, strconv.Itoa(chunk.Task))
-	if err := w.makeWay(task, chunk.Page); err != nil {
+	if err := w.prepareTask(task, chunk.Page); err != nil {
 		return err
 	}
 	return w.stage.put(filepath.Join(task, strconv.Itoa(chunk.Page)), writeBytes(part))
@@ -131,19 +131,19 @@ func (w *Writer) encodePart(chunk endpoint.Chunk) ([]byte, error) {
 	return sealPart(part), nil
 }
 
-// tooLarge tells a row that the reader would refuse.
+// tooLarge recognizes a row that the reader would refuse.
 func (w *Writer) tooLarge(table *model.Table, row model.Row, cells []cell) bool {
-	const mostGrowth = 16 // from a byte in memory to its spelling in a file
+	const maxGrowth = 16 // from a byte in memory to its text in a file
 	size := row.Size()
-	if size < maxRowBytes/mostGrowth || w.format == formatParquet {
+	if size < maxRowBytes/maxGrowth || w.format == formatParquet {
 		return size > maxRowBytes
 	}
 	fields := fieldsOf(table, func(i int) bool { return cells[len(row)+i].present })
 	return size > maxRowBytes || len(w.lineFormat(fields).appendRow(nil, cells)) > maxRowBytes
 }
 
-// makeWay readies a task's folder for a page, and removes later pages that an earlier attempt has left.
-func (w *Writer) makeWay(task string, page int) error {
+// prepareTask prepares a task's folder for a page, and removes later pages that an earlier attempt has left.
+func (w *Writer) prepareTask(task string, page int) error {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	latest, known := w.latest[task]

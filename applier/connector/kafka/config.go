@@ -31,9 +31,9 @@ const (
 // config is what a kafka:// URL says.
 type config struct {
 	topic message.Template
-	// ddlTopic, if set, takes all DDL but truncates. spareTopic takes what has no table to name a topic by.
-	ddlTopic, spareTopic string
-	// bareKeys tells that a record's key does not name its table.
+	// ddlTopic, if set, takes all DDL but truncates. fallbackTopic takes the messages that have no table.
+	ddlTopic, fallbackTopic string
+	// bareKeys means that a record's key does not name its table.
 	bareKeys     bool
 	partitions   int32
 	messageBytes int32
@@ -51,9 +51,9 @@ func configOf(settings endpoint.WriterSettings) (c config, err error) {
 		return c, err
 	}
 	c.ddlTopic = u.Query.Get("ddl_topic")
-	c.spareTopic = cmp.Or(c.ddlTopic, settings.Job)
+	c.fallbackTopic = cmp.Or(c.ddlTopic, settings.Job)
 	if settings.Options.Format == message.Debezium {
-		c.ddlTopic = c.spareTopic // its consumers expect only envelopes in a table's topic
+		c.ddlTopic = c.fallbackTopic // its consumers expect only envelopes in a table's topic
 		c.bareKeys = true
 	}
 	if c.partitions, err = number(u, "partitions", brokerDefault, 1, 10_000); err != nil {

@@ -16,7 +16,7 @@ import (
 )
 
 // A transaction is committed at longestTransaction, well before the broker would abort it.
-const longestTransaction, transactionTimeout = 5 * time.Second, 2 * patience
+const longestTransaction, transactionTimeout = 5 * time.Second, 2 * retryTimeout
 
 // fenced sends in transactions. The brokers refuse them once a later runner has taken the transactional id.
 type fenced struct {
@@ -36,7 +36,7 @@ func transactionalID(settings endpoint.WriterSettings) string {
 	return fmt.Sprintf("binraft.%s.%.4x", settings.Job, sha256.Sum256(fmt.Append(nil, settings.URL.Path, settings.Options.Format, settings.Shard)))
 }
 
-// fence shuts out the job's earlier runners, and returns the sink to write to. It closes s if it fails.
+// fence locks out the job's earlier runners, and returns the sink to write to. It closes s if it fails.
 func (s *sink) fence(ctx context.Context, settings endpoint.WriterSettings) (message.Sink, error) {
 	if settings.Claim == nil {
 		return s, nil
@@ -44,7 +44,7 @@ func (s *sink) fence(ctx context.Context, settings endpoint.WriterSettings) (mes
 	id := transactionalID(settings)
 	client, err := kgo.NewClient(append(slices.Clone(s.config.client), kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout))...)
 	if err == nil {
-		limited, cancel := context.WithTimeout(ctx, patience)
+		limited, cancel := context.WithTimeout(ctx, retryTimeout)
 		defer cancel()
 		if _, _, err = client.ProducerID(limited); err == nil {
 			s.client.Close()
@@ -95,7 +95,7 @@ func (f *fenced) Confirm(ctx context.Context) error {
 		return nil
 	}
 	f.began = time.Time{}
-	limited, cancel := context.WithTimeout(ctx, patience)
+	limited, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
 	return retryIfFenced(f.classify(ctx, f.client.EndTransaction(limited, kgo.TryCommit)))
 }

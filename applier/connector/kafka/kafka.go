@@ -1,4 +1,5 @@
-// Package kafka produces messages to Kafka topics, partitioned by key.
+// Package kafka produces messages to Kafka topics, partitioned by key. It creates missing topics, and
+// sends in transactions where the brokers allow it, so that they refuse a runner that has been replaced.
 package kafka
 
 import (
@@ -17,13 +18,13 @@ import (
 	"binraft/applier/model"
 )
 
-// patience is how long the client may retry by itself before the job hears of an outage.
-const patience = 30 * time.Second
+// retryTimeout is how long the client may retry by itself before the job hears of an outage.
+const retryTimeout = 30 * time.Second
 
 // headerID is the record header that holds a message's ID. A tombstone has it nowhere else.
 const headerID = "message_id"
 
-// Connectors returns that of kafka://.
+// Connectors returns the connector of kafka://.
 func Connectors() []endpoint.Connector {
 	return []endpoint.Connector{{
 		Scheme: "kafka",
@@ -60,7 +61,7 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (*message.Write
 		url: settings.URL, config: config, client: client, byKey: kgo.StickyKeyPartitioner(nil).ForTopic(""),
 		partitions: map[string]int32{}, byTable: map[model.Name]topic{},
 	}
-	limited, cancel := context.WithTimeout(ctx, patience)
+	limited, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
 	if err := client.Ping(limited); err != nil {
 		client.Close()
@@ -78,15 +79,15 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (*message.Write
 func (s *sink) Send(ctx context.Context, messages []message.Message) (err error) {
 	records := make([]*kgo.Record, 0, len(messages))
 	for i := range messages {
-		if records, err = s.place(ctx, records, &messages[i]); err != nil {
+		if records, err = s.appendRecords(ctx, records, &messages[i]); err != nil {
 			return s.classify(ctx, err)
 		}
 	}
 	return s.classify(ctx, s.produce(ctx, records))
 }
 
-// place appends a record for each partition that is to get the message.
-func (s *sink) place(ctx context.Context, records []*kgo.Record, m *message.Message) ([]*kgo.Record, error) {
+// appendRecords appends a record for each partition that is to get the message.
+func (s *sink) appendRecords(ctx context.Context, records []*kgo.Record, m *message.Message) ([]*kgo.Record, error) {
 	headers := []kgo.RecordHeader{{Key: headerID, Value: m.ID}}
 	if m.NewKey != nil {
 		headers = append(headers, kgo.RecordHeader{Key: "__debezium.newkey", Value: m.NewKey})
@@ -132,7 +133,7 @@ func (s *sink) place(ctx context.Context, records []*kgo.Record, m *message.Mess
 
 // produce returns once all replicas in sync have every record.
 func (s *sink) produce(ctx context.Context, records []*kgo.Record) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
 	var (
 		mu      sync.Mutex
@@ -179,8 +180,8 @@ func (s *sink) classify(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: name its authority with tls_ca in the URL", err)
 	}
 	// A new client starts a new sequence, and a broker that comes back is there to hold a replica.
-	mends := isAny(err, kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID, kerr.InvalidProducerEpoch, kerr.InvalidReplicationFactor)
-	if refusal, is := errors.AsType[*kerr.Error](err); is && !refusal.Retriable && !mends {
+	recoverable := isAny(err, kerr.OutOfOrderSequenceNumber, kerr.UnknownProducerID, kerr.InvalidProducerEpoch, kerr.InvalidReplicationFactor)
+	if refusal, is := errors.AsType[*kerr.Error](err); is && !refusal.Retriable && !recoverable {
 		return err
 	}
 	return endpoint.Retryable(err)

@@ -240,6 +240,6 @@ func TestBadURLs(t *testing.T) {
 func TestLegalName(t *testing.T) {
 	require.Equal(t, "_..", legalName(".."))
 	long := strings.Repeat("x", 300)
-	require.Len(t, legalName(long), mostTopicBytes)
+	require.Len(t, legalName(long), maxTopicBytes)
 	require.NotEqual(t, legalName(long+"a"), legalName(long+"b"))
 }

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	mostTopicBytes = 249
-	metadataPause  = 100 * time.Millisecond
+	maxTopicBytes = 249
+	metadataPause = 100 * time.Millisecond
 )
 
 // topic keeps the number of partitions that it first saw, so a key stays in its partition while the job runs.
@@ -38,9 +38,9 @@ func legalName(name string) string {
 	}, name)
 	if legal == "." || legal == ".." {
 		return "_" + legal
-	} else if len(legal) > mostTopicBytes {
+	} else if len(legal) > maxTopicBytes {
 		hash := fmt.Sprintf("-%08x", crc32.ChecksumIEEE([]byte(name)))
-		return legal[:mostTopicBytes-len(hash)] + hash
+		return legal[:maxTopicBytes-len(hash)] + hash
 	}
 	return legal
 }
@@ -82,7 +82,7 @@ func (s *sink) checkCompaction(ctx context.Context, tables []*model.Table) error
 	if len(request.Resources) == 0 {
 		return nil
 	}
-	limited, cancel := context.WithTimeout(ctx, patience)
+	limited, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
 	reply, err := request.RequestWith(limited, s.client)
 	if err != nil {
@@ -109,7 +109,7 @@ func (s *sink) topicOf(ctx context.Context, table model.Name) (topic, error) {
 	}
 	name := s.config.topic.Name(table)
 	if name == "" {
-		name = s.config.spareTopic
+		name = s.config.fallbackTopic
 	}
 	found, err := s.topicNamed(ctx, name)
 	if err == nil {
@@ -121,7 +121,7 @@ func (s *sink) topicOf(ctx context.Context, table model.Name) (topic, error) {
 // topicNamed describes a topic, which it creates if need be.
 func (s *sink) topicNamed(ctx context.Context, name string) (topic, error) {
 	name = legalName(name)
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
 	for created := false; s.partitions[name] == 0; {
 		partitions, err := s.countPartitions(ctx, name)

@@ -14,7 +14,7 @@ import (
 // FileScheme is that of a file of messages and, under `checkpoint`, of a state file.
 const FileScheme = "file"
 
-// Connectors returns those of stdout: and file://.
+// Connectors returns the connectors of stdout: and file://.
 func Connectors() []endpoint.Connector {
 	stdout := endpoint.Connector{
 		Scheme: "stdout",
@@ -69,7 +69,7 @@ func (*stream) Confirm(context.Context) error { return nil }
 
 func (*stream) Close() {}
 
-// await leaves a call behind when ctx ends, since nothing interrupts a write to a full pipe or a hung disk.
+// await returns when ctx ends even if the call is still running, since nothing interrupts a write to a full pipe or a hung disk.
 func await(ctx context.Context, call func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- call() }()

@@ -110,7 +110,7 @@ func appendCanalTypes(buf []byte, s *shape, row model.Row) []byte {
 			buf = append(buf, ',')
 		}
 		c := &s.columns[i]
-		buf = appendInt(buf, c.field, canalType(c, row != nil && c.passesSigned(row[i])))
+		buf = appendInt(buf, c.field, canalType(c, row != nil && c.exceedsSigned(row[i])))
 	}
 	return append(appendString(append(buf, `},"table":`...), s.table.Name.Table), `,"ts":`...)
 }
@@ -118,14 +118,14 @@ func appendCanalTypes(buf []byte, s *shape, row model.Row) []byte {
 // widens tells whether Canal would name a wider type for one of the row's unsigned values.
 func (s *shape) widens(row model.Row) bool {
 	for i := range s.columns {
-		if s.columns[i].passesSigned(row[i]) {
+		if s.columns[i].exceedsSigned(row[i]) {
 			return true
 		}
 	}
 	return false
 }
 
-func (c *column) passesSigned(v model.Value) bool {
+func (c *column) exceedsSigned(v model.Value) bool {
 	if c.class != model.Integer || !c.Unsigned {
 		return false
 	}

@@ -123,7 +123,7 @@ func columnSchema(c *column) object {
 	case model.Time:
 		return named("int64", "io.debezium.time.MicroTime")
 	case model.DateTime:
-		if c.Scale <= mostMilliScale {
+		if c.Scale <= maxMilliScale {
 			return named("int64", "io.debezium.time.Timestamp")
 		}
 		return named("int64", "io.debezium.time.MicroTimestamp")

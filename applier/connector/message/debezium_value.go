@@ -11,8 +11,8 @@ import (
 	"binraft/applier/model"
 )
 
-// mostMilliScale is the finest DATETIME that is given in milliseconds.
-const mostMilliScale = 3
+// maxMilliScale is the finest DATETIME that is given in milliseconds.
+const maxMilliScale = 3
 
 func debeziumValue(buf []byte, c *column, v model.Value) (_ []byte, exact string, err error) {
 	switch c.class {
@@ -83,7 +83,7 @@ func appendMicroTime(buf []byte, c *column, text string) ([]byte, error) {
 	return strconv.AppendInt(buf, span.Microseconds(), 10), nil
 }
 
-// appendMoment does what Debezium does with a date that no calendar has: NULL, or else the epoch.
+// appendMoment appends a date or a time. Like Debezium, it writes an invalid date as NULL, or as the epoch in a NOT NULL column.
 func appendMoment(buf []byte, c *column, text string) (_ []byte, exact string) {
 	layout := time.DateTime
 	if c.class == model.Date {
@@ -103,7 +103,7 @@ func appendMoment(buf []byte, c *column, text string) (_ []byte, exact string) {
 	case c.class == model.Date:
 		const secondsPerDay = 24 * 60 * 60
 		return strconv.AppendInt(buf, moment.Unix()/secondsPerDay, 10), exact
-	case c.Scale <= mostMilliScale:
+	case c.Scale <= maxMilliScale:
 		return strconv.AppendInt(buf, moment.UnixMilli(), 10), exact
 	}
 	return strconv.AppendInt(buf, moment.UnixMicro(), 10), exact

@@ -42,7 +42,7 @@ func originOf(t *model.Transaction, now time.Time) origin {
 }
 
 // copyOrigin has the time of reading in its IDs. A row that is read again must
-// not pass for a repeat, as a truncate may have come in between.
+// not be taken for a duplicate, as a truncate may have come in between.
 func copyOrigin(table model.Name, read time.Time, place ...int) origin {
 	hash := fnv.New64a()
 	hash.Write([]byte(table.Quoted()))

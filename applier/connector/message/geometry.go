@@ -19,9 +19,9 @@ const (
 )
 
 const (
-	sridBytes         = 4
-	wkbHeaderBytes    = 5
-	mostGeometryDepth = 100
+	sridBytes        = 4
+	wkbHeaderBytes   = 5
+	maxGeometryDepth = 100
 )
 
 var errGeometry = errors.New("the value is no well-formed geometry")
@@ -61,7 +61,7 @@ func (r *wkbReader) geometry(want uint32, depth int) {
 		r.order = binary.BigEndian
 	}
 	kind := r.count()
-	if kind < wkbPoint || kind > wkbCollection || want != 0 && kind != want || depth > mostGeometryDepth {
+	if kind < wkbPoint || kind > wkbCollection || want != 0 && kind != want || depth > maxGeometryDepth {
 		r.failed = true
 		return
 	} else if want == 0 {

@@ -89,7 +89,7 @@ func maxwellValue(buf []byte, c *column, v model.Value) (_ []byte, exact string,
 		return appendLabels(buf, c, v)
 	case model.JSON:
 		if v.Text == "null" {
-			exact = v.Text // or it would pass for SQL's NULL
+			exact = v.Text // or it would be taken for SQL's NULL
 		}
 		// A line break in valid JSON is only white space.
 		buf = append(buf, strings.ReplaceAll(strings.ReplaceAll(v.Text, "\n", " "), "\r", " ")...)

@@ -45,7 +45,7 @@ type Message struct {
 	// The rest is set only for a partitioned target.
 
 	Key []byte
-	// Keyless tells that Key does not identify a row, so order can only be kept for the whole table.
+	// Keyless means that Key does not identify a row, so order can only be kept for the whole table.
 	Keyless bool
 	// OldKey or NewKey is the key of the other half of an update that changed the key.
 	OldKey, NewKey []byte

@@ -9,7 +9,7 @@ import (
 	"binraft/applier/model"
 )
 
-// shape has the fragments of JSON that are the same for every row of a table.
+// shape caches the fragments of JSON that are the same for every row of a table.
 type shape struct {
 	table    *model.Table
 	columns  []column
@@ -54,7 +54,7 @@ func (c *shapes) forget() { c.known.Clear() }
 // valueFunc appends a present value. If that loses something, it also returns the value's exact text.
 type valueFunc func(buf []byte, c *column, v model.Value) (_ []byte, exact string, _ error)
 
-// losses are the members of a message's source_values.
+// losses are the members of a message's source_values: the exact text of each value that its format cannot hold.
 type losses []byte
 
 func (l losses) appendTo(buf []byte) []byte {
@@ -65,7 +65,7 @@ func (l losses) appendTo(buf []byte) []byte {
 }
 
 // appendImage appends the known columns of a row as an object, without those
-// that are the same in other, if that is given. Name is the object's name in lost.
+// that are the same in other, if that is given. Name is what lost calls this image.
 func (s *shape) appendImage(buf []byte, row, other model.Row, value valueFunc, name string, lost *losses) ([]byte, error) {
 	buf = append(buf, '{')
 	start := len(buf)

@@ -20,9 +20,9 @@ type Writer struct {
 	shapes  shapes
 	batches sync.Pool
 
-	// turn is held during a call of the sink. Unlike a mutex, it can be waited for with a context.
-	turn *semaphore.Weighted
-	// failure is the sink's first error, after which it is not called again. turn guards it and announced.
+	// sinkLock is held during a call of the sink. Unlike a mutex, it can be waited for with a context.
+	sinkLock *semaphore.Weighted
+	// failure is the sink's first error, after which it is not called again. sinkLock guards it and announced.
 	failure error
 	// announced has the tables whose bootstrap-start has been sent.
 	announced map[model.Name]bool
@@ -35,7 +35,7 @@ func OptionsOf(settings endpoint.WriterSettings) Options {
 
 // NewWriter returns a writer that owns the sink. It closes the sink if it fails.
 func NewWriter(sink Sink, options Options) (*Writer, error) {
-	w := &Writer{options: options, sink: sink, turn: semaphore.NewWeighted(1), announced: map[model.Name]bool{}}
+	w := &Writer{options: options, sink: sink, sinkLock: semaphore.NewWeighted(1), announced: map[model.Name]bool{}}
 	switch options.Format {
 	case Canal, "":
 		w.format = canal{}
@@ -144,7 +144,7 @@ func (w *Writer) announce(ctx context.Context, table model.Name) error {
 	if w.options.Format != Maxwell {
 		return nil
 	}
-	return w.inTurn(ctx, func() error {
+	return w.withSink(ctx, func() error {
 		if w.announced[table] {
 			return nil
 		}
@@ -177,7 +177,7 @@ func (w *Writer) encode(ctx context.Context, fill func(*batch) error) error {
 	if err == nil {
 		err = w.deliver(ctx, b.messages)
 	}
-	// A sink that gave up may still be reading the batch. One that a huge row has grown is not worth keeping.
+	// A sink whose call was cancelled may still be reading the batch. One that a huge row has grown is not worth keeping.
 	if err == nil && cap(b.buf) <= 4*BatchBytes {
 		b.buf, b.messages, b.event = b.buf[:0], b.messages[:0], rowEvent{}
 		w.batches.Put(b)
@@ -191,12 +191,12 @@ func (w *Writer) sendIfFull(ctx context.Context, b *batch) error {
 	}
 	messages := b.messages
 	b.buf, b.messages = b.buf[:0], b.messages[:0]
-	return w.inTurn(ctx, func() error { return w.sink.Send(ctx, messages) })
+	return w.withSink(ctx, func() error { return w.sink.Send(ctx, messages) })
 }
 
 // deliver sends the last messages of a call, and waits for the target to confirm all of them.
 func (w *Writer) deliver(ctx context.Context, messages []Message) error {
-	return w.inTurn(ctx, func() error {
+	return w.withSink(ctx, func() error {
 		for len(messages) > 0 {
 			n := 0
 			for size := 0; n < len(messages) && size < BatchBytes; n++ {
@@ -211,11 +211,11 @@ func (w *Writer) deliver(ctx context.Context, messages []Message) error {
 	})
 }
 
-func (w *Writer) inTurn(ctx context.Context, call func() error) error {
-	if err := w.turn.Acquire(ctx, 1); err != nil {
+func (w *Writer) withSink(ctx context.Context, call func() error) error {
+	if err := w.sinkLock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer w.turn.Release(1)
+	defer w.sinkLock.Release(1)
 	if w.failure == nil {
 		w.failure = call()
 	}

@@ -40,7 +40,7 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	return fmt.Errorf("transaction %s, %.200q: %w; make the change in PostgreSQL by hand, then add the GTID to `skip`", transaction.GTID, ddl.SQL, err)
 }
 
-// follow takes one table through a statement.
+// follow makes the change that a DDL statement made to one table.
 func (c *Conn) follow(ctx context.Context, ddl *model.DDL, change model.TableChange) (err error) {
 	before, after := change.Before, change.After
 	name := after
@@ -125,7 +125,7 @@ func (a *alteration) sql(form string, args ...any) string {
 
 // hasKey tells whether a table needs the same index as a key of another version of it, its owner.
 func hasKey(table, owner *model.Table, key model.Key) bool {
-	return slices.ContainsFunc(carriedKeys(table), func(other model.Key) bool {
+	return slices.ContainsFunc(indexedKeys(table), func(other model.Key) bool {
 		return other.Primary == key.Primary && other.Unique == key.Unique &&
 			slices.EqualFunc(table.Positions(other), owner.Positions(key), func(i, j int) bool { return table.Columns[i].ID == owner.Columns[j].ID })
 	})
@@ -133,7 +133,7 @@ func hasKey(table, owner *model.Table, key model.Key) bool {
 
 func (a *alteration) dropKeys(ctx context.Context) error {
 	var drops []string
-	for _, key := range carriedKeys(a.before) {
+	for _, key := range indexedKeys(a.before) {
 		x, _ := a.found.indexFor(key)
 		if x == nil || hasKey(a.after, a.before, key) {
 			continue
@@ -147,7 +147,7 @@ func (a *alteration) dropKeys(ctx context.Context) error {
 	return a.conn.Exec(ctx, drops...)
 }
 
-// dropAndRenameColumns goes by way of spare names, as one statement can swap two.
+// dropAndRenameColumns renames through temporary names, as one statement can swap two names.
 func (a *alteration) dropAndRenameColumns(ctx context.Context) error {
 	var first, then []string
 	for _, old := range a.before.Columns {
@@ -157,9 +157,9 @@ func (a *alteration) dropAndRenameColumns(ctx context.Context) error {
 		case now == nil:
 			first = append(first, a.sql("DROP COLUMN %s", quote(f.Name)))
 		case now.Name != old.Name:
-			spare := quote(fmt.Sprint("binraft renaming ", old.ID))
-			first = append(first, a.sql("RENAME COLUMN %s TO %s", quote(f.Name), spare))
-			then = append(then, a.sql("RENAME COLUMN %s TO %s", spare, quote(now.Name)))
+			temporary := quote(fmt.Sprint("binraft renaming ", old.ID))
+			first = append(first, a.sql("RENAME COLUMN %s TO %s", quote(f.Name), temporary))
+			then = append(then, a.sql("RENAME COLUMN %s TO %s", temporary, quote(now.Name)))
 		}
 	}
 	return a.conn.Exec(ctx, append(first, then...)...)
@@ -180,17 +180,17 @@ func (a *alteration) addAndChangeColumns(ctx context.Context) (err error) {
 	return nil
 }
 
-// refuseIf returns doubt if some row meets a condition. An empty table has no values to get wrong.
-func (a *alteration) refuseIf(ctx context.Context, condition string, doubt error) error {
+// refuseIf returns refusal if some row meets a condition. An empty table has no values to get wrong.
+func (a *alteration) refuseIf(ctx context.Context, condition string, refusal error) error {
 	found, err := a.conn.finds(ctx, "SELECT FROM "+a.found.from()+" WHERE "+condition)
 	if err == nil && found {
-		return doubt
+		return refusal
 	}
 	return err
 }
 
 func (a *alteration) add(ctx context.Context, column *model.Column) error {
-	name, filling := quote(column.Name), "NULL"
+	name, defaultSQL := quote(column.Name), "NULL"
 	value, err := defaultOf(column, a.session)
 	if err == nil && value.Kind == model.Present {
 		f := &field{Declared: typeFor(column), Modifier: column.Length}
@@ -202,7 +202,7 @@ func (a *alteration) add(ctx context.Context, column *model.Column) error {
 		codec := newCodec(column, f)
 		var text string
 		if text, err = codec.Encode(value); err == nil {
-			filling = Literal(text)
+			defaultSQL = Literal(text)
 		}
 	}
 	if err != nil {
@@ -210,7 +210,7 @@ func (a *alteration) add(ctx context.Context, column *model.Column) error {
 			return err
 		}
 	}
-	add := a.sql("ADD COLUMN %s %s DEFAULT %s", name, typeFor(column), filling)
+	add := a.sql("ADD COLUMN %s %s DEFAULT %s", name, typeFor(column), defaultSQL)
 	if !column.Nullable {
 		add += " NOT NULL"
 	}
@@ -230,7 +230,7 @@ func (a *alteration) change(ctx context.Context, old, now *model.Column) error {
 	case now.AutoIncrement && !old.AutoIncrement:
 		err = a.refuseIf(ctx, fmt.Sprintf("coalesce(%s::text, '0') = '0'", name), errors.New("AUTO_INCREMENT has renumbered its zeros and NULLs"))
 	}
-	if err == nil && (spelledType(old) != spelledType(now) || old.Charset != now.Charset) {
+	if err == nil && (typeWithDigits(old) != typeWithDigits(now) || old.Charset != now.Charset) {
 		err = a.retype(ctx, old, now, f)
 	}
 	if err != nil {
@@ -250,7 +250,7 @@ func (a *alteration) change(ctx context.Context, old, now *model.Column) error {
 
 func (a *alteration) retype(ctx context.Context, old, now *model.Column, f *field) error {
 	name := quote(f.Name)
-	doubt := fmt.Errorf("MySQL may have changed its values on the way from %.60s to %.60s", spelledType(old), spelledType(now))
+	refusal := fmt.Errorf("MySQL may have changed its values on the way from %.60s to %.60s", typeWithDigits(old), typeWithDigits(now))
 	if f.Declared != typeFor(old) {
 		return fmt.Errorf("it is now %.60s, and its type in PostgreSQL, %s, was not binraft's choice", now.SQLType(), f.Declared)
 	}
@@ -259,7 +259,7 @@ func (a *alteration) retype(ctx context.Context, old, now *model.Column, f *fiel
 		how = conversion{using: "NULL", lossy: name + " IS NOT NULL"}
 	}
 	if how.lossy != "" {
-		if err := a.refuseIf(ctx, how.lossy, doubt); err != nil {
+		if err := a.refuseIf(ctx, how.lossy, refusal); err != nil {
 			return err
 		}
 	}

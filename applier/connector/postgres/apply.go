@@ -18,8 +18,8 @@ type step struct {
 	layout      *Layout
 }
 
-// application is a batch on its way into the open transaction.
-type application struct {
+// batchApplier applies one batch in the open transaction.
+type batchApplier struct {
 	endpoint.Batch
 	endpoint.Outcome
 	conn   *Conn
@@ -28,7 +28,7 @@ type application struct {
 
 // Apply implements endpoint.Writer.
 func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outcome, error) {
-	a := &application{Batch: batch, conn: w.conn, repair: !w.policy.StopOnMissingRow}
+	a := &batchApplier{Batch: batch, conn: w.conn, repair: !w.policy.StopOnMissingRow}
 	var steps []step
 	for t := range batch.Transactions {
 		transaction := &batch.Transactions[t]
@@ -60,7 +60,7 @@ func (w *Writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outc
 }
 
 // begin opens the transaction, unless it is open, and gives each step its layout.
-// The tables are locked first, so that none gets a trigger or another type between its vetting and the commit.
+// The tables are locked first, so that none gets a trigger or another type between its check and the commit.
 func (w *Writer) begin(ctx context.Context, steps []step) error {
 	opening := "BEGIN"
 	if w.unfinished {
@@ -81,7 +81,7 @@ func (w *Writer) begin(ctx context.Context, steps []step) error {
 	if sqlState(err) == undefinedTable {
 		err = fmt.Errorf("%w: create it, or reset the job", err)
 	}
-	var current map[*model.Table]*vettedLayout
+	var current map[*model.Table]*checkedLayout
 	if err == nil {
 		current, err = w.layouts.current(ctx, w.conn, tables)
 	}
@@ -101,7 +101,7 @@ func (w *Writer) begin(ctx context.Context, steps []step) error {
 
 // apply tries all steps at once. If a row is missing or refused it halves them, which
 // keeps their order, until the change at fault stands alone.
-func (a *application) apply(ctx context.Context, steps []step) error {
+func (a *batchApplier) apply(ctx context.Context, steps []step) error {
 	if len(steps) == 0 {
 		return nil
 	}
@@ -117,7 +117,7 @@ func (a *application) apply(ctx context.Context, steps []step) error {
 	case endpoint.IsRetryable(err) || ctx.Err() != nil:
 		return err
 	case len(steps) == 1:
-		return a.settle(ctx, steps[0], err)
+		return a.resolveFailure(ctx, steps[0], err)
 	}
 	if err := a.apply(ctx, steps[:len(steps)/2]); err != nil {
 		return err
@@ -126,7 +126,7 @@ func (a *application) apply(ctx context.Context, steps []step) error {
 }
 
 // attempt runs a script whole or not at all.
-func (a *application) attempt(ctx context.Context, s *script) error {
+func (a *batchApplier) attempt(ctx context.Context, s *script) error {
 	err := s.run(ctx, a.conn)
 	if endpoint.IsRetryable(err) || ctx.Err() != nil {
 		return errors.Join(err, ctx.Err())
@@ -140,8 +140,8 @@ func (a *application) attempt(ctx context.Context, s *script) error {
 	return err
 }
 
-// settle deals with a change that has failed by itself.
-func (a *application) settle(ctx context.Context, at step, err error) error {
+// resolveFailure handles the one change that failed: it repairs a missing row, rejects a bad one, or returns the error.
+func (a *batchApplier) resolveFailure(ctx context.Context, at step, err error) error {
 	c := at.change
 	if errors.Is(err, errMissing) {
 		switch a.Missing++; {
@@ -149,7 +149,7 @@ func (a *application) settle(ctx context.Context, at step, err error) error {
 			err = fmt.Errorf("%w: put it back, or set on_missing_row to repair", err)
 		case c.After == nil:
 			return nil
-		case !whole(c.After):
+		case !isComplete(c.After):
 			err = fmt.Errorf("%w, and the row image has too little to make it: put it back, or run job check --repair", err)
 		default:
 			var s script
@@ -174,7 +174,7 @@ func (a *application) settle(ctx context.Context, at step, err error) error {
 func (s *script) steps(steps []step) (merged int, err error) {
 	inOrder := map[model.Name]bool{}
 	for _, at := range steps {
-		if c := at.change; len(steps) == 1 || at.layout.identity == nil || at.layout.delicate || !whole(c.Before) || !whole(c.After) {
+		if c := at.change; len(steps) == 1 || at.layout.identity == nil || at.layout.needsOrder || !isComplete(c.Before) || !isComplete(c.After) {
 			inOrder[c.Table.Name] = true
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"binraft/applier/model"
 )
 
-// testRandomChanges moves keys about, and then replays the whole history loosely over its end.
+// testRandomChanges moves keys about, and then replays the whole history as upserts over its end.
 func testRandomChanges(f *fixture) {
 	table := f.prepare("CREATE TABLE t (id INT PRIMARY KEY, u INT UNIQUE, n INT)")
 	random := rand.New(rand.NewPCG(1, 2))
@@ -38,12 +38,12 @@ func testRandomChanges(f *fixture) {
 	for _, r := range rows {
 		want = append(want, r[0].Text+"|"+r[1].Text+"|"+r[2].Text)
 	}
-	for _, loose := range []bool{false, true} {
+	for _, upsert := range []bool{false, true} {
 		merged := 0
 		for rest := history; len(rest) > 0; {
 			batch := slices.Clone(rest[:min(1<<random.IntN(7), len(rest))])
 			for i := range batch {
-				batch[i].Upsert = loose
+				batch[i].Upsert = upsert
 			}
 			outcome := f.apply(batch...)
 			require.Zero(f, outcome.Missing)

@@ -9,8 +9,8 @@ import (
 	"binraft/applier/model"
 )
 
-// whole tells whether an image, if there is one, has every column. PostgreSQL computes none of MySQL's generated ones.
-func whole(row model.Row) bool {
+// isComplete tells whether an image, if there is one, has every column. PostgreSQL computes none of MySQL's generated ones.
+func isComplete(row model.Row) bool {
 	return !slices.ContainsFunc(row, func(v model.Value) bool { return !v.Known() })
 }
 
@@ -22,7 +22,7 @@ func (s *script) change(l *Layout, c *model.Change) error {
 		return s.overwrite(l, after)
 	case c.Before == nil:
 		return s.insert(l, after)
-	case c.Upsert && c.After != nil && whole(c.After):
+	case c.Upsert && c.After != nil && isComplete(c.After):
 		if l.identity == nil || slices.ContainsFunc(l.identity, func(i int) bool { return c.Before[i] != c.After[i] }) {
 			if err := s.change(l, &model.Change{Before: c.Before, Upsert: true}); err != nil {
 				return err

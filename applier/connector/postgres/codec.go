@@ -28,7 +28,7 @@ type Codec struct {
 	column *model.Column
 	class  model.Class
 	field  *field
-	// exact tells that the column has the type that binraft would give it, and so rounds and cuts nothing.
+	// exact means that the column has the type that binraft would give it, and so rounds and cuts nothing.
 	exact bool
 }
 
@@ -109,7 +109,7 @@ func onCalendar(text string) bool {
 	return err == nil
 }
 
-// fit refuses what a column of the user's own type would round or cut without a word.
+// fit refuses what a column whose type the user chose would round or cut silently.
 func (c *Codec) fit(text string) (string, error) {
 	f, kept := c.field, true
 	if c.class == model.Text {
@@ -117,7 +117,7 @@ func (c *Codec) fit(text string) (string, error) {
 			return text, nil
 		}
 		var err error
-		if text, err = plainMoment(text, f); err != nil {
+		if text, err = parseDateTime(text, f); err != nil {
 			return "", err
 		}
 	}
@@ -154,7 +154,7 @@ func (c *Codec) fit(text string) (string, error) {
 	case "varchar", "bpchar":
 		kept = (f.length() < 0 || utf8.RuneCountInString(text) <= f.length()) && (f.Base == "varchar" || !strings.HasSuffix(text, " "))
 	case "name":
-		kept = len(text) <= mostNameBytes
+		kept = len(text) <= maxNameBytes
 	}
 	if !kept {
 		return "", fmt.Errorf("%.60q unchanged as %s", text, f.Declared)
@@ -162,18 +162,18 @@ func (c *Codec) fit(text string) (string, error) {
 	return text, nil
 }
 
-// zonedMoment is a time with its offset, in ISO 8601.
-var zonedMoment = regexp.MustCompile(`^(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?(?:\.\d+)?)(?:Z|[-+]\d\d(?::?\d\d)?)$`)
+// zonedTime is a time with its offset, in ISO 8601.
+var zonedTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?(?:\.\d+)?)(?:Z|[-+]\d\d(?::?\d\d)?)$`)
 
-// hasZone tells a zonedMoment with no more digits of a second than given.
+// hasZone recognizes a zonedTime with no more digits of a second than given.
 func hasZone(text string, digits int) bool {
-	parts := zonedMoment.FindStringSubmatch(text)
+	parts := zonedTime.FindStringSubmatch(text)
 	return parts != nil && fractionDigits(parts[1]) <= digits
 }
 
-// plainMoment reads text for a column of dates or times as MySQL's would. PostgreSQL guesses the order of 01/02/03,
+// parseDateTime reads text for a column of dates or times as MySQL's would. PostgreSQL guesses the order of 01/02/03,
 // takes "now" for a time, and drops a zone or a time of day that its column lacks.
-func plainMoment(text string, f *field) (string, error) {
+func parseDateTime(text string, f *field) (string, error) {
 	column := model.Column{Name: f.Name, Type: "datetime", Scale: f.fraction()}
 	switch f.Base {
 	case "date", "time":
@@ -230,7 +230,7 @@ func (c *Codec) Decode(text string) (model.Value, error) {
 	return value, err
 }
 
-// plain takes PostgreSQL's own spelling out of a value.
+// plain turns PostgreSQL's text for a value into what Column.Parse takes.
 func (c *Codec) plain(text string) (string, error) {
 	// A column with a record has the text that MySQL printed, whose decimals may be longer than a double.
 	if c.class == model.JSON && !strings.HasPrefix(c.field.Comment, recordPrefix) {

@@ -1,5 +1,7 @@
-// Package postgres makes PostgreSQL a job's target, the source of a full copy and the home of a checkpoint.
-// Every value travels as text. docs/postgresql.md has the type mappings.
+// Package postgres makes PostgreSQL a job's target (Writer), the source of a full copy (Reader) and
+// the place of a checkpoint (Store). The rest of a job knows only MySQL's types, so a Layout matches a
+// MySQL definition with the PostgreSQL table, and has a Codec for each column. Every value travels as
+// text, and one that either server would round or cut is refused. docs/postgresql.md has the type mappings.
 package postgres
 
 import (
@@ -22,8 +24,8 @@ import (
 const (
 	connectTimeout = 10 * time.Second
 	closeTimeout   = time.Second
-	// mostNameBytes is where PostgreSQL cuts an identifier.
-	mostNameBytes = 63
+	// maxNameBytes is where PostgreSQL cuts an identifier.
+	maxNameBytes = 63
 
 	uniqueViolation       = "23505"
 	foreignKeyViolation   = "23503"
@@ -126,7 +128,7 @@ func (e serverError) Error() string {
 	return fmt.Sprintf("%s (SQLSTATE %s)", text, e.Code)
 }
 
-// classify marks the library's errors that may pass.
+// classify marks the library's errors that are retryable.
 func classify(err error) error {
 	server, fromServer := errors.AsType[*pgconn.PgError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -152,7 +154,7 @@ func sqlState(err error) string {
 	return ""
 }
 
-// refused tells an error that the data caused: a bad value, a broken constraint, or a key too long for its index.
+// refused recognizes an error that the data caused: a bad value, a broken constraint, or a key too long for its index.
 func refused(err error) bool {
 	code := sqlState(err)
 	return errors.Is(err, errCannotHold) || strings.HasPrefix(code, "22") || strings.HasPrefix(code, "23") || code == "54000"
@@ -161,12 +163,12 @@ func refused(err error) bool {
 // Identifier returns the name that PostgreSQL has for a MySQL name: the same, or
 // for one over 63 bytes its start and a hash of the whole.
 func Identifier(name string) string {
-	if len(name) <= mostNameBytes {
+	if len(name) <= maxNameBytes {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
 	suffix := fmt.Sprintf("_%x", sum[:4])
-	end := mostNameBytes - len(suffix)
+	end := maxNameBytes - len(suffix)
 	for end > 0 && !utf8.RuneStart(name[end]) {
 		end--
 	}

@@ -12,7 +12,7 @@ import (
 
 const copyNull = `\N`
 
-// load is a chunk on its way into a table.
+// load copies one chunk into a table.
 type load struct {
 	endpoint.Chunk
 	conn   *Conn

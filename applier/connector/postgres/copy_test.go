@@ -126,21 +126,21 @@ func testUpsertCopy(f *fixture) {
 	table := f.prepare("CREATE TABLE t (id INT PRIMARY KEY, u INT UNIQUE, note TEXT)")
 	var collision error
 	asked := 0
-	loosely := func(rows ...model.Row) error {
+	upsert := func(rows ...model.Row) error {
 		chunk := f.chunk(table, rows...)
 		chunk.Mode = endpoint.CheckedUpsert
 		chunk.CheckCollisions = func(context.Context, []model.Row) error { asked++; return collision }
 		return f.writer.Copy(f.Context(), chunk)
 	}
-	require.NoError(f, loosely(row(1, 10, "old"), row(2, 20, "old"), row(3, 30, "old"), row(4, nil, "old")))
+	require.NoError(f, upsert(row(1, 10, "old"), row(2, 20, "old"), row(3, 30, "old"), row(4, nil, "old")))
 	require.Zero(f, asked)
-	require.NoError(f, loosely(row(1, 20, "new"), row(2, 10, "new"), row(5, 30, "new"), row(6, nil, "new")))
+	require.NoError(f, upsert(row(1, 20, "new"), row(2, 10, "new"), row(5, 30, "new"), row(6, nil, "new")))
 	require.Equal(f, 1, asked)
 	want := []string{"1|20|new", "2|10|new", "4|NULL|old", "5|30|new", "6|NULL|new"}
 	f.holds("TABLE s.t", want...)
 
 	collision = errors.New("two sources have the key")
-	require.ErrorIs(f, loosely(row(1, 20, "other")), collision)
+	require.ErrorIs(f, upsert(row(1, 20, "other")), collision)
 	f.holds("TABLE s.t", want...)
 	f.wasRejected()
 }

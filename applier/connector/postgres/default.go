@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	errUnsure      = errors.New("its default is not a value that binraft can work out")
-	errUnknownZone = errors.New("its default is a time in a zone that binraft does not know")
+	errUnknownDefault = errors.New("its default is not a value that binraft can work out")
+	errUnknownZone    = errors.New("its default is a time in a zone that binraft does not know")
 )
 
 // floatScale returns the D of a FLOAT(M,D) or DOUBLE(M,D), to which MySQL rounds its values.
@@ -25,8 +25,8 @@ func floatScale(c *model.Column) (scale int, rounds bool) {
 	return 0, false
 }
 
-// spelledType is SQLType with the digits of a FLOAT(M,D) or DOUBLE(M,D).
-func spelledType(c *model.Column) string {
+// typeWithDigits is SQLType with the digits of a FLOAT(M,D) or DOUBLE(M,D).
+func typeWithDigits(c *model.Column) string {
 	if scale, rounds := floatScale(c); rounds {
 		return strings.Replace(c.SQLType(), c.Type, fmt.Sprintf("%s(%d,%d)", c.Type, c.Clauses().Digits[0], scale), 1)
 	}
@@ -51,7 +51,7 @@ func defaultOf(c *model.Column, session *model.Session) (model.Value, error) {
 	case given.SQL == c.CurrentTimestamp(), given.Constant != nil && given.FirstCall("CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP") != "":
 		return statementTime(c, session)
 	case given.Constant == nil:
-		return model.Value{}, errUnsure
+		return model.Value{}, errUnknownDefault
 	}
 	text, err := literalText(c, given.Constant)
 	if err != nil {
@@ -62,14 +62,14 @@ func defaultOf(c *model.Column, session *model.Session) (model.Value, error) {
 		return model.Value{}, errUnknownZone
 	}
 	if scale, rounds := floatScale(c); rounds && !hasScale(text, scale) {
-		return model.Value{}, errUnsure
+		return model.Value{}, errUnknownDefault
 	}
 	if c.Class() == model.JSON {
 		text, err = mysqlJSON(text)
 	}
 	value, parseErr := c.Parse(text)
 	if err != nil || parseErr != nil {
-		return model.Value{}, errUnsure
+		return model.Value{}, errUnknownDefault
 	}
 	return value, nil
 }
@@ -104,7 +104,7 @@ func literalText(c *model.Column, k *model.Constant) (string, error) {
 		k.Kind == sqllex.Number && (numeric || class == model.Text && model.IsDigits(k.Text) && (k.Text == "0" || k.Text[0] != '0')):
 		return k.Text, nil
 	}
-	return "", errUnsure
+	return "", errUnknownDefault
 }
 
 // implicitDefault returns the value of a NOT NULL column without a default.
@@ -121,7 +121,7 @@ func implicitDefault(c *model.Column) (model.Value, error) {
 	case model.JSON:
 		return model.Of("null"), nil
 	case model.Geometry, model.Vector:
-		return model.Value{}, errUnsure
+		return model.Value{}, errUnknownDefault
 	}
 	return c.Parse("0")
 }
@@ -141,7 +141,7 @@ func statementTime(c *model.Column, session *model.Session) (model.Value, error)
 	}
 	value, err := c.Parse(time.UnixMicro(session.Micros).In(zone).Format(layout))
 	if err != nil {
-		return value, fmt.Errorf("%w: %w", errUnsure, err)
+		return value, fmt.Errorf("%w: %w", errUnknownDefault, err)
 	}
 	return value, nil
 }

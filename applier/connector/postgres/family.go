@@ -15,7 +15,7 @@ import (
 type listedTable struct {
 	Name               model.Name
 	Partition, Foreign bool
-	// Ancestors has all that it is a partition or a child of, at any remove.
+	// Ancestors has all that it is a partition or a child of, directly or not.
 	Ancestors []model.Name
 }
 
@@ -38,7 +38,7 @@ func (c *Conn) listTables(ctx context.Context) (tables []listedTable, err error)
 	return tables, err
 }
 
-// isExcluded tells a table that a selection leaves out by its own name, and not for its schema or for want of a pattern.
+// isExcluded recognizes a table that a selection leaves out by its own name, and not for its schema or because no pattern matches it.
 func isExcluded(name model.Name, selected func(model.Name) bool) bool {
 	return !selected(name) && (selected(model.Name{Schema: name.Schema, Table: name.Table + "\x00"}) || selected(model.Name{Schema: name.Schema, Table: "\x00"}))
 }
@@ -104,9 +104,9 @@ WITH RECURSIVE tree AS (
 SELECT FROM tree WHERE relfilenode <> coalesce(pg_relation_filenode(oid), 0)
   OR oid <> $3::regclass AND oid NOT IN (SELECT relid FROM pg_partition_tree($3::regclass))`
 
-// holdStill locks a table against DDL for the rest of the transaction, and makes sure that the snapshot still shows its rows:
+// lockForSnapshot locks a table against DDL for the rest of the transaction, and makes sure that the snapshot still shows its rows:
 // one that was rewritten or swapped since looks empty.
-func (c *Conn) holdStill(ctx context.Context, l *Layout) error {
+func (c *Conn) lockForSnapshot(ctx context.Context, l *Layout) error {
 	if err := c.Exec(ctx, "SELECT FROM "+l.From+" LIMIT 0"); err != nil {
 		return err
 	}

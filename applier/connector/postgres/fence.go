@@ -11,11 +11,11 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-const evictionPoll = 10 * time.Millisecond
+const terminatePoll = 10 * time.Millisecond
 
 // Fence implements endpoint.Fencer.
 //
-// A session marks itself and then checks the epoch; a fence raises the epoch and then ends the marked
+// A session takes an advisory lock and then checks the epoch; Fence raises the epoch and then ends the locking
 // sessions. So none of an older runner is left, and no commit is under way, when the GTIDs are read.
 func (w *Writer) Fence(ctx context.Context, epoch int64) ([]gtid.Set, error) {
 	if err := w.conn.createOwnTables(ctx); err != nil {
@@ -30,10 +30,10 @@ func (w *Writer) Fence(ctx context.Context, epoch int64) ([]gtid.Set, error) {
 	}
 	w.epoch = raised
 	w.copiers.Reset() // its sessions were not opened under this epoch
-	if err := w.enlist(ctx, w.conn); err != nil {
+	if err := w.registerSession(ctx, w.conn); err != nil {
 		return nil, err
 	}
-	if err := w.evict(ctx); err != nil {
+	if err := w.endOldSessions(ctx); err != nil {
 		return nil, err
 	}
 	rows, err := w.conn.Query(ctx, "SELECT source, gtids FROM binraft.applied WHERE job = $1 AND shard = $2", w.job, w.shard)
@@ -62,21 +62,21 @@ func (w *Writer) Forget(ctx context.Context) error {
 	if _, err := w.conn.Query(ctx, "DELETE FROM binraft.fences WHERE job = $1 AND shard = $2", w.job, w.shard); err != nil {
 		return err
 	}
-	if err := w.evict(ctx); err != nil {
+	if err := w.endOldSessions(ctx); err != nil {
 		return err
 	}
 	_, err := w.conn.Query(ctx, "DELETE FROM binraft.applied WHERE job = $1 AND shard = $2", w.job, w.shard)
 	return err
 }
 
-func (w *Writer) mark() string { return lockKey("writer", w.job, w.shard) }
+func (w *Writer) advisoryKey() string { return lockKey("writer", w.job, w.shard) }
 
-// enlist makes a session one of this runner's, if the writer is fenced.
-func (w *Writer) enlist(ctx context.Context, conn *Conn) error {
+// registerSession takes the advisory lock by which a later runner finds this session, and checks the epoch. Before Fence it does nothing.
+func (w *Writer) registerSession(ctx context.Context, conn *Conn) error {
 	if w.epoch == "" {
 		return nil
 	}
-	if err := conn.Exec(ctx, "SELECT pg_advisory_lock_shared("+w.mark()+")"); err != nil {
+	if err := conn.Exec(ctx, "SELECT pg_advisory_lock_shared("+w.advisoryKey()+")"); err != nil {
 		return err
 	}
 	current, err := conn.finds(ctx, "SELECT FROM binraft.fences WHERE job = $1 AND shard = $2 AND epoch = $3", w.job, w.shard, w.epoch)
@@ -86,16 +86,16 @@ func (w *Writer) enlist(ctx context.Context, conn *Conn) error {
 	return err
 }
 
-// evict ends the other marked sessions, and waits until they are gone.
-func (w *Writer) evict(ctx context.Context) error {
+// endOldSessions ends the other sessions that hold the writer's advisory lock, and waits until they are gone.
+func (w *Writer) endOldSessions(ctx context.Context) error {
 	for {
-		ended, err := w.conn.Query(ctx, "SELECT pg_terminate_backend(pid)"+holdersSQL+" AND pid <> pg_backend_pid()", w.mark())
+		ended, err := w.conn.Query(ctx, "SELECT pg_terminate_backend(pid)"+holdersSQL+" AND pid <> pg_backend_pid()", w.advisoryKey())
 		if err != nil {
 			return fmt.Errorf("end the sessions of the job's last runner, which takes its role or pg_signal_backend: %w", err)
 		} else if len(ended) == 0 {
 			return nil
 		}
-		if err := clock.Sleep(ctx, evictionPoll); err != nil {
+		if err := clock.Sleep(ctx, terminatePoll); err != nil {
 			return err
 		}
 	}

@@ -17,13 +17,13 @@ import (
 func TestPostgres(t *testing.T) {
 	server := testbed.StartPostgres(t)
 	for name, test := range map[string]func(*fixture){
-		"values": testValues, "names": testNames, "keys": testKeys, "rejects": testCopyRejects, "loose": testUpsertCopy, "existing": testExistingTable,
+		"values": testValues, "names": testNames, "keys": testKeys, "rejects": testCopyRejects, "upsert": testUpsertCopy, "existing": testExistingTable,
 		"random": testRandomChanges, "parts": testParts, "missing": testMissingRows, "refused": testRefusedChanges, "images": testImages, "linked": testLinkedTables,
 		"fence": testFence, "store": testStore, "errors": testErrors,
 		"tables": testTableDDL, "columns": testColumnDDL, "defaults": testNewColumns, "retype": testRetype,
 		"mapping": testReverseMapping, "bad": testBadRows, "tasks": testTasks,
 		"children": testInheritedRows, "partitions": testPartitionsElsewhere, "rewritten": testRewrittenTable, "policies": testRowSecurity,
-		"pooler": testPooler, "sequences": testSequences, "serial": testSerialSource, "meddling": testMeddlingTargets, "later": testTargetChangedLater,
+		"pooler": testPooler, "sequences": testSequences, "serial": testSerialSource, "altering": testTargetsThatAlterRows, "later": testTargetChangedLater,
 		"grants": testMissingGrants, "moments": testTextAsMoments,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, server.NewDatabase(t, "db_"+name))) })
@@ -32,7 +32,7 @@ func TestPostgres(t *testing.T) {
 
 const jobName = "o'job"
 
-// fixture is a fenced writer on a database of its own, and the MySQL catalog that feeds it.
+// fixture is a fenced writer on a database of its own, and the MySQL catalog that gives it definitions.
 type fixture struct {
 	*testing.T
 	pg      *testbed.Postgres

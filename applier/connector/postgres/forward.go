@@ -16,8 +16,8 @@ const (
 	ownTable = "Created by binraft"
 	// recordPrefix begins the comment that has a column's or an index's MySQL definition, in JSON.
 	recordPrefix = "MySQL: "
-	// mostKeyBytes is safely below the 2704 bytes that a B-tree entry can have.
-	mostKeyBytes = 2600
+	// maxKeyBytes is safely below the 2704 bytes that a B-tree entry can have.
+	maxKeyBytes = 2600
 )
 
 // typeFor returns the type that holds every value of a column, as PostgreSQL's format_type spells it.
@@ -62,7 +62,7 @@ func typeFor(c *model.Column) string {
 	return "bytea"
 }
 
-// columnRecord is what a column's comment keeps. It has no SQL, which the way back would have to trust.
+// columnRecord is what a column's comment keeps. It has no SQL, which a copy back to MySQL would have to trust.
 type columnRecord struct {
 	Name          string   `json:"name,omitempty"` // only if PostgreSQL's is shorter
 	Type          string   `json:"type"`
@@ -133,9 +133,9 @@ func (c *Conn) createTable(ctx context.Context, table *model.Table, pick func(mo
 	return c.createIndexes(ctx, table, pick)
 }
 
-// carriedKeys returns the keys that get an index. Values that are equal in PostgreSQL are equal under every
+// indexedKeys returns the keys that get an index. Values that are equal in PostgreSQL are equal under every
 // MySQL collation and prefix, so a unique index is stricter only if it limits their length.
-func carriedKeys(table *model.Table) (keys []model.Key) {
+func indexedKeys(table *model.Table) (keys []model.Key) {
 	identity := table.Identity()
 	for _, key := range table.Keys {
 		positions := table.Positions(key)
@@ -144,17 +144,17 @@ func carriedKeys(table *model.Table) (keys []model.Key) {
 		}
 		bytes := 0
 		for _, i := range positions {
-			bytes += mostBytes(&table.Columns[i])
+			bytes += maxBytes(&table.Columns[i])
 		}
-		if bytes <= mostKeyBytes || key.Primary || key.Unique && slices.Equal(positions, identity) {
+		if bytes <= maxKeyBytes || key.Primary || key.Unique && slices.Equal(positions, identity) {
 			keys = append(keys, key)
 		}
 	}
 	return keys
 }
 
-// mostBytes bounds the size of a column's value in a B-tree entry.
-func mostBytes(c *model.Column) int {
+// maxBytes bounds the size of a column's value in a B-tree entry.
+func maxBytes(c *model.Column) int {
 	const header, number, unbounded = 8, 40, 1 << 16
 	switch class := c.Class(); {
 	case class.HasLabels():
@@ -202,7 +202,7 @@ func (c *Conn) createIndexes(ctx context.Context, table *model.Table, pick func(
 		return err
 	}
 	var creates, comments []string
-	for _, key := range carriedKeys(table) {
+	for _, key := range indexedKeys(table) {
 		existing, columns := described.indexFor(key)
 		if existing != nil || !pick(key) {
 			continue
@@ -223,7 +223,7 @@ func (c *Conn) createIndexes(ctx context.Context, table *model.Table, pick func(
 	if described, err = c.mustDescribe(ctx, table.Name); err != nil {
 		return err
 	}
-	for _, key := range carriedKeys(table) {
+	for _, key := range indexedKeys(table) {
 		record := keyRecord{Name: key.Name}
 		if slices.ContainsFunc(key.Parts, func(part model.KeyPart) bool { return part.Prefix > 0 }) {
 			for _, part := range key.Parts {

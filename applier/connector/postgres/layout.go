@@ -26,10 +26,10 @@ type Layout struct {
 	uniques [][]int
 	// writtenOrKey has the positions that are in written, identity or uniques, in order.
 	writtenOrKey []int
-	// delicate tells that a delete and an insert are not the same as an update here, or that the
+	// needsOrder means that a delete and an insert are not the same as an update here, or that the
 	// order of changes matters: the table has foreign keys, triggers or columns of its own.
-	delicate bool
-	counters []counter
+	needsOrder bool
+	counters   []counter
 }
 
 // Layout matches the columns of a definition with those of the table, by name.
@@ -51,7 +51,7 @@ func (r *relation) layout(table *model.Table) (*Layout, error) {
 	}
 	l := &Layout{
 		Table: table, From: r.from(), identity: table.Identity(),
-		delicate: r.Referenced || len(r.ForeignKeys)+len(r.Triggers) > 0 || len(r.Fields) > len(table.Columns),
+		needsOrder: r.Referenced || len(r.ForeignKeys)+len(r.Triggers) > 0 || len(r.Fields) > len(table.Columns),
 	}
 	positions := map[string]int{}
 	for i := range table.Columns {
@@ -95,19 +95,19 @@ func (l *Layout) names(positions []int) []string {
 	return names
 }
 
-// layouts has a writer's vetted Layout of each table. It is safe for concurrent use.
+// layouts has a writer's checked Layout of each table. It is safe for concurrent use.
 type layouts struct {
 	policy endpoint.Policy
 
 	mu    sync.Mutex
-	known map[*model.Table]*vettedLayout
+	known map[*model.Table]*checkedLayout
 }
 
-type vettedLayout struct {
+type checkedLayout struct {
 	*Layout
 	// version is that of the table before it was described.
 	version string
-	// raised tells that the stream has taken the sequences above the rows that were there. Only Apply uses it.
+	// raised means that the stream has taken the sequences above the rows that were there. Only Apply uses it.
 	raised bool
 }
 
@@ -120,13 +120,13 @@ SELECT (SELECT sum(xmin::text::bigint) FROM (
     UNION ALL SELECT xmin FROM pg_trigger WHERE tgrelid = ANY (ARRAY(SELECT relid::oid FROM pg_partition_tree(t)) || t::oid)) parts)
 FROM unnest(ARRAY[%s]) WITH ORDINALITY u(t, n) ORDER BY n`
 
-func (s *layouts) get(ctx context.Context, conn *Conn, table *model.Table) (*vettedLayout, error) {
+func (s *layouts) get(ctx context.Context, conn *Conn, table *model.Table) (*checkedLayout, error) {
 	current, err := s.current(ctx, conn, []*model.Table{table})
 	return current[table], err
 }
 
-// current returns the layouts of tables as they are now: one that somebody has changed on the target is described and vetted anew.
-func (s *layouts) current(ctx context.Context, conn *Conn, tables []*model.Table) (map[*model.Table]*vettedLayout, error) {
+// current returns the layouts of tables as they are now: one that somebody has changed on the target is described and checked again.
+func (s *layouts) current(ctx context.Context, conn *Conn, tables []*model.Table) (map[*model.Table]*checkedLayout, error) {
 	names := make([]string, len(tables))
 	for i, table := range tables {
 		names[i] = "to_regclass(" + Literal(QuoteName(table.Name)) + ")"
@@ -137,14 +137,14 @@ func (s *layouts) current(ctx context.Context, conn *Conn, tables []*model.Table
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	current := map[*model.Table]*vettedLayout{}
+	current := map[*model.Table]*checkedLayout{}
 	for i, table := range tables {
 		if known := s.known[table]; known == nil || known.version != versions[i][0].Text {
 			l, err := s.load(ctx, conn, table)
 			if err != nil {
 				return nil, err
 			}
-			s.known[table] = &vettedLayout{Layout: l, version: versions[i][0].Text}
+			s.known[table] = &checkedLayout{Layout: l, version: versions[i][0].Text}
 		}
 		current[table] = s.known[table]
 	}
@@ -160,14 +160,14 @@ func (s *layouts) load(ctx context.Context, conn *Conn, table *model.Table) (*La
 	if err != nil {
 		return nil, err
 	}
-	found.vetTable(s.policy, table, described)
+	found.checkTable(s.policy, table, described)
 	if err := found.err(); err != nil {
 		return nil, err
 	}
 	return described.layout(table)
 }
 
-// forget drops all, as DDL has made new versions of the definitions.
+// forget drops all layouts, as DDL has made new versions of the definitions.
 func (s *layouts) forget() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

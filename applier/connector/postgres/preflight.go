@@ -16,7 +16,7 @@ type targetCheck struct {
 	*report
 	attempt *endpoint.Attempt
 	tables  []*model.Table
-	// fresh tells a job that is known to have written nothing yet.
+	// fresh means that the job is known to have written nothing yet.
 	fresh bool
 	conn  *Conn
 	// written has the job's tables, as PostgreSQL names them.
@@ -104,7 +104,7 @@ func (t *targetCheck) checkTables(ctx context.Context) error {
 		if t.attempt.Copies && described.Comment == ownTable && !described.Owned {
 			t.needed = append(t.needed, fmt.Sprintf("ALTER TABLE %s OWNER TO %s;", QuoteName(table.Name), t.role))
 		}
-		t.vetTable(t.attempt.Policy, table, described)
+		t.checkTable(t.attempt.Policy, table, described)
 		t.checkCascades(table, described)
 		if !t.fresh || !t.attempt.Copies || t.attempt.Accepts(endpoint.AcceptExistingRows) || !described.readable() {
 			continue

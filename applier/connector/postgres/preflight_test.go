@@ -67,7 +67,7 @@ func testMissingGrants(f *fixture) {
 
 const meddleSQL = "CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v = 0; RETURN NEW; END'"
 
-func testMeddlingTargets(f *fixture) {
+func testTargetsThatAlterRows(f *fixture) {
 	f.pg.Exec(f, "CREATE SCHEMA s", meddleSQL, "CREATE COLLATION folding (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
 	var tables []*model.Table
 	var causes []string

@@ -21,14 +21,14 @@ const (
 
 // Reader is the source of a full copy. All its sessions see one snapshot.
 type Reader struct {
-	// counters tells that the job has a target which must not issue the source's ids again.
+	// counters means that the job has a target which must not issue the source's ids again.
 	counters bool
 
 	workers int
 	pool    *pool.Pool[*Conn]
 
 	mu sync.Mutex
-	// holder keeps the snapshot alive, and reads the catalog.
+	// holder is the session that keeps the snapshot alive, and reads the catalog.
 	holder *Conn
 }
 
@@ -178,7 +178,7 @@ func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cur
 		if err != nil {
 			return err
 		}
-		if err := conn.holdStill(ctx, l); err != nil {
+		if err := conn.lockForSnapshot(ctx, l); err != nil {
 			return err
 		}
 		var expressions []string

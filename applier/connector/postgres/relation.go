@@ -18,7 +18,7 @@ type relation struct {
 	Fields      []field
 	Indexes     []index
 	ForeignKeys []model.ForeignKey
-	// Referenced tells that a foreign key points at it.
+	// Referenced means that a foreign key points at it.
 	Referenced bool
 	// Triggers has those that would fire in this session, on the table or on a partition, and its rules.
 	Triggers []string
@@ -26,10 +26,10 @@ type relation struct {
 	NotDurable []string
 	Sequences  []sequence
 
-	// The rest is about the session. RowSecurity tells that policies apply to its role.
+	// The rest is about the session. RowSecurity means that policies apply to its role.
 	privileges
 	SchemaUsable, Owned, RowSecurity bool
-	// PlainMoney tells that lc_monetary reads a point as a decimal point.
+	// PlainMoney means that lc_monetary reads a point as a decimal point.
 	PlainMoney bool
 }
 
@@ -46,7 +46,7 @@ func (p privileges) lacks(wanted ...string) (lacking []string) {
 	return lacking
 }
 
-// readable tells that the role sees all rows.
+// readable tells whether the role sees all rows.
 func (r *relation) readable() bool {
 	return r.SchemaUsable && r.lacks("SELECT") == nil && !r.RowSecurity
 }
@@ -64,7 +64,7 @@ type field struct {
 	Labels   []string
 
 	NotNull, Generated bool
-	// Folds tells that values may be equal that differ in their characters, as in citext.
+	// Folds means that values may be equal that differ in their characters, as in citext.
 	Folds   bool
 	Comment string
 }

@@ -51,12 +51,12 @@ func (r *report) needTable(table *relation, privileges ...string) {
 
 // err lists the problems, and then each statement on a line of its own. It is nil if nothing was found.
 func (r *report) err() error {
-	const mostProblems = 20
+	const maxProblems = 20
 	if len(r.problems)+len(r.needed) == 0 {
 		return nil
 	}
-	lines := slices.Clone(r.problems[:min(len(r.problems), mostProblems)])
-	if more := len(r.problems) - mostProblems; more > 0 {
+	lines := slices.Clone(r.problems[:min(len(r.problems), maxProblems)])
+	if more := len(r.problems) - maxProblems; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
 	if len(r.needed) > 0 {
@@ -73,8 +73,8 @@ func (c *Conn) newReport(ctx context.Context) (*report, error) {
 	return &report{role: quote(role)}, err
 }
 
-// vetTable notes all in a target's table that would change or lose the rows of a definition.
-func (r *report) vetTable(policy endpoint.Policy, table *model.Table, described *relation) {
+// checkTable notes everything in a target's table that would change or lose the rows of a definition.
+func (r *report) checkTable(policy endpoint.Policy, table *model.Table, described *relation) {
 	if len(described.Triggers) > 0 && !policy.Accepts(endpoint.AcceptTriggers) {
 		r.refuse("%s has triggers or rules, which would fire on the job's writes (%s): disable them until the job has ended, or say `accept: [%s]`",
 			table.Name, grants.Some(described.Triggers), endpoint.AcceptTriggers)
@@ -83,26 +83,26 @@ func (r *report) vetTable(policy endpoint.Policy, table *model.Table, described 
 		r.refuse("a crash could lose rows of %s that the job has recorded as written, as they would lie in unlogged or foreign tables (%s): use ALTER TABLE ... SET LOGGED, or a local table",
 			table.Name, grants.Some(described.NotDurable))
 	}
-	fed := map[string]bool{}
+	written := map[string]bool{}
 	for i := range table.Columns {
 		column := &table.Columns[i]
 		if f := described.field(column.Name); f == nil {
 			r.refuse("%v", errNoColumn(table.Name, column.Name))
 		} else {
-			fed[f.Name] = true
-			r.vetColumn(described, column, f)
+			written[f.Name] = true
+			r.checkColumn(described, column, f)
 		}
 	}
 	for _, s := range described.Sequences {
-		if fed[s.Column] && s.counts(described) {
+		if written[s.Column] && s.counts(described) {
 			r.need("SEQUENCE "+s.Name, s.lacks("SELECT", "UPDATE")...)
-		} else if !fed[s.Column] && !s.Identity && table.Unknown == "" && len(s.lacks("USAGE", "UPDATE")) == 2 {
+		} else if !written[s.Column] && !s.Identity && table.Unknown == "" && len(s.lacks("USAGE", "UPDATE")) == 2 {
 			r.need("SEQUENCE "+s.Name, "USAGE")
 		}
 	}
 }
 
-func (r *report) vetColumn(described *relation, column *model.Column, f *field) {
+func (r *report) checkColumn(described *relation, column *model.Column, f *field) {
 	inUniqueKey := slices.ContainsFunc(described.Indexes, func(x index) bool { return x.Unique && slices.Contains(x.Columns, f.Name) })
 	switch {
 	case f.Generated && column.Generated == "":

@@ -14,7 +14,7 @@ import (
 	"binraft/applier/model"
 )
 
-// errMissing tells that a statement found fewer rows than it was meant to change.
+// errMissing means that a statement found fewer rows than it was meant to change.
 var errMissing = errors.New("the target has no such row")
 
 // script is statements that go out in one round trip. Outside a transaction they form one of their own.

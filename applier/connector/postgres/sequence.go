@@ -19,7 +19,7 @@ type sequence struct {
 	privileges
 }
 
-// counts tells a sequence whose next value must lie above its column's. Only a column of numbers has such an order.
+// counts recognizes a sequence whose next value must lie above its column's. Only a column of numbers has such an order.
 func (s *sequence) counts(table *relation) bool {
 	return s.Ascending && slices.Contains([]string{"int2", "int4", "int8", "numeric"}, table.field(s.Column).Base)
 }

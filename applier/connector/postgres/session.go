@@ -49,7 +49,7 @@ func connect(ctx context.Context, url endpoint.URL, mayBeShared bool) (*Conn, er
 		return nil, err
 	}
 	if mayBeShared {
-		err = conn.vetPooler(ctx, url)
+		err = conn.checkPooler(ctx, url)
 	}
 	if err == nil {
 		err = conn.Exec(ctx, settingsSQL)
@@ -82,9 +82,9 @@ func dial(ctx context.Context, url endpoint.URL) (*Conn, error) {
 	return &Conn{pg}, nil
 }
 
-// vetPooler makes sure that the connection has a backend to itself. A pooler tells itself by a process id of its own
+// checkPooler makes sure that the connection has a backend to itself. A pooler gives itself away by a process id of its own
 // making. One that pools transactions then lends the same backend to a second client, or moves on to another.
-func (c *Conn) vetPooler(ctx context.Context, url endpoint.URL) error {
+func (c *Conn) checkPooler(ctx context.Context, url endpoint.URL) error {
 	const backendSQL = "SELECT pg_backend_pid()"
 	own, err := c.queryText(ctx, backendSQL)
 	if err != nil || own == strconv.FormatUint(uint64(c.pg.PID()), 10) {

@@ -28,7 +28,7 @@ type Writer struct {
 
 	epoch   string           // empty before Fence
 	applied map[int]gtid.Set // by source, as in binraft.applied
-	// unfinished tells that conn's transaction is open for the next part of a source's.
+	// unfinished means that conn's transaction is open for the next part of a source's.
 	unfinished bool
 
 	layouts layouts
@@ -47,8 +47,8 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error
 	}
 	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), sources: settings.Sources, workers: settings.Workers,
 		policy: settings.Policy, log: settings.Log, copyState: settings.CopyState, conn: conn,
-		layouts: layouts{policy: settings.Policy, known: map[*model.Table]*vettedLayout{}}}
-	w.copiers = newPool(settings.URL, w.enlist)
+		layouts: layouts{policy: settings.Policy, known: map[*model.Table]*checkedLayout{}}}
+	w.copiers = newPool(settings.URL, w.registerSession)
 	return w, nil
 }
 
@@ -60,7 +60,7 @@ func (w *Writer) Close() {
 
 // Prepare implements endpoint.Writer. Unique keys are mostly there from the start, as a copy needs them to find the rows it overwrites.
 func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Found, error) {
-	late, keyless := w.keysLate(table), false
+	late, keyless := w.defersPrimaryKey(table), false
 	err := w.conn.transact(ctx, func() error {
 		if err := w.conn.createTable(ctx, table, func(key model.Key) bool { return key.Unique && !late }); err != nil || !late {
 			return err
@@ -74,7 +74,7 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 			keyless = existing == nil
 			return nil
 		}
-		// Pages may come again from here on. Each that is there came once.
+		// A resumed copy may send a page again, which needs the key. The rows so far have no duplicates.
 		return w.conn.createIndexes(ctx, table, func(key model.Key) bool { return key.Primary })
 	})
 	if err != nil {
@@ -98,9 +98,9 @@ func (w *Writer) Prepare(ctx context.Context, table *model.Table) (endpoint.Foun
 	return found, err
 }
 
-// keysLate tells a table whose primary key can wait for Finish, which builds it faster than inserts do:
+// defersPrimaryKey recognizes a table whose primary key can wait for Finish, which builds it faster than inserts do:
 // no key comes twice, and a key of integers refuses no row.
-func (w *Writer) keysLate(table *model.Table) bool {
+func (w *Writer) defersPrimaryKey(table *model.Table) bool {
 	if bulk := w.copyState == endpoint.NewBulkLoad || w.copyState == endpoint.ResumedBulkLoad; !bulk || len(table.Keys) == 0 || !table.Keys[0].Primary {
 		return false
 	}
@@ -143,7 +143,7 @@ func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
 					return err
 				}
 				if described.Sequences != nil {
-					var l *vettedLayout
+					var l *checkedLayout
 					if l, err = w.layouts.get(ctx, conn, table); err == nil {
 						err = conn.RaiseSequences(ctx, l.Layout)
 					}

@@ -14,8 +14,8 @@ import (
 	"binraft/applier/model"
 )
 
-// mostCommands keeps a transaction short, as Redis serves nobody else meanwhile.
-const mostCommands = 1000
+// maxCommands keeps a transaction short, as Redis serves nobody else meanwhile.
+const maxCommands = 1000
 
 // cache sets or deletes the key of each row.
 type cache struct {
@@ -83,7 +83,7 @@ type pending struct {
 	bytes    int
 }
 
-// add queues a change, and sends what is queued once that is enough. Bad tells that the error is the row's.
+// add queues a change, and sends what is queued once that is enough. Bad means that the error is the row's.
 func (p *pending) add(ctx context.Context, change *model.Change) (bad bool, err error) {
 	k := p.keys[change.Table]
 	if k == nil {
@@ -95,7 +95,7 @@ func (p *pending) add(ctx context.Context, change *model.Change) (bad bool, err 
 	if err := p.queue(k, change); err != nil {
 		return true, err
 	}
-	if len(p.commands) >= mostCommands || p.bytes >= message.BatchBytes {
+	if len(p.commands) >= maxCommands || p.bytes >= message.BatchBytes {
 		err = p.cache.conn.atomically(ctx, p.commands)
 		p.commands, p.bytes = p.commands[:0], 0
 	}
@@ -153,7 +153,7 @@ func (c *cache) Alter(ctx context.Context, transaction *model.Transaction) error
 	return nil
 }
 
-// sameValues tells an ALTER after which every row has the same JSON object as before. Integers and text can only grow.
+// sameValues recognizes an ALTER after which every row has the same JSON object as before. Integers and text can only grow.
 func sameValues(before, after *model.Table) bool {
 	return len(before.Columns) == len(after.Columns) && !slices.ContainsFunc(before.Columns, func(old model.Column) bool {
 		i := after.Index(old.Name)
@@ -179,7 +179,7 @@ func (c *cache) Empty(ctx context.Context, table *model.Table) error {
 	c.log.Infof("deleting the cache keys of %s, which match %s", table.Name, glob)
 	return c.conn.do(ctx, func(session *goredis.Conn) error {
 		for cursor := uint64(0); ; {
-			found, next, err := session.Scan(ctx, cursor, glob, mostCommands).Result()
+			found, next, err := session.Scan(ctx, cursor, glob, maxCommands).Result()
 			unlink := []any{"UNLINK"}
 			for _, key := range found {
 				if !strings.HasPrefix(key, storePrefix) && exact.MatchString(key) {

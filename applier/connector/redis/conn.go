@@ -25,8 +25,8 @@ type conn struct {
 	url     endpoint.URL
 	client  *goredis.Client
 	session *goredis.Conn
-	// turn is held during a call.
-	turn *semaphore.Weighted
+	// busy is held during a call.
+	busy *semaphore.Weighted
 	// A writer has a fence, or else, if its account may not keep one, the claim to check.
 	fence *fence
 	claim endpoint.Claim
@@ -44,7 +44,7 @@ func connect(ctx context.Context, u endpoint.URL) (*conn, error) {
 	options.ReadTimeout, options.WriteTimeout = replyTimeout, replyTimeout
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	client := goredis.NewClient(options)
-	c := &conn{url: u, client: client, session: client.Conn(), turn: semaphore.NewWeighted(1)}
+	c := &conn{url: u, client: client, session: client.Conn(), busy: semaphore.NewWeighted(1)}
 	if err := c.do(ctx, func(session *goredis.Conn) error { return session.Ping(ctx).Err() }); err != nil {
 		c.close()
 		return nil, err
@@ -52,12 +52,12 @@ func connect(ctx context.Context, u endpoint.URL) (*conn, error) {
 	return c, nil
 }
 
-// do makes a call, and hangs up if ctx ends meanwhile.
+// do makes a call, and closes the connection if ctx ends meanwhile.
 func (c *conn) do(ctx context.Context, call func(*goredis.Conn) error) error {
-	if err := c.turn.Acquire(ctx, 1); err != nil {
+	if err := c.busy.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer c.turn.Release(1)
+	defer c.busy.Release(1)
 	defer context.AfterFunc(ctx, c.close)()
 	err := call(c.session)
 	if err == nil {
@@ -81,7 +81,7 @@ func (c *conn) atomically(ctx context.Context, commands [][]any) error {
 	return c.do(ctx, func(session *goredis.Conn) error { return c.transact(ctx, session, commands) })
 }
 
-// transact is atomically for a caller that has its turn.
+// transact is atomically for a caller that is inside do.
 func (c *conn) transact(ctx context.Context, session *goredis.Conn, commands [][]any) error {
 	if c.fence != nil {
 		if err := c.fence.watch(ctx, session); err != nil {
@@ -108,7 +108,7 @@ func (c *conn) transact(ctx context.Context, session *goredis.Conn, commands [][
 
 func (c *conn) close() { _ = c.client.Close() }
 
-// classify takes any error for retryable, but for a certificate that is not trusted and a refusal that waiting will not mend.
+// classify takes any error for retryable, but for a certificate that is not trusted and a refusal that waiting will not fix.
 func classify(err error) error {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return err

@@ -57,7 +57,7 @@ func (k *keys) checkUnique() error {
 	return nil
 }
 
-// isFreeText tells a column whose values may hold any character.
+// isFreeText recognizes a column whose values may hold any character.
 func isFreeText(column *model.Column) bool {
 	class := column.Class()
 	return class.HasCharset() || class == model.JSON || class.HoldsBytes()

@@ -14,7 +14,7 @@ import (
 // fenceSuffix follows the checkpoint's key in that of a hash with a token for each target. No job's name has a #.
 const fenceSuffix = "#writers"
 
-// errFenced passes: the job's next claim tells a takeover from a key that was evicted.
+// errFenced is retryable: the job's next claim tells a takeover from a key that was evicted.
 var errFenced = errors.New("another runner has begun to write, or the key that tells so is gone")
 
 // fence lets a connection write only while the token that it set is in place.

@@ -12,7 +12,7 @@ import (
 	"binraft/applier/model"
 )
 
-// Connectors returns those of redis:// and rediss://.
+// Connectors returns the connectors of redis:// and rediss://.
 func Connectors() []endpoint.Connector {
 	plain := endpoint.Connector{
 		Scheme: "redis", Title: "Redis", TargetKeys: []string{"stream", "key", "cache"},
@@ -45,8 +45,8 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (endpoint.Write
 type stream struct {
 	conn     *conn
 	template message.Template
-	// spare takes what has no table to name a stream by.
-	spare string
+	// fallback is the stream for messages that have no table.
+	fallback string
 }
 
 func openStream(ctx context.Context, settings endpoint.WriterSettings) (*message.Writer, error) {
@@ -58,7 +58,7 @@ func openStream(ctx context.Context, settings endpoint.WriterSettings) (*message
 	if err != nil {
 		return nil, err
 	}
-	return message.NewWriter(&stream{conn: conn, template: template, spare: settings.Job}, message.OptionsOf(settings))
+	return message.NewWriter(&stream{conn: conn, template: template, fallback: settings.Job}, message.OptionsOf(settings))
 }
 
 func (s *stream) Send(ctx context.Context, messages []message.Message) error {
@@ -67,7 +67,7 @@ func (s *stream) Send(ctx context.Context, messages []message.Message) error {
 	for i := range messages {
 		m := &messages[i]
 		if i == 0 || m.Table != messages[i-1].Table {
-			name = cmp.Or(s.template.Name(m.Table), s.spare)
+			name = cmp.Or(s.template.Name(m.Table), s.fallback)
 		}
 		commands = append(commands, []any{"XADD", name, "*", "id", m.ID, "message", m.Value})
 		if m.Former != (model.Name{}) && s.template.Name(m.Former) != name {

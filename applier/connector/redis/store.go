@@ -20,7 +20,7 @@ const (
 // Each script returns an epoch. One that writes starts with #!lua, so that a
 // Redis that is full or read-only refuses it as a whole.
 const (
-	// A runner whose last claim went unanswered finds its own had.
+	// A runner that lost the reply to its last claim may repeat it: the field had then equals its argument.
 	claimScript = `#!lua
 local epoch, had = tonumber(redis.call('HGET', KEYS[1], 'epoch') or 0), tonumber(ARGV[1])
 if had ~= 0 and epoch > had and redis.call('HGET', KEYS[1], 'had') ~= ARGV[1] then return 0 end
@@ -134,7 +134,7 @@ func (s *Store) Reset(ctx context.Context) error {
 	})
 }
 
-// Close hangs up.
+// Close closes the connection.
 func (s *Store) Close() { s.conn.close() }
 
 // Epoch implements endpoint.Epochs.

@@ -116,14 +116,14 @@ func (c contents) encode() []byte {
 // write replaces the state durably: a crash leaves the old contents or the new.
 func write(path string, c contents) error {
 	was := maps.Clone(c.beside)
-	if err := c.moveOut(path); err != nil {
+	if err := c.writeLarge(path); err != nil {
 		return err
 	}
 	if err := replace(path, path+".new", c.encode()); err != nil {
 		return err
 	}
 	if len(c.documents) == 0 || !maps.Equal(was, c.beside) {
-		c.sweep(path)
+		c.removeUnused(path)
 	}
 	return nil
 }
@@ -149,8 +149,8 @@ type digest [sha256.Size]byte
 
 func (d digest) path(state string) string { return fmt.Sprintf("%s.%x.doc", state, d[:8]) }
 
-// moveOut writes the large documents to their own files. It comes before the state file that names them.
-func (c *contents) moveOut(path string) error {
+// writeLarge writes the large documents to their own files. It comes before the state file that names them.
+func (c *contents) writeLarge(path string) error {
 	for name, body := range c.documents {
 		was, had := c.beside[name]
 		delete(c.beside, name)
@@ -169,8 +169,8 @@ func (c *contents) moveOut(path string) error {
 	return nil
 }
 
-// moveIn reads the documents that have their own files.
-func (c *contents) moveIn(path string) error {
+// readLarge reads the documents that have their own files.
+func (c *contents) readLarge(path string) error {
 	for name, sum := range c.beside {
 		body, err := os.ReadFile(sum.path(path))
 		if errors.Is(err, fs.ErrNotExist) || err == nil && sha256.Sum256(body) != sum {
@@ -183,8 +183,8 @@ func (c *contents) moveIn(path string) error {
 	return nil
 }
 
-// sweep removes the files of documents that the state file no longer names. One that stays only takes room.
-func (c *contents) sweep(path string) {
+// removeUnused removes the files of documents that the state file no longer names. One that stays only takes room.
+func (c *contents) removeUnused(path string) {
 	named := map[string]bool{}
 	for _, sum := range c.beside {
 		named[filepath.Base(sum.path(path))] = true

@@ -30,7 +30,7 @@ type Store struct {
 	running *os.File
 }
 
-// Open touches no file yet.
+// Open returns the store at path. It touches no file yet.
 func Open(path string) *Store { return &Store{path: path} }
 
 // Claim makes the caller the job's only runner.
@@ -63,7 +63,7 @@ func nextEpoch(last int64) int64 { return max(last+1, time.Now().UnixMilli()) }
 func (s *Store) Load(context.Context) (map[string][]byte, error) {
 	c, err := read(s.path)
 	for err == nil {
-		if err = c.moveIn(s.path); err == nil {
+		if err = c.readLarge(s.path); err == nil {
 			return c.documents, nil
 		}
 		// A save may have removed a document's file since the state file was read.
@@ -95,7 +95,7 @@ func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
 	return update(&c)
 }
 
-// Reset removes the documents and shuts out the runner. It also mends a damaged file.
+// Reset removes the documents and shuts out the runner. It also repairs a damaged file.
 func (s *Store) Reset(ctx context.Context) error {
 	if _, err := os.Stat(s.path); errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -153,7 +153,7 @@ func (s *Store) Alone(ctx context.Context) (bool, error) {
 	return !shared && err == nil, errors.Join(err, syscall.Flock(int(s.running.Fd()), syscall.LOCK_SH))
 }
 
-// Close ends the runner's presence.
+// Close releases PATH.run, so that the runner no longer counts as running.
 func (s *Store) Close() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -182,7 +182,7 @@ func (s *Store) change(ctx context.Context, update func(*contents) error) error 
 
 // lock waits for the lock of a file beside the state. Closing the file releases it.
 func (s *Store) lock(ctx context.Context, suffix string, how int) (*os.File, error) {
-	const pause, patience = 5 * time.Millisecond, 10 * time.Second
+	const pause, timeout = 5 * time.Millisecond, 10 * time.Second
 	var file *os.File
 	err := os.MkdirAll(filepath.Dir(s.path), 0o700)
 	if err == nil {
@@ -195,7 +195,7 @@ func (s *Store) lock(ctx context.Context, suffix string, how int) (*os.File, err
 		// A blocking flock could not be cancelled.
 		if err = syscall.Flock(int(file.Fd()), how|syscall.LOCK_NB); err == nil {
 			return file, nil
-		} else if errors.Is(err, syscall.EWOULDBLOCK) && time.Since(began) > patience {
+		} else if errors.Is(err, syscall.EWOULDBLOCK) && time.Since(began) > timeout {
 			err = endpoint.Retryable(errors.New("another process is in the middle of a save; if it is a runner that was paused, end or wake it"))
 		} else if errors.Is(err, syscall.EWOULDBLOCK) {
 			if err = clock.Sleep(ctx, pause); err == nil {

@@ -1,4 +1,5 @@
-// Package webhook posts messages to an HTTP endpoint, as signed JSON arrays.
+// Package webhook posts messages to an HTTP endpoint, as signed JSON arrays, one request at a time.
+// Only a 2xx reply confirms them, so a receiver may get a message twice but never misses one.
 package webhook
 
 import (
@@ -30,18 +31,18 @@ const (
 )
 
 const (
-	// A request has at most mostMessages, and passes mostBytes only with a single message.
-	mostMessages = 1000
-	mostBytes    = 512 << 10
+	// A request has at most maxMessages, and passes maxBytes only with a single message.
+	maxMessages = 1000
+	maxBytes    = 512 << 10
 
 	requestTimeout = 30 * time.Second
 	attempts       = 5
 	firstPause     = 100 * time.Millisecond
 	longestPause   = 5 * time.Minute
-	mostReplyBytes = 64 << 10
+	maxReplyBytes  = 64 << 10
 )
 
-// Connectors returns those of http:// and https://.
+// Connectors returns the connectors of http:// and https://.
 func Connectors() []endpoint.Connector {
 	plain := endpoint.Connector{
 		Scheme: "http", Title: "a webhook", TargetKeys: []string{"secret"},
@@ -84,7 +85,7 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (*message.Write
 func (s *sink) Send(ctx context.Context, messages []message.Message) error {
 	for len(messages) > 0 {
 		n, size := 1, len(messages[0].Value)+len("[]")
-		for ; n < min(len(messages), mostMessages) && size+len(messages[n].Value) < mostBytes; n++ {
+		for ; n < min(len(messages), maxMessages) && size+len(messages[n].Value) < maxBytes; n++ {
 			size += len(messages[n].Value) + len(",")
 		}
 		// The transport may still read a body after its reply has come, so none is reused.
@@ -101,7 +102,7 @@ func (s *sink) Send(ctx context.Context, messages []message.Message) error {
 	return nil
 }
 
-// deliver rides out a short fault, and leaves a longer one to the job.
+// deliver retries a request a few times. After that its error is retryable, and the job resumes from its checkpoint.
 func (s *sink) deliver(ctx context.Context, body []byte) error {
 	for attempt, pauses := 1, clock.Backoff(firstPause, longestPause); ; attempt++ {
 		asked, err := s.post(ctx, body)
@@ -118,7 +119,7 @@ func (s *sink) deliver(ctx context.Context, body []byte) error {
 	}
 }
 
-// post makes one request, and returns how long the receiver asks to be left alone.
+// post makes one request, and returns how long the receiver asks to wait.
 // Its errors hold neither the URL nor the reply, which may repeat the URL.
 func (s *sink) post(ctx context.Context, body []byte) (time.Duration, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.settings.URL.Raw, bytes.NewReader(body))
@@ -152,7 +153,7 @@ func (s *sink) post(ctx context.Context, body []byte) (time.Duration, error) {
 		return 0, endpoint.Retryable(withoutURL(err))
 	}
 	defer reply.Body.Close()
-	_, _ = io.CopyN(io.Discard, reply.Body, mostReplyBytes) // only so that the connection can be used again
+	_, _ = io.CopyN(io.Discard, reply.Body, maxReplyBytes) // only so that the connection can be used again
 
 	code := reply.StatusCode
 	answer := fmt.Errorf("it answered %d %s", code, http.StatusText(code))

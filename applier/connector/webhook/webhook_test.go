@@ -87,8 +87,8 @@ func TestBatchesAreBoundedSignedAndInOrder(t *testing.T) {
 			require.True(t, strings.HasPrefix(r.headers[i].Get("Authorization"), "Basic "))
 			var messages []struct{ Data struct{ N int } }
 			require.NoError(t, json.Unmarshal(body, &messages))
-			require.LessOrEqual(t, len(messages), mostMessages)
-			require.LessOrEqual(t, len(body), mostBytes)
+			require.LessOrEqual(t, len(messages), maxMessages)
+			require.LessOrEqual(t, len(body), maxBytes)
 			for _, m := range messages {
 				require.Equal(t, next, m.Data.N)
 				next++

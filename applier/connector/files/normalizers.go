@@ -7,8 +7,8 @@ import (
 	"binraft/applier/model"
 )
 
-// spellers gives the tasks of a file one speller, so that the file is surveyed at most once.
-type spellers struct {
+// normalizers makes each task's normalizer. The tasks of a file share one survey, so that it is read for that at most once.
+type normalizers struct {
 	mutex    sync.Mutex
 	expected map[model.Name][]*model.Column
 	surveys  map[model.Name]*pendingSurvey
@@ -21,15 +21,15 @@ type pendingSurvey struct {
 }
 
 // Expect is ReaderParts.Expect.
-func (s *spellers) Expect(table model.Name, columns []*model.Column) {
+func (s *normalizers) Expect(table model.Name, columns []*model.Column) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.expected[table] = columns
 	delete(s.surveys, table)
 }
 
-// speller returns the one for a task that reads text with the given source.
-func (s *spellers) speller(ctx context.Context, table *model.Table, text *textFile, from source) *speller {
+// normalizer returns the one for a task that reads text with the given source.
+func (s *normalizers) normalizer(ctx context.Context, table *model.Table, text *textFile, from source) *normalizer {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	types, expected := make([]*model.Column, len(table.Columns)), s.expected[table.Name]
@@ -44,7 +44,7 @@ func (s *spellers) speller(ctx context.Context, table *model.Table, text *textFi
 		s.surveys[table.Name] = &pendingSurvey{}
 	}
 	pending := s.surveys[table.Name]
-	return &speller{options: text.options, types: types, defined: text.definition.table != nil, csv: text.delimiter != 0, semicolons: text.delimiter == ';',
+	return &normalizer{options: text.options, types: types, defined: text.definition.table != nil, csv: text.delimiter != 0, semicolons: text.delimiter == ';',
 		surveyed: sync.OnceValues(func() (survey, error) {
 			pending.mutex.Lock()
 			defer pending.mutex.Unlock()
@@ -52,7 +52,7 @@ func (s *spellers) speller(ctx context.Context, table *model.Table, text *textFi
 				return *pending.done, nil
 			}
 			found, slots := survey{columns: make([]notation, len(types)), dotted: make([]notation, len(types))}, newSlots(table)
-			slots.spell = func(slot int, text string) (string, error) {
+			slots.normalize = func(slot int, text string) (string, error) {
 				if slot < len(types) && types[slot] != nil {
 					found.note(types[slot], slot, text)
 				}
