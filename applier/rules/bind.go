@@ -34,7 +34,7 @@ func (r *Rules) bind(table *model.Table, rule *rule, gone []string) (route *Rout
 	if err := shape.layOut(r.lookups); err != nil {
 		return nil, err
 	}
-	if err := (ruledTable{table, rule}).vetDefaults(); err != nil {
+	if err := (ruledTable{table, rule}).checkDefaults(); err != nil {
 		return nil, err
 	}
 	if route.Reshaped {
@@ -53,26 +53,21 @@ func (r *Rules) bind(table *model.Table, rule *rule, gone []string) (route *Rout
 	return route, nil
 }
 
-// summarize derives locators, Volatile, Reads and LooksUp.
+// summarize derives keyColumns, Volatile, Reads and LooksUp.
 func (r *Route) summarize(reads []int) {
-	if r.locators = r.To.Identity(); r.locators == nil {
+	if r.keyColumns = r.To.Identity(); r.keyColumns == nil {
 		for i := range r.To.Columns {
-			r.locators = append(r.locators, i)
+			r.keyColumns = append(r.keyColumns, i)
 		}
 	}
-	placing := []*expression{r.where, r.shardBy}
-	for _, i := range r.locators {
-		placing = append(placing, r.computed[i])
+	var keys []*expression
+	for _, i := range r.keyColumns {
+		keys = append(keys, r.computed[i])
 	}
-	for _, e := range placing {
-		if e != nil {
-			r.Volatile, reads = r.Volatile || e.queries != nil, append(reads, e.reads...)
-		}
+	for _, e := range r.expressions(keys) {
+		r.Volatile, reads = r.Volatile || e.queries != nil, append(reads, e.reads...)
 	}
-	for _, e := range append([]*expression{r.where, r.shardBy}, r.computed...) {
-		if e == nil {
-			continue
-		}
+	for _, e := range r.expressions(r.computed) {
 		for _, q := range e.queries {
 			r.LooksUp = append(r.LooksUp, Lookup{q.table, append([]string{q.column}, q.keys...)})
 		}
@@ -87,7 +82,7 @@ func (r *Route) summarize(reads []int) {
 func (r *Rules) foreignKeys(child *shape) []model.ForeignKey {
 	var keys []model.ForeignKey
 	for _, key := range child.from.ForeignKeys {
-		key.Columns, key.ParentColumns = mapped(key.Columns, child.heir), mapped(key.ParentColumns, r.ruleFor(r.origin(r.inherited, key.Parent)).heir)
+		key.Columns, key.ParentColumns = mapped(key.Columns, child.targetColumn), mapped(key.ParentColumns, r.ruleFor(r.origin(r.inherited, key.Parent)).targetColumn)
 		if key.Parent = r.Rename(key.Parent); !slices.Contains(key.Columns, "") && !slices.Contains(key.ParentColumns, "") {
 			keys = append(keys, key)
 		}
@@ -108,9 +103,9 @@ func (r *rule) entry(column string) int {
 	return slices.IndexFunc(r.Columns, func(c jobfile.ColumnRule) bool { return strings.EqualFold(c.Name, column) })
 }
 
-// heir names the target column that takes a source column's place in keys, or is "" if none does.
-// That is the column itself while it stays or is computed anew, and else its first copy.
-func (r *rule) heir(column string) string {
+// targetColumn names the target column that takes a source column's place in keys, or is "" if none does.
+// That is the column itself if it is kept or computed, and else its first copy.
+func (r *rule) targetColumn(column string) string {
 	i := r.entry(column)
 	if i < 0 || r.Columns[i].Expression != "" && r.copies[i] == "" || strings.EqualFold(r.copies[i], column) {
 		return column
@@ -121,7 +116,7 @@ func (r *rule) heir(column string) string {
 	return ""
 }
 
-// slot is a column of the target, which is either a copy or computed.
+// slot is a column of the target: a copy of the source column at origin, or computed if origin is -1.
 type slot struct {
 	column   model.Column
 	origin   int
@@ -142,15 +137,13 @@ func (s *shape) index(name string) int {
 	return slices.IndexFunc(s.slots, func(slot slot) bool { return strings.EqualFold(slot.column.Name, name) })
 }
 
-// heir is the rule's, unless that was a generated column which had to go.
-func (s *shape) heir(column string) string {
-	if heir := s.rule.heir(column); !s.reshaped() || s.index(heir) >= 0 {
-		return heir
+// targetColumn is the rule's answer, or "" if that is a generated column which was dropped with its input.
+func (s *shape) targetColumn(column string) string {
+	if targetColumn := s.rule.targetColumn(column); len(s.rule.Columns) == 0 || s.index(targetColumn) >= 0 {
+		return targetColumn
 	}
 	return ""
 }
-
-func (s *shape) reshaped() bool { return len(s.rule.Columns) > 0 }
 
 // layOut keeps the source's order. A renamed column stays in its place, and new ones come last.
 func (s *shape) layOut(lookups *lookups) error {
@@ -168,7 +161,7 @@ func (s *shape) layOut(lookups *lookups) error {
 				return fmt.Errorf("the rule drops a column, but %w", errNoColumn(s.from, written.Name))
 			}
 			s.reads = append(s.reads, at)
-			if heir := s.rule.heir(written.Name); heir == "" || s.from.Index(heir) >= 0 {
+			if targetColumn := s.rule.targetColumn(written.Name); targetColumn == "" || s.from.Index(targetColumn) >= 0 {
 				dropped[at] = true
 			}
 			continue
@@ -177,7 +170,7 @@ func (s *shape) layOut(lookups *lookups) error {
 		if err != nil {
 			return err
 		}
-		if copied := s.rule.copies[i]; at < 0 && copied != "" && s.rule.heir(copied) == written.Name && s.rule.Columns[s.rule.entry(copied)].Expression == "" {
+		if copied := s.rule.copies[i]; at < 0 && copied != "" && s.rule.targetColumn(copied) == written.Name && s.rule.Columns[s.rule.entry(copied)].Expression == "" {
 			at = s.from.Index(copied)
 		}
 		if at < 0 {
@@ -195,7 +188,7 @@ func (s *shape) layOut(lookups *lookups) error {
 			kept = append(kept, slot)
 		}
 	}
-	if s.slots = kept; s.reshaped() && !slices.ContainsFunc(kept, func(slot slot) bool { return slot.column.Generated == "" }) {
+	if s.slots = kept; len(s.rule.Columns) > 0 && !slices.ContainsFunc(kept, func(slot slot) bool { return slot.column.Generated == "" }) {
 		return errors.New("its rule drops every column: list the table under exclude instead")
 	}
 	return nil
@@ -217,7 +210,7 @@ func (s *shape) fill(written jobfile.ColumnRule, lookups *lookups) (slot, error)
 	if e.copies != "" && written.Type == "" {
 		column := s.from.Columns[e.reads[0]]
 		// A second copy is plain data: a table has one AUTO_INCREMENT column.
-		if !strings.EqualFold(s.rule.heir(column.Name), name) && (column.AutoIncrement || column.Generated != "") {
+		if !strings.EqualFold(s.rule.targetColumn(column.Name), name) && (column.AutoIncrement || column.Generated != "") {
 			column = plain(column)
 		}
 		column.Name = name

@@ -27,7 +27,7 @@ const (
 // would leave a table behind, or let through what it was meant to withhold.
 type Census struct {
 	entries []*entry
-	// fresh tells that nothing is settled, and missing has the sources whose URLs name no schema that exists.
+	// fresh tells that no name was checked before. missing has an error for each source URL whose schema does not exist.
 	fresh   bool
 	missing []error
 	// tables are those that were counted, and schemas have names with an empty Table.
@@ -43,20 +43,20 @@ type entry struct {
 	why string
 }
 
-// NewCensus takes all names of a job but those in settled, which may be nil: they have matched before, and their tables may be gone.
-func NewCensus(job *jobfile.Job, settled *checkpoint.Scope) *Census {
-	c := &Census{fresh: settled == nil}
-	settled = cmp.Or(settled, &checkpoint.Scope{})
+// NewCensus checks all names of a job but those in checked, which may be nil. These have matched before, and their tables may be gone.
+func NewCensus(job *jobfile.Job, checked *checkpoint.Scope) *Census {
+	c := &Census{fresh: checked == nil}
+	checked = cmp.Or(checked, &checkpoint.Scope{})
 	add := func(key, text string, matched bool) {
 		c.entries = append(c.entries, &entry{key: key, text: text, pattern: newPattern(text), matched: matched})
 	}
 	for _, text := range job.Tables {
-		add(keyTables, text, slices.Contains(settled.Tables, text))
+		add(keyTables, text, slices.Contains(checked.Tables, text))
 	}
 	for _, text := range job.Exclude {
-		add(keyExclude, text, slices.Contains(settled.Exclude, text))
+		add(keyExclude, text, slices.Contains(checked.Exclude, text))
 	}
-	sameRules := settled.Rules != "" && settled.Rules == job.RulesDigest()
+	sameRules := checked.Rules != "" && checked.Rules == job.RulesDigest()
 	for _, rule := range job.Rules {
 		add(keyRules, rule.Table, sameRules)
 	}
@@ -68,8 +68,8 @@ func (c *Census) Count(r *Rules, names catalog.Listing) {
 	for _, name := range names.Tables {
 		c.CountTable(r, name)
 	}
-	for _, heir := range r.Inherited() {
-		c.match(r, heir.From, func(e *entry) bool { return e.key != keyRules || r.ruleFor(heir.From).Table == e.text })
+	for _, child := range r.Inherited() {
+		c.match(r, child.From, func(e *entry) bool { return e.key != keyRules || r.ruleFor(child.From).Table == e.text })
 	}
 	for _, name := range names.Views {
 		c.views = append(c.views, name)
@@ -87,13 +87,13 @@ func (c *Census) CountTable(r *Rules, name model.Name) {
 	c.tables = append(c.tables, name)
 	c.match(r, name, func(e *entry) bool {
 		if e.key != keyRules {
-			return e.key == keyExclude || r.offers(e.pattern, name.Schema)
+			return e.key == keyExclude || r.reachesSchema(e.pattern, name.Schema)
 		}
 		switch applies := r.ruleFor(name); {
 		case applies.Table != e.text:
 			e.why = fmt.Sprintf("the rule for %s comes first and takes %s, and only one applies: put it before that one, or merge them", applies.Table, name)
 		// A foreign key follows the `to` of a parent outside the job.
-		case r.included(name), !applies.shapes() && applies.To != "":
+		case r.included(name), !applies.transformsRows() && applies.To != "":
 			return true
 		case e.why == "":
 			e.why = fmt.Sprintf("%s is not in `tables`: add it there, or correct or remove the rule", name)
@@ -127,7 +127,7 @@ func (c *Census) CountListing(r *Rules, names catalog.Listing, addr string, deni
 	}
 	// An account with grants on single tables may not see the very one that is excluded, and is not told whether it exists.
 	for _, e := range c.entries {
-		if _, visible := names.Collations[e.pattern.schema]; visible && e.key == keyExclude && !e.matched && e.pattern.literal() && c.slip(e, nearMiss) == "" {
+		if _, visible := names.Collations[e.pattern.schema]; visible && e.key == keyExclude && !e.matched && e.pattern.literal() && c.misspelling(e, nearMiss) == "" {
 			if e.matched, err = denied(model.Name{Schema: e.pattern.schema, Table: e.pattern.table}); err != nil {
 				return err
 			}
@@ -136,25 +136,25 @@ func (c *Census) CountListing(r *Rules, names catalog.Listing, addr string, deni
 	return nil
 }
 
-// Open tells whether a further source could change the verdict.
+// Open tells whether counting another source could change Err.
 func (c *Census) Open() bool {
 	return c.fresh || slices.ContainsFunc(c.entries, func(e *entry) bool { return !e.matched })
 }
 
 // Err lists the names that match nothing. A wildcard in `tables` or `exclude` may be meant
-// for tables to come, so it is refused only if it misses one narrowly.
+// for future tables, so it is refused only if it looks like a misspelling of an existing one.
 func (c *Census) Err() error {
 	problems := slices.Clone(c.missing)
 	for _, e := range c.entries {
 		if e.matched {
 			continue
 		}
-		slip := c.slip(e, nearMiss)
+		misspelling := c.misspelling(e, nearMiss)
 		switch {
 		case e.why != "":
 			problems = append(problems, fmt.Errorf("the rule for %s applies to no table, as %s", e.text, e.why))
-		case slip != "":
-			problems = append(problems, e.misses(slip))
+		case misspelling != "":
+			problems = append(problems, e.misses(misspelling))
 		case e.key != keyRules && !e.pattern.literal():
 		case slices.Contains(c.views, model.Name{Schema: e.pattern.schema, Table: e.pattern.table}):
 			problems = append(problems, fmt.Errorf("%s is a view, which has no rows of its own: name its tables in `%s`", e.text, e.key))
@@ -165,12 +165,12 @@ func (c *Census) Err() error {
 	return errors.Join(problems...)
 }
 
-// CaseErr lists only the names that miss a table by letter case alone. A table that was dropped is no excuse for those.
+// CaseErr lists only the names that differ from a table by letter case, which a dropped table cannot explain.
 func (c *Census) CaseErr() error {
 	var problems []error
 	for _, e := range c.entries {
-		if slip := c.slip(e, strings.EqualFold); !e.matched && slip != "" {
-			problems = append(problems, e.misses(slip))
+		if misspelling := c.misspelling(e, strings.EqualFold); !e.matched && misspelling != "" {
+			problems = append(problems, e.misses(misspelling))
 		}
 	}
 	return errors.Join(problems...)
@@ -186,7 +186,7 @@ func (c *Census) LeakErr(r *Rules, tables *catalog.Catalog) error {
 		}
 		for _, table := range tables.Tables() {
 			hidden := ruledTable{table, rule}.hidden()
-			if len(hidden) == 0 || !r.Selects(table.Name) || r.ruled(table).rule.decides() {
+			if len(hidden) == 0 || !r.Selects(table.Name) || r.ruled(table).rule.overridesInherited() {
 				continue
 			}
 			if _, err := r.bind(table, rule, nil); err == nil {
@@ -209,8 +209,8 @@ func (e *entry) misses(nearest string) error {
 	return fmt.Errorf("%s matches no table that the source's account sees: did you mean %s? Correct it, or remove it", what, nearest)
 }
 
-// slip returns a name that an entry misses narrowly, and that no other entry of its key spells right; or "".
-func (c *Census) slip(e *entry, near func(written, actual string) bool) string {
+// misspelling returns a name that an entry seems to misspell and that no other entry of its key matches, or "".
+func (c *Census) misspelling(e *entry, near func(written, actual string) bool) string {
 	if e.matched {
 		return ""
 	}
@@ -236,8 +236,8 @@ func (c *Census) nearest(text string) string {
 	return suggest.Nearest(text, names)
 }
 
-// nearMiss tells names that differ by letter case, or by one letter that is wrong, missing, extra or swapped with the next.
-// Digits and a last character are how names of a series differ, so they do not count as a slip.
+// nearMiss tells whether names differ by letter case, or by one letter that is wrong, missing, extra or swapped with the next.
+// Digits and the last character do not count, as tables of a series differ in those.
 func nearMiss(written, actual string) bool {
 	const shortest = 3
 	a, b := []rune(strings.ToLower(written)), []rune(strings.ToLower(actual))
@@ -275,23 +275,6 @@ func (r *Rules) VetFolding(tables *catalog.Catalog) error {
 	for _, table := range tables.Tables() {
 		if was := exact[table.Name]; r.Selects(table.Name) && (was == nil || was.Table != r.ruleFor(table.Name).Table) {
 			return fmt.Errorf("the source ignores the case of names, and the job began without %s or without its rule: %s", table.Name, fix)
-		}
-	}
-	return nil
-}
-
-// vetNewColumns refuses a new column that looks like a misspelt mask, which would leave the real column as it is.
-func (r *Route) vetNewColumns() error {
-	for _, written := range r.rule.Columns {
-		at := r.To.Index(written.Name)
-		if at < 0 || r.computed[at] == nil || written.Type != "" || r.From.Index(written.Name) >= 0 {
-			continue
-		}
-		for i, column := range r.From.Columns {
-			if reads := r.computed[at].reads; nearMiss(written.Name, column.Name) && r.rule.entry(column.Name) < 0 && (len(reads) == 0 || slices.Contains(reads, i)) {
-				return fmt.Errorf("table %s has no column %s, so the rule would add one and send %s as it is: did you mean %[3]s? If not, write {value: ..., type: ...}",
-					r.From.Name, written.Name, column.Name)
-			}
 		}
 	}
 	return nil

@@ -131,7 +131,7 @@ func (t *translation) each(list []ast.Node) []term {
 	return terms
 }
 
-// inner translates a part of a node whose type is of no use, and which may be left out.
+// inner translates an optional part of a node, and discards its type.
 func (t *translation) inner(node ast.Node) ast.Node {
 	if node == nil {
 		return nil
@@ -212,7 +212,7 @@ func (t *translation) bound(node ast.Node, byDefault int) term {
 	return t.translate(node)
 }
 
-// columnName tells a node that names a column.
+// columnName returns the column that a node names, if it names one.
 func (t *translation) columnName(node ast.Node) (string, bool) {
 	switch n := node.(type) {
 	case *ast.IdentifierNode:

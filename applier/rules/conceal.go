@@ -10,12 +10,12 @@ import (
 	"binraft/applier/model"
 )
 
-// What a rule drops or masks must not come out by a side door: errors reach logs and a job's status, and bad rows the reject file.
+// Errors reach logs and a job's status, and bad rows the reject file, so neither may hold what a rule drops or masks.
 
 // Hides tells whether the rule drops or masks a column.
 func (r *Route) Hides() bool { return len(r.hidden) > 0 }
 
-// HidesKey tells whether a concealed row may look like another.
+// HidesKey tells whether Conceal removes part of what identifies a row.
 func (r *Route) HidesKey() bool {
 	key := r.From.Identity()
 	return r.Hides() && (key == nil || slices.ContainsFunc(key, r.hides))
@@ -34,7 +34,7 @@ func (r *Route) Conceal(row model.Row) model.Row {
 
 // concealError takes the values out of an expression's error, if it reads a hidden column.
 func (r *Route) concealError(e *expression, row model.Row, err error) error {
-	if _, lacks := errors.AsType[*lackingError](err); err == nil || lacks || endpoint.IsRetryable(err) || !slices.ContainsFunc(e.reads, r.hides) {
+	if _, lacks := errors.AsType[*missingColumnError](err); err == nil || lacks || endpoint.IsRetryable(err) || !slices.ContainsFunc(e.reads, r.hides) {
 		return err
 	}
 	// A value that is shorter would match parts of the error's own words.

@@ -7,7 +7,7 @@ import (
 	"binraft/applier/model"
 )
 
-// define gives the target its columns, and the keys, checks and partitions that outlive the rule.
+// define gives the target its columns, and the keys, checks and partitions whose columns the rule keeps.
 func (s *shape) define(to *model.Table) {
 	s.followDefinitions()
 	to.Keys, to.Checks, to.Columns = nil, nil, nil
@@ -22,7 +22,7 @@ func (s *shape) define(to *model.Table) {
 			to.Checks = append(to.Checks, check)
 		}
 	}
-	to.Partitions, _ = s.follow(s.from.Partitions, s.heir)
+	to.Partitions, _ = s.follow(s.from.Partitions, s.targetColumn)
 	for _, slot := range s.slots {
 		leadsKey := func(key model.Key) bool { return strings.EqualFold(key.Parts[0].Column, slot.column.Name) }
 		if slot.column.AutoIncrement && !slices.ContainsFunc(to.Keys, leadsKey) {
@@ -32,16 +32,17 @@ func (s *shape) define(to *model.Table) {
 	}
 }
 
-// copyOf names the target column that has a source column's very values, or is "" if none does.
+// copyOf names the target column that has a source column's values unchanged, or is "" if none does.
 func (s *shape) copyOf(column string) string {
-	heir := s.heir(column)
-	if heir == "" || s.slots[s.index(heir)].origin < 0 {
+	targetColumn := s.targetColumn(column)
+	if targetColumn == "" || s.slots[s.index(targetColumn)].origin < 0 {
 		return ""
 	}
-	return heir
+	return targetColumn
 }
 
-// followDefinitions drops the generated columns that lose an input, which may itself be one, and such defaults.
+// followDefinitions drops the generated columns and defaults that lose an input, and renames the inputs of the rest.
+// It repeats, as a dropped column may be the input of another.
 func (s *shape) followDefinitions() {
 	for {
 		lost := slices.IndexFunc(s.slots, func(slot slot) bool {
@@ -84,7 +85,7 @@ func (s *shape) followKey(key model.Key) (model.Key, bool) {
 		if part.Column == "" {
 			part.Expression, kept = s.follow(part.Expression, s.copyOf)
 		} else {
-			part.Column = s.heir(part.Column)
+			part.Column = s.targetColumn(part.Column)
 			kept = part.Column != ""
 		}
 		if !kept {
@@ -94,7 +95,8 @@ func (s *shape) followKey(key model.Key) (model.Key, bool) {
 			return strings.EqualFold(old.Column, part.Column) && old.Prefix == part.Prefix && old.Expression.SQL == part.Expression.SQL
 		})
 	}
-	// A key over both columns of a swap is as unique as before, and its order is the point of a reverse table.
+	// A rule that swaps two columns of a key keeps the key as it was: it is as unique as before, and an
+	// index table with the columns reversed needs that order.
 	if !reordered {
 		key.Parts = parts
 	}

@@ -21,7 +21,7 @@ const (
 // ColumnPart names the part of a rule that is about one column.
 func ColumnPart(name string) string { return "column " + strings.ToLower(name) }
 
-// Edit is a part of a rule that gives a table other rows than it did.
+// Edit is a changed part of a rule, which gives a table other rows than before.
 type Edit struct {
 	Part string
 	// Column is set if the edit changes what rows hold, and not which go where. Drops tells that it is no longer sent.
@@ -29,7 +29,7 @@ type Edit struct {
 	Drops  bool
 }
 
-// Outline returns what Edits needs to know of these rules later.
+// Outline returns the summary of the rules that a checkpoint stores, for Former to read.
 func (r *Rules) Outline() (outline []checkpoint.Rule) {
 	for _, rule := range r.rules {
 		outline = append(outline, rule.outline())
@@ -55,7 +55,7 @@ func (r *rule) outline() checkpoint.Rule {
 	return o
 }
 
-// Former returns rules that choose among an outline as these choose among theirs. They serve only Edits.
+// Former rebuilds earlier rules from an Outline, only for Edits: they hold digests in place of expressions.
 func (r *Rules) Former(outline []checkpoint.Rule) *Rules {
 	former := &Rules{source: r.source}
 	for _, o := range outline {

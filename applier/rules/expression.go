@@ -24,17 +24,17 @@ type expression struct {
 	result model.Column
 }
 
-// lackingError tells of a column that a row image does not give.
-type lackingError struct{ column, setting string }
+// missingColumnError names a column that the row image lacks, and the setting that would log it.
+type missingColumnError struct{ column, setting string }
 
-func lacking(column *model.Column, v model.Value) error {
+func missingColumn(column *model.Column, v model.Value) error {
 	if v.Kind == model.Patch {
-		return &lackingError{column.Name, "binlog_row_image=FULL and binlog_row_value_options=''"}
+		return &missingColumnError{column.Name, "binlog_row_image=FULL and binlog_row_value_options=''"}
 	}
-	return &lackingError{column.Name, "binlog_row_image=FULL"}
+	return &missingColumnError{column.Name, "binlog_row_image=FULL"}
 }
 
-func (e *lackingError) Error() string {
+func (e *missingColumnError) Error() string {
 	return fmt.Sprintf("the rule needs column %s, which the row image lacks: set %s on the source", e.column, e.setting)
 }
 
@@ -46,15 +46,15 @@ func (e *expression) evaluate(row model.Row) (any, error) {
 	return value, nil
 }
 
-// withoutSnippet leaves out the lines in which the library draws the place of an error.
+// withoutSnippet drops the excerpt of the expression that the library adds to an error.
 func withoutSnippet(err error) error {
-	drawn, is := errors.AsType[*file.Error](err)
+	located, is := errors.AsType[*file.Error](err)
 	if !is {
 		return err
-	} else if drawn.Prev != nil {
-		return drawn.Prev
+	} else if located.Prev != nil {
+		return located.Prev
 	}
-	return errors.New(drawn.Message)
+	return errors.New(located.Message)
 }
 
 // holds is false for NULL, as in SQL.
@@ -80,7 +80,7 @@ func (e *expression) valueFor(column *model.Column, row model.Row) (model.Value,
 	if err != nil {
 		return model.Value{}, fmt.Errorf("%s: %w", e.label, err)
 	}
-	// A computed number has no digits of its own that a FLOAT or DOUBLE would have to keep.
+	// Parse refuses digits that a FLOAT or DOUBLE would lose, so a computed number is rounded first.
 	if number, isNumber := approximate(value); isNumber && column.Class() == model.Float {
 		text = strconv.FormatFloat(number, 'g', -1, 32)
 	} else if isNumber && column.Class() == model.Double {

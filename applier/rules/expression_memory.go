@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/expr-lang/expr/ast"
@@ -88,17 +89,13 @@ func (e *evaluation) read(column *model.Column, at int, convert func(*model.Colu
 	case model.Null:
 		return nil, nil
 	default:
-		return nil, lacking(column, v)
+		return nil, missingColumn(column, v)
 	}
 }
 
 // buildingCall is strictCall for a function or operator, of the given name, whose result is charged.
 func (t *translation) buildingCall(name string, result model.Column, f function, arguments ...term) term {
-	for _, argument := range arguments {
-		result.Nullable = result.Nullable || argument.result.Nullable
-	}
-	f = strict(f)
-	return t.call(result, func(values ...any) (any, error) {
+	return t.strictCall(result, func(values ...any) (any, error) {
 		values, e := values[:len(values)-1], values[len(values)-1].(*evaluation)
 		if expectedBytes(name, values) > e.left {
 			return nil, errBuildsTooMuch
@@ -108,7 +105,7 @@ func (t *translation) buildingCall(name string, result model.Column, f function,
 			return nil, err
 		}
 		return value, e.charge(value, 0)
-	}, append(arguments[:len(arguments):len(arguments)], untyped(&ast.IdentifierNode{Value: wholeRow}))...)
+	}, append(slices.Clip(arguments), term{node: &ast.IdentifierNode{Value: wholeRow}})...)
 }
 
 // expectedBytes estimates the results that can be many times larger than any argument, so that they are

@@ -157,7 +157,7 @@ func roundedType(name string, arguments []term) model.Column {
 	return decimalType(maxScale)
 }
 
-// rounded is abs, ceil, floor, round or int, without a detour through a float.
+// rounded is abs, ceil, floor, round or int, in decimal arithmetic so that no digit is lost.
 func rounded(name string, arguments []any) (any, error) {
 	value := arguments[0]
 	if small, is := value.(int); is && len(arguments) == 1 && (small >= 0 || name != "abs") {
@@ -256,5 +256,11 @@ func (t *translation) lookup(arguments []ast.Node) term {
 	}
 	t.queries = append(t.queries, query)
 	lookups := t.lookups
-	return t.buildingCall("lookup", model.Column{Nullable: true}, func(values ...any) (any, error) { return lookups.find(query, values) }, values...)
+	return t.buildingCall("lookup", model.Column{Nullable: true}, func(values ...any) (any, error) {
+		value, err := lookups.find(query, values)
+		if err != nil {
+			return nil, fmt.Errorf("lookup in %s: %w", query.table, err)
+		}
+		return value, nil
+	}, values...)
 }

@@ -9,12 +9,15 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/puddle/v2"
+
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/pool"
 )
 
-// The cache is emptied when it reaches either.
+// The cache is emptied when it reaches this age or size.
 const (
 	cacheAge   = time.Second
 	cacheBytes = 8 << 20
@@ -29,19 +32,15 @@ type lookup struct {
 
 // lookups reads other tables of the source, as they are now.
 type lookups struct {
-	ctx     context.Context
-	servers []client.Endpoint
-	// sessions has a place for each session that is not in use, which is nil until it is needed.
-	sessions chan *client.Bulk
+	sessions *pool.Pool[*client.Bulk]
 
-	mutex  sync.Mutex
-	closed bool
-	cache  cache
-	// missed has each table, as a model.Name, in which a lookup has ever found no row.
+	mutex sync.Mutex
+	cache cache
+	// missed has each table, by its name in lower case, in which a lookup has ever found no row.
 	missed sync.Map
 }
 
-// cache holds what was read since a moment. It holds no miss, as the row may be about to come.
+// cache holds recent results. It holds no miss, as the row may be about to be inserted.
 type cache struct {
 	since  time.Time
 	bytes  int
@@ -49,29 +48,23 @@ type cache struct {
 	values map[string]any // by query
 }
 
+// newLookups ties its sessions to ctx. Its end breaks the running queries, for which closing the pool waits.
 func newLookups(ctx context.Context, servers []client.Endpoint, sessions int) *lookups {
-	l := &lookups{ctx: ctx, servers: servers, sessions: make(chan *client.Bulk, sessions)}
-	for range sessions {
-		l.sessions <- nil
+	open := func(context.Context) (session *client.Bulk, err error) {
+		for i := 0; session == nil && i < len(servers); i++ {
+			session, err = client.ConnectBulk(ctx, servers[i])
+		}
+		return session, err
 	}
-	return l
+	return &lookups{sessions: pool.New(sessions, open, (*client.Bulk).Quit)}
 }
 
-// close waits for the lookups that are running.
-func (l *lookups) close() {
-	l.mutex.Lock()
-	again := l.closed
-	l.closed = true
-	l.mutex.Unlock()
-	if again {
-		return
+// Missed tells whether a lookup has ever found no row in a table. If none has, an insert there changes no earlier result.
+func (r *Rules) Missed(table model.Name) (missed bool) {
+	if r.lookups != nil {
+		_, missed = r.lookups.missed.Load(strings.ToLower(table.String()))
 	}
-	for range cap(l.sessions) {
-		if session := <-l.sessions; session != nil {
-			session.Quit()
-		}
-	}
-	close(l.sessions)
+	return missed
 }
 
 func (l *lookups) withCache(use func(*cache)) {
@@ -84,21 +77,11 @@ func (l *lookups) withCache(use func(*cache)) {
 }
 
 // scan runs a query on a free session.
-func (l *lookups) scan(query string, visit func([][]byte) error) (err error) {
-	session, open := <-l.sessions
-	if !open {
+func (l *lookups) scan(query string, visit func([][]byte) error) error {
+	err := l.sessions.Do(context.Background(), func(session *client.Bulk) error { return session.Scan(query, visit) })
+	if errors.Is(err, puddle.ErrClosedPool) {
 		return errors.New("the job has stopped")
 	}
-	for i := 0; session == nil && i < len(l.servers); i++ {
-		session, err = client.ConnectBulk(l.ctx, l.servers[i])
-	}
-	if session != nil {
-		if err = session.Scan(query, visit); err != nil {
-			session.Close()
-			session = nil
-		}
-	}
-	l.sessions <- session
 	if client.Transient(err) || client.RefusedLogin(err) {
 		return endpoint.Retryable(err)
 	}
@@ -106,15 +89,7 @@ func (l *lookups) scan(query string, visit func([][]byte) error) (err error) {
 }
 
 // find returns nil if no row has these values, none of which is nil, in the lookup's key columns.
-func (l *lookups) find(q *lookup, keys []any) (any, error) {
-	value, err := l.read(q, keys)
-	if err != nil {
-		return nil, fmt.Errorf("lookup in %s: %w", q.table, err)
-	}
-	return value, nil
-}
-
-func (l *lookups) read(q *lookup, keys []any) (value any, err error) {
+func (l *lookups) find(q *lookup, keys []any) (value any, err error) {
 	table, err := l.describe(q.table)
 	if err != nil {
 		return nil, err
@@ -138,7 +113,7 @@ func (l *lookups) read(q *lookup, keys []any) (value any, err error) {
 		return err
 	})
 	if rows == 0 {
-		l.missed.Store(q.table, true)
+		l.missed.Store(strings.ToLower(q.table.String()), true)
 	}
 	if err == nil && rows == 1 {
 		l.withCache(func(c *cache) { c.values[query], c.bytes = value, c.bytes+size })

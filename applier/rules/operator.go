@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -12,27 +13,20 @@ import (
 	"binraft/applier/model"
 )
 
-// strict makes a function give NULL if an argument is.
-func strict(f function) function {
-	return func(arguments ...any) (any, error) {
-		for _, argument := range arguments {
-			if argument == nil {
-				return nil, nil
-			}
-		}
-		return f(arguments...)
-	}
-}
-
-// strictCall is a call of a strict function, whose result can be NULL if an argument can.
+// strictCall is a call that gives NULL if an argument is NULL.
 func (t *translation) strictCall(result model.Column, f function, arguments ...term) term {
 	for _, argument := range arguments {
 		result.Nullable = result.Nullable || argument.result.Nullable
 	}
-	return t.call(result, strict(f), arguments...)
+	return t.call(result, func(values ...any) (any, error) {
+		if slices.Contains(values, nil) {
+			return nil, nil
+		}
+		return f(values...)
+	}, arguments...)
 }
 
-// is tests whether a condition has the wanted truth. NULL has neither.
+// is tests whether a condition has the wanted value. NULL is neither true nor false.
 func (t *translation) is(wanted bool, condition term) ast.Node {
 	return t.call(booleanType(), func(arguments ...any) (any, error) {
 		value, err := truth(arguments[0])
@@ -66,14 +60,14 @@ func (t *translation) binary(operator string, left, right term) term {
 		return t.call(booleanType(), func(arguments ...any) (any, error) {
 			same, err := equal(arguments[0], arguments[1])
 			return same == (operator == "=="), err
-		}, respelled(left, right), respelled(right, left))
+		}, normalizeTemporal(left, right), normalizeTemporal(right, left))
 	case "<", "<=", ">", ">=":
 		return t.strictCall(booleanType(), func(arguments ...any) (any, error) {
 			order, err := compare(arguments[0], arguments[1])
 			return order < 0 && operator[0] == '<' || order > 0 && operator[0] == '>' || order == 0 && len(operator) == 2, err
-		}, respelled(left, right), respelled(right, left))
+		}, normalizeTemporal(left, right), normalizeTemporal(right, left))
 	case "in":
-		return t.call(booleanType(), contains, left, respelled(right, left))
+		return t.call(booleanType(), contains, left, normalizeTemporal(right, left))
 	case "contains", "startsWith", "endsWith", "matches":
 		return t.textTest(operator, left, right)
 	}
@@ -102,8 +96,8 @@ func (t *translation) logic(decisive bool, left, right term) term {
 	return term{&ast.VariableDeclaratorNode{Name: name, Value: left.node, Expr: choice}, result, -1}
 }
 
-// respelled writes a literal date or time as the column that it is compared with does, since both compare as text.
-func respelled(literal, other term) term {
+// normalizeTemporal writes a literal date or time as the column that it is compared with does, since both compare as text.
+func normalizeTemporal(literal, other term) term {
 	if other.column < 0 || !other.result.Class().IsTemporal() {
 		return literal
 	}
@@ -114,7 +108,7 @@ func respelled(literal, other term) term {
 		}
 	case *ast.ArrayNode:
 		for i := range n.Nodes {
-			n.Nodes[i] = respelled(untyped(n.Nodes[i]), other).node
+			n.Nodes[i] = normalizeTemporal(untyped(n.Nodes[i]), other).node
 		}
 	}
 	return literal

@@ -23,17 +23,15 @@ func Restate(ddl *model.DDL, whole bool, shown func(model.Name) bool) string {
 	// A statement can also list views, and tables that do not exist, which make no steps.
 	switch alone := whole && !strings.Contains(ddl.SQL, ","); {
 	case len(ddl.Tables) == 0:
-	case ddl.Kind == model.CreateTable:
-		if sql, readable := catalog.Redact(ddl.SQL, ddl.Session, shown); readable {
-			return sql
+	case ddl.Kind == model.CreateTable || ddl.Kind == model.AlterTable:
+		sql, readable := catalog.Redact(ddl.SQL, ddl.Session, shown)
+		if !readable && ddl.Kind == model.CreateTable {
+			// The UNION option of a MERGE table names other tables.
+			sql, _ = catalog.Redact(catalog.CreateSQL(ddl.Tables[0].After, nil), model.Session{}, shown)
+		} else if !readable {
+			sql = "ALTER TABLE " + steps[0] + " /* the rest names a table that is not selected */"
 		}
-		sql, _ := catalog.Redact(catalog.CreateSQL(ddl.Tables[0].After, nil), model.Session{}, shown)
 		return sql
-	case ddl.Kind == model.AlterTable:
-		if sql, readable := catalog.Redact(ddl.SQL, ddl.Session, shown); readable {
-			return sql
-		}
-		return "ALTER TABLE " + steps[0] + " /* the rest names a table that is not selected */"
 	case ddl.Kind == model.DropTable && !alone:
 		return "DROP TABLE " + strings.Join(steps, ", ")
 	case ddl.Kind == model.RenameTable && !alone:
@@ -45,8 +43,8 @@ func Restate(ddl *model.DDL, whole bool, shown func(model.Name) bool) string {
 }
 
 // PublishObject returns what a reader of the job's tables may see of a statement on views, routines, triggers or events,
-// or nil. A definition is withheld if it mentions a table that the job does not send whole. An object's end has only
-// its name, which is shown if its definition was, or if the job sends all of its schema.
+// or nil. A definition is withheld if it mentions a table that the job does not send whole. A DROP has only
+// the name, which is shown if the definition was, or if the job sends all of its schema.
 func (r *Rules) PublishObject(ddl *model.DDL, tables *catalog.Catalog, published []checkpoint.Object) (*model.DDL, []checkpoint.Object) {
 	sendsSchema := func(schema string) bool {
 		return r.OwnsSchema(schema) && !slices.ContainsFunc(tables.Tables(), func(t *model.Table) bool { return t.Name.Schema == schema && r.ruled(t).withholds() })

@@ -24,7 +24,7 @@ type Route struct {
 	Origin []int
 	// These tell that the rule has columns, where, shard_by and broadcast.
 	Reshaped, Filtered, Sharded, Broadcast bool
-	// Volatile tells that where, shard_by or a key column uses lookup, so that a row's place can change without the row.
+	// Volatile tells that where, shard_by or a key column uses lookup, so an unchanged row may come to belong elsewhere.
 	Volatile bool
 	// Reads names the source columns that the rule's expressions read or drop.
 	Reads []string
@@ -36,8 +36,8 @@ type Route struct {
 	buckets        []int
 	// computed has an expression wherever Origin has -1.
 	computed []*expression
-	// locators are the columns of To by which a target finds a row.
-	locators []int
+	// keyColumns are the columns of To by which a target finds a row.
+	keyColumns []int
 	// hidden are the columns of From that the rule drops or masks.
 	hidden []int
 }
@@ -118,8 +118,8 @@ func (r *Route) shard(row model.Row, shards int) (int, error) {
 	return Dropped, fmt.Errorf("shard_by gives the bucket %s, but buckets has %d entries: end it with %% %[2]d", bucket, len(r.buckets))
 }
 
-// reshape builds the target's row. A computed column whose input the row lacks stays Absent if spared says that it may.
-func (r *Route) reshape(row model.Row, spared func(column int) bool) (model.Row, error) {
+// reshape builds the target's row. A computed column whose input is missing stays Absent if optional allows it.
+func (r *Route) reshape(row model.Row, optional func(column int) bool) (model.Row, error) {
 	if !r.Reshaped || row == nil {
 		return row, nil
 	}
@@ -131,7 +131,7 @@ func (r *Route) reshape(row model.Row, spared func(column int) bool) (model.Row,
 		}
 		var err error
 		if out[i], err = r.computed[i].valueFor(&r.To.Columns[i], row); err != nil {
-			if _, lacks := errors.AsType[*lackingError](err); !lacks || spared == nil || !spared(i) {
+			if _, lacks := errors.AsType[*missingColumnError](err); !lacks || optional == nil || !optional(i) {
 				return nil, r.concealError(r.computed[i], row, err)
 			}
 		}
@@ -146,9 +146,9 @@ func (r *Route) Change(c model.Change, shards int, emit func(shard int, c model.
 		emit(0, c)
 		return nil
 	}
-	route := r.steady
+	route := r.routeByImages
 	if r.Volatile {
-		route = r.volatile
+		route = r.routeByLookup
 	}
 	err := route(c, shards, emit)
 	if err != nil && c.After != nil {
@@ -159,7 +159,7 @@ func (r *Route) Change(c model.Change, shards int, emit func(shard int, c model.
 	return nil
 }
 
-func (r *Route) steady(c model.Change, shards int, emit func(int, model.Change)) error {
+func (r *Route) routeByImages(c model.Change, shards int, emit func(int, model.Change)) error {
 	from, err := r.place(c.Before, shards)
 	if err != nil {
 		return err
@@ -197,8 +197,8 @@ func (r *Route) steady(c model.Change, shards int, emit func(int, model.Change))
 	return nil
 }
 
-// volatile does not know where the row is, so it removes it from every shard where it does not belong now.
-func (r *Route) volatile(c model.Change, shards int, emit func(int, model.Change)) error {
+// routeByLookup does not know where the row is, so it removes it from every shard where it does not belong now.
+func (r *Route) routeByLookup(c model.Change, shards int, emit func(int, model.Change)) error {
 	if r.To.Identity() == nil {
 		return errors.New("a rule with lookup can follow changes only of a table that has a key on the target: add one, or use mode full")
 	}
@@ -234,29 +234,29 @@ func (r *Route) volatile(c model.Change, shards int, emit func(int, model.Change
 	return nil
 }
 
-// oldImage reshapes a Before, of which only what finds the row is needed.
+// oldImage reshapes a before image, in which only the columns that find the row must be known.
 func (r *Route) oldImage(row model.Row) (model.Row, error) {
 	if !r.Reshaped || row == nil {
 		return row, nil
 	}
-	out, err := r.reshape(row, func(column int) bool { return !slices.Contains(r.locators, column) })
+	out, err := r.reshape(row, func(column int) bool { return !slices.Contains(r.keyColumns, column) })
 	if err != nil {
 		return nil, err
 	}
-	for _, i := range r.locators {
+	for _, i := range r.keyColumns {
 		if !out[i].Known() && r.To.Columns[i].Generated == "" {
-			return nil, fmt.Errorf("to find the row on the target, %w", lacking(&r.From.Columns[r.Origin[i]], out[i]))
+			return nil, fmt.Errorf("to find the row on the target, %w", missingColumn(&r.From.Columns[r.Origin[i]], out[i]))
 		}
 	}
 	return out, nil
 }
 
-// newImage reshapes an After. It must be whole for an update that may bring the row to a shard.
+// newImage reshapes an after image. It must be whole if the update may become an insert on some shard.
 func (r *Route) newImage(c model.Change, whole bool) (model.Row, error) {
 	if whole {
 		for i, origin := range r.Origin {
 			if origin >= 0 && !c.After[origin].Known() && r.To.Columns[i].Generated == "" {
-				return nil, fmt.Errorf("to move the row into the filter or to its shard, %w", lacking(&r.From.Columns[origin], c.After[origin]))
+				return nil, fmt.Errorf("to move the row into the filter or to its shard, %w", missingColumn(&r.From.Columns[origin], c.After[origin]))
 			}
 		}
 	}
@@ -269,4 +269,36 @@ func (r *Route) newImage(c model.Change, whole bool) (model.Row, error) {
 			return c.After[i] != c.Before[i] && c.After[i].Kind != model.Absent || !c.After[i].Known() && r.From.Columns[i].Generated != ""
 		})
 	})
+}
+
+// Anchor maps the column of an AFTER clause to the target: itself, else the nearest kept column before it, else "" for FIRST.
+// It fails if that nearest column is among those that the ALTER names, as it may be moving too.
+func (r *Route) Anchor(column string, named []string) (anchor string, found bool) {
+	at := r.From.Index(column)
+	for i := at; i >= 0; i-- {
+		from := &r.From.Columns[i]
+		if to := r.To.ColumnByID(from.ID); to != nil {
+			return to.Name, i == at || !model.HasName(named, from.Name)
+		}
+	}
+	return "", at >= 0
+}
+
+// SameRule tells whether two routes filter, reshape and shard rows alike.
+func (r *Route) SameRule(other *Route) bool {
+	a, b := r.rule, other.rule
+	return a.Where == b.Where && slices.Equal(a.Columns, b.Columns) && a.ShardBy == b.ShardBy && slices.Equal(a.Buckets, b.Buckets) && a.Broadcast == b.Broadcast
+}
+
+// Inputs returns the positions in From of the columns whose values the rule's expressions read.
+func (r *Route) Inputs() (positions []int) {
+	for _, e := range r.expressions(r.computed) {
+		positions = append(positions, e.reads...)
+	}
+	return positions
+}
+
+// expressions returns where, shard_by and the given columns' expressions, without those that are nil.
+func (r *Route) expressions(columns []*expression) []*expression {
+	return slices.DeleteFunc(append([]*expression{r.where, r.shardBy}, columns...), func(e *expression) bool { return e == nil })
 }

@@ -1,5 +1,7 @@
-// Package rules decides which tables a job takes, and what becomes of their
-// rows: new names, filters, computed columns and shards.
+// Package rules decides which tables a job takes, and what becomes of their rows: new names, filters,
+// computed columns and shards. Rules.Bind compiles a table's rule into a Route, which transforms rows.
+// Data that a rule filters, drops or masks is "withheld". The package refuses DDL that would let it out
+// under another name, and keeps it out of errors. Census finds names in a job file that match no table.
 package rules
 
 import (
@@ -21,7 +23,7 @@ const keptVersions = 8
 // Rules are a job's rules for one of its sources. They are safe for concurrent use.
 type Rules struct {
 	source int
-	// database is the only schema that the source offers, if set.
+	// database is the schema in the source's URL, if any. No other is then selected.
 	database        string
 	tables, exclude []pattern
 	rules           []*rule
@@ -31,10 +33,10 @@ type Rules struct {
 
 	mutex     sync.RWMutex
 	routes    map[model.Name][]*Route
-	inherited heirs
-	gone      goneColumns
-	// arriving has the origin of each definition that the latest statement has made, until the job has passed it.
-	arriving map[*model.Table]model.Name
+	inherited inheritedRules
+	gone      droppedColumns
+	// pendingOrigins has the origin of each definition that the latest DDL made. Bind uses it until the next Inherit.
+	pendingOrigins map[*model.Table]model.Name
 }
 
 type rule struct {
@@ -47,7 +49,7 @@ type rule struct {
 // New checks the rules' expressions. It connects to the source only when a lookup first runs, and until ctx ends.
 func New(ctx context.Context, job *jobfile.Job, source int) (*Rules, error) {
 	url := job.Sources[source].URL
-	r := &Rules{source: source, tables: patterns(job.Tables), exclude: patterns(job.Exclude), routes: map[model.Name][]*Route{}, gone: goneColumns{}}
+	r := &Rules{source: source, tables: patterns(job.Tables), exclude: patterns(job.Exclude), routes: map[model.Name][]*Route{}, gone: droppedColumns{}}
 	if url.Can.PathIsSchema {
 		r.database = url.Database()
 	}
@@ -86,10 +88,10 @@ func (r *Rules) check(written jobfile.Rule) (*rule, error) {
 	return checked, nil
 }
 
-// Close ends the sessions of lookups.
+// Close waits for the running lookups, and ends their sessions.
 func (r *Rules) Close() {
 	if r.lookups != nil {
-		r.lookups.close()
+		r.lookups.sessions.Close()
 	}
 }
 
@@ -103,7 +105,7 @@ func (r *Rules) ForgetLookups() {
 // IgnoreCase makes names match as they do on a server whose lower_case_table_names is not 0. It comes before Inherit and Bind.
 func (r *Rules) IgnoreCase(ignores bool) { r.ignoresCase.Store(ignores) }
 
-// MatchAs makes names match as they do on a server.
+// MatchAs calls IgnoreCase with a server's setting.
 func (r *Rules) MatchAs(server *client.Conn) error {
 	setting, err := server.Value("@@lower_case_table_names")
 	if err == nil {
@@ -143,8 +145,8 @@ func isSystemSchema(schema string) bool {
 	return model.HasName([]string{"mysql", "sys", "information_schema", "performance_schema"}, schema)
 }
 
-// offers tells whether a pattern of `tables` reaches a schema. A wildcard never reaches MySQL's own.
-func (r *Rules) offers(p pattern, schema string) bool {
+// reachesSchema tells whether a pattern of `tables` reaches a schema. A wildcard never reaches MySQL's own.
+func (r *Rules) reachesSchema(p pattern, schema string) bool {
 	if r.foldPart(schema) == model.OwnSchema || r.database != "" && r.foldPart(schema) != r.foldPart(r.database) {
 		return false
 	}
@@ -157,24 +159,24 @@ func (r *Rules) Selects(name model.Name) bool {
 }
 
 func (r *Rules) included(name model.Name) bool {
-	return slices.ContainsFunc(r.tables, func(p pattern) bool { return r.offers(p, name.Schema) && r.matchesPart(p.table, name.Table) })
+	return slices.ContainsFunc(r.tables, func(p pattern) bool { return r.reachesSchema(p, name.Schema) && r.matchesPart(p.table, name.Table) })
 }
 
-// excluded also holds for the shadow of an excluded table, which has the same rows, unless `tables` spells it out.
+// excluded also holds for the shadow table of an excluded one, which has the same rows, unless `tables` names it exactly.
 func (r *Rules) excluded(name model.Name) bool {
 	return slices.ContainsFunc(r.exclude, func(p pattern) bool { return r.matches(p, name) }) ||
-		slices.ContainsFunc(shadowed(name), r.excluded) && !slices.ContainsFunc(r.tables, func(p pattern) bool { return p.literal() && r.matches(p, name) })
+		slices.ContainsFunc(shadowedTables(name), r.excluded) && !slices.ContainsFunc(r.tables, func(p pattern) bool { return p.literal() && r.matches(p, name) })
 }
 
 // SelectsSchema tells whether some table of a schema could be selected.
 func (r *Rules) SelectsSchema(schema string) bool {
-	return slices.ContainsFunc(r.tables, func(p pattern) bool { return r.offers(p, schema) }) &&
+	return slices.ContainsFunc(r.tables, func(p pattern) bool { return r.reachesSchema(p, schema) }) &&
 		!slices.ContainsFunc(r.exclude, func(p pattern) bool { return p.takesAllTables() && r.matchesPart(p.schema, schema) })
 }
 
 // OwnsSchema tells whether the job takes every table that a schema could have.
 func (r *Rules) OwnsSchema(schema string) bool {
-	return slices.ContainsFunc(r.tables, func(p pattern) bool { return p.takesAllTables() && r.offers(p, schema) }) &&
+	return slices.ContainsFunc(r.tables, func(p pattern) bool { return p.takesAllTables() && r.reachesSchema(p, schema) }) &&
 		!slices.ContainsFunc(r.exclude, func(p pattern) bool { return r.matchesPart(p.schema, schema) })
 }
 
@@ -192,7 +194,7 @@ func (r *Rules) Rename(name model.Name) model.Name {
 	return name
 }
 
-// Bind returns the route of a definition, and the same one for the same address while that is among the table's latest.
+// Bind returns the route of a table definition. It is cached by pointer, for the table's latest definitions.
 func (r *Rules) Bind(table *model.Table) (*Route, error) {
 	r.mutex.RLock()
 	route := r.cached(table)

@@ -6,41 +6,37 @@ import (
 	"strings"
 
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/jobfile"
 	"binraft/applier/model"
 )
 
-// shapes tells a rule that does more than rename.
-func (r *rule) shapes() bool {
+// transformsRows tells whether the rule does more than rename.
+func (r *rule) transformsRows() bool {
 	return r.Where != "" || len(r.Columns) > 0 || r.ShardBy != "" || r.Broadcast
 }
 
-// sendsWhole tells a rule that has only a table's exact name. That is how a job file says to withhold nothing of it.
+// sendsWhole tells whether the rule has only an exact table name, which is how a job file asks for the whole table.
 func (r *rule) sendsWhole() bool {
-	return r.Table != "" && r.pattern.literal() && r.To == "" && !r.shapes()
+	return r.Table != "" && r.pattern.literal() && r.To == "" && !r.transformsRows()
 }
 
-// decides tells a rule that leaves no room for an inherited one.
-func (r *rule) decides() bool { return r.shapes() || r.sendsWhole() }
+// overridesInherited tells whether the rule takes precedence over an inherited one.
+func (r *rule) overridesInherited() bool { return r.transformsRows() || r.sendsWhole() }
 
-// mayWithhold judges a rule without its table, so a new column counts like one that is masked.
+// mayWithhold does not know the table, so it counts a new column as a masked one.
 func (r *rule) mayWithhold() bool {
-	for _, column := range r.Columns {
-		if !r.copiesColumn(column.Name) {
-			return true
-		}
-	}
-	return r.Where != ""
+	return r.Where != "" || slices.ContainsFunc(r.Columns, func(c jobfile.ColumnRule) bool { return !r.copiesColumn(c.Name) })
 }
 
 func (r *rule) copiesColumn(name string) bool { return model.HasName(r.copies, name) }
 
-// releases tells an entry such as `ssn: ssn`, which asks for a column by name.
-func (r *rule) releases(column string) bool {
+// sendsByName tells whether the rule has an entry such as `ssn: ssn`, which asks to send the column.
+func (r *rule) sendsByName(column string) bool {
 	i := r.entry(column)
 	return i >= 0 && strings.EqualFold(r.copies[i], column)
 }
 
-// ruledTable is a definition with the rule that shapes its rows. The zero value withholds nothing.
+// ruledTable is a definition with the rule that applies to its rows. The zero value withholds nothing.
 type ruledTable struct {
 	*model.Table
 	rule *rule
@@ -81,8 +77,8 @@ func (r *Rules) ruled(table *model.Table) ruledTable {
 	return ruledTable{table, r.ruleFor(r.originOf(table))}
 }
 
-// vetDefaults refuses a column whose default comes from a hidden one. Unlike a generated column it holds data of its own, so it cannot just go.
-func (t ruledTable) vetDefaults() error {
+// checkDefaults refuses a column whose default comes from a hidden one. Unlike a generated column it holds data of its own, so it cannot just go.
+func (t ruledTable) checkDefaults() error {
 	hidden := t.hidden()
 	for i := 0; len(hidden) > 0 && i < len(t.Columns); i++ {
 		column := &t.Columns[i]
@@ -98,8 +94,8 @@ func (t ruledTable) vetDefaults() error {
 func byID(a, b *model.Column) bool   { return a.ID == b.ID }
 func byName(a, b *model.Column) bool { return strings.EqualFold(a.Name, b.Name) }
 
-// keepsSecretsOf fails if a table that gets the rows of another would send what that one's rule withholds.
-func (t ruledTable) keepsSecretsOf(parent ruledTable, same func(a, b *model.Column) bool) error {
+// checkWithholdsLike fails if a table that gets the rows of another would send what that one's rule withholds.
+func (t ruledTable) checkWithholdsLike(parent ruledTable, same func(a, b *model.Column) bool) error {
 	if !parent.withholds() || t.rule.sendsWhole() {
 		return nil
 	}
@@ -111,7 +107,7 @@ func (t ruledTable) keepsSecretsOf(parent ruledTable, same func(a, b *model.Colu
 	for _, name := range parent.hidden() {
 		secret := &parent.Columns[parent.Index(name)]
 		for i := range t.Columns {
-			if column := &t.Columns[i]; same(secret, column) && !model.HasName(hidden, column.Name) && !t.rule.releases(column.Name) {
+			if column := &t.Columns[i]; same(secret, column) && !model.HasName(hidden, column.Name) && !t.rule.sendsByName(column.Name) {
 				return fmt.Errorf("column %s of %s would send the values of %s.%s, which the rule for %s drops or masks: drop or mask it in a rule for %[2]s, %[6]s",
 					column.Name, t.Name, parent.Name.Table, name, parent.rule.Table, fix)
 			}
@@ -120,25 +116,25 @@ func (t ruledTable) keepsSecretsOf(parent ruledTable, same func(a, b *model.Colu
 	return nil
 }
 
-// succeeds is keepsSecretsOf for a table that was built to take another's place, in which a hidden column may have a new name.
-func (t ruledTable) succeeds(old ruledTable) error {
+// checkReplaces is checkWithholdsLike for a table that was built to take another's place, in which a hidden column may have a new name.
+func (t ruledTable) checkReplaces(old ruledTable) error {
 	if t.rule.sendsWhole() || t.Unknown != "" || t.isPlaceholder() {
 		return nil
 	}
 	hidden := t.hidden()
-	novel := slices.IndexFunc(t.Columns, func(c model.Column) bool {
-		return old.Index(c.Name) < 0 && !model.HasName(hidden, c.Name) && !t.rule.releases(c.Name)
+	added := slices.IndexFunc(t.Columns, func(c model.Column) bool {
+		return old.Index(c.Name) < 0 && !model.HasName(hidden, c.Name) && !t.rule.sendsByName(c.Name)
 	})
 	for _, name := range old.hidden() {
-		if t.Index(name) < 0 && novel >= 0 {
+		if t.Index(name) < 0 && added >= 0 {
 			return fmt.Errorf("%s is to replace %s, and has no column %s, which the rule for %s drops or masks, so that may now be %[5]s: "+
-				"add `%[5]s: null` or `%[5]s: %[5]s` to its rule's columns, or leave the table out with `exclude`", t.Name, old.Name, name, old.rule.Table, t.Columns[novel].Name)
+				"add `%[5]s: null` or `%[5]s: %[5]s` to its rule's columns, or leave the table out with `exclude`", t.Name, old.Name, name, old.rule.Table, t.Columns[added].Name)
 		}
 	}
-	return t.keepsSecretsOf(old, byName)
+	return t.checkWithholdsLike(old, byName)
 }
 
-// resembles tells a table that may be meant to hold the rows of another: it has all of its columns, or most of them with a hidden one.
+// resembles tells whether t may be meant for the rows of other: it has all of its columns, or most, including a hidden one.
 func (t ruledTable) resembles(other ruledTable) bool {
 	var common []string
 	for _, column := range other.Columns {
@@ -149,28 +145,28 @@ func (t ruledTable) resembles(other ruledTable) bool {
 	return len(common) > 0 && len(common) == len(other.Columns) || 2*len(common) > len(other.Columns) && firstOf(common, other.hidden()) != ""
 }
 
-// vetNewcomer judges a table that comes under a new name against one that was there. The log does not say where a
-// new table's rows are selected from, so one that may get those of a table with a rule needs a rule itself.
-func (r *Rules) vetNewcomer(s Statement, change model.TableChange, newcomer, other ruledTable) error {
-	named := newcomer.rule.Table != "" && newcomer.rule.pattern.literal() && newcomer.rule == r.ruleFor(newcomer.Name)
+// checkNewTable compares a created or renamed table with an existing one. The log does not say where a new
+// table's rows come from, so a table that may get withheld rows needs a rule of its own.
+func (r *Rules) checkNewTable(s Statement, change model.TableChange, table, other ruledTable) error {
+	named := table.rule.Table != "" && table.rule.pattern.literal() && table.rule == r.ruleFor(table.Name)
 	switch {
 	case !other.withholds() || !r.Selects(other.Name):
 		return nil
-	case change.Before != nil && r.fold(other.Name) == r.fold(newcomer.Name), slices.Contains(shadowed(r.fold(newcomer.Name)), r.fold(other.Name)):
-		return newcomer.succeeds(other)
+	case change.Before != nil && r.fold(other.Name) == r.fold(table.Name), slices.Contains(shadowedTables(r.fold(table.Name)), r.fold(other.Name)):
+		return table.checkReplaces(other)
 	case named, change.Before != nil && r.Selects(change.Before.Name):
 		return nil
-	case s.Fills && !r.ruleFor(newcomer.Name).mayWithhold():
+	case s.Fills && !r.ruleFor(table.Name).mayWithhold():
 		return fmt.Errorf("%s is created from a SELECT, which the log does not show, so it may hold what the rule for %s withholds: "+
-			"give it a rule of its own, or leave it out with `exclude`; to send all of it, put first a rule that has only `table: %[1]s`", newcomer.Name, other.rule.Table)
-	case newcomer.resembles(other):
-		return newcomer.keepsSecretsOf(other, byName)
+			"give it a rule of its own, or leave it out with `exclude`; to send all of it, put first a rule that has only `table: %[1]s`", table.Name, other.rule.Table)
+	case table.resembles(other):
+		return table.checkWithholdsLike(other, byName)
 	}
 	return nil
 }
 
-// Vet refuses new rules that would send what they seem meant to withhold: by a slip in a
-// masked column's name, or through an online schema change that is already under way.
+// Vet refuses new rules that would send what they seem meant to withhold, because a masked
+// column's name is misspelt or an online schema change is already under way.
 func (r *Rules) Vet(tables *catalog.Catalog) error {
 	if !r.MayWithhold() {
 		return nil
@@ -181,13 +177,13 @@ func (r *Rules) Vet(tables *catalog.Catalog) error {
 		}
 		// A table that does not bind is refused where it is needed.
 		if route, err := r.Bind(table); err == nil {
-			if err := route.vetNewColumns(); err != nil {
+			if err := route.checkMisspeltMasks(); err != nil {
 				return err
 			}
 		}
-		for _, name := range shadowed(table.Name) {
+		for _, name := range shadowedTables(table.Name) {
 			if base := tables.Table(name); base != nil {
-				if err := r.ruled(table).succeeds(r.ruled(base)); err != nil {
+				if err := r.ruled(table).checkReplaces(r.ruled(base)); err != nil {
 					return err
 				}
 			}
@@ -196,33 +192,61 @@ func (r *Rules) Vet(tables *catalog.Catalog) error {
 	return nil
 }
 
-// vetPast refuses to start before an ALTER that gave a masked column its present name. The rule would not find it in the rows before that.
-func (r *Rules) vetPast(change model.TableChange, rule *rule) error {
+// checkEarlierName refuses to start before an ALTER that gave a masked column its present name. The rule would not find it in the rows before that.
+func (r *Rules) checkEarlierName(change model.TableChange, rule *rule) error {
 	if !r.Selects(change.Before.Name) {
 		return nil
 	}
 	then, now := ruledTable{change.Before, rule}, ruledTable{change.After, rule}
 	for _, name := range now.hidden() {
-		id := now.Columns[now.Index(name)].ID
-		if i := slices.IndexFunc(then.Columns, func(c model.Column) bool { return c.ID == id }); i >= 0 && !model.HasName(then.hidden(), then.Columns[i].Name) {
-			return fmt.Errorf("column %s of %s, which its rule drops or masks, was called %s after the point in `start_from`: start after it was renamed", name, now.Name, then.Columns[i].Name)
+		if old := then.ColumnByID(now.Columns[now.Index(name)].ID); old != nil && !model.HasName(then.hidden(), old.Name) {
+			return fmt.Errorf("column %s of %s, which its rule drops or masks, was called %s after the point in `start_from`: start after it was renamed", name, now.Name, old.Name)
 		}
 	}
 	return nil
 }
 
-// SameRule tells whether two routes filter, reshape and shard rows alike.
-func (r *Route) SameRule(other *Route) bool {
-	a, b := r.rule, other.rule
-	return a.Where == b.Where && slices.Equal(a.Columns, b.Columns) && a.ShardBy == b.ShardBy && slices.Equal(a.Buckets, b.Buckets) && a.Broadcast == b.Broadcast
-}
-
-// Inputs returns the positions in From of the columns whose values the rule's expressions read.
-func (r *Route) Inputs() (positions []int) {
-	for _, e := range append([]*expression{r.where, r.shardBy}, r.computed...) {
-		if e != nil {
-			positions = append(positions, e.reads...)
+// checkAddedColumns checks an altered table like a new one, if it gains a column that a rule hides in another table. The caller holds the mutex.
+func (r *Rules) checkAddedColumns(s Statement, change model.TableChange, altered ruledTable) error {
+	var added []string
+	for _, column := range change.After.Columns {
+		if change.Before.Index(column.Name) < 0 {
+			added = append(added, column.Name)
 		}
 	}
-	return positions
+	if len(added) == 0 {
+		return nil
+	}
+	for _, table := range s.Before.Tables() {
+		other := r.ruledBy(r.inherited, table)
+		if table.Name == change.Before.Name || firstOf(added, other.hidden()) == "" {
+			continue
+		}
+		if err := r.checkNewTable(s, model.TableChange{After: change.After}, altered, other); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isPlaceholder recognizes the empty table with which gh-ost reserves the name _TABLE_del during its cut-over.
+func (t ruledTable) isPlaceholder() bool {
+	return len(shadowedTables(t.Name)) > 0 && strings.HasSuffix(t.Name.Table, "_del") && len(t.Columns) == 1 && t.Index("id") == 0 && len(t.hidden()) == 0
+}
+
+// checkMisspeltMasks refuses a new column that looks like a misspelt mask, which would leave the real column as it is.
+func (r *Route) checkMisspeltMasks() error {
+	for _, written := range r.rule.Columns {
+		at := r.To.Index(written.Name)
+		if at < 0 || r.computed[at] == nil || written.Type != "" || r.From.Index(written.Name) >= 0 {
+			continue
+		}
+		for i, column := range r.From.Columns {
+			if reads := r.computed[at].reads; nearMiss(written.Name, column.Name) && r.rule.entry(column.Name) < 0 && (len(reads) == 0 || slices.Contains(reads, i)) {
+				return fmt.Errorf("table %s has no column %s, so the rule would add one and send %s as it is: did you mean %[3]s? If not, write {value: ..., type: ...}",
+					r.From.Name, written.Name, column.Name)
+			}
+		}
+	}
+	return nil
 }

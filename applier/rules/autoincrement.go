@@ -7,8 +7,8 @@ import (
 	"binraft/applier/model"
 )
 
-// MapID returns the value of a column of To for a row with the given AUTO_INCREMENT value.
-// It fails unless that column is a whole number which follows from the value and from others, a row that may be nil.
+// MapID returns the value of a column of To for a row with the given AUTO_INCREMENT value and, if not nil, other values.
+// It fails unless these give a whole number.
 func (r *Route) MapID(column int, id uint64, others model.Row) (mapped uint64, ok bool) {
 	counter := slices.IndexFunc(r.From.Columns, func(c model.Column) bool { return c.AutoIncrement })
 	if counter < 0 || r.Origin[column] >= 0 {
