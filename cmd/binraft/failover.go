@@ -32,7 +32,7 @@ command is interrupted: follow it with "binraft failover status".`
 	flags.BoolVar(&req.Force, "force", false, "accept the risks that a dry run without it lists")
 	markRequired(cmd, "mysql-addr")
 
-	cmd.RunE = remote(c, func(in invocation) (status types.FailoverStatus, err error) {
+	remoteCommand(c, cmd, func(in invocation) (status types.FailoverStatus, err error) {
 		for name, field := range map[string]*string{"mysql-password": &req.MySQLPassword, "admin-password": &req.AdminPassword} {
 			password, err := c.password(cmd, name)
 			if err != nil {

@@ -17,6 +17,7 @@ import (
 	"binraft/applier"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
+	"binraft/internal/clock"
 )
 
 const (
@@ -49,27 +50,6 @@ func showProgress(log *logrus.Logger, withBars bool) (report func(applier.Status
 	}
 }
 
-// rateMeter measures how fast a count has been rising.
-type rateMeter struct{ samples []sample }
-
-type sample struct {
-	at    time.Time
-	count int64
-}
-
-// perSecond takes the latest count. What an earlier run had counted is no part of the rate.
-func (p *rateMeter) perSecond(count int64, now time.Time) int64 {
-	p.samples = append(p.samples, sample{now, count})
-	for now.Sub(p.samples[0].at) > rateWindow || p.samples[0].count > count {
-		p.samples = p.samples[1:]
-	}
-	first := p.samples[0]
-	if !now.After(first.at) {
-		return 0
-	}
-	return int64(float64(count-first.count) / now.Sub(first.at).Seconds())
-}
-
 func describeCopy(copied applier.TableProgress, rate int64) string {
 	text := fmt.Sprintf("%s of ~%s rows, %s/s", humanize.Comma(copied.Rows), humanize.Comma(max(copied.Estimate, copied.Rows)), humanize.Comma(rate))
 	if rate > 0 && copied.Estimate > copied.Rows {
@@ -79,7 +59,7 @@ func describeCopy(copied applier.TableProgress, rate int64) string {
 }
 
 // jobMeter measures a whole job.
-type jobMeter struct{ rows, changes rateMeter }
+type jobMeter struct{ rows, changes clock.Rate }
 
 // describe returns a line about the job, and the sum of its tables. A finished table counts with its rows, not its estimate.
 func (o *jobMeter) describe(s applier.Status, now time.Time) (text string, all applier.TableProgress) {
@@ -89,13 +69,13 @@ func (o *jobMeter) describe(s applier.Status, now time.Time) (text string, all a
 		}
 	}
 	if s.Phase == checkpoint.Copying {
-		return describeCopy(all, o.rows.perSecond(all.Rows, now)), all
+		return describeCopy(all, int64(o.rows.PerSecond(all.Rows, now, rateWindow))), all
 	}
 	lag := "unknown"
 	if s.LagKnown {
 		lag = s.Lag.Round(time.Millisecond).String()
 	}
-	return fmt.Sprintf("%s changes, %s/s, lag %s", humanize.Comma(s.Changes), humanize.Comma(o.changes.perSecond(s.Changes, now)), lag), all
+	return fmt.Sprintf("%s changes, %s/s, lag %s", humanize.Comma(s.Changes), humanize.Comma(int64(o.changes.PerSecond(s.Changes, now, rateWindow))), lag), all
 }
 
 func isMoving(phase string) bool {
@@ -137,7 +117,7 @@ type progressBars struct {
 type progressBar struct {
 	*mpb.Bar
 	text atomic.Value // a string
-	rate rateMeter
+	rate clock.Rate
 }
 
 func (b *progressBars) add(name string, style mpb.BarFillerBuilder) *progressBar {
@@ -182,7 +162,7 @@ func (b *progressBars) report(s applier.Status) {
 			bar.Abort(true)
 			delete(b.tables, table.Name)
 		} else if bar != nil {
-			bar.set(table, describeCopy(table, bar.rate.perSecond(table.Rows, now)))
+			bar.set(table, describeCopy(table, int64(bar.rate.PerSecond(table.Rows, now, rateWindow))))
 		}
 	}
 }

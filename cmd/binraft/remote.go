@@ -85,9 +85,9 @@ type invocation struct {
 	client *apiclient.Client
 }
 
-// remote returns a RunE that makes a call and prints its result.
-func remote[T any](c *cli, call func(invocation) (T, error), show func(*page, T)) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
+// remoteCommand has cmd call a member, and print the result.
+func remoteCommand[T any](c *cli, cmd *cobra.Command, call func(invocation) (T, error), show func(*page, T)) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		client, err := c.client()
 		if err != nil {
 			return err
@@ -106,11 +106,6 @@ func remote[T any](c *cli, call func(invocation) (T, error), show func(*page, T)
 		}
 		return output(c, cmd, result, show)
 	}
-}
-
-// remoteCommand gives cmd the RunE of remote.
-func remoteCommand[T any](c *cli, cmd *cobra.Command, call func(invocation) (T, error), show func(*page, T)) *cobra.Command {
-	cmd.RunE = remote(c, call, show)
 	return cmd
 }
 

@@ -38,7 +38,7 @@ func statusCommand(c *cli) *cobra.Command {
 		"binraft status --admin-url https://n2:9595 --tls-ca ca.pem --json")
 	watch := cmd.Flags().Bool("watch", false, "show it again and again, until interrupted; with --json, one object a line")
 	interval := cmd.Flags().Duration("interval", 2*time.Second, "the `TIME` between two looks of --watch")
-	once := remote(c, func(in invocation) (clusterStatus, error) { return fetchStatus(in.ctx, in.client) }, showStatus)
+	once := remoteCommand(c, cmd, func(in invocation) (clusterStatus, error) { return fetchStatus(in.ctx, in.client) }, showStatus).RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case !*watch && cmd.Flags().Changed("interval"):

@@ -20,78 +20,74 @@ import (
 	"binraft/applier/jobfile"
 )
 
-// Work is what a child does with its order.
-type Work func(ctx context.Context, order Order, member *Line, log logrus.FieldLogger) error
+// Work is what a child does with its task.
+type Work func(ctx context.Context, task Task, member *Conn, log logrus.FieldLogger) error
 
-// Main is all that a child does. It calls exit when it must end at once.
+// Main is a child's main function. It calls exit when it must end at once.
 func Main(ctx context.Context, work Work, stdin io.Reader, stdout, stderr io.Writer, exit func(int)) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	var order Order
+	var task Task
 	input := json.NewDecoder(stdin)
-	if input.Decode(&order) != nil || order.MemoryLimit <= 0 {
+	if input.Decode(&task) != nil || task.MemoryLimit <= 0 {
 		return errors.New("only a member starts this command; see `binraft job submit` and `binraft subscription set`")
 	}
 	nameProcess()
-	member := &Line{sender: sender{encoder: json.NewEncoder(stdout)}}
+	member := &Conn{sender: sender{encoder: json.NewEncoder(stdout)}}
 	go func() {
 		member.listen(input)
 		exit(1) // the member has gone
 	}()
 	go func() {
-		awaitExcess(order.MemoryLimit, func(bytes int64) {
-			if order.ReportsMemory {
-				_ = member.send(message{Memory: bytes})
-			}
-		})
-		fmt.Fprintf(stderr, "it passed its memory limit of %s; %s\n", humanize.IBytes(uint64(order.MemoryLimit)), order.MemoryAdvice)
+		awaitMemoryLimit(task.MemoryLimit, func(bytes int64) { _ = member.send(message{Memory: bytes}) })
+		fmt.Fprintf(stderr, "it passed its memory limit of %s; %s\n", humanize.IBytes(uint64(task.MemoryLimit)), task.MemoryAdvice)
 		exit(1)
 	}()
 	log := logrus.New()
 	log.SetOutput(stderr)
 	log.SetFormatter(&logrus.JSONFormatter{DisableTimestamp: true})
 
-	err := settleIn(order)
+	err := prepareProcess(task)
 	if err == nil {
-		err = work(ctx, order, member, log)
+		err = work(ctx, task, member, log)
 	}
 	if err != nil && ctx.Err() != nil {
-		err = endpoint.Retryable(fmt.Errorf("the %s's process was told to stop", order.Kind))
+		err = endpoint.Retryable(fmt.Errorf("the %s's process was told to stop", task.Kind))
 	}
-	return member.send(message{End: &ending{FailureOf(err)}})
+	return member.send(message{End: &result{FailureOf(err)}})
 }
 
-func settleIn(order Order) error {
-	if err := lowerPriority(os.Getpid(), order.Nice); err != nil {
-		return fmt.Errorf("lowering the %s's priority: %w", order.Kind, err)
+func prepareProcess(task Task) error {
+	if err := lowerPriority(os.Getpid(), task.Nice); err != nil {
+		return fmt.Errorf("lowering the %s's priority: %w", task.Kind, err)
 	}
-	return os.Setenv("TMPDIR", order.TempDir)
+	return os.Setenv("TMPDIR", task.TempDir)
 }
 
 // RunJob is the Work of a submitted job.
-func RunJob(ctx context.Context, order Order, member *Line, log logrus.FieldLogger) error {
-	job, err := jobfile.ParseSubmitted(order.File, order.Name, order.Dir)
+func RunJob(ctx context.Context, task Task, member *Conn, log logrus.FieldLogger) error {
+	job, err := jobfile.ParseSubmitted(task.File, task.Name, task.Dir)
 	if err != nil {
 		return err
 	}
-	if err := CheckFiles(order.Dir, job.Files()); err != nil {
+	if err := CheckFiles(task.Dir, job.Files()); err != nil {
 		return err
 	}
 	if job.ImpliesBinlog() {
-		job.Sources[0].Binlog = order.Binlog
+		job.Sources[0].Binlog = task.Binlog
 	}
 	options := applier.Options{Log: log, Stdout: io.Discard}
 	if job.StoreURL().IsZero() {
 		options.Store = member.Store()
-	} else if !order.Reset {
-		options.Store = &ownStore{life: context.WithoutCancel(ctx), job: job, member: member}
+	} else if !task.Reset {
+		options.Store = &externalStore{life: context.WithoutCancel(ctx), job: job, member: member}
 	}
-	if order.Reset && order.NeverRan && applier.CheckScope(ctx, job) != nil {
+	if task.Reset && task.NeverRan && applier.CheckScope(ctx, job) != nil {
 		return nil // the checkpoint is another job's
-	} else if order.Reset {
+	} else if task.Reset {
 		err := applier.Reset(ctx, job, options)
 		if _, others := errors.AsType[*endpoint.HoldOwnedError](err); others {
-			return nil // the job has nothing but the name of another
+			return nil // the hold belongs to another job of the same name
 		}
 		return err
 	}
@@ -101,41 +97,41 @@ func RunJob(ctx context.Context, order Order, member *Line, log logrus.FieldLogg
 	return err
 }
 
-// Line is a child's connection to its member.
-type Line struct {
+// Conn is a child's connection to its member.
+type Conn struct {
 	sender
 	calls   atomic.Int64
 	waiting sync.Map // chan Answer by ID
 }
 
 // Store returns the checkpoint that the cluster keeps for this child.
-func (l *Line) Store() endpoint.Store { return &clusterStore{member: l} }
+func (c *Conn) Store() endpoint.Store { return &clusterStore{member: c} }
 
 // Report passes a value, as JSON, to Parent.Report. It fails only if the member has gone, which ends the child.
-func (l *Line) Report(value any) {
+func (c *Conn) Report(value any) {
 	if text, err := json.Marshal(value); err == nil {
-		_ = l.send(message{Report: text})
+		_ = c.send(message{Report: text})
 	}
 }
 
-func (l *Line) listen(input *json.Decoder) {
+func (c *Conn) listen(input *json.Decoder) {
 	for {
 		var answer Answer
 		if input.Decode(&answer) != nil {
 			return
 		}
-		if caller, waits := l.waiting.LoadAndDelete(answer.ID); waits {
+		if caller, waits := c.waiting.LoadAndDelete(answer.ID); waits {
 			caller.(chan Answer) <- answer
 		}
 	}
 }
 
-func (l *Line) call(ctx context.Context, call Call) (Answer, error) {
-	call.ID = l.calls.Add(1)
+func (c *Conn) call(ctx context.Context, call Call) (Answer, error) {
+	call.ID = c.calls.Add(1)
 	answered := make(chan Answer, 1)
-	l.waiting.Store(call.ID, answered)
-	defer l.waiting.Delete(call.ID)
-	if err := l.send(message{Call: &call}); err != nil {
+	c.waiting.Store(call.ID, answered)
+	defer c.waiting.Delete(call.ID)
+	if err := c.send(message{Call: &call}); err != nil {
 		return Answer{}, err
 	}
 	select {

@@ -47,12 +47,12 @@ func (e *epochs) Raise(_ context.Context, seen int64) (bool, error) {
 func TestARunnerPausedAfterItsConfirmationDoesNotClaim(t *testing.T) {
 	store, stale, moved := &epochs{epoch: 4}, errors.New("stale"), false
 	parts := endpoint.StoreParts{Store: store, Epochs: store}
-	_, err := succeed(t.Context(), parts, func() error {
+	_, err := claimFirst(t.Context(), parts, func() error {
 		if moved {
 			return stale
 		}
 		moved = true
-		successor, err := succeed(t.Context(), parts, func() error { return nil })
+		successor, err := claimFirst(t.Context(), parts, func() error { return nil })
 		require.EqualValues(t, 5, successor)
 		return err
 	})

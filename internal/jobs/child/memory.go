@@ -8,8 +8,8 @@ import (
 // memoryStep is the least change that is worth a report.
 const memoryPoll, memoryStep = 20 * time.Millisecond, 512 << 10
 
-// awaitExcess returns once the process holds more than limit, which GOMEMLIMIT alone would allow. Until then it reports what it holds.
-func awaitExcess(limit int64, report func(bytes int64)) {
+// awaitMemoryLimit returns once the process uses more than limit, as GOMEMLIMIT is only a soft limit. Until then it reports the use.
+func awaitMemoryLimit(limit int64, report func(bytes int64)) {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	var reported int64
 	for range time.Tick(memoryPoll) {

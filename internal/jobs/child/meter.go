@@ -6,6 +6,7 @@ import (
 
 	"binraft/api/types"
 	"binraft/applier"
+	"binraft/internal/clock"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -15,13 +16,8 @@ const (
 	MaxTables = 1000
 )
 
-type sample struct {
-	at            time.Time
-	rows, changes int64
-}
-
 // meter turns a run's statuses into progress with rates.
-type meter struct{ samples []sample }
+type meter struct{ rows, changes clock.Rate }
 
 func (m *meter) read(s applier.Status) *types.JobProgress {
 	var executed gtid.Set
@@ -43,15 +39,8 @@ func (m *meter) read(s applier.Status) *types.JobProgress {
 	if s.Phase == applier.Checking {
 		return progress
 	}
-	now := sample{time.Now(), s.Written, s.Changes}
-	for m.samples = append(m.samples, now); now.at.Sub(m.samples[0].at) > rateWindow; {
-		m.samples = m.samples[1:]
-	}
-	if first := m.samples[0]; now.at.After(first.at) {
-		rate := func(count int64) float64 {
-			return math.Round(10*float64(max(count, 0))/now.at.Sub(first.at).Seconds()) / 10
-		}
-		progress.RowsPerSecond, progress.ChangesPerSecond = rate(now.rows-first.rows), rate(now.changes-first.changes)
-	}
+	now := time.Now()
+	progress.RowsPerSecond = math.Round(10*m.rows.PerSecond(s.Written, now, rateWindow)) / 10
+	progress.ChangesPerSecond = math.Round(10*m.changes.PerSecond(s.Changes, now, rateWindow)) / 10
 	return progress
 }

@@ -34,18 +34,28 @@ const (
 // Parent is a member's side of one child.
 type Parent struct {
 	Log      logrus.FieldLogger
-	Answer   func(context.Context, Call) Answer
+	Answer   func(context.Context, Call) (Answer, error)
 	Progress func(types.JobProgress)
-	// Report gets what the child gives Line.Report.
+	// OpenPort, if set, serves the log to the child for as long as it runs.
+	OpenPort func() (binlog endpoint.URL, closePort func(), err error)
+	// Report gets what the child gives Conn.Report.
 	Report func(json.RawMessage)
-	// Memory, if set, is told what the child holds whenever that has changed.
+	// Memory, if set, is told how much memory the child uses whenever that has changed.
 	Memory func(bytes int64)
 }
 
-// Run runs a child to its end. The end of life kills it, and closing stop asks it to save and exit.
+// Run runs a child to its end. The end of life kills it, and the end of wanted asks it to save and exit.
 // The error is Retryable if another try may do better, as after a crash.
-func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) error {
-	// The signal that ends a child with its parent follows the thread that forked.
+func (p Parent) Run(life, wanted context.Context, task Task) error {
+	if p.OpenPort != nil {
+		binlog, closePort, err := p.OpenPort()
+		if err != nil {
+			return endpoint.Retryable(err)
+		}
+		defer closePort()
+		task.Binlog = binlog
+	}
+	// Linux sends Pdeathsig when the thread that forked ends, so that thread must outlive the child.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	life, kill := context.WithCancel(life)
@@ -55,9 +65,9 @@ func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) err
 	if err != nil {
 		return endpoint.Retryable(err)
 	}
-	cmd := exec.CommandContext(life, binary, order.Kind, Command, "--", order.Name)
+	cmd := exec.CommandContext(life, binary, task.Kind, Command, "--", task.Name)
 	cmd.Args[0], cmd.Dir, cmd.SysProcAttr = os.Args[0], "/", attributes()
-	cmd.Env = []string{fmt.Sprintf("GOMEMLIMIT=%d", order.MemoryLimit/4*3)}
+	cmd.Env = []string{fmt.Sprintf("GOMEMLIMIT=%d", task.MemoryLimit/4*3)}
 	stdin, err1 := cmd.StdinPipe()
 	stdout, err2 := cmd.StdoutPipe()
 	stderr, err3 := cmd.StderrPipe()
@@ -66,24 +76,20 @@ func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) err
 		err = cmd.Start()
 	}
 	if err != nil {
-		return endpoint.Retryable(fmt.Errorf("starting the %s's process: %w", order.Kind, err))
+		return endpoint.Retryable(fmt.Errorf("starting the %s's process: %w", task.Kind, err))
 	}
-	p.Log.WithField("pid", cmd.Process.Pid).Infof("the %s's process has started", order.Kind)
-	order.Nice, order.TempDir, order.ReportsMemory = min(nice+niceStep, nicest), os.TempDir(), p.Memory != nil
-	_ = lowerPriority(cmd.Process.Pid, order.Nice) // the child does it too, and reports a failure
+	p.Log.WithField("pid", cmd.Process.Pid).Infof("the %s's process has started", task.Kind)
+	task.Nice, task.TempDir = min(nice+niceStep, nicest), os.TempDir()
+	_ = lowerPriority(cmd.Process.Pid, task.Nice) // the child does it too, and reports a failure
 
-	go func() {
-		select {
-		case <-stop:
-			_ = cmd.Process.Signal(syscall.SIGTERM)
-			time.AfterFunc(StopGrace, kill)
-		case <-life.Done():
-		}
-	}()
-	var lastWords string
+	defer context.AfterFunc(wanted, func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		time.AfterFunc(StopGrace, kill)
+	})()
+	var crashReason string
 	var logging sync.WaitGroup
-	logging.Go(func() { lastWords = p.relayLog(stderr) })
-	end := p.converse(life, stdin, stdout, order)
+	logging.Go(func() { crashReason = p.relayLog(stderr) })
+	end := p.serve(life, stdin, stdout, task)
 	if end == nil {
 		time.AfterFunc(StopGrace, kill)
 	}
@@ -91,14 +97,14 @@ func (p Parent) Run(life context.Context, stop <-chan struct{}, order Order) err
 	if err = cmd.Wait(); end != nil {
 		return end.Failure.Err()
 	}
-	return endpoint.Retryable(fmt.Errorf("the %s's process has crashed (%v): %.500s", order.Kind, err, cmp.Or(lastWords, "it gave no reason")))
+	return endpoint.Retryable(fmt.Errorf("the %s's process has crashed (%v): %.500s", task.Kind, err, cmp.Or(crashReason, "it gave no reason")))
 }
 
-// converse returns how the child says that it ended, or nil if it does not.
-func (p Parent) converse(life context.Context, stdin io.Writer, stdout io.Reader, order Order) *ending {
+// serve sends the task and serves the child's messages. It returns the child's result, or nil if it ended without one.
+func (p Parent) serve(life context.Context, stdin io.Writer, stdout io.Reader, task Task) *result {
 	// A write fails only if the child has gone, which the read then shows.
 	answers := &sender{encoder: json.NewEncoder(stdin)}
-	_ = answers.send(order)
+	_ = answers.send(task)
 	for messages := json.NewDecoder(stdout); ; {
 		var m message
 		switch err := messages.Decode(&m); {
@@ -108,19 +114,19 @@ func (p Parent) converse(life context.Context, stdin io.Writer, stdout io.Reader
 			p.Progress(*m.Progress)
 		case m.Report != nil:
 			p.Report(m.Report)
-		case m.Memory != 0:
+		case m.Memory != 0 && p.Memory != nil:
 			p.Memory(m.Memory)
 		case m.Call != nil:
 			go func() {
-				answer := p.Answer(life, *m.Call)
-				answer.ID = m.Call.ID
+				answer, err := p.Answer(life, *m.Call)
+				answer.ID, answer.Failure = m.Call.ID, FailureOf(err)
 				_ = answers.send(answer)
 			}()
 		}
 	}
 }
 
-// relayLog copies the child's log to the member's. It returns the first line that is no entry, which is the cause of a crash.
+// relayLog copies the child's log to the member's. It returns the first line that is not a JSON log entry, which is the cause of a crash.
 func (p Parent) relayLog(stderr io.Reader) (cause string) {
 	lines := bufio.NewReaderSize(stderr, maxLogLine)
 	for {

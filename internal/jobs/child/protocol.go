@@ -1,4 +1,5 @@
-// Package child runs one job or subscription in a child process of a member: Parent is the member's side, and Main the child's.
+// Package child runs one job or subscription in a child process of a member, so that its crash or its memory
+// cannot stop the log. Parent is the member's side, and Main the child's.
 // They exchange JSON over the child's standard input and output, so no secret is in its arguments or environment.
 package child
 
@@ -10,32 +11,31 @@ import (
 	"binraft/applier/endpoint"
 )
 
-// Order is the first thing that a child reads.
-type Order struct {
+// Task tells a child what to run. It is the first message on its standard input.
+type Task struct {
 	// Kind is "job" or "subscription": the command whose subcommand Command does the work.
 	Kind string
 	Name string
 	File json.RawMessage
 	// Dir is the only place for the job's files. Without one it can have none.
 	Dir string
-	// Binlog stands in for one that the job implies.
+	// Binlog is the member's private port, for a job without source.binlog.
 	Binlog      endpoint.URL
 	MemoryLimit int64
 	// MemoryAdvice is the fix for a child that passes its limit.
 	MemoryAdvice string
 	// Reset has the child forget the job's checkpoint, and not run it.
 	Reset bool
-	// NeverRan tells of a job that has not got past its checks.
+	// NeverRan tells that the job never passed its checks, so a checkpoint under its name may be another job's.
 	NeverRan bool
 	// The rest is set by Parent.Run. TempDir is the member's, for transactions that are too large for memory.
-	Nice          int
-	TempDir       string
-	ReportsMemory bool
+	Nice    int
+	TempDir string
 }
 
 // Values of Call.Op. All but Confirm concern a checkpoint that the cluster keeps.
 const (
-	// Confirm succeeds only if the job was this child's at some time after the call began.
+	// Confirm succeeds only if the job was assigned to this child at some time after the call began.
 	Confirm = "confirm"
 	Claim   = "claim"
 	Load    = "load"
@@ -64,10 +64,10 @@ type message struct {
 	Report   json.RawMessage    `json:",omitempty"`
 	Memory   int64              `json:",omitempty"`
 	Call     *Call              `json:",omitempty"`
-	End      *ending            `json:",omitempty"`
+	End      *result            `json:",omitempty"`
 }
 
-type ending struct{ Failure *Failure }
+type result struct{ Failure *Failure }
 
 // Failure is an error on its way between processes.
 type Failure struct {

@@ -10,7 +10,7 @@ import (
 
 // clusterStore is a checkpoint in the registry. The leader refuses a child whose assignment is stale.
 type clusterStore struct {
-	member *Line
+	member *Conn
 	epoch  int64
 }
 
@@ -34,16 +34,16 @@ func (s *clusterStore) Save(ctx context.Context, documents map[string][]byte) er
 func (*clusterStore) Reset(context.Context) error { return nil }
 func (*clusterStore) Close()                      {}
 
-// ownStore is the store that `job run` would use, behind a claim that a stale child cannot make.
-type ownStore struct {
+// externalStore is the store that `job run` would use, except that its first Claim fails once the job has moved to another member.
+type externalStore struct {
 	// Store is that of the latest Claim, as each attempt needs a new connection.
 	endpoint.Store
 	life   context.Context
 	job    *jobfile.Job
-	member *Line
+	member *Conn
 }
 
-func (s *ownStore) Claim(ctx context.Context, had int64) (int64, error) {
+func (s *externalStore) Claim(ctx context.Context, had int64) (int64, error) {
 	if s.Store != nil {
 		s.Store.Close()
 		s.Store = nil
@@ -56,14 +56,14 @@ func (s *ownStore) Claim(ctx context.Context, had int64) (int64, error) {
 	if had != 0 {
 		return store.Claim(ctx, had)
 	}
-	return succeed(ctx, store, func() error {
+	return claimFirst(ctx, store, func() error {
 		_, err := s.member.call(ctx, Call{Op: Confirm})
 		return err
 	})
 }
 
 // Load has a connection of its own, since whoever takes the job over ends the other.
-func (s *ownStore) Load(ctx context.Context) (map[string][]byte, error) {
+func (s *externalStore) Load(ctx context.Context) (map[string][]byte, error) {
 	store, err := connector.OpenStore(ctx, s.job.StoreURL(), s.job.Name)
 	if err != nil {
 		return nil, err
@@ -72,8 +72,8 @@ func (s *ownStore) Load(ctx context.Context) (map[string][]byte, error) {
 	return store.Load(ctx)
 }
 
-// succeed makes a first claim, which fails if a later runner has made one, however long this one is paused at any step.
-func succeed(ctx context.Context, store endpoint.StoreParts, confirm func() error) (int64, error) {
+// claimFirst makes a first claim, which fails if a later runner has made one, however long this one is paused at any step.
+func claimFirst(ctx context.Context, store endpoint.StoreParts, confirm func() error) (int64, error) {
 	if store.Epochs == nil {
 		// A file is on one member, which ends a child before it starts the next.
 		return store.Claim(ctx, 0)

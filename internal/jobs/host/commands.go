@@ -68,7 +68,7 @@ func (m *Manager) SubmitJob(ctx context.Context, name string, file json.RawMessa
 			s.stop()
 		}
 		s.File, s.Sources, s.Targets, s.Members, s.Home = next.File, next.Sources, next.Targets, next.Members, next.Home
-		return m.release(name, s)
+		return m.allowRun(name, s)
 	}); err != nil {
 		return types.Job{}, err
 	}
@@ -81,17 +81,17 @@ func (m *Manager) findHome(ctx context.Context, name string, file json.RawMessag
 	if i := slices.IndexFunc(members, func(member raftnode.Member) bool { return member.Name == specs[name].Home }); i >= 0 {
 		members = members[i : i+1]
 	}
-	_, errs := m.survey(ctx, members, filesTimeout, request{Op: opFiles, Name: name, File: file})
-	var willing []raftnode.Member
+	_, errs := m.askAll(ctx, members, filesTimeout, request{Op: opFiles, Name: name, File: file})
+	var accepting []raftnode.Member
 	var refusals []string
 	for i, member := range members {
 		if errs[i] == nil {
-			willing = append(willing, member)
+			accepting = append(accepting, member)
 		} else {
 			refusals = append(refusals, fmt.Sprintf("on %s, %v", member.Name, errs[i]))
 		}
 	}
-	if home, found := m.choose(willing, specs, name); found {
+	if home, found := m.choose(accepting, specs, name); found {
 		return home.Name, nil
 	}
 	refuse := types.Invalid
@@ -101,8 +101,8 @@ func (m *Manager) findHome(ctx context.Context, name string, file json.RawMessag
 	return "", refuse("no member takes the job's files: %s", strings.Join(refusals, "; "))
 }
 
-// release lets a job run.
-func (m *Manager) release(name string, s *spec) error {
+// allowRun lets a job run.
+func (m *Manager) allowRun(name string, s *spec) error {
 	if _, busy := m.deleting.Load(name); busy {
 		return errDeleting(name)
 	}
@@ -116,7 +116,7 @@ func errDeleting(name string) error {
 
 // ResumeJob lets a job go on from its checkpoint.
 func (m *Manager) ResumeJob(ctx context.Context, name string) (types.Job, error) {
-	if err := m.edit(ctx, name, func(s *spec, _ uint64) error { return m.release(name, s) }); err != nil {
+	if err := m.edit(ctx, name, func(s *spec, _ uint64) error { return m.allowRun(name, s) }); err != nil {
 		return types.Job{}, err
 	}
 	return m.Job(ctx, name)
@@ -124,9 +124,9 @@ func (m *Manager) ResumeJob(ctx context.Context, name string) (types.Job, error)
 
 // PauseJob returns once the job has stopped, or its member has failed. One that is done or has failed stays so.
 func (m *Manager) PauseJob(ctx context.Context, name string) (types.Job, error) {
-	var turn uint64
+	var assignment uint64
 	if err := m.edit(ctx, name, func(s *spec, _ uint64) error {
-		if turn = s.Turn; s.Halted == "" {
+		if assignment = s.Assignment; s.Halted == "" {
 			s.Halted = types.JobPaused
 		}
 		s.stop()
@@ -136,7 +136,7 @@ func (m *Manager) PauseJob(ctx context.Context, name string) (types.Job, error) 
 	}
 	waiting, cancel := context.WithTimeout(ctx, stopTimeout+m.config.Patience)
 	defer cancel()
-	for turn != 0 && m.specs()[name].Turn == turn {
+	for assignment != 0 && m.specs()[name].Assignment == assignment {
 		if clock.Sleep(waiting, workInterval/4) != nil {
 			return types.Job{}, types.Unavailable("job %s is told to pause, and its member has not yet confirmed that; try again", name)
 		}
@@ -154,7 +154,7 @@ func (m *Manager) DeleteJob(ctx context.Context, name string) (warning string, e
 	if _, err := m.PauseJob(ctx, name); err != nil {
 		return "", err
 	}
-	// Only a leader that has stayed one knows that nobody has resumed the job.
+	// The empty update proves that this member still leads, so no other leader has resumed the job.
 	if err := m.config.Host.UpdateRegistry(ctx, func(*state.Registry) (*state.RegistryUpdate, error) { return &state.RegistryUpdate{}, nil }); err != nil {
 		return "", err
 	}
@@ -172,7 +172,7 @@ func (m *Manager) resetOn(ctx context.Context, name string, s spec) error {
 	defer cancel()
 	to := raftnode.Member{Name: m.config.Name}
 	members := s.allowed(m.config.Raft.Status().Membership.Members)
-	_, errs := m.survey(ctx, members, surveyTimeout, request{Op: opHealth})
+	_, errs := m.askAll(ctx, members, askTimeout, request{Op: opHealth})
 	for i, member := range members {
 		if member.Name == s.Home || errs[i] == nil && member.Name == s.Member {
 			to = member

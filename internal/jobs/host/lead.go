@@ -13,62 +13,61 @@ import (
 	"binraft/applier/engine/checkpoint"
 	"binraft/internal/channel/state"
 	"binraft/internal/clock"
-	"binraft/internal/jobs/child"
-	jobstore "binraft/internal/jobs/store"
+	"binraft/internal/jobs/store"
 	"binraft/raftnode"
 )
 
 const leadInterval = 200 * time.Millisecond
 
-// standing is what the leader knows of a member.
-type standing struct {
-	// fit is the member's latest answer, which it has given in every round since since.
-	fit   bool
-	since time.Time
+// memberHealth is the result of the leader's health checks of a member.
+type memberHealth struct {
+	// healthy is the latest result, which has not changed since the time in since.
+	healthy bool
+	since   time.Time
 }
 
 // Lead places and moves jobs until ctx ends.
 func (m *Manager) Lead(ctx context.Context) {
-	standings := map[string]standing{}
+	health := map[string]memberHealth{}
 	for clock.Sleep(ctx, leadInterval) == nil {
 		if len(m.specs()) == 0 {
-			standings = nil
+			health = nil
 			continue
 		}
 		members, asked := m.config.Raft.Status().Membership.Members, time.Now()
-		_, errs := m.survey(ctx, members, surveyTimeout, request{Op: opHealth})
-		former := standings
-		standings = map[string]standing{}
+		_, errs := m.askAll(ctx, members, askTimeout, request{Op: opHealth})
+		former := health
+		health = map[string]memberHealth{}
 		for i, member := range members {
 			s, known := former[member.Name]
-			if fit := errs[i] == nil; !known || fit != s.fit {
-				s = standing{fit, asked}
+			if healthy := errs[i] == nil; !known || healthy != s.healthy {
+				s = memberHealth{healthy, asked}
 			}
-			standings[member.Name] = s
+			health[member.Name] = s
 		}
 		for _, name := range namesOf(m.specs()) {
-			m.tend(ctx, name, members, standings)
+			m.reassign(ctx, name, members, health)
 		}
 	}
 }
 
-// tend makes the one change, if any, that a job's assignment needs. What fails is tried again in the next round.
-func (m *Manager) tend(ctx context.Context, name string, members []raftnode.Member, standings map[string]standing) {
+// reassign makes the one change, if any, that a job's assignment needs. What fails is tried again in the next round.
+func (m *Manager) reassign(ctx context.Context, name string, members []raftnode.Member, health map[string]memberHealth) {
 	specs := m.specs()
 	job, log := specs[name], m.config.Logger.WithField("job", name)
-	settled := func(member string) bool { return time.Since(standings[member].since) > m.config.Patience }
-	fit := slices.DeleteFunc(job.allowed(members), func(member raftnode.Member) bool { return !standings[member.Name].fit })
-	best, found := m.choose(fit, specs, name)
+	stable := func(member string) bool { return time.Since(health[member].since) > m.config.Patience }
+	candidates := slices.DeleteFunc(job.allowed(members), func(member raftnode.Member) bool { return !health[member.Name].healthy })
+	best, found := m.choose(candidates, specs, name)
 	placeable := found && job.Halted == ""
-	lost := job.Turn != 0 && !standings[job.Member].fit && settled(job.Member)
+	lost := job.Assignment != 0 && !health[job.Member].healthy && stable(job.Member)
 	onLearner := slices.ContainsFunc(members, func(member raftnode.Member) bool { return member.Name == job.Member && staysLearner(member) })
 
 	change := func(what string, apply func(*spec, uint64)) {
-		if m.edit(ctx, name, func(s *spec, turn uint64) error {
-			if s.Turn != job.Turn || s.Halted != job.Halted || s.Home != job.Home || !slices.Equal(s.Members, job.Members) {
+		if m.edit(ctx, name, func(s *spec, assignment uint64) error {
+			if s.Assignment != job.Assignment || s.Halted != job.Halted || s.Home != job.Home || !slices.Equal(s.Members, job.Members) {
 				return types.Conflict("the job has changed")
 			}
-			apply(s, turn)
+			apply(s, assignment)
 			return nil
 		}) == nil {
 			log.Info(what)
@@ -77,12 +76,12 @@ func (m *Manager) tend(ctx context.Context, name string, members []raftnode.Memb
 	switch {
 	case lost:
 		change("the job is taken from "+job.Member+", which has failed", func(s *spec, _ uint64) {
-			s.Last = outdated(s.Last)
-			s.endTurn()
+			s.Last = withoutCopyFigures(s.Last)
+			s.unassign()
 		})
-	case placeable && job.Turn == 0:
-		change("the job goes to "+best.Name, func(s *spec, turn uint64) { s.Member, s.Turn = best.Name, turn })
-	case placeable && !job.Stopping && !onLearner && staysLearner(best) && settled(best.Name):
+	case placeable && job.Assignment == 0:
+		change("the job goes to "+best.Name, func(s *spec, assignment uint64) { s.Member, s.Assignment = best.Name, assignment })
+	case placeable && !job.Stopping && !onLearner && staysLearner(best) && stable(best.Name):
 		change("the job leaves "+job.Member+" for a learner", func(s *spec, _ uint64) { s.stop() })
 	}
 }
@@ -103,7 +102,7 @@ func (m *Manager) choose(members []raftnode.Member, specs map[string]spec, name 
 	}
 	load := map[string]int{}
 	for other, s := range specs {
-		if other != name && s.Turn != 0 {
+		if other != name && s.Assignment != 0 {
 			load[s.Member]++
 		}
 	}
@@ -118,38 +117,29 @@ func (m *Manager) choose(members []raftnode.Member, specs map[string]spec, name 
 	}), true
 }
 
-// turnRegistry refuses every change once a job's turn is over.
-type turnRegistry struct {
-	manager *Manager
-	name    string
-	turn    uint64
+// assignedRegistry refuses every change once a job's assignment is over.
+type assignedRegistry struct {
+	manager    *Manager
+	name       string
+	assignment uint64
 }
 
-func (l turnRegistry) Registry() *state.Registry { return l.manager.config.Host.Registry() }
+func (r assignedRegistry) Registry() *state.Registry { return r.manager.config.Host.Registry() }
 
-func (l turnRegistry) UpdateRegistry(ctx context.Context, change func(*state.Registry) (*state.RegistryUpdate, error)) error {
-	return l.manager.config.Host.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
-		if l.turn == 0 || l.manager.cache.of(registry)[l.name].Turn != l.turn {
-			return nil, jobstore.TakenOver()
+func (r assignedRegistry) UpdateRegistry(ctx context.Context, change func(*state.Registry) (*state.RegistryUpdate, error)) error {
+	return r.manager.config.Host.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
+		if r.assignment == 0 || r.manager.cache.of(registry)[r.name].Assignment != r.assignment {
+			return nil, store.TakenOver()
 		}
 		return change(registry)
 	})
 }
 
-// store claims or saves a checkpoint that the cluster keeps.
-func (m *Manager) store(ctx context.Context, req request) (epoch int64, err error) {
-	store := jobstore.Open(turnRegistry{m, req.Name, req.Turn}, prefix+req.Name)
-	if req.Call.Op == child.Claim {
-		return store.Claim(ctx, 0)
-	}
-	return 0, store.Under(req.Call.Epoch).Save(ctx, req.Call.Documents)
-}
-
-// finish ends a turn at its member's word. The outcome of one that was told to stop does not count.
+// finish ends an assignment at its member's request. If the job was told to stop, its state stays as the user set it, unless it has cut over.
 func (m *Manager) finish(ctx context.Context, req request) error {
 	err := m.edit(ctx, req.Name, func(s *spec, _ uint64) error {
-		if s.Turn != req.Turn {
-			return jobstore.TakenOver()
+		if s.Assignment != req.Assignment {
+			return store.TakenOver()
 		}
 		if phase := req.Last.Phase; phase != "" && (phase != applier.Checking || s.Last.Phase == "") {
 			s.Last = req.Last
@@ -157,11 +147,11 @@ func (m *Manager) finish(ctx context.Context, req request) error {
 		if s.Last.LastError = ""; !s.Stopping || req.Last.Phase == checkpoint.CutOver {
 			s.Halted, s.Last.LastError = req.Halted, req.Last.LastError
 		}
-		s.endTurn()
+		s.unassign()
 		return nil
 	})
 	if errors.Is(err, endpoint.ErrTakenOver) {
 		return nil
 	}
-	return jobstore.Classify(err)
+	return store.Classify(err)
 }

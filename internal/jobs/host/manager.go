@@ -1,5 +1,9 @@
-// Package host runs submitted jobs. The leader gives each a turn on a member by writing that into
-// the registry, and every member runs a child process for each turn that it finds there under its name.
+// Package host runs submitted jobs on the cluster's members. The leader assigns each job to a member by writing
+// that into the registry, and moves it when the member falls silent. Every member runs a child process for each
+// job that is assigned to it, and starts another after a retryable error.
+//
+// An assignment's number is the registry revision that made it. The leader refuses a checkpoint that comes with
+// an older number, so a member that was cut off cannot overwrite the progress of its successor.
 package host
 
 import (
@@ -11,6 +15,7 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/internal/channel/backlog"
+	"binraft/internal/jobs/child"
 	"binraft/internal/jobs/store"
 	"binraft/raftnode"
 )
@@ -26,10 +31,16 @@ type Host interface {
 	OpenPrivatePort(job string) (binlog endpoint.URL, closePort func(), err error)
 }
 
+// Raft is the member's view of the cluster, and its way to the others.
+type Raft interface {
+	Status() raftnode.Status
+	Post(ctx context.Context, peerURL, path string, request, reply any) error
+}
+
 // Config is what a manager needs.
 type Config struct {
 	Host Host
-	Raft *raftnode.Node
+	Raft Raft
 	// Name is this member's. Dir is its directory for the files of jobs, or empty.
 	Name, Dir   string
 	MemoryLimit int64
@@ -39,19 +50,21 @@ type Config struct {
 	Logger   logrus.FieldLogger
 }
 
-// Manager has a member's part in the cluster's jobs. What changes them fails with admin.ErrNotLeader on a follower.
+// Manager serves the API's job calls, and places jobs while its member leads. A change fails with types.ErrNotLeader on a follower.
 type Manager struct {
 	config Config
 	cache  specCache
 	// deleting has the names of the jobs whose deletion is under way on this leader.
 	deleting sync.Map
-
-	mutex sync.Mutex
-	// runs are this member's, by job. One stays until its process has ended and its turn is over.
-	runs map[string]*run
-	// working tells that Work takes turns.
-	working bool
+	worker   *worker
 }
 
 // New returns a manager that runs nothing before Work and Lead.
-func New(config Config) *Manager { return &Manager{config: config, runs: map[string]*run{}} }
+func New(config Config) *Manager {
+	m := &Manager{config: config}
+	m.worker = &worker{config: config, specs: m.specs, askLeader: m.askLeader, runProcess: child.Parent.Run, runs: map[string]*run{}}
+	return m
+}
+
+// Work runs the jobs that are assigned to this member until ctx ends, and then lets each save.
+func (m *Manager) Work(ctx context.Context) { m.worker.work(ctx) }

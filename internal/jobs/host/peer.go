@@ -12,6 +12,7 @@ import (
 	"binraft/api/types"
 	"binraft/applier/endpoint"
 	"binraft/internal/jobs/child"
+	"binraft/internal/jobs/store"
 	"binraft/raftnode"
 )
 
@@ -19,7 +20,7 @@ import (
 const PeerPath = "/member/jobs"
 
 const (
-	surveyTimeout = time.Second
+	askTimeout = time.Second
 	// maxRequestBytes leaves room for the largest checkpoint, before it is compressed.
 	maxRequestBytes = 256 << 20
 )
@@ -35,12 +36,12 @@ const (
 )
 
 type request struct {
-	Op   string
-	Name string          `json:",omitempty"`
-	Turn uint64          `json:",omitempty"`
-	File json.RawMessage `json:",omitempty"`
-	Call child.Call      `json:",omitzero"`
-	// Halted and Last are how a turn has ended.
+	Op         string
+	Name       string          `json:",omitempty"`
+	Assignment uint64          `json:"Turn,omitempty"`
+	File       json.RawMessage `json:",omitempty"`
+	Call       child.Call      `json:",omitzero"`
+	// Halted and Last are how an assignment has ended.
 	Halted string            `json:",omitempty"`
 	Last   types.JobProgress `json:",omitzero"`
 }
@@ -66,15 +67,17 @@ func (m *Manager) ServePeer(w http.ResponseWriter, r *http.Request) {
 func (m *Manager) serve(ctx context.Context, req request) (answer reply, err error) {
 	switch req.Op {
 	case opHealth:
-		err = m.health()
+		err = m.worker.health()
 	case opProgress:
-		answer.Runs = m.runStatuses()
+		answer.Runs = m.worker.runStatuses()
 	case opFiles:
-		err = m.checkFiles(req.Name, req.File)
+		err = m.worker.checkFiles(req.Name, req.File)
 	case opReset:
-		err = m.reset(ctx, req.Name, req.File)
+		err = m.worker.reset(ctx, req.Name, req.File)
 	case opStore:
-		answer.Epoch, err = m.store(ctx, req)
+		var stored child.Answer
+		stored, err = store.Open(assignedRegistry{m, req.Name, req.Assignment}, prefix+req.Name).Answer(ctx, req.Call)
+		answer.Epoch = stored.Epoch
 	case opFinish:
 		err = m.finish(ctx, req)
 	default:
@@ -113,8 +116,8 @@ func (m *Manager) askLeader(ctx context.Context, req request) (reply, error) {
 	return m.ask(ctx, leader, req)
 }
 
-// survey asks members side by side, and answers in their order.
-func (m *Manager) survey(ctx context.Context, members []raftnode.Member, timeout time.Duration, req request) ([]reply, []error) {
+// askAll asks members concurrently, and answers in their order.
+func (m *Manager) askAll(ctx context.Context, members []raftnode.Member, timeout time.Duration, req request) ([]reply, []error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	replies, errs := make([]reply, len(members)), make([]error, len(members))

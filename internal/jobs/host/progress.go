@@ -8,10 +8,10 @@ import (
 	"binraft/internal/jobs/child"
 )
 
-// staleReport is how long a child's lag stands without a new report. A child that runs makes five a second.
+// staleReport is how long a child's reported lag counts as current. A child that runs makes five a second.
 const staleReport = time.Second
 
-// progressLog joins the reports of a turn's processes, so that a restart sets neither the copy nor the lag back.
+// progressLog joins the reports of an assignment's processes, so that a restart sets neither the copy nor the lag back.
 type progressLog struct {
 	latest types.JobProgress
 	// lagAt is when latest.LagSeconds was reported.

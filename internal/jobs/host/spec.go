@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"binraft/api/types"
@@ -29,21 +28,21 @@ type spec struct {
 	// Home is the one member of a job with files.
 	Home string `json:"home,omitempty"`
 
-	// Halted is admin.JobPaused, JobFailed or JobDone, or empty for a job that should run.
+	// Halted is types.JobPaused, JobFailed or JobDone, or empty for a job that should run.
 	Halted string `json:"halted,omitempty"`
-	// Member has the job while Turn is not 0. Turn is the revision that assigned it, and so never repeats.
-	Member string `json:"member,omitempty"`
-	Turn   uint64 `json:"turn,omitempty"`
-	// Stopping asks Member to save, and to end its turn.
+	// Member runs the job while Assignment is not 0. Assignment is the registry revision that assigned it, and so never repeats.
+	Member     string `json:"member,omitempty"`
+	Assignment uint64 `json:"turn,omitempty"`
+	// Stopping asks Member to save, and to end its assignment.
 	Stopping bool `json:"stopping,omitempty"`
-	// Last is the progress with which a turn last ended.
+	// Last is the progress with which an assignment last ended.
 	Last types.JobProgress `json:"last"`
 }
 
-func (s *spec) endTurn() { s.Turn, s.Stopping = 0, false }
-func (s *spec) stop()    { s.Stopping = s.Turn != 0 }
+func (s *spec) unassign() { s.Assignment, s.Stopping = 0, false }
+func (s *spec) stop()     { s.Stopping = s.Assignment != 0 }
 
-// hasRun tells that the job has got past its checks, which a taken name fails.
+// hasRun tells that the job has passed its checks, one of which is that no other job uses its name.
 func (s *spec) hasRun() bool { return s.Last.Phase != "" && s.Last.Phase != applier.Checking }
 
 // ownHolds names the job's holds in this cluster, and not those of a `job run` that shares its name.
@@ -62,7 +61,7 @@ func errNoJob(name string) error {
 	return types.NotFound("the cluster has no job named %.80q; `binraft job list` shows them", name)
 }
 
-// specCache spares decoding every job at each look, as the registry changes with each checkpoint.
+// specCache avoids decoding every job again, as the registry changes with each checkpoint.
 type specCache struct {
 	mutex   sync.Mutex
 	encoded map[string]json.RawMessage
@@ -73,18 +72,15 @@ type specCache struct {
 func (c *specCache) of(registry *state.Registry) map[string]spec {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	encoded, decoded := map[string]json.RawMessage{}, map[string]spec{}
-	for key, job := range registry.Jobs {
-		name, isJob := strings.CutPrefix(key, prefix)
+	encoded, decoded := store.Specs(registry, prefix), map[string]spec{}
+	for name, text := range encoded {
 		s := c.decoded[name]
-		if isJob && !bytes.Equal(c.encoded[name], job.Spec) {
-			if s = (spec{}); json.Unmarshal(job.Spec, &s) != nil {
+		if !bytes.Equal(c.encoded[name], text) {
+			if s = (spec{}); json.Unmarshal(text, &s) != nil {
 				s = spec{Halted: types.JobFailed, Last: types.JobProgress{LastError: "the job's definition is damaged: submit it again"}}
 			}
 		}
-		if isJob {
-			encoded[name], decoded[name] = job.Spec, s
-		}
+		decoded[name] = s
 	}
 	c.encoded, c.decoded = encoded, decoded
 	return decoded
@@ -94,8 +90,8 @@ func (m *Manager) specs() map[string]spec { return m.cache.of(m.config.Host.Regi
 
 func namesOf(specs map[string]spec) []string { return slices.Sorted(maps.Keys(specs)) }
 
-// edit changes a job's spec on the leader. For a new job, change gets one without a File. turn is for an assignment.
-func (m *Manager) edit(ctx context.Context, name string, change func(s *spec, turn uint64) error) error {
+// edit changes a job's spec on the leader. For a new job, change gets one without a File. assignment is the number for a new assignment.
+func (m *Manager) edit(ctx context.Context, name string, change func(s *spec, assignment uint64) error) error {
 	return store.Open(m.config.Host, prefix+name).EditSpec(ctx, func(registry *state.Registry) (json.RawMessage, error) {
 		s := m.cache.of(registry)[name]
 		if err := change(&s, registry.Revision+1); err != nil {

@@ -28,10 +28,10 @@ func (m *Manager) Job(ctx context.Context, name string) (types.Job, error) {
 func (m *Manager) describe(ctx context.Context, specs map[string]spec) []types.Job {
 	busy := map[string]bool{}
 	for _, s := range specs {
-		busy[s.Member] = busy[s.Member] || s.Turn != 0
+		busy[s.Member] = busy[s.Member] || s.Assignment != 0
 	}
 	members := slices.DeleteFunc(slices.Clone(m.config.Raft.Status().Membership.Members), func(member raftnode.Member) bool { return !busy[member.Name] })
-	replies, errs := m.survey(ctx, members, surveyTimeout, request{Op: opProgress})
+	replies, errs := m.askAll(ctx, members, askTimeout, request{Op: opProgress})
 
 	jobs := []types.Job{}
 	for _, name := range namesOf(specs) {
@@ -40,15 +40,15 @@ func (m *Manager) describe(ctx context.Context, specs map[string]spec) []types.J
 		if s.Home != "" {
 			job.Members = []string{s.Home}
 		}
-		// The lag with which a turn ended says nothing of now.
-		if job.LagSeconds = nil; s.Turn != 0 {
-			job.JobProgress = outdated(job.JobProgress)
+		// The lag with which an assignment ended says nothing of now.
+		if job.LagSeconds = nil; s.Assignment != 0 {
+			job.JobProgress = withoutCopyFigures(job.JobProgress)
 		}
 		switch i := slices.IndexFunc(members, func(member raftnode.Member) bool { return member.Name == s.Member }); {
-		case s.Turn == 0 || i < 0:
+		case s.Assignment == 0 || i < 0:
 		case errs[i] != nil:
 			job.LastError = errs[i].Error()
-		case replies[i].Runs[name].Turn == s.Turn:
+		case replies[i].Runs[name].Assignment == s.Assignment:
 			r := replies[i].Runs[name]
 			if r.Live || r.Progress.LastError != "" {
 				job.JobProgress = r.Progress
@@ -69,8 +69,8 @@ func (m *Manager) describe(ctx context.Context, specs map[string]spec) []types.J
 	return jobs
 }
 
-// outdated leaves out of an earlier turn's progress what a later one may have passed, so that a copy is never shown further back.
-func outdated(progress types.JobProgress) types.JobProgress {
+// withoutCopyFigures drops an earlier assignment's copy figures, which a later one may have passed, so that a copy never seems to go backwards.
+func withoutCopyFigures(progress types.JobProgress) types.JobProgress {
 	if progress.Phase == checkpoint.Copying {
 		progress.CopyPercent, progress.Tables = nil, nil
 	}

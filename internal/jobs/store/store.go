@@ -1,5 +1,5 @@
-// Package store keeps the descriptions and checkpoints of the jobs that the cluster
-// runs in the replicated registry. Any member reads them, and the leader changes them.
+// Package store keeps the specs and checkpoints of submitted jobs and of subscriptions in the
+// replicated registry, within its size limits. Any member reads them, and only the leader changes them.
 package store
 
 import (
@@ -11,12 +11,15 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"binraft/api/types"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/internal/channel/state"
+	"binraft/internal/jobs/child"
 )
 
 // A job must fit in one Raft entry, and all of them in a snapshot. Documents count as compressed.
@@ -30,46 +33,58 @@ const (
 type Registry interface {
 	Registry() *state.Registry
 	// UpdateRegistry commits what change makes of the current registry, unless that is nil.
-	// It fails with an *admin.Error, or with admin.ErrNotLeader.
+	// It fails with an *types.Error, or with types.ErrNotLeader.
 	UpdateRegistry(ctx context.Context, change func(*state.Registry) (*state.RegistryUpdate, error)) error
 }
 
-// Store is one job's place in the registry, and its endpoint.Store. The job exists from SetSpec to Delete.
+// Store is one job's entry in the registry. The job exists from EditSpec to Delete.
 type Store struct {
 	registry Registry
 	name     string
-	epoch    int64
-	packer   *gzip.Writer
 	// skipped names a document that Load leaves out.
 	skipped string
 }
 
-// Open returns the store of the job with the given name. Each runner needs its own.
+// Open returns the store of the job with the given name.
 func Open(registry Registry, name string) *Store { return &Store{registry: registry, name: name} }
 
-// Under returns the store of the runner whose claim gave epoch.
-func (s *Store) Under(epoch int64) *Store {
-	return &Store{registry: s.registry, name: s.name, epoch: epoch}
+// Specs returns the specs of the jobs whose names start with prefix, by the rest of the name.
+func Specs(registry *state.Registry, prefix string) map[string]json.RawMessage {
+	specs := map[string]json.RawMessage{}
+	for key, job := range registry.Jobs {
+		if name, found := strings.CutPrefix(key, prefix); found {
+			specs[name] = job.Spec
+		}
+	}
+	return specs
 }
 
-// WithoutDefinitions returns a store whose Load does not unpack the table definitions, which are large. A status needs none.
-func (s *Store) WithoutDefinitions() *Store {
-	return &Store{registry: s.registry, name: s.name, skipped: "definitions"}
+// Progress returns a job's checkpoint without the table definitions, which are large, or nil if it has none yet.
+func Progress(ctx context.Context, registry Registry, name string) (*checkpoint.State, error) {
+	return checkpoint.LoadProgress(ctx, &Store{registry: registry, name: name, skipped: "definitions"})
 }
 
-// SetSpec creates the job, or replaces its description.
-func (s *Store) SetSpec(ctx context.Context, spec json.RawMessage) error {
-	return s.EditSpec(ctx, func(*state.Registry) (json.RawMessage, error) { return spec, nil })
+// Answer carries out a child's Claim, Load or Save.
+func (s *Store) Answer(ctx context.Context, call child.Call) (answer child.Answer, err error) {
+	switch call.Op {
+	case child.Claim:
+		answer.Epoch, err = s.claim(ctx)
+	case child.Load:
+		answer.Documents, err = s.Load(ctx)
+	default:
+		err = s.save(ctx, call.Epoch, call.Documents)
+	}
+	return answer, err
 }
 
-// EditSpec is SetSpec for a description that depends on the registry.
+// EditSpec creates the job, or replaces its spec, with what edit makes of the current registry.
 func (s *Store) EditSpec(ctx context.Context, edit func(*state.Registry) (json.RawMessage, error)) error {
 	return s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
 		spec, err := edit(registry)
 		if err != nil || bytes.Equal(registry.Jobs[s.name].Spec, spec) {
 			return nil, err
 		}
-		return s.within(registry, state.Job{Spec: spec})
+		return s.limitedUpdate(registry, state.Job{Spec: spec})
 	})
 }
 
@@ -82,8 +97,8 @@ func (s *Store) Delete(ctx context.Context, holds ...string) error {
 	return s.registry.UpdateRegistry(ctx, func(*state.Registry) (*state.RegistryUpdate, error) { return update, nil })
 }
 
-// within returns the update that makes a change to the job, if the limits allow it.
-func (s *Store) within(registry *state.Registry, change state.Job) (*state.RegistryUpdate, error) {
+// limitedUpdate returns the update that makes a change to the job, if the limits allow it.
+func (s *Store) limitedUpdate(registry *state.Registry, change state.Job) (*state.RegistryUpdate, error) {
 	update := &state.RegistryUpdate{Jobs: map[string]state.Job{s.name: change}}
 	jobs, total := registry.With(update).Jobs, 0
 	for _, job := range jobs {
@@ -100,11 +115,10 @@ func (s *Store) within(registry *state.Registry, change state.Job) (*state.Regis
 	return update, nil
 }
 
-// Claim makes the caller the job's only runner.
-func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
-	epoch := had
-	err := s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
-		if job, exists := registry.Jobs[s.name]; !exists || had != 0 && job.Epoch != had {
+// claim returns a new epoch. Saves with an earlier one fail from then on.
+func (s *Store) claim(ctx context.Context) (epoch int64, err error) {
+	err = s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
+		if _, exists := registry.Jobs[s.name]; !exists {
 			return nil, TakenOver()
 		}
 		epoch = int64(registry.Revision) + 1
@@ -113,7 +127,6 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 	if err != nil {
 		return 0, Classify(err)
 	}
-	s.epoch = epoch
 	return epoch, nil
 }
 
@@ -135,15 +148,19 @@ func (s *Store) Load(context.Context) (map[string][]byte, error) {
 	return documents, nil
 }
 
-// Save replaces the given documents in one Raft entry, or in none if they are unchanged.
-func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
-	packed := make(map[string][]byte, len(documents))
+// save replaces the given documents in one Raft entry, or in none if they are unchanged.
+func (s *Store) save(ctx context.Context, epoch int64, documents map[string][]byte) error {
+	packed, packer := make(map[string][]byte, len(documents)), gzip.NewWriter(nil)
 	for name, document := range documents {
-		packed[name] = s.pack(document)
+		var buffer bytes.Buffer // never fails a write
+		packer.Reset(&buffer)
+		_, _ = packer.Write(document)
+		_ = packer.Close()
+		packed[name] = buffer.Bytes()
 	}
 	return Classify(s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
 		job := registry.Jobs[s.name]
-		if s.epoch == 0 || job.Epoch != s.epoch {
+		if epoch == 0 || job.Epoch != epoch {
 			return nil, TakenOver()
 		}
 		changed := map[string][]byte{}
@@ -155,36 +172,11 @@ func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
 		if len(changed) == 0 {
 			return nil, nil
 		}
-		return s.within(registry, state.Job{Documents: changed})
+		return s.limitedUpdate(registry, state.Job{Documents: changed})
 	}))
 }
 
-func (s *Store) pack(document []byte) []byte {
-	if s.packer == nil {
-		s.packer = gzip.NewWriter(nil)
-	}
-	var packed bytes.Buffer // never fails a write
-	s.packer.Reset(&packed)
-	_, _ = s.packer.Write(document)
-	_ = s.packer.Close()
-	return packed.Bytes()
-}
-
-// Reset removes the documents, and shuts out the runner.
-func (s *Store) Reset(ctx context.Context) error {
-	return Classify(s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
-		job, exists := registry.Jobs[s.name]
-		if !exists {
-			return nil, nil
-		}
-		return &state.RegistryUpdate{Drop: s.name, Jobs: map[string]state.Job{s.name: {Spec: job.Spec}}}, nil
-	}))
-}
-
-// Close does nothing, as the store has no connection.
-func (s *Store) Close() {}
-
-// TakenOver returns endpoint.ErrTakenOver with a status, so that it passes for a refusal, and not for a failure of the cluster.
+// TakenOver returns endpoint.ErrTakenOver with a status, so that UpdateRegistry reports it as a refusal, and not as a failure of the cluster.
 func TakenOver() error {
 	return fmt.Errorf("%w%w", endpoint.ErrTakenOver, types.Conflict(""))
 }

@@ -29,7 +29,7 @@ type budget struct {
 type share struct {
 	used, reserved int64
 	began          time.Time
-	// yieldAt is from when it gives way to others, or zero while it must not.
+	// yieldAt is from when it may be evicted to make room for others, or zero while it makes progress.
 	yieldAt time.Time
 	leaving bool
 	// evict ends the process, and must not block. Unless it is urgent, the process may save first.
@@ -93,8 +93,8 @@ func (b *budget) admit(need int64, evict func(used int64, urgent bool)) *share {
 	return s
 }
 
-// crowded tells that no more processes may start, whatever memory is free.
-func (b *budget) crowded() bool {
+// atProcessLimit tells that no more processes may start, whatever memory is free.
+func (b *budget) atProcessLimit() bool {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	return len(b.shares) >= b.maxProcesses
@@ -129,14 +129,14 @@ func (b *budget) setYield(s *share, at time.Time) {
 	s.yieldAt = at
 }
 
-// release follows the end of the process.
+// release is called once the process has ended.
 func (b *budget) release(s *share) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	delete(b.shares, s)
 }
 
-// evict frees at least bytes if it is urgent, and otherwise as much of that as yields.
+// evict frees at least bytes if it is urgent, and otherwise evicts only processes that are past their yieldAt.
 func (b *budget) evict(bytes int64, urgent bool) {
 	if bytes <= 0 {
 		return

@@ -17,7 +17,7 @@ import (
 	"binraft/applier"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
-	jobchild "binraft/internal/jobs/child"
+	"binraft/internal/jobs/child"
 )
 
 const (
@@ -31,8 +31,8 @@ const (
 	quietTime = time.Second
 )
 
-// child is a subscription's process: one run of its pipeline, and the mailbox, which outlasts the run to be drained.
-type child struct {
+// process is the child's side of a subscription: one run of its pipeline, and the mailbox, which outlasts the run to be drained.
+type process struct {
 	cursor *cursor
 	addr   string
 	// running ends with the run.
@@ -44,12 +44,12 @@ type child struct {
 	reports int64
 }
 
-// Work is the jobchild.Work of a subscription. It serves the mailbox until ctx ends.
-func Work(ctx context.Context, given jobchild.Order, member *jobchild.Line, log logrus.FieldLogger) error {
+// Work is the child.Work of a subscription. It serves the mailbox until ctx ends.
+func Work(ctx context.Context, given child.Task, member *child.Conn, log logrus.FieldLogger) error {
 	// Up to a hundred of these share a budget, and a member's processors.
 	debug.SetGCPercent(gcPercent)
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), workers))
-	var o order
+	var o processConfig
 	if err := json.Unmarshal(given.File, &o); err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func Work(ctx context.Context, given jobchild.Order, member *jobchild.Line, log 
 	}
 	running, ended := context.WithCancel(context.Background())
 	defer ended()
-	c := &child{cursor: &cursor{durable: member.Store(), mailbox: newMailbox()}, addr: listener.Addr().String(), running: running}
+	c := &process{cursor: &cursor{Store: member.Store(), mailbox: newMailbox()}, addr: listener.Addr().String(), running: running}
 	server := &http.Server{Handler: c.handler(o.Secret), ReadHeaderTimeout: callTimeout}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
@@ -86,7 +86,7 @@ func Work(ctx context.Context, given jobchild.Order, member *jobchild.Line, log 
 	return ctx.Err()
 }
 
-func (c *child) note(status applier.Status, failure error) {
+func (c *process) note(status applier.Status, failure error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.status = status; failure != nil {
@@ -94,8 +94,8 @@ func (c *child) note(status applier.Status, failure error) {
 	}
 }
 
-// report tells of the mailbox, and with whole also of the pipeline.
-func (c *child) report(whole bool) report {
+// report describes the mailbox, and if whole is set also the pipeline.
+func (c *process) report(whole bool) report {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.reports++
@@ -112,7 +112,7 @@ func (c *child) report(whole bool) report {
 }
 
 // keepReporting sends each report that differs from the one before.
-func (c *child) keepReporting(ctx context.Context, member *jobchild.Line) {
+func (c *process) keepReporting(ctx context.Context, member *child.Conn) {
 	var former string
 	var messages int64
 	trim := time.AfterFunc(quietTime, debug.FreeOSMemory)

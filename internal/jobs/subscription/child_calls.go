@@ -15,7 +15,7 @@ import (
 )
 
 // handler takes the calls that the member passes on. It answers a batch with 200, any other success with 204, and a refusal in plain text.
-func (c *child) handler(secret string) http.HandlerFunc {
+func (c *process) handler(secret string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var asked call
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get(secretHeader)), []byte(secret)) != 1 || json.NewDecoder(r.Body).Decode(&asked) != nil {
@@ -36,7 +36,7 @@ func (c *child) handler(secret string) http.HandlerFunc {
 	}
 }
 
-func (c *child) answer(ctx context.Context, path string, asked call) (none types.Batch, err error) {
+func (c *process) answer(ctx context.Context, path string, asked call) (none types.Batch, err error) {
 	switch path {
 	case takePath:
 		waiting, cancel := context.WithTimeout(ctx, asked.Wait)
@@ -55,7 +55,7 @@ func (c *child) answer(ctx context.Context, path string, asked call) (none types
 	return none, nil
 }
 
-// writeBatch writes an admin.Batch as JSON, without a copy of its messages. The length lets a consumer notice a reply that is cut short.
+// writeBatch writes an types.Batch as JSON, without a copy of its messages. The length lets a consumer notice a reply that is cut short.
 func writeBatch(w http.ResponseWriter, batch types.Batch) {
 	const bufferBytes, tail = 64 << 10, `],"done":false}`
 	head := fmt.Sprintf(`{"batch_id":%d,"messages":[`, batch.BatchID)

@@ -40,7 +40,7 @@ func (m *Manager) asConsumer(ctx context.Context, name, consumer string, do func
 	})
 }
 
-// Get takes the lease if it is free, and gives reply an admin.Batch as JSON, as soon as there are messages.
+// Get takes the lease if it is free, and gives reply an types.Batch as JSON, as soon as there are messages.
 func (m *Manager) Get(ctx context.Context, name string, request types.GetRequest, reply func(size int64, batch io.Reader) error) error {
 	size, wait, lease := cmp.Or(request.BatchSize, defaultBatchSize), defaultWait, cmp.Or(time.Duration(request.Lease), defaultLease)
 	types.Override(&wait, (*time.Duration)(request.Wait))
@@ -61,7 +61,7 @@ func (m *Manager) Get(ctx context.Context, name string, request types.GetRequest
 				return err
 			}
 		}
-		leave, rollbacks = s.attend(), s.rollbacks
+		leave, rollbacks = s.keepLease(), s.rollbacks
 		return nil
 	}); err != nil {
 		return err
@@ -76,7 +76,7 @@ func (m *Manager) Get(ctx context.Context, name string, request types.GetRequest
 		if replied, err = from.ask(ctx, takePath, call{Size: int(size), Wait: max(time.Until(deadline), 0)}, reply); replied {
 			return err
 		} else if err == nil || errors.Is(err, errGone) {
-			none.Done, err = m.conclude(name, from)
+			none.Done, err = m.outcome(name, from)
 		}
 	}
 	if err != nil {
@@ -107,8 +107,8 @@ func (m *Manager) awaitSession(ctx context.Context, name string, deadline time.T
 	}
 }
 
-// conclude tells how a run has ended, once it has no more messages. After a failure, the next Get starts another.
-func (m *Manager) conclude(name string, from *session) (done bool, err error) {
+// outcome reports whether a run is done or has failed, once it has no more messages. After a failure, the next Get starts another.
+func (m *Manager) outcome(name string, from *session) (done bool, err error) {
 	state := from.current()
 	if drained := state.Ended && state.Unacked == 0; !drained && from.running.Err() == nil {
 		return false, nil
@@ -120,7 +120,7 @@ func (m *Manager) conclude(name string, from *session) (done bool, err error) {
 			done = state.Ended && state.Unacked == 0
 			return nil
 		}
-		s.idle()
+		s.stopSession()
 		return types.Conflict("the subscription has stopped, and each get tries it again: %s", s.lastError)
 	})
 	return done, err
@@ -137,7 +137,7 @@ func (m *Manager) Ack(ctx context.Context, name string, request types.AckRequest
 		if request.BatchID != types.NoBatch {
 			s.dropBatches(true)
 		}
-		to, leave = s.session, s.attend()
+		to, leave = s.session, s.keepLease()
 		return nil
 	}); err != nil {
 		return err
@@ -146,7 +146,7 @@ func (m *Manager) Ack(ctx context.Context, name string, request types.AckRequest
 	if request.BatchID == types.NoBatch {
 		return nil
 	}
-	return passOn(ctx, to, ackPath, request.BatchID)
+	return forward(ctx, to, ackPath, request.BatchID)
 }
 
 // Rollback takes outstanding batches back.
@@ -163,11 +163,11 @@ func (m *Manager) Rollback(ctx context.Context, name string, request types.Rollb
 	if err != nil || request.Release {
 		return err
 	}
-	return passOn(ctx, to, rollbackPath, cmp.Or(request.BatchID, types.NoBatch))
+	return forward(ctx, to, rollbackPath, cmp.Or(request.BatchID, types.NoBatch))
 }
 
-// passOn gives a process an ack or a rollback. Without a process no batch is outstanding.
-func passOn(ctx context.Context, to *session, path string, id int64) error {
+// forward gives a process an ack or a rollback. Without a process no batch is outstanding.
+func forward(ctx context.Context, to *session, path string, id int64) error {
 	if to != nil {
 		if _, err := to.ask(ctx, path, call{BatchID: id}, nil); !errors.Is(err, errGone) {
 			return err

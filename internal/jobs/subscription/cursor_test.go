@@ -32,12 +32,12 @@ func (r *recorder) Load(context.Context) (map[string][]byte, error) {
 func TestCheckpointsWaitForAcknowledgements(t *testing.T) {
 	const changes = maxPending + 10
 	ctx, durable := t.Context(), &recorder{documents: map[string][]byte{}}
-	c := &cursor{durable: durable, mailbox: newMailbox()}
+	c := &cursor{Store: durable, mailbox: newMailbox()}
 	for i := range changes + 1 {
 		position := fmt.Sprint(i)
 		if i > 0 {
 			require.NoError(t, c.mailbox.Send(ctx, []message.Message{{Value: []byte(position)}}))
-			c.promise()
+			c.markWritten()
 		}
 		require.NoError(t, c.Save(ctx, map[string][]byte{"position": []byte(position)}))
 	}
@@ -54,7 +54,7 @@ func TestCheckpointsWaitForAcknowledgements(t *testing.T) {
 		require.Equal(t, want, string(durable.documents["position"]))
 		require.NoError(t, c.mailbox.ack(batch.BatchID))
 	}
-	require.NoError(t, c.settle(ctx))
+	require.NoError(t, c.awaitSaved(ctx))
 	require.Equal(t, fmt.Sprint(changes), string(durable.documents["position"]))
 }
 

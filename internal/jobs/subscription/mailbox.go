@@ -43,7 +43,7 @@ func newMailbox() *mailbox {
 	return &mailbox{lastID: rand.Int64N(1 << 52), changed: make(chan struct{})}
 }
 
-func (m *mailbox) announce() {
+func (m *mailbox) notify() {
 	close(m.changed)
 	m.changed = make(chan struct{})
 }
@@ -74,7 +74,7 @@ func (m *mailbox) Send(ctx context.Context, messages []message.Message) error {
 			m.messages, m.bytes = append(m.messages, bytes.Clone(messages[0].Value)), m.bytes+len(messages[0].Value)
 		}
 		if len(messages) < before {
-			m.announce()
+			m.notify()
 		}
 		return len(messages) == 0
 	})
@@ -119,7 +119,7 @@ func (m *mailbox) take(ctx context.Context, most int) (taken types.Batch, err er
 		}
 		if end > first {
 			m.lastID, m.fresh = m.lastID+1, m.fresh-size
-			m.announce()
+			m.notify()
 			m.outstanding = append(m.outstanding, batch{id: m.lastID, end: m.acked + int64(end)})
 			taken.BatchID, taken.Messages = m.lastID, slices.Clone(m.messages[first:end])
 		}
@@ -136,10 +136,10 @@ func errUnknownBatch(id int64) error {
 func (m *mailbox) ack(id int64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	switch place := m.place(id); {
-	case place < 0:
+	switch index := m.index(id); {
+	case index < 0:
 		return errUnknownBatch(id)
-	case place > 0:
+	case index > 0:
 		return types.Conflict("batch %d came before batch %d; acknowledge it first, or roll back if you never got it", m.outstanding[0].id, id)
 	}
 	done := m.messages[:m.outstanding[0].end-m.acked]
@@ -148,28 +148,28 @@ func (m *mailbox) ack(id int64) error {
 	}
 	clear(done)
 	m.messages, m.acked, m.outstanding = m.messages[len(done):], m.outstanding[0].end, m.outstanding[1:]
-	m.announce()
+	m.notify()
 	return nil
 }
 
-// rollback takes back a batch and all later ones, or with admin.NoBatch all.
+// rollback takes back a batch and all later ones, or with types.NoBatch all.
 func (m *mailbox) rollback(id int64) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	place := m.place(id)
-	if place < 0 && id != types.NoBatch {
+	index := m.index(id)
+	if index < 0 && id != types.NoBatch {
 		return errUnknownBatch(id)
 	}
-	m.outstanding, m.rollbacks = m.outstanding[:max(place, 0)], m.rollbacks+1
+	m.outstanding, m.rollbacks = m.outstanding[:max(index, 0)], m.rollbacks+1
 	m.fresh = 0
 	for _, message := range m.messages[m.handedOut():] {
 		m.fresh += len(message)
 	}
-	m.announce()
+	m.notify()
 	return nil
 }
 
-func (m *mailbox) place(id int64) int {
+func (m *mailbox) index(id int64) int {
 	return slices.IndexFunc(m.outstanding, func(b batch) bool { return b.id == id })
 }
 

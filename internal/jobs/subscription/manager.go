@@ -32,7 +32,7 @@ type Host interface {
 	OpenPrivatePort(job string) (binlog endpoint.URL, closePort func(), err error)
 }
 
-// Manager has a member's subscriptions. What changes them fails with admin.ErrNotLeader outside Lead.
+// Manager has a member's subscriptions. What changes them fails with types.ErrNotLeader outside Lead.
 type Manager struct {
 	host    Host
 	logger  logrus.FieldLogger
@@ -72,7 +72,7 @@ func (m *Manager) Lead(ctx context.Context) {
 	for _, value := range t.slots.Range {
 		s := value.(*slot)
 		s.Lock()
-		s.idle()
+		s.stopSession()
 		s.Unlock()
 	}
 }
@@ -83,7 +83,7 @@ func (m *Manager) with(name string, do func(*slot) error) error {
 	if t == nil {
 		return types.ErrNotLeader
 	}
-	value, _ := t.slots.LoadOrStore(name, &slot{manager: m, term: t, name: name, seen: t.began, patience: firstPatience})
+	value, _ := t.slots.LoadOrStore(name, &slot{manager: m, term: t, name: name, seen: t.began, ackTimeout: firstAckTimeout})
 	s := value.(*slot)
 	s.Lock()
 	if s.removed {
@@ -96,9 +96,9 @@ func (m *Manager) with(name string, do func(*slot) error) error {
 	}
 	s.noteEviction()
 	err := do(s)
-	s.shown.Store(new(s.standing))
+	s.shown.Store(new(s.slotStatus))
 	if _, exists := m.host.Registry().Jobs[Prefix+name]; !exists {
-		s.idle()
+		s.stopSession()
 		s.removed = true
 		t.slots.Delete(name)
 	}

@@ -7,19 +7,19 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// A subscription's process is a jobchild, with reports and checkpoints on its pipes. A consumer's calls
+// A subscription's process is run by package child, with reports and checkpoints on its pipes. A consumer's calls
 // reach it over HTTP on loopback, so that each batch has a connection of its own to be streamed over.
 
 const (
 	takePath, ackPath, rollbackPath = "/take", "/ack", "/rollback"
 	// reportHeader has the report as of the reply, as JSON in base64.
 	reportHeader = "Binraft-Report"
-	// secretHeader has order.Secret.
+	// secretHeader has processConfig.Secret.
 	secretHeader = "Binraft-Secret"
 )
 
-// order is the jobchild.Order.File of a subscription.
-type order struct {
+// processConfig is the child.Task.File of a subscription.
+type processConfig struct {
 	Request types.SubscriptionRequest
 	// Secret keeps other users of the machine from the process's port.
 	Secret string
@@ -32,12 +32,12 @@ type call struct {
 	Wait    time.Duration
 }
 
-// report is what a process tells of itself. It comes by two ways, and the higher Number is the newer.
+// report is what a process tells of itself. It comes over the pipe and with each HTTP reply, and the higher Number is the newer.
 type report struct {
 	Number int64
 	// Addr is where the process takes calls.
 	Addr string
-	// Ended tells that the pipeline has, and Failure why if it was not done. The mailbox can still be drained.
+	// Ended tells that the pipeline has ended, and Failure with what error, if any. The mailbox can still be drained.
 	Ended          bool
 	Acked, Unacked int64
 	Batches        int

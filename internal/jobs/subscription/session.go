@@ -16,8 +16,9 @@ import (
 	"time"
 
 	"binraft/api/types"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
-	jobchild "binraft/internal/jobs/child"
+	"binraft/internal/jobs/child"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -29,16 +30,16 @@ var (
 	errClosed  = errors.New("the subscription's process was told to stop")
 	errEvicted = errors.New("the subscription's memory was needed")
 	errSilent  = fmt.Errorf("its process did not answer within %s, and was ended", callTimeout)
-	// errGone tells of a call that the process did not live to answer.
+	// errGone means that the process ended before it answered a call.
 	errGone = errors.New("the subscription's process has ended")
 )
 
 // session is the member's side of one process of a subscription.
 type session struct {
-	manager  *Manager
-	share    *share
-	secret   string
-	patience time.Duration
+	manager    *Manager
+	share      *share
+	secret     string
+	ackTimeout time.Duration
 	// wanted ends when the process is to save and exit, with the reason as its cause. kill does not let it save.
 	wanted context.Context
 	stop   context.CancelCauseFunc
@@ -53,21 +54,21 @@ type session struct {
 
 type sessionState struct {
 	report
-	// told is the Number of the latest report that came with a reply, and handedOut its Batches: those that a consumer has.
-	told      int64
+	// repliedAt is the Number of the latest report that came with a reply, and handedOut its Batches: those that a consumer has.
+	repliedAt int64
 	handedOut int
 	// since is when the consumer last acknowledged, or first had something to.
 	since time.Time
 	// origin is the first Delivered.
 	origin *gtid.Set
-	// need is set by an eviction that did not wait for the process to yield, and crash if it ended by itself.
+	// need is the memory for the next process, after an urgent eviction. crash is set if the process ended by itself.
 	need  int64
 	crash error
 }
 
 // openSession runs a process from the replicated cursor, until ctx ends or the session is closed. It returns nil if the budget has no room.
-func (m *Manager) openSession(ctx context.Context, name string, request types.SubscriptionRequest, need int64, patience time.Duration) *session {
-	s := &session{manager: m, secret: rand.Text(), patience: patience, up: make(chan struct{}), state: sessionState{since: time.Now()}}
+func (m *Manager) openSession(ctx context.Context, name string, request types.SubscriptionRequest, need int64, ackTimeout time.Duration) *session {
+	s := &session{manager: m, secret: rand.Text(), ackTimeout: ackTimeout, up: make(chan struct{}), state: sessionState{since: time.Now()}}
 	life, kill := context.WithCancel(ctx)
 	s.kill = kill
 	s.wanted, s.stop = context.WithCancelCause(life)
@@ -80,8 +81,8 @@ func (m *Manager) openSession(ctx context.Context, name string, request types.Su
 	go func() {
 		defer ended()
 		defer kill()
-		log, keeper := m.logger.WithField("subscription", name), &keeper{host: m.host, name: Prefix + name}
-		parent := jobchild.Parent{Log: log, Answer: keeper.answer, Report: s.hear, Memory: func(bytes int64) { m.budget.use(s.share, bytes) }}
+		log, checkpoints := m.logger.WithField("subscription", name), &checkpointStore{host: m.host, name: Prefix + name}
+		parent := child.Parent{Log: log, Answer: checkpoints.answer, Report: s.onReport, Memory: func(bytes int64) { m.budget.use(s.share, bytes) }}
 		err := s.run(life, parent, name, request)
 		m.budget.release(s.share)
 		if s.wanted.Err() == nil {
@@ -90,25 +91,21 @@ func (m *Manager) openSession(ctx context.Context, name string, request types.Su
 		} else if errors.Is(context.Cause(s.wanted), errEvicted) {
 			log.Warn("the subscription's process was ended, to keep all within --subscription-memory")
 		}
-		if err := keeper.close(ctx); err != nil && ctx.Err() == nil {
+		if err := checkpoints.close(ctx); err != nil && ctx.Err() == nil {
 			log.WithError(err).Warn("the subscription's hold stays behind its cursor")
 		}
 	}()
 	return s
 }
 
-func (s *session) run(life context.Context, parent jobchild.Parent, name string, request types.SubscriptionRequest) error {
-	file, err := json.Marshal(order{Request: request, Secret: s.secret})
+func (s *session) run(life context.Context, parent child.Parent, name string, request types.SubscriptionRequest) error {
+	file, err := json.Marshal(processConfig{Request: request, Secret: s.secret})
 	if err != nil {
 		return err
 	}
-	binlog, closePort, err := s.manager.host.OpenPrivatePort("")
-	if err != nil {
-		return err
-	}
-	defer closePort()
-	return parent.Run(life, s.wanted.Done(), jobchild.Order{
-		Kind: "subscription", Name: name, File: file, Binlog: binlog, MemoryLimit: s.manager.budget.processLimit(),
+	parent.OpenPort = func() (endpoint.URL, func(), error) { return s.manager.host.OpenPrivatePort("") }
+	return parent.Run(life, s.wanted, child.Task{
+		Kind: "subscription", Name: name, File: file, MemoryLimit: s.manager.budget.processLimit(),
 		MemoryAdvice: "one subscription may take half of --subscription-memory, so simplify its rules, or raise that",
 	})
 }
@@ -132,8 +129,8 @@ func (s *session) evict(used int64, urgent bool) {
 	s.stop(errEvicted)
 }
 
-// hear takes a report from the process's pipe.
-func (s *session) hear(text json.RawMessage) {
+// onReport takes a report from the process's pipe.
+func (s *session) onReport(text json.RawMessage) {
 	var r report
 	if json.Unmarshal(text, &r) == nil {
 		s.note(r, false)
@@ -149,8 +146,8 @@ func (s *session) note(r report, withReply bool) {
 			r.Delivered = cmp.Or(r.Delivered, state.Delivered)
 			state.pipeline = r.pipeline
 			state.origin = cmp.Or(state.origin, r.Delivered)
-		} else if r.Number > state.told {
-			state.told, state.handedOut = r.Number, r.Batches
+		} else if r.Number > state.repliedAt {
+			state.repliedAt, state.handedOut = r.Number, r.Batches
 		}
 		if r.Number > state.Number {
 			if r.Acked != state.Acked || state.Unacked == 0 && r.Unacked > 0 {
@@ -162,12 +159,12 @@ func (s *session) note(r report, withReply bool) {
 	})
 	var yieldAt time.Time
 	if s.canYield(state) {
-		yieldAt = state.since.Add(s.patience)
+		yieldAt = state.since.Add(s.ackTimeout)
 	}
 	s.manager.budget.setYield(s.share, yieldAt)
 }
 
-// canYield tells a process that waits for its consumer or for the log. One that has yet to get
+// canYield reports whether the process only waits for its consumer or for the log. One that has yet to get
 // past its first transaction keeps its memory, or a large transaction might never be sent.
 func (s *session) canYield(state sessionState) bool {
 	if state.Unacked > 0 || state.Ended || state.LastError != "" {

@@ -3,7 +3,6 @@ package subscription
 import (
 	"context"
 	"net/http"
-	"reflect"
 	"strings"
 	"time"
 
@@ -24,14 +23,11 @@ func (m *Manager) SetSubscription(ctx context.Context, name string, request type
 	}
 	// This form has the text of its certificates, whose files the next leader may lack.
 	request.Source.URL = strings.ReplaceAll(job.Sources[0].URL.Raw, "$", "$$")
-	if request, err = asStored(request); err != nil {
-		return types.Subscription{}, err
-	}
 	var leave func()
 	err = m.with(name, func(s *slot) error {
 		err := s.change(ctx, request, job)
 		if err == nil && !m.started(name, job) {
-			leave = s.attend()
+			leave = s.keepLease()
 		}
 		return err
 	})
@@ -49,12 +45,12 @@ func (s *slot) change(ctx context.Context, request types.SubscriptionRequest, jo
 	current, err := specOf(s.manager.host.Registry(), s.name)
 	switch {
 	case types.StatusOf(err) == http.StatusNotFound:
-	case err != nil || reflect.DeepEqual(current.Request, request):
+	case err != nil || sameSettings(current.Request, request):
 		return err
 	case !sameRows(current.Request, request):
 		return types.Conflict("the subscription %q exists with other tables, exclude, mode or start_from, which its cursor depends on; delete it first, or use another name", s.name)
 	}
-	s.idle()
+	s.stopSession()
 	current.Request, current.Source, s.lastError = request, job.Sources[0].URL.String(), ""
 	return s.save(ctx, current)
 }
@@ -76,7 +72,7 @@ func (m *Manager) start(ctx context.Context, name string, job *jobfile.Job) erro
 			return nil
 		}
 		// A cursor that has lost only its hold is worth more than this request.
-		if s.idle(); cause == nil || len(m.host.Registry().Jobs[Prefix+name].Documents) > 0 {
+		if s.stopSession(); cause == nil || len(m.host.Registry().Jobs[Prefix+name].Documents) > 0 {
 			return nil
 		}
 		return s.store().Delete(context.WithoutCancel(ctx), Prefix+name)
@@ -97,7 +93,7 @@ func (m *Manager) awaitStart(ctx context.Context, name string, job *jobfile.Job)
 			if starting, err = m.awaitSession(ctx, name, deadline, func(*slot) bool { return true }); err != nil {
 				return nil, errChanged
 			} else if starting == nil {
-				return nil, types.Unavailable("the subscription cannot start: %s", m.whyWaiting(standing{}))
+				return nil, types.Unavailable("the subscription cannot start: %s", m.whyWaiting(slotStatus{}))
 			}
 		}
 		// A failure that came after the start is the consumer's to see.
@@ -122,7 +118,7 @@ func (m *Manager) DeleteSubscription(ctx context.Context, name string) error {
 		if _, err := specOf(m.host.Registry(), name); err != nil {
 			return err
 		}
-		s.idle()
+		s.stopSession()
 		return s.store().Delete(ctx, Prefix+name)
 	})
 }

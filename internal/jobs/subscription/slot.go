@@ -8,13 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"binraft/internal/channel/state"
 	"binraft/internal/jobs/store"
 )
 
-// firstPatience is how long a subscription may go without an acknowledgement before its memory goes to one that waits.
-const firstPatience = 5 * time.Second
+// firstAckTimeout is how long a subscription may go without an acknowledgement before its memory goes to one that waits.
+const firstAckTimeout = 5 * time.Second
 
-// slot is a subscription during a term. Its lock covers its spec in the registry too, and no call on its process.
+// slot is the leader's state of one subscription. Its lock also guards the spec in the registry, and is not held during a call to the process.
 type slot struct {
 	sync.Mutex
 	manager *Manager
@@ -23,25 +24,26 @@ type slot struct {
 	// removed tells whoever waited for the lock that the term no longer has this slot.
 	removed bool
 
-	standing
-	// shown is standing as of the last unlock, so that a status waits for nothing.
-	shown atomic.Pointer[standing]
+	slotStatus
+	// shown is slotStatus as of the last unlock, so that a status waits for nothing.
+	shown atomic.Pointer[slotStatus]
 	// The lease runs from seen, and not while a call waits.
 	seen    time.Time
 	waiting int
-	// rollbacks counts those that have come.
+	// rollbacks counts the calls of Rollback, so that a Get that waits notices one.
 	rollbacks int
 	// need is the memory that the next process is known to need.
 	need int64
-	// patience is firstPatience, or more for a consumer that has turned out to be slow and not stuck.
-	patience time.Duration
+	// ackTimeout is firstAckTimeout, or more for a consumer that has turned out to be slow and not stuck.
+	ackTimeout time.Duration
 }
 
-type standing struct {
+// slotStatus is the part of a slot that a status shows.
+type slotStatus struct {
 	session   *session // nil while idle
 	lastError string
-	// starved tells that the budget had no room for a process.
-	starved bool
+	// awaitsMemory tells that the budget had no room for a process.
+	awaitsMemory bool
 	// stalled is set while the consumer has batches of a process that was evicted, to when it last acknowledged one.
 	stalled time.Time
 }
@@ -49,20 +51,16 @@ type standing struct {
 func (s *slot) store() *store.Store { return store.Open(s.manager.host, Prefix+s.name) }
 
 func (s *slot) save(ctx context.Context, next spec) error {
-	encoded, err := json.Marshal(next)
-	if err != nil {
-		return err
-	}
-	return s.store().SetSpec(ctx, encoded)
+	return s.store().EditSpec(ctx, func(*state.Registry) (json.RawMessage, error) { return json.Marshal(next) })
 }
 
-// idle ends the session, if any, and with it the batches that are outstanding.
-func (s *slot) idle() {
+// stopSession ends the session, if any, and with it the batches that are outstanding.
+func (s *slot) stopSession() {
 	if s.session != nil {
 		s.session.close()
 		s.lastError = s.session.failure()
 	}
-	s.standing, s.need = standing{lastError: s.lastError}, 0
+	s.slotStatus, s.need = slotStatus{lastError: s.lastError}, 0
 }
 
 // noteEviction forgets a session that the budget has ended.
@@ -71,7 +69,7 @@ func (s *slot) noteEviction() {
 		return
 	}
 	state := s.session.current()
-	if s.session, s.need, s.starved = nil, state.need, true; state.handedOut > 0 {
+	if s.session, s.need, s.awaitsMemory = nil, state.need, true; state.handedOut > 0 {
 		s.stalled = state.since
 	}
 }
@@ -79,7 +77,7 @@ func (s *slot) noteEviction() {
 // dropBatches notes that the consumer knows its batches to be gone. If it came to acknowledge one, it was only slow.
 func (s *slot) dropBatches(acknowledging bool) {
 	if acknowledging && !s.stalled.IsZero() {
-		s.patience = max(s.patience, 2*time.Since(s.stalled))
+		s.ackTimeout = max(s.ackTimeout, 2*time.Since(s.stalled))
 	}
 	s.stalled = time.Time{}
 }
@@ -94,7 +92,7 @@ func (s *slot) expire(ctx context.Context) (spec, error) {
 }
 
 func (s *slot) release(ctx context.Context, current spec) (spec, error) {
-	s.idle()
+	s.stopSession()
 	if current.Consumer == "" {
 		return current, nil
 	}
@@ -102,8 +100,8 @@ func (s *slot) release(ctx context.Context, current spec) (spec, error) {
 	return current, s.save(ctx, current)
 }
 
-// attend keeps the lease from running out until the returned function is called, without the lock.
-func (s *slot) attend() (leave func()) {
+// keepLease keeps the lease from running out until the returned function is called, without the lock.
+func (s *slot) keepLease() (leave func()) {
 	s.waiting++
 	return func() {
 		s.Lock()
@@ -116,8 +114,8 @@ func (s *slot) attend() (leave func()) {
 // gets nothing new while memory is short, just as if its mailbox were full.
 func (s *slot) ensureSession(current spec) *session {
 	if s.session == nil && (s.stalled.IsZero() || s.manager.budget.mostlyFree()) {
-		started := s.manager.openSession(s.term.ctx, s.name, current.Request, s.need, s.patience)
-		s.standing = standing{session: started, starved: started == nil}
+		started := s.manager.openSession(s.term.ctx, s.name, current.Request, s.need, s.ackTimeout)
+		s.slotStatus = slotStatus{session: started, awaitsMemory: started == nil}
 	}
 	if s.session == nil || s.session.evicted() {
 		return nil

@@ -1,7 +1,9 @@
 package subscription
 
 import (
+	"bytes"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"binraft/applier/connector"
 	"binraft/applier/jobfile"
 	"binraft/internal/channel/state"
+	"binraft/internal/jobs/store"
 )
 
 // Prefix starts the name of each subscription's job and hold in the registry.
@@ -17,7 +20,7 @@ const Prefix = "subscription:"
 
 const (
 	maxRequestBytes = 64 << 10
-	// workers is low, as the member has other work, and one consumer is the limit anyway.
+	// workers is low, as the member has other work, and the one consumer limits the speed anyway.
 	workers = 2
 )
 
@@ -26,7 +29,7 @@ type spec struct {
 	Request types.SubscriptionRequest `json:"request"`
 	// Source is the request's URL without its secrets.
 	Source string `json:"source"`
-	// Consumer has the lease, if anyone does. A new leader grants it one more.
+	// Consumer has the lease, if anyone does. A new leader starts the lease afresh.
 	Consumer string        `json:"consumer,omitempty"`
 	Lease    time.Duration `json:"lease,omitempty"`
 }
@@ -39,23 +42,15 @@ func specOf(registry *state.Registry, name string) (s spec, err error) {
 	return s, json.Unmarshal(job.Spec, &s)
 }
 
-func namesIn(registry *state.Registry) (names []string) {
-	for key := range registry.Jobs {
-		if name, is := strings.CutPrefix(key, Prefix); is {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
+func namesIn(registry *state.Registry) []string {
+	return slices.Sorted(maps.Keys(store.Specs(registry, Prefix)))
 }
 
-// asStored returns the request as the registry would give it back, so that the two can be compared.
-func asStored(request types.SubscriptionRequest) (stored types.SubscriptionRequest, err error) {
-	text, err := json.Marshal(request)
-	if err == nil {
-		err = json.Unmarshal(text, &stored)
-	}
-	return stored, err
+// sameSettings compares two requests as JSON, since storing one removes the spaces from its rules.
+func sameSettings(a, b types.SubscriptionRequest) bool {
+	first, err1 := json.Marshal(a)
+	second, err2 := json.Marshal(b)
+	return err1 == nil && err2 == nil && bytes.Equal(first, second)
 }
 
 // sameRows tells whether a cursor of one request is also right for the other.

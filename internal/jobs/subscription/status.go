@@ -11,6 +11,7 @@ import (
 	"binraft/api/types"
 	"binraft/applier"
 	"binraft/applier/engine/checkpoint"
+	"binraft/internal/jobs/store"
 )
 
 // Subscriptions describes all subscriptions.
@@ -28,7 +29,7 @@ func (m *Manager) Subscriptions(ctx context.Context) ([]types.Subscription, erro
 
 // Subscription describes a subscription. A member that does not lead knows only what is replicated.
 func (m *Manager) Subscription(ctx context.Context, name string) (types.Subscription, error) {
-	now := m.standingOf(name)
+	now := m.statusOf(name)
 	current, err := specOf(m.host.Registry(), name)
 	if err != nil {
 		return types.Subscription{}, err
@@ -47,11 +48,11 @@ func (m *Manager) Subscription(ctx context.Context, name string) (types.Subscrip
 	}
 	if failure != "" {
 		described.State, described.LastError = types.SubscriptionFailed, failure
-	} else if now.starved {
+	} else if now.awaitsMemory {
 		described.State, described.LastError = types.SubscriptionWaiting, m.whyWaiting(now)
 	}
 
-	progress, err := progressOf(ctx, m.host, Prefix+name)
+	progress, err := store.Progress(ctx, m.host, Prefix+name)
 	if progress == nil || len(progress.Sources) == 0 {
 		return described, err
 	}
@@ -67,7 +68,7 @@ func (m *Manager) Subscription(ctx context.Context, name string) (types.Subscrip
 	return described, nil
 }
 
-func (m *Manager) standingOf(name string) standing {
+func (m *Manager) statusOf(name string) slotStatus {
 	if t := m.term.Load(); t != nil {
 		if value, exists := t.slots.Load(name); exists {
 			if shown := value.(*slot).shown.Load(); shown != nil {
@@ -75,12 +76,12 @@ func (m *Manager) standingOf(name string) standing {
 			}
 		}
 	}
-	return standing{}
+	return slotStatus{}
 }
 
-func (m *Manager) whyWaiting(now standing) string {
+func (m *Manager) whyWaiting(now slotStatus) string {
 	short := fmt.Sprintf("the subscriptions need more than --subscription-memory, which is %s", humanize.IBytes(uint64(m.budget.limit)))
-	if m.budget.crowded() {
+	if m.budget.atProcessLimit() {
 		short = fmt.Sprintf("the member's limit of open files (ulimit -n) allows %d subscriptions at a time", m.budget.maxProcesses)
 	}
 	if now.stalled.IsZero() {

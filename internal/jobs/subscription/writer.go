@@ -26,12 +26,12 @@ func (c *cursor) openWriter(_ context.Context, settings endpoint.WriterSettings)
 }
 
 func (w writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outcome, error) {
-	defer w.cursor.promise()
+	defer w.cursor.markWritten()
 	return w.Writer.Apply(ctx, batch)
 }
 
 func (w writer) Alter(ctx context.Context, transaction *model.Transaction) error {
-	defer w.cursor.promise()
+	defer w.cursor.markWritten()
 	return w.Writer.Alter(ctx, transaction)
 }
 
@@ -49,7 +49,7 @@ func (w writer) Finish(ctx context.Context, tables []*model.Table) error {
 
 // acknowledged returns once the consumer has acknowledged what send sends.
 func (w writer) acknowledged(ctx context.Context, send func() error) error {
-	if err := w.cursor.settle(ctx); err != nil {
+	if err := w.cursor.awaitSaved(ctx); err != nil {
 		return err
 	}
 	if err := send(); err != nil {
