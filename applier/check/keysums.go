@@ -17,7 +17,7 @@ const (
 	entryBytes = 64
 )
 
-// sums sums weights by key, to find the keys whose sum is not zero. A source row adds
+// keySums adds up weights by key, to find the keys whose sum is not zero. A source row adds
 // its weight and a target row takes it away, in any order. What has not cancelled
 // out goes to temporary files once it outgrows the limit. It is safe for concurrent use.
 type keySums struct {

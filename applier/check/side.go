@@ -13,7 +13,7 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// side is one table on one server: a source table on a source, or a copy on a shard of a target.
+// side is one table on one server: a table of a source, or its copy on a shard of a target.
 type side struct {
 	group  *group
 	server *server

@@ -102,7 +102,7 @@ type cutover struct {
 	checker *check.Checker
 	// openErr says why there is no checker. The preflight still runs, so that one report has all that is missing.
 	openErr error
-	// gates and run locks have an entry for each source.
+	// gates and runLocks have an entry for each source.
 	gates    []gate
 	runLocks []*runLock
 	shards   []*shard

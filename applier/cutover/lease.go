@@ -41,7 +41,7 @@ func acquireRunLock(ctx context.Context, url endpoint.URL, name string) (*runLoc
 	return b, nil
 }
 
-// nameSQL is the name, as SQL, of the run lock's lock or of one that goes with it.
+// nameSQL is the name, as SQL, of the run lock, or with a suffix of a lock that goes with it.
 func (b *runLock) nameSQL(suffix string) string { return client.Quote(b.name + suffix) }
 
 // heldSQL is a condition that is true while this session holds the lock.
@@ -89,7 +89,7 @@ func endSQL(end time.Time) string {
 }
 
 // startLease runs the statements in before, and returns while the server waits for @end, which is at most limit away. Those in after then find @lapsed set.
-// The session holds the run lock's lock ":lease" until they release it.
+// The session holds the lock with the suffix ":lease" until they release it.
 func startLease(ctx context.Context, conn *client.Bulk, b *runLock, limit time.Duration, before, after []string) (*lease, error) {
 	// The count of ticks is the bound on a server whose SYSDATE stands still, as with --sysdate-is-now.
 	wait := fmt.Sprintf("DO BENCHMARK(%d, NOT %s OR IS_USED_LOCK(%s) IS NOT NULL OR SYSDATE(6) >= @end OR SLEEP(%g))",
