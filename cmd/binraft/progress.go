@@ -46,7 +46,8 @@ func showProgress(log *logrus.Logger, withBars bool) (report func(applier.Status
 	log.SetOutput(bars.container)
 	return bars.report, func() {
 		log.SetOutput(terminal)
-		bars.finish()
+		bars.clear()
+		bars.container.Wait()
 	}
 }
 
@@ -175,9 +176,4 @@ func (b *progressBars) clear() {
 		bar.Abort(true)
 	}
 	clear(b.tables)
-}
-
-func (b *progressBars) finish() {
-	b.clear()
-	b.container.Wait()
 }

@@ -47,8 +47,10 @@ func Main(ctx context.Context, work Work, stdin io.Reader, stdout, stderr io.Wri
 	log.SetOutput(stderr)
 	log.SetFormatter(&logrus.JSONFormatter{DisableTimestamp: true})
 
-	err := prepareProcess(task)
-	if err == nil {
+	err := lowerPriority(os.Getpid(), task.Nice)
+	if err != nil {
+		err = fmt.Errorf("lowering the %s's priority: %w", task.Kind, err)
+	} else if err = os.Setenv("TMPDIR", task.TempDir); err == nil {
 		err = work(ctx, task, member, log)
 	}
 	if err != nil && ctx.Err() != nil {
@@ -57,20 +59,19 @@ func Main(ctx context.Context, work Work, stdin io.Reader, stdout, stderr io.Wri
 	return member.send(message{End: &result{FailureOf(err)}})
 }
 
-func prepareProcess(task Task) error {
-	if err := lowerPriority(os.Getpid(), task.Nice); err != nil {
-		return fmt.Errorf("lowering the %s's priority: %w", task.Kind, err)
+// ParseJob parses a submitted job, and checks that its files are within dir.
+func ParseJob(file json.RawMessage, name, dir string) (*jobfile.Job, error) {
+	job, err := jobfile.ParseSubmitted(file, name, dir)
+	if err != nil {
+		return nil, err
 	}
-	return os.Setenv("TMPDIR", task.TempDir)
+	return job, CheckFiles(dir, job.Files())
 }
 
 // RunJob is the Work of a submitted job.
 func RunJob(ctx context.Context, task Task, member *Conn, log logrus.FieldLogger) error {
-	job, err := jobfile.ParseSubmitted(task.File, task.Name, task.Dir)
+	job, err := ParseJob(task.File, task.Name, task.Dir)
 	if err != nil {
-		return err
-	}
-	if err := CheckFiles(task.Dir, job.Files()); err != nil {
 		return err
 	}
 	if job.ImpliesBinlog() {

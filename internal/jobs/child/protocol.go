@@ -17,6 +17,8 @@ type Task struct {
 	Kind string
 	Name string
 	File json.RawMessage
+	// Secret keeps other users of the machine from the port of a subscription's process.
+	Secret string
 	// Dir is the only place for the job's files. Without one it can have none.
 	Dir string
 	// Binlog is the member's private port, for a job without source.binlog.

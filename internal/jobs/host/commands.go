@@ -63,16 +63,12 @@ func (m *Manager) SubmitJob(ctx context.Context, name string, file json.RawMessa
 			return types.Job{}, err
 		}
 	}
-	if err := m.edit(ctx, name, func(s *spec, _ uint64) error {
+	return m.allowRun(ctx, name, func(s *spec) {
 		if !bytes.Equal(s.File, next.File) || s.Home != next.Home {
 			s.stop()
 		}
 		s.File, s.Sources, s.Targets, s.Members, s.Home = next.File, next.Sources, next.Targets, next.Members, next.Home
-		return m.allowRun(name, s)
-	}); err != nil {
-		return types.Job{}, err
-	}
-	return m.Job(ctx, name)
+	})
 }
 
 // findHome chooses among the members that allow a job's files. A job that has a home keeps it, unless its members leave that out.
@@ -101,13 +97,19 @@ func (m *Manager) findHome(ctx context.Context, name string, file json.RawMessag
 	return "", refuse("no member takes the job's files: %s", strings.Join(refusals, "; "))
 }
 
-// allowRun lets a job run.
-func (m *Manager) allowRun(name string, s *spec) error {
-	if _, busy := m.deleting.Load(name); busy {
-		return errDeleting(name)
+// allowRun changes a job's spec, and in the same update lets the job run.
+func (m *Manager) allowRun(ctx context.Context, name string, change func(*spec)) (types.Job, error) {
+	if err := m.edit(ctx, name, func(s *spec, _ uint64) error {
+		if _, busy := m.deleting.Load(name); busy {
+			return errDeleting(name)
+		}
+		change(s)
+		s.Halted, s.Last.LastError = "", ""
+		return nil
+	}); err != nil {
+		return types.Job{}, err
 	}
-	s.Halted, s.Last.LastError = "", ""
-	return nil
+	return m.Job(ctx, name)
 }
 
 func errDeleting(name string) error {
@@ -116,10 +118,7 @@ func errDeleting(name string) error {
 
 // ResumeJob lets a job go on from its checkpoint.
 func (m *Manager) ResumeJob(ctx context.Context, name string) (types.Job, error) {
-	if err := m.edit(ctx, name, func(s *spec, _ uint64) error { return m.allowRun(name, s) }); err != nil {
-		return types.Job{}, err
-	}
-	return m.Job(ctx, name)
+	return m.allowRun(ctx, name, func(*spec) {})
 }
 
 // PauseJob returns once the job has stopped, or its member has failed. One that is done or has failed stays so.

@@ -106,14 +106,9 @@ func (m *Manager) choose(members []raftnode.Member, specs map[string]spec, name 
 			load[s.Member]++
 		}
 	}
-	cost := func(applies bool) int {
-		if applies {
-			return 1
-		}
-		return 0
-	}
+	cost := map[bool]int{false: 0, true: 1}
 	return slices.MinFunc(members, func(a, b raftnode.Member) int {
-		return cmp.Or(cost(!staysLearner(a))-cost(!staysLearner(b)), load[a.Name]-load[b.Name], cost(a.Name == m.config.Name)-cost(b.Name == m.config.Name))
+		return cmp.Or(cost[!staysLearner(a)]-cost[!staysLearner(b)], load[a.Name]-load[b.Name], cost[a.Name == m.config.Name]-cost[b.Name == m.config.Name])
 	}), true
 }
 

@@ -71,7 +71,7 @@ func (m *Manager) serve(ctx context.Context, req request) (answer reply, err err
 	case opProgress:
 		answer.Runs = m.worker.runStatuses()
 	case opFiles:
-		err = m.worker.checkFiles(req.Name, req.File)
+		_, err = child.ParseJob(req.File, req.Name, m.config.Dir)
 	case opReset:
 		err = m.worker.reset(ctx, req.Name, req.File)
 	case opStore:

@@ -25,7 +25,7 @@ type spec struct {
 	Sources []string        `json:"sources"`
 	Targets []string        `json:"targets"`
 	Members []string        `json:"members,omitempty"`
-	// Home is the one member of a job with files.
+	// Home is the member that has the job's files, if it has any. No other may run it.
 	Home string `json:"home,omitempty"`
 
 	// Halted is types.JobPaused, JobFailed or JobDone, or empty for a job that should run.
@@ -90,7 +90,7 @@ func (m *Manager) specs() map[string]spec { return m.cache.of(m.config.Host.Regi
 
 func namesOf(specs map[string]spec) []string { return slices.Sorted(maps.Keys(specs)) }
 
-// edit changes a job's spec on the leader. For a new job, change gets one without a File. assignment is the number for a new assignment.
+// edit changes a job's spec on the leader. For a new job, change gets one without a File. It also gets the number for a new assignment.
 func (m *Manager) edit(ctx context.Context, name string, change func(s *spec, assignment uint64) error) error {
 	return store.Open(m.config.Host, prefix+name).EditSpec(ctx, func(registry *state.Registry) (json.RawMessage, error) {
 		s := m.cache.of(registry)[name]

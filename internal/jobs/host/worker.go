@@ -209,7 +209,8 @@ func (w *worker) runChild(life, wanted context.Context, parent child.Parent, tas
 	return w.runProcess(parent, life, wanted, task)
 }
 
-// reportEnd tells the leader that an assignment has ended. A member that is stopping tries once: the leader ends the assignment anyway when it falls silent.
+// reportEnd tells the leader that an assignment has ended.
+// A member that is stopping tries once: the leader ends the assignment anyway when it falls silent.
 func (w *worker) reportEnd(r *run, halted string) {
 	req := request{Op: opFinish, Name: r.name, Assignment: r.assignment, Halted: halted}
 	for working := true; working && r.life.Err() == nil; {
@@ -259,14 +260,6 @@ func (w *worker) answerFor(r *run) func(context.Context, child.Call) (child.Answ
 		stored, err := w.askLeader(ctx, request{Op: opStore, Name: r.name, Assignment: r.assignment, Call: call})
 		return child.Answer{Epoch: stored.Epoch}, err
 	}
-}
-
-func (w *worker) checkFiles(name string, file json.RawMessage) error {
-	job, err := jobfile.ParseSubmitted(file, name, w.config.Dir)
-	if err != nil {
-		return err
-	}
-	return child.CheckFiles(w.config.Dir, job.Files())
 }
 
 // reset removes what a job keeps outside the registry. That too is a child's work, as it connects to the job's targets.

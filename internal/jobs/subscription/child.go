@@ -14,9 +14,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"binraft/api/types"
 	"binraft/applier"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
+	"binraft/internal/clock"
 	"binraft/internal/jobs/child"
 )
 
@@ -49,11 +51,11 @@ func Work(ctx context.Context, given child.Task, member *child.Conn, log logrus.
 	// Up to a hundred of these share a budget, and a member's processors.
 	debug.SetGCPercent(gcPercent)
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), workers))
-	var o processConfig
-	if err := json.Unmarshal(given.File, &o); err != nil {
+	var request types.SubscriptionRequest
+	if err := json.Unmarshal(given.File, &request); err != nil {
 		return err
 	}
-	job, err := jobOf(given.Name, o.Request)
+	job, err := jobOf(given.Name, request)
 	if err != nil {
 		return err
 	}
@@ -67,7 +69,7 @@ func Work(ctx context.Context, given child.Task, member *child.Conn, log logrus.
 	running, ended := context.WithCancel(context.Background())
 	defer ended()
 	c := &process{cursor: &cursor{Store: member.Store(), mailbox: newMailbox()}, addr: listener.Addr().String(), running: running}
-	server := &http.Server{Handler: c.handler(o.Secret), ReadHeaderTimeout: callTimeout}
+	server := &http.Server{Handler: c.handler(given.Secret), ReadHeaderTimeout: callTimeout}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
 	go c.keepReporting(ctx, member)
@@ -117,7 +119,7 @@ func (c *process) keepReporting(ctx context.Context, member *child.Conn) {
 	var messages int64
 	trim := time.AfterFunc(quietTime, debug.FreeOSMemory)
 	defer trim.Stop()
-	for tick := time.Tick(reportInterval); ; {
+	for pause := time.Duration(0); clock.Sleep(ctx, pause) == nil; pause = reportInterval {
 		r := c.report(true)
 		unnumbered := r
 		unnumbered.Number = 0
@@ -128,11 +130,6 @@ func (c *process) keepReporting(ctx context.Context, member *child.Conn) {
 		if moved := 2*r.Acked + r.Unacked; moved != messages {
 			messages = moved
 			trim.Reset(quietTime)
-		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
 		}
 	}
 }

@@ -3,7 +3,6 @@ package subscription
 import (
 	"time"
 
-	"binraft/api/types"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -14,16 +13,9 @@ const (
 	takePath, ackPath, rollbackPath = "/take", "/ack", "/rollback"
 	// reportHeader has the report as of the reply, as JSON in base64.
 	reportHeader = "Binraft-Report"
-	// secretHeader has processConfig.Secret.
+	// secretHeader has child.Task.Secret.
 	secretHeader = "Binraft-Secret"
 )
-
-// processConfig is the child.Task.File of a subscription.
-type processConfig struct {
-	Request types.SubscriptionRequest
-	// Secret keeps other users of the machine from the process's port.
-	Secret string
-}
 
 // call is the body of a request to the process.
 type call struct {

@@ -26,8 +26,7 @@ import (
 const callTimeout = 15 * time.Second
 
 var (
-	// errClosed, errEvicted and errSilent are why the member ended a process.
-	errClosed  = errors.New("the subscription's process was told to stop")
+	// errEvicted and errSilent are why the member ended a process early.
 	errEvicted = errors.New("the subscription's memory was needed")
 	errSilent  = fmt.Errorf("its process did not answer within %s, and was ended", callTimeout)
 	// errGone means that the process ended before it answered a call.
@@ -99,13 +98,13 @@ func (m *Manager) openSession(ctx context.Context, name string, request types.Su
 }
 
 func (s *session) run(life context.Context, parent child.Parent, name string, request types.SubscriptionRequest) error {
-	file, err := json.Marshal(processConfig{Request: request, Secret: s.secret})
+	file, err := json.Marshal(request)
 	if err != nil {
 		return err
 	}
 	parent.OpenPort = func() (endpoint.URL, func(), error) { return s.manager.host.OpenPrivatePort("") }
 	return parent.Run(life, s.wanted, child.Task{
-		Kind: "subscription", Name: name, File: file, MemoryLimit: s.manager.budget.processLimit(),
+		Kind: "subscription", Name: name, File: file, Secret: s.secret, MemoryLimit: s.manager.budget.processLimit(),
 		MemoryAdvice: "one subscription may take half of --subscription-memory, so simplify its rules, or raise that",
 	})
 }
@@ -122,7 +121,7 @@ func (s *session) current() sessionState { return s.update(func(*sessionState) {
 // evict is called under the budget's mutex.
 func (s *session) evict(used int64, urgent bool) {
 	if urgent {
-		// Waiting for more than it had keeps it from being started into the same shortage.
+		// The next process waits for more memory than this one had, or it would be evicted again.
 		s.update(func(state *sessionState) { state.need = min(used, s.manager.budget.processLimit()) / 4 * 5 })
 		defer s.kill()
 	}
@@ -245,6 +244,6 @@ func (s *session) post(ctx context.Context, path string, asked call) (*http.Resp
 
 // close lets the process save, and waits for its end.
 func (s *session) close() {
-	s.stop(errClosed)
+	s.stop(nil)
 	<-s.running.Done()
 }
