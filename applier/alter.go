@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
@@ -19,7 +18,7 @@ import (
 )
 
 // takeDDL follows a statement, once every source that shares its tables has come to it. The batch is empty.
-func (f *follower) takeDDL(ctx context.Context, item *binlog.Item) error {
+func (f *follower) takeDDL(ctx context.Context, item *endpoint.Item) error {
 	at := &f.state.Sources[item.Source]
 	item.DDL.Session.SystemOffset, item.DDL.Session.SystemZone = at.Server.SystemOffset, at.Server.SystemZone
 	if f.isEcho(item) {
@@ -95,7 +94,7 @@ func (f *follower) remind(a *alteration) {
 }
 
 // announce saves the checkpoint, so that only the statement that follows can be in doubt after a crash.
-func (f *follower) announce(ctx context.Context, item *binlog.Item) error {
+func (f *follower) announce(ctx context.Context, item *endpoint.Item) error {
 	if err := f.emptyStale(ctx); err != nil {
 		return err
 	}

@@ -16,7 +16,11 @@ import (
 // locateInMirror starts a source where its mirror's job last saved its checkpoint.
 func (r *runner) locateInMirror(ctx context.Context, i int) (checkpoint.Source, error) {
 	in := r.inputs[i]
-	state, err := in.mirror.Checkpoint(ctx)
+	documents, err := in.mirror.Checkpoint(ctx)
+	if err != nil {
+		return checkpoint.Source{}, err
+	}
+	state, err := checkpoint.Parse(documents)
 	if err != nil {
 		return checkpoint.Source{}, err
 	}

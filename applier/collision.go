@@ -6,11 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/engine/replay/schedule"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/internal/mysql/client"
 )
 
 // A replay over a copy writes and deletes by key, without looking. Where several tables feed
@@ -161,11 +159,7 @@ func (q *inquiry) routeOf(ctx context.Context, f feeder) (*rules.Route, error) {
 	if loaded || in.reader.Live == nil {
 		return route, nil
 	}
-	var table *model.Table
-	err := in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
-		table, err = catalog.LoadTable(conn, f.name)
-		return err
-	})
+	table, err := in.reader.Live.Definition(ctx, f.name)
 	if err == nil && table != nil {
 		route, err = in.rules.Bind(table)
 	}

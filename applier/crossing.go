@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/twoway/conflict"
 	"binraft/applier/model"
@@ -26,7 +26,7 @@ type crossings struct {
 }
 
 // carry has apply follow a statement of the source's own, unless the target has had the same, or other DDL on its tables.
-func (c *crossings) carry(ctx context.Context, item *binlog.Item, skipped bool, apply func() error) error {
+func (c *crossings) carry(ctx context.Context, item *endpoint.Item, skipped bool, apply func() error) error {
 	at, target := &c.state.Sources[item.Source], c.outlets[0]
 	for _, change := range item.DDL.Tables {
 		if !skipped && !target.applied[item.Source].Contains(item.GTID) {
@@ -46,7 +46,7 @@ func (c *crossings) carry(ctx context.Context, item *binlog.Item, skipped bool, 
 }
 
 // compare tells whether a target's table is already as the statement leaves it, and fails if it is neither that nor as the statement found it.
-func (c *crossings) compare(ctx context.Context, item *binlog.Item, change model.TableChange) (done bool, err error) {
+func (c *crossings) compare(ctx context.Context, item *endpoint.Item, change model.TableChange) (done bool, err error) {
 	ddl, selects := item.DDL, c.inputs[item.Source].rules.Selects
 	if ddl.Kind != model.AlterTable && ddl.Kind != model.CreateTable || ddl.MovesRows || change.After == nil || change.After.Unknown != "" ||
 		!selects(change.After.Name) || change.Before != nil && change.Before.Name != change.After.Name {
@@ -131,7 +131,7 @@ func (c *crossings) bound(ctx context.Context, at *checkpoint.Source) error {
 }
 
 // enter takes the origin mark of an echo, which is the first GTID of the batch that the other job applied.
-func (c *crossings) enter(ctx context.Context, item *binlog.Item, mark string) error {
+func (c *crossings) enter(ctx context.Context, item *endpoint.Item, mark string) error {
 	at := &c.state.Sources[item.Source]
 	c.open = c.open[:0]
 	origin, notGTID := gtid.ParseGTID(mark)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"binraft/applier/connector/mysql/binlog"
-	"binraft/applier/connector/mysql/write"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/twoway/conflict"
 	"binraft/applier/jobfile"
@@ -47,7 +45,7 @@ func (r *runner) admitTwoWay(f *feed) error {
 }
 
 // dropEchoes leaves of a transaction that came from the target only its signals. A job's mark is its transaction's first change.
-func (f *follower) dropEchoes(ctx context.Context, item *binlog.Item) (err error) {
+func (f *follower) dropEchoes(ctx context.Context, item *endpoint.Item) (err error) {
 	at, changes := &f.state.Sources[item.Source], item.Changes
 	if item.Changes = nil; len(f.inside) == 0 {
 		f.echoing = false
@@ -61,7 +59,7 @@ func (f *follower) dropEchoes(ctx context.Context, item *binlog.Item) (err error
 			}
 			continue
 		}
-		trace := write.ReadTrace(&changes[i])
+		trace := f.inputs[item.Source].changes.ReadMark(&changes[i])
 		if trace.Origin != "" {
 			if f.echoing, err = f.peer().Began(ctx, trace.Origin); err != nil {
 				return err
@@ -90,7 +88,7 @@ func (f *follower) dropEchoes(ctx context.Context, item *binlog.Item) (err error
 }
 
 // isEcho tells DDL that the job in the other direction has run.
-func (f *follower) isEcho(item *binlog.Item) bool {
+func (f *follower) isEcho(item *endpoint.Item) bool {
 	thread := f.state.Sources[item.Source].EchoThread
 	return thread != 0 && thread == item.DDL.Session.Thread
 }

@@ -9,8 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/preflight"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 )
@@ -56,8 +57,8 @@ func (r *runner) follow(ctx context.Context, done func(seen []gtid.Set) bool) er
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	defer stop(nil)
-	atStart := &checkpoint.State{Sources: slices.Clone(r.state.Sources)}
-	watching.Go(func() { watchFilters(watched, r.job, atStart, r.options, stop) })
+	atStart := &preflight.Attempt{Job: r.job, Checkpoint: &checkpoint.State{Sources: slices.Clone(r.state.Sources)}, Connectors: r.options.Connectors, Log: r.log}
+	watching.Go(func() { watchFilters(watched, atStart, stop) })
 	err := r.applyLogs(watched, done)
 	if err != nil && ctx.Err() == nil && watched.Err() != nil {
 		return context.Cause(watched)
@@ -68,7 +69,7 @@ func (r *runner) follow(ctx context.Context, done func(seen []gtid.Set) bool) er
 func (r *runner) applyLogs(ctx context.Context, done func(seen []gtid.Set) bool) error {
 	f := &follower{runner: r, copies: r.copies(), next: r.positions(), seen: r.positions(), batch: newBatch(len(r.outlets))}
 	f.crossings, f.fittings = crossings{runner: r}, map[*model.Table]fitting{}
-	f.unrecorded = r.job.HasUnrecordedTarget()
+	f.unrecorded, f.skip = r.job.HasUnrecordedTarget(), skipped(r.job)
 	if merges := slices.ContainsFunc(slices.Collect(maps.Values(r.feeders)), func(feeders []feeder) bool { return len(feeders) > 1 }); merges && f.unrecorded &&
 		slices.ContainsFunc(r.state.Sources, func(at checkpoint.Source) bool { return !at.Attempted.Empty() }) {
 		// The sources are asked before a repeated insert overwrites a row.
@@ -82,13 +83,13 @@ func (r *runner) applyLogs(ctx context.Context, done func(seen []gtid.Set) bool)
 	defer stop()
 	wake := make(chan struct{}, 1)
 	for i := range r.inputs {
-		in, config := newInlet(cmp.Or(r.options.BufferBytes, aheadBytes)/len(r.inputs)), r.streamConfig(i, &r.state.Sources[i])
-		f.inlets, f.doubted, f.skip = append(f.inlets, in), append(f.doubted, r.state.Sources[i].Attempted), config.Skip
+		in, start := newInlet(cmp.Or(r.options.BufferBytes, aheadBytes)/len(r.inputs)), r.state.Sources[i].Start()
+		f.inlets, f.doubted = append(f.inlets, in), append(f.doubted, r.state.Sources[i].Attempted)
 		f.refused = append(f.refused, r.state.Sources[i].Refused)
-		config.Outage = func(cause error) { r.progress.noteOutage(i, cause) }
+		start.Outage = func(cause error) { r.progress.noteOutage(i, cause) }
 		readers.Go(func() {
-			in.fill(reading, config, wake)
-			config.Outage(nil)
+			in.fill(reading, r.inputs[i].changes, start, wake)
+			start.Outage(nil)
 		})
 	}
 	checked, tick := time.Now(), time.Tick(saveInterval/2)
@@ -174,7 +175,7 @@ func (f *follower) gather(ctx context.Context, done func([]gtid.Set) bool) (took
 	return took, len(f.inside) == 0 && done(f.seen), nil
 }
 
-func (f *follower) take(ctx context.Context, item *binlog.Item) error {
+func (f *follower) take(ctx context.Context, item *endpoint.Item) error {
 	if item.Prepared {
 		f.seen[item.Source].Add(item.GTID)
 		return nil
@@ -231,7 +232,7 @@ func (f *follower) take(ctx context.Context, item *binlog.Item) error {
 }
 
 // adopt takes over the definitions that an item brings.
-func (f *follower) adopt(item *binlog.Item) {
+func (f *follower) adopt(item *endpoint.Item) {
 	f.state.Sources[item.Source].Catalog, f.saver.definitions = item.Catalog, true
 	f.indexFeeders()
 }

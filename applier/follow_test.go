@@ -7,8 +7,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/require"
 
-	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -44,7 +44,7 @@ func TestTheCheckpointNeverPassesAnUncommittedTransaction(t *testing.T) {
 		transaction := model.Transaction{More: more, Changes: []model.Change{{Table: table, After: model.Row{model.Of(id)}}}}
 		transaction.GTID, err = gtid.ParseGTID(origin + number)
 		require.NoError(t, err)
-		require.NoError(t, f.take(ctx, &binlog.Item{Transaction: transaction}))
+		require.NoError(t, f.take(ctx, &endpoint.Item{Transaction: transaction}))
 	}
 	take("1", "10", false)
 	take("2", "20", true)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"binraft/applier/connector/mysql/binlog"
-	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
@@ -27,12 +25,8 @@ func (r *runner) lookAhead(ctx context.Context, failure error) error {
 	}
 	at := &r.state.Sources[0]
 	at.Forwards = slices.DeleteFunc(at.Forwards, func(f checkpoint.Forward) bool { return at.Position.Contains(f.Until) })
-	info, err := cluster.Describe(ctx, r.inputs[0].Binlog.Endpoints())
-	if err != nil {
-		return err
-	}
-	var ahead []binlog.Item
-	if err := binlog.Ahead(ctx, r.streamConfig(0, at), info.Executed, func(item *binlog.Item) { ahead = append(ahead, *item) }); err != nil {
+	var ahead []endpoint.Item
+	if err := r.inputs[0].changes.ScanDDL(ctx, at.Start(), func(item *endpoint.Item) { ahead = append(ahead, *item) }); err != nil {
 		return err
 	}
 	for _, table := range r.selected(0) {
@@ -54,7 +48,7 @@ func (r *runner) lookAhead(ctx context.Context, failure error) error {
 }
 
 // advance takes one more of the statements on a table into account, and tells whether there is one.
-func advance(forward *checkpoint.Forward, ahead []binlog.Item) bool {
+func advance(forward *checkpoint.Forward, ahead []endpoint.Item) bool {
 	table, count := forward.Before, 0
 	for _, item := range ahead {
 		was := table
@@ -84,7 +78,7 @@ type fitting struct {
 }
 
 // fitAhead gives changes the tables that their target has already, and drops those whose table it has dropped.
-func (f *follower) fitAhead(item *binlog.Item) {
+func (f *follower) fitAhead(item *endpoint.Item) {
 	at := &f.state.Sources[item.Source]
 	at.Forwards = slices.DeleteFunc(at.Forwards, func(x checkpoint.Forward) bool { return at.Position.Contains(x.Until) })
 	if len(at.Forwards) == 0 {

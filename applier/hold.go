@@ -12,12 +12,10 @@ import (
 	"time"
 
 	"binraft/api/types"
-	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
-	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -26,21 +24,20 @@ import (
 
 const holdInterval = 3 * time.Second
 
-// jobHold is a job's hold on the cluster of one of its sources.
-type jobHold struct {
-	name    string
-	members []client.Endpoint
-	source  int
-}
-
-func holdsOf(job *jobfile.Job) (holds []jobHold) {
-	if !job.HasLog() {
-		return nil
-	}
-	for i, from := range job.Sources {
-		holds = append(holds, jobHold{cluster.HoldName(job.Name, i), from.Binlog.Endpoints(), i})
+// holds returns the job's holds, by source. The sources of a job that only copies have none.
+func (r *runner) holds() (holds []jobHold) {
+	for i := 0; r.job.HasLog() && i < len(r.job.Sources); i++ {
+		if hold := r.options.Connectors.OpenChanges(endpoint.ChangeSettings{Job: r.job.Name, URL: r.job.Sources[i].Binlog, Source: i}).Hold; hold != nil {
+			holds = append(holds, jobHold{hold, i})
+		}
 	}
 	return holds
+}
+
+// jobHold is a job's hold on the log of one of its sources.
+type jobHold struct {
+	endpoint.Hold
+	source int
 }
 
 // checkpointPlace names the job's store, or is "" for a checkpoint that a cluster keeps.
@@ -96,13 +93,13 @@ func (r *runner) claimHolds(ctx context.Context) error {
 // chooseID names a new job, or one whose checkpoint was last written by a release that kept no ID.
 func (r *runner) chooseID(ctx context.Context) error {
 	r.id = rand.Text()
-	for _, h := range holdsOf(r.job) {
-		switch owner, err := cluster.OwnerOf(ctx, h.members, h.name); {
+	for _, h := range r.holds() {
+		switch owner, err := h.Owner(ctx); {
 		case err != nil:
 			return fmt.Errorf("looking for the job's hold: %w", err)
 		case owner == nil:
 		case r.state == nil || !isOwn(*owner, r.job, r.state):
-			return errNameTaken(r.job, &endpoint.HoldOwnedError{Name: h.name, Owner: *owner})
+			return errNameTaken(r.job, &endpoint.HoldOwnedError{Name: h.Name(), Owner: *owner})
 		case owner.ID != "":
 			r.id = owner.ID
 		}
@@ -112,18 +109,18 @@ func (r *runner) chooseID(ctx context.Context) error {
 
 // hold creates or moves the job's holds.
 func (r *runner) hold(ctx context.Context, positions []gtid.Set) error {
-	return r.setHolds(ctx, cluster.Owner.Hold, positions)
+	return r.setHolds(ctx, endpoint.Hold.Take, positions)
 }
 
 // moveHolds takes the holds that exist up to the latest checkpoint.
 func (r *runner) moveHolds(ctx context.Context) error {
-	return r.setHolds(ctx, cluster.Owner.Move, *r.saver.held.Load())
+	return r.setHolds(ctx, endpoint.Hold.Move, *r.saver.held.Load())
 }
 
-func (r *runner) setHolds(ctx context.Context, set func(cluster.Owner, context.Context, []client.Endpoint, string, gtid.Set) error, positions []gtid.Set) error {
-	owner := cluster.Owner{ID: r.id, Checkpoint: checkpointPlace(r.job)}
-	for _, h := range holdsOf(r.job) {
-		err := set(owner, ctx, h.members, h.name, positions[h.source])
+func (r *runner) setHolds(ctx context.Context, set func(endpoint.Hold, context.Context, endpoint.HoldOwner, gtid.Set) error, positions []gtid.Set) error {
+	owner := endpoint.HoldOwner{ID: r.id, Checkpoint: checkpointPlace(r.job)}
+	for _, h := range r.holds() {
+		err := set(h, ctx, owner, positions[h.source])
 		if isOwned(err) {
 			return errNameTaken(r.job, err)
 		} else if err != nil {
@@ -189,11 +186,11 @@ func (r *runner) admitReset(ctx context.Context) (*checkpoint.State, error) {
 	} else if state != nil {
 		return state, spareNamesake(ctx, r.job, r.store, state)
 	}
-	for _, h := range holdsOf(r.job) {
+	for _, h := range r.holds() {
 		// What cannot be asked now is not released either.
-		if owner, _ := cluster.OwnerOf(ctx, h.members, h.name); owner != nil && !isOwn(*owner, r.job, nil) {
+		if owner, _ := h.Owner(ctx); owner != nil && !isOwn(*owner, r.job, nil) {
 			return nil, fmt.Errorf("job %s has no checkpoint to reset, and %w, which is not known to be its own. If that is another job's, "+
-				"give this one another name; if not, remove it with `binraft hold delete %s`", r.job.Name, &endpoint.HoldOwnedError{Name: h.name, Owner: *owner}, h.name)
+				"give this one another name; if not, remove it with `binraft hold delete %s`", r.job.Name, &endpoint.HoldOwnedError{Name: h.Name(), Owner: *owner}, h.Name())
 		}
 	}
 	return nil, nil
@@ -201,16 +198,16 @@ func (r *runner) admitReset(ctx context.Context) (*checkpoint.State, error) {
 
 // release lets the clusters purge what the job needed, and leaves the holds of other jobs alone.
 func (r *runner) release(ctx context.Context, state *checkpoint.State) {
-	for _, h := range holdsOf(r.job) {
-		owner, err := cluster.OwnerOf(ctx, h.members, h.name)
+	for _, h := range r.holds() {
+		owner, err := h.Owner(ctx)
 		if err == nil && owner == nil {
 			owner = &endpoint.HoldOwner{} // the member may be unable to tell
 		}
 		if err == nil && isOwn(*owner, r.job, state) {
-			err = cluster.Owner(*owner).Release(ctx, h.members, h.name)
+			err = h.Release(ctx, *owner)
 		}
 		if err != nil {
-			r.log.Warnf("the cluster keeps its log for this job until `binraft hold delete %s`: %v", h.name, err)
+			r.log.Warnf("the cluster keeps its log for this job until `binraft hold delete %s`: %v", h.Name(), err)
 		}
 	}
 }

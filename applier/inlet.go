@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/endpoint"
 )
 
 const (
@@ -16,7 +16,7 @@ const (
 
 // inlet reads one source's log ahead.
 type inlet struct {
-	items chan binlog.Item
+	items chan endpoint.Item
 	// err is set before items is closed.
 	err   error
 	room  *semaphore.Weighted
@@ -26,13 +26,13 @@ type inlet struct {
 }
 
 func newInlet(bytes int) *inlet {
-	return &inlet{items: make(chan binlog.Item, max(1024, bytes/(aheadBytes/aheadTransactions))), room: semaphore.NewWeighted(int64(bytes)), bytes: bytes}
+	return &inlet{items: make(chan endpoint.Item, max(1024, bytes/(aheadBytes/aheadTransactions))), room: semaphore.NewWeighted(int64(bytes)), bytes: bytes}
 }
 
-func (in *inlet) weigh(item *binlog.Item) int64 { return int64(min(item.Bytes, in.bytes)) }
+func (in *inlet) weigh(item *endpoint.Item) int64 { return int64(min(item.Bytes, in.bytes)) }
 
 // fill runs until the log fails or ctx ends, and nudges wake after each item.
-func (in *inlet) fill(ctx context.Context, config binlog.Config, wake chan<- struct{}) {
+func (in *inlet) fill(ctx context.Context, source endpoint.ChangeSource, start endpoint.StreamStart, wake chan<- struct{}) {
 	nudge := func() {
 		select {
 		case wake <- struct{}{}:
@@ -41,7 +41,7 @@ func (in *inlet) fill(ctx context.Context, config binlog.Config, wake chan<- str
 	}
 	defer nudge()
 	defer close(in.items)
-	log := binlog.Open(ctx, config)
+	log := source.Open(ctx, start)
 	defer log.Close()
 	for {
 		item, err := log.Next()
@@ -62,7 +62,7 @@ func (in *inlet) fill(ctx context.Context, config binlog.Config, wake chan<- str
 }
 
 // next returns an item that is waiting, or nil.
-func (in *inlet) next() (*binlog.Item, error) {
+func (in *inlet) next() (*endpoint.Item, error) {
 	select {
 	case item, open := <-in.items:
 		if !open {

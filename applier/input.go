@@ -4,13 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"binraft/applier/connector"
-	"binraft/applier/connector/mysql/binlog"
-	"binraft/applier/connector/mysql/cluster"
-	"binraft/applier/connector/mysql/mirror"
-	"binraft/applier/connector/mysql/write"
 	"binraft/applier/endpoint"
-	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -25,13 +19,14 @@ type input struct {
 	reader endpoint.ReaderParts
 	// snapshots are those of the reader, or of the mirror that it is open on.
 	snapshots endpoint.Snapshots
-	mirror    *mirror.Mirror
+	mirror    endpoint.Mirror
+	changes   endpoint.ChangeParts
 	feeds     map[*model.Table]*feed
 }
 
 // checkHistory returns a *endpoint.PurgedError unless the log has all that comes after position.
 func (in *input) checkHistory(ctx context.Context, position gtid.Set) error {
-	info, err := cluster.Describe(ctx, in.Binlog.Endpoints())
+	info, err := in.changes.Describe(ctx)
 	if err != nil {
 		return err
 	}
@@ -43,13 +38,13 @@ func (r *runner) openReaders() error {
 		if in.reader.Reader != nil {
 			continue
 		}
-		reader, err := connector.OpenReader(r.life, r.job.ReaderSettings(in.CopyURL()))
+		reader, err := r.options.Connectors.OpenReader(r.life, r.job.ReaderSettings(in.CopyURL()))
 		if err != nil {
 			return fmt.Errorf("source %s: %w", in.CopyURL(), err)
 		}
 		in.reader = reader
 		if in.snapshots = in.reader.Live; !in.Snapshot.URL.IsZero() {
-			in.mirror = mirror.New(in.reader.Live, in.Snapshot.URL, in.Snapshot.Job)
+			in.mirror = in.reader.Mirror(in.Snapshot.Job)
 			in.snapshots = in.mirror
 		}
 	}
@@ -65,14 +60,14 @@ func (r *runner) closeReaders() {
 	}
 }
 
-// streamConfig reads a source's log from the checkpoint on.
-func (r *runner) streamConfig(i int, at *checkpoint.Source) binlog.Config {
+func (r *runner) changeSettings(i int) endpoint.ChangeSettings {
 	in := r.inputs[i]
-	skip, _ := gtid.Parse(r.job.Skip) // the job file has checked it
-	var own []*model.Table
-	if !r.job.TwoWay.IsZero() {
-		own = write.Traces()
-	}
-	return binlog.Config{Job: r.job.Name, Source: i, Own: own, Members: in.Binlog.Endpoints(), From: at.Position.Clone(), Catalog: at.Catalog,
-		Schemas: in.rules.SelectsSchema, Selects: in.rules.Selects, Skip: skip, Log: r.log}
+	return endpoint.ChangeSettings{Job: r.job.Name, URL: in.Binlog, Source: i, Schemas: in.rules.SelectsSchema, Selects: in.rules.Selects,
+		Skip: skipped(r.job), Marks: !r.job.TwoWay.IsZero(), Log: r.log}
+}
+
+// skipped returns the transactions that the job file keeps from the targets.
+func skipped(job *jobfile.Job) gtid.Set {
+	skip, _ := gtid.Parse(job.Skip) // the job file has checked it
+	return skip
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
@@ -34,6 +35,8 @@ type Options struct {
 	Report func(Status)
 	// BufferBytes, if set, is how much of the log is decoded ahead, and how much makes a batch.
 	BufferBytes int
+	// Connectors, if any, take the place of the built-in ones of their schemes.
+	Connectors connector.Table
 	// Store and Writer, if set, take the place of those that the job file names.
 	Store  endpoint.Store
 	Writer func(context.Context, endpoint.WriterSettings) (endpoint.WriterParts, error)
@@ -43,10 +46,10 @@ type Options struct {
 func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error) {
 	progress := newProgress()
 	defer progress.reportTo(options.Report)()
-	if err := CheckScope(ctx, job); err != nil {
+	if err := checkStoredScope(ctx, job, options.Connectors); err != nil {
 		return progress.status(), err
 	}
-	began, pause := time.Now(), firstPause
+	began, pauses := time.Now(), clock.Backoff(firstPause, longestPause)
 	var epoch int64
 	var known bool
 	var setback error
@@ -72,8 +75,9 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 			return progress.status(), err
 		}
 		if time.Since(attempt) > 2*longestPause || errors.Is(err, errFitted) {
-			pause = firstPause
+			pauses.Reset()
 		}
+		pause := pauses.NextBackOff()
 		progress.update(func(s *Status) { s.LastError = err.Error() })
 		if setback = nil; pause == firstPause && epoch != 0 {
 			setback = err
@@ -83,7 +87,6 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 		if err := clock.Sleep(ctx, pause); err != nil {
 			return progress.status(), err
 		}
-		pause = min(2*pause, longestPause)
 	}
 }
 

@@ -5,22 +5,17 @@ import (
 	"errors"
 	"fmt"
 
-	"binraft/applier/connector/mysql/binlog"
-	"binraft/applier/connector/mysql/catalog"
-	"binraft/applier/connector/mysql/cluster"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/internal/mysql/client"
 )
 
 // nameCheck holds the names in a job file against those of its sources.
 type nameCheck struct {
 	*runner
 	census   *rules.Census
-	listings []catalog.Listing
-	// zones has each MySQL source's model.Session.SystemZone.
-	zones []string
+	listings []endpoint.Listing
 }
 
 // listSources comes before a new job reads any definition, since which it wants depends on how the server compares names.
@@ -35,7 +30,7 @@ func listSources(ctx context.Context, r *runner) (*nameCheck, error) {
 }
 
 func (n *nameCheck) list(ctx context.Context) (err error) {
-	n.listings, n.zones = make([]catalog.Listing, len(n.inputs)), make([]string, len(n.inputs))
+	n.listings = make([]endpoint.Listing, len(n.inputs))
 	for i, in := range n.inputs {
 		listing := &n.listings[i]
 		if in.reader.Live == nil {
@@ -43,14 +38,9 @@ func (n *nameCheck) list(ctx context.Context) (err error) {
 				listing.Tables = append(listing.Tables, name)
 				return false
 			})
-			n.census.Count(in.rules, *listing)
-		} else {
-			err = in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
-				if *listing, err = n.census.CountServer(in.rules, conn); err == nil {
-					n.zones[i], err = conn.Value(catalog.SystemZoneSQL())
-				}
-				return err
-			})
+			n.census.Count(in.rules, listing.Listing)
+		} else if *listing, err = in.reader.Live.List(ctx); err == nil {
+			err = n.census.CountListing(in.rules, listing.Listing, listing.Addr, func(name model.Name) (bool, error) { return in.reader.Live.Denied(ctx, name) })
 		}
 		if err != nil {
 			return fmt.Errorf("source %s: %w", in.CopyURL(), err)
@@ -64,10 +54,10 @@ func (n *nameCheck) settleNew(ctx context.Context) error {
 	for i, in := range n.inputs {
 		at := &n.state.Sources[i]
 		if !n.state.Scope.Log && in.mirror == nil {
-			at.Catalog = at.Catalog.On(n.listings[i])
+			at.Catalog = at.Catalog.On(n.listings[i].Listing)
 		}
 		if in.mirror == nil {
-			at.Server.SystemZone = n.zones[i]
+			at.Server.SystemZone = n.listings[i].SystemZone
 		}
 		in.rules.IgnoreCase(at.Catalog.IgnoresCase())
 		n.census.Count(in.rules, at.Catalog.Listing())
@@ -101,18 +91,19 @@ func (n *nameCheck) verdict() error {
 // readAhead counts the tables that a source's log brings between the job's position and the present, and returns the changes that keep a table.
 func (n *nameCheck) readAhead(ctx context.Context, i int) (changes []model.TableChange, err error) {
 	in := n.inputs[i]
-	info, err := cluster.Describe(ctx, in.Binlog.Endpoints())
-	if err != nil {
-		return nil, err
-	}
-	err = binlog.TableChanges(ctx, n.streamConfig(i, &n.state.Sources[i]), info.Executed, func(change model.TableChange) {
-		if change.After == nil {
-			return
-		}
-		if n.census.CountTable(in.rules, change.After.Name); change.Before != nil && change.Before != change.After {
-			changes = append(changes, change)
+	err = in.changes.ScanDDL(ctx, n.state.Sources[i].Start(), func(item *endpoint.Item) {
+		for _, change := range item.DDL.Tables {
+			if change.After == nil {
+				continue
+			}
+			if n.census.CountTable(in.rules, change.After.Name); change.Before != nil && change.Before != change.After {
+				changes = append(changes, change)
+			}
 		}
 	})
+	if _, stops := errors.AsType[*endpoint.TransactionError](err); stops {
+		return changes, nil // the job itself stops there, with all before it applied
+	}
 	return changes, err
 }
 

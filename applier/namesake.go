@@ -15,11 +15,13 @@ import (
 
 // CheckScope fails if the job's store has a checkpoint of its name that its file does not fit.
 // It claims nothing, and leaves a store that cannot be read to the run.
-func CheckScope(ctx context.Context, job *jobfile.Job) error {
+func CheckScope(ctx context.Context, job *jobfile.Job) error { return checkStoredScope(ctx, job, nil) }
+
+func checkStoredScope(ctx context.Context, job *jobfile.Job, connectors connector.Table) error {
 	if job.StoreURL().IsZero() {
 		return nil
 	}
-	store, err := connector.OpenStore(ctx, job.StoreURL(), job.Name)
+	store, err := connectors.OpenStore(ctx, job.StoreURL(), job.Name)
 	if err != nil {
 		return nil
 	}

@@ -6,13 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
-	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -79,11 +77,8 @@ func (r *runner) copyObjects(ctx context.Context) error {
 		if in.reader.Live == nil {
 			continue
 		}
-		var objects []catalog.Object
-		if err := in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
-			objects, err = catalog.Objects(conn, in.rules.SelectsSchema)
-			return err
-		}); err != nil {
+		objects, err := in.reader.Live.Objects(ctx, in.rules.SelectsSchema)
+		if err != nil {
 			return fmt.Errorf("listing the views, routines and triggers of %s: %w", in.URL, err)
 		}
 		for _, object := range objects {

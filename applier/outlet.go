@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
@@ -29,7 +28,7 @@ func hasTables(can endpoint.Capabilities) bool { return can.Tables }
 func (r *runner) openOutlets(wanted func(endpoint.Capabilities) bool) error {
 	open := r.options.Writer
 	if open == nil {
-		open = connector.OpenWriter
+		open = r.options.Connectors.OpenWriter
 	}
 	for i := range r.job.Targets {
 		for shard, url := range r.job.Targets[i].Shards {

@@ -43,7 +43,8 @@ func (r *runner) checkAndClaim(ctx context.Context) (err error) {
 		return err
 	}
 	if err != nil || r.hasWork() {
-		attempt := preflight.Attempt{Job: r.job, Checkpoint: r.state, CheckpointErr: err, Retry: retry, SourcesOnly: r.options.Writer != nil, Log: r.log}
+		attempt := preflight.Attempt{Job: r.job, Checkpoint: r.state, CheckpointErr: err, Retry: retry, SourcesOnly: r.options.Writer != nil,
+			Connectors: r.options.Connectors, Log: r.log}
 		if err := attempt.Check(ctx); err != nil {
 			return err
 		}
@@ -64,10 +65,10 @@ func (r *runner) hasWork() bool {
 }
 
 // watchFilters calls stop if the source comes to keep the job's tables out of its log, which would look like having no lag.
-// The state must not change meanwhile.
-func watchFilters(ctx context.Context, job *jobfile.Job, state *checkpoint.State, options Options, stop func(error)) {
+// The attempt's checkpoint must not change meanwhile.
+func watchFilters(ctx context.Context, attempt *preflight.Attempt, stop func(error)) {
 	for clock.Sleep(ctx, filterInterval) == nil {
-		if err := preflight.ReportedFilters(ctx, job, state, options.Log); err != nil && ctx.Err() == nil {
+		if err := attempt.ReportedFilters(ctx); err != nil && ctx.Err() == nil {
 			stop(err)
 		}
 	}

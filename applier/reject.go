@@ -17,6 +17,7 @@ import (
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
+	"binraft/internal/durable"
 )
 
 // rejected is a line of the reject file.
@@ -79,7 +80,7 @@ func openRejects(job *jobfile.Job, fresh bool, progress *progress) (*rejects, er
 	}
 	var err error
 	if fresh {
-		err = os.Rename(r.path, r.path+".old")
+		err = durable.Rename(r.path, r.path+".old")
 	} else {
 		err = r.load()
 	}

@@ -126,7 +126,7 @@ func (r *runner) copyRound(ctx context.Context) error {
 		if err := r.awaitSource(ctx, i); err != nil {
 			return err
 		}
-		watchers[i] = watch(ctx, r.streamConfig(i, &r.state.Sources[i]), r.inputs[i])
+		watchers[i] = watch(ctx, r.inputs[i], r.state.Sources[i].Start(), r.log)
 		defer watchers[i].stop()
 	}
 	// Snapshots go first and one source at a time, as each holds back its source's purge of old row versions.

@@ -9,8 +9,6 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/applier/connector"
-	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
@@ -142,7 +140,7 @@ func (r *runner) until(ctx context.Context) (func(seen []gtid.Set) bool, error) 
 	}
 	logs := map[string][]int{}
 	for i, in := range r.inputs {
-		info, err := cluster.Describe(ctx, in.Binlog.Endpoints())
+		info, err := in.changes.Describe(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -184,7 +182,7 @@ func (r *runner) openStore() (err error) {
 	if r.store = (endpoint.StoreParts{Store: r.options.Store}); r.store.Store != nil {
 		return nil
 	}
-	store, err := connector.OpenStore(r.life, r.job.StoreURL(), r.job.Name)
+	store, err := r.options.Connectors.OpenStore(r.life, r.job.StoreURL(), r.job.Name)
 	if err == nil {
 		r.store = store
 	}

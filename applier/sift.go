@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -18,7 +18,7 @@ import (
 
 // alteration is what a statement means for the targets.
 type alteration struct {
-	item *binlog.Item
+	item *endpoint.Item
 	// steps are the tables that change on the targets.
 	steps []alterStep
 	// arrivals are the tables that it creates, also those that merge into one which the targets have.
@@ -39,7 +39,7 @@ type alteration struct {
 type alterStep struct{ before, after *feed }
 
 // sift works out what the targets must do for a statement, or why they cannot follow it.
-func (f *follower) sift(item *binlog.Item, lineage checkpoint.Lineage) (*alteration, error) {
+func (f *follower) sift(item *endpoint.Item, lineage checkpoint.Lineage) (*alteration, error) {
 	a := &alteration{item: item, lineage: lineage, leads: slices.Clone(f.state.Sources[item.Source].Leads)}
 	if f.skip.Contains(item.GTID) {
 		f.log.Warnf("skipped %q of transaction %s, as the job file says", brief(item.DDL.SQL), item.GTID)

@@ -4,13 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"binraft/applier/connector/mysql/binlog"
 	"binraft/applier/connector/mysql/catalog"
-	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/rules"
-	"binraft/internal/mysql/client"
 )
 
 // start opens both ends, and gives a new job its first checkpoint.
@@ -21,6 +18,7 @@ func (r *runner) start(ctx context.Context) (err error) {
 			return err
 		}
 		r.inputs = append(r.inputs, in)
+		in.changes = r.options.Connectors.OpenChanges(r.changeSettings(i))
 	}
 	scope, fresh := scopeOf(r.job), r.state == nil
 	if keepsRows(r.job) {
@@ -144,10 +142,7 @@ func (r *runner) locate(ctx context.Context, i int) (err error) {
 		return err
 	}
 	if in.reader.Live != nil {
-		if err := in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
-			at.Server, err = describeServer(conn)
-			return err
-		}); err != nil {
+		if at.Server, err = in.reader.Live.Describe(ctx); err != nil {
 			return err
 		}
 	}
@@ -156,31 +151,7 @@ func (r *runner) locate(ctx context.Context, i int) (err error) {
 		at.Catalog = catalog.New(tables)
 		return err
 	}
-	from, err := cluster.Start(ctx, in.Binlog.Endpoints(), r.job.StartFrom)
-	if err != nil {
-		return err
-	}
-	info, err := cluster.Describe(ctx, in.Binlog.Endpoints())
-	if err != nil {
-		return err
-	}
-	return in.reader.Live.Do(ctx, func(conn *client.Bulk) (err error) {
-		at.Catalog, at.Position, err = binlog.Definitions(ctx, conn, r.streamConfig(i, at), from)
-		if from == nil {
-			// What the source was accepted without is not in its rows, and must not be replayed over them.
-			at.Position, at.Server.Lacks = at.Position.Union(info.Lost), info.Lost
-		}
-		return err
-	})
-}
-
-func describeServer(conn *client.Bulk) (server checkpoint.Server, err error) {
-	settings, err := conn.Pairs("SHOW GLOBAL VARIABLES WHERE variable_name IN ('server_uuid', 'binlog_row_image', 'innodb_native_foreign_keys')")
-	if err != nil {
-		return server, err
-	}
-	server = checkpoint.Server{UUID: settings["server_uuid"], PartialRows: settings["binlog_row_image"] != "FULL",
-		LogsCascades: settings["innodb_native_foreign_keys"] == "OFF"}
-	server.SystemOffset, err = conn.Value(client.ZoneOffsetSQL)
-	return server, err
+	start, lacks, err := in.reader.Live.Locate(ctx, r.changeSettings(i), r.job.StartFrom)
+	at.Position, at.Catalog, at.Server.Lacks = start.Position, start.Catalog, lacks
+	return err
 }

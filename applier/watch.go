@@ -8,7 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 )
@@ -31,11 +31,11 @@ type watcher struct {
 	moved chan struct{}
 }
 
-func watch(ctx context.Context, config binlog.Config, in *input) *watcher {
-	config.DDLOnly = true
+func watch(ctx context.Context, in *input, start endpoint.StreamStart, log logrus.FieldLogger) *watcher {
+	start.DDLOnly = true
 	ctx, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup
-	w := &watcher{met: in.snapshots.Executed, log: config.Log, seen: config.From.Clone(), touched: map[model.Name]bool{}}
+	w := &watcher{met: in.snapshots.Executed, log: log, seen: start.Position.Clone(), touched: map[model.Name]bool{}}
 	// DDL keeps its table locked until its GTID is executed. A mirror records it only afterwards.
 	if in.mirror != nil {
 		w.met = in.mirror.Holdings
@@ -45,15 +45,15 @@ func watch(ctx context.Context, config binlog.Config, in *input) *watcher {
 		reading.Wait()
 	}
 	reading.Go(func() {
-		log := binlog.Open(ctx, config)
-		defer log.Close()
-		for w.note(log.Next()) {
+		stream := in.changes.Open(ctx, start)
+		defer stream.Close()
+		for w.note(stream.Next()) {
 		}
 	})
 	return w
 }
 
-func (w *watcher) note(item binlog.Item, err error) bool {
+func (w *watcher) note(item endpoint.Item, err error) bool {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.err = err

@@ -1,5 +1,5 @@
-// Package connector has the one table from URL scheme to package, and opens a job's readers, writers and
-// checkpoint store through it. A new system is one folder below this one, and one row of the table.
+// Package connector has the one table from URL scheme to package, and opens a job's readers, change sources,
+// writers and checkpoint store through it. A new system is one folder below this one, and one row of the table.
 package connector
 
 import (
@@ -77,26 +77,60 @@ func StateFileURL(path string) endpoint.URL {
 	return url
 }
 
+// Table has a caller's own connectors, which come before those of All. A nil Table is just All.
+type Table []endpoint.Connector
+
+// Of returns the connector of a URL.
+func (t Table) Of(url endpoint.URL) endpoint.Connector {
+	if i := slices.IndexFunc(t, func(c endpoint.Connector) bool { return c.Scheme == url.Scheme }); i >= 0 {
+		return t[i]
+	}
+	return Of(url)
+}
+
 // OpenReader opens the source of a full copy.
-func OpenReader(ctx context.Context, settings endpoint.ReaderSettings) (endpoint.ReaderParts, error) {
-	if open := Of(settings.URL).OpenReader; open != nil {
+func (t Table) OpenReader(ctx context.Context, settings endpoint.ReaderSettings) (endpoint.ReaderParts, error) {
+	if open := t.Of(settings.URL).OpenReader; open != nil {
 		return open(ctx, settings)
 	}
 	return endpoint.ReaderParts{}, fmt.Errorf("%s cannot be a source", settings.URL)
 }
 
+// OpenChanges opens a source's log. The parts are all nil for a URL that has none, such as the zero URL.
+func (t Table) OpenChanges(settings endpoint.ChangeSettings) endpoint.ChangeParts {
+	if open := t.Of(settings.URL).OpenChanges; open != nil {
+		return open(settings)
+	}
+	return endpoint.ChangeParts{}
+}
+
 // OpenWriter opens a target, or one shard of it.
-func OpenWriter(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
-	if open := Of(settings.URL).OpenWriter; open != nil {
+func (t Table) OpenWriter(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+	if open := t.Of(settings.URL).OpenWriter; open != nil {
 		return open(ctx, settings)
 	}
 	return endpoint.WriterParts{}, fmt.Errorf("%s cannot be a target", settings.URL)
 }
 
 // OpenStore opens the checkpoint of the job of that name.
-func OpenStore(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
-	if open := Of(url).OpenStore; open != nil {
+func (t Table) OpenStore(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
+	if open := t.Of(url).OpenStore; open != nil {
 		return open(ctx, url, job)
 	}
 	return endpoint.StoreParts{}, fmt.Errorf("%s cannot hold a checkpoint", url)
+}
+
+// OpenReader is Table.OpenReader for All.
+func OpenReader(ctx context.Context, settings endpoint.ReaderSettings) (endpoint.ReaderParts, error) {
+	return Table{}.OpenReader(ctx, settings)
+}
+
+// OpenWriter is Table.OpenWriter for All.
+func OpenWriter(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+	return Table{}.OpenWriter(ctx, settings)
+}
+
+// OpenStore is Table.OpenStore for All.
+func OpenStore(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
+	return Table{}.OpenStore(ctx, url, job)
 }

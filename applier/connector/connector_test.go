@@ -24,6 +24,7 @@ func TestEachConnectorOpensWhatItDeclares(t *testing.T) {
 		require.False(t, seen[c.Scheme], "%s is in the table twice", c.Scheme)
 		seen[c.Scheme] = true
 		require.Equal(t, c.Can.Source, c.OpenReader != nil, c.Scheme)
+		require.Equal(t, c.Can.Binlog, c.OpenChanges != nil, c.Scheme)
 		require.Equal(t, c.Can.KeepsCheckpoint || c.Can.NamedCheckpoint, c.OpenStore != nil, c.Scheme)
 		require.Equal(t, c.Syntax.Location == endpoint.Server, c.Syntax.DefaultPort != "", c.Scheme)
 		require.Equal(t, c.TargetKeys != nil, c.Title != "", c.Scheme)

@@ -1,10 +1,88 @@
 package endpoint
 
 import (
+	"context"
 	"fmt"
 
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 )
+
+// ChangeSource is the log of a source's committed transactions.
+//
+// A position in it is the set of the transactions that come before. A job only saves positions, compares
+// and combines them as sets, and adds the ids of the transactions that it is given. It never looks into an id.
+type ChangeSource interface {
+	// Describe tells what the log has now.
+	Describe(ctx context.Context) (LogInfo, error)
+	// Open returns the transactions that follow a position, in the order of their commits. The stream ends with ctx.
+	Open(ctx context.Context, start StreamStart) ChangeStream
+	// ScanDDL passes visit the DDL between a position and the present end of the log.
+	ScanDDL(ctx context.Context, start StreamStart, visit func(*Item)) error
+}
+
+// ChangeParts is a ChangeSource, and what only some have. A part that it lacks is nil.
+type ChangeParts struct {
+	ChangeSource
+	// Hold is there if the log can be kept for the job.
+	Hold Hold
+	// ReadMark is there if the connector declares TwoWay. It takes a change in model.OwnSchema.
+	ReadMark func(*model.Change) Mark
+}
+
+// Mark is what a job has written along with its rows, so that the job in the other direction can tell them in the log.
+type Mark struct {
+	// Origin is set by a transaction's mark: a GTID that it applies, or for a copy the source's UUID.
+	Origin string
+	// Definer is set by a mark that announces DDL: the thread that will run it.
+	Definer uint32
+	// Signal is a message of a two-way sync.
+	Signal string
+}
+
+// StreamStart is where a stream begins.
+type StreamStart struct {
+	// Catalog has the definitions at Position.
+	Position gtid.Set
+	Catalog  *catalog.Catalog
+	// DDLOnly leaves the rows out of the items.
+	DDLOnly bool
+	// Outage, if set, is told why the log cannot be read while the stream keeps trying, and nil when it can again.
+	Outage func(error)
+}
+
+// ChangeStream is one reading of a ChangeSource.
+type ChangeStream interface {
+	// Next waits for the next item, which the caller may keep. An error ends the stream.
+	Next() (Item, error)
+	Close()
+}
+
+// Item is a transaction, or a part of one. Every GTID gives at least one, even if nothing in it is selected.
+type Item struct {
+	model.Transaction
+	// Catalog is set when the definitions changed: as they are after this item.
+	Catalog *catalog.Catalog
+	// Bytes is the memory of Changes.
+	Bytes int
+	// Prepared tells an XA PREPARE, which is seen and not done. Its changes come with its commit.
+	Prepared bool
+	// Bookkeeping tells that the transaction has rows or DDL so far, all in binraft's own schema.
+	Bookkeeping bool
+}
+
+// TransactionError tells of a transaction that the stream cannot pass unless it is in ChangeSettings.Skip.
+type TransactionError struct {
+	GTID  gtid.GTID
+	Cause error
+}
+
+func (e *TransactionError) Error() string {
+	return fmt.Sprintf("transaction %s: %v. To go on without its changes, add it to `skip` in the job file", e.GTID, e.Cause)
+}
+
+func (e *TransactionError) Unwrap() error { return e.Cause }
 
 // LogInfo is the present extent of a change source's log.
 type LogInfo struct {

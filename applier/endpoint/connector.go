@@ -1,5 +1,5 @@
 // Package endpoint is the contract between a job and the systems that it reads and writes. A system declares
-// a Connector: how its URLs are written, what it can do, and how to open its Reader, Writer and Store.
+// a Connector: how its URLs are written, what it can do, and how to open its Reader, ChangeSource, Writer and Store.
 // Everything else asks those declarations, and never which system it has.
 package endpoint
 
@@ -20,7 +20,9 @@ type Connector struct {
 	OpenReader func(context.Context, ReaderSettings) (ReaderParts, error)
 	OpenWriter func(context.Context, WriterSettings) (WriterParts, error)
 	OpenStore  func(ctx context.Context, url URL, job string) (StoreParts, error)
-	Preflight  Preflight
+	// OpenChanges connects to nothing yet, and what it returns need not be closed.
+	OpenChanges func(ChangeSettings) ChangeParts
+	Preflight   Preflight
 }
 
 // Capabilities are what a job must know of a system before it connects.

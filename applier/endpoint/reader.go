@@ -5,6 +5,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
@@ -33,6 +34,8 @@ type ReaderParts struct {
 	Reader
 	// Live is there if Read gives the latest rows, and not those of one moment.
 	Live LiveSource
+	// Mirror is there if the connector declares it. It takes the name of the job that keeps the mirror.
+	Mirror func(job string) Mirror
 	// NextID returns the value that a table's AutoIncrement column gives next, or 0 if it has none or is gone.
 	NextID func(ctx context.Context, table *model.Table) (uint64, error)
 	// Expect is there if values may be mere text, such as 1.250,5, whose meaning depends on where they go. It takes,
@@ -45,8 +48,41 @@ type LiveSource interface {
 	Snapshots
 	// Find returns the present rows that have one of the keys in the given columns.
 	Find(ctx context.Context, table *model.Table, columns []int, keys []model.Row) ([]model.Row, error)
-	// Do lends a session, for reading the server's catalog and settings.
-	Do(ctx context.Context, work func(*client.Bulk) error) error
+	// Describe returns the server's settings, but for SystemZone and Lacks.
+	Describe(ctx context.Context) (ServerInfo, error)
+	// List returns the names that the account sees. Denied tells a table that it may not read, and so may not see.
+	List(ctx context.Context) (Listing, error)
+	Denied(ctx context.Context, table model.Name) (bool, error)
+	// Definition returns a table as it is now, or nil.
+	Definition(ctx context.Context, table model.Name) (*model.Table, error)
+	// Objects returns the views, routines, triggers and events of some schemas, in an order in which they can be created.
+	Objects(ctx context.Context, schemas func(string) bool) ([]catalog.Object, error)
+	// Locate returns the place in the server's log that a job file's start_from names, and the value of ServerInfo.Lacks.
+	Locate(ctx context.Context, log ChangeSettings, startFrom string) (start StreamStart, lacks gtid.Set, err error)
+}
+
+// Listing is the names on the server at Addr, and its model.Session.SystemZone.
+type Listing struct {
+	catalog.Listing
+	Addr, SystemZone string
+}
+
+// ServerInfo is what a job remembers of its source, which it may not reach later.
+type ServerInfo struct {
+	UUID         string `json:"uuid,omitempty"`
+	SystemOffset string `json:"system_offset,omitempty"`
+	SystemZone   string `json:"system_zone,omitempty"`
+	LogsCascades bool   `json:"logs_cascades,omitempty"`
+	PartialRows  bool   `json:"partial_rows,omitempty"` // binlog_row_image is not FULL
+	// Lacks is in the cluster's history, and will never be on the source.
+	Lacks gtid.Set `json:"lacks,omitzero"`
+}
+
+// Mirror is a target that another job keeps equal to a source, read in that source's place. Its positions are the source's.
+type Mirror interface {
+	Snapshots
+	// Checkpoint returns the documents of that job's checkpoint. It fails unless the job keeps a plain and complete copy.
+	Checkpoint(ctx context.Context) (map[string][]byte, error)
 }
 
 // Snapshots relates a server's rows to the source's transactions.
@@ -62,7 +98,7 @@ type Snapshots interface {
 type Snapshot struct {
 	Reader
 	Position gtid.Set
-	// Do lends a session that sees the same rows.
+	// Do lends a session that sees the same rows. It is for the reader's own connector.
 	Do func(ctx context.Context, work func(*client.Bulk) error) error
 }
 

@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"github.com/sirupsen/logrus"
+
+	"binraft/applier/model"
+	"binraft/internal/mysql/gtid"
 )
 
 // MaxWorkers bounds the workers of a job.
@@ -18,6 +21,22 @@ type ReaderSettings struct {
 	JobFiles []string
 	// NeedsCounters tells that a target will need NextID, so that a counter which cannot be read is an error.
 	NeedsCounters bool
+}
+
+// ChangeSettings are what a change source is opened with.
+type ChangeSettings struct {
+	Job string
+	// URL is the log of the job's source number Source.
+	URL    URL
+	Source int
+	// Schemas tells whose definitions to follow, and Selects whose rows to give.
+	Schemas func(string) bool
+	Selects func(model.Name) bool
+	// Skip has transactions that are to give no rows, and no error.
+	Skip gtid.Set
+	// Marks asks for the changes that ChangeParts.ReadMark takes.
+	Marks bool
+	Log   logrus.FieldLogger
 }
 
 // WriterSettings are what a writer is opened with.

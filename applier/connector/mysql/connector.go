@@ -1,10 +1,12 @@
 // Package mysql declares mysql:// URLs. The packages below it do the work: read copies tables, write is the
-// target and the store, binlog follows the log, catalog knows the definitions, and preflight checks the servers.
+// target and the store, binlog follows the log, cluster asks its members and keeps holds, mirror reads
+// another job's target as a source, catalog knows the definitions, and preflight checks the servers.
 package mysql
 
 import (
 	"context"
 
+	"binraft/applier/connector/mysql/mirror"
 	"binraft/applier/connector/mysql/preflight"
 	"binraft/applier/connector/mysql/read"
 	"binraft/applier/connector/mysql/write"
@@ -24,7 +26,8 @@ func Connectors() []endpoint.Connector {
 		},
 		OpenReader: func(ctx context.Context, settings endpoint.ReaderSettings) (endpoint.ReaderParts, error) {
 			r, err := read.Open(ctx, settings.URL, settings.Workers)
-			return endpoint.ReaderParts{Reader: r, Live: r, NextID: r.NextID}, err
+			return endpoint.ReaderParts{Reader: r, Live: live{r}, NextID: r.NextID,
+				Mirror: func(job string) endpoint.Mirror { return mirror.New(r, settings.URL, job) }}, err
 		},
 		OpenWriter: func(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
 			w, err := write.Open(ctx, settings)
@@ -34,6 +37,7 @@ func Connectors() []endpoint.Connector {
 			s, err := write.OpenStore(ctx, url, job)
 			return endpoint.StoreParts{Store: s, Epochs: s, Running: s.Running}, err
 		},
-		Preflight: preflight.Checks(),
+		OpenChanges: openChanges,
+		Preflight:   preflight.Checks(),
 	}}
 }

@@ -86,9 +86,9 @@ type Source struct {
 	// CopiedAt has all that the copy can have seen. Catching up ends there.
 	CopiedAt gtid.Set `json:"copied_at,omitzero"`
 	// Copies lists the tables whose targets are not yet as of Position.
-	Copies []*Copy `json:"copies,omitempty"`
-	Leads  []Lead  `json:"leads,omitempty"`
-	Server Server  `json:"server"`
+	Copies []*Copy             `json:"copies,omitempty"`
+	Leads  []Lead              `json:"leads,omitempty"`
+	Server endpoint.ServerInfo `json:"server"`
 	// Lineage is as of Position.
 	Lineage Lineage `json:"lineage,omitzero"`
 	// EchoThread is a session whose next DDL comes from the other direction of a two-way sync.
@@ -97,21 +97,15 @@ type Source struct {
 	Forwards   []Forward  `json:"forwards,omitempty"`
 }
 
+// Start returns where the source's log is to be read from.
+func (s *Source) Start() endpoint.StreamStart {
+	return endpoint.StreamStart{Position: s.Position.Clone(), Catalog: s.Catalog}
+}
+
 // Change names a row change.
 type Change struct {
 	GTID  gtid.GTID `json:"gtid"`
 	Index int       `json:"index"`
-}
-
-// Server is what a job remembers of its source, which it may not reach later.
-type Server struct {
-	UUID         string `json:"uuid,omitempty"`
-	SystemOffset string `json:"system_offset,omitempty"`
-	SystemZone   string `json:"system_zone,omitempty"`
-	LogsCascades bool   `json:"logs_cascades,omitempty"`
-	PartialRows  bool   `json:"partial_rows,omitempty"` // binlog_row_image is not FULL
-	// Lacks is in the cluster's history, and will never be on the source.
-	Lacks gtid.Set `json:"lacks,omitzero"`
 }
 
 // Copy is the full copy of one table.
@@ -171,6 +165,11 @@ func Load(ctx context.Context, store endpoint.Store) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Parse(documents)
+}
+
+// Parse is Load for documents that a store has given.
+func Parse(documents map[string][]byte) (*State, error) {
 	state, err := progressOf(documents)
 	if state == nil {
 		return nil, err

@@ -29,6 +29,7 @@ type Attempt struct {
 	Retry bool
 	// SourcesOnly is for a caller that brings its own writer.
 	SourcesOnly bool
+	Connectors  connector.Table
 	Log         logrus.FieldLogger
 }
 
@@ -68,8 +69,8 @@ func Visible(ctx context.Context, job *jobfile.Job, log logrus.FieldLogger) erro
 }
 
 // ReportedFilters refuses a running job whose source, by the cluster's word, has stopped logging its tables.
-func ReportedFilters(ctx context.Context, job *jobfile.Job, state *checkpoint.State, log logrus.FieldLogger) error {
-	return (&Attempt{Job: job, Checkpoint: state, Log: log}).checkEach(ctx, "cannot go on", func(from *source) { from.checkLog(ctx) })
+func (a *Attempt) ReportedFilters(ctx context.Context) error {
+	return a.checkEach(ctx, "cannot go on", func(from *source) { from.checkLog(ctx) })
 }
 
 // begin returns the attempt as connectors see it, with no findings yet.
@@ -127,10 +128,10 @@ func (a *Attempt) checkTargets(ctx context.Context, found *endpoint.Attempt, sou
 	}
 	for _, target := range a.Job.Targets {
 		for _, url := range target.Shards {
-			run("target", connector.Of(url).Preflight.Target, url, sources)
+			run("target", a.Connectors.Of(url).Preflight.Target, url, sources)
 		}
 	}
-	run("checkpoint", connector.Of(a.Job.Checkpoint).Preflight.Store, a.Job.Checkpoint, nil)
+	run("checkpoint", a.Connectors.Of(a.Job.Checkpoint).Preflight.Store, a.Job.Checkpoint, nil)
 }
 
 // targetTables returns the job's tables as a target gets them.

@@ -17,7 +17,8 @@ import (
 // source is the preflight of one source. Its rules must be closed.
 type source struct {
 	endpoint.SourceCheck
-	rules *rules.Rules
+	rules      *rules.Rules
+	connectors connector.Table
 	// mirrored tells that a mirror serves the copy, so that the source itself need not be reachable.
 	mirrored bool
 }
@@ -40,7 +41,7 @@ func (a *Attempt) source(ctx context.Context, found *endpoint.Attempt, number in
 	if err != nil {
 		return nil, err
 	}
-	from := &source{rules: selection, mirrored: !given.Snapshot.URL.IsZero(),
+	from := &source{rules: selection, connectors: a.Connectors, mirrored: !given.Snapshot.URL.IsZero(),
 		SourceCheck: endpoint.SourceCheck{Attempt: found, URL: given.URL, Binlog: given.Binlog, Patterns: job.Tables, Selection: selection}}
 	from.CopiesObjects = func(schema string) bool {
 		return len(job.Sources) == 1 && len(job.Rules) == 0 && selection.OwnsSchema(schema) && slices.ContainsFunc(job.Targets, func(t jobfile.Target) bool {
@@ -62,7 +63,7 @@ func (a *Attempt) source(ctx context.Context, found *endpoint.Attempt, number in
 }
 
 func (s *source) readTables(ctx context.Context, settings endpoint.ReaderSettings) {
-	reader, err := connector.OpenReader(ctx, settings)
+	reader, err := s.connectors.OpenReader(ctx, settings)
 	if err == nil {
 		defer reader.Close()
 		s.Tables, err = reader.Tables(ctx, s.rules.Selects)
@@ -73,7 +74,7 @@ func (s *source) readTables(ctx context.Context, settings endpoint.ReaderSetting
 }
 
 func (s *source) check(ctx context.Context) {
-	if check := connector.Of(s.URL).Preflight.Source; check != nil && !s.mirrored {
+	if check := s.connectors.Of(s.URL).Preflight.Source; check != nil && !s.mirrored {
 		check(ctx, &s.SourceCheck)
 		return
 	}
@@ -82,7 +83,7 @@ func (s *source) check(ctx context.Context) {
 }
 
 func (s *source) checkLog(ctx context.Context) {
-	if check := connector.Of(s.Binlog).Preflight.Log; check != nil {
+	if check := s.connectors.Of(s.Binlog).Preflight.Log; check != nil {
 		check(ctx, &s.SourceCheck)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/sirupsen/logrus"
 
@@ -29,6 +30,7 @@ type rotation struct {
 	current int
 	// failures counts the attempts, and refusals those that were refused, since the last that was not.
 	failures, refusals int
+	pauses             backoff.BackOff
 }
 
 func (r *rotation) member() client.Endpoint { return r.members[r.current] }
@@ -39,7 +41,7 @@ func (r *rotation) report(cause error) {
 	}
 }
 
-// failed moves on, and waits after each round. It returns an error if no further attempt can help.
+// failed moves on, and waits each time that all members have failed. It returns an error if no further attempt can help.
 func (r *rotation) failed(ctx context.Context, cause error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -58,8 +60,10 @@ func (r *rotation) failed(ctx context.Context, cause error) error {
 		return nil
 	}
 	r.report(cause)
-	const mostDoublings = 8
-	return clock.Sleep(ctx, min(mostBackoff, firstBackoff<<min(r.failures/len(r.members)-1, mostDoublings)))
+	if r.failures == len(r.members) {
+		r.pauses = clock.Backoff(firstBackoff, mostBackoff)
+	}
+	return clock.Sleep(ctx, r.pauses.NextBackOff())
 }
 
 // refused tells an answer that a member would give again.

@@ -12,6 +12,9 @@ import (
 
 var errMalformedQuery = errors.New("it has a malformed query event")
 
+// StatementText returns the statement in the body of a query event, in UTF-8, and the settings that its syntax depends on.
+func StatementText(body []byte) (string, model.Session, error) { return new(group).readStatement(body) }
+
 // readStatement returns the statement in a query event of a group, in UTF-8.
 func (g *group) readStatement(body []byte) (string, model.Session, error) {
 	q, ok := binlog.ParseQuery(body, 0)

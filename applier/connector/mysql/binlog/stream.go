@@ -6,13 +6,13 @@ package binlog
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"sync"
 
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
@@ -61,18 +61,11 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// Item is a transaction, or a part of one. Every GTID gives at least one, even if nothing in it is selected.
-type Item struct {
-	model.Transaction
-	// Catalog is set when the definitions changed: as they are after this item.
-	Catalog *catalog.Catalog
-	// Bytes is the memory of Changes.
-	Bytes int
-	// Prepared tells an XA PREPARE, which is seen and not done. Its changes come with its commit.
-	Prepared bool
-	// Bookkeeping tells that the transaction has rows or DDL so far, all in binraft's own schema.
-	Bookkeeping bool
-}
+// Item and TransactionError are what a Stream gives.
+type (
+	Item             = endpoint.Item
+	TransactionError = endpoint.TransactionError
+)
 
 // Stream is a position in the log.
 type Stream struct {
@@ -85,7 +78,7 @@ type Stream struct {
 	// reading guards all below.
 	reading  sync.Mutex
 	err      error
-	follower *follower
+	receiver *receiver
 	group    group
 	current  transaction
 	prepares prepares
@@ -97,7 +90,7 @@ type Stream struct {
 // Open returns a stream that connects at its first Next, and ends with ctx.
 func Open(ctx context.Context, config Config) *Stream {
 	config = config.withDefaults()
-	s := &Stream{config: config, follower: newFollower(config), group: group{dropRows: config.DDLOnly},
+	s := &Stream{config: config, receiver: newReceiver(config), group: group{dropRows: config.DDLOnly},
 		prepares: prepares{open: map[string]prepare{}}, catalog: config.Catalog, bindings: map[uint64]*binding{}}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	return s
@@ -119,7 +112,7 @@ func (s *Stream) next() (item Item, err error) {
 		return Item{}, err
 	}
 	if !s.current.open {
-		if err := s.follower.next(s.ctx, &s.group); err != nil {
+		if err := s.receiver.next(s.ctx, &s.group); err != nil {
 			return Item{}, err
 		}
 		err = s.begin()
@@ -135,24 +128,12 @@ func (s *Stream) next() (item Item, err error) {
 	return item, nil
 }
 
-// TransactionError tells of a transaction that the stream cannot pass unless it is in Config.Skip.
-type TransactionError struct {
-	GTID  gtid.GTID
-	Cause error
-}
-
-func (e *TransactionError) Error() string {
-	return fmt.Sprintf("transaction %s: %v. To go on without its changes, add it to `skip` in the job file", e.GTID, e.Cause)
-}
-
-func (e *TransactionError) Unwrap() error { return e.Cause }
-
 // Close frees the connection and the temporary files. Any goroutine may call it, and a waiting Next then fails.
 func (s *Stream) Close() {
 	s.cancel()
 	s.reading.Lock()
 	defer s.reading.Unlock()
-	s.follower.close()
+	s.receiver.close()
 	s.current.close()
 	s.group.reset()
 	for xa := range s.prepares.open {

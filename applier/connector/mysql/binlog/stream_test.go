@@ -76,7 +76,7 @@ func (f *fixture) replay(statements ...string) []string {
 			continue
 		}
 		var logged group
-		require.NoError(f, s.follower.next(s.ctx, &logged))
+		require.NoError(f, s.receiver.next(s.ctx, &logged))
 		for events := logged.rows.cursor(); events.more(); {
 			kind, body, err := events.next()
 			require.NoError(f, err)
@@ -215,7 +215,7 @@ func testClosing(t *testing.T, db *testbed.MySQL) {
 		ended <- err
 	}()
 	testbed.Eventually(t, "the stream to register", func() error {
-		if !slices.ContainsFunc(db.Query(t, "SHOW REPLICAS"), func(row testbed.Row) bool { return row["Server_Id"] == fmt.Sprint(s.follower.serverID) }) {
+		if !slices.ContainsFunc(db.Query(t, "SHOW REPLICAS"), func(row testbed.Row) bool { return row["Server_Id"] == fmt.Sprint(s.receiver.serverID) }) {
 			return errors.New("not yet")
 		}
 		return nil

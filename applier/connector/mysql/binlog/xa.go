@@ -57,7 +57,7 @@ func (p *prepares) discard(xa string) {
 
 // recall reads the first half of the XA transaction that commit ends, whose place may be unknown, from the log.
 func (s *Stream) recall(commit *group, known place) (recalled prepare, err error) {
-	members := rotation{members: s.config.Members, log: s.config.Log, current: s.follower.current}
+	members := rotation{members: s.config.Members, log: s.config.Log, current: s.receiver.current}
 	for {
 		err = nil
 		if known.gtid.IsZero() {

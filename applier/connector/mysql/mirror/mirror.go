@@ -8,6 +8,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"binraft/applier/connector/mysql/read"
 	"binraft/applier/connector/mysql/write"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
@@ -18,28 +19,32 @@ import (
 
 // Mirror is a MySQL server that a `transaction` job keeps equal to a source.
 type Mirror struct {
-	reader endpoint.LiveSource
+	reader *read.Reader
 	url    endpoint.URL
 	job    string
 }
 
 // New returns the mirror that a reader is open on, which the job of that name keeps.
-func New(reader endpoint.LiveSource, url endpoint.URL, job string) *Mirror {
+func New(reader *read.Reader, url endpoint.URL, job string) *Mirror {
 	return &Mirror{reader: reader, url: url, job: job}
 }
 
-// Checkpoint returns that of the mirror's job, with the source's definitions.
-func (m *Mirror) Checkpoint(ctx context.Context) (state *checkpoint.State, err error) {
+// Checkpoint implements endpoint.Mirror.
+func (m *Mirror) Checkpoint(ctx context.Context) (documents map[string][]byte, err error) {
 	err = m.reader.Do(ctx, func(conn *client.Bulk) error {
-		if state, err = checkpoint.Load(ctx, write.StoreOn(conn, m.job)); err != nil {
+		if documents, err = write.StoreOn(conn, m.job).Load(ctx); err != nil {
 			return err
 		}
-		return m.vet(state)
+		state, err := checkpoint.Parse(documents)
+		if err != nil {
+			return err
+		}
+		return m.check(state)
 	})
-	return state, err
+	return documents, err
 }
 
-func (m *Mirror) vet(state *checkpoint.State) error {
+func (m *Mirror) check(state *checkpoint.State) error {
 	var why string
 	switch {
 	case state == nil:
@@ -58,7 +63,7 @@ func (m *Mirror) vet(state *checkpoint.State) error {
 func (m *Mirror) position(ctx context.Context, conn *client.Bulk) (applied gtid.Set, announced gtid.GTID, err error) {
 	state, err := checkpoint.LoadProgress(ctx, write.StoreOn(conn, m.job))
 	if err == nil {
-		err = m.vet(state)
+		err = m.check(state)
 	}
 	if err != nil {
 		return applied, announced, err
@@ -88,7 +93,7 @@ func (m *Mirror) Holdings(ctx context.Context) (held gtid.Set, err error) {
 
 // Pin returns a snapshot whose Position comes from the same consistent read as its rows.
 func (m *Mirror) Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*endpoint.Snapshot, error) {
-	// One session is consistent by itself. Several agree only if the ledger stands still too.
+	// One session is consistent by itself. Several agree only if the table of applied transactions stands still too.
 	snapshot, err := m.reader.Pin(ctx, append(tables[:len(tables):len(tables)], write.Traces()[0].Name), sessions, log)
 	if err != nil {
 		return nil, err

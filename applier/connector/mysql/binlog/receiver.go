@@ -18,8 +18,8 @@ import (
 // lagCheck is how long a member may lack what another has, and the time between two such checks.
 const lagCheck = 3 * time.Second
 
-// follower reads each group after a position once, from whichever member works.
-type follower struct {
+// receiver reads each group after a position once, from whichever member works.
+type receiver struct {
 	rotation
 	// have is the starting position, and every group that has arrived whole.
 	have     gtid.Set
@@ -42,70 +42,70 @@ type lagging struct {
 
 func (l lagging) Error() string { return "it lags far behind " + l.addr }
 
-func newFollower(config Config) *follower {
+func newReceiver(config Config) *receiver {
 	// People give their servers low ids.
 	const highIDs = 1 << 31
-	return &follower{rotation: rotation{members: config.Members, log: config.Log, outage: config.Outage},
+	return &receiver{rotation: rotation{members: config.Members, log: config.Log, outage: config.Outage},
 		have: config.From.Clone(), serverID: highIDs | rand.Uint32(), uuid: uuid.New(), job: config.Job}
 }
 
 // next fills g with the next group, however long that takes.
-func (f *follower) next(ctx context.Context, g *group) error {
-	if len(f.members) == 0 {
+func (r *receiver) next(ctx context.Context, g *group) error {
+	if len(r.members) == 0 {
 		return errors.New("there is no member to read the log from; give their addresses in the binlog URL")
 	}
 	for {
-		err := f.read(ctx, g)
-		if err == nil && f.have.Contains(g.gtid) {
+		err := r.read(ctx, g)
+		if err == nil && r.have.Contains(g.gtid) {
 			continue
 		} else if err == nil {
-			f.have.Add(g.gtid)
+			r.have.Add(g.gtid)
 			return nil
 		}
-		lag, lags := errors.AsType[lagging](context.Cause(f.connection))
+		lag, lags := errors.AsType[lagging](context.Cause(r.connection))
 		if _, is := errors.AsType[final](err); lags && !is {
 			err = lag
 		}
-		f.close()
-		if err := f.failed(ctx, err); err != nil {
-			return explainRefusal(ctx, f.member(), f.have, err)
+		r.close()
+		if err := r.failed(ctx, err); err != nil {
+			return explainRefusal(ctx, r.member(), r.have, err)
 		} else if lags {
-			f.current = lag.ahead
+			r.current = lag.ahead
 		}
 	}
 }
 
-func (f *follower) read(ctx context.Context, g *group) (err error) {
-	if f.dump == nil {
-		f.connection, f.disconnect = context.WithCancelCause(ctx)
-		if f.dump, err = openDump(f.connection, f.member(), client.DumpRequest{Have: f.have, ServerID: f.serverID, UUID: f.uuid, Job: f.job}); err != nil {
+func (r *receiver) read(ctx context.Context, g *group) (err error) {
+	if r.dump == nil {
+		r.connection, r.disconnect = context.WithCancelCause(ctx)
+		if r.dump, err = openDump(r.connection, r.member(), client.DumpRequest{Have: r.have, ServerID: r.serverID, UUID: r.uuid, Job: r.job}); err != nil {
 			return err
 		}
-		f.report(nil)
-		if connection, disconnect, current := f.connection, f.disconnect, f.current; len(f.members) > 1 {
-			f.watching.Go(func() { disconnect(awaitLag(connection, f.members, current)) })
+		r.report(nil)
+		if connection, disconnect, current := r.connection, r.disconnect, r.current; len(r.members) > 1 {
+			r.watching.Go(func() { disconnect(awaitLag(connection, r.members, current)) })
 		}
 	}
-	err = f.dump.next(g)
+	err = r.dump.next(g)
 	// A member may send heartbeats up to the point at which it refuses or fails each time.
-	if err == nil || f.dump.heard && !refused(err) && g.gtid.IsZero() {
-		f.failures, f.refusals = 0, 0
+	if err == nil || r.dump.heard && !refused(err) && g.gtid.IsZero() {
+		r.failures, r.refusals = 0, 0
 	}
 	if err == nil && g.gtid.IsZero() {
-		return final{fmt.Errorf("at %s:%d, %w", f.dump.file, f.dump.offset, g.problem)} // an incident needs no GTID
+		return final{fmt.Errorf("at %s:%d, %w", r.dump.file, r.dump.offset, g.problem)} // an incident needs no GTID
 	}
 	return err
 }
 
-func (f *follower) close() {
-	if f.dump != nil {
-		f.dump.close()
-		f.dump = nil
+func (r *receiver) close() {
+	if r.dump != nil {
+		r.dump.close()
+		r.dump = nil
 	}
-	if f.disconnect != nil {
-		f.disconnect(nil)
+	if r.disconnect != nil {
+		r.disconnect(nil)
 	}
-	f.watching.Wait()
+	r.watching.Wait()
 }
 
 // awaitLag returns once the current member lags far, or ctx ends. It compares
