@@ -1,0 +1,267 @@
+package engine_test
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+
+	"github.com/stretchr/testify/require"
+
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/model"
+	"binraft/internal/mysql/gtid"
+)
+
+const (
+	sourceUUID = "7d1c0a52-0000-4000-8000-000000000001"
+	// ids bounds the values of every key, so that transactions often meet at one.
+	ids = 12
+)
+
+// table is a table of the simulated source or of a target. Its rows never change once they are stored.
+type table struct {
+	definition *model.Table
+	rows       []model.Row
+}
+
+// database has the tables of the one schema, by name.
+type database map[string]*table
+
+func (d database) clone() database {
+	clone := database{}
+	for name, t := range d {
+		clone[name] = &table{t.definition, slices.Clone(t.rows)}
+	}
+	return clone
+}
+
+// dump is equal for databases with the same tables, columns and rows.
+func (d database) dump() (lines []string) {
+	for name, t := range d {
+		lines = append(lines, name+" has "+fmt.Sprint(columnNames(t.definition)))
+		for _, row := range t.rows {
+			lines = append(lines, name+" "+show(row))
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func columnNames(definition *model.Table) (names []string) {
+	for _, column := range definition.Columns {
+		names = append(names, column.Name)
+	}
+	return names
+}
+
+func show(row model.Row) (text string) {
+	for _, value := range row {
+		text += "|" + value.Text
+	}
+	return text
+}
+
+// alter does what a statement does to the tables. Doing it twice in a row changes nothing more.
+func (d database) alter(ddl *model.DDL) {
+	for _, change := range ddl.Tables {
+		if change.Before == nil {
+			d[change.After.Name.Table] = &table{definition: change.After}
+			continue
+		}
+		old := d[change.Before.Name.Table]
+		if delete(d, change.Before.Name.Table); old == nil || change.After == nil {
+			continue
+		}
+		now := &table{definition: change.After}
+		if ddl.Kind != model.TruncateTable {
+			now.rows = old.rowsAs(change.After)
+		}
+		d[change.After.Name.Table] = now
+	}
+}
+
+// rowsAs returns the rows with the columns of another definition. A column that the table lacks is 0.
+func (t *table) rowsAs(definition *model.Table) []model.Row {
+	rows := make([]model.Row, len(t.rows))
+	for i, old := range t.rows {
+		for _, column := range definition.Columns {
+			value := model.Of("0")
+			if j := t.definition.Index(column.Name); j >= 0 {
+				value = old[j]
+			}
+			rows[i] = append(rows[i], value)
+		}
+	}
+	return rows
+}
+
+// clash tells whether two rows have the same value of a unique key. Every key has one column.
+func (t *table) clash(a, b model.Row) bool {
+	return slices.ContainsFunc(t.definition.Keys, func(key model.Key) bool {
+		i := t.definition.Index(key.Parts[0].Column)
+		return a[i] == b[i]
+	})
+}
+
+// write makes a change, or fails and changes nothing. Unless it is an upsert, it must find exactly its row, and its keys free.
+func (t *table) write(before, after model.Row, upsert bool) error {
+	if width := len(t.definition.Columns); before != nil && len(before) != width || after != nil && len(after) != width {
+		return fmt.Errorf("%s has other columns than the change from %s to %s", t.definition.Name, show(before), show(after))
+	}
+	rows := slices.Clone(t.rows)
+	if upsert {
+		rows = slices.DeleteFunc(rows, func(row model.Row) bool {
+			return before != nil && row[0] == before[0] || after != nil && t.clash(row, after)
+		})
+	} else if i := slices.IndexFunc(rows, func(row model.Row) bool { return slices.Equal(row, before) }); i >= 0 {
+		rows = slices.Delete(rows, i, i+1)
+	} else if before != nil {
+		return fmt.Errorf("%s lacks the row %s", t.definition.Name, show(before))
+	}
+	if after != nil {
+		if slices.ContainsFunc(rows, func(row model.Row) bool { return t.clash(row, after) }) {
+			return fmt.Errorf("%s already has a key of the row %s", t.definition.Name, show(after))
+		}
+		rows = append(rows, after)
+	}
+	t.rows = rows
+	return nil
+}
+
+// logged is a transaction in the source's log: a statement, or row changes.
+type logged struct {
+	id      gtid.GTID
+	sql     string
+	changes []model.Change
+	// inParts makes streams give each change as an item of its own.
+	inParts bool
+}
+
+// source is a server with its log, and the application that writes to it. The world's mutex guards it.
+type source struct {
+	t       require.TestingT
+	random  *rand.Rand
+	keyless bool // whether it may have tables without a key
+
+	catalog          *catalog.Catalog
+	tables           database
+	names            int
+	log              []logged
+	executed, purged gtid.Set
+	// grown is closed and replaced at each commit.
+	grown chan struct{}
+}
+
+func newSource(t require.TestingT, random *rand.Rand, keyless bool) *source {
+	s := &source{t: t, random: random, keyless: keyless, catalog: catalog.New(nil), tables: database{}, grown: make(chan struct{})}
+	s.run("CREATE DATABASE s CHARACTER SET utf8mb4 COLLATE utf8mb4_bin")
+	for range 1 + random.IntN(3) {
+		s.createTable()
+	}
+	for range 12 {
+		s.changeRows()
+	}
+	return s
+}
+
+func follow(before *catalog.Catalog, sql string) (*catalog.Catalog, *model.DDL, error) {
+	return before.Follow(sql, model.Session{Schema: "s"}, func(string) bool { return true })
+}
+
+func (s *source) commit(transaction logged) {
+	var err error
+	transaction.id, err = gtid.ParseGTID(sourceUUID + ":" + strconv.Itoa(len(s.log)+1))
+	require.NoError(s.t, err)
+	s.log = append(s.log, transaction)
+	s.executed.Add(transaction.id)
+	close(s.grown)
+	s.grown = make(chan struct{})
+}
+
+func (s *source) run(sql string) {
+	after, ddl, err := follow(s.catalog, sql)
+	require.NoError(s.t, err)
+	s.catalog = after
+	s.tables.alter(ddl)
+	s.commit(logged{sql: sql})
+}
+
+// newName returns one that no table or column has had.
+func (s *source) newName() string {
+	s.names++
+	return "n" + strconv.Itoa(s.names)
+}
+
+func (s *source) anyTable() *table {
+	names := slices.Sorted(maps.Keys(s.tables))
+	return s.tables[names[s.random.IntN(len(names))]]
+}
+
+func (s *source) createTable() {
+	keys := []string{", PRIMARY KEY (id)", ", PRIMARY KEY (id), UNIQUE KEY (u)"}
+	if s.keyless {
+		keys = append(keys, "")
+	}
+	s.run("CREATE TABLE " + s.newName() + " (id INT NOT NULL, u INT NOT NULL, v INT NOT NULL" + keys[s.random.IntN(len(keys))] + ")")
+}
+
+func (s *source) changeSchema() {
+	definition := s.anyTable().definition
+	name, columns := definition.Name.Table, definition.Columns
+	switch kind := s.random.IntN(7); {
+	case kind == 0:
+		s.createTable()
+	case kind == 1 && len(s.tables) > 1:
+		s.run("DROP TABLE " + name)
+	case kind == 2:
+		s.run("TRUNCATE TABLE " + name)
+	case kind == 3:
+		s.run("RENAME TABLE " + name + " TO " + s.newName())
+	case kind == 4 && len(columns) > 2:
+		s.run("ALTER TABLE " + name + " DROP COLUMN " + columns[2].Name)
+	default:
+		s.run("ALTER TABLE " + name + " ADD COLUMN " + s.newName() + " INT NOT NULL DEFAULT 0")
+	}
+}
+
+// changeRows commits a few inserts, deletes, and updates of any column, keys too. Those that a key refuses are left out.
+func (s *source) changeRows() {
+	value := func() model.Value { return model.Of(strconv.Itoa(s.random.IntN(ids))) }
+	transaction := logged{inParts: s.random.IntN(6) == 0}
+	for range 1 + s.random.IntN(3) {
+		t := s.anyTable()
+		change := model.Change{Table: t.definition, Index: len(transaction.changes)}
+		if kind := s.random.IntN(7); kind < 3 || len(t.rows) == 0 {
+			for range t.definition.Columns {
+				change.After = append(change.After, value())
+			}
+		} else if change.Before = t.rows[s.random.IntN(len(t.rows))]; kind < 6 {
+			change.After = slices.Clone(change.Before)
+			change.After[s.random.IntN(len(change.After))] = value()
+		}
+		if t.write(change.Before, change.After, false) == nil {
+			transaction.changes = append(transaction.changes, change)
+		}
+	}
+	s.commit(transaction)
+}
+
+// await waits until the log has that many transactions.
+func (w *world) await(ctx context.Context, count int) error {
+	for {
+		w.mutex.Lock()
+		has, grown := len(w.source.log), w.source.grown
+		w.mutex.Unlock()
+		if has >= count {
+			return nil
+		}
+		select {
+		case <-grown:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
