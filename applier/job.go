@@ -1,159 +1,121 @@
-// Package applier runs jobs: it copies tables from a source, then follows the
-// source's log in a cluster, and writes both through rules to one or more targets.
+// Package applier runs jobs: it copies tables from a source, then follows the source's log in a cluster, and writes
+// both through rules to one or more targets. It is the way in to package engine, and decides when to try again.
 package applier
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"time"
 
-	"github.com/sirupsen/logrus"
+	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/connector"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/progress"
+	"binraft/applier/engine/twoway"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
-	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/client"
 )
 
 const (
 	firstPause, longestPause = 100 * time.Millisecond, 3 * time.Second
-	// startPatience is how long a job tries ends that it has never reached. A wrong address is likelier than an outage.
+	// startPatience is how long a job tries servers that it has never reached. A wrong address is likelier than an outage.
 	startPatience = 5 * time.Second
 )
 
-// Options are what a caller adds to a job file.
-type Options struct {
-	Log    logrus.FieldLogger
-	Stdout io.Writer
-	// Until, if set, ends the job once it has applied these transactions.
-	Until *gtid.Set
-	// Report is called about five times a second.
-	Report func(Status)
-	// BufferBytes, if set, is how much of the log is decoded ahead, and how much makes a batch.
-	BufferBytes int
-	// Connectors, if any, take the place of the built-in ones of their schemes.
-	Connectors connector.Table
-	// Store and Writer, if set, take the place of those that the job file names.
-	Store  endpoint.Store
-	Writer func(context.Context, endpoint.WriterSettings) (endpoint.WriterParts, error)
-}
+type (
+	// Options are what a caller adds to a job file.
+	Options = engine.Options
+	// Status is how far a job has come, and TableProgress the copy of one table.
+	Status        = progress.Status
+	TableProgress = progress.TableProgress
+)
 
-// Run runs a job to its end, and resumes from the checkpoint after every error that may pass.
+// Checking is the phase of a job until it has a checkpoint's.
+const Checking = progress.Checking
+
+// Run runs a job to its end, and resumes from the checkpoint after every retryable error.
 func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error) {
-	progress := newProgress()
-	defer progress.reportTo(options.Report)()
-	if err := checkStoredScope(ctx, job, options.Connectors); err != nil {
-		return progress.status(), err
+	tracker := progress.New()
+	defer tracker.ReportTo(options.Report)()
+	if err := engine.CheckScope(ctx, job, options.Connectors); err != nil {
+		return tracker.Status(), err
 	}
 	began, pauses := time.Now(), clock.Backoff(firstPause, longestPause)
 	var epoch int64
 	var known bool
-	var setback error
+	var previous error
 	var restarts restartTries
 	for {
-		attempt := time.Now()
-		r := newRunner(ctx, job, options, progress)
-		r.epoch, r.hadCheckpoint, r.setback = epoch, known, setback
-		err := r.run(ctx)
-		r.close()
-		epoch, known = r.epoch, known || r.state != nil
-		if errors.Is(err, endpoint.ErrTakenOver) && wasCutOver(ctx, job, options) {
-			progress.update(func(s *Status) { s.Phase, s.LastError = checkpoint.CutOver, "" })
+		started := time.Now()
+		attempt := engine.NewAttempt(ctx, job, options, tracker)
+		attempt.Epoch, attempt.HadCheckpoint, attempt.PreviousErr = epoch, known, previous
+		err := attempt.Run(ctx)
+		attempt.Close()
+		epoch, known = attempt.Epoch, attempt.HasCheckpoint()
+		if errors.Is(err, endpoint.ErrTakenOver) && engine.WasCutOver(ctx, job, options) {
+			tracker.Update(func(s *Status) { s.Phase, s.LastError = checkpoint.CutOver, "" })
 			err = nil
 		}
 		if err != nil && ctx.Err() != nil {
-			return progress.status(), ctx.Err()
+			return tracker.Status(), ctx.Err()
 		}
 		if known {
-			err = restarts.judge(err)
+			err = restarts.classify(err)
 		}
 		if !endpoint.IsRetryable(err) || !known && time.Since(began) > startPatience {
-			return progress.status(), err
+			return tracker.Status(), err
 		}
-		if time.Since(attempt) > 2*longestPause || errors.Is(err, errFitted) {
+		if time.Since(started) > 2*longestPause || errors.Is(err, twoway.ErrFitted) {
 			pauses.Reset()
 		}
 		pause := pauses.NextBackOff()
-		progress.update(func(s *Status) { s.LastError = err.Error() })
-		if setback = nil; pause == firstPause && epoch != 0 {
-			setback = err
+		tracker.Update(func(s *Status) { s.LastError = err.Error() })
+		if previous = nil; pause == firstPause && epoch != 0 {
+			previous = err
 		} else {
 			options.Log.Warnf("%v; trying again in %s", err, pause)
 		}
 		if err := clock.Sleep(ctx, pause); err != nil {
-			return progress.status(), err
+			return tracker.Status(), err
 		}
 	}
-}
-
-// wasCutOver waits a moment for the word of a cutover, which claims the job before it can write.
-func wasCutOver(ctx context.Context, job *jobfile.Job, options Options) bool {
-	const looks, pause = 10, 200 * time.Millisecond
-	r := newRunner(ctx, job, options, newProgress())
-	defer r.close()
-	if r.openStore() != nil {
-		return false
-	}
-	for range looks {
-		state, err := checkpoint.LoadProgress(ctx, r.store)
-		if err != nil || state == nil {
-			return false
-		} else if state.Phase == checkpoint.CutOver {
-			return true
-		} else if clock.Sleep(ctx, pause) != nil {
-			return false
-		}
-	}
-	return false
 }
 
 // Reset forgets a job's checkpoint, and ends its runner. The rows on its targets stay.
 func Reset(ctx context.Context, job *jobfile.Job, options Options) error {
-	r := newRunner(ctx, job, options, newProgress())
-	defer r.close()
-	if err := r.openStore(); err != nil {
-		return err
-	}
-	former, err := r.admitReset(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.store.Reset(ctx); err != nil {
-		return err
-	}
-	if err := r.openOutlets(hasTables); err != nil {
-		return err
-	}
-	if err := r.forget(ctx); err != nil {
-		return err
-	}
-	r.release(ctx, former)
-	return nil
+	return engine.Reset(ctx, job, options)
 }
 
 // Retire ends a job for good, after a cutover. Its runner exits with success.
 func Retire(ctx context.Context, job *jobfile.Job, options Options) error {
-	r := newRunner(ctx, job, options, newProgress())
-	defer r.close()
-	if err := r.claim(ctx); err != nil {
+	return engine.Retire(ctx, job, options)
+}
+
+// CheckScope fails if the job's store has a checkpoint of its name that its file does not fit.
+func CheckScope(ctx context.Context, job *jobfile.Job) error { return engine.CheckScope(ctx, job, nil) }
+
+// restartPatience is how long a job that has run tries a server whose refusal may be part of a restart.
+const restartPatience = 20 * time.Second
+
+// restartTries makes two refusals retryable for a while. MySQL refuses good logins in
+// the last moments of a shutdown, and many a server comes up read-only until it is opened.
+type restartTries struct{ first, last time.Time }
+
+// classify takes the outcome of an attempt at a job that has a checkpoint.
+func (l *restartTries) classify(err error) error {
+	if !client.RefusedLogin(err) && client.ErrorCode(err) != mysql.ER_OPTION_PREVENTS_STATEMENT {
+		l.first = time.Time{}
 		return err
-	} else if r.state == nil {
-		return fmt.Errorf("job %s has no checkpoint", job.Name)
 	}
-	r.state.Phase = checkpoint.CutOver
-	if err := r.save(ctx); err != nil {
-		return err
+	// A refusal long after the last is that of another restart.
+	if l.first.IsZero() || time.Since(l.last) > restartPatience {
+		l.first = time.Now()
 	}
-	if err := r.openOutlets(hasTables); err != nil {
-		return err
+	if l.last = time.Now(); l.last.Sub(l.first) < restartPatience {
+		return endpoint.Retryable(err)
 	}
-	if err := r.fence(ctx); err != nil {
-		return err
-	}
-	r.release(ctx, r.state)
-	return nil
+	return err
 }

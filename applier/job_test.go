@@ -39,7 +39,7 @@ func TestJobs(t *testing.T) {
 	b.log.SetOutput(t.Output())
 	b.cluster.Follow(t, b.server.Addr)
 	t.Run("a copy and its hold", b.testHolds)
-	t.Run("a replayed insert meets another feeder's row", b.testReplayedCollision)
+	t.Run("a replayed insert meets another source table's row", b.testReplayedCollision)
 	t.Run("a checkpoint vanishes", b.testVanishedCheckpoint)
 	t.Run("a session of the runner is ended", b.testEndedSession)
 	t.Run("a schema that is misspelt", b.testMisspeltSchema)

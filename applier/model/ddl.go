@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -57,6 +58,9 @@ type DDL struct {
 	// Again tells that an earlier attempt of the job may have run it already, on a target that does not record what it has applied.
 	Again bool
 }
+
+// Brief is the start of the statement on one line, for messages.
+func (d *DDL) Brief() string { return fmt.Sprintf("%.200s", strings.Join(strings.Fields(d.SQL), " ")) }
 
 // Fill is a column that an ALTER TABLE gives values which the log does not have. A table without rows has none to get wrong.
 type Fill struct {

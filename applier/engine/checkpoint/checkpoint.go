@@ -1,10 +1,11 @@
-// Package checkpoint is all that a job needs to resume, and its stored form.
+// Package checkpoint is all that a job needs to resume, its stored form, and the Keeper that saves it.
 package checkpoint
 
 import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
@@ -58,7 +59,7 @@ type State struct {
 type Scope struct {
 	Tables  []string `json:"tables"`
 	Exclude []string `json:"exclude,omitempty"`
-	// Ends has the scheme and database of each source and shard. Hosts may change.
+	// Ends has the role, scheme and database of each source and shard. Hosts may change.
 	Ends []string `json:"ends"`
 	// Rules is a digest.
 	Rules string `json:"rules"`
@@ -91,10 +92,10 @@ type Source struct {
 	Server endpoint.ServerInfo `json:"server"`
 	// Lineage is as of Position.
 	Lineage Lineage `json:"lineage,omitzero"`
-	// EchoThread is a session whose next DDL comes from the other direction of a two-way sync.
-	EchoThread uint32     `json:"echo_thread,omitempty"`
-	Crossings  []Crossing `json:"crossings,omitempty"`
-	Forwards   []Forward  `json:"forwards,omitempty"`
+	// ReturnedDDLThread is a session whose next DDL comes from the other direction of a two-way sync.
+	ReturnedDDLThread uint32     `json:"echo_thread,omitempty"`
+	Crossings         []Crossing `json:"crossings,omitempty"`
+	Forwards          []Forward  `json:"forwards,omitempty"`
 }
 
 // Start returns where the source's log is to be read from.
@@ -142,6 +143,20 @@ type Lead struct {
 	Before  *model.Table `json:"before"`
 	After   *model.Table `json:"after"`
 	Waiting []model.Name `json:"waiting"`
+}
+
+// Positions returns a copy of each source's position.
+func (s *State) Positions() []gtid.Set {
+	positions := make([]gtid.Set, len(s.Sources))
+	for i := range positions {
+		positions[i] = s.Sources[i].Position.Clone()
+	}
+	return positions
+}
+
+// CaughtUp tells whether the logs, read as far as seen, have given all that the copy can have seen.
+func (s *State) CaughtUp(seen []gtid.Set) bool {
+	return slices.EqualFunc(seen, s.Sources, func(have gtid.Set, at Source) bool { return have.ContainsSet(at.CopiedAt) })
 }
 
 // Documents returns the stored form, with the definitions if they have changed.

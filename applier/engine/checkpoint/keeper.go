@@ -1,0 +1,113 @@
+package checkpoint
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"binraft/applier/endpoint"
+	"binraft/internal/clock"
+	"binraft/internal/mysql/gtid"
+)
+
+// QuietInterval is how often an idle runner checks its claim, and saves a position that has only passed other tables.
+const QuietInterval = time.Second
+
+// Keeper has a runner's checkpoint in memory, and saves it. One save serves all who asked before it began.
+// It is also the runner's endpoint.Claim.
+type Keeper struct {
+	// State is nil until the job has one. The Mutex guards it while the workers of a copy run; otherwise one goroutine has it.
+	*State
+	sync.Mutex
+	Store endpoint.StoreParts
+	// Publish is shown each state that is about to be saved.
+	Publish func(*State)
+	// NewDefinitions tells that a catalog has changed since the last save.
+	NewDefinitions bool
+	// Suspended makes Save do nothing, while a catalog is ahead of its position inside a CREATE TABLE ... SELECT.
+	Suspended bool
+	// Saved has the positions that are in the store, from which the sources must keep their logs.
+	Saved atomic.Pointer[[]gtid.Set]
+
+	// asked counts the calls of Save, and covered those that a finished save has served. saving guards all below it.
+	asked   atomic.Int64
+	saving  sync.Mutex
+	covered int64
+	last    time.Time
+	// bytes is the size of the last save that had no definitions.
+	bytes int
+}
+
+// Age is the time since the last save.
+func (k *Keeper) Age() time.Duration {
+	k.saving.Lock()
+	defer k.saving.Unlock()
+	return time.Since(k.last)
+}
+
+// Due tells whether a save that is made every interval during a copy should be made now. The checkpoint
+// then lists every table, so with thousands of them it is saved less often, and a crash repeats more.
+func (k *Keeper) Due(interval time.Duration) bool {
+	const bytesPerSecond = 128 << 10
+	k.saving.Lock()
+	defer k.saving.Unlock()
+	return time.Since(k.last) >= max(interval, time.Duration(k.bytes)*time.Second/bytesPerSecond)
+}
+
+// Save stores the checkpoint as it is now.
+func (k *Keeper) Save(ctx context.Context) error {
+	ticket := k.asked.Add(1)
+	k.saving.Lock()
+	defer k.saving.Unlock()
+	if k.covered >= ticket || k.Suspended {
+		return nil
+	}
+	k.Lock()
+	covers, positions := k.asked.Load(), k.Positions()
+	documents, err := k.Documents(k.NewDefinitions)
+	k.Publish(k.State)
+	k.Unlock()
+	if err == nil {
+		err = k.Store.Save(ctx, documents)
+	}
+	if err != nil {
+		return fmt.Errorf("saving the checkpoint: %w", err)
+	}
+	if !k.NewDefinitions {
+		k.bytes = 0
+		for _, document := range documents {
+			k.bytes += len(document)
+		}
+	}
+	k.covered, k.last, k.NewDefinitions = covers, time.Now(), false
+	k.Saved.Store(&positions)
+	return nil
+}
+
+// Check implements endpoint.Claim.
+func (k *Keeper) Check(ctx context.Context) error {
+	k.saving.Lock()
+	defer k.saving.Unlock()
+	return k.Store.Save(ctx, nil)
+}
+
+// AwaitSole implements endpoint.Claim.
+func (k *Keeper) AwaitSole(ctx context.Context) error {
+	// A runner that is not paused looks at its claim every QuietInterval.
+	const patience, pause = 3 * QuietInterval, 50 * time.Millisecond
+	for began := time.Now(); k.Store.Alone != nil; {
+		if alone, err := k.Store.Alone(ctx); alone || err != nil {
+			return err
+		} else if time.Since(began) > patience {
+			return endpoint.Retryable(errors.New("an earlier runner of this job has not ended, and this target cannot shut it out: " +
+				"if it is paused, it could send old rows after newer ones, so end or wake that process"))
+		}
+		if err := clock.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+	return nil
+}

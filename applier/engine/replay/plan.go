@@ -1,0 +1,302 @@
+package replay
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/pipeline"
+	"binraft/applier/engine/shardmerge"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/applier/rules"
+)
+
+// ddlPlan is what a statement means for the targets.
+type ddlPlan struct {
+	item *endpoint.Item
+	// steps are the tables that change on the targets.
+	steps []pipeline.Step
+	// arrivals are the tables that it creates, also those that merge into one which the targets have.
+	arrivals []pipeline.Step
+	// orphaned is a table that it creates under one of the names in checkpoint.Lineage.Orphans.
+	orphaned *pipeline.Mapping
+	merge    *shardmerge.Statement
+	// lineage is the source's after the statement.
+	lineage checkpoint.Lineage
+}
+
+// ddlPlanner decides on statements. It writes nothing.
+type ddlPlanner struct{ Config }
+
+// plan works out what the targets must do for a statement, or why they cannot follow it.
+func (p *ddlPlanner) plan(item *endpoint.Item, lineage checkpoint.Lineage) (*ddlPlan, error) {
+	plan := &ddlPlan{item: item, lineage: lineage, merge: shardmerge.NewStatement(p.Router, item)}
+	if p.Skip.Contains(item.GTID) {
+		p.Log.Warnf("skipped %q of transaction %s, as the job file says", item.DDL.Brief(), item.GTID)
+		for _, change := range item.DDL.Tables {
+			if change.Before != nil && change.After == nil {
+				plan.merge.StopWaiting(change.Before.Name)
+			}
+		}
+		return plan, nil
+	}
+	for _, change := range item.DDL.Tables {
+		var step pipeline.Step
+		var err error
+		if step.Before, err = p.selectedMapping(item.Source, change.Before); err == nil {
+			step.After, err = p.selectedMapping(item.Source, change.After)
+		}
+		if err != nil {
+			return nil, err
+		}
+		wanted, err := p.planStep(plan, change, step)
+		if err != nil {
+			return nil, err
+		} else if wanted {
+			plan.steps = append(plan.steps, step)
+		}
+	}
+	if item.DDL.MovesRows && len(plan.steps) == 2 && !sameRule(plan.steps[0].Before, plan.steps[1].Before) {
+		return nil, fmt.Errorf("%s exchanges rows with %s, which has another rule", plan.steps[0].Before.From.Name, plan.steps[1].Before.From.Name)
+	}
+	return plan, nil
+}
+
+func (p *ddlPlanner) selectedMapping(source int, table *model.Table) (*pipeline.Mapping, error) {
+	if table == nil || !p.Router.Sources[source].Rules.Selects(table.Name) {
+		return nil, nil
+	}
+	return p.Router.Mapping(source, table)
+}
+
+// planStep tells whether the targets are to get what a statement does to one table.
+func (p *ddlPlanner) planStep(plan *ddlPlan, change model.TableChange, step pipeline.Step) (wanted bool, err error) {
+	ddl, before, after := plan.item.DDL, step.Before, step.After
+	switch {
+	case before == nil && after == nil:
+		if ddl.MovesRows && slices.ContainsFunc(ddl.Tables, func(c model.TableChange) bool { return p.Router.Sources[plan.item.Source].Rules.Selects(c.Before.Name) }) {
+			return false, fmt.Errorf("rows are exchanged with %s, which is not in the job", change.Before.Name)
+		}
+		return false, nil
+	case change.Before == nil:
+		plan.arrivals = append(plan.arrivals, step)
+		if i := slices.Index(plan.lineage.Orphans, after.Shape.Name); i >= 0 {
+			plan.orphaned, plan.lineage.Orphans = after, slices.Delete(slices.Clone(plan.lineage.Orphans), i, i+1)
+		}
+		return len(plan.merge.Siblings(after)) == 0, p.Router.CheckTable(after)
+	case before == nil:
+		return false, fmt.Errorf("%s, whose rows the job does not have, becomes %s", change.Before.Name, change.After.Name)
+	case after == nil:
+		if err := p.checkEnd(plan, change, before); err != nil {
+			return false, err
+		}
+		plan.merge.Remove(before)
+		plan.merge.StopWaiting(before.From.Name)
+		if name := before.Shape.Name; change.After != nil && !p.Router.IsMerged(name) && !slices.Contains(plan.lineage.Orphans, name) {
+			plan.lineage.Orphans = append(slices.Clone(plan.lineage.Orphans), name)
+		}
+		if change.After != nil || len(plan.merge.Siblings(before)) > 0 {
+			if change.After != nil || plan.merge.Survivor(before) != nil {
+				p.Router.LeaveOut(fmt.Sprintf("the end of %s in transaction %s: its rows stay in %s", before.From.Name, plan.item.GTID, before.Shape.Name))
+			}
+			return false, nil
+		}
+		return true, nil
+	}
+	siblings := plan.merge.Siblings(before)
+	moved := p.Router.MergeName(before.Shape.Name) != p.Router.MergeName(after.Shape.Name)
+	if before.From.Name != after.From.Name {
+		plan.merge.Remove(before)
+		if moved && len(siblings)+len(plan.merge.Siblings(after)) > 0 {
+			return false, fmt.Errorf("%s is renamed, and shares a target table with others", before.From.Name)
+		} else if !sameRule(before, after) {
+			return false, fmt.Errorf("%s becomes %s, which has another rule", before.From.Name, after.From.Name)
+		}
+	}
+	switch ddl.Kind {
+	case model.RenameTable:
+		return moved, nil
+	case model.TruncateTable:
+		if len(siblings) > 0 {
+			return false, fmt.Errorf("%s is truncated, and %s also has the rows of %s", before.From.Name, before.Shape.Name, siblings[0])
+		}
+		return true, nil
+	}
+	// A rebuild of one shard is its own affair.
+	if before.Route != nil && after.Route != nil && !ddl.MovesRows && p.Router.IsMerged(before.Shape.Name) &&
+		catalog.CreateSQL(before.From, nil) == catalog.CreateSQL(after.From, nil) {
+		return false, nil
+	}
+	if changesOnlyWithheld(ddl, before, after) {
+		return false, nil
+	}
+	if before.Route != nil && before.Route.Reshaped {
+		catalog.Reanchor(ddl, func(column string) (string, bool) { return before.Route.Anchor(column, ddl.Columns) })
+	}
+	if err := p.checkAlter(ddl, before, after); err != nil {
+		return false, err
+	}
+	return plan.merge.Lead(step, siblings)
+}
+
+// checkEnd refuses the end of one of several tables that merge, as nothing on a target tells its rows from the others'.
+func (p *ddlPlanner) checkEnd(plan *ddlPlan, change model.TableChange, of *pipeline.Mapping) error {
+	other, c := plan.merge.Survivor(of), p.Copies.Of(of.SourceTable())
+	if other == nil || c != nil && !c.Begun && !c.Stale || p.Job.Accepts(jobfile.AcceptKeptRows) {
+		return nil
+	}
+	end := "dropped"
+	if change.After != nil {
+		end = "renamed out of the job"
+	}
+	return fmt.Errorf("%s is %s, and its rows would stay in %s among those of %s, which only `accept: [%s]` allows", of.From.Name, end, of.Shape.Name, other, jobfile.AcceptKeptRows)
+}
+
+// sameRule is true if either definition is unknown, as nothing then tells.
+func sameRule(first, second *pipeline.Mapping) bool {
+	return first.Route == nil || second.Route == nil || first.Route.SameRule(second.Route)
+}
+
+// changesOnlyWithheld tells an ALTER that touches nothing but what the rule leaves out, so that no target need hear of it.
+func changesOnlyWithheld(ddl *model.DDL, before, after *pipeline.Mapping) bool {
+	if before.Route == nil || after.Route == nil || ddl.MovesRows || before.From.Name != after.From.Name || changedInput(before.Route, after.From) != "" {
+		return false
+	}
+	sources := func(route *rules.Route) (ids []int) {
+		for _, origin := range route.Origin {
+			if origin >= 0 {
+				ids = append(ids, route.From.Columns[origin].ID)
+			}
+		}
+		return ids
+	}
+	return catalog.CreateSQL(before.From, nil) != catalog.CreateSQL(after.From, nil) && slices.Equal(sources(before.Route), sources(after.Route)) &&
+		catalog.CreateSQL(before.Route.To, nil) == catalog.CreateSQL(after.Route.To, nil)
+}
+
+// changedInput names a column that a rule's expressions read, and whose values an ALTER may have changed or replaced.
+func changedInput(route *rules.Route, after *model.Table) string {
+	for _, i := range route.Inputs() {
+		if old := &route.From.Columns[i]; !keepsValues(old, after.ColumnByID(old.ID)) {
+			return old.Name
+		}
+	}
+	return ""
+}
+
+// keepsValues tells a change of a column's definition after which a rule's expression reads every value as before.
+func keepsValues(old, now *model.Column) bool {
+	switch class := old.Class(); {
+	case now == nil || now.Class() != class || now.Name != old.Name || now.Charset != old.Charset || now.Scale != old.Scale:
+		return false
+	case now.Generated != "":
+		return old.Generated != "" && old.Computation().SQL == now.Computation().SQL
+	case class.HasLabels():
+		return len(now.Labels) >= len(old.Labels) && slices.Equal(old.Labels, now.Labels[:len(old.Labels)])
+	case now.Type == "binary" || now.Type == "char":
+		return old.Type == now.Type && (now.Type == "char" || old.Length == now.Length) // padding comes or goes
+	}
+	return true
+}
+
+// leftOutParts describes the keys, checks and partitions that a route's target lacks.
+func leftOutParts(route *rules.Route) (parts []string) {
+	from, to := route.From, route.To
+	for _, key := range from.Keys {
+		if !slices.ContainsFunc(to.Keys, func(k model.Key) bool { return k.Name == key.Name }) {
+			parts = append(parts, fmt.Sprint(key))
+		}
+	}
+	for _, key := range from.ForeignKeys {
+		if !slices.ContainsFunc(to.ForeignKeys, func(k model.ForeignKey) bool { return k.Name == key.Name }) {
+			parts = append(parts, fmt.Sprint(key.Columns, key.ParentColumns))
+		}
+	}
+	for _, check := range from.Checks {
+		if !slices.ContainsFunc(to.Checks, func(c model.Check) bool { return c.Name == check.Name }) {
+			parts = append(parts, check.Expression.SQL)
+		}
+	}
+	if to.Partitions.SQL == "" && from.Partitions.SQL != "" {
+		parts = append(parts, from.Partitions.SQL)
+	}
+	return parts
+}
+
+// checkAlter refuses an ALTER that would give other rows on a target than on the source.
+func (p *ddlPlanner) checkAlter(ddl *model.DDL, before, after *pipeline.Mapping) error {
+	name := before.From.Name
+	if before.Route == nil || after.Route == nil {
+		if len(p.Job.Rules) > 0 || slices.ContainsFunc(p.Router.Shards, func(to *pipeline.Shard) bool { return to.URL.Can.TranslatesDDL() }) {
+			return fmt.Errorf("the definition of %s is unknown: %s", name, after.From.Unknown)
+		}
+		return nil
+	}
+	route := before.Route
+	whole := !route.Filtered && !route.Sharded && !p.Router.IsMerged(before.Shape.Name)
+	for _, column := range ddl.Columns {
+		i := route.To.Index(column)
+		computed := i >= 0 && (route.Origin[i] < 0 || !strings.EqualFold(before.From.Columns[route.Origin[i]].Name, column))
+		if route.Reshaped && (computed || i < 0 && before.From.Index(column) >= 0) {
+			return fmt.Errorf("the ALTER of %s names column %s, which a rule maps or drops", name, column)
+		}
+	}
+	switch input := changedInput(route, after.From); {
+	case input != "":
+		return fmt.Errorf("the ALTER of %s may change the values of column %s, by which its rule has filtered, placed or computed rows", name, input)
+	case !slices.Equal(leftOutParts(route), leftOutParts(after.Route)):
+		return fmt.Errorf("the ALTER of %s also changes a key, a check or partitions on a column that a rule drops", name)
+	case ddl.Tablespace:
+		return fmt.Errorf("the rows of %s are replaced from a file, which the log does not have", name)
+	case ddl.MovesRows && (route.Reshaped || p.Router.IsMerged(before.Shape.Name)):
+		return fmt.Errorf("a partition of %s loses its rows, and the target's partitions have other rows", name)
+	case numbersRows(before.From, after.From) && !whole:
+		return fmt.Errorf("%s gets an AUTO_INCREMENT column, and the target would number its rows otherwise", name)
+	}
+	// A copy that is not done starts over, and so brings the values.
+	if c := p.Copies.Of(pipeline.SourceTable{Source: before.Source, Name: name}); c == nil || c.Done() {
+		ddl.Fills = model.FillsOf(before.From, after.From, &ddl.Session, p.Router.IsMerged(before.Shape.Name))
+	}
+	sameRows := whole && p.Job.TwoWay.IsZero() && !p.Job.Accepts(jobfile.AcceptExistingRows) &&
+		slices.EqualFunc(route.To.Identity(), before.From.Identity(), func(to, from int) bool { return route.Origin[to] == from })
+	for i := range ddl.Fills {
+		ddl.Fills[i].ByOrder = ddl.Fills[i].ByOrder && sameRows
+	}
+	if slices.ContainsFunc(p.Router.Shards, func(to *pipeline.Shard) bool { return !to.URL.Can.Tables }) {
+		if err := checkFillsOfMessages(before.From, after.From, ddl.Fills); err != nil {
+			return err
+		}
+	}
+	// A writer that translates DDL judges values itself, but does not know of a merge.
+	if len(ddl.Fills) > 0 && p.Router.IsMerged(before.Shape.Name) && slices.ContainsFunc(p.Router.Shards, func(to *pipeline.Shard) bool { return to.URL.Can.TranslatesDDL() }) {
+		if fill := ddl.Fills[0]; fill.Rows == "" {
+			return fmt.Errorf("the values of column %s of %s %s", fill.Column, name, fill.Cause)
+		}
+	}
+	return p.Router.CheckTable(after)
+}
+
+// numbersRows tells an ALTER that adds an AUTO_INCREMENT column, whose values depend on all other rows.
+func numbersRows(before, after *model.Table) bool {
+	return slices.ContainsFunc(after.Columns, func(c model.Column) bool {
+		return c.AutoIncrement && !slices.ContainsFunc(before.Columns, func(old model.Column) bool { return old.ID == c.ID })
+	})
+}
+
+// checkFillsOfMessages refuses numbers that no message would ever bring, and by which later messages may name their rows.
+// Other values a consumer can work out from the statement, or learns with a row's next change.
+func checkFillsOfMessages(before, after *model.Table, fills []model.Fill) error {
+	for _, fill := range fills {
+		column := &after.Columns[after.Index(fill.Column)]
+		// A key has no NULL and at most one zero, and dumps make a key AUTO_INCREMENT after they have loaded its rows.
+		wasKey := slices.ContainsFunc(before.Identity(), func(i int) bool { return before.Columns[i].ID == column.ID })
+		if column.AutoIncrement && !wasKey {
+			return fmt.Errorf("column %s of %s becomes AUTO_INCREMENT, and no message would have the numbers that its rows get", fill.Column, before.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/pipeline"
+	"binraft/applier/engine/progress"
+	"binraft/applier/engine/reject"
+	"binraft/applier/engine/shardmerge"
+	"binraft/applier/jobfile"
+	"binraft/applier/model"
+	"binraft/applier/rules"
+)
+
+// copySaveInterval is how much of a copy is repeated after a crash, where repeating is harmless.
+const copySaveInterval = time.Second
+
+// writeError is a failure on the targets' side, which no DDL on the source explains.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error { return e.error }
+
+func (cp *Copier) copyTask(ctx context.Context, table *tableCopy, task *checkpoint.Task) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return table.reader.Read(ctx, table.mapping.From, task.Cursor, func(page endpoint.Page) error {
+		if err := table.watcher.checkUnchanged(ctx, table.Table); err != nil {
+			return err
+		}
+		if err := cp.copyPage(ctx, table, task, page); err != nil {
+			return writeError{err}
+		}
+		return nil
+	})
+}
+
+func (cp *Copier) copyPage(ctx context.Context, table *tableCopy, task *checkpoint.Task, page endpoint.Page) error {
+	doubt, replayed := task.Doubt, cp.Checkpoint.Scope.Log && !table.Pinned
+	setDoubt := func(rows int) {
+		cp.Checkpoint.Lock()
+		defer cp.Checkpoint.Unlock()
+		task.Doubt = rows
+	}
+	// Without a log, a key that is taken is a bad row, unless this very page may have been written before.
+	if !cp.Checkpoint.Scope.Log && !table.Pinned && doubt < len(page.Rows) {
+		setDoubt(len(page.Rows))
+		if err := cp.Checkpoint.Save(ctx); err != nil {
+			return err
+		}
+	}
+	for i, bad := range page.Bad {
+		if err := cp.Rejects.Add(reject.Input(table.mapping.Route, bad, fmt.Sprintf("bad row %d of page %d of task %d", i+1, task.Page+1, task.ID))); err != nil {
+			setDoubt(doubt)
+			return err
+		}
+	}
+	chunk := endpoint.Chunk{Task: task.ID, Page: task.Page, Source: table.mapping.Source, Time: time.Now()}
+	if replayed || doubt > 0 || cp.Job.Accepts(jobfile.AcceptExistingRows) {
+		chunk.Mode = endpoint.Upsert
+	}
+	if chunk.Mode == endpoint.Upsert && cp.Router.IsMerged(table.mapping.Shape.Name) {
+		chunk.Mode = endpoint.CheckedUpsert
+		chunk.CheckCollisions = func(ctx context.Context, rows []model.Row) error {
+			return shardmerge.CheckRows(ctx, cp.Router, table.mapping, rows)
+		}
+	}
+	written := 0
+	for start := 0; start < len(page.Rows); chunk.Page++ {
+		count, bytes := cp.Throttle.Portion(page.Rows[start:])
+		if err := cp.Throttle.Wait(ctx, count, bytes); err != nil {
+			return err
+		}
+		kept, err := cp.copyRows(ctx, table.mapping, chunk, page, start, start+count)
+		if err != nil {
+			if len(cp.Router.Shards) == 1 && !endpoint.IsRetryable(err) && ctx.Err() == nil {
+				setDoubt(max(doubt, start)) // the target has refused the rest
+			}
+			return err
+		}
+		start, written = start+count, written+kept
+		cp.Progress.Update(func(s *progress.Status) { s.Bytes += int64(bytes) })
+	}
+
+	cp.Checkpoint.Lock()
+	task.Cursor, task.Page, task.Doubt = page.Rest, chunk.Page, max(0, doubt-len(page.Rows))
+	if page.Last {
+		table.Tasks = slices.DeleteFunc(table.Tasks, func(other *checkpoint.Task) bool { return other == task })
+	}
+	read := int64(len(page.Rows) + len(page.Bad))
+	table.Rows, table.Written = table.Rows+read, table.Written+int64(written)
+	cp.Checkpoint.Read, cp.Checkpoint.Written = cp.Checkpoint.Read+read, cp.Checkpoint.Written+int64(written)
+	cp.Checkpoint.Unlock()
+	if !cp.Checkpoint.Due(copySaveInterval) {
+		return nil
+	}
+	return cp.Checkpoint.Save(ctx)
+}
+
+// copyRows sends rows of a page through the rules to their shards, and returns how many arrived.
+func (cp *Copier) copyRows(ctx context.Context, m *pipeline.Mapping, chunk endpoint.Chunk, page endpoint.Page, start, end int) (written int, err error) {
+	rows, places := make([][]model.Row, len(cp.Router.Shards)), make([][]int, len(cp.Router.Shards))
+	var mutex sync.Mutex
+	arrived := make([]bool, end-start)
+	setAside := func(i int, cause error) error {
+		mutex.Lock()
+		arrived[i-start] = false
+		mutex.Unlock()
+		bad := reject.Row(m.From, m.Route.Conceal(page.Rows[i]))
+		if page.Places != nil {
+			bad.Place = page.Places(i)
+		} else if m.From.Identity() == nil {
+			bad.Place = fmt.Sprintf("row %d of page %d", i+1, chunk.Page+1)
+		} else if m.Route.HidesKey() {
+			bad.Place = fmt.Sprintf("row %d of page %d of task %d", i+1, chunk.Page+1, chunk.Task)
+		}
+		return cp.Rejects.Add(bad, cause)
+	}
+	for i := start; i < end; i++ {
+		err := cp.Router.EachTarget(func(first, shards int) error {
+			row, shard, err := m.Route.Row(page.Rows[i], shards)
+			if err != nil || shard == rules.Dropped {
+				return err
+			}
+			from, to := first+shard, first+shard+1
+			if shard == rules.Everywhere {
+				from, to = first, first+max(shards, 1)
+			}
+			for j := from; j < to; j++ {
+				rows[j], places[j], arrived[i-start] = append(rows[j], m.Projection.Apply(row)), append(places[j], i), true
+			}
+			return nil
+		})
+		if err != nil && !endpoint.IsRetryable(err) {
+			err = setAside(i, err)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	err = cp.Router.Shards.Each(func(i int, to *pipeline.Shard) error {
+		if len(rows[i]) == 0 {
+			return nil
+		}
+		own := chunk
+		own.Table, own.Rows = m.Placed[i], rows[i]
+		own.Reject = func(row int, cause error) error { return setAside(places[i][row], cause) }
+		return to.Writer.Copy(ctx, own)
+	})
+	for _, kept := range arrived {
+		if kept {
+			written++
+		}
+	}
+	return written, err
+}
+
+// expect tells a reader of text the types that the targets have for a table's columns. One that is not text comes first.
+func expect(m *pipeline.Mapping, reader endpoint.ReaderParts, found []endpoint.Found) {
+	if reader.Expect == nil {
+		return
+	}
+	columns := make([]*model.Column, len(m.From.Columns))
+	for _, target := range found {
+		for i, origin := range m.Route.Origin {
+			if target.Table == nil || origin < 0 {
+				continue
+			}
+			if at := target.Table.Index(m.Route.To.Columns[i].Name); at >= 0 && (columns[origin] == nil || columns[origin].Class() == model.Text) {
+				columns[origin] = &target.Table.Columns[at]
+			}
+		}
+	}
+	reader.Expect(m.From.Name, columns)
+}
