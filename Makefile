@@ -44,6 +44,9 @@ chaos:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	cd internal/test/chaos && CHAOS_SEED=$(SEED) CHAOS_SEEDS=$(SEEDS) \
 		go test -tags chaos -count=1 -parallel 3 -timeout 0 -v -run '$(if $(SEED),TestSeeds,$(RUN))'
+ifeq ($(SEED)$(findstring Planted,$(or $(RUN),Planted)),Planted)
+	go test -tags chaos -count=1 -v -run Planted ./applier/engine
+endif
 ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
 	go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/...
 endif

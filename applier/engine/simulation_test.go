@@ -36,9 +36,11 @@ const (
 func TestSimulation(t *testing.T) {
 	first, last := 1, 40
 	if only := os.Getenv("SIMULATION_SEED"); only != "" {
-		seed, err := strconv.Atoi(only)
-		require.NoError(t, err)
-		first, last = seed, seed
+		count, err := fmt.Sscanf(only, "%d-%d", &first, &last)
+		require.Positive(t, count, "SIMULATION_SEED is a number, or a range such as 1-100: %v", err)
+		if count == 1 {
+			last = first
+		}
 	} else if testing.Short() {
 		last = 1000
 	}

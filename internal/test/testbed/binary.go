@@ -69,6 +69,14 @@ type Patch struct{ File, Old, New string }
 func BuildProgram(t testing.TB, pkg string, patches ...Patch) (path string) {
 	t.Helper()
 	leaveOutOfShort(t)
+	path = filepath.Join(t.TempDir(), filepath.Base(pkg))
+	build(t, "-overlay", Overlay(t, patches...), "-o", path, pkg)
+	return path
+}
+
+// Overlay returns a file for the go command's -overlay flag, which puts patched copies in the place of the sources.
+func Overlay(t testing.TB, patches ...Patch) string {
+	t.Helper()
 	dir, copies := t.TempDir(), map[string]string{}
 	for i, patch := range patches {
 		original, patched := filepath.Join(moduleRoot(t), patch.File), filepath.Join(dir, fmt.Sprint(i, ".go"))
@@ -82,10 +90,7 @@ func BuildProgram(t testing.TB, pkg string, patches ...Patch) (path string) {
 	require.NoError(t, err)
 	overlayPath := filepath.Join(dir, "overlay.json")
 	require.NoError(t, os.WriteFile(overlayPath, overlay, 0o600))
-
-	path = filepath.Join(dir, filepath.Base(pkg))
-	build(t, "-overlay", overlayPath, "-o", path, pkg)
-	return path
+	return overlayPath
 }
 
 // build runs go build in the module's root. Only the race detector needs cgo.
