@@ -119,14 +119,14 @@ func (p Policy) Occupied(url URL, name model.Name, found Found, copies bool) (pr
 	default:
 		problems = append(problems, fmt.Errorf("%s on %s already has rows: empty it, or say `accept: [%s]` to write over them", name, url, AcceptExistingRows))
 	}
-	if err := p.VetTriggers(url, name, found.Triggers); err != nil {
+	if err := p.CheckTriggers(url, name, found.Triggers); err != nil {
 		problems = append(problems, err)
 	}
 	return problems
 }
 
-// VetTriggers refuses the triggers of a target's table, unless the job file accepts them.
-func (p Policy) VetTriggers(url URL, table model.Name, triggers []string) error {
+// CheckTriggers refuses the triggers of a target's table, unless the job file accepts them.
+func (p Policy) CheckTriggers(url URL, table model.Name, triggers []string) error {
 	if len(triggers) == 0 || p.Accepts(AcceptTriggers) {
 		return nil
 	}

@@ -107,7 +107,7 @@ type Outcome struct {
 	Merged int
 	// Missing changes found no row to update or delete.
 	Missing int
-	// Conflicts were settled in a two-way sync.
+	// Conflicts were resolved in a two-way sync.
 	Conflicts int
 }
 
@@ -130,7 +130,7 @@ type Fencer interface {
 type Peer interface {
 	// Server is the target's UUID.
 	Server() string
-	// Pair makes the writer settle conflicts, and tells it its source's UUID and whether its side has the last word.
+	// Pair makes the writer resolve conflicts, and tells it its source's UUID and whether its side has the last word.
 	Pair(ctx context.Context, sourceUUID string, arbiter bool) error
 	// Began tells whether an origin mark in the source's log is that of something which came from this target.
 	Began(ctx context.Context, origin string) (bool, error)

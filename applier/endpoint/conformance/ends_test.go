@@ -23,11 +23,11 @@ import (
 type capability int
 
 const (
-	changes capability = 1 << iota // Apply and Alter
-	fences                         // the writer has a Fencer
-	ledger                         // Fence tells the transactions that it has, and one in parts shows whole or not at all
-	tables                         // Prepare tells whether a table has rows
-	reads                          // its URL can also be a source
+	changes        capability = 1 << iota // Apply and Alter
+	fences                                // the writer has a Fencer
+	recordsApplied                        // Fence tells the transactions that it has, and one in parts shows whole or not at all
+	tables                                // Prepare tells whether a table has rows
+	reads                                 // its URL can also be a source
 )
 
 // system is a kind of end. Its start runs any server, and returns how to get a place there for a schema.
@@ -45,7 +45,7 @@ type place struct {
 }
 
 func systems() []system {
-	const database = changes | fences | ledger | tables | reads
+	const database = changes | fences | recordsApplied | tables | reads
 	return []system{
 		{"mysql", database, startMySQL},
 		{"postgres", database, startPostgres},

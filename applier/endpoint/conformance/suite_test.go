@@ -30,7 +30,7 @@ func TestConformance(t *testing.T) {
 		{"transaction_in_parts", changes, testParts},
 		{"ddl_twice", changes, testDDLTwice},
 		{"fence", fences, testFence},
-		{"ledger", ledger, testLedger},
+		{"applied transactions", recordsApplied, testRecordsApplied},
 		{"resume", reads, testResume},
 		{"no_rows", reads, testNoRows},
 	}
@@ -148,7 +148,7 @@ func testParts(f *fixture) {
 	}
 	f.apply(parts[0])
 	require.True(f, f.restart().Empty(), "half a transaction does not count")
-	if f.can&ledger != 0 {
+	if f.can&recordsApplied != 0 {
 		f.requireRows()
 	}
 	for _, part := range parts {
@@ -203,7 +203,7 @@ func testFence(f *fixture) {
 	f.requireRows("1 a")
 }
 
-func testLedger(f *fixture) {
+func testRecordsApplied(f *fixture) {
 	f.finish()
 	f.apply(f.transaction(f.change("", "1 a")), f.transaction(f.change("", "2 b")))
 	require.Equal(f, f.done.String(), f.restart().String())

@@ -183,7 +183,7 @@ func (r *replayer) markTaken(transaction *model.Transaction, bookkeeping bool) {
 	} else if !slices.Contains(r.inside, source) {
 		r.inside = append(r.inside, source)
 	}
-	// Saving is bookkeeping on the target. Where the target's log is read in turn, saving for that would never end.
+	// A save is itself a transaction in binraft's schema. If the job reads that log, a save for each such transaction would never end.
 	if !bookkeeping && r.due == 0 {
 		r.due = checkpoint.QuietInterval
 	}

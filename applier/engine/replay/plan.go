@@ -126,7 +126,7 @@ func (p *ddlPlanner) planStep(plan *ddlPlan, change model.TableChange, step pipe
 		}
 		return true, nil
 	}
-	// A rebuild of one shard is its own affair.
+	// An ALTER that only rebuilds one of several merged tables changes nothing on a target.
 	if before.Route != nil && after.Route != nil && !ddl.MovesRows && p.Router.IsMerged(before.Shape.Name) &&
 		catalog.CreateSQL(before.From, nil) == catalog.CreateSQL(after.From, nil) {
 		return false, nil

@@ -42,7 +42,7 @@ func (cp *Copier) CreateTables(ctx context.Context) error {
 	for i := range cp.Router.Sources {
 		for _, table := range cp.Router.Selected(i) {
 			if table.Unknown != "" && !copies {
-				continue // the log will tell
+				continue // its definition may come with its rows in the log
 			}
 			m, err := cp.Router.Mapping(i, table)
 			if err == nil {

@@ -67,7 +67,7 @@ func (w *ddlWatcher) note(item endpoint.Item, err error) bool {
 					continue
 				}
 				w.touched[table.Name] = true
-				// A parent's snapshot must not reach past the birth of a foreign key.
+				// The parent of a new foreign key may have to share its child's snapshot, so its copy stops too.
 				for _, key := range table.ForeignKeys {
 					w.touched[key.Parent] = true
 				}

@@ -112,7 +112,7 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	}
 	names, err := triggers(conn, given.Name)
 	if err == nil {
-		err = w.Policy.VetTriggers(w.URL, given.Name, names)
+		err = w.Policy.CheckTriggers(w.URL, given.Name, names)
 	}
 	if err == nil && w.foreignKeys == nil {
 		w.foreignKeys, err = loadForeignKeys(conn)
