@@ -44,7 +44,7 @@ func (p pausing) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outc
 }
 
 func (p pausing) open(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
-	parts, err := connector.OpenWriter(ctx, settings)
+	parts, err := connector.Table{}.OpenWriter(ctx, settings)
 	p.Writer = parts.Writer
 	parts.Writer = p
 	return parts, err

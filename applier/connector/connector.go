@@ -125,11 +125,6 @@ func OpenReader(ctx context.Context, settings endpoint.ReaderSettings) (endpoint
 	return Table{}.OpenReader(ctx, settings)
 }
 
-// OpenWriter is Table.OpenWriter for All.
-func OpenWriter(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
-	return Table{}.OpenWriter(ctx, settings)
-}
-
 // OpenStore is Table.OpenStore for All.
 func OpenStore(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
 	return Table{}.OpenStore(ctx, url, job)

@@ -84,7 +84,7 @@ func (n *nameCheck) checkNew(ctx context.Context) error {
 func (n *nameCheck) verdict() error {
 	problems := []error{n.census.Err()}
 	for i, src := range n.router.Sources {
-		problems = append(problems, src.Rules.Vet(n.router.Checkpoint.Sources[i].Catalog))
+		problems = append(problems, src.Rules.CheckWithheld(n.router.Checkpoint.Sources[i].Catalog))
 	}
 	return errors.Join(problems...)
 }
@@ -116,7 +116,7 @@ func recallNames(ctx context.Context, r *pipeline.Router, openReaders func() err
 	for i, src := range r.Sources {
 		at := &r.Checkpoint.Sources[i]
 		if !was.Matched && at.Catalog.IgnoresCase() {
-			if err := src.Rules.VetFolding(at.Catalog); err != nil {
+			if err := src.Rules.CheckFolding(at.Catalog); err != nil {
 				return false, err
 			}
 		}

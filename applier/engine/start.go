@@ -146,7 +146,7 @@ func (a *Attempt) begin(ctx context.Context, scope checkpoint.Scope, copies bool
 func (a *Attempt) locate(ctx context.Context, i int) (err error) {
 	src, at := a.router.Sources[i], &a.checkpoint.Sources[i]
 	if src.Mirror != nil {
-		*at, err = locateInMirror(ctx, a.job, a.router.Sources[i])
+		*at, err = locateInMirror(ctx, a.job, src)
 		return err
 	}
 	if src.Reader.Live != nil {

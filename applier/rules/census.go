@@ -255,9 +255,9 @@ func nearMiss(written, actual string) bool {
 	return len(a)+len(b) == 0 || (swapped || len(a) <= 1 && len(b) <= 1 && !atEnd) && !strings.ContainsAny(string(a)+string(b), "0123456789")
 }
 
-// VetFolding refuses a checkpoint that was made while names matched by exact case, if the job now selects more tables or
+// CheckFolding refuses a checkpoint that was made while names matched by exact case, if the job now selects more tables or
 // other rules, since it has not copied them so. It comes before IgnoreCase.
-func (r *Rules) VetFolding(tables *catalog.Catalog) error {
+func (r *Rules) CheckFolding(tables *catalog.Catalog) error {
 	exact := map[model.Name]*rule{}
 	for _, table := range tables.Tables() {
 		if r.Selects(table.Name) {

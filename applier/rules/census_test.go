@@ -35,7 +35,7 @@ func TestNamesOfACheckpointThatWereNeverChecked(t *testing.T) {
 		j.Tables = []string{pattern}
 		r, err := rules.New(t.Context(), j, 0)
 		require.NoError(t, err)
-		require.Equal(t, refused, r.VetFolding(folding) != nil, pattern)
+		require.Equal(t, refused, r.CheckFolding(folding) != nil, pattern)
 	}
 }
 

@@ -165,9 +165,9 @@ func (r *Rules) checkNewTable(s Statement, change model.TableChange, table, othe
 	return nil
 }
 
-// Vet refuses new rules that would send what they seem meant to withhold, because a masked
+// CheckWithheld refuses new rules that would send what they seem meant to withhold, because a masked
 // column's name is misspelt or an online schema change is already under way.
-func (r *Rules) Vet(tables *catalog.Catalog) error {
+func (r *Rules) CheckWithheld(tables *catalog.Catalog) error {
 	if !r.MayWithhold() {
 		return nil
 	}

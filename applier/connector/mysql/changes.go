@@ -8,14 +8,13 @@ import (
 	"binraft/applier/connector/mysql/write"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
-	"binraft/internal/mysql/gtid"
 )
 
-// changes is the binlog of a cluster, or of one server, as an endpoint.ChangeSource. It is also the job's hold on that cluster.
+// changes is the binlog of a cluster, or of one server, as an endpoint.ChangeSource.
 type changes struct{ endpoint.ChangeSettings }
 
 func openChanges(settings endpoint.ChangeSettings) endpoint.ChangeParts {
-	return endpoint.ChangeParts{ChangeSource: changes{settings}, Hold: changes{settings},
+	return endpoint.ChangeParts{ChangeSource: changes{settings}, Hold: cluster.NewHold(settings.URL.Endpoints(), cluster.HoldName(settings.Job, settings.Source)),
 		ReadMark: func(change *model.Change) endpoint.Mark { return endpoint.Mark(write.ReadTrace(change)) }}
 }
 
@@ -43,22 +42,4 @@ func (c changes) ScanDDL(ctx context.Context, start endpoint.StreamStart, visit 
 		return err
 	}
 	return binlog.Ahead(ctx, c.config(start), info.Executed, visit)
-}
-
-func (c changes) Name() string { return cluster.HoldName(c.Job, c.Source) }
-
-func (c changes) Owner(ctx context.Context) (*endpoint.HoldOwner, error) {
-	return cluster.OwnerOf(ctx, c.URL.Endpoints(), c.Name())
-}
-
-func (c changes) Take(ctx context.Context, owner endpoint.HoldOwner, position gtid.Set) error {
-	return cluster.Owner(owner).Hold(ctx, c.URL.Endpoints(), c.Name(), position)
-}
-
-func (c changes) Move(ctx context.Context, owner endpoint.HoldOwner, position gtid.Set) error {
-	return cluster.Owner(owner).Move(ctx, c.URL.Endpoints(), c.Name(), position)
-}
-
-func (c changes) Release(ctx context.Context, owner endpoint.HoldOwner) error {
-	return cluster.Owner(owner).Release(ctx, c.URL.Endpoints(), c.Name())
 }

@@ -67,7 +67,7 @@ func (f *fixture) follow(sql string) *model.DDL {
 func (f *fixture) open() endpoint.WriterParts {
 	settings := f.job.WriterSettings(0, 0)
 	settings.Log = f.log
-	writer, err := connector.OpenWriter(f.Context(), settings)
+	writer, err := connector.Table{}.OpenWriter(f.Context(), settings)
 	require.NoError(f, err)
 	require.Equal(f, f.can&fences != 0, writer.Fencer != nil, "whether the writer has a Fencer")
 	require.Equal(f, settings.URL.Can.TwoWay, writer.Peer != nil, "whether the writer has a Peer")

@@ -71,9 +71,7 @@ func (r *Router) couldCascade(m *Mapping, key model.ForeignKey, to *Shard) bool 
 		return false
 	}
 	reads := func(read, columns []string) bool {
-		return slices.ContainsFunc(read, func(a string) bool {
-			return slices.ContainsFunc(columns, func(b string) bool { return strings.EqualFold(a, b) })
-		})
+		return slices.ContainsFunc(read, func(name string) bool { return model.HasName(columns, name) })
 	}
 	if parent != nil {
 		if route, err := src.Rules.Bind(parent); err != nil || route.Filtered || reads(route.Reads, key.ParentColumns) {

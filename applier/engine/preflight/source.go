@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sirupsen/logrus"
-
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
@@ -21,18 +19,6 @@ type source struct {
 	connectors connector.Table
 	// mirrored tells that a mirror serves the copy, so that the source itself need not be reachable.
 	mirrored bool
-}
-
-// Source checks one source, as for a new job.
-func Source(ctx context.Context, job *jobfile.Job, number int, log logrus.FieldLogger) error {
-	attempt := &Attempt{Job: job, Log: log}
-	from, err := attempt.source(ctx, attempt.begin(), number)
-	if err != nil {
-		return err
-	}
-	defer from.rules.Close()
-	from.check(ctx)
-	return verdict(ctx, from.Attempt, fmt.Sprintf("the source %s is not ready for this job", from.URL))
 }
 
 func (a *Attempt) source(ctx context.Context, found *endpoint.Attempt, number int) (*source, error) {

@@ -42,7 +42,7 @@ func TestTheCheckpointNeverPassesAnUncommittedTransaction(t *testing.T) {
 	settings.Claim, settings.Log = keeper, logrus.New()
 	settings.Epoch, err = keeper.Store.Claim(ctx, 0)
 	require.NoError(t, err)
-	writer, err := connector.OpenWriter(ctx, settings)
+	writer, err := connector.Table{}.OpenWriter(ctx, settings)
 	require.NoError(t, err)
 	defer writer.Close()
 	router := &pipeline.Router{Job: job, Log: settings.Log, Checkpoint: keeper, Sources: []*pipeline.Source{{Rules: selection}},

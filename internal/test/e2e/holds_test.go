@@ -39,7 +39,7 @@ func endpointsOf(members ...*testbed.Member) (endpoints []client.Endpoint) {
 func requireHold(t *testing.T, members []client.Endpoint, name string, position gtid.Set) {
 	t.Helper()
 	testbed.Eventually(t, "the hold to be taken", func() error {
-		err := mysqlcluster.Owner{}.Hold(t.Context(), members, name, position)
+		err := mysqlcluster.NewHold(members, name).Take(t.Context(), endpoint.HoldOwner{}, position)
 		require.True(t, err == nil || endpoint.IsRetryable(err), "%v", err)
 		return err
 	})
@@ -138,13 +138,13 @@ func testHolds(t *testing.T, token string) {
 	require.ErrorContains(t, purged, "binraft job reset")
 
 	t.Log("holds go by release and by command")
-	require.NoError(t, mysqlcluster.Owner{}.Release(ctx, all, name))
-	require.NoError(t, mysqlcluster.Owner{}.Release(ctx, all, name))
+	require.NoError(t, mysqlcluster.NewHold(all, name).Release(ctx, endpoint.HoldOwner{}))
+	require.NoError(t, mysqlcluster.NewHold(all, name).Release(ctx, endpoint.HoldOwner{}))
 	require.Empty(t, runJSON[[]types.Hold](t, cluster.Follower(t), "hold", "delete", "idle"))
 	requireRefusal(t, joined.API.DeleteHold(ctx, "idle"), "no hold named")
 
 	t.Log("bad input is refused for good")
-	err = mysqlcluster.Owner{}.Hold(ctx, all, strings.Repeat("n", 201), position)
+	err = mysqlcluster.NewHold(all, strings.Repeat("n", 201)).Take(ctx, endpoint.HoldOwner{}, position)
 	require.ErrorContains(t, err, "1 to 200 bytes")
 	require.False(t, endpoint.IsRetryable(err))
 	requireRefusal(t, joined.API.SetHold(ctx, "h", "nonsense"), "GTID set")
@@ -152,17 +152,17 @@ func testHolds(t *testing.T, token string) {
 	requireRefusal(t, joined.API.SetHold(ctx, "subscription:h", ""), "belong to subscriptions")
 	stranger := endpointAt(joined.MySQLAddr)
 	stranger.Password = "wrong"
-	err = mysqlcluster.Owner{}.Hold(ctx, []client.Endpoint{stranger}, "h", position)
+	err = mysqlcluster.NewHold([]client.Endpoint{stranger}, "h").Take(ctx, endpoint.HoldOwner{}, position)
 	require.ErrorContains(t, err, "refused the login")
 	require.False(t, endpoint.IsRetryable(err))
 
 	t.Log("a plain server holds nothing, and a cluster that is down may come back")
 	plain := []client.Endpoint{endpointAt(source.Addr)}
-	require.NoError(t, mysqlcluster.Owner{}.Hold(ctx, plain, name, position))
-	require.NoError(t, mysqlcluster.Owner{}.Release(ctx, plain, name))
+	require.NoError(t, mysqlcluster.NewHold(plain, name).Take(ctx, endpoint.HoldOwner{}, position))
+	require.NoError(t, mysqlcluster.NewHold(plain, name).Release(ctx, endpoint.HoldOwner{}))
 	info, err = mysqlcluster.Describe(ctx, plain)
 	require.NoError(t, err)
 	require.Equal(t, []any{false, source.UUID, source.Executed(t).String()}, []any{info.Binraft, info.SourceUUID, info.Executed.String()})
 	cluster.Kill()
-	require.True(t, endpoint.IsRetryable(mysqlcluster.Owner{}.Hold(ctx, all, name, position)))
+	require.True(t, endpoint.IsRetryable(mysqlcluster.NewHold(all, name).Take(ctx, endpoint.HoldOwner{}, position)))
 }

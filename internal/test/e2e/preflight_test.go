@@ -26,7 +26,7 @@ func inspect(t *testing.T, addr, tables string, members ...string) (string, erro
 	var logged strings.Builder
 	log := logrus.New()
 	log.SetOutput(&logged)
-	err = preflight.Source(t.Context(), job, 0, log)
+	err = (&preflight.Attempt{Job: job, SourcesOnly: true, Log: log}).Check(t.Context())
 	require.NotContains(t, fmt.Sprint(err, &logged), "Secret")
 	return logged.String(), err
 }

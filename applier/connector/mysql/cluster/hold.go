@@ -19,56 +19,63 @@ func HoldName(job string, source int) string {
 	return fmt.Sprintf("%s#%d", job, source)
 }
 
-// Owner is a job that takes, moves and releases holds.
-type Owner endpoint.HoldOwner
-
-// Hold has the cluster keep all that comes after position, until Release. The name is as
-// admin.CheckHoldName wants it. Repeating a position is cheap. A plain server holds nothing.
-func (o Owner) Hold(ctx context.Context, members []client.Endpoint, name string, position gtid.Set) error {
-	return o.set(ctx, members, "hold", name, position)
+// Hold is the endpoint.Hold of that name on a cluster. A plain server holds nothing.
+type Hold struct {
+	members []client.Endpoint
+	name    string
 }
 
-// Move is Hold that creates nothing, so a runner that has yet to learn of a reset cannot bring its hold back.
-func (o Owner) Move(ctx context.Context, members []client.Endpoint, name string, position gtid.Set) error {
-	return o.set(ctx, members, "move_hold", name, position)
+// NewHold connects to nothing. The name is as types.CheckHoldName wants it.
+func NewHold(members []client.Endpoint, name string) Hold { return Hold{members, name} }
+
+func (h Hold) Name() string { return h.name }
+
+// Take is cheap for a position that the hold has already.
+func (h Hold) Take(ctx context.Context, o endpoint.HoldOwner, position gtid.Set) error {
+	return h.set(ctx, "hold", o, position)
 }
 
-func (o Owner) set(ctx context.Context, members []client.Endpoint, procedure, name string, position gtid.Set) error {
-	return askMember(ctx, members, func(conn *client.Conn) error {
-		_, err := call(conn, procedure, name, position.String(), o.ID, o.Checkpoint)
+// Move creates nothing, so a runner that has yet to learn of a reset cannot bring its hold back.
+func (h Hold) Move(ctx context.Context, o endpoint.HoldOwner, position gtid.Set) error {
+	return h.set(ctx, "move_hold", o, position)
+}
+
+func (h Hold) set(ctx context.Context, procedure string, o endpoint.HoldOwner, position gtid.Set) error {
+	return askMember(ctx, h.members, func(conn *client.Conn) error {
+		_, err := call(conn, procedure, h.name, position.String(), o.ID, o.Checkpoint)
 		if knowsNoOwners(err) {
-			_, err = call(conn, "hold", name, position.String())
+			_, err = call(conn, "hold", h.name, position.String())
 			return err
 		} else if client.ErrorCode(err) != mysql.ER_WRONG_ARGUMENTS {
 			return err
 		}
-		switch owner, failure := ownerOf(conn, name); {
+		switch owner, failure := ownerOf(conn, h.name); {
 		case failure != nil:
 			return failure
 		case owner == nil && procedure == "move_hold":
 			return endpoint.ErrHoldGone
 		case owner != nil && owner.ID != "" && owner.ID != o.ID:
-			return &endpoint.HoldOwnedError{Name: name, Owner: *owner}
+			return &endpoint.HoldOwnedError{Name: h.name, Owner: *owner}
 		}
 		return err
 	})
 }
 
 // Release removes a hold, if there is one. It is refused for another job's.
-func (o Owner) Release(ctx context.Context, members []client.Endpoint, name string) error {
-	return askMember(ctx, members, func(conn *client.Conn) error {
-		_, err := call(conn, "release", name, o.ID)
+func (h Hold) Release(ctx context.Context, o endpoint.HoldOwner) error {
+	return askMember(ctx, h.members, func(conn *client.Conn) error {
+		_, err := call(conn, "release", h.name, o.ID)
 		if knowsNoOwners(err) {
-			_, err = call(conn, "release", name)
+			_, err = call(conn, "release", h.name)
 		}
 		return err
 	})
 }
 
-// OwnerOf returns nil if there is no such hold, or the server cannot tell.
-func OwnerOf(ctx context.Context, members []client.Endpoint, name string) (owner *endpoint.HoldOwner, err error) {
-	err = askMember(ctx, members, func(conn *client.Conn) (err error) {
-		owner, err = ownerOf(conn, name)
+// Owner returns nil if there is no such hold, or the server cannot tell.
+func (h Hold) Owner(ctx context.Context) (owner *endpoint.HoldOwner, err error) {
+	err = askMember(ctx, h.members, func(conn *client.Conn) (err error) {
+		owner, err = ownerOf(conn, h.name)
 		return err
 	})
 	return owner, err
