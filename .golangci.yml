@@ -48,10 +48,16 @@ linters:
             - {pkg: binraft/, desc: applier is a client of the cluster and imports no server package}
         model:
           list-mode: lax
-          files: ["**/applier/model/**", "**/applier/endpoint/*.go"]
+          files: ["**/applier/model/**"]
           allow: [binraft/applier/model]
           deny:
-            - {pkg: binraft/applier, desc: the model and the interfaces are what the rest of applier stands on}
+            - {pkg: binraft/applier, desc: the model is what the rest of applier stands on}
+        engine:
+          list-mode: lax
+          files: ["**/applier/*.go", "**/applier/{endpoint,engine,jobfile,rules}/**", "!$test"]
+          allow: [binraft/applier/connector/mysql/catalog$]
+          deny:
+            - {pkg: binraft/applier/connector/, desc: ask the connector's capabilities and open it through the table}
         connectors:
           list-mode: lax
           files: ["**/applier/connector/**", "!$test"]

@@ -211,7 +211,6 @@ func (u *URL) readQuery(query string, syntax Syntax, from Origin) (err error) {
 	return nil
 }
 
-
 // LocalFiles lists the files and folders that the connector may open for one of its URLs.
 func (c Connector) LocalFiles(u URL) (paths []string) {
 	if c.Syntax.Location == LocalFile || c.Syntax.Location == LocalFolder {

@@ -95,9 +95,9 @@ func columns(pairs ...string) (list []jobfile.ColumnRule) {
 }
 
 // routed lists what a change becomes as "shard:before>after", with ~ for Upsert, or else its error.
-func routed(route *rules.Route, shards int, before, after string, loose bool) string {
+func routed(route *rules.Route, shards int, before, after string, upsert bool) string {
 	var out []string
-	err := route.Change(model.Change{Table: route.From, Before: row(before), After: row(after), Upsert: loose}, shards, func(shard int, c model.Change) {
+	err := route.Change(model.Change{Table: route.From, Before: row(before), After: row(after), Upsert: upsert}, shards, func(shard int, c model.Change) {
 		out = append(out, fmt.Sprintf("%s%d:%s>%s", map[bool]string{true: "~"}[c.Upsert], shard, text(c.Before), text(c.After)))
 	})
 	if err != nil {
