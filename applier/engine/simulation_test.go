@@ -175,11 +175,11 @@ func (w *world) compare() {
 // runner is a process that runs the job.
 type runner struct {
 	*world
-	number            int
-	epoch             int64
-	kill              context.CancelFunc
-	crashed, hadError bool
-	pausedUntil       time.Time
+	number      int
+	epoch       int64
+	kill        context.CancelFunc
+	crashed     bool
+	pausedUntil time.Time
 }
 
 // startRunner is called with the mutex held. If the last runner ends before the job does, it starts another, as an operator would.
@@ -200,8 +200,6 @@ func (w *world) startRunner() {
 		case w.ctx.Err() != nil:
 			_ = w.fail(errors.New("the job does not end"))
 		case r.crashed, r.epoch != 0 && r.epoch < w.latestEpoch, endpoint.IsRetryable(err):
-		case errors.Is(err, errMissing) && r.hadError:
-			// The error kept it from learning that DDL explains a failed read. It stops unharmed, and the next run goes on.
 		default:
 			_ = w.fail(fmt.Errorf("the job stops: %w", err))
 		}
@@ -255,7 +253,6 @@ func (r *runner) inject(moment string) error {
 	case r.crashed:
 	case r.strikes(4):
 		r.note("error " + moment)
-		r.hadError = true
 		return endpoint.Retryable(errors.New("the connection is lost " + moment))
 	case r.strikes(6):
 		r.note("crash " + moment)

@@ -161,8 +161,10 @@ func (cp *Copier) copyPinned(ctx context.Context, src *pipeline.Source, tables [
 	snapshot, err := src.Snapshots.Pin(ctx, names, cp.Job.Workers, cp.Log)
 	if err != nil {
 		// A table that DDL has taken away cannot be locked.
-		if slices.ContainsFunc(tables, func(t *tableCopy) bool { return errors.Is(t.watcher.checkUnchanged(ctx, t.Table), errRedefined) }) {
-			return nil
+		for _, table := range tables {
+			if err = table.explain(ctx, err); errors.Is(err, errRedefined) {
+				return nil
+			}
 		}
 		return fmt.Errorf("source %s: %w", src.CopyURL(), err)
 	}
@@ -233,8 +235,22 @@ func (t *tableCopy) unlessDDL(ctx context.Context, err error) error {
 	if err == nil || errors.Is(err, errRedefined) {
 		return nil
 	}
-	if _, writing := errors.AsType[writeError](err); !writing && errors.Is(t.watcher.checkUnchanged(ctx, t.Table), errRedefined) {
-		return nil
+	if _, writing := errors.AsType[writeError](err); !writing {
+		if err = t.explain(ctx, err); errors.Is(err, errRedefined) {
+			return nil
+		}
 	}
 	return fmt.Errorf("copying %s: %w", t.Table, err)
+}
+
+// explain returns errRedefined in place of a read's failure if DDL has touched the table.
+// While that cannot be told, the failure is retryable.
+func (t *tableCopy) explain(ctx context.Context, failure error) error {
+	switch err := t.watcher.checkUnchanged(ctx, t.Table); {
+	case errors.Is(err, errRedefined):
+		return err
+	case endpoint.IsRetryable(err):
+		return endpoint.Retryable(failure)
+	}
+	return failure
 }
