@@ -114,8 +114,8 @@ func (c *Checker) catchUp(ctx context.Context, limit time.Duration) error {
 		case time.Since(moved) > stallLimit:
 			return fmt.Errorf("the job is behind the source, and has not moved for %v: see its output, and whether the cluster follows source.url", stallLimit)
 		}
-		if err := clock.Sleep(ctx, pollInterval); err != nil {
-			return err
+		if clock.Sleep(ctx, pollInterval) != nil {
+			return context.Cause(ctx)
 		}
 		before := state.saved
 		if state, err = c.JobState(ctx); err != nil {
@@ -141,8 +141,8 @@ func await(ctx context.Context, who string, wanted gtid.Set, position func() (gt
 		} else if time.Since(moved) > stallLimit {
 			return fmt.Errorf("%s lacks %s, and has not moved for %v: see whether it still replicates", who, wanted.Subtract(has), stallLimit)
 		}
-		if err := clock.Sleep(ctx, pollInterval); err != nil {
-			return err
+		if clock.Sleep(ctx, pollInterval) != nil {
+			return context.Cause(ctx)
 		}
 	}
 }

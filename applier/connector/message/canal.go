@@ -126,7 +126,7 @@ func (s *shape) widens(row model.Row) bool {
 }
 
 func (c *column) exceedsSigned(v model.Value) bool {
-	if c.class != model.Integer || !c.Unsigned {
+	if c.class != model.Integer || !c.Unsigned || v.Kind != model.Present {
 		return false
 	}
 	number, _ := strconv.ParseUint(v.Text, 10, 64)
