@@ -52,7 +52,7 @@ func (d *dialer) connect(ctx context.Context) (*client.Conn, error) {
 func (d *dialer) awaitSlot(ctx context.Context) (*client.Conn, error) {
 	for deadline := time.Now().Add(slotWait); ; {
 		conn, err := client.Connect(ctx, d.endpoint)
-		if client.Full(err) && time.Now().Before(deadline) && clock.Sleep(ctx, slotPoll) == nil {
+		if client.TooManyConnections(err) && time.Now().Before(deadline) && clock.Sleep(ctx, slotPoll) == nil {
 			continue
 		}
 		if client.ErrorCode(err) == mysql.ER_CON_COUNT_ERROR {

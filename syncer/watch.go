@@ -58,7 +58,7 @@ func (r *run) watch(ctx context.Context) error {
 		r.unwatchedSince(ctx, seen)
 		r.syncer.update(func(live *Live) {
 			live.Lossless, live.Reason, live.Lag = false, "the source's semi-sync status cannot be read: "+err.Error(), nil
-			live.Sampled, live.Stall = live.Sampled || client.Full(err), ""
+			live.Sampled, live.Stall = live.Sampled || client.TooManyConnections(err), ""
 		})
 		if err := clock.Sleep(ctx, heartbeat); err != nil {
 			return err

@@ -120,20 +120,20 @@ func (c *Checker) matchNames(ctx context.Context) error {
 	if progress != nil && progress.Scope.Matched {
 		matched = &progress.Scope
 	}
-	census := rules.NewCensus(c.job, matched)
+	jobNames := rules.NewNameCheck(c.job, matched)
 	for i, from := range c.sources {
 		var lineage checkpoint.Lineage
 		if progress != nil && i < len(progress.Sources) {
 			lineage = progress.Sources[i].Lineage
 		}
-		if err := from.count(ctx, census, lineage); err != nil {
+		if err := from.count(ctx, jobNames, lineage); err != nil {
 			return err
 		}
 	}
-	return census.Err()
+	return jobNames.Err()
 }
 
 // CopyMatching makes other rules for a source match names, and follow renamed tables, as those of the latest check did.
 func (c *Checker) CopyMatching(source int, other *rules.Rules) {
-	other.Imitate(c.sources[source].rules)
+	other.CopyMatching(c.sources[source].rules)
 }

@@ -21,7 +21,7 @@ type mysqlEditor struct{ conn *client.Bulk }
 
 // writeMySQL repairs one shard in one transaction, without foreign-key actions.
 func (p *pass) writeMySQL(ctx context.Context, conn *client.Bulk, fixes []*fix) error {
-	if err := conn.Exec("SET foreign_key_checks = 0, innodb_lock_wait_timeout = 50, @binraft_job = "+client.Quote(p.job.Name), "START TRANSACTION"); err != nil {
+	if err := conn.Exec("SET foreign_key_checks = 0, innodb_lock_wait_timeout = 50, @binraft_job = "+sqllex.QuoteString(p.job.Name), "START TRANSACTION"); err != nil {
 		return err
 	}
 	if err := p.edit(ctx, mysqlEditor{conn}, fixes); err != nil {
@@ -86,7 +86,7 @@ func (f *fix) matching(v *version) string {
 		}
 	}
 	if f.copy.digest != "" {
-		terms = append(terms, f.copy.digest+" = "+client.Quote(v.have.digested))
+		terms = append(terms, f.copy.digest+" = "+sqllex.QuoteString(v.have.digested))
 	}
 	return strings.Join(terms, " AND ")
 }
@@ -110,7 +110,7 @@ func (f *fix) assignments() string {
 	var parts []string
 	for i, value := range f.row {
 		if column := &f.copy.table.Columns[i]; value.Known() {
-			parts = append(parts, model.Quote(column.Name)+" = "+literal(column, value))
+			parts = append(parts, sqllex.QuoteName(column.Name)+" = "+literal(column, value))
 		}
 	}
 	return strings.Join(parts, ", ")

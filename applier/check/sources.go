@@ -105,24 +105,24 @@ func (all sourceList) awaitReplicas(ctx context.Context, wanted []gtid.Set) erro
 	return nil
 }
 
-func (o *sourceServer) count(ctx context.Context, census *rules.Census, lineage checkpoint.Lineage) error {
+func (o *sourceServer) count(ctx context.Context, jobNames *rules.NameCheck, lineage checkpoint.Lineage) error {
 	if o.server.postgres {
 		var listing catalog.Listing
 		_, err := o.server.tables(ctx, func(name model.Name) bool {
 			listing.Tables = append(listing.Tables, name)
 			return false
 		})
-		census.Count(o.rules, listing)
+		jobNames.Count(o.rules, listing)
 		return err
 	}
 	return o.server.do(ctx, func(conn *client.Bulk) error {
 		if err := o.rules.MatchAs(conn.Conn); err != nil {
 			return err
 		}
-		if o.rules.Inherit(lineage.Inherited); !census.Open() {
+		if o.rules.Inherit(lineage.Inherited); !jobNames.Open() {
 			return nil
 		}
-		_, err := census.CountServer(o.rules, conn)
+		_, err := jobNames.CountServer(o.rules, conn)
 		return err
 	})
 }

@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // selectValue is the expression whose text readValue turns into the column's value.
 // The session converts no text on its way out.
 func selectValue(column *model.Column) string {
-	name := model.Quote(column.Name)
+	name := sqllex.QuoteName(column.Name)
 	switch column.Class() {
 	case model.Integer, model.Decimal:
 		if column.Unsigned {
@@ -61,7 +62,7 @@ func digestSQL(columns []*model.Column, jsonTables bool) string {
 	parts := []string{"_binary','"}
 	orNull := func(expression string) { parts = append(parts, "IFNULL("+expression+", 'N')") }
 	for _, column := range columns {
-		name := model.Quote(column.Name)
+		name := sqllex.QuoteName(column.Name)
 		switch class := column.Class(); {
 		case class == model.JSON:
 			// Text alone confuses a date with a string, and a DECIMAL with a DOUBLE.
@@ -121,7 +122,7 @@ func (s selection) where(table *model.Table) string {
 		for i, key := range s.keys {
 			terms[i] = literal(column, key[0])
 		}
-		return model.Quote(column.Name) + " IN (" + strings.Join(terms, ", ") + ")"
+		return sqllex.QuoteName(column.Name) + " IN (" + strings.Join(terms, ", ") + ")"
 	}
 	for i, key := range s.keys {
 		parts := make([]string, len(key))
@@ -134,7 +135,7 @@ func (s selection) where(table *model.Table) string {
 }
 
 func equals(column *model.Column, value model.Value) string {
-	return model.Quote(column.Name) + " <=> " + literal(column, value)
+	return sqllex.QuoteName(column.Name) + " <=> " + literal(column, value)
 }
 
 // order is the leading columns of an index, along which a table is cut into chunks.
@@ -169,7 +170,7 @@ func (o order) boundSQL(table model.Name, after model.Row, rows int) string {
 	var values, sorting []string
 	for _, part := range o {
 		values = append(values, selectValue(part.column))
-		if sorting = append(sorting, model.Quote(part.column.Name)); part.descending {
+		if sorting = append(sorting, sqllex.QuoteName(part.column.Name)); part.descending {
 			sorting[len(sorting)-1] += " DESC"
 		}
 	}
@@ -193,7 +194,7 @@ func (o order) between(after, through model.Row) string {
 func (o order) beyond(bound model.Row, later bool, atBound string) string {
 	where := atBound
 	for i, part := range slices.Backward(o) {
-		name, value := model.Quote(part.column.Name), literal(part.column, bound[i])
+		name, value := sqllex.QuoteName(part.column.Name), literal(part.column, bound[i])
 		greater := later != part.descending
 		comparison := name + " < " + value
 		if part.column.Class() == model.Enum {
@@ -218,5 +219,5 @@ func labelsBeyond(column *model.Column, bound model.Value, greater bool) string 
 	if numbers == nil {
 		return "FALSE"
 	}
-	return model.Quote(column.Name) + " IN (" + strings.Join(numbers, ", ") + ")"
+	return sqllex.QuoteName(column.Name) + " IN (" + strings.Join(numbers, ", ") + ")"
 }

@@ -10,12 +10,13 @@ import (
 	"binraft/applier/check"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // nextID returns the value that a table's AUTO_INCREMENT column gives next.
 func nextID(conn *client.Bulk, table model.Name) (uint64, error) {
 	text, err := conn.Value(fmt.Sprintf("(SELECT IFNULL(auto_increment, 0) FROM information_schema.tables WHERE table_schema = %s AND table_name = %s)",
-		client.Quote(table.Schema), client.Quote(table.Table)))
+		sqllex.QuoteString(table.Schema), sqllex.QuoteString(table.Table)))
 	if err != nil {
 		return 0, err
 	}

@@ -30,7 +30,7 @@ type definer struct {
 	carried bool
 }
 
-func (d definer) String() string { return model.Quote(d.user) + "@" + model.Quote(d.host) }
+func (d definer) String() string { return sqllex.QuoteName(d.user) + "@" + sqllex.QuoteName(d.host) }
 
 var (
 	anyDefiner    = grants.Need{Privilege: "SET_ANY_DEFINER", Reason: "to keep the definers of views, routines, triggers and events"}
@@ -70,7 +70,7 @@ func (v *inspection) tryDefiners(conn *client.Bulk, s *shard) error {
 			}
 			trial = fmt.Sprintf("CREATE DEFINER = %s TRIGGER %s BEFORE INSERT ON %s FOR EACH ROW FOLLOWS binraft_absent DO 0", d, d.object.Name.Quoted(), tableOf(d.object).Quoted())
 		}
-		if err := conn.Exec(trial); client.Transient(err) && !isBusy(err) {
+		if err := conn.Exec(trial); client.Retryable(err) && !isBusy(err) {
 			return err
 		}
 		notes, err := conn.Query("SHOW WARNINGS")

@@ -14,6 +14,7 @@ import (
 	"binraft/applier/connector/mysql/write"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // event is a scheduled event. A target gets it only after the switch: it would start to write there at once.
@@ -43,7 +44,7 @@ func (in *inventory) eventFor(object catalog.Object, s *shard) event {
 	return e
 }
 
-func (e event) zoneSQL() string { return "SET time_zone = " + client.Quote(e.zone) }
+func (e event) zoneSQL() string { return "SET time_zone = " + sqllex.QuoteString(e.zone) }
 
 // createEvents goes on after one that fails.
 func (c *cutover) createEvents(ctx context.Context, s *shard) (failures error) {
@@ -125,7 +126,7 @@ func (g gate) stopEvents(ctx context.Context, events []model.Name) error {
 		return err
 	}
 	return withSession(ctx, g.url, func(conn *client.Bulk) error {
-		if err := execRetrying(conn, "INSERT INTO "+g.table()+" VALUES ('events', '', FALSE, "+client.Quote(string(text))+")"); err != nil {
+		if err := execRetrying(conn, "INSERT INTO "+g.table()+" VALUES ('events', '', FALSE, "+sqllex.QuoteString(string(text))+")"); err != nil {
 			return err
 		}
 		return setEvents(conn, events, "DISABLE")

@@ -17,6 +17,7 @@ import (
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // A guard is three triggers on one of a source's tables. Each reads the table's row
@@ -127,7 +128,7 @@ func listGuards(conn *client.Bulk) (guards []guard, err error) {
 // install puts open guards on the tables that lack them, and gives passes to the jobs in passing.
 func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, reverseJobs []string) (err error) {
 	defer func() { err = g.explain(err) }()
-	if err := conn.Exec("CREATE DATABASE IF NOT EXISTS "+model.Quote(model.OwnSchema), "CREATE TABLE IF NOT EXISTS "+g.table()+
+	if err := conn.Exec("CREATE DATABASE IF NOT EXISTS "+sqllex.QuoteName(model.OwnSchema), "CREATE TABLE IF NOT EXISTS "+g.table()+
 		" (id CHAR(16) CHARACTER SET ascii PRIMARY KEY, guards TEXT NOT NULL, closed BOOL NOT NULL, carried MEDIUMTEXT) ENGINE = InnoDB CHARSET = utf8mb4"); err != nil {
 		return err
 	}
@@ -142,7 +143,7 @@ func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, rever
 		if err != nil {
 			return err
 		}
-		rows := []string{fmt.Sprintf("INSERT IGNORE INTO %s VALUES ('%s', %s, FALSE, %s)", g.table(), row, client.Quote(table.String()), client.Quote(string(text)))}
+		rows := []string{fmt.Sprintf("INSERT IGNORE INTO %s VALUES ('%s', %s, FALSE, %s)", g.table(), row, sqllex.QuoteString(table.String()), sqllex.QuoteString(string(text)))}
 		for _, other := range reverseJobs {
 			rows = append(rows, reverse.GrantSQL(g.table(), row, other))
 		}
@@ -173,7 +174,7 @@ func (g gate) install(conn *client.Bulk, job string, moves []reverse.Move, rever
 // A write that bypasses the log is refused from the start, as the check would not learn of it.
 func (g gate) body(job, row string) string {
 	signal := func(message string) string {
-		return fmt.Sprintf("SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s", mysql.ER_OPTION_PREVENTS_STATEMENT, client.Quote(fmt.Sprintf(message, job)))
+		return fmt.Sprintf("SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = %d, MESSAGE_TEXT = %s", mysql.ER_OPTION_PREVENTS_STATEMENT, sqllex.QuoteString(fmt.Sprintf(message, job)))
 	}
 	return strings.Join([]string{
 		"BEGIN DECLARE refuse BOOL DEFAULT TRUE",
@@ -190,7 +191,7 @@ func (g gate) body(job, row string) string {
 // runLockName is the lock that a cutover holds for as long as its guards are open, or may open again.
 func (g gate) runLockName() string { return "binraft_open_" + g.id }
 
-func (g gate) lockSQL() string { return client.Quote(g.runLockName()) }
+func (g gate) lockSQL() string { return sqllex.QuoteString(g.runLockName()) }
 
 // ignoreMissing drops the error for a table or a schema that does not exist.
 func ignoreMissing(err error) error {
@@ -223,7 +224,7 @@ func (g gate) note(conn *client.Bulk, owner string, carried []targetChange) erro
 	}
 	// The row is one of its own, which no guard reads or locks.
 	return conn.Exec("INSERT IGNORE INTO "+g.table()+" VALUES ('note', '', FALSE, NULL)",
-		"UPDATE "+g.table()+" SET guards = "+client.Quote(owner)+", carried = "+client.Quote(string(text))+" WHERE id = 'note'")
+		"UPDATE "+g.table()+" SET guards = "+sqllex.QuoteString(owner)+", carried = "+sqllex.QuoteString(string(text))+" WHERE id = 'note'")
 }
 
 func (g gate) errClosed() error {

@@ -17,6 +17,7 @@ import (
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // shard is one URL of a target, and what a cutover does there besides rows.
@@ -89,7 +90,7 @@ func (s *shard) targetChanges() (all []targetChange) {
 func (s *shard) setGuardsSQL(closed bool) (statements []string) {
 	rows := map[string][]string{}
 	for _, g := range s.guards {
-		rows[g.gate] = append(rows[g.gate], client.Quote(g.row))
+		rows[g.gate] = append(rows[g.gate], sqllex.QuoteString(g.row))
 	}
 	for _, id := range slices.Sorted(maps.Keys(rows)) {
 		statements = append(statements, fmt.Sprintf("UPDATE %s SET closed = %t WHERE id IN (%s)", gate{id: id}.table(), closed, strings.Join(rows[id], ", ")))

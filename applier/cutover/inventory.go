@@ -12,6 +12,7 @@ import (
 	"binraft/applier/model"
 	"binraft/applier/rules"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // inventory is what one source has in the job's schemas.
@@ -34,7 +35,7 @@ type inventory struct {
 // listTables returns the tables and views that the account sees outside MySQL's schemas and binraft's. A view is true.
 func listTables(conn *client.Bulk) (map[model.Name]bool, error) {
 	rows, err := conn.Query("SELECT table_schema AS s, table_name AS t, table_type AS kind FROM information_schema.tables " +
-		"WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema', " + client.Quote(model.OwnSchema) + ")")
+		"WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema', " + sqllex.QuoteString(model.OwnSchema) + ")")
 	tables := map[model.Name]bool{}
 	for _, row := range rows {
 		tables[model.Name{Schema: row["s"], Table: row["t"]}] = row["kind"] == "VIEW"

@@ -11,6 +11,7 @@ import (
 	"binraft/applier/cutover/switcher"
 	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // leaseTick is how often a server looks at a run lock.
@@ -42,7 +43,7 @@ func acquireRunLock(ctx context.Context, url endpoint.URL, name string) (*runLoc
 }
 
 // nameSQL is the name, as SQL, of the run lock, or with a suffix of a lock that goes with it.
-func (b *runLock) nameSQL(suffix string) string { return client.Quote(b.name + suffix) }
+func (b *runLock) nameSQL(suffix string) string { return sqllex.QuoteString(b.name + suffix) }
 
 // heldSQL is a condition that is true while this session holds the lock.
 func (b *runLock) heldSQL() string {

@@ -176,7 +176,7 @@ func (c *cutover) createViewsAndRoutines(ctx context.Context) error {
 					c.created[s.place(object)] = object.SQL
 					add(&c.result.Created, label(object))
 				case client.ErrorCode(err) == mysql.ER_SP_ALREADY_EXISTS || client.ErrorCode(err) == mysql.ER_TABLE_EXISTS_ERROR:
-				case client.Transient(err):
+				case client.Retryable(err):
 					return fmt.Errorf("cannot create the %s: %w", label(object), err)
 				default:
 					failures = append(failures, fmt.Errorf("- %s: %w", s.place(object), write.ExplainObject(object.Kind, err)))

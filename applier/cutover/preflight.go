@@ -172,7 +172,7 @@ func (v *inspection) inspectShard(conn *client.Bulk, s *shard) (err error) {
 		}
 	}
 	for _, e := range s.events {
-		if err := conn.Exec(e.zoneSQL()); client.Transient(err) {
+		if err := conn.Exec(e.zoneSQL()); client.Retryable(err) {
 			return err
 		} else if err != nil {
 			v.refuseMissing(s, e.Object, fmt.Sprintf("%v; load the time zone tables there", err))

@@ -10,6 +10,7 @@ import (
 	"binraft/applier/check"
 	"binraft/applier/jobfile"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Thaw makes a job's sources writable, whatever a cutover has left there, and ends one that is under way. If that
@@ -85,7 +86,7 @@ func undoTargetChanges(ctx context.Context, job *jobfile.Job, carried []targetCh
 		url := job.Targets[h.Target].Shards[h.Shard]
 		if h.Gate != "" {
 			err := withSession(ctx, url, func(conn *client.Bulk) error {
-				return execRetrying(conn, gate{id: h.Gate}.closeSQL()+" WHERE id = "+client.Quote(h.Row))
+				return execRetrying(conn, gate{id: h.Gate}.closeSQL()+" WHERE id = "+sqllex.QuoteString(h.Row))
 			})
 			if ignoreMissing(err) != nil {
 				return fmt.Errorf("%s may take writes too, as the guards of an earlier cutover are open there: %w", url, err)

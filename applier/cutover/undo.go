@@ -10,6 +10,7 @@ import (
 	"binraft/applier/cutover/reverse"
 	"binraft/applier/jobfile"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // undo rolls back what a pause does on one shard, unless the switch happens. The shard's server
@@ -66,7 +67,7 @@ func (u *undo) arm(ctx context.Context, end time.Time) (err error) {
 	hold := []string{patient, "DO GET_LOCK(" + brake + ", 86400)", "BEGIN"}
 	if u.job.Checkpoint.IsZero() {
 		// Each of such a job's transactions starts with a write to one of these rows.
-		hold = append(hold, "SELECT COUNT(*) INTO @rows FROM binraft.checkpoints WHERE job = "+client.Quote(u.job.Name)+" LOCK IN SHARE MODE")
+		hold = append(hold, "SELECT COUNT(*) INTO @rows FROM binraft.checkpoints WHERE job = "+sqllex.QuoteString(u.job.Name)+" LOCK IN SHARE MODE")
 	}
 	_, err = startScript(ctx, u.brake, append(hold, "SELECT 'begun'", "DO GET_LOCK("+leased+", 86400)", "ROLLBACK", "DO RELEASE_LOCK("+brake+")"))
 	return err

@@ -15,7 +15,7 @@ import (
 // nameCheck compares the names in a job file with those of its sources.
 type nameCheck struct {
 	router   *pipeline.Router
-	census   *rules.Census
+	jobNames *rules.NameCheck
 	listings []endpoint.Listing
 }
 
@@ -26,7 +26,7 @@ func listSources(ctx context.Context, r *pipeline.Router) (*nameCheck, error) {
 		// A job that starts over has missed the DDL in between. A table may be gone, but no rule may have lost its table.
 		matched = &checkpoint.Scope{Tables: r.Job.Tables, Exclude: r.Job.Exclude}
 	}
-	n := &nameCheck{router: r, census: rules.NewCensus(r.Job, matched)}
+	n := &nameCheck{router: r, jobNames: rules.NewNameCheck(r.Job, matched)}
 	return n, n.list(ctx)
 }
 
@@ -39,9 +39,9 @@ func (n *nameCheck) list(ctx context.Context) (err error) {
 				listing.Tables = append(listing.Tables, name)
 				return false
 			})
-			n.census.Count(src.Rules, listing.Listing)
+			n.jobNames.Count(src.Rules, listing.Listing)
 		} else if *listing, err = src.Reader.Live.List(ctx); err == nil {
-			err = n.census.CountListing(src.Rules, listing.Listing, listing.Addr, func(name model.Name) (bool, error) { return src.Reader.Live.Denied(ctx, name) })
+			err = n.jobNames.CountListing(src.Rules, listing.Listing, listing.Addr, func(name model.Name) (bool, error) { return src.Reader.Live.Denied(ctx, name) })
 		}
 		if err != nil {
 			return fmt.Errorf("source %s: %w", src.CopyURL(), err)
@@ -61,17 +61,17 @@ func (n *nameCheck) checkNew(ctx context.Context) error {
 			at.Server.SystemZone = n.listings[i].SystemZone
 		}
 		src.Rules.IgnoreCase(at.Catalog.IgnoresCase())
-		n.census.Count(src.Rules, at.Catalog.Listing())
+		n.jobNames.Count(src.Rules, at.Catalog.Listing())
 	}
 	startsEarlier := n.router.Checkpoint.Scope.Log && n.router.Job.StartFrom != "" && n.router.Job.StartFrom != "now"
 	for i, src := range n.router.Sources {
 		at := &n.router.Checkpoint.Sources[i]
-		if at.Lineage.Inherited = src.Rules.Inherited(); startsEarlier && (n.census.Err() != nil || src.Rules.MayWithhold()) {
+		if at.Lineage.Inherited = src.Rules.Inherited(); startsEarlier && (n.jobNames.Err() != nil || src.Rules.MayWithhold()) {
 			changes, err := n.readAhead(ctx, i)
 			if err != nil {
 				return err
 			}
-			if at.Lineage.Inherited, err = src.Rules.Foresee(changes); err != nil {
+			if at.Lineage.Inherited, err = src.Rules.InheritedBefore(changes); err != nil {
 				return err
 			}
 		}
@@ -82,7 +82,7 @@ func (n *nameCheck) checkNew(ctx context.Context) error {
 }
 
 func (n *nameCheck) verdict() error {
-	problems := []error{n.census.Err()}
+	problems := []error{n.jobNames.Err()}
 	for i, src := range n.router.Sources {
 		problems = append(problems, src.Rules.CheckWithheld(n.router.Checkpoint.Sources[i].Catalog))
 	}
@@ -97,7 +97,7 @@ func (n *nameCheck) readAhead(ctx context.Context, i int) (changes []model.Table
 			if change.After == nil {
 				continue
 			}
-			if n.census.CountTable(src.Rules, change.After.Name); change.Before != nil && change.Before != change.After {
+			if n.jobNames.CountTable(src.Rules, change.After.Name); change.Before != nil && change.Before != change.After {
 				changes = append(changes, change)
 			}
 		}
@@ -112,7 +112,7 @@ func (n *nameCheck) readAhead(ctx context.Context, i int) (changes []model.Table
 // gained since. It asks the sources only about those that the checkpoint cannot account for. It tells whether all names have matched.
 func recallNames(ctx context.Context, r *pipeline.Router, openReaders func() error) (matched bool, err error) {
 	was := r.Checkpoint.Scope
-	n, all := &nameCheck{router: r, census: rules.NewCensus(r.Job, &was)}, rules.NewCensus(r.Job, nil)
+	n, all := &nameCheck{router: r, jobNames: rules.NewNameCheck(r.Job, &was)}, rules.NewNameCheck(r.Job, nil)
 	for i, src := range r.Sources {
 		at := &r.Checkpoint.Sources[i]
 		if !was.Matched && at.Catalog.IgnoresCase() {
@@ -122,7 +122,7 @@ func recallNames(ctx context.Context, r *pipeline.Router, openReaders func() err
 		}
 		src.Rules.IgnoreCase(at.Catalog.IgnoresCase())
 		src.Rules.Inherit(at.Lineage.Inherited)
-		n.census.Count(src.Rules, at.Catalog.Listing())
+		n.jobNames.Count(src.Rules, at.Catalog.Listing())
 		all.Count(src.Rules, at.Catalog.Listing())
 	}
 	// The checkpoint's names were never checked, and what they miss now may have been dropped.
@@ -135,12 +135,12 @@ func recallNames(ctx context.Context, r *pipeline.Router, openReaders func() err
 			return false, err
 		}
 	}
-	for i := 0; was.Log && i < len(r.Sources) && n.census.Open(); i++ {
+	for i := 0; was.Log && i < len(r.Sources) && n.jobNames.Open(); i++ {
 		if _, err := n.readAhead(ctx, i); err != nil {
 			return false, err
 		}
 	}
-	if n.census.Open() {
+	if n.jobNames.Open() {
 		if err := openReaders(); err != nil {
 			return false, err
 		} else if err := n.list(ctx); err != nil {
@@ -148,7 +148,7 @@ func recallNames(ctx context.Context, r *pipeline.Router, openReaders func() err
 		}
 	}
 	if was.Matched && was.Rules == r.Job.RulesDigest() {
-		return true, n.census.Err()
+		return true, n.jobNames.Err()
 	}
 	return was.Matched || all.Err() == nil, n.verdict()
 }

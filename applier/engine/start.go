@@ -171,7 +171,7 @@ func (a *Attempt) passGuards(ctx context.Context) error {
 		selections[i] = src.Rules
 	}
 	err := reverse.Register(ctx, a.job, selections)
-	if client.Transient(err) {
+	if client.Retryable(err) {
 		return endpoint.Retryable(err)
 	}
 	return err

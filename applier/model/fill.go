@@ -1,6 +1,10 @@
 package model
 
-import "slices"
+import (
+	"slices"
+
+	"binraft/internal/mysql/sqllex"
+)
 
 // An ALTER TABLE is logged as a statement, without the values that it gives to existing rows. A target
 // that repeats it gets the same only where they follow from the rows and from the session in the log.
@@ -29,8 +33,8 @@ func FillsOf(before, after *Table, session *Session, merged bool) (fills []Fill)
 		case column.AutoIncrement && (old == nil || !old.AutoIncrement):
 			fill.Cause, fill.ByOrder = "are numbered in the order in which a server happens to store the rows", storedInKeyOrder(before)
 			if old != nil {
-				if fill.Rows = Quote(old.Name) + " IS NULL"; session.SQLMode&noAutoValueOnZero == 0 {
-					fill.Rows += " OR " + Quote(old.Name) + " = 0"
+				if fill.Rows = sqllex.QuoteName(old.Name) + " IS NULL"; session.SQLMode&noAutoValueOnZero == 0 {
+					fill.Rows += " OR " + sqllex.QuoteName(old.Name) + " = 0"
 				}
 			}
 		case local != "":

@@ -19,7 +19,7 @@ type Name struct {
 func (n Name) String() string { return n.Schema + "." + n.Table }
 
 // Quoted is the name in MySQL's SQL.
-func (n Name) Quoted() string { return Quote(n.Schema) + "." + Quote(n.Table) }
+func (n Name) Quoted() string { return sqllex.QuoteName(n.Schema) + "." + sqllex.QuoteName(n.Table) }
 
 // Lower is the name as a server that ignores letter case compares it.
 func (n Name) Lower() Name {
@@ -33,9 +33,6 @@ func (n Name) Compare(other Name) int {
 	}
 	return strings.Compare(n.Table, other.Table)
 }
-
-// Quote returns an identifier in MySQL's SQL.
-func Quote(identifier string) string { return sqllex.QuoteName(identifier) }
 
 // OwnSchema holds binraft's checkpoints on a target.
 const OwnSchema = "binraft"

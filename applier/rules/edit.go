@@ -65,7 +65,7 @@ func (r *Rules) Former(outline []checkpoint.Rule) *Rules {
 		}
 		former.rules = append(former.rules, old)
 	}
-	former.Imitate(r)
+	former.CopyMatching(r)
 	return former
 }
 

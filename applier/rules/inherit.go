@@ -81,8 +81,8 @@ func (r *Rules) Inherited() []checkpoint.Inheritance {
 	return listInherited(r.inherited, r.gone)
 }
 
-// Imitate copies the case setting and the inherited rules of other Rules for the same source.
-func (r *Rules) Imitate(other *Rules) {
+// CopyMatching copies the case setting and the inherited rules of other Rules for the same source.
+func (r *Rules) CopyMatching(other *Rules) {
 	r.IgnoreCase(other.ignoresCase.Load())
 	r.Inherit(other.Inherited())
 }
@@ -190,9 +190,9 @@ func (r *Rules) hasEffect(t ruledTable) bool {
 	return where != nil && err == nil || len(t.hidden()) > 0
 }
 
-// Foresee returns what is inherited at a position before the present, given the tables' changes since, in the log's order.
+// InheritedBefore returns what is inherited at a position before the present, given the tables' changes since, in the log's order.
 // A rule is written for today's name, and must also hold for the rows that the table had under an earlier one.
-func (r *Rules) Foresee(changes []model.TableChange) ([]checkpoint.Inheritance, error) {
+func (r *Rules) InheritedBefore(changes []model.TableChange) ([]checkpoint.Inheritance, error) {
 	earlier := inheritedRules{}
 	for _, change := range slices.Backward(changes) {
 		from, to := change.Before.Name, change.After.Name

@@ -14,6 +14,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 	"binraft/internal/pool"
 )
 
@@ -82,7 +83,7 @@ func (l *lookups) scan(query string, visit func([][]byte) error) error {
 	if errors.Is(err, puddle.ErrClosedPool) {
 		return errors.New("the job has stopped")
 	}
-	if client.Transient(err) || client.RefusedLogin(err) {
+	if client.Retryable(err) || client.RefusedLogin(err) {
 		return endpoint.Retryable(err)
 	}
 	return err
@@ -145,7 +146,7 @@ func (q *lookup) sql(table *model.Table, keys []any) (string, error) {
 			return "", errNoColumn(table, name)
 		}
 	}
-	sql := []byte("SELECT " + model.Quote(q.column))
+	sql := []byte("SELECT " + sqllex.QuoteName(q.column))
 	switch table.Columns[table.Index(q.column)].Class() {
 	case model.Bit:
 		sql = append(sql, " + 0"...)
@@ -163,7 +164,7 @@ func (q *lookup) sql(table *model.Table, keys []any) (string, error) {
 		if unfit != nil {
 			return "", nil
 		}
-		sql = column.AppendSQL(append(sql, " AND "+model.Quote(name)+" = "...), value)
+		sql = column.AppendSQL(append(sql, " AND "+sqllex.QuoteName(name)+" = "...), value)
 	}
 	return string(sql) + " LIMIT 2", nil
 }

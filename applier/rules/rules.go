@@ -1,7 +1,7 @@
 // Package rules decides which tables a job takes, and what becomes of their rows: new names, filters,
 // computed columns and shards. Rules.Bind compiles a table's rule into a Route, which transforms rows.
 // Data that a rule filters, drops or masks is "withheld". The package refuses DDL that would let it out
-// under another name, and keeps it out of errors. Census finds names in a job file that match no table.
+// under another name, and keeps it out of errors. NameCheck finds names in a job file that match no table.
 package rules
 
 import (

@@ -50,7 +50,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	}
 	defer selection.Close()
 	config := binlog.Config{Members: options.Binlog.Endpoints(), Schemas: selection.SelectsSchema, Selects: selection.Selects, Skip: options.Skip, Log: options.Log}
-	if err := findStart(ctx, options, &config, selection, rules.NewCensus(job, nil)); err != nil {
+	if err := findStart(ctx, options, &config, selection, rules.NewNameCheck(job, nil)); err != nil {
 		return explain(err)
 	}
 	options.Log.WithField("after", config.From).Info("following the log")
@@ -75,7 +75,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 }
 
 // findStart sets the position and the definitions of a stream. With a source, it refuses a name that matches nothing.
-func findStart(ctx context.Context, options Options, config *binlog.Config, selection *rules.Rules, census *rules.Census) error {
+func findStart(ctx context.Context, options Options, config *binlog.Config, selection *rules.Rules, jobNames *rules.NameCheck) error {
 	// A stream would wait for ever for members that are not there.
 	info, err := cluster.Describe(ctx, config.Members)
 	if err != nil {
@@ -99,20 +99,20 @@ func findStart(ctx context.Context, options Options, config *binlog.Config, sele
 		return err
 	}
 	defer conn.Quit()
-	if _, err := census.CountServer(selection, conn); err != nil {
+	if _, err := jobNames.CountServer(selection, conn); err != nil {
 		return err
 	}
 	if config.Catalog, config.From, err = binlog.Definitions(ctx, conn, *config, from); err != nil {
 		return err
 	}
-	if census.Count(selection, config.Catalog.Listing()); census.Err() != nil && from != nil {
+	if jobNames.Count(selection, config.Catalog.Listing()); jobNames.Err() != nil && from != nil {
 		if err := binlog.TableChanges(ctx, *config, info.Executed, func(change model.TableChange) {
-			census.CountTable(selection, cmp.Or(change.After, change.Before).Name)
+			jobNames.CountTable(selection, cmp.Or(change.After, change.Before).Name)
 		}); err != nil {
 			return err
 		}
 	}
-	if err := census.Err(); err != nil {
+	if err := jobNames.Err(); err != nil {
 		return errors.New(strings.ReplaceAll(err.Error(), "`tables`", "--tables"))
 	}
 	return nil

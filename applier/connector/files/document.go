@@ -117,7 +117,7 @@ func typedDocument(text, types string) (model.Value, error) {
 		return model.Value{}, errors.New("it names a scalar that the document lacks")
 	}
 	var probe jsondoc.Probe
-	probe.Settle()
+	probe.Freeze()
 	probe.SQL("") // after which it expects the type of every member
 	names := slices.Concat([]string{root}, slices.Concat(list.objects...), slices.Concat(list.arrays...))
 	value, err := probe.Value(string(list.text), []byte(strings.Join(names, ",")))

@@ -21,6 +21,7 @@ import (
 	"binraft/applier/rules"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 // GatePrefix starts the name of a gate.
@@ -49,12 +50,12 @@ type Copy struct {
 
 // PassSQL computes the id of a pass from the id of a table's row and from an expression for the job's name.
 func PassSQL(row, job string) string {
-	return fmt.Sprintf("LEFT(SHA2(CONCAT(%s, %s), 256), 16)", client.Quote(row), job)
+	return fmt.Sprintf("LEFT(SHA2(CONCAT(%s, %s), 256), 16)", sqllex.QuoteString(row), job)
 }
 
 // GrantSQL is the statement that gives a job its pass for one table.
 func GrantSQL(gate, row, job string) string {
-	return fmt.Sprintf("INSERT IGNORE INTO %s VALUES (%s, %s, FALSE, NULL)", gate, PassSQL(row, client.Quote(job)), client.Quote("pass of job "+job))
+	return fmt.Sprintf("INSERT IGNORE INTO %s VALUES (%s, %s, FALSE, NULL)", gate, PassSQL(row, sqllex.QuoteString(job)), sqllex.QuoteString("pass of job "+job))
 }
 
 // Register gives a job the passes that are due to it on its targets, and takes away those of an earlier job of its name.
@@ -95,8 +96,8 @@ func (r *registration) on(ctx context.Context, url endpoint.URL) error {
 		return err
 	}
 	defer conn.Quit()
-	gates, err := conn.Query("SELECT table_name AS gate FROM information_schema.tables WHERE table_schema = " + client.Quote(model.OwnSchema))
-	if err != nil && !client.Transient(err) {
+	gates, err := conn.Query("SELECT table_name AS gate FROM information_schema.tables WHERE table_schema = " + sqllex.QuoteString(model.OwnSchema))
+	if err != nil && !client.Retryable(err) {
 		// A proxy may not answer this, and has no gates. Without a pass a write can only be refused.
 		return nil
 	}
@@ -120,7 +121,7 @@ func (r *registration) owns(id string) bool {
 
 func (r *registration) inGate(ctx context.Context, conn *client.Bulk, url endpoint.URL, gate string) error {
 	rows, err := conn.Query("SELECT id, carried FROM " + gate + " WHERE id NOT IN ('note', 'events') AND carried IS NOT NULL")
-	if err != nil && !client.Transient(err) {
+	if err != nil && !client.Retryable(err) {
 		// The gate has gone, or is another account's.
 		return nil
 	}
@@ -134,7 +135,7 @@ func (r *registration) inGate(ctx context.Context, conn *client.Bulk, url endpoi
 			err = conn.Exec(GrantSQL(gate, rows[i]["id"], r.job.Name))
 		} else if err == nil {
 			err = r.revoke(conn, gate, rows[i]["id"])
-		} else if has, _ := r.hasPass(conn, gate, rows[i]["id"]); has && client.Transient(err) {
+		} else if has, _ := r.hasPass(conn, gate, rows[i]["id"]); has && client.Retryable(err) {
 			// A job that follows the log must not depend on source.url, which a failover may have retired.
 			err = nil
 		}
@@ -156,7 +157,7 @@ func (r *registration) hasPass(conn *client.Bulk, gate, row string) (bool, error
 }
 
 func (r *registration) fromPass(gate, row string) string {
-	return " FROM " + gate + " WHERE id = " + PassSQL(row, client.Quote(r.job.Name))
+	return " FROM " + gate + " WHERE id = " + PassSQL(row, sqllex.QuoteString(r.job.Name))
 }
 
 // reverses tells whether the job takes one of a table's copies to that table.

@@ -78,7 +78,7 @@ func FuzzText(f *testing.F) {
 	f.Add("{\"\\u0001\": [0.12345678901234568, \"base64:type15:YQ\n==\"]}", "", true)
 	f.Fuzz(func(t *testing.T, text, types string, legacy bool) {
 		probe := Probe{Legacy: legacy}
-		probe.Settle()
+		probe.Freeze()
 		probe.SQL("j")
 		if value, err := probe.Value(text, []byte(types)); err == nil && json.Valid([]byte(text)) {
 			require.True(t, json.Valid([]byte(value.Text)), value.Text)

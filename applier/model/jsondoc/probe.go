@@ -36,8 +36,8 @@ type Probe struct {
 	names [][]byte
 }
 
-// Settle freezes the list of paths, for a statement that cannot be repeated.
-func (p *Probe) Settle() { p.frozen = true }
+// Freeze fixes the list of paths, for a statement that cannot be repeated.
+func (p *Probe) Freeze() { p.frozen = true }
 
 // SQL returns the expression to select along with a column. The session needs a large group_concat_max_len.
 func (p *Probe) SQL(column string) string {

@@ -13,6 +13,7 @@ import (
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 const (
@@ -109,8 +110,8 @@ func (s *step) reroute(ctx context.Context, candidate *client.Conn) error {
 	if err := s.endReplication(ctx, candidate); err != nil {
 		return err
 	}
-	return candidate.Exec(fmt.Sprintf(change, client.Quote(host), port, client.Quote(tempName), client.Quote(s.LoginPassword(tempName, user.Password))),
-		"START "+candidate.ReplicaWord()+" FOR CHANNEL "+client.Quote(tempName))
+	return candidate.Exec(fmt.Sprintf(change, sqllex.QuoteString(host), port, sqllex.QuoteString(tempName), sqllex.QuoteString(s.LoginPassword(tempName, user.Password))),
+		"START "+candidate.ReplicaWord()+" FOR CHANNEL "+sqllex.QuoteString(tempName))
 }
 
 // endReplication is stopReplication for a candidate whose source may have died within a transaction.
@@ -133,7 +134,7 @@ func stopChannels(server *client.Conn, which string) error {
 func dropOwnChannel(server *client.Conn) error {
 	channels, err := server.Channels()
 	for _, channel := range channels {
-		if own := " FOR CHANNEL " + client.Quote(tempName); channel.Name == tempName {
+		if own := " FOR CHANNEL " + sqllex.QuoteString(tempName); channel.Name == tempName {
 			if err := stopChannels(server, own); err != nil {
 				return err
 			}

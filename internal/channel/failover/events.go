@@ -57,7 +57,7 @@ func enabledNames(events []event) (names []string) {
 // account is the definer as SQL names it.
 func (e event) account() string {
 	at := strings.LastIndex(e.definer, "@")
-	return client.Quote(e.definer[:max(at, 0)]) + "@" + client.Quote(e.definer[at+1:])
+	return sqllex.QuoteString(e.definer[:max(at, 0)]) + "@" + sqllex.QuoteString(e.definer[at+1:])
 }
 
 // enableSQL names the definer, or the event would run as whoever enabled it.
@@ -67,7 +67,7 @@ func (e event) enableSQL() string {
 
 // enable speaks the character set in which the event was written, as ALTER EVENT records the session's for reading its body.
 func (e event) enable(server *client.Conn) error {
-	encoded, err := server.Value(fmt.Sprintf("HEX(CONVERT(%s USING %s))", client.Quote(e.enableSQL()), sqllex.QuoteName(e.charset)))
+	encoded, err := server.Value(fmt.Sprintf("HEX(CONVERT(%s USING %s))", sqllex.QuoteString(e.enableSQL()), sqllex.QuoteName(e.charset)))
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (e event) enable(server *client.Conn) error {
 	if err != nil {
 		return err
 	}
-	return server.Exec(fmt.Sprintf("SET character_set_client = %s, collation_connection = %s", client.Quote(e.charset), client.Quote(e.collation)), string(statement))
+	return server.Exec(fmt.Sprintf("SET character_set_client = %s, collation_connection = %s", sqllex.QuoteString(e.charset), sqllex.QuoteString(e.collation)), string(statement))
 }
 
 // chooseEvents decides which of the candidate's events are to be enabled, and returns the risks of those that it cannot carry over.

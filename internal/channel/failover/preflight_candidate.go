@@ -11,6 +11,7 @@ import (
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 	"binraft/syncer"
 )
 
@@ -138,7 +139,7 @@ func (p *preflight) checkEvents(ctx context.Context, conn *client.Conn, account 
 	if err == nil && len(p.missingEvents(events)) > 0 {
 		// An event may still be on its way. If the candidate is further behind, repoint judges.
 		var timedOut string
-		if timedOut, err = conn.Value(fmt.Sprintf("WAIT_FOR_EXECUTED_GTID_SET(%s, 1)", client.Quote(known.String()))); err == nil {
+		if timedOut, err = conn.Value(fmt.Sprintf("WAIT_FOR_EXECUTED_GTID_SET(%s, 1)", sqllex.QuoteString(known.String()))); err == nil {
 			caughtUp = timedOut == "0"
 			events, err = listEvents(conn)
 		}

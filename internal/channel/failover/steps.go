@@ -10,6 +10,7 @@ import (
 	"binraft/internal/channel/state"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 // step is one attempt at the record's next step. What it leaves in record and syncer is then committed together.
@@ -91,7 +92,7 @@ func (s *step) copySemiSync(candidate *client.Conn) error {
 	return persist(candidate,
 		fmt.Sprintf("%s = %d", plugin.Variable("timeout"), want.TimeoutMillis),
 		fmt.Sprintf("%s = %t", plugin.Variable("wait_no_replica"), want.WaitNoReplica),
-		fmt.Sprintf("%s = %s", plugin.Variable("wait_point"), client.Quote(want.WaitPoint)),
+		fmt.Sprintf("%s = %s", plugin.Variable("wait_point"), sqllex.QuoteString(want.WaitPoint)),
 		plugin.Variable("wait_for_replica_count")+" = 1", // the cluster is its only replica so far
 		fmt.Sprintf("%s = %t", plugin.Variable("enabled"), want.Enabled))
 }

@@ -8,6 +8,7 @@ import (
 	"binraft/api/types"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
+	"binraft/internal/mysql/sqllex"
 )
 
 // undo puts back what it can reach. Once the candidate may have taken writes, the old source stays fenced.
@@ -54,7 +55,7 @@ func (s *step) restoreCandidate(candidate *client.Conn) error {
 		return err
 	}
 	if name := s.record.CandidateChannel; name != nil {
-		if err := candidate.Exec("START " + candidate.ReplicaWord() + " FOR CHANNEL " + client.Quote(*name)); err != nil {
+		if err := candidate.Exec("START " + candidate.ReplicaWord() + " FOR CHANNEL " + sqllex.QuoteString(*name)); err != nil {
 			return err
 		}
 	}

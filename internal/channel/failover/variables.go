@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // The variables that a failover may persist, as conditions on their names.
@@ -34,7 +35,7 @@ func persist(server *client.Conn, assignments ...string) error {
 
 func assignment(name, value string) string {
 	if _, err := strconv.ParseUint(value, 10, 64); err != nil {
-		value = client.Quote(value)
+		value = sqllex.QuoteString(value)
 	}
 	return name + " = " + value
 }

@@ -15,7 +15,6 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/client"
 
-	"binraft/internal/mysql/sqllex"
 	"binraft/internal/mysql/sslmode"
 )
 
@@ -203,9 +202,6 @@ func (c *Conn) Pairs(statement string) (Row, error) {
 	}
 	return pairs, err
 }
-
-// Quote returns text as a string literal, for a session without NO_BACKSLASH_ESCAPES.
-func Quote(text string) string { return sqllex.QuoteString(text) }
 
 // ID is the session's thread id on the server.
 func (c *Conn) ID() uint32 { return c.client.GetConnectionID() }

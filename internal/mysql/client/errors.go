@@ -20,8 +20,8 @@ const (
 	errTLSRequired     = 3159
 )
 
-// Full tells a login that was refused for want of a free connection, on the server or for the account.
-func Full(err error) bool {
+// TooManyConnections tells a login that was refused for want of a free connection, on the server or for the account.
+func TooManyConnections(err error) bool {
 	code := ErrorCode(err)
 	return code == mysql.ER_CON_COUNT_ERROR || code == mysql.ER_TOO_MANY_USER_CONNECTIONS || code == mysql.ER_USER_LIMIT_REACHED
 }
@@ -38,7 +38,7 @@ func (e Endpoint) explain(err error) error {
 		return fmt.Errorf("cannot connect to %s: %w; give the certificate's name as the TLS server name, or use the mode verify_ca", e.Addr, err)
 	}
 	if brokeInHandshake(err) {
-		// ErrBadConn makes it Transient.
+		// ErrBadConn makes it Retryable.
 		return fmt.Errorf("cannot connect to %s, as the TLS handshake keeps breaking off (%w): %w", e.Addr, mysql.ErrBadConn, err)
 	}
 	return fmt.Errorf("cannot connect to %s: %w", e.Addr, err)
@@ -79,9 +79,9 @@ func ErrorCode(err error) uint16 {
 	return 0
 }
 
-// Transient tells an error that may go away by itself: a lost or refused
+// Retryable tells an error that may go away by itself: a lost or refused
 // connection, a server that is stopping or full, or a clash with another session.
-func Transient(err error) bool {
+func Retryable(err error) bool {
 	const lockDeadlock, sessionKilled, idleTimeout = 3058, 3169, 4031
 	switch ErrorCode(err) {
 	case 0:

@@ -96,5 +96,5 @@ func lacksTLS(err error, serverVersion string) bool {
 func brokeInHandshake(err error) bool {
 	_, garbled := errors.AsType[tls.RecordHeaderError](err)
 	timeout, _ := errors.AsType[net.Error](err)
-	return strings.Contains(err.Error(), "writeAuthHandshake") && (garbled || Transient(err)) && (timeout == nil || !timeout.Timeout())
+	return strings.Contains(err.Error(), "writeAuthHandshake") && (garbled || Retryable(err)) && (timeout == nil || !timeout.Timeout())
 }

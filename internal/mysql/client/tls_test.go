@@ -96,7 +96,7 @@ func TestOnlyAServerWithoutUsableTLSGetsPlainText(t *testing.T) {
 				require.Equal(t, NoTLS, conn.TLSInUse())
 			} else {
 				require.Error(t, err)
-				require.True(t, test.mode != "" || Transient(err), "a job must try again after %v", err)
+				require.True(t, test.mode != "" || Retryable(err), "a job must try again after %v", err)
 			}
 		})
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/sqllex"
 )
 
@@ -43,7 +42,7 @@ func Read(conn Conn) (*Account, error) {
 		return nil, fmt.Errorf("%s does not tell which account the login matched", a.Addr)
 	}
 	row := rows[0]
-	a.Name = client.Quote(row["account"][:at]) + "@" + client.Quote(row["account"][at+1:])
+	a.Name = sqllex.QuoteString(row["account"][:at]) + "@" + sqllex.QuoteString(row["account"][at+1:])
 	a.foldsNames, a.literalSchemas, a.activeRoles = row["folds"] != "0", row["literal"] == "1", row["roles"] != "" && row["roles"] != "NONE"
 	// Without FOR, the answer includes what the active roles give.
 	if rows, err = conn.Query("SHOW GRANTS"); err != nil {

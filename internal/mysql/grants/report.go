@@ -66,7 +66,7 @@ func (r *Report) Refuse(format string, args ...any) {
 // Note records an error, if any, that kept a check from being completed.
 func (r *Report) Note(err error) {
 	r.NoteRetryable(err)
-	r.permanent = r.permanent || err != nil && !client.Transient(err)
+	r.permanent = r.permanent || err != nil && !client.Retryable(err)
 }
 
 // NoteRetryable is Note for an error that the caller knows may go away by itself.

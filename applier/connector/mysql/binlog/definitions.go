@@ -42,7 +42,7 @@ func Definitions(ctx context.Context, conn *client.Bulk, config Config, from *gt
 
 // classified marks an error of the source that may go away by itself.
 func classified(err error) error {
-	if client.Transient(err) {
+	if client.Retryable(err) {
 		return endpoint.Retryable(err)
 	}
 	return err

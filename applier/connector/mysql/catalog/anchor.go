@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // afterPlace is the clause AFTER, which places a column.
@@ -36,7 +37,7 @@ func Reanchor(ddl *model.DDL, instead func(column string) (string, bool)) {
 		}
 		clause := "FIRST"
 		if column != "" {
-			clause = "AFTER " + model.Quote(column)
+			clause = "AFTER " + sqllex.QuoteName(column)
 		}
 		out.WriteString(ddl.SQL[done:a.start] + clause)
 		done, replaced[strings.ToLower(a.column)] = a.end, true

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // CreateSQL returns the CREATE TABLE of a table, for a UTF-8 session in UTC whose sql_mode is empty. The table
@@ -21,7 +22,7 @@ func CreateSQL(table *model.Table, rename func(model.Name) model.Name) string {
 		if c.Definition == "" {
 			c.Define(model.Clauses{})
 		}
-		lines = append(lines, model.Quote(c.Name)+" "+c.Definition)
+		lines = append(lines, sqllex.QuoteName(c.Name)+" "+c.Definition)
 	}
 	for _, k := range table.Keys {
 		// An implicit key is left to its foreign key, so that MySQL drops it for a later key, as it does on the source.
@@ -68,11 +69,11 @@ func keySQL(k model.Key) string {
 		head = strings.ToUpper(k.Kind) + " KEY"
 	}
 	if k.Name != "" {
-		head += " " + model.Quote(k.Name)
+		head += " " + sqllex.QuoteName(k.Name)
 	}
 	parts := make([]string, len(k.Parts))
 	for i, part := range k.Parts {
-		if parts[i] = model.Quote(part.Column); part.Expression.SQL != "" {
+		if parts[i] = sqllex.QuoteName(part.Column); part.Expression.SQL != "" {
 			parts[i] = "(" + part.Expression.SQL + ")"
 		}
 		if part.Prefix > 0 {
@@ -89,7 +90,7 @@ func constraintSQL(name string) string {
 	if name == "" {
 		return ""
 	}
-	return "CONSTRAINT " + model.Quote(name) + " "
+	return "CONSTRAINT " + sqllex.QuoteName(name) + " "
 }
 
 func prefixed(prefix, text string) string {
@@ -102,7 +103,7 @@ func prefixed(prefix, text string) string {
 func quoteAll(names []string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
-		quoted[i] = model.Quote(name)
+		quoted[i] = sqllex.QuoteName(name)
 	}
 	return strings.Join(quoted, ", ")
 }

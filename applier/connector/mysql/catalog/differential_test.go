@@ -79,7 +79,7 @@ func TestAgainstMySQL(t *testing.T) {
 				d.checkAll(sql)
 				accepted++
 			} else {
-				require.False(t, client.Transient(err), err)
+				require.False(t, client.Retryable(err), err)
 			}
 		}
 	})

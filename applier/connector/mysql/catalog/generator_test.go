@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // generator writes DDL over few names, so that clauses often meet. The server refuses much of it.
@@ -50,7 +51,7 @@ func (g *generator) fill(hole string) string {
 		if g.table == nil || len(g.table.Keys) == 0 {
 			return "none"
 		}
-		return model.Quote(g.table.Keys[g.random.IntN(len(g.table.Keys))].Name)
+		return sqllex.QuoteName(g.table.Keys[g.random.IntN(len(g.table.Keys))].Name)
 	case "charset":
 		return g.pick("latin1", "utf8mb4", "utf8", "utf8mb4 COLLATE utf8mb4_bin")
 	case "type":

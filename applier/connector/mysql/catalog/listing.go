@@ -48,7 +48,7 @@ func List(conn *client.Bulk) (l Listing, err error) {
 // Denied tells whether the server refuses the account a read of the table. Only a transient failure is an error.
 func Denied(conn *client.Bulk, name model.Name) (bool, error) {
 	err := conn.Exec("SELECT 1 FROM " + name.Quoted() + " LIMIT 0")
-	if client.Transient(err) {
+	if client.Retryable(err) {
 		return false, err
 	}
 	return client.ErrorCode(err) == mysql.ER_TABLEACCESS_DENIED_ERROR, nil

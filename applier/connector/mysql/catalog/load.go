@@ -66,7 +66,7 @@ func load(conn *client.Bulk, fill func(*Catalog) error) (*Catalog, error) {
 }
 
 func (c *Catalog) loadSchema(conn *client.Bulk, schema string) error {
-	tables, err := rows(conn, "SHOW FULL TABLES FROM "+model.Quote(schema))
+	tables, err := rows(conn, "SHOW FULL TABLES FROM "+sqllex.QuoteName(schema))
 	if IsMissing(err) {
 		return nil
 	}
@@ -84,7 +84,7 @@ func (c *Catalog) loadTable(conn *client.Bulk, name model.Name) error {
 	table, err := c.show(conn, c.stored(name))
 	switch {
 	case IsMissing(err):
-	case client.Transient(err):
+	case client.Retryable(err):
 		return err
 	case err != nil:
 		c.tables[c.Fold(name)] = &model.Table{Name: c.stored(name), Unknown: "its definition cannot be read: " + err.Error()}

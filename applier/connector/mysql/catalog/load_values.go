@@ -51,7 +51,7 @@ type valueReader struct {
 // inCopy has read look at a temporary copy of the column that holds these rows.
 func (r valueReader) inCopy(values string, read func(model.Name) error) error {
 	scratch := model.Name{Schema: r.table.Schema, Table: "binraft_column_copy"}
-	_, err := r.conn.Run(fmt.Appendf(nil, "CREATE TEMPORARY TABLE %s SELECT %s FROM %s LIMIT 0", scratch.Quoted(), model.Quote(r.column.Name), r.table.Quoted()))
+	_, err := r.conn.Run(fmt.Appendf(nil, "CREATE TEMPORARY TABLE %s SELECT %s FROM %s LIMIT 0", scratch.Quoted(), sqllex.QuoteName(r.column.Name), r.table.Quoted()))
 	if err != nil {
 		return fmt.Errorf("%w; grant CREATE TEMPORARY TABLES on %s", err, r.table.Schema)
 	}
@@ -69,7 +69,7 @@ func (r valueReader) labels() error {
 		numbers[i] = "(" + r.number(i) + ")"
 	}
 	refusal := r.inCopy(strings.Join(numbers, ","), r.labelsIn)
-	if refusal == nil || client.Transient(refusal) {
+	if refusal == nil || client.Retryable(refusal) {
 		return refusal
 	}
 	if err := r.labelsIn(r.table); err != nil {
@@ -93,7 +93,7 @@ func (r valueReader) labelsIn(table model.Name) error {
 		if !strings.Contains(label, "?") {
 			continue
 		}
-		found, err := rows(r.conn, fmt.Sprintf("SELECT %s, 1 FROM %s WHERE %[1]s | 0 = %[3]s LIMIT 1", model.Quote(c.Name), table.Quoted(), r.number(i)))
+		found, err := rows(r.conn, fmt.Sprintf("SELECT %s, 1 FROM %s WHERE %[1]s | 0 = %[3]s LIMIT 1", sqllex.QuoteName(c.Name), table.Quoted(), r.number(i)))
 		if err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func (r valueReader) labelsIn(table model.Name) error {
 // askDefault returns the column's default, with an operation applied. Of an empty table, MySQL 5.7 may not tell it.
 func (r valueReader) askDefault(operation string) (value string, err error) {
 	ask := func(query string, table model.Name) error {
-		found, err := rows(r.conn, fmt.Sprintf(query, "DEFAULT("+model.Quote(r.column.Name)+")"+operation, table.Quoted()))
+		found, err := rows(r.conn, fmt.Sprintf(query, "DEFAULT("+sqllex.QuoteName(r.column.Name)+")"+operation, table.Quoted()))
 		if len(found) > 0 {
 			value = found[0][0]
 		}
@@ -137,7 +137,7 @@ func (r valueReader) floatDefault() error {
 		return nil
 	}
 	value, err := r.askDefault(" + 0e0")
-	if client.Transient(err) {
+	if client.Retryable(err) {
 		return err
 	}
 	// Six digits are no reason to give up a table, so they stay where no more can be read.

@@ -60,7 +60,7 @@ func Objects(conn *client.Bulk, schemas func(string) bool) ([]Object, error) {
 func (o *Object) show(conn *client.Bulk) error {
 	shown, err := rows(conn, "SHOW CREATE "+o.Kind+" "+o.Name.Quoted())
 	switch {
-	case client.Transient(err):
+	case client.Retryable(err):
 		return err
 	case err != nil:
 		o.Problem = err.Error()

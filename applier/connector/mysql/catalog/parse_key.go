@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // elements is what a CREATE TABLE or an ALTER TABLE adds, each kind in the statement's order.
@@ -122,7 +123,7 @@ func readKeyOptions(p *parser, options []string) []string {
 		case p.Accept("USING", "TYPE"):
 			options = setOption(options, "USING", " ", p.optionValue())
 		case p.Accept("WITH PARSER"):
-			options = setOption(options, "WITH PARSER", " ", model.Quote(p.name()))
+			options = setOption(options, "WITH PARSER", " ", sqllex.QuoteName(p.name()))
 		case p.Accept("VISIBLE"):
 			options = setOption(options, "INVISIBLE", "", "")
 		case p.Accept("INVISIBLE"):

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 const maxPartitions = 8192
@@ -72,12 +73,12 @@ func readPartitionList(p *parser) (list []partition) {
 	p.List(func() {
 		p.Expect("PARTITION")
 		name := p.name()
-		sql := "PARTITION " + model.Quote(name) + readPartitionOptions(p)
+		sql := "PARTITION " + sqllex.QuoteName(name) + readPartitionOptions(p)
 		if p.Sees("(") {
 			var subs []string
 			p.List(func() {
 				p.Expect("SUBPARTITION")
-				subs = append(subs, "SUBPARTITION "+model.Quote(p.nameOrString())+readPartitionOptions(p))
+				subs = append(subs, "SUBPARTITION "+sqllex.QuoteName(p.nameOrString())+readPartitionOptions(p))
 			})
 			sql += " (" + strings.Join(subs, ", ") + ")"
 		}

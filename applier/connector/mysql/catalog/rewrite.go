@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Rewrite returns a statement on tables with every table's name qualified and renamed. Automatic
@@ -33,7 +34,7 @@ func Rewrite(ddl *model.DDL, rename func(model.Name) model.Name) (string, error)
 			text = rename(spell(m.table)).Quoted()
 		} else if m.constraint != "" {
 			name := constraintNameAfter(m.constraint, subject.Table, rename(subject).Table, foreignKeyInfix, checkInfix)
-			if text = model.Quote(name); name == m.constraint {
+			if text = sqllex.QuoteName(name); name == m.constraint {
 				continue
 			}
 		}

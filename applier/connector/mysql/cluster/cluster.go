@@ -13,6 +13,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 // slowTimeout bounds a question for which a member may have to read its archive.
@@ -51,14 +52,14 @@ func ask(ctx context.Context, members []client.Endpoint, question func(*client.C
 		if err == nil {
 			err = question(conn)
 			conn.Quit()
-			if err == nil || ctx.Err() == nil && !client.Transient(err) {
+			if err == nil || ctx.Err() == nil && !client.Retryable(err) {
 				return err
 			}
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		failures, retryable = append(failures, err), retryable || client.Transient(err)
+		failures, retryable = append(failures, err), retryable || client.Retryable(err)
 	}
 	err := UnansweredError{errors.Join(failures...)}
 	if retryable {
@@ -72,7 +73,7 @@ func isMember(conn *client.Conn) bool { return client.IsMemberVersion(conn.Versi
 func call(conn *client.Conn, procedure string, arguments ...string) (client.Row, error) {
 	quoted := make([]string, len(arguments))
 	for i, argument := range arguments {
-		quoted[i] = client.Quote(argument)
+		quoted[i] = sqllex.QuoteString(argument)
 	}
 	rows, err := conn.Query("CALL binraft." + procedure + "(" + strings.Join(quoted, ", ") + ")")
 	if len(rows) == 0 {

@@ -46,7 +46,7 @@ func (t *target) describe() (err error) {
 	if t.settings, err = readSettings(t.conn.Conn); err == nil {
 		t.account, err = grants.Read(t.conn)
 	}
-	if mayBeProxy := !t.Checkpoint.IsZero(); mayBeProxy && !client.Transient(err) {
+	if mayBeProxy := !t.Checkpoint.IsZero(); mayBeProxy && !client.Retryable(err) {
 		err = nil
 	}
 	passes := t.account != nil && t.account.Has("CONNECTION_ADMIN", grants.Object{})
@@ -152,9 +152,9 @@ func (t *target) checkTables(tables []*model.Table) error {
 		case exists && readable && t.Copies:
 			found, err = write.Inspect(t.conn, t.Policy, table)
 		case !exists && t.Streams:
-			err = write.VetEngine(table)
+			err = write.CheckEngine(table)
 		}
-		if client.Transient(err) {
+		if client.Retryable(err) {
 			return err
 		} else if err != nil {
 			problems = append(problems, fmt.Errorf("table %s on %s: %w", name, t.URL, err))

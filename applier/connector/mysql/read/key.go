@@ -9,6 +9,7 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // maxListedLabels bounds the SET whose values are listed in a condition.
@@ -50,8 +51,8 @@ func keyOf(table *model.Table) (*key, error) {
 	if index.Primary {
 		index.Name = "PRIMARY"
 	}
-	k.from += " FORCE INDEX (" + model.Quote(index.Name) + ")"
-	k.fromUnforced += " USE INDEX (" + model.Quote(index.Name) + ")"
+	k.from += " FORCE INDEX (" + sqllex.QuoteName(index.Name) + ")"
+	k.fromUnforced += " USE INDEX (" + sqllex.QuoteName(index.Name) + ")"
 	for i, position := range identity {
 		p := part{&table.Columns[position], position, index.Parts[i].Prefix, index.Parts[i].Descending}
 		if k.parts = append(k.parts, p); k.ordered == i && p.prefix == 0 && !p.isWideSet() {

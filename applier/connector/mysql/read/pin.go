@@ -16,6 +16,7 @@ import (
 	"binraft/applier/model"
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 const (
@@ -119,7 +120,7 @@ func (s *Snapshot) open() error {
 func (s *Snapshot) lockNonTransactional(ctx context.Context, r *Reader, conn *client.Bulk, tables []model.Name, log logrus.FieldLogger) (err error) {
 	named, schemas := map[model.Name]bool{}, map[string]bool{"''": true}
 	for _, name := range tables {
-		named[name], schemas[client.Quote(name.Schema)] = true, true
+		named[name], schemas[sqllex.QuoteString(name.Schema)] = true, true
 	}
 	if err := conn.Scan("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA IN ("+strings.Join(slices.Collect(maps.Keys(schemas)), ",")+
 		") AND ENGINE IN (SELECT ENGINE FROM information_schema.ENGINES WHERE TRANSACTIONS = 'NO')", func(row [][]byte) error {

@@ -72,7 +72,7 @@ func classify(ctx context.Context, err error) error {
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case client.Transient(err) || client.ErrorCode(err) == mysql.ER_TABLE_DEF_CHANGED:
+	case client.Retryable(err) || client.ErrorCode(err) == mysql.ER_TABLE_DEF_CHANGED:
 		return endpoint.Retryable(err)
 	}
 	return err

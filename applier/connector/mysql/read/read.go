@@ -103,7 +103,7 @@ func (t *task) stream(conn *client.Bulk) error {
 	}
 	// The statement cannot be repeated, so no row may ask for that.
 	for i := range t.selection.probes {
-		t.selection.probes[i].Settle()
+		t.selection.probes[i].Freeze()
 	}
 	query := t.selection.sql(conn) + t.key.from + t.key.where(t.rest)
 	if len(t.key.parts) > 0 {

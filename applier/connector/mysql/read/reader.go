@@ -16,6 +16,7 @@ import (
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Reader reads the latest committed rows. It is safe for concurrent use.
@@ -133,7 +134,7 @@ func NextID(conn *client.Bulk, table model.Name) (uint64, error) {
 		defer func() { _ = conn.Exec("SET information_schema_stats_expiry = DEFAULT") }() // fails only with the session
 	}
 	next, err := conn.Value("IFNULL((SELECT auto_increment FROM information_schema.tables WHERE table_schema = " +
-		client.Quote(table.Schema) + " AND table_name = " + client.Quote(table.Table) + "), 0)")
+		sqllex.QuoteString(table.Schema) + " AND table_name = " + sqllex.QuoteString(table.Table) + "), 0)")
 	if err != nil {
 		return 0, err
 	}

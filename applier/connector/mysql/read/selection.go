@@ -10,12 +10,13 @@ import (
 	"binraft/applier/model"
 	"binraft/applier/model/jsondoc"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // alias names the table in every statement.
 const alias = "t"
 
-func qualified(c *model.Column) string { return alias + "." + model.Quote(c.Name) }
+func qualified(c *model.Column) string { return alias + "." + sqllex.QuoteName(c.Name) }
 
 // selection selects columns, and makes rows of the result.
 type selection struct {

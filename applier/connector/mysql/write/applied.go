@@ -12,6 +12,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 // binraft.checkpoints has a row for each session (slot) of each shard. `executed` has a GTID set
@@ -52,7 +53,7 @@ func (s *session) register() error {
 }
 
 func (w *Writer) ownRows() string {
-	return "job = " + client.Quote(w.Job) + " AND shard = " + client.Quote(w.shard)
+	return "job = " + sqllex.QuoteString(w.Job) + " AND shard = " + sqllex.QuoteString(w.shard)
 }
 
 // slots returns the shard's highest slot, or ErrTakenOver if a later runner has written a row.
@@ -119,7 +120,7 @@ func (w *Writer) fence() error {
 	}
 	var values []string
 	for slot := ddlSlot; slot <= w.Workers; slot++ {
-		values = append(values, fmt.Sprintf("(%s, %s, %d, %d, '%s')", client.Quote(w.Job), client.Quote(w.shard), slot, w.epoch, w.executed(nil, nil)))
+		values = append(values, fmt.Sprintf("(%s, %s, %d, %d, '%s')", sqllex.QuoteString(w.Job), sqllex.QuoteString(w.shard), slot, w.epoch, w.executed(nil, nil)))
 	}
 	return conn.Exec("DELETE FROM binraft.checkpoints WHERE "+w.ownRows(),
 		"INSERT INTO binraft.checkpoints (job, shard, slot, epoch, executed) VALUES "+strings.Join(values, ", "), "COMMIT")
@@ -168,7 +169,7 @@ func (s *session) mark(origin gtid.GTID, executed string) error {
 	if !w.recorded {
 		return w.awaitCutover(s.conn)
 	}
-	s.start("UPDATE binraft.checkpoints SET writes = writes + 1, thread = CONNECTION_ID(), origin = " + client.Quote(cmp.Or(origin.String(), w.origin)))
+	s.start("UPDATE binraft.checkpoints SET writes = writes + 1, thread = CONNECTION_ID(), origin = " + sqllex.QuoteString(cmp.Or(origin.String(), w.origin)))
 	if executed != "" {
 		s.sql = fmt.Appendf(s.sql, ", executed = '%s'", executed)
 	}

@@ -11,6 +11,7 @@ import (
 	"binraft/applier/engine/replay/schedule"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // binding maps one version of a source table (given) to the table on the target.
@@ -78,7 +79,7 @@ func (t *foreignKeys) root(name model.Name) model.Name {
 // triggers names a table's triggers, except binraft's own, which do nothing in a job's sessions.
 func triggers(conn *client.Bulk, name model.Name) (names []string, err error) {
 	rows, err := conn.Query("SELECT trigger_name AS name FROM information_schema.triggers WHERE event_object_schema = " +
-		client.Quote(name.Schema) + " AND event_object_table = " + client.Quote(name.Table))
+		sqllex.QuoteString(name.Schema) + " AND event_object_table = " + sqllex.QuoteString(name.Table))
 	for _, row := range rows {
 		if !strings.HasPrefix(row["name"], "binraft_") {
 			names = append(names, row["name"])
@@ -187,7 +188,7 @@ func newBinding(given, actual *model.Table) (*binding, error) {
 	return b, nil
 }
 
-func (b *binding) column(i int) string { return model.Quote(b.layout.Columns[i].Name) }
+func (b *binding) column(i int) string { return sqllex.QuoteName(b.layout.Columns[i].Name) }
 
 func (b *binding) buildClauses() {
 	var names, assignments []string

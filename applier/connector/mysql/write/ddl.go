@@ -17,6 +17,7 @@ import (
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 // DDL commits by itself, so a row of binraft.intents first records a digest of its tables' definitions.
@@ -78,7 +79,7 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 		}
 		return w.define(nil, alterSchemaSQL(w.control.conn, ddl.Database, ddl.Collation), true)
 	case model.DropDatabase:
-		return w.define(nil, "DROP DATABASE IF EXISTS "+model.Quote(ddl.Database), true)
+		return w.define(nil, "DROP DATABASE IF EXISTS "+sqllex.QuoteName(ddl.Database), true)
 	case model.CreateTable:
 		// A table that a DBA has made beforehand, or that an earlier attempt has, stays.
 		create := strings.Replace(catalog.CreateSQL(ddl.Tables[0].After, nil), "CREATE TABLE ", "CREATE TABLE IF NOT EXISTS ", 1)
@@ -139,7 +140,7 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 		return nil
 	}
 	conn := w.control.conn
-	intents, err := conn.Query("SELECT definitions FROM binraft.intents WHERE " + w.ownRows() + " AND gtid = " + client.Quote(transaction.GTID.String()))
+	intents, err := conn.Query("SELECT definitions FROM binraft.intents WHERE " + w.ownRows() + " AND gtid = " + sqllex.QuoteString(transaction.GTID.String()))
 	if err != nil {
 		return err
 	}
@@ -168,7 +169,7 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 		return err
 	}
 	if err := conn.Exec(fmt.Sprintf("REPLACE INTO binraft.intents VALUES (%s, %s, %s, '%s')",
-		client.Quote(w.Job), client.Quote(w.shard), client.Quote(transaction.GTID.String()), definitions)); err != nil {
+		sqllex.QuoteString(w.Job), sqllex.QuoteString(w.shard), sqllex.QuoteString(transaction.GTID.String()), definitions)); err != nil {
 		return err
 	}
 	if err = w.define(session, statement, true); isPermanent(err) {
@@ -233,7 +234,7 @@ func (w *Writer) define(like *model.Session, statement string, qualified bool) e
 		defer func() { _ = s.conn.Exec("SET default_collation_for_utf8mb4 = DEFAULT") }()
 	}
 	if !qualified && like.Schema != "" {
-		if err := s.conn.Exec("USE " + model.Quote(like.Schema)); err != nil {
+		if err := s.conn.Exec("USE " + sqllex.QuoteName(like.Schema)); err != nil {
 			return err
 		}
 	}
@@ -247,24 +248,24 @@ func dialectLike(like *model.Session, knows0900 bool) string {
 	mode := fmt.Sprint(like.SQLMode &^ modesOf57)
 	if like.SQLModeNames != "" {
 		names := slices.DeleteFunc(strings.Split(like.SQLModeNames, ","), func(name string) bool { return name == "NO_AUTO_CREATE_USER" })
-		mode = client.Quote(strings.Join(names, ","))
+		mode = sqllex.QuoteString(strings.Join(names, ","))
 	}
 	collation := like.ConnectionCollation
 	if collation == "" || !knows0900 && strings.Contains(collation, "_0900_") {
 		collation = "utf8mb4_general_ci"
 	}
-	return fmt.Sprintf("SET sql_mode = %s, collation_connection = %s", mode, client.Quote(collation))
+	return fmt.Sprintf("SET sql_mode = %s, collation_connection = %s", mode, sqllex.QuoteString(collation))
 }
 
 func settingsLike(like *model.Session, knows0900 bool) string {
-	zone := client.Quote(cmp.Or(like.TimeZone, "+00:00"))
+	zone := sqllex.QuoteString(cmp.Or(like.TimeZone, "+00:00"))
 	if like.TimeZone == "SYSTEM" && like.SystemOffset != "" {
 		// The target's own zone knows of summer time, but serves only if it is the source's.
-		same := client.ZoneOffsetSQL + " = " + client.Quote(like.SystemOffset)
+		same := client.ZoneOffsetSQL + " = " + sqllex.QuoteString(like.SystemOffset)
 		if like.SystemZone != "" {
-			same = catalog.SystemZoneSQL() + " = " + client.Quote(like.SystemZone)
+			same = catalog.SystemZoneSQL() + " = " + sqllex.QuoteString(like.SystemZone)
 		}
-		zone = fmt.Sprintf("IF(%s, 'SYSTEM', %s)", same, client.Quote(like.SystemOffset))
+		zone = fmt.Sprintf("IF(%s, 'SYSTEM', %s)", same, sqllex.QuoteString(like.SystemOffset))
 	}
 	return fmt.Sprintf("%s, time_zone = %s, timestamp = %d.%06d, explicit_defaults_for_timestamp = %t, auto_increment_increment = %d, auto_increment_offset = %d, lc_time_names = %d",
 		dialectLike(like, knows0900), zone, like.Micros/1e6, like.Micros%1e6, !like.ImplicitTimestamps,

@@ -14,6 +14,7 @@ import (
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Inspect describes a target's table, and fails if the given one does not fit it. It changes nothing. Found.Table is nil if there is none.
@@ -47,8 +48,8 @@ func HasTransactions(engine string) bool {
 
 const memoryEngineCause = "its engine is MEMORY, so a restart of the target would lose its rows unnoticed: "
 
-// VetEngine refuses a table that the job would create, and whose rows it could not then keep right.
-func VetEngine(table *model.Table) error {
+// CheckEngine refuses a table that the job would create, and whose rows it could not then keep right.
+func CheckEngine(table *model.Table) error {
 	if table.Engine == "memory" {
 		return errors.New(memoryEngineCause + "create it on the target with ENGINE = InnoDB, or leave it out with `exclude`")
 	}
@@ -88,7 +89,7 @@ func (b *binding) checkRepeatable(policy endpoint.Policy, change *model.Change) 
 func LowerNames(conn *client.Bulk, query string, tables []*model.Table) (map[model.Name]bool, error) {
 	schemas := []string{"''"}
 	for _, table := range tables {
-		schemas = append(schemas, client.Quote(table.Name.Schema), client.Quote(table.Name.Lower().Schema))
+		schemas = append(schemas, sqllex.QuoteString(table.Name.Schema), sqllex.QuoteString(table.Name.Lower().Schema))
 	}
 	slices.Sort(schemas)
 	rows, err := conn.Query(query + " IN (" + strings.Join(slices.Compact(schemas), ", ") + ")")
@@ -119,7 +120,7 @@ func (w *Writer) requireTriggerGrant(table model.Name) error {
 		return nil
 	}
 	account, err := grants.Read(w.control.conn)
-	if err != nil && (w.recorded || client.Transient(err)) {
+	if err != nil && (w.recorded || client.Retryable(err)) {
 		return err
 	} else if w.account = account; err != nil {
 		return nil // a proxy shows neither grants nor triggers

@@ -11,11 +11,12 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // lockName is held by a runner's session for its life, so that the next runner can find and end it.
 func lockName(job, part string, slot int) string {
-	return client.Quote(fmt.Sprintf("binraft:%.16x:%d", sha256.Sum256([]byte(job+"/"+part)), slot))
+	return sqllex.QuoteString(fmt.Sprintf("binraft:%.16x:%d", sha256.Sum256([]byte(job+"/"+part)), slot))
 }
 
 // takeOverLock ends the session that holds a lock, and takes the lock once that session has rolled back.
@@ -63,7 +64,7 @@ func (w *Writer) unrecordedLock(slot int) string {
 func (w *Writer) evictUnrecorded() error {
 	conn := w.control.conn
 	id, err := conn.Value("CONNECTION_ID()")
-	if client.Transient(err) {
+	if client.Retryable(err) {
 		return err
 	}
 	// Behind a proxy, a lock may stay in its pool, and an id may be that of someone else's session.

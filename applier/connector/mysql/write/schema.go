@@ -11,11 +11,12 @@ import (
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 )
 
 // schemaCollation returns a schema's default, or "" if there is no such schema.
 func schemaCollation(conn *client.Bulk, schema string) (string, error) {
-	rows, err := conn.Query("SELECT default_collation_name AS c FROM information_schema.schemata WHERE schema_name = " + client.Quote(schema))
+	rows, err := conn.Query("SELECT default_collation_name AS c FROM information_schema.schemata WHERE schema_name = " + sqllex.QuoteString(schema))
 	if len(rows) == 0 {
 		return "", err
 	}
@@ -33,7 +34,7 @@ func collationOn(conn *client.Bulk, collation string) string {
 }
 
 func alterSchemaSQL(conn *client.Bulk, schema, collation string) string {
-	return "ALTER DATABASE " + model.Quote(schema) + " COLLATE " + model.Quote(collationOn(conn, collation))
+	return "ALTER DATABASE " + sqllex.QuoteName(schema) + " COLLATE " + sqllex.QuoteName(collationOn(conn, collation))
 }
 
 // WithSchemaCollation has run create a routine, a trigger or an event while its schema has the given default, which its
@@ -72,7 +73,7 @@ func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
 // EnterObject gives a session the schema and the settings under which an object's SQL is to run.
 func EnterObject(conn *client.Bulk, object catalog.Object) error {
 	like := &model.Session{SQLModeNames: object.SQLMode, ConnectionCollation: object.Collation}
-	return conn.Exec(dialectLike(like, conn.AtLeast(8, 0, 0)), "USE "+model.Quote(object.Name.Schema))
+	return conn.Exec(dialectLike(like, conn.AtLeast(8, 0, 0)), "USE "+sqllex.QuoteName(object.Name.Schema))
 }
 
 // ExplainObject adds the fix to a target's refusal of a statement on a view, a routine or a trigger.
@@ -96,13 +97,13 @@ func ExplainObject(kind string, err error) error {
 }
 
 func (w *Writer) ensureSchema(schema, collation string) error {
-	rows, err := w.control.conn.Query("SELECT 1 FROM information_schema.schemata WHERE schema_name = " + client.Quote(schema))
+	rows, err := w.control.conn.Query("SELECT 1 FROM information_schema.schemata WHERE schema_name = " + sqllex.QuoteString(schema))
 	if err != nil || len(rows) > 0 {
 		return err
 	}
-	create := "CREATE DATABASE IF NOT EXISTS " + model.Quote(schema)
+	create := "CREATE DATABASE IF NOT EXISTS " + sqllex.QuoteName(schema)
 	if collation != "" {
-		create += " COLLATE " + model.Quote(collationOn(w.control.conn, collation))
+		create += " COLLATE " + sqllex.QuoteName(collationOn(w.control.conn, collation))
 	}
 	return w.define(nil, create, true)
 }

@@ -7,6 +7,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 const (
@@ -50,7 +51,7 @@ func (s *session) connect() (err error) {
 		return err
 	}
 	// READ COMMITTED takes few gap locks, by which independent workers would block each other.
-	return s.conn.Exec(strictMode+", foreign_key_checks = 0, @binraft_job = "+client.Quote(w.Job),
+	return s.conn.Exec(strictMode+", foreign_key_checks = 0, @binraft_job = "+sqllex.QuoteString(w.Job),
 		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
 }
 
@@ -144,5 +145,5 @@ func (s *session) undo(rollback string) error {
 
 // isPermanent tells an error of the statement itself: the session is still usable, and a plain retry would fail again.
 func isPermanent(err error) bool {
-	return err != nil && !client.Transient(err) && !endpoint.IsRetryable(err) && !errors.Is(err, endpoint.ErrTakenOver)
+	return err != nil && !client.Retryable(err) && !endpoint.IsRetryable(err) && !errors.Is(err, endpoint.ErrTakenOver)
 }

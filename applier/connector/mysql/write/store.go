@@ -43,7 +43,7 @@ func OpenStore(ctx context.Context, url endpoint.URL, jobName string) (*Store, e
 
 // StoreOn returns a store that uses a session of the caller's.
 func StoreOn(conn *client.Bulk, jobName string) *Store {
-	name := client.Quote(jobName)
+	name := sqllex.QuoteString(jobName)
 	return &Store{conn: conn, name: name, job: "job = " + name, lock: lockName(jobName, "store", 0)}
 }
 
@@ -143,7 +143,7 @@ func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
 			return err
 		}
 		for name, body := range documents {
-			if err := s.write(client.Quote(name), body); err != nil {
+			if err := s.write(sqllex.QuoteString(name), body); err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Traces returns the tables whose changes identify a job's own writes in its target's log.
@@ -51,7 +52,7 @@ func ReadTrace(change *model.Change) (trace Trace) {
 // Recorded reads from binraft.checkpoints what a job's first target has applied of its first source,
 // and the DDL that the job last announced, which may or may not have run.
 func Recorded(conn *client.Bulk, job string) (applied gtid.Set, announced gtid.GTID, err error) {
-	rows, err := conn.Query("SELECT slot, origin, executed FROM binraft.checkpoints WHERE job = " + client.Quote(job) + " AND shard = '0.0'")
+	rows, err := conn.Query("SELECT slot, origin, executed FROM binraft.checkpoints WHERE job = " + sqllex.QuoteString(job) + " AND shard = '0.0'")
 	for _, row := range rows {
 		first, _, _ := strings.Cut(row["executed"], ";")
 		set, err := gtid.Parse(first)

@@ -108,7 +108,7 @@ func (w *Writer) watch(ctx context.Context) func() bool { return context.AfterFu
 // classify marks retryable errors, and adds the remedy to those that a DBA can fix.
 func classify(err error) error {
 	switch code := client.ErrorCode(err); {
-	case client.Transient(err):
+	case client.Retryable(err):
 		return endpoint.Retryable(err)
 	case code == mysql.ER_DBACCESS_DENIED_ERROR || code == mysql.ER_TABLEACCESS_DENIED_ERROR:
 		return fmt.Errorf("%w; grant the target's account SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, REFERENCES and TRIGGER on the job's schemas and on %s.*", err, model.OwnSchema)

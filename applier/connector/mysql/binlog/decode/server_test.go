@@ -16,6 +16,7 @@ import (
 	"binraft/applier/model"
 	"binraft/internal/mysql/binlog"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/sqllex"
 	"binraft/internal/test/testbed"
 )
 
@@ -178,7 +179,7 @@ func (s *server) requireRoundTrip(t *testing.T, name string, inserts ...string) 
 			if column.Generated != "" {
 				continue
 			} else if n == 0 {
-				names = append(append(names, ','), model.Quote(column.Name)...)
+				names = append(append(names, ','), sqllex.QuoteName(column.Name)...)
 			}
 			values, opening = column.AppendSQL(append(values, opening...), row[i]), ","
 		}

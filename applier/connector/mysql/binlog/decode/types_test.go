@@ -168,7 +168,7 @@ func testTypes(t *testing.T, s *server) {
 	rows := s.requireRoundTrip(t, "types", createTypes(t, s, "types", 300))
 	table := s.table(t, "types")
 	for _, column := range table.Columns {
-		name := model.Quote(column.Name)
+		name := sqllex.QuoteName(column.Name)
 		require.Equal(t, []string{"300"}, s.texts(t, fmt.Sprintf("SELECT SUM(CAST(a.%s AS BINARY) <=> CAST(b.%[1]s AS BINARY)) FROM types a JOIN types_copy b USING (id)", name)), name)
 	}
 	found, err := s.reader.Find(t.Context(), table, []int{0}, []model.Row{{model.Of("2")}, {model.Of("-1")}, {{Kind: model.Null}}, {model.Of("2")}})

@@ -18,12 +18,12 @@ func TestNamesOfACheckpointThatWereNeverChecked(t *testing.T) {
 		j := job(rule)
 		r, err := rules.New(t.Context(), j, 0)
 		require.NoError(t, err)
-		census := rules.NewCensus(j, nil)
-		census.Count(r, tables.Listing())
-		if err := census.CaseErr(); err != nil {
+		jobNames := rules.NewNameCheck(j, nil)
+		jobNames.Count(r, tables.Listing())
+		if err := jobNames.CaseErr(); err != nil {
 			return err
 		}
-		return census.LeakErr(r, tables)
+		return jobNames.LeakErr(r, tables)
 	}
 	require.NoError(t, verdict(jobfile.Rule{Table: "shop.dropped", Columns: columns("pin", "")}))
 	require.ErrorContains(t, verdict(jobfile.Rule{Table: "shop.T", Where: "id > 0"}), "did you mean shop.t?")

@@ -23,9 +23,9 @@ const (
 	keyRules   = "rules"
 )
 
-// Census finds the names in a job file that match nothing, as after a typing error. Such a name
+// NameCheck finds the names in a job file that match nothing, as after a typing error. Such a name
 // would leave a table behind, or let through what it was meant to withhold.
-type Census struct {
+type NameCheck struct {
 	entries []*entry
 	// fresh tells that no name was checked before. missing has an error for each source URL whose schema does not exist.
 	fresh   bool
@@ -43,9 +43,9 @@ type entry struct {
 	why string
 }
 
-// NewCensus checks all names of a job but those in checked, which may be nil. These have matched before, and their tables may be gone.
-func NewCensus(job *jobfile.Job, checked *checkpoint.Scope) *Census {
-	c := &Census{fresh: checked == nil}
+// NewNameCheck checks all names of a job but those in checked, which may be nil. These have matched before, and their tables may be gone.
+func NewNameCheck(job *jobfile.Job, checked *checkpoint.Scope) *NameCheck {
+	c := &NameCheck{fresh: checked == nil}
 	checked = cmp.Or(checked, &checkpoint.Scope{})
 	add := func(key, text string, matched bool) {
 		c.entries = append(c.entries, &entry{key: key, text: text, pattern: newPattern(text), matched: matched})
@@ -64,7 +64,7 @@ func NewCensus(job *jobfile.Job, checked *checkpoint.Scope) *Census {
 }
 
 // Count takes the names of the source whose rules are r.
-func (c *Census) Count(r *Rules, names catalog.Listing) {
+func (c *NameCheck) Count(r *Rules, names catalog.Listing) {
 	for _, name := range names.Tables {
 		c.CountTable(r, name)
 	}
@@ -83,7 +83,7 @@ func (c *Census) Count(r *Rules, names catalog.Listing) {
 }
 
 // CountTable takes a table that the source has, has had, or will have further on in the log.
-func (c *Census) CountTable(r *Rules, name model.Name) {
+func (c *NameCheck) CountTable(r *Rules, name model.Name) {
 	c.tables = append(c.tables, name)
 	c.match(r, name, func(e *entry) bool {
 		if e.key != keyRules {
@@ -102,14 +102,14 @@ func (c *Census) CountTable(r *Rules, name model.Name) {
 	})
 }
 
-func (c *Census) match(r *Rules, name model.Name, counts func(*entry) bool) {
+func (c *NameCheck) match(r *Rules, name model.Name, counts func(*entry) bool) {
 	for _, e := range c.entries {
 		e.matched = e.matched || r.matches(e.pattern, name) && counts(e)
 	}
 }
 
 // CountServer takes the names of a MySQL source, and makes its rules match names as that server does.
-func (c *Census) CountServer(r *Rules, conn *client.Bulk) (catalog.Listing, error) {
+func (c *NameCheck) CountServer(r *Rules, conn *client.Bulk) (catalog.Listing, error) {
 	names, err := catalog.List(conn)
 	if err != nil {
 		return names, err
@@ -118,7 +118,7 @@ func (c *Census) CountServer(r *Rules, conn *client.Bulk) (catalog.Listing, erro
 }
 
 // CountListing is CountServer for names that the server at addr has listed. denied tells a table that the account may not read.
-func (c *Census) CountListing(r *Rules, names catalog.Listing, addr string, denied func(model.Name) (bool, error)) (err error) {
+func (c *NameCheck) CountListing(r *Rules, names catalog.Listing, addr string, denied func(model.Name) (bool, error)) (err error) {
 	r.IgnoreCase(names.LowerCase != 0)
 	c.Count(r, names)
 	schemas := slices.Sorted(maps.Keys(names.Collations))
@@ -137,13 +137,13 @@ func (c *Census) CountListing(r *Rules, names catalog.Listing, addr string, deni
 }
 
 // Open tells whether counting another source could change Err.
-func (c *Census) Open() bool {
+func (c *NameCheck) Open() bool {
 	return c.fresh || slices.ContainsFunc(c.entries, func(e *entry) bool { return !e.matched })
 }
 
 // Err lists the names that match nothing. A wildcard in `tables` or `exclude` may be meant
 // for future tables, so it is refused only if it looks like a misspelling of an existing one.
-func (c *Census) Err() error {
+func (c *NameCheck) Err() error {
 	problems := slices.Clone(c.missing)
 	for _, e := range c.entries {
 		if e.matched {
@@ -166,7 +166,7 @@ func (c *Census) Err() error {
 }
 
 // CaseErr lists only the names that differ from a table by letter case, which a dropped table cannot explain.
-func (c *Census) CaseErr() error {
+func (c *NameCheck) CaseErr() error {
 	var problems []error
 	for _, e := range c.entries {
 		if misspelling := c.misspelling(e, strings.EqualFold); !e.matched && misspelling != "" {
@@ -178,7 +178,7 @@ func (c *Census) CaseErr() error {
 
 // LeakErr lists the unmatched rules whose dropped columns the job sends in a table without a rule. That may be the table which
 // was meant, or the same under a new name. Like CaseErr, it is for a checkpoint whose names were never checked.
-func (c *Census) LeakErr(r *Rules, tables *catalog.Catalog) error {
+func (c *NameCheck) LeakErr(r *Rules, tables *catalog.Catalog) error {
 	var problems []error
 	for _, rule := range r.rules {
 		if !slices.ContainsFunc(c.entries, func(e *entry) bool { return e.key == keyRules && e.text == rule.Table && !e.matched }) {
@@ -210,7 +210,7 @@ func (e *entry) misses(nearest string) error {
 }
 
 // misspelling returns a name that an entry seems to misspell and that no other entry of its key matches, or "".
-func (c *Census) misspelling(e *entry, near func(written, actual string) bool) string {
+func (c *NameCheck) misspelling(e *entry, near func(written, actual string) bool) string {
 	if e.matched {
 		return ""
 	}
@@ -226,7 +226,7 @@ func (c *Census) misspelling(e *entry, near func(written, actual string) bool) s
 	return ""
 }
 
-func (c *Census) nearest(text string) string {
+func (c *NameCheck) nearest(text string) string {
 	var names []string
 	for _, name := range c.tables {
 		if !isSystemSchema(name.Schema) && name.Schema != model.OwnSchema {
