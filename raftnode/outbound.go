@@ -120,10 +120,9 @@ func (t *transport) keepStream(ctx context.Context, p *peer) {
 		if ctx.Err() != nil {
 			return
 		}
-		var refusal *peerRefusal
-		if errors.As(err, &refusal) && refusal.status == http.StatusGone {
+		if refusal, refused := errors.AsType[*peerRefusal](err); refused && refusal.status == http.StatusGone {
 			t.node.stop(ErrRemoved)
-		} else if refusal != nil && refusal.status == http.StatusConflict {
+		} else if refused && refusal.status == http.StatusConflict {
 			t.node.stop(&LostDataError{Name: t.node.config.Identity.Name})
 		} else if err.Error() != reported {
 			reported = err.Error()

@@ -74,6 +74,22 @@ type Change struct {
 	Signal *Signal
 }
 
+// KeyRow returns the image that names a change's row: the one before, unless it is an insert.
+func (c *Change) KeyRow() Row {
+	if c.Before != nil {
+		return c.Before
+	}
+	return c.After
+}
+
+// LastRow returns the row's latest image: the one after, unless it is a delete.
+func (c *Change) LastRow() Row {
+	if c.After != nil {
+		return c.After
+	}
+	return c.Before
+}
+
 // Signal is a step of the exchange that package twoway describes.
 type Signal struct {
 	Kind string `json:"kind"`

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -81,8 +82,6 @@ func (c *cli) mysqlURL(cmd *cobra.Command, name string) (endpoint.URL, error) {
 		return url, fmt.Errorf("--%s must be a URL such as mysql://USER@HOST:PORT", name)
 	}
 	password, err := c.password(cmd, name+"-password")
-	if url.Password == "" {
-		url.Password = valueOrEmpty(password)
-	}
+	url.Password = cmp.Or(url.Password, valueOrEmpty(password))
 	return url, err
 }

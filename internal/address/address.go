@@ -3,6 +3,7 @@
 package address
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -23,10 +24,7 @@ func CanonicalURL(text string) (string, error) {
 	if u.User != nil || u.RawQuery != "" || u.Fragment != "" || strings.Trim(u.Path, "/") != "" {
 		return "", errors.New("want a scheme, a host and a port only, with no login, path or query")
 	}
-	port := u.Port()
-	if port == "" {
-		port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
-	}
+	port := cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 	addr, err := CanonicalAddr(net.JoinHostPort(u.Hostname(), port))
 	if err != nil {
 		return "", err

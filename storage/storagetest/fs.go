@@ -137,13 +137,6 @@ func (m *FS) SetCapacity(bytes int64) {
 	m.capacity = bytes
 }
 
-// Used returns the total size of the files.
-func (m *FS) Used() int64 {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.used()
-}
-
 func (m *FS) used() (bytes int64) {
 	for _, d := range m.dirs {
 		for _, file := range d.files {

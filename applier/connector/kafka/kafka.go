@@ -3,6 +3,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -160,10 +161,7 @@ func (s *sink) produce(ctx context.Context, records []*kgo.Record) error {
 	}
 	mu.Lock()
 	defer mu.Unlock()
-	if failure != nil {
-		return failure
-	}
-	return err
+	return cmp.Or(failure, err)
 }
 
 // classify takes any error for retryable, but for a broker's final refusal and a certificate that is not trusted.

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,10 +108,7 @@ func (s *sink) topicOf(ctx context.Context, table model.Name) (topic, error) {
 	if known, ok := s.byTable[table]; ok {
 		return known, nil
 	}
-	name := s.config.topic.Name(table)
-	if name == "" {
-		name = s.config.fallbackTopic
-	}
+	name := cmp.Or(s.config.topic.Name(table), s.config.fallbackTopic)
 	found, err := s.topicNamed(ctx, name)
 	if err == nil {
 		s.byTable[table] = found

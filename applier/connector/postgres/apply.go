@@ -163,11 +163,7 @@ func (a *batchApplier) resolveFailure(ctx context.Context, at step, err error) e
 	} else if refused(err) && a.Reject != nil {
 		return a.Reject(at.transaction, c, err)
 	}
-	row := c.Before
-	if row == nil {
-		row = c.After
-	}
-	return fmt.Errorf("table %s, row %s, transaction %s: %w", c.Table.Name, c.Table.Describe(row), at.transaction.GTID, err)
+	return fmt.Errorf("table %s, row %s, transaction %s: %w", c.Table.Name, c.Table.Describe(c.KeyRow()), at.transaction.GTID, err)
 }
 
 // steps adds the net changes of each table that allows it, and the others' changes in order.

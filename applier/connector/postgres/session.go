@@ -67,9 +67,7 @@ func dial(ctx context.Context, url endpoint.URL) (*Conn, error) {
 		// The library's message quotes the URL, and may show its password.
 		return nil, fmt.Errorf("%s is no valid PostgreSQL URL: check its parameters, and the files that they name", url)
 	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
 	config.RuntimeParams["application_name"], config.RuntimeParams["client_encoding"] = "binraft", "UTF8"
 	forbidDowngrade(config)
 	pg, err := pgconn.ConnectConfig(ctx, config)

@@ -3,6 +3,7 @@ package reject
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -153,11 +154,7 @@ func (f *File) Add(bad Line, cause error) error {
 
 // AddChange is Add for a change from the log.
 func (f *File) AddChange(transaction *model.Transaction, change *model.Change, cause error) error {
-	row := change.After
-	if row == nil {
-		row = change.Before
-	}
-	bad := Row(change.Table, row)
+	bad := Row(change.Table, change.LastRow())
 	bad.Place = fmt.Sprintf("row %d of transaction %s", change.Index+1, transaction.GTID)
 	return f.Add(bad, cause)
 }
@@ -169,10 +166,7 @@ var blamedPart = regexp.MustCompile("(?i)column (?:'([^']+)'|\"([^\"]+)\"|([\\pL
 func stopAtRow(table string, cause error) *checkpoint.Stop {
 	stop := &checkpoint.Stop{Table: table}
 	for _, match := range blamedPart.FindAllStringSubmatch(cause.Error(), -1) {
-		part := match[4]
-		if part == "" {
-			part = rules.ColumnPart(strings.Join(match[1:4], ""))
-		}
+		part := cmp.Or(match[4], rules.ColumnPart(strings.Join(match[1:4], "")))
 		stop.Parts = append(stop.Parts, part)
 	}
 	return stop

@@ -164,11 +164,7 @@ func (r *replayer) routeChange(m *pipeline.Mapping, transaction *model.Transacti
 	} else if !change.Complete() {
 		return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
 	}
-	row := change.After
-	if row == nil {
-		row = change.Before
-	}
-	change.After = m.Route.Conceal(row)
+	change.After = m.Route.Conceal(change.LastRow())
 	return r.Rejects.AddChange(transaction, &change, err)
 }
 

@@ -3,6 +3,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -95,9 +96,7 @@ func unrepaired(damage, cause error) error {
 
 // record logs and counts a repair. from is the member that gave the entries, or "" if none was needed.
 func (r *Repairer) record(damage *storage.DamageError, from string) {
-	if from == "" {
-		from = "its own files"
-	}
+	from = cmp.Or(from, "its own files")
 	r.logger.WithField("damage", damage.Error()).Warnf("mended the log from %s; check this member's disk", from)
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"reflect"
 	"time"
 
@@ -87,12 +88,8 @@ func (s Syncer) Equal(other Syncer) bool {
 // Replica is the identity that the source sees.
 func (s *Settings) Replica() Identity {
 	replica := s.Identity
-	if s.Syncer.ID != 0 {
-		replica.ServerID = s.Syncer.ID
-	}
-	if s.Syncer.UUID != uuid.Nil {
-		replica.UUID = s.Syncer.UUID
-	}
+	replica.ServerID = cmp.Or(s.Syncer.ID, replica.ServerID)
+	replica.UUID = cmp.Or(s.Syncer.UUID, replica.UUID)
 	return replica
 }
 

@@ -77,9 +77,6 @@ func (e Event) SetLogPos(end uint64) { binary.LittleEndian.PutUint32(e[13:], uin
 
 func (e Event) flags() uint16 { return binary.LittleEndian.Uint16(e[17:]) }
 
-// Artificial tells an event that a sender made up from one that is in its file.
-func (e Event) Artificial() bool { return e.flags()&flagArtificial != 0 }
-
 // Ignorable tells an event that a reader may drop if it does not know the type.
 func (e Event) Ignorable() bool { return e.flags()&flagIgnorable != 0 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"binraft/applier/connector/mysql/catalog"
@@ -98,12 +99,7 @@ func redefines(ddl *model.DDL, schemas func(string) bool) bool {
 	if ddl == nil || ddl.Kind == model.TruncateTable || ddl.Kind == model.DefineObject {
 		return false
 	}
-	for _, schema := range schemasOf(ddl) {
-		if schemas(schema) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(schemasOf(ddl), schemas)
 }
 
 // scan passes the items to visit until the stream has seen all of through, and closes the stream.

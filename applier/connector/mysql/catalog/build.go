@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -167,10 +168,8 @@ func (b *builder) oldColumn(name string) *column {
 		return c
 	}
 	// The name passes to a column that is added in place of a dropped one, but not to one that is renamed.
-	for _, taken := range b.renamed {
-		if taken == c.Name {
-			return nil
-		}
+	if slices.Contains(slices.Collect(maps.Values(b.renamed)), c.Name) {
+		return nil
 	}
 	return c
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -111,9 +112,7 @@ func engineName(name string) string {
 }
 
 func (o tableOptions) applyTo(table *model.Table) {
-	if o.engine != "" {
-		table.Engine = o.engine
-	}
+	table.Engine = cmp.Or(o.engine, table.Engine)
 	for name, value := range o.values {
 		table.Options = setOption(table.Options, name, "=", value)
 		slices.Sort(table.Options)

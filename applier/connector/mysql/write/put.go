@@ -132,5 +132,5 @@ func (s *session) putSingle(step *step, outcome *endpoint.Outcome) error {
 }
 
 func (s *step) describe(w *Writer) string {
-	return fmt.Sprintf("%s of %s %s on %s, in transaction %s", conflict.KindOf(&s.Change), s.Table.Name, s.Table.Describe(conflict.KeyRow(&s.Change)), w.URL, s.transaction.GTID)
+	return fmt.Sprintf("%s of %s %s on %s, in transaction %s", conflict.KindOf(&s.Change), s.Table.Name, s.Table.Describe(s.Change.KeyRow()), w.URL, s.transaction.GTID)
 }

@@ -96,13 +96,13 @@ func (r *Round) Take(change *model.Change) (writes []model.Change, conflicts []C
 	}
 	fits := true
 	for i := range halves {
-		key := r.key(change.Table, KeyRow(&halves[i]))
+		key := r.key(change.Table, halves[i].KeyRow())
 		fits = fits && equal(change.Table, halves[i].Before, r.rows[key])
 		r.side.noteChange(key)
 	}
 	for i := range halves {
 		half := &halves[i]
-		key := r.key(half.Table, KeyRow(half))
+		key := r.key(half.Table, half.KeyRow())
 		existing := r.rows[key]
 		if !equal(half.Table, half.Before, existing) {
 			// Even a change that finds its own result needs an exchange: both sides made it, and each will also receive it.
@@ -114,7 +114,7 @@ func (r *Round) Take(change *model.Change) (writes []model.Change, conflicts []C
 			if err != nil {
 				return nil, nil, err
 			}
-			conflicts = append(conflicts, Conflict{Table: half.Table, Kind: KindOf(half), Key: KeyRow(half), Incoming: half.After, Existing: existing, IncomingWon: won})
+			conflicts = append(conflicts, Conflict{Table: half.Table, Kind: KindOf(half), Key: half.KeyRow(), Incoming: half.After, Existing: existing, IncomingWon: won})
 			if !won {
 				continue
 			}
@@ -126,14 +126,6 @@ func (r *Round) Take(change *model.Change) (writes []model.Change, conflicts []C
 		return []model.Change{*change}, nil, nil
 	}
 	return writes, conflicts, nil
-}
-
-// KeyRow returns the image that names a change's row: the one before, unless it is an insert.
-func KeyRow(change *model.Change) model.Row {
-	if change.Before != nil {
-		return change.Before
-	}
-	return change.After
 }
 
 // KindOf returns "insert", "update" or "delete".
@@ -237,7 +229,7 @@ func (r *Round) answer(key string, about *model.Change, signal model.Signal) {
 	} else if signal.Kind == resend {
 		signal.Digest = cmp.Or(signal.Digest, earlier.Signal.Digest)
 	}
-	r.answers[key] = &model.Change{Table: about.Table, Before: KeyRow(about), Signal: &signal}
+	r.answers[key] = &model.Change{Table: about.Table, Before: about.KeyRow(), Signal: &signal}
 }
 
 // Signals ends the round, and returns the signals to write in the same transaction.
@@ -289,11 +281,7 @@ func (s *Side) wins(change *model.Change, existing model.Row) (bool, error) {
 		return true, err // an update is later than the row that was deleted
 	}
 	// A delete is as late as the row that it removed.
-	incoming := change.After
-	if incoming == nil {
-		incoming = change.Before
-	}
-	order := compare(change.Table.Columns[i].Class(), incoming[i], existing[i])
+	order := compare(change.Table.Columns[i].Class(), change.LastRow()[i], existing[i])
 	return order > 0 || order == 0 && !s.arbiter, nil
 }
 
