@@ -2,6 +2,7 @@ package raftnode
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -21,9 +22,7 @@ type Client struct {
 
 // NewClient returns a client that presents the token. It takes over the transport, which may be nil.
 func NewClient(token string, transport *http.Transport) *Client {
-	if transport == nil {
-		transport = &http.Transport{}
-	}
+	transport = cmp.Or(transport, &http.Transport{})
 	transport.IdleConnTimeout = 30 * time.Second
 	return &Client{token: token, transport: transport}
 }

@@ -35,10 +35,7 @@ type Options struct {
 }
 
 func (o Options) fs() FS {
-	if o.FS == nil {
-		return OSFS()
-	}
-	return o.FS
+	return cmp.Or(o.FS, OSFS())
 }
 
 // HardState is Raft's persistent state.

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,10 +99,7 @@ func (s *server) do(ctx context.Context, work func(*client.Bulk) error) error {
 // scanStored is Scan with text in each column's own character set.
 func scanStored(conn *client.Bulk, query string, visit func([][]byte) error) error {
 	err := conn.Scan("SET character_set_results = NULL; "+query, visit)
-	if restored := conn.Exec("SET character_set_results = utf8mb4"); err == nil {
-		return restored
-	}
-	return err
+	return cmp.Or(err, conn.Exec("SET character_set_results = utf8mb4"))
 }
 
 // tables lists the selected tables as the job does, through its connector.

@@ -29,15 +29,13 @@ const (
 	MissingStop   = "stop"
 )
 
-// Values in Job.Accept: risks that a job refuses unless its file names them.
+// Values in Job.Accept: risks that a job refuses unless its file names them. Package endpoint has the connectors' own.
 const (
 	AcceptExistingRows   = endpoint.AcceptExistingRows
-	AcceptCollidingIDs   = endpoint.AcceptCollidingIDs
 	AcceptLostCascades   = "lost_cascades"
 	AcceptChangedRules   = "changed_rules"
 	AcceptKeptRows       = "kept_rows"
 	AcceptMissingObjects = "missing_objects"
-	AcceptTriggers       = endpoint.AcceptTriggers
 )
 
 // Job is a job file that has been checked, with its defaults filled in.

@@ -97,7 +97,7 @@ func TestEveryKey(t *testing.T) {
 		"[file:///jobs/out/changes.jsonl] false canal false  \n",
 	}, targets)
 	assert.True(t, job.Accepts(jobfile.AcceptExistingRows))
-	assert.False(t, job.Accepts(jobfile.AcceptTriggers))
+	assert.False(t, job.Accepts(endpoint.AcceptTriggers))
 
 	job.Sources, job.Targets = nil, nil
 	assert.Equal(t, &jobfile.Job{
@@ -255,8 +255,8 @@ func TestRulesDigestIsStable(t *testing.T) {
 
 // A struct tag cannot name a constant, so the two could drift apart.
 func TestTagsAllowEachConstant(t *testing.T) {
-	risks := []string{jobfile.AcceptExistingRows, jobfile.AcceptCollidingIDs, jobfile.AcceptLostCascades, jobfile.AcceptChangedRules,
-		jobfile.AcceptKeptRows, jobfile.AcceptMissingObjects, jobfile.AcceptTriggers}
+	risks := []string{jobfile.AcceptExistingRows, endpoint.AcceptCollidingIDs, jobfile.AcceptLostCascades, jobfile.AcceptChangedRules,
+		jobfile.AcceptKeptRows, jobfile.AcceptMissingObjects, endpoint.AcceptTriggers}
 	assert.Equal(t, risks, mustParse(t, minimal+"accept: ["+strings.Join(risks, ", ")+"]").Accept)
 	for _, mode := range []string{jobfile.ModeAll, jobfile.ModeFull, jobfile.ModeIncremental} {
 		assert.Equal(t, mode, mustParse(t, minimal+"mode: "+mode).Mode)

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -134,10 +135,7 @@ func (a *batchApplier) attempt(ctx context.Context, s *script) error {
 	if err == nil {
 		return a.conn.Exec(ctx, "RELEASE attempt", "SAVEPOINT attempt")
 	}
-	if undoErr := a.conn.Exec(ctx, "ROLLBACK TO attempt"); undoErr != nil {
-		return undoErr
-	}
-	return err
+	return cmp.Or(a.conn.Exec(ctx, "ROLLBACK TO attempt"), err)
 }
 
 // resolveFailure handles the one change that failed: it repairs a missing row, rejects a bad one, or returns the error.

@@ -5,6 +5,7 @@
 package binlog
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"sync"
@@ -44,9 +45,7 @@ type Config struct {
 }
 
 func (c Config) withDefaults() Config {
-	if c.Catalog == nil {
-		c.Catalog = catalog.New(nil)
-	}
+	c.Catalog = cmp.Or(c.Catalog, catalog.New(nil))
 	if c.Schemas == nil {
 		c.Schemas = func(string) bool { return true }
 	}

@@ -209,9 +209,7 @@ func digest(conn *client.Bulk, tables []string) (string, error) {
 // define runs DDL in a session of its own, set up as the source's was.
 // A statement whose names are all qualified needs no default schema.
 func (w *Writer) define(like *model.Session, statement string, qualified bool) error {
-	if like == nil {
-		like = &model.Session{}
-	}
+	like = cmp.Or(like, &model.Session{})
 	s := w.ddlSession
 	if err := s.ready(); err != nil {
 		return err

@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -81,10 +82,7 @@ func (s *session) putTwoWay(steps []step, outcome *endpoint.Outcome, rollback st
 		err := open()
 		for rest := steps; err == nil && len(rest) > 0; {
 			// A cascade may change rows that were looked up, so the lookup is repeated after it.
-			count := slices.IndexFunc(rest, func(s step) bool { return s.binding.cascades(&s.Change) }) + 1
-			if count == 0 {
-				count = len(rest)
-			}
+			count := cmp.Or(slices.IndexFunc(rest, func(s step) bool { return s.binding.cascades(&s.Change) })+1, len(rest))
 			err, rest = s.resolve(rest[:count], &own, attempt == attempts), rest[count:]
 		}
 		if err == nil {
