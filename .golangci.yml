@@ -24,7 +24,7 @@ linters:
         log:
           list-mode: lax
           files: ["**/storage/**", "**/raftnode/**"]
-          allow: [binraft/storage, binraft/raftnode, binraft/internal/clock$, binraft/internal/test/testbed$]
+          allow: [binraft/storage, binraft/raftnode, binraft/internal/clock$, binraft/internal/durable$, binraft/internal/test/testbed$]
           deny:
             - {pkg: binraft/, desc: storage and raftnode know nothing of MySQL}
             - {pkg: github.com/go-mysql-org/, desc: storage and raftnode know nothing of MySQL}

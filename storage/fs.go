@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"binraft/internal/durable"
 )
 
 // FS is all that a Log asks of a file system. Creating, renaming and removing a file are durable
@@ -104,13 +106,7 @@ func (osFS) List(dir string) ([]string, error) {
 	return names, err
 }
 
-func (osFS) SyncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
+func (osFS) SyncDir(dir string) error { return durable.SyncDir(dir) }
 
 func (osFS) Free(dir string) (int64, error) {
 	var stat unix.Statfs_t

@@ -16,11 +16,6 @@ func (c *Client) BinlogFiles(ctx context.Context) ([]types.BinlogFile, error) {
 	return c.ListFiles(ctx, false, nil)
 }
 
-// ArchivedFiles lists the older files that only the archive has, by name and size.
-func (c *Client) ArchivedFiles(ctx context.Context) ([]types.BinlogFile, error) {
-	return c.ListFiles(ctx, true, nil)
-}
-
 // Purge removes the oldest binlog files from every member.
 func (c *Client) Purge(ctx context.Context, req types.PurgeRequest) (types.PurgeResult, error) {
 	return call[types.PurgeResult](ctx, c, http.MethodPost, "/binlog/purge", req)

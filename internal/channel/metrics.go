@@ -43,23 +43,16 @@ func (c *Channel) Metrics(ready bool) metrics.Snapshot {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	status, progress := c.Raft.Status(), c.State.Progress()
-	self, _ := status.Membership.ByID(status.ID)
-	voters := len(status.Membership.Voters())
 	_, appliedBytes := c.State.Applied()
 	repairs := c.repairer.Status()
 	s := metrics.Snapshot{
-		Ready: ready,
-		Raft: metrics.Raft{
-			HasLeader: status.Leader != 0, IsLeader: status.Leading != 0, IsVoter: !self.Learner,
-			Term: c.Log.HardState().Term, Commit: status.Commit, Applied: status.Applied,
-			Voters: voters, Learners: len(status.Membership.Members) - voters,
-		},
-		Log:     metrics.Log{AppliedBytes: appliedBytes, Transactions: progress.Executed.Count(), LastCommit: progress.LastTime, Damaged: repairs.Problem != nil, Repaired: repairs.Count},
+		Ready: ready, Raft: status, Term: c.Log.HardState().Term,
+		AppliedBytes: appliedBytes, Transactions: progress.Executed.Count(), LastCommit: progress.LastTime, Damaged: repairs.Problem != nil, Repaired: repairs.Count,
 		Readers: c.Readers(),
 	}
 	usage, diskErr := c.Log.Usage()
 	if diskErr == nil {
-		s.Disk, s.DiskFull = &usage, status.DiskFull != nil
+		s.Disk = &usage
 	}
 	var clusterErr error
 	if _, leads := c.Group.Leader(); leads {

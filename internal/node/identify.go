@@ -1,13 +1,13 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
+	"sync"
 	"time"
 
 	apiclient "binraft/api/client"
@@ -93,33 +93,28 @@ func (m *member) discover(ctx context.Context) (raftnode.Membership, error) {
 	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()
 	var founders []raftnode.Member
-	type answer struct {
-		known raftnode.Membership
-		noTLS error
-	}
-	answers := make(chan answer, len(m.config.InitialCluster))
-	for _, peer := range m.config.InitialCluster {
-		founders = append(founders, raftnode.Member{Name: peer.Name, PeerURL: peer.URL})
-		go func() {
-			var a answer
-			var err error
-			if peer.Name != m.config.Name {
-				a.known, err = client.Membership(ctx, peer.URL)
-			}
-			if errors.Is(err, trust.ErrNoTLS) {
-				a.noTLS = apiclient.Unanswered(peer.URL, err)
-			}
-			answers <- a
-		}()
-	}
+	var asking sync.WaitGroup
+	var mu sync.Mutex // guards newest and noTLS
 	var newest raftnode.Membership
 	var noTLS error
-	for range founders {
-		a := <-answers
-		if noTLS = cmp.Or(noTLS, a.noTLS); a.known.Version > newest.Version {
-			newest = a.known
+	for _, peer := range m.config.InitialCluster {
+		founders = append(founders, raftnode.Member{Name: peer.Name, PeerURL: peer.URL})
+		if peer.Name == m.config.Name {
+			continue
 		}
+		asking.Go(func() {
+			known, err := client.Membership(ctx, peer.URL)
+			mu.Lock()
+			defer mu.Unlock()
+			if known.Version > newest.Version {
+				newest = known
+			}
+			if noTLS == nil && errors.Is(err, trust.ErrNoTLS) {
+				noTLS = apiclient.Unanswered(peer.URL, err)
+			}
+		})
 	}
+	asking.Wait()
 	switch {
 	case newest.Version > 0:
 		return newest, nil

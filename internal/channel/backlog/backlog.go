@@ -51,7 +51,12 @@ func (m *Meter) LagSeconds(ctx context.Context, position gtid.Set, copying bool)
 			return nil
 		}
 		committed = at.Time
-		m.remember(key, committed)
+		m.mutex.Lock()
+		if len(m.next) >= maxRemembered {
+			clear(m.next)
+		}
+		m.next[key] = committed
+		m.mutex.Unlock()
 	}
 	return new(max(time.Since(committed), 0).Round(time.Millisecond).Seconds())
 }
@@ -59,13 +64,4 @@ func (m *Meter) LagSeconds(ctx context.Context, position gtid.Set, copying bool)
 // CaughtUp tells whether position has all of the log.
 func (m *Meter) CaughtUp(position gtid.Set) bool {
 	return position.ContainsSet(m.history.State.Progress().Executed)
-}
-
-func (m *Meter) remember(position string, committed time.Time) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if len(m.next) >= maxRemembered {
-		clear(m.next)
-	}
-	m.next[position] = committed
 }

@@ -34,10 +34,6 @@ type eventLog struct {
 	read map[[2]int64]eventStatuses
 }
 
-func newEventLog(h history.History, source uuid.UUID) *eventLog {
-	return &eventLog{history: h, source: source, lastCommit: h.State.Progress().LastTime, read: map[[2]int64]eventStatuses{}}
-}
-
 func (l *eventLog) wasEnabled(ctx context.Context, e event) (enabled, known bool) {
 	switch {
 	case e.executeAt != 0 && e.executeAt <= l.lastCommit, e.ends != 0 && e.ends <= l.lastCommit:

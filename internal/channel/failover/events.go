@@ -90,7 +90,7 @@ func (d *Driver) chooseEvents(ctx context.Context, o *operation, onCandidate []e
 	}
 	ctx, cancel := context.WithTimeout(ctx, eventSearchTime)
 	defer cancel()
-	log := newEventLog(d.config.History, record.OldUUID)
+	log := &eventLog{history: d.config.History, source: record.OldUUID, lastCommit: d.state.Progress().LastTime, read: map[[2]int64]eventStatuses{}}
 	// It may have been turned on since the syncer connected and read this.
 	scheduler := d.state.Settings().Seen.Variables["event_scheduler"]
 	var undecided []string

@@ -91,38 +91,36 @@ func (d *Driver) Run(ctx context.Context) {
 // Failover checks the candidate, begins the failover and waits for its end. A
 // request for the candidate of the failover under way joins that one.
 func (d *Driver) Failover(ctx context.Context, request types.FailoverRequest) (types.FailoverStatus, error) {
-	return group.AsLeader(d.config.Group, func(term uint64) (types.FailoverStatus, error) { return d.start(ctx, term, request) })
-}
-
-func (d *Driver) start(ctx context.Context, term uint64, request types.FailoverRequest) (types.FailoverStatus, error) {
-	settings := d.state.Settings()
-	if running := settings.Failover; running.Active() {
-		if request.DryRun || running.Candidate.Addr != request.MySQLAddr {
-			return describe(running), types.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", running.Candidate.Addr)
+	return group.AsLeader(d.config.Group, func(term uint64) (types.FailoverStatus, error) {
+		settings := d.state.Settings()
+		if running := settings.Failover; running.Active() {
+			if request.DryRun || running.Candidate.Addr != request.MySQLAddr {
+				return describe(running), types.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", running.Candidate.Addr)
+			}
+			return d.await(ctx)
+		}
+		planned := newOperation(settings, request)
+		if err := d.preflight(ctx, settings, planned); err != nil {
+			return types.FailoverStatus{}, err
+		}
+		record := &planned.record
+		if request.DryRun {
+			record.State, record.Step, record.Started = types.FailoverDryRun, "", time.Time{}
+			return describe(record), nil
+		}
+		if err := d.storeSecrets(ctx, planned); err != nil {
+			return types.FailoverStatus{}, err
+		}
+		command := state.Command{SetFailover: d.findings.forLog(*record, d.config.Group.Status().Membership.InUse())}
+		if draining := settings.Syncer; !draining.Running && draining.Halted == "" && record.OldAccess != nil {
+			draining.Running = true
+			command.SetSyncer = &state.SetSyncer{Generation: settings.Generation, Syncer: draining}
+		}
+		if _, err := command.Commit(ctx, d.config.Group, term); err != nil {
+			return types.FailoverStatus{}, err
 		}
 		return d.await(ctx)
-	}
-	planned := newOperation(settings, request)
-	if err := d.preflight(ctx, settings, planned); err != nil {
-		return types.FailoverStatus{}, err
-	}
-	record := &planned.record
-	if request.DryRun {
-		record.State, record.Step, record.Started = types.FailoverDryRun, "", time.Time{}
-		return describe(record), nil
-	}
-	if err := d.storeSecrets(ctx, planned); err != nil {
-		return types.FailoverStatus{}, err
-	}
-	command := state.Command{SetFailover: d.findings.forLog(*record, d.config.Group.Status().Membership.InUse())}
-	if draining := settings.Syncer; !draining.Running && draining.Halted == "" && record.OldAccess != nil {
-		draining.Running = true
-		command.SetSyncer = &state.SetSyncer{Generation: settings.Generation, Syncer: draining}
-	}
-	if _, err := command.Commit(ctx, d.config.Group, term); err != nil {
-		return types.FailoverStatus{}, err
-	}
-	return d.await(ctx)
+	})
 }
 
 func (d *Driver) await(ctx context.Context) (types.FailoverStatus, error) {
@@ -142,27 +140,25 @@ func (d *Driver) await(ctx context.Context) (types.FailoverStatus, error) {
 
 // AbortFailover ends the failover under way, and waits until the servers are put back.
 func (d *Driver) AbortFailover(ctx context.Context) (types.FailoverStatus, error) {
-	return group.AsLeader(d.config.Group, func(term uint64) (types.FailoverStatus, error) { return d.abort(ctx, term) })
-}
-
-func (d *Driver) abort(ctx context.Context, term uint64) (types.FailoverStatus, error) {
-	for {
-		running := d.state.Settings().Failover
-		if !running.Active() {
-			return describe(running), types.Conflict("no failover is under way")
+	return group.AsLeader(d.config.Group, func(term uint64) (types.FailoverStatus, error) {
+		for {
+			running := d.state.Settings().Failover
+			if !running.Active() {
+				return describe(running), types.Conflict("no failover is under way")
+			}
+			aborting := *running
+			aborting.State, aborting.Error = types.FailoverAborting, "an operator asked for it"
+			if err := d.commit(ctx, term, aborting, nil); err == nil {
+				break
+			} else if !errors.Is(err, state.ErrOutdated) {
+				return describe(running), err
+			}
 		}
-		aborting := *running
-		aborting.State, aborting.Error = types.FailoverAborting, "an operator asked for it"
-		if err := d.commit(ctx, term, aborting, nil); err == nil {
-			break
-		} else if !errors.Is(err, state.ErrOutdated) {
-			return describe(running), err
+		if d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() }) == nil {
+			return types.FailoverStatus{}, types.Unavailable("the abort goes on; follow it with `binraft failover status`")
 		}
-	}
-	if d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() }) == nil {
-		return types.FailoverStatus{}, types.Unavailable("the abort goes on; follow it with `binraft failover status`")
-	}
-	return describe(d.state.Settings().Failover), nil
+		return describe(d.state.Settings().Failover), nil
+	})
 }
 
 // FailoverStatus describes the running or the latest failover.

@@ -58,7 +58,10 @@ func (w *lastSeen) followSyncer(ctx context.Context, s Syncer) {
 func (w *lastSeen) followLeader(ctx context.Context, replicated *state.State) {
 	for ctx.Err() == nil {
 		replicated.AwaitSettings(ctx, func(s *state.Settings) bool { return s.Seen.Safety.Lossless })
-		w.heard(w.peers.askLeader(ctx, peerRequest{}))
+		status := w.peers.raft.Status()
+		if leader, known := status.Membership.ByID(status.Leader); known && leader.ID != status.ID {
+			w.heard(w.peers.ask(ctx, leader, peerRequest{}))
+		}
 		_ = clock.Sleep(ctx, peerInterval)
 	}
 }

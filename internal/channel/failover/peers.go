@@ -75,15 +75,6 @@ func (p peers) ask(ctx context.Context, other raftnode.Member, request peerReque
 	return answer
 }
 
-// askLeader returns the empty answer if this member leads, or none does.
-func (p peers) askLeader(ctx context.Context, request peerRequest) peerAnswer {
-	status := p.raft.Status()
-	if leader, known := status.Membership.ByID(status.Leader); known && leader.ID != status.ID {
-		return p.ask(ctx, leader, request)
-	}
-	return peerAnswer{}
-}
-
 // askAll gives the answers as they come, and closes the channel after the last. The caller may stop reading.
 func (p peers) askAll(ctx context.Context, request peerRequest) <-chan peerAnswer {
 	status := p.raft.Status()

@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"net/url"
@@ -85,7 +86,10 @@ func observe(t *testing.T, c *testbed.Cluster) memberView {
 	for _, j := range testbed.MustCall(t, c, (*apiclient.Client).Jobs) {
 		view.Jobs = append(view.Jobs, fmt.Sprintf("%s from %s to %s on %s, %s, %s, at %s", j.Name, j.Sources, j.Targets, j.Members, j.State, j.Phase, j.ExecutedGTIDSet))
 	}
-	for _, f := range testbed.MustCall(t, c, (*apiclient.Client).ArchivedFiles) {
+	archived := func(api *apiclient.Client, ctx context.Context) ([]types.BinlogFile, error) {
+		return api.ListFiles(ctx, true, nil)
+	}
+	for _, f := range testbed.MustCall(t, c, archived) {
 		view.Archived = append(view.Archived, fmt.Sprintf("%s, %d bytes", f.Name, f.Size))
 	}
 	for _, f := range testbed.MustCall(t, c, (*apiclient.Client).BinlogFiles) {
