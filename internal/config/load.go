@@ -25,13 +25,11 @@ func AddFlags(flags *pflag.FlagSet) {
 		switch s.name {
 		case "learner", "allow-plain-http", "plain-http-fallback":
 			flags.Bool(s.name, false, s.usage)
-		case "peer-compression":
-			flags.String(s.name, s.defaultText, s.usage)
-			flags.Lookup(s.name).NoOptDefVal = "zstd"
 		default:
 			flags.String(s.name, s.defaultText, s.usage)
 		}
 	}
+	flags.Lookup("peer-compression").NoOptDefVal = "zstd"
 }
 
 // EnvName returns the variable that stands for a flag.

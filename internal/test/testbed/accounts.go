@@ -38,23 +38,19 @@ func (a Account) statements(t testing.TB) []string {
 		grants := manualGrant.FindAllStringSubmatch(block, -1)
 		require.Len(t, grants, strings.Count("\n"+block, "\nGRANT "), "a GRANT of the manual's block %s is not understood", name)
 		for _, grant := range grants {
-			for _, object := range a.objects(grant[2]) {
-				statements = append(statements, "GRANT "+grant[1]+" ON "+object+" TO "+a.Name()+grant[3])
+			on := func(object string) string {
+				return "GRANT " + grant[1] + " ON " + object + " TO " + a.Name() + grant[3]
+			}
+			if grant[2] != "shop.*" || len(a.Schemas) == 0 {
+				statements = append(statements, on(grant[2]))
+				continue
+			}
+			for _, schema := range a.Schemas {
+				statements = append(statements, on(quoteName(schema)+".*"))
 			}
 		}
 	}
 	return statements
-}
-
-func (a Account) objects(inManual string) []string {
-	if inManual != "shop.*" || len(a.Schemas) == 0 {
-		return []string{inManual}
-	}
-	objects := make([]string, len(a.Schemas))
-	for i, schema := range a.Schemas {
-		objects[i] = quoteName(schema) + ".*"
-	}
-	return objects
 }
 
 func manualBlock(t testing.TB, name string) string {

@@ -43,16 +43,15 @@ func Dump(t testing.TB, addr string, options DumpOptions) *Reader {
 		Query(t, conn, fmt.Sprintf("SET @slave_uuid = %[1]s, @replica_uuid = %[1]s", quote(options.UUID)))
 	}
 	conn.ResetSequence()
-	require.NoError(t, conn.WritePacket(options.request()))
+	require.NoError(t, conn.WritePacket(options.request(0)))
 	return newReader(conn, 256<<10)
 }
 
 // request returns the dump command, after room for the packet header.
-func (o DumpOptions) request() []byte {
+func (o DumpOptions) request(flags uint16) []byte {
 	le := binary.LittleEndian
-	var flags uint16
 	if o.NonBlocking {
-		flags = 1
+		flags |= 1
 	}
 	serverID := cmp.Or(o.ServerID, 1<<20+rand.Uint32N(1<<30))
 	if o.File != "" {
@@ -69,7 +68,7 @@ func (o DumpOptions) request() []byte {
 // reader has the replication account and no UUID, accepts both versions of the
 // heartbeat, and ends with ctx.
 func DumpContext(ctx context.Context, addr string, options DumpOptions) (*Reader, error) {
-	const flagsAt, heartbeatV2 = 5, 2
+	const heartbeatV2 = 2
 	conn, err := DialContext(ctx, addr, User, Password)
 	if err != nil {
 		return nil, err
@@ -78,16 +77,10 @@ func DumpContext(ctx context.Context, addr string, options DumpOptions) (*Reader
 		cmp.Or(options.Heartbeat, 100*time.Millisecond).Nanoseconds())); err != nil {
 		return nil, err
 	}
-	request := options.request()
-	if options.File != "" {
-		request[flagsAt+4] |= heartbeatV2 // the position comes first
-	} else {
-		request[flagsAt] |= heartbeatV2
-	}
 	conn.ResetSequence()
 	reader := newReader(conn, 64<<10)
 	reader.checksum = true
-	return reader, conn.WritePacket(request)
+	return reader, conn.WritePacket(options.request(heartbeatV2))
 }
 
 // RequestDump sends a dump command that the caller has encoded, on a connection

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"binraft/internal/clock"
 )
 
 // Direction is one way through a Link.
@@ -27,7 +29,7 @@ type Link struct {
 	passed   [2]int64
 	accepted int
 	open     map[context.Context]context.CancelFunc
-	changed  chan struct{} // closed when held bytes may pass; nil if none wait
+	changed  sync.Cond // on mu, from the first connection; held bytes wait for it
 }
 
 // faults are those of one direction.
@@ -107,10 +109,7 @@ func (l *Link) change(edit func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	edit()
-	if l.changed != nil {
-		close(l.changed)
-		l.changed = nil
-	}
+	l.changed.Broadcast()
 }
 
 func (l *Link) dropLocked() {
@@ -131,6 +130,7 @@ func (l *Link) carry(ctx context.Context, client net.Conn, fromClient io.Reader,
 		}
 		if l.open == nil {
 			l.open = map[context.Context]context.CancelFunc{}
+			l.changed.L = &l.mu
 		}
 		l.open[ctx] = cancel
 		l.accepted++
@@ -160,12 +160,11 @@ func (l *Link) pump(ctx context.Context, dir Direction, from io.Reader, to io.Wr
 	go delayChunks(ctx, sent, arrived)
 	for c := range arrived {
 		for {
-			n, f, ok := l.admit(ctx, dir, len(c.data))
-			var wait time.Duration
-			if f.bytesPerSecond > 0 {
-				wait = time.Duration(n) * time.Second / time.Duration(f.bytesPerSecond)
+			n, f := l.admit(ctx, dir, len(c.data))
+			if n == 0 {
+				return
 			}
-			if !ok || !sleep(ctx, wait) || n == 0 {
+			if f.bytesPerSecond > 0 && clock.Sleep(ctx, time.Duration(n)*time.Second/time.Duration(f.bytesPerSecond)) != nil {
 				return
 			}
 			_, err := to.Write(c.data[:n])
@@ -231,35 +230,23 @@ func delayChunks(ctx context.Context, sent <-chan chunk, arrived chan<- chunk) {
 }
 
 // admit waits until the direction is open, and returns how many of size bytes
-// may pass and the faults after they have.
-func (l *Link) admit(ctx context.Context, dir Direction, size int) (int, faults, bool) {
-	for {
-		l.mu.Lock()
-		f := &l.faults[dir]
-		if ctx.Err() != nil {
-			l.mu.Unlock()
-			return 0, faults{}, false
-		}
-		if !f.limited || f.allowance > 0 {
-			if f.limited {
-				size = int(min(int64(size), f.allowance))
-				f.allowance -= int64(size)
-			}
-			l.passed[dir] += int64(size)
-			after := *f
-			l.mu.Unlock()
-			return size, after, true
-		}
-		if l.changed == nil {
-			l.changed = make(chan struct{})
-		}
-		changed := l.changed
-		l.mu.Unlock()
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+// may pass, none if ctx has ended, and the faults after they have.
+func (l *Link) admit(ctx context.Context, dir Direction, size int) (int, faults) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f := &l.faults[dir]
+	for ctx.Err() == nil && f.limited && f.allowance <= 0 {
+		l.changed.Wait() // the end of ctx wakes it too, as carry then changes the link
 	}
+	if ctx.Err() != nil {
+		return 0, faults{}
+	}
+	if f.limited {
+		size = int(min(int64(size), f.allowance))
+		f.allowance -= int64(size)
+	}
+	l.passed[dir] += int64(size)
+	return size, *f
 }
 
 func (l *Link) limitReached(dir Direction, f faults) {
@@ -270,17 +257,4 @@ func (l *Link) limitReached(dir Direction, f faults) {
 		})
 	}
 	close(f.spent)
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	if d <= 0 {
-		return true
-	}
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -1,10 +1,10 @@
 package testbed
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 )
@@ -14,7 +14,7 @@ type Recorder struct {
 	Addr string
 
 	mu     sync.Mutex
-	passed []*bytes.Buffer // one for each direction of each connection
+	passed [][]byte // one for each direction of each connection
 }
 
 // StartRecorder puts a recorder in front of the server at target.
@@ -36,15 +36,15 @@ func StartRecorder(t testing.TB, target string) *Recorder {
 
 func (r *Recorder) copy(to io.WriteCloser, from io.Reader) {
 	defer to.Close()
-	var record bytes.Buffer
 	r.mu.Lock()
-	r.passed = append(r.passed, &record)
+	i := len(r.passed)
+	r.passed = append(r.passed, nil)
 	r.mu.Unlock()
 	chunk := make([]byte, 32<<10)
 	for {
 		n, readErr := from.Read(chunk)
 		r.mu.Lock()
-		record.Write(chunk[:n])
+		r.passed[i] = append(r.passed[i], chunk[:n]...)
 		r.mu.Unlock()
 		if _, err := to.Write(chunk[:n]); err != nil || readErr != nil {
 			return
@@ -56,9 +56,5 @@ func (r *Recorder) copy(to io.WriteCloser, from io.Reader) {
 func (r *Recorder) Passed() []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var all []byte
-	for _, record := range r.passed {
-		all = append(all, record.Bytes()...)
-	}
-	return all
+	return slices.Concat(r.passed...)
 }

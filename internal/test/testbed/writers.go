@@ -11,6 +11,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/client"
 	"github.com/stretchr/testify/require"
+
+	"binraft/internal/clock"
 )
 
 // Commit is a write that the source acknowledged to its client.
@@ -59,7 +61,7 @@ func StartWriters(t testing.TB, source *MySQL, n int, pause time.Duration) *Writ
 func (w *Writers) write(ctx context.Context, conn *client.Conn, pause time.Duration) error {
 	// No key repeats on a later source, where it could stand in for a lost row.
 	prefix := rand.Text()
-	for i := 0; ctx.Err() == nil && sleep(ctx, pause); i++ {
+	for i := 0; ctx.Err() == nil && (pause <= 0 || clock.Sleep(ctx, pause) == nil); i++ {
 		key := fmt.Sprint(prefix, "-", i)
 		statements := []string{"INSERT INTO writers.written VALUES (" + quote(key) + ")"}
 		if i%4 == 3 {
