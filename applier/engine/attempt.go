@@ -81,7 +81,7 @@ func NewAttempt(ctx context.Context, job *jobfile.Job, options Options, tracker 
 		checkpoint: &checkpoint.Keeper{Publish: tracker.Publish}}
 	a.life, a.end = context.WithCancel(context.WithoutCancel(ctx))
 	a.router = &pipeline.Router{Job: job, Log: a.log, Checkpoint: a.checkpoint}
-	a.planner = &snapshot.Planner{Job: job, Log: a.log, Checkpoint: a.checkpoint, Router: a.router}
+	a.planner = &snapshot.Planner{Router: a.router}
 	a.holds = newHolds(job, options, a.checkpoint)
 	if !job.TwoWay.IsZero() {
 		a.router.CheckMore = twoway.New(a.router).CheckTable
@@ -90,8 +90,7 @@ func NewAttempt(ctx context.Context, job *jobfile.Job, options Options, tracker 
 }
 
 func (a *Attempt) copier() *snapshot.Copier {
-	return &snapshot.Copier{Job: a.job, Log: a.log, Checkpoint: a.checkpoint, Router: a.router, Planner: a.planner,
-		Progress: a.progress, Rejects: a.rejects, Throttle: a.throttle}
+	return &snapshot.Copier{Router: a.router, Planner: a.planner, Progress: a.progress, Rejects: a.rejects, Throttle: a.throttle}
 }
 
 // HasCheckpoint tells whether this attempt or an earlier one has found or saved one.
@@ -242,7 +241,7 @@ func (a *Attempt) replay(ctx context.Context, done func(seen []gtid.Set) bool) e
 		}
 	}
 	a.planner.Reindex()
-	config := replay.Config{Job: a.job, Log: a.log, Checkpoint: a.checkpoint, Router: a.router, Progress: a.progress, Rejects: a.rejects,
+	config := replay.Config{Router: a.router, Progress: a.progress, Rejects: a.rejects,
 		Throttle: a.throttle, Copies: a.planner, Skip: skipped(a.job), BufferBytes: a.options.BufferBytes}
 	if !a.job.TwoWay.IsZero() {
 		config.TwoWay = twoway.New(a.router)

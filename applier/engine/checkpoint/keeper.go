@@ -77,10 +77,7 @@ func (k *Keeper) Save(ctx context.Context) error {
 		return fmt.Errorf("saving the checkpoint: %w", err)
 	}
 	if !k.NewDefinitions {
-		k.bytes = 0
-		for _, document := range documents {
-			k.bytes += len(document)
-		}
+		k.bytes = len(documents[progressDocument])
 	}
 	k.covered, k.last, k.NewDefinitions = covers, time.Now(), false
 	k.Saved.Store(&positions)

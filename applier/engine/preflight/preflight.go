@@ -36,7 +36,7 @@ type Attempt struct {
 // Check inspects the sources and the targets, and changes nothing. The error is Retryable only if each failure is.
 func (a *Attempt) Check(ctx context.Context) error {
 	found := a.begin()
-	if err := a.checkAll(ctx, found, !a.SourcesOnly); err != nil {
+	if err := a.checkAll(ctx, found, func(from *source) { from.check(ctx) }, !a.SourcesOnly); err != nil {
 		return err
 	}
 	// The check of a MySQL server has said better why it refused the checkpoint.
@@ -52,7 +52,7 @@ func (a *Attempt) ForCutover(ctx context.Context, targets bool, report *grants.R
 	found := a.begin()
 	found.Report = *report
 	defer func() { *report = found.Report }()
-	if err := a.checkAll(ctx, found, targets); err != nil {
+	if err := a.checkAll(ctx, found, func(from *source) { from.check(ctx) }, targets); err != nil {
 		found.Note(err)
 		return nil
 	}
@@ -83,19 +83,14 @@ func (a *Attempt) begin() *endpoint.Attempt {
 // checkEach runs one check on each source.
 func (a *Attempt) checkEach(ctx context.Context, outcome string, check func(*source)) error {
 	found := a.begin()
-	for number := range a.Job.Sources {
-		from, err := a.source(ctx, found, number)
-		if err != nil {
-			return err
-		}
-		check(from)
-		from.rules.Close()
+	if err := a.checkAll(ctx, found, check, false); err != nil {
+		return err
 	}
 	return verdict(ctx, found, "job "+a.Job.Name+" "+outcome)
 }
 
 // checkAll fails only for rules that do not compile.
-func (a *Attempt) checkAll(ctx context.Context, found *endpoint.Attempt, targets bool) error {
+func (a *Attempt) checkAll(ctx context.Context, found *endpoint.Attempt, check func(*source), targets bool) error {
 	var sources []*source
 	for number := range a.Job.Sources {
 		from, err := a.source(ctx, found, number)
@@ -103,7 +98,7 @@ func (a *Attempt) checkAll(ctx context.Context, found *endpoint.Attempt, targets
 			return err
 		}
 		defer from.rules.Close()
-		from.check(ctx)
+		check(from)
 		sources = append(sources, from)
 	}
 	if targets {

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/pipeline"
@@ -19,7 +17,6 @@ import (
 	"binraft/applier/engine/reject"
 	"binraft/applier/engine/shardmerge"
 	"binraft/applier/engine/throttle"
-	"binraft/applier/jobfile"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -32,14 +29,11 @@ const (
 
 // Config is what a replay works with.
 type Config struct {
-	Job        *jobfile.Job
-	Log        logrus.FieldLogger
-	Checkpoint *checkpoint.Keeper
-	Router     *pipeline.Router
-	Progress   *progress.Tracker
-	Rejects    *reject.File
-	Throttle   throttle.Limiter
-	Copies     Copies
+	*pipeline.Router
+	Progress *progress.Tracker
+	Rejects  *reject.File
+	Throttle throttle.Limiter
+	Copies   Copies
 	// TwoWay is nil for a job that goes one way.
 	TwoWay TwoWay
 	// Skip has the transactions that the job file keeps from the targets.

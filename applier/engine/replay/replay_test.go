@@ -49,10 +49,10 @@ func TestTheCheckpointNeverPassesAnUncommittedTransaction(t *testing.T) {
 		Shards: pipeline.Shards{{URL: settings.URL, Target: &job.Targets[0], Writer: writer, Applied: make([]gtid.Set, 1)}}}
 	require.NoError(t, router.Shards.Fence(ctx, settings.Epoch))
 	router.Reindex()
-	require.NoError(t, (&snapshot.Copier{Job: job, Checkpoint: keeper, Router: router}).CreateTables(ctx))
+	require.NoError(t, (&snapshot.Copier{Router: router}).CreateTables(ctx))
 
 	const origin = "7d1c0a52-0000-4000-8000-000000000001:"
-	r := newReplayer(Config{Job: job, Log: settings.Log, Checkpoint: keeper, Router: router, Progress: progress.New(),
+	r := newReplayer(Config{Router: router, Progress: progress.New(),
 		Throttle: throttle.New(job.Limit), Copies: &snapshot.Planner{}})
 	r.unrecorded = true
 	take := func(number, id string, more bool) {

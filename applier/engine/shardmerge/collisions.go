@@ -64,11 +64,7 @@ func (k *Collisions) Check(ctx context.Context) error {
 			return err
 		}
 	}
-	return k.checkFreed(ctx, q)
-}
-
-// checkFreed starts a table's copy over if a replayed change may have taken another source table's row.
-func (k *Collisions) checkFreed(ctx context.Context, q *lookup) error {
+	// A table's copy starts over if a replayed change may have taken another source table's row.
 	for m, freed := range k.freed {
 		c := k.copies.Of(m.SourceTable())
 		for _, key := range m.Shape.Keys {

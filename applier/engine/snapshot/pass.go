@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
 
 	"binraft/applier/endpoint"
@@ -17,21 +16,17 @@ import (
 	"binraft/applier/engine/progress"
 	"binraft/applier/engine/reject"
 	"binraft/applier/engine/throttle"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/clock"
 )
 
 // Copier reads the tables that the Planner has left to copy, and writes them to the shards.
 type Copier struct {
-	Job        *jobfile.Job
-	Log        logrus.FieldLogger
-	Checkpoint *checkpoint.Keeper
-	Router     *pipeline.Router
-	Planner    *Planner
-	Progress   *progress.Tracker
-	Rejects    *reject.File
-	Throttle   throttle.Limiter
+	*pipeline.Router
+	Planner  *Planner
+	Progress *progress.Tracker
+	Rejects  *reject.File
+	Throttle throttle.Limiter
 }
 
 // CreateTables makes a new job's tables, and refuses all those that would come out wrong.

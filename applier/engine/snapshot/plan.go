@@ -13,8 +13,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sirupsen/logrus"
-
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/pipeline"
@@ -25,10 +23,7 @@ import (
 
 // Planner decides which tables are pinned and which start over, and keeps that in the checkpoint.
 type Planner struct {
-	Job        *jobfile.Job
-	Log        logrus.FieldLogger
-	Checkpoint *checkpoint.Keeper
-	Router     *pipeline.Router
+	*pipeline.Router
 
 	copies map[pipeline.SourceTable]*checkpoint.Copy
 }

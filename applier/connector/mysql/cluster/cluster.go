@@ -46,7 +46,6 @@ func ask(ctx context.Context, members []client.Endpoint, question func(*client.C
 		return errors.New("source.binlog names no member")
 	}
 	var failures []error
-	retryable := false
 	for _, member := range members {
 		conn, err := client.Connect(ctx, member)
 		if err == nil {
@@ -58,14 +57,12 @@ func ask(ctx context.Context, members []client.Endpoint, question func(*client.C
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
+		} else if client.Retryable(err) {
+			err = endpoint.Retryable(err)
 		}
-		failures, retryable = append(failures, err), retryable || client.Retryable(err)
+		failures = append(failures, err)
 	}
-	err := UnansweredError{errors.Join(failures...)}
-	if retryable {
-		return endpoint.Retryable(err)
-	}
-	return err
+	return UnansweredError{errors.Join(failures...)}
 }
 
 func isMember(conn *client.Conn) bool { return client.IsMemberVersion(conn.Version()) }
@@ -84,22 +81,16 @@ func call(conn *client.Conn, procedure string, arguments ...string) (client.Row,
 
 // Describe asks the first member that answers. One that is cut off from its quorum does not.
 func Describe(ctx context.Context, members []client.Endpoint) (info Info, err error) {
-	err = ask(ctx, members, func(conn *client.Conn) (err error) {
-		info, err = describe(conn)
-		return err
+	err = ask(ctx, members, func(conn *client.Conn) error {
+		conn.Timeout = slowTimeout
+		row, err := status(conn)
+		if err != nil {
+			return err
+		}
+		info = Info{SourceUUID: row["source_uuid"], SourceAddr: row["source_addr"], BinlogFormat: row["binlog_format"], Binraft: isMember(conn)}
+		info.UUID = row["uuid"]
+		return errors.Join(info.Executed.UnmarshalText([]byte(row["executed"])), info.Purged.UnmarshalText([]byte(row["purged"])), info.Lost.UnmarshalText([]byte(row["lost"])))
 	})
-	return info, err
-}
-
-func describe(conn *client.Conn) (Info, error) {
-	conn.Timeout = slowTimeout
-	row, err := status(conn)
-	if err != nil {
-		return Info{}, err
-	}
-	info := Info{SourceUUID: row["source_uuid"], SourceAddr: row["source_addr"], BinlogFormat: row["binlog_format"], Binraft: isMember(conn)}
-	info.UUID = row["uuid"]
-	err = errors.Join(info.Executed.UnmarshalText([]byte(row["executed"])), info.Purged.UnmarshalText([]byte(row["purged"])), info.Lost.UnmarshalText([]byte(row["lost"])))
 	return info, err
 }
 

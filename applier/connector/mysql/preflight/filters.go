@@ -146,9 +146,9 @@ const lostMarks = "%s, which keeps the origin marks in schema binraft out of its
 	"restart it without that filter, or with binlog-do-db=binraft as well"
 
 // schemas lists those of the given tables, of the job's tables, and of the job file's patterns.
-func (in *inspection) schemas(tables []model.Name) []string {
-	named, schemas := in.named()
-	for _, name := range slices.Concat(tables, named) {
+func (in *inspection) schemas(tables []model.Name) (schemas []string) {
+	named, whole := in.named()
+	for _, name := range slices.Concat(tables, named, whole) {
 		schemas = append(schemas, name.Schema)
 	}
 	for _, table := range in.Tables {

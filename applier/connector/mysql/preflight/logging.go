@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"binraft/applier/connector/mysql/cluster"
-	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
 )
@@ -108,9 +107,5 @@ func unanswered(failures []error) error {
 			causes[i] = one.Causes
 		}
 	}
-	err := cluster.UnansweredError{Causes: errors.Join(causes...)}
-	if slices.ContainsFunc(failures, endpoint.IsRetryable) {
-		return endpoint.Retryable(err)
-	}
-	return err
+	return cluster.UnansweredError{Causes: errors.Join(causes...)}
 }

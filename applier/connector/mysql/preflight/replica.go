@@ -43,16 +43,14 @@ func (in *inspection) blockingFilter(channel client.Row, visible []model.Name) s
 	mayBeSelected := func(entry string) bool {
 		schema, table, _ := strings.Cut(entry, ".")
 		return open && (in.Selection.SelectsSchema(schema) || strings.ContainsAny(schema, "%_")) ||
-			slices.ContainsFunc(whole, func(name string) bool { return grants.Like(schema, name) }) && (strings.ContainsAny(table, "%_") || selected(entry)) ||
+			slices.ContainsFunc(whole, func(name model.Name) bool { return grants.Like(schema, name.Schema) }) && (strings.ContainsAny(table, "%_") || selected(entry)) ||
 			slices.ContainsFunc(tables, func(name model.Name) bool { return grants.Like(entry, name.String()) })
 	}
 	passes := func(name model.Name) bool {
 		return slices.Contains(list("replicate_do_table"), name.String()) ||
 			slices.ContainsFunc(list("replicate_wild_do_table"), func(entry string) bool { return grants.Like(entry, name.String()) })
 	}
-	for _, schema := range whole {
-		tables = append(tables, model.Name{Schema: schema, Table: absentTable})
-	}
+	tables = append(tables, whole...)
 	allPass := !open && !slices.ContainsFunc(tables, func(name model.Name) bool { return !passes(name) })
 	switch only := list("replicate_do_db"); {
 	case len(only) > 0 && (open || slices.ContainsFunc(schemas, func(schema string) bool { return !slices.Contains(only, schema) })):

@@ -60,10 +60,7 @@ func (in *inspection) checkTables(s server) error {
 // unseenTables returns names to ask for, so as to find the tables that a wildcard selects and that
 // the server hides from the account: absentTable for each schema in which a pattern leaves the table open.
 func (in *inspection) unseenTables(s server) (probes []model.Name, err error) {
-	_, schemas := in.named()
-	for _, schema := range schemas {
-		probes = append(probes, model.Name{Schema: schema, Table: absentTable})
-	}
+	_, probes = in.named()
 	patterns := in.schemaPatterns()
 	if len(patterns) == 0 {
 		return probes, nil
@@ -130,8 +127,8 @@ func (in *inspection) visibleTables(conn *client.Conn) ([]model.Name, error) {
 	return names, err
 }
 
-// named returns the tables that the patterns spell out, and the schemas that they spell out with a wildcard for the table.
-func (in *inspection) named() (tables []model.Name, schemas []string) {
+// named returns the tables that the patterns spell out, and absentTable in each schema that they spell out with a wildcard for the table.
+func (in *inspection) named() (tables, whole []model.Name) {
 	for _, pattern := range in.Patterns {
 		schema, table, _ := strings.Cut(pattern, ".")
 		if strings.ContainsAny(schema, wildcards) {
@@ -140,13 +137,12 @@ func (in *inspection) named() (tables []model.Name, schemas []string) {
 		switch name := (model.Name{Schema: schema, Table: table}); {
 		case schema == "" || !in.Selection.SelectsSchema(schema):
 		case strings.ContainsAny(table, wildcards):
-			schemas = append(schemas, schema)
+			whole = append(whole, model.Name{Schema: schema, Table: absentTable})
 		case in.Selection.Selects(name):
 			tables = append(tables, name)
 		}
 	}
-	slices.Sort(schemas)
-	return tables, slices.Compact(schemas)
+	return tables, sorted(whole)
 }
 
 func sorted(names []model.Name) []model.Name {

@@ -88,11 +88,7 @@ func (t *target) check() error {
 	// A schema whose tables the source's account does not see yet will need the same.
 	for _, from := range t.Sources {
 		in := &inspection{from}
-		named, schemas := in.named()
-		for _, schema := range schemas {
-			named = append(named, model.Name{Schema: schema, Table: absentTable})
-		}
-		for _, name := range named {
+		for _, name := range slices.Concat(in.named()) {
 			if name = t.URL.Place(in.Selection.Rename(name)); len(in.Tables) == 0 {
 				t.Advise(t.account, slices.Concat(writeNeeds(name), grants.OnTable(name.Schema, name.Table, "to create tables and to follow DDL", "CREATE", "ALTER", "DROP", "INDEX", "REFERENCES"))...)
 			}
