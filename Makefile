@@ -18,7 +18,7 @@ quick:
 
 # RUN=REGEXP picks tests by name. End-to-end tests mostly wait, so more of them
 # run at once than there are cores. Packages start in the order given, so the
-# longest come first. make lint runs go vet.
+# longest come first. The race detector would sleep for a second after each. make lint runs go vet.
 test:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	@scripts/mysql.sh 5.7.20 >/dev/null
@@ -26,7 +26,7 @@ test:
 	@scripts/postgres.sh >/dev/null
 	@scripts/redis.sh >/dev/null
 	@scripts/chromium.sh >/dev/null
-	go test -race -vet=off -count=1 -p 3 -parallel 4 -timeout 30m -run '$(RUN)' \
+	GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 3 -parallel 4 -timeout 30m -run '$(RUN)' \
 		./internal/test/e2e ./internal/test/e2e/jobs ./internal/test/... ./...
 
 # Every MySQL version and every client. It needs Node.js 18 or later, with npm.

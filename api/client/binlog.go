@@ -81,3 +81,8 @@ func (c *Client) SetHold(ctx context.Context, name, gtidSet string) error {
 func (c *Client) DeleteHold(ctx context.Context, name string) error {
 	return change(ctx, c, http.MethodDelete, "/binlog/holds/"+url.PathEscape(name), nil)
 }
+
+// ArchivedFiles lists the older files that only the archive has, by name and size.
+func (c *Client) ArchivedFiles(ctx context.Context) ([]types.BinlogFile, error) {
+	return c.ListFiles(ctx, true, nil)
+}

@@ -30,7 +30,7 @@ func TestConformance(t *testing.T) {
 		{"transaction_in_parts", changes, testParts},
 		{"ddl_twice", changes, testDDLTwice},
 		{"fence", fences, testFence},
-		{"applied transactions", recordsApplied, testRecordsApplied},
+		{"applied_transactions", recordsApplied, testRecordsApplied},
 		{"resume", reads, testResume},
 		{"no_rows", reads, testNoRows},
 	}
