@@ -43,6 +43,12 @@ type Options struct {
 	Holds    Holds
 	Console  Console
 
+	Instances   Instances
+	Policy      Policy
+	Events      Events
+	ErrantFiles ErrantFiles
+	Router      Router
+
 	Subscriptions Subscriptions
 	Jobs          Jobs
 }
@@ -102,6 +108,46 @@ type Failover interface {
 	AbortFailover(ctx context.Context) (types.FailoverStatus, error)                       // leader
 	// FailoverStatus is also called on other members when no leader answers.
 	FailoverStatus(ctx context.Context) (types.FailoverStatus, error)
+}
+
+// Instances reads and changes the MySQL servers that the cluster looks after.
+type Instances interface {
+	// Instances is also called on other members when no leader answers.
+	Instances(ctx context.Context) ([]types.Instance, error)
+	SetInstance(ctx context.Context, name string, req types.InstanceRequest) (types.Instance, error)  // leader
+	RemoveInstance(ctx context.Context, name string) error                                            // leader
+	RejoinInstance(ctx context.Context, name string, req types.RejoinRequest) (types.Instance, error) // leader
+	DeleteErrantFile(ctx context.Context, name, file string) error                                    // leader
+}
+
+// Policy reads and changes the failover policy.
+type Policy interface {
+	// Policy is also called on other members when no leader answers.
+	Policy(ctx context.Context) (types.Policy, error)
+	SetPolicy(ctx context.Context, req types.PolicyRequest) (types.Policy, error) // leader
+}
+
+// Events lists what the cluster has detected, decided and done.
+type Events interface {
+	// Events returns all that are kept, newest first, from this member's own state.
+	Events(ctx context.Context) ([]types.Event, error)
+}
+
+// ErrantFiles serves the saved transactions of diverged instances, on any member.
+type ErrantFiles interface {
+	// OpenErrantFile takes "" for the instance's latest file.
+	OpenErrantFile(ctx context.Context, instance, file string) (name string, size int64, content io.ReadCloser, err error)
+}
+
+// Router controls this member's write port and read port, and answers load balancers by the same route.
+type Router interface {
+	Router(ctx context.Context) (types.Router, error)
+	SetRouter(ctx context.Context, req types.RouterRequest) (types.Router, error)
+	// Writable and Readable return nil, or why a load balancer should not use the instance.
+	// The error is shown without a token, so it names no address. With preferReplicas the source
+	// is readable only while no replica is.
+	Writable(instance string) error
+	Readable(instance string, preferReplicas bool) error
 }
 
 // Binlog lists and trims the stored history.

@@ -10,8 +10,9 @@ import (
 const (
 	Version1 = 1
 	Version2 = 2
+	Version3 = 3
 	// LatestVersion is the newest that this build knows.
-	LatestVersion = Version2
+	LatestVersion = Version3
 )
 
 // InUse is the cluster version. It never falls.

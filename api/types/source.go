@@ -78,12 +78,25 @@ const (
 	FailoverDryRun   = "dry_run"
 )
 
-// FailoverRequest is the body of POST /failover. It names the candidate.
+// The steps of a failover, in order. A planned one begins at StepApproach, and an automatic one at StepCatchUp.
+const (
+	StepApproach = "approach"  // the candidate comes close, while the old source still takes writes
+	StepFence    = "fence"     // the old source stops committing, and the cluster stops listening to it
+	StepChoose   = "choose"    // an automatic failover has lost its candidate, and waits for another
+	StepCatchUp  = "catch_up"  // the candidate applies all, and stops replicating
+	StepSemiSync = "semi_sync" // it gets the old source's settings
+	StepRepoint  = "repoint"   // it becomes the syncer's source
+	StepOpen     = "open"      // it takes writes
+)
+
+// FailoverRequest is the body of POST /failover. It names the candidate by its
+// address or as an instance. With neither, the candidate is the best instance.
 type FailoverRequest struct {
-	MySQLAddr     string `json:"mysql_addr"`
+	MySQLAddr     string `json:"mysql_addr,omitempty"`
+	Instance      string `json:"instance,omitempty"`
 	MySQLUser     string `json:"mysql_user,omitempty"` // "" keeps the syncer's login
 	MySQLPassword string `json:"mysql_password,omitempty"`
-	AdminUser     string `json:"admin_user,omitempty"` // for both servers; "" means MySQLUser
+	AdminUser     string `json:"admin_user,omitempty"` // for both servers; "" means the policy's, or else MySQLUser
 	AdminPassword string `json:"admin_password,omitempty"`
 	TLS           *TLS   `json:"tls,omitempty"` // nil keeps the syncer's
 	DryRun        bool   `json:"dry_run,omitempty"`
@@ -101,4 +114,14 @@ type FailoverStatus struct {
 	LastError  string    `json:"last_error"`
 	Plan       []string  `json:"plan"`
 	Warnings   []string  `json:"warnings"`
+	Automatic  bool      `json:"automatic"`
+	// Progress is set while the candidate applies what it lacks.
+	Progress *CatchUpProgress `json:"progress,omitempty"`
+}
+
+// CatchUpProgress is how far a failover's candidate has got.
+type CatchUpProgress struct {
+	Applied     int64    `json:"applied_transactions"`
+	Left        int64    `json:"left_transactions"`
+	SecondsLeft *float64 `json:"seconds_left"` // nil when unknown
 }

@@ -24,16 +24,6 @@ import (
 	"binraft/syncer"
 )
 
-// The steps, in order. Up to stepOpen an abort puts everything back.
-const (
-	stepApproach = "approach"  // the candidate comes close, while the old source still takes writes
-	stepFence    = "fence"     // the old source stops committing, and the cluster stops listening to it
-	stepCatchUp  = "catch_up"  // the candidate applies all, and stops replicating
-	stepSemiSync = "semi_sync" // it gets the old source's settings
-	stepRepoint  = "repoint"   // it becomes the syncer's source
-	stepOpen     = "open"      // it takes writes
-)
-
 const (
 	retryDelay = 500 * time.Millisecond
 	pollDelay  = 20 * time.Millisecond
@@ -238,7 +228,7 @@ func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Fa
 	}
 	d.config.Logger.WithError(failure).Warnf("failover step %s failed", record.Step)
 	record.Error = failure.Error()
-	if giveUp && record.Step == stepOpen {
+	if giveUp && record.Step == types.StepOpen {
 		record.Stuck = true
 	} else if giveUp {
 		record.State = types.FailoverAborting

@@ -9,6 +9,7 @@ import (
 	"net"
 	"time"
 
+	"binraft/api/types"
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
 )
@@ -29,7 +30,7 @@ func (s *step) fence(ctx context.Context) error {
 	}
 	fenced := s.state.Settings().Syncer
 	fenced.Running = false
-	s.record.Step, s.syncer = stepCatchUp, &fenced
+	s.record.Step, s.syncer = types.StepCatchUp, &fenced
 	return nil
 }
 

@@ -29,7 +29,7 @@ type operation struct {
 
 func newOperation(settings *state.Settings, request types.FailoverRequest) *operation {
 	record := state.Failover{
-		Generation: settings.Generation, State: types.FailoverRunning, Step: stepApproach, Started: time.Now().UTC(), Force: request.Force,
+		Generation: settings.Generation, State: types.FailoverRunning, Step: types.StepApproach, Started: time.Now().UTC(), Force: request.Force,
 		Old: settings.Syncer, OldUUID: settings.Seen.UUID, Candidate: settings.Syncer.Source, SemiSync: settings.Seen.Safety.SemiSync,
 	}
 	record.BeforeFence = map[uuid.UUID]map[string]string{}
@@ -41,7 +41,7 @@ func newOperation(settings *state.Settings, request types.FailoverRequest) *oper
 			record.BeforeFence[last.OldUUID] = map[string]string{}
 		}
 		// An abort at the last step can leave the syncer at a server from which it never streamed.
-		if last.Step == stepOpen && last.Candidate.Addr == settings.Syncer.Source.Addr && last.OldUUID == settings.Seen.UUID {
+		if last.Step == types.StepOpen && last.Candidate.Addr == settings.Syncer.Source.Addr && last.OldUUID == settings.Seen.UUID {
 			record.OldUUID = last.CandidateUUID
 		}
 	}

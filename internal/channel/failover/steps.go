@@ -31,7 +31,7 @@ func (s *step) run(ctx context.Context) error {
 		return s.noSecrets
 	}
 	s.record.Error = ""
-	if s.record.Step == stepFence {
+	if s.record.Step == types.StepFence {
 		return s.fence(ctx)
 	}
 	candidate, err := s.connectCandidate(ctx)
@@ -39,7 +39,7 @@ func (s *step) run(ctx context.Context) error {
 		return err
 	}
 	defer candidate.Quit()
-	if s.record.Step == stepOpen {
+	if s.record.Step == types.StepOpen {
 		return s.open(ctx, candidate)
 	}
 	if err := s.dropHalfTransaction(ctx, candidate); err != nil {
@@ -50,20 +50,20 @@ func (s *step) run(ctx context.Context) error {
 		return err
 	}
 	switch s.record.Step {
-	case stepApproach:
-		s.record.Step = stepFence
+	case types.StepApproach:
+		s.record.Step = types.StepFence
 		return s.approach(ctx, candidate)
-	case stepCatchUp:
-		s.record.Step = stepSemiSync
+	case types.StepCatchUp:
+		s.record.Step = types.StepSemiSync
 		if err := s.catchUp(ctx, candidate); err != nil {
 			return err
 		}
 		return s.endReplication(ctx, candidate)
-	case stepSemiSync:
-		s.record.Step = stepRepoint
+	case types.StepSemiSync:
+		s.record.Step = types.StepRepoint
 		return s.copySemiSync(candidate)
 	default:
-		s.record.Step = stepOpen
+		s.record.Step = types.StepOpen
 		return s.repoint(ctx, candidate)
 	}
 }

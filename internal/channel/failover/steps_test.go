@@ -199,7 +199,7 @@ func TestTheFenceWaitsForTheOldSourcesLastCommit(t *testing.T) {
 	require.Contains(t, settings.Failover.Error, "the cluster lacks "+c.old.uuid.String()+":1")
 	status, err := d.AbortFailover(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, stepFence, status.Step)
+	require.Equal(t, types.StepFence, status.Step)
 	require.Equal(t, "OFF", c.old.now().globals["read_only"])
 }
 

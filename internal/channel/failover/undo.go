@@ -13,7 +13,7 @@ import (
 
 // undo puts back what it can reach. Once the candidate may have taken writes, the old source stays fenced.
 func (s *step) undo(ctx context.Context) error {
-	if s.record.Step == stepOpen {
+	if s.record.Step == types.StepOpen {
 		s.warn("the candidate is the syncer's source already, and the old source stays fenced; open the candidate for writes, or fail over again")
 		if len(s.record.Events) > 0 {
 			s.warn("these scheduled events may still have to be enabled on the candidate: " + grants.Some(s.record.Events))
@@ -23,7 +23,7 @@ func (s *step) undo(ctx context.Context) error {
 	current := s.state.Settings().Syncer
 	// The old source is put back in a step of its own, so that its writers do not wait for a candidate that hangs.
 	if s.record.OldAccess != nil {
-		if s.record.Step != stepApproach {
+		if s.record.Step != types.StepApproach {
 			s.tryOrWarn(ctx, "open the old source for writes again", s.connectOld, s.restoreOld)
 		}
 		if s.record.Old.Running && !current.Running && current.Halted == "" {
@@ -46,7 +46,7 @@ func (s *step) restoreOld(old *client.Conn) error {
 }
 
 func (s *step) restoreCandidate(candidate *client.Conn) error {
-	if s.record.Step == stepSemiSync || s.record.Step == stepRepoint {
+	if s.record.Step == types.StepSemiSync || s.record.Step == types.StepRepoint {
 		if err := s.restoreVariables(candidate); err != nil {
 			return err
 		}

@@ -36,6 +36,8 @@ type Raft interface {
 	state.Committer
 	Status() raftnode.Status
 	Done() <-chan struct{}
+	ConfirmLeading(ctx context.Context, term uint64) error
+	TransferLeadership(ctx context.Context, name string) error
 	Get(ctx context.Context, peerURL, path string, reply any) error
 	Post(ctx context.Context, peerURL, path string, request, reply any) error
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,8 +18,8 @@ var ErrOutdated = errors.New("the syncer's settings changed meanwhile; check the
 // ErrRegistryChanged refuses an update of a registry that has since changed.
 var ErrRegistryChanged = errors.New("another change of the holds or checkpoints came first")
 
-// Command is an entry that is not an event. One field is set, except that
-// SetSyncer may come with SetFailover.
+// Command is an entry that is not a binlog event. It makes one change, except that
+// SetSyncer, SetFailover and SetTopology may come together, and Stamp and Events with any setting.
 type Command struct {
 	Init           *Init           `json:"init,omitempty"`
 	SetUser        *SetUser        `json:"set_user,omitempty"`
@@ -32,6 +33,13 @@ type Command struct {
 	UpdateRegistry *RegistryUpdate `json:"amend,omitempty"`
 	// PurgeTo drops the files before the one with this number.
 	PurgeTo uint64 `json:"purge_to,omitempty"`
+
+	// The rest needs cluster version 3.
+	SetTopology *Topology `json:"set_topology,omitempty"`
+	// Stamp, unless it is 0, has the command refused if Settings.Stamp is another.
+	Stamp uint64 `json:"stamp,omitempty"`
+	// Events are recorded if the command is not refused.
+	Events []Event `json:"events,omitempty"`
 }
 
 // Init gives a new cluster its identity and first retention.
@@ -110,7 +118,27 @@ func (s *State) execute(index uint64, c Command) error {
 		s.purge(c.PurgeTo)
 		return nil
 	}
-	next := *s.head.Settings
+	next, err := s.head.Settings.With(c)
+	if err != nil {
+		return err
+	}
+	if c.StartRun != nil || c.SetSyncer != nil {
+		s.endRun()
+	}
+	if c.StartRun != nil {
+		s.head.Run = index
+	}
+	s.head.Settings, s.events = next, withEvents(s.events, index, c.Events)
+	s.settingsChanged.fire()
+	return nil
+}
+
+// With returns the settings as a command leaves them, or its refusal.
+func (s *Settings) With(c Command) (*Settings, error) {
+	if c.Stamp != 0 && c.Stamp != s.Stamp() {
+		return nil, ErrOutdated
+	}
+	next := *s
 	switch {
 	case c.Init != nil:
 		if next.Identity.ServerID == 0 {
@@ -124,27 +152,23 @@ func (s *State) execute(index uint64, c Command) error {
 		next.Archive = *c.SetArchive
 	case c.StartRun != nil:
 		if c.StartRun.Generation != next.Generation || !next.Syncer.Running {
-			return ErrOutdated
+			return nil, ErrOutdated
 		}
-		s.endRun()
-		s.head.Run = index
 		if next.Seen.UUID != c.StartRun.UUID {
 			next.Seen.Safety = Safety{}
 		}
 		next.Seen.UUID, next.Seen.Version, next.Seen.Variables = c.StartRun.UUID, c.StartRun.Version, c.StartRun.Variables
 	case c.Observe != nil:
 		if c.Observe.Generation != next.Generation {
-			return ErrOutdated
+			return nil, ErrOutdated
 		}
 		next.Seen.Safety = c.Observe.Safety
 	default:
-		if err := s.setSource(&next, c.SetSyncer, c.SetFailover); err != nil {
-			return err
+		if err := cmp.Or(next.setSource(c.SetSyncer, c.SetFailover), next.setTopology(c.SetTopology)); err != nil {
+			return nil, err
 		}
 	}
-	s.head.Settings = &next
-	s.settingsChanged.fire()
-	return nil
+	return &next, nil
 }
 
 func withUser(users map[string]User, change *SetUser) map[string]User {
@@ -158,35 +182,47 @@ func withUser(users map[string]User, change *SetUser) map[string]User {
 	return next
 }
 
-// setSource applies the changes of the syncer and of the failover: both, or neither.
-func (s *State) setSource(next *Settings, syncer *SetSyncer, failover *Failover) error {
+// setSource applies the changes of the syncer and of the failover.
+func (s *Settings) setSource(syncer *SetSyncer, failover *Failover) error {
 	// A failover and an operator's change are each checked for seconds before they commit.
-	if failover == nil && syncer != nil && syncer.Syncer.Halted == "" && next.Failover.Active() ||
-		failover != nil && !next.Failover.Active() && failover.Generation != next.Generation {
+	begins := failover != nil && !s.Failover.Active()
+	if failover == nil && syncer != nil && syncer.Syncer.Halted == "" && s.Failover.Active() ||
+		begins && (failover.Generation != s.Generation || failover.Automatic && !s.Seen.Safety.Lossless) {
 		return ErrOutdated
 	}
 	if failover != nil {
 		var revision uint64
-		if next.Failover != nil {
-			revision = next.Failover.Revision
+		if s.Failover != nil {
+			revision = s.Failover.Revision
 		}
 		if failover.Revision != revision {
 			return ErrOutdated
 		}
-		failover.Revision++
-		next.Failover = failover
+		s.Failover = new(*failover)
+		s.Failover.Revision++
 	}
 	if syncer != nil {
-		if syncer.Generation != next.Generation {
+		if syncer.Generation != s.Generation {
 			return ErrOutdated
 		}
-		s.endRun()
-		next.Generation++
+		s.Generation++
 		// What was seen of the source may not last once nobody watches it. A failover's fence is brief, and an abort needs the record.
-		if failover == nil || !failover.Active() && !syncer.Syncer.Running || syncer.Syncer.Source.Addr != next.Syncer.Source.Addr {
-			next.Seen.Safety.Lossless, next.Seen.Safety.Reason = false, "the syncer was stopped or changed since it last saw the source"
+		if failover == nil || !failover.Active() && !syncer.Syncer.Running || syncer.Syncer.Source.Addr != s.Syncer.Source.Addr {
+			s.Seen.Safety.Lossless, s.Seen.Safety.Reason = false, "the syncer was stopped or changed since it last saw the source"
 		}
-		next.Syncer = syncer.Syncer
+		s.Syncer = syncer.Syncer
 	}
+	return nil
+}
+
+func (s *Settings) setTopology(topology *Topology) error {
+	if topology == nil {
+		return nil
+	}
+	if topology.Revision != s.Topology.Revision {
+		return ErrOutdated
+	}
+	s.Topology = *topology
+	s.Topology.Revision++
 	return nil
 }

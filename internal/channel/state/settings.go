@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"binraft/api/types"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
 )
@@ -24,6 +25,31 @@ type Settings struct {
 	Generation uint64    `json:"generation"`
 	Seen       Seen      `json:"seen"`
 	Failover   *Failover `json:"failover,omitempty"`
+	Topology   Topology  `json:"topology,omitzero"`
+}
+
+// Stamp rises with each change of the syncer, the failover or the topology.
+// What was seen of a server under a lower stamp may have been overtaken by that change.
+func (s *Settings) Stamp() uint64 {
+	stamp := 1 + s.Generation + s.Topology.Revision
+	if s.Failover != nil {
+		stamp += s.Failover.Revision
+	}
+	return stamp
+}
+
+// Fences counts the times that a failover has closed the write ports.
+func (s *Settings) Fences() uint64 {
+	if s.Failover == nil {
+		return 0
+	}
+	return s.Failover.Fences
+}
+
+// Fenced tells whether a failover keeps the write ports closed. An abort opens them once the old source is put back.
+func (s *Settings) Fenced() bool {
+	f := s.Failover
+	return f.Active() && f.Step != types.StepApproach && (f.State != types.FailoverAborting || f.OldAccess != nil || f.Step == types.StepOpen)
 }
 
 // Identity is the one MySQL server that the cluster poses as.
@@ -137,8 +163,9 @@ type Failover struct {
 	CandidateSemiSync bool           `json:"candidate_semi_sync,omitempty"`
 	CandidateChannel  *string        `json:"candidate_channel,omitempty"` // nil if it was not replicating
 	FailoverFindings
+	FailoverSupervision
 
-	// Stuck tells that the last step keeps failing, when it is too late to put things back.
+	// Stuck tells that a step keeps failing: the last one, when it is too late to put things back, or any of an automatic failover.
 	Stuck    bool      `json:"stuck,omitempty"`
 	Started  time.Time `json:"started"`
 	Finished time.Time `json:"finished,omitzero"`
@@ -159,6 +186,21 @@ type FailoverFindings struct {
 	// Events are the scheduled events that were enabled on the old source, as quoted names, and Scheduler its event_scheduler.
 	Events    []string `json:"events,omitempty"`
 	Scheduler string   `json:"scheduler,omitempty"`
+}
+
+// FailoverSupervision is the part of a record that needs cluster version 3.
+type FailoverSupervision struct {
+	// Fences is Settings.Fences. Each record takes it over from the last.
+	Fences uint64 `json:"fences,omitempty"`
+	// PolicyLogin tells that the passwords are the policy's and the syncer's, so the record has none.
+	PolicyLogin bool `json:"policy_login,omitempty"`
+	Automatic   bool `json:"automatic,omitempty"`
+	// Tried names the instances that have failed as its candidate.
+	Tried []string `json:"tried,omitempty"`
+	// Repointed tells that one of those had become the syncer's source, so there is no way back to the old one.
+	Repointed bool `json:"repointed,omitempty"`
+	// Cancelled tells that an operator asked for the abort.
+	Cancelled bool `json:"cancelled,omitempty"`
 }
 
 // Active tells whether a failover has begun and not ended.

@@ -16,7 +16,7 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// head is all of the state but the files and the registry. As it stood before a
+// head is all of the state but the files, the registry and the events. As it stood before a
 // file's first entry, it makes the snapshot for a purge up to that file.
 type head struct {
 	Settings *Settings `json:"settings"`
@@ -43,6 +43,7 @@ type State struct {
 	head    head
 	fileList
 	registry *Registry
+	events   []Event
 	// appliedBytes counts since this process began; it paces checkpoints.
 	appliedBytes    int64
 	advanced        signal
