@@ -48,7 +48,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("--election-timeout is %v: want at least %d times --heartbeat-interval, which is %v",
 			c.ElectionTimeout, minHeartbeatsPerElection, c.HeartbeatInterval)
 	}
-	return cmp.Or(c.checkReadToken(), c.checkListeners(), c.checkMetricsAddr(), c.checkTLS())
+	return cmp.Or(c.checkReadToken(), c.checkListeners(), c.checkMetricsAddr(), c.checkRouterAddrs(), c.checkTLS())
 }
 
 func (c *Config) checkReadToken() error {
@@ -68,6 +68,21 @@ func (c *Config) checkMetricsAddr() error {
 		return fmt.Errorf("the metrics port would listen on %s, beyond loopback: set --token, and --read-token for Prometheus", addr)
 	case !strings.HasSuffix(addr, ":0") && slices.Contains([]string{c.ListenAdmin, c.ListenPeer, c.ListenMySQL}, addr):
 		return fmt.Errorf("--metrics-addr is %s, where another port listens: give it its own, or leave it out, as the REST port has /metrics too", addr)
+	}
+	return nil
+}
+
+func (c *Config) checkRouterAddrs() error {
+	taken := []string{c.ListenAdmin, c.ListenPeer, c.ListenMySQL, c.MetricsAddr}
+	for _, port := range []struct{ name, addr string }{{"write", c.WriteAddr}, {"read", c.ReadAddr}} {
+		switch {
+		case port.addr == "":
+		case c.Token == "" && !address.IsLoopback(port.addr):
+			return fmt.Errorf("the %s port would listen on %s, beyond loopback: set --token (or BINRAFT_TOKEN) to the same secret on every member", port.name, port.addr)
+		case !strings.HasSuffix(port.addr, ":0") && slices.Contains(taken, port.addr):
+			return fmt.Errorf("--%s-addr is %s, where another port listens: give it its own", port.name, port.addr)
+		}
+		taken = append(taken, port.addr)
 	}
 	return nil
 }

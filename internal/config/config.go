@@ -38,6 +38,15 @@ type Config struct {
 	// that share a host then share the default, so only one can bind it.
 	MySQLAddrDefaulted bool
 
+	// WriteAddr and ReadAddr are what the write port and the read port bind; "" leaves one closed.
+	WriteAddr string
+	ReadAddr  string
+	// RouterWait is how long a new connection to those ports waits for a server.
+	RouterWait time.Duration
+	// Hook is the absolute path of the program that hears of each change of source, or "".
+	Hook        string
+	HookTimeout time.Duration
+
 	// These four matter only to an empty data directory.
 	InitialCluster      []Peer // holds this member; nil with Join
 	InitialClusterState string

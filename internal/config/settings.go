@@ -3,7 +3,9 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
 
 	"binraft/api/types"
 	"binraft/internal/address"
@@ -43,6 +46,11 @@ func settings(c *Config) []setting {
 		{"listen-admin", "", "bind REST to this `HOST:PORT` and not to that of --admin-url", into(&c.ListenAdmin, address.CanonicalListenAddr)},
 		{"listen-peer", "", "bind the peer port to this `HOST:PORT` and not to that of --peer-url", into(&c.ListenPeer, address.CanonicalListenAddr)},
 		{"listen-mysql", "", "bind the MySQL port to this `HOST:PORT` and not to --mysql-addr", into(&c.ListenMySQL, address.CanonicalListenAddr)},
+		{"write-addr", "", "open the write port, which leads to the source, on this `HOST:PORT`", into(&c.WriteAddr, address.CanonicalListenAddr)},
+		{"read-addr", "", "open the read port, which leads to the replicas, on this `HOST:PORT`", into(&c.ReadAddr, address.CanonicalListenAddr)},
+		{"router-wait", "30s", "the `TIME` for which a new connection to those ports waits for a server, 100ms to 1h", into(&c.RouterWait, durationWithin(100*time.Millisecond, time.Hour))},
+		{"hook", "", "run this executable `FILE` before and after each change of source, with the event as JSON on its input", into(&c.Hook, parseExecutable)},
+		{"hook-timeout", "5s", "the `TIME` after which the hook is ended, 100ms to 10m", into(&c.HookTimeout, durationWithin(100*time.Millisecond, 10*time.Minute))},
 		{"initial-cluster", "", "the first members, as `NAME=URL,...` (default: this one alone)", into(&c.InitialCluster, parsePeers)},
 		{"initial-cluster-state", StateNew, "the `STATE` of that cluster: new, or existing for a member that was added", into(&c.InitialClusterState, parseState)},
 		{"join", "", "join the cluster of the member at this admin `URL`", into(&c.Join, address.CanonicalURL)},
@@ -85,6 +93,25 @@ func into[T any](field *T, parse func(string) (T, error)) func(string) error {
 }
 
 func parsePath(text string) (string, error) { return text, nil }
+
+// parseExecutable refuses at the start what would otherwise first fail in the middle of a failover.
+func parseExecutable(text string) (string, error) {
+	path, err := filepath.Abs(text)
+	if err != nil {
+		return "", err
+	}
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", errors.New("there is no such file: want the path of a program or script, without arguments")
+	case err != nil:
+		return "", err
+	case !info.Mode().IsRegular():
+		return "", errors.New("that is not a file: want the path of a program or script")
+	case unix.Access(path, unix.X_OK) != nil:
+		return "", errors.New("this user may not execute that file: allow it with chmod +x")
+	}
+	return path, nil
+}
 
 // ArchiveOff is the value of --archive that ends archiving.
 const ArchiveOff = "off"
@@ -175,6 +202,16 @@ func sizeWithin(least, most units.Size) func(string) (int64, error) {
 func parseDuration(text string) (time.Duration, error) {
 	d, err := units.ParseDuration(text)
 	return time.Duration(d), err
+}
+
+func durationWithin(least, most time.Duration) func(string) (time.Duration, error) {
+	return func(text string) (time.Duration, error) {
+		d, err := parseDuration(text)
+		if err == nil && (d < least || d > most) {
+			err = fmt.Errorf("want a time from %v to %v", units.Duration(least), units.Duration(most))
+		}
+		return d, err
+	}
 }
 
 // parseRaftTime reads a bare number as milliseconds, as etcd does.
