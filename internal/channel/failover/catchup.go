@@ -5,25 +5,17 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
-	"strings"
 	"time"
 
+	"binraft/internal/channel/instance"
 	"binraft/internal/channel/state"
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
-	"binraft/internal/mysql/sqllex"
 )
 
-const (
-	// tempName names the MySQL replication channel, and its account, that a failover makes for itself.
-	tempName = "binraft_failover"
-	// stallTime is how long a channel may bring nothing before the failover uses its own.
-	stallTime = 2 * time.Second
-	// stopTimeout covers STOP REPLICA, which can wait a minute for a transaction.
-	stopTimeout = 90 * time.Second
-)
+// stallTime is how long a channel may bring nothing before the failover uses its own.
+const stallTime = 2 * time.Second
 
 // catchUp returns when the candidate has applied what the cluster holds now, and
 // what it had received already. It leaves the candidate's own channel at work
@@ -34,7 +26,7 @@ func (s *step) catchUp(ctx context.Context, candidate *client.Conn) error {
 	moved, rerouted := time.Now(), false
 	applier := applierProgress{moved: time.Now(), sourceFenced: s.record.Frozen}
 	for first := true; ; first = false {
-		channel, err := activeChannel(candidate)
+		channel, err := instance.ActiveChannel(candidate)
 		if err != nil {
 			return err
 		}
@@ -71,77 +63,20 @@ func (s *step) catchUp(ctx context.Context, candidate *client.Conn) error {
 	}
 }
 
-// activeChannel returns the channel whose applier runs, or the zero one.
-func activeChannel(candidate *client.Conn) (client.Channel, error) {
-	channels, err := candidate.Channels()
-	for _, channel := range channels {
-		if channel.ApplyError != "" {
-			return channel, errors.New("the candidate's applier has stopped: " + channel.ApplyError)
-		}
-		if channel.Applying {
-			return channel, nil
-		}
-	}
-	return client.Channel{}, err
-}
-
 // reroute has the candidate replicate from a member, on a channel and an account of the failover's own.
 func (s *step) reroute(ctx context.Context, candidate *client.Conn) error {
-	host, port, err := net.SplitHostPort(s.config.MySQLAddr(ctx))
-	if err != nil {
+	addr := s.config.MySQLAddr(ctx)
+	if addr == "" {
 		return errors.New("no member's MySQL port is open for the candidate to catch up from; use `binraft server start`")
 	}
-	user, exists := s.state.Settings().Users[tempName]
+	user, exists := s.state.Settings().Users[instance.FailoverChannel]
 	if !exists {
 		user = state.User{Password: rand.Text()}
-		if _, err := (state.Command{SetUser: &state.SetUser{Name: tempName, User: &user}}).Commit(ctx, s.config.Group, s.term); err != nil {
+		if _, err := (state.Command{SetUser: &state.SetUser{Name: instance.FailoverChannel, User: &user}}).Commit(ctx, s.config.Group, s.term); err != nil {
 			return err
 		}
 	}
-	change := "CHANGE REPLICATION SOURCE TO SOURCE_HOST = %s, SOURCE_PORT = %s, SOURCE_USER = %s, SOURCE_PASSWORD = %s, " +
-		"SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1, SOURCE_CONNECT_RETRY = 1 FOR CHANNEL %[3]s"
-	if candidate.ReplicaWord() == "SLAVE" {
-		variables, err := candidate.Pairs("SHOW GLOBAL VARIABLES LIKE 'tls_version'")
-		if err != nil {
-			return err
-		}
-		change = inMasterSyntax(change, candidate.Version(), variables["tls_version"])
-	}
-	if err := s.endReplication(ctx, candidate); err != nil {
-		return err
-	}
-	return candidate.Exec(fmt.Sprintf(change, sqllex.QuoteString(host), port, sqllex.QuoteString(tempName), sqllex.QuoteString(s.LoginPassword(tempName, user.Password))),
-		"START "+candidate.ReplicaWord()+" FOR CHANNEL "+sqllex.QuoteString(tempName))
-}
-
-// endReplication is stopReplication for a candidate whose source may have died within a transaction.
-func (o *operation) endReplication(ctx context.Context, candidate *client.Conn) error {
-	if err := o.dropHalfTransaction(ctx, candidate); err != nil {
-		return err
-	}
-	return stopReplication(candidate)
-}
-
-func stopReplication(server *client.Conn) error { return stopChannels(server, "") }
-
-// stopChannels takes a FOR CHANNEL clause, or "" for all.
-func stopChannels(server *client.Conn, which string) error {
-	server.Timeout = stopTimeout
-	defer func() { server.Timeout = statementTimeout }()
-	return server.Exec("STOP " + server.ReplicaWord() + which)
-}
-
-func dropOwnChannel(server *client.Conn) error {
-	channels, err := server.Channels()
-	for _, channel := range channels {
-		if own := " FOR CHANNEL " + sqllex.QuoteString(tempName); channel.Name == tempName {
-			if err := stopChannels(server, own); err != nil {
-				return err
-			}
-			return server.Exec("RESET " + server.ReplicaWord() + " ALL" + own)
-		}
-	}
-	return err
+	return instance.StartFailoverChannel(ctx, candidate, addr, s.LoginPassword(instance.FailoverChannel, user.Password))
 }
 
 // workInterval is how often a candidate that commits nothing is asked whether it works.
@@ -177,13 +112,4 @@ func (p *applierProgress) check(candidate *client.Conn, lacking gtid.Set) error 
 	}
 	return finalError{fmt.Errorf("%s has applied nothing for %v, and still lacks %d transactions; look in its SHOW PROCESSLIST for a lock or a long transaction, and repeat the failover when it has caught up",
 		candidate.Addr(), stepTimeLimit, lacking.Count())}
-}
-
-// inMasterSyntax rewrites a CHANGE REPLICATION SOURCE statement for a server before 8.0.23. It keeps
-// TLS unless the server is a 5.7 build whose tls_version lacks 1.2, the oldest that a member accepts.
-func inMasterSyntax(change, version, tlsVersions string) string {
-	if !client.VersionAtLeast(version, 8, 0, 0) && !strings.Contains(tlsVersions, "TLSv1.2") {
-		change = strings.Replace(change, "SOURCE_SSL = 1, ", "", 1)
-	}
-	return strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE_", "MASTER_").Replace(change)
 }

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"binraft/internal/channel/instance"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
 	"binraft/internal/mysql/sqllex"
@@ -124,7 +125,7 @@ func (o *operation) copyScheduler(candidate *client.Conn) error {
 	}
 	now, err := candidate.Value("@@GLOBAL.event_scheduler")
 	if runs := o.record.Scheduler == "ON"; err == nil && runs != (now == "ON") {
-		return persist(candidate, fmt.Sprintf("event_scheduler = %t", runs))
+		return instance.Persist(candidate, fmt.Sprintf("event_scheduler = %t", runs))
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"binraft/api/types"
+	"binraft/internal/channel/instance"
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
 )
@@ -51,7 +52,7 @@ func (s *step) freeze(ctx context.Context) error {
 		return nil
 	}
 	defer old.Quit()
-	if err := persist(old, "super_read_only = ON", "read_only = ON"); err != nil {
+	if err := instance.Persist(old, "super_read_only = ON", "read_only = ON"); err != nil {
 		// Where the syncer cannot follow, a commit that waits for its ACK blocks this for ever.
 		if lasting := s.whyNotDraining(); lasting != nil && ctx.Err() == nil {
 			return s.needsForce(fmt.Sprintf("the old source cannot be made read-only (%v), and %v, so it may still take writes; %s", err, lasting, killAdvice))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"binraft/internal/channel/instance"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
 	"binraft/internal/mysql/gtid"
@@ -36,7 +37,7 @@ func (p *preflight) inspectCandidate(ctx context.Context) (executed, purged gtid
 		return executed, purged, false
 	}
 	p.record.CandidateUUID, p.record.Warnings = facts.UUID, facts.Warnings
-	channels := slices.DeleteFunc(facts.Channels, func(c client.Channel) bool { return c.Name == tempName })
+	channels := slices.DeleteFunc(facts.Channels, func(c client.Channel) bool { return c.Name == instance.FailoverChannel })
 	if len(channels) > 1 {
 		p.report.Refuse("%s replicates from %d sources, and a failover ends all its replication; promote it by hand and repoint the syncer", conn.Addr(), len(channels))
 	} else if len(channels) == 1 {
@@ -97,7 +98,7 @@ func (p *preflight) inspectCandidateAsAdmin(ctx context.Context, known gtid.Set)
 	defer conn.Quit()
 	account, err1 := grants.Read(conn)
 	installed, err2 := conn.SemiSync()
-	persisted, err3 := readPersisted(conn, accessVariables)
+	persisted, err3 := instance.ReadPersisted(conn, instance.AccessVariables)
 	if p.failed(errors.Join(err1, err2, err3, p.readCandidateSettings(conn))) {
 		return nil
 	}
@@ -108,7 +109,7 @@ func (p *preflight) inspectCandidateAsAdmin(ctx context.Context, known gtid.Set)
 		needs = append(needs, grants.Need{Privilege: "INSERT", On: grants.Table("mysql", "plugin"), Reason: "to install the semi-sync plugin"},
 			grants.Need{Privilege: "CONNECTION_ADMIN", Reason: "to install the semi-sync plugin while it is read-only"})
 	}
-	if p.copiesSemiSync() && !canPersist(conn) {
+	if p.copiesSemiSync() && !instance.CanPersist(conn) {
 		p.warn("MySQL 5.7 cannot persist settings: put the semi-sync ones into the candidate's option file")
 	}
 	if !p.report.Require(account, append(needs, p.checkEvents(ctx, conn, account, known)...)...) {
@@ -121,10 +122,10 @@ func (p *preflight) readCandidateSettings(conn *client.Conn) (err error) {
 	if p.record.CandidateAccess, err = conn.Access(); err != nil {
 		return err
 	}
-	if p.record.CandidateGlobals, err = readGlobals(conn, sourceVariables); err != nil {
+	if p.record.CandidateGlobals, err = instance.ReadGlobals(conn, instance.SourceVariables); err != nil {
 		return err
 	}
-	p.record.CandidatePersisted, err = readPersisted(conn, sourceVariables)
+	p.record.CandidatePersisted, err = instance.ReadPersisted(conn, instance.SourceVariables)
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"binraft/internal/channel/instance"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
 	"binraft/internal/mysql/gtid"
@@ -44,10 +45,10 @@ func (p *preflight) readOld(conn *client.Conn) (none gtid.Set, err error) {
 		return none, err
 	}
 	record.OldAccess = &access
-	if record.BeforeFence[record.OldUUID], err = readPersisted(conn, accessVariables); err != nil {
+	if record.BeforeFence[record.OldUUID], err = instance.ReadPersisted(conn, instance.AccessVariables); err != nil {
 		return none, err
 	}
-	if !canPersist(conn) {
+	if !instance.CanPersist(conn) {
 		p.warn("MySQL 5.7 cannot persist the fence: put super_read_only into the old source's option file")
 	}
 	if p.planned.Syncer.SemiSync {

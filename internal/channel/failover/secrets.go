@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"binraft/internal/channel/instance"
 	"binraft/internal/channel/state"
 	"binraft/internal/mysql/client"
 	"binraft/raftnode"
@@ -123,7 +124,7 @@ func (d *Driver) loadSecrets(ctx context.Context, record *state.Failover) (secre
 // stored one, except for the failover's temporary account, whose password follows from the key.
 func (d *Driver) LoginPassword(name, stored string) string {
 	record := d.state.Settings().Failover
-	if name != tempName || !record.Active() || record.KeyID == "" {
+	if name != instance.FailoverChannel || !record.Active() || record.KeyID == "" {
 		return stored
 	}
 	k, held := d.keys.get(record.KeyID)

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"binraft/api/types"
+	"binraft/internal/channel/instance"
 	"binraft/internal/channel/state"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
-	"binraft/internal/mysql/sqllex"
 )
 
 // step is one attempt at the record's next step. What it leaves in record and syncer is then committed together.
@@ -42,11 +42,11 @@ func (s *step) run(ctx context.Context) error {
 	if s.record.Step == types.StepOpen {
 		return s.open(ctx, candidate)
 	}
-	if err := s.dropHalfTransaction(ctx, candidate); err != nil {
+	if err := instance.DropHalfTransaction(ctx, candidate); err != nil {
 		return err
 	}
 	// A restart, or a leader's death while the plugin was installed, may have opened it since the last step.
-	if err := shutOutWriters(candidate); err != nil {
+	if err := instance.ShutOutWriters(candidate); err != nil {
 		return err
 	}
 	switch s.record.Step {
@@ -58,7 +58,7 @@ func (s *step) run(ctx context.Context) error {
 		if err := s.catchUp(ctx, candidate); err != nil {
 			return err
 		}
-		return s.endReplication(ctx, candidate)
+		return instance.EndReplication(ctx, candidate)
 	case types.StepSemiSync:
 		s.record.Step = types.StepRepoint
 		return s.copySemiSync(candidate)
@@ -84,23 +84,13 @@ func (s *step) copySemiSync(candidate *client.Conn) error {
 	if !s.copiesSemiSync() {
 		return nil
 	}
-	plugin, err := installSemiSync(candidate)
-	if err != nil {
-		return err
-	}
-	want := s.record.SemiSync
-	return persist(candidate,
-		fmt.Sprintf("%s = %d", plugin.Variable("timeout"), want.TimeoutMillis),
-		fmt.Sprintf("%s = %t", plugin.Variable("wait_no_replica"), want.WaitNoReplica),
-		fmt.Sprintf("%s = %s", plugin.Variable("wait_point"), sqllex.QuoteString(want.WaitPoint)),
-		plugin.Variable("wait_for_replica_count")+" = 1", // the cluster is its only replica so far
-		fmt.Sprintf("%s = %t", plugin.Variable("enabled"), want.Enabled))
+	return instance.SetSemiSync(candidate, s.record.SemiSync)
 }
 
 // repoint is the last step that can be undone, so it checks again what may have changed since the preflight.
 func (s *step) repoint(ctx context.Context, candidate *client.Conn) error {
 	// A restart since the last step would have started its replication again.
-	if err := stopReplication(candidate); err != nil {
+	if err := instance.StopReplication(candidate); err != nil {
 		return err
 	}
 	next := *s.state.Settings()
@@ -136,23 +126,20 @@ func (o *operation) errantRisks(extra gtid.Set) []string {
 }
 
 func (s *step) open(ctx context.Context, candidate *client.Conn) error {
-	if err := stopReplication(candidate); err != nil {
-		return err
-	}
-	if err := candidate.Exec("RESET " + candidate.ReplicaWord() + " ALL"); err != nil {
+	if err := instance.Detach(candidate); err != nil {
 		return err
 	}
 	if err := s.config.Syncer.AwaitConnected(ctx, s.state.Settings().Generation); err != nil {
 		return err
 	}
-	persisted, err := readPersisted(candidate, accessVariables)
+	persisted, err := instance.ReadPersisted(candidate, instance.AccessVariables)
 	if err != nil {
 		return err
 	}
-	if err := restorePersisted(candidate, accessVariables, s.accessToKeep(persisted)); err != nil {
+	if err := instance.RestorePersisted(candidate, instance.AccessVariables, s.accessToKeep(persisted)); err != nil {
 		return err
 	}
-	if err := setAccess(candidate, client.Access{}); err != nil {
+	if err := instance.SetAccess(candidate, client.Access{}); err != nil {
 		return err
 	}
 	if err := s.recoverEvents(ctx, candidate); err != nil {
@@ -193,7 +180,7 @@ func (s *step) releaseOld(old *client.Conn) error {
 		s.warn(fmt.Sprintf("the old source was opened for writes after the fence, and has '%s' beyond the cluster; %s", extra, killAdvice))
 		return nil
 	}
-	return disableSemiSync(old)
+	return instance.DisableSemiSync(old)
 }
 
 // tryOrWarn turns the failure of a change that the failover can do without into a warning.
@@ -212,8 +199,8 @@ func (s *step) tryOrWarn(ctx context.Context, what string, connect func(context.
 }
 
 func (s *step) finish(ctx context.Context, outcome string) error {
-	if _, exists := s.state.Settings().Users[tempName]; exists {
-		if _, err := (state.Command{SetUser: &state.SetUser{Name: tempName}}).Commit(ctx, s.config.Group, s.term); err != nil {
+	if _, exists := s.state.Settings().Users[instance.FailoverChannel]; exists {
+		if _, err := (state.Command{SetUser: &state.SetUser{Name: instance.FailoverChannel}}).Commit(ctx, s.config.Group, s.term); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"binraft/api/types"
+	"binraft/internal/channel/instance"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
 	"binraft/internal/mysql/sqllex"
@@ -41,7 +42,7 @@ func (s *step) undo(ctx context.Context) error {
 }
 
 func (s *step) restoreOld(old *client.Conn) error {
-	err := errors.Join(restorePersisted(old, accessVariables, s.record.BeforeFence[s.record.OldUUID]), setAccess(old, *s.record.OldAccess))
+	err := errors.Join(instance.RestorePersisted(old, instance.AccessVariables, s.record.BeforeFence[s.record.OldUUID]), instance.SetAccess(old, *s.record.OldAccess))
 	return errors.Join(err, s.restartScheduler(old))
 }
 
@@ -51,7 +52,7 @@ func (s *step) restoreCandidate(candidate *client.Conn) error {
 			return err
 		}
 	}
-	if err := dropOwnChannel(candidate); err != nil {
+	if err := instance.DropFailoverChannel(candidate); err != nil {
 		return err
 	}
 	if name := s.record.CandidateChannel; name != nil {
@@ -59,7 +60,7 @@ func (s *step) restoreCandidate(candidate *client.Conn) error {
 			return err
 		}
 	}
-	return setAccess(candidate, s.record.CandidateAccess)
+	return instance.SetAccess(candidate, s.record.CandidateAccess)
 }
 
 // restoreVariables takes back the semi-sync settings, unless that would report success to a commit that only the candidate has.
@@ -70,16 +71,16 @@ func (s *step) restoreVariables(candidate *client.Conn) error {
 	} else if owned != "" {
 		return fmt.Errorf("someone opened it for writes, and commits wait on it (%s); %s", owned, killAdvice)
 	}
-	if err := shutOutWriters(candidate); err != nil {
+	if err := instance.ShutOutWriters(candidate); err != nil {
 		return err
 	}
 	if !s.record.CandidateSemiSync {
-		if err := disableSemiSync(candidate); err != nil {
+		if err := instance.DisableSemiSync(candidate); err != nil {
 			return err
 		}
 	}
 	if s.record.CandidateGlobals == nil {
 		return nil // the findings were lost at cluster version 1
 	}
-	return errors.Join(restorePersisted(candidate, sourceVariables, s.record.CandidatePersisted), restoreGlobals(candidate, sourceVariables, s.record.CandidateGlobals))
+	return errors.Join(instance.RestorePersisted(candidate, instance.SourceVariables, s.record.CandidatePersisted), instance.RestoreGlobals(candidate, instance.SourceVariables, s.record.CandidateGlobals))
 }

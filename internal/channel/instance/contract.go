@@ -112,9 +112,6 @@ func UpdateMembers(conn *client.Conn, members []string) error { panic("TODO") }
 // If semiSync is enabled, the server first gets those settings. It must have been Detached.
 func Open(conn *client.Conn, semiSync client.SemiSync, scheduler string) error { panic("TODO") }
 
-// Detach stops the server's replication, and has it forget its channels.
-func Detach(conn *client.Conn) error { panic("TODO") }
-
 // Clone replaces all the data of a fenced server with the donor's, and may take hours. It returns nil once the copy is whole.
 // The server then restarts, or stops if nothing supervises it, which restarts tells. It comes up read-only, and does not replicate
 // as the donor's replica did. ctx ends it. The error never has the password.

@@ -2,6 +2,7 @@ package client
 
 import (
 	"fmt"
+	"net"
 	"regexp"
 	"strconv"
 	"strings"
@@ -93,7 +94,7 @@ func (c *Conn) ReplicaWord() string {
 
 // Channel is one of a server's replication channels.
 type Channel struct {
-	Name, Addr, SourceUUID string
+	Name, Addr, User, SourceUUID string
 	// Receiving is also true while it tries to connect.
 	Receiving, Connected, Applying bool
 	Filtered, Delayed              bool
@@ -115,7 +116,8 @@ func (c *Conn) Channels() ([]Channel, error) {
 		receiver := row.Any("replica_io_running", "slave_io_running")
 		channels[i] = Channel{
 			Name:       row["channel_name"],
-			Addr:       row.Any("source_host", "master_host") + ":" + row.Any("source_port", "master_port"),
+			Addr:       net.JoinHostPort(row.Any("source_host", "master_host"), row.Any("source_port", "master_port")),
+			User:       row.Any("source_user", "master_user"),
 			SourceUUID: row.Any("source_uuid", "master_uuid"),
 			Receiving:  receiver != "No", Connected: receiver == "Yes",
 			Applying:     row.Any("replica_sql_running", "slave_sql_running") == "Yes",

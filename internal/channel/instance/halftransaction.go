@@ -1,4 +1,4 @@
-package failover
+package instance
 
 import (
 	"context"
@@ -11,30 +11,38 @@ import (
 	"binraft/internal/mysql/client"
 )
 
-// dropHalfTransaction stops the candidate's replication if its applier waits for the rest of a transaction that no
+const (
+	// stallTime is how long a connected receiver may bring nothing of a transaction before the rest is given up.
+	stallTime = 2 * time.Second
+	// coordinatorTime is how long a parallel applier gets to stop once its workers are killed.
+	coordinatorTime = 30 * time.Second
+	pollDelay       = 20 * time.Millisecond
+)
+
+// DropHalfTransaction stops a server's replication if its applier waits for the rest of a transaction that no
 // longer comes, as when its source died while sending it. Such an applier owns the GTID, so no other channel can
 // bring it, and its locks keep the server from turning read-only. Stopping rolls the half back.
-func (o *operation) dropHalfTransaction(ctx context.Context, candidate *client.Conn) error {
-	threads, err := awaitStuckAppliers(ctx, candidate, o.record.CandidateUUID)
+func DropHalfTransaction(ctx context.Context, server *client.Conn) error {
+	threads, err := awaitStuckAppliers(ctx, server)
 	if err != nil || len(threads) == 0 {
 		return err
 	}
-	workers, err := candidate.Pairs("SHOW GLOBAL VARIABLES WHERE variable_name IN ('replica_parallel_workers', 'slave_parallel_workers')")
+	workers, err := server.Pairs("SHOW GLOBAL VARIABLES WHERE variable_name IN ('replica_parallel_workers', 'slave_parallel_workers')")
 	if err != nil {
 		return err
 	}
 	if workers.Any("replica_parallel_workers", "slave_parallel_workers") != "0" {
-		if err := killWorkers(ctx, candidate, threads); err != nil {
+		if err := killWorkers(ctx, server, threads); err != nil {
 			return err
 		}
 	}
-	return stopReplication(candidate)
+	return StopReplication(server)
 }
 
 // killWorkers saves the minute that STOP REPLICA gives a parallel applier to get the rest, if the admin may kill.
-func killWorkers(ctx context.Context, candidate *client.Conn, threads []string) error {
+func killWorkers(ctx context.Context, server *client.Conn, threads []string) error {
 	for _, thread := range threads {
-		err := candidate.Exec("KILL " + thread)
+		err := server.Exec("KILL " + thread)
 		if code := client.ErrorCode(err); code == mysql.ER_KILL_DENIED_ERROR || code == mysql.ER_NO_SUCH_THREAD {
 			return nil
 		} else if err != nil {
@@ -42,8 +50,8 @@ func killWorkers(ctx context.Context, candidate *client.Conn, threads []string) 
 		}
 	}
 	// The coordinator follows them, unless a STOP REPLICA reaches it first.
-	for began := time.Now(); time.Since(began) < stepTimeLimit; {
-		if channel, err := activeChannel(candidate); err != nil || !channel.Applying {
+	for began := time.Now(); time.Since(began) < coordinatorTime; {
+		if channel, err := ActiveChannel(server); err != nil || !channel.Applying {
 			return err
 		}
 		if err := clock.Sleep(ctx, pollDelay); err != nil {
@@ -54,20 +62,23 @@ func killWorkers(ctx context.Context, candidate *client.Conn, threads []string) 
 }
 
 // awaitStuckAppliers returns the threads that hold half a transaction, or none as soon as more of it arrives.
-func awaitStuckAppliers(ctx context.Context, candidate *client.Conn, self uuid.UUID) ([]string, error) {
+func awaitStuckAppliers(ctx context.Context, server *client.Conn) ([]string, error) {
 	var position string
 	for began := time.Now(); ; {
-		owned, threads, err := candidate.Owners()
-		// A GTID under the server's own UUID is a client's commit.
-		if err != nil || owned.Empty() || !owned.OfUUID(self).Empty() {
+		owned, threads, err := server.Owners()
+		if err != nil || owned.Empty() {
 			return nil, err
 		}
-		channel, err := activeChannel(candidate)
+		// A GTID under the server's own UUID is a client's commit.
+		if self, err := serverUUID(server); err != nil || !owned.OfUUID(self).Empty() {
+			return nil, err
+		}
+		channel, err := ActiveChannel(server)
 		if err != nil || !channel.Applying || position != "" && position != channel.ReceivedTo {
 			return nil, err
 		}
 		// Whole transactions are applied first, as the cluster may lack them.
-		executed, err := candidate.GTIDs("gtid_executed")
+		executed, err := server.GTIDs("gtid_executed")
 		if err != nil || executed.ContainsSet(owned) || !executed.ContainsSet(channel.Retrieved) {
 			return nil, err
 		}
@@ -78,4 +89,12 @@ func awaitStuckAppliers(ctx context.Context, candidate *client.Conn, self uuid.U
 			return nil, err
 		}
 	}
+}
+
+func serverUUID(server *client.Conn) (uuid.UUID, error) {
+	text, err := server.Value("@@GLOBAL.server_uuid")
+	if err != nil {
+		return uuid.Nil, err
+	}
+	return uuid.Parse(text)
 }
