@@ -50,7 +50,9 @@ type Watch struct {
 	asking bool
 	ticked time.Time
 	// covered is when the source last could not commit unnoticed: it was seen waiting, or not running.
-	covered, async time.Time
+	covered time.Time
+	// blindUntil is the end of the last gap that Blind counts, and async the last answer that was Async.
+	blindUntil, async time.Time
 }
 
 // NewWatch returns a member's watch of the source at an address.
@@ -60,6 +62,9 @@ func NewWatch(member, addr string) *Watch { return &Watch{vote: Vote{Member: mem
 func (w *Watch) Tick(now time.Time) {
 	if w.asking {
 		w.vote.Silence += min(now.Sub(w.ticked), maxTick)
+	}
+	if w.covered.IsZero() {
+		w.covered = now
 	}
 	w.ticked = now
 }
@@ -78,7 +83,10 @@ func (w *Watch) Hear(now time.Time, answer Answer) {
 	}
 	switch answer {
 	case Waiting, Detached, Refused:
-		w.vote.Blind, w.covered = w.blind(now), now
+		if blind := w.blind(now); blind != w.vote.Blind {
+			w.vote.Blind, w.blindUntil = blind, now
+		}
+		w.covered = now
 	case Async:
 		w.vote.Async, w.async = true, now
 	}
@@ -87,9 +95,11 @@ func (w *Watch) Hear(now time.Time, answer Answer) {
 	}
 }
 
-// Confirm notes when the leader saw that the source was lossless.
+// Confirm notes that the leader has seen the source lossless since the given time. The news may be late, so what happened after that time still counts.
 func (w *Watch) Confirm(at time.Time) {
-	w.vote.Confirmed, w.vote.Blind = true, 0
+	if w.vote.Confirmed = true; !at.Before(w.blindUntil) {
+		w.vote.Blind = 0
+	}
 	if at.After(w.covered) {
 		w.covered = at
 	}
@@ -99,7 +109,7 @@ func (w *Watch) Confirm(at time.Time) {
 }
 
 func (w *Watch) blind(now time.Time) time.Duration {
-	if gap := now.Sub(w.covered); gap > maxGap && w.vote.Confirmed {
+	if gap := now.Sub(w.covered); gap > maxGap {
 		return w.vote.Blind + gap
 	}
 	return w.vote.Blind

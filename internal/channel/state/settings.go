@@ -190,8 +190,9 @@ type FailoverFindings struct {
 
 // FailoverSupervision is the part of a record that needs cluster version 3.
 type FailoverSupervision struct {
-	// Fences is Settings.Fences. Each record takes it over from the last.
-	Fences uint64 `json:"fences,omitempty"`
+	// Fences is Settings.Fences, and CooldownFrom when an automatic failover was last done or cancelled. Each record takes them over from the last.
+	Fences       uint64    `json:"fences,omitempty"`
+	CooldownFrom time.Time `json:"cooldown_from,omitzero"`
 	// PolicyLogin tells that the passwords are the policy's and the syncer's, so the record has none.
 	PolicyLogin bool `json:"policy_login,omitempty"`
 	Automatic   bool `json:"automatic,omitempty"`

@@ -21,8 +21,8 @@ type Topology struct {
 	// Policy is zero until an operator sets it. Settings.Policy has the defaults.
 	Policy Policy `json:"policy,omitzero"`
 	Writer Writer `json:"writer,omitzero"`
-	// CooldownFrom is when the last automatic failover was done, or cancelled.
-	CooldownFrom time.Time `json:"cooldown_from,omitzero"`
+	// ErrantFiles are in the order of their saving. They outlast the removal of their instance.
+	ErrantFiles []ErrantFile `json:"errant_files,omitempty"`
 }
 
 // Instance is a MySQL server that the cluster looks after.
@@ -37,8 +37,10 @@ type Instance struct {
 	// Joined tells that it has been the source or a healthy replica. The policy rebuilds no other, as that may hold anyone's data.
 	Joined bool `json:"joined,omitempty"`
 	// Clone is set while a clone is due or under way.
-	Clone       *Clone       `json:"clone,omitempty"`
-	ErrantFiles []ErrantFile `json:"errant_files,omitempty"`
+	Clone *Clone `json:"clone,omitempty"`
+	// ServerID is its server_id when it was added. FormerUUIDs are those of the servers that it has replaced under its name.
+	ServerID    uint32      `json:"server_id,omitempty"`
+	FormerUUIDs []uuid.UUID `json:"former_uuids,omitempty"`
 }
 
 // Clone is the order to replace an instance's data.
@@ -51,10 +53,11 @@ type Clone struct {
 
 // ErrantFile is a binlog file, on a quorum's disks, with transactions that only a diverged instance had.
 type ErrantFile struct {
-	Name  string    `json:"name"`
-	GTIDs gtid.Set  `json:"gtids"`
-	Size  int64     `json:"size"`
-	Saved time.Time `json:"saved"`
+	Instance string    `json:"instance"`
+	Name     string    `json:"name"`
+	GTIDs    gtid.Set  `json:"gtids"`
+	Size     int64     `json:"size"`
+	Saved    time.Time `json:"saved"`
 }
 
 // Policy says whether and how the cluster replaces a dead source.
@@ -75,7 +78,7 @@ type Writer struct {
 	// If both are unchanged and the source is read-only, an operator has closed it, and it stays closed.
 	Boot   int64  `json:"boot"`
 	Fences uint64 `json:"fences,omitempty"`
-	// SemiSync is what it had while it was lossless, and gets again after a restart.
+	// SemiSync is what it gets again after a restart.
 	SemiSync client.SemiSync `json:"semi_sync,omitzero"`
 	Schedule Schedule        `json:"schedule,omitzero"`
 }
@@ -146,6 +149,11 @@ func (t *Topology) ByName(name string) (Instance, bool) {
 // ByUUID returns the instance with that server_uuid.
 func (t *Topology) ByUUID(id uuid.UUID) (Instance, bool) {
 	return t.Find(func(i *Instance) bool { return i.UUID == id })
+}
+
+// ErrantFilesOf returns the files of the named instance, oldest first.
+func (t *Topology) ErrantFilesOf(name string) []ErrantFile {
+	return slices.DeleteFunc(slices.Clone(t.ErrantFiles), func(f ErrantFile) bool { return f.Instance != name })
 }
 
 // With returns a copy that has the instance, in place of any of its name.

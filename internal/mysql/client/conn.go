@@ -4,6 +4,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -30,6 +31,9 @@ type Endpoint struct {
 	User     string `json:"user"`
 	Password string `json:"password"`
 	TLS      TLS    `json:"tls,omitzero"`
+	// LoginTimeout replaces Timeout for a server that has accepted the connection. Each login that is given up counts
+	// toward its max_connect_errors, so whoever keeps trying a frozen server waits long.
+	LoginTimeout time.Duration `json:"-"`
 }
 
 // Conn is a connection that closes when the context that it was made with ends.
@@ -81,7 +85,7 @@ func connect(ctx context.Context, e Endpoint, config *tls.Config, options []clie
 			opened.Close()
 		}
 	}()
-	if err := socket.SetDeadline(time.Now().Add(Timeout)); err != nil {
+	if err := socket.SetDeadline(time.Now().Add(cmp.Or(e.LoginTimeout, Timeout))); err != nil {
 		return nil, err
 	}
 	dial := func(context.Context, string, string) (net.Conn, error) { return socket, nil }

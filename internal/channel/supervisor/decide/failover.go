@@ -25,7 +25,7 @@ func (v *View) begin() (Action, bool) {
 		FailoverSupervision: state.FailoverSupervision{Fences: settings.Fences() + 1, PolicyLogin: true, Automatic: true},
 	}
 	if last := settings.Failover; last != nil {
-		record.Revision, record.BeforeFence = last.Revision, last.BeforeFence
+		record.Revision, record.BeforeFence, record.CooldownFrom = last.Revision, last.BeforeFence, last.CooldownFrom
 	}
 	v.nominate(&record, ranked[0])
 	event := state.Event{Instance: source.Name, OldSource: record.Old.Source.Addr, Automatic: true}

@@ -42,8 +42,6 @@ func (v *View) sourceHealth(source *state.Instance, seen *Observation) (health, 
 	switch {
 	case v.Settings.Fenced():
 		return types.InstanceFenced, "a failover is under way"
-	case !v.current(seen):
-		return types.InstanceOK, ""
 	case v.awaitsOpening(source, seen):
 		return types.InstanceFenced, "it is read-only until the cluster has checked it" + v.whyNotOpened(source, seen)
 	case seen.ReadOnly:
@@ -71,6 +69,9 @@ func (v *View) whyNotOpened(source *state.Instance, seen *Observation) string {
 func (v *View) replicaHealth(instance *state.Instance, seen *Observation) (health, problem string) {
 	replication := seen.Replication
 	rejoin := fmt.Sprintf("rebuild it with `binraft instance rejoin %s --clone`", instance.Name)
+	if seen.NoClone != "" {
+		rejoin = "rebuild it from a copy of the source, as it cannot be cloned: " + seen.NoClone
+	}
 	switch {
 	case seen.Cloning:
 		return types.InstanceFenced, "it is being cloned"

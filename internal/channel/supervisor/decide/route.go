@@ -49,7 +49,7 @@ func (v *View) whyHold() string {
 	}
 	source, seen := v.source()
 	switch {
-	case source == nil || source.Maintenance || !v.current(seen):
+	case source == nil || source.Maintenance:
 		return ""
 	case seen.Refused && !v.Syncer.Connected:
 		return "the source is down"

@@ -112,7 +112,11 @@ func (v *View) whyNotReady() string {
 	settings := v.Settings
 	policy, last := settings.Policy(), settings.Failover
 	source, _ := settings.Source()
-	switch until := settings.Topology.CooldownFrom.Add(policy.Cooldown); {
+	var until time.Time
+	if last != nil {
+		until = last.CooldownFrom.Add(policy.Cooldown)
+	}
+	switch _, seen := v.source(); {
 	case !policy.Auto:
 		return "automatic failover is off; turn it on with `binraft failover policy --auto`"
 	case settings.Syncer.Halted != "":
@@ -121,6 +125,8 @@ func (v *View) whyNotReady() string {
 		return "the syncer is stopped; start it with `binraft source start --semi-sync`"
 	case source.Maintenance:
 		return fmt.Sprintf("the source %s is in maintenance", source.Name)
+	case seen != nil && seen.Replication.Applying && !seen.Replication.Attached:
+		return fmt.Sprintf("the source %s replicates from another server, which its successor would not", source.Name)
 	case !settings.Seen.Safety.Lossless:
 		return "the source is not lossless, so a failover could lose commits: " + settings.Seen.Safety.Reason
 	case v.Now.Before(until):
@@ -142,16 +148,19 @@ func (v *View) whyNotReady() string {
 // whyUnwatched returns "" if the source cannot have committed without the cluster since it was last seen lossless.
 func (v *View) whyUnwatched() string {
 	const advice = "; if nobody has turned its semi-sync off, use `binraft failover --force`"
-	watched := false
+	watching := 0
 	for _, vote := range v.Votes {
 		if vote.Async {
 			return fmt.Sprintf("%s has seen the source commit without waiting for the cluster, so a failover could lose commits", vote.Member)
 		}
-		watched = watched || vote.Confirmed && vote.Blind <= v.Settings.Policy().DetectAfter+electionTime
+		if vote.Confirmed && vote.Blind <= v.Settings.Policy().DetectAfter+electionTime {
+			watching++
+		}
 	}
-	if !watched && v.dead() {
+	// One voter's word is enough. But while the source lives a quorum must watch, as any one of them may die with it.
+	if dead := v.dead(); dead && watching == 0 {
 		return "no voter has watched the source all the time since it was last seen lossless" + advice
-	} else if !watched {
+	} else if !dead && watching < v.Quorum {
 		return "the voters have not yet seen the source lossless"
 	}
 	return ""
