@@ -51,6 +51,15 @@ func (n *Node) Post(ctx context.Context, peerURL, path string, request, reply an
 	return n.transport.client.call(ctx, http.MethodPost, peerURL+path, sentBy(n.config.Identity.Name), bytes.NewReader(body), reply)
 }
 
+// Download is Get for a reply of any length and type. The caller closes it.
+func (n *Node) Download(ctx context.Context, peerURL, path string) (io.ReadCloser, error) {
+	response, err := n.transport.client.send(ctx, http.MethodGet, peerURL+path, sentBy(n.config.Identity.Name), nil, http.StatusOK)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
 func sentBy(name string) http.Header { return http.Header{"X-Binraft-From": {name}} }
 
 func (c *Client) call(ctx context.Context, method, url string, header http.Header, body io.Reader, reply any) error {

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -40,6 +41,7 @@ type Raft interface {
 	TransferLeadership(ctx context.Context, name string) error
 	Get(ctx context.Context, peerURL, path string, reply any) error
 	Post(ctx context.Context, peerURL, path string, request, reply any) error
+	Download(ctx context.Context, peerURL, path string) (io.ReadCloser, error)
 }
 
 // Group is one member's view of the group.
