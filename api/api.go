@@ -22,7 +22,10 @@ func New(opts Options) http.Handler {
 		opts.Logger = logrus.New()
 	}
 	guard, leader := newGuard(opts), newForwarder(opts)
-	engine := newEngine(logRequests(opts.Logger), recoverPanics(opts.Logger), guard.refusePlain, guard.refuseOtherSites)
+	engine := newEngine()
+	// Middleware applies to the routes added after it, so these are neither logged nor guarded.
+	addInstanceProbes(engine.Group("/", recoverPanics(opts.Logger)), opts.Router)
+	engine.Use(logRequests(opts.Logger), recoverPanics(opts.Logger), guard.refusePlain, guard.refuseOtherSites)
 	engine.HandleMethodNotAllowed = true
 	engine.RedirectTrailingSlash = false
 	engine.NoRoute(guard.requireToken, func(c *gin.Context) {
@@ -40,6 +43,19 @@ func New(opts Options) http.Handler {
 	addMemberRoutes(r, leader, opts.Members)
 	addSyncerRoutes(r, leader, opts.Syncer)
 	addFailoverRoutes(r, leader, opts.Failover)
+	if opts.Instances != nil {
+		addInstanceRoutes(r, leader, opts.Instances)
+	}
+	if opts.Policy != nil {
+		addPolicyRoutes(r, leader, opts.Policy)
+	}
+	addErrantFileRoutes(r, opts.ErrantFiles, opts.Logger)
+	if opts.Events != nil {
+		addEventRoutes(r, opts.Events)
+	}
+	if opts.Router != nil {
+		addRouterRoutes(r, opts.Router, opts.Token != "")
+	}
 	addUserRoutes(r, leader, opts.Users)
 	addServerRoutes(r, leader, opts.Server, opts.Users, opts.Token != "")
 	addBinlogRoutes(r, leader, opts.Binlog)

@@ -16,7 +16,7 @@ import (
 
 // Options configures the handler. New needs every backend, and one value may serve as several.
 type Options struct {
-	// Token guards every route but /healthz and /readyz. Without one, only
+	// Token guards every route but those for load balancers. Without one, only
 	// requests addressed to a loopback host are taken.
 	Token string
 	// ReadToken, if set beside Token, allows the reads that reveal no rows.

@@ -102,7 +102,10 @@ func decodeObject(data []byte, into any) error {
 // badField explains why a request's field was refused: it has the wrong type, or is unknown.
 func badField(request reflect.Type, name string) error {
 	var known []string
-	for field := range request.Fields() {
+	for _, field := range reflect.VisibleFields(request) {
+		if field.Anonymous {
+			continue
+		}
 		tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if strings.EqualFold(tag, name) {
 			return types.Invalid("field %q must be %s", tag, describe(field.Type))
@@ -127,7 +130,7 @@ func describe(t reflect.Type) string {
 		return "true or false"
 	case reflect.TypeFor[uint32]():
 		return fmt.Sprintf("a whole number from 0 to %d", ^uint32(0))
-	case reflect.TypeFor[int64]():
+	case reflect.TypeFor[int](), reflect.TypeFor[int64]():
 		return "a whole number"
 	case reflect.TypeFor[[]string]():
 		return "a list of strings"

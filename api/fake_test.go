@@ -19,6 +19,7 @@ import (
 
 	apiclient "binraft/api/client"
 	"binraft/api/types"
+	"binraft/internal/units"
 )
 
 // member is a served handler over a backend that records its calls.
@@ -74,6 +75,7 @@ func (m *member) options() Options {
 	}
 	return Options{
 		Node: m, Members: m, Syncer: m, Server: m, Users: m, Failover: m, Binlog: m,
+		Instances: m, Policy: m, Events: m, ErrantFiles: m, Router: m,
 		Recovery: others, Console: others, Holds: others, Subscriptions: others, Jobs: others,
 	}
 }
@@ -259,4 +261,64 @@ func (m *member) SetRetention(ctx context.Context, req types.RetentionRequest) (
 
 func (m *member) Retention(ctx context.Context) (types.Retention, error) {
 	return types.Retention{}, m.record(ctx, "Retention")
+}
+
+func (m *member) Instances(ctx context.Context) ([]types.Instance, error) {
+	return []types.Instance{{Name: "db1"}}, m.record(ctx, "Instances")
+}
+
+func (m *member) SetInstance(ctx context.Context, name string, req types.InstanceRequest) (types.Instance, error) {
+	return types.Instance{Name: name}, m.record(ctx, "SetInstance", name, req)
+}
+
+func (m *member) RemoveInstance(ctx context.Context, name string) error {
+	return m.record(ctx, "RemoveInstance", name)
+}
+
+func (m *member) RejoinInstance(ctx context.Context, name string, req types.RejoinRequest) (types.Instance, error) {
+	return types.Instance{Name: name}, m.record(ctx, "RejoinInstance", name, req)
+}
+
+func (m *member) DeleteErrantFile(ctx context.Context, name, file string) error {
+	return m.record(ctx, "DeleteErrantFile", name, file)
+}
+
+// OpenErrantFile has a file named "short", whose content ends before its size.
+func (m *member) OpenErrantFile(ctx context.Context, instance, file string) (string, int64, io.ReadCloser, error) {
+	const content = "\xfebin"
+	size := int64(len(content))
+	if file == "short" {
+		size++
+	}
+	return "db1.000001", size, io.NopCloser(strings.NewReader(content)), m.record(ctx, "OpenErrantFile", instance, file)
+}
+
+func (m *member) Policy(ctx context.Context) (types.Policy, error) {
+	second := units.Duration(time.Second)
+	return types.Policy{Auto: true, AdminUser: "operator", DetectAfter: second, Rebuild: types.RebuildNever, MaxLag: second, ReadyReason: "no replica"},
+		m.record(ctx, "Policy")
+}
+
+func (m *member) SetPolicy(ctx context.Context, req types.PolicyRequest) (types.Policy, error) {
+	return types.Policy{}, m.record(ctx, "SetPolicy", req)
+}
+
+func (m *member) Events(ctx context.Context) ([]types.Event, error) {
+	return []types.Event{{ID: 9}, {ID: 7}, {ID: 4}}, m.record(ctx, "Events")
+}
+
+func (m *member) Router(ctx context.Context) (types.Router, error) {
+	return types.Router{}, m.record(ctx, "Router")
+}
+
+func (m *member) SetRouter(ctx context.Context, req types.RouterRequest) (types.Router, error) {
+	return types.Router{}, m.record(ctx, "SetRouter", req)
+}
+
+func (m *member) Writable(instance string) error {
+	return m.record(context.Background(), "Writable", instance)
+}
+
+func (m *member) Readable(instance string, preferReplicas bool) error {
+	return m.record(context.Background(), "Readable", instance, preferReplicas)
 }

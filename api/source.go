@@ -22,25 +22,6 @@ func addSyncerRoutes(r gin.IRoutes, leader *forwarder, syncer Syncer) {
 	r.GET("/binlog/syncer/status", onLeader(leader, noArgs(syncer.SyncerStatus)))
 }
 
-func addFailoverRoutes(r gin.IRoutes, leader *forwarder, failover Failover) {
-	r.POST("/failover", noTimeout, onLeader(leader, bodyOnly(failover.Failover), checkFailover))
-	r.GET("/failover", onLeader(leader, noArgs(failover.FailoverStatus)))
-	r.DELETE("/failover", onLeader(leader, noArgs(failover.AbortFailover)))
-}
-
-func checkFailover(req *types.FailoverRequest) error {
-	err := cmp.Or(
-		canonicalize("mysql_addr", &req.MySQLAddr, address.CanonicalAddr),
-		checkLogin("mysql_user", &req.MySQLUser),
-		checkLogin("admin_user", &req.AdminUser),
-		checkTLS(req.TLS),
-	)
-	if err == nil && req.AdminUser == "" && req.AdminPassword != "" {
-		return types.Invalid(`field "admin_user" is required with "admin_password"`)
-	}
-	return err
-}
-
 func checkSyncer(req *types.SyncerRequest) error {
 	if req.MySQLAddr != nil {
 		if err := canonicalize("mysql_addr", req.MySQLAddr, address.CanonicalAddr); err != nil {

@@ -21,18 +21,3 @@ func (c *Client) StopSyncer(ctx context.Context) (types.SyncerStatus, error) {
 func (c *Client) SyncerStatus(ctx context.Context) (types.SyncerStatus, error) {
 	return call[types.SyncerStatus](ctx, c, http.MethodGet, "/binlog/syncer/status", nil)
 }
-
-// Failover makes a candidate the source, and returns when it is writable.
-func (c *Client) Failover(ctx context.Context, req types.FailoverRequest) (types.FailoverStatus, error) {
-	return call[types.FailoverStatus](ctx, c, http.MethodPost, "/failover", req)
-}
-
-// FailoverStatus describes the running or the latest failover.
-func (c *Client) FailoverStatus(ctx context.Context) (types.FailoverStatus, error) {
-	return call[types.FailoverStatus](ctx, c, http.MethodGet, "/failover", nil)
-}
-
-// AbortFailover aborts the running failover.
-func (c *Client) AbortFailover(ctx context.Context) (types.FailoverStatus, error) {
-	return call[types.FailoverStatus](ctx, c, http.MethodDelete, "/failover", nil)
-}
