@@ -24,7 +24,13 @@ func (a Account) Name() string { return quote(a.User) + "@'127.0.0.1'" }
 // CreateAccount adds the account, or its grants, without a trace in the binlog, and returns its URL for a job file.
 func (m *MySQL) CreateAccount(t testing.TB, account Account) string {
 	t.Helper()
-	m.Exec(t, append([]string{"SET sql_log_bin = 0"}, account.statements(t)...)...)
+	statements := account.statements(t)
+	if m.Options.Version == MySQL80 { // as the manual says for versions before 8.2
+		for i := range statements {
+			statements[i] = strings.ReplaceAll(statements[i], "SET_ANY_DEFINER", "SET_USER_ID")
+		}
+	}
+	m.Exec(t, append([]string{"SET sql_log_bin = 0"}, statements...)...)
 	return "mysql://" + account.User + ":" + account.Password + "@" + m.Addr
 }
 

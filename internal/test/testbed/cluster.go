@@ -29,6 +29,8 @@ type ClusterOptions struct {
 	Partitionable bool
 	// Stock keeps binraft's own segment size, for benchmarks.
 	Stock bool
+	// Ports gives each member a write port and a read port.
+	Ports bool
 	// Prepare may change each member before its first start.
 	Prepare func(*Member)
 }
@@ -88,6 +90,9 @@ func (c *Cluster) NewMember(t testing.TB) *Member {
 	m.PeerURL = "http://" + m.PeerAddr
 	if c.options.Partitionable {
 		m.PeerURL = "http://" + startPeerProxy(t, m.PeerAddr, func(sender string) *Link { return c.link(sender, name) })
+	}
+	if c.options.Ports {
+		m.WriteAddr, m.ReadAddr = FreeAddr(t), FreeAddr(t)
 	}
 	if !c.options.Stock {
 		m.Flags = []string{"--segment-size", "8MiB"}

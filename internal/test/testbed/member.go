@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -31,6 +32,8 @@ type Member struct {
 	PeerAddr  string // what it binds
 	PeerURL   string // what its peers dial
 	MySQLAddr string
+	// WriteAddr and ReadAddr are its write port and read port, or "".
+	WriteAddr, ReadAddr string
 	// Flags go last on the command line, so they override the test bed's.
 	Flags []string
 	Env   []string
@@ -39,6 +42,7 @@ type Member struct {
 	token   string
 	logPath string
 	process *Process
+	pid     atomic.Int64 // the process's, for other goroutines
 	paused  bool
 }
 
@@ -59,7 +63,7 @@ func (m *Member) ServeCommand(t testing.TB) *exec.Cmd {
 	cmd := Command(t, slices.Concat([]string{
 		"serve", "--name", m.Name, "--data-dir", m.DataDir, "--admin-url", m.AdminURL(),
 		"--peer-url", m.PeerURL, "--listen-peer", m.PeerAddr, "--mysql-addr", m.MySQLAddr,
-	}, m.tokenFlag(), m.Flags)...)
+	}, m.tokenFlag(), m.portFlags(), m.Flags)...)
 	cmd.Env = append(cmd.Env, m.Env...)
 	return cmd
 }
@@ -77,6 +81,16 @@ func (m *Member) tokenFlag() []string {
 	return []string{"--token", m.token}
 }
 
+func (m *Member) portFlags() (flags []string) {
+	if m.WriteAddr != "" {
+		flags = append(flags, "--write-addr", m.WriteAddr)
+	}
+	if m.ReadAddr != "" {
+		flags = append(flags, "--read-addr", m.ReadAddr)
+	}
+	return flags
+}
+
 // Launch starts the member's process and does not wait for it.
 func (m *Member) Launch(t testing.TB) {
 	t.Helper()
@@ -90,6 +104,7 @@ func (m *Member) LaunchProgram(t testing.TB, path string) {
 	cmd := m.ServeCommand(t)
 	cmd.Path = path
 	m.process, m.paused = spawnLogged(t, cmd, m.logPath), false
+	m.pid.Store(int64(m.process.PID()))
 }
 
 // Start starts the member and waits until it answers, which needs no quorum.
@@ -221,7 +236,7 @@ func (m *Member) finish(t testing.TB) {
 	if at := regexp.MustCompile(`DATA RACE|fatal error:|(?i:\bpanic)`).FindStringIndex(log); at != nil {
 		t.Errorf("%s crashed or raced:\n%.8000s", m, log[at[0]:])
 	}
-	for _, secret := range []string{Password, AdminPassword, m.token} {
+	for _, secret := range []string{Password, AdminPassword, OperatorPassword, m.token} {
 		if secret != "" && strings.Contains(log, secret) {
 			t.Errorf("%s logged the secret %q", m, secret)
 		}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -20,6 +21,8 @@ const (
 	MySQL96 = "9.6.0"
 )
 
+const mysqldRestartCode = 16
+
 // MySQLOptions describe a server. The zero value is a small MySQL 8.4 with
 // GTIDs, which can be a source or a replica and loses nothing to kill -9.
 type MySQLOptions struct {
@@ -32,6 +35,8 @@ type MySQLOptions struct {
 	Stock bool
 	// Data fills the empty data folder, in place of a newly initialised one.
 	Data func(dir string)
+	// Supervised starts it again when it asks for that, as after a CLONE. It stays down after Kill and Stop.
+	Supervised bool
 }
 
 // MySQL is a real MySQL server.
@@ -58,16 +63,9 @@ func StartMySQL(t testing.TB, options MySQLOptions) *MySQL {
 // StartMySQLs starts n servers side by side.
 func StartMySQLs(t testing.TB, n int, options MySQLOptions) []*MySQL {
 	t.Helper()
-	options.Version = cmp.Or(options.Version, MySQL84)
-	mysqld := Tool(t, options.Version, "mysqld")
-	if options.Data == nil {
-		empty := emptyDataDir(t, mysqld, options.Version)
-		options.Data = func(dir string) { CopyDir(t, empty, dir) }
-	}
 	servers := make([]*MySQL, n)
 	for i := range servers {
-		servers[i] = newMySQL(t, mysqld, options)
-		servers[i].launch(t)
+		servers[i] = launchMySQL(t, options)
 	}
 	for _, server := range servers {
 		server.waitUntilUp(t)
@@ -75,8 +73,15 @@ func StartMySQLs(t testing.TB, n int, options MySQLOptions) []*MySQL {
 	return servers
 }
 
-func newMySQL(t testing.TB, mysqld string, options MySQLOptions) *MySQL {
+// launchMySQL starts a server and does not wait for it.
+func launchMySQL(t testing.TB, options MySQLOptions) *MySQL {
 	t.Helper()
+	options.Version = cmp.Or(options.Version, MySQL84)
+	mysqld := Tool(t, options.Version, "mysqld")
+	if options.Data == nil {
+		empty := emptyDataDir(t, mysqld, options.Version)
+		options.Data = func(dir string) { CopyDir(t, empty, dir) }
+	}
 	dir := t.TempDir()
 	m := &MySQL{
 		Addr:    FreeAddr(t),
@@ -95,6 +100,7 @@ func newMySQL(t testing.TB, mysqld string, options MySQLOptions) *MySQL {
 			t.Logf("the log of %s ends:\n%s", m, logTail(m.logPath, 12))
 		}
 	})
+	m.launch(t)
 	return m
 }
 
@@ -118,6 +124,21 @@ func (m *MySQL) Stop(t testing.TB) {
 
 // Kill ends the server as kill -9 does.
 func (m *MySQL) Kill() { m.process.Kill() }
+
+// Freeze stops the server with its connections open, as a stalled machine would.
+func (m *MySQL) Freeze(t testing.TB) {
+	t.Helper()
+	m.process.Signal(t, syscall.SIGSTOP)
+}
+
+// Thaw lets a frozen server go on.
+func (m *MySQL) Thaw(t testing.TB) {
+	t.Helper()
+	m.process.Signal(t, syscall.SIGCONT)
+}
+
+// Running reports whether the server's process exists, frozen or not.
+func (m *MySQL) Running() bool { return m.process.Running() }
 
 // Restart stops the server cleanly and starts it again.
 func (m *MySQL) Restart(t testing.TB) {
@@ -146,7 +167,12 @@ func (m *MySQL) launch(t testing.TB) {
 	if !m.Options.Stock {
 		flags = append(flags, smallServerFlags(m.Options.Version)...)
 	}
-	m.process = spawnLogged(t, mysqldCommand(t, m.mysqld, m.DataDir, slices.Concat(flags, m.Options.Flags)...), m.logPath)
+	cmd := mysqldCommand(t, m.mysqld, m.DataDir, slices.Concat(flags, m.Options.Flags)...)
+	if m.Options.Supervised {
+		// This is how mysqld knows of a supervisor, which it asks for a restart by an exit code.
+		cmd.Env = append(os.Environ(), fmt.Sprint("MYSQLD_PARENT_PID=", os.Getpid()))
+	}
+	m.process = spawnLogged(t, cmd, m.logPath, mysqldRestartCode)
 }
 
 // smallServerFlags make a server start fast and stay small. InnoDB does not sync,

@@ -7,7 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -16,8 +18,11 @@ import (
 
 // Process is a child that cannot outlive its test.
 type Process struct {
-	cmd    *exec.Cmd
 	exited chan struct{}
+
+	mu     sync.Mutex
+	cmd    *exec.Cmd // only spawn's goroutine replaces it
+	killed bool
 }
 
 // StartProcess starts cmd, and kills it when the test ends.
@@ -28,8 +33,8 @@ func StartProcess(t testing.TB, cmd *exec.Cmd) *Process {
 	return p
 }
 
-// spawn starts cmd. The caller sees to it that the process ends.
-func spawn(t testing.TB, cmd *exec.Cmd) *Process {
+// spawn starts cmd, and again whenever it exits with one of restartCodes. The caller sees to it that the process ends.
+func spawn(t testing.TB, cmd *exec.Cmd, restartCodes ...int) *Process {
 	t.Helper()
 	p := &Process{cmd: cmd, exited: make(chan struct{})}
 	cmd.SysProcAttr = dieWithParent(cmd.SysProcAttr)
@@ -41,26 +46,51 @@ func spawn(t testing.TB, cmd *exec.Cmd) *Process {
 		defer close(p.exited)
 		err := cmd.Start()
 		started <- err
-		if err == nil {
-			_ = cmd.Wait() // the outcome is in cmd.ProcessState
+		for running := err == nil; running; {
+			_ = p.cmd.Wait() // the outcome is in its ProcessState
+			running = slices.Contains(restartCodes, p.cmd.ProcessState.ExitCode()) && p.restart()
 		}
 	}()
 	require.NoError(t, <-started)
 	return p
 }
 
-// spawnLogged starts cmd with its output appended to the file at logPath, unless that goes elsewhere.
-func spawnLogged(t testing.TB, cmd *exec.Cmd, logPath string) *Process {
+// restart runs the command again, unless the test has killed it meanwhile.
+func (p *Process) restart() (running bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	old := p.cmd
+	next := &exec.Cmd{Path: old.Path, Args: old.Args, Env: old.Env, Dir: old.Dir, Stdout: old.Stdout, Stderr: old.Stderr, SysProcAttr: old.SysProcAttr}
+	if p.killed || next.Start() != nil {
+		return false
+	}
+	p.cmd = next
+	return true
+}
+
+// spawnLogged is spawn with the output appended to the file at logPath, unless that goes elsewhere.
+func spawnLogged(t testing.TB, cmd *exec.Cmd, logPath string, restartCodes ...int) *Process {
 	t.Helper()
 	log, err := os.OpenFile(logPath, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	require.NoError(t, err)
-	defer log.Close()
 	cmd.Stdout, cmd.Stderr = cmp.Or[io.Writer](cmd.Stdout, log), log
-	return spawn(t, cmd)
+	p := spawn(t, cmd, restartCodes...)
+	go func() {
+		<-p.exited
+		log.Close()
+	}()
+	return p
+}
+
+// latest returns the command of the latest start.
+func (p *Process) latest() *exec.Cmd {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.cmd
 }
 
 // PID returns the process id.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
+func (p *Process) PID() int { return p.latest().Process.Pid }
 
 // Running reports whether the process has started and not yet exited.
 func (p *Process) Running() bool {
@@ -78,15 +108,15 @@ func (p *Process) Running() bool {
 // Signal sends sig to the running process.
 func (p *Process) Signal(t testing.TB, sig syscall.Signal) {
 	t.Helper()
-	require.NoError(t, p.cmd.Process.Signal(sig))
+	require.NoError(t, p.latest().Process.Signal(sig))
 }
 
 // Wait waits for the process to exit, and returns its exit code: -1 if a signal
 // ended it.
 func (p *Process) Wait(t testing.TB) int {
 	t.Helper()
-	Receive(t, p.cmd.Path+" to exit", p.exited)
-	return p.cmd.ProcessState.ExitCode()
+	Receive(t, p.latest().Path+" to exit", p.exited)
+	return p.latest().ProcessState.ExitCode()
 }
 
 // stop asks the process of a server to shut down, and requires a clean exit.
@@ -99,7 +129,10 @@ func (p *Process) stop(t testing.TB, server fmt.Stringer) {
 // Kill ends the process as kill -9 does, if it runs, and waits for it.
 func (p *Process) Kill() {
 	if p.Running() {
+		p.mu.Lock()
+		p.killed = true
 		_ = p.cmd.Process.Kill() // fails only if it has just exited
+		p.mu.Unlock()
 		<-p.exited
 	}
 }

@@ -3,8 +3,10 @@ package testbed
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,40 +17,52 @@ import (
 	"binraft/internal/clock"
 )
 
+// reconnectPause keeps a writer that is refused from using up a processor.
+const reconnectPause = 2 * time.Millisecond
+
 // Commit is a write that the source acknowledged to its client.
 type Commit struct {
-	Key      string // of its row in writers.written
-	Returned time.Time
+	Key               string // of its row in writers.written
+	Started, Returned time.Time
+	ServerUUID        string // of the server that took it
 }
 
-// Writers commit rows side by side, and record the commits that returned. A
-// writer ends at its first error, as when the source dies.
+// Writers commit rows side by side, and record the commits that returned.
 type Writers struct {
-	stop    context.CancelFunc
-	conns   []*client.Conn
-	running sync.WaitGroup
+	// stopping ends the writers after their commits, and aborting at once.
+	stopping, aborting context.Context
+	stop, abort        context.CancelFunc
+	running            sync.WaitGroup
 
 	mu           sync.Mutex
 	acknowledged []Commit
 	lastErr      error
+	interrupted  error // why a writer last had to connect again
 }
 
-// StartWriters starts n writers that each pause between commits. It first
-// creates their tables, so the source must be able to commit.
-func StartWriters(t testing.TB, source *MySQL, n int, pause time.Duration) *Writers {
+func newWriters(t testing.TB, source *MySQL) *Writers {
 	t.Helper()
 	source.Exec(t, "CREATE DATABASE IF NOT EXISTS writers",
 		"CREATE TABLE IF NOT EXISTS writers.written (id VARCHAR(64) PRIMARY KEY)",
 		"CREATE TABLE IF NOT EXISTS writers.chain (id INT PRIMARY KEY, digest BIGINT NOT NULL)",
 		"INSERT IGNORE INTO writers.chain VALUES (1, 0)")
-	ctx, stop := context.WithCancel(context.Background())
-	w := &Writers{stop: stop}
+	w := &Writers{}
+	w.aborting, w.abort = context.WithCancel(context.Background())
+	w.stopping, w.stop = context.WithCancel(w.aborting)
 	t.Cleanup(w.Abort)
+	return w
+}
+
+// StartWriters starts n writers with every privilege, that each pause between commits. A writer ends at its first
+// error, as when the source dies. It first creates their tables, so the source must be able to commit.
+func StartWriters(t testing.TB, source *MySQL, n int, pause time.Duration) *Writers {
+	t.Helper()
+	w := newWriters(t, source)
 	for range n {
 		conn := source.Connect(t)
-		w.conns = append(w.conns, conn)
+		context.AfterFunc(w.aborting, func() { hangUp(conn) })
 		w.running.Go(func() {
-			if err := w.write(ctx, conn, pause); err != nil {
+			if err := w.write(conn, source.UUID, pause); err != nil {
 				w.mu.Lock()
 				defer w.mu.Unlock()
 				w.lastErr = err
@@ -58,10 +72,54 @@ func StartWriters(t testing.TB, source *MySQL, n int, pause time.Duration) *Writ
 	return w
 }
 
-func (w *Writers) write(ctx context.Context, conn *client.Conn, pause time.Duration) error {
+// StartWriters starts n writers that log in as the application, spread over the members' write ports.
+// After any error a writer connects to the next port at once, and goes on with a new row.
+func (s *ReplicaSet) StartWriters(t testing.TB, n int, pause time.Duration) *Writers {
+	t.Helper()
+	var ports []string
+	for _, m := range s.Members {
+		ports = append(ports, m.WriteAddr)
+	}
+	w := newWriters(t, s.Source(t).MySQL)
+	for first := range n {
+		w.running.Go(func() {
+			for turn := first; clock.Sleep(w.stopping, reconnectPause) == nil; turn++ {
+				err := w.writeThrough(ports[turn%len(ports)], pause)
+				w.mu.Lock()
+				w.interrupted = err
+				w.mu.Unlock()
+			}
+		})
+	}
+	return w
+}
+
+// writeThrough writes on one connection to a write port.
+func (w *Writers) writeThrough(addr string, pause time.Duration) error {
+	ctx, hangUp := context.WithCancel(w.aborting)
+	defer hangUp()
+	keep := context.AfterFunc(w.stopping, hangUp) // Stop waits for a commit, but not for a login
+	conn, err := DialContext(ctx, addr, AppUser, AppPassword)
+	keep()
+	if err != nil {
+		return err
+	}
+	conn.ReadTimeout = Patience
+	result, err := conn.Execute("SELECT @@server_uuid")
+	if err != nil {
+		return err
+	}
+	server, err := result.GetString(0, 0)
+	if err != nil {
+		return err
+	}
+	return w.write(conn, strings.Clone(server), pause)
+}
+
+func (w *Writers) write(conn *client.Conn, serverUUID string, pause time.Duration) error {
 	// No key repeats on a later source, where it could stand in for a lost row.
 	prefix := rand.Text()
-	for i := 0; ctx.Err() == nil && (pause <= 0 || clock.Sleep(ctx, pause) == nil); i++ {
+	for i := 0; w.stopping.Err() == nil && (pause <= 0 || clock.Sleep(w.stopping, pause) == nil); i++ {
 		key := fmt.Sprint(prefix, "-", i)
 		statements := []string{"INSERT INTO writers.written VALUES (" + quote(key) + ")"}
 		if i%4 == 3 {
@@ -69,11 +127,12 @@ func (w *Writers) write(ctx context.Context, conn *client.Conn, pause time.Durat
 			chain := "UPDATE writers.chain SET digest = CRC32(CONCAT(digest, " + quote(key) + "))"
 			statements = []string{"BEGIN", statements[0], chain, "COMMIT"}
 		}
+		started := time.Now()
 		if err := execute(conn, statements); err != nil {
 			return err
 		}
 		w.mu.Lock()
-		w.acknowledged = append(w.acknowledged, Commit{Key: key, Returned: time.Now()})
+		w.acknowledged = append(w.acknowledged, Commit{Key: key, Started: started, Returned: time.Now(), ServerUUID: serverUUID})
 		w.mu.Unlock()
 	}
 	return nil
@@ -106,6 +165,20 @@ func (w *Writers) WaitForMore(t testing.TB, n int) {
 	})
 }
 
+// WaitForCommitOn waits until server has acknowledged a commit that began after this call.
+func (w *Writers) WaitForCommitOn(t testing.TB, server *MySQL) {
+	t.Helper()
+	since := time.Now()
+	Eventually(t, "a commit on "+server.String(), func() error {
+		if slices.ContainsFunc(w.Acknowledged(), func(c Commit) bool { return c.ServerUUID == server.UUID && c.Started.After(since) }) {
+			return nil
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return errors.Join(errors.New("there is none"), w.lastErr, w.interrupted)
+	})
+}
+
 // Stop lets each writer finish its commit, and requires that none has failed.
 func (w *Writers) Stop(t testing.TB) {
 	t.Helper()
@@ -116,10 +189,7 @@ func (w *Writers) Stop(t testing.TB) {
 
 // Abort hangs up on the source, even inside a commit that waits.
 func (w *Writers) Abort() {
-	w.stop()
-	for _, conn := range w.conns {
-		hangUp(conn)
-	}
+	w.abort()
 	w.running.Wait()
 }
 
