@@ -1,11 +1,14 @@
 package api
 
 import (
+	"context"
 	_ "embed"
 	"net/http"
 	"net/http/pprof"
 
 	"github.com/gin-gonic/gin"
+
+	"binraft/api/types"
 )
 
 //go:embed openapi.yaml
@@ -26,7 +29,11 @@ func addProbes(r gin.IRoutes, node Node) {
 
 func addMonitoringRoutes(r gin.IRoutes, metrics http.Handler, console Console) {
 	r.GET("/metrics", gin.WrapH(metrics))
-	r.GET("/overview", local(console.Overview))
+	r.GET("/overview", local(func(ctx context.Context) (types.Overview, error) {
+		overview, err := console.Overview(ctx)
+		overview.ReadOnly = isReadOnly(ctx)
+		return overview, err
+	}))
 	r.GET("/debug/pprof/*name", refuseReadOnly, profile)
 	r.GET("/openapi.yaml", func(c *gin.Context) { c.Data(http.StatusOK, "application/yaml", []byte(openAPI)) })
 }

@@ -956,6 +956,7 @@ components:
         member: {type: string, description: "The member that answered."}
         time: {type: string, format: date-time}
         members: {type: array, items: {$ref: "#/components/schemas/OverviewMember"}}
+        read_only: {type: boolean, description: "Whether the caller's token allows no change."}
     OverviewMember:
       type: object
       properties:

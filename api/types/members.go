@@ -70,6 +70,8 @@ type Overview struct {
 	Member  string           `json:"member"`
 	Time    time.Time        `json:"time"`
 	Members []OverviewMember `json:"members"`
+	// ReadOnly tells that the caller's token allows no change.
+	ReadOnly bool `json:"read_only"`
 }
 
 // OverviewMember is a member's entry of GET /cluster, with its throughput and readers.
