@@ -88,12 +88,13 @@ type Node struct {
 	// leading is the term that this member leads, or 0.
 	leading uint64
 	// changed closes when the leader, the term or the membership changes.
-	changed    chan struct{}
-	proposals  proposals
-	contact    time.Time // when this member last exchanged messages with a leader, or led
-	lastVote   time.Time // when a candidate last asked for this member's vote
-	diskFull   error     // while set, the member takes no part in Raft
-	fullWrites int       // the writes that wait for space
+	changed       chan struct{}
+	proposals     proposals
+	confirmations confirmations
+	contact       time.Time // when this member last exchanged messages with a leader, or led
+	lastVote      time.Time // when a candidate last asked for this member's vote
+	diskFull      error     // while set, the member takes no part in Raft
+	fullWrites    int       // the writes that wait for space
 }
 
 // Start joins the Raft group. The caller serves Handler on the peer URL.

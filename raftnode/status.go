@@ -9,6 +9,7 @@ import (
 type Status struct {
 	ID     uint64
 	Leader uint64 // 0 when none is known
+	Term   uint64
 	// LeaderAdminURL is empty while the leader has not introduced itself.
 	LeaderAdminURL string
 	// Leading is the term that this member leads, or 0.
@@ -28,7 +29,7 @@ func (n *Node) Status() Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	status := Status{
-		ID: n.id, Leader: n.leader, Leading: n.leading, Applied: n.applied, Commit: n.commit,
+		ID: n.id, Leader: n.leader, Term: n.term, Leading: n.leading, Applied: n.applied, Commit: n.commit,
 		Membership: n.membership, CutOff: time.Since(n.contact), DiskFull: n.diskFull, Changed: n.changed,
 	}
 	if p := n.transport.peers[n.leader]; p != nil {

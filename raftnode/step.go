@@ -68,6 +68,7 @@ func (n *Node) dispatch(ready raft.Ready) {
 			n.transport.send(m)
 		}
 	}
+	n.confirmations.finish(ready.ReadStates, n.raft)
 }
 
 func (n *Node) announceRole() {
@@ -78,6 +79,7 @@ func (n *Node) announceRole() {
 	if leading != n.leading {
 		n.leading = leading
 		n.proposals.abandon()
+		n.confirmations.abandon()
 	}
 	if leader, known := n.membership.ByID(n.leader); known {
 		n.config.Logger.WithField("term", n.term).Infof("the leader is %s", leader.Name)

@@ -34,6 +34,7 @@ func TestDefaults(t *testing.T) {
 		InitialCluster: []Peer{{"n1", "http://127.0.0.1:9696"}}, InitialClusterState: StateNew,
 		SegmentSize: 1 << 30, BinlogFileSize: 256 << 20, RetainSize: 20 << 30, RetainAge: 168 * time.Hour,
 		HeartbeatInterval: 100 * time.Millisecond, ElectionTimeout: time.Second, ReaderGrace: 30 * time.Second,
+		RouterWait: 30 * time.Second, HookTimeout: 5 * time.Second,
 		MaxConnections: 4096, JobMemory: 1 << 30, SubscriptionMemory: 2 << 30, LogLevel: logrus.InfoLevel,
 	}, mustParse(t))
 }
@@ -59,6 +60,13 @@ func TestPeerCompression(t *testing.T) {
 	assert.True(t, mustParse(t, "--config", writeFile(t, "peer-compression: zstd")).PeerCompression)
 	_, err := Parse("--peer-compression=gzip")
 	require.ErrorContains(t, err, "want zstd or none")
+}
+
+func TestTheHookGetsAnAbsolutePath(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	require.NoError(t, os.WriteFile("on-event.sh", []byte("#!/bin/sh\n"), 0o700))
+	assert.Equal(t, filepath.Join(dir, "on-event.sh"), mustParse(t, "--config", writeFile(t, "hook: on-event.sh")).Hook)
 }
 
 func TestKingbusFile(t *testing.T) {
@@ -112,6 +120,15 @@ func TestRefusedFlags(t *testing.T) {
 		"--read-token=hunter2é --token=t":                             "printable ASCII",
 		"--metrics-addr=0.0.0.0:7201":                                 "beyond loopback",
 		"--metrics-addr=127.0.0.1:9595":                               "another port listens",
+		"--write-addr=0.0.0.0:6446":                                   "the write port would listen on 0.0.0.0:6446, beyond loopback",
+		"--read-addr=127.0.0.1:3390":                                  "another port listens",
+		"--write-addr=127.0.0.1:6446 --read-addr=127.0.0.1:6446":      "--read-addr is 127.0.0.1:6446, where another",
+		"--write-addr=6446":                                           "want HOST:PORT",
+		"--router-wait=0":                                             "from 100ms to 1h",
+		"--hook-timeout=1h":                                           "from 100ms to 10m",
+		"--hook=testdata/none":                                        "no such file",
+		"--hook=testdata":                                             "not a file",
+		"--hook=testdata/kingbus.yaml":                                "chmod +x",
 		"--max-connections=0":                                         "1 or more",
 		"--log-level=degub":                                           "did you mean debug?",
 		"--initial-cluster-state=exists":                              "did you mean existing?",

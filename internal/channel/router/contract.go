@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	// Lease is how long, from its asking, a member may pass the source's replies on.
-	Lease = time.Second
 	// PeerPath is the route on the peer port that ServePeer answers.
 	PeerPath = "/router"
 )
