@@ -41,29 +41,11 @@ type Facts struct {
 
 // Inspect checks the settings and grants that the syncer needs, and names the fix for any that is wrong.
 func Inspect(conn *client.Conn, settings *state.Settings) (Facts, error) {
-	addr, replica := conn.Addr(), settings.Replica()
-	if strings.Contains(conn.Version(), "MariaDB") {
-		return Facts{}, unfitf("%s is MariaDB, whose GTIDs differ from MySQL's; binraft follows MySQL 5.7 and later", addr)
-	}
-	if client.IsMemberVersion(conn.Version()) {
-		return Facts{}, unfitf("%s is a binraft member; give the address of the MySQL source", addr)
-	}
-	names := strings.Fields(sharedVariables + " server_uuid server_id log_bin gtid_mode sync_binlog log_slave_updates log_replica_updates")
-	variables, err := conn.Pairs("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('" + strings.Join(names, "', '") + "')")
+	variables, err := CheckSettings(conn, settings)
 	if err != nil {
 		return Facts{}, err
 	}
-	switch {
-	case variables["log_bin"] != "ON":
-		return Facts{}, unfitf("%s writes no binlog; restart it with log_bin", addr)
-	case variables["gtid_mode"] != "ON":
-		return Facts{}, unfitf("%s has gtid_mode=%s; set enforce_gtid_consistency=ON and gtid_mode=ON", addr, variables["gtid_mode"])
-	case variables["server_id"] == strconv.FormatUint(uint64(replica.ServerID), 10):
-		return Facts{}, unfitf("server id %d is that of the source %s itself; give another syncer_id", replica.ServerID, addr)
-	case strings.EqualFold(variables["server_uuid"], replica.UUID.String()):
-		return Facts{}, unfitf("%s is the server_uuid of the source %s itself; give another syncer_uuid", replica.UUID, addr)
-	}
-	facts := Facts{Variables: map[string]string{}}
+	addr, facts := conn.Addr(), Facts{Variables: map[string]string{}}
 	if facts.UUID, err = uuid.Parse(variables["server_uuid"]); err != nil {
 		return facts, unfitf("%s has no server_uuid; binraft follows MySQL 5.7 and later", addr)
 	}
@@ -91,6 +73,33 @@ func Inspect(conn *client.Conn, settings *state.Settings) (Facts, error) {
 	}
 	facts.SemiSync, err = conn.SemiSync()
 	return facts, err
+}
+
+// CheckSettings is the part of Inspect that takes no grant. It returns the variables that it has read.
+func CheckSettings(conn *client.Conn, settings *state.Settings) (client.Row, error) {
+	addr, replica := conn.Addr(), settings.Replica()
+	if strings.Contains(conn.Version(), "MariaDB") {
+		return nil, unfitf("%s is MariaDB, whose GTIDs differ from MySQL's; binraft follows MySQL 5.7 and later", addr)
+	}
+	if client.IsMemberVersion(conn.Version()) {
+		return nil, unfitf("%s is a binraft member; give the address of the MySQL source", addr)
+	}
+	names := strings.Fields(sharedVariables + " server_uuid server_id log_bin gtid_mode sync_binlog log_slave_updates log_replica_updates")
+	variables, err := conn.Pairs("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('" + strings.Join(names, "', '") + "')")
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case variables["log_bin"] != "ON":
+		return nil, unfitf("%s writes no binlog; restart it with log_bin", addr)
+	case variables["gtid_mode"] != "ON":
+		return nil, unfitf("%s has gtid_mode=%s; set enforce_gtid_consistency=ON and gtid_mode=ON", addr, variables["gtid_mode"])
+	case variables["server_id"] == strconv.FormatUint(uint64(replica.ServerID), 10):
+		return nil, unfitf("server id %d is that of the source %s itself; give another syncer_id", replica.ServerID, addr)
+	case strings.EqualFold(variables["server_uuid"], replica.UUID.String()):
+		return nil, unfitf("%s is the server_uuid of the source %s itself; give another syncer_uuid", replica.UUID, addr)
+	}
+	return variables, nil
 }
 
 func (f *Facts) readReplication(conn *client.Conn, settings *state.Settings) error {

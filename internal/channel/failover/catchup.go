@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"binraft/api/types"
 	"binraft/internal/channel/instance"
 	"binraft/internal/channel/state"
 	"binraft/internal/clock"
@@ -14,8 +15,12 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// stallTime is how long a channel may bring nothing before the failover uses its own.
-const stallTime = 2 * time.Second
+const (
+	// stallTime is how long a channel may bring nothing before the failover uses its own.
+	stallTime = 2 * time.Second
+	// rateWindow is how far back the estimate of the time left looks.
+	rateWindow = 5 * time.Second
+)
 
 // catchUp returns when the candidate has applied what the cluster holds now, and
 // what it had received already. It leaves the candidate's own channel at work
@@ -25,6 +30,9 @@ func (s *step) catchUp(ctx context.Context, candidate *client.Conn) error {
 	var received gtid.Set
 	moved, rerouted := time.Now(), false
 	applier := applierProgress{moved: time.Now(), sourceFenced: s.record.Frozen}
+	var lacked int64
+	var rate clock.Rate
+	defer s.progress.Store(nil)
 	for first := true; ; first = false {
 		channel, err := instance.ActiveChannel(candidate)
 		if err != nil {
@@ -40,7 +48,14 @@ func (s *step) catchUp(ctx context.Context, candidate *client.Conn) error {
 		if executed.ContainsSet(target) {
 			return nil
 		}
-		if err := applier.check(candidate, target.Subtract(executed)); err != nil {
+		lacking := target.Subtract(executed)
+		lacked = max(lacked, lacking.Count())
+		progress := types.CatchUpProgress{Applied: lacked - lacking.Count(), Left: lacking.Count()}
+		if perSecond := rate.PerSecond(progress.Applied, time.Now(), rateWindow); perSecond > 0 {
+			progress.SecondsLeft = new(float64(progress.Left) / perSecond)
+		}
+		s.progress.Store(&progress)
+		if err := applier.check(candidate, lacking); err != nil {
 			return err
 		}
 		if now := executed.Union(channel.Retrieved); !now.Equal(received) || !executed.ContainsSet(channel.Retrieved) {

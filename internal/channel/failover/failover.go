@@ -1,7 +1,7 @@
 // Package failover replaces the source with a candidate. Its record is
 // replicated and each step can be repeated, so any leader can carry it on.
-// A preflight checks both servers and completes the record. The leader's Driver
-// then does one step at a time, and commits the record after each.
+// For an operator's request, a preflight checks both servers and completes the record. The supervisor writes
+// that of an automatic failover. The leader's Driver then does one step at a time, and commits the record after each.
 package failover
 
 import (
@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -25,8 +26,8 @@ import (
 )
 
 const (
-	retryDelay = 500 * time.Millisecond
-	pollDelay  = 20 * time.Millisecond
+	firstRetryDelay, retryDelay = 25 * time.Millisecond, 500 * time.Millisecond
+	pollDelay                   = 10 * time.Millisecond
 	// stepTimeLimit is how long a step may keep failing before the failover gives up.
 	stepTimeLimit = 30 * time.Second
 	// reconnectTime is how long an old source that has just answered may fail to, before it counts as gone.
@@ -50,6 +51,13 @@ type Config struct {
 	Syncer  Syncer
 	// MySQLAddr returns the address of a member from which the candidate can replicate, or "".
 	MySQLAddr func(context.Context) string
+	// Candidates returns the instances that could be promoted, the best first, or why there is none.
+	// ownLogin tells that the request brings the admin's login.
+	Candidates func(ctx context.Context, ownLogin bool) ([]state.Instance, error)
+	// AwaitPortsClosed returns once no write port passes on a reply from before the fence.
+	AwaitPortsClosed func(ctx context.Context, term uint64) error
+	// AwaitHook returns once the hook has run for the start of the failover, or has failed to.
+	AwaitHook func(context.Context)
 	Logger    *logrus.Entry
 }
 
@@ -61,6 +69,8 @@ type Driver struct {
 	lastSeen *lastSeen
 	findings localFindings
 	started  time.Time // when this member did
+	// progress is set while a candidate catches up.
+	progress atomic.Pointer[types.CatchUpProgress]
 }
 
 // New returns a driver.
@@ -78,115 +88,36 @@ func (d *Driver) Run(ctx context.Context) {
 	duties.Wait()
 }
 
-// Failover checks the candidate, begins the failover and waits for its end. A
-// request for the candidate of the failover under way joins that one.
-func (d *Driver) Failover(ctx context.Context, request types.FailoverRequest) (types.FailoverStatus, error) {
-	return group.AsLeader(d.config.Group, func(term uint64) (types.FailoverStatus, error) {
-		settings := d.state.Settings()
-		if running := settings.Failover; running.Active() {
-			if request.DryRun || running.Candidate.Addr != request.MySQLAddr {
-				return describe(running), types.Conflict("a failover to %s is under way; wait for it, or end it with `binraft failover abort`", running.Candidate.Addr)
-			}
-			return d.await(ctx)
-		}
-		planned := newOperation(settings, request)
-		if err := d.preflight(ctx, settings, planned); err != nil {
-			return types.FailoverStatus{}, err
-		}
-		record := &planned.record
-		if request.DryRun {
-			record.State, record.Step, record.Started = types.FailoverDryRun, "", time.Time{}
-			return describe(record), nil
-		}
-		if err := d.storeSecrets(ctx, planned); err != nil {
-			return types.FailoverStatus{}, err
-		}
-		command := state.Command{SetFailover: d.findings.forLog(*record, d.config.Group.Status().Membership.InUse())}
-		if draining := settings.Syncer; !draining.Running && draining.Halted == "" && record.OldAccess != nil {
-			draining.Running = true
-			command.SetSyncer = &state.SetSyncer{Generation: settings.Generation, Syncer: draining}
-		}
-		if _, err := command.Commit(ctx, d.config.Group, term); err != nil {
-			return types.FailoverStatus{}, err
-		}
-		return d.await(ctx)
-	})
-}
-
-func (d *Driver) await(ctx context.Context) (types.FailoverStatus, error) {
-	settings := d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() || s.Failover.Stuck })
-	if settings == nil {
-		return types.FailoverStatus{}, types.Unavailable("the failover goes on; follow it with `binraft failover status`")
-	}
-	switch record := settings.Failover; {
-	case record.Stuck && record.Active():
-		return describe(record), types.BadGateway("%s is the source now, but does not take writes yet, and the cluster keeps trying: %s", record.Candidate.Addr, record.Error)
-	case record.State == types.FailoverAborted:
-		return describe(record), types.Conflict("the failover was aborted at step %s: %s", record.Step, record.Error)
-	default:
-		return describe(record), nil
-	}
-}
-
-// AbortFailover ends the failover under way, and waits until the servers are put back.
-func (d *Driver) AbortFailover(ctx context.Context) (types.FailoverStatus, error) {
-	return group.AsLeader(d.config.Group, func(term uint64) (types.FailoverStatus, error) {
-		for {
-			running := d.state.Settings().Failover
-			if !running.Active() {
-				return describe(running), types.Conflict("no failover is under way")
-			}
-			aborting := *running
-			aborting.State, aborting.Error = types.FailoverAborting, "an operator asked for it"
-			if err := d.commit(ctx, term, aborting, nil); err == nil {
-				break
-			} else if !errors.Is(err, state.ErrOutdated) {
-				return describe(running), err
-			}
-		}
-		if d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return !s.Failover.Active() }) == nil {
-			return types.FailoverStatus{}, types.Unavailable("the abort goes on; follow it with `binraft failover status`")
-		}
-		return describe(d.state.Settings().Failover), nil
-	})
-}
-
-// FailoverStatus describes the running or the latest failover.
-func (d *Driver) FailoverStatus(context.Context) (types.FailoverStatus, error) {
-	return describe(d.state.Settings().Failover), nil
-}
-
-// describe puts a record, which may be nil, in the words of the REST API.
-func describe(record *state.Failover) types.FailoverStatus {
-	if record == nil {
-		return types.FailoverStatus{State: types.FailoverNone, Plan: []string{}, Warnings: []string{}}
-	}
-	return types.FailoverStatus{
-		State: record.State, Step: record.Step, OldSource: record.Old.Source.Addr, Candidate: record.Candidate.Addr,
-		StartedAt: record.Started, FinishedAt: record.Finished, LastError: record.Error,
-		Plan: record.Plan, Warnings: append([]string{}, record.Warnings...),
-	}
-}
-
 // Lead carries on whatever failover is under way, until the term ends with ctx.
 func (d *Driver) Lead(ctx context.Context, term uint64) {
 	var failingSince time.Time
+	var failing state.Failover
+	pauses := clock.Backoff(firstRetryDelay, retryDelay)
 	for {
-		settings := d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return s.Failover.Active() })
+		settings := d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return hasStep(s.Failover) })
 		if settings == nil || ctx.Err() != nil {
 			return
 		}
-		err := d.advance(ctx, term, *settings.Failover)
+		record := *settings.Failover
+		err := d.advance(ctx, term, record)
 		if err == nil || d.state.Settings().Failover != settings.Failover {
 			failingSince = time.Time{}
 			continue
 		}
-		if failingSince.IsZero() {
-			failingSince = time.Now()
+		if failingSince.IsZero() || record.CandidateUUID != failing.CandidateUUID || record.Error == "" {
+			failingSince, failing = time.Now(), record
+			pauses.Reset()
 		}
-		d.recordFailure(ctx, term, *settings.Failover, err, time.Since(failingSince) > stepTimeLimit || needsOperator(err))
-		_ = clock.Sleep(ctx, retryDelay)
+		d.recordFailure(ctx, term, record, err, time.Since(failingSince) > stepTimeLimit || needsOperator(err))
+		pause, cancel := context.WithTimeout(ctx, pauses.NextBackOff())
+		d.state.AwaitSettings(pause, func(s *state.Settings) bool { return s.Failover.CandidateUUID != record.CandidateUUID })
+		cancel()
 	}
+}
+
+// hasStep is false while an automatic failover waits for the supervisor to name a candidate.
+func hasStep(record *state.Failover) bool {
+	return record.Active() && (record.Step != types.StepChoose || record.State == types.FailoverAborting)
 }
 
 // needsOperator tells whether no retry can fix an error, so that a fenced source is not left waiting for one.
@@ -215,11 +146,11 @@ func (d *Driver) advance(ctx context.Context, term uint64, record state.Failover
 	}
 	d.findings.restore(&record)
 	record.Warnings, record.BeforeFence = slices.Clone(record.Warnings), maps.Clone(record.BeforeFence)
-	s := &step{Driver: d, term: term, operation: operation{record: record}}
+	s, began := &step{Driver: d, term: term, operation: operation{record: record}}, time.Now()
 	if err := s.run(stepCtx); err != nil {
 		return err
 	}
-	return d.commit(ctx, term, s.record, s.syncer)
+	return d.commit(ctx, term, s.record, s.syncer, d.stepEvents(&record, &s.record, time.Since(began))...)
 }
 
 func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Failover, failure error, giveUp bool) {
@@ -228,16 +159,18 @@ func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Fa
 	}
 	d.config.Logger.WithError(failure).Warnf("failover step %s failed", record.Step)
 	record.Error = failure.Error()
-	if giveUp && record.Step == types.StepOpen {
+	// The supervisor finds another candidate for an automatic failover that is stuck.
+	if giveUp && (record.Step == types.StepOpen || record.Automatic) {
 		record.Stuck = true
 	} else if giveUp {
 		record.State = types.FailoverAborting
 	}
-	_ = d.commit(ctx, term, record, nil) // the next attempt repeats it
+	failed := d.event(&record, types.EventFailoverStep, "step %s failed: %v", record.Step, failure)
+	_ = d.commit(ctx, term, record, nil, failed) // the next attempt repeats it
 }
 
-func (d *Driver) commit(ctx context.Context, term uint64, record state.Failover, next *state.Syncer) error {
-	command := state.Command{SetFailover: d.findings.forLog(record, d.config.Group.Status().Membership.InUse())}
+func (d *Driver) commit(ctx context.Context, term uint64, record state.Failover, next *state.Syncer, events ...state.Event) error {
+	command := state.Command{SetFailover: d.findings.forLog(record, d.config.Group.Status().Membership.InUse()), Events: d.config.Group.Sign(events...)}
 	if next != nil {
 		command.SetSyncer = &state.SetSyncer{Generation: d.state.Settings().Generation, Syncer: *next}
 	}

@@ -19,6 +19,7 @@ import (
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 	"binraft/internal/channel/state"
+	"binraft/internal/mysql/client"
 	"binraft/storage"
 )
 
@@ -121,10 +122,10 @@ func TestOnlyTheOperatorsOwnOnStaysPersistedOnANewSource(t *testing.T) {
 func TestAnyReplyIsLife(t *testing.T) {
 	t.Parallel()
 	for _, reply := range []error{&mysql.MyError{Code: mysql.ER_CON_COUNT_ERROR}, x509.UnknownAuthorityError{}} {
-		require.True(t, answered(fmt.Errorf("cannot connect: %w", reply)), "%T", reply)
+		require.True(t, client.Answered(fmt.Errorf("cannot connect: %w", reply)), "%T", reply)
 	}
 	for _, silence := range []error{nil, io.EOF, syscall.ECONNREFUSED, errOtherServer} {
-		require.False(t, answered(silence), "%v", silence)
+		require.False(t, client.Answered(silence), "%v", silence)
 	}
 }
 
@@ -154,7 +155,7 @@ func TestStatementsTellAnEventsStatus(t *testing.T) {
 			require.True(t, isEvent, sql)
 			statuses.apply(change, int64(i+1), c.ranOn)
 		}
-		enabled, known := statuses.of(event{name: "`shop`.`e`", created: c.created, altered: c.altered}, server)
+		enabled, known := statuses.of(scheduledEvent{name: "`shop`.`e`", created: c.created, altered: c.altered}, server)
 		require.Equal(t, [2]bool{c.want == "enabled", c.want != "unknown"}, [2]bool{enabled, known}, name)
 	}
 }

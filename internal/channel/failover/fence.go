@@ -2,11 +2,8 @@ package failover
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	"binraft/api/types"
@@ -19,9 +16,12 @@ import (
 const killAdvice = "stop it only with kill -9, as a clean stop or turning semi-sync off reports success to the commits that wait; " +
 	"then see \"When the old source returns\" in docs/failover.md"
 
-// fence makes the old source read-only while ACKs still flow, since that waits
-// for the commits under way, then drains it, and only then ends the run.
+// fence waits until the write ports have closed. It makes the old source read-only while ACKs still
+// flow, since that waits for the commits under way, then drains it, and only then ends the run.
 func (s *step) fence(ctx context.Context) error {
+	if err := s.config.AwaitPortsClosed(ctx, s.term); err != nil {
+		return err
+	}
 	if s.record.OldAccess != nil {
 		if err := s.freeze(ctx); err != nil {
 			return err
@@ -38,12 +38,12 @@ func (s *step) fence(ctx context.Context) error {
 func (s *step) freeze(ctx context.Context) error {
 	// It answered a moment ago, so one failed connection does not show that it is gone.
 	began := time.Now()
-	old, err := s.connectOld(ctx)
+	old, err := s.claimOld(ctx)
 	for err != nil && time.Since(began) < reconnectTime && clock.Sleep(ctx, retryDelay) == nil {
-		old, err = s.connectOld(ctx)
+		old, err = s.claimOld(ctx)
 	}
 	if err != nil {
-		if ctx.Err() != nil || answered(err) {
+		if ctx.Err() != nil || client.Answered(err) || errors.As(err, new(claimError)) {
 			return err
 		}
 		if risk := s.riskOfNoFence(ctx, &s.operation, began, err); risk != "" {
@@ -101,16 +101,6 @@ func (s *step) whyNotDraining() error {
 		return fmt.Errorf("the syncer cannot follow it: %w", live.Err)
 	}
 	return nil
-}
-
-// answered tells whether a connection failed on a reply of the server, which therefore lives and can be fenced.
-func answered(err error) bool {
-	// crypto/tls gives the other side's alert this name, and no type of its own.
-	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "remote error" {
-		return true
-	}
-	return client.ErrorCode(err) != 0 || errors.As(err, new(*tls.CertificateVerificationError)) ||
-		errors.As(err, new(x509.UnknownAuthorityError)) || errors.As(err, new(x509.CertificateInvalidError))
 }
 
 // riskOfNoFence says what may be lost by going on without an old source that was found silent at the given

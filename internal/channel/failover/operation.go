@@ -34,7 +34,7 @@ func newOperation(settings *state.Settings, request types.FailoverRequest) *oper
 	}
 	record.BeforeFence = map[uuid.UUID]map[string]string{}
 	if last := settings.Failover; last != nil {
-		record.Revision = last.Revision
+		record.Revision, record.Fences, record.CooldownFrom = last.Revision, last.Fences, last.CooldownFrom
 		maps.Copy(record.BeforeFence, last.BeforeFence)
 		// A record of cluster version 1 does not list the server that it has fenced.
 		if _, listed := record.BeforeFence[last.OldUUID]; !listed && last.State == types.FailoverDone && last.Frozen {
@@ -43,6 +43,8 @@ func newOperation(settings *state.Settings, request types.FailoverRequest) *oper
 		// An abort at the last step can leave the syncer at a server from which it never streamed.
 		if last.Step == types.StepOpen && last.Candidate.Addr == settings.Syncer.Source.Addr && last.OldUUID == settings.Seen.UUID {
 			record.OldUUID = last.CandidateUUID
+		} else if source, known := settings.Source(); known && last.Repointed {
+			record.OldUUID = source.UUID
 		}
 	}
 	record.Candidate.Addr, record.Candidate.TLS.ServerName = request.MySQLAddr, ""
@@ -53,8 +55,11 @@ func newOperation(settings *state.Settings, request types.FailoverRequest) *oper
 		record.Candidate.TLS = client.TLS(*request.TLS)
 	}
 	record.AdminUser, record.AdminPassword = record.Candidate.User, record.Candidate.Password
-	if request.AdminUser != "" {
+	if policy := settings.Policy(); request.AdminUser != "" {
 		record.AdminUser, record.AdminPassword = request.AdminUser, request.AdminPassword
+	} else if policy.AdminUser != "" {
+		record.AdminUser, record.AdminPassword = policy.AdminUser, policy.AdminPassword
+		record.PolicyLogin = request.MySQLUser == "" && request.TLS == nil
 	}
 	o := &operation{record: record, secrets: plainSecrets(&record)}
 	secrets{}.putIn(&o.record)

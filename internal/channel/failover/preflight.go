@@ -43,6 +43,11 @@ func (d *Driver) preflight(ctx context.Context, settings *state.Settings, o *ope
 	if o.record.CandidateUUID == o.record.OldUUID {
 		return types.Conflict("%s is the present source; name one of its replicas", o.record.Candidate.Addr)
 	}
+	if candidate, known := settings.Topology.ByUUID(o.record.CandidateUUID); known && candidate.Priority == 0 {
+		p.riskf("the instance %s has priority 0, which means that it is never promoted", candidate.Name)
+	} else if known && candidate.Clone != nil {
+		p.report.Refuse("the instance %s is to be cloned; wait for that, or choose another candidate", candidate.Name)
+	}
 	oldHoldings := p.inspectOld(ctx)
 	// The candidate was read first, so all that it replicated is in one of the other two.
 	progress := d.state.Progress()
@@ -145,7 +150,7 @@ func (o *operation) describePlan(behind gtid.Set, persisted map[string]string) [
 func (o *operation) describeRestart(persisted map[string]string) string {
 	switch kept := o.accessToKeep(persisted); {
 	case len(kept) > 0:
-		return "it keeps its persisted read-only setting, so a restart closes it again"
+		return "it keeps its persisted read-only setting, so a restart closes it again; the cluster reopens a source that is an instance"
 	case len(persisted) > 0:
 		return "its persisted read-only settings are removed, so after a restart its option file and command line decide"
 	default:

@@ -20,7 +20,7 @@ import (
 func (p *preflight) inspectCandidate(ctx context.Context) (executed, purged gtid.Set, inspected bool) {
 	conn, err := client.Connect(ctx, p.candidate())
 	if p.failed(err) {
-		p.candidateSilent = !answered(err)
+		p.candidateSilent = !client.Answered(err)
 		return executed, purged, false
 	}
 	defer conn.Quit()
@@ -154,7 +154,7 @@ func (p *preflight) checkEvents(ctx context.Context, conn *client.Conn, account 
 	if len(p.record.Events) > 0 && p.record.Scheduler == "ON" && p.record.CandidateGlobals["event_scheduler"] == "DISABLED" {
 		p.report.Refuse("%s has event_scheduler=DISABLED, so the scheduled events %s would not run; restart it with OFF or ON", conn.Addr(), grants.Some(p.record.Events))
 	}
-	ofOthers := func(e event) bool {
+	ofOthers := func(e scheduledEvent) bool {
 		return e.account() != account.Name && slices.Contains(p.record.Events, e.name)
 	}
 	if slices.ContainsFunc(events, ofOthers) || !caughtUp {

@@ -13,7 +13,7 @@ import (
 // inspectOld returns what the old source holds, if it can be reached and drained.
 func (p *preflight) inspectOld(ctx context.Context) gtid.Set {
 	conn, err := p.connectOld(ctx)
-	if answered(err) {
+	if client.Answered(err) {
 		p.unreadable = true
 		p.report.Refuse("the old source answers, so it has to be made read-only, but %v. "+
 			"Give a login that works on both servers, with admin_user and admin_password (--admin-user, --admin-password)", err)

@@ -97,7 +97,9 @@ func (d *Driver) canSeal() error {
 
 // storeSecrets readies a new record, so that any later leader can log in to the servers.
 func (d *Driver) storeSecrets(ctx context.Context, o *operation) (err error) {
-	if d.canSeal() != nil {
+	if o.record.PolicyLogin {
+		return nil
+	} else if d.canSeal() != nil {
 		o.secrets.putIn(&o.record) // the preflight has allowed it
 		return nil
 	}
@@ -110,7 +112,12 @@ func (d *Driver) storeSecrets(ctx context.Context, o *operation) (err error) {
 }
 
 func (d *Driver) loadSecrets(ctx context.Context, record *state.Failover) (secrets, error) {
-	if record.KeyID == "" {
+	if record.PolicyLogin {
+		// The policy's login is read anew, so that an operator can mend it meanwhile.
+		admin := d.state.Settings().Admin(record.Candidate.Addr)
+		record.AdminUser = admin.User
+		return secrets{AdminPassword: admin.Password, Password: record.Old.Source.Password, TLSKey: record.Old.Source.TLS.Key}, nil
+	} else if record.KeyID == "" {
 		return plainSecrets(record), nil
 	}
 	k, err := d.keys.fetch(ctx, record.KeyID)

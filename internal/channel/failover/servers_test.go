@@ -88,6 +88,15 @@ func (c *cluster) Commit(_ context.Context, term uint64, data []byte) (uint64, e
 	return index, refused[index]
 }
 
+func (c *cluster) ConfirmLeading(_ context.Context, term uint64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if term != c.term {
+		return raftnode.ErrNotLeader
+	}
+	return nil
+}
+
 func (c *cluster) following() string {
 	switch now := c.State.Settings().Syncer; {
 	case !now.Running:
@@ -118,7 +127,8 @@ func (c *cluster) elect(ctx context.Context) *Driver {
 	c.mu.Unlock()
 	quiet, _ := test.NewNullLogger()
 	g := &group.Group{Raft: c, State: c.State}
-	d := New(Config{Group: g, History: c.History, Syncer: willingSyncer{}, Logger: logrus.NewEntry(quiet)})
+	d := New(Config{Group: g, History: c.History, Syncer: willingSyncer{}, Logger: logrus.NewEntry(quiet),
+		AwaitPortsClosed: func(context.Context, uint64) error { return nil }, AwaitHook: func(context.Context) {}})
 	leads := make(chan struct{})
 	var leading sync.WaitGroup
 	leading.Go(func() { g.Lead(ctx, term, d.Lead, func(context.Context, uint64) { close(leads) }) })
@@ -225,6 +235,8 @@ func (m *fakeMySQL) read(query string) (rows []variables) {
 	switch name, isValue := strings.CutPrefix(query, "SELECT @@GLOBAL."); {
 	case isValue:
 		return []variables{{"value": m.globals[strings.Fields(name)[0]]}}
+	case strings.HasPrefix(query, "SELECT GET_LOCK("):
+		return []variables{{"value": "1"}}
 	case strings.HasPrefix(query, "SELECT CURRENT_USER()"):
 		return []variables{{"account": "root@%", "folds": "0"}}
 	case query == "SHOW GRANTS":

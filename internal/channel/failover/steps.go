@@ -2,6 +2,7 @@ package failover
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -11,6 +12,8 @@ import (
 	"binraft/internal/channel/state"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/raftnode"
+	"binraft/syncer"
 )
 
 // step is one attempt at the record's next step. What it leaves in record and syncer is then committed together.
@@ -34,7 +37,7 @@ func (s *step) run(ctx context.Context) error {
 	if s.record.Step == types.StepFence {
 		return s.fence(ctx)
 	}
-	candidate, err := s.connectCandidate(ctx)
+	candidate, err := s.claimCandidate(ctx)
 	if err != nil {
 		return err
 	}
@@ -51,7 +54,10 @@ func (s *step) run(ctx context.Context) error {
 	}
 	switch s.record.Step {
 	case types.StepApproach:
-		s.record.Step = types.StepFence
+		if s.record.Step = types.StepFence; s.config.Group.Reached(raftnode.Version3) {
+			s.record.Fences++
+		}
+		s.config.AwaitHook(ctx)
 		return s.approach(ctx, candidate)
 	case types.StepCatchUp:
 		s.record.Step = types.StepSemiSync
@@ -67,6 +73,36 @@ func (s *step) run(ctx context.Context) error {
 		return s.repoint(ctx, candidate)
 	}
 }
+
+func (s *step) claimOld(ctx context.Context) (*client.Conn, error) { return s.claim(ctx, s.connectOld) }
+
+func (s *step) claimCandidate(ctx context.Context) (*client.Conn, error) {
+	return s.claim(ctx, s.connectCandidate)
+}
+
+// claim returns a session with which this step, and no step of a deposed leader or of an earlier record, changes a server.
+func (s *step) claim(ctx context.Context, connect func(context.Context) (*client.Conn, error)) (*client.Conn, error) {
+	conn, err := connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err = instance.Claim(conn); err == nil {
+		err = s.config.Group.ConfirmLeading(ctx, s.term)
+	}
+	if err == nil && s.state.Settings().Failover.Revision != s.record.Revision {
+		err = state.ErrOutdated
+	}
+	if err != nil {
+		conn.Quit()
+		return nil, claimError{err}
+	}
+	return conn, nil
+}
+
+// claimError is a failure after the login, so the server lives.
+type claimError struct{ error }
+
+func (e claimError) Unwrap() error { return e.error }
 
 // approach keeps the pause in writes short: the fence waits until the candidate is about a second behind.
 func (s *step) approach(ctx context.Context, candidate *client.Conn) error {
@@ -104,6 +140,12 @@ func (s *step) repoint(ctx context.Context, candidate *client.Conn) error {
 		return err
 	}
 	risks := s.chooseEvents(ctx, &s.operation, events)
+	if s.record.Automatic { // no commit is at stake, and nobody is there to ask
+		for _, risk := range risks {
+			s.warn(risk)
+		}
+		risks = nil
+	}
 	holdings, err := candidate.Holdings()
 	if err != nil {
 		return err
@@ -129,7 +171,15 @@ func (s *step) open(ctx context.Context, candidate *client.Conn) error {
 	if err := instance.Detach(candidate); err != nil {
 		return err
 	}
-	if err := s.config.Syncer.AwaitConnected(ctx, s.state.Settings().Generation); err != nil {
+	if err := s.config.Syncer.AwaitConnected(ctx, s.state.Settings().Generation); s.record.Automatic && errors.As(err, new(*syncer.UnsafeError)) {
+		return finalError{err}
+	} else if err != nil {
+		return err
+	}
+	if s.record.Automatic {
+		s.config.AwaitHook(ctx)
+	}
+	if err := s.config.AwaitPortsClosed(ctx, s.term); err != nil {
 		return err
 	}
 	persisted, err := instance.ReadPersisted(candidate, instance.AccessVariables)
@@ -149,7 +199,7 @@ func (s *step) open(ctx context.Context, candidate *client.Conn) error {
 		return err
 	}
 	if s.record.Frozen && s.copiesSemiSync() {
-		s.tryOrWarn(ctx, "turn semi-sync off on the old source", s.connectOld, s.releaseOld)
+		s.tryOrWarn(ctx, "turn semi-sync off on the old source", s.claimOld, s.releaseOld)
 	}
 	delete(s.record.BeforeFence, s.record.CandidateUUID)
 	s.record.Step = ""
@@ -205,10 +255,13 @@ func (s *step) finish(ctx context.Context, outcome string) error {
 		}
 	}
 	r := &s.record
-	if r.KeyID == "" && !s.secrets.adminIsSyncer(r.Old.Source) {
+	if r.KeyID == "" && !r.PolicyLogin && !s.secrets.adminIsSyncer(r.Old.Source) {
 		s.warn(fmt.Sprintf("this failover began before every member was upgraded, so the password of %q is in their files; change it", r.AdminUser))
 	}
 	r.State, r.Finished, r.Stuck = outcome, time.Now().UTC(), false
+	if r.Automatic && (outcome == types.FailoverDone || r.Cancelled) {
+		r.CooldownFrom = r.Finished
+	}
 	r.AdminUser, r.AdminPassword, r.Sealed, r.KeyID = "", "", nil, ""
 	r.Events, r.CandidateGlobals, r.CandidatePersisted = nil, nil, nil
 	r.Old, r.Candidate = state.Syncer{Source: client.Endpoint{Addr: r.Old.Source.Addr}}, client.Endpoint{Addr: r.Candidate.Addr}

@@ -25,7 +25,7 @@ func (s *step) undo(ctx context.Context) error {
 	// The old source is put back in a step of its own, so that its writers do not wait for a candidate that hangs.
 	if s.record.OldAccess != nil {
 		if s.record.Step != types.StepApproach {
-			s.tryOrWarn(ctx, "open the old source for writes again", s.connectOld, s.restoreOld)
+			s.tryOrWarn(ctx, "open the old source for writes again", s.claimOld, s.restoreOld)
 		}
 		if s.record.Old.Running && !current.Running && current.Halted == "" {
 			current.Running, s.syncer = true, &current
@@ -34,7 +34,9 @@ func (s *step) undo(ctx context.Context) error {
 		delete(s.record.BeforeFence, s.record.OldUUID)
 		return ctx.Err()
 	}
-	s.tryOrWarn(ctx, "put the candidate back as it was", s.connectCandidate, s.restoreCandidate)
+	if !s.record.Automatic { // the supervisor makes its candidates replicas again
+		s.tryOrWarn(ctx, "put the candidate back as it was", s.claimCandidate, s.restoreCandidate)
+	}
 	if current.Halted == "" && current.Running != s.record.Old.Running {
 		current.Running, s.syncer = s.record.Old.Running, &current
 	}

@@ -134,6 +134,17 @@ func (g *Group) UpdateRegistry(ctx context.Context, change func(*state.Registry)
 	return err
 }
 
+// Sign returns the events for a command of this member, with their time. Before cluster version 3 it returns none.
+func (g *Group) Sign(events ...state.Event) []state.Event {
+	if !g.Reached(raftnode.Version3) {
+		return nil
+	}
+	for i := range events {
+		events[i].Time, events[i].Member = time.Now().UTC(), g.Self
+	}
+	return events
+}
+
 // Reached tells whether the cluster is at that version or a later one.
 func (g *Group) Reached(version int) bool { return g.Status().Membership.InUse() >= version }
 

@@ -1,11 +1,13 @@
 package client
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 )
@@ -79,6 +81,21 @@ func ErrorCode(err error) uint16 {
 	return 0
 }
 
+// Answered tells whether a connection failed on a reply of the server, which therefore lives.
+func Answered(err error) bool {
+	// crypto/tls gives the other side's alert this name, and no type of its own.
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "remote error" {
+		return true
+	}
+	return ErrorCode(err) != 0 || errors.As(err, new(noUsableTLSError)) || errors.As(err, new(*tls.CertificateVerificationError)) ||
+		errors.As(err, new(x509.UnknownAuthorityError)) || errors.As(err, new(x509.CertificateInvalidError))
+}
+
+// Disconnected tells a connection that was made, and then closed or timed out without an error from the server.
+func Disconnected(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, mysql.ErrBadConn) || errors.Is(err, syscall.ECONNRESET)
+}
+
 // Retryable tells an error that may go away by itself: a lost or refused
 // connection, a server that is stopping or full, or a clash with another session.
 func Retryable(err error) bool {
@@ -86,7 +103,7 @@ func Retryable(err error) bool {
 	switch ErrorCode(err) {
 	case 0:
 		_, network := errors.AsType[net.Error](err)
-		return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, mysql.ErrBadConn)
+		return network || Disconnected(err)
 	case mysql.ER_CON_COUNT_ERROR, mysql.ER_SERVER_SHUTDOWN, mysql.ER_QUERY_INTERRUPTED, mysql.ER_LOCK_WAIT_TIMEOUT,
 		mysql.ER_LOCK_DEADLOCK, mysql.ER_TOO_MANY_USER_CONNECTIONS, mysql.ER_NET_READ_INTERRUPTED,
 		mysql.ER_NET_WRITE_INTERRUPTED, mysql.ER_NET_READ_ERROR, mysql.ER_NET_ERROR_ON_WRITE, mysql.ER_CANT_CREATE_THREAD,

@@ -30,14 +30,18 @@ type eventLog struct {
 	source  uuid.UUID
 	// lastCommit is the time of the source's last transaction, in Unix seconds.
 	lastCommit int64
+	// schedule is what the supervisor last saw on the source, if that was an instance.
+	schedule map[string]state.ScheduledEvent
 	// read has the periods that were searched, as many events share one.
 	read map[[2]int64]eventStatuses
 }
 
-func (l *eventLog) wasEnabled(ctx context.Context, e event) (enabled, known bool) {
-	switch {
+func (l *eventLog) wasEnabled(ctx context.Context, e scheduledEvent) (enabled, known bool) {
+	switch seen, found := l.schedule[e.name]; {
 	case e.executeAt != 0 && e.executeAt <= l.lastCommit, e.ends != 0 && e.ends <= l.lastCommit:
 		return false, true // it has had its last run, which the binlog does not mark
+	case found && seen.Altered == e.altered:
+		return seen.Enabled, true
 	case e.status == "ENABLED" || e.status == "DISABLED":
 		return e.status == "ENABLED", true // it came with a copy of the source, and no statement has changed it since
 	}
@@ -144,7 +148,7 @@ func (s eventStatuses) apply(change catalog.EventChange, at int64, server uuid.U
 }
 
 // of tells whether a replica's event was enabled on the given server. One that was enabled on an earlier source may not have been there.
-func (s eventStatuses) of(e event, server uuid.UUID) (enabled, known bool) {
+func (s eventStatuses) of(e scheduledEvent, server uuid.UUID) (enabled, known bool) {
 	status, found := s[strings.ToLower(e.name)]
 	known = found && status.altered >= e.altered && (status.ifCreatedAt == 0 || status.ifCreatedAt == e.created) && (!status.enabled || status.server == server)
 	return status.enabled && known, known
