@@ -1,5 +1,5 @@
 // Package channel is one source's log and all that follows it: the Raft group and its storage, the syncer,
-// retention, the archive, failover, holds, jobs and subscriptions. It builds these parts, which are in its
+// retention, the archive, instances and failover, the write port, holds, jobs and subscriptions. It builds these parts, which are in its
 // sub-packages, and runs their loops. The member gives it a data directory, and serves it on the member's ports.
 package channel
 
@@ -20,14 +20,19 @@ import (
 	"binraft/internal/channel/archive"
 	"binraft/internal/channel/backlog"
 	"binraft/internal/channel/checkpoint"
+	"binraft/internal/channel/errant"
 	"binraft/internal/channel/failover"
 	"binraft/internal/channel/group"
 	"binraft/internal/channel/health"
 	"binraft/internal/channel/history"
 	"binraft/internal/channel/holds"
+	"binraft/internal/channel/hook"
+	"binraft/internal/channel/liveness"
 	"binraft/internal/channel/repair"
 	"binraft/internal/channel/retention"
+	"binraft/internal/channel/router"
 	"binraft/internal/channel/state"
+	"binraft/internal/channel/supervisor"
 	"binraft/internal/clock"
 	"binraft/internal/config"
 	"binraft/internal/jobs/host"
@@ -71,12 +76,17 @@ type Channel struct {
 	Source        Source
 	Users         *Users
 	Failover      *failover.Driver
+	Supervisor    *supervisor.Supervisor
+	Router        *router.Router
+	Errant        *errant.Store
 	Retention     *retention.Manager
 	Exporter      history.Exporter
 	Holds         *holds.Manager
 	Jobs          *host.Manager
 	Subscriptions *subscription.Manager
 	archiver      *archive.Archiver
+	liveness      *liveness.Monitor
+	hook          *hook.Runner
 }
 
 // Open reads the data directory, after repairing from the other members what would keep it from opening.
@@ -118,10 +128,11 @@ func (c *Channel) Start(identity raftnode.Identity, port Port) (err error) {
 	ingest := syncer.New(syncer.Config{Raft: c.Raft, State: c.State, History: c.History, FileSize: cfg.BinlogFileSize, Logger: cfg.Logger, ObserveAck: cfg.Latencies.ObserveAck})
 	c.Retention = &retention.Manager{History: c.History, Group: c.Group, Members: c.Health, ArchiveStatus: c.archiver.Status, PauseIngest: ingest.Pause, Logger: cfg.Logger}
 	c.Source = Source{syncer: ingest, group: c.Group, retention: c.Retention, health: c.Health}
-	c.Failover = failover.New(failover.Config{Group: c.Group, History: c.History, Syncer: ingest, MySQLAddr: c.Health.ServingAddr, Logger: cfg.Logger})
+	lags := backlog.NewMeter(c.History)
+	c.buildFailover(ingest, lags)
 
 	server := binlogserver.Config{History: c.History, Cluster: c.Group, TLS: port.TLS, Grace: cfg.ReaderGrace, Logger: cfg.Logger}
-	jobs, lags := &jobServices{c.Group, c.Holds, c.Exporter, server}, backlog.NewMeter(c.History)
+	jobs := &jobServices{c.Group, c.Holds, c.Exporter, server}
 	c.Subscriptions = subscription.New(jobs, cfg.SubscriptionMemory, lags, cfg.Logger)
 	patience := max(2500*time.Millisecond, cfg.ElectionTimeout*5/2) // an election is no reason to move a job
 	c.Jobs = host.New(host.Config{Host: jobs, Raft: c.Raft, Name: cfg.Name, Dir: cfg.JobDir, MemoryLimit: cfg.JobMemory, Backlog: lags, Patience: patience, Logger: cfg.Logger})
@@ -132,11 +143,28 @@ func (c *Channel) Start(identity raftnode.Identity, port Port) (err error) {
 	return nil
 }
 
+// buildFailover builds the parts that look after the instances, replace the source, and lead clients to it.
+func (c *Channel) buildFailover(ingest *syncer.Syncer, lags *backlog.Meter) {
+	cfg := c.config
+	c.liveness = liveness.New(c.Group)
+	c.hook = hook.New(hook.Config{Group: c.Group, Program: cfg.Hook, Timeout: cfg.HookTimeout, Logger: cfg.Logger})
+	c.Errant = errant.New(errant.Config{Group: c.Group, DataDir: cfg.DataDir, Logger: cfg.Logger})
+	c.Supervisor = supervisor.New(supervisor.Config{
+		Group: c.Group, History: c.History, Syncer: ingest, Liveness: c.liveness, Health: c.Health, Errant: c.Errant, Backlog: lags, Logger: cfg.Logger,
+	})
+	c.Router = router.New(router.Config{Group: c.Group, Route: c.Supervisor.Route, Wait: cfg.RouterWait, Logger: cfg.Logger})
+	c.Failover = failover.New(failover.Config{
+		Group: c.Group, History: c.History, Syncer: ingest, MySQLAddr: c.Health.ServingAddr, Logger: cfg.Logger,
+		Candidates: c.Supervisor.Candidates, AwaitPortsClosed: c.Router.AwaitClosed, AwaitHook: c.hook.AwaitStarted,
+	})
+}
+
 // PeerRoutes are what the channel answers on the peer port, beside Raft's own routes.
 func (c *Channel) PeerRoutes() map[string]http.HandlerFunc {
 	return map[string]http.HandlerFunc{
 		group.SyncPath: c.Group.ServeSync, health.PeerPath: group.Answer(c.Health.Own), holds.PeerPath: c.Holds.ServePeer,
 		archive.ProbePath: c.archiver.ServeProbe, failover.PeerPath: c.Failover.ServePeer, host.PeerPath: c.Jobs.ServePeer,
+		liveness.PeerPath: c.liveness.ServePeer, router.PeerPath: c.Router.ServePeer, errant.PeerPath: c.Errant.ServePeer,
 	}
 }
 
@@ -157,6 +185,9 @@ func (c *Channel) Run(ctx context.Context) {
 	loops.Go(func() { c.Group.CatchUp(loopCtx, c.config.HeartbeatInterval/4) })
 	loops.Go(func() { c.Jobs.Work(loopCtx) })
 	loops.Go(func() { c.Failover.Run(loopCtx) })
+	loops.Go(func() { c.liveness.Run(loopCtx) })
+	loops.Go(func() { c.Router.Run(loopCtx) })
+	loops.Go(func() { c.Errant.Run(loopCtx) })
 	select {
 	case <-ctx.Done():
 		if c.Group.Leads() && len(c.Raft.Status().Membership.Voters()) > 1 {
@@ -179,6 +210,7 @@ func (c *Channel) lead(ctx context.Context, term uint64) {
 		}
 	}
 	c.Group.Lead(ctx, term, c.Source.syncer.Lead, c.Failover.Lead, c.Retention.Lead, c.archiver.Lead,
+		c.Supervisor.Lead, c.liveness.Lead, c.Router.Lead, c.hook.Lead,
 		func(ctx context.Context, _ uint64) { c.Subscriptions.Lead(ctx) },
 		func(ctx context.Context, _ uint64) { c.Jobs.Lead(ctx) })
 }

@@ -32,7 +32,6 @@ type Syncer struct {
 	Connected bool
 	// Sampled tells that it has asked the source whether it is lossless, since it connected.
 	Sampled bool
-	Error   string
 }
 
 // Observation is what the leader last saw of an instance.
