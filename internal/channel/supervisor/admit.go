@@ -111,8 +111,8 @@ func (a *admission) check(ctx context.Context, clone bool) (err error) {
 	if clone {
 		return a.checkClone()
 	}
-	if held := a.supervisor.state.Progress().Executed; hasData && !held.Empty() && a.status.Executed.Intersect(held).Empty() && !a.replicatesOurs() {
-		a.report.Refuse("it has no transaction in common with the cluster, and is not known to be empty, so it may be the wrong server. " +
+	if executed := a.status.Executed; hasData && !executed.Empty() && executed.Intersect(a.supervisor.state.Progress().Executed).Empty() && !a.replicatesOurs() {
+		a.report.Refuse("it has only transactions that the cluster never had, and is not known to be empty, so it may be the wrong server. " +
 			"Load a copy of the source with its GTIDs, or have all its data replaced with clone (--clone)")
 	}
 	return nil
