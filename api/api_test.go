@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -30,6 +31,10 @@ func TestEveryRouteRunsOnTheRightMember(t *testing.T) {
 	failover := types.FailoverRequest{MySQLAddr: "db2:3306", AdminUser: "root", AdminPassword: "x", Force: true}
 	purge := types.PurgeRequest{Before: time.Date(2026, 1, 31, 8, 0, 0, 0, time.UTC), DryRun: true}
 	retention := types.RetentionRequest{RetainAge: new(units.Duration(time.Hour)), HardCap: new(units.Size(0))}
+	instance := types.InstanceRequest{MySQLAddr: "db2:3306", Priority: new(0), Maintenance: new(false)}
+	policy := types.PolicyRequest{Auto: new(false), AdminPassword: new("x"), Cooldown: new(units.Duration(0))}
+	router := types.RouterRequest{WriteAddr: new(":6446"), ReadAddr: new("")}
+	rejoin := types.RejoinRequest{Clone: true}
 	const oddName = "a+b %ü?#"
 	type client = *apiclient.Client
 	const local, leaderRead, leaderChange = 0, 1, 2
@@ -49,6 +54,17 @@ func TestEveryRouteRunsOnTheRightMember(t *testing.T) {
 		{"SyncerStatus", leaderRead, func(c client) error { return errOf(c.SyncerStatus(ctx)) }, nil},
 		{"FailoverStatus", leaderRead, func(c client) error { return errOf(c.FailoverStatus(ctx)) }, nil},
 		{"Retention", leaderRead, func(c client) error { return errOf(c.Retention(ctx)) }, nil},
+		{"Events", local, func(c client) error { return errOf(c.Events(ctx, 0, 0)) }, nil},
+		{"Router", local, func(c client) error { return errOf(c.Router(ctx)) }, nil},
+		{"SetRouter", local, func(c client) error { return errOf(c.SetRouter(ctx, router)) }, []any{router}},
+		{"OpenErrantFile", local, func(c client) error { return c.ErrantFile(ctx, "db1", "f", io.Discard) }, []any{"db1", "f"}},
+		{"Instances", leaderRead, func(c client) error { return errOf(c.Instances(ctx)) }, nil},
+		{"Policy", leaderRead, func(c client) error { return errOf(c.Policy(ctx)) }, nil},
+		{"SetInstance", leaderChange, func(c client) error { return errOf(c.SetInstance(ctx, "db2", instance)) }, []any{"db2", instance}},
+		{"RemoveInstance", leaderChange, func(c client) error { return c.RemoveInstance(ctx, "db2") }, []any{"db2"}},
+		{"RejoinInstance", leaderChange, func(c client) error { return errOf(c.RejoinInstance(ctx, "db2", rejoin)) }, []any{"db2", rejoin}},
+		{"DeleteErrantFile", leaderChange, func(c client) error { return c.DeleteErrantFile(ctx, "db2", "f") }, []any{"db2", "f"}},
+		{"SetPolicy", leaderChange, func(c client) error { return errOf(c.SetPolicy(ctx, policy)) }, []any{policy}},
 		{"AddMember", leaderChange, func(c client) error { return errOf(c.AddMember(ctx, join)) }, []any{join}},
 		{"Join", leaderChange, func(c client) error { return errOf(c.Join(ctx, join)) }, []any{join}},
 		{"UpdateMember", leaderChange, func(c client) error {
@@ -161,6 +177,33 @@ func TestBadRequestsNameTheCauseAndNoValue(t *testing.T) {
 		{"PUT /binlog/server/start", `{"password":"hunter2"}`, 400, `"user" is required`},
 		{"PUT /binlog/server/start", `{"addr":":3390","user":"u","password":"hunter2"}`, 400, "--token"},
 		{"POST /failover", `{"mysql_addr":"db:1","admin_password":"hunter2"}`, 400, `"admin_user"`},
+		{"POST /failover", `{"mysql_addr":"db:1","instance":"db1"}`, 400, "not both"},
+		{"POST /failover", `{"instance":"db 1"}`, 400, `"instance"`},
+		{"POST /failover", `{"mysql_addr":" "}`, 400, "HOST:PORT"},
+		{"PUT /instances/-db", `{"mysql_addr":"db:1"}`, 400, "the instance's name"},
+		{"PUT /instances/db1", `{"mysql_addr":"hunter2"}`, 400, "HOST:PORT"},
+		{"PUT /instances/db1", `{"priority":101}`, 400, "to 100"},
+		{"PUT /instances/db1", `{"priority":-1}`, 400, "to 100"},
+		{"PUT /instances/db1", `{"priority":1.5}`, 400, "a whole number"},
+		{"POST /instances/db1/rejoin?clone=true", ``, 400, "no query"},
+		{"GET /instances/db1/errant?file=a%2Fb", ``, 400, "errant_files"},
+		{"GET /instances/db1/errant?name=f", ``, 400, "takes file"},
+		{"DELETE /instances/db1/errant/.f", ``, 400, "errant_files"},
+		{"GET /instances/db1/readable?prefer=replica", ``, 400, "want replicas"},
+		{"PUT /failover/policy", `{"ready":true}`, 400, "at least one"},
+		{"PUT /failover/policy", `{"detect_after":"499ms"}`, 400, "500ms to 10m"},
+		{"PUT /failover/policy", `{"detect_after":"10m1s"}`, 400, "500ms to 10m"},
+		{"PUT /failover/policy", `{"detect_after":3}`, 400, `"detect_after" must be a duration`},
+		{"PUT /failover/policy", `{"cooldown":"31d"}`, 400, "0 to 30d"},
+		{"PUT /failover/policy", `{"max_lag":0}`, 400, "1s to 24h"},
+		{"PUT /failover/policy", `{"rebuild":"hunter2"}`, 400, "never or clone"},
+		{"PUT /failover/policy", `{"password":"hunter2"}`, 400, `did you mean "admin_password"`},
+		{"GET /events?limit=0", ``, 400, "a number of events"},
+		{"GET /events?after=-1", ``, 400, "the id of an event"},
+		{"PUT /router", `{}`, 400, `"write_addr" or "read_addr"`},
+		{"PUT /router", `{"read_addr":"6447"}`, 400, "HOST:PORT"},
+		{"PUT /router", `{"write_addr":":6446"}`, 400, "--token"},
+		{"PUT /router", `{"write_addr":"localhost:1","read_addr":"LOCALHOST:1"}`, 400, "its own address"},
 		{"POST /binlog/purge", `{}`, 400, "exactly one"},
 		{"POST /binlog/purge", `{"before":"2026-01-31"}`, 400, "with its zone"},
 		{"POST /binlog/purge?dry_run=hunter2", `{"to":"f"}`, 400, "no query"},

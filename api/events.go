@@ -37,6 +37,6 @@ func eventPage(c *gin.Context) (after uint64, limit int, err error) {
 			return 0, 0, types.Invalid("after: want the id of an event")
 		}
 	}
-	limit, err = countParameter(c, "limit")
+	limit, err = countParameter(c, "limit", "events")
 	return after, limit, err
 }

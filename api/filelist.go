@@ -53,8 +53,8 @@ func filePage(c *gin.Context) (page types.FilePage, err error) {
 	var failures [4]error
 	page.After, failures[0] = fileParameter(c, "after")
 	page.Before, failures[1] = fileParameter(c, "before")
-	page.Limit, failures[2] = countParameter(c, "limit")
-	page.Last, failures[3] = countParameter(c, "last")
+	page.Limit, failures[2] = countParameter(c, "limit", "files")
+	page.Last, failures[3] = countParameter(c, "last", "files")
 	if page.Limit > 0 && page.Last > 0 {
 		return page, types.Invalid("give limit or last, not both")
 	}
@@ -75,14 +75,14 @@ func fileParameter(c *gin.Context, name string) (uint64, error) {
 	return number, nil
 }
 
-func countParameter(c *gin.Context, name string) (int, error) {
+func countParameter(c *gin.Context, name, things string) (int, error) {
 	text, given := c.GetQuery(name)
 	if !given {
 		return 0, nil
 	}
 	count, err := strconv.Atoi(text)
 	if err != nil || count < 1 {
-		return 0, types.Invalid("%s is %s: want a number of files, 1 or more", name, quote(text))
+		return 0, types.Invalid("%s is %s: want a number of %s, 1 or more", name, quote(text), things)
 	}
 	return count, nil
 }

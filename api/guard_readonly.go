@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"github.com/gin-gonic/gin"
 
@@ -36,7 +37,8 @@ func refuseReadOnly(c *gin.Context) {
 	}
 }
 
-// withhold returns a reply's data without what may quote rows: a job's error, and a subscription's error and rules.
+// withhold returns a reply's data without what may quote rows: a job's error, a subscription's error and rules,
+// and the error of an instance's applier.
 func withhold(data any) any {
 	switch data := data.(type) {
 	case types.Job:
@@ -45,6 +47,22 @@ func withhold(data any) any {
 	case types.Subscription:
 		data.Rules, data.LastError = nil, withholdError(data.LastError)
 		return data
+	case types.Instance:
+		data.LastError, data.NotCandidate = withholdApplyError(data.LastError), withholdApplyError(data.NotCandidate)
+		return data
+	case types.Event:
+		data.Message, data.Evidence = withholdApplyError(data.Message), withholdApplyErrors(data.Evidence)
+		return data
+	case types.Policy:
+		data.ReadyReason = withholdApplyError(data.ReadyReason)
+		return data
+	case types.FailoverStatus:
+		data.LastError, data.Warnings = withholdApplyError(data.LastError), withholdApplyErrors(data.Warnings)
+		return data
+	case []types.Instance:
+		return withholdEach(data)
+	case []types.Event:
+		return withholdEach(data)
 	case []types.Job:
 		return withholdEach(data)
 	case []types.Subscription:
@@ -66,4 +84,18 @@ func withholdError(text string) string {
 		return ""
 	}
 	return withheldError
+}
+
+func withholdApplyError(text string) string {
+	if before, _, found := strings.Cut(text, types.ApplierStopped); found {
+		return before + types.ApplierStopped + withheldError
+	}
+	return text
+}
+
+func withholdApplyErrors(texts []string) (shown []string) {
+	for _, text := range texts {
+		shown = append(shown, withholdApplyError(text))
+	}
+	return shown
 }

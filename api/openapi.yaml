@@ -122,7 +122,7 @@ paths:
       operationId: Failover
       tags: [source]
       summary: Make a replica the source; this may take minutes
-      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/FailoverRequest"}}}}
+      requestBody: {required: false, content: {application/json: {schema: {$ref: "#/components/schemas/FailoverRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/FailoverStatus"}
         default: {$ref: "#/components/responses/Failure"}
@@ -140,6 +140,163 @@ paths:
       summary: End the failover under way
       responses:
         "200": {$ref: "#/components/responses/FailoverStatus"}
+        default: {$ref: "#/components/responses/Failure"}
+  /failover/policy:
+    get:
+      operationId: Policy
+      tags: [instances]
+      summary: The failover policy, and whether a dead source would be replaced now
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/Policy"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: SetPolicy
+      tags: [instances]
+      summary: Change the failover policy; fields that are left out stay
+      description: It also takes ready and ready_reason, and ignores them, so that a script can send back what it read.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PolicyRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Policy"}
+        default: {$ref: "#/components/responses/Failure"}
+  /instances:
+    get:
+      operationId: Instances
+      tags: [instances]
+      summary: List the MySQL servers that the cluster looks after
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/InstanceList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /instances/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    put:
+      operationId: SetInstance
+      tags: [instances]
+      summary: Add or change an instance; fields that are left out stay
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/InstanceRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Instance"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: RemoveInstance
+      tags: [instances]
+      summary: Stop looking after an instance
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /instances/{name}/rejoin:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: RejoinInstance
+      tags: [instances]
+      summary: Make an instance a replica of the cluster again
+      requestBody: {required: false, content: {application/json: {schema: {$ref: "#/components/schemas/RejoinRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Instance"}
+        default: {$ref: "#/components/responses/Failure"}
+  /instances/{name}/errant:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: ErrantFile
+      tags: [instances]
+      summary: Download the saved transactions that only this instance had
+      parameters:
+        - {name: file, in: query, schema: {type: string}, description: "One of its errant_files; by default the latest."}
+      responses:
+        "200": {description: "A standard binlog file. A failure on the way leaves it short of its Content-Length.", content: {application/octet-stream: {}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /instances/{name}/errant/{file}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}, {name: file, in: path, required: true, schema: {type: string}}]
+    delete:
+      operationId: DeleteErrantFile
+      tags: [instances]
+      summary: Delete a file of errant transactions from every member
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /instances/{name}/writable:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    get:
+      operationId: Writable
+      tags: [instances]
+      summary: Whether a load balancer should send writes to the instance
+      security: []
+      responses:
+        "200": {description: It is so., content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+        "503": {description: "It is not, or there is no such instance.", content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+    head:
+      operationId: WritableHead
+      tags: [instances]
+      summary: The same without a body
+      security: []
+      responses:
+        "200": {description: It is so.}
+        "503": {description: "It is not, or there is no such instance."}
+    options:
+      operationId: WritableOptions
+      tags: [instances]
+      summary: The same, as HAProxy asks by default
+      security: []
+      responses:
+        "200": {description: It is so., content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+        "503": {description: "It is not, or there is no such instance.", content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+  /instances/{name}/readable:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+      - {name: prefer, in: query, schema: {type: string, enum: [replicas]}, description: "The source is then readable only while no replica is."}
+    get:
+      operationId: Readable
+      tags: [instances]
+      summary: Whether a load balancer should send reads to the instance
+      security: []
+      responses:
+        "200": {description: It is so., content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+        "503": {description: "It is not, or there is no such instance.", content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+    head:
+      operationId: ReadableHead
+      tags: [instances]
+      summary: The same without a body
+      security: []
+      responses:
+        "200": {description: It is so.}
+        "503": {description: "It is not, or there is no such instance."}
+    options:
+      operationId: ReadableOptions
+      tags: [instances]
+      summary: The same, as HAProxy asks by default
+      security: []
+      responses:
+        "200": {description: It is so., content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+        "503": {description: "It is not, or there is no such instance.", content: {application/json: {schema: {$ref: "#/components/schemas/Probe"}}}}
+  /events:
+    get:
+      operationId: Events
+      tags: [instances]
+      summary: What the cluster has detected, decided and done, newest first
+      security: [{token: []}, {readToken: []}]
+      parameters:
+        - {name: after, in: query, schema: {type: integer, minimum: 0}, description: "Only the events with a higher id."}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1}, description: "At most this many, the newest."}
+      responses:
+        "200": {$ref: "#/components/responses/EventList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /router:
+    get:
+      operationId: Router
+      tags: [instances]
+      summary: This member's write port and read port
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/Router"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: SetRouter
+      tags: [instances]
+      summary: Open, move or close those ports; this outlasts a restart, over the flags
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RouterRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Router"}
         default: {$ref: "#/components/responses/Failure"}
   /binlog/server/start:
     put:
@@ -570,6 +727,16 @@ components:
             properties:
               message: {type: string, const: success}
               data: {type: array, items: {$ref: "#/components/schemas/ClusterMember"}}
+    EventList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/Event"}}
     Export:
       description: Success.
       content:
@@ -600,6 +767,26 @@ components:
             properties:
               message: {type: string, const: success}
               data: {type: array, items: {$ref: "#/components/schemas/Hold"}}
+    Instance:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Instance"}
+    InstanceList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/Instance"}}
     Job:
       description: Success.
       content:
@@ -674,6 +861,16 @@ components:
             properties:
               message: {type: string, const: success}
               data: {$ref: "#/components/schemas/Overview"}
+    Policy:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Policy"}
     PurgeResult:
       description: Success.
       content:
@@ -694,6 +891,16 @@ components:
             properties:
               message: {type: string, const: success}
               data: {$ref: "#/components/schemas/Retention"}
+    Router:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Router"}
     ServerStatus:
       description: Success.
       content:
@@ -788,6 +995,12 @@ components:
         source_uuid: {type: string}
         source_file: {type: string}
         archived: {type: boolean}
+    CatchUpProgress:
+      type: object
+      properties:
+        applied_transactions: {type: integer, format: int64}
+        left_transactions: {type: integer, format: int64}
+        seconds_left: {type: [number, "null"], description: "Null when unknown."}
     ClusterMember:
       type: object
       properties:
@@ -812,6 +1025,29 @@ components:
     Duration:
       type: string
       description: Text such as 30s, 168h or 7d.
+    ErrantFile:
+      type: object
+      properties:
+        name: {type: string}
+        gtid_set: {type: string}
+        size: {type: integer, format: int64}
+        saved_at: {type: string, format: date-time}
+    Event:
+      type: object
+      properties:
+        id: {type: integer, format: int64, description: "It rises with each event, though not by one."}
+        time: {type: string, format: date-time}
+        kind: {type: string, description: "Such as source_dead, failover_step or instance_state. Later versions may add kinds."}
+        message: {type: string}
+        member: {type: string, description: "The leader that recorded it."}
+        instance: {type: string}
+        state: {type: string, description: "The instance's state."}
+        old_source: {type: string, description: "HOST:PORT."}
+        new_source: {type: string, description: "HOST:PORT."}
+        step: {type: string, description: "The failover's step."}
+        automatic: {type: boolean}
+        evidence: {type: array, items: {type: string}}
+        cause: {type: integer, format: int64, description: "The id of the event for which a hook ran."}
     Export:
       type: object
       properties:
@@ -828,13 +1064,14 @@ components:
         size: {type: integer, format: int64}
     FailoverRequest:
       type: object
-      required: [mysql_addr]
+      description: With neither mysql_addr nor instance, the candidate is the best instance.
       additionalProperties: false
       properties:
         mysql_addr: {type: string, description: "The candidate's HOST:PORT."}
+        instance: {type: string, description: "In place of mysql_addr, the candidate's name."}
         mysql_user: {type: string, description: "By default the syncer's login."}
         mysql_password: {type: string, format: password}
-        admin_user: {type: string, description: "The login that reconfigures both servers; by default mysql_user."}
+        admin_user: {type: string, description: "The login that reconfigures both servers; by default the policy's, or else mysql_user."}
         admin_password: {type: string, format: password}
         tls: {$ref: "#/components/schemas/TLS"}
         dry_run: {type: boolean, description: "Check and report, and change nothing."}
@@ -851,6 +1088,8 @@ components:
         last_error: {type: string}
         plan: {type: array, items: {type: string}}
         warnings: {type: array, items: {type: string}}
+        automatic: {type: boolean, description: "Whether the cluster began it by itself."}
+        progress: {$ref: "#/components/schemas/CatchUpProgress", description: "Present while the candidate applies what it lacks."}
     GetRequest:
       type: object
       required: [consumer]
@@ -877,6 +1116,35 @@ components:
       additionalProperties: false
       properties:
         gtid_set: {type: string, description: "The transactions that are no longer needed."}
+    Instance:
+      type: object
+      properties:
+        name: {type: string}
+        mysql_addr: {type: string}
+        priority: {type: integer}
+        role: {type: string, enum: [source, replica]}
+        state: {type: string, enum: [ok, lagging, broken, unreachable, fenced, diverged]}
+        applied_gtid_set: {type: string}
+        lag_seconds: {type: [number, "null"], description: "Null when unknown."}
+        last_error: {type: string}
+        server_uuid: {type: string}
+        version: {type: string}
+        maintenance: {type: boolean}
+        cloning: {type: boolean}
+        behind_transactions: {type: integer, format: int64, description: "The cluster's transactions that it has not applied."}
+        catch_up_seconds: {type: [number, "null"], description: "How long those would take. Null when unknown."}
+        candidate_rank: {type: integer, description: "1 for the instance that a failover would promote now; 0 for one that it would not."}
+        not_candidate_reason: {type: string}
+        errant_gtid_set: {type: string, description: "What it has and the cluster never had."}
+        errant_files: {type: array, items: {$ref: "#/components/schemas/ErrantFile"}}
+    InstanceRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        mysql_addr: {type: string, description: "HOST:PORT. A new instance needs it."}
+        priority: {type: integer, minimum: 0, maximum: 100, description: "50 by default. One with 0 is never promoted."}
+        maintenance: {type: boolean, description: "The cluster only watches it."}
+        clone: {type: boolean, description: "Replace all its data with that of a healthy instance."}
     Job:
       type: object
       properties:
@@ -981,12 +1249,33 @@ components:
         reachable: {type: boolean}
         applied_bytes: {type: integer, format: int64, description: "The bytes of the entries that it has applied."}
         readers: {type: array, items: {$ref: "#/components/schemas/Slave"}}
+    Policy:
+      type: object
+      properties:
+        auto: {type: boolean}
+        admin_user: {type: string}
+        detect_after: {$ref: "#/components/schemas/Duration"}
+        cooldown: {$ref: "#/components/schemas/Duration"}
+        rebuild: {type: string, enum: [never, clone]}
+        max_lag: {$ref: "#/components/schemas/Duration"}
+        ready: {type: boolean, description: "Whether the source would be replaced if it died now."}
+        ready_reason: {type: string, description: "Why not."}
+    PolicyRequest:
+      type: object
+      properties:
+        auto: {type: boolean, description: "Replace a dead source without an operator."}
+        admin_user: {type: string, description: "The login with which the cluster changes the instances."}
+        admin_password: {type: string, format: password}
+        detect_after: {$ref: "#/components/schemas/Duration", description: "How long the source must be silent; 3s by default, from 500ms to 10m."}
+        cooldown: {$ref: "#/components/schemas/Duration", description: "The least time between automatic failovers; 10m by default, up to 30d."}
+        rebuild: {type: string, enum: [never, clone], description: "What becomes of a diverged instance; never by default."}
+        max_lag: {$ref: "#/components/schemas/Duration", description: "The lag above which a replica is lagging; 5s by default, from 1s to 24h."}
     Probe:
       type: object
       required: [status]
       properties:
-        status: {type: string, enum: [ok, ready, not ready]}
-        message: {type: string, description: The stage that is not ready.}
+        status: {type: string, enum: [ok, ready, not ready, writable, not writable, readable, not readable]}
+        message: {type: string, description: Why not.}
     PurgeRequest:
       type: object
       additionalProperties: false
@@ -1002,6 +1291,11 @@ components:
         bytes: {type: integer, format: int64}
         purged_gtid_set: {type: string}
         kept_because: {type: string, description: "Why it stopped short, if it did."}
+    RejoinRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        clone: {type: boolean, description: "Replace all its data with that of a healthy instance."}
     Retention:
       type: object
       properties:
@@ -1028,6 +1322,24 @@ components:
         consumer: {type: string}
         batch_id: {type: integer, format: int64, description: "The first batch to take back; by default the oldest."}
         release: {type: boolean, description: "Also end the lease."}
+    Router:
+      type: object
+      properties:
+        write_addr: {type: string, description: "Empty while the port is closed."}
+        read_addr: {type: string, description: "Empty while the port is closed."}
+        source: {type: string, description: "Where the write port leads; empty while new connections wait."}
+        wait_reason: {type: string}
+        readers: {type: array, items: {type: string}, description: "Where the read port leads."}
+        write_connections: {type: integer}
+        read_connections: {type: integer}
+        waiting_connections: {type: integer}
+        last_error: {type: string, description: "Why a port that should be open is not."}
+    RouterRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        write_addr: {type: string, description: "HOST:PORT, or empty to close the port."}
+        read_addr: {type: string, description: "HOST:PORT, or empty to close the port."}
     ServerRequest:
       type: object
       additionalProperties: false

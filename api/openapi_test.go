@@ -90,7 +90,7 @@ func TestOpenAPISaysWhichTokenEachRouteTakes(t *testing.T) {
 		assert.Equal(t, public, status != http.StatusUnauthorized, "%s without a token: %d", route, status)
 		status, _ = m.send(t, method, target, "", "Authorization", "Bearer read")
 		assert.Equal(t, readable, status != http.StatusForbidden && status != http.StatusUnauthorized, "%s with the read token: %d", route, status)
-		assert.True(t, isRead(method) || !readable, route)
+		assert.True(t, isRead(method) || method == http.MethodOptions || !readable, route)
 	}
 }
 

@@ -22,6 +22,10 @@ const (
 	InstanceDiverged    = "diverged"
 )
 
+// ApplierStopped comes before a MySQL applier's error wherever a text quotes one. That error may quote a row,
+// so the read token is not shown what follows.
+const ApplierStopped = "applier has stopped: "
+
 // The range of an instance's priority. One with priority 0 is never promoted.
 const (
 	DefaultPriority = 50

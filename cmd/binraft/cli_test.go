@@ -69,13 +69,28 @@ func TestCommandsSendTheirRequests(t *testing.T) {
 		"user set u --auth-plugin a --passthrough":                  `PUT /users/u {"auth_plugin":"a","passthrough":true}`,
 		"user delete u":                                             `DELETE /users/u`,
 		"failover --mysql-addr db:2 --admin-user r --admin-password p --force --dry-run": `POST /failover {"mysql_addr":"db:2","admin_user":"r","admin_password":"p","dry_run":true,"force":true}`,
-		"failover status":  `GET /failover`,
-		"failover abort":   `DELETE /failover`,
-		"binlog list":      `GET /binlog/files`,
-		"binlog retention": `GET /binlog/retention`,
-		"binlog retention --retain-age 7d --retain-size 0":     `PUT /binlog/retention {"retain_size":0,"retain_age":"168h"}`,
-		"binlog purge --to f --force":                          `POST /binlog/purge {"to":"f","force":true}`,
-		"binlog purge --before 2026-01-31T08:00:00Z --dry-run": `POST /binlog/purge {"before":"2026-01-31T08:00:00Z","dry_run":true}`,
+		"failover --dry-run":                        `POST /failover {"dry_run":true}`,
+		"failover --instance db2 --dry-run":         `POST /failover {"instance":"db2","dry_run":true}`,
+		"failover policy":                           `GET /failover/policy`,
+		"failover policy --auto=false --cooldown 0": `PUT /failover/policy {"auto":false,"cooldown":"0s"}`,
+		"failover policy --auto --admin-user r --admin-password-file - --detect-after 1s --rebuild clone --max-lag 1m": `PUT /failover/policy {"auto":true,"admin_user":"r","admin_password":"piped","detect_after":"1s","rebuild":"clone","max_lag":"1m"}`,
+		"instance add db1 --mysql-addr db:1":                      `PUT /instances/db1 {"mysql_addr":"db:1"}`,
+		"instance add db1 --mysql-addr db:1 --priority 0 --clone": `PUT /instances/db1 {"mysql_addr":"db:1","priority":0,"clone":true}`,
+		"instance set db1 --maintenance=false":                    `PUT /instances/db1 {"maintenance":false}`,
+		"instance list":                                           `GET /instances`,
+		"instance remove db1":                                     `DELETE /instances/db1`,
+		"instance rejoin db1 --clone":                             `POST /instances/db1/rejoin {"clone":true}`,
+		"instance errant db1 --file f --delete":                   `DELETE /instances/db1/errant/f`,
+		"events --limit 5":                                        `GET /events`,
+		"router":                                                  `GET /router`,
+		"router --write-addr h:1 --read-addr=":                    `PUT /router {"write_addr":"h:1","read_addr":""}`,
+		"failover status":                                         `GET /failover`,
+		"failover abort":                                          `DELETE /failover`,
+		"binlog list":                                             `GET /binlog/files`,
+		"binlog retention":                                        `GET /binlog/retention`,
+		"binlog retention --retain-age 7d --retain-size 0":        `PUT /binlog/retention {"retain_size":0,"retain_age":"168h"}`,
+		"binlog purge --to f --force":                             `POST /binlog/purge {"to":"f","force":true}`,
+		"binlog purge --before 2026-01-31T08:00:00Z --dry-run":    `POST /binlog/purge {"before":"2026-01-31T08:00:00Z","dry_run":true}`,
 	} {
 		out, err := run(env, "\ufeffpiped\r\n", strings.Fields(args)...)
 		require.NoError(t, err, args)
@@ -86,11 +101,14 @@ func TestCommandsSendTheirRequests(t *testing.T) {
 
 func TestPasswordFromAVariable(t *testing.T) {
 	env, requests := cannedMember(t, nil)
-	env["BINRAFT_PASSWORD"] = "variable"
+	env["BINRAFT_PASSWORD"], env["BINRAFT_ADMIN_PASSWORD"] = "variable", "admin"
 	for args, want := range map[string]string{
-		"user set u":                 `PUT /users/u {"password":"variable"}`,
-		"user set u --password flag": `PUT /users/u {"password":"flag"}`,
-		"server start":               `PUT /binlog/server/start {}`,
+		"failover policy":                `GET /failover/policy`,
+		"failover policy --admin-user r": `PUT /failover/policy {"admin_user":"r","admin_password":"admin"}`,
+		"failover --dry-run":             `POST /failover {"dry_run":true}`,
+		"user set u":                     `PUT /users/u {"password":"variable"}`,
+		"user set u --password flag":     `PUT /users/u {"password":"flag"}`,
+		"server start":                   `PUT /binlog/server/start {}`,
 	} {
 		_, err := run(env, "", strings.Fields(args)...)
 		require.NoError(t, err)
@@ -170,7 +188,16 @@ func TestMistakesAreExplainedBeforeAnyCall(t *testing.T) {
 		"user set u --password hunter2 --password-file f": "not both",
 		"source start --mysql-tls-ca -":                   "the file is empty",
 		"member add n4":                                   "--peer-url is required",
-		"failover":                                        "--mysql-addr is required",
+		"failover --mysql-addr=":                          "--mysql-addr is empty",
+		"failover --instance db2 --mysql-addr db:2":       "not both",
+		"failover policy --detect-after 3":                `--detect-after is "3"`,
+		"failover policy --auto false":                    "takes no argument",
+		"instance add db1":                                "--mysql-addr is required",
+		"instance set db1":                                "at least one of",
+		"instance errant db1 --delete":                    "needs --file",
+		"instance errant db1 --file f --delete -o -":      "give -o a path",
+		"instance errant db1 -o - --json":                 "not for a terminal",
+		"events --limit 0":                                "1 or more",
 		"binlog purge":                                    "one of --to and --before",
 		"binlog purge --before 2026-01-31":                "with its zone",
 		"binlog retention --retain-age 7":                 `--retain-age is "7"`,

@@ -25,7 +25,7 @@ func completionCommand() *cobra.Command {
 	cmd.Long = `Print the completion script for bash, zsh or fish.
 
 It completes commands and flags, and asks the member at --admin-url for the
-names of members, users, jobs, subscriptions and holds.`
+names of members, instances, users, jobs, subscriptions and holds.`
 	cmd.ValidArgs = []string{"bash", "zsh", "fish"}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch out := cmd.OutOrStdout(); args[0] {
@@ -45,6 +45,7 @@ names of members, users, jobs, subscriptions and holds.`
 func completeNames(c *cli, root *cobra.Command) {
 	byGroup := map[string]cobra.CompletionFunc{
 		"member":       offerNames(c, (*apiclient.Client).Members, func(m types.Member) string { return m.Name }),
+		"instance":     offerInstances(c),
 		"user":         offerNames(c, (*apiclient.Client).Users, func(u types.User) string { return u.Name }),
 		"job":          offerNames(c, (*apiclient.Client).Jobs, func(j types.Job) string { return j.Name }),
 		"subscription": offerNames(c, (*apiclient.Client).Subscriptions, func(s types.Subscription) string { return s.Name }),
@@ -60,6 +61,10 @@ func completeNames(c *cli, root *cobra.Command) {
 			}
 		}
 	}
+}
+
+func offerInstances(c *cli) cobra.CompletionFunc {
+	return offerNames(c, (*apiclient.Client).Instances, func(i types.Instance) string { return i.Name })
 }
 
 // offerNames offers nothing when no member answers: a shell has no place for the error.

@@ -11,6 +11,7 @@ import (
 func TestCompletionOffersTheClustersNames(t *testing.T) {
 	env, _ := cannedMember(t, map[string]string{
 		"/members":       `[{"name":"n1"},{"name":"n2"},{"name":"far"}]`,
+		"/instances":     `[{"name":"db1"}]`,
 		"/users":         `[{"name":"replica"},{"name":"two words"}]`,
 		"/jobs":          `[{"name":"orders"}]`,
 		"/subscriptions": `[{"name":"stock"}]`,
@@ -19,6 +20,7 @@ func TestCompletionOffersTheClustersNames(t *testing.T) {
 	for typed, want := range map[string]string{
 		"member remove n": "n1\nn2\n", "member add ": "", "member leader n1 ": "", "user delete ": "replica\n",
 		"subscription status ": "stock\n", "hold delete ": "restore\n", "completion z": "zsh\n", "job pause ": "orders\n",
+		"instance rejoin ": "db1\n", "instance add ": "", "failover --instance ": "db1\n", "failover policy --rebuild ": "never\nclone\n",
 	} {
 		out, err := run(env, "", strings.Split("__complete "+typed, " ")...)
 		require.NoError(t, err)

@@ -12,25 +12,30 @@ import (
 
 func failoverCommand(c *cli) *cobra.Command {
 	cmd := command("failover", "Make one of the replicas the source",
-		"binraft failover --mysql-addr db2:3306 --dry-run",
+		"binraft failover --dry-run",
+		"binraft failover --instance db2",
 		"binraft failover --mysql-addr db2:3306 --admin-user root --admin-password-file root.txt")
 	cmd.Long = `Make one of the replicas the source, and return when it is writable.
 
-With a live source this is a planned switchover. The cluster carries on if this
-command is interrupted: follow it with "binraft failover status".`
+The candidate is the best instance, unless --instance or --mysql-addr names one.
+With a live source this is a planned switchover. Each step is printed on standard
+error. The cluster carries on if this command is interrupted: follow it with
+"binraft failover status".`
 	cmd.Args = noUnknownCommand
 	var req types.FailoverRequest
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&req.MySQLAddr, "mysql-addr", "", "the candidate's `HOST:PORT`")
+	flags.StringVar(&req.Instance, "instance", "", "the candidate's `NAME` (default: the best instance)")
+	flags.StringVar(&req.MySQLAddr, "mysql-addr", "", "the candidate's `HOST:PORT`, which need not be an instance's")
 	flags.StringVar(&req.MySQLUser, "mysql-user", "", "the `USER` to replicate from it as (default: the present one)")
 	addPasswordFlags(cmd, "mysql-password", "that user")
-	flags.StringVar(&req.AdminUser, "admin-user", "", "the `USER` that reconfigures both servers (default: the same login)")
+	flags.StringVar(&req.AdminUser, "admin-user", "", "the `USER` that reconfigures both servers (default: the policy's, or else the same login)")
 	addPasswordFlags(cmd, "admin-password", "that user")
 	addSourceTLSFlags(cmd)
 	flags.BoolVar(&req.DryRun, "dry-run", false, "check both servers, print all that is missing or the plan, and change nothing")
 	flags.BoolVar(&req.Force, "force", false, "accept the risks that a dry run without it lists")
-	markRequired(cmd, "mysql-addr")
+	cmd.PreRunE = func(*cobra.Command, []string) error { return checkCandidateFlags(cmd) }
+	_ = cmd.RegisterFlagCompletionFunc("instance", offerInstances(c)) // it fails only for an unknown flag
 
 	remoteCommand(c, cmd, func(in invocation) (status types.FailoverStatus, err error) {
 		for name, field := range map[string]*string{"mysql-password": &req.MySQLPassword, "admin-password": &req.AdminPassword} {
@@ -40,8 +45,15 @@ command is interrupted: follow it with "binraft failover status".`
 			}
 			*field = valueOrEmpty(password)
 		}
+		// The variable may be set for "failover policy", whose login the cluster then has.
+		if req.AdminUser == "" && !hasPasswordFlag(cmd, "admin-password") {
+			req.AdminPassword = ""
+		}
 		if req.TLS, err = sourceTLS(cmd); err != nil {
 			return status, err
+		}
+		if !req.DryRun {
+			defer reportSteps(cmd.Context(), in.client, cmd.ErrOrStderr())()
 		}
 		// Not in.ctx: the candidate may have a long backlog to apply.
 		status, err = in.client.Failover(cmd.Context(), req)
@@ -56,13 +68,34 @@ command is interrupted: follow it with "binraft failover status".`
 			(*apiclient.Client).FailoverStatus, showFailover),
 		callCommand(c, command("abort", "Abort the running failover", "binraft failover abort"),
 			(*apiclient.Client).AbortFailover, showFailover),
+		policyCommand(c),
 	)
 	return cmd
 }
 
+// checkCandidateFlags refuses an empty value, as from a script's unset variable, which would promote whichever instance is best.
+func checkCandidateFlags(cmd *cobra.Command) error {
+	named := givenFlags(cmd, "instance", "mysql-addr")
+	if len(named) > 1 {
+		return errors.New("give --instance or --mysql-addr, not both")
+	}
+	for name := range named {
+		if named.Get(name) == "" {
+			return fmt.Errorf("--%s is empty: name the candidate, or leave the flag out for the best instance", name)
+		}
+	}
+	return nil
+}
+
 func showFailover(p *page, s types.FailoverStatus) {
 	p.field("Failover", s.State)
+	if s.Automatic {
+		p.field("Automatic", true)
+	}
 	p.field("Step", s.Step)
+	if s.Progress != nil {
+		p.field("Progress", describeCatchUp(*s.Progress))
+	}
 	p.field("Old source", s.OldSource)
 	p.field("Candidate", s.Candidate)
 	p.field("Started", s.StartedAt)

@@ -76,6 +76,11 @@ func addPasswordFlags(cmd *cobra.Command, name, whose string) {
 	cmd.Flags().String(name+"-file", "", "read that password from this `FILE`; - is standard input")
 }
 
+// hasPasswordFlag tells whether the command line gives a password, as opposed to its variable.
+func hasPasswordFlag(cmd *cobra.Command, name string) bool {
+	return cmd.Flags().Changed(name) || cmd.Flags().Changed(name+"-file")
+}
+
 // password returns a password from its flag, its file or its variable, or nil.
 func (c *cli) password(cmd *cobra.Command, name string) (*string, error) {
 	flag, fromFile := given(cmd, name, flagText(cmd, name)), cmd.Flags().Changed(name+"-file")

@@ -11,7 +11,7 @@ import (
 func main() {
 	root := newRoot(os.Getenv)
 	if err := root.Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, "binraft:", err)
+		fmt.Fprintln(os.Stderr, "binraft:", errorText(err))
 		if exit, is := errors.AsType[exitError](err); is {
 			os.Exit(exit.code)
 		}

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -17,14 +19,50 @@ import (
 // output prints a command's result: as JSON with --json, else through show.
 func output[T any](c *cli, cmd *cobra.Command, result T, show func(*page, T)) error {
 	if c.json {
-		enc := json.NewEncoder(cmd.OutOrStdout())
-		enc.SetIndent("", "  ")
-		enc.SetEscapeHTML(false)
-		return enc.Encode(result)
+		return writeJSON(cmd.OutOrStdout(), result, "  ")
 	}
 	p := &page{tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)}
 	show(p, result)
 	return p.columns.Flush()
+}
+
+// writeJSON writes one line if indent is empty. It also escapes the control characters that JSON allows in a string.
+func writeJSON(w io.Writer, value any, indent string) error {
+	var encoded, escaped strings.Builder
+	enc := json.NewEncoder(&encoded)
+	enc.SetIndent("", indent)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range encoded.String() {
+		if r != '\n' && unicode.IsControl(r) {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	_, err := io.WriteString(w, escaped.String())
+	return err
+}
+
+// printable keeps escape codes off the terminal: replicas choose their own host names, and MySQL's errors quote rows.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}
+
+// errorText is printable for an error, which may have several lines.
+func errorText(err error) string {
+	lines := strings.Split(err.Error(), "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	return strings.Join(lines, "\n")
 }
 
 // page lays out text for people. Adjacent rows share their columns.
@@ -34,16 +72,7 @@ type page struct{ columns *tabwriter.Writer }
 func (p *page) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		// Replicas choose their own host names: keep escape codes off the terminal.
-		texts[i] = strings.Map(func(r rune) rune {
-			if unicode.IsControl(r) {
-				return ' '
-			}
-			return r
-		}, cellText(cell))
-		if texts[i] == "" {
-			texts[i] = "-"
-		}
+		texts[i] = cmp.Or(printable(cellText(cell)), "-")
 	}
 	fmt.Fprintln(p.columns, strings.Join(texts, "\t"))
 }
@@ -89,3 +118,11 @@ func cellText(cell any) string {
 }
 
 func bytesText(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
+
+// secondsText is empty for a time that is unknown.
+func secondsText(seconds *float64) string {
+	if seconds == nil {
+		return ""
+	}
+	return time.Duration(*seconds * float64(time.Second)).Round(100 * time.Millisecond).String()
+}

@@ -42,12 +42,11 @@ func showProgress(log *logrus.Logger, withBars bool) (report func(applier.Status
 		return func(s applier.Status) { lines.report(s, time.Now()) }, func() {}
 	}
 	terminal := log.Out
-	bars := &progressBars{container: mpb.New(mpb.WithOutput(terminal), mpb.WithAutoRefresh()), tables: map[model.Name]*progressBar{}}
+	bars := newProgressBars(terminal)
 	log.SetOutput(bars.container)
 	return bars.report, func() {
 		log.SetOutput(terminal)
-		bars.clear()
-		bars.container.Wait()
+		bars.finish()
 	}
 }
 
@@ -115,6 +114,16 @@ type progressBars struct {
 	tables    map[model.Name]*progressBar
 }
 
+func newProgressBars(terminal io.Writer) *progressBars {
+	return &progressBars{container: mpb.New(mpb.WithOutput(terminal), mpb.WithAutoRefresh()), tables: map[model.Name]*progressBar{}}
+}
+
+// finish takes the bars off the terminal.
+func (b *progressBars) finish() {
+	b.clear()
+	b.container.Wait()
+}
+
 type progressBar struct {
 	*mpb.Bar
 	text atomic.Value // a string
@@ -132,9 +141,9 @@ func (b *progressBars) add(name string, style mpb.BarFillerBuilder) *progressBar
 	return bar
 }
 
-func (b *progressBar) set(copied applier.TableProgress, text string) {
-	b.SetTotal(max(copied.Estimate, copied.Rows), false)
-	b.SetCurrent(copied.Rows)
+func (b *progressBar) set(done, total int64, text string) {
+	b.SetTotal(max(total, done), false)
+	b.SetCurrent(done)
 	b.text.Store(text)
 }
 
@@ -152,7 +161,7 @@ func (b *progressBars) report(s applier.Status) {
 	}
 	now := time.Now()
 	text, all := b.meter.describe(s, now)
-	b.job.set(all, text)
+	b.job.set(all.Rows, all.Estimate, text)
 	for _, table := range s.Tables {
 		bar := b.tables[table.Name]
 		if bar == nil && !table.Done && table.Rows > 0 && len(b.tables) < maxTableBars {
@@ -163,7 +172,7 @@ func (b *progressBars) report(s applier.Status) {
 			bar.Abort(true)
 			delete(b.tables, table.Name)
 		} else if bar != nil {
-			bar.set(table, describeCopy(table, int64(bar.rate.PerSecond(table.Rows, now, rateWindow))))
+			bar.set(table.Rows, table.Estimate, describeCopy(table, int64(bar.rate.PerSecond(table.Rows, now, rateWindow))))
 		}
 	}
 }

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	apiclient "binraft/api/client"
+	"binraft/api/types"
 	"binraft/internal/address"
 	"binraft/internal/config"
 	mysqlclient "binraft/internal/mysql/client"
@@ -76,6 +78,12 @@ func (c *cli) memberTLS(client *apiclient.Client) (mysqlclient.TLS, error) {
 	}
 	authority, err := trust.NewAuthority(token).PEM()
 	return mysqlclient.TLS{Mode: sslmode.VerifyIdentity, CA: authority, ServerName: trust.MemberName}, err
+}
+
+// isRefusal tells whether a member has answered that the call is wrong, so that repeating it is of no use.
+func isRefusal(err error) bool {
+	code := types.StatusOf(err)
+	return code != 0 && code < http.StatusInternalServerError
 }
 
 // invocation is one run of a command that calls a member.

@@ -48,7 +48,8 @@ func newRoot(getenv func(string) string) *cobra.Command {
 	flags.BoolVar(&c.json, "json", false, "print JSON, for scripts")
 
 	root.AddCommand(statusCommand(c), sourceCommand(c), serverCommand(c), memberCommand(c),
-		userCommand(c), failoverCommand(c), binlogCommand(c), holdCommand(c), subscriptionCommand(c), versionCommand(c),
+		userCommand(c), instanceCommand(c), failoverCommand(c), eventsCommand(c), routerCommand(c),
+		binlogCommand(c), holdCommand(c), subscriptionCommand(c), versionCommand(c),
 		tailCommand(c), authorityCommand(c),
 		jobCommand(c), serveCommand(c), verifyCommand(c), recoverCommand(c))
 	root.AddCommand(completionCommand())

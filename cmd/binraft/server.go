@@ -29,7 +29,7 @@ func serverStartCommand(c *cli) *cobra.Command {
 	addPasswordFlags(cmd, "password", "that user")
 	return remoteCommand(c, cmd, func(in invocation) (types.ServerStatus, error) {
 		// BINRAFT_PASSWORD may be set for other commands: alone it asks for no user.
-		if req.User != "" || cmd.Flags().Changed("password") || cmd.Flags().Changed("password-file") {
+		if req.User != "" || hasPasswordFlag(cmd, "password") {
 			password, err := c.password(cmd, "password")
 			if err != nil {
 				return types.ServerStatus{}, err

@@ -1,12 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,9 @@ type clusterStatus struct {
 	Server   types.ServerStatus    `json:"server"`
 	Failover types.FailoverStatus  `json:"failover"`
 	Jobs     []types.Job           `json:"jobs"`
+	// The next two are left out unless the cluster has instances, or auto is on.
+	Instances []types.Instance `json:"instances,omitempty"`
+	Policy    *types.Policy    `json:"policy,omitempty"`
 }
 
 const (
@@ -32,7 +36,7 @@ const (
 )
 
 func statusCommand(c *cli) *cobra.Command {
-	cmd := command("status", "Show the members, the source, this member's replicas and the jobs",
+	cmd := command("status", "Show the members, the source, the instances, this member's replicas and the jobs",
 		"binraft status",
 		"binraft status --watch --interval 5s",
 		"binraft status --admin-url https://n2:9595 --tls-ca ca.pem --json")
@@ -53,7 +57,29 @@ func statusCommand(c *cli) *cobra.Command {
 	return cmd
 }
 
-func fetchStatus(ctx context.Context, client *apiclient.Client) (s clusterStatus, err error) {
+// fetchStatus asks side by side, as each call may wait for a hung leader.
+func fetchStatus(ctx context.Context, client *apiclient.Client) (clusterStatus, error) {
+	var (
+		calls                   sync.WaitGroup
+		instances               []types.Instance
+		policy                  types.Policy
+		instancesErr, policyErr error
+	)
+	calls.Go(func() { instances, instancesErr = client.Instances(ctx) })
+	calls.Go(func() { policy, policyErr = client.Policy(ctx) })
+	s, err := fetchBasicStatus(ctx, client)
+	calls.Wait()
+	if missing := cmp.Or(instancesErr, policyErr); err == nil && types.StatusOf(missing) == http.StatusNotFound {
+		return s, nil // the member or its leader is not upgraded yet
+	}
+	if len(instances) > 0 || policy.Auto {
+		s.Instances, s.Policy = instances, &policy
+	}
+	return s, cmp.Or(err, instancesErr, policyErr)
+}
+
+// fetchBasicStatus uses the routes that every version has.
+func fetchBasicStatus(ctx context.Context, client *apiclient.Client) (s clusterStatus, err error) {
 	if s.Members, err = client.Cluster(ctx); err != nil {
 		return s, err
 	}
@@ -88,13 +114,13 @@ func watchStatus(c *cli, cmd *cobra.Command, interval time.Duration) error {
 		status, err := fetchStatus(ctx, client)
 		cancel()
 		round := watchRound{Time: time.Now(), clusterStatus: &status}
-		if code := types.StatusOf(err); code != 0 && code < http.StatusInternalServerError {
+		if isRefusal(err) {
 			return err
 		} else if err != nil {
 			round.Error, round.clusterStatus = err.Error(), nil
 		}
 		if c.json {
-			err = json.NewEncoder(cmd.OutOrStdout()).Encode(round)
+			err = writeJSON(cmd.OutOrStdout(), round, "")
 		} else {
 			err = output(c, cmd, round, func(p *page, round watchRound) { showRound(p, round, isTerminal(cmd.OutOrStdout())) })
 		}
@@ -140,6 +166,14 @@ func showStatus(p *page, s clusterStatus) {
 	showSource(p, s.Source)
 	p.field("MySQL port", fmt.Sprintf("%s, %s, %d reading", s.Server.Addr, s.Server.Status, len(s.Server.Slaves)))
 	showReplicas(p, s.Server.Slaves)
+	if len(s.Instances) > 0 {
+		p.row()
+		showInstances(p, s.Instances)
+	}
+	if s.Policy != nil {
+		p.row()
+		p.field("Automatic failover", readiness(*s.Policy))
+	}
 	if len(s.Jobs) > 0 {
 		p.row()
 		showJobs(p, s.Jobs)
