@@ -62,8 +62,6 @@ func measureApply(t *testing.T, results *table) {
 				require.InDelta(t, changes, applied, 0, "the changes that the job counted")
 			}
 		})
-		// The next job has the same name, and its checkpoint on another target.
-		require.NoError(t, cluster.Leader(t).API.DeleteHold(t.Context(), "bench"))
 		row := result{
 			measure: fmt.Sprintf("Catch up %.0f changes in `%s` (%.0f merged away)", changes, mode.consistency, merged),
 			unit:    "changes/s", ours: ours, peer: peer, peerName: peerName,

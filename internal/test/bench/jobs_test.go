@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"binraft/api/types"
 	"binraft/internal/test/testbed"
 )
 
@@ -91,6 +93,10 @@ func newJob(t *testing.T, source *testbed.MySQL, cluster *testbed.Cluster, targe
 	binlog := ""
 	if cluster != nil {
 		binlog = "\n  binlog: " + cluster.BinlogURL() + withoutTLS
+		// A hold belongs to one job, and an earlier one had the same name.
+		if err := cluster.Leader(t).API.DeleteHold(t.Context(), "bench"); types.StatusOf(err) != http.StatusNotFound {
+			require.NoError(t, err)
+		}
 	}
 	return testbed.NewJob(t, "name: bench\nsource:\n  url: %s%s\ntables: [sbtest.*]\ntarget:\n  url: %s\n%s\n",
 		source.URL()+withoutTLS, binlog, target, strings.Join(settings, "\n"))
