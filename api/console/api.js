@@ -23,20 +23,22 @@ export class CallError extends Error {
 // A header holds bytes, and the member compares those of the token's UTF-8.
 const asHeader = (text) => String.fromCharCode(...new TextEncoder().encode(text));
 
-async function call(path, options, whenSilent) {
+async function call(path, options, whenSilent, dataOf = async (response) => (await response.json()).data) {
   const headers = token.get() ? { Authorization: `Bearer ${asHeader(token.get())}` } : {};
-  let response, reply;
+  let response, refusal;
   try {
     response = await fetch(path, { ...options, headers, cache: 'no-store' });
-    reply = await response.json();
+    if (response.ok) return await dataOf(response);
+    refusal = await response.json();
   } catch {
     throw new CallError(0, whenSilent);
   }
-  if (!response.ok) throw new CallError(response.status, reply.message);
-  return reply.data;
+  throw new CallError(response.status, refusal.message);
 }
 
 export const read = (path) => call(path, { signal: AbortSignal.timeout(readTimeoutMillis) }, 'This member does not answer.');
+
+export const download = (path) => call(path, {}, 'This member did not send the whole file.', (response) => response.blob());
 
 // It has no timeout, as a failover may take minutes.
 export async function change(method, path, body = {}) {

@@ -10,7 +10,7 @@ const gapMillis = 10_000;
 
 const charts = [
   { title: 'Throughput', format: (n) => `${bytes(n)}/s`, least: 1024, series: { stored: 'Stored', served: 'Served' } },
-  { title: 'Lag in time', format: seconds, least: 1, series: { sourceLag: 'Cluster', jobLag: 'Slowest job' } },
+  { title: 'Lag in time', format: seconds, least: 1, series: { sourceLag: 'Cluster', jobLag: 'Slowest job', instanceLag: 'Slowest instance' }, optional: 'instanceLag' },
   { title: 'Lag in bytes', format: bytes, least: 1024, series: { readerLag: 'Slowest reader' } },
 ];
 
@@ -26,8 +26,8 @@ function runsOf(points, key) {
   return runs;
 }
 
-function chart({ title, format, least, series }, points) {
-  const keys = Object.keys(series);
+function chart({ title, format, least, series, optional }, points) {
+  const keys = Object.keys(series).filter((key) => key !== optional || points.some((point) => point[key] !== null));
   const latest = points.at(-1);
   const span = spansMillis.find((millis) => !latest || latest.time - points[0].time <= millis);
   const ceiling = 2 ** Math.ceil(Math.log2(Math.max(least, ...points.flatMap((point) => keys.map((key) => point[key])))));

@@ -31,15 +31,16 @@ export const isFailingOver = ({ failover }) => failover.state === 'running' || f
 export const openPorts = ({ overview }) => overview.members.filter((member) => member.reachable && member.mysql_addr).map((member) => member.mysql_addr);
 
 // Every member's readers, the furthest behind first. A job that the cluster runs is shown as a job alone.
-export const readersOf = ({ overview, jobs }) => overview.members
-  .flatMap((member) => member.readers.map((reader) => ({ ...reader, member: member.name })))
+export const readersOf = ({ overview, jobs, instances }) => overview.members
+  .flatMap((member) => member.readers.map((reader) =>
+    ({ ...reader, member: member.name, instance: instances.find(({ server_uuid: id }) => id && id === reader.server_uuid) })))
   .filter((reader) => !jobs.some((job) => job.name === reader.job))
   .sort((a, b) => lateness(b) - lateness(a));
 
 // Readers that keep up count as level, so that their rows do not swap at each refresh.
 const lateness = (reader) => (reader.lag_bytes > lateBytes ? reader.lag_bytes : 0);
 
-export const readerName = (reader) => reader.job || reader.host_name || `${reader.user}@${reader.remote_addr}`;
+export const readerName = (reader) => reader.instance?.name || reader.job || reader.host_name || `${reader.user}@${reader.remote_addr}`;
 
 // A lag is shown as a tone and a text. `weight` is the lag divided by its limit.
 const lag = (amount, late, text, none = 'in sync') => ({ tone: amount > late ? 'warn' : 'ok', text: amount > 0 ? text : none, weight: amount / late });
@@ -57,8 +58,35 @@ export function sourceLag({ syncer }) {
 export const memberLag = (member) =>
   (member.reachable ? lag(member.lag_entries, lateEntries, plural(member.lag_entries, 'entry', 'entries')) : { tone: 'bad', text: 'unreachable' });
 
-// A member knows what it has sent, and not what a reader has applied.
-export const readerLag = (reader) => lag(reader.lag_bytes, lateBytes, `${bytes(reader.lag_bytes)} unsent`, 'all sent');
+export const sourceInstance = ({ instances }) => instances.find((instance) => instance.role === 'source');
+
+export const replicaInstances = ({ instances }) => instances.filter((instance) => instance.role !== 'source');
+
+// The instances that a failover could promote, the best first.
+export const candidatesOf = ({ instances }) => instances.filter((each) => each.candidate_rank > 0).sort((a, b) => a.candidate_rank - b.candidate_rank);
+
+// What to call the MySQL server at an address.
+export const nameAt = ({ instances }, addr) => instances.find((instance) => instance.mysql_addr === addr)?.name ?? addr;
+
+export const stateTone = (state) => ({ ok: 'ok', lagging: 'warn', fenced: 'warn' })[state] ?? 'bad';
+
+export const instanceTone = (instance) => stateTone(instance.state);
+
+export const instanceState = ({ state, cloning }) => (cloning && state === 'fenced' ? 'cloning' : state);
+
+// The lag of what a replica has applied. `figure` is the time alone.
+export function instanceLag(instance) {
+  const { state, lag_seconds: behind } = instance;
+  const known = behind !== null;
+  const figure = known ? seconds(behind) : 'unknown';
+  if (state !== 'ok' && state !== 'lagging') return { tone: instanceTone(instance), text: instanceState(instance) + (behind > 0 ? `, ${figure}` : ''), figure };
+  if (!known) return { ...unknownLag, figure };
+  return { tone: instanceTone(instance), text: behind > 0 ? `${figure} behind` : 'all applied', weight: behind / lateSeconds, figure };
+}
+
+// Of a reader that is no instance, a member knows what it has sent, and not what was applied.
+export const readerLag = (reader) =>
+  (reader.instance ? instanceLag(reader.instance) : lag(reader.lag_bytes, lateBytes, `${bytes(reader.lag_bytes)} unsent`, 'all sent'));
 
 export const jobTone = (job) => ({ running: job.last_error ? 'warn' : 'ok', pending: 'warn', failed: 'bad' })[job.state] ?? 'idle';
 

@@ -30,8 +30,8 @@ function patchChildren(shown, wanted) {
 }
 
 function patch(shown, wanted) {
-  // A focused button must not come to mean another member or job.
-  if (shown.nodeName !== wanted.nodeName || shown.dataset?.name !== wanted.dataset?.name) {
+  // A focused button must not come to mean another action, or one on something else.
+  if (shown.nodeName !== wanted.nodeName || ['action', 'name', 'file'].some((key) => shown.dataset?.[key] !== wanted.dataset?.[key])) {
     shown.replaceWith(wanted);
   } else if (shown.nodeType === Node.TEXT_NODE) {
     if (shown.data !== wanted.data) shown.data = wanted.data;

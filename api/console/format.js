@@ -22,6 +22,9 @@ export function seconds(n) {
 // In UTC and with the zone, so that the search and the command line take it as it is.
 export const moment = (time) => (time ? `${new Date(time).toISOString().slice(0, 19).replace('T', ' ')}Z` : '–');
 
+// The events of one failover fall within a second.
+export const exactMoment = (time) => new Date(time).toISOString().replace('T', ' ');
+
 // A name that comes first, such as semi_sync or db1, keeps its case.
 export const sentence = (text) => text && text.replace(/^[a-z](?=[a-z]*( |$))/, (first) => first.toUpperCase()).replace(/\.?$/, '.');
 

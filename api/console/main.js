@@ -2,14 +2,19 @@
 import { removedStatus, token } from './api.js';
 import { chartsView } from './charts.js';
 import { find, html, onAction, render } from './dom.js';
+import { errantView, setUpErrant } from './errant.js';
+import { eventsView } from './events.js';
 import { failoverView, setUpFailover } from './failover.js';
 import { seconds } from './format.js';
 import { onSubmit, setUpDialogs, showOutcome } from './forms.js';
 import { historyView } from './history.js';
+import { instancesView, setUpInstances } from './instances.js';
 import { jobsView, setUpJobs } from './jobs.js';
 import { membersView, setUpMembers } from './members.js';
 import { note } from './parts.js';
+import { policyView, setUpPolicy } from './policy.js';
 import { Poller } from './poll.js';
+import { portsView, setUpPorts } from './ports.js';
 import { readersView } from './readers.js';
 import { setUpSearch } from './search.js';
 import { tilesView } from './tiles.js';
@@ -18,9 +23,11 @@ import { judge, verdictView } from './verdict.js';
 
 const views = {
   '#failover-status': failoverView, '#tiles': tilesView, '#topology': topologyView, '#jobs': jobsView,
+  '#instances': instancesView, '#errant': errantView, '#policy': policyView, '#ports': portsView, '#events': eventsView,
   '#members': membersView, '#readers': readersView, '#history': historyView,
 };
 const poller = new Poller();
+const updateFailoverDialog = setUpFailover(poller);
 const signIn = find('#sign-in');
 const isRemoved = () => poller.error?.status === removedStatus;
 
@@ -42,7 +49,7 @@ function showVerdict() {
   document.body.classList.toggle('stale', stale);
   find('#open-failover').disabled = stale || !state.syncer.mysql_addr;
   const age = stale ? `stale for ${seconds(Math.round((Date.now() - updatedAt) / 1000))}` : 'live';
-  render(find('#freshness'), state && !isRemoved() && html('span', { class: `dot ${stale ? 'bad' : 'ok'}` }, `${state.overview.member}, ${age}`));
+  render(find('#freshness'), state && !isRemoved() && html('span', { class: `dot ${stale ? 'bad' : 'ok'}` }, `${state.overview.member}, ${age}${state.overview.read_only ? ', read-only' : ''}`));
 }
 
 function showRound() {
@@ -55,6 +62,8 @@ function showRound() {
   for (const panel of document.querySelectorAll('.live')) panel.hidden = !poller.state || isRemoved();
   find('#search').hidden = isRemoved();
   if (!poller.state) return;
+  document.body.classList.toggle('read-only', poller.state.overview.read_only);
+  updateFailoverDialog(poller.state);
   for (const [place, view] of Object.entries(views)) render(find(place), view(poller.state));
   render(find('#charts'), chartsView(poller.samples.points));
 }
@@ -71,7 +80,10 @@ onAction('sign-out', () => {
 setUpDialogs();
 setUpMembers(poller);
 setUpJobs(poller);
-setUpFailover(poller);
+setUpInstances(poller);
+setUpErrant(poller);
+setUpPolicy(poller);
+setUpPorts(poller);
 setUpSearch();
 // A round that hangs must not leave old figures looking live.
 setInterval(() => find('main').hidden || showVerdict(), 1000);

@@ -3,7 +3,7 @@ import { change } from './api.js';
 import { isDiskLow, memberLag, quorumOf } from './cluster.js';
 import { find, html, onAction } from './dom.js';
 import { bytes, plural } from './format.js';
-import { fieldsOf, onSubmit, openDialog } from './forms.js';
+import { fieldsOf, openDialog, openDialogFor, submitChange } from './forms.js';
 import { joinCommand } from './hints.js';
 import { badge, code, note, table } from './parts.js';
 
@@ -36,13 +36,8 @@ function consequence(state, name) {
 }
 
 export function setUpMembers(poller) {
-  const submitTo = (dialog, method) => onSubmit(find(`${dialog} form`), 'Asking the leader…', async (fields) => {
-    await change(method, 'members', fields);
-    find(dialog).close();
-    poller.refresh();
-  });
-  submitTo('#add-member', 'POST');
-  submitTo('#remove-member', 'DELETE');
+  submitChange(poller, '#add-member', 'Asking the leader…', (fields) => change('POST', 'members', fields));
+  submitChange(poller, '#remove-member', 'Asking the leader…', (_, { dataset: { name } }) => change('DELETE', 'members', { name }));
 
   const showJoinCommand = () => {
     find('#add-member code').textContent = joinCommand(fieldsOf(find('#add-member form')));
@@ -52,13 +47,6 @@ export function setUpMembers(poller) {
     showJoinCommand();
     openDialog('#add-member');
   });
-  onAction('open-remove-member', ({ dataset: { name } }) => {
-    // A pending removal keeps the dialog, which its answer will close.
-    if (!find('#remove-member form').ariaBusy) {
-      find('#remove-member input').value = name;
-      find('#remove-member h2').textContent = `Remove ${name}?`;
-      find('#remove-member .consequence').textContent = consequence(poller.state, name);
-    }
-    openDialog('#remove-member');
-  });
+  onAction('open-remove-member', ({ dataset: { name } }) =>
+    openDialogFor('#remove-member', { title: `Remove ${name}?`, consequence: consequence(poller.state, name), subject: { name } }));
 }

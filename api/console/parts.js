@@ -5,11 +5,14 @@ import { count } from './format.js';
 const maxRows = 100;
 
 export const badge = (tone, text) => html('span', { class: `badge ${tone}` }, text);
-export const note = (tone, text) => text && html('p', { class: `note ${tone}` }, text);
+export const note = (tone, text) => text && html('p', { class: `note ${tone}` }, prose(text));
 export const empty = (...text) => html('p', { class: 'empty' }, text);
 export const code = (text) => html('code', {}, text);
 export const small = (text) => html('small', {}, text);
 export const wrap = (...text) => html('div', { class: 'wrap' }, text);
+
+// The cluster's messages put a command between backticks.
+export const prose = (text) => text.split(/`(binraft [^`]+)`/).map((part, i) => (i % 2 === 1 ? code(part) : part));
 
 export const facts = (pairs) =>
   html('dl', { class: 'facts' }, pairs.filter(Boolean).map(([name, value]) => html('div', {}, html('dt', {}, name), html('dd', {}, value))));

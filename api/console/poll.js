@@ -5,10 +5,11 @@ import { Samples } from './samples.js';
 const pauseMillis = 1000;
 const slowPauseMillis = 10_000;
 const staleAfterMillis = 8000;
+const maxEvents = 100;
 
 const quickRoutes = { overview: 'overview', syncer: 'binlog/syncer/status', failover: 'failover' };
-// The verdict does not need these routes, so the failure of one marks only its own panel.
-const panelRoutes = { jobs: 'jobs' };
+// A verdict can be given without these routes, so the failure of one marks only its own panel.
+const panelRoutes = { jobs: 'jobs', instances: 'instances', policy: 'failover/policy', router: 'router' };
 const slowPanelRoutes = { retention: 'binlog/retention', holds: 'binlog/holds', files: 'binlog/files?last=50' };
 
 export class Poller {
@@ -55,7 +56,9 @@ export class Poller {
   }
 
   async #round(everything) {
-    const next = { ...this.state, errors: { ...this.state?.errors } };
+    const next = { jobs: [], instances: [], events: [], ...this.state, errors: { ...this.state?.errors } };
+    const knownEvents = everything ? [] : next.events;
+    const events = `events?limit=${maxEvents}${knownEvents.length > 0 ? `&after=${knownEvents[0].id}` : ''}`;
     const load = async ([name, path]) => {
       next[name] = await read(path);
       delete next.errors[name];
@@ -67,9 +70,9 @@ export class Poller {
     // A slow panel must not make the verdict look fresher than it is.
     const [readAt] = await Promise.all([
       Promise.all(rest.map(load)).then(() => Date.now()),
-      ...Object.entries({ ...panelRoutes, ...(everything && slowPanelRoutes) }).map(loadPanel),
+      ...Object.entries({ ...panelRoutes, events, ...(everything && slowPanelRoutes) }).map(loadPanel),
     ]);
-    next.jobs ??= [];
+    if (!next.errors.events) next.events = [...next.events, ...knownEvents].slice(0, maxEvents);
     this.state = next;
     this.updatedAt = readAt;
     if (everything) this.#slowAt = Date.now();

@@ -1,5 +1,5 @@
 // Turns successive replies into the points of the charts.
-import { readersOf } from './cluster.js';
+import { readersOf, replicaInstances } from './cluster.js';
 
 export const windowMillis = 5 * 60_000;
 
@@ -33,6 +33,7 @@ export class Samples {
       served: sent / elapsed,
       sourceLag: syncer.connected ? syncer.lag_seconds : null,
       jobLag: greatest(jobs.filter((job) => job.state !== 'paused' && job.lag_seconds !== null).map((job) => job.lag_seconds)),
+      instanceLag: greatest(replicaInstances(state).map((instance) => instance.lag_seconds).filter((behind) => behind !== null)),
       readerLag: greatest(readers.map((reader) => reader.lag_bytes)),
     });
   }

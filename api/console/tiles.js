@@ -1,7 +1,8 @@
-// The four figures under the verdict.
-import { isDiskLow, jobLag, leaderOf, memberLag, quorumOf, readerLag, readerName, readersOf, sourceLag } from './cluster.js';
+// The figures under the verdict.
+import { instanceLag, isDiskLow, jobLag, leaderOf, memberLag, quorumOf, readerLag, readerName, readersOf, replicaInstances, sourceLag } from './cluster.js';
 import { html } from './dom.js';
 import { bytes, clip, plural, sentence } from './format.js';
+import { readiness } from './policy.js';
 
 function lossless(state) {
   const { syncer } = state;
@@ -28,10 +29,12 @@ function disk({ overview }) {
 }
 
 function behind(state) {
+  const readers = readersOf(state).filter((reader) => !reader.instance);
   const links = [
     ...(state.syncer.mysql_addr ? [{ who: 'The cluster', ...sourceLag(state) }] : []),
     ...state.overview.members.map((member) => ({ who: `Member ${member.name}`, ...memberLag(member) })),
-    ...readersOf(state).map((reader) => ({ who: clip(readerName(reader), 40), ...readerLag(reader) })),
+    ...replicaInstances(state).map((instance) => ({ who: instance.name, ...instanceLag(instance) })),
+    ...readers.map((reader) => ({ who: clip(readerName(reader), 40), ...readerLag(reader) })),
     ...state.jobs.map((job) => ({ who: `Job ${job.name}`, ...jobLag(job) })),
   ];
   const rank = (link) => (link.tone === 'bad' ? Number.MAX_VALUE : link.weight ?? 1);
@@ -42,12 +45,15 @@ function behind(state) {
   const paused = state.jobs.filter((job) => job.state === 'paused').length;
   return ['ok', 'Nobody', [
     paused > 0 && `Apart from ${plural(paused, 'paused job')}.`,
-    readersOf(state).length > 0 ? 'Readers are sent everything; what they have applied is not known.' : paused === 0 && 'All that are connected keep up.',
+    readers.length > 0 ? 'Readers are sent everything; what they have applied is not known.' : paused === 0 && 'All that are connected keep up.',
   ].filter(Boolean).join(' ')];
 }
 
-export const tilesView = (state) =>
-  Object.entries({ Lossless: lossless, Quorum: quorum, Disk: disk, Behind: behind }).map(([title, describe]) => {
+export function tilesView(state) {
+  const managed = state.policy && (state.policy.auto || state.instances.length > 0);
+  const tiles = { Lossless: lossless, ...(managed && { 'Automatic failover': readiness }), Quorum: quorum, Disk: disk, Behind: behind };
+  return Object.entries(tiles).map(([title, describe]) => {
     const [tone, figure, detail] = describe(state);
     return html('div', { class: `card tile ${tone}` }, html('h2', {}, title), html('strong', { class: 'dot' }, figure), html('p', {}, detail));
   });
+}

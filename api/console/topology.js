@@ -1,5 +1,7 @@
-// Draws the flow from the source through the members to their readers and jobs.
-import { jobLag, jobTone, leaderOf, memberLag, readerLag, readerName, readersOf, sourceLag } from './cluster.js';
+// Draws the flow from the source through the members to their instances, readers and jobs.
+import {
+  instanceLag, instanceState, instanceTone, jobLag, jobTone, leaderOf, memberLag, readerLag, readerName, readersOf, replicaInstances, sourceInstance, sourceLag,
+} from './cluster.js';
 import { svg } from './dom.js';
 import { bytes, clip, count } from './format.js';
 
@@ -44,8 +46,19 @@ function link(layout, from, to, { tone, text }) {
 function sourceBox(state) {
   const { mysql_addr: addr, source_version: version, semi_sync: semiSync, tls_in_use: tls } = state.syncer;
   if (!addr) return { tone: 'idle', kind: 'source', name: 'None yet', detail: 'binraft source start' };
-  return { tone: sourceLag(state).tone, kind: 'source', name: addr, detail: `MySQL ${version} · ${semiSync ? 'semi-sync' : 'asynchronous'}${tls === 'none' ? ' · no TLS' : ''}` };
+  const plain = { tone: sourceLag(state).tone, kind: 'source', name: addr, detail: `MySQL ${version} · ${semiSync ? 'semi-sync' : 'asynchronous'}${tls === 'none' ? ' · no TLS' : ''}` };
+  const instance = sourceInstance(state);
+  return instance ? { ...instanceBox(instance), ...(instance.state === 'ok' && { tone: plain.tone }) } : plain;
 }
+
+const instanceBox = (instance) => ({
+  tone: instanceTone(instance), kind: instance.role, name: instance.name, lag: instanceLag(instance),
+  detail: [instanceState(instance), instance.maintenance && 'maintenance', instance.mysql_addr].filter(Boolean).join(' · '),
+});
+
+// The member that an instance reads from. One that it has left may not have noticed yet.
+const memberOf = (instance, readers) =>
+  readers.filter((reader) => reader.instance === instance).sort((a, b) => Date.parse(b.connect_time) - Date.parse(a.connect_time))[0]?.member;
 
 function memberBox(member, leader) {
   const kind = member.isLeader && member !== leader ? 'member' : member.role;
@@ -75,6 +88,7 @@ export function topologyView(state) {
   const leader = leaderOf(state);
   const members = [...state.overview.members].sort((a, b) => (b === leader) - (a === leader) || a.name.localeCompare(b.name));
   const readers = readersOf(state);
+  const instancesAt = (member) => replicaInstances(state).filter((instance) => memberOf(instance, readers) === member).map(instanceBox);
   const links = [];
   const boxes = [];
   let y = 1 - layout.rowHeight;
@@ -92,14 +106,20 @@ export function topologyView(state) {
     if (member === leader) leaderPlace = place;
     if (leader) links.push(member === leader ? link(layout, source, place, sourceLag(state)) : link(layout, leaderPlace, place, memberLag(member)));
     fitted([
-      ...readers.filter((reader) => reader.member === member.name).map(readerBox),
+      ...instancesAt(member.name),
+      ...readers.filter((reader) => reader.member === member.name && !reader.instance).map(readerBox),
       ...state.jobs.filter((job) => job.member === member.name).map(jobBox),
     ]).forEach((consumer, j) => links.push(link(layout, place, add('consumer', consumer, j === 0), consumer.lag)));
   });
   for (const job of fitted(state.jobs.filter((each) => !members.some(({ name }) => name === each.member)).map(jobBox))) add('consumer', job);
+  // An instance that reads from no member stands apart, below the source if there is room.
+  const lowest = y;
+  if (layout === wide) y = source.y;
+  for (const instance of fitted(instancesAt(undefined))) add('source', instance);
+  const height = Math.max(y, lowest) + boxHeight + 1;
 
   return svg('svg', {
-    class: `topology ${layout.name}`, viewBox: `0 0 ${layout.width} ${y + boxHeight + 1}`,
-    role: 'img', 'aria-label': 'The tables below list the same members, readers and jobs.',
+    class: `topology ${layout.name}`, viewBox: `0 0 ${layout.width} ${height}`,
+    role: 'img', 'aria-label': 'The tables below list the same instances, members, readers and jobs.',
   }, svg('g', {}, links), svg('g', {}, boxes));
 }
