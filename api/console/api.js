@@ -40,6 +40,9 @@ export const read = (path) => call(path, { signal: AbortSignal.timeout(readTimeo
 
 export const download = (path) => call(path, {}, 'This member did not send the whole file.', (response) => response.blob());
 
+// Changes some settings. A form that was saved as it was has none, and makes no call.
+export const put = async (path, settings) => Object.keys(settings).length > 0 && change('PUT', path, settings);
+
 // It has no timeout, as a failover may take minutes.
 export async function change(method, path, body = {}) {
   try {

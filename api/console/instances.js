@@ -1,5 +1,5 @@
 // Lists, adds, changes, rejoins and removes the MySQL servers that the cluster looks after.
-import { change } from './api.js';
+import { change, put } from './api.js';
 import { instanceLag, instanceState, instanceTone, sourceInstance } from './cluster.js';
 import { find, html, onAction, render } from './dom.js';
 import { plural, sentence } from './format.js';
@@ -71,7 +71,7 @@ function removalConsequence({ name, role, errant_files: files }) {
     html('p', {}, role === 'source'
       ? `${name} stays the source, but the cluster no longer fences or opens it.`
       : `The cluster no longer watches, promotes or reads from ${name}. The server and its data stay as they are.`),
-    files?.length > 0 && note('warn', 'Download its saved transactions first, if you need them.'),
+    files?.length > 0 && note('warn', 'Its saved transactions are kept, but this page no longer lists them. Download or delete them first.'),
   ];
 }
 
@@ -91,11 +91,11 @@ export function setUpInstances(poller) {
   submitChange(poller, '#add-instance', 'Checking the server…', ({ name, ...request }) => {
     // The same route changes an instance, and must not move or clone one by a slip.
     if (named(name)) throw new Error(`There is already an instance named ${name}. Choose another name.`);
-    return change('PUT', instancePath(name), request);
+    return put(instancePath(name), request);
   });
 
   asInstance('open-edit-instance', '#edit-instance', (name) => `Edit ${name}`, ({ priority, maintenance }) => ({ values: { priority, maintenance } }));
-  submitChange(poller, '#edit-instance', 'Asking the leader…', (_, form) => change('PUT', instancePath(form.dataset.name), changedFields(form)));
+  submitChange(poller, '#edit-instance', 'Asking the leader…', (_, form) => put(instancePath(form.dataset.name), changedFields(form)));
 
   asInstance('open-clone', '#clone', (name) => `Replace the data of ${name}?`, (instance) => ({ consequence: cloneConsequence(instance) }));
   submitChange(poller, '#clone', 'Asking the leader…', (_, form) => change('POST', `${instancePath(form.dataset.name)}/rejoin`, { clone: true }));

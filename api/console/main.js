@@ -77,6 +77,8 @@ onAction('sign-out', () => {
   token.forget();
   location.reload();
 });
+// The drawing has another layout in a narrow window.
+addEventListener('resize', () => poller.state && render(find('#topology'), topologyView(poller.state)));
 setUpDialogs();
 setUpMembers(poller);
 setUpJobs(poller);

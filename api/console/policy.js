@@ -1,5 +1,5 @@
 // Shows and changes the failover policy.
-import { change } from './api.js';
+import { put } from './api.js';
 import { candidatesOf } from './cluster.js';
 import { html, onAction } from './dom.js';
 import { sentence } from './format.js';
@@ -34,6 +34,6 @@ export function setUpPolicy(poller) {
   onAction('open-policy', () => openDialogFor('#edit-policy', { values: poller.state.policy }));
   submitChange(poller, '#edit-policy', 'Checking the instances…', ({ admin_user: user = '' }, form) => {
     const request = changedFields(form);
-    return change('PUT', 'failover/policy', request.admin_password ? { ...request, admin_user: user } : request);
+    return put('failover/policy', request.admin_password ? { ...request, admin_user: user } : request);
   });
 }

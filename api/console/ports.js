@@ -1,5 +1,5 @@
 // Shows and changes this member's write port and read port.
-import { change } from './api.js';
+import { put } from './api.js';
 import { nameAt } from './cluster.js';
 import { html, onAction } from './dom.js';
 import { count, plural, sentence } from './format.js';
@@ -30,5 +30,5 @@ export function setUpPorts(poller) {
   onAction('open-ports', () => openDialogFor('#edit-ports', { title: `Application ports of ${poller.state.overview.member}`, values: poller.state.router }));
   // A port that could not open shows as closed, so an empty field that is unchanged then gives it up.
   submitChange(poller, '#edit-ports', 'Opening…', (fields, form) =>
-    change('PUT', 'router', poller.state.router?.last_error ? { write_addr: '', read_addr: '', ...fields } : changedFields(form)));
+    put('router', poller.state.router?.last_error ? { write_addr: '', read_addr: '', ...fields } : changedFields(form)));
 }

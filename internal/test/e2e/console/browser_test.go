@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
@@ -123,6 +124,13 @@ func (b *browser) press(t *testing.T, selector string) {
 	b.do(t, chromedp.KeyEvent("\r"))
 }
 
+// toggle ticks or unticks a box by keyboard.
+func (b *browser) toggle(t *testing.T, selector string) {
+	t.Helper()
+	b.focus(t, selector)
+	b.do(t, chromedp.KeyEvent(" "))
+}
+
 // typeIn replaces a field's text. A "\r" at its end submits the form.
 func (b *browser) typeIn(t *testing.T, selector, text string) {
 	t.Helper()
@@ -146,6 +154,16 @@ func (b *browser) setColorScheme(t *testing.T, scheme string) {
 	_, err := chromedp.Call(b.tab, emulation.SetEmulatedMedia,
 		emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
 	require.NoError(t, err)
+}
+
+// saveDownloads returns the folder in which each download appears once it is whole.
+func (b *browser) saveDownloads(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	_, err := chromedp.CallBrowser(b.tab, cdpbrowser.SetDownloadBehavior,
+		cdpbrowser.SetDownloadBehaviorParams{Behavior: cdpbrowser.SetDownloadBehaviorBehaviorAllow, DownloadPath: dir})
+	require.NoError(t, err)
+	return dir
 }
 
 func (b *browser) screenshot(t *testing.T, name string) {

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
-	"os"
 	"testing"
 	"time"
 
@@ -40,7 +39,7 @@ type scene struct {
 func TestConsole(t *testing.T) {
 	s := &scene{browser: startBrowser(t)}
 	s.source = testbed.StartMySQL(t, testbed.MySQLOptions{SemiSync: testbed.SourcePlugins()})
-	s.candidate = testbed.StartMySQL(t, testbed.MySQLOptions{SemiSync: testbed.SourcePlugins(), Flags: []string{"--report-host=db2"}})
+	s.candidate = testbed.StartMySQL(t, testbed.MySQLOptions{SemiSync: testbed.SourcePlugins(), Flags: []string{"--report-host=db2"}, Supervised: true})
 	s.cluster = testbed.StartCluster(t, testbed.ClusterOptions{Token: fullToken, Flags: []string{"--read-token", readToken}})
 	s.home = s.cluster.Follower(t)
 	s.writers = testbed.StartWriters(t, s.source, 2, 20*time.Millisecond)
@@ -68,6 +67,13 @@ func TestConsole(t *testing.T) {
 		{"refuses a risk that is new since the dry run", s.refuseANewRisk},
 		{"aborts a failover", s.abortFailover},
 		{"fails over", s.failOver},
+		{"sets the policy and adds instances", s.addInstances},
+		{"says whether it is ready, and who would be promoted", s.turnAutoOn},
+		{"opens the write port", s.openWritePort},
+		{"watches an automatic failover", s.watchAutomaticFailover},
+		{"sees the old source rejoin, diverge and be cloned", s.rejoin},
+		{"shows the read token all but the actions", s.showToReadToken},
+		{"removes an instance and its file", s.removeInstance},
 		{"sees the quorum and then its own member go", s.loseAll},
 	} {
 		if !t.Run(step.name, step.run) {
@@ -78,7 +84,7 @@ func TestConsole(t *testing.T) {
 }
 
 func (s *scene) signIn(t *testing.T) {
-	s.expectFailedRequests("401", "403")
+	s.expectFailedRequests("401")
 	s.do(t, chromedp.Navigate(s.home.AdminURL()))
 	s.typeIn(t, "#sign-in input", "wrong\r")
 	s.see(t, "#sign-in", "does not accept that token")
@@ -88,11 +94,8 @@ func (s *scene) signIn(t *testing.T) {
 	s.see(t, "#verdict", "No source yet", "source start --mysql-addr HOST:3306 --mysql-user USER --mysql-password PASSWORD --admin-url "+s.home.AdminURL()+" --token TOKEN")
 	s.see(t, "#readers", "No reader is connected", "binraft user set repl", "SOURCE_HOST = '127.0.0.1'")
 	s.see(t, "#jobs", "runs no job")
-	s.screenshot(t, "empty")
-	s.press(t, "#members [data-name=n1]")
-	s.press(t, "#remove-member .danger")
-	s.see(t, "#remove-member", "This token is read-only")
-	s.press(t, "#remove-member [data-action=close]")
+	s.see(t, "#instances", "binraft instance add")
+	s.requireNoActions(t)
 
 	s.press(t, "#sign-out")
 	s.see(t, "#sign-in", "needs its token")
@@ -101,7 +104,15 @@ func (s *scene) signIn(t *testing.T) {
 	s.do(t, chromedp.Reload())
 	s.see(t, "#freshness", s.home.Name+", live")
 	require.True(t, s.holds(t, "localStorage.length === 0 && document.cookie === ''"), "the token outlasts the tab")
+	s.screenshot(t, "empty")
 	s.expectFailedRequests()
+}
+
+func (s *scene) requireNoActions(t *testing.T) {
+	t.Helper()
+	s.see(t, "#freshness", "read-only")
+	shown := run(t, s.browser, chromedp.Evaluate[[]string]("[...document.querySelectorAll('button')].filter((b) => b.checkVisibility()).map((b) => b.textContent)"))
+	require.Equal(t, []string{"Sign out", "Find"}, shown)
 }
 
 func (s *scene) followSource(t *testing.T) {
@@ -127,12 +138,7 @@ func (s *scene) steerJob(t *testing.T, webhookURL string) {
 	s.await(t, `/[1-9]\d* changes? applied/.test(document.querySelector('#jobs').textContent)`)
 	s.see(t, "#topology .job", "orders-feed")
 	s.await(t, "document.querySelectorAll('#topology .node:is(.job, .replica, .reader)').length === 2 && document.querySelectorAll('#readers tbody tr').length === 1")
-	if os.Getenv(screenshotsVariable) != "" {
-		// The charts start anew, and fill with steady traffic.
-		s.do(t, chromedp.Reload())
-		s.await(t, `document.querySelector('.curve')?.getBBox().width > 260`)
-		s.screenshot(t, "lively")
-	}
+	s.screenshot(t, "no-instances")
 
 	s.press(t, "#jobs [data-verb=pause]")
 	s.see(t, "#jobs .badge", "paused")
@@ -211,12 +217,17 @@ func (s *scene) removeOwnMember(t *testing.T) {
 
 func (s *scene) narrowAndDark(t *testing.T) {
 	s.setColorScheme(t, "dark")
+	s.await(t, "getComputedStyle(document.body).backgroundColor.match(/\\d+/g).every((level) => level < 64)")
+	s.fitsNarrowWindow(t, "narrow")
+}
+
+func (s *scene) fitsNarrowWindow(t *testing.T, screenshot string) {
+	t.Helper()
 	s.do(t, chromedp.EmulateViewport(375, 800))
 	s.see(t, "#topology .stacked", "db2")
 	s.await(t, "document.documentElement.scrollWidth <= 375")
 	s.await(t, "[...document.querySelectorAll('button')].every((button) => button.getBoundingClientRect().right <= 375)")
-	s.await(t, "getComputedStyle(document.body).backgroundColor.match(/\\d+/g).every((level) => level < 64)")
-	s.screenshot(t, "narrow")
+	s.screenshot(t, screenshot)
 	s.do(t, chromedp.EmulateViewport(1280, 900))
 }
 
@@ -254,8 +265,7 @@ func (s *scene) search(t *testing.T) {
 func (s *scene) changeMembers(t *testing.T) {
 	s.press(t, "[data-action=open-add-member]")
 	s.typeIn(t, "#add-member [name=name]", "n4")
-	s.focus(t, "#add-member [name=learner]")
-	s.do(t, chromedp.KeyEvent(" "))
+	s.toggle(t, "#add-member [name=learner]")
 	s.typeIn(t, "#add-member [name=peer_url]", "nowhere\r")
 	s.see(t, "#add-member .outcome", "“Peer URL”: ")
 	s.see(t, "#add-member code", "binraft serve --name n4 ", "--join "+s.home.AdminURL()+" --learner")
@@ -267,7 +277,7 @@ func (s *scene) changeMembers(t *testing.T) {
 	s.press(t, "#members [data-name=n4]")
 	s.see(t, "#remove-member", "Remove n4?", "3 voters, with 3 up")
 	s.press(t, "#remove-member .danger")
-	s.await(t, "document.querySelector('[data-name=n4]') === null")
+	s.await(t, "document.querySelector('#members [data-name=n4]') === null")
 	members, err := s.home.API.Members(t.Context())
 	require.NoError(t, err)
 	require.Len(t, members, 3)
@@ -314,9 +324,8 @@ func (s *scene) refuseANewRisk(t *testing.T) {
 	s.expectFailedRequests()
 
 	s.planFailover(t)
-	s.press(t, "#failover summary")
-	s.focus(t, "#failover [name=force]")
-	s.do(t, chromedp.KeyEvent(" "))
+	s.press(t, "#failover-options summary")
+	s.toggle(t, "#failover [name=force]")
 	s.press(t, "#dry-run")
 	s.see(t, "#failover .outcome", "Nothing has changed yet")
 	errant := []string{"SET gtid_next = 'aaaaaaaa-0000-0000-0000-000000000000:1'", "BEGIN", "COMMIT"}
@@ -338,6 +347,8 @@ func (s *scene) abortFailover(t *testing.T) {
 	s.writers.WaitForMore(t, 5)
 	s.expectFailedRequests("409")
 	s.press(t, "#confirm-failover")
+	s.see(t, "#failover-steps", "Fence the old source")
+	s.screenshot(t, "steps")
 	s.press(t, "#failover [data-action=close]")
 	s.see(t, "#verdict", "A failover is under way")
 	s.screenshot(t, "failing-over")
@@ -363,7 +374,7 @@ func (s *scene) failOver(t *testing.T) {
 	s.see(t, "#failover-status .badge", "done")
 	s.see(t, "#topology .source", s.candidate.Addr)
 	s.see(t, "#verdict", "Your data is safe")
-	s.await(t, "document.querySelector('[name=admin_password]').value === ''")
+	s.await(t, "document.querySelector('#failover [name=admin_password]').value === ''")
 	s.writers.Abort()
 	s.writers.RequireOn(t, s.candidate)
 	s.cluster.WaitFor(t, s.candidate.Commit(t, "CREATE DATABASE moved"))
