@@ -12,10 +12,13 @@ const tones = {
   failover_done: 'ok', source_opened: 'ok', instance_attached: 'ok', clone_done: 'ok', ready: 'ok',
 };
 
+// An instance's name keeps its case.
+const messageOf = ({ message, instance }) => (instance && message.startsWith(instance) ? `${message}.` : sentence(message));
+
 const eventTable = (events) => table(['Time', 'Event', 'What happened', 'Leader'], events, (event) => [
   html('time', { datetime: event.time }, exactMoment(event.time)),
   badge(event.kind === 'instance_state' ? stateTone(event.state) : tones[event.kind] ?? 'idle', event.kind.replaceAll('_', ' ')),
-  html('div', { class: 'message' }, prose(sentence(event.message)), event.evidence?.map(small)), event.member,
+  html('div', { class: 'message' }, prose(messageOf(event)), event.evidence?.map(small)), event.member,
 ]);
 
 export function eventsView({ events, errors }) {

@@ -45,7 +45,7 @@ function offerLogin({ policy }) {
   const user = policy?.admin_user;
   find('#failover-login').open = !user;
   find('#failover-login summary').hidden = !user;
-  render(find('#failover-login summary'), `Another login than the policy’s, ${user}`);
+  render(find('#failover-login summary'), `Log in as someone other than ${user}`);
   find('#failover [name=admin_user]').placeholder = user || 'the replication user';
 }
 

@@ -24,7 +24,7 @@ function cells(instance) {
   const { name, mysql_addr: addr, version, role, priority, behind_transactions: behind } = instance;
   const tone = instanceTone(instance);
   return [
-    wrap(html('b', {}, name), small(version ? `${addr} · MySQL ${version}` : addr)), role,
+    wrap(html('b', {}, name), small(addr)), [role, version && small(`MySQL ${version}`)],
     [badge(tone, instanceState(instance)), ' ', instance.maintenance && badge('idle', 'maintenance'), note(tone === 'bad' ? 'bad' : 'warn', sentence(instance.last_error))],
     role === 'replica' && instance.lag_seconds !== null ? [instanceLag(instance).figure, behind > 0 && small(plural(behind, 'transaction'))] : '–',
     [priority, priority === 0 && small('never promoted'), instance.candidate_rank === 1 && small('first candidate')],

@@ -10,7 +10,7 @@ import { badge, facts, note } from './parts.js';
 export function readiness(state) {
   const { policy, errors } = state;
   if (errors.policy) return ['idle', 'Unknown', 'The policy cannot be read.'];
-  if (!policy.auto) return ['idle', 'Off', 'A dead source waits for an operator.'];
+  if (!policy.auto) return ['idle', 'Off', 'Nothing replaces a dead source until you fail over.'];
   if (!policy.ready) return ['warn', 'Not ready', 'A dead source would not be replaced.'];
   return ['ok', 'Ready', `${candidatesOf(state)[0]?.name ?? 'A replica'} would replace a dead source.`];
 }
@@ -20,7 +20,7 @@ export function policyView(state) {
   if (!policy || (instances.length === 0 && !policy.auto && !policy.admin_user)) return null;
   const [tone, word, meaning] = readiness(state);
   return html('div', { class: 'card' },
-    html('header', {}, html('h2', {}, 'Automatic failover ', badge(tone, word)), html('button', { 'data-action': 'open-policy' }, 'Edit policy…')),
+    html('header', {}, html('h2', {}, 'Failover policy ', badge(tone, word)), html('button', { 'data-action': 'open-policy' }, 'Edit policy…')),
     errors.policy
       ? note('bad', `This panel is stale: ${errors.policy}`)
       : note(tone, policy.auto ? `${meaning} ${sentence(policy.ready_reason)}` : meaning),
