@@ -16,7 +16,6 @@ const (
 	stallTime = 2 * time.Second
 	// coordinatorTime is how long a parallel applier gets to stop once its workers are killed.
 	coordinatorTime = 30 * time.Second
-	pollDelay       = 20 * time.Millisecond
 )
 
 // DropHalfTransaction stops a server's replication if its applier waits for the rest of a transaction that no

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"strings"
 	"time"
 
@@ -31,12 +30,23 @@ func ActiveChannel(server *client.Conn) (client.Channel, error) {
 
 // StartFailoverChannel ends a candidate's replication, and has it replicate from the member at addr on FailoverChannel.
 func StartFailoverChannel(ctx context.Context, server *client.Conn, addr, password string) error {
-	host, port, err := net.SplitHostPort(addr)
+	if err := EndReplication(ctx, server); err != nil {
+		return err
+	}
+	if err := changeSource(server, FailoverChannel, client.Endpoint{Addr: addr, User: FailoverChannel, Password: password},
+		"SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1, SOURCE_CONNECT_RETRY = 1"); err != nil {
+		return err
+	}
+	return server.Exec("START " + server.ReplicaWord() + forChannel(FailoverChannel))
+}
+
+// changeSource points a channel at a member. The further options are in today's words.
+func changeSource(server *client.Conn, channel string, member client.Endpoint, options string) error {
+	host, port, err := splitAddr(member.Addr)
 	if err != nil {
 		return err
 	}
-	change := "CHANGE REPLICATION SOURCE TO SOURCE_HOST = %s, SOURCE_PORT = %s, SOURCE_USER = %s, SOURCE_PASSWORD = %s, " +
-		"SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1, SOURCE_CONNECT_RETRY = 1 FOR CHANNEL %[3]s"
+	change := "CHANGE REPLICATION SOURCE TO SOURCE_HOST = %s, SOURCE_PORT = %d, SOURCE_USER = %s, SOURCE_PASSWORD = %s, " + options + "%s"
 	if server.ReplicaWord() == "SLAVE" {
 		variables, err := server.Pairs("SHOW GLOBAL VARIABLES LIKE 'tls_version'")
 		if err != nil {
@@ -44,18 +54,15 @@ func StartFailoverChannel(ctx context.Context, server *client.Conn, addr, passwo
 		}
 		change = inMasterSyntax(change, server.Version(), variables["tls_version"])
 	}
-	if err := EndReplication(ctx, server); err != nil {
-		return err
-	}
-	return server.Exec(fmt.Sprintf(change, sqllex.QuoteString(host), port, sqllex.QuoteString(FailoverChannel), sqllex.QuoteString(password)),
-		"START "+server.ReplicaWord()+forChannel(FailoverChannel))
+	err = server.Exec(fmt.Sprintf(change, host, port, sqllex.QuoteString(member.User), sqllex.QuoteString(member.Password), forChannel(channel)))
+	return withoutPassword(err, member.Password)
 }
 
 // inMasterSyntax rewrites a CHANGE REPLICATION SOURCE statement for a server before 8.0.23. It keeps
 // TLS unless the server is a 5.7 build whose tls_version lacks 1.2, the oldest that a member accepts.
 func inMasterSyntax(change, version, tlsVersions string) string {
 	if !client.VersionAtLeast(version, 8, 0, 0) && !strings.Contains(tlsVersions, "TLSv1.2") {
-		change = strings.Replace(change, "SOURCE_SSL = 1, ", "", 1)
+		change = strings.Replace(change, "SOURCE_SSL = 1, ", "SOURCE_SSL = 0, ", 1)
 	}
 	return strings.NewReplacer("REPLICATION SOURCE", "MASTER", "SOURCE_", "MASTER_").Replace(change)
 }

@@ -94,13 +94,9 @@ func installSemiSync(server *client.Conn) (client.SemiSync, error) {
 	if err != nil || installed.Plugin != "" {
 		return installed, err
 	}
-	installed.Plugin = "master"
-	if server.AtLeast(8, 0, 26) {
-		installed.Plugin = "source"
-	}
-	// INSTALL PLUGIN writes a table. read_only stays on meanwhile, and repoint finds what privileged accounts commit.
-	err = server.Exec("SET GLOBAL super_read_only = OFF", fmt.Sprintf("INSTALL PLUGIN rpl_semi_sync_%[1]s SONAME 'semisync_%[1]s.so'", installed.Plugin))
-	return installed, errors.Join(err, ShutOutWriters(server))
+	installed.Plugin = semiSyncGeneration(server)
+	// What a privileged account commits meanwhile is found as an errant transaction.
+	return installed, whilePrivilegedMayWrite(server, func() error { return server.Exec(semiSyncPlugin(server).installSQL()) })
 }
 
 // DisableSemiSync reports success to every commit that waits, so the caller must know that none does.
@@ -114,6 +110,10 @@ func DisableSemiSync(server *client.Conn) error {
 
 // SetSemiSync gives a fenced server the semi-sync settings of a source, and first the plugin if it has none.
 func SetSemiSync(server *client.Conn, want client.SemiSync) error {
+	return setSemiSync(server, want, 1) // the cluster is its only replica so far
+}
+
+func setSemiSync(server *client.Conn, want client.SemiSync, replicas uint64) error {
 	plugin, err := installSemiSync(server)
 	if err != nil {
 		return err
@@ -122,6 +122,6 @@ func SetSemiSync(server *client.Conn, want client.SemiSync) error {
 		fmt.Sprintf("%s = %d", plugin.Variable("timeout"), want.TimeoutMillis),
 		fmt.Sprintf("%s = %t", plugin.Variable("wait_no_replica"), want.WaitNoReplica),
 		fmt.Sprintf("%s = %s", plugin.Variable("wait_point"), sqllex.QuoteString(want.WaitPoint)),
-		plugin.Variable("wait_for_replica_count")+" = 1", // the cluster is its only replica so far
+		fmt.Sprintf("%s = %d", plugin.Variable("wait_for_replica_count"), replicas),
 		fmt.Sprintf("%s = %t", plugin.Variable("enabled"), want.Enabled))
 }

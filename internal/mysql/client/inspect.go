@@ -98,6 +98,7 @@ type Channel struct {
 	// Receiving is also true while it tries to connect.
 	Receiving, Connected, Applying bool
 	Filtered, Delayed              bool
+	DelaySeconds                   int
 	Retrieved                      gtid.Set
 	// ReceivedTo is the source's file and position, which also move within a transaction.
 	ReceivedTo string
@@ -125,6 +126,7 @@ func (c *Conn) Channels() ([]Channel, error) {
 			Delayed:    row["sql_delay"] != "0",
 			ReceivedTo: row.Any("source_log_file", "master_log_file") + ":" + row.Any("read_source_log_pos", "read_master_log_pos"),
 		}
+		channels[i].DelaySeconds, _ = strconv.Atoi(row["sql_delay"])
 		if code, _ := strconv.Atoi(row["last_sql_errno"]); code == mysql.ER_MTS_INCONSISTENT_DATA || code == mysql.ER_QUERY_INTERRUPTED {
 			channels[i].ApplyError = ""
 		}

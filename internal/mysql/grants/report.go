@@ -115,19 +115,35 @@ func (l *missingGrants) String() string {
 		fmt.Fprintf(&text, "\n  If one of its roles has them, make that active with SET DEFAULT ROLE ALL TO %s.", l.account.Name)
 	}
 	fmt.Fprintf(&text, "\n  To grant them, run on %s:", l.account.Addr)
-	objects, byObject := group(l.needs, func(n Need) Object { return n.On })
+	for _, statement := range l.account.statements(l.needs) {
+		text.WriteString("\n    " + statement)
+	}
+	return text.String()
+}
+
+// GrantsFor returns the GRANT statements for the needs that the account does not meet.
+func (a *Account) GrantsFor(needs ...Need) []string {
+	unmet := slices.DeleteFunc(slices.Clone(needs), a.Meets)
+	for i := range unmet {
+		unmet[i], _ = unmet[i].forVersion(a.version)
+	}
+	return a.statements(unmet)
+}
+
+func (a *Account) statements(needs []Need) (statements []string) {
+	objects, byObject := group(needs, func(n Need) Object { return n.On })
 	for _, on := range objects {
 		privileges, _ := group(byObject[on], func(n Need) string { return n.Privilege })
-		named, repeated := l.account.grantOn(on)
+		named, repeated := a.grantOn(on)
 		privileges, _ = group(append(privileges, repeated...), func(privilege string) string { return privilege })
 		if slices.Contains(privileges, all) {
 			privileges = []string{all}
 		}
 		for _, object := range named {
-			fmt.Fprintf(&text, "\n    GRANT %s ON %s TO %s;", strings.Join(privileges, ", "), object, l.account.Name)
+			statements = append(statements, fmt.Sprintf("GRANT %s ON %s TO %s;", strings.Join(privileges, ", "), object, a.Name))
 		}
 	}
-	return text.String()
+	return statements
 }
 
 // group returns the keys in the order in which they first appear, and the items of each.

@@ -1,0 +1,103 @@
+package instance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
+	"binraft/internal/mysql/sqllex"
+	"binraft/internal/mysql/sslmode"
+)
+
+const (
+	// errNoSupervisor ends a clone that is whole, on a server that nothing would restart. It then shuts down.
+	errNoSupervisor = 3707
+	// cloneTimeout is no limit in practice: MySQL itself gives up on a donor that has gone.
+	cloneTimeout = 30 * 24 * time.Hour
+)
+
+func hasClone(conn *client.Conn) bool { return conn.AtLeast(8, 0, 17) }
+
+// Clone replaces all the data of a fenced server with the donor's, and may take hours. It returns nil once the copy is whole.
+// The server then restarts, or stops if nothing supervises it, which restarts tells. It comes up read-only, with the donor's
+// replication channel. ctx ends the wait; MySQL goes on until the next Claim ends the session. The error never has the password.
+func Clone(ctx context.Context, conn *client.Conn, donor client.Endpoint) (restarts bool, err error) {
+	host, port, err := splitAddr(donor.Addr)
+	if err != nil {
+		return false, err
+	}
+	if strings.HasPrefix(donor.Addr, "[") {
+		return false, fmt.Errorf("MySQL cannot clone from the IPv6 address %s; add that instance by a host name", donor.Addr)
+	}
+	statement := fmt.Sprintf("CLONE INSTANCE FROM %s@%s:%d IDENTIFIED BY %s", sqllex.QuoteString(donor.User), host, port, sqllex.QuoteString(donor.Password))
+	if donor.TLS.Mode == sslmode.Disabled {
+		statement += " REQUIRE NO SSL"
+	} else if !donor.TLS.Preferred() {
+		statement += " REQUIRE SSL"
+	}
+	defer context.AfterFunc(ctx, conn.Close)()
+	if err := EndReplication(ctx, conn); err != nil {
+		return false, err
+	}
+	// MySQL drops the old data by SQL, which super_read_only would refuse. What is persisted outlasts the clone.
+	if err := Persist(conn, "read_only = ON", "super_read_only = ON"); err != nil {
+		return false, err
+	}
+	if err := conn.Exec("SET GLOBAL clone_valid_donor_list = "+sqllex.QuoteString(donor.Addr), "SET GLOBAL super_read_only = OFF"); err != nil {
+		return false, err
+	}
+	err = execWithin(conn, cloneTimeout, statement)
+	if err == nil || client.ErrorCode(err) == errNoSupervisor {
+		return err == nil, nil
+	} else if ctx.Err() != nil {
+		return false, ctx.Err()
+	}
+	// If this fails too, the next fence sees to it.
+	_ = ShutOutWriters(conn)
+	return false, withoutPassword(err, donor.Password)
+}
+
+// withoutPassword is for the error of a statement that has a password, as MySQL quotes some statements and values.
+func withoutPassword(err error, password string) error {
+	if err == nil || password == "" {
+		return err
+	}
+	quoted := sqllex.QuoteString(password)
+	if text := strings.NewReplacer(quoted, "'…'", password, "…").Replace(err.Error()); text != err.Error() {
+		return errors.New(text)
+	}
+	return err
+}
+
+// readClone fills in what concerns clones.
+func (s *Setup) readClone(conn *client.Conn, account *grants.Account, installed bool) error {
+	if !hasClone(conn) {
+		s.NoClone = "MySQL before 8.0.17 cannot clone"
+		return nil
+	} else if !installed {
+		s.NoClone = "it lacks the clone plugin; if the cluster does not install it, see why this fails on it: " + clonePlugin().installSQL()
+		return nil
+	}
+	if statements := account.GrantsFor(grants.Each(grants.Object{}, "to clone", "CLONE_ADMIN", "BACKUP_ADMIN")...); len(statements) > 0 {
+		s.NoClone = "the admin login lacks privileges to clone; run on the source: " + strings.Join(statements, " ")
+	}
+	// These tables are kept in files of the recipient's own. Any other destination is a copy beside its data.
+	rows, err := conn.Query(`SELECT state, UNIX_TIMESTAMP(begin_time) AS began,
+		(SELECT p.state FROM performance_schema.clone_progress p WHERE stage = 'DROP DATA') AS dropping
+		FROM performance_schema.clone_status WHERE destination = 'LOCAL INSTANCE'`)
+	for _, row := range rows {
+		switch row["state"] {
+		case "Completed":
+			s.LastClone = row["began"]
+		case "In Progress":
+			s.Cloning = true
+		case "Failed":
+			s.HalfCloned = row["dropping"] != "" && row["dropping"] != "Not Started"
+		}
+	}
+	return err
+}
