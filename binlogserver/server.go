@@ -76,6 +76,20 @@ func (s *Server) Serve(listener net.Listener) {
 	s.workers.Go(func() { s.accept(listener) })
 }
 
+// SetMaxConnections changes the limit. Clients that are connected stay.
+func (s *Server) SetMaxConnections(limit int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.config.MaxConnections = limit
+}
+
+// Connections counts the clients, logged in or not.
+func (s *Server) Connections() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.sessions)
+}
+
 // Stop closes the listener and every connection. Serve may follow it.
 func (s *Server) Stop() {
 	s.mu.Lock()

@@ -20,7 +20,20 @@ const (
 )
 
 // connectionLimits is the most connections that each port takes.
-type connectionLimits struct{ peer, rest, metrics, mysql int }
+type connectionLimits struct {
+	peer, rest, metrics, mysql int
+	// clients is for the MySQL port, the write port and the read port together. mysql <= clients.
+	clients int
+}
+
+// mysqlBesideRouter is what the MySQL port takes while a write port or read port is open: no more than half.
+func (l connectionLimits) mysqlBesideRouter() int { return min(l.mysql, (l.clients+1)/2) }
+
+// relayed is what the write port and read port take together, while the MySQL port has that many connections.
+// That may be more than its share, from before they opened.
+func (l connectionLimits) relayed(mysqlConnections int) int {
+	return max(l.clients-max(l.mysqlBesideRouter(), mysqlConnections), 0)
+}
 
 // limitConnections shares the process's descriptors among the ports.
 func limitConnections(maxMySQL int) (connectionLimits, error) {
@@ -36,10 +49,12 @@ func limitConnections(maxMySQL int) (connectionLimits, error) {
 
 // shareDescriptors keeps some back for the log, jobs, the source and the streams to other members.
 // A REST or MySQL client counts twice, as it may have the member open the leader, the source or an archived file.
+// So does a relayed one.
 func shareDescriptors(descriptors, maxMySQL int) connectionLimits {
 	free := descriptors - descriptors/8 - 24
 	l := connectionLimits{peer: min(max(free/8, 12), 1024), rest: min(free/8, 4096), metrics: min(free/16, 64)}
-	l.mysql = min((free-l.peer-2*l.rest-l.metrics)/2, maxMySQL)
+	l.clients = (free - l.peer - 2*l.rest - l.metrics) / 2
+	l.mysql = min(l.clients, maxMySQL)
 	return l
 }
 

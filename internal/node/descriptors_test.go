@@ -17,8 +17,13 @@ func TestThePortsLeaveDescriptorsForTheLog(t *testing.T) {
 		l := shareDescriptors(descriptors, 4096)
 		assert.LessOrEqual(t, l.peer+2*l.rest+l.metrics+2*l.mysql, descriptors-32, descriptors)
 		assert.GreaterOrEqual(t, min(l.peer, l.rest, l.metrics, l.mysql), 2, descriptors)
+		for _, open := range []int{0, l.mysqlBesideRouter(), l.mysql} {
+			clients := max(open, l.mysqlBesideRouter()) + l.relayed(open)
+			assert.LessOrEqual(t, l.peer+2*l.rest+l.metrics+2*clients, descriptors-32, descriptors)
+		}
+		assert.Positive(t, l.relayed(0), descriptors)
 	}
-	assert.Equal(t, connectionLimits{peer: 1024, rest: 4096, metrics: 64, mysql: 4096}, shareDescriptors(65536, 4096))
+	assert.Equal(t, connectionLimits{peer: 1024, rest: 4096, metrics: 64, mysql: 4096, clients: 24020}, shareDescriptors(65536, 4096))
 }
 
 // scarceFS has no descriptor for every other call.

@@ -50,11 +50,15 @@ func (g *Grantor) Push(route Route, planned bool) Update {
 	return Update{Term: g.term, Sequence: g.sequence, Route: route, Planned: planned}
 }
 
-// Confirm notes a member's Holder.Closed.
-func (g *Grantor) Confirm(member, closed uint64) {
+// Confirm notes a member's Holder.Closed, and tells whether that is news.
+func (g *Grantor) Confirm(member, closed uint64) bool {
 	m := g.members[member]
-	m.closed = max(m.closed, closed)
+	if closed <= m.closed {
+		return false
+	}
+	m.closed = closed
 	g.members[member] = m
+	return true
 }
 
 // Leased tells whether a member may hold a lease of this term.

@@ -162,3 +162,6 @@ func (h *Holder) LeasedWithin(grace, now time.Duration) bool {
 func (h *Holder) OpenWithin(grace, now time.Duration) bool {
 	return h.openUntil != 0 && now < h.openUntil+grace
 }
+
+// LapsesAt is when all connections end, unless the lease is renewed.
+func (h *Holder) LapsesAt() time.Duration { return h.leaseEnd + Lapse }
