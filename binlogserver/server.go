@@ -55,12 +55,13 @@ type Server struct {
 
 	mu       sync.Mutex
 	listener net.Listener
+	limit    int // Config.MaxConnections, until SetMaxConnections
 	sessions map[*session]struct{}
 }
 
 // New returns a server that does not listen yet.
 func New(config Config) *Server {
-	s := &Server{config: config, started: time.Now(), sessions: map[*session]struct{}{}}
+	s := &Server{config: config, started: time.Now(), limit: config.MaxConnections, sessions: map[*session]struct{}{}}
 	s.buffers.New = func() any { return new([writeBufferBytes]byte) }
 	return s
 }
@@ -80,7 +81,7 @@ func (s *Server) Serve(listener net.Listener) {
 func (s *Server) SetMaxConnections(limit int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.config.MaxConnections = limit
+	s.limit = limit
 }
 
 // Connections counts the clients, logged in or not.
@@ -122,7 +123,7 @@ func (s *Server) admit(listener net.Listener, conn net.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.listener != listener || !s.makeRoom() {
-		refuseConnection(conn, s.config.MaxConnections)
+		refuseConnection(conn, s.limit)
 		return
 	}
 	session := newSession(s, conn)
@@ -175,7 +176,7 @@ func (s *Server) Clients() []Client {
 // connection that has waited longest without logging in, or connections that never log in could shut replicas out.
 // The caller holds s.mu.
 func (s *Server) makeRoom() bool {
-	if len(s.sessions) < s.config.MaxConnections {
+	if len(s.sessions) < s.limit {
 		return true
 	}
 	var oldest *session

@@ -95,7 +95,13 @@ func (m *member) run(ctx context.Context) (err error) {
 	}
 	defer c.Server.Stop()
 
-	options := m.restOptions(port, console)
+	routerPorts := m.newRouterPorts()
+	defer routerPorts.stop()
+	if err := routerPorts.resume(); err != nil {
+		return err
+	}
+
+	options := m.restOptions(port, routerPorts, console)
 	if m.config.MetricsAddr != "" {
 		listener, err := listen(m.config.MetricsAddr, "--metrics-addr")
 		if err != nil {
@@ -110,7 +116,21 @@ func (m *member) run(ctx context.Context) (err error) {
 	return nil
 }
 
-func (m *member) restOptions(port *mysqlPort, console *console) api.Options {
+// newRouterPorts returns ports that take their descriptors from the MySQL port's, and only while they are open.
+func (m *member) newRouterPorts() *routerPorts {
+	c, limits := m.channel, m.network.limits
+	share := func(open bool) {
+		if open {
+			c.Server.SetMaxConnections(limits.mysqlBesideRouter())
+		} else {
+			c.Server.SetMaxConnections(limits.mysql)
+		}
+	}
+	limit := func() int { return limits.relayed(c.Server.Connections()) }
+	return &routerPorts{relays: c.Router, config: m.config, log: c.Log, share: share, limit: limit, logger: m.logger}
+}
+
+func (m *member) restOptions(port *mysqlPort, routerPorts *routerPorts, console *console) api.Options {
 	c := m.channel
 	// Every member has the Raft ID before it has a leader.
 	cluster := cmp.Or(m.config.ClusterName, strconv.FormatUint(c.Raft.Status().Membership.ClusterID, 16))
@@ -124,5 +144,6 @@ func (m *member) restOptions(port *mysqlPort, console *console) api.Options {
 		Dialer: m.network.adminDialer, RequireTLS: m.config.Token != "" && !m.config.AllowPlainHTTP, Upgrading: m.network.upgrading,
 		Node: node, Members: members{c}, Server: port, Console: console, Syncer: c.Source, Users: c.Users, Failover: c.Failover,
 		Binlog: c.Retention, Recovery: c.Exporter, Holds: c.Holds, Subscriptions: c.Subscriptions, Jobs: c.Jobs,
+		Instances: c.Supervisor, Policy: c.Supervisor, Events: c.Supervisor, ErrantFiles: c.Errant, Router: routerPorts,
 	}
 }

@@ -18,8 +18,9 @@ const (
 	maxHandshakeBytes, maxMessageLength = 4096, 511
 
 	// checkUser is the name under which a server hears of a client that left without a word.
-	checkUser      = "binraft_port_check"
-	dismissTimeout = 500 * time.Millisecond
+	checkUser        = "binraft_port_check"
+	utf8mb4GeneralCI = 45
+	dismissTimeout   = 500 * time.Millisecond
 )
 
 // readPacket returns a small packet with its header.
@@ -67,7 +68,7 @@ func dismiss(server net.Conn, greeting []byte) {
 	}
 	login := binary.LittleEndian.AppendUint32(nil, mysql.CLIENT_PROTOCOL_41|mysql.CLIENT_SECURE_CONNECTION|mysql.CLIENT_PLUGIN_AUTH)
 	login = binary.LittleEndian.AppendUint32(login, maxHandshakeBytes)
-	login = append(append(login, mysql.DEFAULT_COLLATION_ID), make([]byte, 23)...)
+	login = append(append(login, utf8mb4GeneralCI), make([]byte, 23)...)
 	login = append(login, checkUser+"\x00\x00"+mysql.AUTH_CACHING_SHA2_PASSWORD+"\x00"...) // with an empty password
 	if _, err := server.Write(newPacket(1, login)); err != nil {
 		return
