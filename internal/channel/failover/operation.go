@@ -12,12 +12,10 @@ import (
 	"github.com/google/uuid"
 
 	"binraft/api/types"
+	"binraft/internal/channel/instance"
 	"binraft/internal/channel/state"
 	"binraft/internal/mysql/client"
 )
-
-// statementTimeout outlasts the session's lock_wait_timeout, so that a lock is reported as one.
-const statementTimeout = 20 * time.Second
 
 var errOtherServer = errors.New("another server answers at its address")
 
@@ -101,16 +99,7 @@ func (o *operation) connectTo(ctx context.Context, server client.Endpoint, want 
 // connectAdmin logs in to one of the two servers with the account that may change it.
 func (o *operation) connectAdmin(ctx context.Context, server client.Endpoint) (*client.Conn, error) {
 	server.User, server.Password = o.record.AdminUser, o.secrets.AdminPassword
-	conn, err := client.Connect(ctx, server)
-	if err != nil {
-		return nil, err
-	}
-	if err := conn.Exec("SET NAMES utf8mb4, SESSION sql_mode = '', SESSION time_zone = '+00:00', SESSION lock_wait_timeout = 10"); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	conn.Timeout = statementTimeout
-	return conn, nil
+	return instance.Connect(ctx, server)
 }
 
 // needsForce refuses a risk, or with force reports it.

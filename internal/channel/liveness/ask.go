@@ -42,6 +42,7 @@ func (m *Monitor) keepAsking(ctx context.Context, source client.Endpoint) {
 				case <-answered:
 				}
 			})
+			reserved := !reused && conn.HasReservedSlot()
 			answer, err := readStatus(conn)
 			close(answered)
 			if err == nil || client.ErrorCode(err) != 0 {
@@ -53,6 +54,9 @@ func (m *Monitor) keepAsking(ctx context.Context, source client.Endpoint) {
 				if conn = nil; reused {
 					continue
 				}
+			} else if reserved {
+				conn.Quit()
+				conn = nil
 			}
 		}
 		select {

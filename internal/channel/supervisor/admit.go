@@ -54,7 +54,7 @@ func (s *Supervisor) admit(ctx context.Context, settings *state.Settings, name, 
 	if settings.Seen.UUID == uuid.Nil {
 		return nil, types.Conflict("the cluster has no source yet; first use `binraft source start`")
 	}
-	conn, err := client.Connect(ctx, settings.Admin(addr))
+	conn, err := instance.Connect(ctx, settings.Admin(addr))
 	if client.Answered(err) {
 		return nil, types.BadGateway("%v. The account has to exist there before the server can replicate it: create it after SET sql_log_bin = 0", err)
 	} else if err != nil {

@@ -154,7 +154,15 @@ func (a *agent) begin(action decide.Action, view *decide.View) {
 	work.repeated = a.last == action.Kind && (a.failure != "" || pause == connectPause)
 	a.running, a.seen.Stamp = action.Kind, 0
 	a.actions++
-	a.start(work.run)
+	if a.start(work.run); action.Kind == decide.Fence {
+		wake(a.probeNow)
+	}
+}
+
+func (a *agent) fencing() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.running == decide.Fence
 }
 
 // end notes an action's outcome, and tells whether its failure is a new one.

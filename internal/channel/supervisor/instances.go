@@ -261,7 +261,7 @@ func (s *Supervisor) RemoveInstance(ctx context.Context, name string) error {
 }
 
 func (s *Supervisor) release(ctx context.Context, source state.Instance) error {
-	conn, err := client.Connect(ctx, s.state.Settings().Admin(source.Addr))
+	conn, err := instance.Connect(ctx, s.state.Settings().Admin(source.Addr))
 	if err != nil {
 		return err
 	}

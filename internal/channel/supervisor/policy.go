@@ -104,7 +104,7 @@ func checkPolicy(ctx context.Context, planned *state.Settings, before state.Poli
 	if addr == "" || !policy.Auto && policy.AdminUser == "" || !newLogin && !newRebuild && (before.Auto || !policy.Auto) {
 		return nil
 	}
-	conn, err := client.Connect(ctx, planned.Admin(addr))
+	conn, err := instance.Connect(ctx, planned.Admin(addr))
 	if client.Answered(err) && !client.Retryable(err) {
 		return types.BadGateway("the policy is unchanged: %v", err)
 	} else if err != nil {

@@ -48,10 +48,16 @@ func (p *prober) run(ctx context.Context) {
 	defer p.disconnect()
 	for ctx.Err() == nil {
 		settings, changed := p.supervisor.state.WatchSettings()
+		// Commits that wait can leave the admin one connection, and the fence needs that.
+		if p.fencing() {
+			p.disconnect()
+			p.pause(ctx, statusInterval, settings.Stamp(), changed)
+			continue
+		}
 		actions, seen := p.asks()
 		began, reused := time.Now(), p.conn != nil
 		err := p.probe(ctx, settings, actions, &seen)
-		if err != nil {
+		if err != nil || !reused && p.conn.HasReservedSlot() {
 			p.disconnect()
 		}
 		// The end of one session says nothing of the server. A new login does.
@@ -110,7 +116,7 @@ func (p *prober) connect(ctx context.Context, settings *state.Settings) (err err
 		p.disconnect()
 	}
 	if p.login = login; p.conn == nil {
-		p.conn, err = client.Connect(ctx, login)
+		p.conn, err = instance.Connect(ctx, login)
 	}
 	return err
 }
@@ -208,8 +214,8 @@ func (p *prober) observe(status instance.Status, setup instance.Setup, isSource 
 		Blocked: setup.Blocked, Prepared: setup.Prepared, Unmanaged: setup.Unmanaged, Unfit: cmp.Or(setup.Unfit, p.syncerRefusal),
 		LastClone: setup.LastClone, NoClone: setup.NoClone, Cloning: setup.Cloning, HalfCloned: setup.HalfCloned,
 	}
-	if status.Offline {
-		seen.Blocked, seen.Unfit = "it has offline_mode=ON", "it has offline_mode=ON, so it takes no clients; set that OFF"
+	if status.Offline { // on a replica, a fence that broke off has left that
+		seen.Blocked, seen.Fenced = "it has offline_mode=ON", false
 	}
 	replication := &seen.Replication
 	for _, channel := range status.Channels {

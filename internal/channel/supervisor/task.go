@@ -83,7 +83,7 @@ func (t task) carryOut(ctx context.Context) (event state.Event, err error) {
 }
 
 func (t task) connect(ctx context.Context) (*client.Conn, error) {
-	return client.Connect(ctx, t.view.Settings.Admin(t.addr))
+	return instance.Connect(ctx, t.view.Settings.Admin(t.addr))
 }
 
 // claim returns the one session that may change the instance. Only after it has ended any other does it check that this member

@@ -155,6 +155,13 @@ func (c *Conn) Replicas() (map[uint32]string, error) {
 	return replicas, err
 }
 
+// HasReservedSlot tells whether the server is so full that this new session may have the one connection that MySQL
+// keeps for CONNECTION_ADMIN. The syncer needs that one to release the commits that have taken all others, so nobody else may keep it.
+func (c *Conn) HasReservedSlot() bool {
+	full, err := c.Value("(SELECT variable_value + 0 > @@GLOBAL.max_connections FROM performance_schema.global_status WHERE variable_name = 'Threads_connected' LIMIT 1)")
+	return err == nil && full == "1"
+}
+
 // Access is whether a server takes writes.
 type Access struct {
 	ReadOnly      bool `json:"read_only"`

@@ -76,7 +76,7 @@ func (v *View) onReplica(instance *state.Instance, seen *Observation) (Action, b
 		return Action{Kind: Fence}, true
 	case !seen.Prepared && seen.Failed != Prepare:
 		return Action{Kind: Prepare}, true
-	case instance.Clone != nil && seen.LastClone != instance.Clone.After:
+	case instance.Clone != nil && seen.LastClone != "" && seen.LastClone != instance.Clone.After:
 		cloned := *instance
 		cloned.Clone = nil
 		return v.commit(state.Command{SetTopology: v.Settings.Topology.With(cloned)},
