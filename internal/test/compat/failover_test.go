@@ -93,7 +93,7 @@ func TestFailoverDuringAnUpgrade(t *testing.T) {
 	lead(cluster.Members[0])
 	testbed.Eventually(t, "the leader to record its version", func() error {
 		self, err := cluster.Members[0].Describe(t.Context())
-		if err == nil && self.KnownVersion != 2 {
+		if err == nil && self.KnownVersion != 3 {
 			err = fmt.Errorf("it has %d", self.KnownVersion)
 		}
 		return err

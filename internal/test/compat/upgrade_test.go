@@ -89,16 +89,21 @@ func upgradeUnderLoad(t *testing.T, leaderFirst bool) {
 			awaitAll()
 			status := testbed.MustRun(t, m.CLI(t, "status"))
 			require.Regexp(t, `stays at version 1 until these are upgraded: n\d, n\d\n`, status)
+			err := cluster.TrySetInstance(t, "db1", types.InstanceRequest{MySQLAddr: source.Addr})
+			require.ErrorContains(t, err, "needs cluster version 3, and the cluster is at 1: upgrade and start ")
+			require.ErrorContains(t, err, order[1].Name)
+			require.ErrorContains(t, err, order[2].Name)
 		}
 	}
 	testbed.Eventually(t, "the cluster version to rise", func() error {
 		for _, m := range testbed.MustCall(t, cluster, (*apiclient.Client).Cluster) {
-			if m.ClusterVersion != 2 || !m.Healthy {
+			if m.ClusterVersion != 3 || !m.Healthy {
 				return fmt.Errorf("a member is %+v", m)
 			}
 		}
 		return nil
 	})
+	cluster.SetInstance(t, "db1", types.InstanceRequest{MySQLAddr: source.Addr})
 	awaitAll()
 	cluster.WaitUntilLossless(t)
 	load.Stop()
