@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
-# Runs a MySQL source, three members and a MySQL replica on loopback, kills the
-# leader between writes, and shows that the replica ends identical to the source.
-# Then a job copies and follows the table. With KEEP=1 it all keeps running until
-# Ctrl-C. DEMO_BINARY names another binraft to run, such as an installed one.
+# Runs three MySQL servers and three members on loopback, and kills the source
+# under an application. It shows the pause, that no acknowledged row is missing,
+# and the old source back as a replica. Then a job copies and follows the table.
+# With KEEP=1 it all keeps running until Ctrl-C. DEMO_BINARY names another
+# binraft to run, such as an installed one.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 binraft=${DEMO_BINARY:-$root/bin/binraft}
 password=demo-secret
-members=(n1 n2 n3)
 
 die() { echo "demo: $*" >&2; exit 1; }
 step() { printf '\n== %s\n' "$*"; }
@@ -21,13 +21,11 @@ unset "${!BINRAFT_@}" MYSQL_PWD
 
 work=$(mktemp -d "${TMPDIR:-/tmp}/binraft-demo.XXXXXX")
 
-# kill_quietly PID ends a child, without the shell's notice of it.
-kill_quietly() { { kill -9 "$1" && wait "$1"; } 2>/dev/null || true; }
-
 clean_up() {
   local status=$? pid
-  for pid in $(jobs -p); do kill_quietly "$pid"; done
   if ((status != 0)); then tail -n 8 "$work"/*.log >&2 || true; fi
+  for pid in $(jobs -p); do kill "$pid" 2>/dev/null || true; done
+  wait
   rm -rf "$work"
 }
 trap clean_up EXIT
@@ -43,44 +41,50 @@ await() {
   done
 }
 
-# The demo takes eleven ports from $base on, below the ephemeral range.
+# The demo takes the ports from $base on, below the ephemeral range. These functions take 1, 2 or 3.
 ports_are_free() {
   local port
-  for ((port = base; port < base + 11; port++)); do
+  for ((port = base; port < base + 20; port++)); do
     if (exec 3<>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then return 1; fi
   done
 }
 base=$((13000 + RANDOM % 300 * 20))
 until ports_are_free; do base=$((base + 20)); done
-source_port=$base
-replica_port=$((base + 1))
-admin_url() { echo "http://127.0.0.1:$((base + 1 + ${1#n}))"; }
-peer_url() { echo "http://127.0.0.1:$((base + 4 + ${1#n}))"; }
-member_port() { echo $((base + 7 + ${1#n})); }
+db_port() { echo $((base + $1)); }
+admin_url() { echo "http://127.0.0.1:$((base + 3 + $1))"; }
+peer_url() { echo "http://127.0.0.1:$((base + 6 + $1))"; }
+binlog_port() { echo $((base + 9 + $1)); }
+write_port() { echo $((base + 12 + $1)); }
+read_port() { echo $((base + 15 + $1)); }
+BINRAFT_ADMIN_URL=$(admin_url 1)
+export BINRAFT_ADMIN_URL
 
-# start_mysql NAME PORT initialises a server and runs it in the background.
+# Not --no-defaults, with which MySQL would skip its persisted settings.
+mysqld=("$mysql_dir/mysqld" "--defaults-file=$work/my.cnf" --secure-file-priv=NULL --innodb-doublewrite=0)
+if ((EUID == 0)); then mysqld+=(--user=root); fi
+
+# start_mysql N runs a server. Like systemd, it starts it again on exit code 16, by which MySQL asks for that after a clone.
 start_mysql() {
-  local mysqld=("$mysql_dir/mysqld" --no-defaults "--datadir=$work/$1" --secure-file-priv=NULL)
-  if ((EUID == 0)); then mysqld+=(--user=root); fi
-  "${mysqld[@]}" --initialize-insecure >"$work/$1.log" 2>&1
-  "${mysqld[@]}" --bind-address=127.0.0.1 "--port=$2" --socket= --loose-mysqlx=OFF "--server-id=$2" \
-    --gtid-mode=ON --enforce-gtid-consistency=ON --relay-log=relay "--pid-file=$work/$1.pid" >>"$work/$1.log" 2>&1 &
+  # shellcheck disable=SC2016
+  MYSQLD_PARENT_PID='' bash -c 'MYSQLD_PARENT_PID=$$; trap "kill -9 \$!; wait; exit" TERM INT
+    while "$@" & wait $!; (($? == 16)); do :; done' supervisor \
+    "${mysqld[@]}" "--datadir=$work/db$1" "--pid-file=$work/db$1.pid" --bind-address=127.0.0.1 "--port=$(db_port "$1")" \
+    --socket= --loose-mysqlx=OFF "--server-id=$1" --gtid-mode=ON --enforce-gtid-consistency=ON --relay-log=relay \
+    --plugin-load-add=semisync_source.so >>"$work/db$1.log" 2>&1 &
+}
+
+start_member() {
+  "$binraft" serve --name "n$1" --data-dir "$work/n$1" --admin-url "$(admin_url "$1")" --peer-url "$(peer_url "$1")" \
+    --mysql-addr "127.0.0.1:$(binlog_port "$1")" --segment-size 64MiB \
+    --write-addr "127.0.0.1:$(write_port "$1")" --read-addr "127.0.0.1:$(read_port "$1")" \
+    --initial-cluster "n1=$(peer_url 1),n2=$(peer_url 2),n3=$(peer_url 3)" >>"$work/n$1.log" 2>&1 &
 }
 
 # sql PORT STATEMENTS runs SQL as root.
 sql() { "$mysql" --no-defaults --host=127.0.0.1 "--port=$1" --user=root --batch --skip-column-names --execute "$2"; }
 
-start_member() {
-  "$binraft" serve --name "$1" --data-dir "$work/$1" --admin-url "$(admin_url "$1")" --peer-url "$(peer_url "$1")" \
-    --mysql-addr "127.0.0.1:$(member_port "$1")" --segment-size 64MiB \
-    --initial-cluster "n1=$(peer_url n1),n2=$(peer_url n2),n3=$(peer_url n3)" >>"$work/$1.log" 2>&1 &
-  member_pids[${1#n}]=$!
-}
-
-# leader_seen_by MEMBER prints the leader's name, and fails if there is none.
-leader_seen_by() {
-  "$binraft" status --admin-url "$(admin_url "$1")" | awk '$2 == "leader" { print $1; found = 1 } END { exit !found }'
-}
+# on_source STATEMENTS goes through the write port, and so reaches whichever server is the source.
+on_source() { sql "$(write_port 1)" "$1"; }
 
 # show ARGUMENTS... prints a binraft command, and runs it.
 show() {
@@ -88,98 +92,111 @@ show() {
   "$binraft" "$@"
 }
 
-# write_rows FIRST LAST commits a row at a time on the source.
-write_rows() {
-  local id statements=""
-  for ((id = $1; id <= $2; id++)); do statements+="INSERT INTO shop.orders VALUES ($id, UUID(), NOW(6));"; done
-  sql "$source_port" "$statements"
+# prints TEXT ARGUMENTS... succeeds if the output of a binraft command has that text.
+prints() { [[ $("$binraft" "${@:2}") == *"$1"* ]]; }
+
+# application commits one order after another, and notes each that was acknowledged.
+application() {
+  local id=0
+  until [[ -e $work/stop ]]; do
+    id=$((id + 1))
+    if on_source "INSERT INTO shop.orders VALUES ($id, CONCAT('db', @@server_id), NOW(6))"; then echo "$id"; fi
+  done
 }
 
-# summary PORT prints a server's row count, table checksum and GTID set.
+# has_rows N CONDITION succeeds once the source has so many such orders.
+has_rows() { [[ $(on_source "SELECT COUNT(*) >= $1 FROM shop.orders WHERE $2") == 1 ]]; }
+
+# summary N prints a server's row count and table checksum.
 summary() {
-  sql "$1" "SELECT COUNT(*) FROM shop.orders; CHECKSUM TABLE shop.orders; SELECT @@GLOBAL.gtid_executed" |
-    awk 'NR == 1 { rows = $1 } NR == 2 { sum = $2 } NR == 3 { print rows " rows, checksum " sum ", GTIDs " $0 }'
+  sql "$(db_port "$1")" "SELECT COUNT(*) FROM shop.orders; CHECKSUM TABLE shop.orders" |
+    awk 'NR == 1 { rows = $1 } NR == 2 { print rows " rows, checksum " $2 }'
 }
 
-replica_is_identical() {
-  local expected
-  expected=$(summary "$source_port") && [[ $(summary "$replica_port") == "$expected" ]]
-}
+all_are_replicating() { [[ $("$binraft" instance list | grep -c ' replica  *ok ') == 2 ]]; }
+all_are_equal() { [[ $(summary 1) == "$(summary 2)" && $(summary 2) == "$(summary 3)" ]]; }
+copy_is_complete() { [[ $(on_source "SELECT COUNT(*) = (SELECT COUNT(*) FROM shop.orders) FROM shop_copy.orders") == 1 ]]; }
 
-# copy_has ROWS succeeds once the job's table has so many rows.
-copy_has() { [[ $(sql "$source_port" "SELECT COUNT(*) FROM shop_copy.orders") == "$1" ]]; }
+step "Starting three MySQL servers ($mysql_dir) and three members"
+echo "[mysqld]" >"$work/my.cnf"
+cat >"$work/accounts.sql" <<SQL
+CREATE USER binraft@'127.0.0.1' IDENTIFIED BY '$password', operator@'127.0.0.1' IDENTIFIED BY '$password';
+GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO binraft@'127.0.0.1';
+GRANT ALL ON *.* TO operator@'127.0.0.1';
+SQL
+"${mysqld[@]}" "--datadir=$work/db1" --initialize-insecure "--init-file=$work/accounts.sql" >"$work/db1.log" 2>&1
+rm "$work/db1/auto.cnf" # so that each copy draws its own server UUID
+for n in 2 3; do cp -R "$work/db1" "$work/db$n"; done
+for n in 1 2 3; do start_mysql $n; start_member $n; done
+for n in 1 2 3; do await "db$n" sql "$(db_port $n)" "DO 0"; done
+await "a leader" prints leader status
+sql "$(db_port 1)" "CREATE DATABASE shop; CREATE TABLE shop.orders (id INT PRIMARY KEY, taken_by CHAR(3), placed DATETIME(6));
+  SET PERSIST rpl_semi_sync_source_timeout = 1000000000, rpl_semi_sync_source_enabled = ON"
 
-step "Starting a MySQL source and a MySQL replica ($mysql_dir)"
-start_mysql source "$source_port"
-start_mysql replica "$replica_port"
-await "the source" sql "$source_port" "DO 0"
-await "the replica" sql "$replica_port" "DO 0"
-sql "$source_port" "CREATE USER binraft@'127.0.0.1' IDENTIFIED BY '$password';
-  GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO binraft@'127.0.0.1';
-  CREATE DATABASE shop;
-  CREATE TABLE shop.orders (id INT PRIMARY KEY, reference CHAR(36), placed DATETIME(6))"
+step "Making db1 the source, and turning automatic failover on"
+{
+  show source start --mysql-addr "127.0.0.1:$(db_port 1)" --mysql-user binraft --mysql-password "$password" --semi-sync
+  show failover policy --auto --cooldown 10s --rebuild clone --admin-user operator --admin-password "$password"
+  for n in 1 2 3; do show instance add "db$n" --mysql-addr "127.0.0.1:$(db_port $n)"; done
+} | grep '^\$'
+await "the replicas" all_are_replicating
+await "the cluster to be ready" prints "on, and ready" failover policy
+show instance list
 
-step "Starting three members"
-for member in "${members[@]}"; do start_member "$member"; done
-for member in "${members[@]}"; do await "$member to see a leader" leader_seen_by "$member"; done
+step "An application writes through the write port, and db1 is killed with kill -9"
+application >"$work/acknowledged" 2>"$work/application.log" &
+application_pid=$!
+await "the application to write" has_rows 50 "taken_by = 'db1'"
+events_before=$("$binraft" events | wc -l)
+kill -9 "$(cat "$work/db1.pid")"
+await "another source to take writes" has_rows 50 "taken_by <> 'db1'"
+touch "$work/stop"
+wait "$application_pid"
+on_source "SELECT CONCAT('From the last row on db1 to the first on ', MAX(taken_by), ': ', ROUND(TIMESTAMPDIFF(MICROSECOND,
+  (SELECT MAX(placed) FROM shop.orders WHERE taken_by = 'db1'), MIN(placed)) / 1e6, 2), ' s') FROM shop.orders WHERE taken_by <> 'db1'"
+missing=$(comm -23 <(sort "$work/acknowledged") <(on_source "SELECT id FROM shop.orders" | sort) | wc -l)
+echo "Acknowledged rows: $(($(wc -l <"$work/acknowledged"))). Missing on the new source: $((missing))."
+((missing == 0)) || die "acknowledged rows are missing"
+echo "\$ binraft events"
+"$binraft" events | tail -n "+$((events_before + 1))"
 
-step "Pointing the cluster at the source, and adding an account for replicas"
-show source start --admin-url "$(admin_url n1)" --mysql-addr "127.0.0.1:$source_port" --mysql-user binraft --mysql-password "$password"
-show user set repl --admin-url "$(admin_url n1)" --password "$password"
+step "db1 is started again, and becomes a replica with no command"
+start_mysql 1
+await "db1 to rejoin" all_are_replicating
+await "db1 to catch up" all_are_equal
+show instance list
+for n in 1 2 3; do echo "db$n: $(summary $n)"; done
 
-leader=$(leader_seen_by n1)
-follower=n$((${leader#n} % 3 + 1))
-step "Pointing the replica at $follower, and writing 500 rows"
-change="CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = $(member_port "$follower"),
-  SOURCE_USER = 'repl', SOURCE_PASSWORD = '$password', SOURCE_AUTO_POSITION = 1, SOURCE_CONNECT_RETRY = 1;
-START REPLICA;"
-echo "mysql> $change"
-sql "$replica_port" "$change"
-write_rows 1 500
-await "the replica to catch up" replica_is_identical
-echo "replica: $(summary "$replica_port")"
-
-step "Killing the leader, $leader, with kill -9, and writing 500 more"
-kill_quietly "${member_pids[${leader#n}]}"
-write_rows 501 1000
-await "the replica to catch up" replica_is_identical
-show status --admin-url "$(admin_url "$follower")"
-
-step "The replica is identical to the source"
-echo "source:  $(summary "$source_port")"
-echo "replica: $(summary "$replica_port")"
-
-step "A job copies the table into the schema shop_copy, and follows 100 more rows"
-sql "$source_port" "GRANT ALL ON shop.* TO binraft@'127.0.0.1';
-  GRANT ALL ON shop_copy.* TO binraft@'127.0.0.1'; GRANT ALL ON binraft.* TO binraft@'127.0.0.1'"
+step "A job copies the table into the schema shop_copy, and follows it"
+"$binraft" user set repl --password "$password" >/dev/null
 tee "$work/job.yaml" <<JOB
 name: shop_copy
 source:
-  url: mysql://binraft:$password@127.0.0.1:$source_port
-  binlog: mysql://repl:$password@127.0.0.1:$(member_port "$follower")
+  url: mysql://operator:$password@127.0.0.1:$(write_port 1)
+  binlog: mysql://repl:$password@127.0.0.1:$(binlog_port 1)
 tables: [shop.orders]
 target:
-  url: mysql://binraft:$password@127.0.0.1:$source_port/shop_copy
+  url: mysql://operator:$password@127.0.0.1:$(write_port 1)/shop_copy
 JOB
 echo "\$ binraft job run $work/job.yaml &"
 "$binraft" job run "$work/job.yaml" >"$work/job.log" 2>&1 &
-await "the job to copy" copy_has 1000
-write_rows 1001 1100
-await "the job to follow" copy_has 1100
+await "the job to copy" copy_is_complete
+on_source "INSERT INTO shop.orders SELECT -id, taken_by, NOW(6) FROM shop.orders"
+await "the job to follow" copy_is_complete
 show job check "$work/job.yaml"
 
 if [[ ${KEEP:-0} == 0 ]]; then exit 0; fi
 
-start_member "$leader"
-await "$leader to return" leader_seen_by "$leader"
-step "$leader is back, and all keeps running until Ctrl-C. In another terminal, try:"
+step "All keeps running until Ctrl-C. Open $BINRAFT_ADMIN_URL for the console, or in another terminal try:"
 client="$mysql --no-defaults -h 127.0.0.1"
 cat <<EXPLORE
-  $binraft status --admin-url $(admin_url n1)
-  $client -P $source_port -u root shop    # the source
-  $client -P $replica_port -u root shop    # the replica, which reads from $follower
-  $client -P $(member_port n1) -u repl -p$password    # n1: try SHOW BINARY LOGS
-  kill -9 ${member_pids[${leader#n}]}    # $leader again; the other two go on
+  export BINRAFT_ADMIN_URL=$BINRAFT_ADMIN_URL
+  $binraft failover    # a planned switchover
+  $binraft events --follow
+  $client -P $(write_port 1) -u root shop    # the write port
+  $client -P $(read_port 1) -u root shop    # the read port
+  $client -P $(binlog_port 1) -u repl -p$password    # n1: try SHOW BINARY LOGS
+  kill -9 \$(cat $work/$(on_source "SELECT CONCAT('db', @@server_id)").pid)    # the source again
   ls $work    # data and logs
 EXPLORE
 trap 'exit 0' INT TERM
