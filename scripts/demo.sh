@@ -131,7 +131,7 @@ for n in 1 2 3; do start_mysql $n; start_member $n; done
 for n in 1 2 3; do await "db$n" sql "$(db_port $n)" "DO 0"; done
 await "a leader" prints leader status
 sql "$(db_port 1)" "CREATE DATABASE shop; CREATE TABLE shop.orders (id INT PRIMARY KEY, taken_by CHAR(3), placed DATETIME(6));
-  SET PERSIST rpl_semi_sync_source_timeout = 1000000000, rpl_semi_sync_source_enabled = ON"
+  SET PERSIST rpl_semi_sync_source_timeout = 4294967295, rpl_semi_sync_source_enabled = ON"
 
 step "Making db1 the source, and turning automatic failover on"
 {

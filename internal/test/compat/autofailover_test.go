@@ -87,3 +87,46 @@ func TestAutomaticFailoverPassesOverANewerVersion(t *testing.T) {
 	writers.Stop(t)
 	testbed.RequireEqual(t, equal.MySQL, newer.MySQL)
 }
+
+func TestAutomaticFailoverOn57(t *testing.T) {
+	t.Parallel()
+	set := testbed.StartReplicaSet(t, testbed.ReplicaSetOptions{
+		MySQL: testbed.MySQLOptions{Version: testbed.MySQL57}, Linked: true, Policy: types.PolicyRequest{Cooldown: new(units.Duration(time.Second))},
+	})
+	writers := set.StartWriters(t, 4, 10*time.Millisecond)
+	_, err := set.Leader(t).API.SetPolicy(t.Context(), types.PolicyRequest{Rebuild: new(types.RebuildClone)})
+	require.ErrorContains(t, err, "cannot clone")
+
+	t.Log("it cannot persist, so the option file has to close it; a source that restarts so is opened again")
+	first := set.Instances[0]
+	set.SetInstance(t, first.Name, types.InstanceRequest{Maintenance: new(true)})
+	first.Kill()
+	first.Options.Flags = []string{"--super-read-only"}
+	first.Start(t)
+	set.SetInstance(t, first.Name, types.InstanceRequest{Maintenance: new(false)})
+	writers.WaitForCommitOn(t, first.MySQL)
+	set.WaitUntilLossless(t)
+
+	t.Log("a dead source is replaced, and is a replica again if it holds nothing extra")
+	writers.Stop(t)
+	set.WaitUntilReady(t)
+	first.Kill()
+	set.WaitForNewSource(t, first)
+	first.Start(t)
+	set.RequireEqual(t)
+	writers.RequireOn(t, set.Source(t).MySQL)
+
+	t.Log("without that option an old source starts open, until it is fenced; if it has diverged, it stays so")
+	writers = set.StartWriters(t, 4, 10*time.Millisecond)
+	second, _ := killSource(t, set, writers, logUnsentCommit)
+	second.Start(t)
+	require.Equal(t, "0", second.Value(t, "SELECT @@read_only"))
+	second.Link.Drop()
+	second.Link.Heal()
+	set.WaitForInstance(t, second.Name, "to have its errant transactions saved", func(i types.Instance) bool {
+		return i.State == types.InstanceDiverged && len(i.ErrantFiles) > 0
+	})
+	require.Equal(t, "1", second.Value(t, "SELECT @@super_read_only"))
+	_, err = set.Leader(t).API.RejoinInstance(t.Context(), second.Name, types.RejoinRequest{Clone: true})
+	require.ErrorContains(t, err, "cannot clone")
+}

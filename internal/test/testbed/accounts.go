@@ -25,14 +25,20 @@ func (a Account) Name() string { return quote(a.User) + "@'127.0.0.1'" }
 func (m *MySQL) CreateAccount(t testing.TB, account Account) string {
 	t.Helper()
 	statements := account.statements(t)
-	if m.Options.Version == MySQL80 { // as the manual says for versions before 8.2
-		for i := range statements {
-			statements[i] = strings.ReplaceAll(statements[i], "SET_ANY_DEFINER", "SET_USER_ID")
+	for i, statement := range statements {
+		// These are the manual's notes on older versions.
+		switch m.Options.Version {
+		case MySQL57:
+			statements[i] = dynamicPrivilege.ReplaceAllString(statement, "SUPER")
+		case MySQL80:
+			statements[i] = strings.ReplaceAll(statement, "SET_ANY_DEFINER", "SET_USER_ID")
 		}
 	}
 	m.Exec(t, append([]string{"SET sql_log_bin = 0"}, statements...)...)
 	return "mysql://" + account.User + ":" + account.Password + "@" + m.Addr
 }
+
+var dynamicPrivilege = regexp.MustCompile(`\b[A-Z]+(_[A-Z]+)+\b`)
 
 var manualGrant = regexp.MustCompile(`(?m)^GRANT ([^;]+?)\s+ON (\S+)\s+TO \w+( WITH GRANT OPTION)?;`)
 
