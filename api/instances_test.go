@@ -76,7 +76,9 @@ func TestAnErrantFileArrivesWholeOrFails(t *testing.T) {
 
 func TestALoadBalancerNeedsNoTokenTLSOrHost(t *testing.T) {
 	for _, token := range []string{"", "t"} {
-		m := newMember(t, withToken(token), func(o *Options) { o.RequireTLS = token != "" })
+		m := newMember(t, withToken(token), func(o *Options) {
+			o.RequireTLS, o.Upgrading = token != "", func() bool { return false }
+		})
 		ask := func(method, path string) *httptest.ResponseRecorder {
 			// The handler is called directly. NewRequest gives the caller an address beyond loopback.
 			request, reply := httptest.NewRequest(method, path, nil), httptest.NewRecorder()

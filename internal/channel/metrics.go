@@ -42,6 +42,7 @@ func (c *Channel) Readers() []types.Slave {
 func (c *Channel) Metrics(ready bool) metrics.Snapshot {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
+	router := begin(ctx, byPointer(c.Router.Router))
 	status, progress := c.Raft.Status(), c.State.Progress()
 	_, appliedBytes := c.State.Applied()
 	repairs := c.repairer.Status()
@@ -58,7 +59,7 @@ func (c *Channel) Metrics(ready bool) metrics.Snapshot {
 	if _, leads := c.Group.Leader(); leads {
 		s.Cluster, clusterErr = c.clusterSnapshot(ctx)
 	}
-	if err := errors.Join(diskErr, clusterErr); err != nil {
+	if err := errors.Join(diskErr, clusterErr, router(&s.Router)); err != nil {
 		s.Incomplete = true
 		c.config.Logger.WithError(err).Debug("a scrape lacks a part")
 	}
@@ -68,11 +69,15 @@ func (c *Channel) Metrics(ready bool) metrics.Snapshot {
 // clusterSnapshot returns what it could get, also with an error.
 func (c *Channel) clusterSnapshot(ctx context.Context) (*metrics.Cluster, error) {
 	holds, subscriptions, jobs := begin(ctx, c.Holds.Holds), begin(ctx, c.Subscriptions.Subscriptions), begin(ctx, c.jobsInTime)
+	instances, policy := begin(ctx, c.Supervisor.Instances), begin(ctx, byPointer(c.Supervisor.Policy))
 	settings := c.State.Settings()
 	s := &metrics.Cluster{Source: c.Source.syncer.Status(), Halted: settings.Syncer.Halted != "", Paused: c.Source.syncer.Paused(), FailingOver: settings.Failover.Active()}
+	if settings.Failover != nil {
+		s.LastAutomaticFailover = settings.Failover.CooldownFrom
+	}
 	var retentionErr error
 	s.Retention, retentionErr = c.Retention.Retention(ctx)
-	return s, errors.Join(retentionErr, holds(&s.Holds), subscriptions(&s.Subscriptions), jobs(&s.Jobs))
+	return s, errors.Join(retentionErr, holds(&s.Holds), subscriptions(&s.Subscriptions), jobs(&s.Jobs), instances(&s.Instances), policy(&s.Policy))
 }
 
 // jobsInTime gives up on a silent member early, so that the jobs of the others still make it into the scrape.
@@ -80,6 +85,14 @@ func (c *Channel) jobsInTime(ctx context.Context) ([]types.Job, error) {
 	ctx, cancel := context.WithTimeout(ctx, scrapeTimeout/2)
 	defer cancel()
 	return c.Jobs.Jobs(ctx)
+}
+
+// byPointer lets a part that is left out be told from one whose values are zero.
+func byPointer[T any](get func(context.Context) (T, error)) func(context.Context) (*T, error) {
+	return func(ctx context.Context) (*T, error) {
+		value, err := get(ctx)
+		return &value, err
+	}
 }
 
 // begin starts get, and returns a function that waits for its value until ctx ends.

@@ -17,10 +17,14 @@ type Cluster struct {
 	Holds                       []types.Hold
 	Jobs                        []types.Job
 	Subscriptions               []types.Subscription
+	Instances                   []types.Instance
+	Policy                      *types.Policy // nil if it came too late
+	LastAutomaticFailover       time.Time
 }
 
 func (c *Cluster) write(out series) {
 	c.writeSource(out)
+	c.writeFailover(out)
 	c.writeRetention(out)
 	if archive := c.Retention.Archive; archive != nil {
 		out.gauge("archive_pending_files", float64(archive.PendingFiles), "The closed files that are not archived yet.")

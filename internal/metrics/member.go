@@ -24,6 +24,7 @@ type Snapshot struct {
 	Repaired   int64
 	Disk       *storage.Usage // nil if the file system did not say
 	Readers    []types.Slave
+	Router     *types.Router // nil if it came too late
 	// Cluster is nil unless the member leads, so that each of its series has one origin.
 	Cluster *Cluster
 }
@@ -42,6 +43,9 @@ func (s Snapshot) write(out series) {
 	out.gauge("readers", float64(len(s.Readers)), "The clients that read the binlog from this member.")
 	for _, reader := range s.Readers {
 		writeReader(out, reader)
+	}
+	if s.Router != nil {
+		writeRouter(out, s.Router)
 	}
 	if s.Cluster != nil {
 		s.Cluster.write(out)

@@ -83,6 +83,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.user }}@{{ $labels.addr }} is {{ $value | humanize1024 }}B behind {{ $labels.cluster }}."
+      - alert: BinraftClientsWaiting
+        expr: binraft_router_waiting_connections > 0 and on (cluster, member) binraft_router_open{port="write"} == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "Clients wait at the write port of {{ $labels.member }} in {{ $labels.cluster }}. `binraft router` says why."
+      - alert: BinraftRouterPortClosed
+        expr: binraft_router_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.member }} of {{ $labels.cluster }} cannot open its write port or read port. `binraft router` says why."
 
   # These series move with the leader. Dropping the member keeps an election from restarting an alert.
   - name: binraft-cluster
@@ -195,3 +207,67 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The subscription {{ $labels.name }} of {{ $labels.cluster }} waits for memory. Raise --subscription-memory."
+
+  # These come from the leader too. An instance in maintenance raises no alert of its own.
+  - name: binraft-instances
+    rules:
+      - alert: BinraftSourceDead
+        expr: >-
+          max by (cluster, name) (binraft_instance_state{role="source", state="unreachable"}) == 1
+          unless on (cluster, name) binraft_instance_maintenance == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The source {{ $labels.name }} of {{ $labels.cluster }} does not answer, and has not been replaced. See `binraft events`."
+      - alert: BinraftSourceCannotCommit
+        expr: >-
+          max by (cluster, name) (binraft_instance_state{role="source", state=~"broken|fenced"}) == 1
+          unless on (cluster, name) binraft_instance_maintenance == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The source {{ $labels.name }} of {{ $labels.cluster }} answers but takes no writes. `binraft instance list` says why."
+      - alert: BinraftReplicaBroken
+        expr: >-
+          max by (cluster, name) (binraft_instance_state{role="replica", state="broken"}) == 1
+          unless on (cluster, name) binraft_instance_maintenance == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The replica {{ $labels.name }} of {{ $labels.cluster }} does not replicate. `binraft instance list` says why."
+      - alert: BinraftReplicaDiverged
+        expr: >-
+          max by (cluster, name) (binraft_instance_state{role="replica", state="diverged"}) == 1
+          unless on (cluster, name) binraft_instance_maintenance == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.name }} has transactions that {{ $labels.cluster }} never had. See `binraft instance errant {{ $labels.name }}`, then rejoin it with --clone."
+      - alert: BinraftReplicaGone
+        expr: >-
+          max by (cluster, name) (binraft_instance_state{role="replica", state="unreachable"}) == 1
+          unless on (cluster, name) binraft_instance_maintenance == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The replica {{ $labels.name }} of {{ $labels.cluster }} does not answer."
+      - alert: BinraftReplicaLagging
+        expr: >-
+          max by (cluster, name) (binraft_instance_state{role="replica", state="lagging"}) == 1
+          unless on (cluster, name) binraft_instance_maintenance == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The replica {{ $labels.name }} of {{ $labels.cluster }} lags by more than max_lag, so it gets no new reads."
+      - alert: BinraftFailoverNotReady
+        # Longer than the default cooldown, during which a cluster is not ready.
+        expr: max by (cluster) (binraft_failover_auto == 1 and binraft_failover_ready == 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} would not replace its source if that died. `binraft failover policy` says why."
+      - alert: BinraftFailedOver
+        expr: time() - max by (cluster) (binraft_failover_last_automatic_timestamp_seconds) < 900
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }} has had an automatic failover. See `binraft events`."
