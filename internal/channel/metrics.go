@@ -38,11 +38,11 @@ func (c *Channel) Readers() []types.Slave {
 	return readers
 }
 
-// Metrics gathers what one scrape shows. ready is the member's answer to /readyz.
-func (c *Channel) Metrics(ready bool) metrics.Snapshot {
+// Metrics gathers what one scrape shows. ready is the member's answer to /readyz, and ports describes its write port and read port.
+func (c *Channel) Metrics(ready bool, ports func(context.Context) (types.Router, error)) metrics.Snapshot {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	router := begin(ctx, byPointer(c.Router.Router))
+	router := begin(ctx, byPointer(ports))
 	status, progress := c.Raft.Status(), c.State.Progress()
 	_, appliedBytes := c.State.Applied()
 	repairs := c.repairer.Status()

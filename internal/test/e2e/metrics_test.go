@@ -75,7 +75,7 @@ func TestMetrics(t *testing.T) {
 	source := startSource(t)
 	metricsURLs := map[string]string{}
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{
-		Token: "for-everything", Flags: []string{"--read-token", readToken, "--archive", "file://" + t.TempDir()},
+		Token: "for-everything", Flags: []string{"--read-token", readToken, "--archive", "file://" + t.TempDir(), "--write-addr", "127.0.0.1:0"},
 		Prepare: func(m *testbed.Member) {
 			addr := testbed.FreeAddr(t)
 			m.Flags, metricsURLs[m.Name] = append(m.Flags, "--metrics-addr", addr), "http://"+addr
@@ -84,6 +84,8 @@ func TestMetrics(t *testing.T) {
 	makeLossless(t, cluster, source)
 	leader := cluster.Leader(t)
 	_, err := leader.API.SetSubscription(t.Context(), "notes", types.SubscriptionRequest{Source: types.SubscriptionSource{URL: source.URL()}, Tables: []string{"app.notes"}})
+	require.NoError(t, err)
+	_, err = leader.API.SetInstance(t.Context(), "db1", types.InstanceRequest{MySQLAddr: source.Addr})
 	require.NoError(t, err)
 	source.Exec(t, "CREATE DATABASE copied")
 	_, err = leader.API.SubmitJob(t.Context(), "copy", fmt.Appendf(nil,
@@ -95,6 +97,7 @@ func TestMetrics(t *testing.T) {
 		s := awaitMetrics(t, leader, map[string]float64{
 			"ready": 1, "scrape_complete": 1, "raft_is_leader": 1, "raft_voters": 3, "source_lossless": 1, "archive_failing": 0,
 			"readers": 1, "reader_lag_bytes": 0, "job_state": 1, "subscription_failed": 0, "hold_broken": 0,
+			"instance_state": 1, "instance_lag_seconds": 0, "failover_auto": 0, "failover_last_automatic_timestamp_seconds": 0, "router_open": 1,
 		})
 		for _, name := range []string{"fsync_seconds_sum", "ack_seconds_sum", "ingest_bytes_total", "ingest_transactions_total", "reader_sent_bytes_total", "disk_used_bytes", "retention_held_bytes"} {
 			assert.Positive(t, s.sums["binraft_"+name], name)
@@ -120,6 +123,7 @@ func TestMetrics(t *testing.T) {
 		for _, m := range cluster.Members {
 			s := scrape(t, metricsURLs[m.Name])
 			assert.Equal(t, clusters, s.clusters)
+			assert.Contains(t, s.sums, "binraft_router_waiting_connections")
 			_, speaks := s.sums["binraft_source_lossless"]
 			assert.Equal(t, m == leader, speaks)
 		}
