@@ -43,19 +43,11 @@ func New(opts Options) http.Handler {
 	addMemberRoutes(r, leader, opts.Members)
 	addSyncerRoutes(r, leader, opts.Syncer)
 	addFailoverRoutes(r, leader, opts.Failover)
-	if opts.Instances != nil {
-		addInstanceRoutes(r, leader, opts.Instances)
-	}
-	if opts.Policy != nil {
-		addPolicyRoutes(r, leader, opts.Policy)
-	}
+	addInstanceRoutes(r, leader, opts.Instances)
+	addPolicyRoutes(r, leader, opts.Policy)
 	addErrantFileRoutes(r, opts.ErrantFiles, opts.Logger)
-	if opts.Events != nil {
-		addEventRoutes(r, opts.Events)
-	}
-	if opts.Router != nil {
-		addRouterRoutes(r, opts.Router, opts.Token != "")
-	}
+	addEventRoutes(r, opts.Events)
+	addRouterRoutes(r, opts.Router, opts.Token != "")
 	addUserRoutes(r, leader, opts.Users)
 	addServerRoutes(r, leader, opts.Server, opts.Users, opts.Token != "")
 	addBinlogRoutes(r, leader, opts.Binlog)

@@ -134,7 +134,7 @@ func (m *member) restOptions(port *mysqlPort, routerPorts *routerPorts, console 
 	c := m.channel
 	// Every member has the Raft ID before it has a leader.
 	cluster := cmp.Or(m.config.ClusterName, strconv.FormatUint(c.Raft.Status().Membership.ClusterID, 16))
-	scrape := func() metrics.Snapshot { return c.Metrics(port.Ready() == nil) }
+	scrape := func() metrics.Snapshot { return c.Metrics(port.Ready() == nil, routerPorts.Router) }
 	node := struct {
 		*group.Group
 		*mysqlPort
