@@ -78,6 +78,8 @@ func closeIfIdle(conn *client.Conn) (closed bool, err error) {
 // closeByForce sets super_read_only behind commits that wait. That takes turning semi-sync off, which reports success
 // to all of them. So by then every session that could commit has lost its socket, and a pending read lock stops the others.
 func closeByForce(ctx context.Context, conn *client.Conn, connect func(context.Context) (*client.Conn, error), semiSync client.SemiSync) error {
+	// An applier that waits for the rest of a transaction would hold up the lock. If this fails, the fence is tried all the same.
+	_ = DropHalfTransaction(ctx, conn)
 	// This keeps ordinary clients from taking the free connections, and from XA COMMIT, which the pending lock does not stop.
 	if err := conn.Exec("SET GLOBAL offline_mode = ON"); err != nil {
 		return err
@@ -120,8 +122,9 @@ func closeByForce(ctx context.Context, conn *client.Conn, connect func(context.C
 // SET super_read_only alone would not do: it lets go of its lock halfway, and privileged writers that queue for it then commit.
 func closingBatch(claimant uint32) []string {
 	return []string{
-		// NULL is an error, which ends the batch if another leader has claimed the server since.
-		fmt.Sprintf("SET SESSION lock_wait_timeout = (SELECT 31536000 FROM information_schema.processlist WHERE id = %d AND command <> 'Killed')", claimant),
+		// A second row is an error, which ends the batch if another leader has claimed the server since.
+		fmt.Sprintf(`SET SESSION lock_wait_timeout = (SELECT 31536000 UNION ALL SELECT 0 FROM DUAL
+			WHERE NOT EXISTS (SELECT 1 FROM information_schema.processlist WHERE id = %d AND command <> 'Killed'))`, claimant),
 		"FLUSH LOCAL TABLES WITH READ LOCK",
 		"SET GLOBAL super_read_only = ON",
 		"UNLOCK TABLES",
