@@ -46,6 +46,14 @@ type cluster struct {
 	term uint64
 	// changes has the statements that changed a server, and the syncer's changes, in order.
 	changes []string
+	// waits has what the driver has waited for, each with the last change before it.
+	waits []string
+}
+
+func (c *cluster) waited(what string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.waits = append(c.waits, what+" after "+c.changes[len(c.changes)-1])
 }
 
 func newCluster(t *testing.T) *cluster {
@@ -128,7 +136,7 @@ func (c *cluster) elect(ctx context.Context) *Driver {
 	quiet, _ := test.NewNullLogger()
 	g := &group.Group{Raft: c, State: c.State}
 	d := New(Config{Group: g, History: c.History, Syncer: willingSyncer{}, Logger: logrus.NewEntry(quiet),
-		AwaitPortsClosed: func(context.Context, uint64) error { return nil }, AwaitHook: func(context.Context) {}})
+		AwaitPortsClosed: func(context.Context, uint64) error { c.waited("ports"); return nil }, AwaitHook: func(context.Context) { c.waited("hook") }})
 	leads := make(chan struct{})
 	var leading sync.WaitGroup
 	leading.Go(func() { g.Lead(ctx, term, d.Lead, func(context.Context, uint64) { close(leads) }) })
