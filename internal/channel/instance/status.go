@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
+	"binraft/internal/mysql/sqllex"
 )
 
 // Status is what changes from one moment to the next. It is read twice a second, so it takes few and cheap
@@ -61,5 +63,17 @@ func ReadStatus(conn *client.Conn) (Status, error) {
 		return Status{}, err
 	}
 	status.Channels, err = conn.Channels()
+	for i, channel := range status.Channels {
+		if channel.ApplyError != "" {
+			status.Channels[i].ApplyError = cmp.Or(workerError(conn, channel.Name), channel.ApplyError)
+		}
+	}
 	return status, err
+}
+
+// workerError returns why a parallel applier has failed, as its coordinator only says that a worker has. It is "" if the login may not read that.
+func workerError(conn *client.Conn, channel string) string {
+	message, _ := conn.Value(`(SELECT last_error_message FROM performance_schema.replication_applier_status_by_worker
+		WHERE last_error_number <> 0 AND channel_name = ` + sqllex.QuoteString(channel) + ` ORDER BY last_error_timestamp LIMIT 1)`)
+	return message
 }
