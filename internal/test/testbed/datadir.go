@@ -30,10 +30,10 @@ func accountsSQL(t testing.TB) string {
 }
 
 // mysqldCommand returns a command that none of the machine's option files affects.
-// It names an empty one, because --no-defaults would also skip what SET PERSIST has saved.
-func mysqldCommand(t testing.TB, mysqld, dataDir string, flags ...string) *exec.Cmd {
+// It names an empty one in tmpDir, because --no-defaults would also skip what SET PERSIST has saved.
+func mysqldCommand(t testing.TB, mysqld, dataDir, tmpDir string, flags ...string) *exec.Cmd {
 	t.Helper()
-	optionFile := filepath.Join(t.TempDir(), "my.cnf")
+	optionFile := filepath.Join(tmpDir, "my.cnf")
 	require.NoError(t, os.WriteFile(optionFile, []byte("[mysqld]\n"), 0o600))
 	args := []string{"--defaults-file=" + optionFile, "--datadir=" + dataDir, "--secure-file-priv=NULL"}
 	if os.Geteuid() == 0 {
@@ -53,7 +53,7 @@ func emptyDataDir(t testing.TB, mysqld, version string) string {
 		return Cached(t, name, func(dir string) {
 			initFile := filepath.Join(t.TempDir(), "accounts.sql")
 			require.NoError(t, os.WriteFile(initFile, []byte(accounts), 0o600))
-			MustRun(t, mysqldCommand(t, mysqld, dir, "--initialize-insecure", "--init-file="+initFile, smallRedoLog(version), "--innodb-doublewrite=0"))
+			MustRun(t, mysqldCommand(t, mysqld, dir, t.TempDir(), "--initialize-insecure", "--init-file="+initFile, smallRedoLog(version), "--innodb-doublewrite=0"))
 			// Without this file each copy draws its own server UUID.
 			require.NoError(t, os.Remove(filepath.Join(dir, "auto.cnf")))
 		})

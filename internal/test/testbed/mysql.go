@@ -167,7 +167,7 @@ func (m *MySQL) launch(t testing.TB) {
 	if !m.Options.Stock {
 		flags = append(flags, smallServerFlags(m.Options.Version)...)
 	}
-	cmd := mysqldCommand(t, m.mysqld, m.DataDir, slices.Concat(flags, m.Options.Flags)...)
+	cmd := mysqldCommand(t, m.mysqld, m.DataDir, m.tmpDir, slices.Concat(flags, m.Options.Flags)...)
 	if m.Options.Supervised {
 		// This is how mysqld knows of a supervisor, which it asks for a restart by an exit code.
 		cmd.Env = append(os.Environ(), fmt.Sprint("MYSQLD_PARENT_PID=", os.Getpid()))

@@ -80,7 +80,13 @@ func (s *ReplicaSet) StartWriters(t testing.TB, n int, pause time.Duration) *Wri
 	for _, m := range s.Members {
 		ports = append(ports, m.WriteAddr)
 	}
-	w := newWriters(t, s.Source(t).MySQL)
+	return StartWritersAt(t, s.Source(t).MySQL, ports, n, pause)
+}
+
+// StartWritersAt is ReplicaSet.StartWriters for any addresses, of which some may refuse writes.
+func StartWritersAt(t testing.TB, source *MySQL, ports []string, n int, pause time.Duration) *Writers {
+	t.Helper()
+	w := newWriters(t, source)
 	for first := range n {
 		w.running.Go(func() {
 			for turn := first; clock.Sleep(w.stopping, reconnectPause) == nil; turn++ {
