@@ -36,14 +36,14 @@ compat:
 	@for version in 5.7.20 8.0.33 8.4.2 9.6.0; do scripts/mysql.sh $$version >/dev/null || exit 1; done
 	cd internal/test/compat && go test -tags compat -count=1 -parallel 3 -timeout 20m -v -run '$(RUN)'
 
-# SEEDS=N runs the first N fault schedules, then the planted bugs, a 4 GiB transaction,
-# and the further variants of end-to-end tests, which are named TestRepeat.
-# SEED=N replays one schedule. RUN=REGEXP picks among Seeds, Planted, Huge, Repeat.
+# SEEDS=N runs the first N fault schedules, without and with automatic failover, then the planted bugs,
+# a 4 GiB transaction, and the further variants of end-to-end tests, which are named TestRepeat.
+# RUN=REGEXP picks among Seeds, Failover, Planted, Huge, Repeat. SEED=N replays one schedule of Seeds, or of RUN.
 SEEDS ?= 100
 chaos:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	cd internal/test/chaos && CHAOS_SEED=$(SEED) CHAOS_SEEDS=$(SEEDS) \
-		go test -tags chaos -count=1 -parallel 3 -timeout 0 -v -run '$(if $(SEED),TestSeeds,$(RUN))'
+		go test -tags chaos -count=1 -parallel 4 -timeout 0 -v -run '$(or $(RUN),$(if $(SEED),TestSeeds))'
 ifeq ($(SEED)$(findstring Planted,$(or $(RUN),Planted)),Planted)
 	go test -tags chaos -count=1 -v -run Planted ./applier/engine
 endif
@@ -59,8 +59,9 @@ lint: $(GOLANGCI)
 $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
-# RUN=REGEXP picks measures by name: Ingest, Serve, Memory, History, Readers, Restart, SemiSync, Stall, Lag,
-# Apply, Copy, JobMemory, Subscriptions, Lines, Postgres, Distant, JobMove. SCALE=0.01 shrinks the data, to try the code.
+# RUN=REGEXP picks measures by name: Ingest, Serve, Memory, History, Readers, Restart, SemiSync, Stall, Failover,
+# WritePort, Lag, Apply, Copy, JobMemory, Subscriptions, Lines, Postgres, Distant, JobMove.
+# SCALE=0.01 shrinks the data, to try the code.
 bench:
 	@scripts/sysbench.sh
 	@scripts/mysql.sh 8.4.2 >/dev/null

@@ -55,14 +55,14 @@ func largeTables(t *testing.T) (before, after string) {
 		size := fmt.Sprint("--table-size=", rows/sysbenchTables)
 		server := testbed.StartMySQL(t, relaxed())
 		server.Exec(t, "CREATE DATABASE sbtest")
-		runPipeline(t, sysbenchCommand(t, server, "oltp_write_only", "prepare", size, "--threads=2"))
+		runPipeline(t, sysbenchCommand(t, server.Addr, "oltp_write_only", "prepare", size, "--threads=2"))
 		// One transaction gives the first folder a position in the log.
 		server.Exec(t, "RESET BINARY LOGS AND GTIDS", "UPDATE sbtest.sbtest1 SET k = k + 1 LIMIT 1")
 		server.Stop(t)
 		testbed.CopyDir(t, server.DataDir, filepath.Join(dir, "before"))
 		require.NoError(t, os.Remove(filepath.Join(dir, "before", "auto.cnf"))) // each copy draws its own UUID
 		server.Start(t)
-		runPipeline(t, sysbenchCommand(t, server, "oltp_write_only", "run", size, "--threads=4", "--time=0", fmt.Sprint("--events=", transactions)))
+		runPipeline(t, sysbenchCommand(t, server.Addr, "oltp_write_only", "run", size, "--threads=4", "--time=0", fmt.Sprint("--events=", transactions)))
 		server.Stop(t)
 		testbed.CopyDir(t, server.DataDir, filepath.Join(dir, "after"))
 	})

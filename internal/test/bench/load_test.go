@@ -20,12 +20,12 @@ const backlogBytes = 200 * megabyte
 // sysbench runs one command of a sysbench workload, and returns its report.
 func sysbench(t *testing.T, source *testbed.MySQL, workload, command string, flags ...string) string {
 	t.Helper()
-	return testbed.MustRun(t, sysbenchCommand(t, source, workload, command, flags...))
+	return testbed.MustRun(t, sysbenchCommand(t, source.Addr, workload, command, flags...))
 }
 
-func sysbenchCommand(t *testing.T, source *testbed.MySQL, workload, command string, flags ...string) *exec.Cmd {
+func sysbenchCommand(t *testing.T, addr, workload, command string, flags ...string) *exec.Cmd {
 	t.Helper()
-	host, port := testbed.SplitAddr(t, source.Addr)
+	host, port := testbed.SplitAddr(t, addr)
 	args := []string{
 		workload, "--db-driver=mysql", "--mysql-host=" + host, "--mysql-port=" + port, "--mysql-db=sbtest",
 		"--mysql-user=" + testbed.AdminUser, "--mysql-password=" + testbed.AdminPassword,

@@ -38,6 +38,8 @@ func TestTargets(t *testing.T) {
 		{"Restart", measureRestart},
 		{"SemiSync", measureSemiSync},
 		{"Stall", measureStalls},
+		{"Failover", measureFailover},
+		{"WritePort", measureWritePort},
 		{"Lag", measureLag},
 		{"Apply", measureApply},
 		{"Copy", measureCopy},
