@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/client"
 
+	"binraft/internal/mysql/gtid"
+	"binraft/internal/test/chaos/promise"
 	"binraft/internal/test/testbed"
 )
 
@@ -24,30 +26,38 @@ const (
 
 func rowName(n int64) string { return fmt.Sprintf("%s%07d", rowPrefix, n) }
 
-// load writes to whichever server takes writes, so it also finds a source that was not fenced.
+// load is the writers, and the record of what they were told.
 type load struct {
 	ctx      context.Context
-	servers  pair
+	login    testbed.Login
 	running  sync.WaitGroup
 	stopping atomic.Bool
 	lastRow  atomic.Int64
 
 	mu           sync.Mutex
-	acknowledged []string
+	acknowledged []promise.Acknowledged // without their GTIDs
+	logins       []promise.Login
 }
 
-func startLoad(t *testing.T, seed uint64, servers pair) *load {
-	l := &load{ctx: t.Context(), servers: servers}
-	for i := range uint64(writers) {
-		l.running.Go(func() { l.write(rand.New(rand.NewPCG(seed, 100+i))) })
+// session is a connection, and the UUID of the server that it has reached.
+type session struct {
+	*client.Conn
+	server string
+}
+
+// startLoad starts a writer for each list of addresses. After an error it goes on to the next in its list.
+func startLoad(t *testing.T, seed uint64, login testbed.Login, addrs [][]string) *load {
+	l := &load{ctx: t.Context(), login: login}
+	for i, own := range addrs {
+		l.running.Go(func() { l.write(own, rand.New(rand.NewPCG(seed, 100+uint64(i)))) })
 	}
 	t.Cleanup(l.running.Wait)
 	return l
 }
 
-func (l *load) write(random *rand.Rand) {
+func (l *load) write(addrs []string, random *rand.Rand) {
 	for turn := 0; l.active(); turn++ {
-		l.session(l.servers[turn%len(l.servers)], func(conn *client.Conn) {
+		l.connect(addrs[turn%len(addrs)], func(conn session) {
 			for l.active() && l.writeOnce(conn, random) == nil {
 				time.Sleep(time.Duration(random.Int64N(int64(writerRest))))
 			}
@@ -58,15 +68,29 @@ func (l *load) write(random *rand.Rand) {
 
 func (l *load) active() bool { return !l.stopping.Load() && l.ctx.Err() == nil }
 
-func (l *load) session(server *testbed.MySQL, use func(*client.Conn)) {
+// connect calls use if addr leads to a server that takes writes.
+func (l *load) connect(addr string, use func(session)) {
 	ctx, hangUp := context.WithCancel(l.ctx)
 	defer hangUp()
-	if conn, err := testbed.DialContext(ctx, server.Addr, testbed.AdminUser, testbed.AdminPassword); err == nil {
-		use(conn)
+	conn, err := testbed.DialContext(ctx, addr, l.login.User, l.login.Password)
+	if err != nil {
+		return
 	}
+	login := promise.Login{Asked: time.Now()}
+	result, err := conn.Execute("SELECT @@server_uuid, @@GLOBAL.gtid_executed FROM DUAL WHERE NOT @@read_only")
+	if err != nil || result.RowNumber() == 0 {
+		return
+	}
+	login.Server = string(result.Values[0][0].AsString())
+	// A set that does not parse stays empty, and so fails the checker.
+	login.Executed, _ = gtid.Parse(string(result.Values[0][1].AsString()))
+	l.mu.Lock()
+	l.logins = append(l.logins, login)
+	l.mu.Unlock()
+	use(session{conn, login.Server})
 }
 
-func (l *load) writeOnce(conn *client.Conn, random *rand.Rand) error {
+func (l *load) writeOnce(conn session, random *rand.Rand) error {
 	switch draw := random.IntN(100); {
 	case draw == 0:
 		_, err := conn.Execute("FLUSH BINARY LOGS")
@@ -79,7 +103,7 @@ func (l *load) writeOnce(conn *client.Conn, random *rand.Rand) error {
 }
 
 // commit writes one transaction with about size bytes in all, and records it if it returns.
-func (l *load) commit(conn *client.Conn, rows, size int) error {
+func (l *load) commit(conn session, rows, size int) error {
 	name := rowName(l.lastRow.Add(1))
 	var statements []string
 	for part := range rows {
@@ -96,27 +120,36 @@ func (l *load) commit(conn *client.Conn, rows, size int) error {
 			return err
 		}
 	}
+	commit := promise.Acknowledged{Row: name, Server: conn.server, Returned: time.Now()}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.acknowledged = append(l.acknowledged, name)
+	l.acknowledged = append(l.acknowledged, commit)
 	return nil
 }
 
 // writeLarge tries one transaction of several MiB, and closes the channel when that has ended, however.
-func (l *load) writeLarge(source *testbed.MySQL, rows int) <-chan struct{} {
+func (l *load) writeLarge(addr string, rows int) <-chan struct{} {
 	ended := make(chan struct{})
 	l.running.Go(func() {
 		defer close(ended)
-		l.session(source, func(conn *client.Conn) { _ = l.commit(conn, rows, largeBytes) })
+		l.connect(addr, func(conn session) { _ = l.commit(conn, rows, largeBytes) })
 	})
 	return ended
 }
 
-// returned lists the rows of the commits that have returned.
-func (l *load) returned() []string {
+// returned lists the commits that have returned.
+func (l *load) returned() []promise.Acknowledged {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clip(l.acknowledged)
+}
+
+// record returns what the writers saw, once they have stopped.
+func (l *load) record(writerOf map[string]gtid.GTID) ([]promise.Acknowledged, []promise.Login) {
+	for i, commit := range l.acknowledged {
+		l.acknowledged[i].GTID = writerOf[commit.Row]
+	}
+	return l.acknowledged, l.logins
 }
 
 // awaitCommits waits for n more commits.

@@ -3,7 +3,6 @@ package chaos
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,37 +16,6 @@ import (
 	"binraft/internal/test/chaos/disk"
 	"binraft/internal/test/testbed"
 )
-
-const retryRest = 50 * time.Millisecond
-
-// operate repeats a call in the background, on one member after another, as an
-// operator would. It must succeed once the faults are healed.
-func (r *run) operate(what string, call func(context.Context, *apiclient.Client) error) {
-	members, outcome := slices.Clone(r.members), make(chan error, 1)
-	ctx, cancel := context.WithTimeout(r.t.Context(), testbed.Patience)
-	go func() {
-		defer cancel()
-		failures := map[string]int{}
-		for turn := 0; ctx.Err() == nil; turn++ {
-			err := call(ctx, members[turn%len(members)].API)
-			if err == nil {
-				outcome <- nil
-				return
-			}
-			failures[err.Error()]++
-			time.Sleep(retryRest)
-		}
-		outcome <- fmt.Errorf("it failed with these errors, each so many times: %v", failures)
-	}()
-	r.pending = append(r.pending, func() { require.NoError(r.t, <-outcome, what) })
-}
-
-func (r *run) transfer(to *testbed.Member) {
-	r.operate("transferring leadership", func(ctx context.Context, api *apiclient.Client) error {
-		_, err := api.TransferLeader(ctx, to.Name)
-		return err
-	})
-}
 
 func (r *run) join() {
 	m := r.cluster.NewMember(r.t)

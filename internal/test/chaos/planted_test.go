@@ -62,6 +62,23 @@ func plantedBugs() []plantedBug {
 	}}
 }
 
+// A member that is cut off with the source passes on the OK that a clean stop gives to a waiting commit.
+func TestPlantedWritePort(t *testing.T) {
+	patch := testbed.Patch{File: "internal/channel/router/holder.go", Old: "return h.RequestsUntil(epoch)", New: "return 1 << 62"}
+	steps := schedule{{strand, 1, 0, 0}, {awaitSuccessor, nobody, 0, 0}, {stopStranded, nobody, 0, 0}, {heal, nobody, 0, 0}}
+	pool := startTrios(t, 2)
+	judge := func(t *testing.T, patches ...testbed.Patch) map[string]error {
+		t.Parallel()
+		return promise.Judge(startFailoverRun(t, testbed.BuildProgram(t, memberPackage, patches...), 1, borrow(t, pool)).play(steps))
+	}
+	t.Run("planted", func(t *testing.T) {
+		broken := judge(t, patch)
+		require.Contains(t, broken, "single writer", "the checker missed the bug, under:\n%s", steps)
+		t.Logf("caught: %v", broken["single writer"])
+	})
+	t.Run("control", func(t *testing.T) { require.Empty(t, judge(t), "without the bug, under:\n%s", steps) })
+}
+
 func TestPlantedBugs(t *testing.T) {
 	sound, pool := testbed.BuildProgram(t, memberPackage), startPairs(t, sideBySide)
 	for _, bug := range plantedBugs() {

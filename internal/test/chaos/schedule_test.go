@@ -175,14 +175,22 @@ func (p *planner) operations() []action {
 	return allowed
 }
 
+func memberFaults() []action {
+	return []action{kill, bounce, powerCut, powerCut, pause, isolate, mute, deafen, split, disconnect, slow, fillDisk}
+}
+
 // fault leaves the source's link alone in a planned failover, which would else take the source for dead.
 func (p *planner) fault(mayCutSource bool) {
-	const longestWait = 600 // twice the election timeout
-	faults := []action{kill, bounce, powerCut, powerCut, pause, isolate, mute, deafen, split, disconnect, slow, fillDisk}
+	faults := memberFaults()
 	if mayCutSource {
 		faults = append(faults, cutSource, tear)
 	}
-	switch fault := pick(p.Rand, faults...); fault {
+	p.addFault(pick(p.Rand, faults...))
+}
+
+func (p *planner) addFault(fault action) {
+	const longestWait = 600 // twice the election timeout
+	switch fault {
 	case kill, bounce, fillDisk:
 		p.add(fault, pick(p.Rand, p.anyMember(), p.anyMember(), everyone), 0, longestWait)
 	case powerCut:

@@ -33,6 +33,14 @@ func chosenSeeds(t *testing.T) (first, count uint64) {
 	return 1, number("CHAOS_SEEDS")
 }
 
+func explainFailure(t *testing.T, steps schedule, replay string) {
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("%s failed. Its schedule:\n%sReplay it with: %s", t.Name(), steps, replay)
+		}
+	})
+}
+
 func TestSeeds(t *testing.T) {
 	first, count := chosenSeeds(t)
 	program, pool := testbed.BuildProgram(t, memberPackage), startPairs(t, int(min(count, sideBySide)))
@@ -40,11 +48,7 @@ func TestSeeds(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			steps := plan(seed)
-			t.Cleanup(func() {
-				if t.Failed() {
-					t.Logf("seed %[1]d failed. Its schedule:\n%[2]sReplay it with: make chaos SEED=%[1]d", seed, steps)
-				}
-			})
+			explainFailure(t, steps, fmt.Sprint("make chaos SEED=", seed))
 			r := startRun(t, program, seed, borrow(t, pool))
 			history := r.play(steps)
 			t.Log(r.summary(history))

@@ -3,6 +3,7 @@ package promise
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"binraft/internal/mysql/gtid"
@@ -13,6 +14,7 @@ func Judge(h History) map[string]error {
 	broken := map[string]error{}
 	for name, check := range map[string]func(History) error{
 		"ordered": ordered, "unique": unique, "atomic": atomic, "complete": complete, "resumable": resumable, "durable": durable,
+		"single writer": singleWriter,
 	} {
 		if err := check(h); err != nil {
 			broken[name] = fmt.Errorf("%s: %w", name, err)
@@ -194,11 +196,39 @@ func followsOn(d Dump, firstFile string) error {
 func durable(h History) error {
 	for _, commit := range h.Acknowledged {
 		if !h.Rows[commit.Row] {
-			return fmt.Errorf("%s (%s) returned to its client, and the last source lacks its row", commit.Row, commit.GTID)
+			return fmt.Errorf("%s returned to its client, and the last source lacks its row", commit)
 		}
 		for member, executed := range h.Executed {
 			if !executed.Contains(commit.GTID) {
-				return fmt.Errorf("%s (%s) returned to its client, and %s lacks it", commit.Row, commit.GTID, member)
+				return fmt.Errorf("%s returned to its client, and %s lacks it", commit, member)
+			}
+		}
+	}
+	return nil
+}
+
+// singleWriter: no source acknowledges a commit after its successor has begun to, and a source has every commit that returned before.
+func singleWriter(h History) error {
+	const clock = "15:04:05.000"
+	commits := slices.SortedStableFunc(slices.Values(h.Acknowledged), func(a, b Acknowledged) int { return a.Returned.Compare(b.Returned) })
+	remaining := h.Succession
+	for i, commit := range commits {
+		turn := slices.Index(remaining, commit.Server)
+		switch {
+		case !slices.Contains(h.Succession, commit.Server):
+			return fmt.Errorf("%s acknowledged %s, and was never the source", commit.Server, commit)
+		case turn < 0:
+			before := commits[i-1]
+			return fmt.Errorf("%s acknowledged %s at %s, after its successor %s had acknowledged %s at %s",
+				commit.Server, commit, commit.Returned.Format(clock), before.Server, before, before.Returned.Format(clock))
+		}
+		remaining = remaining[turn:]
+	}
+	for _, login := range h.Logins {
+		for _, commit := range commits {
+			if commit.Returned.Before(login.Asked) && !login.Executed.Contains(commit.GTID) {
+				return fmt.Errorf("%s returned at %s, and %s took writes without it at %s",
+					commit, commit.Returned.Format(clock), login.Server, login.Asked.Format(clock))
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -33,7 +34,9 @@ func events(numbers ...int) (all []Event) {
 	return all
 }
 
-// soundHistory has four transactions, of which the first is purged.
+func at(second int64) time.Time { return time.Unix(second, 0) }
+
+// soundHistory has four transactions, of which the first is purged, and one failover.
 func soundHistory() History {
 	h := History{
 		Dumps: []Dump{
@@ -41,7 +44,9 @@ func soundHistory() History {
 			{Has: gtid.Of(id(1), id(2)), From: Position{file, 900}, Events: events(3, 4)[:4]},
 			{Ending: Refused, Message: "The missing transactions are '" + origin + ":1'"},
 		},
-		Acknowledged: []Acknowledged{{Row: "row", GTID: id(4)}},
+		Acknowledged: []Acknowledged{{"row", id(2), "db1", at(1)}, {"row", id(3), "db2", at(3)}, {"row", id(4), "db2", at(5)}},
+		Logins:       []Login{{"db1", at(0), gtid.Of(id(1))}, {"db2", at(2), gtid.Of(id(1), id(2))}},
+		Succession:   []string{"db1", "db2"},
 		Rows:         map[string]bool{"row": true},
 		Executed:     map[string]gtid.Set{"n1": gtid.Of(id(1), id(2), id(3), id(4))},
 		Purged:       gtid.Of(id(1)),
@@ -54,6 +59,13 @@ func soundHistory() History {
 }
 
 func TestASoundHistoryKeepsEveryPromise(t *testing.T) { require.Empty(t, Judge(soundHistory())) }
+
+func TestASourceMayHaveASecondTurnOrTakeNoWrite(t *testing.T) {
+	h := soundHistory()
+	h.Succession, h.Acknowledged[2].Server = []string{"db1", "db3", "db2", "db1"}, "db1"
+	slices.Reverse(h.Acknowledged)
+	require.Empty(t, Judge(h))
+}
 
 func TestEachBreachFailsItsOwnChecker(t *testing.T) {
 	const bySet, byPosition, refused = 0, 1, 2
@@ -87,6 +99,14 @@ func TestEachBreachFailsItsOwnChecker(t *testing.T) {
 		{"resumable", "a held place refused", func(_ *History, d []Dump) { d[refused].From = Position{file, 600} }},
 		{"durable", "a row lost with the source", func(h *History, _ []Dump) { h.Rows = nil }},
 		{"durable", "a member without it", func(h *History, _ []Dump) { h.Executed["n2"] = gtid.Of(id(1)) }},
+		{"single writer", "a late OK from the old source", func(h *History, _ []Dump) { h.Acknowledged[0].Returned = at(4) }},
+		{"single writer", "the old source takes writes again", func(h *History, _ []Dump) { h.Acknowledged[2].Server = "db1" }},
+		{"single writer", "a replica takes a write", func(h *History, _ []Dump) { h.Acknowledged[0].Server = "db3" }},
+		{"single writer", "a successor opens before it has caught up", func(h *History, _ []Dump) { h.Logins[1].Executed = gtid.Of(id(1)) }},
+		{"single writer", "a late OK from a source that has a later turn", func(h *History, _ []Dump) {
+			h.Succession = []string{"db1", "db2", "db1"}
+			h.Acknowledged[0].Returned = at(4)
+		}},
 	} {
 		t.Run(c.promise+"/"+c.breach, func(t *testing.T) {
 			h := soundHistory()

@@ -5,6 +5,7 @@ package promise
 
 import (
 	"fmt"
+	"time"
 
 	"binraft/internal/mysql/gtid"
 )
@@ -74,6 +75,19 @@ func (d Dump) transactions() (all []Transaction) {
 type Acknowledged struct {
 	Row  string    // the key of a row that it wrote
 	GTID gtid.GTID // zero if no source's binlog has that row
+	// Server is the UUID of the server that took it, and Returned when its client heard of that.
+	Server   string
+	Returned time.Time
+}
+
+func (a Acknowledged) String() string { return fmt.Sprintf("%s (%s)", a.Row, a.GTID) }
+
+// Login is what a client found on a server that took writes.
+type Login struct {
+	Server string
+	// Executed is the server's gtid_executed, read after Asked.
+	Asked    time.Time
+	Executed gtid.Set
 }
 
 // History is the record of one run.
@@ -83,6 +97,9 @@ type History struct {
 	Source       []Transaction
 	Dumps        []Dump
 	Acknowledged []Acknowledged
+	Logins       []Login
+	// Succession has the UUID of each source in turn. A server may have several turns.
+	Succession []string
 
 	// The rest is as the run ended.
 	Rows      map[string]bool     // on the last source
