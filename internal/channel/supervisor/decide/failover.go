@@ -93,7 +93,7 @@ func (v *View) whyDrop(record *state.Failover, candidate *state.Instance, seen *
 	case record.Step != types.StepCatchUp:
 		return ""
 	case seen.Replication.ApplyError != "":
-		return "its applier has stopped: " + seen.Replication.ApplyError
+		return "its " + types.ApplierStopped + seen.Replication.ApplyError
 	}
 	if others := Candidates(v); seen.CatchUp >= slowCandidate && len(others) > 0 && !slices.Contains(record.Tried, others[0].Name) {
 		if _, other := v.find(others[0].Addr); other.CatchUp < sameSpeed {

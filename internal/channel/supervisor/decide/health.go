@@ -88,7 +88,7 @@ func (v *View) replicaHealth(instance *state.Instance, seen *Observation) (healt
 	case v.inFailover(instance) && v.Settings.Fenced():
 		return types.InstanceFenced, "a failover is under way"
 	case replication.ApplyError != "":
-		return types.InstanceBroken, fmt.Sprintf("its applier has stopped: %s; mend that and use `binraft instance rejoin %s`, or add --clone", replication.ApplyError, instance.Name)
+		return types.InstanceBroken, fmt.Sprintf("its "+types.ApplierStopped+"%s; mend that and use `binraft instance rejoin %s`, or add --clone", replication.ApplyError, instance.Name)
 	case seen.Unmanaged && !replication.Applying:
 		return types.InstanceBroken, "it does not replicate, and " + seen.Unfit
 	case seen.Unmanaged: // it replicates by its owner's settings
