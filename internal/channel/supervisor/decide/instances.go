@@ -139,6 +139,9 @@ func (v *View) rebuild(instance *state.Instance, seen *Observation) (Action, boo
 func (v *View) donorFor(recipient *state.Instance, seen *Observation) (donor *state.Instance) {
 	source, _ := v.source()
 	for instance, other := range v.each {
+		if instance.Clone != nil { // its health depends on whether it has a donor
+			continue
+		}
 		health, _ := Health(v, instance, other)
 		fit := health == types.InstanceOK && other.Series == seen.Series && other.NoClone == "" && other.Unfit == "" && other.Prepared
 		if fit && instance != recipient && !instance.Maintenance && !v.inFailover(instance) && other.Lag < sameSpeed && (donor == nil || donor == source) {
