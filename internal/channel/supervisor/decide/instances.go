@@ -142,6 +142,9 @@ func (v *View) donorFor(recipient *state.Instance, seen *Observation) (donor *st
 		if instance.Clone != nil { // its health depends on whether it has a donor
 			continue
 		}
+		if instance.Clone != nil {
+			continue // it has nothing to give, and its own Health asks for a donor
+		}
 		health, _ := Health(v, instance, other)
 		fit := health == types.InstanceOK && other.Series == seen.Series && other.NoClone == "" && other.Unfit == "" && other.Prepared
 		if fit && instance != recipient && !instance.Maintenance && !v.inFailover(instance) && other.Lag < sameSpeed && (donor == nil || donor == source) {
