@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	apiclient "binraft/api/client"
@@ -55,9 +56,11 @@ func (f *fixture) testRefusals(t *testing.T) {
 	refused := func(name string, request types.InstanceRequest, reason string) {
 		t.Helper()
 		err := f.TrySetInstance(t, name, request)
-		require.ErrorContains(t, err, reason)
-		require.Less(t, types.StatusOf(err), http.StatusInternalServerError, err)
-		require.NotContains(t, err.Error(), testbed.OperatorPassword)
+		require.Error(t, err)
+		t.Log(err)
+		assert.ErrorContains(t, err, reason)
+		assert.Contains(t, []int{http.StatusBadRequest, http.StatusConflict, http.StatusBadGateway}, types.StatusOf(err), err)
+		assert.NotContains(t, err.Error(), testbed.OperatorPassword)
 	}
 	at := func(addr string) types.InstanceRequest { return types.InstanceRequest{MySQLAddr: addr} }
 	refused("db9", at(""), "mysql_addr")
