@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/google/uuid"
 
 	"binraft/api/types"
@@ -54,8 +55,11 @@ func (s *Supervisor) admit(ctx context.Context, settings *state.Settings, name, 
 	if settings.Seen.UUID == uuid.Nil {
 		return nil, types.Conflict("the cluster has no source yet; first use `binraft source start`")
 	}
+	if members, _ := s.members.get(); slices.Contains(members, addr) {
+		return nil, types.Conflict("%s is the MySQL port of a member; give the address of a MySQL server", addr)
+	}
 	conn, err := instance.Connect(ctx, settings.Admin(addr))
-	if client.Answered(err) {
+	if code := client.ErrorCode(err); code == mysql.ER_ACCESS_DENIED_ERROR || code == mysql.ER_HOST_NOT_PRIVILEGED {
 		return nil, types.BadGateway("%v. The account has to exist there before the server can replicate it: create it after SET sql_log_bin = 0", err)
 	} else if err != nil {
 		return nil, types.BadGateway("%v", err)
