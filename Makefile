@@ -35,6 +35,7 @@ compat:
 	@command -v npm >/dev/null || { echo "make compat needs Node.js and npm: install them"; exit 1; }
 	@for version in 5.7.20 8.0.33 8.4.2 9.6.0; do scripts/mysql.sh $$version >/dev/null || exit 1; done
 	cd internal/test/compat && go test -tags compat -count=1 -parallel 3 -timeout 20m -v -run '$(RUN)'
+	go test -tags compat -count=1 -parallel 3 -v -run '$(or $(RUN),OtherVersions)' ./internal/channel/instance
 
 # SEEDS=N runs the first N fault schedules, without and with automatic failover, then the planted bugs,
 # a 4 GiB transaction, and the further variants of end-to-end tests, which are named TestRepeat.
@@ -48,7 +49,7 @@ ifeq ($(SEED)$(findstring Planted,$(or $(RUN),Planted)),Planted)
 	go test -tags chaos -count=1 -v -run Planted ./applier/engine
 endif
 ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
-	go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/...
+	go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance
 endif
 
 lint: $(GOLANGCI)

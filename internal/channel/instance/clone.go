@@ -73,17 +73,20 @@ func withoutPassword(err error, password string) error {
 	return err
 }
 
-// readClone fills in what concerns clones.
+// readClone fills in what concerns clones, once Prepared is set.
 func (s *Setup) readClone(conn *client.Conn, account *grants.Account, installed bool) error {
 	if !hasClone(conn) {
 		s.NoClone = "MySQL before 8.0.17 cannot clone"
 		return nil
-	} else if !installed {
-		s.NoClone = "it lacks the clone plugin; if the cluster does not install it, see why this fails on it: " + clonePlugin().installSQL()
-		return nil
 	}
 	if statements := account.GrantsFor(grants.Each(grants.Object{}, "to clone", "CLONE_ADMIN", "BACKUP_ADMIN")...); len(statements) > 0 {
 		s.NoClone = "the admin login lacks privileges to clone; run on the source: " + strings.Join(statements, " ")
+	}
+	if !installed {
+		if s.Prepared { // until then, the plugin is yet to be tried
+			s.NoClone = "the clone plugin could not be installed; see why this fails on it: " + clonePlugin().installSQL()
+		}
+		return nil
 	}
 	// These tables are kept in files of the recipient's own. Any other destination is a copy beside its data.
 	rows, err := conn.Query(`SELECT state, UNIX_TIMESTAMP(begin_time) AS began,

@@ -1,6 +1,6 @@
 // Package instance reads and changes one MySQL server that the cluster looks after. It holds the SQL and the order in
 // which MySQL needs it, and decides nothing. Every change can be repeated, from wherever an earlier one broke off,
-// and none enters the server's binlog. A session must have autocommit on, and an sql_mode with backslash escapes.
+// and none enters the server's binlog. Sessions come from Connect.
 package instance
 
 import "time"

@@ -79,7 +79,9 @@ func testPrepare(t *testing.T, source, replica server, modern bool) {
 	require.NoError(t, writer.Exec("LOCK TABLES mysql.help_topic WRITE"))
 	for _, s := range []server{source, replica} {
 		before := s.status(t)
-		require.False(t, s.setup(t).Prepared)
+		fresh := s.setup(t)
+		require.False(t, fresh.Prepared)
+		assert.Equal(t, modern, fresh.NoClone == "", "a new server can be added with a clone")
 		s.do(t, Prepare)
 		setup, after := s.setup(t), s.status(t)
 		assert.True(t, setup.Prepared)

@@ -35,7 +35,7 @@ func startServers(t *testing.T, version string) (source, replica server) {
 }
 
 func (s server) connect(ctx context.Context) (*client.Conn, error) {
-	return client.Connect(ctx, s.admin)
+	return Connect(ctx, s.admin)
 }
 
 // session is a new one of the admin.
@@ -57,7 +57,7 @@ func (s server) sessionWith(t *testing.T, user, privileges string) *client.Conn 
 
 func login(t *testing.T, e client.Endpoint) *client.Conn {
 	t.Helper()
-	conn, err := client.Connect(t.Context(), e)
+	conn, err := Connect(t.Context(), e)
 	require.NoError(t, err)
 	conn.Timeout = testbed.Patience
 	return conn

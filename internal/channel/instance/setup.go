@@ -29,7 +29,8 @@ type Setup struct {
 	LastClone string
 	// Cloning tells that it is receiving a clone now, and HalfCloned that one failed after it had dropped the data.
 	Cloning, HalfCloned bool
-	// NoClone says why it can neither give nor take a clone: its version, the plugin's file, or a grant. It is "" if it can.
+	// NoClone says why it can neither give nor take a clone: its version, the plugin's file, or a grant. It is "" if it can,
+	// or may once it is prepared.
 	NoClone string
 }
 
