@@ -62,7 +62,7 @@ func (d *Driver) preflight(ctx context.Context, settings *state.Settings, o *ope
 	if o.copiesSemiSync() && o.record.SemiSync.WaitCount > 1 {
 		o.warn(fmt.Sprintf("the old source waits for %d semi-sync replicas, and the candidate will wait for one, the cluster; raise that once others are attached", o.record.SemiSync.WaitCount))
 	}
-	o.record.Plan = o.describePlan(known.Subtract(executed), persisted)
+	o.record.Plan = o.describePlan(known.Subtract(executed), p.describeRestart(persisted))
 	return p.verdict()
 }
 
@@ -121,8 +121,8 @@ func (p *preflight) checkHistory(extra, extraPurged, lacksPurged gtid.Set) {
 	p.risks = append(p.risks, p.errantRisks(extra)...)
 }
 
-// describePlan lists the steps. behind is what the candidate lacks, and persisted its persisted read-only settings.
-func (o *operation) describePlan(behind gtid.Set, persisted map[string]string) []string {
+// describePlan lists the steps. behind is what the candidate lacks, and restart how it will start.
+func (o *operation) describePlan(behind gtid.Set, restart string) []string {
 	record := &o.record
 	old, candidate := record.Old.Source.Addr, record.Candidate.Addr
 	plan := []string{fmt.Sprintf("make %s read-only, and let it come close; it lacks %d transactions now", candidate, behind.Count())}
@@ -133,7 +133,7 @@ func (o *operation) describePlan(behind gtid.Set, persisted map[string]string) [
 	if o.copiesSemiSync() {
 		plan = append(plan, fmt.Sprintf("give %s the old source's semi-sync settings", candidate))
 	}
-	plan = append(plan, fmt.Sprintf("point the syncer at %s", candidate), fmt.Sprintf("open %s for writes; %s", candidate, o.describeRestart(persisted)))
+	plan = append(plan, fmt.Sprintf("point the syncer at %s", candidate), fmt.Sprintf("open %s for writes; %s", candidate, restart))
 	if len(record.Events) > 0 {
 		scheduler := "on"
 		if record.Scheduler != "ON" {
@@ -147,10 +147,13 @@ func (o *operation) describePlan(behind gtid.Set, persisted map[string]string) [
 	return plan
 }
 
-func (o *operation) describeRestart(persisted map[string]string) string {
-	switch kept := o.accessToKeep(persisted); {
+// describeRestart takes the candidate's persisted read-only settings.
+func (p *preflight) describeRestart(persisted map[string]string) string {
+	switch kept := p.accessToKeep(persisted); {
+	case p.supervises(p.record.CandidateUUID):
+		return "after a restart it is read-only until the cluster opens it again"
 	case len(kept) > 0:
-		return "it keeps its persisted read-only setting, so a restart closes it again; the cluster reopens a source that is an instance"
+		return "it keeps its persisted read-only setting, so a restart closes it again"
 	case len(persisted) > 0:
 		return "its persisted read-only settings are removed, so after a restart its option file and command line decide"
 	default:

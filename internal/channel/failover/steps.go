@@ -7,6 +7,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/google/uuid"
+
 	"binraft/api/types"
 	"binraft/internal/channel/instance"
 	"binraft/internal/channel/state"
@@ -186,8 +188,10 @@ func (s *step) open(ctx context.Context, candidate *client.Conn) error {
 	if err != nil {
 		return err
 	}
-	if err := instance.RestorePersisted(candidate, instance.AccessVariables, s.accessToKeep(persisted)); err != nil {
-		return err
+	if !s.supervises(s.record.CandidateUUID) {
+		if err := instance.RestorePersisted(candidate, instance.AccessVariables, s.accessToKeep(persisted)); err != nil {
+			return err
+		}
 	}
 	if err := instance.SetAccess(candidate, client.Access{}); err != nil {
 		return err
@@ -204,6 +208,13 @@ func (s *step) open(ctx context.Context, candidate *client.Conn) error {
 	delete(s.record.BeforeFence, s.record.CandidateUUID)
 	s.record.Step = ""
 	return s.finish(ctx, types.FailoverDone)
+}
+
+// supervises tells whether the cluster has a server start read-only, and opens it after a restart if it is the source.
+func (d *Driver) supervises(server uuid.UUID) bool {
+	settings := d.state.Settings()
+	_, isInstance := settings.Topology.ByUUID(server)
+	return isInstance && (settings.Policy().AdminUser != "" || settings.Policy().Auto)
 }
 
 // accessToKeep returns those of the candidate's persisted read-only settings that stay once it is the source:

@@ -141,6 +141,7 @@ func (s *Supervisor) store(ctx context.Context, term uint64, name string, reques
 			}
 			server.applyTo(&stored)
 		}
+		wasInMaintenance := stored.Maintenance
 		types.Override(&stored.Priority, request.Priority)
 		types.Override(&stored.Maintenance, request.Maintenance)
 		if request.Clone && stored.Maintenance {
@@ -155,6 +156,8 @@ func (s *Supervisor) store(ctx context.Context, term uint64, name string, reques
 			event.Message += ", in maintenance"
 		} else if request.Clone {
 			event.Message += ", and an operator has asked for it to be cloned"
+		} else if wasInMaintenance {
+			event.Message += ", and no longer in maintenance"
 		}
 		return state.Command{SetTopology: topology.With(stored), Events: []state.Event{event}}, nil
 	})

@@ -139,9 +139,6 @@ func (v *View) rebuild(instance *state.Instance, seen *Observation) (Action, boo
 func (v *View) donorFor(recipient *state.Instance, seen *Observation) (donor *state.Instance) {
 	source, _ := v.source()
 	for instance, other := range v.each {
-		if instance.Clone != nil { // its health depends on whether it has a donor
-			continue
-		}
 		if instance.Clone != nil {
 			continue // it has nothing to give, and its own Health asks for a donor
 		}
