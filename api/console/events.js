@@ -15,7 +15,7 @@ const tones = {
 // An instance's name keeps its case.
 const messageOf = ({ message, instance }) => (instance && message.startsWith(instance) ? `${message}.` : sentence(message));
 
-const eventTable = (events) => table(['Time', 'Event', 'What happened', 'Leader'], events, (event) => [
+const eventTable = (events) => table(['Time', 'Event', 'Message', 'Leader'], events, (event) => [
   html('time', { datetime: event.time }, exactMoment(event.time)),
   badge(event.kind === 'instance_state' ? stateTone(event.state) : tones[event.kind] ?? 'idle', event.kind.replaceAll('_', ' ')),
   html('div', { class: 'message' }, prose(messageOf(event)), event.evidence?.map(small)), event.member,

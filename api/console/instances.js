@@ -1,6 +1,6 @@
 // Lists, adds, changes, rejoins and removes the MySQL servers that the cluster looks after.
 import { change, put } from './api.js';
-import { instanceLag, instanceState, instanceTone, sourceInstance } from './cluster.js';
+import { instanceLag, instanceState, instanceTone, isFailingOver, sourceInstance } from './cluster.js';
 import { find, html, onAction, render } from './dom.js';
 import { plural, sentence } from './format.js';
 import { attempt, changedFields, openDialogFor, submitChange } from './forms.js';
@@ -10,17 +10,18 @@ import { badge, code, empty, note, small, table, wrap } from './parts.js';
 export const instancePath = (name) => `instances/${encodeURIComponent(name)}`;
 
 // Each button has a place of its own, so that it keeps the focus when another comes or goes.
-function actions({ name, role, state, cloning }) {
+function actions({ name, role, state, cloning }, failingOver) {
+  const mayRejoin = role === 'replica' && !cloning && !(failingOver && state === 'fenced');
   const button = (action, label, spoken) => html('button', { 'data-action': action, 'data-name': name, 'aria-label': spoken }, label);
   return html('div', { class: 'actions' }, [
-    !cloning && ['broken', 'diverged', 'fenced'].includes(state) && button('rejoin', 'Rejoin', `Rejoin ${name}`),
-    !cloning && role === 'replica' && button('open-clone', 'Rejoin by clone…', `Rejoin by clone: ${name}`),
+    mayRejoin && ['broken', 'diverged', 'fenced'].includes(state) && button('rejoin', 'Rejoin', `Rejoin ${name}`),
+    mayRejoin && button('open-clone', 'Rejoin by clone…', `Rejoin by clone: ${name}`),
     button('open-edit-instance', 'Edit…', `Edit ${name}`),
     button('open-remove-instance', 'Remove…', `Remove ${name}`),
   ].map((each) => html('span', {}, each)));
 }
 
-function cells(instance) {
+function cells(instance, failingOver) {
   const { name, mysql_addr: addr, version, role, priority, behind_transactions: behind } = instance;
   const tone = instanceTone(instance);
   return [
@@ -28,7 +29,7 @@ function cells(instance) {
     [badge(tone, instanceState(instance)), ' ', instance.maintenance && badge('idle', 'maintenance'), note(tone === 'bad' ? 'bad' : 'warn', sentence(instance.last_error))],
     role === 'replica' && instance.lag_seconds !== null ? [instanceLag(instance).figure, behind > 0 && small(plural(behind, 'transaction'))] : '–',
     [priority, priority === 0 && small('never promoted'), instance.candidate_rank === 1 && small('first candidate')],
-    actions(instance),
+    actions(instance, failingOver),
   ];
 }
 
@@ -44,7 +45,7 @@ export function instancesView(state) {
   return html('div', { class: 'stack' },
     errors.instances && note('bad', `This panel is stale: ${errors.instances}`),
     instances.length > 0
-      ? table(['Instance', 'Role', 'State', 'Lag', 'Priority', ''], instances, cells)
+      ? table(['Instance', 'Role', 'State', 'Lag', 'Priority', ''], instances, (instance) => cells(instance, isFailingOver(state)))
       : !errors.instances && firstInstanceHint(state));
 }
 

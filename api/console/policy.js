@@ -1,6 +1,6 @@
 // Shows and changes the failover policy.
 import { put } from './api.js';
-import { candidatesOf } from './cluster.js';
+import { candidatesOf, isFailingOver } from './cluster.js';
 import { html, onAction } from './dom.js';
 import { sentence } from './format.js';
 import { changedFields, openDialogFor, submitChange } from './forms.js';
@@ -11,6 +11,7 @@ export function readiness(state) {
   const { policy, errors } = state;
   if (errors.policy) return ['idle', 'Unknown', 'The policy cannot be read.'];
   if (!policy.auto) return ['idle', 'Off', 'Nothing replaces a dead source until you fail over.'];
+  if (isFailingOver(state)) return ['warn', 'Under way', 'The source is being replaced.'];
   if (!policy.ready) return ['warn', 'Not ready', 'A dead source would not be replaced.'];
   return ['ok', 'Ready', `${candidatesOf(state)[0]?.name ?? 'A replica'} would replace a dead source.`];
 }
@@ -23,7 +24,7 @@ export function policyView(state) {
     html('header', {}, html('h2', {}, 'Failover policy ', badge(tone, word)), html('button', { 'data-action': 'open-policy' }, 'Edit policy…')),
     errors.policy
       ? note('bad', `This panel is stale: ${errors.policy}`)
-      : note(tone, policy.auto ? `${meaning} ${sentence(policy.ready_reason)}` : meaning),
+      : note(tone, word === 'Not ready' ? `${meaning} ${sentence(policy.ready_reason)}` : meaning),
     facts([
       ['Admin user', policy.admin_user || 'the syncer’s'], ['Detect after', policy.detect_after], ['Cooldown', policy.cooldown],
       ['Lag limit', policy.max_lag], ['Rebuild', policy.rebuild],
