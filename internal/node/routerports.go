@@ -89,10 +89,9 @@ func (p *routerPorts) listen(addr string) (*net.TCPListener, error) {
 	return listener.(*net.TCPListener), nil
 }
 
-// open binds a port at its address.
-func (p *routerPorts) open(kind router.Kind) {
+func (p *routerPorts) open(kind router.Kind, addr string) {
 	port := &p.ports[kind]
-	if port.listener, port.err = p.listen(port.addr); port.err == nil {
+	if port.listener, port.err = p.listen(addr); port.err == nil {
 		p.share(true)
 		p.Serve(kind, port.listener, p.limit)
 	}
@@ -112,7 +111,7 @@ func (p *routerPorts) resume() error {
 			p.logger.Warnf("--%s-addr is not used, as PUT /router has set the %s port to %q", kind, kind, addr)
 		}
 		if p.ports[kind].addr = addr; addr != "" {
-			p.open(kind)
+			p.open(kind, addr)
 		}
 		// An address that came over REST can be changed only over REST, so the member must start without that port.
 		if err := p.ports[kind].err; err != nil && chosen[kind] {
@@ -173,12 +172,12 @@ func (p *routerPorts) change(request types.RouterRequest) (err error) {
 	}
 
 	// An old address may overlap a new one, which can then be bound only in its place.
-	var yielded []router.Kind
+	yielded := map[router.Kind]string{}
 	for kind := range next {
 		old := &p.ports[kind]
 		if number := portOf(old.dialled()); old.listener != nil && (number == portOf(addrs[router.Write]) || number == portOf(addrs[router.Read])) {
+			yielded[kind] = old.dialled()
 			old.stopListening()
-			yielded = append(yielded, kind)
 		}
 	}
 	defer func() {
@@ -186,8 +185,8 @@ func (p *routerPorts) change(request types.RouterRequest) (err error) {
 			for _, port := range next {
 				port.stopListening()
 			}
-			for _, kind := range yielded {
-				p.open(kind)
+			for kind, addr := range yielded {
+				p.open(kind, addr)
 			}
 		}
 	}()

@@ -65,13 +65,14 @@ func (r *Router) choose(c *relay, failed []string) (chosen *server, isReplica bo
 	return chosen, isReplica, "", r.changed
 }
 
-// unchoose takes back a choice that has come to nothing.
-func (r *Router) unchoose(c *relay, s *server, skip bool) {
+// unchoose takes back a choice that has come to nothing. A replica that is to blame is skipped for a while.
+func (r *Router) unchoose(c *relay, s *server, blame error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(s.relays, c)
-	if skip {
-		s.skipUntil = r.now() + skipTime
+	if now := r.now(); blame != nil && now >= s.skipUntil {
+		s.skipUntil = now + skipTime
+		r.config.Logger.WithError(blame).WithField("replica", s.addr).Warn("the read port skips a replica")
 	}
 }
 
@@ -101,7 +102,11 @@ func (c *relay) connect() (s *server, conn *net.TCPConn, greeting []byte, err er
 			if err == nil && ctx.Err() == nil && c.passes(&s.repliesUntil) && c.passes(&s.requestsUntil) {
 				return s, conn, greeting, nil
 			}
-			r.unchoose(c, s, err != nil && isReplica && ctx.Err() == nil)
+			var blame error
+			if isReplica && !errors.Is(err, context.Canceled) {
+				blame = err
+			}
+			r.unchoose(c, s, blame)
 			switch why = "the source does not answer this member"; {
 			case err == nil:
 				dismiss(conn, greeting)

@@ -104,6 +104,7 @@ func (r *Router) Lead(ctx context.Context, term uint64) {
 	defer pushes.Wait()
 	for {
 		status := r.config.Group.Status()
+		_, settingsChanged := r.config.Group.State.WatchSettings()
 		l.mu.Lock()
 		route, planned, changed := r.route()
 		if !reflect.DeepEqual(route, l.pushed) || l.grantedOther {
@@ -119,6 +120,7 @@ func (r *Router) Lead(ctx context.Context, term uint64) {
 		l.mu.Unlock()
 		select {
 		case <-changed:
+		case <-settingsChanged:
 		case <-ctx.Done():
 			return
 		}

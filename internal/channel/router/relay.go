@@ -29,6 +29,8 @@ type relay struct {
 
 	// requests counts the reads from the client that were passed on, and answered is that count as it was before the last reply.
 	requests, answered atomic.Uint64
+	// held counts the directions, of the two, whose bytes are being held back.
+	held atomic.Int32
 }
 
 func newRelay(r *Router, kind Kind, client *net.TCPConn) *relay {
@@ -49,7 +51,9 @@ func (c *relay) run() {
 
 	s, conn, greeting, err := c.connect()
 	if err != nil {
-		refuse(c.client, mysql.ER_UNKNOWN_ERROR, err.Error())
+		if c.ctx.Err() == nil {
+			refuse(c.client, mysql.ER_UNKNOWN_ERROR, err.Error())
+		}
 		return
 	}
 	c.attach(s, conn)
@@ -162,6 +166,8 @@ func (c *relay) passes(until *atomic.Int64) bool { return int64(c.router.now()) 
 
 // hold waits until bytes may pass again. It returns false if the connection has ended first.
 func (c *relay) hold(until *atomic.Int64) bool {
+	c.held.Add(1)
+	defer c.held.Add(-1)
 	for {
 		changed := c.router.watch()
 		if c.passes(until) {

@@ -118,9 +118,7 @@ func (r *Router) followSource(now time.Duration) {
 		if r.draining != nil {
 			r.draining.close()
 		}
-		if len(r.source.relays) > 0 {
-			r.config.Logger.WithField("source", r.source.addr).Infof("closing %d relayed connections to the source", len(r.source.relays))
-		}
+		r.logClosing(r.source)
 		r.draining, r.source = r.source, newServer(h.Route().Source.Addr)
 		r.source.epoch = h.Epoch()
 		if now < h.RepliesUntil(r.draining.epoch) {
@@ -144,11 +142,21 @@ func (r *Router) followSource(now time.Duration) {
 	}
 }
 
-// drain ends the old source's connections once none awaits a reply, or their time is up.
+func (r *Router) logClosing(source *server) {
+	held := 0
+	for relay := range source.relays {
+		held += min(int(relay.held.Load()), 1)
+	}
+	if len(source.relays) > 0 {
+		r.config.Logger.WithFields(logrus.Fields{"source": source.addr, "connections": len(source.relays), "held": held}).Info("closing the connections to the source")
+	}
+}
+
+// drain ends each connection to the old source once it awaits no reply, or the time is up.
 func (r *Router) drain(old *server) {
 	ticker := time.NewTicker(time.Millisecond)
 	defer ticker.Stop()
-	for r.awaitsReplies(old) {
+	for r.endIdle(old) {
 		<-ticker.C
 	}
 	r.update(func(h *Holder, _ time.Duration) {
@@ -158,15 +166,18 @@ func (r *Router) drain(old *server) {
 	})
 }
 
-func (r *Router) awaitsReplies(old *server) bool {
+// endIdle tells whether the drain goes on. A pool that finds its connection closed does not risk a commit on it.
+func (r *Router) endIdle(old *server) (busy bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for relay := range old.relays {
 		if relay.awaitsReply() {
-			return r.now() < r.holder.RepliesUntil(old.epoch)
+			busy = true
+		} else if relay.server != nil { // one that has not been greeted goes on to the next source
+			relay.end()
 		}
 	}
-	return false
+	return busy && r.now() < r.holder.RepliesUntil(old.epoch)
 }
 
 // followReplicas ends the connections to a server that is no longer a sound replica. It may have become
