@@ -56,7 +56,7 @@ func startFaultyCluster(t *testing.T, program string, seed uint64, options testb
 		c.members, peers = append(c.members, m), append(peers, m.Name+"="+m.PeerURL)
 	}
 	for _, m := range c.members {
-		m.Flags = append(memberFlags(), "--initial-cluster", strings.Join(peers, ","))
+		m.Flags = slices.Concat(memberFlags(), options.Flags, []string{"--initial-cluster", strings.Join(peers, ",")})
 		m.LaunchProgram(t, program)
 	}
 	c.cluster.SetUser(t, testbed.User, types.UserRequest{Password: new(testbed.Password)})

@@ -30,7 +30,7 @@ type trio []*testbed.MySQL
 func startTrios(t *testing.T, n int) chan trio {
 	servers := testbed.StartMySQLs(t, 3*n, testbed.MySQLOptions{SemiSync: testbed.SourcePlugins(), Supervised: true, Flags: []string{
 		// With the plugin loaded, a seed finds the same servers whether or not another has run on them.
-		"--sync-binlog=0", "--plugin-load-add=mysql_clone.so", "--clone-max-concurrency=1",
+		"--sync-binlog=0", "--innodb-redo-log-capacity=8M", "--plugin-load-add=mysql_clone.so", "--clone-max-concurrency=1",
 	}})
 	app := testbed.Account{User: testbed.AppUser, Password: testbed.AppPassword}
 	for _, server := range servers {
@@ -60,7 +60,9 @@ type failoverRun struct {
 
 // startFailoverRun returns a cluster that is ready for a failover, with a writer on each member's write port.
 func startFailoverRun(t *testing.T, program string, seed uint64, servers trio) *failoverRun {
-	r := &failoverRun{faultyCluster: startFaultyCluster(t, program, seed, testbed.ClusterOptions{Ports: true})}
+	// Fewer heartbeats and commits leave the processors to the servers that restart and clone.
+	options := testbed.ClusterOptions{Ports: true, Flags: []string{"--heartbeat-interval", "60ms"}}
+	r := &failoverRun{faultyCluster: startFaultyCluster(t, program, seed, options)}
 	for i, server := range servers {
 		proxy := testbed.StartProxy(t, server.Addr)
 		r.instances = append(r.instances, &testbed.Instance{MySQL: server, Name: fmt.Sprint("db", i+1), ClusterAddr: proxy.Addr, Link: &proxy.Link})
@@ -80,7 +82,7 @@ func startFailoverRun(t *testing.T, program string, seed uint64, servers trio) *
 	for _, m := range r.members {
 		ports = append(ports, []string{m.WriteAddr})
 	}
-	r.load = startLoad(t, seed, testbed.AppLogin(), ports)
+	r.load = startLoad(t, seed, testbed.AppLogin(), 4*writerRest, ports)
 	r.heal()
 	return r
 }

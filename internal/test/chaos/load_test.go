@@ -19,7 +19,7 @@ import (
 
 const (
 	writers    = 3
-	writerRest = 30 * time.Millisecond // at most, between two commits
+	writerRest = 30 * time.Millisecond
 	largeBytes = 5 << 19
 	rowPrefix  = "commit-"
 )
@@ -30,6 +30,7 @@ func rowName(n int64) string { return fmt.Sprintf("%s%07d", rowPrefix, n) }
 type load struct {
 	ctx      context.Context
 	login    testbed.Login
+	rest     time.Duration // at most, between two commits
 	running  sync.WaitGroup
 	stopping atomic.Bool
 	lastRow  atomic.Int64
@@ -46,8 +47,8 @@ type session struct {
 }
 
 // startLoad starts a writer for each list of addresses. After an error it goes on to the next in its list.
-func startLoad(t *testing.T, seed uint64, login testbed.Login, addrs [][]string) *load {
-	l := &load{ctx: t.Context(), login: login}
+func startLoad(t *testing.T, seed uint64, login testbed.Login, rest time.Duration, addrs [][]string) *load {
+	l := &load{ctx: t.Context(), login: login, rest: rest}
 	for i, own := range addrs {
 		l.running.Go(func() { l.write(own, rand.New(rand.NewPCG(seed, 100+uint64(i)))) })
 	}
@@ -59,7 +60,7 @@ func (l *load) write(addrs []string, random *rand.Rand) {
 	for turn := 0; l.active(); turn++ {
 		l.connect(addrs[turn%len(addrs)], func(conn session) {
 			for l.active() && l.writeOnce(conn, random) == nil {
-				time.Sleep(time.Duration(random.Int64N(int64(writerRest))))
+				time.Sleep(time.Duration(random.Int64N(int64(l.rest))))
 			}
 		})
 		time.Sleep(writerRest)

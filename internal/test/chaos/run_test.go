@@ -41,7 +41,7 @@ func startRun(t *testing.T, program string, seed uint64, servers pair) *run {
 	r.cluster.WaitForSyncer(t, "to be lossless", func(status types.SyncerStatus) bool { return status.Lossless })
 	// Each writer tries both servers, so it also finds a source that was not fenced.
 	both := slices.Repeat([][]string{{r.source.Addr, r.standby.Addr}}, writers)
-	r.load = startLoad(t, seed, testbed.Login{User: testbed.AdminUser, Password: testbed.AdminPassword}, both)
+	r.load = startLoad(t, seed, testbed.Login{User: testbed.AdminUser, Password: testbed.AdminPassword}, writerRest, both)
 	r.readers = startReaders(t, seed, r.members)
 	r.heal()
 	return r
