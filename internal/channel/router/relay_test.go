@@ -367,7 +367,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 	_, _, client, server := session(b, Write)
 	go func() {
 		for packet := make([]byte, 64); ; {
-			if _, err := io.ReadFull(server, packet); err != nil {
+			if _, err := io.ReadFull(server.TCPConn, packet); err != nil {
 				return
 			}
 			_, _ = server.Write(packet)
@@ -376,7 +376,7 @@ func BenchmarkRoundTrip(b *testing.B) {
 	b.ReportAllocs()
 	for packet := make([]byte, 64); b.Loop(); {
 		_, _ = client.Write(packet)
-		if _, err := io.ReadFull(client, packet); err != nil {
+		if _, err := io.ReadFull(client.TCPConn, packet); err != nil {
 			b.Fatal(err)
 		}
 	}
