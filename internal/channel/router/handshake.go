@@ -1,6 +1,7 @@
 package router
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -75,7 +76,11 @@ func dismiss(server net.Conn, greeting []byte) {
 	}
 	// The server may ask for the password again, by another method.
 	if reply, err := readPacket(server); err == nil && reply[headerBytes] == mysql.EOF_HEADER {
-		_, _ = server.Write(newPacket(reply[headerBytes-1]+1, []byte{0}))
+		password := []byte{0}
+		if bytes.HasPrefix(reply[headerBytes+1:], []byte(mysql.AUTH_NATIVE_PASSWORD)) {
+			password = nil // this method takes a zero byte for a broken handshake
+		}
+		_, _ = server.Write(newPacket(reply[headerBytes-1]+1, password))
 		_, _ = readPacket(server)
 	}
 }

@@ -298,7 +298,8 @@ func TestABareCheckLeavesNoBrokenHandshake(t *testing.T) {
 	t.Parallel()
 	p, source := newPorts(t, time.Minute, 10), newFakeServer(t, "source")
 	p.grant(Route{Source: source.Target}, false)
-	for _, awaitsGreeting := range []bool{false, true} {
+	for method, want := range map[string]string{"sha256_password": "\x01\x00\x00\x01\x00", "mysql_native_password": "\x00\x00\x00\x01"} {
+		awaitsGreeting := method == "sha256_password"
 		check := p.dial(Write)
 		server := source.accept()
 		if !awaitsGreeting {
@@ -309,8 +310,11 @@ func TestABareCheckLeavesNoBrokenHandshake(t *testing.T) {
 			require.NoError(t, check.Close())
 		}
 		assert.Contains(t, server.hear(), checkUser)
-		server.say("\xfesha256_password\x00")
-		assert.Equal(t, "\x00", server.hear())
+		server.say("\xfe" + method + "\x00")
+		answer := make([]byte, len(want))
+		_, err := io.ReadFull(server, answer)
+		require.NoError(t, err)
+		assert.Equal(t, want, string(answer))
 	}
 }
 
