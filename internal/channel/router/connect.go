@@ -85,7 +85,8 @@ func (c *relay) connect() (s *server, conn *net.TCPConn, greeting []byte, err er
 	pauses, sourceTimeout := clock.Backoff(minRedialDelay, maxRedialDelay), greetTimeout
 	var failed []string // replicas, since the last pause
 	var reason string
-	for ctx.Err() == nil && !c.client.hungUp() {
+	// The first round always runs, so that there is a reason to give.
+	for (reason == "" || ctx.Err() == nil) && !c.client.hungUp() {
 		s, isReplica, why, changed := r.choose(c, failed)
 		var redial <-chan time.Time
 		if s != nil {

@@ -362,7 +362,7 @@ func FuzzReadPacket(f *testing.F) {
 		if packet, err := readPacket(bytes.NewReader(data)); err == nil {
 			require.Equal(t, data[:len(packet)], packet)
 			require.Greater(t, len(packet), headerBytes)
-			errorCode(packet)
+			require.True(t, errorCode(packet) == 0 || packet[headerBytes] == mysql.ERR_HEADER)
 		}
 	})
 }
