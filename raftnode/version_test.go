@@ -1,6 +1,7 @@
 package raftnode
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,7 +22,7 @@ func TestTheClusterVersionRisesWithTheLastMember(t *testing.T) {
 	upgrade(c[0], next)
 	upgrade(c[1], next)
 	require.Eventually(t, func() bool {
-		return refusal().Error() == "a new feature needs cluster version 3, and the cluster is at 2: upgrade and start m2"
+		return refusal().Error() == fmt.Sprintf("a new feature needs cluster version %d, and the cluster is at %d: upgrade and start m2", next, LatestVersion)
 	}, patience, poll)
 
 	upgrade(c[2], next)
@@ -33,7 +34,7 @@ func TestTheClusterVersionRisesWithTheLastMember(t *testing.T) {
 	require.NoError(t, c[2].stop())
 	stored := Identity{Name: "m2", Membership: c[0].node.Status().Membership}
 	_, err := Start(Config{Identity: stored})
-	require.EqualError(t, err, "member m2 knows cluster version 2, and the cluster is at 3; upgrade its binraft")
+	require.EqualError(t, err, fmt.Sprintf("member m2 knows cluster version %d, and the cluster is at %d; upgrade its binraft", LatestVersion, next))
 }
 
 func TestAnOutdatedMemberCannotJoin(t *testing.T) {
