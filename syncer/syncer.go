@@ -68,8 +68,9 @@ type Live struct {
 	// Sampled tells that the source has been asked whether it is lossless, or has no connection to spare for that.
 	Sampled  bool
 	Lossless bool
-	Reason   string   // why Lossless is false
-	Lag      *float64 // in seconds; nil when unknown
+	Asked    time.Time // when the sample that Lossless is from began
+	Reason   string    // why Lossless is false
+	Lag      *float64  // in seconds; nil when unknown
 	Warnings []string
 	// Stall says why commits that the cluster holds still wait, if they have for long.
 	Stall string

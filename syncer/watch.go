@@ -67,7 +67,7 @@ func (r *run) watch(ctx context.Context) error {
 }
 
 func (w *watcher) sample(ctx context.Context, conn *client.Conn) error {
-	config := w.run.syncer.config
+	config, asked := w.run.syncer.config, time.Now()
 	settings, status, err := w.readSemiSync(conn)
 	if err != nil {
 		return err
@@ -98,7 +98,7 @@ func (w *watcher) sample(ctx context.Context, conn *client.Conn) error {
 		recorded = w.run.whyNotLossless(settings, status, behind)
 	}
 	publish := func(live *Live) {
-		live.Sampled, live.Lossless, live.Reason, live.Lag, live.Stall = true, reason == "", reason, lag, stall
+		live.Sampled, live.Lossless, live.Reason, live.Lag, live.Stall, live.Asked = true, reason == "", reason, lag, stall, asked
 	}
 	if reason != "" {
 		w.run.syncer.update(publish)

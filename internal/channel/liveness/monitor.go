@@ -104,12 +104,12 @@ func (m *Monitor) note(addr string, change func(*Watch)) {
 // Hurry has this member ask the source now, as when the syncer has lost or regained its connection.
 func (m *Monitor) Hurry() { wake(m.hurry) }
 
-// SawLossless notes that this member's syncer has just seen the source lossless, and so attached, under the given settings.
-func (m *Monitor) SawLossless(settings *state.Settings) {
+// SawLossless notes that this member's syncer has found the source lossless, and so attached, by a question that it asked at the given time.
+func (m *Monitor) SawLossless(settings *state.Settings, asked time.Time) {
 	m.note(settings.Syncer.Source.Addr, func(w *Watch) {
-		m.lossless = time.Now()
+		m.lossless = asked
 		w.Confirm(m.lossless)
-		w.Hear(m.lossless, Waiting)
+		w.Hear(time.Now(), Unread)
 	})
 }
 

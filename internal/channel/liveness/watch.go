@@ -36,6 +36,9 @@ type Vote struct {
 	// Answered tells that the source has shown life at all, and Detached that it last had no semi-sync replica.
 	Answered bool `json:"answered,omitempty"`
 	Detached bool `json:"detached,omitempty"`
+	// Unverified is the age of the last question that found the source waiting for an attached replica. It counts from the
+	// asking, and through a pause of this member, so no delay makes old news look fresh.
+	Unverified time.Duration `json:"unverified"`
 	// Confirmed tells that a leader has seen the source lossless while this voter ran. Since the last time, the voter
 	// could not tell for Blind whether commits wait there, and Async tells that it has seen that they do not.
 	Confirmed bool          `json:"confirmed,omitempty"`
@@ -49,6 +52,8 @@ type Watch struct {
 	// asking tells that there has been a question, and no sign of life since.
 	asking bool
 	ticked time.Time
+	// asked is the time of the last question, verified that of the last which found it Waiting, and detached of the last answer Detached.
+	asked, verified, detached time.Time
 	// covered is when the source last could not commit unnoticed: it was seen waiting, or not running.
 	covered time.Time
 	// blindUntil is the end of the last gap that Blind counts, and async the last answer that was Async.
@@ -72,7 +77,7 @@ func (w *Watch) Tick(now time.Time) {
 // Ask notes that a question has been sent.
 func (w *Watch) Ask(now time.Time) {
 	w.Tick(now)
-	w.asking = true
+	w.asking, w.asked = true, now
 }
 
 // Hear notes its answer.
@@ -90,6 +95,11 @@ func (w *Watch) Hear(now time.Time, answer Answer) {
 	case Async:
 		w.vote.Async, w.async = true, now
 	}
+	if answer == Waiting && w.asked.After(w.verified) {
+		w.verified = w.asked
+	} else if answer == Detached {
+		w.detached = now
+	}
 	if answer < Unread {
 		w.vote.Detached = answer == Detached
 	}
@@ -102,6 +112,12 @@ func (w *Watch) Confirm(at time.Time) {
 	}
 	if at.After(w.covered) {
 		w.covered = at
+	}
+	if at.After(w.verified) {
+		w.verified = at
+	}
+	if at.After(w.detached) {
+		w.vote.Detached = false
 	}
 	if at.After(w.async) {
 		w.vote.Async = false
@@ -119,6 +135,6 @@ func (w *Watch) blind(now time.Time) time.Duration {
 func (w *Watch) Vote(now time.Time) Vote {
 	w.Tick(now)
 	vote := w.vote
-	vote.Blind = w.blind(now)
+	vote.Blind, vote.Unverified = w.blind(now), now.Sub(w.verified)
 	return vote
 }

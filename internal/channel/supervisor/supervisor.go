@@ -175,7 +175,7 @@ func (s *Supervisor) followSyncer(ctx context.Context) {
 	for {
 		live, changed := s.config.Syncer.Live()
 		if settings := s.state.Settings(); live.Lossless && live.Generation == settings.Generation {
-			s.config.Liveness.SawLossless(settings)
+			s.config.Liveness.SawLossless(settings, live.Asked)
 		}
 		if live.Connected != before.Connected || live.Sampled != before.Sampled {
 			s.config.Liveness.Hurry()

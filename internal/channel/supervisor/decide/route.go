@@ -2,8 +2,13 @@ package decide
 
 import (
 	"binraft/api/types"
+	"binraft/internal/channel/liveness"
 	"binraft/internal/channel/router"
 )
+
+// maxUnverified is how old the news may be that the source waits for the cluster, for a lease to pass its replies on.
+// So they pass for at most this and one router.Lease after it has lost the syncer. It leaves a question one interval to be answered.
+const maxUnverified = 2 * liveness.Interval
 
 // Route returns where the write port and the read port lead.
 func Route(v *View) router.Route {
@@ -43,7 +48,9 @@ func (v *View) whyHold() string {
 	if v.Settings.Policy().Auto && v.Settings.Seen.Safety.Lossless {
 		if !v.Syncer.Connected || !v.Syncer.Sampled || own.Detached {
 			return "the cluster is not attached to the source"
-		} else if own.Silence >= router.Lease {
+		} else if own.Async {
+			return "the source has stopped waiting for the cluster"
+		} else if own.Unverified >= maxUnverified {
 			return "the source does not answer the leader"
 		}
 	}
