@@ -61,6 +61,10 @@ func (v *View) steer(running *state.Failover) (Action, bool) {
 	}
 	candidate, seen := v.find(running.Candidate.Addr)
 	why := v.whyDrop(running, candidate, seen)
+	failed := why != ""
+	if !failed {
+		why = v.whyOvertaken(running, seen)
+	}
 	if why == "" {
 		return none()
 	}
@@ -72,7 +76,9 @@ func (v *View) steer(running *state.Failover) (Action, bool) {
 	if record.Step == types.StepOpen {
 		record.Repointed, command.SetSyncer = true, v.stopSyncer()
 	}
-	record.Tried = append(slices.DeleteFunc(slices.Clone(record.Tried), func(tried string) bool { return tried == name }), name)
+	if failed { // one that is only slow may yet be needed
+		record.Tried = append(slices.DeleteFunc(slices.Clone(record.Tried), func(tried string) bool { return tried == name }), name)
+	}
 	record.Step, record.Candidate.Addr, record.Stuck, record.Error = types.StepChoose, "", false, fmt.Sprintf("the candidate %s failed: %s", name, why)
 	record.CandidateUUID, command.SetFailover = uuid.Nil, &record
 	return v.commit(command, state.Event{
@@ -84,19 +90,27 @@ func (v *View) whyDrop(record *state.Failover, candidate *state.Instance, seen *
 	switch {
 	case candidate == nil:
 		return "it is no instance"
+	case record.Step == types.StepOpen && v.Settings.Syncer.Running && len(Candidates(v)) == 0:
+		return "" // it may have taken writes. Dropped, it would have diverged, and no instance would be left
 	case record.Stuck:
 		return record.Error
 	case !v.current(seen) && seen.Silence == 0:
 		return ""
 	case v.unreachable(seen):
 		return "it does not answer"
-	case record.Step != types.StepCatchUp:
-		return ""
-	case seen.Replication.ApplyError != "":
+	case record.Step == types.StepCatchUp && seen.Replication.ApplyError != "":
 		return "its " + types.ApplierStopped + seen.Replication.ApplyError
 	}
-	if others := Candidates(v); seen.CatchUp >= slowCandidate && len(others) > 0 && !slices.Contains(record.Tried, others[0].Name) {
-		if _, other := v.find(others[0].Addr); other.CatchUp < sameSpeed {
+	return ""
+}
+
+// whyOvertaken has a slow candidate give way to one that is as good as ready, unless fewer instances could follow that one's version.
+func (v *View) whyOvertaken(record *state.Failover, seen *Observation) string {
+	if record.Step != types.StepCatchUp || !v.current(seen) || seen.CatchUp < slowCandidate {
+		return ""
+	}
+	if others := Candidates(v); len(others) > 0 && !slices.Contains(record.Tried, others[0].Name) {
+		if _, other := v.find(others[0].Addr); other.CatchUp < sameSpeed && v.olderThan(other.Series) <= v.olderThan(seen.Series) {
 			return fmt.Sprintf("it is slow to catch up, and %s is not", others[0].Name)
 		}
 	}

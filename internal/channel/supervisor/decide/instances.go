@@ -15,7 +15,12 @@ const reconnectTime = 5 * time.Second
 // inFailover tells whether the running failover, and nothing else, may change an instance.
 func (v *View) inFailover(instance *state.Instance) bool {
 	record := v.Settings.Failover
-	return record.Active() && (instance.UUID == record.CandidateUUID || instance.UUID == record.OldUUID && !record.Repointed)
+	if !record.Active() {
+		return false
+	}
+	// Once the syncer has left it, the old source can come back only as a replica, and may be needed as the next candidate.
+	leftBehind := record.Repointed || record.Automatic && record.Step == types.StepOpen
+	return instance.UUID == record.CandidateUUID || instance.UUID == record.OldUUID && !leftBehind
 }
 
 func (v *View) onInstance(instance *state.Instance, seen *Observation) (Action, bool) {

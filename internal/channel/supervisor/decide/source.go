@@ -148,17 +148,20 @@ func (v *View) whyNotReady() string {
 // whyUnwatched returns "" if the source cannot have committed without the cluster since it was last seen lossless.
 func (v *View) whyUnwatched() string {
 	const advice = "; if nobody has turned its semi-sync off, use `binraft failover --force`"
-	watching := 0
+	dead, watching, maxBlind := v.dead(), 0, v.Settings.Policy().DetectAfter+electionTime
+	if !dead { // the detection and an election are still to come
+		maxBlind = electionTime / 2
+	}
 	for _, vote := range v.Votes {
 		if vote.Async {
 			return fmt.Sprintf("%s has seen the source commit without waiting for the cluster, so a failover could lose commits", vote.Member)
 		}
-		if vote.Confirmed && vote.Blind <= v.Settings.Policy().DetectAfter+electionTime {
+		if vote.Confirmed && vote.Blind <= maxBlind {
 			watching++
 		}
 	}
 	// One voter's word is enough. But while the source lives a quorum must watch, as any one of them may die with it.
-	if dead := v.dead(); dead && watching == 0 {
+	if dead && watching == 0 {
 		return "no voter has watched the source all the time since it was last seen lossless" + advice
 	} else if !dead && watching < v.Quorum {
 		return "the voters have not yet seen the source lossless"
