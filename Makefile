@@ -1,6 +1,14 @@
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/binraft/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 
+# The race detector makes these many times slower, and they only compute on memory that one call or one connection owns.
+# A package that orders goroutines by sync/atomic must not be listed: the detector would miss that order.
+UNWATCHED := $(addprefix crypto/internal/fips140/,bigmod rsa mlkem edwards25519/field nistec/fiat sha256 sha3 hmac pbkdf2) \
+	compress/flate github.com/klauspost/compress/flate regexp/syntax
+# The flags go through GOFLAGS, so that the test bed builds binraft from the same compiled packages. For a package, the last
+# pattern that matches counts: only our own code keeps the pointer checks that come with -race. The detector would sleep for a second at each exit.
+RACE_ENV = GORACE=atexit_sleep_ms=0 GOFLAGS="$$(go env GOFLAGS) -gcflags=all=-d=checkptr=0 -gcflags=binraft/...= $(UNWATCHED:%=-gcflags=%=-race=false)"
+
 .PHONY: build demo quick test compat chaos lint bench dist install-check upgrade-fixture clean
 
 # -buildvcs stamps the commit, also where GOFLAGS turns that off.
@@ -18,7 +26,7 @@ quick:
 
 # RUN=REGEXP picks tests by name. End-to-end tests mostly wait, so more of them
 # run at once than there are cores. Packages start in the order given, so the
-# longest come first. The race detector would sleep for a second after each. make lint runs go vet.
+# longest come first. make lint runs go vet.
 test:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	@scripts/mysql.sh 5.7.20 >/dev/null
@@ -26,8 +34,8 @@ test:
 	@scripts/postgres.sh >/dev/null
 	@scripts/redis.sh >/dev/null
 	@scripts/chromium.sh >/dev/null
-	GORACE=atexit_sleep_ms=0 go test -race -vet=off -count=1 -p 3 -parallel 4 -timeout 30m -run '$(RUN)' \
-		./internal/test/e2e ./internal/test/e2e/jobs ./internal/test/... ./...
+	$(RACE_ENV) go test -race -vet=off -count=1 -p 4 -parallel 4 -timeout 30m -run '$(RUN)' \
+		./internal/test/e2e ./internal/test/e2e/migration ./internal/test/e2e/jobs ./internal/test/e2e/... ./internal/test/... ./raftnode ./storage ./...
 
 # Every MySQL version and every client. It needs Node.js 18 or later, with npm.
 # RUN=REGEXP picks tests by name, such as TestSources/5.7 or TestZongji.
@@ -49,7 +57,7 @@ ifeq ($(SEED)$(findstring Planted,$(or $(RUN),Planted)),Planted)
 	go test -tags chaos -count=1 -v -run Planted ./applier/engine
 endif
 ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
-	go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance
+	$(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance
 endif
 
 lint: $(GOLANGCI)

@@ -48,8 +48,16 @@ type simulation struct {
 	syncedLast, syncedCommit uint64
 }
 
+// seeds returns all in make quick, and a quarter in make test, where the race detector makes each many times slower.
+func seeds(all uint64) uint64 {
+	if testing.Short() {
+		return all
+	}
+	return all / 4
+}
+
 func TestCrashesKeepAllThatWasSynced(t *testing.T) {
-	for seed := range uint64(100) {
+	for seed := range seeds(100) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := &simulation{t: t, random: rand.New(rand.NewPCG(seed, 0)), disk: storagetest.NewFS(), entrySize: 300, term: 1}
 			s.options.SegmentSize = []int64{1, 700, 4 << 10, 32 << 10}[seed%4]

@@ -129,7 +129,7 @@ func requireSound(t *testing.T, l *storage.Log, dir string, o storage.Options, w
 }
 
 func TestAnyDamageIsRepairedInUseAndAtStart(t *testing.T) {
-	for seed := range uint64(160) {
+	for seed := range seeds(160) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		segmentSize, largest := int64(32<<10), 1000
 		if seed%16 < 2 {
@@ -149,7 +149,7 @@ func TestAnyDamageIsRepairedInUseAndAtStart(t *testing.T) {
 }
 
 func TestACrashDuringARepairLeavesWhatTheNextCanRepair(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range seeds(60) {
 		random := rand.New(rand.NewPCG(seed/3, 1))
 		l, disk, o := openInMemory(t, 32<<10)
 		all := variedLog(t, l, random, 1000)

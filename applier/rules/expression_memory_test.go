@@ -1,3 +1,7 @@
+// These tests fill hundreds of megabytes on one goroutine, where the race detector is slow and has nothing to find.
+
+//go:build !race
+
 package rules_test
 
 import (

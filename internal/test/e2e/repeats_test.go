@@ -22,3 +22,8 @@ func TestRepeatJobCheckOnAMillionRows(t *testing.T) {
 	t.Parallel()
 	startCheckBed(t).testThreeRowsAmong(t, 1_000_000)
 }
+
+func TestRepeatLargeTransactionWhileTheLeaderDiesTwice(t *testing.T) {
+	t.Parallel()
+	testLargeTransaction(t, func(_ *testbed.Proxy, cluster *testbed.Cluster) { cluster.CrashLeader(t) })
+}

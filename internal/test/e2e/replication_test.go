@@ -54,20 +54,19 @@ func TestReplicasEndEqualThroughCrashesAndMoves(t *testing.T) {
 
 func TestLargeTransactionArrivesOnceAndWhole(t *testing.T) {
 	t.Parallel()
+	testLargeTransaction(t, func(link *testbed.Proxy, _ *testbed.Cluster) { link.Drop() })
+}
+
+// testLargeTransaction has a fault interrupt one transaction twice.
+func testLargeTransaction(t *testing.T, fault func(*testbed.Proxy, *testbed.Cluster)) {
 	source, replica := startPair(t)
 	link := testbed.StartProxy(t, source.Addr)
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{})
 	cluster.Follow(t, link.Addr)
 	replica.ReplicateFrom(t, cluster.Follower(t).MySQLAddr)
 
-	t.Run("the link dies twice", func(t *testing.T) {
-		interruptLargeTransaction(t, source, link, cluster, 2, link.Drop)
-		testbed.RequireEqual(t, source, replica)
-	})
-	t.Run("the leader dies twice", func(t *testing.T) {
-		interruptLargeTransaction(t, source, link, cluster, 2, func() { cluster.CrashLeader(t) })
-		testbed.RequireEqual(t, source, replica)
-	})
+	interruptLargeTransaction(t, source, link, cluster, 2, func() { fault(link, cluster) })
+	testbed.RequireEqual(t, source, replica)
 	testbed.RequireSameHistory(t, source, gtid.Set{}, cluster.Members...)
 }
 

@@ -121,7 +121,7 @@ func TestSourceThatRestartsIsFollowedAgain(t *testing.T) {
 	cluster.Follow(t, source.Addr)
 	requireFlowing(t, source, cluster)
 
-	source.Restart(t)
+	source.RestartWith(t)
 	requireFlowing(t, source, cluster)
 	source.Kill()
 	source.Start(t)

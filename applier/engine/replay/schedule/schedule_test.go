@@ -102,9 +102,17 @@ func history(random *rand.Rand, table *model.Table, rows rowSet, count int) (cha
 	return changes
 }
 
+// seeds returns all in make quick, and a quarter in make test, where the race detector makes each many times slower.
+func seeds(all uint64) uint64 {
+	if testing.Short() {
+		return all
+	}
+	return all / 4
+}
+
 func TestGroupsInAnyOrderGiveTheSourcesRows(t *testing.T) {
 	table, parallel := folding("utf8mb4_general_ci", 0), 0
-	for seed := range uint64(60) {
+	for seed := range seeds(60) {
 		random, source := rand.New(rand.NewPCG(seed, 0)), rowSet{}
 		history(random, table, source, 80)
 		target := maps.Clone(source)
@@ -127,12 +135,12 @@ func TestGroupsInAnyOrderGiveTheSourcesRows(t *testing.T) {
 		}
 		require.Equal(t, source, target, "seed %d", seed)
 	}
-	require.Greater(t, parallel, 60, "independent changes must get groups of their own")
+	require.Greater(t, parallel, int(seeds(60)), "independent changes must get groups of their own")
 }
 
 func TestUpsertsConvergeOverRowsOfAnyAge(t *testing.T) {
 	table := folding("utf8mb4_general_ci", 0)
-	for seed := range uint64(40) {
+	for seed := range seeds(40) {
 		random, source, target := rand.New(rand.NewPCG(seed, 1)), rowSet{}, rowSet{}
 		history(random, table, source, 80)
 		var log []model.Change

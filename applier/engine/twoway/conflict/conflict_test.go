@@ -91,7 +91,11 @@ func (p *pair) converge() {
 
 // So few values make rows that are equal by chance, and ties, common.
 func TestAnyInterleavingConverges(t *testing.T) {
-	for seed := range uint64(4000) {
+	seeds := uint64(500) // the race detector makes each many times slower
+	if testing.Short() {
+		seeds = 4000
+	}
+	for seed := range seeds {
 		policy := endpoint.TwoWay{Conflict: []string{endpoint.ConflictLatest, endpoint.ConflictTrusted}[seed%2], Column: "at"}
 		p, random := newPair(t, policy), rand.New(rand.NewPCG(seed, 0))
 		for range 4 + random.IntN(30) {

@@ -41,6 +41,11 @@ func runKinds(t *testing.T, source *testbed.MySQL) {
 
 func TestEveryKindArrivesEqual(t *testing.T) {
 	t.Parallel()
+	testEveryKindArrivesEqual(t, "transaction")
+}
+
+// testEveryKindArrivesEqual streams in both consistency modes, and copies in the given one.
+func testEveryKindArrivesEqual(t *testing.T, copyBy string) {
 	b := startBed(t, 1)
 	schemas := []string{"edges", "ordering", "shapes", "evolving", "images"}
 	newJob := func(name, consistency string) *testbed.Job {
@@ -48,9 +53,9 @@ func TestEveryKindArrivesEqual(t *testing.T) {
 			name, b.source.URL(), b.cluster.BinlogURL(), b.target.URL(), consistency)
 	}
 	// The streaming jobs start on an empty source and stop, so no early row fits the definitions of the day they resume.
-	jobs := map[string]*testbed.Job{}
+	jobs := map[string]*testbed.Job{"copy by " + copyBy: newJob("copy_"+copyBy, copyBy)}
 	for _, consistency := range []string{"transaction", "row"} {
-		jobs["stream by "+consistency], jobs["copy by "+consistency] = newJob("stream_"+consistency, consistency), newJob("copy_"+consistency, consistency)
+		jobs["stream by "+consistency] = newJob("stream_"+consistency, consistency)
 		jobs["stream by "+consistency].RunUntil(t, b.source.Commit(t, "CREATE USER "+consistency+"_reader"))
 	}
 	runKinds(t, b.source)

@@ -166,8 +166,7 @@ func testBinlogFilters(t *testing.T, b *bed) {
 	job := testbed.NewJob(t, jobBetween, "unlogged", reader, b.cluster.BinlogURL(), b.writer(t, "unlogged"))
 	job.Start(t)
 	job.AwaitLog(t, "following the log", 1)
-	b.source.Options.Flags = []string{"--binlog-ignore-db=unlogged"}
-	b.source.Restart(t)
+	b.source.RestartWith(t, "--binlog-ignore-db=unlogged")
 	require.NotZero(t, job.Wait(t))
 	require.Contains(t, job.Log(), "logs no changes of unlogged")
 	job.Fails(t, "logs no changes of unlogged", "--repair")

@@ -18,3 +18,8 @@ func TestRepeatRandomWorkload(t *testing.T) {
 		t.Run(fmt.Sprintf("%s %d", consistency, seed), func(t *testing.T) { runRandom(t, b, uint64(seed), consistency) })
 	}
 }
+
+func TestRepeatEveryKindIsCopiedByRow(t *testing.T) {
+	t.Parallel()
+	testEveryKindArrivesEqual(t, "row")
+}

@@ -93,54 +93,60 @@ func conflictingWrite(r *rand.Rand, schema string) string {
 	return fmt.Sprintf(writes[r.IntN(len(writes))], schema, r.IntN(12), r.IntN(12), r.IntN(3))
 }
 
+// requireSettled syncs a new schema, makes a conflict of each kind, and requires the rows that the policies leave.
+func (p pair) requireSettled(t *testing.T, schema string, policies [2]string, want string) {
+	p.sync(t, schema, policies)
+	p.writeWhileStopped(t, schema, [2][]string{
+		{"UPDATE t SET v = 1, at = 5 WHERE id = 'k0'", "DELETE FROM t WHERE id = 'k1'", "INSERT INTO t VALUES ('both', 1, NULL, 1)",
+			"INSERT INTO t VALUES ('brief', 1, NULL, 9)", "DELETE FROM t WHERE id = 'brief'"},
+		{"UPDATE t SET v = 2, at = 6", "INSERT INTO t VALUES ('both', 2, NULL, 2), ('brief', 2, NULL, 1)"}})
+	p.awaitAgreement(t, schema)
+	require.Equal(t, want, p[0].db.Value(t, "SELECT GROUP_CONCAT(id, '=', v ORDER BY id) FROM "+schema+".t WHERE id != 'brief'"))
+	require.Equal(t, "2 1", p[0].db.Value(t, "SELECT CONCAT(incoming ->> '$.v', ' ', existing ->> '$.v') FROM binraft.conflicts "+
+		"WHERE table_schema = '"+schema+"' AND row_key LIKE '%k0%'"))
+}
+
+func (p pair) testTrustedSide(t *testing.T) {
+	p.requireSettled(t, "trusted", [2]string{"{conflict: trusted, trusted: source}", "{conflict: trusted, trusted: target}"}, "both=1,k0=1")
+}
+
+// writeThroughFaults makes random conflicts while jobs die and links break, and requires that the sides then agree.
+func (p pair) writeThroughFaults(t *testing.T, schema string, seed uint64) {
+	random := rand.New(rand.NewPCG(seed, 0))
+	conns := [2]*client.Conn{p[0].db.Connect(t), p[1].db.Connect(t)}
+	for step := range 450 {
+		side := random.IntN(2)
+		r := p[side]
+		time.Sleep(3 * time.Millisecond) // the pace of the writes, so that the jobs run among them
+		// A write may lose a deadlock against a job.
+		if _, err := conns[side].Execute(conflictingWrite(random, schema)); testbed.ErrorCode(err) != 1213 {
+			require.NoError(t, err)
+		}
+		switch step % 150 {
+		case 40:
+			require.True(t, r.outgoing.Running(), "a job ended")
+			r.outgoing.Kill()
+			r.outgoing.Start(t)
+		case 80:
+			r.link.Cut()
+		case 100:
+			p[0].link.Heal()
+			p[1].link.Heal()
+		}
+	}
+	p.awaitAgreement(t, schema)
+}
+
 func TestTwoWay(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
 	const latest = "{conflict: latest, column: at}"
-	for seed, c := range []struct {
-		schema   string
-		policies [2]string
-		want     string
-	}{
-		{"latest", [2]string{latest, latest}, "both=2,k0=2,k1=2"},
-		{"trusted", [2]string{"{conflict: trusted, trusted: source}", "{conflict: trusted, trusted: target}"}, "both=1,k0=1"},
-	} {
-		t.Run(c.schema, func(t *testing.T) {
-			p.sync(t, c.schema, c.policies)
-			p.writeWhileStopped(t, c.schema, [2][]string{
-				{"UPDATE t SET v = 1, at = 5 WHERE id = 'k0'", "DELETE FROM t WHERE id = 'k1'", "INSERT INTO t VALUES ('both', 1, NULL, 1)",
-					"INSERT INTO t VALUES ('brief', 1, NULL, 9)", "DELETE FROM t WHERE id = 'brief'"},
-				{"UPDATE t SET v = 2, at = 6", "INSERT INTO t VALUES ('both', 2, NULL, 2), ('brief', 2, NULL, 1)"}})
-			p.awaitAgreement(t, c.schema)
-			require.Equal(t, c.want, p[0].db.Value(t, "SELECT GROUP_CONCAT(id, '=', v ORDER BY id) FROM "+c.schema+".t WHERE id != 'brief'"))
-			require.Equal(t, "2 1", p[0].db.Value(t, "SELECT CONCAT(incoming ->> '$.v', ' ', existing ->> '$.v') FROM binraft.conflicts "+
-				"WHERE table_schema = '"+c.schema+"' AND row_key LIKE '%k0%'"))
+	t.Run("latest", func(t *testing.T) {
+		p.requireSettled(t, "latest", [2]string{latest, latest}, "both=2,k0=2,k1=2")
+		p.writeThroughFaults(t, "latest", 0)
+	})
 
-			random := rand.New(rand.NewPCG(uint64(seed), 0))
-			conns := [2]*client.Conn{p[0].db.Connect(t), p[1].db.Connect(t)}
-			for step := range 450 {
-				side := random.IntN(2)
-				r := p[side]
-				time.Sleep(3 * time.Millisecond) // the pace of the writes, so that the jobs run among them
-				// A write may lose a deadlock against a job.
-				if _, err := conns[side].Execute(conflictingWrite(random, c.schema)); testbed.ErrorCode(err) != 1213 {
-					require.NoError(t, err)
-				}
-				switch step % 150 {
-				case 40:
-					require.True(t, r.outgoing.Running(), "a job ended")
-					r.outgoing.Kill()
-					r.outgoing.Start(t)
-				case 80:
-					r.link.Cut()
-				case 100:
-					p[0].link.Heal()
-					p[1].link.Heal()
-				}
-			}
-			p.awaitAgreement(t, c.schema)
-		})
-	}
+	t.Run("trusted", p.testTrustedSide)
 
 	t.Run("DDL does not loop, and a unique value stops the job", func(t *testing.T) {
 		p.sync(t, "altered", [2]string{latest, latest})
@@ -164,8 +170,7 @@ func TestTwoWay(t *testing.T) {
 
 	t.Run("servers that would lose rows or marks are refused", func(t *testing.T) {
 		p[0].db.Exec(t, "CREATE DATABASE marks", "CREATE TABLE marks.t (id INT AUTO_INCREMENT PRIMARY KEY, at INT)")
-		p[1].db.Options.Flags = []string{"--binlog-do-db=marks", "--binlog-row-image=MINIMAL"}
-		p[1].db.Restart(t)
+		p[1].db.RestartWith(t, "--binlog-do-db=marks", "--binlog-row-image=MINIMAL")
 		p.job(t, 0, "marks", "all", latest).Fails(t, "binlog-do-db=marks", "origin marks", "binlog_row_image=MINIMAL", "auto_increment_offset")
 		p.job(t, 1, "marks", "incremental", latest).Fails(t, "binlog-do-db=marks", "origin marks", "binlog_row_image=MINIMAL")
 	})
