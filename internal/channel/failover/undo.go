@@ -30,6 +30,7 @@ func (s *step) undo(ctx context.Context) error {
 		if s.record.Old.Running && !current.Running && current.Halted == "" {
 			current.Running, s.syncer = true, &current
 		}
+		s.record.OldWasClosed = s.record.OldAccess.ReadOnly && s.record.Fences > 0
 		s.record.OldAccess = nil
 		delete(s.record.BeforeFence, s.record.OldUUID)
 		return ctx.Err()

@@ -21,6 +21,7 @@ const (
 func (m *Monitor) keepAsking(ctx context.Context, source client.Endpoint) {
 	source.LoginTimeout = Patience
 	hear := func(answer Answer) { m.note(source.Addr, func(w *Watch) { w.Hear(time.Now(), answer) }) }
+	overhear := func(answer Answer) { m.note(source.Addr, func(w *Watch) { w.Overhear(time.Now(), answer) }) }
 	var conn *client.Conn
 	var secondOpinions sync.WaitGroup
 	defer secondOpinions.Wait()
@@ -28,20 +29,13 @@ func (m *Monitor) keepAsking(ctx context.Context, source client.Endpoint) {
 		m.note(source.Addr, func(w *Watch) { w.Ask(time.Now()) })
 		reused := conn != nil
 		if conn == nil {
-			conn = login(ctx, source, hear)
+			if conn = login(ctx, source, hear); conn != nil {
+				m.note(source.Addr, func(w *Watch) { w.Ask(time.Now()) })
+			}
 		}
 		if conn != nil {
-			// A statement may hang on a server that still greets, and that server lives.
 			answered := make(chan struct{})
-			secondOpinions.Go(func() {
-				select {
-				case <-time.After(m.group.State.Settings().Policy().DetectAfter / 3):
-					if other := login(ctx, source, hear); other != nil {
-						other.Quit()
-					}
-				case <-answered:
-				}
-			})
+			secondOpinions.Go(func() { m.askBeside(ctx, source, answered, overhear) })
 			reserved := !reused && conn.HasReservedSlot()
 			answer, err := readStatus(conn)
 			close(answered)
@@ -63,6 +57,20 @@ func (m *Monitor) keepAsking(ctx context.Context, source client.Endpoint) {
 		case <-time.After(Interval):
 		case <-m.hurry:
 		case <-ctx.Done():
+		}
+	}
+}
+
+// askBeside keeps logging in while a question is slow to be answered. A statement may hang on a server that still lets clients in, and that server lives.
+func (m *Monitor) askBeside(ctx context.Context, source client.Endpoint, answered <-chan struct{}, hear func(Answer)) {
+	for {
+		select {
+		case <-time.After(m.group.State.Settings().Policy().DetectAfter / 3):
+			if other := login(ctx, source, hear); other != nil {
+				other.Quit()
+			}
+		case <-answered:
+			return
 		}
 	}
 }

@@ -109,7 +109,7 @@ func (m *Monitor) SawLossless(settings *state.Settings, asked time.Time) {
 	m.note(settings.Syncer.Source.Addr, func(w *Watch) {
 		m.lossless = asked
 		w.Confirm(m.lossless)
-		w.Hear(time.Now(), Unread)
+		w.Overhear(time.Now(), Unread)
 	})
 }
 

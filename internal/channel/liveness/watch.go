@@ -105,6 +105,13 @@ func (w *Watch) Hear(now time.Time, answer Answer) {
 	}
 }
 
+// Overhear notes an answer to another question than the watch's own, which may still be pending. Its silence then begins anew.
+func (w *Watch) Overhear(now time.Time, answer Answer) {
+	asking := w.asking
+	w.Hear(now, answer)
+	w.asking = asking
+}
+
 // Confirm notes that the leader has seen the source lossless since the given time. The news may be late, so what happened after that time still counts.
 func (w *Watch) Confirm(at time.Time) {
 	if w.vote.Confirmed = true; !at.Before(w.blindUntil) {

@@ -200,6 +200,10 @@ type FailoverSupervision struct {
 	Tried []string `json:"tried,omitempty"`
 	// Repointed tells that one of those had become the syncer's source, so there is no way back to the old one.
 	Repointed bool `json:"repointed,omitempty"`
+	// Dropped is when the last of those failed.
+	Dropped time.Time `json:"dropped,omitzero"`
+	// OldWasClosed tells that an abort has left the old source read-only, as it was found.
+	OldWasClosed bool `json:"old_was_closed,omitempty"`
 	// Cancelled tells that an operator asked for the abort.
 	Cancelled bool `json:"cancelled,omitempty"`
 }

@@ -58,6 +58,8 @@ type ErrantFile struct {
 	GTIDs    gtid.Set  `json:"gtids"`
 	Size     int64     `json:"size"`
 	Saved    time.Time `json:"saved"`
+	// Rebuilt tells that the instance no longer has these transactions. It may give their GTIDs to others, which this file does not hold.
+	Rebuilt bool `json:"rebuilt,omitempty"`
 }
 
 // Policy says whether and how the cluster replaces a dead source.
@@ -154,6 +156,15 @@ func (t *Topology) ByUUID(id uuid.UUID) (Instance, bool) {
 // ErrantFilesOf returns the files of the named instance, oldest first.
 func (t *Topology) ErrantFilesOf(name string) []ErrantFile {
 	return slices.DeleteFunc(slices.Clone(t.ErrantFiles), func(f ErrantFile) bool { return f.Instance != name })
+}
+
+// WithRebuilt returns a copy in which the named instance's files are marked Rebuilt, unless it still has their transactions.
+func (t Topology) WithRebuilt(name string, executed gtid.Set) *Topology {
+	t.ErrantFiles = slices.Clone(t.ErrantFiles)
+	for i, file := range t.ErrantFiles {
+		t.ErrantFiles[i].Rebuilt = file.Rebuilt || file.Instance == name && !executed.ContainsSet(file.GTIDs)
+	}
+	return &t
 }
 
 // With returns a copy that has the instance, in place of any of its name.

@@ -118,11 +118,11 @@ func (a *agent) asks() (actions uint64, last sighting) {
 	return a.actions, a.seen
 }
 
-// answers notes a sign of life.
-func (a *agent) answers() {
+// answers notes a sign of life. While the probe has more to ask, a new silence begins at once.
+func (a *agent) answers(more bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.asking, a.silence, a.seen.Refused = false, 0, false
+	a.asking, a.silence, a.ticked, a.seen.Refused = more, 0, time.Now(), false
 }
 
 // record keeps a probe's result. What it saw in the midst of a brief action is dropped, as the action may have lifted the fence for a moment.

@@ -10,38 +10,59 @@ import (
 	"binraft/internal/channel/supervisor/decide"
 )
 
-// bookkeeping returns the command, or the empty one, that records what a later decision needs to know of the source.
+// bookkeeping returns the command, or the empty one, that records what later decisions need to know.
 func bookkeeping(view *decide.View, agents []*agent) state.Command {
 	settings := view.Settings
 	source, isInstance := settings.Source()
-	if settings.Failover.Active() {
+	switch _, listed := settings.Topology.ByUUID(settings.Seen.UUID); {
+	case settings.Failover.Active():
 		return state.Command{}
-	} else if !isInstance {
+	case !isInstance:
 		return enlist(view)
+	case view.Syncer.Connected && !listed:
+		return adopt(settings, source)
 	}
+	topology := &settings.Topology
 	for i, instance := range settings.Topology.Instances {
-		if instance.Name != source.Name || agents[i] == nil {
+		if agents[i] == nil {
 			continue
 		}
-		seen, topology := agents[i].sighting(), settings.Topology
-		if seen.Stamp != settings.Stamp() || seen.Error != "" || seen.ReadOnly {
-			break
+		seen := agents[i].sighting()
+		if seen.Stamp != settings.Stamp() || seen.Error != "" {
+			continue
 		}
-		writer := state.Writer{UUID: source.UUID, Boot: seen.Boot, Fences: settings.Fences(), SemiSync: seen.status.SemiSync}
-		if seen.schedule != nil {
-			writer.Schedule = *seen.schedule
-		} else if topology.Writer.UUID == source.UUID {
-			writer.Schedule = topology.Writer.Schedule
+		topology = topology.WithRebuilt(instance.Name, seen.status.Executed) // a copy, which may be changed
+		if seen.serverID != 0 && seen.serverID != instance.ServerID {
+			instance.ServerID = seen.serverID
+			topology = topology.With(instance)
 		}
-		if seen.serverID != 0 && seen.serverID != source.ServerID {
-			source.ServerID = seen.serverID
-			topology = *topology.With(source)
-		}
-		if topology.Writer = writer; !reflect.DeepEqual(topology, settings.Topology) {
-			return state.Command{SetTopology: &topology, Stamp: settings.Stamp()}
+		if instance.Name == source.Name && !seen.ReadOnly {
+			topology.Writer = writerOf(settings, source, seen)
 		}
 	}
-	return state.Command{}
+	if reflect.DeepEqual(*topology, settings.Topology) {
+		return state.Command{}
+	}
+	return state.Command{SetTopology: topology, Stamp: settings.Stamp()}
+}
+
+func writerOf(settings *state.Settings, source state.Instance, seen sighting) state.Writer {
+	writer := state.Writer{UUID: source.UUID, Boot: seen.Boot, Fences: settings.Fences(), SemiSync: seen.status.SemiSync}
+	if before := settings.Topology.Writer; seen.schedule != nil {
+		writer.Schedule = *seen.schedule
+	} else if before.UUID == source.UUID {
+		writer.Schedule = before.Schedule
+	}
+	return writer
+}
+
+// adopt is for a source that was rebuilt at its address, and that the syncer has checked and accepted.
+func adopt(settings *state.Settings, source state.Instance) state.Command {
+	(&admitted{addr: source.Addr, uuid: settings.Seen.UUID, serverID: source.ServerID}).applyTo(&source)
+	return state.Command{SetTopology: settings.Topology.With(source), Stamp: settings.Stamp(), Events: []state.Event{{
+		Kind: types.EventInstanceChanged, Instance: source.Name,
+		Message: fmt.Sprintf("%s is now the server %s, which the syncer follows at its address", source.Name, source.UUID),
+	}}}
 }
 
 // enlist makes an instance of a source that is none. Automatic failover has to fence it when it returns.

@@ -28,7 +28,7 @@ func (h *historyCheck) compare(ctx context.Context, p *prober, settings *state.S
 	if extra := s.beyondCluster(executed); !h.errant.ContainsSet(extra) {
 		// It may have got these from a member that has applied more of the log than this one.
 		if err := s.config.Group.Sync(ctx); err != nil {
-			return fmt.Errorf("it cannot be compared with the cluster: %v", err)
+			return ownError{fmt.Errorf("it cannot be compared with the cluster: %v", err)}
 		}
 	}
 	if h.errant = s.beyondCluster(executed); !h.errant.Empty() {
@@ -70,7 +70,9 @@ func (s *Supervisor) beyondCluster(executed gtid.Set) gtid.Set {
 
 func unsaved(settings *state.Settings, name string, errant gtid.Set) gtid.Set {
 	for _, file := range settings.Topology.ErrantFilesOf(name) {
-		errant = errant.Subtract(file.GTIDs)
+		if !file.Rebuilt {
+			errant = errant.Subtract(file.GTIDs)
+		}
 	}
 	return errant
 }
@@ -91,7 +93,7 @@ func (h *historyCheck) whyLacking(ctx context.Context, s *Supervisor, self state
 	}
 	if time.Since(h.unservedRead) > auditInterval {
 		if h.unserved, err = s.config.History.Unserved(ctx); err != nil {
-			return "", fmt.Errorf("it needs the archive, which cannot be read: %v", err)
+			return "", ownError{fmt.Errorf("it needs the archive, which cannot be read: %v", err)}
 		}
 		h.unservedRead = time.Now()
 	}

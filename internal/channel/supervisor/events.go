@@ -34,9 +34,9 @@ func (s *Supervisor) Events(context.Context) ([]types.Event, error) {
 type announcer struct {
 	// subjects has one for each instance by its name, and one for readiness.
 	subjects map[string]*subject
-	// report is the last event on a dead source that was not replaced. It was made at reported.
-	report   state.Event
-	reported time.Time
+	// report is the last event on a dead source that was not replaced. It was made at reported, and last called for at lastDead.
+	report             state.Event
+	reported, lastDead time.Time
 }
 
 type subject struct {
@@ -60,7 +60,7 @@ func newAnnouncer(replicated *state.State) *announcer {
 
 // unreported leaves out a report that says nothing new.
 func (a *announcer) unreported(view *decide.View, events []state.Event) []state.Event {
-	if !a.reported.IsZero() && (events[0].Message == a.report.Message || view.Now.Sub(a.reported) < reportPause) {
+	if a.lastDead = view.Now; !a.reported.IsZero() && (events[0].Message == a.report.Message || view.Now.Sub(a.reported) < reportPause) {
 		return nil
 	}
 	a.report, a.reported = events[0], view.Now
@@ -69,7 +69,7 @@ func (a *announcer) unreported(view *decide.View, events []state.Event) []state.
 
 // changes returns an event for each state that is new, and has lasted.
 func (a *announcer) changes(view *decide.View) (events []state.Event) {
-	if view.Syncer.Connected {
+	if view.Syncer.Connected && view.Now.Sub(a.lastDead) > settleTime {
 		a.reported = time.Time{}
 	}
 	if view.Settings.Failover.Active() {

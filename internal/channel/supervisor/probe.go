@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"binraft/api/types"
 	"binraft/internal/channel/failover"
 	"binraft/internal/channel/instance"
 	"binraft/internal/channel/liveness"
@@ -64,15 +65,17 @@ func (p *prober) run(ctx context.Context) {
 		if err != nil && reused && client.Disconnected(err) {
 			continue
 		}
-		pause := statusInterval
+		pause, answered := statusInterval, true
 		seen.Stamp, seen.Error, seen.Refused, seen.Foreign = settings.Stamp(), "", false, errors.As(err, new(*foreignError))
 		if err != nil {
 			answer, heard := liveness.OfLogin(err, time.Since(began))
 			if seen.Error, seen.Refused = err.Error(), heard && answer != liveness.Unread; seen.Refused {
 				pause = refusedInterval
-			} else if heard {
-				p.answers()
 			}
+			answered = heard && !seen.Refused || errors.As(err, new(ownError)) || seen.Foreign
+		}
+		if answered {
+			p.answers(false)
 		}
 		p.record(actions, seen)
 		p.pause(ctx, pause, settings.Stamp(), changed)
@@ -110,6 +113,9 @@ func (e *foreignError) Error() string {
 	return fmt.Sprintf("another server answers at %s, with the server_uuid %s", e.addr, e.uuid)
 }
 
+// ownError is a probe's failure on the cluster's side, after the instance has answered.
+type ownError struct{ error }
+
 func (p *prober) connect(ctx context.Context, settings *state.Settings) (err error) {
 	login := settings.Admin(p.addr)
 	if login.LoginTimeout = liveness.Patience; login != p.login {
@@ -131,14 +137,14 @@ func (p *prober) probe(ctx context.Context, settings *state.Settings, actions ui
 	if err != nil {
 		return err
 	}
-	if p.answers(); status.UUID != p.uuid {
+	if p.answers(true); status.UUID != p.uuid {
 		return &foreignError{p.addr, status.UUID.String()}
 	}
 	self, _ := settings.Topology.ByName(p.name)
 	source, _ := settings.Source()
 	isSource, next := source.Name == p.name, *seen
 	// In a failover time counts, and nothing new can be learned.
-	hurried := settings.Failover.Active() && !p.setupRead.IsZero() && actions == p.setupActions
+	hurried := settings.Failover.Active() && settings.Failover.Step != types.StepChoose && !p.setupRead.IsZero() && actions == p.setupActions
 	if !hurried && (time.Since(p.setupRead) > setupInterval || actions != p.setupActions) {
 		if next.setup, err = instance.ReadSetup(p.conn, settings.Policy().DetectAfter); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"binraft/internal/channel/state"
 	"binraft/internal/channel/supervisor/decide"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/gtid"
 	"binraft/internal/units"
 )
 
@@ -71,6 +72,9 @@ func TestADeadSourceThatIsNotReplacedIsReportedOnce(t *testing.T) {
 		return len(a.unreported(view, []state.Event{{Message: message}}))
 	}
 	require.Equal(t, []int{1, 0, 1, 0}, []int{report(0, "cooldown"), report(time.Hour, "cooldown"), report(0, "no candidate"), report(time.Second, "unwatched")})
+	a.changes(view)
+	require.Zero(t, report(0, "no candidate"), "the syncer is slow to give up a frozen source")
+	view.Now = view.Now.Add(2 * settleTime)
 	a.changes(view) // the source is back
 	require.Equal(t, 1, report(0, "no candidate"))
 }
@@ -89,6 +93,31 @@ func TestTheWriterIsRecordedOnlyFromACurrentSightOfAnOpenSource(t *testing.T) {
 	require.Equal(t, state.Writer{UUID: view.Settings.Seen.UUID, Boot: 7, SemiSync: semiSync}, topology.Writer)
 	view.Settings.Topology = *topology
 	require.Nil(t, recorded(func(*sighting) {}), "nothing has changed")
+}
+
+func TestASavedFileDoesNotCoverGTIDsThatWereIssuedAgain(t *testing.T) {
+	view := oneSource()
+	errant := gtid.Of(gtid.GTID{SID: gtid.SID{UUID: uuid.New()}, Number: 1})
+	view.Settings.Topology.ErrantFiles = []state.ErrantFile{{Instance: "db1", GTIDs: errant}}
+	seenWith := func(executed gtid.Set) {
+		seen := sighting{Observation: view.Instances[0], status: instance.Status{Executed: executed}}
+		if topology := bookkeeping(view, []*agent{{seen: seen}}).SetTopology; topology != nil {
+			view.Settings.Topology = *topology
+		}
+	}
+	seenWith(errant)
+	require.True(t, unsaved(view.Settings, "db1", errant).Empty())
+	seenWith(gtid.Set{})
+	seenWith(errant)
+	require.Equal(t, errant.String(), unsaved(view.Settings, "db1", errant).String())
+}
+
+func TestASourceThatWasRebuiltAtItsAddressStaysAnInstance(t *testing.T) {
+	view := oneSource()
+	view.Settings.Seen.UUID = uuid.New()
+	require.Equal(t, view.Settings.Seen.UUID, bookkeeping(view, []*agent{nil}).SetTopology.Instances[0].UUID)
+	view.Syncer.Connected = false
+	require.Nil(t, bookkeeping(view, []*agent{nil}).SetTopology, "the syncer has not accepted it")
 }
 
 func TestASourceThatIsNoInstanceIsEnlistedOnlyForAutomaticFailover(t *testing.T) {

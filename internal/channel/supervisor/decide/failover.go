@@ -12,8 +12,14 @@ import (
 	"binraft/internal/channel/state"
 )
 
-// slowCandidate is the time to catch up from which a candidate gives way to one that is as good as ready.
-const slowCandidate = 3 * time.Second
+const (
+	// slowCandidate is the time to catch up from which a candidate gives way to one that is as good as ready.
+	slowCandidate = 3 * time.Second
+	// turnPause comes before a candidate that has failed gets another turn.
+	turnPause = 3 * time.Second
+	// maxTurnsTime is how long such turns go on while the old source could be taken back. Nobody watches that source meanwhile.
+	maxTurnsTime = 2 * time.Minute
+)
 
 // begin starts an automatic failover. Its first entry is the fence: it ends the syncer's run, and with that the ACKs.
 func (v *View) begin() (Action, bool) {
@@ -80,7 +86,7 @@ func (v *View) steer(running *state.Failover) (Action, bool) {
 		record.Tried = append(slices.DeleteFunc(slices.Clone(record.Tried), func(tried string) bool { return tried == name }), name)
 	}
 	record.Step, record.Candidate.Addr, record.Stuck, record.Error = types.StepChoose, "", false, fmt.Sprintf("the candidate %s failed: %s", name, why)
-	record.CandidateUUID, command.SetFailover = uuid.Nil, &record
+	record.CandidateUUID, record.Dropped, command.SetFailover = uuid.Nil, v.Now.UTC(), &record
 	return v.commit(command, state.Event{
 		Kind: types.EventFailoverStep, Instance: name, OldSource: record.Old.Source.Addr, Step: running.Step, Automatic: true, Message: record.Error,
 	})
@@ -117,20 +123,23 @@ func (v *View) whyOvertaken(record *state.Failover, seen *Observation) string {
 	return ""
 }
 
-// choose takes the next candidate. Without one it goes back to the old source, or waits if the syncer has left that.
+// choose takes the next candidate. When all have failed they take turns. It goes back to the old source
+// if that answers again, or if the turns come to nothing, but never once the syncer has left it.
 func (v *View) choose(running *state.Failover) (Action, bool) {
 	if v.awaitsProbes() {
 		return none()
 	}
 	record, ranked := *running, Candidates(v)
 	next := slices.IndexFunc(ranked, func(i *state.Instance) bool { return !slices.Contains(record.Tried, i.Name) })
-	switch {
-	case next < 0 && !record.Repointed:
+	waited := v.Now.Sub(record.Dropped)
+	hopeless := len(ranked) == 0 && waited >= retryPause || v.Now.Sub(record.Started) >= maxTurnsTime
+	switch own := v.ownVote(); {
+	case next < 0 && !record.Repointed && (hopeless || own.Answered && !own.Refused && own.Silence < probeTime):
 		record.State, record.Error = types.FailoverAborting, record.Error+"; no other instance can be promoted"
 		return v.commit(state.Command{SetFailover: &record})
-	case len(ranked) == 0:
+	case len(ranked) == 0 || next < 0 && waited < turnPause:
 		return none()
-	case next < 0: // all have failed before, so they take turns
+	case next < 0:
 		longestAgo := slices.MinFunc(ranked, func(a, b *state.Instance) int {
 			return slices.Index(record.Tried, a.Name) - slices.Index(record.Tried, b.Name)
 		})

@@ -7,6 +7,7 @@ import (
 
 	"binraft/api/types"
 	"binraft/internal/channel/state"
+	"binraft/internal/mysql/gtid"
 )
 
 // reconnectTime is how long a receiver may try to connect before the cluster points it at a member that serves.
@@ -47,12 +48,12 @@ func (v *View) onSourceInstance(source *state.Instance, seen *Observation) (Acti
 	switch {
 	case v.Settings.Failover.Active():
 		return none()
-	case !seen.Prepared && seen.Blocked == "" && v.Syncer.Connected:
-		return Action{Kind: Prepare}, true
-	case v.awaitsOpening(source, seen) && v.Settings.Syncer.Running:
-		return Action{Kind: Open}, true
+	case v.awaitsOpening(source, seen):
+		return Action{Kind: Open}, v.Settings.Syncer.Running
 	case !source.Joined:
 		return v.markJoined(source)
+	case !seen.Prepared && seen.Blocked == "" && v.Syncer.Connected:
+		return Action{Kind: Prepare}, true
 	}
 	return none()
 }
@@ -66,7 +67,7 @@ func (v *View) awaitsOpening(source *state.Instance, seen *Observation) bool {
 	case !seen.ReadOnly:
 		return false
 	case writer.UUID == source.UUID:
-		return fencedSince || writer.Boot != seen.Boot
+		return fencedSince && !last.OldWasClosed || writer.Boot != seen.Boot
 	default:
 		return fencedSince && (last.Automatic || last.State == types.FailoverDone && last.CandidateUUID == source.UUID)
 	}
@@ -84,7 +85,7 @@ func (v *View) onReplica(instance *state.Instance, seen *Observation) (Action, b
 	case instance.Clone != nil && seen.LastClone != "" && seen.LastClone != instance.Clone.After:
 		cloned := *instance
 		cloned.Clone = nil
-		return v.commit(state.Command{SetTopology: v.Settings.Topology.With(cloned)},
+		return v.commit(state.Command{SetTopology: v.Settings.Topology.With(cloned).WithRebuilt(instance.Name, gtid.Set{})},
 			state.Event{Kind: types.EventCloneDone, Instance: instance.Name, Message: instance.Name + " has been cloned"})
 	case instance.Clone != nil || seen.Errant != "" || seen.Lacks != "" || seen.HalfCloned:
 		return v.rebuild(instance, seen)
