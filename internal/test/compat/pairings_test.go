@@ -2,7 +2,6 @@ package compat
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -72,9 +71,6 @@ func startSemiSyncSource(t *testing.T, version string, flags ...string) *testbed
 	t.Helper()
 	options := testbed.MySQLOptions{Version: version, SemiSync: testbed.SourcePlugins(), Flags: flags}
 	if version == testbed.MySQL57 {
-		// conda-forge's build looks for its plugins and messages in the wrong folder.
-		prefix := filepath.Dir(filepath.Dir(testbed.Tool(t, version, "mysqld")))
-		options.Flags = append(flags, "--plugin-dir="+prefix+"/lib/plugin", "--lc-messages-dir="+prefix+"/share/mysql")
 		options.SemiSync = testbed.MasterPlugins()
 	}
 	return testbed.StartMySQL(t, options)

@@ -160,6 +160,10 @@ func (m *MySQL) launch(t testing.TB) {
 	if m.Options.Version == MySQL57 {
 		flags = append(flags, "--log-slave-updates", "--slave-parallel-type=LOGICAL_CLOCK", "--slave-parallel-workers=4",
 			"--slave-preserve-commit-order=ON", "--slave-pending-jobs-size-max=128M")
+		// conda-forge's build looks for its plugins and messages in the wrong folder.
+		if prefix := filepath.Dir(filepath.Dir(m.mysqld)); m.Options.SemiSync != (SemiSyncPlugins{}) {
+			flags = append(flags, "--plugin-dir="+prefix+"/lib/plugin", "--lc-messages-dir="+prefix+"/share/mysql")
+		}
 	}
 	if plugins := m.Options.SemiSync; plugins != (SemiSyncPlugins{}) {
 		flags = append(flags, "--plugin-load-add=semisync_"+plugins.source+".so", "--plugin-load-add=semisync_"+plugins.replica+".so")
