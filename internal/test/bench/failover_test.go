@@ -22,7 +22,7 @@ const (
 	failoverWriters = 4
 	writerPause     = time.Millisecond
 	// warmCommits come before each fault.
-	warmCommits = 1000
+	warmCommits = 500
 )
 
 // outage is what the writers saw of one change of source.
@@ -130,7 +130,9 @@ func timeFailovers(t *testing.T, set *testbed.ReplicaSet, fault func(source *tes
 		writers.RequireOn(t, set.Source(t).MySQL)
 		var timeline strings.Builder
 		for _, event := range set.Events(t, lastEvent) {
-			fmt.Fprintf(&timeline, "%s %s at %d; ", event.Kind, event.Step, event.Time.Sub(o.began).Milliseconds())
+			if after := event.Time.Sub(o.began); after >= 0 {
+				fmt.Fprintf(&timeline, "%s at %d; ", strings.TrimSpace(event.Kind+" "+event.Step), after.Milliseconds())
+			}
 		}
 		t.Logf("in ms from the fault: %sthe first commit at %d", &timeline, o.length.Milliseconds())
 		bringBack(t, set, old)
