@@ -113,7 +113,7 @@ summary() {
     awk 'NR == 1 { rows = $1 } NR == 2 { print rows " rows, checksum " $2 }'
 }
 
-all_are_replicating() { [[ $("$binraft" instance list | grep -c ' replica  *ok ') == 2 ]]; }
+all_are_replicating() { [[ $("$binraft" instance list | grep -c ' replica  *ok  *0s ') == 2 ]]; }
 all_are_equal() { [[ $(summary 1) == "$(summary 2)" && $(summary 2) == "$(summary 3)" ]]; }
 copy_is_complete() { [[ $(on_source "SELECT COUNT(*) = (SELECT COUNT(*) FROM shop.orders) FROM shop_copy.orders") == 1 ]]; }
 
