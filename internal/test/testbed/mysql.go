@@ -195,6 +195,10 @@ func smallServerFlags(version string) []string {
 		"--performance-schema-events-statements-history-long-size=0", "--performance-schema-events-statements-history-size=0",
 		"--performance-schema-events-waits-history-long-size=0", "--performance-schema-events-stages-history-long-size=0",
 		"--performance-schema-events-transactions-history-long-size=0",
+		// Each of these would be allocated and cleared at the start, for 128 or more.
+		"--performance-schema-accounts-size=0", "--performance-schema-hosts-size=0", "--performance-schema-users-size=0",
+		"--performance-schema-max-memory-classes=0", "--performance-schema-events-waits-history-size=0",
+		"--performance-schema-events-stages-history-size=0", "--performance-schema-events-transactions-history-size=0",
 	}
 }
 
