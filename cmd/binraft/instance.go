@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	apiclient "binraft/api/client"
@@ -115,7 +116,7 @@ func behindText(i types.Instance) string {
 	if i.Behind == 0 {
 		return ""
 	}
-	text := humanize.Comma(i.Behind) + " transactions"
+	text := humanize.Comma(i.Behind) + " " + english.PluralWord(int(i.Behind), "transaction", "")
 	if i.CatchUpSeconds != nil {
 		text += fmt.Sprintf(" (%s)", secondsText(i.CatchUpSeconds))
 	}
