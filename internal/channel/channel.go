@@ -127,9 +127,9 @@ func (c *Channel) Start(identity raftnode.Identity, port Port) (err error) {
 
 	ingest := syncer.New(syncer.Config{Raft: c.Raft, State: c.State, History: c.History, FileSize: cfg.BinlogFileSize, Logger: cfg.Logger, ObserveAck: cfg.Latencies.ObserveAck})
 	c.Retention = &retention.Manager{History: c.History, Group: c.Group, Members: c.Health, ArchiveStatus: c.archiver.Status, PauseIngest: ingest.Pause, Logger: cfg.Logger}
-	c.Source = Source{syncer: ingest, group: c.Group, retention: c.Retention, health: c.Health}
 	lags := backlog.NewMeter(c.History)
 	c.buildFailover(ingest, lags)
+	c.Source = Source{syncer: ingest, group: c.Group, retention: c.Retention, health: c.Health, router: c.Router}
 
 	server := binlogserver.Config{History: c.History, Cluster: c.Group, TLS: port.TLS, Grace: cfg.ReaderGrace, Logger: cfg.Logger}
 	jobs := &jobServices{c.Group, c.Holds, c.Exporter, server}
@@ -151,11 +151,12 @@ func (c *Channel) buildFailover(ingest *syncer.Syncer, lags *backlog.Meter) {
 	c.Errant = errant.New(errant.Config{Group: c.Group, DataDir: cfg.DataDir, Logger: cfg.Logger})
 	c.Supervisor = supervisor.New(supervisor.Config{
 		Group: c.Group, History: c.History, Syncer: ingest, Liveness: c.liveness, Health: c.Health, Errant: c.Errant, Backlog: lags, Logger: cfg.Logger,
+		RefuseOwnPort: func(ctx context.Context, addr string) error { return c.Router.RefuseOwnPort(ctx, addr) },
 	})
 	c.Router = router.New(router.Config{Group: c.Group, Route: c.Supervisor.Route, Wait: cfg.RouterWait, Logger: cfg.Logger})
 	c.Failover = failover.New(failover.Config{
 		Group: c.Group, History: c.History, Syncer: ingest, MySQLAddr: c.Health.ServingAddr, Logger: cfg.Logger,
-		Candidates: c.Supervisor.Candidates, AwaitPortsClosed: c.Router.AwaitClosed, AwaitHook: c.hook.AwaitStarted,
+		Candidates: c.Supervisor.Candidates, AwaitPortsClosed: c.Router.AwaitClosed, RefuseOwnPort: c.Router.RefuseOwnPort, AwaitHook: c.hook.AwaitStarted,
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"binraft/internal/channel/group"
 	"binraft/internal/channel/health"
 	"binraft/internal/channel/retention"
+	"binraft/internal/channel/router"
 	"binraft/syncer"
 )
 
@@ -17,11 +18,19 @@ type Source struct {
 	group     *group.Group
 	retention *retention.Manager
 	health    *health.Monitor
+	router    *router.Router
 }
 
 // StartSyncer starts, changes or repoints the syncer.
 func (s Source) StartSyncer(ctx context.Context, request types.SyncerRequest) (types.SyncerStatus, error) {
-	return group.AsLeader(s.group, func(term uint64) (types.SyncerStatus, error) { return s.complete(s.syncer.Start(ctx, term, request)) })
+	return group.AsLeader(s.group, func(term uint64) (types.SyncerStatus, error) {
+		if request.MySQLAddr != nil {
+			if err := s.router.RefuseOwnPort(ctx, *request.MySQLAddr); err != nil {
+				return types.SyncerStatus{}, err
+			}
+		}
+		return s.complete(s.syncer.Start(ctx, term, request))
+	})
 }
 
 // StopSyncer stops the syncer.

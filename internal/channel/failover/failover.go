@@ -56,6 +56,8 @@ type Config struct {
 	Candidates func(ctx context.Context, ownLogin bool) ([]state.Instance, error)
 	// AwaitPortsClosed returns once no write port passes on a reply from before the fence.
 	AwaitPortsClosed func(ctx context.Context, term uint64) error
+	// RefuseOwnPort fails for the address of a member's write port or read port.
+	RefuseOwnPort func(ctx context.Context, addr string) error
 	// AwaitHook returns once the hook has run for the start of the failover, or has failed to.
 	AwaitHook func(context.Context)
 	Logger    *logrus.Entry

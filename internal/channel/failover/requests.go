@@ -70,6 +70,8 @@ func (d *Driver) plan(ctx context.Context, settings *state.Settings, request typ
 		if candidates, err = d.config.Candidates(ctx, request.AdminUser != ""); err != nil {
 			return nil, err
 		}
+	} else if err := d.config.RefuseOwnPort(ctx, request.MySQLAddr); err != nil {
+		return nil, err
 	}
 	for _, candidate := range candidates {
 		request.MySQLAddr = candidate.Addr

@@ -136,6 +136,7 @@ func (c *cluster) elect(ctx context.Context) *Driver {
 	quiet, _ := test.NewNullLogger()
 	g := &group.Group{Raft: c, State: c.State}
 	d := New(Config{Group: g, History: c.History, Syncer: willingSyncer{}, Logger: logrus.NewEntry(quiet),
+		RefuseOwnPort:    func(context.Context, string) error { return nil },
 		AwaitPortsClosed: func(context.Context, uint64) error { c.waited("ports"); return nil }, AwaitHook: func(context.Context) { c.waited("hook") }})
 	leads := make(chan struct{})
 	var leading sync.WaitGroup

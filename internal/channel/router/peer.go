@@ -17,6 +17,8 @@ const (
 type message struct {
 	Lease *leaseRequest `json:"lease,omitempty"`
 	Push  *Update       `json:"push,omitempty"`
+	// ListensAt asks whether that address is one of the member's ports.
+	ListensAt string `json:"listens_at,omitempty"`
 }
 
 type leaseRequest struct {
@@ -28,13 +30,15 @@ type leaseRequest struct {
 // ServePeer answers another member.
 func (r *Router) ServePeer(w http.ResponseWriter, request *http.Request) {
 	var m message
-	if err := json.NewDecoder(http.MaxBytesReader(w, request.Body, maxMessageBytes)).Decode(&m); err != nil || (m.Lease == nil) == (m.Push == nil) {
+	if err := json.NewDecoder(http.MaxBytesReader(w, request.Body, maxMessageBytes)).Decode(&m); err != nil || (m.Lease == nil) == (m.Push == nil) && m.ListensAt == "" {
 		http.Error(w, "want a request for a lease, or a route", http.StatusBadRequest)
 		return
 	}
 	ctx, cancel := context.WithTimeout(request.Context(), Lease)
 	defer cancel()
-	if m.Push != nil {
+	if m.ListensAt != "" {
+		_ = json.NewEncoder(w).Encode(r.listensAt(ctx, m.ListensAt))
+	} else if m.Push != nil {
 		_ = json.NewEncoder(w).Encode(r.pushed(ctx, *m.Push))
 	} else if update, err := r.grant(ctx, *m.Lease); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)

@@ -25,6 +25,7 @@ func (k Kind) String() string { return [...]string{"write", "read"}[k] }
 // port is the connections that came through one port. waiting <= len(relays).
 type port struct {
 	open    bool
+	addr    *net.TCPAddr
 	relays  map[*relay]struct{}
 	waiting int
 }
@@ -36,7 +37,7 @@ func (r *Router) Serve(kind Kind, listener *net.TCPListener, limit func() int) {
 	if p := &r.ports[kind]; p.relays == nil {
 		p.relays = map[*relay]struct{}{}
 	}
-	r.ports[kind].open = true
+	r.ports[kind].open, r.ports[kind].addr = true, listener.Addr().(*net.TCPAddr)
 	r.mu.Unlock()
 	select {
 	case r.portsChanged <- struct{}{}:

@@ -58,6 +58,9 @@ func (s *Supervisor) admit(ctx context.Context, settings *state.Settings, name, 
 	if members, _ := s.members.get(); slices.Contains(members, addr) {
 		return nil, types.Conflict("%s is the MySQL port of a member; give the address of a MySQL server", addr)
 	}
+	if err := s.config.RefuseOwnPort(ctx, addr); err != nil {
+		return nil, err
+	}
 	conn, err := instance.Connect(ctx, settings.Admin(addr))
 	if code := client.ErrorCode(err); code == mysql.ER_ACCESS_DENIED_ERROR || code == mysql.ER_HOST_NOT_PRIVILEGED {
 		return nil, types.BadGateway("%v. The account has to exist there before the server can replicate it: create it after SET sql_log_bin = 0", err)

@@ -39,7 +39,9 @@ type Config struct {
 	Health   *health.Monitor
 	Errant   *errant.Store
 	Backlog  *backlog.Meter
-	Logger   *logrus.Entry
+	// RefuseOwnPort fails for the address of a member's write port or read port.
+	RefuseOwnPort func(ctx context.Context, addr string) error
+	Logger        *logrus.Entry
 }
 
 // Supervisor is one member's supervisor. It probes and acts only while the member leads.

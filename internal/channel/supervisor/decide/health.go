@@ -14,7 +14,7 @@ func Health(v *View, instance *state.Instance, seen *Observation) (health, probl
 	source, _ := v.source()
 	switch {
 	case v.unreachable(seen) && instance.Clone != nil:
-		return types.InstanceUnreachable, "MySQL stops after a clone; start it, unless a supervisor such as systemd does"
+		return types.InstanceUnreachable, "MySQL restarts after a clone; if nothing such as systemd supervises it, start it yourself"
 	case v.unreachable(seen):
 		return types.InstanceUnreachable, cmp.Or(seen.Error, fmt.Sprintf("it has not answered for %v", seen.Silence.Round(time.Second)))
 	case seen.Foreign:

@@ -67,7 +67,11 @@ func (f *fixture) testRefusals(t *testing.T) {
 	refused("db9", at(testbed.FreeAddr(t)), "refused")
 	refused("db9", at(replica.Addr), replica.Name)
 	refused("db9", at(f.Members[0].MySQLAddr), "member")
-	refused("db9", at(f.Members[0].WriteAddr), f.Instances[0].Name)
+	for _, m := range f.Members {
+		refused("db9", at(m.WriteAddr), "write port or read port of the member "+m.Name)
+		_, err := f.Members[0].API.StartSyncer(t.Context(), types.SyncerRequest{MySQLAddr: &m.ReadAddr})
+		require.ErrorContains(t, err, "write port or read port of the member "+m.Name)
+	}
 	refused("db9", types.InstanceRequest{MySQLAddr: spare.Addr, Priority: new(101)}, "100")
 	refused("db'9", at(spare.Addr), "name")
 
