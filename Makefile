@@ -54,7 +54,7 @@ chaos:
 	cd internal/test/chaos && CHAOS_SEED=$(SEED) CHAOS_SEEDS=$(SEEDS) \
 		go test -tags chaos -count=1 -parallel 4 -timeout 0 -v -run '$(or $(RUN),$(if $(SEED),TestSeeds))'
 ifeq ($(SEED)$(findstring Planted,$(or $(RUN),Planted)),Planted)
-	go test -tags chaos -count=1 -v -run Planted ./applier/engine
+	go test -tags chaos -count=1 -v -run Planted ./applier/engine ./internal/channel/supervisor/decide
 endif
 ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
 	$(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance

@@ -59,6 +59,14 @@ func TestWatch(t *testing.T) {
 			vote{Refused: true, Silence: 2 * second, Unverified: 2 * second, Blind: 2 * second}},
 		"an answer ends a refusal":                {func(v *voter) { v.answer(0, liveness.Refused); v.answer(0, liveness.Waiting) }, vote{}},
 		"a late answer is as old as its question": {func(v *voter) { v.answer(second, liveness.Waiting) }, vote{Unverified: second}},
+		"life on another connection begins the silence anew": {
+			func(v *voter) {
+				v.Ask(v.now)
+				v.wait(interval)
+				v.Overhear(v.now, liveness.Unread)
+				v.wait(2 * interval)
+			},
+			vote{Silence: 2 * interval, Unverified: 3 * interval}},
 		"gaps add up": {
 			func(v *voter) {
 				v.answer(2*second, liveness.Waiting)

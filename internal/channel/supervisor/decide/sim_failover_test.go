@@ -252,6 +252,8 @@ func (s *step) undo() {
 	}
 	if record.OldAccess == nil {
 		s.finish(types.FailoverAborted)
+	} else {
+		record.OldWasClosed = record.OldAccess.ReadOnly && record.Fences > 0
 	}
 	record.OldAccess = nil
 }

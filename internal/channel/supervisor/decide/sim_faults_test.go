@@ -2,7 +2,11 @@ package decide_test
 
 import (
 	"time"
+
+	"binraft/internal/channel/router"
 )
+
+const allMembers, allHosts = 1<<maxMembers - 1, 1<<(maxMembers+maxServers) - 1
 
 // injectFaults lays overlapping faults over the cluster. Each is repaired in its own time, or by heal.
 func (w *world) injectFaults(p *process) {
@@ -35,10 +39,9 @@ func (w *world) injectFault() {
 		w.partition(side, ^side&uint16(w.Uint32()|w.Uint32()))
 	case n < 86:
 		w.dropSyncer(source)
+	case n < 89:
+		w.leavePortBehind(source)
 	case n < 96:
-		if w.chance(30) {
-			w.partition(pick(w.scheduler, w.members).bit, w.leader.bit)
-		}
 		w.spawn(w.leader.term, 0, w.leader.switchOver)
 	default:
 		w.takeClusterAway(source)
@@ -117,7 +120,7 @@ func (w *world) harmMember(m *member) {
 	case n < 6:
 		w.pauseMember(m, w.duration())
 	case n < 8:
-		w.partition(m.bit, 1<<maxMembers-1)
+		w.partition(m.bit, allMembers)
 	default:
 		w.partition(m.bit, ^m.bit)
 	}
@@ -192,6 +195,25 @@ func (w *world) dropSyncer(source *server) {
 	})
 }
 
+// leavePortBehind replaces the source while an OK is on its way to a member that has a lease, and does not hear of the fence.
+func (w *world) leavePortBehind(source *server) {
+	m := pick(w.scheduler, w.members)
+	m.client.delay = w.between(0, router.Lease)
+	m.client.act()
+	w.partition(m.bit, w.leader.bit)
+	w.spawn(w.repairs, 20*ms, func(p *process) {
+		if w.chance(50) {
+			w.spawn(w.leader.term, 0, w.leader.switchOver)
+		} else {
+			w.harmServer(source)
+		}
+		for range 8 {
+			p.sleep(100 * ms)
+			w.writeAtRandom()
+		}
+	})
+}
+
 // takeClusterAway has every member fail. Commits hang, so an operator turns semi-sync off, and the source may die before the members are back.
 func (w *world) takeClusterAway(source *server) {
 	length, crash := w.between(2*time.Second, 16*time.Second), w.chance(50)
@@ -222,7 +244,7 @@ func (w *world) takeClusterAway(source *server) {
 func (w *world) heal() {
 	w.note("HEAL")
 	w.faulty, w.repairs.ended = false, true
-	w.setLinks(1<<16-1, 1<<16-1, true)
+	w.setLinks(allHosts, allHosts, true)
 	for _, s := range w.servers {
 		if s.paused = false; s.stopping {
 			s.crash()

@@ -76,7 +76,7 @@ func (s *server) status() liveness.Answer {
 func (l *leader) sawLossless(read time.Time) {
 	l.lossless = read
 	l.watch.Confirm(read)
-	l.watch.Hear(l.world.clock(), liveness.Unread)
+	l.watch.Overhear(l.world.clock(), liveness.Unread)
 }
 
 // collect takes a voter's vote, unless the reply is lost, and tells it since when the source has been seen lossless.

@@ -12,7 +12,8 @@ import (
 // transactions is a set of GTIDs, numbered across all servers.
 type transactions [4]uint64
 
-const maxTransactions = 4 * 64
+// spareTransactions are left for the commits that show a cluster healed.
+const maxTransactions, spareTransactions = 4 * 64, 32
 
 func only(id int) (set transactions) {
 	set[id/64] = 1 << (id % 64)

@@ -73,6 +73,8 @@ type client struct {
 	sent              transactions
 	answered, dropped bool
 	arrives           time.Duration
+	// delay is added to the next OK's way.
+	delay time.Duration
 }
 
 func (c *client) hangUp() { *c = client{world: c.world, port: c.port} }
@@ -105,8 +107,8 @@ func (c *client) act() {
 
 // answer sends the server's OK on its way.
 func (c *client) answer() {
-	late := c.world.lateness()
-	if c.answered, c.arrives = true, c.world.now+late; late > 0 {
+	late := c.world.lateness() + c.delay
+	if c.answered, c.arrives, c.delay = true, c.world.now+late, 0; late > 0 {
 		c.world.spawn(nil, late, func(*process) { c.receive() })
 	}
 	c.receive()
@@ -125,9 +127,8 @@ func (c *client) receive() {
 	}
 }
 
-// keepWriting leaves GTIDs for the commits that follow the healing.
 func (w *world) keepWriting(p *process) {
-	for w.written < maxTransactions-32 {
+	for w.written < maxTransactions-spareTransactions {
 		pick(w.scheduler, w.clients).act()
 		p.sleep(w.between(10*ms, 600*ms))
 	}

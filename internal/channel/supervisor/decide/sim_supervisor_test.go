@@ -144,7 +144,8 @@ func (l *leader) compare(at int, seen *decide.Observation, holdings transactions
 	if source, found := l.settings.Source(); source.UUID == s.uuid {
 		return
 	} else if found { // the cluster is about to get these
-		errant = errant.minus(l.world.server(source.Name).wrote)
+		server := l.world.server(source.Name)
+		errant = errant.minus(server.wrote.plus(server.executed))
 	}
 	if !holdings.contains(l.log) {
 		if seen.Lag, seen.CatchUp = s.applyTime, s.applyTime; !seen.Replication.Applying {
@@ -159,7 +160,7 @@ func (l *leader) compare(at int, seen *decide.Observation, holdings transactions
 // saved is what the listed files hold of an instance's transactions.
 func (w *world) saved(settings *state.Settings, s *server) (all transactions) {
 	for _, file := range settings.Topology.ErrantFiles {
-		if file.Instance == s.name {
+		if file.Instance == s.name && !file.Rebuilt {
 			all = all.plus(w.files[file.Size])
 		}
 	}

@@ -23,7 +23,7 @@ type dump struct {
 }
 
 // live is what the leader's syncer tells of its run.
-type live struct{ connected, sampled, lossless bool }
+type live struct{ connected, sampled bool }
 
 func (l *leader) setLive(now live) {
 	if l.live != now {
@@ -130,6 +130,6 @@ func (l *leader) sample(p *process, s *server, generation uint64) {
 		if safety.Lossless {
 			l.sawLossless(read)
 		}
-		l.setLive(live{connected: true, sampled: true, lossless: safety.Lossless})
+		l.setLive(live{connected: true, sampled: true})
 	}
 }

@@ -252,7 +252,7 @@ func (w *world) server(name string) *server { return w.servers[name[len(name)-1]
 func (w *world) member(name string) *member { return w.members[name[len(name)-1]-'1'] }
 
 func (w *world) writeAtRandom() {
-	if w.written < maxTransactions {
+	if w.written < maxTransactions-spareTransactions || !w.faulty && w.written < maxTransactions {
 		pick(w.scheduler, w.clients).act()
 	}
 }
