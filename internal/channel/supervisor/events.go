@@ -75,6 +75,12 @@ func (a *announcer) changes(view *decide.View) (events []state.Event) {
 	if view.Settings.Failover.Active() {
 		return nil // it has events of its own
 	}
+	awaited := func(seen decide.Observation) bool {
+		return seen.Series == 0 && seen.Error == "" && seen.Silence < view.Settings.Policy().DetectAfter
+	}
+	if slices.ContainsFunc(view.Instances, awaited) {
+		return nil // a new leader has yet to hear from it
+	}
 	for i := range view.Instances {
 		instance := &view.Settings.Topology.Instances[i]
 		health, problem := decide.Health(view, instance, &view.Instances[i])
