@@ -61,16 +61,18 @@ func denied(err error) bool {
 	return code == mysql.ER_TABLEACCESS_DENIED_ERROR || code == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR
 }
 
+// ofUsers is the condition on a schema's name that leaves out MySQL's own.
+const ofUsers = " NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
+
 // HasData tells whether the server has a table outside MySQL's own schemas, as far as the login can tell. If it cannot tell, it says true.
 func HasData(conn *client.Conn) (bool, error) {
-	const ofUsers = " NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
 	account, err := grants.Read(conn)
 	if err != nil {
 		return true, err
 	}
 	var query string
 	switch server := (grants.Object{}); {
-	case account.Has("SELECT", server):
+	case account.Has("SELECT", server) || account.Has("REFERENCES", server):
 		query = "SELECT 1 FROM information_schema.tables WHERE table_schema" + ofUsers
 	case account.Has("EVENT", server) || account.Has("SHOW DATABASES", server):
 		query = "SELECT 1 FROM information_schema.schemata WHERE schema_name" + ofUsers // it sees every schema, but not the tables

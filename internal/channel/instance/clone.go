@@ -61,6 +61,41 @@ func Clone(ctx context.Context, conn *client.Conn, donor client.Endpoint) (resta
 	return false, withoutPassword(err, donor.Password)
 }
 
+// CheckDonor refuses a server whose clone would lack rows: MySQL copies only InnoDB, and creates other tables empty.
+// The engines that keep no rows of their own through a restart do not count.
+func CheckDonor(ctx context.Context, donor client.Endpoint) error {
+	conn, err := Connect(ctx, donor)
+	if err != nil {
+		return err
+	}
+	defer conn.Quit()
+	account, err := grants.Read(conn)
+	if err != nil {
+		return err
+	}
+	if statements := account.GrantsFor(needToSeeTables(account)...); len(statements) > 0 {
+		return fmt.Errorf("the admin login cannot see whether all tables of %s are InnoDB; run on the source: %s", donor.Addr, strings.Join(statements, " "))
+	}
+	rows, err := conn.Query("SELECT CONCAT(table_schema, '.', table_name, ' (', engine, ')') AS name FROM information_schema.tables WHERE table_schema" + ofUsers +
+		" AND engine NOT IN ('InnoDB', 'MEMORY', 'BLACKHOLE', 'FEDERATED', 'MRG_MYISAM') ORDER BY 1")
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	names := make([]string, len(rows))
+	for i, row := range rows {
+		names[i] = row["name"]
+	}
+	return fmt.Errorf("a clone would leave %s empty, as MySQL copies only InnoDB tables; convert them with ALTER TABLE … ENGINE = InnoDB, or restore a backup instead", grants.Some(names))
+}
+
+// needToSeeTables is the least global privilege with which information_schema lists every table.
+func needToSeeTables(account *grants.Account) []grants.Need {
+	if account.Has("SELECT", grants.Object{}) {
+		return nil
+	}
+	return grants.Each(grants.Object{}, "to see that all tables are InnoDB", "REFERENCES")
+}
+
 // withoutPassword is for the error of a statement that has a password, as MySQL quotes some statements and values.
 func withoutPassword(err error, password string) error {
 	if err == nil || password == "" {
@@ -79,7 +114,8 @@ func (s *Setup) readClone(conn *client.Conn, account *grants.Account, installed 
 		s.NoClone = "MySQL before 8.0.17 cannot clone"
 		return nil
 	}
-	if statements := account.GrantsFor(grants.Each(grants.Object{}, "to clone", "CLONE_ADMIN", "BACKUP_ADMIN")...); len(statements) > 0 {
+	needs := append(grants.Each(grants.Object{}, "to clone", "CLONE_ADMIN", "BACKUP_ADMIN"), needToSeeTables(account)...)
+	if statements := account.GrantsFor(needs...); len(statements) > 0 {
 		s.NoClone = "the admin login lacks privileges to clone; run on the source: " + strings.Join(statements, " ")
 	}
 	if !installed {

@@ -73,6 +73,12 @@ func testClone(t *testing.T, source, replica server, supervised bool) {
 		defer conn.Close()
 		return Clone(t.Context(), conn, donor)
 	}
+	source.Exec(t, "SET sql_log_bin = 0", "CREATE DATABASE engines", "CREATE TABLE engines.cache (id INT) ENGINE = MEMORY",
+		"CREATE VIEW engines.one AS SELECT 1", "CREATE TABLE engines.old (id INT) ENGINE = MyISAM")
+	require.ErrorContains(t, CheckDonor(t.Context(), source.admin), "a clone would leave engines.old (MyISAM) empty")
+	source.Exec(t, "SET sql_log_bin = 0", "DROP DATABASE engines")
+	require.NoError(t, CheckDonor(t.Context(), source.admin))
+
 	wrong := source.admin
 	wrong.Password = "mistaken"
 	_, err := clone(wrong)

@@ -116,7 +116,7 @@ func (a *admission) check(ctx context.Context, clone bool) (err error) {
 		a.report.Note(err)
 	}
 	if clone {
-		return a.checkClone()
+		return a.checkClone(ctx)
 	}
 	if executed := a.status.Executed; hasData && !executed.Empty() && executed.Intersect(a.supervisor.state.Progress().Executed).Empty() && !a.replicatesOurs() {
 		a.report.Refuse("it has only transactions that the cluster never had, and is not known to be empty, so it may be the wrong server. " +
@@ -190,13 +190,15 @@ func (a *admission) checkSource(clone bool) {
 	}
 }
 
-func (a *admission) checkClone() error {
+func (a *admission) checkClone(ctx context.Context) error {
 	setup, err := instance.ReadSetup(a.conn, a.settings.Policy().DetectAfter)
 	if err != nil {
 		return err
 	}
 	if setup.NoClone != "" {
 		a.report.Refuse("it cannot be cloned: %s", setup.NoClone)
+	} else if err := instance.CheckDonor(ctx, a.settings.Admin(a.settings.Syncer.Source.Addr)); !client.Retryable(err) {
+		a.report.Note(err) // every donor has the source's tables, and is checked again before it gives
 	}
 	if !slices.ContainsFunc(a.settings.Topology.Instances, func(i state.Instance) bool { return i.Name != a.name }) {
 		a.report.Refuse("there is no instance to clone from; first add the source or a replica")

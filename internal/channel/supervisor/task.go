@@ -190,6 +190,9 @@ func (t task) save(ctx context.Context) error {
 
 func (t task) clone(ctx context.Context, conn *client.Conn) (event state.Event, err error) {
 	donor, _ := t.view.Settings.Topology.ByName(t.action.Other)
+	if err := instance.CheckDonor(ctx, t.view.Settings.Admin(donor.Addr)); err != nil {
+		return event, err
+	}
 	if !t.repeated {
 		t.announce(ctx, t.event(types.EventCloneStarted, "the data of %s is being replaced by that of %s", t.name, donor.Name))
 	}

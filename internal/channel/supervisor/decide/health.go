@@ -77,7 +77,7 @@ func (v *View) replicaHealth(instance *state.Instance, seen *Observation) (healt
 		return types.InstanceFenced, "it is being cloned"
 	case instance.Clone != nil && seen.Failed != Clone && !seen.Busy && v.donorFor(instance, seen) == nil:
 		return types.InstanceFenced, "it waits for a healthy instance of its own MySQL series to clone from"
-	case instance.Clone != nil:
+	case instance.Clone != nil && (seen.Failure == "" || seen.Errant == "" && seen.Lacks == ""):
 		return types.InstanceFenced, "it is to be cloned"
 	case seen.HalfCloned:
 		return types.InstanceBroken, "a clone has broken off and left it without data; " + rejoin
