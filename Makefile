@@ -9,7 +9,7 @@ UNWATCHED := $(addprefix crypto/internal/fips140/,bigmod rsa mlkem edwards25519/
 # pattern that matches counts: only our own code keeps the pointer checks that come with -race. The detector would sleep for a second at each exit.
 RACE_ENV = GORACE=atexit_sleep_ms=0 GOFLAGS="$$(go env GOFLAGS) -gcflags=all=-d=checkptr=0 -gcflags=binraft/...= $(UNWATCHED:%=-gcflags=%=-race=false)"
 
-.PHONY: build demo quick test compat chaos lint bench dist install-check upgrade-fixture clean
+.PHONY: build demo quick test test-plain test-raced race servers compat chaos lint bench dist install-check upgrade-fixture clean
 
 # -buildvcs stamps the commit, also where GOFLAGS turns that off.
 build:
@@ -24,18 +24,34 @@ demo: build
 quick:
 	go test -short -vet=off -count=1 -run '$(RUN)' $$(go list ./... | grep -v /internal/test/e2e)
 
-# RUN=REGEXP picks tests by name. End-to-end tests mostly wait, so more of them
-# run at once than there are cores. Packages start in the order given, so the
-# longest come first. make lint runs go vet.
-test:
+# The race detector doubles the time of an end-to-end test, so in make test these run without it, beside the rest.
+PLAIN := $(addprefix ./internal/test/,e2e e2e/migration e2e/rules e2e/console e2e/regions e2e/files e2e/upgrade compat)
+# End-to-end tests mostly wait, so more of them run at once than there are cores. Packages
+# start in the order given, so the longest come first. make lint runs go vet.
+GO_TEST = go test -vet=off -count=1 -parallel 4 -timeout 30m -run '$(RUN)'
+LONGEST := ./internal/test/e2e/jobs ./internal/test/e2e/autofailover ./internal/test/chaos ./raftnode ./storage
+
+# RUN=REGEXP picks tests by name.
+test: servers
+	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-plain test-raced
+
+test-plain:
+	$(GO_TEST) -p 2 $(PLAIN)
+
+test-raced:
+	@$(RACE_ENV) $(GO_TEST) -race -p 2 $$(go list $(LONGEST) ./... | grep -vxF "$$(go list $(PLAIN))")
+
+# make test, with the race detector everywhere.
+race: servers
+	$(RACE_ENV) $(GO_TEST) -race -p 4 $(PLAIN) $(LONGEST) ./...
+
+servers:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	@scripts/mysql.sh 5.7.20 >/dev/null
 	@scripts/seaweedfs.sh >/dev/null
 	@scripts/postgres.sh >/dev/null
 	@scripts/redis.sh >/dev/null
 	@scripts/chromium.sh >/dev/null
-	$(RACE_ENV) go test -race -vet=off -count=1 -p 4 -parallel 4 -timeout 30m -run '$(RUN)' \
-		./internal/test/e2e ./internal/test/e2e/migration ./internal/test/e2e/jobs ./internal/test/e2e/... ./internal/test/... ./raftnode ./storage ./...
 
 # Every MySQL version and every client. It needs Node.js 18 or later, with npm.
 # RUN=REGEXP picks tests by name, such as TestSources/5.7 or TestZongji.

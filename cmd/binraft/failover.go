@@ -21,7 +21,13 @@ The candidate is the best instance, unless --instance or --mysql-addr names one.
 With a live source this is a planned switchover. Each step is printed on standard
 error. The cluster carries on if this command is interrupted: follow it with
 "binraft failover status".`
-	cmd.Args = noUnknownCommand
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if cmd.SuggestionsMinimumDistance = 2; len(args) == 0 || len(cmd.SuggestionsFor(args[0])) > 0 {
+			return noUnknownCommand(cmd, args)
+		}
+		// The nearest command may be abort, which is the opposite of what a candidate's name asks for.
+		return fmt.Errorf("unknown command %q: failover has abort, policy and status; a candidate is named with --instance or --mysql-addr", args[0])
+	}
 	var req types.FailoverRequest
 	flags := cmd.Flags()
 	flags.SortFlags = false

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,9 +31,25 @@ func takes(names ...string) cobra.PositionalArgs {
 		if len(args) == len(names) {
 			return nil
 		}
+		if flag := switchBefore(cmd, args); flag != "" {
+			return fmt.Errorf("--%s takes its value after an equals sign, as in --%[1]s=false", flag)
+		}
 		return fmt.Errorf("%q takes %s besides its flags, for example:\n%s",
 			cmd.CommandPath(), cmp.Or(strings.Join(names, " and "), "no argument"), firstExample(cmd))
 	}
+}
+
+// switchBefore names an on/off flag of the command line if one of the arguments looks like its value.
+func switchBefore(cmd *cobra.Command, args []string) (name string) {
+	isValue := func(arg string) bool {
+		return slices.Contains([]string{"true", "false", "on", "off", "yes", "no"}, strings.ToLower(arg))
+	}
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if f.Value.Type() == "bool" && f.Name != "json" && slices.ContainsFunc(args, isValue) {
+			name = f.Name
+		}
+	})
+	return name
 }
 
 // markRequired has a command refuse a command line that lacks the named flag.

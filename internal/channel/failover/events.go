@@ -26,7 +26,7 @@ func (d *Driver) nameOf(addr string) string {
 }
 
 // stepEvents describes a step that has taken the record from before to after.
-func (d *Driver) stepEvents(before, after *state.Failover, took time.Duration) (events []state.Event) {
+func (d *Driver) stepEvents(before, after *state.Failover, took time.Duration, waits []string) (events []state.Event) {
 	old, candidate := d.nameOf(before.Old.Source.Addr), d.nameOf(before.Candidate.Addr)
 	if before.State == types.FailoverRunning {
 		outcome := map[string]string{
@@ -38,6 +38,7 @@ func (d *Driver) stepEvents(before, after *state.Failover, took time.Duration) (
 			types.StepOpen:     candidate + " takes writes",
 		}
 		events = append(events, d.event(before, types.EventFailoverStep, "%s (%v)", outcome[before.Step], took.Round(time.Millisecond)))
+		events[0].Evidence = waits
 	}
 	var end state.Event
 	switch after.State {

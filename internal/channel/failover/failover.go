@@ -152,7 +152,7 @@ func (d *Driver) advance(ctx context.Context, term uint64, record state.Failover
 	if err := s.run(stepCtx); err != nil {
 		return err
 	}
-	return d.commit(ctx, term, s.record, s.syncer, d.stepEvents(&record, &s.record, time.Since(began))...)
+	return d.commit(ctx, term, s.record, s.syncer, d.stepEvents(&record, &s.record, time.Since(began), s.waits)...)
 }
 
 func (d *Driver) recordFailure(ctx context.Context, term uint64, record state.Failover, failure error, giveUp bool) {

@@ -26,6 +26,18 @@ type step struct {
 	syncer *state.Syncer
 	// noSecrets says why an abort cannot log in to the servers.
 	noSecrets error
+	// waits explain, in the step's event, the time that was not the servers'.
+	waits []string
+}
+
+// notableWait is the shortest wait that an event mentions.
+const notableWait = 200 * time.Millisecond
+
+func (s *step) timeWait(what string, wait func()) {
+	began := time.Now()
+	if wait(); time.Since(began) >= notableWait {
+		s.waits = append(s.waits, fmt.Sprintf("it waited %v for %s", time.Since(began).Round(time.Millisecond), what))
+	}
 }
 
 func (s *step) run(ctx context.Context) error {
@@ -59,7 +71,7 @@ func (s *step) run(ctx context.Context) error {
 		if s.record.Step = types.StepFence; s.config.Group.Reached(raftnode.Version3) {
 			s.record.Fences++
 		}
-		s.config.AwaitHook(ctx)
+		s.timeWait("the hook", func() { s.config.AwaitHook(ctx) })
 		return s.approach(ctx, candidate)
 	case types.StepCatchUp:
 		s.record.Step = types.StepSemiSync
@@ -179,10 +191,11 @@ func (s *step) open(ctx context.Context, candidate *client.Conn) error {
 		return err
 	}
 	if s.record.Automatic {
-		s.config.AwaitHook(ctx)
+		s.timeWait("the hook", func() { s.config.AwaitHook(ctx) })
 	}
-	if err := s.config.AwaitPortsClosed(ctx, s.term); err != nil {
-		return err
+	var portsOpen error
+	if s.timeWait("a silent member's lease", func() { portsOpen = s.config.AwaitPortsClosed(ctx, s.term) }); portsOpen != nil {
+		return portsOpen
 	}
 	persisted, err := instance.ReadPersisted(candidate, instance.AccessVariables)
 	if err != nil {

@@ -73,7 +73,7 @@ func execute(ctx context.Context, program string, limit time.Duration, event typ
 	case ctx.Err() != nil:
 		err = errors.New("it was killed, as this member no longer leads")
 	case limited.Err() != nil:
-		err = fmt.Errorf("it was killed with its children after %s; raise --hook-timeout, or have it start slow work in the background with the output redirected", limit)
+		err = fmt.Errorf("it was killed with its children after %s, the limit of --hook-timeout; have it start slow work in the background, with the output redirected", limit)
 	}
 	return printed.lines(), err
 }

@@ -138,8 +138,10 @@ func (a *admission) checkIdentity(ctx context.Context) (isSource bool) {
 	for _, other := range a.settings.Topology.Instances {
 		switch same := other.UUID == a.uuid; {
 		case other.Name == a.name || same && other.Enlisted:
-		case same || other.Addr == a.addr:
-			a.report.Refuse("its address or server_uuid is that of the instance %s; if it is a copy of that server, delete its auto.cnf and restart it", other.Name)
+		case other.Addr == a.addr:
+			a.report.Refuse("it is the instance %s already", other.Name)
+		case same:
+			a.report.Refuse("it has the server_uuid of the instance %s, so it is that server under another address, or else a copy whose auto.cnf must be deleted", other.Name)
 		case other.ServerID == a.serverID:
 			a.report.Refuse(sameID, a.serverID, other.Name)
 		}

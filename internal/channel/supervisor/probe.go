@@ -158,6 +158,9 @@ func (p *prober) probe(ctx context.Context, settings *state.Settings, actions ui
 		next.schedule = nil
 	}
 	next.status, next.Observation = status, p.observe(status, next.setup, isSource)
+	if next.Unmanaged && settings.Policy().AdminUser == "" {
+		next.Unfit = "the cluster only watches it, as the syncer's account may not change it; name an admin account with `binraft failover policy --admin-user`"
+	}
 	if next.behind, next.knownLag = 0, true; !isSource {
 		if err := p.history.compare(ctx, p, settings, self, &next); err != nil {
 			return err

@@ -70,7 +70,7 @@ func (v *View) replicaHealth(instance *state.Instance, seen *Observation) (healt
 	replication := seen.Replication
 	rejoin := fmt.Sprintf("rebuild it with `binraft instance rejoin %s --clone`", instance.Name)
 	if seen.NoClone != "" {
-		rejoin = "rebuild it from a copy of the source, as it cannot be cloned: " + seen.NoClone
+		rejoin = fmt.Sprintf("restore a copy of the source, or use `binraft instance rejoin %s --clone`. As yet it cannot be cloned: %s", instance.Name, seen.NoClone)
 	}
 	switch {
 	case seen.Cloning:

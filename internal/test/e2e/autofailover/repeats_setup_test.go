@@ -31,7 +31,7 @@ func TestRepeatSettingUpInstances(t *testing.T) {
 func (f *fixture) testReplicaBeforePolicy(t *testing.T) {
 	source, replica := f.Instances[0], f.Instances[1]
 	cli(t, f.ReplicaSet, "instance", "add", replica.Name, "--mysql-addr", replica.Addr)
-	waitForProblem(t, f.ReplicaSet, replica, types.InstanceBroken, "GRANT")
+	waitForProblem(t, f.ReplicaSet, replica, types.InstanceBroken, "--admin-user")
 	require.Contains(t, testbed.MustCall(t, f.Cluster, (*apiclient.Client).Policy).ReadyReason, "automatic failover is off")
 
 	printed := cli(t, f.ReplicaSet, "failover", "policy", "--auto", "--admin-user", testbed.OperatorUser, "--admin-password", testbed.OperatorPassword)

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -122,6 +123,20 @@ func (b *browser) press(t *testing.T, selector string) {
 	t.Helper()
 	b.focus(t, selector)
 	b.do(t, chromedp.KeyEvent("\r"))
+}
+
+// pressAndReload works a control that reloads the page, and waits for the new one. Meanwhile a script may find no page to run in.
+func (b *browser) pressAndReload(t *testing.T, selector string) {
+	t.Helper()
+	b.do(t, chromedp.Evaluate[chromedp.Void]("void (window.beforeReload = true)"))
+	b.press(t, selector)
+	testbed.Eventually(t, "the page to reload", func() error {
+		loaded, err := chromedp.Run(b.tab, chromedp.Evaluate[bool]("!window.beforeReload && document.readyState === 'complete'"))
+		if err == nil && !loaded {
+			err = errors.New("it has not")
+		}
+		return err
+	})
 }
 
 // toggle ticks or unticks a box by keyboard.

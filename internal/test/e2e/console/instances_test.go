@@ -204,7 +204,7 @@ func (s *scene) rejoin(t *testing.T) {
 
 func (s *scene) showToReadToken(t *testing.T) {
 	s.expectFailedRequests("401")
-	s.press(t, "#sign-out")
+	s.pressAndReload(t, "#sign-out")
 	s.typeIn(t, "#sign-in input", readToken+"\r")
 	s.see(t, "#instances", "db1", "db2")
 	s.see(t, "#errant", s.candidate.UUID)
@@ -213,7 +213,7 @@ func (s *scene) showToReadToken(t *testing.T) {
 	s.see(t, "#events", "clone done")
 	s.requireNoActions(t)
 	s.screenshot(t, "read-only")
-	s.press(t, "#sign-out")
+	s.pressAndReload(t, "#sign-out")
 	s.typeIn(t, "#sign-in input", fullToken+"\r")
 	s.see(t, "#open-failover", "Fail over")
 	s.expectFailedRequests()
