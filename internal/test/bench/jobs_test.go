@@ -94,7 +94,7 @@ func newJob(t *testing.T, source *testbed.MySQL, cluster *testbed.Cluster, targe
 	if cluster != nil {
 		binlog = "\n  binlog: " + cluster.BinlogURL() + withoutTLS
 		// A hold belongs to one job, and an earlier one had the same name.
-		if err := cluster.Leader(t).API.DeleteHold(t.Context(), "bench"); types.StatusOf(err) != http.StatusNotFound {
+		if err := cluster.Live()[0].API.DeleteHold(t.Context(), "bench"); types.StatusOf(err) != http.StatusNotFound {
 			require.NoError(t, err)
 		}
 	}

@@ -5,6 +5,9 @@ package bench
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
+	"binraft/api/types"
 	"binraft/internal/test/testbed"
 )
 
@@ -13,6 +16,9 @@ func measureWritePort(t *testing.T, results *table) {
 	source := startSemiSyncSource(t)
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Stock: true, Ports: true})
 	followLosslessly(t, cluster, source)
+	// With automatic failover the port also holds replies whenever the leader's news of the source is stale.
+	_, err := cluster.Leader(t).API.SetPolicy(t.Context(), types.PolicyRequest{Auto: new(true), AdminUser: new(testbed.AdminUser), AdminPassword: new(testbed.AdminPassword)})
+	require.NoError(t, err)
 	port := cluster.Follower(t).WriteAddr
 	rate := func(addr string) float64 {
 		return commitsPerSecond(t, testbed.MustRun(t, sysbenchCommand(t, addr, "oltp_update_non_index", "run", "--threads=16", "--time=2")))
