@@ -135,6 +135,8 @@ type Events interface {
 
 // ErrantFiles serves the saved transactions of diverged instances, on any member.
 type ErrantFiles interface {
+	// ErrantFiles lists all, oldest first, also those of instances that were removed.
+	ErrantFiles(ctx context.Context) ([]types.ErrantFile, error)
 	// OpenErrantFile takes "" for the instance's latest file.
 	OpenErrantFile(ctx context.Context, instance, file string) (name string, size int64, content io.ReadCloser, err error)
 }

@@ -13,13 +13,29 @@ import (
 	"binraft/internal/units"
 )
 
+// failoverBody tells a candidate that is left out, which asks for the best instance, from an empty one, as a script's unset variable gives.
+type failoverBody struct {
+	types.FailoverRequest
+	MySQLAddr *string `json:"mysql_addr,omitempty"`
+	Instance  *string `json:"instance,omitempty"`
+}
+
 func addFailoverRoutes(r gin.IRoutes, leader *forwarder, failover Failover) {
-	r.POST("/failover", noTimeout, onLeader(leader, bodyOnly(failover.Failover), checkFailover))
+	start := func(ctx context.Context, body failoverBody) (types.FailoverStatus, error) {
+		return failover.Failover(ctx, body.FailoverRequest)
+	}
+	r.POST("/failover", noTimeout, onLeader(leader, bodyOnly(start), checkFailover))
 	r.GET("/failover", onLeader(leader, noArgs(failover.FailoverStatus)))
 	r.DELETE("/failover", onLeader(leader, noArgs(failover.AbortFailover)))
 }
 
-func checkFailover(req *types.FailoverRequest) error {
+func checkFailover(body *failoverBody) error {
+	req := &body.FailoverRequest
+	types.Override(&req.MySQLAddr, body.MySQLAddr)
+	types.Override(&req.Instance, body.Instance)
+	if (body.MySQLAddr != nil || body.Instance != nil) && req.MySQLAddr+req.Instance == "" {
+		return types.Invalid(`the field "mysql_addr" or "instance" is empty: name the candidate, or leave both out for the best instance`)
+	}
 	if req.Instance != "" {
 		if req.MySQLAddr != "" {
 			return types.Invalid(`give the field "mysql_addr" or "instance", not both`)

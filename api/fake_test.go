@@ -283,6 +283,10 @@ func (m *member) DeleteErrantFile(ctx context.Context, name, file string) error 
 	return m.record(ctx, "DeleteErrantFile", name, file)
 }
 
+func (m *member) ErrantFiles(ctx context.Context) ([]types.ErrantFile, error) {
+	return []types.ErrantFile{}, m.record(ctx, "ErrantFiles")
+}
+
 // OpenErrantFile has a file named "short", whose content ends before its size.
 func (m *member) OpenErrantFile(ctx context.Context, instance, file string) (string, int64, io.ReadCloser, error) {
 	const content = "\xfebin"

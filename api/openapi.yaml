@@ -195,6 +195,15 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Instance"}
         default: {$ref: "#/components/responses/Failure"}
+  /errant:
+    get:
+      operationId: ErrantFiles
+      tags: [instances]
+      summary: List the saved files of errant transactions, also those of instances that were removed
+      security: [{token: []}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/ErrantFileList"}
+        default: {$ref: "#/components/responses/Failure"}
   /instances/{name}/errant:
     parameters: [{name: name, in: path, required: true, schema: {type: string}}]
     get:
@@ -787,6 +796,16 @@ components:
             properties:
               message: {type: string, const: success}
               data: {type: array, items: {$ref: "#/components/schemas/Instance"}}
+    ErrantFileList:
+      description: The files
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/ErrantFile"}}
     Job:
       description: Success.
       content:
@@ -1028,6 +1047,7 @@ components:
     ErrantFile:
       type: object
       properties:
+        instance: {type: string}
         name: {type: string}
         gtid_set: {type: string}
         size: {type: integer, format: int64}

@@ -67,6 +67,14 @@ func (c *confirmations) finish(confirmed []raft.ReadState, node *raft.RawNode) {
 	}
 }
 
+// resend asks again for the round in flight. Raft ends one only on a voter's answer, and the last other voter may have been removed.
+func (c *confirmations) resend(node *raft.RawNode) {
+	if c.sent != nil {
+		c.rounds++
+		node.ReadIndex(binary.LittleEndian.AppendUint64(nil, c.rounds))
+	}
+}
+
 func (c *confirmations) abandon() {
 	for _, round := range []*confirmation{c.sent, c.next} {
 		if round != nil {

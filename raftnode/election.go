@@ -45,6 +45,9 @@ func (n *Node) tick() error {
 			n.raft.TransferLeader(n.successor())
 		}
 		n.storage.handOverIfDamaged()
+		if len(voters) == 1 {
+			n.confirmations.resend(n.raft)
+		}
 	case len(voters) == 1 && voters[0].ID == n.id && n.raft.BasicStatus().RaftState == raft.StateFollower:
 		return n.raft.Campaign()
 	}

@@ -32,6 +32,11 @@ func (c *Client) RejoinInstance(ctx context.Context, name string, req types.Rejo
 	return call[types.Instance](ctx, c, http.MethodPost, instancePath(name)+"/rejoin", req)
 }
 
+// ErrantFiles lists the saved files of errant transactions, also those of instances that were removed.
+func (c *Client) ErrantFiles(ctx context.Context) ([]types.ErrantFile, error) {
+	return call[[]types.ErrantFile](ctx, c, http.MethodGet, "/errant", nil)
+}
+
 // ErrantFile writes a binlog file of an instance's errant transactions to w, and fails
 // unless all of it arrives. An empty file means the latest.
 func (c *Client) ErrantFile(ctx context.Context, name, file string, w io.Writer) error {

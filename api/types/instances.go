@@ -74,10 +74,11 @@ type Instance struct {
 
 // ErrantFile is a binlog file with transactions that only a diverged instance had.
 type ErrantFile struct {
-	Name    string    `json:"name"`
-	GTIDSet string    `json:"gtid_set"`
-	Size    int64     `json:"size"`
-	SavedAt time.Time `json:"saved_at"`
+	Instance string    `json:"instance"`
+	Name     string    `json:"name"`
+	GTIDSet  string    `json:"gtid_set"`
+	Size     int64     `json:"size"`
+	SavedAt  time.Time `json:"saved_at"`
 }
 
 // Values of rebuild.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -78,16 +79,8 @@ With both -o and --delete, the file is deleted once it has been saved.`
 }
 
 func listErrantFiles(in invocation) ([]types.ErrantFile, error) {
-	instances, err := in.client.Instances(in.ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, instance := range instances {
-		if instance.Name == in.args[0] {
-			return instance.ErrantFiles, nil
-		}
-	}
-	return nil, fmt.Errorf("the cluster has no instance named %q; if it was removed, -o PATH still saves its latest file", in.args[0])
+	files, err := in.client.ErrantFiles(in.ctx)
+	return slices.DeleteFunc(files, func(f types.ErrantFile) bool { return f.Instance != in.args[0] }), err
 }
 
 func showErrantFiles(p *page, files []types.ErrantFile) {

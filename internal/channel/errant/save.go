@@ -118,7 +118,7 @@ func (s *Store) room() (bytes int64, advice string, err error) {
 	if spare < s.limit-used {
 		return spare, fmt.Sprintf("they would leave less than %s free on the disk of %s. Free space there", humanize.IBytes(diskReserve), s.group.Self), err
 	}
-	return s.limit - used, fmt.Sprintf("the cluster keeps %s of such files, and has %s. Download and delete older ones with `binraft instance errant`",
+	return s.limit - used, fmt.Sprintf("the cluster keeps %s of such files, and has %s. Download and delete older ones with `binraft instance errant`; GET /errant lists all",
 		humanize.IBytes(uint64(s.limit)), humanize.IBytes(uint64(used))), err
 }
 

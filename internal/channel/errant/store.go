@@ -64,6 +64,15 @@ func (s *Store) inTurn(ctx context.Context, change func() error) error {
 	}
 }
 
+// ErrantFiles lists the files that this member knows of.
+func (s *Store) ErrantFiles(context.Context) ([]types.ErrantFile, error) {
+	listed := []types.ErrantFile{}
+	for _, file := range s.group.State.Settings().Topology.ErrantFiles {
+		listed = append(listed, file.Describe())
+	}
+	return listed, nil
+}
+
 // OpenErrantFile serves the download of a listed file on any member. The file "" is the instance's latest.
 func (s *Store) OpenErrantFile(ctx context.Context, instance, file string) (name string, size int64, content io.ReadCloser, err error) {
 	_ = s.group.Sync(ctx) // without a quorum, what this member knows has to do

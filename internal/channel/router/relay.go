@@ -120,7 +120,11 @@ func (c *relay) passRequests() {
 		// Counting comes before the check, so that a drain either stops this request or awaits its reply.
 		for c.requests.Add(1); !c.passes(&c.server.requestsUntil); c.requests.Add(1) {
 			c.requests.Add(^uint64(0))
-			if !c.hold(&c.server.requestsUntil) {
+			// A client that has given up may check, and repeat its statement elsewhere. It must not run here later.
+			if !c.hold(&c.server.requestsUntil, c.client) {
+				if c.client.hungUp() {
+					c.end()
+				}
 				return
 			}
 		}
@@ -146,7 +150,7 @@ func (c *relay) passReplies() bool {
 		// The check must follow the read: only then is the reply known to be older than the end of the lease.
 		if !c.passes(&c.server.repliesUntil) {
 			// A source that is shut down answers OK to commits that the cluster lacks, and may be back under the same route.
-			if !c.hold(&c.server.repliesUntil) || c.upstream.hungUp() {
+			if !c.hold(&c.server.repliesUntil, c.upstream) {
 				return false
 			}
 		}
@@ -164,13 +168,16 @@ func (c *relay) awaitsReply() bool { return c.requests.Load() != c.answered.Load
 
 func (c *relay) passes(until *atomic.Int64) bool { return int64(c.router.now()) < until.Load() }
 
-// hold waits until bytes may pass again. It returns false if the connection has ended first.
-func (c *relay) hold(until *atomic.Int64) bool {
+// hold waits until bytes may pass again. It returns false if the connection has ended first, or their sender has hung up.
+// It looks at each update of the router, which comes at least once in a Renewal.
+func (c *relay) hold(until *atomic.Int64, sender *socket) bool {
 	c.held.Add(1)
 	defer c.held.Add(-1)
 	for {
 		changed := c.router.watch()
-		if c.passes(until) {
+		if passes := c.passes(until); sender.hungUp() {
+			return false
+		} else if passes {
 			return true
 		}
 		select {

@@ -184,6 +184,12 @@ func TestAHeldReply(t *testing.T) {
 			p.update(func(h *Holder, _ time.Duration) { h.Expire(h.LapsesAt()) })
 			return false
 		},
+		"ends if its source has shut down, although the hold goes on": func(p *ports, route Route, server end) bool {
+			require.NoError(p.t, server.Close())
+			require.Eventually(p.t, func() bool { return p.onlyRelay().upstream.hungUp() }, patience, poll)
+			p.grant(held(route), false)
+			return false
+		},
 		"ends if its source has shut down": func(p *ports, route Route, server end) bool {
 			require.NoError(p.t, server.Close())
 			require.Eventually(p.t, func() bool { return p.onlyRelay().upstream.hungUp() }, patience, poll)
@@ -384,4 +390,17 @@ func BenchmarkRoundTrip(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+func TestAHeldRequestOfAClientThatHasLeftNeverReachesTheSource(t *testing.T) {
+	t.Parallel()
+	p, route, client, server := session(t, Write)
+	p.grant(held(route), false)
+	client.say("COMMIT")
+	p.awaitHeld()
+	relay := p.onlyRelay()
+	require.NoError(t, client.Close())
+	require.Eventually(t, relay.client.hungUp, patience, poll)
+	p.grant(route, false)
+	server.requireClosedWithoutAByte()
 }

@@ -62,6 +62,11 @@ type ErrantFile struct {
 	Rebuilt bool `json:"rebuilt,omitempty"`
 }
 
+// Describe puts the file in the words of the REST API.
+func (f ErrantFile) Describe() types.ErrantFile {
+	return types.ErrantFile{Instance: f.Instance, Name: f.Name, GTIDSet: f.GTIDs.String(), Size: f.Size, SavedAt: f.Saved}
+}
+
 // Policy says whether and how the cluster replaces a dead source.
 type Policy struct {
 	Auto          bool          `json:"auto,omitempty"`

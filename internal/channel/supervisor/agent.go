@@ -225,7 +225,7 @@ func (a *agent) describe(view *decide.View, of *state.Instance, seen *decide.Obs
 	described.State, described.LastError = decide.Health(view, of, seen)
 	described.Rank = slices.Index(decide.Candidates(view), of) + 1
 	for _, file := range view.Settings.Topology.ErrantFilesOf(of.Name) {
-		described.ErrantFiles = append(described.ErrantFiles, types.ErrantFile{Name: file.Name, GTIDSet: file.GTIDs.String(), Size: file.Size, SavedAt: file.Saved})
+		described.ErrantFiles = append(described.ErrantFiles, file.Describe())
 	}
 	if a == nil {
 		described.LastError = noLeader

@@ -280,6 +280,9 @@ func (s *Supervisor) DeleteErrantFile(ctx context.Context, name, file string) er
 	_, err := group.AsLeader(s.config.Group, func(term uint64) (any, error) {
 		return nil, s.update(ctx, term, func(settings *state.Settings) (state.Command, error) {
 			topology := settings.Topology
+			if view, _ := s.view(); stillDiverged(view, name, file) {
+				return state.Command{}, types.Conflict("%s still has these transactions, so the cluster would save them again; first rebuild or remove it", name)
+			}
 			topology.ErrantFiles = slices.DeleteFunc(slices.Clone(topology.ErrantFiles), func(f state.ErrantFile) bool { return f.Instance == name && f.Name == file })
 			if len(topology.ErrantFiles) == len(settings.Topology.ErrantFiles) {
 				return state.Command{}, types.NotFound("%s has no errant file named %q", name, file)
@@ -289,4 +292,11 @@ func (s *Supervisor) DeleteErrantFile(ctx context.Context, name, file string) er
 		})
 	})
 	return err
+}
+
+func stillDiverged(view *decide.View, name, file string) bool {
+	topology := &view.Settings.Topology
+	at := slices.IndexFunc(topology.Instances, func(i state.Instance) bool { return i.Name == name })
+	return at >= 0 && view.Instances[at].Errant != "" &&
+		slices.ContainsFunc(topology.ErrantFilesOf(name), func(f state.ErrantFile) bool { return f.Name == file && !f.Rebuilt })
 }

@@ -58,8 +58,8 @@ func (v *View) whyHold() string {
 	switch {
 	case source == nil || source.Maintenance:
 		return ""
-	case seen.Refused && !v.Syncer.Connected:
-		return "the source is down"
+	case v.unreachable(seen) && !v.Syncer.Connected:
+		return "the source does not answer the leader"
 	case seen.Error == "" && v.awaitsOpening(source, seen):
 		return "the source is not open for writes yet"
 	}
