@@ -1052,6 +1052,7 @@ components:
         gtid_set: {type: string}
         size: {type: integer, format: int64}
         saved_at: {type: string, format: date-time}
+        rebuilt: {type: boolean, description: "The instance has been rebuilt since, so the file is the only copy."}
     Event:
       type: object
       properties:

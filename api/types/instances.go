@@ -79,6 +79,8 @@ type ErrantFile struct {
 	GTIDSet  string    `json:"gtid_set"`
 	Size     int64     `json:"size"`
 	SavedAt  time.Time `json:"saved_at"`
+	// Rebuilt tells that the instance has been rebuilt since, so the file is the only copy.
+	Rebuilt bool `json:"rebuilt"`
 }
 
 // Values of rebuild.

@@ -68,7 +68,11 @@ func instanceRejoinCommand(c *cli) *cobra.Command {
 	var req types.RejoinRequest
 	cmd.Flags().BoolVar(&req.Clone, "clone", false, cloneUsage)
 	return remoteCommand(c, cmd, func(in invocation) (types.Instance, error) {
-		return in.client.RejoinInstance(in.ctx, in.args[0], req)
+		instance, err := in.client.RejoinInstance(in.ctx, in.args[0], req)
+		if err == nil && instance.State == types.InstanceBroken && !instance.Cloning {
+			err = fmt.Errorf("%s is still broken: %q", instance.Name, instance.LastError)
+		}
+		return instance, err
 	}, showInstance)
 }
 
@@ -89,8 +93,16 @@ func showInstances(p *page, instances []types.Instance) {
 		if i.Role != types.RoleSource && i.NotCandidate != "" && i.LastError == "" {
 			note(i, "not a candidate: "+i.NotCandidate)
 		}
+		earlier := 0
 		for _, file := range i.ErrantFiles {
-			note(i, fmt.Sprintf("errant transactions %s are saved as %s; see `binraft instance errant %s`", file.GTIDSet, file.Name, i.Name))
+			if file.Rebuilt {
+				earlier++
+			} else {
+				note(i, fmt.Sprintf("errant transactions %s are saved as %s; see `binraft instance errant %s`", file.GTIDSet, file.Name, i.Name))
+			}
+		}
+		if earlier > 0 {
+			note(i, fmt.Sprintf("errant files from before it was rebuilt: %d; `binraft instance errant %s` fetches and deletes them", earlier, i.Name))
 		}
 	}
 	if len(notes) > 0 {

@@ -61,6 +61,8 @@ func denied(err error) bool {
 	return code == mysql.ER_TABLEACCESS_DENIED_ERROR || code == mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR
 }
 
+const whereToGrant = "run this on the source, or after SET sql_log_bin = 0 on a server that does not replicate: "
+
 // ofUsers is the condition on a schema's name that leaves out MySQL's own.
 const ofUsers = " NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
 

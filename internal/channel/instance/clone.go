@@ -116,7 +116,7 @@ func (s *Setup) readClone(conn *client.Conn, account *grants.Account, installed 
 	}
 	needs := append(grants.Each(grants.Object{}, "to clone", "CLONE_ADMIN", "BACKUP_ADMIN"), needToSeeTables(account)...)
 	if statements := account.GrantsFor(needs...); len(statements) > 0 {
-		s.NoClone = "the admin login lacks privileges to clone; run on the source: " + strings.Join(statements, " ")
+		s.NoClone = "the admin login lacks privileges to clone; " + whereToGrant + strings.Join(statements, " ")
 	}
 	if !installed {
 		if s.Prepared { // until then, the plugin is yet to be tried

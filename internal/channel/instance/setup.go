@@ -88,7 +88,7 @@ func whyUnfit(conn *client.Conn, account *grants.Account, lacksSemiSync bool) (s
 		}
 	}
 	if statements := account.GrantsFor(needs...); len(statements) > 0 {
-		return "the admin login lacks privileges; run on the source: " + strings.Join(statements, " "), nil
+		return "the admin login lacks privileges; " + whereToGrant + strings.Join(statements, " "), nil
 	}
 	channels, err := conn.Channels()
 	if err != nil {

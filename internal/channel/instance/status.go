@@ -65,7 +65,7 @@ func ReadStatus(conn *client.Conn) (Status, error) {
 	status.Channels, err = conn.Channels()
 	for i, channel := range status.Channels {
 		if channel.ApplyError != "" {
-			status.Channels[i].ApplyError = cmp.Or(workerError(conn, channel.Name), channel.ApplyError)
+			status.Channels[i].ApplyError = cmp.Or(client.WithoutCredentials(workerError(conn, channel.Name)), channel.ApplyError)
 		}
 	}
 	return status, err

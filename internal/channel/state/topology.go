@@ -64,7 +64,7 @@ type ErrantFile struct {
 
 // Describe puts the file in the words of the REST API.
 func (f ErrantFile) Describe() types.ErrantFile {
-	return types.ErrantFile{Instance: f.Instance, Name: f.Name, GTIDSet: f.GTIDs.String(), Size: f.Size, SavedAt: f.Saved}
+	return types.ErrantFile{Instance: f.Instance, Name: f.Name, GTIDSet: f.GTIDs.String(), Size: f.Size, SavedAt: f.Saved, Rebuilt: f.Rebuilt}
 }
 
 // Policy says whether and how the cluster replaces a dead source.

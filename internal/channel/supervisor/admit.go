@@ -80,13 +80,17 @@ func (s *Supervisor) admit(ctx context.Context, settings *state.Settings, name, 
 	if !a.report.LacksPrivileges() {
 		a.report.Note(a.check(ctx, clone))
 	}
+	refusal := addr + " cannot be an instance"
+	if known, _ := settings.Topology.ByName(name); known.Addr == addr {
+		refusal = name + " is left as it is"
+	}
 	switch {
 	case a.report.Empty():
 		return &a.admitted, nil
 	case a.report.LacksPrivileges():
-		return nil, types.Conflict("%s cannot be an instance:%v\nOn a replica, first run SET sql_log_bin = 0, or the grant is an errant transaction.", addr, a.report.Err())
+		return nil, types.Conflict("%s:%v\nOn a replica, first run SET sql_log_bin = 0, or the grant is an errant transaction.", refusal, a.report.Err())
 	default:
-		return nil, types.Conflict("%s cannot be an instance:%v", addr, a.report.Err())
+		return nil, types.Conflict("%s:%v", refusal, a.report.Err())
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"binraft/api/types"
 	"binraft/internal/channel/failover"
 	"binraft/internal/channel/instance"
@@ -28,6 +30,8 @@ const (
 	// refusedInterval is the pause while it refuses connections. A source that restarts waits that long to be opened.
 	refusedInterval = 200 * time.Millisecond
 )
+
+const adviceOnLogin = "; if the account has changed, tell the cluster with `binraft failover policy --admin-user NAME --admin-password-file FILE`"
 
 // prober looks at one instance again and again, on one connection.
 type prober struct {
@@ -71,6 +75,8 @@ func (p *prober) run(ctx context.Context) {
 			answer, heard := liveness.OfLogin(err, time.Since(began))
 			if seen.Error, seen.Refused = err.Error(), heard && answer != liveness.Unread; seen.Refused {
 				pause = refusedInterval
+			} else if client.ErrorCode(err) == mysql.ER_ACCESS_DENIED_ERROR {
+				seen.Error, pause = seen.Error+adviceOnLogin, setupInterval
 			}
 			answered = heard && !seen.Refused || errors.As(err, new(ownError)) || seen.Foreign
 		}
@@ -152,6 +158,9 @@ func (p *prober) probe(ctx context.Context, settings *state.Settings, actions ui
 		p.setupRead, p.setupActions, p.history.dataChecked = time.Now(), actions, false
 	}
 	if !hurried && (time.Since(p.audited) > auditInterval || p.syncerRefusal != "" && p.audited.Before(p.setupRead) || isSource && next.schedule == nil && p.audited.Before(p.setupRead)) {
+		if err := p.tryLogin(ctx); err != nil {
+			return err
+		}
 		p.audit(ctx, settings, isSource, &next)
 	}
 	if !isSource {
@@ -168,6 +177,20 @@ func (p *prober) probe(ctx context.Context, settings *state.Settings, actions ui
 		p.pace.measure(ctx, p.supervisor, held, &next)
 	}
 	*seen = next
+	return nil
+}
+
+// tryLogin finds a changed password or a locked account, which the open session outlives and a failover would not.
+func (p *prober) tryLogin(ctx context.Context) error {
+	if p.audited.IsZero() {
+		return nil // the session is new
+	}
+	conn, err := client.Connect(ctx, p.login)
+	if err == nil {
+		conn.Quit()
+	} else if client.Answered(err) && !client.Retryable(err) {
+		return err
+	}
 	return nil
 }
 

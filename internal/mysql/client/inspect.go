@@ -122,7 +122,7 @@ func (c *Conn) Channels() ([]Channel, error) {
 			SourceUUID: row.Any("source_uuid", "master_uuid"),
 			Receiving:  receiver != "No", Connected: receiver == "Yes",
 			Applying:     row.Any("replica_sql_running", "slave_sql_running") == "Yes",
-			ReceiveError: row["last_io_error"], ApplyError: row["last_sql_error"],
+			ReceiveError: row["last_io_error"], ApplyError: WithoutCredentials(row["last_sql_error"]),
 			Delayed:    row["sql_delay"] != "0",
 			ReceivedTo: row.Any("source_log_file", "master_log_file") + ":" + row.Any("read_source_log_pos", "read_master_log_pos"),
 		}
@@ -138,6 +138,13 @@ func (c *Conn) Channels() ([]Channel, error) {
 		}
 	}
 	return channels, nil
+}
+
+var credentials = regexp.MustCompile(`(?is)\bIDENTIFIED (WITH|BY)\b.*`)
+
+// WithoutCredentials cuts an applier's error where it quotes an account statement's password hash.
+func WithoutCredentials(message string) string {
+	return credentials.ReplaceAllString(message, "IDENTIFIED …")
 }
 
 // Replicas returns the UUID of each registered replica by its server id.

@@ -26,3 +26,9 @@ func TestOwnersEndWhereTheNextUUIDBegins(t *testing.T) {
 	require.Equal(t, []string{"25", "7", "240"}, parseOwners(id+":5#25:6#7"+id+":batch:1#240"))
 	require.Empty(t, parseOwners(""))
 }
+
+func TestAnAppliersErrorShowsNoPasswordHash(t *testing.T) {
+	const failed = "Error 'Operation CREATE USER failed for 'u'@'%'' on query. Query: 'CREATE USER 'u'@'%' "
+	require.Equal(t, failed+"IDENTIFIED …", WithoutCredentials(failed+"IDENTIFIED WITH 'caching_sha2_password' AS '$A$005$a\nb''"))
+	require.Equal(t, "Unknown column 'identified'", WithoutCredentials("Unknown column 'identified'"))
+}

@@ -135,6 +135,11 @@ func TestReadySaysWhyNot(t *testing.T) {
 		"has only just failed: no luck": func(s scene) {
 			ended(s, state.Failover{State: types.FailoverAborted, Error: "no luck", FailoverSupervision: state.FailoverSupervision{Automatic: true}})
 		},
+		"is far behind and applies nothing": func(s scene) {
+			for n := 2; n <= 4; n++ {
+				s.seen(n).Lag, s.seen(n).CatchUp = time.Minute, decide.Stalled
+			}
+		},
 		"too few voters":                        func(s scene) { s.Votes = s.Votes[:1] },
 		"m3 has seen the source commit without": func(s scene) { s.Votes[2].Async = true },
 		"have not yet seen the source lossless": func(s scene) { s.Votes[1].Confirmed, s.Votes[2].Confirmed = false, false },

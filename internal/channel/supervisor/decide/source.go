@@ -16,6 +16,8 @@ const (
 	electionTime = 5 * time.Second
 	// retryPause follows an automatic failover that ran out of candidates.
 	retryPause = 10 * time.Second
+	// stalledTooLong is the lag from which a candidate that applies nothing is no longer counted on.
+	stalledTooLong = 30 * time.Second
 	// refusedAlone is how long the leader must be refused before it hands over. The other voters notice a crash within it.
 	refusedAlone = 4 * liveness.Interval
 )
@@ -105,7 +107,15 @@ func Ready(v *View) string {
 	if record := v.Settings.Failover; record.Active() {
 		return "a failover is under way; see `binraft failover status`"
 	}
-	return v.whyNotReady()
+	if reason := v.whyNotReady(); reason != "" {
+		return reason
+	}
+	// A failover would still begin, as the lock may be released or the transaction end.
+	best := Candidates(v)[0]
+	if _, seen := v.find(best.Addr); seen.CatchUp >= Stalled && seen.Lag >= stalledTooLong {
+		return fmt.Sprintf("the best candidate, %s, is far behind and applies nothing, so a failover would have to wait for it; look in its SHOW PROCESSLIST for a lock or a long transaction", best.Name)
+	}
+	return ""
 }
 
 func (v *View) whyNotReady() string {

@@ -25,6 +25,7 @@ func TestRepeatSettingUpInstances(t *testing.T) {
 	step(t, "an empty server is filled by a clone", f.testFillingByClone)
 	step(t, "the replicas' lists follow the members", f.testMemberLists)
 	step(t, "a member's ports outlast its restart", f.testRouterSetting)
+	step(t, "a changed password shows before a failover needs it", f.testChangedPassword)
 	step(t, "no reply has a password", func(t *testing.T) { requireNoPassword(t, f.ReplicaSet) })
 }
 
@@ -147,4 +148,13 @@ func (f *fixture) testRouterSetting(t *testing.T) {
 		}
 		m.Restart(t) // with its old flags
 	}
+}
+
+func (f *fixture) testChangedPassword(t *testing.T) {
+	f.WaitUntilReady(t)
+	f.Instances[0].Exec(t, "ALTER USER "+testbed.Account{User: testbed.OperatorUser}.Name()+" IDENTIFIED BY 'another-Secret-2'")
+	waitForProblem(t, f.ReplicaSet, f.Instances[1], types.InstanceBroken, "--admin-password-file")
+	f.SetPolicy(t, types.PolicyRequest{AdminPassword: new("another-Secret-2")})
+	f.WaitForState(t, types.InstanceOK, f.Instances[:2]...)
+	f.WaitUntilReady(t)
 }
