@@ -61,6 +61,10 @@ func TestALeaderWithDamageOutlastsItOrHandsOver(t *testing.T) {
 				_, err = client.Entries(t.Context(), leader.name, membership.ClusterID, peer, 1<<40, 1<<41)
 				require.ErrorContains(t, err, "has not committed")
 				require.Eventually(t, func() bool {
+					// A repair writes under the readers of a mapped file, whom the CRC protects. This disk is Go's memory,
+					// where the race detector would see that, so the test keeps Raft from reading meanwhile.
+					leader.node.mu.Lock()
+					defer leader.node.mu.Unlock()
 					_, err := leader.log.Repair(t.Context(), leader.log.Damage()[0], func(ctx context.Context, lo, hi uint64) ([]*raftpb.Entry, error) {
 						return client.Entries(ctx, leader.name, membership.ClusterID, peer, lo, hi)
 					})

@@ -96,7 +96,7 @@ func (v *View) evidence() (lines []string) {
 		case vote.Silence >= liveness.Interval || !vote.Answered:
 			lines = append(lines, fmt.Sprintf("%s: no answer for %v", vote.Member, silence))
 		default:
-			lines = append(lines, vote.Member+": it answered when last asked, up to a moment ago")
+			lines = append(lines, vote.Member+": it answered when last asked")
 		}
 	}
 	return lines
