@@ -113,6 +113,11 @@ func (m *Monitor) SawLossless(settings *state.Settings, asked time.Time) {
 	})
 }
 
+// SawLogin notes that this member has just logged in to the server at an address. If that is the source, it lives.
+func (m *Monitor) SawLogin(addr string) {
+	m.note(addr, func(w *Watch) { w.Overhear(time.Now(), Unread) })
+}
+
 // Changed signals, to one receiver, that a vote may have turned.
 func (m *Monitor) Changed() <-chan struct{} { return m.changed }
 

@@ -128,7 +128,9 @@ func (p *prober) connect(ctx context.Context, settings *state.Settings) (err err
 		p.disconnect()
 	}
 	if p.login = login; p.conn == nil {
-		p.conn, err = instance.Connect(ctx, login)
+		if p.conn, err = instance.Connect(ctx, login); err == nil {
+			p.supervisor.config.Liveness.SawLogin(p.addr)
+		}
 	}
 	return err
 }

@@ -265,3 +265,21 @@ func TestASlowCandidateGivesWayAndStaysInReserve(t *testing.T) {
 	require.Equal(t, types.StepChoose, s.commitNext(t).Step)
 	require.Equal(t, "db2", s.commitNext(t).Candidate.Addr)
 }
+
+func TestASourceThatRefusedIsProbedAgainAfterAChangeBeforeItIsReplaced(t *testing.T) {
+	s := healthy()
+	s.crashSource()
+	s.seen(1).Refused, s.seen(1).Error, s.seen(1).Stamp = true, "connection refused", s.Settings.Stamp()-1
+	require.Empty(t, decide.Next(s.View))
+	s.seen(1).Stamp = s.Settings.Stamp()
+	require.True(t, s.commitNext(t).Automatic)
+}
+
+func TestThePolicyDoesNotCloneOverADelayedReplica(t *testing.T) {
+	s := healthy()
+	s.Settings.Topology.Policy.Rebuild, s.db(2).Joined = types.RebuildClone, true
+	s.seen(2).Errant, s.seen(2).Saved, s.seen(2).Unfit = "x:1", true, "it is a delayed replica"
+	require.Empty(t, decide.Next(s.View))
+	s.seen(2).Unfit = ""
+	require.NotNil(t, decide.Next(s.View)[0].Command.SetTopology.Instances[1].Clone)
+}

@@ -119,7 +119,8 @@ func (v *View) attach(instance *state.Instance) (Action, bool) {
 	return Action{Kind: Attach, Other: v.Serving[turn%len(v.Serving)]}, true
 }
 
-// rebuild is for an instance that cannot be a replica as it is. The policy never destroys a transaction that is not saved.
+// rebuild is for an instance that cannot be a replica as it is. The policy never destroys a transaction that is not saved,
+// and leaves alone one that is unfit for promotion: a delayed replica would lose its delay.
 func (v *View) rebuild(instance *state.Instance, seen *Observation) (Action, bool) {
 	order := instance.Clone
 	unsaved := seen.Errant != "" && !seen.Saved && (instance.Joined || !seen.Empty)
@@ -131,7 +132,7 @@ func (v *View) rebuild(instance *state.Instance, seen *Observation) (Action, boo
 		if donor := v.donorFor(instance, seen); donor != nil {
 			return Action{Kind: Clone, Other: donor.Name}, true
 		}
-	case v.Settings.Policy().Rebuild == types.RebuildClone && (instance.Joined || seen.Empty) && seen.NoClone == "":
+	case v.Settings.Policy().Rebuild == types.RebuildClone && (instance.Joined && seen.Unfit == "" || seen.Empty) && seen.NoClone == "":
 		ordered := *instance
 		ordered.Clone = &state.Clone{After: seen.LastClone, ByPolicy: true}
 		return v.commit(state.Command{SetTopology: v.Settings.Topology.With(ordered)}, state.Event{

@@ -33,7 +33,8 @@ func (v *View) onSource() (Action, bool) {
 	case !v.dead():
 		return v.moveLeader()
 	}
-	if v.awaitsProbes() {
+	// An operator who has just started the source and ended its maintenance is ahead of the votes, but not of the probe that follows a change.
+	if _, seen := v.source(); v.awaitsProbes() || seen != nil && seen.Refused && !v.current(seen) {
 		return none()
 	}
 	if reason := v.whyNotReady(); reason != "" {
