@@ -22,6 +22,8 @@ type admitted struct {
 	uuid     uuid.UUID
 	serverID uint32
 	clone    *state.Clone
+	// unlogged marks a replica that does not log what it applies, and so can never be the source.
+	unlogged bool
 }
 
 func (a *admitted) applyTo(stored *state.Instance) {
@@ -68,10 +70,11 @@ func (s *Supervisor) admit(ctx context.Context, settings *state.Settings, name, 
 		return nil, types.BadGateway("%v", err)
 	}
 	defer conn.Quit()
-	if _, err := syncer.CheckSettings(conn, settings); err != nil {
+	variables, err := syncer.CheckSettings(conn, settings)
+	if err != nil {
 		return nil, syncer.Refusal(err)
 	}
-	a := &admission{admitted: admitted{addr: addr}, supervisor: s, settings: settings, name: name, conn: conn}
+	a := &admission{admitted: admitted{addr: addr, unlogged: variables.Any("log_replica_updates", "log_slave_updates") != "ON"}, supervisor: s, settings: settings, name: name, conn: conn}
 	if settings.Policy().AdminUser != "" || clone {
 		instance.CheckAdmin(conn, &a.report)
 	} else {
@@ -108,6 +111,7 @@ func (a *admission) check(ctx context.Context, clone bool) (err error) {
 		a.report.Refuse("%s is the source, and this is another server; use `binraft failover` to replace the source", a.name)
 	}
 	if isSource {
+		a.unlogged = false
 		a.checkSource(clone)
 		return nil
 	}

@@ -144,6 +144,10 @@ func (s *Supervisor) store(ctx context.Context, term uint64, name string, reques
 		wasInMaintenance := stored.Maintenance
 		types.Override(&stored.Priority, request.Priority)
 		types.Override(&stored.Maintenance, request.Maintenance)
+		if server != nil && server.unlogged && !exists && stored.Priority > 0 {
+			return state.Command{}, types.Conflict("%s does not log what it applies, so it could never be promoted; "+
+				"restart it with log_replica_updates (log_slave_updates), or add it with priority 0", stored.Addr)
+		}
 		if request.Clone && stored.Maintenance {
 			return state.Command{}, inMaintenance(name)
 		}

@@ -283,3 +283,11 @@ func TestThePolicyDoesNotCloneOverADelayedReplica(t *testing.T) {
 	s.seen(2).Unfit = ""
 	require.NotNil(t, decide.Next(s.View)[0].Command.SetTopology.Instances[1].Clone)
 }
+
+func TestAReceiverIsNotStartedUnderAScriptThatHasJustStoppedIt(t *testing.T) {
+	s := healthy()
+	s.seen(2).Replication = decide.Replication{Attached: true, ListsMembers: true, Disconnected: 500 * time.Millisecond}
+	require.Empty(t, decide.Next(s.View))
+	s.seen(2).Replication.Disconnected = 2 * time.Second
+	require.Equal(t, decide.Attach, decide.Next(s.View)[0].Kind)
+}

@@ -94,6 +94,8 @@ func (v *View) replicaHealth(instance *state.Instance, seen *Observation) (healt
 	case seen.Unmanaged: // it replicates by its owner's settings
 	case !seen.Fenced || seen.SemiSync:
 		return types.InstanceBroken, "it is not the source, and is not fenced yet"
+	case !replication.Attached && len(v.Serving) == 0:
+		return types.InstanceFenced, "it is not attached, as the leader knows no healthy member with an open MySQL port; see `binraft status`"
 	case !replication.Attached:
 		return types.InstanceFenced, "it is not attached to the cluster yet"
 	}

@@ -10,8 +10,12 @@ import (
 	"binraft/internal/mysql/gtid"
 )
 
-// reconnectTime is how long a receiver may try to connect before the cluster points it at a member that serves.
-const reconnectTime = 5 * time.Second
+const (
+	// reconnectTime is how long a receiver may try to connect before the cluster points it at a member that serves.
+	reconnectTime = 5 * time.Second
+	// stoppedTime is how long it may be stopped. A script that stops it to change a setting is done by then.
+	stoppedTime = 1200 * time.Millisecond
+)
 
 // inFailover tells whether the running failover, and nothing else, may change an instance.
 func (v *View) inFailover(instance *state.Instance) bool {
@@ -91,7 +95,7 @@ func (v *View) onReplica(instance *state.Instance, seen *Observation) (Action, b
 		return v.rebuild(instance, seen)
 	case replication.ApplyError != "" && replication.Attached:
 		return none() // it is reported. Skipping or repeating the transaction is an operator's choice
-	case !replication.Attached || !replication.Receiving || replication.Disconnected >= reconnectTime:
+	case !replication.Attached || !replication.Receiving && replication.Disconnected >= stoppedTime || replication.Disconnected >= reconnectTime:
 		return v.attach(instance)
 	case !replication.ListsMembers:
 		return Action{Kind: ListMembers}, true

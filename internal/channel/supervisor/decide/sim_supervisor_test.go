@@ -129,7 +129,7 @@ func (l *leader) observe(s *server) decide.Observation {
 	seen := decide.Observation{
 		Series: s.series, Boot: s.boot, ReadOnly: s.readOnly, Fenced: s.readOnly, SemiSync: s.semiSync, Prepared: s.startsReadOnly,
 		Cloning: s.cloning, HalfCloned: s.halfCloned, LastClone: strconv.Itoa(s.clones),
-		Replication: decide.Replication{Attached: s.attached, ListsMembers: true, Receiving: s.replicating, Applying: s.replicating},
+		Replication: decide.Replication{Attached: s.attached, ListsMembers: true, Receiving: s.replicating, Applying: s.replicating, Disconnected: stoppedFor(s.replicating)},
 	}
 	if s.replicating && s.receiveFailing != 0 {
 		seen.Replication.Disconnected = l.world.now - s.receiveFailing
@@ -376,4 +376,12 @@ func (l *leader) switchOver(p *process) {
 		record.Revision, record.Fences, record.CooldownFrom = last.Revision, last.Fences, last.CooldownFrom
 	}
 	_ = l.commit(p, state.Command{SetFailover: &record}) // an operator who is refused gives up
+}
+
+// stoppedFor takes a stopped receiver to have been stopped for a while. No simulated operator is in the midst of changing one.
+func stoppedFor(replicating bool) time.Duration {
+	if replicating {
+		return 0
+	}
+	return 2 * time.Second
 }

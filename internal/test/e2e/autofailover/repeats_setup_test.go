@@ -87,6 +87,9 @@ func (f *fixture) testRefusals(t *testing.T) {
 		refused(spare.Name, at(spare.Addr), fault.reason)
 		spare.Exec(t, "SET sql_log_bin = 0", fault.cure)
 	}
+	unlogged := testbed.StartMySQL(t, testbed.MySQLOptions{Flags: []string{"--log-replica-updates=OFF"}})
+	unlogged.CreateAccount(t, testbed.Account{User: testbed.OperatorUser, Password: testbed.OperatorPassword, Grants: []string{"instances"}})
+	refused("db9", at(unlogged.Addr), "restart it with log_replica_updates")
 	require.Len(t, testbed.MustCall(t, f.Cluster, (*apiclient.Client).Instances), 2)
 	require.Equal(t, "0", spare.Value(t, "SELECT @@read_only"), "a refusal changes nothing")
 }
