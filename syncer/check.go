@@ -10,6 +10,7 @@ import (
 
 	"binraft/internal/channel/state"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -23,6 +24,11 @@ type UnfitError struct{ Reason string }
 func (e *UnfitError) Error() string { return e.Reason }
 
 func unfitf(format string, args ...any) error { return &UnfitError{fmt.Sprintf(format, args...)} }
+
+// Needs returns the privileges that the syncer's account must have on a source.
+func Needs() []grants.Need {
+	return grants.Each(grants.Object{}, "for the syncer", "REPLICATION SLAVE", "REPLICATION CLIENT")
+}
 
 // Facts is what a check learns of a server that could be the source.
 type Facts struct {

@@ -28,11 +28,7 @@ func dump(ctx context.Context, server client.Endpoint, holdings, errant gtid.Set
 		return err
 	}
 	defer conn.Close()
-	variables, err := conn.Pairs("SELECT 'purged' AS variable_name, @@GLOBAL.gtid_purged AS value")
-	if err != nil {
-		return err
-	}
-	purged, err := gtid.Parse(variables["purged"])
+	purged, err := conn.GTIDs("gtid_purged")
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/google/uuid"
 	"github.com/sirupsen/logrus"
 
 	"binraft/api/types"
@@ -93,7 +94,7 @@ func (d *Driver) Run(ctx context.Context) {
 // Lead carries on whatever failover is under way, until the term ends with ctx.
 func (d *Driver) Lead(ctx context.Context, term uint64) {
 	var failingSince time.Time
-	var failing state.Failover
+	var failingCandidate uuid.UUID
 	pauses := clock.Backoff(firstRetryDelay, retryDelay)
 	for {
 		settings := d.state.AwaitSettings(ctx, func(s *state.Settings) bool { return hasStep(s.Failover) })
@@ -106,8 +107,8 @@ func (d *Driver) Lead(ctx context.Context, term uint64) {
 			failingSince = time.Time{}
 			continue
 		}
-		if failingSince.IsZero() || record.CandidateUUID != failing.CandidateUUID || record.Error == "" {
-			failingSince, failing = time.Now(), record
+		if failingSince.IsZero() || record.CandidateUUID != failingCandidate || record.Error == "" {
+			failingSince, failingCandidate = time.Now(), record.CandidateUUID
 			pauses.Reset()
 		}
 		d.recordFailure(ctx, term, record, err, time.Since(failingSince) > stepTimeLimit || needsOperator(err))

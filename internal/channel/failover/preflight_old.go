@@ -8,6 +8,7 @@ import (
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
 	"binraft/internal/mysql/gtid"
+	"binraft/syncer"
 )
 
 // inspectOld returns what the old source holds, if it can be reached and drained.
@@ -91,5 +92,5 @@ func (p *preflight) checkDraining(ctx context.Context) error {
 
 func (p *preflight) checkSyncerGrants(conn *client.Conn) bool {
 	account, err := grants.Read(conn)
-	return !p.failed(err) && p.report.Require(account, grants.Each(grants.Object{}, "for the syncer", "REPLICATION SLAVE", "REPLICATION CLIENT")...)
+	return !p.failed(err) && p.report.Require(account, syncer.Needs()...)
 }

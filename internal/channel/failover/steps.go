@@ -197,11 +197,11 @@ func (s *step) open(ctx context.Context, candidate *client.Conn) error {
 	if s.timeWait("a silent member's lease", func() { portsOpen = s.config.AwaitPortsClosed(ctx, s.term) }); portsOpen != nil {
 		return portsOpen
 	}
-	persisted, err := instance.ReadPersisted(candidate, instance.AccessVariables)
-	if err != nil {
-		return err
-	}
 	if !s.supervises(s.record.CandidateUUID) {
+		persisted, err := instance.ReadPersisted(candidate, instance.AccessVariables)
+		if err != nil {
+			return err
+		}
 		if err := instance.RestorePersisted(candidate, instance.AccessVariables, s.accessToKeep(persisted)); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"binraft/api/types"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/sqllex"
 )
@@ -19,7 +20,7 @@ func ActiveChannel(server *client.Conn) (client.Channel, error) {
 	channels, err := server.Channels()
 	for _, channel := range channels {
 		if channel.ApplyError != "" {
-			return channel, errors.New("the candidate's applier has stopped: " + channel.ApplyError)
+			return channel, errors.New("the candidate's " + types.ApplierStopped + channel.ApplyError)
 		}
 		if channel.Applying {
 			return channel, nil

@@ -24,14 +24,14 @@ type Status struct {
 	Offline  bool
 	SemiSync client.SemiSync
 	// Owned was read before Executed.
-	Owned, Executed, Purged gtid.Set
-	Channels                []client.Channel
+	Owned, Executed gtid.Set
+	Channels        []client.Channel
 }
 
 // MySQL counts Uptime to the start of the statement, which is also what UNIX_TIMESTAMP() returns.
 const statusQuery = `SELECT UNIX_TIMESTAMP() - CAST(variable_value AS SIGNED) AS boot, @@GLOBAL.server_uuid AS id,
 	@@GLOBAL.read_only AS read_only, @@GLOBAL.super_read_only AS super_read_only, @@GLOBAL.offline_mode AS offline,
-	@@GLOBAL.gtid_purged AS purged, @@GLOBAL.gtid_executed AS executed
+	@@GLOBAL.gtid_executed AS executed
 	FROM performance_schema.global_status WHERE variable_name = 'Uptime' LIMIT 1`
 
 // ReadStatus reads a server's status.
@@ -51,11 +51,10 @@ func ReadStatus(conn *client.Conn) (Status, error) {
 		Version: conn.Version(), Owned: owned, Offline: row["offline"] == "1",
 		Access: client.Access{ReadOnly: row["read_only"] == "1", SuperReadOnly: row["super_read_only"] == "1"},
 	}
-	var errs [4]error
+	var errs [3]error
 	status.UUID, errs[0] = uuid.Parse(row["id"])
 	status.Boot, errs[1] = strconv.ParseInt(row["boot"], 10, 64)
 	status.Executed, errs[2] = gtid.Parse(row["executed"])
-	status.Purged, errs[3] = gtid.Parse(row["purged"])
 	if err := errors.Join(errs[:]...); err != nil {
 		return Status{}, fmt.Errorf("cannot read the status of %s: %w", conn.Addr(), err)
 	}

@@ -47,7 +47,7 @@ func (m *Monitor) Run(ctx context.Context) {
 			asking.Go(func() { m.keepAsking(watching, source) })
 		}
 		for same := true; same && ctx.Err() == nil; {
-			m.awaitChange(ctx, wanted)
+			m.awaitChange(ctx)
 			now, stillWanted := m.wanted()
 			same = now == source && stillWanted == wanted
 		}
@@ -75,10 +75,10 @@ func (m *Monitor) wanted() (source client.Endpoint, wanted bool) {
 	return source, wanted
 }
 
-func (m *Monitor) awaitChange(ctx context.Context, ticking bool) {
+func (m *Monitor) awaitChange(ctx context.Context) {
 	settings, changed := m.group.State.WatchSettings()
 	var tick <-chan time.Time
-	if ticking || settings.Policy().Auto {
+	if settings.Policy().Auto {
 		tick = time.After(tickInterval)
 	}
 	select {

@@ -223,7 +223,6 @@ func (a *agent) describe(view *decide.View, of *state.Instance, seen *decide.Obs
 		described.Role = types.RoleSource
 	}
 	described.State, described.LastError = decide.Health(view, of, seen)
-	described.Rank = slices.Index(decide.Candidates(view), of) + 1
 	for _, file := range view.Settings.Topology.ErrantFilesOf(of.Name) {
 		described.ErrantFiles = append(described.ErrantFiles, file.Describe())
 	}

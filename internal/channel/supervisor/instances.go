@@ -13,7 +13,6 @@ import (
 	"binraft/internal/channel/state"
 	"binraft/internal/channel/supervisor/decide"
 	"binraft/internal/mysql/client"
-	"binraft/raftnode"
 )
 
 const (
@@ -47,9 +46,11 @@ func (s *Supervisor) Instances(ctx context.Context) ([]types.Instance, error) {
 }
 
 func describeAll(view *decide.View, agents []*agent) []types.Instance {
-	described := make([]types.Instance, len(agents))
+	described, ranked := make([]types.Instance, len(agents)), decide.Candidates(view)
 	for i, a := range agents {
-		described[i] = a.describe(view, &view.Settings.Topology.Instances[i], &view.Instances[i])
+		of := &view.Settings.Topology.Instances[i]
+		described[i] = a.describe(view, of, &view.Instances[i])
+		described[i].Rank = slices.Index(ranked, of) + 1
 	}
 	return described
 }
@@ -90,7 +91,7 @@ func (s *Supervisor) Candidates(ctx context.Context, ownLogin bool) (ranked []st
 // edit runs a request that changes an instance, one at a time, and describes the instance afterwards.
 func (s *Supervisor) edit(ctx context.Context, name string, change func(term uint64) error) (types.Instance, error) {
 	return group.AsLeader(s.config.Group, func(term uint64) (types.Instance, error) {
-		err := s.config.Group.Status().Membership.Require(raftnode.Version3, "looking after instances")
+		err := s.requireVersion()
 		if err == nil {
 			s.editing.Lock()
 			err = change(term)

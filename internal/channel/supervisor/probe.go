@@ -224,7 +224,7 @@ func checkForSyncer(ctx context.Context, settings *state.Settings, addr string, 
 		return err
 	}
 	defer conn.Quit()
-	if report.Check(conn, grants.Each(grants.Object{}, "for the syncer", "REPLICATION SLAVE", "REPLICATION CLIENT")...); !report.LacksPrivileges() {
+	if report.Check(conn, syncer.Needs()...); !report.LacksPrivileges() {
 		_, err = syncer.CheckSettings(conn, settings)
 		report.Note(err)
 	}

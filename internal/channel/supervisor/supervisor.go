@@ -153,9 +153,13 @@ func (s *Supervisor) commit(ctx context.Context, term uint64, command state.Comm
 	return err
 }
 
+func (s *Supervisor) requireVersion() error {
+	return s.config.Group.Status().Membership.Require(raftnode.Version3, "looking after instances")
+}
+
 // update commits what change makes of the current topology. It needs the leader.
 func (s *Supervisor) update(ctx context.Context, term uint64, change func(*state.Settings) (state.Command, error)) error {
-	if err := s.config.Group.Status().Membership.Require(raftnode.Version3, "looking after instances"); err != nil {
+	if err := s.requireVersion(); err != nil {
 		return err
 	}
 	for {
