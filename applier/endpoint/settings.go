@@ -53,10 +53,13 @@ type WriterSettings struct {
 
 	// The rest is the runner's. For a reset, Epoch is 0 and Claim is nil.
 	CopyState CopyState
-	Epoch     int64
-	Claim     Claim
-	Log       logrus.FieldLogger
-	Stdout    io.Writer
+	// Lane is above 0 for a database's writer that fills shadows while the job's own writer goes on. Its records
+	// of applied transactions, its epoch and its locks are apart from those of every other lane.
+	Lane   int
+	Epoch  int64
+	Claim  Claim
+	Log    logrus.FieldLogger
+	Stdout io.Writer
 }
 
 // TargetOptions are a target's keys in the job file, besides its URLs.

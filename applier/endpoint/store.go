@@ -24,6 +24,8 @@ type StoreParts struct {
 	Store
 	// Epochs is there if runners on several hosts can reach the store.
 	Epochs Epochs
+	// Requests is there if operators can reach the store.
+	Requests Requests
 	// Running tells whether the runner of the latest Claim is alive. It needs no Claim.
 	Running func(ctx context.Context) (bool, error)
 	// Alone tells whether all earlier runners have ended, paused ones too. It follows Claim.

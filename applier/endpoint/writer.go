@@ -39,6 +39,8 @@ type WriterParts struct {
 	Fencer Fencer
 	// Peer is there if the connector declares TwoWay.
 	Peer Peer
+	// Shadows is there if the connector declares Tables.
+	Shadows Shadows
 	// CheckNames is there if two tables might get one name on the target, such as a topic or a key. It takes
 	// all of the job's tables, as they are about to be, before anything of a new one is written.
 	CheckNames func(ctx context.Context, tables []*model.Table) error

@@ -48,6 +48,8 @@ type Options struct {
 	// Store and Writer, if set, take the place of those that the job file names.
 	Store  endpoint.Store
 	Writer func(context.Context, endpoint.WriterSettings) (endpoint.WriterParts, error)
+	// Requests, if set, takes the place of the store's.
+	Requests endpoint.Requests
 }
 
 // Attempt is one try at a job, from its checkpoint to its end or its first error.

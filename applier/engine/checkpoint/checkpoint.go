@@ -53,6 +53,14 @@ type State struct {
 	Abandoned bool `json:"abandoned,omitempty"`
 	// Stop is set if the latest run ended at a row or an ALTER that another rule could get past.
 	Stop *Stop `json:"stop,omitempty"`
+
+	// Resyncs has the target tables that are not as of the positions. Runs are copying some of them.
+	Resyncs []*Resync    `json:"resyncs,omitempty"`
+	Runs    []*ResyncRun `json:"runs,omitempty"`
+	// LastRun is the highest ID that a run has had.
+	LastRun int `json:"last_run,omitempty"`
+	// Answers are those to the latest requests for a resync.
+	Answers []Answer `json:"answers,omitempty"`
 }
 
 // Scope is what of the job file a checkpoint depends on.

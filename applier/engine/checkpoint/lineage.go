@@ -9,6 +9,8 @@ type Lineage struct {
 	Published []Object `json:"published,omitempty"`
 	// Orphans are target tables that keep the rows of a table which was renamed out of the job.
 	Orphans []model.Name `json:"orphans,omitempty"`
+	// Working has the tables that an online schema change has made beside one of the job's. No pattern selects them.
+	Working []model.Name `json:"working,omitempty"`
 }
 
 // Inheritance says that a table follows the rule for the name From: it was renamed from that table, or created like it.

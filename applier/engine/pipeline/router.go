@@ -59,6 +59,23 @@ func (r *Router) Selected(source int) []*model.Table {
 	return slices.DeleteFunc(tables, func(t *model.Table) bool { return !r.Sources[source].Rules.Selects(t.Name) })
 }
 
+// Writes tells whether the shards get the changes of a table now: the job selects it, and no resync stands in for them.
+func (r *Router) Writes(from SourceTable) bool {
+	return r.Sources[from.Source].Rules.Selects(from.Name) && r.ResyncOf(from) == nil
+}
+
+// ResyncOf returns the resync of the target table that a source table fills, or nil.
+func (r *Router) ResyncOf(from SourceTable) *checkpoint.Resync {
+	if len(r.Checkpoint.Resyncs) == 0 {
+		return nil
+	}
+	target := r.TargetOf(from)
+	if i := slices.IndexFunc(r.Checkpoint.Resyncs, func(s *checkpoint.Resync) bool { return s.Table == target }); i >= 0 {
+		return r.Checkpoint.Resyncs[i]
+	}
+	return nil
+}
+
 // MergeName is equal for target tables that are one on some shard.
 func (r *Router) MergeName(target model.Name) model.Name {
 	if slices.ContainsFunc(r.Shards, func(to *Shard) bool { return to.URL.Can.PathIsSchema && to.URL.Database() != "" }) {

@@ -36,7 +36,30 @@ type Status struct {
 	LastError   string
 	// LeftOut names what the source has and the targets will not get.
 	LeftOut []string
+
+	// Resyncs has the tables that are being copied again, or wait for that. Lag counts their age, and StreamLag does not.
+	Resyncs   []ResyncProgress
+	StreamLag time.Duration
+	// ResyncsBegun counts the resyncs of tables since Run was called, whoever asked for them, and ResyncsDone their ends.
+	ResyncsBegun, ResyncsDone int64
 }
+
+// Resyncing is the phase of a job that follows the log while some tables are copied again.
+const Resyncing = "resyncing"
+
+// ResyncProgress is the resync of one target table.
+type ResyncProgress struct {
+	Name  model.Name
+	Cause string
+	// State is Waiting, checkpoint.Copying or checkpoint.CatchingUp.
+	State          string
+	Rows, Estimate int64
+	// Since is the moment of the source that the targets' table stands at.
+	Since time.Time
+}
+
+// Waiting is the state of a resync that has not begun to copy.
+const Waiting = "waiting"
 
 // TableProgress is the copy of one table.
 type TableProgress struct {

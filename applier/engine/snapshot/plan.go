@@ -117,31 +117,6 @@ func (p *Planner) Restart(c *checkpoint.Copy) error {
 	return p.Replan()
 }
 
-// cascadeTies lists, for each table, those that a target's cascades tie to it.
-func (p *Planner) cascadeTies() map[pipeline.SourceTable][]pipeline.SourceTable {
-	ties := map[pipeline.SourceTable][]pipeline.SourceTable{}
-	cascades := slices.ContainsFunc(p.Router.Shards, func(to *pipeline.Shard) bool { return to.URL.Can.Cascades })
-	for i := 0; cascades && i < len(p.Router.Sources); i++ {
-		tables, cascading := p.Router.Selected(i), map[model.Name]bool{}
-		for _, table := range tables {
-			for _, key := range p.Router.UnloggedCascades(i, table) {
-				cascading[key.Parent] = p.Router.Sources[i].Rules.Selects(key.Parent) && p.Checkpoint.Sources[i].Catalog.Table(key.Parent) != nil
-				cascading[table.Name] = true
-			}
-		}
-		// A statement that is to cascade is also checked against the children that restrict it.
-		for _, table := range tables {
-			for _, key := range table.ForeignKeys {
-				if cascading[key.Parent] {
-					child, parent := pipeline.SourceTable{Source: i, Name: table.Name}, pipeline.SourceTable{Source: i, Name: key.Parent}
-					ties[child], ties[parent] = append(ties[child], parent), append(ties[parent], child)
-				}
-			}
-		}
-	}
-	return ties
-}
-
 // Replan pins what must be pinned. A pinned copy that is not done starts over, and with it every
 // table that must share its snapshot, or that loses its rows when the target table is emptied.
 func (p *Planner) Replan() error {
@@ -149,7 +124,7 @@ func (p *Planner) Replan() error {
 	if len(copies) == 0 {
 		return nil
 	}
-	ties := p.cascadeTies()
+	ties := p.Router.CascadeTies()
 	var queue []pipeline.SourceTable
 	for from, c := range copies {
 		m, err := p.Router.MappingOf(from)
