@@ -14,6 +14,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
@@ -40,9 +41,8 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	w.altering = gtid.GTID{}
 	if isPermanent(err) && transaction.DDL.Kind == model.DefineObject {
 		return ExplainObject(transaction.DDL.Object, err)
-	} else if _, unrepeatable := errors.AsType[unrepeatableError](err); unrepeatable {
-		return fmt.Errorf("transaction %s on %s: %w; make the change there by hand, add the GTID to `skip`, and have `binraft job check --repair` bring the source's rows",
-			transaction.GTID, w.URL, err)
+	} else if _, unrepeatable := errors.AsType[*endpoint.Unrepeatable](err); unrepeatable {
+		return &endpoint.Unrepeatable{Cause: fmt.Errorf("%s of transaction %s on %s: %w", transaction.DDL.Kind, transaction.GTID, w.URL, err)}
 	} else if isPermanent(err) {
 		err = fmt.Errorf("%s of transaction %s on %s: %w; mend the cause and run the job again, or make the change by hand and add the GTID to `skip`",
 			transaction.DDL.Kind, transaction.GTID, w.URL, err)
@@ -87,7 +87,7 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 	case model.DropTable:
 		return w.define(nil, "DROP TABLE IF EXISTS "+strings.Join(names, ", "), true)
 	case model.TruncateTable:
-		return w.define(nil, "TRUNCATE TABLE "+names[0], true)
+		return w.judge(ddl, w.define(nil, "TRUNCATE TABLE "+names[0], true))
 	case model.DefineObject:
 		return w.defineObject(ddl)
 	case model.RenameTable:
@@ -126,16 +126,15 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 	// A swap can leave every definition as it was.
 	swaps := ddl.Kind == model.RenameTable && len(ddl.Tables) > 1
 	exchanges := ddl.MovesRows && strings.Contains(strings.ToUpper(statement), "EXCHANGE")
-	unsure := errors.New("it may have run just before the job stopped, and nothing on the target tells")
 	if !w.recorded {
 		if ddl.Again && (swaps || exchanges) {
-			return unsure
+			return inDoubt()
 		}
 		if err := w.checkFills(ddl); err != nil {
-			return err
+			return w.judge(ddl, err)
 		}
 		if err := w.define(session, statement, true); !ddl.Again || !alreadyDone(err) {
-			return err
+			return w.judge(ddl, err)
 		}
 		return nil
 	}
@@ -163,10 +162,11 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 	case len(intents) > 0 && intents[0]["definitions"] != definitions:
 		return nil
 	case len(intents) > 0 && exchanges:
-		return unsure
+		// The intent stays until the next one takes its place: without it, a crash now would let the exchange run again.
+		return inDoubt()
 	}
 	if err := w.checkFills(ddl); err != nil {
-		return err
+		return w.judge(ddl, err)
 	}
 	if err := conn.Exec(fmt.Sprintf("REPLACE INTO binraft.intents VALUES (%s, %s, %s, '%s')",
 		sqllex.QuoteString(w.Job), sqllex.QuoteString(w.shard), sqllex.QuoteString(transaction.GTID.String()), definitions)); err != nil {
@@ -174,9 +174,11 @@ func (w *Writer) once(transaction *model.Transaction, session *model.Session, st
 	}
 	if err = w.define(session, statement, true); isPermanent(err) {
 		// A change that a DBA now makes by hand must not be taken for this statement.
-		return errors.Join(err, conn.Exec("DELETE FROM binraft.intents WHERE "+w.ownRows()))
+		if err := conn.Exec("DELETE FROM binraft.intents WHERE " + w.ownRows()); err != nil {
+			return err
+		}
 	}
-	return err
+	return w.judge(ddl, err)
 }
 
 // renameMarker returns the present name of this shard's empty table, and the name that it gets next.

@@ -48,7 +48,15 @@ func TestDDLRunsOnce(t *testing.T) {
 	fake.answer("ALTER", reply{code: mysql.ER_DUP_FIELDNAME})
 	sent, err = run(alter)
 	require.ErrorContains(t, err, "1060")
+	require.ErrorAs(t, err, new(*endpoint.Unrepeatable))
 	assert.Equal(t, append(first, forget+" WHERE job = 'j' AND shard = '0.0'"), sent)
+
+	for _, code := range []uint16{mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_OPTION_PREVENTS_STATEMENT, mysql.ER_RECORD_FILE_FULL, mysql.ER_LOCK_WAIT_TIMEOUT} {
+		fake.answer("ALTER", reply{code: code})
+		_, err = run(alter)
+		require.Error(t, err)
+		require.NotErrorAs(t, err, new(*endpoint.Unrepeatable), "a new copy would meet error %d too", code)
+	}
 
 	fake.answer("UPDATE binraft.checkpoints", reply{rows: 0})
 	sent, err = run(alter)
@@ -58,5 +66,6 @@ func TestDDLRunsOnce(t *testing.T) {
 	ddl.MovesRows = true
 	sent, err = run("ALTER TABLE d.t EXCHANGE PARTITION p WITH TABLE d.u")
 	require.ErrorContains(t, err, "it may have run just before the job stopped")
+	require.ErrorAs(t, err, new(*endpoint.Unrepeatable))
 	assert.Empty(t, sent)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -35,19 +36,10 @@ func (w *Writer) checkFills(ddl *model.DDL) error {
 		if err != nil {
 			return err
 		} else if len(rows) > 0 {
-			return unrepeatableError{table.Name, fill}
+			return &endpoint.Unrepeatable{Cause: fmt.Errorf("the values of column %s of %s %s, and the log does not have them, so the target's would differ", fill.Column, table.Name, fill.Cause)}
 		}
 	}
 	return nil
-}
-
-type unrepeatableError struct {
-	table model.Name
-	fill  model.Fill
-}
-
-func (e unrepeatableError) Error() string {
-	return fmt.Sprintf("the values of column %s of %s %s, and the log does not have them, so the target's would differ", e.fill.Column, e.table, e.fill.Cause)
 }
 
 // storageOrder is equal for InnoDB tables that keep the same rows in the same order, and that count from the same start.
