@@ -29,7 +29,7 @@ func Connectors() []endpoint.Connector {
 	file.Scheme, file.Syntax.Location, file.Can.NamedCheckpoint = FileScheme, endpoint.LocalFile, true
 	file.OpenStore = func(_ context.Context, url endpoint.URL, _ string) (endpoint.StoreParts, error) {
 		s := statefile.Open(url.Path)
-		return endpoint.StoreParts{Store: s, Running: s.Running, Alone: s.Alone}, nil
+		return endpoint.StoreParts{Store: s, Requests: endpoint.RequestQueue{Slot: s}, Running: s.Running, Alone: s.Alone}, nil
 	}
 	return []endpoint.Connector{stdout, file}
 }

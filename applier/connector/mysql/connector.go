@@ -35,7 +35,7 @@ func Connectors() []endpoint.Connector {
 		},
 		OpenStore: func(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
 			s, err := write.OpenStore(ctx, url, job)
-			return endpoint.StoreParts{Store: s, Epochs: s, Running: s.Running}, err
+			return endpoint.StoreParts{Store: s, Epochs: s, Requests: endpoint.RequestQueue{Slot: s}, Running: s.Running}, err
 		},
 		OpenChanges: openChanges,
 		Preflight:   preflight.Checks(),

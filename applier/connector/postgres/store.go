@@ -113,8 +113,10 @@ func (s *Store) Running(ctx context.Context) (bool, error) {
 
 // read runs a statement on the job's rows, of which there are none before the tables are made.
 func (s *Store) read(ctx context.Context, sql string) ([]model.Row, error) {
-	if has, err := s.conn.hasOwnTables(ctx); err != nil || !has {
-		return nil, err
+	if s.epoch == 0 { // a claim has made them
+		if has, err := s.conn.hasOwnTables(ctx); err != nil || !has {
+			return nil, err
+		}
 	}
 	return s.conn.Query(ctx, sql, s.job)
 }
@@ -123,7 +125,7 @@ func (s *Store) read(ctx context.Context, sql string) ([]model.Row, error) {
 func (s *Store) Load(ctx context.Context) (map[string][]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rows, err := s.read(ctx, "SELECT name, encode(body, 'hex') FROM binraft.documents WHERE job = $1")
+	rows, err := s.read(ctx, "SELECT name, encode(body, 'hex') FROM binraft.documents WHERE job = $1 AND name <> "+requestsName)
 	if err != nil {
 		return nil, err
 	}

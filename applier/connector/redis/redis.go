@@ -21,7 +21,7 @@ func Connectors() []endpoint.Connector {
 		OpenWriter: Open,
 		OpenStore: func(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
 			s, err := OpenStore(ctx, url, job)
-			return endpoint.StoreParts{Store: s, Epochs: s}, err
+			return endpoint.StoreParts{Store: s, Epochs: s, Requests: endpoint.RequestQueue{Slot: s}}, err
 		},
 	}
 	secure := plain

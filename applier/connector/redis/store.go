@@ -2,6 +2,7 @@ package redis
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 )
 
 // A checkpoint is the hash storePrefix + job. Its fields are epoch, had (the epoch
-// that the latest claim came with), and documentPrefix + name for each document.
+// that the latest claim came with), requests, and documentPrefix + name for each document.
 const (
 	storePrefix    = "binraft:job:"
 	documentPrefix = "doc:"
@@ -49,6 +50,12 @@ if epoch ~= tonumber(ARGV[1]) then return 0 end
 redis.call('HSET', KEYS[1], 'epoch', epoch + 1, 'had', 0)
 return epoch + 1`
 )
+
+// swapScript replaces the field ARGV[1] if it has the value ARGV[2], and tells whether it did.
+const swapScript = `#!lua
+if (redis.call('HGET', KEYS[1], ARGV[1]) or '') ~= ARGV[2] then return 0 end
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
+return 1`
 
 // Store keeps a job's checkpoint in Redis. It is an endpoint.Store.
 type Store struct {
@@ -144,4 +151,21 @@ func (s *Store) Epoch(ctx context.Context) (int64, error) { return s.run(ctx, ep
 func (s *Store) Raise(ctx context.Context, seen int64) (bool, error) {
 	epoch, err := s.run(ctx, raiseScript, seen)
 	return epoch != 0, err
+}
+
+// ReadRequests implements endpoint.RequestSlot.
+func (s *Store) ReadRequests(ctx context.Context) (document []byte, err error) {
+	err = s.conn.do(ctx, func(session *goredis.Conn) (err error) {
+		if document, err = session.HGet(ctx, s.key, endpoint.RequestsDocument).Bytes(); errors.Is(err, goredis.Nil) {
+			return nil
+		}
+		return err
+	})
+	return document, err
+}
+
+// SwapRequests implements endpoint.RequestSlot.
+func (s *Store) SwapRequests(ctx context.Context, was, next []byte) (bool, error) {
+	swapped, err := s.run(ctx, swapScript, endpoint.RequestsDocument, string(was), next)
+	return swapped == 1, err
 }

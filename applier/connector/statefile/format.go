@@ -169,9 +169,12 @@ func (c *contents) writeLarge(path string) error {
 	return nil
 }
 
-// readLarge reads the documents that have their own files.
-func (c *contents) readLarge(path string) error {
+// readLarge reads the wanted documents that have their own files.
+func (c *contents) readLarge(path string, wanted func(name string) bool) error {
 	for name, sum := range c.beside {
+		if !wanted(name) {
+			continue
+		}
 		body, err := os.ReadFile(sum.path(path))
 		if errors.Is(err, fs.ErrNotExist) || err == nil && sha256.Sum256(body) != sum {
 			return fmt.Errorf("the state file %s needs %s, which is missing or %w", path, filepath.Base(sum.path(path)), errDamaged)

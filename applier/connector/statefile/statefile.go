@@ -5,6 +5,7 @@
 package statefile
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -59,11 +60,37 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 // nextEpoch follows the clock where it can, so that epochs also rise past those of a file that was deleted.
 func nextEpoch(last int64) int64 { return max(last+1, time.Now().UnixMilli()) }
 
-// Load returns the documents, or none for a new job. It needs no lock, as files are only ever replaced whole.
+// Load returns the documents, or none for a new job.
 func (s *Store) Load(context.Context) (map[string][]byte, error) {
+	return s.load(func(name string) bool { return !isRequests(name) })
+}
+
+func isRequests(name string) bool { return name == endpoint.RequestsDocument }
+
+// ReadRequests implements endpoint.RequestSlot.
+func (s *Store) ReadRequests(context.Context) ([]byte, error) {
+	documents, err := s.load(isRequests)
+	return documents[endpoint.RequestsDocument], err
+}
+
+// SwapRequests implements endpoint.RequestSlot.
+func (s *Store) SwapRequests(ctx context.Context, was, next []byte) (swapped bool, err error) {
+	err = s.change(ctx, func(c *contents) error {
+		err := c.readLarge(s.path, isRequests)
+		if swapped = bytes.Equal(c.documents[endpoint.RequestsDocument], was); swapped {
+			c.documents[endpoint.RequestsDocument] = next
+		}
+		return err
+	})
+	return swapped && err == nil, err
+}
+
+// load needs no lock, as files are only ever replaced whole.
+func (s *Store) load(wanted func(name string) bool) (map[string][]byte, error) {
 	c, err := read(s.path)
 	for err == nil {
-		if err = c.readLarge(s.path); err == nil {
+		if err = c.readLarge(s.path, wanted); err == nil {
+			maps.DeleteFunc(c.documents, func(name string, _ []byte) bool { return !wanted(name) })
 			return c.documents, nil
 		}
 		// A save may have removed a document's file since the state file was read.

@@ -79,9 +79,11 @@ func RunJob(ctx context.Context, task Task, member *Conn, log logrus.FieldLogger
 	}
 	options := applier.Options{Log: log, Stdout: io.Discard}
 	if job.StoreURL().IsZero() {
-		options.Store = member.Store()
+		store := &clusterStore{member: member}
+		options.Store, options.Requests = store, endpoint.RequestQueue{Slot: store}
 	} else if !task.Reset {
-		options.Store = &externalStore{life: context.WithoutCancel(ctx), job: job, member: member}
+		store := &externalStore{life: context.WithoutCancel(ctx), job: job, member: member}
+		options.Store, options.Requests = store, store
 	}
 	if task.Reset && task.NeverRan && applier.CheckScope(ctx, job) != nil {
 		return nil // the checkpoint is another job's

@@ -42,6 +42,9 @@ const (
 	Claim   = "claim"
 	Load    = "load"
 	Save    = "save"
+	// These two are the calls of endpoint.RequestSlot.
+	ReadRequests = "read requests"
+	SwapRequests = "swap requests"
 )
 
 // Call is what a child asks of its member.
@@ -50,6 +53,8 @@ type Call struct {
 	Op        string
 	Epoch     int64
 	Documents map[string][]byte
+	// Was and Next are the arguments of SwapRequests.
+	Was, Next []byte `json:",omitempty"`
 }
 
 // Answer is the member's reply to the call with its ID.
@@ -57,6 +62,8 @@ type Answer struct {
 	ID        int64
 	Epoch     int64
 	Documents map[string][]byte
+	Requests  []byte `json:",omitempty"`
+	Swapped   bool   `json:",omitempty"`
 	Failure   *Failure
 }
 

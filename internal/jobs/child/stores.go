@@ -30,14 +30,25 @@ func (s *clusterStore) Save(ctx context.Context, documents map[string][]byte) er
 	return err
 }
 
+func (s *clusterStore) ReadRequests(ctx context.Context) ([]byte, error) {
+	answer, err := s.member.call(ctx, Call{Op: ReadRequests})
+	return answer.Requests, err
+}
+
+func (s *clusterStore) SwapRequests(ctx context.Context, was, next []byte) (bool, error) {
+	answer, err := s.member.call(ctx, Call{Op: SwapRequests, Was: was, Next: next})
+	return answer.Swapped, err
+}
+
 // Reset leaves the documents to the leader, which drops them with the job.
 func (*clusterStore) Reset(context.Context) error { return nil }
 func (*clusterStore) Close()                      {}
 
 // externalStore is the store that `job run` would use, except that its first Claim fails once the job has moved to another member.
 type externalStore struct {
-	// Store is that of the latest Claim, as each attempt needs a new connection.
+	// Store and Requests are those of the latest Claim, as each attempt needs a new connection.
 	endpoint.Store
+	endpoint.Requests
 	life   context.Context
 	job    *jobfile.Job
 	member *Conn
@@ -52,7 +63,7 @@ func (s *externalStore) Claim(ctx context.Context, had int64) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	s.Store = store.Store
+	s.Store, s.Requests = store.Store, store.Requests
 	if had != 0 {
 		return store.Claim(ctx, had)
 	}

@@ -25,13 +25,14 @@ const (
 	maxRequestBytes = 256 << 20
 )
 
-// Values of request.Op. Only the leader takes opStore and opFinish.
+// Values of request.Op. Only the leader takes opStore, opRequests and opFinish.
 const (
 	opHealth   = "health"
 	opProgress = "progress"
 	opFiles    = "files"
 	opReset    = "reset"
 	opStore    = "store"
+	opRequests = "requests"
 	opFinish   = "finish"
 )
 
@@ -49,6 +50,7 @@ type request struct {
 type reply struct {
 	Failure *child.Failure       `json:",omitempty"`
 	Epoch   int64                `json:",omitempty"`
+	Swapped bool                 `json:",omitempty"`
 	Runs    map[string]runStatus `json:",omitempty"`
 }
 
@@ -78,6 +80,8 @@ func (m *Manager) serve(ctx context.Context, req request) (answer reply, err err
 		var stored child.Answer
 		stored, err = store.Open(assignedRegistry{m, req.Name, req.Assignment}, prefix+req.Name).Answer(ctx, req.Call)
 		answer.Epoch = stored.Epoch
+	case opRequests:
+		answer.Swapped, err = store.Open(m.config.Host, prefix+req.Name).SwapRequests(ctx, req.Call.Was, req.Call.Next)
 	case opFinish:
 		err = m.finish(ctx, req)
 	default:

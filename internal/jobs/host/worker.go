@@ -256,6 +256,16 @@ func (w *worker) answerFor(r *run) func(context.Context, child.Call) (child.Answ
 				return child.Answer{}, err
 			}
 			return store.Open(w.config.Host, prefix+r.name).Answer(ctx, call)
+		case child.ReadRequests:
+			// This member's copy will do: a request that it lacks yet is found by the next call.
+			requests, err := store.Open(w.config.Host, prefix+r.name).ReadRequests(ctx)
+			return child.Answer{Requests: requests}, err
+		case child.SwapRequests:
+			stored, err := w.askLeader(ctx, request{Op: opRequests, Name: r.name, Call: call})
+			if err == nil {
+				err = w.sync(ctx) // so that the next read is not older
+			}
+			return child.Answer{Swapped: stored.Swapped}, err
 		}
 		stored, err := w.askLeader(ctx, request{Op: opStore, Name: r.name, Assignment: r.assignment, Call: call})
 		return child.Answer{Epoch: stored.Epoch}, err

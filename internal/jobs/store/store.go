@@ -41,8 +41,8 @@ type Registry interface {
 type Store struct {
 	registry Registry
 	name     string
-	// skipped names a document that Load leaves out.
-	skipped string
+	// only, if set, names the one document that Load returns.
+	only string
 }
 
 // Open returns the store of the job with the given name.
@@ -61,7 +61,7 @@ func Specs(registry *state.Registry, prefix string) map[string]json.RawMessage {
 
 // Progress returns a job's checkpoint without the table definitions, which are large, or nil if it has none yet.
 func Progress(ctx context.Context, registry Registry, name string) (*checkpoint.State, error) {
-	return checkpoint.LoadProgress(ctx, &Store{registry: registry, name: name, skipped: "definitions"})
+	return checkpoint.LoadProgress(ctx, &Store{registry: registry, name: name, only: "progress"})
 }
 
 // Answer carries out a child's Claim, Load or Save.
@@ -132,24 +132,36 @@ func (s *Store) claim(ctx context.Context) (epoch int64, err error) {
 
 // Load returns the documents that this member has.
 func (s *Store) Load(context.Context) (map[string][]byte, error) {
-	documents := map[string][]byte{}
-	for name, packed := range s.registry.Registry().Jobs[s.name].Documents {
-		if name == s.skipped {
+	registry, documents := s.registry.Registry(), map[string][]byte{}
+	for name := range registry.Jobs[s.name].Documents {
+		if name == endpoint.RequestsDocument || s.only != "" && name != s.only {
 			continue
 		}
-		reader, err := gzip.NewReader(bytes.NewReader(packed))
-		if err == nil {
-			documents[name], err = io.ReadAll(reader)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("the document %s of %s is damaged: %w", name, s.name, err)
+		var err error
+		if documents[name], err = s.unpack(registry, name); err != nil {
+			return nil, err
 		}
 	}
 	return documents, nil
 }
 
-// save replaces the given documents in one Raft entry, or in none if they are unchanged.
-func (s *Store) save(ctx context.Context, epoch int64, documents map[string][]byte) error {
+// unpack returns one of the job's documents, or nothing if it has none of that name.
+func (s *Store) unpack(registry *state.Registry, name string) (document []byte, err error) {
+	packed, exists := registry.Jobs[s.name].Documents[name]
+	if !exists {
+		return nil, nil
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	if err == nil {
+		document, err = io.ReadAll(reader)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the document %s of %s is damaged: %w", name, s.name, err)
+	}
+	return document, nil
+}
+
+func pack(documents map[string][]byte) map[string][]byte {
 	packed, packer := make(map[string][]byte, len(documents)), gzip.NewWriter(nil)
 	for name, document := range documents {
 		var buffer bytes.Buffer // never fails a write
@@ -158,6 +170,12 @@ func (s *Store) save(ctx context.Context, epoch int64, documents map[string][]by
 		_ = packer.Close()
 		packed[name] = buffer.Bytes()
 	}
+	return packed
+}
+
+// save replaces the given documents in one Raft entry, or in none if they are unchanged.
+func (s *Store) save(ctx context.Context, epoch int64, documents map[string][]byte) error {
+	packed := pack(documents)
 	return Classify(s.registry.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
 		job := registry.Jobs[s.name]
 		if epoch == 0 || job.Epoch != epoch {

@@ -58,7 +58,7 @@ func (c *checkpointStore) moveHold(ctx context.Context) error {
 	if progress == nil {
 		return err
 	} else if progress.Scope.Log {
-		err = c.host.MoveHold(ctx, c.name, progress.Sources[0].Position.String())
+		err = c.host.MoveHold(ctx, c.name, progress.KeptFrom()[0].String())
 	}
 	if err == nil {
 		c.holdMoved = time.Now()

@@ -119,7 +119,7 @@ func (s *Store) raise(statements ...string) (int64, error) {
 func (s *Store) Load(ctx context.Context) (map[string][]byte, error) {
 	documents := map[string][]byte{}
 	return documents, s.do(ctx, func() error {
-		err := s.conn.Scan("SELECT name, body FROM binraft.documents WHERE "+s.job+" ORDER BY name, piece", func(columns [][]byte) error {
+		err := s.conn.Scan("SELECT name, body FROM binraft.documents WHERE "+s.job+" AND name <> "+requestsName+" ORDER BY name, piece", func(columns [][]byte) error {
 			documents[string(columns[0])] = append(documents[string(columns[0])], columns[1]...)
 			return nil
 		})
