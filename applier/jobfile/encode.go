@@ -17,7 +17,14 @@ import (
 // Encode returns the job as a JSON job file that Parse reads back equal, in any
 // folder and with no environment. It holds the job's secrets.
 func (j *Job) Encode() ([]byte, error) {
-	job := *j
+	// Zero is not this key's default, so it is written. The default is left out, as a member of an older version lacks the key.
+	job := struct {
+		Job
+		ResyncLimit *int `json:"resync_limit"`
+	}{Job: *j}
+	if j.ResyncLimit != defaultResyncLimit {
+		job.ResyncLimit = &j.ResyncLimit
+	}
 	if job.Sources = slices.Clone(j.Sources); j.ImpliesBinlog() {
 		job.Sources[0].Binlog = endpoint.URL{}
 	}

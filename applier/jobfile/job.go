@@ -71,6 +71,8 @@ type Job struct {
 	// RejectFile takes up to ErrorLimit bad rows. By default it is NAME.rejects.jsonl beside the job file.
 	RejectFile string `json:"reject_file"`
 	ErrorLimit int    `json:"error_limit"`
+	// ResyncLimit is how often in an hour the job may resync one table by itself. The next time, it stops.
+	ResyncLimit int `json:"resync_limit"`
 	// Members are those that may run the job once it is submitted. Nil means any.
 	Members []string `json:"members"`
 }

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	defaultWorkers = 4
+	defaultWorkers     = 4
+	defaultResyncLimit = 10
 	// maxEndpoints bounds the sources, the targets, and the shards of each.
 	maxEndpoints = 1024
 )
@@ -54,7 +55,8 @@ func parse(data []byte, how *parser) (*Job, error) {
 		return nil, err
 	}
 	root := field{parser: how}.at(node, "")
-	job := &Job{Name: how.name, Consistency: ByTransaction, Workers: defaultWorkers, OnMissingRow: MissingRepair, OnGap: GapStop}
+	job := &Job{Name: how.name, Consistency: ByTransaction, Workers: defaultWorkers, OnMissingRow: MissingRepair, OnGap: GapStop,
+		ResyncLimit: defaultResyncLimit}
 	if root.decode(job); root.err == nil {
 		job.check(root)
 	}

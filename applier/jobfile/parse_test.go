@@ -56,6 +56,7 @@ checkpoint: file:///var/j.state
 state_file: s
 reject_file: /r
 error_limit: 3
+resync_limit: 0
 rules:
   - table: shop.a
     to: b
@@ -116,6 +117,7 @@ func TestDefaultsAndModes(t *testing.T) {
 	job := mustParse(t, minimal)
 	assert.Equal(t, []any{"all", "transaction", 4, "repair", []string{"*.*"}, "/jobs/j.state", "/jobs/j.rejects.jsonl"},
 		[]any{job.Mode, job.Consistency, job.Workers, job.OnMissingRow, job.Tables, job.StateFile, job.RejectFile})
+	assert.Equal(t, 10, job.ResyncLimit)
 	require.NoError(t, job.SetMode("Full"))
 	assert.Equal(t, jobfile.ModeFull, job.Mode)
 	assert.Error(t, job.SetMode("both"))

@@ -23,10 +23,23 @@ func TestASubmittedJobSurvivesEncoding(t *testing.T) {
 	job, err := ParseSubmitted(file, "j", "/jobs")
 	require.NoError(t, err)
 	require.True(t, job.ImpliesBinlog())
+	require.NotContains(t, string(file), "resync_limit")
 	require.Equal(t, ModeAll, job.Mode)
 	require.Equal(t, "a${b}", job.Targets[0].Secret)
 	require.Equal(t, []string{"n2"}, job.Members)
 	require.Equal(t, []string{"/jobs/j.rejects.jsonl"}, job.Files())
+}
+
+func TestAResyncLimitSurvivesEncoding(t *testing.T) {
+	for key, want := range map[string]int{"": 10, "resync_limit: 0": 0, "resync_limit: 3": 3} {
+		sent, err := ParseSubmitted([]byte(submittedSource+"target: {url: 'http://hook'}\n"+key), "j", "/jobs")
+		require.NoError(t, err)
+		file, err := sent.Encode()
+		require.NoError(t, err)
+		job, err := ParseSubmitted(file, "j", "/jobs")
+		require.NoError(t, err)
+		require.Equal(t, want, job.ResyncLimit, key)
+	}
 }
 
 func TestFilesOfASubmittedJob(t *testing.T) {
