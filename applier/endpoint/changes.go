@@ -70,6 +70,18 @@ type Item struct {
 	Prepared bool
 	// Bookkeeping tells that the transaction has rows or DDL so far, all in binraft's own schema.
 	Bookkeeping bool
+	// Unlogged has the tables that the transaction has written, or may have, without logging the rows, as a statement in
+	// statement format does. A copy of one that lacks this transaction cannot be brought up to date from the log.
+	// It comes with the transaction's first item. A DDLOnly stream has it too, but for XA transactions that were prepared before its start.
+	Unlogged []Unlogged
+}
+
+// Unlogged is a write whose rows are not in the log.
+type Unlogged struct {
+	// Tables are selected ones, and those in their schemas that may be the working tables of an online schema change.
+	Tables []model.Name
+	// Cause says what hides the rows, and what would mend that. It shows no value of a statement.
+	Cause string
 }
 
 // TransactionError tells of a transaction that the stream cannot pass unless it is in ChangeSettings.Skip.
