@@ -19,10 +19,7 @@ func CreateSQL(table *model.Table, rename func(model.Name) model.Name) string {
 	table = renamed(table, rename(table.Name))
 	var lines []string
 	for _, c := range table.Columns {
-		if c.Definition == "" {
-			c.Define(model.Clauses{})
-		}
-		lines = append(lines, sqllex.QuoteName(c.Name)+" "+c.Definition)
+		lines = append(lines, sqllex.QuoteName(c.Name)+" "+definitionOf(c))
 	}
 	for _, k := range table.Keys {
 		// An implicit key is left to its foreign key, so that MySQL drops it for a later key, as it does on the source.
@@ -31,15 +28,11 @@ func CreateSQL(table *model.Table, rename func(model.Name) model.Name) string {
 		}
 	}
 	for _, k := range table.ForeignKeys {
-		line := fmt.Sprintf("%sFOREIGN KEY (%s) REFERENCES %s (%s)", constraintSQL(k.Name), quoteAll(k.Columns), rename(k.Parent).Quoted(), quoteAll(k.ParentColumns))
-		lines = append(lines, line+prefixed(" ON DELETE ", k.OnDelete)+prefixed(" ON UPDATE ", k.OnUpdate))
+		k.Parent = rename(k.Parent)
+		lines = append(lines, ForeignKeySQL(k))
 	}
 	for _, check := range table.Checks {
-		line := constraintSQL(check.Name) + "CHECK (" + check.Expression.SQL + ")"
-		if check.Unenforced {
-			line += " NOT ENFORCED"
-		}
-		lines = append(lines, line)
+		lines = append(lines, checkSQL(check))
 	}
 	return "CREATE TABLE " + table.Name.Quoted() + " (\n  " + strings.Join(lines, ",\n  ") + "\n)" + prefixed(" ENGINE=", table.Engine) +
 		prefixed(" DEFAULT CHARSET=", Charset(table.Collation)) + prefixed(" COLLATE=", model.CollationSQL(table.Collation)) +
@@ -84,6 +77,20 @@ func keySQL(k model.Key) string {
 		}
 	}
 	return head + " (" + strings.Join(parts, ", ") + ")" + prefixed(" ", k.Options)
+}
+
+// ForeignKeySQL returns a foreign key as CREATE TABLE lists it.
+func ForeignKeySQL(k model.ForeignKey) string {
+	return fmt.Sprintf("%sFOREIGN KEY (%s) REFERENCES %s (%s)", constraintSQL(k.Name), quoteAll(k.Columns), k.Parent.Quoted(), quoteAll(k.ParentColumns)) +
+		prefixed(" ON DELETE ", k.OnDelete) + prefixed(" ON UPDATE ", k.OnUpdate)
+}
+
+func checkSQL(check model.Check) string {
+	sql := constraintSQL(check.Name) + "CHECK (" + check.Expression.SQL + ")"
+	if check.Unenforced {
+		sql += " NOT ENFORCED"
+	}
+	return sql
 }
 
 func constraintSQL(name string) string {

@@ -192,6 +192,7 @@ func (d *differential) run(sql string) error {
 		require.Empty(d.t, loaded.Unknown, story)
 		if assert.Equal(d.t, outline(loaded), outline(table), story) {
 			d.checkCopy(table, loaded, story)
+			d.checkAlterSQL(was, table, loaded)
 		} else {
 			d.catalog = d.catalog.With(loaded) // so that one fault is reported once
 		}
