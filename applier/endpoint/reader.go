@@ -97,6 +97,7 @@ type Snapshots interface {
 // Snapshot reads tables as they were at Position, which is empty on a server without GTIDs.
 type Snapshot struct {
 	Reader
+	Seeker
 	Position gtid.Set
 	// Do lends a session that sees the same rows. It is for the reader's own connector.
 	Do func(ctx context.Context, work func(*client.Bulk) error) error

@@ -41,6 +41,9 @@ type WriterParts struct {
 	Peer Peer
 	// Shadows is there if the connector declares Tables.
 	Shadows Shadows
+	// Remove is there if the connector declares Changes. It takes the rows that have the identities of a chunk's rows out of
+	// a table whose copy resumes, and follows no foreign key. A row need not be there, and its other columns may be absent.
+	Remove func(ctx context.Context, chunk Chunk) error
 	// CheckNames is there if two tables might get one name on the target, such as a topic or a key. It takes
 	// all of the job's tables, as they are about to be, before anything of a new one is written.
 	CheckNames func(ctx context.Context, tables []*model.Table) error

@@ -22,7 +22,7 @@ func Connectors() []endpoint.Connector {
 		Can:    endpoint.Capabilities{Changes: true, Messages: true},
 		OpenWriter: func(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
 			w, err := Open(ctx, settings)
-			return endpoint.WriterParts{Writer: w}, err
+			return endpoint.WriterParts{Writer: w, Remove: w.Remove}, err
 		},
 	}
 	file := stdout

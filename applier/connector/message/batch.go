@@ -18,12 +18,12 @@ type batch struct {
 	event rowEvent
 }
 
-// add appends the messages of a change, or none if it fails. A change without a GTID is a copied row.
+// add appends the messages of a change, or none if it fails. An insert without a GTID is a copied row.
 func (b *batch) add(from *origin, s *shape, c *model.Change, commit bool) (err error) {
 	bytesBefore, messagesBefore := len(b.buf), len(b.messages)
 	b.event = rowEvent{origin: from, shape: s, before: c.Before, after: c.After, index: c.Index, commit: commit}
 	switch {
-	case from.gtid == "":
+	case from.gtid == "" && c.Before == nil:
 		err = b.addRow(opCopy, nil)
 	case c.Before == nil:
 		err = b.addRow(opInsert, nil)

@@ -58,6 +58,15 @@ func (w *Writer) Prepare(context.Context, *model.Table) (endpoint.Found, error) 
 
 // Copy sends a message for each row.
 func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
+	return w.sendChunk(ctx, chunk, false)
+}
+
+// Remove is WriterParts.Remove. It sends a delete for each row.
+func (w *Writer) Remove(ctx context.Context, chunk endpoint.Chunk) error {
+	return w.sendChunk(ctx, chunk, true)
+}
+
+func (w *Writer) sendChunk(ctx context.Context, chunk endpoint.Chunk, deletes bool) error {
 	if err := w.announce(ctx, chunk.Table.Name); err != nil {
 		return err
 	}
@@ -65,7 +74,11 @@ func (w *Writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 	s := w.shapes.of(chunk.Table, w.format)
 	return w.encode(ctx, func(b *batch) error {
 		for i, row := range chunk.Rows {
-			err := b.add(&from, s, &model.Change{Table: chunk.Table, After: row, Index: i}, false)
+			change := model.Change{Table: chunk.Table, After: row, Index: i}
+			if deletes {
+				change.Before, change.After = row, nil
+			}
+			err := b.add(&from, s, &change, deletes)
 			if err != nil && chunk.Reject != nil {
 				err = chunk.Reject(i, err)
 			}

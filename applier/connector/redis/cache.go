@@ -45,9 +45,17 @@ func (c *cache) Prepare(_ context.Context, table *model.Table) (endpoint.Found, 
 }
 
 func (c *cache) Copy(ctx context.Context, chunk endpoint.Chunk) error {
+	return c.putChunk(ctx, chunk, func(row model.Row) model.Change { return model.Change{Table: chunk.Table, After: row} })
+}
+
+func (c *cache) Remove(ctx context.Context, chunk endpoint.Chunk) error {
+	return c.putChunk(ctx, chunk, func(row model.Row) model.Change { return model.Change{Table: chunk.Table, Before: row} })
+}
+
+func (c *cache) putChunk(ctx context.Context, chunk endpoint.Chunk, changeOf func(model.Row) model.Change) error {
 	p := pending{cache: c, keys: map[*model.Table]*keys{}}
 	for i, row := range chunk.Rows {
-		bad, err := p.add(ctx, &model.Change{Table: chunk.Table, After: row})
+		bad, err := p.add(ctx, new(changeOf(row)))
 		if bad && chunk.Reject != nil {
 			err = chunk.Reject(i, err)
 		}

@@ -33,12 +33,12 @@ func Connectors() []endpoint.Connector {
 func Open(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
 	if settings.Options.Key == "" {
 		w, err := openStream(ctx, settings)
-		return endpoint.WriterParts{Writer: w, CheckNames: w.CheckNames}, err
+		return endpoint.WriterParts{Writer: w, Remove: w.Remove, CheckNames: w.CheckNames}, err
 	} else if settings.Options.Stream != "" {
 		return endpoint.WriterParts{}, errors.New("a Redis target has a stream or a key: list two targets for both")
 	}
 	c, err := openCache(ctx, settings)
-	return endpoint.WriterParts{Writer: c, CheckNames: c.CheckNames}, err
+	return endpoint.WriterParts{Writer: c, Remove: c.Remove, CheckNames: c.CheckNames}, err
 }
 
 // stream is the sink of Redis streams.

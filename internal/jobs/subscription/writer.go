@@ -22,7 +22,8 @@ func (c *cursor) openWriter(_ context.Context, settings endpoint.WriterSettings)
 	options := message.OptionsOf(settings)
 	options.MaxBytes = maxMessageBytes
 	encoder, err := message.NewWriter(c.mailbox, options)
-	return endpoint.WriterParts{Writer: writer{Writer: encoder, cursor: c}}, err
+	w := writer{Writer: encoder, cursor: c}
+	return endpoint.WriterParts{Writer: w, Remove: w.Remove}, err
 }
 
 func (w writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outcome, error) {
@@ -37,6 +38,10 @@ func (w writer) Alter(ctx context.Context, transaction *model.Transaction) error
 
 func (w writer) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 	return w.acknowledged(ctx, func() error { return w.Writer.Copy(ctx, chunk) })
+}
+
+func (w writer) Remove(ctx context.Context, chunk endpoint.Chunk) error {
+	return w.acknowledged(ctx, func() error { return w.Writer.Remove(ctx, chunk) })
 }
 
 func (w writer) Empty(ctx context.Context, table *model.Table) error {

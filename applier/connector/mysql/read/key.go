@@ -84,8 +84,10 @@ func (k *key) orderBy(parts int, backwards bool) string {
 // span is a range of a key. A nil bound leaves that end open.
 type span struct{ after, through bound }
 
-func (k *key) where(s span) string {
-	sql := " WHERE TRUE"
+func (k *key) where(s span) string { return " WHERE " + k.within(s) }
+
+func (k *key) within(s span) string {
+	sql := "TRUE"
 	if s.after != nil {
 		sql += " AND " + k.beyond(s.after, true, false)
 	}

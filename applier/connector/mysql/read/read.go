@@ -31,15 +31,11 @@ type task struct {
 
 // read passes a task's rows to emit. It runs each statement through do, so that it holds no session between them.
 func read(ctx context.Context, do func(context.Context, func(*client.Bulk) error) error, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
-	k, err := keyOf(table)
+	k, spans, err := spansOf(table, []endpoint.Cursor{from})
 	if err != nil {
 		return err
 	}
-	rest, ok := k.spanOf(from)
-	if !ok {
-		return fmt.Errorf("the saved place in the copy of %s does not fit the table's key; reset the job", table.Name)
-	}
-	t := task{key: k, selection: newSelection(table.Columns), emit: emit, rest: rest, limit: firstLimit}
+	t := task{key: k, selection: newSelection(table.Columns), emit: emit, rest: spans[0], limit: firstLimit}
 	for last := false; !last; {
 		err := do(ctx, func(conn *client.Bulk) (err error) {
 			if len(k.parts) == 0 || k.ordered < len(k.parts) {

@@ -39,19 +39,24 @@ type Snapshot struct {
 // Read passes the rest of a task to emit. It waits while all sessions are busy.
 func (s *Snapshot) Read(ctx context.Context, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
 	return read(ctx, s.Do, table, from, func(page endpoint.Page) error {
-		if s.locked[table.Name] {
-			if err := s.requireLock(ctx); err != nil {
-				return fmt.Errorf("the read lock on %s was lost: %w", table.Name, err)
-			}
+		if err := s.requireLock(ctx, table.Name); err != nil {
+			return err
 		}
 		return emit(page)
 	})
 }
 
-func (s *Snapshot) requireLock(ctx context.Context) error {
+// requireLock fails if a table without transactions may have changed since the snapshot was taken.
+func (s *Snapshot) requireLock(ctx context.Context, table model.Name) error {
+	if !s.locked[table] {
+		return nil
+	}
 	s.lockHolderMutex.Lock()
 	defer s.lockHolderMutex.Unlock()
-	return during(ctx, s.lockHolder, func(conn *client.Bulk) error { return conn.Exec("DO 0") })
+	if err := during(ctx, s.lockHolder, func(conn *client.Bulk) error { return conn.Exec("DO 0") }); err != nil {
+		return fmt.Errorf("the read lock on %s was lost: %w", table, err)
+	}
+	return nil
 }
 
 // Do runs work on one of the snapshot's sessions.
