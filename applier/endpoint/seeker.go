@@ -9,14 +9,14 @@ import (
 // Seeker relates the rows of a Snapshot to the tasks that remain of a copy, which began under an earlier one.
 // Only the source can do that, as only it knows the order of its keys. Tasks are given in the order of Split.
 type Seeker interface {
-	// Seek returns the whole rows that a search describes.
-	Seek(ctx context.Context, search Search) ([]SoughtRow, error)
+	// Seek returns the whole rows that a query describes.
+	Seek(ctx context.Context, query Query) ([]SoughtRow, error)
 	// Outside returns tasks that hold each row which none of the given ones does.
 	Outside(table *model.Table, tasks []Cursor) ([]Cursor, error)
 }
 
-// Search describes the rows that have one of Keys in Columns, as LiveSource.Find compares them.
-type Search struct {
+// Query describes the rows that have one of Keys in Columns, as LiveSource.Find compares them.
+type Query struct {
 	Table   *model.Table
 	Columns []int
 	Keys    []model.Row
@@ -25,7 +25,7 @@ type Search struct {
 	Limit int
 }
 
-// SoughtRow is a row, and the index in Search.Tasks of the task that holds it, or NoTask.
+// SoughtRow is a row, and the index in Query.Tasks of the task that holds it, or NoTask.
 type SoughtRow struct {
 	Row  model.Row
 	Task int

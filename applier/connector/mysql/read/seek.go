@@ -13,16 +13,16 @@ import (
 )
 
 // Seek implements endpoint.Seeker.
-func (s *Snapshot) Seek(ctx context.Context, search endpoint.Search) (rows []endpoint.SoughtRow, err error) {
-	table := search.Table
-	k, spans, err := spansOf(table, search.Tasks)
+func (s *Snapshot) Seek(ctx context.Context, query endpoint.Query) (rows []endpoint.SoughtRow, err error) {
+	table := query.Table
+	k, spans, err := spansOf(table, query.Tasks)
 	if err != nil {
 		return nil, err
 	}
 	selection, task := newSelection(table.Columns), k.indexAmong(spans)
-	for _, where := range conditions(table, search.Columns, search.Keys) {
-		if search.Limit > 0 {
-			where += " LIMIT " + strconv.Itoa(search.Limit-len(rows))
+	for _, where := range conditions(table, query.Columns, query.Keys) {
+		if query.Limit > 0 {
+			where += " LIMIT " + strconv.Itoa(query.Limit-len(rows))
 		}
 		for start, again := len(rows), true; again; {
 			rows, again = rows[:start], false
