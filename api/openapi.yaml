@@ -1182,6 +1182,7 @@ components:
         rows_per_second: {type: number}
         changes_per_second: {type: number}
         last_error: {type: string, description: "The read-only token is told only that there is one."}
+        giving_way: {type: string, description: "Why it waits for a busy source or a lagging replica; empty while it does not."}
         counters: {$ref: "#/components/schemas/JobCounters"}
         tables: {type: array, items: {$ref: "#/components/schemas/JobTable"}}
     JobCounters:

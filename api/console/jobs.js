@@ -30,7 +30,7 @@ function cells(job) {
   const [verb, label] = job.state === 'running' || job.state === 'pending' ? ['pause', 'Pause'] : ['resume', 'Resume'];
   return [
     wrap(html('b', {}, job.name), small(`${job.sources.join(', ')} → ${job.targets.join(', ')}`)),
-    [badge(jobTone(job), job.state), job.state === 'running' && small(job.phase), note(job.state === 'failed' ? 'bad' : 'warn', job.last_error)],
+    [badge(jobTone(job), job.state), job.state === 'running' && small(job.phase), job.giving_way && small(`Giving way: ${job.giving_way}`), note(job.state === 'failed' ? 'bad' : 'warn', job.last_error)],
     job.member || '–', job.state === 'done' ? '–' : jobLag(job).text, progress(job),
     job.state !== 'done' && html('button', { 'data-action': 'steer-job', 'data-name': job.name, 'data-verb': verb, 'aria-label': `${label} ${job.name}` }, label),
   ];

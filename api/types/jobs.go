@@ -29,13 +29,15 @@ type JobProgress struct {
 	Phase           string `json:"phase"`
 	ExecutedGTIDSet string `json:"executed_gtid_set"`
 	// LagSeconds and CopyPercent are nil when unknown.
-	LagSeconds       *float64    `json:"lag_seconds"`
-	CopyPercent      *float64    `json:"copy_percent"`
-	RowsPerSecond    float64     `json:"rows_per_second"`
-	ChangesPerSecond float64     `json:"changes_per_second"`
-	LastError        string      `json:"last_error"`
-	Counters         JobCounters `json:"counters"`
-	Tables           []JobTable  `json:"tables"`
+	LagSeconds       *float64 `json:"lag_seconds"`
+	CopyPercent      *float64 `json:"copy_percent"`
+	RowsPerSecond    float64  `json:"rows_per_second"`
+	ChangesPerSecond float64  `json:"changes_per_second"`
+	LastError        string   `json:"last_error"`
+	// GivingWay says why the job waits for a busy source or a lagging replica, or is empty.
+	GivingWay string      `json:"giving_way"`
+	Counters  JobCounters `json:"counters"`
+	Tables    []JobTable  `json:"tables"`
 }
 
 // JobCounters are a job's totals. The rows of the copy count from its start, Restarts from when the job

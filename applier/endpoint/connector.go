@@ -22,7 +22,10 @@ type Connector struct {
 	OpenStore  func(ctx context.Context, url URL, job string) (StoreParts, error)
 	// OpenChanges connects to nothing yet, and what it returns need not be closed.
 	OpenChanges func(ChangeSettings) ChangeParts
-	Preflight   Preflight
+	// OpenLoadProbe and OpenLagProbe connect to nothing yet. The latter takes all of a job's shards and replicas that have the scheme.
+	OpenLoadProbe func(URL) LoadProbe
+	OpenLagProbe  func(targets, replicas []URL) LagProbe
+	Preflight     Preflight
 }
 
 // Capabilities are what a job must know of a system before it connects.
@@ -58,6 +61,8 @@ type Capabilities struct {
 	SplitsTransactions bool
 	// TwoWay tells that its writer is a Peer.
 	TwoWay bool
+	// ListsReplicas tells that its LagProbe finds a target's replicas if the job file names none.
+	ListsReplicas bool
 	// Cutover tells that a cutover can freeze and guard it, so that an application can move from it and to it.
 	Cutover bool
 

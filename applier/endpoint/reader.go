@@ -99,6 +99,8 @@ type Snapshot struct {
 	Reader
 	Seeker
 	Position gtid.Set
+	// Locks tells that writes to some of its tables wait until it is closed.
+	Locks bool
 	// Do lends a session that sees the same rows. It is for the reader's own connector.
 	Do func(ctx context.Context, work func(*client.Bulk) error) error
 }

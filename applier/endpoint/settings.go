@@ -21,6 +21,8 @@ type ReaderSettings struct {
 	JobFiles []string
 	// NeedsCounters tells that a target will need NextID, so that a counter which cannot be read is an error.
 	NeedsCounters bool
+	// Pauses tells that the job may give way, so that a Read must outlast any wait in its emit.
+	Pauses bool
 }
 
 // ChangeSettings are what a change source is opened with.

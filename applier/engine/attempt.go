@@ -83,6 +83,7 @@ func NewAttempt(ctx context.Context, job *jobfile.Job, options Options, tracker 
 		checkpoint: &checkpoint.Keeper{Publish: tracker.Publish}}
 	a.life, a.end = context.WithCancel(context.WithoutCancel(ctx))
 	a.router = &pipeline.Router{Job: job, Log: a.log, Checkpoint: a.checkpoint}
+	a.throttle.Watch = throttle.NewWatch(job, options.Connectors, a.checkpoint, tracker, a.log)
 	a.planner = &snapshot.Planner{Router: a.router}
 	a.holds = newHolds(job, options, a.checkpoint)
 	if !job.TwoWay.IsZero() {
@@ -102,6 +103,7 @@ func (a *Attempt) HasCheckpoint() bool { return a.HadCheckpoint || a.checkpoint.
 func (a *Attempt) Close() {
 	a.closeShards()
 	a.closeReaders()
+	a.throttle.Close()
 	for _, src := range a.router.Sources {
 		src.Rules.Close()
 	}

@@ -29,7 +29,7 @@ func (j *Job) check(root field) {
 	root.key("workers").checkRange(j.Workers, 1, endpoint.MaxWorkers)
 	root.key("error_limit").checkRange(j.ErrorLimit, 0, math.MaxInt32)
 	root.key("resync_limit").checkRange(j.ResyncLimit, 0, math.MaxInt32)
-	root.key("limit").key("rows_per_second").checkRange(j.Limit.RowsPerSecond, 0, math.MaxInt32)
+	j.checkLimit(root.key("limit"))
 	j.checkTables(root)
 	j.checkRules(root.key("rules"))
 	if root.ForCluster {

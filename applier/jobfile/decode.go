@@ -136,6 +136,12 @@ func convert(_, to reflect.Type, data any) (any, error) {
 		size, err := units.ParseSize(f.text())
 		f.check(err)
 		return size, nil
+	case to == reflect.TypeFor[units.Duration]():
+		duration, err := units.ParseDuration(f.text())
+		f.check(err)
+		return duration, nil
+	case to == reflect.TypeFor[Thresholds]():
+		return f.thresholds(), nil
 	case to.Kind() == reflect.Struct:
 		return f.keysOf(to), nil
 	case to.Kind() == reflect.Slice:

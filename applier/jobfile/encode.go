@@ -48,7 +48,7 @@ func (j *Job) RulesDigest() string {
 // marshal leaves out zero values, and doubles each $ so that no text is read back as a variable.
 // Checkpoints store RulesDigest, so the bytes of a rule, with their order and escapes, must not change.
 func marshal(value any) ([]byte, error) {
-	return json.Marshal(value, json.OmitZeroStructFields(true),
+	return json.Marshal(value, json.OmitZeroStructFields(true), json.Deterministic(true),
 		jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true), jsontext.AllowInvalidUTF8(true),
 		json.WithMarshalers(json.JoinMarshalers(
 			json.MarshalToFunc(func(e *jsontext.Encoder, text string) error {

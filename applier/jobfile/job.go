@@ -5,10 +5,7 @@
 // An error names its line and key but never shows a value, as a typing error can put a password anywhere.
 package jobfile
 
-import (
-	"binraft/applier/endpoint"
-	"binraft/internal/units"
-)
+import "binraft/applier/endpoint"
 
 // Values of Job.Mode.
 const (
@@ -127,10 +124,4 @@ type ColumnRule struct {
 	Expression string `json:"value"`
 	// Type is the column's MySQL type, if the file gives one.
 	Type string `json:"type"`
-}
-
-// Limit throttles a job. Zero is no limit.
-type Limit struct {
-	RowsPerSecond  int        `json:"rows_per_second"`
-	BytesPerSecond units.Size `json:"bytes_per_second"`
 }

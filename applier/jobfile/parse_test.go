@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,6 +17,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/test/testbed"
+	"binraft/internal/units"
 )
 
 const (
@@ -49,7 +51,7 @@ consistency: Row
 workers: ${N}
 start_from: 2026-01-31T08:00:00Z
 skip: 3e11fa47-71ca-11e1-9e33-c80aa9429562:23
-limit: {rows_per_second: 1_000, bytes_per_second: 2MiB}
+limit: {rows_per_second: 1_000, bytes_per_second: 2MiB, max_load: {Threads_running: 25, Threads_connected: 1_000}, max_replica_lag: 1500ms, replicas: "mysql://app:${PW}@db4"}
 on_missing_row: stop
 accept: existing_rows
 checkpoint: file:///var/j.state
@@ -100,11 +102,13 @@ func TestEveryKey(t *testing.T) {
 	assert.True(t, job.Accepts(jobfile.AcceptExistingRows))
 	assert.False(t, job.Accepts(endpoint.AcceptTriggers))
 
-	job.Sources, job.Targets = nil, nil
+	assert.Equal(t, []any{awkward, "mysql://app@db4:3306"}, []any{job.Limit.Replicas[0].Password, job.Limit.Replicas[0].String()})
+
+	job.Sources, job.Targets, job.Limit.Replicas = nil, nil, nil
 	assert.Equal(t, &jobfile.Job{
 		Name: "every.key-1", Tables: []string{"shop.*"}, Exclude: []string{"*.tmp_?"}, Mode: "incremental", Consistency: "row", Workers: 8,
 		StartFrom: "2026-01-31T08:00:00Z", Skip: "3e11fa47-71ca-11e1-9e33-c80aa9429562:23", OnMissingRow: "stop", Accept: []string{"existing_rows"},
-		Limit:      jobfile.Limit{RowsPerSecond: 1000, BytesPerSecond: 2 << 20},
+		Limit:      jobfile.Limit{RowsPerSecond: 1000, BytesPerSecond: 2 << 20, MaxLoad: jobfile.Thresholds{"Threads_running": 25, "Threads_connected": 1000}, MaxReplicaLag: units.Duration(1500 * time.Millisecond)},
 		Checkpoint: endpoint.URL{Scheme: "file", Path: "/var/j.state", Raw: "file:///var/j.state", Can: connector.Find("file").Can}, StateFile: "/jobs/s", RejectFile: "/r", ErrorLimit: 3, OnGap: jobfile.GapStop,
 		Rules: []jobfile.Rule{{
 			Table: "shop.a", To: "b", Where: `$env["é 8"] != "😀"`, ShardBy: "id % 3", Buckets: []int{0, 1, 0},

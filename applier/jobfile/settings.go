@@ -9,7 +9,7 @@ import (
 
 // ReaderSettings returns what a reader of one of the job's sources may know of the job.
 func (j *Job) ReaderSettings(url endpoint.URL) endpoint.ReaderSettings {
-	return endpoint.ReaderSettings{URL: url, Workers: j.Workers, NeedsCounters: j.WritesToDatabase(),
+	return endpoint.ReaderSettings{URL: url, Workers: j.Workers, NeedsCounters: j.WritesToDatabase(), Pauses: j.Limit.GivesWay(),
 		JobFiles: append(localFiles(j.Checkpoint), j.StateFile, j.RejectFile)}
 }
 

@@ -53,6 +53,9 @@ func (j *Job) Files() []string {
 			paths = append(paths, localFiles(shard)...)
 		}
 	}
+	for _, replica := range j.Limit.Replicas {
+		paths = append(paths, localFiles(replica)...)
+	}
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 

@@ -66,6 +66,9 @@ func secondsOrUnknown(seconds *float64) string {
 func showJobs(p *page, jobs []types.Job) {
 	p.row("JOB", "STATE", "MEMBER", "PHASE", "LAG", "ROWS/S", "CHANGES/S", "LAST ERROR")
 	for _, j := range jobs {
+		if j.GivingWay != "" {
+			j.Phase += ", giving way"
+		}
 		p.row(j.Name, j.State, j.Member, j.Phase, secondsOrUnknown(j.LagSeconds), fmt.Sprintf("%.0f", j.RowsPerSecond),
 			fmt.Sprintf("%.0f", j.ChangesPerSecond), fmt.Sprintf("%.100s", j.LastError))
 	}
@@ -96,5 +99,6 @@ func showJob(p *page, j types.Job) {
 			p.field("Copying", fmt.Sprintf("%s, %d of about %d rows", table.Name, table.Rows, table.Estimate))
 		}
 	}
+	p.field("Giving way", j.GivingWay)
 	p.field("Last error", j.LastError)
 }

@@ -63,6 +63,9 @@ type jobMeter struct{ rows, changes clock.Rate }
 
 // describe returns a line about the job, and the sum of its tables. A finished table counts with its rows, not its estimate.
 func (o *jobMeter) describe(s applier.Status, now time.Time) (text string, all applier.TableProgress) {
+	if s.GivingWay != "" {
+		defer func() { text += ", giving way: " + s.GivingWay }()
+	}
 	for _, table := range s.Tables {
 		if all.Rows, all.Estimate = all.Rows+table.Rows, all.Estimate+table.Rows; !table.Done {
 			all.Estimate += max(table.Estimate-table.Rows, 0)

@@ -78,6 +78,7 @@ func writeJob(out series, job types.Job) {
 		out.with(prometheus.Labels{"name": job.Name, "state": state}).flag("job_state", job.State == state, "1 for the state that the job is in.")
 	}
 	out.flag("job_erring", job.LastError != "", "Whether the job reports an error, which it may be retrying.")
+	out.flag("job_giving_way", job.GivingWay != "", "Whether the job waits for a busy source or a lagging replica.")
 	if job.LagSeconds != nil {
 		out.gauge("job_lag_seconds", *job.LagSeconds, "How far the job's targets are behind.")
 	}

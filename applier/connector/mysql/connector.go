@@ -1,6 +1,6 @@
 // Package mysql declares mysql:// URLs. The packages below it do the work: read copies tables, write is the
 // target and the store, binlog follows the log, cluster asks its members and keeps holds, mirror reads
-// another job's target as a source, catalog knows the definitions, and preflight checks the servers.
+// another job's target as a source, catalog knows the definitions, preflight checks the servers, and probe asks for their load and lag.
 package mysql
 
 import (
@@ -8,6 +8,7 @@ import (
 
 	"binraft/applier/connector/mysql/mirror"
 	"binraft/applier/connector/mysql/preflight"
+	"binraft/applier/connector/mysql/probe"
 	"binraft/applier/connector/mysql/read"
 	"binraft/applier/connector/mysql/write"
 	"binraft/applier/endpoint"
@@ -26,6 +27,9 @@ func Connectors() []endpoint.Connector {
 		},
 		OpenReader: func(ctx context.Context, settings endpoint.ReaderSettings) (endpoint.ReaderParts, error) {
 			r, err := read.Open(ctx, settings.URL, settings.Workers)
+			if err == nil && settings.Pauses {
+				r.AllowPauses(settings.URL)
+			}
 			return endpoint.ReaderParts{Reader: r, Live: live{r}, NextID: r.NextID,
 				Mirror: func(job string) endpoint.Mirror { return mirror.New(r, settings.URL, job) }}, err
 		},
@@ -37,7 +41,9 @@ func Connectors() []endpoint.Connector {
 			s, err := write.OpenStore(ctx, url, job)
 			return endpoint.StoreParts{Store: s, Epochs: s, Requests: endpoint.RequestQueue{Slot: s}, Running: s.Running}, err
 		},
-		OpenChanges: openChanges,
-		Preflight:   preflight.Checks(),
+		OpenChanges:   openChanges,
+		OpenLoadProbe: probe.NewLoad,
+		OpenLagProbe:  probe.NewLag,
+		Preflight:     preflight.Checks(),
 	}}
 }

@@ -17,7 +17,7 @@ func Connectors() []endpoint.Connector {
 		Scheme: "postgres", Alias: "postgresql",
 		Syntax: endpoint.Syntax{DefaultPort: "5432", FileOptions: []string{"sslrootcert", "sslcert", "sslkey", "passfile"},
 			NotFiles: []string{"sslrootcert=system"}, CheckForCluster: checkForCluster},
-		Can: endpoint.Capabilities{Tables: true, Dialect: endpoint.PostgresDialect, Source: true, Changes: true, KeepsCheckpoint: true},
+		Can: endpoint.Capabilities{Tables: true, Dialect: endpoint.PostgresDialect, Source: true, Changes: true, ListsReplicas: true, KeepsCheckpoint: true},
 		OpenReader: func(ctx context.Context, settings endpoint.ReaderSettings) (endpoint.ReaderParts, error) {
 			r, err := OpenReader(ctx, settings)
 			return endpoint.ReaderParts{Reader: r, NextID: r.NextID}, err
@@ -30,7 +30,9 @@ func Connectors() []endpoint.Connector {
 			s, err := OpenStore(ctx, url, job)
 			return endpoint.StoreParts{Store: s, Epochs: s, Requests: endpoint.RequestQueue{Slot: s}, Running: s.Running}, err
 		},
-		Preflight: endpoint.Preflight{Target: checkTarget},
+		OpenLoadProbe: newLoadProbe,
+		OpenLagProbe:  newLagProbe,
+		Preflight:     endpoint.Preflight{Target: checkTarget},
 	}}
 }
 

@@ -13,6 +13,7 @@ import (
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/throttle"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
@@ -38,6 +39,12 @@ func (a *Attempt) Check(ctx context.Context) error {
 	found := a.begin()
 	if err := a.checkAll(ctx, found, func(from *source) { from.check(ctx) }, !a.SourcesOnly); err != nil {
 		return err
+	}
+	// A job that has run gives way instead, and says why.
+	if !a.Retry {
+		for _, problem := range throttle.Check(ctx, a.Job, a.Connectors) {
+			found.Note(problem)
+		}
 	}
 	// The check of a MySQL server has said better why it refused the checkpoint.
 	if found.Empty() || client.ErrorCode(a.CheckpointErr) == 0 {

@@ -34,6 +34,8 @@ type Status struct {
 	// CopyPercent never falls, and is nil while it is unknown.
 	CopyPercent *float64
 	LastError   string
+	// GivingWay says why some of the job's work waits for a threshold under `limit`, or is empty.
+	GivingWay string
 	// LeftOut names what the source has and the targets will not get.
 	LeftOut []string
 

@@ -35,6 +35,8 @@ type batch struct {
 	whole bool
 	// unfinished is set if the batch is a part of a transaction, and not its last.
 	unfinished *model.Transaction
+	// continues tells that some shard has a transaction open from an earlier batch.
+	continues bool
 	// committed is the time of the newest transaction, and latest when a batch was last applied.
 	committed, latest time.Time
 }
@@ -56,7 +58,7 @@ func (r *replayer) full() bool {
 
 // portion returns how many of a transaction's changes the limit lets go at once.
 func (r *replayer) portion(changes []model.Change) (count int) {
-	if r.Job.Limit == (jobfile.Limit{}) {
+	if r.Throttle.Unlimited() {
 		return len(changes)
 	}
 	for bytes := 0; count < len(changes) && !r.Throttle.Full(count, bytes); count++ {
@@ -204,6 +206,9 @@ func (r *replayer) flush(ctx context.Context) error {
 	}
 	outcomes := make([]endpoint.Outcome, len(r.Router.Shards))
 	if slices.ContainsFunc(b.shares, func(s share) bool { return len(s.transactions) > 0 }) {
+		if err := r.giveWay(ctx); err != nil {
+			return err
+		}
 		if err := r.Throttle.Wait(ctx, b.changes, b.bytes); err != nil {
 			return err
 		}
@@ -243,8 +248,16 @@ func (r *replayer) flush(ctx context.Context) error {
 		s.Position, s.LastError = after, ""
 	})
 	r.collisions.Clear()
-	*b = batch{shares: b.shares, latest: time.Now()}
+	*b = batch{shares: b.shares, latest: time.Now(), continues: slices.ContainsFunc(b.shares, func(s share) bool { return s.open })}
 	return nil
+}
+
+// giveWay waits while the targets' replicas lag, but never inside a transaction.
+func (r *replayer) giveWay(ctx context.Context) error {
+	if r.batch.continues {
+		return nil
+	}
+	return r.Throttle.AwaitReplicas(ctx)
 }
 
 func (r *replayer) moveTo(source int, position gtid.Set) {

@@ -199,6 +199,9 @@ func (r *replayer) take(ctx context.Context, item *endpoint.Item) error {
 			return writeError{err}
 		}
 		defer r.Progress.Applying(item.Time)()
+		if err := r.giveWay(ctx); err != nil {
+			return err
+		}
 		return r.ddl.take(ctx, item)
 	}
 	if item.Catalog != nil {

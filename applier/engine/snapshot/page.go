@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -27,7 +28,7 @@ type writeError struct{ error }
 func (e writeError) Unwrap() error { return e.error }
 
 func (cp *Copier) copyTask(ctx context.Context, table *tableCopy, task *checkpoint.Task) error {
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), cp.giveWay(ctx, table, false)); err != nil {
 		return err
 	}
 	return table.reader.Read(ctx, table.mapping.From, task.Cursor, func(page endpoint.Page) error {
@@ -74,6 +75,9 @@ func (cp *Copier) copyPage(ctx context.Context, table *tableCopy, task *checkpoi
 	written := 0
 	for start := 0; start < len(page.Rows); chunk.Page++ {
 		count, bytes := cp.Throttle.Portion(page.Rows[start:])
+		if err := cp.giveWay(ctx, table, true); err != nil {
+			return err
+		}
 		if err := cp.Throttle.Wait(ctx, count, bytes); err != nil {
 			return err
 		}

@@ -153,6 +153,9 @@ func (cp *Copier) copyPinned(ctx context.Context, src *pipeline.Source, tables [
 	for i, table := range tables {
 		names[i] = table.Table
 	}
+	if err := cp.giveWay(ctx, tables[0], false); err != nil {
+		return err
+	}
 	snapshot, err := src.Snapshots.Pin(ctx, names, cp.Job.Workers, cp.Log)
 	if err != nil {
 		// A table that DDL has taken away cannot be locked.
@@ -202,6 +205,9 @@ func (cp *Copier) copyTables(ctx context.Context, tables []*tableCopy) error {
 
 // split divides a table into tasks.
 func (cp *Copier) split(ctx context.Context, table *tableCopy) error {
+	if err := cp.giveWay(ctx, table, false); err != nil {
+		return err
+	}
 	cursors, estimate, err := table.reader.Split(ctx, table.mapping.From)
 	if err == nil {
 		err = table.watcher.checkUnchanged(ctx, table.Table)

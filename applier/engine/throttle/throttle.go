@@ -1,4 +1,5 @@
-// Package throttle holds a job to the rows and bytes per second that its file allows.
+// Package throttle holds a job to the rows and bytes per second that its file allows,
+// and pauses it while a source is busy or the replicas of a target lag.
 package throttle
 
 import (
@@ -16,6 +17,8 @@ const portionsPerSecond = 10
 
 // Limiter is safe for concurrent use.
 type Limiter struct {
+	// Watch is nil for a job that does not give way.
+	*Watch
 	rows, bytes *rate.Limiter
 	// mostRows and mostBytes are the size of a portion.
 	mostRows, mostBytes int
@@ -51,6 +54,9 @@ func (t Limiter) Portion(rows []model.Row) (count, bytes int) {
 	}
 	return count, bytes
 }
+
+// Unlimited tells that any number of rows and bytes is less than a portion.
+func (t Limiter) Unlimited() bool { return t.rows == nil && t.bytes == nil }
 
 // Full tells whether so many rows and bytes make a portion.
 func (t Limiter) Full(rows, bytes int) bool { return rows >= t.mostRows || bytes >= t.mostBytes }

@@ -25,7 +25,7 @@ func (m *meter) read(s applier.Status) *types.JobProgress {
 		executed = executed.Union(position)
 	}
 	progress := &types.JobProgress{
-		Phase: s.Phase, ExecutedGTIDSet: executed.String(), CopyPercent: s.CopyPercent, LastError: s.LastError,
+		Phase: s.Phase, ExecutedGTIDSet: executed.String(), CopyPercent: s.CopyPercent, LastError: s.LastError, GivingWay: s.GivingWay,
 		Counters: types.JobCounters{RowsRead: s.Read, RowsWritten: s.Written, RowsRejected: s.Rejected, RowsMissing: s.Missing,
 			ChangesApplied: s.Changes, ChangesMerged: s.Merged, Conflicts: s.Conflicts, Bytes: s.Bytes},
 	}

@@ -155,7 +155,7 @@ func (w *worker) supervise(r *run, file json.RawMessage) string {
 		leave()
 		w.locked(func() {
 			p := &r.progress.latest
-			r.live, p.RowsPerSecond, p.ChangesPerSecond, p.LastError = false, 0, 0, ""
+			r.live, p.RowsPerSecond, p.ChangesPerSecond, p.LastError, p.GivingWay = false, 0, 0, "", ""
 			if err != nil && r.wanted.Err() == nil {
 				p.LastError = fmt.Sprintf("%.*s", maxErrorRunes, err)
 			}

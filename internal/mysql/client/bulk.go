@@ -160,14 +160,20 @@ func (b *Bulk) send(script []byte) error {
 	return nil
 }
 
+// expect gives the server its Timeout anew if it has yet to send some of so many bytes. The time that a visit has taken is not its silence.
+func (b *Bulk) expect(bytes int) error {
+	if b.reader.Buffered() >= bytes {
+		return nil
+	}
+	return b.socket.SetReadDeadline(time.Now().Add(b.Timeout))
+}
+
 // receive reads a reply into packet, which is then not empty, and returns a refusal as an error.
 func (b *Bulk) receive() error {
 	b.packet = b.packet[:0]
 	for size := mysql.MaxPayloadLen; size == mysql.MaxPayloadLen; {
-		if b.reader.Buffered() == 0 {
-			if err := b.socket.SetReadDeadline(time.Now().Add(b.Timeout)); err != nil {
-				return err
-			}
+		if err := b.expect(4); err != nil {
+			return err
 		}
 		header, err := b.reader.Peek(4)
 		if err != nil {
@@ -175,6 +181,9 @@ func (b *Bulk) receive() error {
 		}
 		size = int(binary.LittleEndian.Uint32(header)) & mysql.MaxPayloadLen
 		_, _ = b.reader.Discard(4)
+		if err := b.expect(size); err != nil {
+			return err
+		}
 		start := len(b.packet)
 		b.packet = slices.Grow(b.packet, size)[:start+size]
 		if _, err := io.ReadFull(b.reader, b.packet[start:]); err != nil {

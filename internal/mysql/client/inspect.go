@@ -99,7 +99,9 @@ type Channel struct {
 	Receiving, Connected, Applying bool
 	Filtered, Delayed              bool
 	DelaySeconds                   int
-	Retrieved                      gtid.Set
+	// SecondsBehind is the server's own figure, which counts only what it has received. It is 0 if unknown.
+	SecondsBehind int
+	Retrieved     gtid.Set
 	// ReceivedTo is the source's file and position, which also move within a transaction.
 	ReceivedTo string
 	// ApplyError is empty for an applier that was only stopped within a transaction, which it rolled back.
@@ -127,6 +129,7 @@ func (c *Conn) Channels() ([]Channel, error) {
 			ReceivedTo: row.Any("source_log_file", "master_log_file") + ":" + row.Any("read_source_log_pos", "read_master_log_pos"),
 		}
 		channels[i].DelaySeconds, _ = strconv.Atoi(row["sql_delay"])
+		channels[i].SecondsBehind, _ = strconv.Atoi(row.Any("seconds_behind_source", "seconds_behind_master"))
 		if code, _ := strconv.Atoi(row["last_sql_errno"]); code == mysql.ER_MTS_INCONSISTENT_DATA || code == mysql.ER_QUERY_INTERRUPTED {
 			channels[i].ApplyError = ""
 		}

@@ -186,6 +186,16 @@ func (s Set) OfUUID(id uuid.UUID) Set {
 	return Set{own}
 }
 
+// Last returns the highest GTID of one SID, or the zero GTID.
+func (s Set) Last(sid SID) (last GTID) {
+	for _, iv := range s.intervals {
+		if iv.sid == sid {
+			last = GTID{SID: sid, Number: iv.end - 1}
+		}
+	}
+	return last
+}
+
 // Count returns the number of GTIDs, or math.MaxInt64 if there are more.
 func (s Set) Count() int64 {
 	var count int64

@@ -45,7 +45,7 @@ func (r *Reader) Pin(ctx context.Context, tables []model.Name, sessions int, log
 	for _, conn := range s.sessions {
 		s.idle <- conn
 	}
-	return &endpoint.Snapshot{Reader: s, Seeker: s, Position: s.Position, Do: s.Do}, nil
+	return &endpoint.Snapshot{Reader: s, Seeker: s, Position: s.Position, Locks: len(s.locked) > 0, Do: s.Do}, nil
 }
 
 // pin opens the sessions, which end with ctx.
