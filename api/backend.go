@@ -202,7 +202,9 @@ type Jobs interface {
 	SubmitJob(ctx context.Context, name string, file json.RawMessage) (types.Job, error) // leader
 	PauseJob(ctx context.Context, name string) (types.Job, error)                        // leader
 	ResumeJob(ctx context.Context, name string) (types.Job, error)                       // leader
-	DeleteJob(ctx context.Context, name string) (warning string, err error)              // leader
+	// ResyncJob gets all names in Tables.
+	ResyncJob(ctx context.Context, name string, request types.ResyncRequest) (types.Resync, error) // leader
+	DeleteJob(ctx context.Context, name string) (warning string, err error)                        // leader
 }
 
 // Console asks all members on behalf of the web console, which may call only the member that served it.

@@ -15,6 +15,7 @@ const (
 	// when it forwards for a read-only caller, so the leader needs no read token of its own.
 	readOnlyHeader = "Binraft-Read-Only"
 	withheldError  = "an error that may quote a row; the full token shows it"
+	withheldCause  = "a cause that may quote a row; the full token shows it"
 )
 
 // readOnlyKey marks the context of a call that has only the right to read.
@@ -37,12 +38,19 @@ func refuseReadOnly(c *gin.Context) {
 	}
 }
 
-// withhold returns a reply's data without what may quote rows: a job's error, a subscription's error and rules,
-// and the error of an instance's applier.
+// withhold returns a reply's data without what may quote rows: a job's error, the causes and refusals of its
+// resyncs, a subscription's error and rules, and the error of an instance's applier.
 func withhold(data any) any {
 	switch data := data.(type) {
 	case types.Job:
 		data.LastError = withholdError(data.LastError)
+		data.Resyncs, data.ResyncAnswers = withholdEach(data.Resyncs), withholdEach(data.ResyncAnswers)
+		return data
+	case types.JobResync:
+		data.Cause = withheldCause
+		return data
+	case types.ResyncAnswer:
+		data.Refusal = withholdError(data.Refusal)
 		return data
 	case types.Subscription:
 		data.Rules, data.LastError = nil, withholdError(data.LastError)

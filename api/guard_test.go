@@ -68,6 +68,15 @@ func TestAJobsErrorIsWithheldFromACopy(t *testing.T) {
 	assert.Contains(t, jobs[0].LastError, "alice")
 }
 
+func TestTheCausesOfResyncsAreWithheldFromACopy(t *testing.T) {
+	const text = "Duplicate entry 'alice'"
+	job := types.Job{JobProgress: types.JobProgress{Resyncs: []types.JobResync{{Name: "shop.t", Cause: text}}, ResyncAnswers: []types.ResyncAnswer{{Refusal: text}}}}
+	shown := withhold(job).(types.Job)
+	assert.Equal(t, []types.JobResync{{Name: "shop.t", Cause: withheldCause}}, shown.Resyncs)
+	assert.Equal(t, withheldError, shown.ResyncAnswers[0].Refusal)
+	assert.Equal(t, text, job.Resyncs[0].Cause)
+}
+
 func TestAForwardedChangeIsLoggedWithItsCallerOnBothMembers(t *testing.T) {
 	leader, follower := newLeader(t, withReadToken), newMember(t, withReadToken)
 	follower.follow(leader.URL)

@@ -530,6 +530,19 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Job"}
         default: {$ref: "#/components/responses/Failure"}
+  /jobs/{name}/resync:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    post:
+      operationId: ResyncJob
+      tags: [jobs]
+      summary: Copy tables of a job again, while its other tables go on
+      description: >-
+        Stores the request, and waits up to 3 seconds for the job's answer. A name that the job lacks gives 400, and a
+        refusal 409. The job's status has the answer to a request that is still queued, under its id.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ResyncRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Resync"}
+        default: {$ref: "#/components/responses/Failure"}
   /subscriptions:
     get:
       operationId: Subscriptions
@@ -900,6 +913,16 @@ components:
             properties:
               message: {type: string, const: success}
               data: {$ref: "#/components/schemas/PurgeResult"}
+    Resync:
+      description: The request is stored.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Resync"}
     Retention:
       description: Success.
       content:
@@ -1175,9 +1198,10 @@ components:
         members: {type: array, items: {type: string}, description: "Those that may run it; empty for all."}
         sources: {type: array, items: {type: string}}
         targets: {type: array, items: {type: string}}
-        phase: {type: string}
+        phase: {type: string, description: "One of checking, copying, catching up, streaming, resyncing, done and cut over."}
         executed_gtid_set: {type: string}
-        lag_seconds: {type: [number, "null"], description: "Null when unknown, as during the copy."}
+        lag_seconds: {type: [number, "null"], description: "Null when unknown, as during the copy. It counts the age of tables that are being resynced."}
+        stream_lag_seconds: {type: [number, "null"], description: "The lag of the tables that are not being resynced."}
         copy_percent: {type: [number, "null"], description: "How far the copy has come; it never falls. Null when unknown."}
         rows_per_second: {type: number}
         changes_per_second: {type: number}
@@ -1185,6 +1209,9 @@ components:
         giving_way: {type: string, description: "Why it waits for a busy source or a lagging replica; empty while it does not."}
         counters: {$ref: "#/components/schemas/JobCounters"}
         tables: {type: array, items: {$ref: "#/components/schemas/JobTable"}}
+        resyncing_tables: {type: integer, description: "The tables that are being copied again, or wait for that."}
+        resyncs: {type: array, items: {$ref: "#/components/schemas/JobResync"}, description: "Up to 100 of them."}
+        resync_answers: {type: array, items: {$ref: "#/components/schemas/ResyncAnswer"}, description: "The answers to the latest 32 requests."}
     JobCounters:
       type: object
       properties:
@@ -1197,10 +1224,21 @@ components:
         conflicts: {type: integer, format: int64}
         bytes: {type: integer, format: int64}
         restarts: {type: integer, format: int64}
+        resyncs_begun: {type: integer, format: int64}
+        resyncs_done: {type: integer, format: int64}
     JobFile:
       type: object
       description: A job file as JSON. docs/job-file.md has its keys.
       additionalProperties: true
+    JobResync:
+      type: object
+      properties:
+        name: {type: string, description: "The table's name on the target."}
+        cause: {type: string, description: "Withheld from the read-only token."}
+        state: {type: string, enum: [waiting, copying, catching up]}
+        rows: {type: integer, format: int64}
+        estimate: {type: integer, format: int64}
+        since: {type: string, format: date-time, description: "The moment of the source that the target's table stands at."}
     JobTable:
       type: object
       properties:
@@ -1318,6 +1356,30 @@ components:
       additionalProperties: false
       properties:
         clone: {type: boolean, description: "Replace all its data with that of a healthy instance."}
+    Resync:
+      type: object
+      properties:
+        job: {type: string}
+        id: {type: string}
+        state: {type: string, enum: [queued, accepted, done]}
+        tables: {type: array, items: {type: string}, description: "The source's tables that the names have matched."}
+        note: {type: string, description: "Why the request is still queued."}
+    ResyncAnswer:
+      type: object
+      properties:
+        id: {type: string}
+        state: {type: string, enum: [accepted, refused, done]}
+        refusal: {type: string, description: "The read-only token is told only that there is one."}
+    ResyncRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        tables:
+          type: array
+          items: {type: string}
+          maxItems: 1000
+          description: SCHEMA.TABLE as the source has it, a pattern, or a bare name that only one schema of the job has.
+        table: {type: string, description: "Short for tables with one name."}
     Retention:
       type: object
       properties:

@@ -36,6 +36,11 @@ func (c *Client) ResumeJob(ctx context.Context, name string) (types.Job, error) 
 	return call[types.Job](ctx, c, http.MethodPost, jobPath(name)+"/resume", nil)
 }
 
+// ResyncJob asks a job to copy tables again. The job's status has the answer to a request that is still queued, under its ID.
+func (c *Client) ResyncJob(ctx context.Context, name string, request types.ResyncRequest) (types.Resync, error) {
+	return call[types.Resync](ctx, c, http.MethodPost, jobPath(name)+"/resync", request)
+}
+
 // DeleteJob removes a job, its checkpoint and its hold. The warning, if any, says what may remain.
 func (c *Client) DeleteJob(ctx context.Context, name string) (warning string, err error) {
 	return call[string](ctx, c, http.MethodDelete, jobPath(name), nil)

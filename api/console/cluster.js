@@ -98,5 +98,6 @@ export function jobLag(job) {
   if (state !== 'running') return { tone: jobTone(job), text: state + figure };
   if (error) return { tone: 'warn', text: `retrying${figure}`, weight: Math.max(1, behind / lateSeconds) };
   if (isCopying(job)) return { ...unknownLag, text: 'copying' };
+  if (job.resyncing_tables > 0) return { ...unknownLag, text: `resyncing${figure}` };
   return behind === null ? unknownLag : lag(behind, lateSeconds, seconds(behind));
 }

@@ -38,6 +38,13 @@ type JobProgress struct {
 	GivingWay string      `json:"giving_way"`
 	Counters  JobCounters `json:"counters"`
 	Tables    []JobTable  `json:"tables"`
+	// ResyncingTables counts the tables that are being copied again, or wait for that, and Resyncs has the first of them.
+	// LagSeconds counts their age, and StreamLagSeconds does not.
+	ResyncingTables  int         `json:"resyncing_tables"`
+	Resyncs          []JobResync `json:"resyncs"`
+	StreamLagSeconds *float64    `json:"stream_lag_seconds"`
+	// ResyncAnswers are those to the latest requests for a resync.
+	ResyncAnswers []ResyncAnswer `json:"resync_answers"`
 }
 
 // JobCounters are a job's totals. The rows of the copy count from its start, Restarts from when the job
@@ -52,6 +59,8 @@ type JobCounters struct {
 	Conflicts      int64 `json:"conflicts"`
 	Bytes          int64 `json:"bytes"`
 	Restarts       int64 `json:"restarts"`
+	ResyncsBegun   int64 `json:"resyncs_begun"`
+	ResyncsDone    int64 `json:"resyncs_done"`
 }
 
 // JobTable is how far the copy of a table has come.

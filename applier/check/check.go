@@ -110,11 +110,14 @@ func (c *Checker) Run(ctx context.Context, options Options) (*Report, error) {
 
 func everyGroup(*group) bool { return true }
 
-// check compares the chosen groups. One that meets DDL starts over when the job has applied that.
+// check compares the chosen groups. One that meets DDL or a resync starts over when the job has got past that.
 func (c *Checker) check(ctx context.Context, options Options, chosen func(*group) bool) (*Report, error) {
 	var mu sync.Mutex
 	done := map[groupID]*Table{}
 	for plans := 1; ; plans++ {
+		if _, err := c.awaitResyncs(ctx); err != nil {
+			return nil, err
+		}
 		p, err := c.replan(ctx)
 		if err != nil {
 			return nil, err
@@ -130,7 +133,11 @@ func (c *Checker) check(ctx context.Context, options Options, chosen func(*group
 		for _, g := range slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return !chosen(g) || done[g.id] != nil }) {
 			tasks.Go(func() error {
 				result, err := c.checkGroup(tasksCtx, g, options, state)
-				if mayRetry && (isRedefined(err) || err == nil && result.differs() && g.isOutdated(tasksCtx)) {
+				if errors.Is(err, errResyncing) {
+					if result, err = nil, nil; plans >= maxResyncWaits {
+						result = g.unsettled(reasonResyncing)
+					}
+				} else if mayRetry && (isRedefined(err) || err == nil && result.differs() && g.isOutdated(tasksCtx)) {
 					result, err = nil, nil
 				}
 				mu.Lock()
@@ -178,7 +185,19 @@ func (g *group) newResult() *Table {
 	return result
 }
 
+// unsettled is the result of a group that has not been compared.
+func (g *group) unsettled(reason string) *Table {
+	result := &Table{Target: g.id.target, Name: g.id.name.String()}
+	result.leaveUnsettled(1, reason)
+	return result
+}
+
 func (c *Checker) checkGroup(ctx context.Context, g *group, options Options, state JobState) (*Table, error) {
+	if state.resyncs(g) && state.Running {
+		return nil, errResyncing
+	} else if state.resyncs(g) {
+		return g.unsettled(reasonResyncStopped), nil
+	}
 	result := g.newResult()
 	if g.problems != nil {
 		if !state.follows || state.Running {

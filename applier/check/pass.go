@@ -54,7 +54,7 @@ func (p *pass) run(ctx context.Context) (err error) {
 	flush := func(last bool) (err error) {
 		if len(batch) > 0 && !p.frozen && p.group.indexed() {
 			if !waited {
-				if err := p.CatchUp(ctx); err != nil && !errors.Is(err, errStopped) {
+				if err := p.catchUpUnlocked(ctx); err != nil && !errors.Is(err, errStopped) {
 					return err
 				}
 			}
@@ -128,7 +128,9 @@ type stability struct {
 // attempt makes one comparison, concludes on the keys for which it proves something, and returns the others.
 func (p *pass) attempt(ctx context.Context, keys []string, attempt int, stable map[string]stability) ([]string, error) {
 	state, err := p.JobState(ctx)
-	if err == nil && p.repair {
+	if err == nil && state.resyncs(p.group) {
+		err = errResyncing
+	} else if err == nil && p.repair {
 		err = p.allowRepair(ctx, state)
 	}
 	if err != nil {
@@ -150,7 +152,7 @@ func (p *pass) attempt(ctx context.Context, keys []string, attempt int, stable m
 	case attempt == 0:
 		return p.attemptUnlocked(ctx, l)
 	}
-	if err := p.CatchUp(ctx); err != nil {
+	if err := p.catchUpUnlocked(ctx); err != nil {
 		return nil, err
 	}
 	if err := p.readLocked(ctx, l); err != nil {
@@ -164,7 +166,7 @@ func (p *pass) readAfterCatchUp(ctx context.Context, l *comparison) error {
 	if err := l.snapshot(ctx, p.group.sources); err != nil {
 		return err
 	}
-	if err := p.CatchUp(ctx); err != nil {
+	if err := p.catchUpUnlocked(ctx); err != nil {
 		return err
 	}
 	if err := l.snapshot(ctx, p.group.copies); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
+	"binraft/applier/model"
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
@@ -34,6 +35,8 @@ type JobState struct {
 	Running bool
 	// Omissions are the objects that the job has left out.
 	Omissions []checkpoint.Omission
+	// Resyncs are the target tables that are not as of the job's position, whatever that is.
+	Resyncs []model.Name
 	// follows is set for a job that applies the log after saved, whenever it runs.
 	follows bool
 	saved   []gtid.Set
@@ -55,6 +58,9 @@ func (c *Checker) JobState(ctx context.Context) (state JobState, err error) {
 	state.Phase, state.Omissions = progress.Phase, progress.Omissions()
 	state.follows = c.job.Mode != jobfile.ModeFull && len(progress.Sources) == len(c.sources) &&
 		(state.Phase == checkpoint.CatchingUp || state.Phase == checkpoint.Streaming)
+	for _, resync := range progress.Resyncs {
+		state.Resyncs = append(state.Resyncs, resync.Table)
+	}
 	for _, from := range progress.Sources {
 		state.saved = append(state.saved, from.Position)
 	}
@@ -67,10 +73,8 @@ func containAll(sets, parts []gtid.Set) bool {
 	return slices.EqualFunc(sets, parts, gtid.Set.ContainsSet)
 }
 
-// CatchUp waits until the job has applied every change to its tables that the sources hold now.
-func (c *Checker) CatchUp(ctx context.Context) error { return c.catchUp(ctx, 0) }
-
-// catchUp gives up with errLagging after limit, unless that is 0.
+// catchUp waits until the job has applied every change to its tables that the sources hold now.
+// It gives up with errResyncing at a resync, and with errLagging after limit, unless that is 0.
 func (c *Checker) catchUp(ctx context.Context, limit time.Duration) error {
 	state, err := c.JobState(ctx)
 	if err != nil || !state.follows {
@@ -105,6 +109,8 @@ func (c *Checker) catchUp(ctx context.Context, limit time.Duration) error {
 			behind = behind || !saved.ContainsSet(needed[i]) && !saved.ContainsSet(wanted[i])
 		}
 		switch {
+		case len(state.Resyncs) > 0:
+			return errResyncing
 		case !behind:
 			return nil
 		case !state.Running && !slices.Contains(narrowed, false):

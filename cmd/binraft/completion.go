@@ -56,10 +56,23 @@ func completeNames(c *cli, root *cobra.Command) {
 			switch _, arguments, _ := strings.Cut(cmd.Use, " "); {
 			case arguments == "" || cmd.Name() == "add":
 				cmd.ValidArgsFunction = cobra.NoFileCompletions
+			case strings.HasPrefix(arguments, "FILE|NAME"):
+				cmd.ValidArgsFunction = orFiles(byGroup[parent.Name()])
 			case strings.HasPrefix(strings.TrimPrefix(arguments, "["), "NAME"):
 				cmd.ValidArgsFunction = byGroup[parent.Name()]
 			}
 		}
+	}
+}
+
+// orFiles lets the shell complete a file as the first argument, where no name fits what has been typed.
+func orFiles(names cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		offered, directive := names(cmd, args, typed)
+		if len(args) == 0 {
+			directive = cobra.ShellCompDirectiveDefault
+		}
+		return offered, directive
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	apiclient "binraft/api/client"
+	"binraft/api/types"
 	"binraft/applier"
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
@@ -24,6 +25,7 @@ func jobCommand(c *cli) *cobra.Command {
 	cmd := group("job", "Copy tables and follow their changes into other systems",
 		jobRunCommand(c),
 		jobCheckCommand(c),
+		jobResyncCommand(c),
 		jobCutoverCommand(c),
 		jobSwitchCommand(),
 		jobResetCommand(c),
@@ -130,6 +132,11 @@ type jobSummary struct {
 	Conflicts   int64    `json:"conflicts"`
 	Positions   []string `json:"executed_gtid_sets"` // of each source
 	LeftOut     []string `json:"left_out"`
+	// Resyncs has the first of the ResyncingTables, which the next run goes on with.
+	ResyncsBegun    int64             `json:"resyncs_begun"`
+	ResyncsDone     int64             `json:"resyncs_done"`
+	ResyncingTables int               `json:"resyncing_tables"`
+	Resyncs         []types.JobResync `json:"resyncs"`
 }
 
 func summarize(job *jobfile.Job, s applier.Status) jobSummary {
@@ -137,6 +144,7 @@ func summarize(job *jobfile.Job, s applier.Status) jobSummary {
 		Name: job.Name, Phase: s.Phase, AlreadyDone: s.AlreadyDone, Read: s.Read, Written: s.Written, Rejected: s.Rejected,
 		Changes: s.Changes, Merged: s.Merged, Missing: s.Missing, Conflicts: s.Conflicts,
 		Positions: []string{}, LeftOut: append([]string{}, s.LeftOut...),
+		ResyncsBegun: s.ResyncsBegun, ResyncsDone: s.ResyncsDone, ResyncingTables: len(s.Resyncs), Resyncs: s.BriefResyncs(),
 	}
 	if s.Rejected > 0 {
 		summary.RejectFile = job.RejectFile
@@ -162,6 +170,10 @@ func showJobSummary(p *page, s jobSummary) {
 	if s.Conflicts > 0 {
 		p.field("Conflicts", s.Conflicts)
 	}
+	if s.ResyncsBegun+s.ResyncsDone > 0 {
+		p.field("Resyncs", fmt.Sprintf("%d begun, %d done", s.ResyncsBegun, s.ResyncsDone))
+	}
+	showResyncs(p, s.Resyncs, s.ResyncingTables)
 	for _, position := range s.Positions {
 		p.field("Executed GTID set", position)
 	}

@@ -84,6 +84,9 @@ func showJob(p *page, j types.Job) {
 	if n := j.Counters; j.Phase != "" {
 		p.field("Phase", j.Phase)
 		p.field("Lag", secondsOrUnknown(j.LagSeconds))
+		if j.ResyncingTables > 0 {
+			p.field("Lag of the other tables", secondsOrUnknown(j.StreamLagSeconds))
+		}
 		p.field("Rows", fmt.Sprintf("%d written, %d rejected, %.0f a second", n.RowsWritten, n.RowsRejected, j.RowsPerSecond))
 		p.field("Changes", fmt.Sprintf("%d applied, %.0f a second", n.ChangesApplied, j.ChangesPerSecond))
 		p.field("Executed GTID set", j.ExecutedGTIDSet)
@@ -100,5 +103,9 @@ func showJob(p *page, j types.Job) {
 		}
 	}
 	p.field("Giving way", j.GivingWay)
+	if n := j.Counters; n.ResyncsBegun+n.ResyncsDone > 0 {
+		p.field("Resyncs", fmt.Sprintf("%d begun, %d done", n.ResyncsBegun, n.ResyncsDone))
+	}
+	showResyncs(p, j.Resyncs, j.ResyncingTables)
 	p.field("Last error", j.LastError)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 
 	"binraft/applier"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/progress"
 	"binraft/applier/model"
 	"binraft/internal/clock"
 )
@@ -77,12 +79,27 @@ func (o *jobMeter) describe(s applier.Status, now time.Time) (text string, all a
 	lag := "unknown"
 	if s.LagKnown {
 		lag = s.Lag.Round(time.Millisecond).String()
+		if len(s.Resyncs) > 0 {
+			lag += fmt.Sprintf(", and %s for the other tables", s.StreamLag.Round(time.Millisecond))
+		}
 	}
 	return fmt.Sprintf("%s changes, %s/s, lag %s", humanize.Comma(s.Changes), humanize.Comma(int64(o.changes.PerSecond(s.Changes, now, rateWindow))), lag), all
 }
 
+// describeResyncs returns what a log line adds about the first of the resyncs.
+func describeResyncs(resyncs []progress.ResyncProgress) (text string) {
+	const most = 3
+	for _, r := range resyncs[:min(len(resyncs), most)] {
+		text += fmt.Sprintf("; %s: %s", progress.TargetName(r.Name), describeResync(r.State, r.Rows, r.Estimate))
+	}
+	if len(resyncs) > most {
+		text += fmt.Sprintf("; %d more", len(resyncs)-most)
+	}
+	return text
+}
+
 func isMoving(phase string) bool {
-	return phase == checkpoint.Copying || phase == checkpoint.CatchingUp || phase == checkpoint.Streaming
+	return phase == checkpoint.Copying || phase == checkpoint.CatchingUp || phase == checkpoint.Streaming || phase == progress.Resyncing
 }
 
 // progressLines logs a job's progress.
@@ -103,7 +120,7 @@ func (l *progressLines) report(s applier.Status, now time.Time) {
 	text, all := l.meter.describe(s, now)
 	count, quiet := all.Rows+s.Changes, now.Sub(l.logged)
 	if quiet >= idleLogInterval || quiet >= busyLogInterval && (count != l.count || s.Phase != checkpoint.Streaming) {
-		l.log.Infof("%s: %s", s.Phase, text)
+		l.log.Infof("%s: %s%s", s.Phase, text, describeResyncs(s.Resyncs))
 		l.logged, l.count = now, count
 	}
 }
@@ -114,11 +131,13 @@ type progressBars struct {
 	meter     jobMeter
 	phase     string
 	job       *progressBar
-	tables    map[model.Name]*progressBar
+	// tables are by their names on the source, and resyncs by those on the target.
+	tables, resyncs map[model.Name]*progressBar
 }
 
 func newProgressBars(terminal io.Writer) *progressBars {
-	return &progressBars{container: mpb.New(mpb.WithOutput(terminal), mpb.WithAutoRefresh()), tables: map[model.Name]*progressBar{}}
+	return &progressBars{container: mpb.New(mpb.WithOutput(terminal), mpb.WithAutoRefresh()),
+		tables: map[model.Name]*progressBar{}, resyncs: map[model.Name]*progressBar{}}
 }
 
 // finish takes the bars off the terminal.
@@ -178,6 +197,24 @@ func (b *progressBars) report(s applier.Status) {
 			bar.set(table.Rows, table.Estimate, describeCopy(table, int64(bar.rate.PerSecond(table.Rows, now, rateWindow))))
 		}
 	}
+	b.reportResyncs(s.Resyncs)
+}
+
+func (b *progressBars) reportResyncs(resyncs []progress.ResyncProgress) {
+	for name, bar := range b.resyncs {
+		if !slices.ContainsFunc(resyncs, func(r progress.ResyncProgress) bool { return r.Name == name }) {
+			bar.Abort(true)
+			delete(b.resyncs, name)
+		}
+	}
+	for _, r := range resyncs {
+		if b.resyncs[r.Name] == nil && r.State != progress.Waiting && len(b.resyncs) < maxTableBars {
+			b.resyncs[r.Name] = b.add(progress.TargetName(r.Name), mpb.BarStyle())
+		}
+		if bar := b.resyncs[r.Name]; bar != nil {
+			bar.set(r.Rows, r.Estimate, describeResync(r.State, r.Rows, r.Estimate))
+		}
+	}
 }
 
 func (b *progressBars) clear() {
@@ -188,4 +225,5 @@ func (b *progressBars) clear() {
 		bar.Abort(true)
 	}
 	clear(b.tables)
+	b.reportResyncs(nil)
 }

@@ -103,18 +103,23 @@ func remoteCommand[T any](c *cli, cmd *cobra.Command, call func(invocation) (T, 
 		ctx, cancel := context.WithTimeout(cmd.Context(), callTimeout)
 		defer cancel()
 		result, err := call(invocation{ctx: ctx, args: args, client: client})
-		if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
-			return fmt.Errorf("%w; start that member, or name another with --admin-url", err)
-		}
-		if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-			return fmt.Errorf("%w; name the authority's certificate with --tls-ca, or pass --token if the member has no --tls-cert", err)
-		}
 		if err != nil {
-			return err
+			return explainCallError(err)
 		}
 		return output(c, cmd, result, show)
 	}
 	return cmd
+}
+
+// explainCallError adds the fix to an error of reaching a member.
+func explainCallError(err error) error {
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return fmt.Errorf("%w; start that member, or name another with --admin-url", err)
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return fmt.Errorf("%w; name the authority's certificate with --tls-ca, or pass --token if the member has no --tls-cert", err)
+	}
+	return err
 }
 
 // callCommand is remoteCommand for a method of the client that takes no argument.

@@ -82,6 +82,10 @@ func writeJob(out series, job types.Job) {
 	if job.LagSeconds != nil {
 		out.gauge("job_lag_seconds", *job.LagSeconds, "How far the job's targets are behind.")
 	}
+	if job.StreamLagSeconds != nil {
+		out.gauge("job_stream_lag_seconds", *job.StreamLagSeconds, "How far the job's tables are behind, without those that are being resynced.")
+	}
+	out.gauge("job_resyncing_tables", float64(job.ResyncingTables), "The tables that the job is copying again, or that wait for that.")
 	var copied, estimate int64
 	for _, table := range job.Tables {
 		copied += table.Rows
@@ -102,6 +106,8 @@ func writeJob(out series, job types.Job) {
 	out.counter("job_changes_merged_total", counters.ChangesMerged, "The row changes that the job has merged into others.")
 	out.counter("job_conflicts_total", counters.Conflicts, "The conflicts that the job has met.")
 	out.counter("job_bytes_total", counters.Bytes, "The bytes that the job has moved.")
+	out.counter("job_resyncs_total", counters.ResyncsBegun, "The resyncs of tables that the job has begun.")
+	out.counter("job_resyncs_done_total", counters.ResyncsDone, "The resyncs of tables that the job has completed.")
 	out.counter("job_restarts_total", counters.Restarts, "The times that the job crashed on its present member.")
 }
 

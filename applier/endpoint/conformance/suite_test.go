@@ -24,6 +24,7 @@ func TestConformance(t *testing.T) {
 		{"emptied", 0, testEmpty},
 		{"null_and_empty", 0, testNullAndEmpty},
 		{"store_epochs", 0, testStore},
+		{"store_requests", 0, testRequests},
 		{"has_rows", tables, testHasRows},
 		{"key_change", changes, testKeyChange},
 		{"upserts", changes, testUpserts},

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"binraft/api/types"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
@@ -44,6 +45,8 @@ type Status struct {
 	StreamLag time.Duration
 	// ResyncsBegun counts the resyncs of tables since Run was called, whoever asked for them, and ResyncsDone their ends.
 	ResyncsBegun, ResyncsDone int64
+	// Answers are those to the latest requests for a resync.
+	Answers []types.ResyncAnswer
 }
 
 // Resyncing is the phase of a job that follows the log while some tables are copied again.
@@ -169,6 +172,7 @@ func (t *Tracker) Publish(state *checkpoint.State) {
 		s.Phase, s.Tables, s.Position, s.LeftOut = state.Phase, tables, state.Positions(), slices.Clone(state.LeftOut)
 		s.Read, s.Written = state.Read, state.Written
 		s.CopyPercent = copyPercent(state, s.CopyPercent)
+		s.Answers = Answers(state)
 	})
 }
 

@@ -81,11 +81,13 @@ func RunJob(ctx context.Context, task Task, member *Conn, log logrus.FieldLogger
 	if job.StoreURL().IsZero() {
 		store := &clusterStore{member: member}
 		options.Store, options.Requests = store, endpoint.RequestQueue{Slot: store}
-	} else if !task.Reset {
+	} else if task.Runs() {
 		store := &externalStore{life: context.WithoutCancel(ctx), job: job, member: member}
 		options.Store, options.Requests = store, store
 	}
-	if task.Reset && task.NeverRan && applier.CheckScope(ctx, job) != nil {
+	if task.Resync != nil {
+		return askResync(ctx, job, task.Resync, options, member)
+	} else if task.Reset && task.NeverRan && applier.CheckScope(ctx, job) != nil {
 		return nil // the checkpoint is another job's
 	} else if task.Reset {
 		err := applier.Reset(ctx, job, options)

@@ -27,10 +27,15 @@ func (m *meter) read(s applier.Status) *types.JobProgress {
 	progress := &types.JobProgress{
 		Phase: s.Phase, ExecutedGTIDSet: executed.String(), CopyPercent: s.CopyPercent, LastError: s.LastError, GivingWay: s.GivingWay,
 		Counters: types.JobCounters{RowsRead: s.Read, RowsWritten: s.Written, RowsRejected: s.Rejected, RowsMissing: s.Missing,
-			ChangesApplied: s.Changes, ChangesMerged: s.Merged, Conflicts: s.Conflicts, Bytes: s.Bytes},
+			ChangesApplied: s.Changes, ChangesMerged: s.Merged, Conflicts: s.Conflicts, Bytes: s.Bytes,
+			ResyncsBegun: s.ResyncsBegun, ResyncsDone: s.ResyncsDone},
+		ResyncingTables: len(s.Resyncs), Resyncs: s.BriefResyncs(), ResyncAnswers: s.Answers,
 	}
 	if s.LagKnown {
 		progress.LagSeconds = new(s.Lag.Round(time.Millisecond).Seconds())
+		if progress.StreamLagSeconds = progress.LagSeconds; len(s.Resyncs) > 0 {
+			progress.StreamLagSeconds = new(s.StreamLag.Round(time.Millisecond).Seconds())
+		}
 	}
 	for _, t := range s.Tables[:min(len(s.Tables), MaxTables)] {
 		progress.Tables = append(progress.Tables, types.JobTable{Name: t.Name.String(), Rows: t.Rows, Estimate: t.Estimate, Done: t.Done})

@@ -30,10 +30,15 @@ type Task struct {
 	Reset bool
 	// NeverRan tells that the job never passed its checks, so a checkpoint under its name may be another job's.
 	NeverRan bool
+	// Resync has the child store a request to copy these tables again, and not run the job. It reports a ResyncReport.
+	Resync []string
 	// The rest is set by Parent.Run. TempDir is the member's, for transactions that are too large for memory.
 	Nice    int
 	TempDir string
 }
+
+// Runs tells a task that is to run its job.
+func (t Task) Runs() bool { return !t.Reset && t.Resync == nil }
 
 // Values of Call.Op. All but Confirm concern a checkpoint that the cluster keeps.
 const (

@@ -165,10 +165,15 @@ func (m *Manager) DeleteJob(ctx context.Context, name string) (warning string, e
 	return warning, store.Open(m.config.Host, prefix+name).Delete(ctx, s.ownHolds(m.config.Host.Registry(), name)...)
 }
 
-// resetOn asks the member that last reached the job's targets, or else this one.
 func (m *Manager) resetOn(ctx context.Context, name string, s spec) error {
 	ctx, cancel := context.WithTimeout(ctx, resetTimeout)
 	defer cancel()
+	_, err := m.askNearest(ctx, s, request{Op: opReset, Name: name, File: s.File})
+	return err
+}
+
+// askNearest asks the member that last reached the job's targets, or else this one.
+func (m *Manager) askNearest(ctx context.Context, s spec, req request) (reply, error) {
 	to := raftnode.Member{Name: m.config.Name}
 	members := s.allowed(m.config.Raft.Status().Membership.Members)
 	_, errs := m.askAll(ctx, members, askTimeout, request{Op: opHealth})
@@ -178,8 +183,7 @@ func (m *Manager) resetOn(ctx context.Context, name string, s spec) error {
 		}
 	}
 	if s.Home != "" && to.Name != s.Home {
-		return errors.New("its member has left the cluster")
+		return reply{}, errors.New("its member has left the cluster")
 	}
-	_, err := m.ask(ctx, to, request{Op: opReset, Name: name, File: s.File})
-	return err
+	return m.ask(ctx, to, req)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/semaphore"
 
 	"binraft/applier/endpoint"
 	"binraft/internal/channel/backlog"
@@ -62,7 +63,8 @@ type Manager struct {
 // New returns a manager that runs nothing before Work and Lead.
 func New(config Config) *Manager {
 	m := &Manager{config: config}
-	m.worker = &worker{config: config, specs: m.specs, askLeader: m.askLeader, runProcess: child.Parent.Run, runs: map[string]*run{}}
+	m.worker = &worker{config: config, specs: m.specs, askLeader: m.askLeader, runProcess: child.Parent.Run, runs: map[string]*run{},
+		asking: semaphore.NewWeighted(mostAsking)}
 	return m
 }
 

@@ -31,6 +31,7 @@ const (
 	opProgress = "progress"
 	opFiles    = "files"
 	opReset    = "reset"
+	opResync   = "resync"
 	opStore    = "store"
 	opRequests = "requests"
 	opFinish   = "finish"
@@ -42,6 +43,7 @@ type request struct {
 	Assignment uint64          `json:"Turn,omitempty"`
 	File       json.RawMessage `json:",omitempty"`
 	Call       child.Call      `json:",omitzero"`
+	Tables     []string        `json:",omitempty"`
 	// Halted and Last are how an assignment has ended.
 	Halted string            `json:",omitempty"`
 	Last   types.JobProgress `json:",omitzero"`
@@ -51,6 +53,7 @@ type reply struct {
 	Failure *child.Failure       `json:",omitempty"`
 	Epoch   int64                `json:",omitempty"`
 	Swapped bool                 `json:",omitempty"`
+	Resync  child.ResyncReport   `json:",omitzero"`
 	Runs    map[string]runStatus `json:",omitempty"`
 }
 
@@ -76,6 +79,8 @@ func (m *Manager) serve(ctx context.Context, req request) (answer reply, err err
 		_, err = child.ParseJob(req.File, req.Name, m.config.Dir)
 	case opReset:
 		err = m.worker.reset(ctx, req.Name, req.File)
+	case opResync:
+		answer.Resync, err = m.worker.resync(ctx, req.Name, req.File, append([]string{}, req.Tables...))
 	case opStore:
 		var stored child.Answer
 		stored, err = store.Open(assignedRegistry{m, req.Name, req.Assignment}, prefix+req.Name).Answer(ctx, req.Call)

@@ -28,7 +28,7 @@ func (l *progressLog) note(next types.JobProgress) {
 	if next.LagSeconds != nil {
 		l.lagAt = time.Now()
 	} else if next.Phase == former.Phase {
-		next.LagSeconds = former.LagSeconds
+		next.LagSeconds, next.StreamLagSeconds = former.LagSeconds, former.StreamLagSeconds
 	}
 	// A checkpoint forgets the tables that an earlier round has finished.
 	if len(next.Tables) < len(former.Tables) {
@@ -50,6 +50,9 @@ func (l *progressLog) read() types.JobProgress {
 	progress := l.latest
 	if age := time.Since(l.lagAt); progress.LagSeconds != nil && age > staleReport {
 		progress.LagSeconds = new(*progress.LagSeconds + age.Round(time.Millisecond).Seconds())
+		if progress.StreamLagSeconds != nil {
+			progress.StreamLagSeconds = new(*progress.StreamLagSeconds + age.Round(time.Millisecond).Seconds())
+		}
 	}
 	return progress
 }

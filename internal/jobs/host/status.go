@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"binraft/api/types"
 	"binraft/applier/engine/checkpoint"
@@ -41,7 +42,7 @@ func (m *Manager) describe(ctx context.Context, specs map[string]spec) []types.J
 			job.Members = []string{s.Home}
 		}
 		// The lag with which an assignment ended says nothing of now.
-		if job.LagSeconds = nil; s.Assignment != 0 {
+		if job.LagSeconds, job.StreamLagSeconds = nil, nil; s.Assignment != 0 {
 			job.JobProgress = withoutCopyFigures(job.JobProgress)
 		}
 		switch i := slices.IndexFunc(members, func(member raftnode.Member) bool { return member.Name == s.Member }); {
@@ -64,9 +65,22 @@ func (m *Manager) describe(ctx context.Context, specs map[string]spec) []types.J
 			// A job that is still reading a large transaction has nothing to apply yet, and is behind all the same.
 			job.LagSeconds = cmp.Or(m.lagInLog(ctx, job), job.LagSeconds)
 		}
+		countResyncs(&job.JobProgress)
 		jobs = append(jobs, job)
 	}
 	return jobs
+}
+
+// countResyncs tells the two lags apart. A table that waits for its resync grows older whether or not the job runs.
+func countResyncs(progress *types.JobProgress) {
+	if progress.ResyncingTables == 0 || progress.StreamLagSeconds == nil {
+		progress.StreamLagSeconds = progress.LagSeconds
+	}
+	for _, resync := range progress.Resyncs {
+		if age := time.Since(resync.Since).Round(time.Millisecond).Seconds(); !resync.Since.IsZero() && (progress.LagSeconds == nil || age > *progress.LagSeconds) {
+			progress.LagSeconds = new(max(age, 0))
+		}
+	}
 }
 
 // withoutCopyFigures drops an earlier assignment's copy figures, which a later one may have passed, so that a copy never seems to go backwards.

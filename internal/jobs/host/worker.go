@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"binraft/api/types"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
@@ -30,6 +32,8 @@ type worker struct {
 	specs      func() map[string]spec
 	askLeader  func(context.Context, request) (reply, error)
 	runProcess func(parent child.Parent, life, wanted context.Context, task child.Task) error
+	// asking is held for each child that stores a request for a resync.
+	asking *semaphore.Weighted
 
 	mutex sync.Mutex
 	// runs are by job. One stays until its process has ended and its assignment is over.
@@ -203,7 +207,7 @@ func (w *worker) runChild(life, wanted context.Context, parent child.Parent, tas
 	if err != nil {
 		return err
 	}
-	if job.ImpliesBinlog() {
+	if job.ImpliesBinlog() && task.Resync == nil {
 		parent.OpenPort = func() (endpoint.URL, func(), error) { return w.config.Host.OpenPrivatePort(task.Name) }
 	}
 	return w.runProcess(parent, life, wanted, task)

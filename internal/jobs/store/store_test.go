@@ -89,3 +89,30 @@ func TestLimits(t *testing.T) {
 	}
 	require.ErrorContains(t, Open(registry, "one more").EditSpec(ctx, emptySpec), "which is its limit")
 }
+
+func TestRequestsAreNoPartOfTheCheckpoint(t *testing.T) {
+	ctx, registry := t.Context(), &soleRegistry{current: &state.Registry{}}
+	store, epoch := claimed(t, registry, "j")
+	queue := endpoint.RequestQueue{Slot: store}
+	require.NoError(t, queue.AddRequest(ctx, endpoint.ResyncRequest{ID: "a"}))
+	documents, err := store.Load(ctx)
+	require.NoError(t, err)
+	require.Empty(t, documents)
+
+	require.NoError(t, store.save(ctx, epoch, map[string][]byte{"progress": []byte(`{"phase": "streaming"}`)}))
+	require.NoError(t, store.save(ctx, epoch, map[string][]byte{"resync1.progress": []byte("null")}))
+	progress, err := Progress(ctx, registry, "j")
+	require.NoError(t, err)
+	require.Equal(t, "streaming", progress.Phase)
+
+	swapped, err := store.SwapRequests(ctx, nil, []byte("[]"))
+	require.NoError(t, err)
+	require.False(t, swapped, "a member that had not seen the request has replaced it")
+	waiting, err := queue.ListRequests(ctx)
+	require.NoError(t, err)
+	require.Equal(t, []endpoint.ResyncRequest{{ID: "a"}}, waiting)
+
+	require.NoError(t, store.Delete(ctx))
+	require.ErrorContains(t, queue.AddRequest(ctx, endpoint.ResyncRequest{ID: "b"}), "deleted")
+	require.Empty(t, registry.current.Jobs)
+}

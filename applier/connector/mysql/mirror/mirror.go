@@ -53,6 +53,9 @@ func (m *Mirror) check(state *checkpoint.State) error {
 		why = "does not keep a plain copy: it needs one source, consistency: transaction, no rules, and a target URL without a database"
 	case state.Phase != checkpoint.Streaming:
 		why = "is in phase " + state.Phase + ", and not streaming: wait for it"
+	case len(state.Resyncs) > 0:
+		// Those tables are older than the position that goes with the rows. A job that is copying waits by trying again.
+		return endpoint.Retryable(fmt.Errorf("%s is no mirror for now, as job %s is resyncing %s: wait for it", m.url, m.job, state.Resyncs[0].Table))
 	default:
 		return nil
 	}
