@@ -66,7 +66,9 @@ func (c *Checker) readInto(f *sourceLog, config binlog.Config) {
 	for {
 		item, err := log.Next()
 		if err == nil {
-			relevant = c.changes.add(c.plan.Load(), &item.Transaction, c.sources[config.Source].rules) || relevant
+			p, selection := c.plan.Load(), c.sources[config.Source].rules
+			relevant = c.changes.addUnlogged(p, config.Source, item.Unlogged, selection) || relevant
+			relevant = c.changes.add(p, &item.Transaction, selection) || relevant
 		}
 		f.mu.Lock()
 		switch {

@@ -25,10 +25,12 @@ func (s *Store) ReadRequests(ctx context.Context) ([]byte, error) {
 func (s *Store) SwapRequests(ctx context.Context, was, next []byte) (bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(was) == 0 {
-		return s.conn.finds(ctx, "INSERT INTO binraft.documents VALUES ($1, "+requestsName+", decode($2, 'hex')) ON CONFLICT DO NOTHING RETURNING 1",
-			s.job, hex.EncodeToString(next))
+	sql := "INSERT INTO binraft.documents VALUES ($1, " + requestsName + ", decode($2, 'hex')) ON CONFLICT DO NOTHING"
+	args := []string{s.job, hex.EncodeToString(next)}
+	if len(was) > 0 {
+		sql = "UPDATE binraft.documents SET body = decode($2, 'hex') WHERE job = $1 AND name = " + requestsName + " AND body = decode($3, 'hex')"
+		args = append(args, hex.EncodeToString(was))
 	}
-	return s.conn.finds(ctx, "UPDATE binraft.documents SET body = decode($2, 'hex') WHERE job = $1 AND name = "+requestsName+" AND body = decode($3, 'hex') RETURNING 1",
-		s.job, hex.EncodeToString(next), hex.EncodeToString(was))
+	rows, err := s.conn.Query(ctx, sql+" RETURNING 1", args...)
+	return len(rows) > 0, err
 }

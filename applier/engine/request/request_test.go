@@ -27,7 +27,7 @@ import (
 func jobAt(t *testing.T, more string, state *checkpoint.State) (*Job, endpoint.StoreParts) {
 	dir := t.TempDir()
 	file, err := jobfile.Parse([]byte("name: j\nsource: {url: 'mysql://u@db1', binlog: 'mysql://u@n1'}\ntables: [shop.*, crm.*]\nexclude: [shop.secrets]\n"+
-		"target: {url: 'mysql://u@db2'}\ncheckpoint: file://"+filepath.Join(dir, "state")+"\n"+more), dir, nil)
+		"target: {url: 'mysql://u@db2'}\nconsistency: row\ncheckpoint: file://"+filepath.Join(dir, "state")+"\n"+more), dir, nil)
 	require.NoError(t, err)
 	job := &Job{File: file, Open: func() (endpoint.StoreParts, error) { return connector.OpenStore(t.Context(), file.StoreURL(), "j") }}
 	t.Cleanup(job.Close)
