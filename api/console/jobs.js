@@ -18,9 +18,9 @@ function copyProgress({ tables, copy_percent: percent, rows_per_second: rate, co
 
 const mostResyncsShown = 5;
 
-function resyncProgress({ resyncs = [], resyncing_tables: all, stream_lag_seconds: behind }) {
-  const shown = resyncs.slice(0, mostResyncsShown);
-  return shown.length > 0 && html('div', { class: 'resyncs' },
+function resyncProgress({ resyncs, resyncing_tables: all, stream_lag_seconds: behind }) {
+  const shown = (resyncs ?? []).slice(0, mostResyncsShown);
+  return shown.length > 0 && html('div', {},
     shown.map(({ name, cause, state, rows, estimate }) => html('div', { title: cause },
       state !== 'waiting' && html('progress', { max: Math.max(estimate, rows, 1), value: rows, 'aria-label': `Share of ${name} copied again` }),
       small(`Resync of ${name}: ${state}${state === 'waiting' ? '' : `, ${plural(rows, 'row')}`}`))),

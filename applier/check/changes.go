@@ -2,7 +2,6 @@ package check
 
 import (
 	"maps"
-	"maps"
 	"slices"
 	"strings"
 	"sync"

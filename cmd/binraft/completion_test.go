@@ -19,7 +19,7 @@ func TestCompletionOffersTheClustersNames(t *testing.T) {
 	})
 	for typed, want := range map[string]string{
 		"member remove n": "n1\nn2\n", "member add ": "", "member leader n1 ": "", "user delete ": "replica\n",
-		"subscription status ": "stock\n", "hold delete ": "restore\n", "completion z": "zsh\n", "job pause ": "orders\n",
+		"subscription status ": "stock\n", "hold delete ": "restore\n", "completion z": "zsh\n", "job pause ": "orders\n", "job resync orders ": "",
 		"instance rejoin ": "db1\n", "instance add ": "", "failover --instance ": "db1\n", "failover policy --rebuild ": "never\nclone\n",
 	} {
 		out, err := run(env, "", strings.Split("__complete "+typed, " ")...)
@@ -28,6 +28,9 @@ func TestCompletionOffersTheClustersNames(t *testing.T) {
 		assert.True(t, noFiles, out)
 		assert.Equal(t, want, offered, typed)
 	}
+	out, err := run(env, "", "__complete", "job", "resync", "")
+	require.NoError(t, err)
+	assert.True(t, strings.HasPrefix(out, "orders\n:0\n"), "a name, or else a file: %s", out)
 }
 
 func TestCompletionScripts(t *testing.T) {

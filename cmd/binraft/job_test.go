@@ -15,6 +15,7 @@ import (
 
 	"binraft/applier"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/progress"
 	"binraft/applier/model"
 )
 
@@ -68,12 +69,23 @@ func TestProgressLinesGiveRateAndTimeLeft(t *testing.T) {
 	assert.Equal(t, []string{"copying: 2,600 of ~9,100 rows, 100/s, 1m5s left", idle, idle}, messages)
 }
 
+func TestProgressLinesTellOfResyncs(t *testing.T) {
+	log, hook := logtest.NewNullLogger()
+	lines, start := &progressLines{log: log}, time.Now()
+	status := applier.Status{Phase: progress.Resyncing, LagKnown: true, Lag: time.Minute, StreamLag: time.Second, Resyncs: []progress.ResyncProgress{
+		{Name: model.Name{Schema: "shop", Table: "a"}, State: checkpoint.Copying, Rows: 2000, Estimate: 9000}, {Name: model.Name{Table: "b"}, State: progress.Waiting}}}
+	lines.report(status, start)
+	lines.report(status, start.Add(busyLogInterval))
+	assert.Equal(t, "resyncing: 0 changes, 0/s, lag 1m0s, and 1s for the other tables; shop.a: copying, 2,000 of ~9,000 rows; b: waiting", hook.LastEntry().Message)
+}
+
 func TestBarsLoseNoLogLine(t *testing.T) {
 	var terminal bytes.Buffer
 	log := logrus.New()
 	log.SetOutput(&terminal)
 	report, finish := showProgress(log, true)
 	report(copying(2000))
+	report(applier.Status{Phase: progress.Resyncing, Resyncs: []progress.ResyncProgress{{State: checkpoint.Copying, Rows: 1}}})
 	log.Info("during the bars")
 	finish()
 	log.Info("after the bars")

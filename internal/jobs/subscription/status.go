@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -64,6 +65,12 @@ func (m *Manager) Subscription(ctx context.Context, name string) (types.Subscrip
 			position = position.Union(*live.Delivered)
 		}
 		described.LagSeconds = m.backlog.LagSeconds(ctx, position, progress.Phase == checkpoint.Copying)
+		// The cursor passes the changes of a table under resync, which the consumer has yet to get.
+		for _, resync := range progress.Resyncs {
+			if age := time.Since(resync.Since).Round(time.Millisecond).Seconds(); described.LagSeconds != nil && !resync.Since.IsZero() {
+				described.LagSeconds = new(max(age, *described.LagSeconds))
+			}
+		}
 	}
 	return described, nil
 }
