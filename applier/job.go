@@ -13,6 +13,7 @@ import (
 	"binraft/applier/engine"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/progress"
+	"binraft/applier/engine/resync"
 	"binraft/applier/engine/twoway"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
@@ -48,10 +49,11 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (Status, error)
 	var known bool
 	var previous error
 	var restarts restartTries
+	history := resync.History{}
 	for {
 		started := time.Now()
 		attempt := engine.NewAttempt(ctx, job, options, tracker)
-		attempt.Epoch, attempt.HadCheckpoint, attempt.PreviousErr = epoch, known, previous
+		attempt.Epoch, attempt.HadCheckpoint, attempt.PreviousErr, attempt.History = epoch, known, previous, history
 		err := attempt.Run(ctx)
 		attempt.Close()
 		epoch, known = attempt.Epoch, attempt.HasCheckpoint()

@@ -64,6 +64,8 @@ type Item struct {
 	model.Transaction
 	// Catalog is set when the definitions changed: as they are after this item.
 	Catalog *catalog.Catalog
+	// Undecoded has the tables whose rows are missing from Changes, as no definition fits them. See ChangeSettings.PassUndefined.
+	Undecoded []Undecoded
 	// Bytes is the memory of Changes.
 	Bytes int
 	// Prepared tells an XA PREPARE, which is seen and not done. Its changes come with its commit.
@@ -82,6 +84,12 @@ type Unlogged struct {
 	Tables []model.Name
 	// Cause says what hides the rows, and what would mend that. It shows no value of a statement.
 	Cause string
+}
+
+// Undecoded is a table whose rows could not be read from the log, and why.
+type Undecoded struct {
+	Table model.Name
+	Cause error
 }
 
 // TransactionError tells of a transaction that the stream cannot pass unless it is in ChangeSettings.Skip.

@@ -43,6 +43,18 @@ type ReaderParts struct {
 	Expect func(table model.Name, columns []*model.Column)
 }
 
+// Definition returns a table as the source has it now, or nil.
+func (r ReaderParts) Definition(ctx context.Context, name model.Name) (*model.Table, error) {
+	if r.Live != nil {
+		return r.Live.Definition(ctx, name)
+	}
+	tables, err := r.Tables(ctx, func(other model.Name) bool { return other == name })
+	if len(tables) == 0 {
+		return nil, err
+	}
+	return tables[0], err
+}
+
 // LiveSource is a server whose rows change while they are copied.
 type LiveSource interface {
 	Snapshots

@@ -36,6 +36,8 @@ type ChangeSettings struct {
 	Selects func(model.Name) bool
 	// Skip has transactions that are to give no rows, and no error.
 	Skip gtid.Set
+	// PassUndefined makes rows that no definition fits Item.Undecoded, and no error.
+	PassUndefined bool
 	// Marks asks for the changes that ChangeParts.ReadMark takes.
 	Marks bool
 	Log   logrus.FieldLogger

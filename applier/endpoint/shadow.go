@@ -23,6 +23,8 @@ type Shadows interface {
 	// CheckReplace fails if replacing a table would lose data that the job cannot bring back, such as a column
 	// of the target's own, or if the account may not replace it. Was is as in Shadow. A missing table passes.
 	CheckReplace(ctx context.Context, was *model.Table) error
+	// Inspect tells whether a table is there, and whether it has rows.
+	Inspect(ctx context.Context, table model.Name) (exists, hasRows bool, err error)
 	// CreateShadow makes an empty shadow, in place of an earlier one. It has neither foreign keys nor triggers.
 	// It keeps what a DBA has changed in the table that it is to replace: indexes, types, the engine.
 	CreateShadow(ctx context.Context, shadow Shadow) error

@@ -18,11 +18,13 @@ import (
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/onlineddl"
 	"binraft/applier/engine/pipeline"
 	"binraft/applier/engine/preflight"
 	"binraft/applier/engine/progress"
 	"binraft/applier/engine/reject"
 	"binraft/applier/engine/replay"
+	"binraft/applier/engine/resync"
 	"binraft/applier/engine/snapshot"
 	"binraft/applier/engine/throttle"
 	"binraft/applier/engine/twoway"
@@ -54,12 +56,14 @@ type Options struct {
 
 // Attempt is one try at a job, from its checkpoint to its end or its first error.
 type Attempt struct {
-	// Epoch is that of the runner's claim, or 0. Like the two fields after it, it comes from the attempt before.
+	// Epoch is that of the runner's claim, or 0. Like the fields after it, it comes from the attempt before.
 	Epoch int64
 	// HadCheckpoint tells that an earlier attempt found or saved one.
 	HadCheckpoint bool
 	// PreviousErr is logged once the claim has shown that it was a fault. A cutover, too, ends a runner's sessions.
 	PreviousErr error
+	// History is shared by all attempts of a runner.
+	History resync.History
 
 	job     *jobfile.Job
 	options Options
@@ -75,6 +79,10 @@ type Attempt struct {
 	progress   *progress.Tracker
 	rejects    *reject.File
 	throttle   throttle.Limiter
+	// resyncs and rebuilds are the job's own. An attempt that has a run is a resync's, and has neither.
+	resyncs  *resync.Manager
+	rebuilds *onlineddl.Tracker
+	run      *resync.Run
 }
 
 // NewAttempt connects to nothing yet. The attempt must be closed.
@@ -101,6 +109,7 @@ func (a *Attempt) HasCheckpoint() bool { return a.HadCheckpoint || a.checkpoint.
 
 // Close ends its connections.
 func (a *Attempt) Close() {
+	a.stopResyncs()
 	a.closeShards()
 	a.closeReaders()
 	a.throttle.Close()
@@ -135,7 +144,7 @@ func (a *Attempt) Run(ctx context.Context) error {
 	if err := a.passGuards(ctx); err != nil {
 		return err
 	}
-	if phase := a.checkpoint.Phase; !a.HadCheckpoint && (phase == checkpoint.Done || phase == checkpoint.Streaming && a.job.Mode == jobfile.ModeFull) {
+	if phase := a.checkpoint.Phase; !a.HadCheckpoint && len(a.checkpoint.Resyncs) == 0 && (phase == checkpoint.Done || phase == checkpoint.Streaming && a.job.Mode == jobfile.ModeFull) {
 		a.progress.Update(func(s *progress.Status) { s.AlreadyDone = true })
 	}
 	if err := a.holds.while(ctx, a.work); err != nil {
@@ -151,6 +160,7 @@ func (a *Attempt) Run(ctx context.Context) error {
 func (a *Attempt) work(ctx context.Context) (err error) {
 	a.checkpoint.Stop = nil
 	defer func() {
+		a.stopResyncs()
 		if stop := a.rejects.Stop(); stop != nil && pipeline.KeepsRows(a.job) {
 			a.checkpoint.Stop = stop
 		}
@@ -158,13 +168,14 @@ func (a *Attempt) work(ctx context.Context) (err error) {
 			err = a.retryIfBehind(ctx, errors.Join(err, a.saveAtEnd(err)))
 		}
 	}()
-	for a.checkpoint.Phase == checkpoint.Copying || a.checkpoint.Phase == checkpoint.CatchingUp {
-		if err := a.advanceCopy(ctx); err != nil {
+	if err := a.finishCopy(ctx); err != nil {
+		return err
+	}
+	if a.checkpoint.Phase == checkpoint.Done || a.job.Mode == jobfile.ModeFull {
+		if err := a.finishResyncs(ctx); err != nil {
 			return err
 		}
-		a.progress.Update(func(s *progress.Status) { s.LastError = "" })
 	}
-	a.closeReaders()
 	if a.checkpoint.Phase == checkpoint.Done || a.needsNoMoreLog() {
 		return nil
 	} else if a.job.Mode == jobfile.ModeFull {
@@ -176,12 +187,24 @@ func (a *Attempt) work(ctx context.Context) (err error) {
 		return err
 	}
 	a.log.Infof("following the log after %s", describePosition(a.checkpoint.Positions()))
-	return a.follow(ctx, reached)
+	return a.followInTurns(ctx, func(seen []gtid.Set) bool { return len(a.checkpoint.Resyncs) == 0 && reached(seen) })
+}
+
+// finishCopy takes the copy through the phases that it has left.
+func (a *Attempt) finishCopy(ctx context.Context) error {
+	defer a.closeReaders()
+	for a.checkpoint.Phase == checkpoint.Copying || a.checkpoint.Phase == checkpoint.CatchingUp {
+		if err := a.advanceCopy(ctx); err != nil {
+			return err
+		}
+		a.progress.Update(func(s *progress.Status) { s.LastError = "" })
+	}
+	return nil
 }
 
 // needsNoMoreLog tells a job that has ended with its copy. One that only this run limits to mode full will go on.
 func (a *Attempt) needsNoMoreLog() bool {
-	return a.job.OnlyCopies && a.job.Mode == jobfile.ModeFull && a.checkpoint.Phase == checkpoint.Streaming && !a.checkpoint.Abandoned
+	return a.job.OnlyCopies && a.job.Mode == jobfile.ModeFull && a.checkpoint.Phase == checkpoint.Streaming && !a.checkpoint.Abandoned && len(a.checkpoint.Resyncs) == 0
 }
 
 // advanceCopy takes the copy through its present phase.
@@ -199,7 +222,7 @@ func (a *Attempt) advanceCopy(ctx context.Context) error {
 			return err
 		}
 		a.log.Info("catching up with what was written during the copy")
-		if err := a.follow(ctx, a.checkpoint.CaughtUp); err != nil {
+		if err := a.followInTurns(ctx, a.checkpoint.CaughtUp); err != nil {
 			return err
 		}
 	}
@@ -247,6 +270,11 @@ func (a *Attempt) replay(ctx context.Context, done func(seen []gtid.Set) bool) e
 	a.planner.Reindex()
 	config := replay.Config{Router: a.router, Progress: a.progress, Rejects: a.rejects,
 		Throttle: a.throttle, Copies: a.planner, Skip: skipped(a.job), BufferBytes: a.options.BufferBytes}
+	if a.run != nil {
+		config.Admit = a.run.Admit
+	} else {
+		config.Resyncs, config.Rebuilds = &a.resyncs.Queue, a.rebuilds
+	}
 	if !a.job.TwoWay.IsZero() {
 		config.TwoWay = twoway.New(a.router)
 	}

@@ -1,63 +1,175 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/pipeline"
-	"binraft/applier/engine/snapshot"
+	"binraft/applier/engine/resync"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
 )
 
-// checkEdits refuses rules under which the rows that the targets have from an earlier run would be wrong.
-func checkEdits(ctx context.Context, r *pipeline.Router, planner *snapshot.Planner, scope checkpoint.Scope) error {
-	was := r.Checkpoint.Scope
-	if was.Rules == scope.Rules || !pipeline.KeepsRows(r.Job) || r.Checkpoint.Abandoned || r.Job.Accepts(jobfile.AcceptChangedRules) {
+// editor works out what an edit of the job file means for the targets' tables.
+type editor struct {
+	*Attempt
+	// shapes has the definitions that the former file gave the targets, by the keys of Router.ByTarget.
+	shapes map[model.Name]*model.Table
+	needs  []editNeed
+	// left has the target tables that some source table no longer fills.
+	left []pipeline.SourceTable
+}
+
+// editNeed is the resync that an edit calls for. It has edits unless a table is new to the job, or has left it.
+type editNeed struct {
+	resync.Need
+	from  pipeline.SourceTable
+	edits []rules.Edit
+}
+
+// followEdits resyncs the tables that the job file has gained, or whose rules have changed, and makes its scope the checkpoint's.
+func (a *Attempt) followEdits(ctx context.Context, scope checkpoint.Scope) error {
+	was := a.checkpoint.Scope
+	if edited(a.job, was) && !a.checkpoint.Abandoned {
+		e := &editor{Attempt: a, shapes: map[model.Name]*model.Table{}}
+		if err := e.compare(was, scope.Outline); err != nil {
+			return err
+		} else if err := e.apply(ctx); err != nil {
+			return err
+		}
+	}
+	now := &a.checkpoint.Scope
+	now.Tables, now.Exclude, now.Rules, now.Outline = scope.Tables, scope.Exclude, scope.Rules, scope.Outline
+	if !edited(a.job, was) {
 		return nil
 	}
-	fix := fmt.Sprintf("undo the edit, or empty the targets and start over with `binraft job reset`; "+
-		"or say `accept: [%s]` for one run, and mend the rows, in a database with `binraft job check --repair`", jobfile.AcceptChangedRules)
-	outline, known := formerOutline(r.Job, scope.Outline, was)
-	if !known {
-		return fmt.Errorf("the rules of job %s have changed, and its checkpoint does not tell for which tables, so rows written so far may follow other ones: %s", r.Job.Name, fix)
+	return a.checkpoint.Save(ctx)
+}
+
+func (e *editor) compare(was checkpoint.Scope, outline []checkpoint.Rule) error {
+	var known bool
+	if was.Outline, known = formerOutline(e.job, outline, was); !known {
+		was.Outline = outline
 	}
-	var problems []error
-	copies := planner.Reindex()
-	for i, src := range r.Sources {
-		former := src.Rules.Former(outline)
-		for _, table := range r.Selected(i) {
+	for i, src := range e.router.Sources {
+		former := src.Rules.Former(was)
+		for _, table := range e.checkpoint.Sources[i].Catalog.Tables() {
+			from := pipeline.SourceTable{Source: i, Name: table.Name}
+			selected, selects := former.Selects(table.Name), src.Rules.Selects(table.Name)
+			if !selected {
+				if selects {
+					e.need(from, "the job file has gained it", nil)
+				}
+				continue
+			}
 			edits := src.Rules.Edits(former, table)
-			if len(edits) == 0 {
-				continue
+			if !known && pipeline.KeepsRows(e.job) {
+				edits = []rules.Edit{{Part: "rules", Column: "*"}}
 			}
-			m, err := r.Mapping(i, table)
-			if err != nil {
-				return err
+			shape := former.Sketch(table)
+			if selects && !slices.ContainsFunc(edits, func(edit rules.Edit) bool { return edit.Column != "" }) {
+				m, err := e.router.Mapping(i, table)
+				if err != nil {
+					return err
+				}
+				shape = m.Shape.Named(shape.Name)
 			}
-			c := copies[pipeline.SourceTable{Source: i, Name: table.Name}]
-			untouched := c != nil && !c.Begun
-			edits = slices.DeleteFunc(edits, func(e rules.Edit) bool {
-				return untouched && e.Part != rules.PartTo || fixesStop(r.Checkpoint.Stop, m, e)
-			})
-			if len(edits) == 0 {
-				continue
+			target := e.router.MergeName(shape.Name)
+			if e.shapes[target] == nil || e.shapes[target].Unknown != "" {
+				e.shapes[target] = shape
 			}
-			if fits, err := fitsTargets(ctx, r, m, edits); err != nil {
-				return err
-			} else if fits {
-				continue
+			if !selects || target != e.router.TargetOf(from) {
+				e.left = append(e.left, pipeline.SourceTable{Source: i, Name: target})
 			}
-			problems = append(problems, fmt.Errorf("the rule for %s has changed in `%s`, and the rows written so far follow the old one", table.Name, edits[0].Part))
+			if selects && len(edits) > 0 && !e.job.Accepts(jobfile.AcceptChangedRules) {
+				e.need(from, fmt.Sprintf("the rule for %s has changed in `%s`", table.Name, edits[0].Part), edits)
+			}
+		}
+	}
+	for _, table := range e.left {
+		if merged := e.router.ByTarget[table.Name]; len(merged) > 0 && !e.job.Accepts(jobfile.AcceptKeptRows) {
+			e.need(merged[0], "a table that merged into it has left the job file", nil)
+		}
+	}
+	return nil
+}
+
+func (e *editor) need(from pipeline.SourceTable, cause string, edits []rules.Edit) {
+	// A job that sends messages without a copy has been told not to send what is there.
+	if e.job.Mode == jobfile.ModeIncremental && !pipeline.KeepsRows(e.job) {
+		return
+	}
+	need := resync.NeedOf(e.router, from, cause, time.Now())
+	need.Of, need.Undefined = pipeline.SourceTable{}, e.checkpoint.Sources[from.Source].Catalog.Table(from.Name).Unknown != ""
+	e.needs = append(e.needs, editNeed{need, from, edits})
+}
+
+// apply changes the checkpoint only if all of the edit can be followed.
+func (e *editor) apply(ctx context.Context) error {
+	var needs []resync.Need
+	var problems []error
+	for _, need := range e.needs {
+		need.Was = cmp.Or(e.shapes[need.Table], e.router.OrphanOf(need.Table))
+		m, err := e.router.MappingOf(need.from)
+		if err == nil && m.Route != nil {
+			err = e.router.CheckTable(m)
+		}
+		if err != nil {
+			return err
+		}
+		if refusal := e.resyncs.Check(ctx, []resync.Need{need.Need}); refusal == nil {
+			needs = append(needs, need.Need)
+		} else if endpoint.IsRetryable(refusal) {
+			return refusal
+		} else if harmless, err := e.isHarmless(ctx, m, need.edits); err != nil {
+			return err
+		} else if !harmless {
+			problems = append(problems, fmt.Errorf("%s needs a resync (%s), but %w", need.Name, need.Cause, refusal))
 		}
 	}
 	if err := pipeline.JoinProblems(problems); err != nil {
-		return fmt.Errorf("%w: %s", err, fix)
+		return fmt.Errorf("%w. Undo the edit, or empty the targets and start over with `binraft job reset`; "+
+			"or, for a rule, say `accept: [%s]` for one run, and mend the rows with `binraft job check --repair`", err, jobfile.AcceptChangedRules)
 	}
-	return nil
+	for _, table := range e.left {
+		if pending := e.checkpoint.ResyncOf(table.Name); len(e.router.ByTarget[table.Name]) == 0 && (pending == nil || pending.Was != nil) {
+			e.checkpoint.Sources[table.Source].Lineage.Leave(e.shapes[table.Name])
+		}
+	}
+	for i := range e.checkpoint.Sources {
+		at := &e.checkpoint.Sources[i]
+		at.Copies = slices.DeleteFunc(at.Copies, func(c *checkpoint.Copy) bool { return !e.router.Sources[i].Rules.Selects(c.Table) })
+		// The digests are of rows under the former rules.
+		for _, rebuild := range at.Lineage.Rebuilds {
+			rebuild.Doubt = cmp.Or(rebuild.Doubt, "the job file has changed meanwhile")
+		}
+	}
+	for _, need := range e.needs {
+		e.router.Adopt(need.from)
+	}
+	e.resyncs.Add(needs...)
+	return e.resyncs.Settle(ctx)
+}
+
+// isHarmless tells edits after which the targets' rows are right without a resync.
+func (e *editor) isHarmless(ctx context.Context, m *pipeline.Mapping, edits []rules.Edit) (bool, error) {
+	if len(edits) == 0 {
+		return false, nil
+	}
+	c := e.planner.Reindex()[m.SourceTable()]
+	edits = slices.DeleteFunc(slices.Clone(edits), func(edit rules.Edit) bool {
+		return c != nil && !c.Begun && edit.Part != rules.PartTo || fixesStop(e.checkpoint.Stop, m, edit)
+	})
+	if len(edits) == 0 {
+		return true, nil
+	}
+	return fitsTargets(ctx, e.router, m, edits)
 }
 
 // formerOutline also serves a checkpoint that has only the digest of all rules, if the job had none, or all but one of today's.

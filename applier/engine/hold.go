@@ -119,12 +119,12 @@ func (h *holds) chooseID(ctx context.Context) error {
 
 // take creates or moves the job's holds.
 func (h *holds) take(ctx context.Context) error {
-	return h.set(ctx, endpoint.Hold.Take, h.checkpoint.Positions())
+	return h.set(ctx, endpoint.Hold.Take, h.checkpoint.KeptFrom())
 }
 
 // move takes the holds that exist up to the latest checkpoint.
 func (h *holds) move(ctx context.Context) error {
-	return h.set(ctx, endpoint.Hold.Move, *h.checkpoint.Saved.Load())
+	return h.set(ctx, endpoint.Hold.Move, *h.checkpoint.Kept.Load())
 }
 
 func (h *holds) set(ctx context.Context, set func(endpoint.Hold, context.Context, endpoint.HoldOwner, gtid.Set) error, positions []gtid.Set) error {

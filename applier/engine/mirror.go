@@ -9,6 +9,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/pipeline"
+	"binraft/applier/engine/resync"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -93,9 +94,10 @@ func (a *Attempt) resnapshot(ctx context.Context, scope checkpoint.Scope) error 
 		if err != nil {
 			return err
 		}
+		pending := a.router.ResyncOf(merged[0])
 		now := fresh[m.Source].Catalog.Table(m.From.Name)
 		if err := a.router.Shards.Each(func(i int, to *pipeline.Shard) error {
-			if to.URL.Can.Tables && (now == nil || pipeline.Signature(now) != pipeline.Signature(m.From)) {
+			if to.URL.Can.Tables && (now == nil || pending != nil && pending.WasOn(i) != nil || pipeline.Signature(now) != pipeline.Signature(m.From)) {
 				return to.Writer.Alter(ctx, &model.Transaction{Source: m.Source,
 					DDL: &model.DDL{Kind: model.DropTable, Tables: []model.TableChange{{Before: m.Placed[i]}}}})
 			}
@@ -107,6 +109,9 @@ func (a *Attempt) resnapshot(ctx context.Context, scope checkpoint.Scope) error 
 		}); err != nil {
 			return err
 		}
+	}
+	if err := resync.DropShadows(ctx, a.router, a.checkpoint.Resyncs...); err != nil {
+		return err
 	}
 	a.closeShards()
 	if err := a.openShards(anyTarget); err != nil {

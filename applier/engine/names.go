@@ -122,6 +122,7 @@ func recallNames(ctx context.Context, r *pipeline.Router, openReaders func() err
 		}
 		src.Rules.IgnoreCase(at.Catalog.IgnoresCase())
 		src.Rules.Inherit(at.Lineage.Inherited)
+		src.Rules.Hide(at.Lineage.Working)
 		n.jobNames.Count(src.Rules, at.Catalog.Listing())
 		all.Count(src.Rules, at.Catalog.Listing())
 	}

@@ -7,6 +7,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/pipeline"
+	"binraft/applier/engine/resync"
 	"binraft/applier/jobfile"
 	"binraft/internal/mysql/gtid"
 )
@@ -45,11 +46,7 @@ func (a *Attempt) openReaders() error {
 		if err != nil {
 			return fmt.Errorf("source %s: %w", src.CopyURL(), err)
 		}
-		src.Reader = reader
-		if src.Snapshots = src.Reader.Live; !src.Snapshot.URL.IsZero() {
-			src.Mirror = src.Reader.Mirror(src.Snapshot.Job)
-			src.Snapshots = src.Mirror
-		}
+		src.Use(reader)
 	}
 	return nil
 }
@@ -65,7 +62,7 @@ func (a *Attempt) closeReaders() {
 
 func (a *Attempt) changeSettings(i int) endpoint.ChangeSettings {
 	src := a.router.Sources[i]
-	return endpoint.ChangeSettings{Job: a.job.Name, URL: src.Binlog, Source: i, Schemas: src.Rules.SelectsSchema, Selects: src.Rules.Selects,
+	return endpoint.ChangeSettings{Job: a.job.Name, URL: src.Binlog, Source: i, Schemas: src.Rules.SelectsSchema, Selects: src.Rules.Reads, PassUndefined: true,
 		Skip: skipped(a.job), Marks: !a.job.TwoWay.IsZero(), Log: a.log}
 }
 
@@ -94,7 +91,20 @@ func (a *Attempt) openShards(wanted func(endpoint.Capabilities) bool) error {
 			if a.Epoch != 0 {
 				settings.Claim = a.checkpoint
 			}
-			writer, err := open(a.life, settings)
+			var writer endpoint.WriterParts
+			var err error
+			switch {
+			case a.run == nil:
+				if writer, err = open(a.life, settings); err == nil && !url.Can.Tables {
+					writer.Writer = resync.Share(writer.Writer)
+				}
+			case url.Can.Tables:
+				// Shadows have no foreign keys.
+				settings.Lane, url.Can.Cascades = a.run.Lane, false
+				writer, err = open(a.life, settings)
+			default:
+				writer.Writer = a.run.Writers[len(a.router.Shards)]
+			}
 			if err != nil {
 				return fmt.Errorf("target %s: %w", url, err)
 			}

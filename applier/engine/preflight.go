@@ -39,6 +39,9 @@ func (a *Attempt) checkAndClaim(ctx context.Context) (err error) {
 	if err != nil || a.hasWork() {
 		attempt := preflight.Attempt{Job: a.job, Checkpoint: a.checkpoint.State, CheckpointErr: err, Retry: retry, SourcesOnly: a.options.Writer != nil,
 			Connectors: a.options.Connectors, Log: a.log}
+		if was := a.checkpoint.State; was != nil {
+			attempt.Edited, attempt.Widened = edited(a.job, was.Scope), widens(a.job, was.Scope)
+		}
 		if err := attempt.Check(ctx); err != nil {
 			return err
 		}
@@ -55,6 +58,9 @@ func (a *Attempt) hasWork() bool {
 		return !a.HadCheckpoint
 	}
 	phase := a.checkpoint.Phase
+	if phase != checkpoint.CutOver && (len(a.checkpoint.Resyncs) > 0 || edited(a.job, a.checkpoint.Scope)) {
+		return true
+	}
 	return phase != checkpoint.Done && phase != checkpoint.CutOver && (phase != checkpoint.Streaming || a.job.Mode != jobfile.ModeFull)
 }
 

@@ -8,6 +8,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/progress"
+	"binraft/applier/engine/resync"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
 )
@@ -32,8 +33,10 @@ func Reset(ctx context.Context, job *jobfile.Job, options Options) error {
 	if err := a.router.Shards.Forget(ctx); err != nil {
 		return err
 	}
-	a.holds.release(ctx, former)
-	return nil
+	if a.holds.release(ctx, former); former == nil {
+		return nil
+	}
+	return resync.DropShadows(ctx, a.router, former.Resyncs...)
 }
 
 // checkReset returns the checkpoint that a reset is about to remove, if any. It refuses

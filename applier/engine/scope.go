@@ -9,6 +9,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
+	"binraft/applier/rules"
 )
 
 func scopeOf(job *jobfile.Job) checkpoint.Scope {
@@ -39,18 +40,15 @@ func keepsMirror(job *jobfile.Job) bool {
 		len(target.Shards) == 1 && target.Shards[0].Database() == "" && !slices.Contains(job.Accept, jobfile.AcceptLostCascades)
 }
 
-// checkScope refuses a job file that asks for rows which a checkpoint has passed over.
+// checkScope refuses a job file that is not an edit of the one which a checkpoint was made for.
 func checkScope(job *jobfile.Job, was checkpoint.Scope) error {
 	const fix = "undo that, give the rest a job of its own under another name, or start over with `binraft job reset`"
 	scope := scopeOf(job)
-	within := func(some, all []string) bool {
-		return !slices.ContainsFunc(some, func(pattern string) bool { return !slices.Contains(all, pattern) })
-	}
 	switch {
 	case !slices.Equal(was.Ends, scope.Ends) || was.Log != scope.Log || was.TwoWay != scope.TwoWay:
 		return fmt.Errorf("job %s has other sources, binlogs, targets, shards or directions than when it began: %s", job.Name, fix)
-	case !within(scope.Tables, was.Tables) || !within(was.Exclude, scope.Exclude):
-		return fmt.Errorf("job %s may select more tables than when it began, and would miss their rows: %s", job.Name, fix)
+	case !rules.Overlap(scope.Tables, was.Tables):
+		return fmt.Errorf("job %s selects none of the tables that it has so far, so its checkpoint may be that of another job: %s", job.Name, fix)
 	}
 	return nil
 }
@@ -64,19 +62,17 @@ func (a *Attempt) checkResume(ctx context.Context, scope checkpoint.Scope) (err 
 	case a.job.Mode == jobfile.ModeIncremental && a.job.OnGap != jobfile.GapResnapshot && (phase == checkpoint.Copying || phase == checkpoint.CatchingUp):
 		return fmt.Errorf("the copy of job %s is not finished: run it with mode all or full first", a.job.Name)
 	}
-	if scope.Matched, err = recallNames(ctx, a.router, a.openReaders); err != nil {
+	if err := a.extendCatalogs(ctx); err != nil {
+		return err
+	} else if scope.Matched, err = recallNames(ctx, a.router, a.openReaders); err != nil {
 		return err
 	} else if was.Rules != scope.Rules {
 		a.log.Info("the rules have changed")
 	}
 	scope.Mirror = scope.Mirror && was.Mirror
-	// These stand until checkEdits has passed, whatever is saved before that.
-	scope.Rules, scope.Outline = was.Rules, was.Outline
+	// These stand until followEdits is through, whatever is saved before that.
+	scope.Tables, scope.Exclude, scope.Rules, scope.Outline = was.Tables, was.Exclude, was.Rules, was.Outline
 	a.checkpoint.Scope = scope
-	for i := range a.checkpoint.Sources {
-		at := &a.checkpoint.Sources[i]
-		at.Copies = slices.DeleteFunc(at.Copies, func(c *checkpoint.Copy) bool { return !a.router.Sources[i].Rules.Selects(c.Table) })
-	}
 	return nil
 }
 
@@ -102,7 +98,7 @@ func CheckScope(ctx context.Context, job *jobfile.Job, connectors connector.Tabl
 
 // checkNotRunning refuses to reset a checkpoint that the job's file does not fit, while a runner works from it.
 func checkNotRunning(ctx context.Context, job *jobfile.Job, store endpoint.StoreParts, state *checkpoint.State) error {
-	if store.Running == nil || checkScope(job, state.Scope) == nil {
+	if store.Running == nil || checkScope(job, state.Scope) == nil && !widens(job, state.Scope) {
 		return nil
 	}
 	if running, err := store.Running(ctx); err != nil || !running {

@@ -8,8 +8,10 @@ import (
 	"binraft/applier/cutover/reverse"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/onlineddl"
 	"binraft/applier/engine/pipeline"
 	"binraft/applier/engine/reject"
+	"binraft/applier/engine/resync"
 	"binraft/applier/engine/twoway"
 	"binraft/applier/jobfile"
 	"binraft/applier/rules"
@@ -27,9 +29,7 @@ func (a *Attempt) start(ctx context.Context) (err error) {
 		src.Changes = a.options.Connectors.OpenChanges(a.changeSettings(i))
 	}
 	scope, fresh := scopeOf(a.job), a.checkpoint.State == nil
-	if pipeline.KeepsRows(a.job) {
-		scope.Outline = a.router.Sources[0].Rules.Outline()
-	}
+	scope.Outline = a.router.Sources[0].Rules.Outline()
 	if !fresh {
 		if err := a.checkResume(ctx, scope); err != nil {
 			return err
@@ -40,7 +40,8 @@ func (a *Attempt) start(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if fresh || !a.needsNoMoreLog() {
+	ended := !fresh && a.needsNoMoreLog()
+	if !ended {
 		if err := a.holds.claim(ctx); err != nil {
 			return err
 		}
@@ -51,7 +52,7 @@ func (a *Attempt) start(ctx context.Context) (err error) {
 	if err := a.openShards(anyTarget); err != nil {
 		return err
 	}
-	if fresh {
+	if a.startResyncs(ctx); fresh {
 		if err = a.begin(ctx, scope, a.job.Mode != jobfile.ModeIncremental); err != nil {
 			a.checkpoint.State = nil
 		}
@@ -62,17 +63,22 @@ func (a *Attempt) start(ctx context.Context) (err error) {
 		return err
 	}
 	a.progress.Publish(a.checkpoint.State)
-	positions := a.checkpoint.Positions()
-	a.checkpoint.Saved.Store(&positions)
+	a.checkpoint.Loaded()
 	if err := a.fence(ctx); err != nil {
 		return err
 	}
-	if err := checkEdits(ctx, a.router, a.planner, scope); err != nil {
+	if err := a.resyncs.FinishSwaps(ctx); err != nil {
+		return err
+	} else if err := a.followEdits(ctx, scope); err != nil {
+		return err
+	} else if err := a.resyncs.TakeRequests(ctx); err != nil || a.needsNoMoreLog() {
 		return err
 	}
-	a.checkpoint.Scope.Rules, a.checkpoint.Scope.Outline = scope.Rules, scope.Outline
-	if a.needsNoMoreLog() {
-		return nil
+	// A job that had ended needs the log again for a resync.
+	if ended {
+		if err := a.holds.claim(ctx); err != nil {
+			return err
+		}
 	}
 	if a.checkpoint.Abandoned || a.fellBehind(ctx) {
 		return a.resnapshot(ctx, scope)
@@ -109,6 +115,14 @@ func (a *Attempt) begin(ctx context.Context, scope checkpoint.Scope, copies bool
 	}
 	if err := names.checkNew(ctx); err != nil {
 		return err
+	}
+	for i, src := range a.router.Sources {
+		if at := &a.checkpoint.Sources[i]; scope.Log && src.Mirror == nil && resync.Automatic(a.job) {
+			if at.Lineage.Working, err = onlineddl.UnderWay(ctx, src, at.Catalog); err != nil {
+				return fmt.Errorf("source %s: %w", src.URL, err)
+			}
+			src.Rules.Hide(at.Lineage.Working)
+		}
 	}
 	a.router.Reindex()
 	if err := a.router.CheckPlaces(ctx, nil, true); err != nil {

@@ -37,6 +37,15 @@ func (n Name) Compare(other Name) int {
 // OwnSchema holds binraft's checkpoints on a target.
 const OwnSchema = "binraft"
 
+// ShadowPrefix and sixteen hexadecimal digits begin the name of a table that a resync fills.
+const ShadowPrefix = "_binraft_"
+
+// IsShadow tells such a name.
+func (n Name) IsShadow() bool {
+	rest, found := strings.CutPrefix(n.Table, ShadowPrefix)
+	return found && len(rest) >= 16 && strings.Trim(rest[:16], "0123456789abcdef") == ""
+}
+
 // Table is a definition at one point of the log. Once shared it never changes,
 // so its address identifies the version, and what is derived from it can be cached.
 type Table struct {

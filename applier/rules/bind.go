@@ -116,6 +116,9 @@ func (r *rule) targetColumn(column string) string {
 	return ""
 }
 
+// firstAddedID is the ID of a column that a rule adds by its first entry. No column that DDL adds later can come to have it.
+const firstAddedID = 1 << 24
+
 // slot is a column of the target: a copy of the source column at origin, or computed if origin is -1.
 type slot struct {
 	column   model.Column
@@ -147,9 +150,8 @@ func (s *shape) targetColumn(column string) string {
 
 // layOut keeps the source's order. A renamed column stays in its place, and new ones come last.
 func (s *shape) layOut(lookups *lookups) error {
-	lastID := 0
 	for i, column := range s.from.Columns {
-		s.slots, lastID = append(s.slots, slot{column: column, origin: i}), max(lastID, column.ID)
+		s.slots = append(s.slots, slot{column: column, origin: i})
 	}
 	dropped := map[int]bool{}
 	for i, written := range s.rule.Columns {
@@ -174,8 +176,7 @@ func (s *shape) layOut(lookups *lookups) error {
 			at = s.from.Index(copied)
 		}
 		if at < 0 {
-			lastID++
-			filled.column.ID = lastID
+			filled.column.ID = firstAddedID + i
 			s.slots = append(s.slots, filled)
 		} else {
 			filled.column.ID = s.from.Columns[at].ID

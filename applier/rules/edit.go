@@ -55,10 +55,10 @@ func (r *rule) outline() checkpoint.Rule {
 	return o
 }
 
-// Former rebuilds earlier rules from an Outline, only for Edits: they hold digests in place of expressions.
-func (r *Rules) Former(outline []checkpoint.Rule) *Rules {
-	former := &Rules{source: r.source}
-	for _, o := range outline {
+// Former rebuilds a checkpoint's selection and rules. They bind no table, as they hold digests in place of expressions.
+func (r *Rules) Former(scope checkpoint.Scope) *Rules {
+	former := &Rules{source: r.source, database: r.database, tables: patterns(scope.Tables), exclude: patterns(scope.Exclude)}
+	for _, o := range scope.Outline {
 		old := &rule{Rule: jobfile.Rule{Table: o.Table, To: o.To, Where: o.Where, ShardBy: o.Shards, Broadcast: o.Broadcast}, pattern: newPattern(o.Table)}
 		for _, column := range o.Columns {
 			old.Columns, old.copies = append(old.Columns, jobfile.ColumnRule{Name: column.Name, Expression: column.Value}), append(old.copies, column.Copies)
@@ -102,4 +102,16 @@ func (r *Rules) Edits(former *Rules, table *model.Table) (edits []Edit) {
 		}
 	}
 	return edits
+}
+
+// Sketch returns what Former rules tell of a table's definition after them: its name, and those of the columns that it may have.
+func (r *Rules) Sketch(table *model.Table) *model.Table {
+	sketch := &model.Table{Name: r.Rename(table.Name), Unknown: "its rule has changed"}
+	for _, column := range table.Columns {
+		sketch.Columns = append(sketch.Columns, model.Column{Name: column.Name})
+	}
+	for _, column := range r.ruled(table).rule.Columns {
+		sketch.Columns = append(sketch.Columns, model.Column{Name: column.Name})
+	}
+	return sketch
 }

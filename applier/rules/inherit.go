@@ -2,9 +2,7 @@ package rules
 
 import (
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/engine/checkpoint"
@@ -13,22 +11,6 @@ import (
 
 // A rule names tables, but what it withholds is data. So its where, columns and shard_by stay with
 // a table that is renamed, and pass to a copy of it. Its `to` does not: that is about the name.
-
-// shadowName is how gh-ost, pt-online-schema-change and Spirit name the table that they build, and the one that it replaces.
-var shadowName = regexp.MustCompile(`(?s)^(_.+?)_(?:gho|new|old|del|\d{14}_del|old_\d{8}_\d{6})$`)
-
-// shadowedTables returns the tables that an online schema change may be rebuilding under this name.
-func shadowedTables(name model.Name) (bases []model.Name) {
-	if !strings.HasPrefix(name.Table, "_") {
-		return nil
-	}
-	if parts := shadowName.FindStringSubmatch(name.Table); parts != nil {
-		for base := parts[1]; len(base) > 1 && base[0] == '_'; base = base[1:] {
-			bases = append(bases, model.Name{Schema: name.Schema, Table: base[1:]})
-		}
-	}
-	return bases
-}
 
 // inheritedRules has, by a table's folded name, the name whose rule it has inherited.
 type inheritedRules map[model.Name]model.Name
@@ -81,10 +63,11 @@ func (r *Rules) Inherited() []checkpoint.Inheritance {
 	return listInherited(r.inherited, r.gone)
 }
 
-// CopyMatching copies the case setting and the inherited rules of other Rules for the same source.
+// CopyMatching copies the case setting, the inherited rules and the hidden tables of other Rules for the same source.
 func (r *Rules) CopyMatching(other *Rules) {
 	r.IgnoreCase(other.ignoresCase.Load())
 	r.Inherit(other.Inherited())
+	r.hidden.Store(other.hidden.Load())
 }
 
 // listInherited returns both maps in the form that a checkpoint stores.
@@ -133,6 +116,9 @@ func (r *Rules) Follow(s Statement) ([]checkpoint.Inheritance, error) {
 			delete(next, r.fold(change.After.Name)) // an unrelated table has taken the name of a dropped one that had inherited a rule
 		}
 		r.pendingOrigins[change.After] = r.origin(next, change.After.Name)
+		if role, _ := WorkingTable(change.After.Name); change.Before != nil && (role == Ghost || r.Selects(change.After.Name)) {
+			r.recordDroppedColumns(r.pendingOrigins[change.After], change)
+		}
 		if !r.Selects(change.After.Name) {
 			continue
 		}
@@ -141,7 +127,6 @@ func (r *Rules) Follow(s Statement) ([]checkpoint.Inheritance, error) {
 			return nil, err
 		}
 		if change.Before != nil {
-			r.recordDroppedColumns(r.pendingOrigins[change.After], change)
 			if err := r.checkAddedColumns(s, change, child); err != nil {
 				return nil, err
 			}

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -25,6 +26,17 @@ func patterns(texts []string) []pattern {
 
 func (p pattern) matches(name model.Name) bool {
 	return match(p.schema, name.Schema) && match(p.table, name.Table)
+}
+
+// Overlap tells whether a pattern of one list takes in one of the other, in any letter case.
+func Overlap(some, others []string) bool {
+	covers := func(a, b string) bool {
+		a, b = strings.ToLower(a), strings.ToLower(b)
+		return match(a, b) || match(b, a)
+	}
+	return slices.ContainsFunc(patterns(some), func(p pattern) bool {
+		return slices.ContainsFunc(patterns(others), func(other pattern) bool { return covers(p.schema, other.schema) && covers(p.table, other.table) })
+	})
 }
 
 func (p pattern) literal() bool { return !hasWildcard(p.schema + p.table) }

@@ -30,6 +30,7 @@ type Rules struct {
 	mostShards      int
 	lookups         *lookups
 	ignoresCase     atomic.Bool
+	hidden          atomic.Pointer[[]model.Name]
 
 	mutex     sync.RWMutex
 	routes    map[model.Name][]*Route
@@ -153,9 +154,31 @@ func (r *Rules) reachesSchema(p pattern, schema string) bool {
 	return r.matchesPart(p.schema, schema) && (!hasWildcard(p.schema) || !isSystemSchema(schema))
 }
 
-// Selects tells whether the job takes a table from this source. A broadcast table comes only from the first.
+// Selects tells whether the job takes a table from this source.
 func (r *Rules) Selects(name model.Name) bool {
-	return r.included(name) && !r.excluded(name) && (r.source == 0 || !r.ruleFor(name).Broadcast)
+	if hidden := r.hidden.Load(); hidden != nil && slices.Contains(*hidden, r.fold(name)) && !r.Spells(name) {
+		return false
+	}
+	return r.Matches(name)
+}
+
+// Matches is Selects by the job file alone, and so always gives the same answer. A broadcast table comes only from the first source.
+func (r *Rules) Matches(name model.Name) bool {
+	return r.included(name) && !r.excluded(name) && !name.IsShadow() && (r.source == 0 || !r.ruleFor(name).Broadcast)
+}
+
+// Spells tells whether `tables` has a name without a wildcard.
+func (r *Rules) Spells(name model.Name) bool {
+	return slices.ContainsFunc(r.tables, func(p pattern) bool { return p.literal() && r.matches(p, name) })
+}
+
+// Hide names the working tables of online schema changes, which no wildcard selects from now on.
+func (r *Rules) Hide(working []model.Name) {
+	hidden := make([]model.Name, len(working))
+	for i, name := range working {
+		hidden[i] = r.fold(name)
+	}
+	r.hidden.Store(&hidden)
 }
 
 func (r *Rules) included(name model.Name) bool {
@@ -165,7 +188,7 @@ func (r *Rules) included(name model.Name) bool {
 // excluded also holds for the shadow table of an excluded one, which has the same rows, unless `tables` names it exactly.
 func (r *Rules) excluded(name model.Name) bool {
 	return slices.ContainsFunc(r.exclude, func(p pattern) bool { return r.matches(p, name) }) ||
-		slices.ContainsFunc(shadowedTables(name), r.excluded) && !slices.ContainsFunc(r.tables, func(p pattern) bool { return p.literal() && r.matches(p, name) })
+		slices.ContainsFunc(shadowedTables(name), r.excluded) && !r.Spells(name)
 }
 
 // SelectsSchema tells whether some table of a schema could be selected.

@@ -165,6 +165,19 @@ func (r *Rules) checkNewTable(s Statement, change model.TableChange, table, othe
 	return nil
 }
 
+// CheckArrival checks a table whose definition the log has not shown, as Follow does one that is created.
+func (r *Rules) CheckArrival(table *model.Table, tables *catalog.Catalog) error {
+	for _, other := range tables.Tables() {
+		if other.Name == table.Name || !r.MayWithhold() {
+			continue
+		}
+		if err := r.checkNewTable(Statement{}, model.TableChange{After: table}, r.ruled(table), r.ruled(other)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // CheckWithheld refuses new rules that would send what they seem meant to withhold, because a masked
 // column's name is misspelt or an online schema change is already under way.
 func (r *Rules) CheckWithheld(tables *catalog.Catalog) error {

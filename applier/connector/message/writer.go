@@ -1,8 +1,10 @@
 package message
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"sync"
 	"time"
 
@@ -124,6 +126,11 @@ func (w *Writer) Apply(ctx context.Context, changes endpoint.Batch) (endpoint.Ou
 func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) error {
 	w.shapes.forget()
 	from := originOf(transaction, time.Now())
+	if ddl := transaction.DDL; transaction.GTID.IsZero() && len(ddl.Tables) > 0 {
+		// DDL of the job's own making has the same ID when it is sent again after a crash.
+		table := cmp.Or(ddl.Tables[0].After, ddl.Tables[0].Before)
+		from = copyOrigin(table.Name, transaction.Time, int(transaction.Offset), int(crc32.ChecksumIEEE([]byte(ddl.SQL))>>1))
+	}
 	return w.sendTables(ctx, tableEvents(transaction.DDL, &from))
 }
 

@@ -3,19 +3,13 @@ package postgres
 import (
 	"errors"
 	"fmt"
-	"math/big"
-	"slices"
 	"strings"
 	"time"
 
 	"binraft/applier/model"
-	"binraft/internal/mysql/sqllex"
 )
 
-var (
-	errUnknownDefault = errors.New("its default is not a value that binraft can work out")
-	errUnknownZone    = errors.New("its default is a time in a zone that binraft does not know")
-)
+var errUnknownZone = errors.New("its default is a time in a zone that binraft does not know")
 
 // floatScale returns the D of a FLOAT(M,D) or DOUBLE(M,D), to which MySQL rounds its values.
 func floatScale(c *model.Column) (scale int, rounds bool) {
@@ -45,15 +39,15 @@ func defaultOf(c *model.Column, session *model.Session) (model.Value, error) {
 	case c.Definition == "":
 		return model.Value{}, errors.New("it has no MySQL definition to tell its default")
 	case given.SQL == "" && !c.Nullable:
-		return implicitDefault(c)
+		return c.ImplicitDefault()
 	case given.SQL == "":
 		return model.Value{Kind: model.Null}, nil
 	case given.SQL == c.CurrentTimestamp(), given.Constant != nil && given.FirstCall("CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP") != "":
 		return statementTime(c, session)
 	case given.Constant == nil:
-		return model.Value{}, errUnknownDefault
+		return model.Value{}, model.ErrUnknownDefault
 	}
-	text, err := literalText(c, given.Constant)
+	text, err := c.ConstantText(given.Constant)
 	if err != nil {
 		return model.Value{}, err
 	}
@@ -62,68 +56,16 @@ func defaultOf(c *model.Column, session *model.Session) (model.Value, error) {
 		return model.Value{}, errUnknownZone
 	}
 	if scale, rounds := floatScale(c); rounds && !hasScale(text, scale) {
-		return model.Value{}, errUnknownDefault
+		return model.Value{}, model.ErrUnknownDefault
 	}
 	if c.Class() == model.JSON {
 		text, err = mysqlJSON(text)
 	}
 	value, parseErr := c.Parse(text)
 	if err != nil || parseErr != nil {
-		return model.Value{}, errUnknownDefault
+		return model.Value{}, model.ErrUnknownDefault
 	}
 	return value, nil
-}
-
-// literalText returns a constant as the column's Parse takes it.
-func literalText(c *model.Column, k *model.Constant) (string, error) {
-	class := c.Class()
-	numeric := class.IsNumeric() && class != model.Year
-	switch {
-	case class == model.Year:
-		// MySQL takes a year of fewer digits for another.
-		if (k.Kind == sqllex.String || k.Kind == sqllex.Number) && len(k.Text) == len("2006") || k.Kind == sqllex.Number && k.Text == "0" {
-			return k.Text, nil
-		}
-	case k.Kind == sqllex.String:
-		// Beyond ASCII, the bytes depend on the character set in which the statement was sent.
-		plain := model.IsASCII(k.Text) && slices.Contains([]string{"", "binary", "latin1", "ascii"}, k.Charset)
-		if class != model.Bit && (plain || strings.HasPrefix(k.Charset, "utf8") || k.Charset == "" && class != model.Binary) {
-			return k.Text, nil
-		}
-	case k.Charset != "":
-	case k.Kind == sqllex.Bits && numeric:
-		number, _ := new(big.Int).SetString("0"+k.Text, 2)
-		return number.String(), nil
-	case k.Kind == sqllex.Hex && numeric:
-		return new(big.Int).SetBytes([]byte(k.Text)).String(), nil
-	case k.Kind == sqllex.Word && numeric && strings.EqualFold(k.Text, "TRUE"):
-		return "1", nil
-	case k.Kind == sqllex.Word && numeric && strings.EqualFold(k.Text, "FALSE"):
-		return "0", nil
-	case k.Kind == sqllex.Hex && class == model.Binary,
-		k.Kind == sqllex.Number && (numeric || class == model.Text && model.IsDigits(k.Text) && (k.Text == "0" || k.Text[0] != '0')):
-		return k.Text, nil
-	}
-	return "", errUnknownDefault
-}
-
-// implicitDefault returns the value of a NOT NULL column without a default.
-func implicitDefault(c *model.Column) (model.Value, error) {
-	switch c.Class() {
-	case model.Text, model.Binary, model.Set:
-		return c.Parse("")
-	case model.Enum:
-		return model.Of("1"), nil
-	case model.Time:
-		return c.Parse("00:00:00")
-	case model.Date, model.DateTime, model.Timestamp:
-		return c.Parse("0000-00-00")
-	case model.JSON:
-		return model.Of("null"), nil
-	case model.Geometry, model.Vector:
-		return model.Value{}, errUnknownDefault
-	}
-	return c.Parse("0")
 }
 
 // statementTime returns CURRENT_TIMESTAMP as the ALTER saw it.
@@ -141,7 +83,7 @@ func statementTime(c *model.Column, session *model.Session) (model.Value, error)
 	}
 	value, err := c.Parse(time.UnixMicro(session.Micros).In(zone).Format(layout))
 	if err != nil {
-		return value, fmt.Errorf("%w: %w", errUnknownDefault, err)
+		return value, fmt.Errorf("%w: %w", model.ErrUnknownDefault, err)
 	}
 	return value, nil
 }

@@ -14,12 +14,12 @@ import (
 )
 
 // version is the highest format that is understood.
-const version = 2
+const version = 3
 
 // The definitions are large and seldom change, so they have a document of their own.
 const (
-	progressDocument    = "progress"
-	definitionsDocument = "definitions"
+	ProgressDocument    = "progress"
+	DefinitionsDocument = "definitions"
 )
 
 // Values of State.Phase. Copying and CatchingUp alternate until every table is copied.
@@ -71,7 +71,7 @@ type Scope struct {
 	Ends []string `json:"ends"`
 	// Rules is a digest.
 	Rules string `json:"rules"`
-	// Outline has the single rules, if a target keeps rows.
+	// Outline has the single rules.
 	Outline []Rule `json:"outline,omitempty"`
 	// Matched tells that the names in tables, exclude and the rules have matched tables, as the source compares names.
 	Matched bool `json:"matched,omitempty"`
@@ -151,6 +151,8 @@ type Lead struct {
 	Before  *model.Table `json:"before"`
 	After   *model.Table `json:"after"`
 	Waiting []model.Name `json:"waiting"`
+	// Unrepeatable tells that a target could not work out the new rows, so each of the others needs a resync too.
+	Unrepeatable bool `json:"unrepeatable,omitempty"`
 }
 
 // Positions returns a copy of each source's position.
@@ -171,13 +173,13 @@ func (s *State) CaughtUp(seen []gtid.Set) bool {
 func (s *State) Documents(definitions bool) (map[string][]byte, error) {
 	s.Version = s.format()
 	progress, err := json.Marshal(s)
-	documents := map[string][]byte{progressDocument: progress}
+	documents := map[string][]byte{ProgressDocument: progress}
 	if err == nil && definitions {
 		catalogs := make([]*catalog.Catalog, len(s.Sources))
 		for i := range s.Sources {
 			catalogs[i] = s.Sources[i].Catalog
 		}
-		documents[definitionsDocument], err = json.Marshal(catalogs)
+		documents[DefinitionsDocument], err = json.Marshal(catalogs)
 	}
 	return documents, err
 }
@@ -198,7 +200,7 @@ func Parse(documents map[string][]byte) (*State, error) {
 		return nil, err
 	}
 	var catalogs []*catalog.Catalog
-	if err := json.Unmarshal(documents[definitionsDocument], &catalogs); err != nil {
+	if err := json.Unmarshal(documents[DefinitionsDocument], &catalogs); err != nil {
 		return nil, damaged(err)
 	} else if len(catalogs) != len(state.Sources) {
 		return nil, damaged(fmt.Errorf("it has definitions for %d of %d sources", len(catalogs), len(state.Sources)))
@@ -223,7 +225,7 @@ func progressOf(documents map[string][]byte) (*State, error) {
 		return nil, nil
 	}
 	state := &State{}
-	err := json.Unmarshal(documents[progressDocument], state)
+	err := json.Unmarshal(documents[ProgressDocument], state)
 	if state.Version > version {
 		return nil, fmt.Errorf("the job's checkpoint has format %d, and this binraft knows only up to %d: upgrade it", state.Version, version)
 	} else if err != nil {

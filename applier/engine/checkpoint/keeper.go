@@ -29,8 +29,8 @@ type Keeper struct {
 	NewDefinitions bool
 	// Suspended makes Save do nothing, while a catalog is ahead of its position inside a CREATE TABLE ... SELECT.
 	Suspended bool
-	// Saved has the positions that are in the store, from which the sources must keep their logs.
-	Saved atomic.Pointer[[]gtid.Set]
+	// Saved has the positions that are in the store, and Kept those from which the sources must therefore keep their logs.
+	Saved, Kept atomic.Pointer[[]gtid.Set]
 
 	// asked counts the calls of Save, and covered those that a finished save has served. saving guards all below it.
 	asked   atomic.Int64
@@ -66,7 +66,7 @@ func (k *Keeper) Save(ctx context.Context) error {
 		return nil
 	}
 	k.Lock()
-	covers, positions := k.asked.Load(), k.Positions()
+	covers, positions, kept := k.asked.Load(), k.Positions(), k.KeptFrom()
 	documents, err := k.Documents(k.NewDefinitions)
 	k.Publish(k.State)
 	k.Unlock()
@@ -77,19 +77,36 @@ func (k *Keeper) Save(ctx context.Context) error {
 		return fmt.Errorf("saving the checkpoint: %w", err)
 	}
 	if !k.NewDefinitions {
-		k.bytes = len(documents[progressDocument])
+		k.bytes = len(documents[ProgressDocument])
 	}
 	k.covered, k.last, k.NewDefinitions = covers, time.Now(), false
 	k.Saved.Store(&positions)
+	k.Kept.Store(&kept)
 	return nil
 }
 
-// Check implements endpoint.Claim.
-func (k *Keeper) Check(ctx context.Context) error {
+// Loaded tells the keeper that its State is what the store has.
+func (k *Keeper) Loaded() {
+	k.Saved.Store(new(k.Positions()))
+	k.Kept.Store(new(k.KeptFrom()))
+}
+
+// SaveDocuments stores documents beside those of the State. It is safe for concurrent use, as is LoadDocuments.
+func (k *Keeper) SaveDocuments(ctx context.Context, documents map[string][]byte) error {
 	k.saving.Lock()
 	defer k.saving.Unlock()
-	return k.Store.Save(ctx, nil)
+	return k.Store.Save(ctx, documents)
 }
+
+// LoadDocuments returns all that the store has.
+func (k *Keeper) LoadDocuments(ctx context.Context) (map[string][]byte, error) {
+	k.saving.Lock()
+	defer k.saving.Unlock()
+	return k.Store.Load(ctx)
+}
+
+// Check implements endpoint.Claim.
+func (k *Keeper) Check(ctx context.Context) error { return k.SaveDocuments(ctx, nil) }
 
 // AwaitSole implements endpoint.Claim.
 func (k *Keeper) AwaitSole(ctx context.Context) error {

@@ -28,7 +28,7 @@ func TestOmissionsAreStoredAsData(t *testing.T) {
 }
 
 func TestNotesWithoutDataMayBeOfAnyObject(t *testing.T) {
-	state, err := progressOf(map[string][]byte{progressDocument: []byte(`{"version": 1, "left_out": ["a change to procedure a.b.p: denied"]}`)})
+	state, err := progressOf(map[string][]byte{ProgressDocument: []byte(`{"version": 1, "left_out": ["a change to procedure a.b.p: denied"]}`)})
 	require.NoError(t, err)
 	assert.Equal(t, []Omission{{Unlisted: true}}, state.Omissions())
 }

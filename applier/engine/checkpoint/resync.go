@@ -1,6 +1,8 @@
 package checkpoint
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"binraft/applier/model"
@@ -11,6 +13,8 @@ import (
 type Resync struct {
 	// Table is its name after the rules, as pipeline.Router.MergeName gives it.
 	Table model.Name `json:"table"`
+	// Name is the same with its schema, whatever the targets put in its place.
+	Name  model.Name `json:"name"`
 	Cause string     `json:"cause"`
 	// Since is the moment of the source that the targets' table stands at.
 	Since time.Time `json:"since"`
@@ -21,6 +25,27 @@ type Resync struct {
 	Undefined bool `json:"undefined,omitempty"`
 	// Run is the ID of the run that copies it, or 0 while it waits.
 	Run int `json:"run,omitempty"`
+	// Shadowed tells that a run may have made shadows for it.
+	Shadowed bool `json:"shadowed,omitempty"`
+}
+
+// WasOn returns the definition that a shard has, or nil.
+func (r *Resync) WasOn(shard int) *model.Table { return cmp.Or(r.Ahead[shard], r.Was) }
+
+// SetWas notes that a shard has been given another definition.
+func (r *Resync) SetWas(shard int, shape *model.Table) {
+	if r.Ahead == nil {
+		r.Ahead = map[int]*model.Table{}
+	}
+	r.Ahead[shard] = shape
+}
+
+// ResyncOf returns the resync of a target table, or nil.
+func (s *State) ResyncOf(target model.Name) *Resync {
+	if i := slices.IndexFunc(s.Resyncs, func(r *Resync) bool { return r.Table == target }); i >= 0 {
+		return s.Resyncs[i]
+	}
+	return nil
 }
 
 // ResyncRun copies some tables beside the job's replay. It has a State of its own, in other documents of the job's store.

@@ -25,6 +25,8 @@ type Router struct {
 	ByTarget map[model.Name][]SourceTable
 	// CheckMore, if set, adds to CheckTable.
 	CheckMore func(*Mapping) error
+	// Shadowed is set for a resync. The router then takes only these target tables, and on a database writes to their shadows.
+	Shadowed map[model.Name]bool
 }
 
 // Mapping is the way from one version of a source table to every shard.
@@ -39,6 +41,10 @@ type Mapping struct {
 	Keyed  bool
 	// Projection is set while the target table has had an ALTER that this one has not.
 	Projection *Projection
+
+	// taken tells a table that the router took when it was mapped, and target is its key in ByTarget.
+	taken  bool
+	target model.Name
 }
 
 // SourceTable names the table that is mapped.
@@ -56,24 +62,7 @@ type Step struct{ Before, After *Mapping }
 // Selected returns the job's tables on a source, as of the checkpoint.
 func (r *Router) Selected(source int) []*model.Table {
 	tables := slices.Clone(r.Checkpoint.Sources[source].Catalog.Tables())
-	return slices.DeleteFunc(tables, func(t *model.Table) bool { return !r.Sources[source].Rules.Selects(t.Name) })
-}
-
-// Writes tells whether the shards get the changes of a table now: the job selects it, and no resync stands in for them.
-func (r *Router) Writes(from SourceTable) bool {
-	return r.Sources[from.Source].Rules.Selects(from.Name) && r.ResyncOf(from) == nil
-}
-
-// ResyncOf returns the resync of the target table that a source table fills, or nil.
-func (r *Router) ResyncOf(from SourceTable) *checkpoint.Resync {
-	if len(r.Checkpoint.Resyncs) == 0 {
-		return nil
-	}
-	target := r.TargetOf(from)
-	if i := slices.IndexFunc(r.Checkpoint.Resyncs, func(s *checkpoint.Resync) bool { return s.Table == target }); i >= 0 {
-		return r.Checkpoint.Resyncs[i]
-	}
-	return nil
+	return slices.DeleteFunc(tables, func(t *model.Table) bool { return !r.takes(SourceTable{source, t.Name}) })
 }
 
 // MergeName is equal for target tables that are one on some shard.
@@ -128,7 +117,7 @@ func (r *Router) Mapping(source int, table *model.Table) (*Mapping, error) {
 		}
 		m.Shape, m.Projection = Project(m.Route.To, table.Name, r.Checkpoint.Sources[source].Leads)
 	}
-	m.Keyed = m.Shape.Identity() != nil
+	m.Keyed, m.taken, m.target = m.Shape.Identity() != nil, r.takes(m.SourceTable()), r.TargetOf(m.SourceTable())
 	for _, to := range r.Shards {
 		placed := m.Shape.Named(to.URL.Place(m.Shape.Name))
 		placed.ForeignKeys, placed.SchemaCollation = slices.Clone(placed.ForeignKeys), r.Checkpoint.Sources[source].Catalog.SchemaCollation(table.Name.Schema)
@@ -137,6 +126,10 @@ func (r *Router) Mapping(source int, table *model.Table) (*Mapping, error) {
 			if j := slices.IndexFunc(table.ForeignKeys, func(k model.ForeignKey) bool { return k.Name == key.Name }); j >= 0 {
 				key.Parent = r.Place(source, to, table.ForeignKeys[j].Parent)
 			}
+		}
+		if r.Shadowed != nil && to.URL.Can.Tables {
+			// The names of constraints are the schema's, so a shadow gets them when it is swapped in.
+			placed.Name, placed.ForeignKeys = r.ShadowName(placed.Name), nil
 		}
 		m.Placed = append(m.Placed, placed)
 	}

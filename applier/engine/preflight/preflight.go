@@ -28,6 +28,8 @@ type Attempt struct {
 	CheckpointErr error
 	// Retry tells that this runner has had the job before.
 	Retry bool
+	// Edited tells that the file selects other tables than the checkpoint's, or has other rules. Widened adds that it may select more.
+	Edited, Widened bool
 	// SourcesOnly is for a caller that brings its own writer.
 	SourcesOnly bool
 	Connectors  connector.Table
@@ -84,7 +86,7 @@ func (a *Attempt) ReportedFilters(ctx context.Context) error {
 func (a *Attempt) begin() *endpoint.Attempt {
 	reads := a.Checkpoint == nil || a.Checkpoint.Phase == checkpoint.Copying || a.Checkpoint.Phase == checkpoint.CatchingUp
 	return &endpoint.Attempt{Policy: a.Job.Policy(), Begun: a.Checkpoint != nil, MayHaveBegun: a.CheckpointErr != nil, Retry: a.Retry,
-		ReadsSources: reads, Copies: reads && a.Job.Mode != jobfile.ModeIncremental, HasLog: a.Job.HasLog(), Log: a.Log}
+		ReadsSources: reads || a.Widened, Copies: reads && a.Job.Mode != jobfile.ModeIncremental, HasLog: a.Job.HasLog(), Log: a.Log}
 }
 
 // checkEach runs one check on each source.

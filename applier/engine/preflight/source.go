@@ -7,6 +7,7 @@ import (
 
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -43,7 +44,11 @@ func (a *Attempt) source(ctx context.Context, found *endpoint.Attempt, number in
 		at := &a.Checkpoint.Sources[number]
 		selection.IgnoreCase(at.Catalog.IgnoresCase())
 		selection.Inherit(at.Lineage.Inherited)
-		from.Tables = slices.DeleteFunc(slices.Clone(at.Catalog.Tables()), func(table *model.Table) bool { return !selection.Selects(table.Name) })
+		selection.Hide(at.Lineage.Working)
+		from.Tables = slices.DeleteFunc(slices.Clone(at.Catalog.Tables()), func(table *model.Table) bool {
+			// A resync looks at the targets' table when it begins.
+			return !selection.Selects(table.Name) || a.Edited || slices.ContainsFunc(a.Checkpoint.Resyncs, func(s *checkpoint.Resync) bool { return s.Name == selection.Rename(table.Name) })
+		})
 	}
 	return from, nil
 }

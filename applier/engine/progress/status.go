@@ -49,23 +49,6 @@ type Status struct {
 	Answers []types.ResyncAnswer
 }
 
-// Resyncing is the phase of a job that follows the log while some tables are copied again.
-const Resyncing = "resyncing"
-
-// ResyncProgress is the resync of one target table.
-type ResyncProgress struct {
-	Name  model.Name
-	Cause string
-	// State is Waiting, checkpoint.Copying or checkpoint.CatchingUp.
-	State          string
-	Rows, Estimate int64
-	// Since is the moment of the source that the targets' table stands at.
-	Since time.Time
-}
-
-// Waiting is the state of a resync that has not begun to copy.
-const Waiting = "waiting"
-
 // TableProgress is the copy of one table.
 type TableProgress struct {
 	Name           model.Name
@@ -80,11 +63,15 @@ type Tracker struct {
 	lag     lagGauge
 	// outages has, by source, why its log cannot be read.
 	outages map[int]error
+	// resyncs are the checkpoint's, and copying has the progress of those that have a run.
+	resyncs []checkpoint.Resync
+	copying map[model.Name]ResyncProgress
+	setback error
 }
 
 // New returns the tracker of a job that is about to start.
 func New() *Tracker {
-	return &Tracker{current: Status{Phase: Checking}, outages: map[int]error{}}
+	return &Tracker{current: Status{Phase: Checking}, outages: map[int]error{}, copying: map[model.Name]ResyncProgress{}}
 }
 
 // NoteOutage takes nil when the source's log can be read again.
@@ -110,6 +97,7 @@ func (t *Tracker) Status() Status {
 	if cause := t.outage(); cause != nil && s.LastError == "" {
 		s.LastError = "no member serves the log: " + cause.Error()
 	}
+	t.addResyncs(&s)
 	return s
 }
 
@@ -171,6 +159,12 @@ func (t *Tracker) Publish(state *checkpoint.State) {
 		}
 		s.Phase, s.Tables, s.Position, s.LeftOut = state.Phase, tables, state.Positions(), slices.Clone(state.LeftOut)
 		s.Read, s.Written = state.Read, state.Written
+		for _, at := range state.Sources {
+			for _, name := range at.Lineage.Working {
+				s.LeftOut = append(s.LeftOut, "table "+name.String()+": it belongs to an online schema change")
+			}
+		}
+		t.publishResyncs(state)
 		s.CopyPercent = copyPercent(state, s.CopyPercent)
 		s.Answers = Answers(state)
 	})

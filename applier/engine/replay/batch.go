@@ -76,14 +76,16 @@ func changeBytes(change *model.Change) int {
 
 // add routes a transaction's changes into the batch.
 func (r *replayer) add(transaction *model.Transaction) error {
-	var m *pipeline.Mapping
+	if r.Rebuilds != nil {
+		r.Rebuilds.Observe(transaction)
+	}
 	for i := range transaction.Changes {
 		change := transaction.Changes[i]
-		var err error
-		if m == nil || m.From != change.Table {
-			if m, err = r.Router.Mapping(transaction.Source, change.Table); err != nil {
-				return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
-			}
+		m, err := r.Router.Written(transaction.Source, change.Table)
+		if err != nil {
+			return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
+		} else if m == nil {
+			continue
 		}
 		change.Upsert = r.inDoubt[transaction.Source].Contains(transaction.GTID) && r.upsertsAgain(m) &&
 			r.refused[transaction.Source] != checkpoint.Change{GTID: transaction.GTID, Index: change.Index}
@@ -185,6 +187,10 @@ func (r *replayer) markTaken(transaction *model.Transaction, bookkeeping bool) {
 	if !bookkeeping && r.due == 0 {
 		r.due = checkpoint.QuietInterval
 	}
+	// A resync follows the saved position, and must get past such transactions too.
+	if len(r.Checkpoint.Runs) > 0 {
+		r.due = saveInterval
+	}
 }
 
 // passDDL moves a source's position past a statement that the targets have had.
@@ -237,6 +243,9 @@ func (r *replayer) flush(ctx context.Context) error {
 		r.moveTo(i, after[i])
 	}
 	r.Checkpoint.Suspended = r.Checkpoint.Suspended && len(r.inside) > 0
+	if r.Rebuilds != nil && len(r.inside) == 0 {
+		r.Rebuilds.Commit()
+	}
 	var sum endpoint.Outcome
 	for i := range b.shares {
 		sum.Add(outcomes[i])

@@ -21,6 +21,8 @@ type buffer struct {
 	err   error
 	room  *semaphore.Weighted
 	bytes int
+	// admit is Config.Admit.
+	admit func(context.Context, *endpoint.Item) error
 }
 
 func newBuffer(bytes int) *buffer {
@@ -43,6 +45,9 @@ func (b *buffer) fill(ctx context.Context, source endpoint.ChangeSource, start e
 	defer stream.Close()
 	for {
 		item, err := stream.Next()
+		if err == nil && b.admit != nil {
+			err = b.admit(ctx, &item)
+		}
 		if err == nil {
 			err = b.room.Acquire(ctx, b.weigh(&item))
 		}

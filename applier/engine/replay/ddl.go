@@ -2,16 +2,14 @@ package replay
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/pipeline"
+	"binraft/applier/engine/resync"
 	"binraft/applier/engine/shardmerge"
-	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
 	"binraft/internal/mysql/gtid"
@@ -50,12 +48,12 @@ func (d *ddlApplier) apply(ctx context.Context, item *endpoint.Item) error {
 		d.noteStop(item.DDL)
 		return fmt.Errorf("transaction %s: %w", item.GTID, err)
 	}
-	lineage := at.Lineage
-	lineage.Inherited = inherited
-	plan, err := (&ddlPlanner{d.Config}).plan(item, lineage)
+	plan, err := (&ddlPlanner{d.Config}).plan(ctx, item, inherited)
+	if err == nil {
+		err = checkNeeds(ctx, d.Resyncs, plan.needs)
+	}
 	if err != nil {
-		d.noteStop(item.DDL)
-		return fmt.Errorf("transaction %s: %w; make the change on the target by hand, then add the GTID to `skip`", item.GTID, err)
+		return d.stop(item, err)
 	}
 	if kind := item.DDL.Kind; len(plan.steps)+len(plan.arrivals) > 0 && (kind == model.CreateTable || kind == model.RenameTable || kind == model.AlterTable) {
 		if err := d.Router.CheckPlaces(ctx, slices.Concat(plan.steps, plan.arrivals), false); err != nil {
@@ -68,15 +66,23 @@ func (d *ddlApplier) apply(ctx context.Context, item *endpoint.Item) error {
 		}
 		return d.conclude(ctx, plan)
 	}
-	met, err := d.barrier.Arrive(item, plan.steps, plan)
+	met, err := d.barrier.Arrive(plan.item, plan.steps, plan)
 	if len(met) == 0 {
 		return err
 	}
-	// It is always the first source's transaction that the targets get, and record.
-	if err := d.send(ctx, met[0]); err != nil {
+	if err := d.send(ctx, met); err != nil {
 		return err
 	}
 	return d.conclude(ctx, met...)
+}
+
+// stop makes the error of a statement that the job cannot get past.
+func (d *ddlApplier) stop(item *endpoint.Item, err error) error {
+	if endpoint.IsRetryable(err) {
+		return err
+	}
+	d.noteStop(item.DDL)
+	return fmt.Errorf("transaction %s: %w; or make the change on the target by hand, then add the GTID to `skip`", item.GTID, err)
 }
 
 // noteStop records the parts of a rule that a later run may edit to get past an ALTER.
@@ -108,81 +114,6 @@ func (d *ddlApplier) saveBefore(ctx context.Context, item *endpoint.Item) error 
 		at.Attempted = at.Attempted.Union(gtid.Of(item.GTID))
 	}
 	return d.positions.saveNow(ctx)
-}
-
-// send gives a statement on tables to every shard, in its names.
-func (d *ddlApplier) send(ctx context.Context, plan *ddlPlan) error {
-	item := plan.item
-	if err := d.saveBefore(ctx, item); err != nil {
-		return err
-	}
-	d.Log.Infof("applying %q", item.DDL.Brief())
-	return d.Router.Shards.Each(func(i int, to *pipeline.Shard) (err error) {
-		if to.Applied[item.Source].Contains(item.GTID) {
-			return nil
-		}
-		if plan.orphaned != nil {
-			if err := clearOrphan(ctx, d.Job, to, plan.orphaned.Placed[i]); err != nil {
-				return fmt.Errorf("transaction %s: %w", item.GTID, err)
-			}
-		}
-		transaction, ddl := item.Transaction, *item.DDL
-		transaction.DDL, ddl.Tables = &ddl, nil
-		for _, step := range plan.steps {
-			var change model.TableChange
-			if step.Before != nil {
-				change.Before = step.Before.Placed[i]
-			}
-			if step.After != nil {
-				change.After = step.After.Placed[i]
-			}
-			ddl.Tables = append(ddl.Tables, change)
-		}
-		if ddl.Kind == model.DropDatabase && !d.Router.Mirrors(to, ddl.Database) {
-			ddl.Kind = model.DropTable
-		}
-		renamed := len(d.Job.Rules) > 0
-		if ddl.Kind == model.AlterTable && (to.URL.Can.RunsSourceDDL || renamed) {
-			ddl.SQL, err = catalog.Rewrite(item.DDL, func(name model.Name) model.Name { return d.Router.Place(item.Source, to, name) })
-		} else if ddl.Kind == model.CreateTable && renamed {
-			ddl.SQL = catalog.CreateSQL(ddl.Tables[0].After, nil)
-		}
-		if err != nil {
-			return fmt.Errorf("transaction %s: %w", item.GTID, err)
-		}
-		if !to.URL.Can.Tables {
-			ddl.SQL = d.restate(plan, &ddl)
-		} else if to.URL.Can.TranslatesDDL() && ddl.Session.ZoneShifts() {
-			ddl.Session.SystemOffset = "" // the offset at the job's start may not be the statement's
-		}
-		return to.Writer.Alter(ctx, &transaction)
-	})
-}
-
-// clearOrphan keeps a new table's rows apart from those of an earlier one of its name. A database may have their only copy, so it is not emptied.
-func clearOrphan(ctx context.Context, job *jobfile.Job, to *pipeline.Shard, table *model.Table) error {
-	if job.Accepts(jobfile.AcceptExistingRows) {
-		return nil
-	} else if !to.URL.Can.Tables {
-		return to.Writer.Empty(ctx, table)
-	}
-	found, err := to.Writer.Prepare(ctx, table)
-	if endpoint.IsRetryable(err) || err == nil && !found.HasRows {
-		return err
-	}
-	return errors.Join(err, fmt.Errorf("%s is created anew, and %s still has the table of that name which was renamed out of the job: "+
-		"rename or drop it there and run the job again, or say `accept: [%s]` to keep the rows of both", table.Name, to.URL, jobfile.AcceptExistingRows))
-}
-
-// restate returns a statement's SQL for messages, which tell nothing of tables outside the job. The DDL has a shard's names.
-func (d *ddlApplier) restate(plan *ddlPlan, ddl *model.DDL) string {
-	selection := d.Router.Sources[plan.item.Source].Rules
-	renamed := func(of *pipeline.Mapping) bool { return of != nil && of.Shape.Name != of.From.Name }
-	whole := len(plan.steps) == len(plan.item.DDL.Tables) && ddl.Kind == plan.item.DDL.Kind &&
-		!slices.ContainsFunc(plan.steps, func(step pipeline.Step) bool { return renamed(step.Before) || renamed(step.After) })
-	return rules.Restate(ddl, whole, func(name model.Name) bool {
-		return selection.Selects(name) || d.Router.ByTarget[name] != nil || ddl.Tables[0].After != nil && ddl.Tables[0].After.Name == name
-	})
 }
 
 // sendOther gives a statement on a schema or an object to the shards that it concerns.
@@ -232,6 +163,17 @@ func (d *ddlApplier) publishObject(ctx context.Context, plan *ddlPlan, transacti
 	})
 }
 
+// touch starts over the resyncs of a statement's tables.
+func (d *ddlApplier) touch(item *endpoint.Item) {
+	for _, change := range item.DDL.Tables {
+		for _, table := range [...]*model.Table{change.Before, change.After} {
+			if table != nil {
+				d.Resyncs.Touch(pipeline.SourceTable{Source: item.Source, Name: table.Name})
+			}
+		}
+	}
+}
+
 // conclude moves the checkpoint past statements that the targets have had.
 func (d *ddlApplier) conclude(ctx context.Context, all ...*ddlPlan) error {
 	matters := false
@@ -239,7 +181,11 @@ func (d *ddlApplier) conclude(ctx context.Context, all ...*ddlPlan) error {
 		item, at := plan.item, &d.Checkpoint.Sources[plan.item.Source]
 		at.Leads, at.Lineage = plan.merge.Leads, plan.lineage
 		d.Router.Sources[item.Source].Rules.Inherit(at.Lineage.Inherited)
+		d.touch(item)
 		d.Copies.FollowDDL(item, len(plan.steps) > 0)
+		for _, note := range plan.leftOut {
+			d.LeaveOut(note)
+		}
 		if item.Catalog != nil {
 			at.Catalog, d.Checkpoint.NewDefinitions = item.Catalog, true
 		}
@@ -248,12 +194,21 @@ func (d *ddlApplier) conclude(ctx context.Context, all ...*ddlPlan) error {
 			d.Checkpoint.Suspended = true
 		}
 		d.positions.passDDL(item)
-		matters = matters || item.Catalog != nil || len(plan.steps) > 0
+		matters = matters || item.Catalog != nil || len(plan.steps)+len(plan.needs) > 0
+	}
+	if d.Rebuilds != nil {
+		d.Rebuilds.Resume(ctx)
 	}
 	if !matters {
 		return nil
 	}
 	d.Router.Reindex()
+	for _, plan := range all {
+		d.Resyncs.Add(slices.DeleteFunc(plan.needs, func(need resync.Need) bool { return d.ByTarget[need.Table] == nil })...)
+	}
+	if err := d.Resyncs.Settle(ctx); err != nil {
+		return err
+	}
 	if err := d.Copies.Replan(); err != nil {
 		return err
 	}

@@ -1,6 +1,9 @@
 package replay
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,7 +11,9 @@ import (
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/onlineddl"
 	"binraft/applier/engine/pipeline"
+	"binraft/applier/engine/resync"
 	"binraft/applier/engine/shardmerge"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
@@ -25,6 +30,11 @@ type ddlPlan struct {
 	// orphaned is a table that it creates under one of the names in checkpoint.Lineage.Orphans.
 	orphaned *pipeline.Mapping
 	merge    *shardmerge.Statement
+	// needs are the tables to resync, as the targets cannot follow the statement there.
+	needs []resync.Need
+	// restated tells an ALTER whose text does not suit the targets, so that each gets one made from its definitions.
+	restated bool
+	leftOut  []string
 	// lineage is the source's after the statement.
 	lineage checkpoint.Lineage
 }
@@ -33,9 +43,22 @@ type ddlPlan struct {
 type ddlPlanner struct{ Config }
 
 // plan works out what the targets must do for a statement, or why they cannot follow it.
-func (p *ddlPlanner) plan(item *endpoint.Item, lineage checkpoint.Lineage) (*ddlPlan, error) {
-	plan := &ddlPlan{item: item, lineage: lineage, merge: shardmerge.NewStatement(p.Router, item)}
-	if p.Skip.Contains(item.GTID) {
+func (p *ddlPlanner) plan(ctx context.Context, item *endpoint.Item, inherited []checkpoint.Inheritance) (*ddlPlan, error) {
+	lineage := p.Checkpoint.Sources[item.Source].Lineage
+	lineage.Inherited = inherited
+	var swap *onlineddl.Swap
+	if p.Rebuilds != nil {
+		var err error
+		if swap, err = p.Rebuilds.Follow(ctx, item, &lineage); err != nil {
+			return nil, err
+		}
+	}
+	blank := func() *ddlPlan {
+		return &ddlPlan{item: item, lineage: lineage, merge: shardmerge.NewStatement(p.Router, item)}
+	}
+	plan := blank()
+	switch {
+	case p.Skip.Contains(item.GTID):
 		p.Log.Warnf("skipped %q of transaction %s, as the job file says", item.DDL.Brief(), item.GTID)
 		for _, change := range item.DDL.Tables {
 			if change.Before != nil && change.After == nil {
@@ -43,7 +66,49 @@ func (p *ddlPlanner) plan(item *endpoint.Item, lineage checkpoint.Lineage) (*ddl
 			}
 		}
 		return plan, nil
+	case swap != nil:
+		return plan, p.planSwap(plan, swap)
 	}
+	err := p.planSteps(plan)
+	if cause, is := errors.AsType[unrepeatable](err); is {
+		plan = blank()
+		err = p.planReplacement(plan, string(cause))
+	}
+	return plan, err
+}
+
+// planSwap puts the ALTER that an online schema change stands for in the place of its cut-over.
+func (p *ddlPlanner) planSwap(plan *ddlPlan, swap *onlineddl.Swap) (err error) {
+	if swap.Alter.After == nil {
+		return nil
+	}
+	item := *plan.item
+	item.DDL = &model.DDL{Kind: model.AlterTable, Session: item.DDL.Session, Tables: []model.TableChange{swap.Alter},
+		SQL: "ALTER TABLE " + swap.Alter.Before.Name.Quoted() + " /* by an online schema change */"}
+	plan.item, plan.restated = &item, true
+	var step pipeline.Step
+	if step.Before, err = p.Mapping(item.Source, swap.Alter.Before); err != nil {
+		return err
+	} else if step.After, err = p.Mapping(item.Source, swap.Alter.After); err != nil {
+		return err
+	}
+	if swap.Doubt != "" {
+		p.need(plan, swap.Alter.After, fmt.Sprintf("a rebuilt table takes the place of %s, and %s", swap.Alter.Before.Name, swap.Doubt))
+	}
+	plan.lineage.Reclaim(step.Before.Shape.Name)
+	if err := p.CheckTable(step.After); err != nil || onlyRebuilds(step.Before, step.After) {
+		return err
+	}
+	first, err := p.lead(plan, step)
+	if first {
+		plan.steps = []pipeline.Step{step}
+	}
+	return err
+}
+
+// planSteps fails with an unrepeatable only for a statement that movesTables.
+func (p *ddlPlanner) planSteps(plan *ddlPlan) error {
+	item, moves := plan.item, movesTables(plan.item.DDL)
 	for _, change := range item.DDL.Tables {
 		var step pipeline.Step
 		var err error
@@ -51,19 +116,45 @@ func (p *ddlPlanner) plan(item *endpoint.Item, lineage checkpoint.Lineage) (*ddl
 			step.After, err = p.selectedMapping(item.Source, change.After)
 		}
 		if err != nil {
-			return nil, err
+			return err
+		}
+		for _, m := range [...]*pipeline.Mapping{step.Before, step.After} {
+			if moves && m != nil && p.ResyncOf(m.SourceTable()) != nil {
+				return unrepeatablef("%s changes places during its resync", m.From.Name)
+			}
 		}
 		wanted, err := p.planStep(plan, change, step)
+		if cause, is := errors.AsType[unrepeatable](err); is && !moves {
+			p.need(plan, cmp.Or(change.After, change.Before), string(cause))
+			// The tables that merge with it still have to make the same change.
+			if err = nil; item.DDL.Kind == model.AlterTable && step.Before.Route != nil && step.After.Route != nil && !onlyRebuilds(step.Before, step.After) {
+				wanted, err = p.lead(plan, step)
+			}
+		}
 		if err != nil {
-			return nil, err
+			return err
 		} else if wanted {
 			plan.steps = append(plan.steps, step)
 		}
 	}
 	if item.DDL.MovesRows && len(plan.steps) == 2 && !sameRule(plan.steps[0].Before, plan.steps[1].Before) {
-		return nil, fmt.Errorf("%s exchanges rows with %s, which has another rule", plan.steps[0].Before.From.Name, plan.steps[1].Before.From.Name)
+		return unrepeatablef("%s exchanges rows with %s, which has another rule", plan.steps[0].Before.From.Name, plan.steps[1].Before.From.Name)
 	}
-	return plan, nil
+	return nil
+}
+
+// lead tells whether the targets are to get the ALTER of a table that may merge with others.
+func (p *ddlPlanner) lead(plan *ddlPlan, step pipeline.Step) (first bool, err error) {
+	name := step.Before.From.Name
+	if i := slices.IndexFunc(plan.merge.Leads, func(lead checkpoint.Lead) bool { return slices.Contains(lead.Waiting, name) }); i >= 0 && plan.merge.Leads[i].Unrepeatable {
+		p.need(plan, step.After.From, "a target cannot repeat the ALTER of "+name.String())
+	}
+	return plan.merge.Lead(step, plan.merge.Siblings(step.Before))
+}
+
+// onlyRebuilds tells an ALTER after which the source's table has the same definition.
+func onlyRebuilds(before, after *pipeline.Mapping) bool {
+	return before.Route != nil && after.Route != nil && catalog.CreateSQL(before.From, nil) == catalog.CreateSQL(after.From, nil)
 }
 
 func (p *ddlPlanner) selectedMapping(source int, table *model.Table) (*pipeline.Mapping, error) {
@@ -79,29 +170,32 @@ func (p *ddlPlanner) planStep(plan *ddlPlan, change model.TableChange, step pipe
 	switch {
 	case before == nil && after == nil:
 		if ddl.MovesRows && slices.ContainsFunc(ddl.Tables, func(c model.TableChange) bool { return p.Router.Sources[plan.item.Source].Rules.Selects(c.Before.Name) }) {
-			return false, fmt.Errorf("rows are exchanged with %s, which is not in the job", change.Before.Name)
+			return false, unrepeatablef("rows are exchanged with %s, which is not in the job", change.Before.Name)
 		}
 		return false, nil
 	case change.Before == nil:
 		plan.arrivals = append(plan.arrivals, step)
-		if i := slices.Index(plan.lineage.Orphans, after.Shape.Name); i >= 0 {
-			plan.orphaned, plan.lineage.Orphans = after, slices.Delete(slices.Clone(plan.lineage.Orphans), i, i+1)
+		if after.Route == nil {
+			return false, unrepeatablef("%s is created, and the log does not tell its definition: %s", after.From.Name, after.From.Unknown)
+		} else if slices.Contains(plan.lineage.Orphans, after.Shape.Name) {
+			plan.orphaned = after
+			plan.lineage.Reclaim(after.Shape.Name)
 		}
 		return len(plan.merge.Siblings(after)) == 0, p.Router.CheckTable(after)
 	case before == nil:
-		return false, fmt.Errorf("%s, whose rows the job does not have, becomes %s", change.Before.Name, change.After.Name)
+		return false, unrepeatablef("%s, whose rows the job does not have, becomes %s", change.Before.Name, change.After.Name)
 	case after == nil:
-		if err := p.checkEnd(plan, change, before); err != nil {
+		err := p.checkEnd(plan, change, before)
+		plan.merge.Remove(before)
+		if plan.merge.StopWaiting(before.From.Name); err != nil {
 			return false, err
 		}
-		plan.merge.Remove(before)
-		plan.merge.StopWaiting(before.From.Name)
-		if name := before.Shape.Name; change.After != nil && !p.Router.IsMerged(name) && !slices.Contains(plan.lineage.Orphans, name) {
-			plan.lineage.Orphans = append(slices.Clone(plan.lineage.Orphans), name)
-		}
-		if change.After != nil || len(plan.merge.Siblings(before)) > 0 {
+		if change.After != nil && !p.Router.IsMerged(before.Shape.Name) {
+			p.leave(plan, before)
+			return false, nil
+		} else if change.After != nil || len(plan.merge.Siblings(before)) > 0 {
 			if change.After != nil || plan.merge.Survivor(before) != nil {
-				p.Router.LeaveOut(fmt.Sprintf("the end of %s in transaction %s: its rows stay in %s", before.From.Name, plan.item.GTID, before.Shape.Name))
+				plan.leftOut = append(plan.leftOut, fmt.Sprintf("the end of %s in transaction %s: its rows stay in %s", before.From.Name, plan.item.GTID, before.Shape.Name))
 			}
 			return false, nil
 		}
@@ -110,11 +204,14 @@ func (p *ddlPlanner) planStep(plan *ddlPlan, change model.TableChange, step pipe
 	siblings := plan.merge.Siblings(before)
 	moved := p.Router.MergeName(before.Shape.Name) != p.Router.MergeName(after.Shape.Name)
 	if before.From.Name != after.From.Name {
+		if slices.Contains(plan.lineage.Orphans, after.Shape.Name) {
+			return false, unrepeatablef("%s takes the name of %s, which has left the job", before.From.Name, after.From.Name)
+		}
 		plan.merge.Remove(before)
 		if moved && len(siblings)+len(plan.merge.Siblings(after)) > 0 {
-			return false, fmt.Errorf("%s is renamed, and shares a target table with others", before.From.Name)
+			return false, unrepeatablef("%s is renamed, and shares a target table with others", before.From.Name)
 		} else if !sameRule(before, after) {
-			return false, fmt.Errorf("%s becomes %s, which has another rule", before.From.Name, after.From.Name)
+			return false, unrepeatablef("%s becomes %s, which has another rule", before.From.Name, after.From.Name)
 		}
 	}
 	switch ddl.Kind {
@@ -122,13 +219,12 @@ func (p *ddlPlanner) planStep(plan *ddlPlan, change model.TableChange, step pipe
 		return moved, nil
 	case model.TruncateTable:
 		if len(siblings) > 0 {
-			return false, fmt.Errorf("%s is truncated, and %s also has the rows of %s", before.From.Name, before.Shape.Name, siblings[0])
+			return false, unrepeatablef("%s is truncated, and %s also has the rows of %s", before.From.Name, before.Shape.Name, siblings[0])
 		}
 		return true, nil
 	}
 	// An ALTER that only rebuilds one of several merged tables changes nothing on a target.
-	if before.Route != nil && after.Route != nil && !ddl.MovesRows && p.Router.IsMerged(before.Shape.Name) &&
-		catalog.CreateSQL(before.From, nil) == catalog.CreateSQL(after.From, nil) {
+	if !ddl.MovesRows && p.Router.IsMerged(before.Shape.Name) && onlyRebuilds(before, after) {
 		return false, nil
 	}
 	if changesOnlyWithheld(ddl, before, after) {
@@ -137,13 +233,13 @@ func (p *ddlPlanner) planStep(plan *ddlPlan, change model.TableChange, step pipe
 	if before.Route != nil && before.Route.Reshaped {
 		catalog.Reanchor(ddl, func(column string) (string, bool) { return before.Route.Anchor(column, ddl.Columns) })
 	}
-	if err := p.checkAlter(ddl, before, after); err != nil {
+	if err := p.checkAlter(plan, before, after); err != nil {
 		return false, err
 	}
-	return plan.merge.Lead(step, siblings)
+	return p.lead(plan, step)
 }
 
-// checkEnd refuses the end of one of several tables that merge, as nothing on a target tells its rows from the others'.
+// checkEnd fails at the end of one of several tables that merge, as nothing on a target tells its rows from the others'.
 func (p *ddlPlanner) checkEnd(plan *ddlPlan, change model.TableChange, of *pipeline.Mapping) error {
 	other, c := plan.merge.Survivor(of), p.Copies.Of(of.SourceTable())
 	if other == nil || c != nil && !c.Begun && !c.Stale || p.Job.Accepts(jobfile.AcceptKeptRows) {
@@ -153,7 +249,7 @@ func (p *ddlPlanner) checkEnd(plan *ddlPlan, change model.TableChange, of *pipel
 	if change.After != nil {
 		end = "renamed out of the job"
 	}
-	return fmt.Errorf("%s is %s, and its rows would stay in %s among those of %s, which only `accept: [%s]` allows", of.From.Name, end, of.Shape.Name, other, jobfile.AcceptKeptRows)
+	return unrepeatablef("%s is %s, and its rows would stay in %s among those of %s, which only `accept: [%s]` allows", of.From.Name, end, of.Shape.Name, other, jobfile.AcceptKeptRows)
 }
 
 // sameRule is true if either definition is unknown, as nothing then tells.
@@ -227,12 +323,12 @@ func leftOutParts(route *rules.Route) (parts []string) {
 	return parts
 }
 
-// checkAlter refuses an ALTER that would give other rows on a target than on the source.
-func (p *ddlPlanner) checkAlter(ddl *model.DDL, before, after *pipeline.Mapping) error {
-	name := before.From.Name
+// checkAlter fails for an ALTER that would give other rows on a target than on the source.
+func (p *ddlPlanner) checkAlter(plan *ddlPlan, before, after *pipeline.Mapping) error {
+	ddl, name := plan.item.DDL, before.From.Name
 	if before.Route == nil || after.Route == nil {
-		if len(p.Job.Rules) > 0 || slices.ContainsFunc(p.Router.Shards, func(to *pipeline.Shard) bool { return to.URL.Can.TranslatesDDL() }) {
-			return fmt.Errorf("the definition of %s is unknown: %s", name, after.From.Unknown)
+		if len(p.Job.Rules) > 0 || p.IsMerged(before.Shape.Name) || p.ResyncOf(before.SourceTable()) != nil || slices.ContainsFunc(p.Router.Shards, func(to *pipeline.Shard) bool { return to.URL.Can.TranslatesDDL() }) {
+			return unrepeatablef("the definition of %s is unknown: %s", name, after.From.Unknown)
 		}
 		return nil
 	}
@@ -241,21 +337,24 @@ func (p *ddlPlanner) checkAlter(ddl *model.DDL, before, after *pipeline.Mapping)
 	for _, column := range ddl.Columns {
 		i := route.To.Index(column)
 		computed := i >= 0 && (route.Origin[i] < 0 || !strings.EqualFold(before.From.Columns[route.Origin[i]].Name, column))
-		if route.Reshaped && (computed || i < 0 && before.From.Index(column) >= 0) {
-			return fmt.Errorf("the ALTER of %s names column %s, which a rule maps or drops", name, column)
-		}
+		copied := slices.ContainsFunc(route.To.Columns, func(c model.Column) bool {
+			origin := route.Origin[route.To.Index(c.Name)]
+			return origin >= 0 && origin == before.From.Index(column) && !strings.EqualFold(c.Name, column)
+		})
+		plan.restated = plan.restated || route.Reshaped && (computed || copied || i < 0 && before.From.Index(column) >= 0)
 	}
+	plan.restated = plan.restated || !slices.Equal(leftOutParts(route), leftOutParts(after.Route))
 	switch input := changedInput(route, after.From); {
 	case input != "":
-		return fmt.Errorf("the ALTER of %s may change the values of column %s, by which its rule has filtered, placed or computed rows", name, input)
-	case !slices.Equal(leftOutParts(route), leftOutParts(after.Route)):
-		return fmt.Errorf("the ALTER of %s also changes a key, a check or partitions on a column that a rule drops", name)
+		return unrepeatablef("the ALTER of %s may change the values of column %s, by which its rule has filtered, placed or computed rows", name, input)
+	case plan.restated && (ddl.Session.TimeZone != "" || ddl.MovesRows || name != after.From.Name):
+		return unrepeatablef("the ALTER of %s concerns a column that a rule maps or drops", name)
 	case ddl.Tablespace:
-		return fmt.Errorf("the rows of %s are replaced from a file, which the log does not have", name)
+		return unrepeatablef("the rows of %s are replaced from a file, which the log does not have", name)
 	case ddl.MovesRows && (route.Reshaped || p.Router.IsMerged(before.Shape.Name)):
-		return fmt.Errorf("a partition of %s loses its rows, and the target's partitions have other rows", name)
+		return unrepeatablef("a partition of %s loses its rows, and the target's partitions have other rows", name)
 	case numbersRows(before.From, after.From) && !whole:
-		return fmt.Errorf("%s gets an AUTO_INCREMENT column, and the target would number its rows otherwise", name)
+		return unrepeatablef("%s gets an AUTO_INCREMENT column, and the target would number its rows otherwise", name)
 	}
 	// A copy that is not done starts over, and so brings the values.
 	if c := p.Copies.Of(pipeline.SourceTable{Source: before.Source, Name: name}); c == nil || c.Done() {
@@ -274,7 +373,7 @@ func (p *ddlPlanner) checkAlter(ddl *model.DDL, before, after *pipeline.Mapping)
 	// A writer that translates DDL judges values itself, but does not know of a merge.
 	if len(ddl.Fills) > 0 && p.Router.IsMerged(before.Shape.Name) && slices.ContainsFunc(p.Router.Shards, func(to *pipeline.Shard) bool { return to.URL.Can.TranslatesDDL() }) {
 		if fill := ddl.Fills[0]; fill.Rows == "" {
-			return fmt.Errorf("the values of column %s of %s %s", fill.Column, name, fill.Cause)
+			return unrepeatablef("the values of column %s of %s %s", fill.Column, name, fill.Cause)
 		}
 	}
 	return p.Router.CheckTable(after)
@@ -295,7 +394,7 @@ func checkFillsOfMessages(before, after *model.Table, fills []model.Fill) error 
 		// A key has no NULL and at most one zero, and dumps make a key AUTO_INCREMENT after they have loaded its rows.
 		wasKey := slices.ContainsFunc(before.Identity(), func(i int) bool { return before.Columns[i].ID == column.ID })
 		if column.AutoIncrement && !wasKey {
-			return fmt.Errorf("column %s of %s becomes AUTO_INCREMENT, and no message would have the numbers that its rows get", fill.Column, before.Name)
+			return unrepeatablef("column %s of %s becomes AUTO_INCREMENT, and no message would have the numbers that its rows get", fill.Column, before.Name)
 		}
 	}
 	return nil

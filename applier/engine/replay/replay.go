@@ -12,9 +12,11 @@ import (
 
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/onlineddl"
 	"binraft/applier/engine/pipeline"
 	"binraft/applier/engine/progress"
 	"binraft/applier/engine/reject"
+	"binraft/applier/engine/resync"
 	"binraft/applier/engine/shardmerge"
 	"binraft/applier/engine/throttle"
 	"binraft/internal/mysql/gtid"
@@ -36,6 +38,10 @@ type Config struct {
 	Copies   Copies
 	// TwoWay is nil for a job that goes one way.
 	TwoWay TwoWay
+	// Resyncs and Rebuilds are nil in a resync's own replay, which has Admit. That may change an item, or hold it back.
+	Resyncs  *resync.Queue
+	Rebuilds *onlineddl.Tracker
+	Admit    func(context.Context, *endpoint.Item) error
 	// Skip has the transactions that the job file keeps from the targets.
 	Skip gtid.Set
 	// BufferBytes, if set, is how much of the log is decoded ahead, and how much makes a batch.
@@ -98,6 +104,9 @@ func newReplayer(config Config) *replayer {
 // Run applies the logs from the checkpoint on until done holds, which it asks between transactions.
 func Run(ctx context.Context, config Config, done func(seen []gtid.Set) bool) error {
 	r := newReplayer(config)
+	if r.Rebuilds != nil {
+		r.Rebuilds.Resume(ctx)
+	}
 	reading, stop := context.WithCancel(ctx)
 	var readers sync.WaitGroup
 	defer readers.Wait()
@@ -105,7 +114,7 @@ func Run(ctx context.Context, config Config, done func(seen []gtid.Set) bool) er
 	wake := make(chan struct{}, 1)
 	for i := range r.Router.Sources {
 		ahead, start := newBuffer(cmp.Or(r.BufferBytes, aheadBytes)/len(r.Router.Sources)), r.Checkpoint.Sources[i].Start()
-		r.buffers = append(r.buffers, ahead)
+		r.buffers, ahead.admit = append(r.buffers, ahead), r.Admit
 		start.Outage = func(cause error) { r.Progress.NoteOutage(i, cause) }
 		readers.Go(func() {
 			ahead.fill(reading, r.Router.Sources[i].Changes, start, wake)
@@ -124,7 +133,7 @@ func Run(ctx context.Context, config Config, done func(seen []gtid.Set) bool) er
 		if err != nil || finished {
 			return err
 		}
-		if r.due > 0 && r.Checkpoint.Age() >= r.due && (!r.Copies.Active() || r.Checkpoint.Due(r.due)) {
+		if r.due > 0 && r.Checkpoint.Age() >= r.due && (!r.Copies.Active() && len(r.Checkpoint.Resyncs) == 0 || r.Checkpoint.Due(r.due)) {
 			if err := r.saveNow(ctx); err != nil {
 				return err
 			}
@@ -204,9 +213,13 @@ func (r *replayer) take(ctx context.Context, item *endpoint.Item) error {
 		}
 		return r.ddl.take(ctx, item)
 	}
+	needs := append(r.undecodedNeeds(item), r.adoptGhosts(&item.Transaction)...)
 	if item.Catalog != nil {
 		r.Checkpoint.Sources[item.Source].Catalog, r.Checkpoint.NewDefinitions = item.Catalog, true
 		r.Router.Reindex()
+	}
+	if err := r.beginResyncs(ctx, &item.Transaction, needs); err != nil {
+		return err
 	}
 	if r.TwoWay != nil {
 		if err := r.TwoWay.Filter(ctx, item, len(r.inside) > 0); err != nil {

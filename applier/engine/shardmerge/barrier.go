@@ -93,7 +93,7 @@ func (b *Barrier[T]) findParties(a *arrival[T], steps []pipeline.Step) {
 			target := b.router.MergeName(step.Before.Shape.Name)
 			meaning = target.Quoted()
 			for _, other := range b.router.ByTarget[target] {
-				parties[other.Source] = true
+				parties[other.Source] = parties[other.Source] || !b.isAhead(other, step)
 			}
 		} else if step.After.Route != nil && !step.After.Route.Broadcast {
 			for other := range b.router.Sources {
@@ -108,6 +108,16 @@ func (b *Barrier[T]) findParties(a *arrival[T], steps []pipeline.Step) {
 	maps.DeleteFunc(parties, func(_ int, is bool) bool { return !is })
 	slices.Sort(meanings)
 	a.parties, a.meaning = slices.Sorted(maps.Keys(parties)), fmt.Sprint(a.item.DDL.Kind == model.TruncateTable, meanings)
+}
+
+// isAhead tells a table that has what a step leads to already, as after a change that came by a resync. Its source will not bring the step.
+func (b *Barrier[T]) isAhead(table pipeline.SourceTable, step pipeline.Step) bool {
+	m, err := b.router.MappingOf(table)
+	if err != nil || step.After == nil || m.Route == nil || step.Before.Route == nil || step.After.Route == nil {
+		return false
+	}
+	has := pipeline.Signature(m.Route.To)
+	return has == pipeline.Signature(step.After.Route.To) && has != pipeline.Signature(step.Before.Route.To)
 }
 
 // sameTables tells whether two sources are shards of one database: neither fills a table, but for broadcast ones, that the other does not.

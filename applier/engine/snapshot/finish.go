@@ -37,7 +37,8 @@ func (cp *Copier) Finish(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if err := cp.copyCounters(ctx); err != nil {
+	// A resync copies only tables.
+	if err := cp.copyCounters(ctx); err != nil || cp.Router.Shadowed != nil {
 		return err
 	}
 	if err := cp.copyObjects(ctx); err != nil {

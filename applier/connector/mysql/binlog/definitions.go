@@ -144,7 +144,7 @@ func earlierDefinitions(ctx context.Context, config Config, now gtid.Set) (*cata
 	}
 	config.Catalog = past.catalog(config.Schemas)
 	// Whether what is known will do shows by going through the log as the job will.
-	config.DDLOnly = false
+	config.DDLOnly, config.PassUndefined = false, false
 	rehearsal := Open(ctx, config)
 	rehearsal.definesOnly = true
 	err = rehearsal.scan(now, func(*Item) {})

@@ -8,6 +8,7 @@ import (
 
 	"binraft/applier/connector/mysql/binlog/decode"
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -36,8 +37,7 @@ type UndefinedError struct {
 }
 
 func (e UndefinedError) Error() string {
-	return fmt.Sprintf("it changes rows of %s, whose definition is not known (%s); set binlog_row_metadata=FULL on the source and "+
-		"start after that, or leave the table out", e.Table, e.Reason)
+	return fmt.Sprintf("it changes rows of %s, whose definition is not known (%s)", e.Table, e.Reason)
 }
 
 // readRows fills an item with the next part of the transaction's rows.
@@ -63,7 +63,12 @@ func (s *Stream) readRows(item *Item) error {
 		if !b.selected {
 			continue
 		}
-		if err := s.define(b, item); err != nil {
+		if err := s.define(b, item); err != nil && s.config.PassUndefined {
+			if name := b.tableMap.Name; !slices.ContainsFunc(item.Undecoded, func(u endpoint.Undecoded) bool { return u.Table == name }) {
+				item.Undecoded = append(item.Undecoded, endpoint.Undecoded{Table: name, Cause: err})
+			}
+			continue
+		} else if err != nil {
 			return err
 		} else if s.definesOnly || undone && rollsBack(b.table.Engine) {
 			continue
@@ -112,7 +117,7 @@ func (s *Stream) ownTable(name model.Name) *model.Table {
 }
 
 // define gives a binding the decoder for its table's present definition.
-func (s *Stream) define(b *binding, item *Item) (err error) {
+func (s *Stream) define(b *binding, item *Item) error {
 	if b.catalog == s.catalog {
 		return nil
 	}
@@ -121,17 +126,22 @@ func (s *Stream) define(b *binding, item *Item) (err error) {
 	if table == nil || table.Unknown != "" {
 		logged, found := b.tableMap.Definition()
 		if !found && table == nil {
-			return UndefinedError{Table: name, Reason: "it was not among the definitions at the start, and no DDL has created it since"}
-		} else if !found {
+			table = &model.Table{Name: name, Unknown: "it was not among the definitions at the start, and no DDL has created it since"}
+			s.catalog = s.catalog.With(table)
+			item.Catalog = s.catalog
+		}
+		if !found {
 			return UndefinedError{Table: name, Reason: table.Unknown}
 		}
 		s.catalog = s.catalog.With(logged)
 		table, item.Catalog = s.catalog.Table(name), s.catalog
 	}
 	if table != b.table {
-		if b.decoder, err = decode.NewRows(b.tableMap, table); err != nil {
+		decoder, err := decode.NewRows(b.tableMap, table)
+		if err != nil {
 			return fmt.Errorf("its rows of %s do not fit the table's definition, as after DDL that was not logged: %w", name, err)
 		}
+		b.decoder = decoder
 	}
 	b.catalog, b.table = s.catalog, table
 	return nil

@@ -37,6 +37,8 @@ type Config struct {
 	Own []*model.Table
 	// Skip has transactions that give no changes, and that stop the stream for nothing in them. Their DDL still counts.
 	Skip gtid.Set
+	// PassUndefined makes rows that no definition fits Item.Undecoded, and no error.
+	PassUndefined bool
 	// DDLOnly passes over all rows, and over changes in statement format.
 	DDLOnly bool
 	// Outage, if set, is told the cause each time that all members have failed, and nil when one answers.

@@ -1,0 +1,153 @@
+package resync
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
+	"binraft/applier/engine/checkpoint"
+	"binraft/applier/engine/pipeline"
+	"binraft/applier/model"
+	"binraft/applier/rules"
+)
+
+// beginRun gives a free lane all the tables that are ready.
+func (m *Manager) beginRun(ctx context.Context) error {
+	lane := 1
+	for slices.ContainsFunc(m.Checkpoint.Runs, func(other *checkpoint.ResyncRun) bool { return other.Lane == lane }) {
+		lane++
+	}
+	var tables []*checkpoint.Resync
+	for _, group := range m.groups() {
+		if !slices.ContainsFunc(group, func(s *checkpoint.Resync) bool { return s.Run != 0 || m.scouted[s] == nil || !m.scouted[s].passed }) {
+			tables = append(tables, group...)
+		}
+	}
+	if lane > lanes || len(tables) == 0 {
+		return nil
+	}
+	record := &checkpoint.ResyncRun{ID: m.Checkpoint.LastRun + 1, Lane: lane, From: m.Checkpoint.Positions()}
+	state := &checkpoint.State{ID: fmt.Sprint(record.ID), Phase: Preparing, Scope: checkpoint.Scope{Log: m.Checkpoint.Scope.Log}}
+	for i, at := range m.Checkpoint.Sources {
+		state.Sources = append(state.Sources, checkpoint.Source{Position: record.From[i], Catalog: at.Catalog, Server: at.Server, Leads: at.Leads})
+	}
+	for _, pending := range tables {
+		if err := m.checkTable(ctx, pending); err != nil {
+			return m.explain(pending, err)
+		}
+	}
+	for _, pending := range tables {
+		if err := m.announce(ctx, pending); err != nil {
+			return m.explain(pending, err)
+		}
+		for _, from := range m.ByTarget[pending.Table] {
+			state.Sources[from.Source].Copies = append(state.Sources[from.Source].Copies, &checkpoint.Copy{Table: from.Name})
+		}
+	}
+	// The run's checkpoint comes first, so every run that the job's lists has one.
+	documents, err := state.Documents(true)
+	if err == nil {
+		err = laneStore{m.Checkpoint, lane}.Save(ctx, documents)
+	}
+	if err != nil {
+		return err
+	}
+	for _, pending := range tables {
+		pending.Run, pending.Shadowed = record.ID, true
+		delete(m.scouted, pending)
+	}
+	m.Checkpoint.LastRun, m.Checkpoint.Runs = record.ID, append(m.Checkpoint.Runs, record)
+	if err := m.Checkpoint.Save(ctx); err != nil {
+		return err
+	}
+	return m.resume(record)
+}
+
+// checkTable refuses a table that would come out wrong, or that would replace what is not the job's.
+func (m *Manager) checkTable(ctx context.Context, pending *checkpoint.Resync) error {
+	for _, from := range m.ByTarget[pending.Table] {
+		mapping, err := m.MappingOf(from)
+		if err == nil {
+			err = m.CheckTable(mapping)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return m.EachDatabase(func(i int, to *pipeline.Shard) error {
+		shadow, err := m.shadowOf(pending, i)
+		if err == nil {
+			err = checkReplace(ctx, m.Job, to, shadow.Table.Name, shadow.Was)
+		}
+		if err == nil && shadow.Was == nil {
+			err = to.Writer.Shadows.CheckReplace(ctx, shadow.Table)
+		}
+		return err
+	})
+}
+
+// shadowOf describes the shadow of a table on shard i.
+func (m *Manager) shadowOf(pending *checkpoint.Resync, i int) (endpoint.Shadow, error) {
+	mapping, err := m.Leading(pending.Table)
+	if err != nil {
+		return endpoint.Shadow{}, err
+	}
+	table := mapping.Placed[i]
+	shadow := endpoint.Shadow{Name: m.ShadowName(table.Name), Table: table, Was: m.PlaceShape(m.Shards[i], pending.WasOn(i))}
+	// Of a table that the job has made and no longer knows, only the columns that it would make now count as its own.
+	if shadow.Was != nil && shadow.Was.Unknown != "" {
+		shadow.Was.Columns = slices.Concat(shadow.Was.Columns, table.Columns)
+	}
+	return shadow, nil
+}
+
+// announce tells the targets that take messages that a table's rows come again: with a truncate, and then
+// the DDL that gives the empty table its present definition.
+func (m *Manager) announce(ctx context.Context, pending *checkpoint.Resync) error {
+	mapping, err := m.Leading(pending.Table)
+	if err != nil {
+		return err
+	}
+	for i, to := range m.Shards {
+		if to.URL.Can.Tables {
+			continue
+		}
+		was, table := m.PlaceShape(to, pending.WasOn(i)), mapping.Placed[i]
+		if was != nil {
+			if err := to.Writer.Empty(ctx, table); err != nil {
+				return err
+			}
+		}
+		for _, ddl := range redefinition(was, table) {
+			ddl.SQL = rules.Restate(ddl, false, func(name model.Name) bool { return m.ByTarget[m.MergeName(name)] != nil })
+			if err := to.Writer.Alter(ctx, &model.Transaction{Source: mapping.Source, Time: pending.Since, Offset: uint64(m.Checkpoint.LastRun), DDL: ddl}); err != nil {
+				return err
+			}
+		}
+		if was == nil || !sameDefinition(was, table) {
+			pending.SetWas(i, mapping.Shape)
+		}
+	}
+	return nil
+}
+
+func sameDefinition(a, b *model.Table) bool {
+	return a.Unknown == "" && catalog.CreateSQL(a, nil) == catalog.CreateSQL(b, nil)
+}
+
+// redefinition returns the statements that make an empty table of one definition, or none, into another.
+func redefinition(was, table *model.Table) []*model.DDL {
+	create := &model.DDL{Kind: model.CreateTable, SQL: catalog.CreateSQL(table, nil), Tables: []model.TableChange{{After: table}}}
+	if was == nil {
+		return []*model.DDL{create}
+	} else if was.Unknown != "" {
+		return []*model.DDL{{Kind: model.DropTable, Tables: []model.TableChange{{Before: table}}}, create}
+	}
+	after := catalog.Aligned(was, table)
+	if sql := catalog.AlterSQL(was, after); sql != "" {
+		return []*model.DDL{{Kind: model.AlterTable, SQL: sql, Tables: []model.TableChange{{Before: was, After: after}}}}
+	}
+	return nil
+}
