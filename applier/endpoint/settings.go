@@ -13,6 +13,9 @@ import (
 // MaxWorkers bounds the workers of a job.
 const MaxWorkers = 64
 
+// MaxLane is the highest WriterSettings.Lane.
+const MaxLane = 2
+
 // ReaderSettings are what a reader is opened with.
 type ReaderSettings struct {
 	URL     URL

@@ -27,7 +27,12 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 			err = w.conn.follow(ctx, ddl, change)
 		}
 	}
-	if err == nil {
+	if isUnrepeatable(err) {
+		if err := w.conn.Exec(ctx, "ROLLBACK"); err != nil {
+			return err
+		}
+		return unrepeatable("%s of transaction %s: %w", ddl.Kind, transaction.GTID, err)
+	} else if err == nil {
 		// A CREATE TABLE ... SELECT is done only with its rows. Until then it may come again, and finds its table there.
 		done := make([]gtid.Set, transaction.Source+1)
 		transaction.AddTo(&done[transaction.Source])
@@ -48,17 +53,19 @@ func (c *Conn) follow(ctx context.Context, ddl *model.DDL, change model.TableCha
 	case after == nil:
 		name, err = before, c.Exec(ctx, "DROP TABLE IF EXISTS "+QuoteName(before.Name))
 	case ddl.Kind == model.TruncateTable:
-		err = c.empty(ctx, after.Name)
+		if _, err = c.describeAltered(ctx, after.Name); err == nil {
+			err = c.empty(ctx, after.Name)
+		}
 	case ddl.Kind == model.RenameTable && before != nil:
 		err = c.rename(ctx, before.Name, after.Name)
 	case after.Unknown != "":
-		err = fmt.Errorf("its new definition is unknown: %s", after.Unknown)
+		err = unrepeatable("its new definition is unknown: %s", after.Unknown)
 	case before == nil:
 		err = c.createTable(ctx, after, everyKey)
 	case before.Unknown != "":
-		err = fmt.Errorf("its definition is unknown: %s", before.Unknown)
+		err = unrepeatable("its definition is unknown: %s", before.Unknown)
 	case ddl.MovesRows:
-		err = errors.New("the statement moves rows that the log does not have")
+		err = unrepeatable("the statement moves rows that the log does not have")
 	default:
 		if err = c.rename(ctx, before.Name, after.Name); err == nil {
 			err = (&alteration{conn: c, session: &ddl.Session, before: before, after: after}).run(ctx)
@@ -79,7 +86,7 @@ func (c *Conn) rename(ctx context.Context, from, to model.Name) error {
 	}
 	var statements []string
 	if from.Schema != to.Schema {
-		described, err := c.mustDescribe(ctx, from)
+		described, err := c.describeAltered(ctx, from)
 		if err == nil {
 			err = c.createSchema(ctx, to.Schema)
 		}
@@ -98,6 +105,15 @@ func (c *Conn) rename(ctx context.Context, from, to model.Name) error {
 	return c.Exec(ctx, append(statements, "ALTER TABLE "+QuoteName(from)+" RENAME TO "+quote(to.Table))...)
 }
 
+// describeAltered is describe for a table that DDL is to change.
+func (c *Conn) describeAltered(ctx context.Context, name model.Name) (*relation, error) {
+	described, err := c.describe(ctx, name)
+	if err == nil && described == nil {
+		return nil, unrepeatable("PostgreSQL has no table %s", QuoteName(name))
+	}
+	return described, err
+}
+
 // alteration is an ALTER TABLE of a table that already has its new name.
 type alteration struct {
 	conn          *Conn
@@ -109,7 +125,7 @@ type alteration struct {
 
 func (a *alteration) run(ctx context.Context) (err error) {
 	for _, stage := range []func(context.Context) error{a.dropKeys, a.dropAndRenameColumns, a.addAndChangeColumns} {
-		if a.found, err = a.conn.mustDescribe(ctx, a.after.Name); err != nil {
+		if a.found, err = a.conn.describeAltered(ctx, a.after.Name); err != nil {
 			return err
 		}
 		if err := stage(ctx); err != nil {
@@ -184,7 +200,7 @@ func (a *alteration) addAndChangeColumns(ctx context.Context) (err error) {
 func (a *alteration) refuseIf(ctx context.Context, condition string, refusal error) error {
 	found, err := a.conn.finds(ctx, "SELECT FROM "+a.found.from()+" WHERE "+condition)
 	if err == nil && found {
-		return refusal
+		return &endpoint.Unrepeatable{Cause: refusal}
 	}
 	return err
 }
@@ -220,7 +236,7 @@ func (a *alteration) add(ctx context.Context, column *model.Column) error {
 func (a *alteration) change(ctx context.Context, old, now *model.Column) error {
 	f := a.found.field(now.Name)
 	if f == nil {
-		return errors.New("PostgreSQL's table lacks it")
+		return unrepeatable("PostgreSQL's table lacks it")
 	}
 	name := quote(f.Name)
 	var err error
@@ -252,7 +268,7 @@ func (a *alteration) retype(ctx context.Context, old, now *model.Column, f *fiel
 	name := quote(f.Name)
 	refusal := fmt.Errorf("MySQL may have changed its values on the way from %.60s to %.60s", typeWithDigits(old), typeWithDigits(now))
 	if f.Declared != typeFor(old) {
-		return fmt.Errorf("it is now %.60s, and its type in PostgreSQL, %s, was not binraft's choice", now.SQLType(), f.Declared)
+		return unrepeatable("it is now %.60s, and its type in PostgreSQL, %s, was not binraft's choice", now.SQLType(), f.Declared)
 	}
 	how := convert(old, now, name)
 	if how.using == "" {

@@ -6,8 +6,16 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
+
+func (f *fixture) requireUnrepeatable(err error, cause string, story ...any) {
+	f.Helper()
+	require.ErrorAs(f, err, new(*endpoint.Unrepeatable), story...)
+	require.ErrorContains(f, err, cause, story...)
+	require.NotContains(f, err.Error(), "skip")
+}
 
 func testTableDDL(f *fixture) {
 	f.alter("CREATE TABLE a (id INT PRIMARY KEY)", "CREATE TABLE b LIKE a", "CREATE DATABASE old", "CREATE TABLE old.a LIKE a")
@@ -39,7 +47,17 @@ func testTableDDL(f *fixture) {
 	f.holds("TABLE s.filled", "1")
 
 	f.alter("CREATE TABLE parted (n INT) PARTITION BY RANGE (n) (PARTITION low VALUES LESS THAN (5), PARTITION high VALUES LESS THAN MAXVALUE)")
-	require.ErrorContains(f, f.tryAlter("ALTER TABLE parted DROP PARTITION low"), "by hand, then add the GTID to `skip`")
+	f.requireUnrepeatable(f.tryAlter("ALTER TABLE parted DROP PARTITION low"), "moves rows")
+
+	f.alter("CREATE TABLE lost (a INT, b INT)", "CREATE TABLE viewed (a INT, b INT)")
+	f.pg.Exec(f, "ALTER TABLE s.lost DROP b", "CREATE VIEW s.v AS SELECT b FROM s.viewed")
+	f.requireUnrepeatable(f.tryAlter("ALTER TABLE lost ADD c INT"), "lacks it")
+	f.pg.Exec(f, "DROP TABLE s.lost")
+	for _, sql := range []string{"ALTER TABLE lost ADD c INT", "RENAME TABLE lost TO found", "RENAME TABLE lost TO old.lost", "TRUNCATE lost"} {
+		f.requireUnrepeatable(f.tryAlter(sql), "lost")
+	}
+	// The view would be in the way of a new copy too.
+	require.ErrorContains(f, f.tryAlter("ALTER TABLE viewed DROP b"), "by hand, then add the GTID to `skip`")
 }
 
 func testColumnDDL(f *fixture) {
@@ -55,7 +73,7 @@ func testColumnDDL(f *fixture) {
 	back, _, _ := f.read("t")
 	require.Equal(f, "varchar(700)", back.Columns[back.Index("a")].SQLType())
 
-	require.ErrorContains(f, f.tryAlter("ALTER TABLE t DROP a, MODIFY b BIGINT NOT NULL"), "contains null values")
+	f.requireUnrepeatable(f.tryAlter("ALTER TABLE t DROP a, MODIFY b BIGINT NOT NULL"), "contains null values")
 	f.holds("SELECT a FROM s.t", "x", "ninechars")
 	f.wasRejected()
 }
@@ -91,7 +109,7 @@ func testNewColumns(f *fixture) {
 	} {
 		err := f.tryAlter("ALTER TABLE t ADD c " + definition)
 		if want == "unsure" {
-			require.ErrorContains(f, err, "column c: the rows that exist need a value", definition)
+			f.requireUnrepeatable(err, "column c: the rows that exist need a value", definition)
 			f.alter("ALTER TABLE bare ADD c "+definition, "ALTER TABLE bare DROP c")
 			continue
 		}
@@ -130,7 +148,7 @@ func testRetype(f *fixture) {
 		f.alter("CREATE TABLE " + name + " (c " + c.from + ")")
 		f.copy(f.table(name), row(c.value))
 		if err := f.tryAlter("ALTER TABLE " + name + " MODIFY c " + c.to); c.want == "unsure" {
-			require.ErrorContains(f, err, "MySQL may have changed its values", c)
+			f.requireUnrepeatable(err, "MySQL may have changed its values", c)
 			f.alter("TRUNCATE "+name, "ALTER TABLE "+name+" MODIFY c "+c.to)
 		} else {
 			require.NoError(f, err, c)

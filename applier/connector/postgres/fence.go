@@ -13,6 +13,17 @@ import (
 
 const terminatePoll = 10 * time.Millisecond
 
+// laneShard is the shard of a lane's records: a million for each lane, plus the shard's number.
+func laneShard(shard, lane int) string { return strconv.Itoa(lane*1_000_000 + shard) }
+
+// governedShards has the other writers that this one shuts out and forgets: the job's own governs the lanes.
+func (w *Writer) governedShards() (shards []string) {
+	for lane := 1; w.lane == 0 && lane <= endpoint.MaxLane; lane++ {
+		shards = append(shards, laneShard(w.shardPlace, lane))
+	}
+	return shards
+}
+
 // Fence implements endpoint.Fencer.
 //
 // A session takes an advisory lock and then checks the epoch; Fence raises the epoch and then ends the locking
@@ -33,7 +44,10 @@ func (w *Writer) Fence(ctx context.Context, epoch int64) ([]gtid.Set, error) {
 	if err := w.registerSession(ctx, w.conn); err != nil {
 		return nil, err
 	}
-	if err := w.endOldSessions(ctx); err != nil {
+	if err := w.endOldSessions(ctx, w.shard); err != nil {
+		return nil, err
+	}
+	if err := w.fenceLanes(ctx); err != nil {
 		return nil, err
 	}
 	rows, err := w.conn.Query(ctx, "SELECT source, gtids FROM binraft.applied WHERE job = $1 AND shard = $2", w.job, w.shard)
@@ -54,42 +68,66 @@ func (w *Writer) Fence(ctx context.Context, epoch int64) ([]gtid.Set, error) {
 	return sets, nil
 }
 
+// fenceLanes shuts out the lanes of earlier runners, which keep their records. One that fences later sees the job's epoch.
+func (w *Writer) fenceLanes(ctx context.Context) error {
+	for _, shard := range w.governedShards() {
+		raised, err := w.conn.Query(ctx, "UPDATE binraft.fences SET epoch = $3 WHERE job = $1 AND shard = $2 AND epoch < $3 RETURNING 1", w.job, shard, w.epoch)
+		if err == nil && len(raised) > 0 {
+			err = w.endOldSessions(ctx, shard)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Forget implements endpoint.Fencer.
 func (w *Writer) Forget(ctx context.Context) error {
 	if has, err := w.conn.hasOwnTables(ctx); err != nil || !has {
 		return err
 	}
-	if _, err := w.conn.Query(ctx, "DELETE FROM binraft.fences WHERE job = $1 AND shard = $2", w.job, w.shard); err != nil {
+	for _, shard := range append([]string{w.shard}, w.governedShards()...) {
+		if err := w.forget(ctx, shard); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) forget(ctx context.Context, shard string) error {
+	if _, err := w.conn.Query(ctx, "DELETE FROM binraft.fences WHERE job = $1 AND shard = $2", w.job, shard); err != nil {
 		return err
 	}
-	if err := w.endOldSessions(ctx); err != nil {
+	if err := w.endOldSessions(ctx, shard); err != nil {
 		return err
 	}
-	_, err := w.conn.Query(ctx, "DELETE FROM binraft.applied WHERE job = $1 AND shard = $2", w.job, w.shard)
+	_, err := w.conn.Query(ctx, "DELETE FROM binraft.applied WHERE job = $1 AND shard = $2", w.job, shard)
 	return err
 }
 
-func (w *Writer) advisoryKey() string { return lockKey("writer", w.job, w.shard) }
+func (w *Writer) advisoryKey(shard string) string { return lockKey("writer", w.job, shard) }
 
 // registerSession takes the advisory lock by which a later runner finds this session, and checks the epoch. Before Fence it does nothing.
 func (w *Writer) registerSession(ctx context.Context, conn *Conn) error {
 	if w.epoch == "" {
 		return nil
 	}
-	if err := conn.Exec(ctx, "SELECT pg_advisory_lock_shared("+w.advisoryKey()+")"); err != nil {
+	if err := conn.Exec(ctx, "SELECT pg_advisory_lock_shared("+w.advisoryKey(w.shard)+")"); err != nil {
 		return err
 	}
-	current, err := conn.finds(ctx, "SELECT FROM binraft.fences WHERE job = $1 AND shard = $2 AND epoch = $3", w.job, w.shard, w.epoch)
+	current, err := conn.finds(ctx, `SELECT FROM binraft.fences WHERE job = $1 AND shard = $2 AND epoch = $3
+		AND NOT EXISTS (SELECT FROM binraft.fences WHERE job = $1 AND shard = $4 AND epoch > $3)`, w.job, w.shard, w.epoch, laneShard(w.shardPlace, 0))
 	if err == nil && !current {
 		return endpoint.ErrTakenOver
 	}
 	return err
 }
 
-// endOldSessions ends the other sessions that hold the writer's advisory lock, and waits until they are gone.
-func (w *Writer) endOldSessions(ctx context.Context) error {
+// endOldSessions ends the other sessions that hold a shard's advisory lock, and waits until they are gone.
+func (w *Writer) endOldSessions(ctx context.Context, shard string) error {
 	for {
-		ended, err := w.conn.Query(ctx, "SELECT pg_terminate_backend(pid)"+holdersSQL+" AND pid <> pg_backend_pid()", w.advisoryKey())
+		ended, err := w.conn.Query(ctx, "SELECT pg_terminate_backend(pid)"+holdersSQL+" AND pid <> pg_backend_pid()", w.advisoryKey(shard))
 		if err != nil {
 			return fmt.Errorf("end the sessions of the job's last runner, which takes its role or pg_signal_backend: %w", err)
 		} else if len(ended) == 0 {

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
@@ -24,6 +25,7 @@ func TestPostgres(t *testing.T) {
 		"mapping": testReverseMapping, "bad": testBadRows, "tasks": testTasks,
 		"children": testInheritedRows, "partitions": testPartitionsElsewhere, "rewritten": testRewrittenTable, "policies": testRowSecurity,
 		"pooler": testPooler, "sequences": testSequences, "serial": testSerialSource, "altering": testTargetsThatAlterRows, "later": testTargetChangedLater,
+		"renamed": testShadowRenamed, "refilled": testShadowRefilled, "reshaped": testShadowReshaped, "snapshots": testShadowAndSnapshots,
 		"grants": testMissingGrants, "moments": testTextAsMoments,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, server.NewDatabase(t, "db_"+name))) })
@@ -106,12 +108,15 @@ func (f *fixture) transaction(changes ...model.Change) model.Transaction {
 	return model.Transaction{GTID: id, Changes: changes}
 }
 
-// tryAlter leaves a new writer after a failure, as a job does.
+// tryAlter leaves a new writer after a failure that a resync does not mend, as a job does.
 func (f *fixture) tryAlter(sql string) error {
 	transaction, before := f.transaction(), f.catalog
 	transaction.DDL = f.follow(sql)
 	err := f.writer.Alter(f.Context(), &transaction)
-	if err != nil {
+	if _, goesOn := errors.AsType[*endpoint.Unrepeatable](err); goesOn {
+		f.catalog = before
+		require.False(f, f.writer.applied[0].Contains(transaction.GTID))
+	} else if err != nil {
 		f.catalog = before
 		require.False(f, f.reopen(1).Contains(transaction.GTID))
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -17,7 +16,10 @@ import (
 
 // Writer is a PostgreSQL database as a target. Without Fence it records no transactions.
 type Writer struct {
-	job, shard       string
+	job string
+	// shard is the key of the writer's records, which tells its lane too.
+	shard            string
+	lane, shardPlace int
 	sources, workers int
 	policy           endpoint.Policy
 	log              logrus.FieldLogger
@@ -45,7 +47,7 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error
 		conn.Close()
 		return nil, err
 	}
-	w := &Writer{job: settings.Job, shard: strconv.Itoa(settings.Shard), sources: settings.Sources, workers: settings.Workers,
+	w := &Writer{job: settings.Job, shard: laneShard(settings.Shard, settings.Lane), lane: settings.Lane, shardPlace: settings.Shard, sources: settings.Sources, workers: settings.Workers,
 		policy: settings.Policy, log: settings.Log, copyState: settings.CopyState, conn: conn,
 		layouts: layouts{policy: settings.Policy, known: map[*model.Table]*checkedLayout{}}}
 	w.copiers = newPool(settings.URL, w.registerSession)
@@ -148,10 +150,13 @@ func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
 						err = conn.RaiseSequences(ctx, l.Layout)
 					}
 				}
-				if err != nil || described.Comment != ownTable {
+				if err == nil && described.Comment == ownTable {
+					err = conn.transact(ctx, func() error { return conn.createIndexes(ctx, table, everyKey) })
+				}
+				if err != nil || w.lane == 0 {
 					return err
 				}
-				return conn.transact(ctx, func() error { return conn.createIndexes(ctx, table, everyKey) })
+				return conn.markFilled(ctx, table.Name)
 			})
 			if err != nil {
 				return fmt.Errorf("finish %s: %w", table.Name, err)

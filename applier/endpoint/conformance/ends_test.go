@@ -14,6 +14,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
 	"binraft/internal/test/testbed"
@@ -27,6 +28,7 @@ const (
 	fences                                // the writer has a Fencer
 	recordsApplied                        // Fence tells the transactions that it has, and one in parts shows whole or not at all
 	tables                                // Prepare tells whether a table has rows
+	shadows                               // the writer has Shadows and lanes
 	reads                                 // its URL can also be a source
 )
 
@@ -42,13 +44,24 @@ type place struct {
 	url string
 	// rows reads the table back, as "ID NOTE" with NULL as that word, in any order.
 	rows func() []string
+	// database is there if the system has shadows.
+	database *database
+}
+
+// database is what a DBA and a reader can do in a place's schema.
+type database struct {
+	exec       func(sql string)
+	dropSchema string
+	tables     func() []string
+	// read leaves a transaction open that has read a table.
+	read func(table string) (release func())
 }
 
 func systems() []system {
-	const database = changes | fences | recordsApplied | tables | reads
+	const relational = changes | fences | recordsApplied | tables | shadows | reads
 	return []system{
-		{"mysql", database, startMySQL},
-		{"postgres", database, startPostgres},
+		{"mysql", relational, startMySQL},
+		{"postgres", relational, startPostgres},
 		{"csv", fences | tables | reads, startFolder("csv")},
 		{"jsonl", fences | tables | reads, startFolder("jsonl")},
 		{"parquet", fences | tables | reads, startFolder("parquet")},
@@ -62,11 +75,23 @@ func systems() []system {
 func startMySQL(t *testing.T) func(*testing.T, string) place {
 	server := testbed.StartMySQL(t, testbed.MySQLOptions{})
 	return func(t *testing.T, schema string) place {
-		return place{server.URL(), func() (rows []string) {
-			for _, row := range server.Query(t, "SELECT CONCAT(id, ' ', IFNULL(note, 'NULL')) AS line FROM "+schema+".items") {
-				rows = append(rows, row["line"])
+		lines := func(query string) func() []string {
+			return func() (rows []string) {
+				for _, row := range server.Query(t, query) {
+					rows = append(rows, row["line"])
+				}
+				return rows
 			}
-			return rows
+		}
+		return place{url: server.URL(), rows: lines("SELECT CONCAT(id, ' ', IFNULL(note, 'NULL')) AS line FROM " + schema + ".items"), database: &database{
+			exec: func(sql string) { server.Exec(t, sql) }, dropSchema: "DROP DATABASE " + schema,
+			tables: lines("SELECT table_name AS line FROM information_schema.tables WHERE table_schema = '" + schema + "'"),
+			read: func(table string) func() {
+				conn := server.Connect(t)
+				testbed.Query(t, conn, "BEGIN")
+				testbed.Query(t, conn, "SELECT * FROM "+schema+"."+table)
+				return func() { testbed.Query(t, conn, "COMMIT") }
+			},
 		}}
 	}
 }
@@ -74,8 +99,18 @@ func startMySQL(t *testing.T) func(*testing.T, string) place {
 func startPostgres(t *testing.T) func(*testing.T, string) place {
 	server := testbed.StartPostgres(t)
 	return func(t *testing.T, schema string) place {
-		return place{server.URL(), func() []string {
-			return server.Query(t, "SELECT id || ' ' || COALESCE(note, 'NULL') FROM "+schema+".items")
+		lines := func(query string) func() []string { return func() []string { return server.Query(t, query) } }
+		return place{url: server.URL(), rows: lines("SELECT id || ' ' || COALESCE(note, 'NULL') FROM " + schema + ".items"), database: &database{
+			exec: func(sql string) { server.Exec(t, sql) }, dropSchema: "DROP SCHEMA " + schema + " CASCADE",
+			tables: lines("SELECT tablename FROM pg_tables WHERE schemaname = '" + schema + "'"),
+			read: func(table string) func() {
+				conn, err := pgconn.Connect(t.Context(), server.URL())
+				require.NoError(t, err)
+				require.NoError(t, conn.Exec(t.Context(), "BEGIN; TABLE "+schema+"."+table).Close())
+				return func() {
+					require.NoError(t, errors.Join(conn.Exec(t.Context(), "COMMIT").Close(), conn.Close(t.Context())))
+				}
+			},
 		}}
 	}
 }
@@ -84,7 +119,7 @@ func startFolder(format string) func(*testing.T) func(*testing.T, string) place 
 	return func(*testing.T) func(*testing.T, string) place {
 		return func(t *testing.T, schema string) place {
 			url := format + "://" + t.TempDir()
-			return place{url, func() []string { return openSource(t, url, schema).all() }}
+			return place{url: url, rows: func() []string { return openSource(t, url, schema).all() }}
 		}
 	}
 }
@@ -92,7 +127,7 @@ func startFolder(format string) func(*testing.T) func(*testing.T, string) place 
 func startLines(*testing.T) func(*testing.T, string) place {
 	return func(t *testing.T, _ string) place {
 		path := filepath.Join(t.TempDir(), "changes.jsonl")
-		return place{"file://" + path, func() []string {
+		return place{url: "file://" + path, rows: func() []string {
 			text, err := os.ReadFile(path)
 			require.True(t, err == nil || errors.Is(err, fs.ErrNotExist), err)
 			return replay(t, bytes.FieldsFunc(text, func(r rune) bool { return r == '\n' }))
@@ -116,7 +151,7 @@ func startWebhook(*testing.T) func(*testing.T, string) place {
 			}
 		}))
 		t.Cleanup(server.Close)
-		return place{server.URL, func() []string {
+		return place{url: server.URL, rows: func() []string {
 			mutex.Lock()
 			defer mutex.Unlock()
 			return replay(t, messages)
@@ -127,7 +162,7 @@ func startWebhook(*testing.T) func(*testing.T, string) place {
 func startKafka(t *testing.T) func(*testing.T, string) place {
 	broker := testbed.StartKafka(t)
 	return func(t *testing.T, schema string) place {
-		return place{broker.URL(schema + "?partitions=1"), func() []string {
+		return place{url: broker.URL(schema + "?partitions=1"), rows: func() []string {
 			var messages [][]byte
 			for _, partition := range broker.Records(t, schema) {
 				for _, record := range partition {
@@ -142,7 +177,7 @@ func startKafka(t *testing.T) func(*testing.T, string) place {
 func startRedis(t *testing.T) func(*testing.T, string) place {
 	server := testbed.StartRedis(t)
 	return func(t *testing.T, schema string) place {
-		return place{server.URL(), func() []string {
+		return place{url: server.URL(), rows: func() []string {
 			entries, err := server.Client.XRange(t.Context(), schema, "-", "+").Result()
 			require.NoError(t, err)
 			var messages [][]byte

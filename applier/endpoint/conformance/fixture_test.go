@@ -70,6 +70,7 @@ func (f *fixture) open() endpoint.WriterParts {
 	writer, err := connector.Table{}.OpenWriter(f.Context(), settings)
 	require.NoError(f, err)
 	require.Equal(f, f.can&fences != 0, writer.Fencer != nil, "whether the writer has a Fencer")
+	require.Equal(f, f.can&shadows != 0, writer.Shadows != nil, "whether the writer has Shadows")
 	require.Equal(f, settings.URL.Can.TwoWay, writer.Peer != nil, "whether the writer has a Peer")
 	return writer
 }

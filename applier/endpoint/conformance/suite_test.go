@@ -32,6 +32,11 @@ func TestConformance(t *testing.T) {
 		{"ddl_twice", changes, testDDLTwice},
 		{"fence", fences, testFence},
 		{"applied_transactions", recordsApplied, testRecordsApplied},
+		{"swap", shadows, testSwap},
+		{"swap_mends", shadows, testSwapMends},
+		{"own_columns", shadows, testOwnColumns},
+		{"set_aside", shadows, testDropAndSetAside},
+		{"lanes", shadows, testLanes},
 		{"resume", reads, testResume},
 		{"no_rows", reads, testNoRows},
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // lanes is how many runs go on at once. With two, a small table need not wait for the copy of a large one.
-const lanes = 2
+const lanes = endpoint.MaxLane
 
 // Manager starts and ends the runs. Its methods belong to the goroutine that replays the job, which
 // asks Due between transactions, and then stops the replay for a Turn.

@@ -46,19 +46,17 @@ func (s *session) register() error {
 	if !w.recorded {
 		return s.registerUnrecorded()
 	}
-	if _, err := w.slots(s.conn); err != nil {
+	if _, err := w.slots(s.conn, w.shard); err != nil {
 		return err
 	}
 	return acquire(s.conn, lockName(w.Job, w.shard, s.slot))
 }
 
-func (w *Writer) ownRows() string {
-	return "job = " + sqllex.QuoteString(w.Job) + " AND shard = " + sqllex.QuoteString(w.shard)
-}
+func (w *Writer) ownRows() string { return w.rowsOf(w.shard) }
 
-// slots returns the shard's highest slot, or ErrTakenOver if a later runner has written a row.
-func (w *Writer) slots(conn *client.Bulk) (int, error) {
-	rows, err := conn.Query("SELECT MAX(slot) AS slot, MAX(epoch) AS epoch FROM binraft.checkpoints WHERE " + w.ownRows())
+// slots returns a shard's highest slot, or ErrTakenOver if a later runner has written a row.
+func (w *Writer) slots(conn *client.Bulk, shard string) (int, error) {
+	rows, err := conn.Query("SELECT MAX(slot) AS slot, MAX(epoch) AS epoch FROM binraft.checkpoints WHERE " + w.rowsOf(shard))
 	if err != nil {
 		return 0, err
 	}
@@ -70,10 +68,10 @@ func (w *Writer) slots(conn *client.Bulk) (int, error) {
 }
 
 // evict ends the sessions of earlier runners.
-func (w *Writer) evict() error {
-	last, err := w.slots(w.control.conn)
+func (w *Writer) evict(shard string) error {
+	last, err := w.slots(w.control.conn, shard)
 	for slot := ddlSlot; err == nil && slot <= last; slot++ {
-		err = w.evictSlot(slot, lockName(w.Job, w.shard, slot))
+		err = w.evictSlot(shard, slot, lockName(w.Job, shard, slot))
 	}
 	return err
 }
@@ -95,7 +93,10 @@ func (w *Writer) fence() error {
 	if err := ensure(conn, map[string]string{"checkpoints": createCheckpoints, "intents": createIntents}); err != nil {
 		return err
 	}
-	if err := w.evict(); err != nil {
+	if err := w.checkJobEpoch(); err != nil {
+		return err
+	}
+	if err := w.evict(w.shard); err != nil {
 		return err
 	}
 	if err := conn.Exec("BEGIN"); err != nil {
@@ -122,8 +123,15 @@ func (w *Writer) fence() error {
 	for slot := ddlSlot; slot <= w.Workers; slot++ {
 		values = append(values, fmt.Sprintf("(%s, %s, %d, %d, '%s')", sqllex.QuoteString(w.Job), sqllex.QuoteString(w.shard), slot, w.epoch, w.executed(nil, nil)))
 	}
-	return conn.Exec("DELETE FROM binraft.checkpoints WHERE "+w.ownRows(),
-		"INSERT INTO binraft.checkpoints (job, shard, slot, epoch, executed) VALUES "+strings.Join(values, ", "), "COMMIT")
+	if err := conn.Exec("DELETE FROM binraft.checkpoints WHERE "+w.ownRows(),
+		"INSERT INTO binraft.checkpoints (job, shard, slot, epoch, executed) VALUES "+strings.Join(values, ", "), "COMMIT"); err != nil {
+		return err
+	}
+	// A lane and the job's own writer each commit and then look at the other, so one of the two sees the other.
+	if err := w.checkJobEpoch(); err != nil {
+		return err
+	}
+	return w.fenceLanes()
 }
 
 // Forget implements endpoint.Fencer.
@@ -132,19 +140,24 @@ func (w *Writer) Forget(ctx context.Context) error {
 	if !w.recorded {
 		return classify(w.evictUnrecorded())
 	}
-	err := w.evict()
-	if err == nil {
-		// A runner that was paused here must not take a later one's records.
-		rows := w.ownRows()
-		if w.epoch > 0 {
-			rows += fmt.Sprint(" AND epoch <= ", w.epoch)
+	for _, shard := range append([]string{w.shard}, w.governedShards()...) {
+		if err := w.forget(shard); err != nil && !catalog.IsMissing(err) {
+			return classify(err)
 		}
-		err = w.control.conn.Exec("DELETE FROM binraft.checkpoints WHERE "+rows, "DELETE FROM binraft.intents WHERE "+w.ownRows())
 	}
-	if catalog.IsMissing(err) {
-		return nil
+	return nil
+}
+
+func (w *Writer) forget(shard string) error {
+	if err := w.evict(shard); err != nil {
+		return err
 	}
-	return classify(err)
+	// A runner that was paused here must not take a later one's records.
+	rows := w.rowsOf(shard)
+	if w.epoch > 0 {
+		rows += fmt.Sprint(" AND epoch <= ", w.epoch)
+	}
+	return w.control.conn.Exec("DELETE FROM binraft.checkpoints WHERE "+rows, "DELETE FROM binraft.intents WHERE "+w.rowsOf(shard))
 }
 
 // executed returns the column of that name: the union of what the target had at the Fence, before and these. Either may be nil.

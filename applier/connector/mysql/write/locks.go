@@ -44,11 +44,15 @@ func acquire(conn *client.Bulk, lock string) error {
 }
 
 // evictSlot ends the session that holds a slot's lock. The control session keeps only the lock of its own slot.
-func (w *Writer) evictSlot(slot int, lock string) error {
-	if err := takeOverLock(w.control.conn, lock); err != nil || slot == w.control.slot {
+func (w *Writer) evictSlot(shard string, slot int, lock string) error {
+	if err := takeOverLock(w.control.conn, lock); err != nil || w.isControl(shard, slot) {
 		return err
 	}
 	return w.control.conn.Exec("DO RELEASE_LOCK(" + lock + ")")
+}
+
+func (w *Writer) isControl(shard string, slot int) bool {
+	return shard == w.shard && slot == w.control.slot
 }
 
 // A target whose checkpoint is elsewhere has no epoch. There each session takes a named lock, and then checks
@@ -56,8 +60,8 @@ func (w *Writer) evictSlot(slot int, lock string) error {
 // is either ended or finds the claim gone.
 
 // unrecordedLock also names the checkpoint, as two jobs that keep theirs apart may share a name.
-func (w *Writer) unrecordedLock(slot int) string {
-	return lockName(w.Job, w.shard+"/"+w.URL.Database()+"/"+w.Policy.Checkpoint.Path, slot)
+func (w *Writer) unrecordedLock(shard string, slot int) string {
+	return lockName(w.Job, shard+"/"+w.URL.Database()+"/"+w.Policy.Checkpoint.Path, slot)
 }
 
 // evictUnrecorded ends the sessions of earlier runners, or else waits for those runners to end.
@@ -77,14 +81,23 @@ func (w *Writer) evictUnrecorded() error {
 	} else if w.proxied {
 		return nil
 	}
+	for _, shard := range append([]string{w.shard}, w.governedShards()...) {
+		if err := w.evictHolders(shard); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) evictHolders(shard string) error {
 	var holders []string
 	for slot := ddlSlot; slot <= endpoint.MaxWorkers; slot++ {
-		holders = append(holders, fmt.Sprintf("IS_USED_LOCK(%s) AS `%d`", w.unrecordedLock(slot), slot))
+		holders = append(holders, fmt.Sprintf("IS_USED_LOCK(%s) AS `%d`", w.unrecordedLock(shard, slot), slot))
 	}
-	rows, err := conn.Query("SELECT " + strings.Join(holders, ", "))
+	rows, err := w.control.conn.Query("SELECT " + strings.Join(holders, ", "))
 	for slot := ddlSlot; err == nil && slot <= endpoint.MaxWorkers; slot++ {
-		if slot == w.control.slot || rows[0][strconv.Itoa(slot)] != "" {
-			err = w.evictSlot(slot, w.unrecordedLock(slot))
+		if w.isControl(shard, slot) || rows[0][strconv.Itoa(slot)] != "" {
+			err = w.evictSlot(shard, slot, w.unrecordedLock(shard, slot))
 		}
 	}
 	return err
@@ -99,7 +112,7 @@ func (s *session) registerUnrecorded() error {
 	if err := w.Claim.Check(w.life); err != nil {
 		return err
 	}
-	if err := acquire(s.conn, w.unrecordedLock(s.slot)); err != nil {
+	if err := acquire(s.conn, w.unrecordedLock(w.shard, s.slot)); err != nil {
 		return err
 	}
 	return w.Claim.Check(w.life)

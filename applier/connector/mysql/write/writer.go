@@ -68,7 +68,8 @@ type Writer struct {
 // Open connects to a target.
 func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error) {
 	w := &Writer{WriterSettings: settings, recorded: settings.Policy.Checkpoint.IsZero(), idle: make(chan *session, settings.Workers),
-		shard: fmt.Sprintf("%d.%d", settings.Target, settings.Shard), epoch: settings.Epoch, bindings: map[*model.Table]*binding{}}
+		epoch: settings.Epoch, bindings: map[*model.Table]*binding{}}
+	w.shard = w.laneShard(w.Lane)
 	w.life, w.end = context.WithCancel(ctx)
 	for slot := range settings.Workers {
 		w.idle <- &session{writer: w, slot: slot + 1}
