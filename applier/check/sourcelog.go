@@ -51,7 +51,7 @@ func (c *Checker) openSourceLogs(ctx context.Context, start bool) ([]*sourceLog,
 	for i, from := range c.sources {
 		saved := state.Sources[i]
 		f := &sourceLog{logPosition: logPosition{seen: saved.Position.Clone()}, prepared: map[gtid.GTID]bool{}}
-		config := binlog.Config{Source: i, Members: from.members, From: saved.Position, Catalog: saved.Catalog,
+		config := binlog.Config{Source: i, Members: from.members, Server: from.server.url.Endpoints()[0], From: saved.Position, Catalog: saved.Catalog,
 			Schemas: from.rules.SelectsSchema, Selects: from.rules.Selects, Log: c.log}
 		c.sourceLogs = append(c.sourceLogs, f)
 		c.logReaders.Go(func() { c.readInto(f, c.changes.watchOutside(config)) })

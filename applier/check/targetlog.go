@@ -105,6 +105,9 @@ func (c *Checker) readTargetLog(ctx context.Context, l *targetLog, config binlog
 			return
 		}
 		var touched []model.Name
+		for _, write := range item.Unlogged {
+			touched = append(touched, write.Tables...)
+		}
 		for i := range item.Changes {
 			if change := &item.Changes[i]; change.Table.Name.Schema == model.OwnSchema {
 				jobs = jobs || change.Before != nil && change.Before[0].Text == c.job.Name

@@ -34,6 +34,8 @@ type ChangeSettings struct {
 	// URL is the log of the job's source number Source.
 	URL    URL
 	Source int
+	// Server, if set, is that source itself, for what its log does not tell.
+	Server URL
 	// Schemas tells whose definitions to follow, and Selects whose rows to give.
 	Schemas func(string) bool
 	Selects func(model.Name) bool

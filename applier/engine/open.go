@@ -62,7 +62,7 @@ func (a *Attempt) closeReaders() {
 
 func (a *Attempt) changeSettings(i int) endpoint.ChangeSettings {
 	src := a.router.Sources[i]
-	return endpoint.ChangeSettings{Job: a.job.Name, URL: src.Binlog, Source: i, Schemas: src.Rules.SelectsSchema, Selects: src.Rules.Reads, PassUndefined: true,
+	return endpoint.ChangeSettings{Job: a.job.Name, URL: src.Binlog, Server: src.URL, Source: i, Schemas: src.Rules.SelectsSchema, Selects: src.Rules.Reads, PassUndefined: true,
 		Skip: skipped(a.job), Marks: !a.job.TwoWay.IsZero(), Log: a.log}
 }
 

@@ -44,6 +44,8 @@ type DDL struct {
 	Drops bool
 	// Template is the table that a CreateTable names after LIKE.
 	Template *Table
+	// FromQuery tells a CREATE TABLE ... SELECT that was logged as a statement. The log has neither its definition nor its rows.
+	FromQuery bool
 	// Tables has a step for each table, in the statement's order. DropDatabase lists those that it drops.
 	Tables []TableChange
 	// Columns names every column that an AlterTable mentions.

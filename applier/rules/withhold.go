@@ -156,7 +156,7 @@ func (r *Rules) checkNewTable(s Statement, change model.TableChange, table, othe
 		return table.checkReplaces(other)
 	case named, change.Before != nil && r.Selects(change.Before.Name):
 		return nil
-	case s.Fills && !r.ruleFor(table.Name).mayWithhold():
+	case (s.Fills || s.FromQuery) && !r.ruleFor(table.Name).mayWithhold():
 		return fmt.Errorf("%s is created from a SELECT, which the log does not show, so it may hold what the rule for %s withholds: "+
 			"give it a rule of its own, or leave it out with `exclude`; to send all of it, put first a rule that has only `table: %[1]s`", table.Name, other.rule.Table)
 	case table.resembles(other):

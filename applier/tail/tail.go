@@ -50,6 +50,9 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	}
 	defer selection.Close()
 	config := binlog.Config{Members: options.Binlog.Endpoints(), Schemas: selection.SelectsSchema, Selects: selection.Selects, Skip: options.Skip, Log: options.Log}
+	if !options.Source.IsZero() {
+		config.Server = options.Source.Endpoints()[0]
+	}
 	if err := findStart(ctx, options, &config, selection, rules.NewNameCheck(job, nil)); err != nil {
 		return explain(err)
 	}
@@ -61,6 +64,13 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 		item, err := changes.Next()
 		if err != nil {
 			return explain(err)
+		}
+		for _, write := range item.Unlogged {
+			for _, table := range write.Tables {
+				if selection.Selects(table) {
+					options.Log.WithField("gtid", item.GTID).Warnf("cannot show the rows of %s: %s", table, write.Cause)
+				}
+			}
 		}
 		if item.DDL != nil {
 			item.DDL = shown.apply(item.DDL)

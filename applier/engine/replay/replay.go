@@ -203,6 +203,9 @@ func (r *replayer) take(ctx context.Context, item *endpoint.Item) error {
 		r.seen[item.Source].Add(item.GTID)
 		return nil
 	}
+	if err := r.resyncUnlogged(ctx, item); err != nil {
+		return err
+	}
 	if item.DDL != nil {
 		if err := r.flush(ctx); err != nil {
 			return writeError{err}

@@ -57,14 +57,14 @@ type Lost struct{ Needs []Need }
 func (l *Lost) Error() string { return l.Needs[0].Cause }
 
 // Admit holds an item of the run's log back until the job has saved a position after it. The job has then
-// found that it is no DDL on the run's tables, so the run takes only the definitions from it.
+// found that it is no DDL and no unlogged write on the run's tables, so the run takes only the definitions from it.
 func (r *Run) Admit(ctx context.Context, item *endpoint.Item) error {
 	for !item.Prepared && !(*r.manager.Checkpoint.Saved.Load())[item.Source].Contains(item.GTID) {
 		if err := clock.Sleep(ctx, poll); err != nil {
 			return err
 		}
 	}
-	item.DDL = nil
+	item.DDL, item.Unlogged = nil, nil
 	return nil
 }
 

@@ -49,6 +49,7 @@ const (
 
 const (
 	flagInUse      = 0x01
+	flagThread     = 0x04
 	flagArtificial = 0x20
 	flagIgnorable  = 0x80
 )
@@ -76,6 +77,9 @@ func (e Event) LogPos() uint32 { return binary.LittleEndian.Uint32(e[13:]) }
 func (e Event) SetLogPos(end uint64) { binary.LittleEndian.PutUint32(e[13:], uint32(end)) }
 
 func (e Event) flags() uint16 { return binary.LittleEndian.Uint16(e[17:]) }
+
+// ThreadSpecific tells a statement whose outcome depends on its session, as when it uses a temporary table.
+func (e Event) ThreadSpecific() bool { return e.flags()&flagThread != 0 }
 
 // Ignorable tells an event that a reader may drop if it does not know the type.
 func (e Event) Ignorable() bool { return e.flags()&flagIgnorable != 0 }

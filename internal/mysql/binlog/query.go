@@ -1,6 +1,11 @@
 package binlog
 
-import "binraft/internal/mysql/fields"
+import (
+	"bytes"
+	"slices"
+
+	"binraft/internal/mysql/fields"
+)
 
 // The codes of a query event's status variables.
 const (
@@ -23,6 +28,9 @@ const (
 	StatusRequirePrimaryKey  = 19
 	StatusTableEncryption    = 20
 )
+
+// tooManySchemas stands in place of the number of StatusUpdatedSchemas.
+const tooManySchemas = 254
 
 // QueryBody is the parts of a query event's body, whose memory it shares.
 type QueryBody struct {
@@ -49,7 +57,6 @@ func ParseQuery(body []byte, extraSize uint64) (q QueryBody, ok bool) {
 // Variables gives visit the code of each status variable, and a reader at its value. It is false if one is cut short.
 // They carry no lengths, so it stops at the first that it does not know. MySQL puts newer ones last for that reason.
 func (q QueryBody) Variables(visit func(code uint64, value *fields.Reader)) bool {
-	const tooManySchemas = 254
 	in := fields.Reader{Rest: q.Status}
 	for len(in.Rest) > 0 {
 		code := in.Fixed(1)
@@ -82,4 +89,25 @@ func (q QueryBody) Variables(visit func(code uint64, value *fields.Reader)) bool
 		visit(code, &value)
 	}
 	return !in.Failed
+}
+
+// AccessedSchemas returns StatusUpdatedSchemas, which despite its name has the schemas that a statement has only read, too.
+// The names are nil if the event has no such variable, or if the server has left the list incomplete.
+func (q QueryBody) AccessedSchemas() (names []string, found bool) {
+	q.Variables(func(code uint64, in *fields.Reader) {
+		if code != StatusUpdatedSchemas {
+			return
+		}
+		found = true
+		for count := in.Fixed(1); count > 0 && count != tooManySchemas; count-- {
+			name, _, _ := bytes.Cut(in.Rest, []byte{0})
+			names = append(names, string(name))
+			in.SkipPastNUL()
+		}
+	})
+	// An empty name is how the server marks the list as incomplete, before a trigger or a function adds to it.
+	if slices.Contains(names, "") {
+		return nil, true
+	}
+	return names, found
 }

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/connector/mysql/dml"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
+	"binraft/internal/mysql/grants"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -27,6 +29,7 @@ const (
 // It ignores the From and Catalog of config. Without Members it trusts that no DDL has run since the position.
 func Definitions(ctx context.Context, conn *client.Bulk, config Config, from *gtid.Set) (*catalog.Catalog, gtid.Set, error) {
 	config = config.withDefaults()
+	config.Server = client.Endpoint{} // no scan here is for statements
 	if from != nil {
 		if err := awaitSource(ctx, conn, *from); err != nil {
 			return nil, gtid.Set{}, err
@@ -73,25 +76,61 @@ func presentDefinitions(ctx context.Context, conn *client.Bulk, config Config) (
 		if config.Catalog, err = catalog.Load(conn, config.Schemas); err != nil {
 			return nil, gtid.Set{}, classified(err)
 		}
+		programs, err := surveySchemas(conn, config)
+		if err != nil {
+			return nil, gtid.Set{}, err
+		}
 		// DDL keeps its table locked until it is executed, so a commit that still waits for its ACK need not be waited for.
 		after, err := conn.GTIDs("gtid_executed")
 		if err != nil {
 			return nil, gtid.Set{}, classified(err)
 		}
 		var disturbed gtid.GTID
+		var later []*model.DDL
 		config.DDLOnly = true
 		err = Open(ctx, config).scan(after, func(item *Item) {
-			if redefines(item.DDL, config.Schemas) {
+			if later = appendDDL(later, item); redefines(item.DDL, config.Schemas) {
 				disturbed = item.GTID
 			}
 		})
 		if err != nil {
 			return nil, gtid.Set{}, err
 		} else if disturbed.IsZero() {
-			return config.Catalog, config.From, nil
+			return withProgramsBefore(config.Catalog.WithPrograms(programs), later), config.From, nil
 		}
 		config.Log.WithField("gtid", disturbed).Info("DDL ran while the definitions were read; reading them again")
 	}
+}
+
+// surveySchemas reads the programs of the catalog's schemas, so that statements there can be traced while the source is down.
+// A job can do without them.
+func surveySchemas(conn *client.Bulk, config Config) (programs dml.Programs, err error) {
+	account, err := grants.Read(conn)
+	if err == nil {
+		programs, err = config.Catalog.Survey(conn, account, config.Catalog.Schemas())
+	}
+	if client.Retryable(err) {
+		return nil, classified(err)
+	} else if err != nil {
+		config.Log.WithError(err).Warn("going on without the source's triggers, views and routines, which only statements in the log need")
+	}
+	return programs, nil
+}
+
+func appendDDL(list []*model.DDL, item *Item) []*model.DDL {
+	if item.DDL == nil {
+		return list
+	}
+	return append(list, item.DDL)
+}
+
+// withProgramsBefore takes a catalog's programs back past some statements.
+func withProgramsBefore(c *catalog.Catalog, later []*model.DDL) *catalog.Catalog {
+	programs := c.Programs()
+	for _, ddl := range slices.Backward(later) {
+		programs = programs.Before(ddl, c.IgnoresCase())
+	}
+	return c.WithPrograms(programs)
 }
 
 // redefines tells a statement that may change a definition in the given schemas.
@@ -133,16 +172,17 @@ func (s *Stream) scan(through gtid.Set, visit func(*Item)) error {
 // earlierDefinitions goes back from config.Catalog, which belongs to now, to config.From.
 func earlierDefinitions(ctx context.Context, config Config, now gtid.Set) (*catalog.Catalog, error) {
 	past := newRewind(config.Catalog)
+	var later []*model.DDL
 	config.DDLOnly = true
 	err := Open(ctx, config).scan(now, func(item *Item) {
-		if redefines(item.DDL, config.Schemas) {
+		if later = appendDDL(later, item); redefines(item.DDL, config.Schemas) {
 			past.note(item.GTID, item.DDL)
 		}
 	})
 	if err != nil || !past.changed() {
-		return config.Catalog, err
+		return withProgramsBefore(config.Catalog, later), err
 	}
-	config.Catalog = past.catalog(config.Schemas)
+	config.Catalog = withProgramsBefore(past.catalog(config.Schemas), later)
 	// Whether what is known will do shows by going through the log as the job will.
 	config.DDLOnly, config.PassUndefined = false, false
 	rehearsal := Open(ctx, config)

@@ -42,13 +42,12 @@ func gather(t *testing.T, events ...binlog.Event) *group {
 	return g
 }
 
-func TestEventsThatStopTheStream(t *testing.T) {
+func TestEventsThatLoseRows(t *testing.T) {
 	const unknown, ignorable = 99, 0x80
-	assert.ErrorContains(t, gather(t, newEvent(binlog.Incident, 0, []byte("\x01\x00\x04lost"))).problem, `incident ("lost")`)
-	assert.ErrorContains(t, gather(t, newEvent(unknown, 0, nil)).problem, "type 99")
-	assert.NoError(t, gather(t, newEvent(unknown, ignorable, nil)).problem)
-	assert.ErrorContains(t, gather(t, newEvent(binlog.Query, 0, queryBody("", "ROLLBACK TO `never`"))).problem, "savepoint")
-	assert.True(t, gather(t, newEvent(executeLoad, 0, nil)).loadsFile)
+	assert.ErrorContains(t, gather(t, newEvent(binlog.Incident, 0, []byte("\x01\x00\x04lost"))).loss, `incident ("lost")`)
+	assert.ErrorContains(t, gather(t, newEvent(unknown, 0, nil)).loss, "type 99")
+	assert.NoError(t, gather(t, newEvent(unknown, ignorable, nil)).loss)
+	assert.ErrorContains(t, gather(t, newEvent(binlog.Query, 0, queryBody("", "ROLLBACK TO `never`"))).loss, "savepoint")
 }
 
 func TestUnpackRefusesWhatIsCutShort(t *testing.T) {
@@ -81,12 +80,12 @@ func TestToUTF8(t *testing.T) {
 		{"binary", 0, "`é` DEFAULT '\xff' COMMENT = '\xff' # \xff", "`é` DEFAULT  X'FF' COMMENT = '?' # ?"},
 		{"utf8mb4", 0, "_latin1'\xe9' 'é'", "_latin1 X'E9' 'é'"},
 	} {
-		got, err := toUTF8(test.text, test.charset, test.sqlMode)
-		require.NoError(t, err)
+		got, garbled := toUTF8(test.text, test.charset, test.sqlMode)
+		require.False(t, garbled)
 		assert.Equal(t, test.want, got)
 	}
-	_, err := toUTF8("DROP TABLE `\xff`", "utf8mb4", 0)
-	assert.ErrorContains(t, err, "character set")
+	_, garbled := toUTF8("DROP TABLE `\xff`", "utf8mb4", 0)
+	assert.True(t, garbled)
 }
 
 func FuzzQuery(f *testing.F) {
@@ -97,9 +96,9 @@ func FuzzQuery(f *testing.F) {
 		g := &group{}
 		defer g.reset()
 		added := g.add(newEvent(binlog.Query, 0, nil), body)
-		if text, _, err := g.readStatement(body); err == nil {
+		if q, err := g.readQuery(binlog.Query, body); err == nil {
 			require.NoError(t, added)
-			require.True(t, utf8.ValidString(text), "%q", text)
+			require.True(t, utf8.ValidString(q.text), "%q", q.text)
 		}
 	})
 }

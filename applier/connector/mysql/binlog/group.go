@@ -26,6 +26,9 @@ const (
 	viewChange         binlog.Type = 37
 )
 
+// threadSpecific is added to the type of a statement in a spool if its header has that flag.
+const threadSpecific binlog.Type = 0x80
+
 // ending is how a group ends.
 type ending uint8
 
@@ -52,16 +55,15 @@ type content struct {
 	statements, rows spool
 	// undone has the parts of rows that were rolled back, in order and apart.
 	undone []span
-	// loadsFile tells of a LOAD DATA in statement format.
-	loadsFile bool
-	// problem is why the group cannot be passed, unless it is skipped.
-	problem error
+	// loss is why rows cannot be had from the group. After an incident they may be those of any table.
+	loss     error
+	incident bool
 }
 
 func (c *content) reset() {
 	c.statements.reset()
 	c.rows.reset()
-	c.undone, c.loadsFile, c.problem = nil, false, nil
+	c.undone, c.loss, c.incident = nil, nil, false
 }
 
 func (c *content) take() *content {
@@ -115,13 +117,13 @@ func (g *group) add(header binlog.Event, body []byte) error {
 	case binlog.Incident:
 		in := fields.Reader{Rest: body}
 		in.Take(2) // its number
-		g.problem = fmt.Errorf("the source logged an incident (%q): it made changes that are not in its log, so the tables need a new copy", in.Counted())
-	case appendBlock, deleteFile, beginLoad, executeLoad:
-		g.loadsFile = true
-	case binlog.IntVar, binlog.Rand, binlog.UserVar, rowsQuery, transactionContext, viewChange:
+		g.loss, g.incident = fmt.Errorf("the source logged an incident (%q): it made changes that are not in its log", in.Counted()), true
+	case executeLoad:
+		return g.addStatement(header, body)
+	case appendBlock, deleteFile, beginLoad, binlog.IntVar, binlog.Rand, binlog.UserVar, rowsQuery, transactionContext, viewChange:
 	default:
 		if !header.Ignorable() {
-			g.problem = fmt.Errorf("it has an event of type %d, which this version of binraft does not know; upgrade binraft", kind)
+			g.loss = fmt.Errorf("the transaction has an event of type %d, which this version of binraft does not know; upgrade binraft", kind)
 		}
 	}
 	return nil
@@ -159,13 +161,21 @@ func (g *group) addQuery(header binlog.Event, body []byte) error {
 		if start, found := g.savepoints[savepointKey(rest)]; found {
 			g.undo(start)
 		} else {
-			g.problem = errors.New("it rolls back to a savepoint that it has not set: " + shorten(string(rest)))
+			g.loss = errors.New("the transaction rolls back to a savepoint that it has not set: " + shorten(string(rest)))
 		}
 	default:
-		g.seconds = header.Time()
-		return g.statements.add(binlog.Query, body)
+		return g.addStatement(header, body)
 	}
 	return nil
+}
+
+func (g *group) addStatement(header binlog.Event, body []byte) error {
+	kind := header.Type()
+	if header.ThreadSpecific() {
+		kind |= threadSpecific
+	}
+	g.seconds = header.Time()
+	return g.statements.add(kind, body)
 }
 
 // undo marks all rows from start on as rolled back.
@@ -180,11 +190,13 @@ func (g *group) undo(start int64) {
 // savepointKey is the same for all spellings of a name, whose quotes depend on the session's settings.
 func savepointKey(quoted []byte) string { return strings.ToUpper(sqllex.UnquoteName(string(quoted))) }
 
+// mostShown is how many bytes of a statement a message has.
+const mostShown = 120
+
 // shorten quotes the start of a statement for a message.
 func shorten(text string) string {
-	const most = 120
-	if len(text) > most {
-		return fmt.Sprintf("%q...", strings.ToValidUTF8(text[:most], ""))
+	if len(text) > mostShown {
+		return fmt.Sprintf("%q...", strings.ToValidUTF8(text[:mostShown], ""))
 	}
 	return fmt.Sprintf("%q", text)
 }

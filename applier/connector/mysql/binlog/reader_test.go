@@ -75,7 +75,7 @@ func (f *fixture) read() []Item {
 	return items
 }
 
-// summarize gives a line for each item, such as "+t(1,a) t(1,a)>(1,b) -t(1,b)".
+// summarize gives a line for each item, such as "+t(1,a) t(1,a)>(1,b) -t(1,b)". "?t" is a write whose rows are not in the log.
 func summarize(items []Item) (lines []string) {
 	image := func(row model.Row) string {
 		texts := make([]string, len(row))
@@ -91,6 +91,11 @@ func summarize(items []Item) (lines []string) {
 		}
 		if item.DDL != nil {
 			words = append(words, string(item.DDL.Kind))
+		}
+		for _, write := range item.Unlogged {
+			for _, name := range write.Tables {
+				words = append(words, "?"+name.Table)
+			}
 		}
 		for _, c := range item.Changes {
 			switch name := c.Table.Name.Table; {

@@ -92,7 +92,8 @@ func (r *receiver) read(ctx context.Context, g *group) (err error) {
 		r.failures, r.refusals = 0, 0
 	}
 	if err == nil && g.gtid.IsZero() {
-		return final{fmt.Errorf("at %s:%d, %w", r.dump.file, r.dump.offset, g.problem)} // an incident needs no GTID
+		// An incident needs no GTID. No position can then tell whether a resync has made up for it.
+		return final{fmt.Errorf("at %s:%d, %w, so the tables need a new copy", r.dump.file, r.dump.offset, g.loss)}
 	}
 	return err
 }

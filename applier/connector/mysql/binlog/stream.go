@@ -9,6 +9,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -26,6 +27,8 @@ type Config struct {
 	// Source is passed on in each transaction.
 	Source  int
 	Members []client.Endpoint
+	// Server, if set, is the source. It is asked about the triggers, views and functions that a statement in the log may use.
+	Server client.Endpoint
 	// From has the transactions to leave out, and Catalog the definitions after them. A nil Catalog has none.
 	From    gtid.Set
 	Catalog *catalog.Catalog
@@ -39,7 +42,7 @@ type Config struct {
 	Skip gtid.Set
 	// PassUndefined makes rows that no definition fits Item.Undecoded, and no error.
 	PassUndefined bool
-	// DDLOnly passes over all rows, and over changes in statement format.
+	// DDLOnly passes over all rows.
 	DDLOnly bool
 	// Outage, if set, is told the cause each time that all members have failed, and nil when one answers.
 	Outage func(error)
@@ -86,13 +89,17 @@ type Stream struct {
 	catalog  *catalog.Catalog
 	bindings map[uint64]*binding
 	changes  []model.Change
+	source   surveyor
+	// told is the latest catalog that an item has had, at the time announced.
+	told      *catalog.Catalog
+	announced time.Time
 }
 
 // Open returns a stream that connects at its first Next, and ends with ctx.
 func Open(ctx context.Context, config Config) *Stream {
 	config = config.withDefaults()
 	s := &Stream{config: config, receiver: newReceiver(config), group: group{dropRows: config.DDLOnly},
-		prepares: prepares{open: map[string]prepare{}}, catalog: config.Catalog, bindings: map[uint64]*binding{}}
+		prepares: prepares{open: map[string]prepare{}}, catalog: config.Catalog, told: config.Catalog, bindings: map[uint64]*binding{}}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	return s
 }
@@ -121,7 +128,8 @@ func (s *Stream) next() (item Item, err error) {
 	if err == nil {
 		item, err = s.part()
 	}
-	if err != nil && s.ctx.Err() != nil {
+	// An item that was made while ctx ended may have doubts for that reason alone.
+	if s.ctx.Err() != nil {
 		return Item{}, s.ctx.Err()
 	} else if err != nil {
 		return Item{}, &TransactionError{GTID: s.group.gtid, Cause: err}

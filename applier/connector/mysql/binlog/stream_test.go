@@ -23,13 +23,14 @@ const (
 )
 
 func TestAgainstMySQL(t *testing.T) {
-	db := testbed.StartMySQL(t, testbed.MySQLOptions{})
+	db := testbed.StartMySQL(t, testbed.MySQLOptions{Flags: []string{"--secure-file-priv="}})
 	for _, test := range []struct {
 		name string
 		run  func(*testing.T, *testbed.MySQL)
 	}{
 		{"shapes", testShapes}, {"savepoints", testSavepoints}, {"ddl", testDDL}, {"sessions", testSessions}, {"large", testLarge},
-		{"statements", testStatements}, {"undefined", testUndefined}, {"bookkeeping", testBookkeeping}, {"closing", testClosing},
+		{"statements", testStatements}, {"traced", testTraced}, {"unseen", testUnseen}, {"later_ddl", testLaterDDL}, {"temporary", testTemporary},
+		{"odd", testOddEvents}, {"undefined", testUndefined}, {"bookkeeping", testBookkeeping}, {"closing", testClosing},
 		{"xa", testXA}, {"xa_search", testXASearch}, {"xa_memory", testXAMemory},
 		{"earlier", testEarlierStart}, {"refused_start", testRefusedStart}, {"defaults", testEarlierDatabases}, {"busy", testDefinitionsUnderDDL},
 		{"cut", testCutConnections}, {"members", testMembers}, {"refusals", testRefusals},
@@ -155,21 +156,6 @@ func testLarge(t *testing.T, db *testbed.MySQL) {
 		f.run(setting, fmt.Sprintf("INSERT INTO t VALUES (%d, REPEAT('x', %d))", -i, hugeBytes))
 		assert.Equal(t, hugeBytes, len(f.read()[0].Changes[0].After[1].Text))
 	}
-}
-
-func testStatements(t *testing.T, db *testbed.MySQL) {
-	f := newFixture(t, db, createTable)
-	statement := f.run("SET @v = 'a'", "SET binlog_format = STATEMENT", "INSERT INTO t VALUES (1, @v)")
-	f.run("INSERT INTO t VALUES (2, 'b')")
-	_, err := f.tryRead()
-	for _, part := range []string{statement.String(), "INSERT INTO t", "binlog_format=ROW", "`skip`"} {
-		assert.ErrorContains(t, err, part)
-	}
-	assert.ErrorContains(t, err, `VALUES (…"`)
-	f.config.DDLOnly = true
-	assert.Equal(t, []string{"", ""}, summarize(f.read()))
-	f.config.DDLOnly, f.config.Skip = false, statement
-	assert.Equal(t, []string{"", "+t(2,b)"}, summarize(f.read()))
 }
 
 // withFullMetadata runs statements while the server logs the columns' names.

@@ -1,7 +1,6 @@
 package binlog
 
 import (
-	"fmt"
 	"strings"
 	"unicode/utf8"
 
@@ -11,13 +10,14 @@ import (
 
 // toUTF8 converts a statement from the character set of the client that sent it. A string that stands for
 // its very bytes, because it follows an introducer or is no text of that set, becomes a hexadecimal literal.
-func toUTF8(text, charset string, sqlMode uint64) (string, error) {
+// A word that is no such text is garbled: it becomes a replacement character.
+func toUTF8(text, charset string, sqlMode uint64) (_ string, garbled bool) {
 	// MySQL reads the names that a binary client sends as UTF-8.
 	if charset == "binary" || charset == "utf8mb3" {
 		charset = "utf8mb4"
 	}
 	if model.IsASCII(text) && charset != "swe7" || charset == "utf8mb4" && utf8.ValidString(text) {
-		return text, nil
+		return text, false
 	}
 	var out strings.Builder
 	var previous sqllex.Token
@@ -30,7 +30,7 @@ func toUTF8(text, charset string, sqlMode uint64) (string, error) {
 		case t.Kind == sqllex.String && (previous.Introducer() != "" && !model.IsASCII(written) || err != nil && !previous.Is("COMMENT")):
 			converted = " " + sqllex.QuoteBytes(t.Text)
 		case err != nil && t.Kind != sqllex.String && t.Kind != sqllex.Comment:
-			return "", fmt.Errorf("the statement %s is not text in its client's character set, %q", shorten(text), charset)
+			converted, garbled = "`\uFFFD`", true
 		case err != nil:
 			converted = strings.ToValidUTF8(written, "?")
 		}
@@ -39,5 +39,5 @@ func toUTF8(text, charset string, sqlMode uint64) (string, error) {
 			previous = t
 		}
 	}
-	return out.String(), nil
+	return out.String(), garbled
 }

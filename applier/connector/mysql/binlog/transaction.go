@@ -2,11 +2,7 @@ package binlog
 
 import (
 	"errors"
-	"fmt"
-	"regexp"
-	"slices"
 
-	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/model"
 )
 
@@ -17,6 +13,8 @@ type transaction struct {
 	// open tells that items remain.
 	open    bool
 	skipped bool
+	// lost tells that its next item is to tell of content.loss.
+	lost bool
 	// content is the group's own, or that of the prepare which it commits.
 	content          *content
 	statements, rows cursor
@@ -54,9 +52,6 @@ func (s *Stream) begin() error {
 	if len(s.bindings) > mostBindings {
 		clear(s.bindings)
 	}
-	if g.problem != nil && !t.skipped {
-		return g.problem
-	}
 	switch g.ending {
 	case xaPrepared:
 		s.prepares.add(g)
@@ -71,10 +66,8 @@ func (s *Stream) begin() error {
 		}
 	}
 	t.statements = t.content.statements.cursor()
-	if t.skipped || s.config.DDLOnly {
+	if t.lost = t.content.loss != nil && !t.skipped; t.lost || t.skipped || s.config.DDLOnly {
 		return nil
-	} else if t.content.loadsFile {
-		return statementFormat("LOAD DATA")
 	}
 	t.rows, t.undone = t.content.rows.cursor(), t.content.undone
 	return nil
@@ -85,7 +78,10 @@ func (s *Stream) commitXA() (err error) {
 	t := &s.current
 	first := s.prepares.remove(s.group.xa)
 	if first.content == nil && !t.skipped && !s.config.DDLOnly && !s.config.Skip.Contains(first.gtid) {
-		if first, err = s.recall(&s.group, first.place); err != nil {
+		place := first.place
+		if first, err = s.recall(&s.group, place); errors.Is(err, errPrepareGone) {
+			first.place, t.content.loss = place, err
+		} else if err != nil {
 			return err
 		}
 	}
@@ -93,19 +89,22 @@ func (s *Stream) commitXA() (err error) {
 	if first.content != nil {
 		t.content = first.content
 	}
-	if t.skipped {
-		return nil
-	}
-	return t.content.problem
+	return nil
 }
 
 // part returns the current transaction's next item. Statements come first, so
-// that one in statement format stops the stream before any row is delivered.
+// that its first item tells of all rows that the log lacks.
 func (s *Stream) part() (Item, error) {
 	t := &s.current
 	item := Item{Transaction: t.head, Prepared: s.group.ending == xaPrepared}
+	if t.lost {
+		if err := s.noteLoss(&item); err != nil {
+			return item, err
+		}
+		t.lost = false
+	}
 	for t.statements.more() && item.DDL == nil {
-		if err := s.readDDL(&item); err != nil {
+		if err := s.readStatement(&item); err != nil {
 			return item, err
 		}
 	}
@@ -114,59 +113,12 @@ func (s *Stream) part() (Item, error) {
 	} else if err := s.readRows(&item); err != nil {
 		return item, err
 	}
+	s.announce(&item)
 	item.Bookkeeping = t.own && !t.foreign
 	if !item.More {
 		t.close()
 	}
 	return item, nil
-}
-
-func (s *Stream) readDDL(item *Item) error {
-	t := &s.current
-	_, body, err := t.statements.next()
-	if err != nil {
-		return err
-	}
-	text, session, err := s.group.readStatement(body)
-	var after *catalog.Catalog
-	var ddl *model.DDL
-	if err == nil {
-		after, ddl, err = s.catalog.Follow(text, session, s.config.Schemas)
-	}
-	switch isDML := errors.Is(err, catalog.ErrDML); {
-	case isDML && (t.skipped || s.config.DDLOnly):
-		return nil
-	case isDML:
-		return statementFormat(text)
-	case err != nil && t.skipped:
-		s.config.Log.WithField("gtid", t.head.GTID).WithError(err).Warn("skipping a statement whose effect on the definitions is not known")
-		return nil
-	case err != nil:
-		return fmt.Errorf("its statement %s cannot be followed: %w", shorten(text), err)
-	case ddl == nil:
-		return nil
-	}
-	if after != s.catalog {
-		s.catalog, item.Catalog = after, after
-	}
-	schemas := schemasOf(ddl)
-	for _, schema := range schemas {
-		t.touch(schema)
-	}
-	if len(schemas) == 0 || slices.ContainsFunc(schemas, func(schema string) bool { return schema != model.OwnSchema }) {
-		item.DDL = ddl
-	}
-	return nil
-}
-
-var firstValue = regexp.MustCompile(`['"]|\b\d`)
-
-// statementFormat shows the statement only up to its first value, which may be one that the job withholds.
-func statementFormat(text string) error {
-	if at := firstValue.FindStringIndex(text); at != nil {
-		text = text[:at[0]] + "…"
-	}
-	return fmt.Errorf("it was logged as the statement %s, and not as rows; set binlog_format=ROW on the source and in every session", shorten(text))
 }
 
 // schemasOf returns the schemas that a statement concerns, with repeats.

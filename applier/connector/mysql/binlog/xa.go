@@ -76,8 +76,10 @@ func (s *Stream) recall(commit *group, known place) (recalled prepare, err error
 	}
 }
 
+var errPrepareGone = errors.New("the log no longer holds that")
+
 func prepareGone(commit *group) error {
-	return fmt.Errorf("it commits the XA transaction %s, whose rows were logged with its XA PREPARE, and the log no longer holds that", commit.xa)
+	return fmt.Errorf("the rows of the XA transaction %s were logged with its XA PREPARE, and %w", commit.xa, errPrepareGone)
 }
 
 // search looks for the latest prepare before a commit, from the commit's file backwards.

@@ -52,10 +52,9 @@ func testXASearch(t *testing.T, db *testbed.MySQL) {
 	db.PurgeAll(t)
 	require.NoError(t, f.define(nil))
 	commit := f.run("XA COMMIT 'lost'")
-	_, err := f.tryRead()
-	for _, part := range []string{commit.String(), "no longer holds", "`skip`"} {
-		assert.ErrorContains(t, err, part)
-	}
+	items = f.read()
+	require.Equal(t, []string{"?t"}, summarize(items))
+	assert.Contains(t, items[0].Unlogged[0].Cause, "no longer holds")
 	f.config.Skip = commit
 	assert.Equal(t, []string{""}, summarize(f.read()))
 }

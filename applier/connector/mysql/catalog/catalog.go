@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"binraft/applier/connector/mysql/dml"
 	"binraft/applier/model"
 )
 
@@ -23,6 +24,9 @@ type Catalog struct {
 	tables     map[model.Name]*model.Table
 	views      map[model.Name]bool
 	collations map[string]string
+	// Neither of these is edited in place.
+	programs  dml.Programs
+	temporary []temporary
 	// lowerCase is the server's lower_case_table_names.
 	lowerCase int
 	// major is the server's major version, or 0 if it is not known, which counts as 8.
@@ -102,7 +106,7 @@ func (c *Catalog) stored(name model.Name) model.Name {
 
 func (c *Catalog) clone() *Catalog {
 	next := New(nil)
-	next.lowerCase, next.major = c.lowerCase, c.major
+	next.lowerCase, next.major, next.programs, next.temporary = c.lowerCase, c.major, c.programs, c.temporary
 	if c.tables != nil {
 		next.tables, next.views, next.collations = maps.Clone(c.tables), maps.Clone(c.views), maps.Clone(c.collations)
 	}
@@ -116,11 +120,13 @@ type saved struct {
 	Collations map[string]string `json:"collations,omitempty"`
 	Views      []model.Name      `json:"views,omitempty"`
 	Tables     []*model.Table    `json:"tables"`
+	Programs   dml.Programs      `json:"programs,omitempty"`
+	Temporary  []temporary       `json:"temporary,omitempty"`
 }
 
 // MarshalJSON gives the same bytes for equal catalogs.
 func (c *Catalog) MarshalJSON() ([]byte, error) {
-	return json.Marshal(saved{Major: c.major, LowerCase: c.lowerCase, Collations: c.collations,
+	return json.Marshal(saved{Major: c.major, LowerCase: c.lowerCase, Collations: c.collations, Programs: c.programs, Temporary: c.temporary,
 		Views: slices.SortedFunc(maps.Keys(c.views), model.Name.Compare), Tables: c.Tables()})
 }
 
@@ -131,7 +137,7 @@ func (c *Catalog) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	*c = *New(nil)
-	c.major, c.lowerCase = s.Major, s.LowerCase
+	c.major, c.lowerCase, c.programs, c.temporary = s.Major, s.LowerCase, s.Programs, s.Temporary
 	maps.Copy(c.collations, s.Collations)
 	for _, name := range s.Views {
 		c.views[name] = true

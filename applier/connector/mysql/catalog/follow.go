@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -169,6 +170,10 @@ func (e *editor) setView(name model.Name, exists bool) {
 
 func (e *editor) create(s *statement) {
 	name := e.stored(s.names[0])
+	if errors.Is(s.problem, errFromQuery) {
+		// The query may have values that a job withholds.
+		e.ddl.FromQuery, e.ddl.SQL = true, "CREATE TABLE "+name.Quoted()+" SELECT ..."
+	}
 	if s.conditional && (e.Table(name) != nil || e.views[e.Fold(name)]) {
 		return
 	}

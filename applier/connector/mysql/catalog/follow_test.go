@@ -35,6 +35,7 @@ func newShop(t testing.TB) *Catalog {
 func TestStatementsOfNoConcern(t *testing.T) {
 	c := newShop(t)
 	for _, sql := range []string{"", "GRANT ALL ON *.* TO a", "CREATE USER a IDENTIFIED BY 'x", "RENAME USER a TO b", "FLUSH TABLES", "OPTIMIZE TABLE t",
+		"CREATE AGGREGATE FUNCTION f RETURNS REAL SONAME 'f.so'",
 		"DROP /*!40005 TEMPORARY */ TABLE IF EXISTS t", "CREATE TEMPORARY TABLE t SELECT 1", "CREATE SPATIAL REFERENCE SYSTEM 5 NAME 'x'", "ALTER INSTANCE ROTATE INNODB MASTER KEY"} {
 		after, ddl := follow(t, c, sql)
 		assert.Nil(t, ddl, sql)
@@ -49,10 +50,15 @@ func TestStatementsOfNoConcern(t *testing.T) {
 
 func TestStatementFormat(t *testing.T) {
 	for _, sql := range []string{"/* x */ insert into t values (1)", "UPDATE t SET a = 1", "DELETE FROM t", "REPLACE t SET a = 1", "LOAD DATA INFILE 'x' INTO TABLE t",
-		"WITH x AS (SELECT 1) DELETE FROM t", "SELECT `shop`.`f`()", "DO f()", "CALL p()", "CREATE TABLE n SELECT 1", "CREATE TABLE n (a INT) AS (SELECT 1)",
-		"CREATE TABLE n (SELECT 1)", "CREATE TABLE n TABLE t", "CREATE TABLE n VALUES ROW(1)"} {
+		"WITH x AS (SELECT 1) DELETE FROM t", "SELECT `shop`.`f`()", "DO f()", "CALL p()"} {
 		_, _, err := newShop(t).Follow(sql, model.Session{Schema: "shop"}, inShop)
 		assert.ErrorIs(t, err, ErrDML, sql)
+	}
+	for _, sql := range []string{"CREATE TABLE n SELECT 'secret'", "CREATE TABLE n (a INT) AS (SELECT 1)", "CREATE TABLE n (SELECT 1)", "CREATE TABLE n TABLE t", "CREATE TABLE n VALUES ROW(1)"} {
+		after, ddl := follow(t, newShop(t), sql)
+		assert.True(t, ddl.FromQuery, sql)
+		assert.Equal(t, "CREATE TABLE `shop`.`n` SELECT ...", ddl.SQL)
+		assert.Contains(t, after.Table(model.Name{Schema: "shop", Table: "n"}).Unknown, "binlog_format=ROW", sql)
 	}
 }
 

@@ -11,6 +11,8 @@ import (
 // ErrDML says that a statement changes rows, and was logged as a statement.
 var ErrDML = errors.New("the statement changes rows")
 
+var errFromQuery = errors.New("it was logged with its SELECT in place of its rows; set binlog_format=ROW on the source and in every session")
+
 // statement is what the text of a statement says.
 type statement struct {
 	kind model.DDLKind // empty for a statement of no concern
@@ -52,7 +54,7 @@ func readStatement(p *parser) (*statement, error) {
 	default:
 		p.Unexpected()
 	}
-	if errors.Is(p.Err, ErrDML) || p.Err != nil && s.problem == nil {
+	if p.Err != nil && s.problem == nil {
 		return nil, p.Err
 	}
 	return s, nil
@@ -71,6 +73,11 @@ func (s *statement) readDefinition(p *parser) {
 		s.readIndex(p)
 	case p.Sees("VIEW", "PROCEDURE", "FUNCTION", "TRIGGER", "EVENT"):
 		s.kind, s.object, s.conditional = model.DefineObject, strings.ToLower(p.Take().Text), p.condition()
+		// A loadable function belongs to no schema.
+		if s.object == "function" && (p.Ahead(1).Is("RETURNS") || p.session.Schema == "" && !p.Ahead(1).Is(".")) {
+			s.kind = ""
+			return
+		}
 		for more := true; more; more = p.Accept(",") {
 			s.names = append(s.names, p.tableName(p.session.Schema))
 		}
@@ -154,7 +161,7 @@ func (s *statement) readTableBody(p *parser) {
 		// A definition cannot hold a query, so one anywhere makes this a CREATE TABLE ... SELECT.
 		for rewind(); !p.AtEnd(); p.Take() {
 			if p.Sees("SELECT", "TABLE", "VALUES ROW") {
-				problem = ErrDML
+				problem = errFromQuery
 			}
 		}
 		p.Err = problem

@@ -31,6 +31,7 @@ func TestFaults(t *testing.T) {
 		"colliding shards": testCollidingShards, "target outage": testOutage, "restricting child": testRestrictingChild,
 		"all that is missing at once": testOneReport, "schemas out of sight": testUnseenSchemas, "hidden triggers": testHiddenTriggers,
 		"no key and no transactions": testKeylessWithoutTransactions, "id counters": testCounters, "a refused login": testRefusedLogin,
+		"statements elsewhere": testStatementsElsewhere, "statements on the job": testStatementsOnTheJob,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, b) })
 	}
@@ -87,12 +88,15 @@ func testCollisions(t *testing.T, b *bed) {
 }
 
 func testSkips(t *testing.T, b *bed) {
-	job := b.following(t, "spoken", "")
+	job := b.following(t, "spoken", "resync_limit: 0")
 	statement := b.source.Commit(t, "SET binlog_format = STATEMENT", "UPDATE spoken.t SET v = 9")
 	b.source.Exec(t, "CREATE DATABASE elsewhere", "CREATE TABLE elsewhere.u (id INT PRIMARY KEY)")
 	job.Fails(t, statement.String(), "binlog_format", "skip")
+	job.Add(t, "skip: "+statement.String())
+	b.source.Exec(t, "DELETE FROM spoken.t")
+	b.finish(t, job, "spoken")
 
-	job = b.following(t, "adopted", "")
+	job = b.following(t, "adopted", "resync_limit: 0")
 	rename := b.source.Commit(t, "RENAME TABLE elsewhere.u TO adopted.u")
 	job.Fails(t, rename.String(), "elsewhere.u", "skip")
 	b.target.Exec(t, "CREATE TABLE adopted.u (id INT PRIMARY KEY)")
