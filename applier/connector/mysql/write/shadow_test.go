@@ -1,6 +1,7 @@
 package write
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,10 +22,16 @@ func TestShadows(t *testing.T) { testShadows(t, testbed.MySQL84, false) }
 func testShadows(t *testing.T, version string, everyCrash bool) {
 	server := testbed.StartMySQL(t, testbed.MySQLOptions{Version: version})
 	account := testbed.Account{User: "job", Password: "job-Secret-1", Grants: []string{"job-target"}, Schemas: []string{"shop"}}
+	if version == testbed.MySQL57 {
+		account.Grants = append(account.Grants, "job-definers") // which is SUPER there, as all DDL needs
+	}
 	server.CreateAccount(t, account)
 	start := func(t *testing.T) *shadowFixture { return newShadowFixture(t, server, account) }
 	t.Run("a DBA's changes stay", func(t *testing.T) { testDBAsChanges(start(t)) })
-	t.Run("triggers that the account cannot create", func(t *testing.T) { testForeignTriggers(start(t)) })
+	if version != testbed.MySQL57 {
+		t.Run("triggers that the account cannot create", func(t *testing.T) { testForeignTriggers(start(t)) })
+	}
+	t.Run("lanes whose checkpoint is elsewhere", func(t *testing.T) { testUnrecordedLanes(start(t)) })
 
 	server.Exec(t, "SET GLOBAL log_bin_trust_function_creators = 1")
 	t.Run("all that refers to a table", func(t *testing.T) { testReferences(start(t), 0) })
@@ -144,6 +151,34 @@ func testForeignTriggers(f *shadowFixture) {
 	require.ErrorContains(f, f.writer.CheckReplace(f.Context(), f.table("t")), "trigger audit cannot be carried over")
 }
 
+// heldClaim never lapses, so only the locks can shut a writer out.
+type heldClaim struct{}
+
+func (heldClaim) Check(context.Context) error     { return nil }
+func (heldClaim) AwaitSole(context.Context) error { return nil }
+
+func testUnrecordedLanes(f *shadowFixture) {
+	f.onBoth("CREATE TABLE t (id INT PRIMARY KEY)")
+	open := func(lane int) (empty func() error) {
+		w, err := Open(f.Context(), endpoint.WriterSettings{Job: "outside", Lane: lane, URL: f.url, Sources: 1, Workers: 1, Log: logrus.New(), Claim: heldClaim{},
+			Policy: endpoint.Policy{Checkpoint: endpoint.URL{Scheme: "file", Path: "/state"}}})
+		require.NoError(f, err)
+		f.Cleanup(w.Close)
+		_, err = w.Fence(f.Context(), 1)
+		require.NoError(f, err)
+		return func() error { return w.Empty(f.Context(), f.table("t")) }
+	}
+	writers := []func() error{open(0), open(1), open(2)}
+	for _, write := range slices.Concat(writers, writers) {
+		require.NoError(f, write())
+	}
+	open(0)
+	for _, write := range writers {
+		require.True(f, endpoint.IsRetryable(write()))
+	}
+	require.Empty(f, f.lines("SELECT shard AS line FROM binraft.checkpoints WHERE job = 'outside'"))
+}
+
 // testReferences lets the swap crash before the statement of that number, and tells whether it had so many. With 0 it crashes again and again.
 func testReferences(f *shadowFixture, crashAt int) (crashed bool) {
 	long := strings.Repeat("x", maxNameLength)
@@ -153,7 +188,7 @@ func testReferences(f *shadowFixture, crashAt int) (crashed bool) {
 		"CREATE TABLE child (id INT PRIMARY KEY, p INT, o INT, CONSTRAINT owner FOREIGN KEY (p) REFERENCES parent (id) ON DELETE CASCADE)",
 		"CREATE TABLE other (p INT, FOREIGN KEY (p) REFERENCES parent (id))")
 	f.exec("CREATE DATABASE hidden", "CREATE TABLE hidden.t (p INT, CONSTRAINT unseen FOREIGN KEY (p) REFERENCES shop.parent (id))",
-		"ALTER TABLE child ADD CONSTRAINT dba FOREIGN KEY (o) REFERENCES outside (id), ADD CONSTRAINT dbas CHECK (o > 0)", "INSERT INTO parent (id) VALUES (1)",
+		"ALTER TABLE child ADD CONSTRAINT dba FOREIGN KEY (o) REFERENCES outside (id), ADD CONSTRAINT dbas CHECK (o > 0)", "INSERT INTO parent (id) VALUES (1)", "SET sql_mode = 'ANSI_QUOTES'",
 		`CREATE DEFINER = job@'127.0.0.1' TRIGGER second BEFORE INSERT ON parent FOR EACH ROW BEGIN SET @a = 'it''s \\ FOR EACH ROW'; SET @b = 2; END`,
 		"CREATE DEFINER = job@'127.0.0.1' TRIGGER binraft_guard_1 BEFORE INSERT ON parent FOR EACH ROW PRECEDES second SET @a = 1")
 	const body, tableID = "SHOW CREATE TRIGGER shop.second", "SELECT table_id AS line FROM information_schema.innodb_tables WHERE name = 'shop/%s'"
