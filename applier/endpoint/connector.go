@@ -55,7 +55,7 @@ type Capabilities struct {
 	Messages bool
 	// RunsSourceDDL tells that a target runs DDL, views and routines as the source wrote them.
 	RunsSourceDDL bool
-	// Cascades tells that a target repeats the cascades of the source's foreign keys.
+	// Cascades tells that a target is given the source's foreign keys, and runs them only for a change that has Cascades set.
 	Cascades bool
 	// SplitsTransactions tells that a target makes use of ByRow.
 	SplitsTransactions bool

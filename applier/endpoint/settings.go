@@ -39,6 +39,9 @@ type ChangeSettings struct {
 	// Schemas tells whose definitions to follow, and Selects whose rows to give.
 	Schemas func(string) bool
 	Selects func(model.Name) bool
+	// Parents adds the updates and deletes of the tables from which foreign keys cascade to selected ones, if the log lacks
+	// those cascades. For a table whose definition is not known, one change with empty images stands for several.
+	Parents bool
 	// Skip has transactions that are to give no rows, and no error.
 	Skip gtid.Set
 	// PassUndefined makes rows that no definition fits Item.Undecoded, and no error.

@@ -44,6 +44,8 @@ type WriterParts struct {
 	// Remove is there if the connector declares Changes. It takes the rows that have the identities of a chunk's rows out of
 	// a table whose copy resumes, and follows no foreign key. A row need not be there, and its other columns may be absent.
 	Remove func(ctx context.Context, chunk Chunk) error
+	// Finder is there if the connector declares Tables.
+	Finder Finder
 	// CheckNames is there if two tables might get one name on the target, such as a topic or a key. It takes
 	// all of the job's tables, as they are about to be, before anything of a new one is written.
 	CheckNames func(ctx context.Context, tables []*model.Table) error

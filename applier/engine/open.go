@@ -62,7 +62,8 @@ func (a *Attempt) closeReaders() {
 
 func (a *Attempt) changeSettings(i int) endpoint.ChangeSettings {
 	src := a.router.Sources[i]
-	return endpoint.ChangeSettings{Job: a.job.Name, URL: src.Binlog, Server: src.URL, Source: i, Schemas: src.Rules.SelectsSchema, Selects: src.Rules.Reads, PassUndefined: true,
+	return endpoint.ChangeSettings{Job: a.job.Name, URL: src.Binlog, Server: src.URL, Source: i, Selects: src.Rules.Reads, PassUndefined: true,
+		Schemas: func(schema string) bool { return a.followsSchema(i, schema) }, Parents: pipeline.RepeatsCascades(a.job),
 		Skip: skipped(a.job), Marks: !a.job.TwoWay.IsZero(), Log: a.log}
 }
 

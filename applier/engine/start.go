@@ -173,8 +173,13 @@ func (a *Attempt) locate(ctx context.Context, i int) (err error) {
 		at.Catalog = catalog.New(tables)
 		return err
 	}
-	start, lacks, err := src.Reader.Live.Locate(ctx, a.changeSettings(i), a.job.StartFrom)
-	at.Position, at.Catalog, at.Server.Lacks = start.Position, start.Catalog, lacks
+	for again := true; again && err == nil; {
+		var start endpoint.StreamStart
+		if start, at.Server.Lacks, err = src.Reader.Live.Locate(ctx, a.changeSettings(i), a.job.StartFrom); err == nil {
+			at.Position, at.Catalog = start.Position, start.Catalog
+			again, err = a.addParentSchemas(ctx, i)
+		}
+	}
 	return err
 }
 

@@ -70,6 +70,8 @@ type Change struct {
 	// Upsert tells that the target may hold an older or a newer state of the row, or none. A writer
 	// then overwrites whatever has one of After's keys, and expects nothing of Before.
 	Upsert bool
+	// OnlyFor is above 0 for a change that the job has derived for one shard, under that shard's names. It counts shards from 1.
+	OnlyFor int32
 	// Signal makes it a message of a two-way sync, about the key in Before.
 	Signal *Signal
 }
@@ -131,6 +133,9 @@ type Transaction struct {
 	DDL     *DDL
 	// More tells that the source's next Transaction continues this one.
 	More bool
+	// Ordered tells that the transaction's cascades, or those of an earlier one in its batch, depend on the rows that the shards have.
+	// Every database records it, even without changes, and commits it no sooner than the earlier ones that are Ordered.
+	Ordered bool
 }
 
 // AddTo records a transaction as done, once its last part is.

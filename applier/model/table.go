@@ -99,10 +99,16 @@ type ForeignKey struct {
 }
 
 // Cascades tells whether a change of the parent can change the child.
-func (k ForeignKey) Cascades() bool {
-	acts := func(action string) bool { return action == "CASCADE" || action == "SET NULL" }
-	return acts(k.OnDelete) || acts(k.OnUpdate)
-}
+func (k ForeignKey) Cascades() bool { return Acts(k.OnDelete) || Acts(k.OnUpdate) }
+
+// The actions of a foreign key that change the child.
+const (
+	Cascade = "CASCADE"
+	SetNull = "SET NULL"
+)
+
+// Acts tells an action that changes the child.
+func Acts(action string) bool { return action == Cascade || action == SetNull }
 
 // Check is a CHECK constraint.
 type Check struct {

@@ -20,7 +20,7 @@ func openChanges(settings endpoint.ChangeSettings) endpoint.ChangeParts {
 
 func (c changes) config(start endpoint.StreamStart) binlog.Config {
 	config := binlog.Config{Job: c.Job, Source: c.Source, Members: c.URL.Endpoints(), Schemas: c.Schemas, Selects: c.Selects, Skip: c.Skip, PassUndefined: c.PassUndefined, Log: c.Log,
-		From: start.Position, Catalog: start.Catalog, DDLOnly: start.DDLOnly, Outage: start.Outage}
+		Parents: c.Parents, From: start.Position, Catalog: start.Catalog, DDLOnly: start.DDLOnly, Outage: start.Outage}
 	if !c.Server.IsZero() {
 		config.Server = c.Server.Endpoints()[0]
 	}

@@ -109,6 +109,8 @@ type checkedLayout struct {
 	version string
 	// raised means that the stream has taken the sequences above the rows that were there. Only Apply uses it.
 	raised bool
+	// searched has the expressions for which Find has seen to an index.
+	searched []string
 }
 
 // versionsSQL gives, for each table of the array, a number that changes with its columns, defaults, triggers and rules.

@@ -88,6 +88,8 @@ type Source struct {
 	Position gtid.Set `json:"position"`
 	// Catalog has the definitions at Position.
 	Catalog *catalog.Catalog `json:"-"`
+	// ParentSchemas are in Catalog although the job selects nothing of them, as foreign keys cascade from their tables.
+	ParentSchemas []string `json:"parent_schemas,omitempty"`
 	// Attempted may be on a target in part, where rows are applied apart from their transactions.
 	Attempted gtid.Set `json:"attempted,omitzero"`
 	// Refused is a change in Attempted that is known not to be on its target.

@@ -100,7 +100,9 @@ func (t *Tracker) Observe(transaction *model.Transaction) {
 		scanned := w != nil && (rebuild.Scanned || w.scan != nil) && !rebuild.Snapshot.Contains(transaction.GTID)
 		for i := 0; i < len(transaction.Changes) && rebuild.Doubt == ""; i++ {
 			var err error
-			if change := &transaction.Changes[i]; change.Table.Name == rebuild.Ghost {
+			if change := &transaction.Changes[i]; change.OnlyFor > 0 {
+				continue // it is not the log's, and has a shard's names
+			} else if change.Table.Name == rebuild.Ghost {
 				if w.ghost == nil {
 					w.ghost, err = t.ghostHasher(source, rebuild, change.Table)
 				}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
@@ -44,14 +43,7 @@ func (r *Router) CheckTable(m *Mapping) error {
 	if r.Job.HasUnrecordedTarget() && r.Checkpoint.Scope.Log && m.Shape.Identity() == nil {
 		return fmt.Errorf("%s has no key, so only a checkpoint in the target can keep its rows from doubling: give it a key, or leave out `checkpoint`", m.From.Name)
 	}
-	for _, key := range r.UnloggedCascades(m.Source, m.From) {
-		for _, to := range r.Shards {
-			if !r.couldCascade(m, key, to) {
-				return r.loseCascade(m, key, to)
-			}
-		}
-	}
-	return nil
+	return r.checkCascades(m)
 }
 
 // CheckFound refuses a table for what Prepare has found on shard i.
@@ -67,16 +59,6 @@ func (r *Router) CheckFound(m *Mapping, i int, found endpoint.Found, copies bool
 	}
 	if found.Table == nil {
 		return nil
-	}
-	for _, key := range r.UnloggedCascades(m.Source, m.From) {
-		parent := r.Place(m.Source, to, key.Parent)
-		if !slices.ContainsFunc(found.Table.ForeignKeys, func(other model.ForeignKey) bool {
-			return strings.EqualFold(other.Parent.String(), parent.String()) && other.Cascades()
-		}) {
-			if err := r.loseCascade(m, key, to); err != nil {
-				return err
-			}
-		}
 	}
 	for _, column := range table.Columns {
 		// A server rounds digits away without an error.

@@ -81,6 +81,10 @@ func (r *replayer) add(transaction *model.Transaction) error {
 	}
 	for i := range transaction.Changes {
 		change := transaction.Changes[i]
+		if change.OnlyFor > 0 {
+			r.addDerived(change)
+			continue
+		}
 		m, err := r.Router.Written(transaction.Source, change.Table)
 		if err != nil {
 			return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
@@ -110,11 +114,12 @@ func (r *replayer) add(transaction *model.Transaction) error {
 	if transaction.More {
 		r.batch.unfinished = new(*transaction)
 	}
+	r.batch.whole = r.batch.whole || transaction.Ordered
 	for i := range r.batch.shares {
 		s := &r.batch.shares[i]
 		own := *transaction
 		own.Changes, s.start = s.changes[s.start:len(s.changes):len(s.changes)], len(s.changes)
-		if (len(own.Changes) > 0 || s.open && !own.More) && !r.Router.Shards[i].Applied[own.Source].Contains(own.GTID) {
+		if (len(own.Changes) > 0 || s.open && !own.More || own.Ordered && r.Router.Shards[i].URL.Can.Tables) && !r.Router.Shards[i].Applied[own.Source].Contains(own.GTID) {
 			s.transactions, s.open = append(s.transactions, own), own.More
 		}
 	}
@@ -257,6 +262,7 @@ func (r *replayer) flush(ctx context.Context) error {
 		s.Position, s.LastError = after, ""
 	})
 	r.collisions.Clear()
+	r.cascades.Applied()
 	*b = batch{shares: b.shares, latest: time.Now(), continues: slices.ContainsFunc(b.shares, func(s share) bool { return s.open })}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"binraft/applier/endpoint"
+	"binraft/applier/engine/cascade"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/onlineddl"
 	"binraft/applier/engine/pipeline"
@@ -70,6 +71,7 @@ type replayer struct {
 	buffers    []*buffer
 	ddl        ddlApplier
 	collisions *shardmerge.Collisions
+	cascades   *cascade.Repeater
 	// unrecorded tells of a target that does not record what it has applied, as the checkpoint is elsewhere.
 	unrecorded bool
 	// inDoubt may be on a target in part, from an earlier attempt. refused are changes in it that are known not to be.
@@ -97,6 +99,7 @@ func newReplayer(config Config) *replayer {
 	for _, at := range config.Checkpoint.Sources {
 		r.inDoubt, r.refused = append(r.inDoubt, at.Attempted), append(r.refused, at.Refused)
 	}
+	r.cascades = r.newRepeater()
 	r.ddl = ddlApplier{Config: config, positions: r, inDoubt: r.inDoubt, barrier: shardmerge.NewBarrier[*ddlPlan](config.Router)}
 	return r
 }
@@ -232,6 +235,14 @@ func (r *replayer) take(ctx context.Context, item *endpoint.Item) error {
 	if r.Skip.Contains(item.GTID) && !item.More {
 		r.Log.Warnf("skipped transaction %s, as the job file says", item.GTID)
 	}
+	if err := r.cascades.Take(ctx, item); err != nil {
+		return writeError{err}
+	}
+	return nil
+}
+
+// takeRows puts an item's changes into the batch.
+func (r *replayer) takeRows(ctx context.Context, item *endpoint.Item) error {
 	// A transaction that is larger than the limit's portion goes in parts, too.
 	for rest := item.Changes; ; {
 		part := item.Transaction

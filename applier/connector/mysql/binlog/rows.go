@@ -61,6 +61,9 @@ func (s *Stream) readRows(item *Item) error {
 		}
 		t.touch(b.tableMap.Name.Schema)
 		if !b.selected {
+			if s.config.Parents && !s.definesOnly && !undone {
+				changes = s.appendParents(changes, b, kind, body, item)
+			}
 			continue
 		}
 		if err := s.define(b, item); err != nil && s.config.PassUndefined {

@@ -36,6 +36,8 @@ type Config struct {
 	// Each must always give the same answer. If nil, it holds for all.
 	Schemas func(string) bool
 	Selects func(model.Name) bool
+	// Parents is as in endpoint.ChangeSettings.
+	Parents bool
 	// Own defines tables of binraft's schema whose rows are wanted too.
 	Own []*model.Table
 	// Skip has transactions that give no changes, and that stop the stream for nothing in them. Their DDL still counts.
@@ -89,6 +91,7 @@ type Stream struct {
 	catalog  *catalog.Catalog
 	bindings map[uint64]*binding
 	changes  []model.Change
+	parents  parents
 	source   surveyor
 	// told is the latest catalog that an item has had, at the time announced.
 	told      *catalog.Catalog

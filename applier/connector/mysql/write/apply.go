@@ -108,6 +108,9 @@ func (w *Writer) applyWhole(batch endpoint.Batch, steps []step, outcome *endpoin
 	}
 	graph := schedule.NewGraph(len(units))
 	for i, unit := range units {
+		if !byRow && transactions[i].Ordered {
+			graph.Chain(i)
+		}
 		for j := range unit {
 			graph.Add(i, unit[j].binding.keys, &unit[j].Change)
 		}

@@ -62,6 +62,9 @@ func (g *Graph) Add(unit int, keys *Keys, change *model.Change) {
 	}
 }
 
+// Chain makes a unit depend on all others that it is called for.
+func (g *Graph) Chain(unit int) { g.hold(unit, maphash.String(g.seed, "")) }
+
 func (g *Graph) addKey(unit int, key *uniqueKey, row model.Row) {
 	if row == nil {
 		return

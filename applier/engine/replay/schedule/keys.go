@@ -28,9 +28,7 @@ type uniqueKey struct {
 type keyPart struct {
 	class  model.Class
 	prefix int
-	// exact is a collation that compares bytes, and plain one that makes no two ASCII letters or Han characters equal but by case.
-	exact, plain, utf8 bool
-	ignoresCase, noPad bool
+	model.Equality
 }
 
 // NewKeys describes a table as its target defines it. Tables that foreign keys tie together name the same family.
@@ -60,10 +58,10 @@ func (k *Keys) Identify(row model.Row) string {
 	identity := []byte(k.table)
 	for j, i := range k.identity {
 		text := row[i].Text
-		if part := key.parts[j]; part.class == model.Text && !part.exact && part.ignoresCase {
+		if part := key.parts[j]; part.class == model.Text && !part.Exact && part.IgnoresCase {
 			if folded, folds := part.foldText(nil, text); folds {
 				// Only some collations ignore trailing spaces.
-				if part.noPad && part.prefix == 0 {
+				if !part.Pads && part.prefix == 0 {
 					folded = append(folded, text[len(strings.TrimRight(text, " ")):]...)
 				}
 				text = string(folded)
@@ -75,15 +73,7 @@ func (k *Keys) Identify(row model.Row) string {
 }
 
 func newKeyPart(column *model.Column, prefix int) keyPart {
-	part := keyPart{class: column.Class(), prefix: prefix, utf8: strings.HasPrefix(column.Charset, "utf8"),
-		ignoresCase: strings.HasSuffix(column.Collation, "_ci"), noPad: strings.Contains(column.Collation, "0900")}
-	if wide := slices.Contains([]string{"ucs2", "utf16", "utf16le", "utf32"}, column.Charset); !wide {
-		_, order, _ := strings.Cut(column.Collation, "_")
-		part.exact = order == "bin" || order == "0900_bin"
-		part.plain = slices.Contains([]string{"general_ci", "unicode_ci", "unicode_520_ci", "0900_ai_ci", "0900_as_ci", "0900_as_cs"}, order) &&
-			(part.utf8 || column.Charset == "ascii") || column.Collation == "latin1_swedish_ci"
-	}
-	return part
+	return keyPart{class: column.Class(), prefix: prefix, Equality: column.Equality()}
 }
 
 // fold appends the value's folded form, or fails if it cannot tell which values equal it.
@@ -102,9 +92,9 @@ func (p keyPart) fold(folded []byte, text string) ([]byte, bool) {
 }
 
 func (p keyPart) foldText(folded []byte, text string) ([]byte, bool) {
-	if p.exact && p.prefix == 0 {
+	if p.Exact && p.prefix == 0 {
 		return append(folded, strings.TrimRight(text, " ")...), true
-	} else if !p.exact && !p.plain {
+	} else if !p.Exact && !p.Plain {
 		return folded, false
 	}
 	start, count := len(folded), 0
@@ -115,7 +105,7 @@ func (p keyPart) foldText(folded []byte, text string) ([]byte, bool) {
 		switch {
 		case 'A' <= r && r <= 'Z':
 			folded = append(folded, byte(r)+'a'-'A')
-		case ' ' <= r && r <= '~', p.utf8 && 0x4e00 <= r && r <= 0x9fa5:
+		case p.IsPlain(r):
 			folded = utf8.AppendRune(folded, r)
 		default:
 			return folded, false

@@ -50,9 +50,6 @@ func testRefusals(t *testing.T, b *bed) {
 	job.Fails(t, "taken.t", "already has rows", "existing_rows")
 	job.Add(t, "accept: [existing_rows]")
 	b.finish(t, job, "taken")
-
-	b.source.Exec(t, "CREATE DATABASE tied", "CREATE TABLE tied.p (id INT PRIMARY KEY)", "CREATE TABLE tied.c (p INT PRIMARY KEY, FOREIGN KEY (p) REFERENCES tied.p (id) ON DELETE CASCADE)")
-	b.job(t, "tied", "rules: [{table: tied.p, where: id > 5}]").Fails(t, "tied.c", "lost_cascades")
 }
 
 func testMissingRows(t *testing.T, b *bed) {
