@@ -131,15 +131,20 @@ func (c *Conn) try(ctx context.Context, work func() error) (refusal, err error) 
 	}
 }
 
-// execEach runs the statements that a query returns.
-func (c *Conn) execEach(ctx context.Context, query string, args ...string) error {
+// statements returns those that a query writes.
+func (c *Conn) statements(ctx context.Context, query string, args ...string) (all []string, err error) {
 	rows, err := c.Query(ctx, query, args...)
+	for _, row := range rows {
+		all = append(all, row[0].Text)
+	}
+	return all, err
+}
+
+// execEach runs the statements that a query writes.
+func (c *Conn) execEach(ctx context.Context, query string, args ...string) error {
+	statements, err := c.statements(ctx, query, args...)
 	if err != nil {
 		return err
-	}
-	statements := make([]string, len(rows))
-	for i, row := range rows {
-		statements[i] = row[0].Text
 	}
 	return c.Exec(ctx, statements...)
 }

@@ -16,6 +16,14 @@ const (
 SELECT DISTINCT format('REVOKE ALL ON %s FROM %s', oid::regclass, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
 FROM pg_class, aclexplode(relacl) WHERE oid = $1::regclass AND grantee <> relowner`
 
+	// viewsSQL defines anew the views that read $1, which then read whatever table has that name. They keep their grants and their own dependents.
+	viewsSQL = `
+SELECT format('CREATE OR REPLACE VIEW %s%s AS %s', v.oid::regclass,
+  (SELECT ' WITH (' || string_agg(format('%I = %L', option_name, option_value), ', ') || ')' FROM pg_options_to_table(v.reloptions)), pg_get_viewdef(v.oid))
+FROM pg_class v WHERE v.oid IN (
+  SELECT ev_class FROM pg_depend JOIN pg_rewrite r ON classid = r.tableoid AND objid = r.oid WHERE refclassid = v.tableoid AND refobjid = $1::regclass)
+ORDER BY v.oid DESC`
+
 	// ownerSQL comes first, as a sequence and the table that it belongs to must have one owner.
 	ownerSQL = `
 SELECT format('ALTER TABLE %s OWNER TO %s', s.oid::regclass, l.relowner::regrole)
@@ -68,8 +76,12 @@ func (c *Conn) parts(ctx context.Context, table model.Name) (parts []part, err e
 // succeed gives a shadow all that its table has, and then the table's place.
 func (c *Conn) succeed(ctx context.Context, r *replacement) error {
 	live, shadow := QuoteName(r.live.Name), QuoteName(r.Name)
-	// The shadow comes first, as a wait for it holds up no reader.
-	if err := c.Exec(ctx, "LOCK "+shadow, "LOCK "+live); err != nil {
+	views, err := c.statements(ctx, viewsSQL, live)
+	if err != nil {
+		return err
+	}
+	// A wait for the shadow holds up no reader. The views are defined a first time only to lock them before the table, as readers do.
+	if err := c.Exec(ctx, slices.Concat([]string{"LOCK " + shadow}, views, []string{"LOCK " + live})...); err != nil {
 		return err
 	}
 	old, err := c.parts(ctx, r.live.Name)
@@ -81,21 +93,24 @@ func (c *Conn) succeed(ctx context.Context, r *replacement) error {
 			err = c.execEach(ctx, query, live, shadow)
 		}
 	}
+	retired := model.Name{Schema: r.Name.Schema, Table: r.Name.Table + "_old"}
+	for _, step := range [][2]model.Name{{r.live.Name, retired}, {r.Name, r.live.Name}} {
+		if err == nil {
+			err = c.rename(ctx, step[0], step[1])
+		}
+	}
 	if err == nil {
-		err = c.Exec(ctx, "DROP TABLE "+live)
+		err = c.Exec(ctx, append(views, "DROP TABLE "+QuoteName(retired))...)
 	}
 	if err != nil {
 		return err
 	}
-	return c.takeName(ctx, r, old)
+	return c.nameParts(ctx, r, old)
 }
 
-// takeName renames a shadow. Its parts get the names of the old table's, or else those that PostgreSQL would have given them.
-func (c *Conn) takeName(ctx context.Context, r *replacement, old []part) error {
+// nameParts gives the parts of a renamed shadow the names of the old table's, or else those that PostgreSQL would have given them.
+func (c *Conn) nameParts(ctx context.Context, r *replacement, old []part) error {
 	name := r.Table.Name
-	if err := c.rename(ctx, r.Name, name); err != nil {
-		return err
-	}
 	parts, err := c.parts(ctx, name)
 	if err != nil {
 		return err

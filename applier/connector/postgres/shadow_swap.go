@@ -54,7 +54,10 @@ func (c *Conn) swap(ctx context.Context, shadows []endpoint.Shadow) error {
 	}
 	for _, r := range renames {
 		if r.live == nil {
-			if err := c.takeName(ctx, r, nil); err != nil {
+			if err := c.rename(ctx, r.Name, r.Table.Name); err != nil {
+				return err
+			}
+			if err := c.nameParts(ctx, r, nil); err != nil {
 				return err
 			}
 		} else if refusal, err := c.try(ctx, func() error { return c.succeed(ctx, r) }); err != nil {
@@ -66,8 +69,8 @@ func (c *Conn) swap(ctx context.Context, shadows []endpoint.Shadow) error {
 	return c.refill(ctx, refills)
 }
 
-// entangledSQL finds a table that is more than its columns, indexes, checks, sequences, options and grants. All else is tied
-// to its OID: views, foreign keys, triggers, policies, publications, partitions, and the users of its row type.
+// entangledSQL finds a table that is more than its columns, indexes, checks, sequences, options, grants and the role's own views.
+// All else is tied to its OID: other views, foreign keys, triggers, policies, publications, partitions, and the users of its row type.
 const entangledSQL = `
 SELECT FROM pg_class c WHERE c.oid = $1::regclass AND (
   relkind <> 'r' OR relrowsecurity OR relforcerowsecurity OR relreplident <> 'd' OR reltablespace <> 0 OR reloftype <> 0
@@ -80,6 +83,8 @@ SELECT FROM pg_class c WHERE c.oid = $1::regclass AND (
   OR EXISTS (SELECT FROM pg_depend d WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND NOT (
     classid IN ('pg_type'::regclass, 'pg_attrdef'::regclass)
     OR classid = 'pg_class'::regclass AND (SELECT relkind IN ('i', 'S', 't') FROM pg_class WHERE oid = d.objid)
+    OR classid = 'pg_rewrite'::regclass AND (
+      SELECT rulename = '_RETURN' AND v.relkind = 'v' AND pg_has_role(v.relowner, 'USAGE') FROM pg_rewrite r JOIN pg_class v ON v.oid = ev_class WHERE r.oid = d.objid)
     OR classid = 'pg_constraint'::regclass AND (SELECT conrelid = c.oid AND contype <> 'f' FROM pg_constraint WHERE oid = d.objid))))`
 
 // oldSnapshotSQL finds a session whose snapshot may be from before markFilled. Autovacuum has no role.
