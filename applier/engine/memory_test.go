@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/sirupsen/logrus"
@@ -40,8 +39,8 @@ func (r *runner) connectors() connector.Table {
 			return endpoint.ChangeParts{ChangeSource: changes{r}, Hold: changes{r}}
 		},
 		OpenWriter: func(_ context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
-			w := &writer{runner: r, settings: settings, target: r.targets[settings.Target]}
-			return endpoint.WriterParts{Writer: w, Fencer: w}, r.call("OpenWriter", connect)
+			w := &writer{runner: r, settings: settings, target: r.targets[settings.Target][settings.Shard]}
+			return endpoint.WriterParts{Writer: w, Fencer: w, Finder: w, Remove: w.Remove}, r.call("OpenWriter", connect)
 		},
 		OpenStore: func(context.Context, endpoint.URL, string) (endpoint.StoreParts, error) {
 			return endpoint.StoreParts{Store: store{r}}, r.call("OpenStore", connect)
@@ -92,9 +91,8 @@ func (r reader) Split(_ context.Context, definition *model.Table) ([]endpoint.Cu
 
 func (r reader) Read(ctx context.Context, definition *model.Table, rest endpoint.Cursor, emit func(endpoint.Page) error) error {
 	const pageIDs = 3
-	var from, to int
-	_, err := fmt.Sscan(string(rest), &from, &to)
-	for ; err == nil && from < to; from += pageIDs {
+	var err error
+	for from, to := bounds(rest); err == nil && from < to; from += pageIDs {
 		page := endpoint.Page{Rest: cursor(from+pageIDs, to), Last: from+pageIDs >= to}
 		if err = r.call("Read", func() error {
 			t, err := r.find(definition)
@@ -102,8 +100,7 @@ func (r reader) Read(ctx context.Context, definition *model.Table, rest endpoint
 				return err
 			}
 			page.Rows = slices.DeleteFunc(t.rowsAs(definition), func(row model.Row) bool {
-				id, _ := strconv.Atoi(row[0].Text)
-				return id < from || id >= from+pageIDs
+				return number(row[0]) < from || number(row[0]) >= from+pageIDs
 			})
 			return ctx.Err()
 		}); err == nil {
@@ -124,7 +121,8 @@ func (r reader) Pin(_ context.Context, names []model.Name, _ int, _ logrus.Field
 		if slices.ContainsFunc(names, func(name model.Name) bool { return r.tables[name.Table] == nil }) {
 			return nil, errMissing
 		}
-		return &endpoint.Snapshot{Reader: reader{r.runner, r.tables.clone()}, Position: r.source.executed.Clone()}, nil
+		pinned := reader{r.runner, r.tables.clone()}
+		return &endpoint.Snapshot{Reader: pinned, Seeker: pinned, Position: r.source.executed.Clone()}, nil
 	})
 }
 
@@ -377,6 +375,9 @@ func (w *writer) Copy(_ context.Context, chunk endpoint.Chunk) error {
 
 func (w *writer) Empty(_ context.Context, definition *model.Table) error {
 	return w.commit("Empty", func() error {
+		if name := definition.Name.Table; w.steady && !w.mayStartOver(w.source.tables, name) {
+			return w.fail(fmt.Errorf("a copy does not resume: %s is emptied", name))
+		}
 		w.target.tables.alter(&model.DDL{Kind: model.TruncateTable, Tables: []model.TableChange{{Before: definition, After: definition}}})
 		return nil
 	})
@@ -393,6 +394,10 @@ func (w *writer) Alter(_ context.Context, transaction *model.Transaction) error 
 	})
 }
 
+func hasThinChange(transaction model.Transaction) bool {
+	return slices.ContainsFunc(transaction.Changes, func(change model.Change) bool { return !change.Complete() })
+}
+
 // Apply commits the groups that package schedule finds independent side by side, as MySQL's writer does.
 // They take different times, and a fault may stop any of them.
 func (w *writer) Apply(_ context.Context, batch endpoint.Batch) (endpoint.Outcome, error) {
@@ -402,7 +407,7 @@ func (w *writer) Apply(_ context.Context, batch endpoint.Batch) (endpoint.Outcom
 			return endpoint.Outcome{}, w.call("Apply", func() error { return nil })
 		}
 		units, w.open = []model.Transaction{{GTID: part.GTID, Changes: w.open}}, nil
-	} else if batch.Mode == endpoint.ByRow {
+	} else if batch.Mode == endpoint.ByRow && !slices.ContainsFunc(units, hasThinChange) {
 		units = nil
 		for _, transaction := range batch.Transactions {
 			for row := range slices.Chunk(transaction.Changes, 1) {
@@ -412,6 +417,9 @@ func (w *writer) Apply(_ context.Context, batch endpoint.Batch) (endpoint.Outcom
 	}
 	graph := schedule.NewGraph(len(units))
 	for i, unit := range units {
+		if unit.Ordered {
+			graph.Chain(i)
+		}
 		for _, change := range unit.Changes {
 			graph.Add(i, schedule.NewKeys(change.Table, ""), &change)
 		}
@@ -422,6 +430,10 @@ func (w *writer) Apply(_ context.Context, batch endpoint.Batch) (endpoint.Outcom
 	for g, group := range groups {
 		workers.Go(func() {
 			errs[g] = w.commit("Apply", func() (err error) {
+				// What was written by row before is recorded now, so that it cannot come again over what follows it.
+				if w.settings.Policy.Checkpoint.IsZero() {
+					w.target.applied = w.target.applied.Union(batch.Before[0])
+				}
 				for _, i := range group {
 					for _, change := range units[i].Changes {
 						err = errors.Join(err, w.write(change))

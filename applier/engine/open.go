@@ -97,14 +97,14 @@ func (a *Attempt) openShards(wanted func(endpoint.Capabilities) bool) error {
 			switch {
 			case a.run == nil:
 				if writer, err = open(a.life, settings); err == nil && !url.Can.Tables {
-					writer.Writer = resync.Share(writer.Writer)
+					writer = resync.Share(writer)
 				}
 			case url.Can.Tables:
 				// Shadows have no foreign keys.
 				settings.Lane, url.Can.Cascades = a.run.Lane, false
 				writer, err = open(a.life, settings)
 			default:
-				writer.Writer = a.run.Writers[len(a.router.Shards)]
+				writer = a.run.Writers[len(a.router.Shards)]
 			}
 			if err != nil {
 				return fmt.Errorf("target %s: %w", url, err)

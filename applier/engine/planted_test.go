@@ -23,6 +23,10 @@ func TestPlantedBugs(t *testing.T) {
 			Old: "Fencer.Fence(ctx, epoch)", New: "Fencer.Fence(ctx, 1)"}},
 		{"reordered key", "not faithful", testbed.Patch{File: "applier/engine/replay/schedule/graph.go",
 			Old: "g.join(holder, unit)", New: "_ = holder"}},
+		{"untraced cascades", "not faithful", testbed.Patch{File: "applier/engine/snapshot/refresh.go",
+			Old: "r.traceCascades(ctx, graph)", New: "error(nil)"}},
+		{"needless restart", "a copy does not resume", testbed.Patch{File: "applier/engine/snapshot/pass.go",
+			Old: "true, estimate, table.Pinned", New: "true, estimate, false"}},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()

@@ -54,6 +54,7 @@ func TestSimulation(t *testing.T) {
 					if first == last {
 						w.log.SetOutput(t.Output())
 						w.log.SetLevel(logrus.DebugLevel)
+						w.log.Debugf("%+v", w.layout)
 					}
 					w.play(t.Context())
 					require.NoError(t, w.failure, "after the faults: %s\nreplay it with SIMULATION_SEED=%d go test ./applier/engine -run Simulation", strings.Join(w.faults, ", "), seed)
@@ -68,7 +69,7 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	// The seeds must reach the calls that matter, in the copy and in the replay.
-	for _, call := range []string{"Claim", "Fence", "Pin", "Read", "Copy", "Empty", "Finish", "Next", "Apply", "Alter", "Hold"} {
+	for _, call := range []string{"Claim", "Fence", "Pin", "Read", "Copy", "Seek", "Find", "Remove", "Empty", "Finish", "Next", "Apply", "Alter", "Hold"} {
 		for _, fault := range []string{"error", "crash", "takeover"} {
 			_, before := injected.Load(fault + " before " + call)
 			require.True(t, before, "no %s at %s", fault, call)
@@ -81,8 +82,7 @@ type world struct {
 	job   *jobfile.Job
 	until gtid.Set
 	log   *logrus.Logger
-	// pinsAll makes the job copy every table from a snapshot.
-	pinsAll bool
+	layout
 	// About one call in faultOdds has a fault.
 	faultOdds int
 
@@ -94,7 +94,7 @@ type world struct {
 	mutex       sync.Mutex
 	random      *rand.Rand
 	source      *source
-	targets     []*target
+	targets     [][]*target // by target and shard
 	documents   map[string][]byte
 	latestEpoch int64
 	holder      *endpoint.HoldOwner
@@ -107,7 +107,7 @@ type world struct {
 
 func newWorld(t *testing.T, seed int) *world {
 	random := rand.New(rand.NewPCG(uint64(seed), 1))
-	w := &world{random: random, log: logrus.New(), documents: map[string][]byte{}, pinsAll: random.IntN(5) == 0, faultOdds: 8 + random.IntN(60)}
+	w := &world{random: random, log: logrus.New(), documents: map[string][]byte{}, faultOdds: 8 + random.IntN(60)}
 	w.log.SetOutput(io.Discard)
 	w.log.SetLevel(logrus.PanicLevel)
 	w.job = &jobfile.Job{Name: "simulated", Sources: []jobfile.Source{{URL: memoryURL("source"), Binlog: memoryURL("log")}}, Tables: []string{"s.*"},
@@ -118,11 +118,19 @@ func newWorld(t *testing.T, seed int) *world {
 	case 1:
 		w.job.Consistency, w.job.Checkpoint = jobfile.ByRow, memoryURL("checkpoint")
 	}
+	w.layout = newLayout(random, w.job.Checkpoint.IsZero())
+	w.job.Rules = w.rules()
 	for i := range 1 + random.IntN(2) {
-		w.job.Targets = append(w.job.Targets, jobfile.Target{Shards: []endpoint.URL{memoryURL(fmt.Sprint("target", i))}})
-		w.targets = append(w.targets, &target{tables: database{}})
+		to, shards := jobfile.Target{Sharded: i == 0 && w.shardBy != ""}, []*target{{tables: database{}}}
+		if to.Sharded {
+			shards = append(shards, &target{tables: database{}})
+		}
+		for j := range shards {
+			to.Shards = append(to.Shards, memoryURL(fmt.Sprintf("target%d.%d", i, j)))
+		}
+		w.job.Targets, w.targets = append(w.job.Targets, to), append(w.targets, shards)
 	}
-	w.source = newSource(t, rand.New(rand.NewPCG(uint64(seed), 2)), w.job.Checkpoint.IsZero())
+	w.source = newSource(t, rand.New(rand.NewPCG(uint64(seed), 2)), w.job.Checkpoint.IsZero(), w.layout)
 	var err error
 	w.until, err = gtid.Parse(fmt.Sprint(sourceUUID, ":1-", transactions))
 	require.NoError(t, err)
@@ -145,7 +153,7 @@ func (w *world) play(ctx context.Context) {
 		time.Sleep(pause)
 		w.mutex.Lock()
 		// Before its first checkpoint, a job that starts again would rightly refuse the tables that it made by older definitions.
-		if s.random.IntN(10) == 0 && len(w.documents) > 0 {
+		if s.random.IntN(10) == 0 && len(w.documents) > 0 && !w.steady {
 			s.changeSchema()
 		} else {
 			s.changeRows()
@@ -164,10 +172,14 @@ func (w *world) fail(err error) error {
 }
 
 func (w *world) compare() {
-	want := w.source.tables.dump()
-	for i, target := range w.targets {
-		if got := target.tables.dump(); !slices.Equal(want, got) {
-			_ = w.fail(fmt.Errorf("not faithful: the job has ended, and target %d differs from the source:\n%q\n%q", i, got, want))
+	for i, shards := range w.targets {
+		for shard, target := range shards {
+			if len(shards) == 1 {
+				shard = -1
+			}
+			if got, want := target.tables.dump(), w.expect(w.source.tables, shard).dump(); !slices.Equal(want, got) {
+				_ = w.fail(fmt.Errorf("not faithful: the job has ended, and target %d differs from the source:\n%q\n%q", i, got, want))
+			}
 		}
 	}
 }
@@ -220,7 +232,7 @@ func (r *runner) call(name string, effect func() error) error {
 	} else if r.random.IntN(40) == 0 {
 		latency *= 40
 	}
-	if r.strikes(4) {
+	if r.strikes(name, 4) {
 		r.note("takeover before " + name)
 		r.pausedUntil = time.Now().Add(time.Duration(r.random.Int64N(int64(4 * time.Second))))
 		r.startRunner()
@@ -238,23 +250,23 @@ func (r *runner) call(name string, effect func() error) error {
 func (r *runner) callAtOnce(name string, effect func() error) error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if err := r.inject("before " + name); err != nil {
+	if err := r.inject("before ", name); err != nil {
 		return err
 	}
 	err := effect()
 	if r.log.IsLevelEnabled(logrus.DebugLevel) {
 		r.log.Debugf("runner %d: %s: %v", r.number, name, err)
 	}
-	return cmp.Or(err, r.inject("after "+name))
+	return cmp.Or(err, r.inject("after ", name))
 }
 
-func (r *runner) inject(moment string) error {
-	switch {
+func (r *runner) inject(when, call string) error {
+	switch moment := when + call; {
 	case r.crashed:
-	case r.strikes(4):
+	case r.strikes(call, 4):
 		r.note("error " + moment)
 		return endpoint.Retryable(errors.New("the connection is lost " + moment))
-	case r.strikes(6):
+	case r.strikes(call, 6):
 		r.note("crash " + moment)
 		r.crashed = true
 		r.kill()
@@ -264,9 +276,13 @@ func (r *runner) inject(moment string) error {
 	return errCrashed
 }
 
-// strikes draws a fault that is so many times rarer than faultOdds says.
-func (r *runner) strikes(rarity int) bool {
-	return !r.crashed && len(r.faults) < mostFaults && r.random.IntN(r.faultOdds*rarity) == 0
+// strikes draws a fault that is so many times rarer than faultOdds says. Where no DDL makes copies start over, their writes get more.
+func (r *runner) strikes(call string, rarity int) bool {
+	odds := r.faultOdds
+	if r.steady && (call == "Copy" || call == "Remove") {
+		odds = min(odds, 12)
+	}
+	return !r.crashed && len(r.faults) < mostFaults && r.random.IntN(odds*rarity) == 0
 }
 
 func (r *runner) note(fault string) {

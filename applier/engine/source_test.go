@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -59,7 +60,7 @@ func columnNames(definition *model.Table) (names []string) {
 
 func show(row model.Row) (text string) {
 	for _, value := range row {
-		text += "|" + value.Text
+		text += "|" + map[model.Kind]string{model.Absent: "?", model.Null: "NULL"}[value.Kind] + value.Text
 	}
 	return text
 }
@@ -106,17 +107,26 @@ func (t *table) clash(a, b model.Row) bool {
 	})
 }
 
+// shows tells whether an image, which may lack columns, is of a row.
+func shows(image, row model.Row) bool {
+	return slices.EqualFunc(image, row, func(shown, value model.Value) bool { return shown.Kind == model.Absent || shown == value })
+}
+
 // write makes a change, or fails and changes nothing. Unless it is an upsert, it must find exactly its row, and its keys free.
 func (t *table) write(before, after model.Row, upsert bool) error {
 	if width := len(t.definition.Columns); before != nil && len(before) != width || after != nil && len(after) != width {
 		return fmt.Errorf("%s has other columns than the change from %s to %s", t.definition.Name, show(before), show(after))
 	}
 	rows := slices.Clone(t.rows)
-	if upsert {
+	if upsert && !slices.Contains(after, model.Value{}) {
 		rows = slices.DeleteFunc(rows, func(row model.Row) bool {
 			return before != nil && row[0] == before[0] || after != nil && t.clash(row, after)
 		})
-	} else if i := slices.IndexFunc(rows, func(row model.Row) bool { return slices.Equal(row, before) }); i >= 0 {
+	} else if i := slices.IndexFunc(rows, func(row model.Row) bool { return shows(before, row) }); i >= 0 {
+		after = slices.Clone(after)
+		for j := range after {
+			after[j] = cmp.Or(after[j], rows[i][j])
+		}
 		rows = slices.Delete(rows, i, i+1)
 	} else if before != nil {
 		return fmt.Errorf("%s lacks the row %s", t.definition.Name, show(before))
@@ -145,6 +155,7 @@ type source struct {
 	t       require.TestingT
 	random  *rand.Rand
 	keyless bool // whether it may have tables without a key
+	thin    bool
 
 	catalog          *catalog.Catalog
 	tables           database
@@ -155,14 +166,23 @@ type source struct {
 	grown chan struct{}
 }
 
-func newSource(t require.TestingT, random *rand.Rand, keyless bool) *source {
-	s := &source{t: t, random: random, keyless: keyless, catalog: catalog.New(nil), tables: database{}, grown: make(chan struct{})}
+func newSource(t require.TestingT, random *rand.Rand, keyless bool, l layout) *source {
+	s := &source{t: t, random: random, keyless: keyless, thin: l.thin, catalog: catalog.New(nil), tables: database{}, grown: make(chan struct{})}
 	s.run("CREATE DATABASE s CHARACTER SET utf8mb4 COLLATE utf8mb4_bin")
-	for range 1 + random.IntN(3) {
-		s.createTable()
+	for i := 0; l.merges && i < len(mergedTables); i++ {
+		s.run("CREATE TABLE " + mergedTables[i] + " (id INT NOT NULL, u INT NOT NULL, v INT NOT NULL, PRIMARY KEY (id), UNIQUE KEY (u))")
 	}
-	for range 12 {
-		s.changeRows()
+	if l.cascades {
+		s.createFamily()
+	} else {
+		for range 1 + random.IntN(3) {
+			s.createTable()
+		}
+	}
+	// These rows are older than the log.
+	for range 25 * len(s.tables) {
+		t := s.anyTable()
+		_ = s.change(t, nil, s.anyRow(t)) // one that a key refuses is left out
 	}
 	return s
 }
@@ -227,24 +247,34 @@ func (s *source) changeSchema() {
 	}
 }
 
+func (s *source) anyRow(t *table) (row model.Row) {
+	for _, column := range t.definition.Columns {
+		if row = append(row, model.Of(strconv.Itoa(s.random.IntN(ids)))); column.Nullable && s.random.IntN(6) == 0 {
+			row[len(row)-1] = model.Value{Kind: model.Null}
+		}
+	}
+	return row
+}
+
 // changeRows commits a few inserts, deletes, and updates of any column, keys too. Those that a key refuses are left out.
 func (s *source) changeRows() {
-	value := func() model.Value { return model.Of(strconv.Itoa(s.random.IntN(ids))) }
 	transaction := logged{inParts: s.random.IntN(6) == 0}
-	for range 1 + s.random.IntN(3) {
+	for range 1 + s.random.IntN(5) {
 		t := s.anyTable()
-		change := model.Change{Table: t.definition, Index: len(transaction.changes)}
-		if kind := s.random.IntN(7); kind < 3 || len(t.rows) == 0 {
-			for range t.definition.Columns {
-				change.After = append(change.After, value())
-			}
-		} else if change.Before = t.rows[s.random.IntN(len(t.rows))]; kind < 6 {
+		change := model.Change{Table: t.definition, Index: len(transaction.changes), Cascades: true}
+		if kind := s.random.IntN(9); kind < 4 || len(t.rows) == 0 {
+			change.After = s.anyRow(t)
+		} else if change.Before = t.rows[s.random.IntN(len(t.rows))]; kind < 8 {
+			i := s.random.IntN(len(change.Before))
 			change.After = slices.Clone(change.Before)
-			change.After[s.random.IntN(len(change.After))] = value()
+			change.After[i] = s.anyRow(t)[i]
 		}
-		if t.write(change.Before, change.After, false) == nil {
-			transaction.changes = append(transaction.changes, change)
+		if s.change(t, change.Before, change.After) != nil {
+			continue
+		} else if s.thin {
+			change = thinned(change)
 		}
+		transaction.changes = append(transaction.changes, change)
 	}
 	s.commit(transaction)
 }

@@ -131,6 +131,9 @@ type Copy struct {
 	// Pinned tells that its changes cannot be replayed over newer rows. It is then read as of exactly Snapshot.
 	Pinned   bool     `json:"pinned,omitempty"`
 	Snapshot gtid.Set `json:"snapshot,omitzero"`
+	// Resumable tells that no change has been replayed over a pinned copy, and that its tasks' Doubt covers all rows beyond their cursors.
+	Resumable bool     `json:"resumable,omitempty"`
+	Refresh   *Refresh `json:"refresh,omitempty"`
 	// Stale tells that the target has rows of an attempt that was given up.
 	Stale bool `json:"stale,omitempty"`
 }

@@ -38,7 +38,7 @@ type Run struct {
 	// Sources has the tables that fill them.
 	Sources []pipeline.SourceTable
 	// Writers has, by shard, the job's own writer of a target that takes messages.
-	Writers []endpoint.Writer
+	Writers []endpoint.WriterParts
 
 	manager *Manager
 	cancel  context.CancelFunc
@@ -118,7 +118,7 @@ func (m *Manager) stop(id int) {
 // resume starts a run's goroutine, for the tables that it has now.
 func (m *Manager) resume(record *checkpoint.ResyncRun) error {
 	run := &Run{Lane: record.Lane, Tables: map[model.Name]bool{}, Shadows: make([][]endpoint.Shadow, len(m.Shards)),
-		Writers: make([]endpoint.Writer, len(m.Shards)), manager: m, ended: make(chan struct{})}
+		Writers: make([]endpoint.WriterParts, len(m.Shards)), manager: m, ended: make(chan struct{})}
 	run.quietUntil.Store(m.busyUntil.UnixNano())
 	targets := map[pipeline.SourceTable]model.Name{}
 	for _, pending := range m.members(record) {
@@ -128,7 +128,7 @@ func (m *Manager) resume(record *checkpoint.ResyncRun) error {
 		}
 		for i, to := range m.Shards {
 			if !to.URL.Can.Tables {
-				run.Writers[i] = borrowed{to.Writer.Writer, m.life}
+				run.Writers[i] = borrow(m.life, to.Writer)
 			} else if shadow, err := m.shadowOf(pending, i); err != nil {
 				return m.explain(pending, err)
 			} else {

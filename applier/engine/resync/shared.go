@@ -12,8 +12,14 @@ import (
 // A target that takes messages has one order and one writer, so runs borrow the job's.
 
 // Share returns a writer whose callers need not know of each other: copies go side by side, and any other call alone.
-func Share(writer endpoint.Writer) endpoint.Writer {
-	return shared{writer, semaphore.NewWeighted(alone)}
+func Share(writer endpoint.WriterParts) endpoint.WriterParts {
+	s, remove := shared{writer.Writer, semaphore.NewWeighted(alone)}, writer.Remove
+	if writer.Writer = s; remove != nil {
+		writer.Remove = func(ctx context.Context, chunk endpoint.Chunk) error {
+			return s.in(ctx, alone, func() error { return remove(ctx, chunk) })
+		}
+	}
+	return writer
 }
 
 // alone is more than the copies that can overlap.
@@ -69,6 +75,14 @@ func (s shared) Alter(ctx context.Context, transaction *model.Transaction) error
 type borrowed struct {
 	endpoint.Writer
 	life context.Context
+}
+
+func borrow(life context.Context, writer endpoint.WriterParts) endpoint.WriterParts {
+	lent := endpoint.WriterParts{Writer: borrowed{writer.Writer, life}}
+	if writer.Remove != nil {
+		lent.Remove = func(_ context.Context, chunk endpoint.Chunk) error { return ofWriter(writer.Remove(life, chunk)) }
+	}
+	return lent
 }
 
 // writerError is a failure of a borrowed writer, which the run cannot try again by itself.

@@ -21,6 +21,9 @@ func (cp *Copier) Finish(ctx context.Context) error {
 	}
 	var mappings []*pipeline.Mapping
 	for _, merged := range cp.Router.ByTarget {
+		if !cp.Router.Writes(merged[0]) {
+			continue
+		}
 		m, err := cp.Router.MappingOf(merged[0])
 		if err != nil {
 			return err
@@ -51,6 +54,9 @@ func (cp *Copier) Finish(ctx context.Context) error {
 // copyCounters keeps the targets from giving ids that a source has given, also to rows that are gone or were not selected.
 func (cp *Copier) copyCounters(ctx context.Context) error {
 	for _, merged := range cp.Router.ByTarget {
+		if !cp.Router.Writes(merged[0]) {
+			continue
+		}
 		var highest *pipeline.Mapping
 		var next uint64
 		for _, from := range merged {

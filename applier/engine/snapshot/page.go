@@ -22,6 +22,9 @@ import (
 // copySaveInterval is how much of a copy is repeated after a crash, where repeating is harmless.
 const copySaveInterval = time.Second
 
+// A pinned copy saves how many rows it may write before it does. So that few pages need such a save, it asks for several.
+const doubtPages, leastDoubt = 4, 1000
+
 // writeError is a failure on the targets' side, which no DDL on the source explains.
 type writeError struct{ error }
 
@@ -49,9 +52,13 @@ func (cp *Copier) copyPage(ctx context.Context, table *tableCopy, task *checkpoi
 		defer cp.Checkpoint.Unlock()
 		task.Doubt = rows
 	}
-	// Without a log, a key that is taken is a bad row, unless this very page may have been written before.
-	if !cp.Checkpoint.Scope.Log && !table.Pinned && doubt < len(page.Rows) {
-		setDoubt(len(page.Rows))
+	// Unless the log is replayed over it, a key that is taken is a bad row. So the next run must know which rows may be written.
+	allowed := doubt
+	if !replayed && doubt < len(page.Rows) && (!table.Pinned || table.mapping.Keyed) {
+		if allowed = len(page.Rows); cp.Checkpoint.Scope.Log {
+			allowed = max(doubtPages*len(page.Rows), leastDoubt)
+		}
+		setDoubt(allowed)
 		if err := cp.Checkpoint.Save(ctx); err != nil {
 			return err
 		}
@@ -62,38 +69,18 @@ func (cp *Copier) copyPage(ctx context.Context, table *tableCopy, task *checkpoi
 			return err
 		}
 	}
-	chunk := endpoint.Chunk{Task: task.ID, Page: task.Page, Source: table.mapping.Source, Time: time.Now()}
-	if replayed || doubt > 0 || cp.Job.Accepts(jobfile.AcceptExistingRows) {
-		chunk.Mode = endpoint.Upsert
-	}
-	if chunk.Mode == endpoint.Upsert && cp.Router.IsMerged(table.mapping.Shape.Name) {
-		chunk.Mode = endpoint.CheckedUpsert
-		chunk.CheckCollisions = func(ctx context.Context, rows []model.Row) error {
-			return shardmerge.CheckRows(ctx, cp.Router, table.mapping, rows)
+	// A pinned copy has removed the rows in doubt when it resumed.
+	chunk := cp.newChunk(table, task.ID, task.Page, replayed || doubt > 0 && !table.Pinned)
+	sent, written, err := cp.copyPortions(ctx, table, &chunk, page)
+	if err != nil {
+		if !cp.Checkpoint.Scope.Log && len(cp.Router.Shards) == 1 && !endpoint.IsRetryable(err) && ctx.Err() == nil {
+			setDoubt(max(doubt, sent)) // the target has refused the rest
 		}
-	}
-	written := 0
-	for start := 0; start < len(page.Rows); chunk.Page++ {
-		count, bytes := cp.Throttle.Portion(page.Rows[start:])
-		if err := cp.giveWay(ctx, table, true); err != nil {
-			return err
-		}
-		if err := cp.Throttle.Wait(ctx, count, bytes); err != nil {
-			return err
-		}
-		kept, err := cp.copyRows(ctx, table.mapping, chunk, page, start, start+count)
-		if err != nil {
-			if len(cp.Router.Shards) == 1 && !endpoint.IsRetryable(err) && ctx.Err() == nil {
-				setDoubt(max(doubt, start)) // the target has refused the rest
-			}
-			return err
-		}
-		start, written = start+count, written+kept
-		cp.Progress.Update(func(s *progress.Status) { s.Bytes += int64(bytes) })
+		return err
 	}
 
 	cp.Checkpoint.Lock()
-	task.Cursor, task.Page, task.Doubt = page.Rest, chunk.Page, max(0, doubt-len(page.Rows))
+	task.Cursor, task.Page, task.Doubt = page.Rest, chunk.Page, max(0, allowed-len(page.Rows))
 	if page.Last {
 		table.Tasks = slices.DeleteFunc(table.Tasks, func(other *checkpoint.Task) bool { return other == task })
 	}
@@ -105,6 +92,42 @@ func (cp *Copier) copyPage(ctx context.Context, table *tableCopy, task *checkpoi
 		return nil
 	}
 	return cp.Checkpoint.Save(ctx)
+}
+
+// newChunk returns a chunk without rows. overwrites tells that the targets may have other states of them.
+func (cp *Copier) newChunk(table *tableCopy, task, page int, overwrites bool) endpoint.Chunk {
+	chunk := endpoint.Chunk{Task: task, Page: page, Source: table.mapping.Source, Time: time.Now()}
+	if overwrites || cp.Job.Accepts(jobfile.AcceptExistingRows) {
+		chunk.Mode = endpoint.Upsert
+	}
+	if chunk.Mode == endpoint.Upsert && cp.Router.IsMerged(table.mapping.Shape.Name) {
+		chunk.Mode = endpoint.CheckedUpsert
+		chunk.CheckCollisions = func(ctx context.Context, rows []model.Row) error {
+			return shardmerge.CheckRows(ctx, cp.Router, table.mapping, rows)
+		}
+	}
+	return chunk
+}
+
+// copyPortions sends a page as fast as the limit allows, and counts the chunks in chunk.Page. It returns
+// how many rows it has sent, also along with an error, and how many of them arrived.
+func (cp *Copier) copyPortions(ctx context.Context, table *tableCopy, chunk *endpoint.Chunk, page endpoint.Page) (sent, written int, err error) {
+	for ; sent < len(page.Rows); chunk.Page++ {
+		count, bytes := cp.Throttle.Portion(page.Rows[sent:])
+		if err := cp.giveWay(ctx, table, true); err != nil {
+			return sent, written, err
+		}
+		if err := cp.Throttle.Wait(ctx, count, bytes); err != nil {
+			return sent, written, err
+		}
+		kept, err := cp.copyRows(ctx, table.mapping, *chunk, page, sent, sent+count)
+		if err != nil {
+			return sent, written, err
+		}
+		sent, written = sent+count, written+kept
+		cp.Progress.Update(func(s *progress.Status) { s.Bytes += int64(bytes) })
+	}
+	return sent, written, nil
 }
 
 // copyRows sends rows of a page through the rules to their shards, and returns how many arrived.

@@ -74,64 +74,103 @@ type tableCopy struct {
 	watcher *ddlWatcher
 }
 
+// pass is one round of the copy. It has, for each source, a watcher if the job follows a log, and a snapshot while it needs one.
+type pass struct {
+	*Copier
+	watchers  []*ddlWatcher
+	snapshots []*endpoint.Snapshot
+}
+
 // Pass copies each table until it is done or DDL touches it, and notes how far the log must then be replayed.
 func (cp *Copier) Pass(ctx context.Context) error {
 	if err := cp.Planner.planPass(ctx); err != nil {
 		return err
 	}
 	cp.Log.Infof("tables to copy: %d", cp.Planner.Remaining())
-	watchers := make([]*ddlWatcher, len(cp.Router.Sources))
-	for i := 0; cp.Checkpoint.Scope.Log && i < len(cp.Router.Sources); i++ {
+	sources := len(cp.Router.Sources)
+	p := &pass{Copier: cp, watchers: make([]*ddlWatcher, sources), snapshots: make([]*endpoint.Snapshot, sources)}
+	for i := range sources {
+		defer p.unpin(i)
+		if !cp.Checkpoint.Scope.Log {
+			continue
+		}
 		if err := cp.awaitSource(ctx, i); err != nil {
 			return err
 		}
-		watchers[i] = watch(ctx, cp.Router.Sources[i], cp.Checkpoint.Sources[i].Start(), cp.Log)
-		defer watchers[i].stop()
+		p.watchers[i] = watch(ctx, cp.Router.Sources[i], cp.Checkpoint.Sources[i].Start(), cp.Log)
+		defer p.watchers[i].stop()
 	}
-	// Snapshots go first and one source at a time, as each holds back its source's purge of old row versions.
-	var unpinned []*tableCopy
-	for i, src := range cp.Router.Sources {
-		var pinned []*tableCopy
-		at := &cp.Checkpoint.Sources[i]
-		for _, c := range at.Copies {
-			if c.Done() {
-				continue
-			}
-			m, err := cp.Router.Mapping(i, at.Catalog.Table(c.Table))
-			if err != nil {
-				return err
-			}
-			table := &tableCopy{Copy: c, mapping: m, reader: src.Reader, watcher: watchers[i]}
-			if src.Reader.Live != nil && (c.Pinned || !cp.Checkpoint.Scope.Log) {
-				pinned = append(pinned, table)
-			} else {
-				unpinned = append(unpinned, table)
-			}
-		}
-		if err := cp.copyPinned(ctx, src, pinned); err != nil {
-			return err
-		}
-	}
-	if err := cp.copyTables(ctx, unpinned); err != nil {
+	if err := p.resume(ctx); err != nil {
 		return err
 	}
-	for i := 0; cp.Checkpoint.Scope.Log && i < len(cp.Router.Sources); i++ {
+	if err := p.copyAll(ctx); err != nil {
+		return err
+	}
+	for i := 0; cp.Checkpoint.Scope.Log && i < sources; i++ {
 		// A commit is visible a moment before it is executed. One that never reaches the cluster must not be waited for later.
-		holdings, err := watchers[i].await(ctx, cp.Router.Sources[i].Snapshots.Holdings, model.Name{})
+		holdings, err := p.watchers[i].await(ctx, cp.Router.Sources[i].Snapshots.Holdings, model.Name{})
 		if err != nil {
 			return err
 		}
-		cp.Checkpoint.Sources[i].CopiedAt = holdings.Union(watchers[i].statements())
+		cp.Checkpoint.Sources[i].CopiedAt = holdings.Union(p.watchers[i].statements())
+	}
+	// The replay now passes their snapshots.
+	for _, c := range cp.Planner.Reindex() {
+		c.Resumable = false
 	}
 	return nil
 }
 
-// awaitSource waits until a read of the source sees all that the job has passed in the log.
+func (p *pass) tableCopy(source int, c *checkpoint.Copy) (*tableCopy, error) {
+	m, err := p.Router.MappingOf(pipeline.SourceTable{Source: source, Name: c.Table})
+	return &tableCopy{Copy: c, mapping: m, reader: p.Router.Sources[source].Reader, watcher: p.watchers[source]}, err
+}
+
+// copyAll lets snapshots go first, and one source at a time, as each holds back its source's purge of old row versions.
+func (p *pass) copyAll(ctx context.Context) error {
+	var unpinned []*tableCopy
+	pinned := make([][]*tableCopy, len(p.Router.Sources))
+	for i, src := range p.Router.Sources {
+		for _, c := range p.Checkpoint.Sources[i].Copies {
+			if c.Done() {
+				continue
+			}
+			table, err := p.tableCopy(i, c)
+			if err != nil {
+				return err
+			}
+			if src.Reader.Live != nil && (c.Pinned || !p.Checkpoint.Scope.Log) {
+				pinned[i] = append(pinned[i], table)
+			} else {
+				unpinned = append(unpinned, table)
+			}
+		}
+		if len(pinned[i]) == 0 {
+			p.unpin(i)
+		}
+	}
+	for i, tables := range pinned {
+		if err := p.copyPinned(ctx, i, tables); err != nil {
+			return err
+		}
+	}
+	return p.copyTables(ctx, unpinned)
+}
+
+// awaitSource waits until a read of the source sees all that the job has passed in the log, or copied.
 func (cp *Copier) awaitSource(ctx context.Context, i int) error {
 	const pause, looksPerWarning = 20 * time.Millisecond, 500
+	at := &cp.Checkpoint.Sources[i]
+	// The rows of a pinned copy, once they are on a target, are as of transactions that the log has.
+	wanted := at.Position
+	for _, c := range at.Copies {
+		if c.Resumable && c.Rows > 0 {
+			wanted = wanted.Union(c.Snapshot)
+		}
+	}
 	for look := 1; ; look++ {
 		executed, err := cp.Router.Sources[i].Snapshots.Executed(ctx)
-		missing := cp.Checkpoint.Sources[i].Position.Subtract(executed).Subtract(cp.Checkpoint.Sources[i].Server.Lacks)
+		missing := wanted.Subtract(executed).Subtract(at.Server.Lacks)
 		if err != nil || missing.Empty() {
 			return err
 		}
@@ -144,35 +183,62 @@ func (cp *Copier) awaitSource(ctx context.Context, i int) error {
 	}
 }
 
-// copyPinned copies tables from one snapshot of their source.
-func (cp *Copier) copyPinned(ctx context.Context, src *pipeline.Source, tables []*tableCopy) error {
+// copyPinned copies tables from one snapshot of their source: that of the refresh, if there was one.
+func (p *pass) copyPinned(ctx context.Context, source int, tables []*tableCopy) error {
 	if len(tables) == 0 {
 		return nil
 	}
-	names := make([]model.Name, len(tables))
-	for i, table := range tables {
-		names[i] = table.Table
+	defer p.unpin(source)
+	if p.snapshots[source] == nil {
+		names := make([]model.Name, len(tables))
+		for i, table := range tables {
+			names[i] = table.Table
+		}
+		if err := p.pin(ctx, source, names); err != nil {
+			return err
+		}
 	}
-	if err := cp.giveWay(ctx, tables[0], false); err != nil {
+	for _, table := range tables {
+		if table.reader = p.snapshots[source]; table.watcher != nil {
+			table.Snapshot = p.snapshots[source].Position
+		}
+	}
+	for _, wave := range inWaves(p.Router, tables) {
+		if err := p.copyTables(ctx, wave); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pin takes a snapshot of some tables. It leaves out those that DDL has touched, as one that is gone cannot be locked.
+func (p *pass) pin(ctx context.Context, source int, names []model.Name) error {
+	src := p.Router.Sources[source]
+	if err := p.Throttle.AwaitCopy(ctx, source, model.Name{}); err != nil {
 		return err
 	}
-	snapshot, err := src.Snapshots.Pin(ctx, names, cp.Job.Workers, cp.Log)
-	if err != nil {
-		// A table that DDL has taken away cannot be locked.
-		for _, table := range tables {
-			if err = table.explain(ctx, err); errors.Is(err, errRedefined) {
-				return nil
-			}
+	for {
+		snapshot, failure := src.Snapshots.Pin(ctx, names, p.Job.Workers, p.Log)
+		if failure == nil {
+			p.snapshots[source] = snapshot
+			return nil
 		}
-		return fmt.Errorf("source %s: %w", src.CopyURL(), err)
-	}
-	defer snapshot.Close()
-	for _, table := range tables {
-		if table.reader = snapshot; table.watcher != nil {
-			table.Snapshot = snapshot.Position
+		touched, err := p.watchers[source].touchedSoFar(ctx)
+		if endpoint.IsRetryable(err) {
+			failure = endpoint.Retryable(failure)
+		}
+		count := len(names)
+		if names = slices.DeleteFunc(names, func(name model.Name) bool { return touched[name] }); len(names) == count {
+			return fmt.Errorf("source %s: %w", src.CopyURL(), failure)
 		}
 	}
-	return cp.copyTables(ctx, tables)
+}
+
+func (p *pass) unpin(source int) {
+	if p.snapshots[source] != nil {
+		p.snapshots[source].Close()
+		p.snapshots[source] = nil
+	}
 }
 
 func (cp *Copier) copyTables(ctx context.Context, tables []*tableCopy) error {
@@ -217,12 +283,14 @@ func (cp *Copier) split(ctx context.Context, table *tableCopy) error {
 	}
 	cp.Checkpoint.Lock()
 	defer cp.Checkpoint.Unlock()
-	table.Begun, table.Estimate = true, estimate
+	table.Begun, table.Estimate, table.Resumable = true, estimate, table.Pinned
 	// If a taken key can only be the same row's, from before a crash, every page may overwrite, and none needs a save before it.
 	doubt, shape := 0, table.mapping.Shape
 	if !cp.Checkpoint.Scope.Log && !table.Pinned && cp.Router.Sources[table.mapping.Source].Reader.Live != nil && !table.mapping.Route.Reshaped &&
 		!cp.Router.IsMerged(shape.Name) && uniqueKeys(shape) == 1 {
 		doubt = math.MaxInt
+	} else if cp.Checkpoint.Scope.Log && table.Pinned && estimate < leastDoubt {
+		doubt = leastDoubt // so that many small tables need no save each
 	}
 	for _, cursor := range cursors {
 		cp.Checkpoint.Tasks++

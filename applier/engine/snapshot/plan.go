@@ -3,6 +3,7 @@
 // A table is mostly copied page by page, each page as of its own moment, and the log is then replayed
 // over it: the last change of each key wins. That needs whole rows, keys that mean the same on source
 // and target, and no change without a trace in the log. Any other table is pinned to one snapshot.
+// After a crash, its rows are brought up to date with a new one (resume.go).
 //
 // A copy goes in passes. A pass reads every table until DDL touches it, and the job then catches up with
 // the log to the end of the pass. Without DDL, or changes that cannot be replayed, there is one.
@@ -93,9 +94,13 @@ func replayableOn(table *model.Table, found endpoint.Found) bool {
 		return true
 	}
 	identity := found.Table.Identity()
-	own := func(c model.Column) bool { return c.Generated == "" && table.Index(c.Name) < 0 }
 	return identity != nil && len(found.Triggers) == 0 && schedule.Mirrors(table, found.Table) &&
-		(uniqueKeys(found.Table) == 1 || !slices.ContainsFunc(found.Table.Columns, own))
+		(uniqueKeys(found.Table) == 1 || !hasOwnColumns(table, found.Table))
+}
+
+// hasOwnColumns tells a target's table with values that the job does not write.
+func hasOwnColumns(given, found *model.Table) bool {
+	return slices.ContainsFunc(found.Columns, func(c model.Column) bool { return c.Generated == "" && given.Index(c.Name) < 0 })
 }
 
 func uniqueKeys(table *model.Table) int {
@@ -117,8 +122,8 @@ func (p *Planner) Restart(c *checkpoint.Copy) error {
 	return p.Replan()
 }
 
-// Replan pins what must be pinned. A pinned copy that is not done starts over, and with it every
-// table that must share its snapshot, or that loses its rows when the target table is emptied.
+// Replan pins what must be pinned. A pinned copy that is neither done nor resumable starts over. So does every table
+// that must share its snapshot and cannot be brought up to date with it, or that loses its rows when the target table is emptied.
 func (p *Planner) Replan() error {
 	copies := p.Reindex()
 	if len(copies) == 0 {
@@ -127,6 +132,9 @@ func (p *Planner) Replan() error {
 	ties := p.Router.CascadeTies()
 	var queue []pipeline.SourceTable
 	for from, c := range copies {
+		if !p.Router.Writes(from) {
+			continue
+		}
 		m, err := p.Router.MappingOf(from)
 		if err != nil {
 			return err
@@ -135,20 +143,31 @@ func (p *Planner) Replan() error {
 			queue = append(queue, from)
 		}
 	}
+	emptied := map[model.Name]bool{}
 	for pinned := map[pipeline.SourceTable]bool{}; len(queue) > 0; queue = queue[1:] {
 		from := queue[0]
-		if pinned[from] {
+		if pinned[from] || !p.Router.Writes(from) {
 			continue
 		}
 		if pinned[from] = true; copies[from] == nil {
 			copies[from] = &checkpoint.Copy{Table: from.Name, Begun: true}
 			p.Checkpoint.Sources[from.Source].Copies = append(p.Checkpoint.Sources[from.Source].Copies, copies[from])
 		}
-		p.restartPinned(copies[from])
+		if !copies[from].Resumable {
+			p.restartPinned(copies[from])
+		}
+		if copies[from].Stale {
+			emptied[p.Router.TargetOf(from)] = true
+		}
 		for _, other := range slices.Concat(ties[from], p.Router.ByTarget[p.Router.TargetOf(from)]) {
 			if !pinned[other] {
 				queue = append(queue, other)
 			}
+		}
+	}
+	for from, c := range copies {
+		if c.Resumable && emptied[p.Router.TargetOf(from)] {
+			p.restartPinned(c)
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -88,6 +89,19 @@ func (w *ddlWatcher) checkUnchanged(ctx context.Context, table model.Name) error
 	}
 	_, err := w.await(ctx, w.met, table)
 	return err
+}
+
+// touchedSoFar returns the tables for which checkUnchanged would fail.
+func (w *ddlWatcher) touchedSoFar(ctx context.Context) (map[model.Name]bool, error) {
+	if w == nil {
+		return nil, nil
+	}
+	if _, err := w.await(ctx, w.met, model.Name{}); err != nil {
+		return nil, err
+	}
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	return maps.Clone(w.touched), nil
 }
 
 // await returns a set that ask gave, once the log has all of it. It asks again now and then, in case the source has gone.

@@ -32,6 +32,7 @@ func TestFaults(t *testing.T) {
 		"all that is missing at once": testOneReport, "schemas out of sight": testUnseenSchemas, "hidden triggers": testHiddenTriggers,
 		"no key and no transactions": testKeylessWithoutTransactions, "id counters": testCounters, "a refused login": testRefusedLogin,
 		"statements elsewhere": testStatementsElsewhere, "statements on the job": testStatementsOnTheJob,
+		"a resumed copy of cascading tables": testResumedCascades,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, b) })
 	}
