@@ -16,6 +16,8 @@ import (
 type layout struct {
 	// pinsAll makes the job copy every table from a snapshot, and thin makes the log give only keys and changed columns.
 	pinsAll, thin bool
+	// resyncs brings requests for them, statements without rows, and ALTERs that a target refuses.
+	resyncs bool
 	// steady tells that no DDL comes. Each of the rest implies it.
 	steady bool
 	// cascades gives the tables foreign keys, whose cascades are not logged.
@@ -33,16 +35,15 @@ var mergedTables = []string{"m0", "m1"}
 // newLayout draws one. recorded tells that the targets record their transactions.
 func newLayout(random *rand.Rand, recorded bool) (l layout) {
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
-	l.steady = oneIn(2)
-	l.cascades = l.steady && recorded && oneIn(2)
+	l.resyncs, l.steady = oneIn(2), oneIn(2)
+	l.cascades = l.steady && oneIn(2)
 	l.pinsAll = oneIn(5) || l.steady && (!l.cascades || oneIn(2))
 	l.thin = l.pinsAll && recorded && oneIn(2)
-	if !l.steady || l.cascades {
-		return l
+	if l.steady && !l.cascades {
+		l.merges, l.filters, l.computes = recorded && oneIn(2), !l.thin && oneIn(3), oneIn(3)
 	}
-	l.merges, l.filters, l.computes = recorded && oneIn(2), !l.thin && oneIn(3), oneIn(3)
 	// A thin image cannot move a row to another shard.
-	if !l.thin && oneIn(2) {
+	if l.steady && !l.thin && oneIn(2) {
 		l.shardBy = []string{"id", "u"}[random.IntN(2)]
 	}
 	return l
@@ -124,7 +125,7 @@ func (s *source) createFamily() {
 			switch kind := s.random.IntN(10); {
 			case kind == 0:
 				parent, column, onUpdate = name, "v", "RESTRICT"
-			case kind == 1:
+			case kind == 1 && s.keyless:
 				keys = ""
 			}
 			keys += fmt.Sprintf(", FOREIGN KEY (%s) REFERENCES %s (%s) ON DELETE %s ON UPDATE %s", column, parent, pick("id", "id", "u"), onDelete, onUpdate)

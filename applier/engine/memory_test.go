@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,10 +41,10 @@ func (r *runner) connectors() connector.Table {
 		},
 		OpenWriter: func(_ context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
 			w := &writer{runner: r, settings: settings, target: r.targets[settings.Target][settings.Shard]}
-			return endpoint.WriterParts{Writer: w, Fencer: w, Finder: w, Remove: w.Remove}, r.call("OpenWriter", connect)
+			return endpoint.WriterParts{Writer: w, Fencer: w, Finder: w, Shadows: w, Remove: w.Remove}, r.call("OpenWriter", connect)
 		},
 		OpenStore: func(context.Context, endpoint.URL, string) (endpoint.StoreParts, error) {
-			return endpoint.StoreParts{Store: store{r}}, r.call("OpenStore", connect)
+			return endpoint.StoreParts{Store: store{r}, Requests: endpoint.RequestQueue{Slot: requestSlot{r.world, r.call}}}, r.call("OpenStore", connect)
 		},
 	}}
 }
@@ -222,7 +223,7 @@ func (s *stream) Next() (endpoint.Item, error) {
 }
 
 func (s *stream) itemOf(next logged) (item endpoint.Item, err error) {
-	item.GTID = next.id
+	item.GTID, item.Unlogged = next.id, next.unlogged
 	if s.source.purged.Contains(next.id) {
 		return item, fmt.Errorf("transaction %s is purged", next.id)
 	} else if next.sql != "" {
@@ -255,7 +256,7 @@ func (s store) Reset(context.Context) error { return errUnasked }
 func (s store) Claim(_ context.Context, had int64) (int64, error) {
 	return ask(s.runner, "Claim", func() (int64, error) {
 		if had == 0 {
-			s.latestEpoch++
+			s.latestEpoch, s.finished = s.latestEpoch+1, false
 		} else if had != s.latestEpoch {
 			return 0, endpoint.ErrTakenOver
 		}
@@ -264,11 +265,15 @@ func (s store) Claim(_ context.Context, had int64) (int64, error) {
 	})
 }
 
-func (s store) Load(context.Context) (map[string][]byte, error) {
-	return ask(s.runner, "Load", func() (map[string][]byte, error) { return maps.Clone(s.documents), nil })
+// Load and Save take no time. The engine holds a mutex meanwhile, and synctest's clock stands still while a goroutine waits for one.
+func (s store) Load(context.Context) (documents map[string][]byte, err error) {
+	err = s.callAtOnce("Load", func() error {
+		documents = maps.Clone(s.documents)
+		return nil
+	})
+	return documents, err
 }
 
-// Save takes no time. The engine holds a mutex meanwhile, and synctest's clock stands still while a goroutine waits for one.
 func (s store) Save(_ context.Context, documents map[string][]byte) error {
 	return s.callAtOnce("Save", func() error {
 		if s.epoch != s.latestEpoch {
@@ -281,9 +286,10 @@ func (s store) Save(_ context.Context, documents map[string][]byte) error {
 
 // target is a database that keeps an epoch and, unless the job names a checkpoint, the transactions that it has applied.
 type target struct {
-	tables  database
+	tables database
+	// fence holds for all lanes, as the job's own writer shuts out those of earlier runners.
 	fence   int64
-	applied gtid.Set
+	applied [endpoint.MaxLane + 1]gtid.Set
 	// lastWriter is the epoch of the runner that wrote last. Only the judge looks at it.
 	lastWriter int64
 }
@@ -299,13 +305,15 @@ type writer struct {
 
 func (w *writer) Close() {}
 
+func (w *writer) applied() *gtid.Set { return &w.target.applied[w.settings.Lane] }
+
 func (w *writer) Fence(_ context.Context, epoch int64) ([]gtid.Set, error) {
 	return ask(w.runner, "Fence", func() ([]gtid.Set, error) {
 		if epoch < w.target.fence {
 			return nil, endpoint.ErrTakenOver
 		}
 		w.fence, w.target.fence = epoch, epoch
-		return []gtid.Set{w.target.applied.Clone()}, nil
+		return []gtid.Set{w.applied().Clone()}, nil
 	})
 }
 
@@ -314,7 +322,9 @@ func (w *writer) Forget(context.Context) error {
 		if w.settings.Epoch < w.target.fence {
 			return endpoint.ErrTakenOver
 		}
-		w.target.fence, w.target.applied = 0, gtid.Set{}
+		if *w.applied() = (gtid.Set{}); w.settings.Lane == 0 {
+			w.target.fence = 0
+		}
 		return nil
 	})
 }
@@ -336,10 +346,10 @@ func (w *writer) commit(name string, write func() error) error {
 }
 
 func (w *writer) record(id gtid.GTID) error {
-	if w.target.applied.Contains(id) {
+	if w.applied().Contains(id) {
 		return fmt.Errorf("transaction %s comes twice", id)
 	} else if w.settings.Policy.Checkpoint.IsZero() {
-		w.target.applied.Add(id)
+		w.applied().Add(id)
 	}
 	return nil
 }
@@ -349,7 +359,7 @@ func (w *writer) write(change model.Change) error {
 	if t == nil {
 		return fmt.Errorf("the target lacks %s", change.Table.Name)
 	}
-	return t.write(change.Before, change.After, change.Upsert)
+	return cmp.Or(w.checkLane(change.Table.Name), t.write(change.Before, change.After, change.Upsert))
 }
 
 func (w *writer) Prepare(_ context.Context, definition *model.Table) (found endpoint.Found, err error) {
@@ -375,11 +385,11 @@ func (w *writer) Copy(_ context.Context, chunk endpoint.Chunk) error {
 
 func (w *writer) Empty(_ context.Context, definition *model.Table) error {
 	return w.commit("Empty", func() error {
-		if name := definition.Name.Table; w.steady && !w.mayStartOver(w.source.tables, name) {
+		if name := cmp.Or(w.shadows[definition.Name.Table], definition.Name.Table); w.steady && !w.source.hasStatements && !w.mayStartOver(w.source.tables, name) {
 			return w.fail(fmt.Errorf("a copy does not resume: %s is emptied", name))
 		}
 		w.target.tables.alter(&model.DDL{Kind: model.TruncateTable, Tables: []model.TableChange{{Before: definition, After: definition}}})
-		return nil
+		return w.checkLane(definition.Name)
 	})
 }
 
@@ -388,6 +398,9 @@ func (w *writer) Finish(context.Context, []*model.Table) error {
 }
 
 func (w *writer) Alter(_ context.Context, transaction *model.Transaction) error {
+	if refusal := w.refuses(transaction); refusal != nil {
+		return w.call("Alter", func() error { return refusal })
+	}
 	return w.commit("Alter", func() error {
 		w.target.tables.alter(transaction.DDL)
 		return w.record(transaction.GTID)
@@ -432,7 +445,7 @@ func (w *writer) Apply(_ context.Context, batch endpoint.Batch) (endpoint.Outcom
 			errs[g] = w.commit("Apply", func() (err error) {
 				// What was written by row before is recorded now, so that it cannot come again over what follows it.
 				if w.settings.Policy.Checkpoint.IsZero() {
-					w.target.applied = w.target.applied.Union(batch.Before[0])
+					*w.applied() = w.applied().Union(batch.Before[0])
 				}
 				for _, i := range group {
 					for _, change := range units[i].Changes {

@@ -69,7 +69,7 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	// The seeds must reach the calls that matter, in the copy and in the replay.
-	for _, call := range []string{"Claim", "Fence", "Pin", "Read", "Copy", "Seek", "Find", "Remove", "Empty", "Finish", "Next", "Apply", "Alter", "Hold"} {
+	for _, call := range []string{"Claim", "Fence", "Pin", "Read", "Copy", "Seek", "Find", "Remove", "Empty", "Finish", "Next", "Apply", "Alter", "Hold", "SwapRequests", "CreateShadow", "SwapShadows"} {
 		for _, fault := range []string{"error", "crash", "takeover"} {
 			_, before := injected.Load(fault + " before " + call)
 			require.True(t, before, "no %s at %s", fault, call)
@@ -98,6 +98,9 @@ type world struct {
 	documents   map[string][]byte
 	latestEpoch int64
 	holder      *endpoint.HoldOwner
+	requests    []byte
+	// shadows has the table that each shadow is to replace.
+	shadows map[string]string
 
 	started, alive int
 	faults         []string
@@ -107,11 +110,11 @@ type world struct {
 
 func newWorld(t *testing.T, seed int) *world {
 	random := rand.New(rand.NewPCG(uint64(seed), 1))
-	w := &world{random: random, log: logrus.New(), documents: map[string][]byte{}, faultOdds: 8 + random.IntN(60)}
+	w := &world{random: random, log: logrus.New(), documents: map[string][]byte{}, shadows: map[string]string{}, faultOdds: 8 + random.IntN(60)}
 	w.log.SetOutput(io.Discard)
 	w.log.SetLevel(logrus.PanicLevel)
 	w.job = &jobfile.Job{Name: "simulated", Sources: []jobfile.Source{{URL: memoryURL("source"), Binlog: memoryURL("log")}}, Tables: []string{"s.*"},
-		Mode: jobfile.ModeAll, Consistency: jobfile.ByTransaction, Workers: 1 + random.IntN(4)}
+		Mode: jobfile.ModeAll, Consistency: jobfile.ByTransaction, Workers: 1 + random.IntN(4), ResyncLimit: 1000}
 	switch random.IntN(4) {
 	case 0:
 		w.job.Consistency = jobfile.ByRow
@@ -153,9 +156,15 @@ func (w *world) play(ctx context.Context) {
 		time.Sleep(pause)
 		w.mutex.Lock()
 		// Before its first checkpoint, a job that starts again would rightly refuse the tables that it made by older definitions.
-		if s.random.IntN(10) == 0 && len(w.documents) > 0 && !w.steady {
+		switch kind, started := s.random.IntN(40), len(w.documents) > 0; {
+		case kind < 4 && started && !w.steady:
 			s.changeSchema()
-		} else {
+		case kind == 4 && w.resyncs:
+			s.changeByStatement()
+		case kind < 7 && started && w.resyncs:
+			w.requestResync()
+			fallthrough
+		default:
 			s.changeRows()
 		}
 	}
@@ -207,8 +216,11 @@ func (w *world) startRunner() {
 		w.log.Debugf("runner %d ends: %v", r.number, err)
 		switch w.alive--; {
 		case err == nil:
-			w.finished = true
-			w.compare()
+			// A request may have come too late for this runner, and a successor may be at work on one.
+			if r.epoch == w.latestEpoch && !w.hasRequests() {
+				w.finished = true
+				w.compare()
+			}
 		case w.ctx.Err() != nil:
 			_ = w.fail(errors.New("the job does not end"))
 		case r.crashed, r.epoch != 0 && r.epoch < w.latestEpoch, endpoint.IsRetryable(err):
@@ -276,10 +288,11 @@ func (r *runner) inject(when, call string) error {
 	return errCrashed
 }
 
-// strikes draws a fault that is so many times rarer than faultOdds says. Where no DDL makes copies start over, their writes get more.
+// strikes draws a fault that is so many times rarer than faultOdds says. Calls on shadows get more,
+// as do the writes of copies that no DDL makes start over.
 func (r *runner) strikes(call string, rarity int) bool {
 	odds := r.faultOdds
-	if r.steady && (call == "Copy" || call == "Remove") {
+	if r.steady && (call == "Copy" || call == "Remove") || strings.Contains(call, "Shadow") {
 		odds = min(odds, 12)
 	}
 	return !r.crashed && len(r.faults) < mostFaults && r.random.IntN(odds*rarity) == 0

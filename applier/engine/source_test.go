@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/mysql/gtid"
 )
@@ -143,9 +144,10 @@ func (t *table) write(before, after model.Row, upsert bool) error {
 
 // logged is a transaction in the source's log: a statement, or row changes.
 type logged struct {
-	id      gtid.GTID
-	sql     string
-	changes []model.Change
+	id       gtid.GTID
+	sql      string
+	changes  []model.Change
+	unlogged []endpoint.Unlogged
 	// inParts makes streams give each change as an item of its own.
 	inParts bool
 }
@@ -162,6 +164,10 @@ type source struct {
 	names            int
 	log              []logged
 	executed, purged gtid.Set
+	// history has the tables as they were after each transaction.
+	history []database
+	// hasStatements tells that some transaction is logged without its rows.
+	hasStatements bool
 	// grown is closed and replaced at each commit.
 	grown chan struct{}
 }
@@ -179,11 +185,11 @@ func newSource(t require.TestingT, random *rand.Rand, keyless bool, l layout) *s
 			s.createTable()
 		}
 	}
-	// These rows are older than the log.
 	for range 25 * len(s.tables) {
 		t := s.anyTable()
 		_ = s.change(t, nil, s.anyRow(t)) // one that a key refuses is left out
 	}
+	s.commit(logged{}) // no job reads the log from before its start
 	return s
 }
 
@@ -195,7 +201,7 @@ func (s *source) commit(transaction logged) {
 	var err error
 	transaction.id, err = gtid.ParseGTID(sourceUUID + ":" + strconv.Itoa(len(s.log)+1))
 	require.NoError(s.t, err)
-	s.log = append(s.log, transaction)
+	s.log, s.history = append(s.log, transaction), append(s.history, s.tables.clone())
 	s.executed.Add(transaction.id)
 	close(s.grown)
 	s.grown = make(chan struct{})
@@ -256,12 +262,15 @@ func (s *source) anyRow(t *table) (row model.Row) {
 	return row
 }
 
-// changeRows commits a few inserts, deletes, and updates of any column, keys too. Those that a key refuses are left out.
 func (s *source) changeRows() {
-	transaction := logged{inParts: s.random.IntN(6) == 0}
+	s.commit(logged{inParts: s.random.IntN(6) == 0, changes: s.drawChanges()})
+}
+
+// drawChanges makes a few inserts, deletes, and updates of any column, keys too. Those that a key refuses are left out.
+func (s *source) drawChanges() (changes []model.Change) {
 	for range 1 + s.random.IntN(5) {
 		t := s.anyTable()
-		change := model.Change{Table: t.definition, Index: len(transaction.changes), Cascades: true}
+		change := model.Change{Table: t.definition, Index: len(changes), Cascades: true}
 		if kind := s.random.IntN(9); kind < 4 || len(t.rows) == 0 {
 			change.After = s.anyRow(t)
 		} else if change.Before = t.rows[s.random.IntN(len(t.rows))]; kind < 8 {
@@ -274,9 +283,9 @@ func (s *source) changeRows() {
 		} else if s.thin {
 			change = thinned(change)
 		}
-		transaction.changes = append(transaction.changes, change)
+		changes = append(changes, change)
 	}
-	s.commit(transaction)
+	return changes
 }
 
 // await waits until the log has that many transactions.
