@@ -91,8 +91,8 @@ rules:
   - {table: $S.users, to: people, shard_by: id}
   - {table: $S.orders, shard_by: user}
   - {table: $S.items, shard_by: id, columns: {buyer: user, user: null, secret: null, label: "user * 100 + n"}}
-  - {table: $S.visits, shard_by: user ?? 0}
-  - {table: $S.tickets, shard_by: owner ?? 1}
+  - {table: $S.visits, shard_by: "user ?? 0"}
+  - {table: $S.tickets, shard_by: "owner ?? 1"}
   - {table: $S.badges, shard_by: id, where: owner != nil}
   - {table: $S.*ag*, broadcast: true}
   - {table: $S.*, shard_by: id}`
@@ -137,6 +137,7 @@ func TestCascades(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *cascadeBed){
 		"every shape": testCascadeShapes, "collations": testCascadeCollations, "parents outside the job": testOutsideParents,
 		"merged tables": testMergedCascades, "keys of the target's own": testOwnForeignKeys, "refusals": testCascadeRefusals,
+		"what cannot be known": testUnknownCascades,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, b) })
 	}
@@ -168,7 +169,6 @@ UPDATE tags SET name = 'TAG3' WHERE name = 'tag3';
 SET foreign_key_checks = 0;
 DELETE FROM users WHERE id = 33;
 SET foreign_key_checks = 1;
-SET binlog_row_image = FULL;
 ALTER TABLE posts DROP FOREIGN KEY posts_ibfk_1;
 DELETE FROM posts WHERE id = 6;
 ALTER TABLE posts ADD author INT, ADD FOREIGN KEY (author) REFERENCES regions (id) ON DELETE CASCADE;
@@ -292,6 +292,34 @@ func testOwnForeignKeys(t *testing.T, b *cascadeBed) {
 	pg.Exec(t, "ALTER TABLE own.c DROP CONSTRAINT last")
 	b.target.Exec(t, "ALTER TABLE own.c DROP FOREIGN KEY c_ibfk_1")
 	b.replay(t, job, "DELETE FROM own.a WHERE id IN (3, 20)")
+}
+
+func testUnknownCascades(t *testing.T, b *cascadeBed) {
+	b.source.Exec(t, "CREATE DATABASE torn", "USE torn", "CREATE TABLE a (id INT PRIMARY KEY)", "INSERT INTO a SELECT n FROM "+numbers(9),
+		"CREATE TABLE b (id INT PRIMARY KEY, a INT, FOREIGN KEY (a) REFERENCES a (id) ON DELETE CASCADE)", "INSERT INTO b SELECT id, id FROM a",
+		"CREATE TABLE c (id INT PRIMARY KEY, b INT, FOREIGN KEY (b) REFERENCES b (id) "+bothCascade+")", "INSERT INTO c SELECT id + 1, id FROM b")
+	job := b.cascadeJob(t, "torn", "torn.*", fmt.Sprintf("target: {shards: ['%s/torn_0', '%[1]s/torn_1']}\n", b.writer(t, "torn_%"))+
+		"rules: [{table: torn.c, shard_by: id, where: b < 7}, {table: torn.*, shard_by: id}]")
+	job.RunUntil(t, b.source.Executed(t))
+
+	// Shard 0 commits the end of b's row, whose key shard 1 needs to find its own.
+	blocker := b.target.Connect(t)
+	testbed.Query(t, blocker, "BEGIN")
+	testbed.Query(t, blocker, "SELECT * FROM torn_1.c WHERE id = 3 FOR UPDATE")
+	b.source.Exec(t, "DELETE FROM torn.a WHERE id = 2")
+	job.Start(t)
+	b.awaitValue(t, job, "SELECT COUNT(*) FROM torn_0.b WHERE id = 2", "0")
+	job.Kill()
+	testbed.Query(t, blocker, "ROLLBACK")
+	b.catchUp(t, job)
+	require.Contains(t, job.Log(), "some shards had committed it")
+
+	b.source.Exec(t, "UPDATE torn.b SET id = 20 WHERE id = 3", "UPDATE torn.b SET id = 2 WHERE id = 4")
+	job.RunUntil(t, b.source.Executed(t))
+	require.NotContains(t, job.Log(), "may now pass it", "a row has left the filter, and another has stayed in it")
+	b.source.Exec(t, "UPDATE torn.b SET id = 3 WHERE id = 8")
+	b.catchUp(t, job)
+	require.Contains(t, job.Log(), "may now pass it")
 }
 
 func testCascadeRefusals(t *testing.T, b *cascadeBed) {
