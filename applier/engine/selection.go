@@ -27,16 +27,21 @@ func widens(job *jobfile.Job, was checkpoint.Scope) bool {
 
 // extendCatalogs adds the definitions that a wider selection needs, as of the job's position.
 func (a *Attempt) extendCatalogs(ctx context.Context) error {
-	if !widens(a.job, a.checkpoint.Scope) {
+	if !edited(a.job, a.checkpoint.Scope) {
 		return nil
 	}
 	for i, src := range a.router.Sources {
-		more, err := a.loadMore(ctx, i)
-		if err != nil {
+		if widens(a.job, a.checkpoint.Scope) {
+			more, err := a.loadMore(ctx, i)
+			if err != nil {
+				return fmt.Errorf("source %s: %w", src.URL, err)
+			}
+			at := &a.checkpoint.Sources[i]
+			at.Catalog, a.checkpoint.NewDefinitions = at.Catalog.Merge(more), true
+		}
+		if err := a.loadParents(ctx, i); err != nil {
 			return fmt.Errorf("source %s: %w", src.URL, err)
 		}
-		at := &a.checkpoint.Sources[i]
-		at.Catalog, a.checkpoint.NewDefinitions = at.Catalog.Merge(more), true
 	}
 	return nil
 }

@@ -173,14 +173,14 @@ func (a *Attempt) locate(ctx context.Context, i int) (err error) {
 		at.Catalog = catalog.New(tables)
 		return err
 	}
-	for again := true; again && err == nil; {
-		var start endpoint.StreamStart
-		if start, at.Server.Lacks, err = src.Reader.Live.Locate(ctx, a.changeSettings(i), a.job.StartFrom); err == nil {
-			at.Position, at.Catalog = start.Position, start.Catalog
-			again, err = a.addParentSchemas(ctx, i)
+	for {
+		start, lacks, err := src.Reader.Live.Locate(ctx, a.changeSettings(i), a.job.StartFrom)
+		if at.Position, at.Catalog, at.Server.Lacks = start.Position, start.Catalog, lacks; err != nil {
+			return err
+		} else if added, err := a.addParentSchemas(ctx, i, src.Reader.Live); err != nil || added == nil {
+			return err
 		}
 	}
-	return err
 }
 
 // passGuards lets a reverse job write to the tables that a cutover has closed on its target.

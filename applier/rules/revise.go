@@ -47,6 +47,14 @@ func (r *Route) Moves(changed []int, shards int) bool {
 	return shards > 1 && !r.Broadcast && r.shardBy.readsAny(changed)
 }
 
+// ShardInputs returns the columns that decide which shard has a row, if any does.
+func (r *Route) ShardInputs() (inputs []int) {
+	for _, e := range r.expressions(nil) {
+		inputs = append(inputs, e.reads...)
+	}
+	return inputs
+}
+
 // InputsOf returns the columns that Revise reads.
 func (r *Route) InputsOf(changed []int) (inputs []int) {
 	for _, e := range r.expressions(r.computed) {

@@ -118,13 +118,21 @@ func (r *Repeater) takeRuns(ctx context.Context) (rest []model.Change, concerned
 			definition = rest[at].Table
 			t = r.graph.table(r.item.Source, definition.Name)
 		}
-		if concerned = concerned || t != nil && !t.native; t == nil || t.native || len(t.children) == 0 {
+		if concerned = concerned || t != nil && !t.native; t == nil || t.native && !t.enforced || len(t.children) == 0 {
 			at++
 			continue
 		}
 		count, e := nextRun(t, rest[at:])
-		if e != nil && !t.judged {
+		stray := t.maySetOff(&rest[at])
+		if (e != nil || stray) && !t.judged {
 			if err := r.graph.judge(ctx, t); err != nil {
+				return nil, false, err
+			}
+		}
+		if stray && t.enforced {
+			r.hold(rest[:at])
+			rest, at, concerned, r.cascades = rest[at:], 0, true, true
+			if err := r.checkStray(ctx, t, &rest[0]); err != nil {
 				return nil, false, err
 			}
 		}

@@ -101,7 +101,7 @@ func nextRun(t *table, changes []model.Change) (count int, e *effect) {
 	olds, news := map[value]bool{}, map[value]bool{}
 	for ; count < len(changes) && alike(&changes[count]) && slices.Equal(t.changedBy(&changes[count]), e.changed); count++ {
 		c := &changes[count]
-		if slices.ContainsFunc(t.referenced, func(i int) bool { return !c.Before[i].Known() }) {
+		if slices.ContainsFunc(t.referenced, func(i int) bool { return !c.Before[i].Known() }) || count > 0 && (t.enforced || !t.judged) {
 			return max(count, 1), e
 		}
 		for _, i := range e.changed {

@@ -28,11 +28,15 @@ type table struct {
 	children, parents []*link
 	// referenced are the columns whose updates cascade.
 	referenced []int
+	// placing are the columns by which its rule filters or shards.
+	placing []int
 	// byIdentity is made when an image of the log first lacks one.
 	byIdentity *search
 
 	// native tells that the targets' own foreign keys repeat its cascades. It holds or fails for all tables that are connected.
 	native, judged bool
+	// enforced tells that a shard has a key of its own for one of its children, which the job cannot turn off.
+	enforced bool
 }
 
 // link is a foreign key that cascades.
@@ -88,7 +92,10 @@ func (g *graph) add(source int, name model.Name) *table {
 	if definition := known.Table(name); definition == nil || definition.Unknown != "" {
 		return t
 	} else if t.Name, t.definition = definition.Name, definition; g.router.Sources[source].Rules.Selects(t.Name) {
-		t.mapping, _ = g.router.Mapping(source, definition) // a table that does not bind has its own error
+		// A table that does not bind has its own error.
+		if t.mapping, _ = g.router.Mapping(source, definition); t.mapping != nil {
+			t.placing = t.mapping.Route.ShardInputs()
+		}
 	}
 	for _, foreign := range g.router.UnloggedCascades(source, t.definition) {
 		l := &link{ForeignKey: foreign, parent: g.add(source, foreign.Parent), child: t, columns: pipeline.Positions(t.definition, foreign.Columns)}
@@ -176,6 +183,7 @@ func (g *graph) judge(ctx context.Context, start *table) error {
 			l.found, native = found[target], native && g.router.LeavesToTargets(t.mapping, l.ForeignKey)
 			for i, to := range g.router.Shards {
 				native = native && (to.Writer.Finder == nil || l.isOn(i, g.router.Place(t.Source, to, l.parent.Name)))
+				l.parent.enforced = l.parent.enforced || len(l.enforcedOn(g.router, []int{i})) > 0
 			}
 		}
 	}

@@ -75,7 +75,7 @@ func (r *Router) deleteObstacle(m *Mapping, key model.ForeignKey) string {
 	altered := at.Catalog.Table(m.From.Name) != m.From
 	switch undefined := parent == nil || parent.Unknown != ""; {
 	case undefined && !selection.Selects(key.Parent) && !(altered && selection.SelectsSchema(key.Parent.Schema)):
-		return fmt.Sprintf("it lacks the definition of %s, which it reads when it begins, if its account has SELECT on that table", key.Parent)
+		return fmt.Sprintf("it lacks the definition of %s, which takes SELECT on that table, and for a key that is added later the table under `tables`", key.Parent)
 	case !model.Acts(key.OnDelete):
 		return ""
 	case m.Holds(key.Columns) == nil:

@@ -111,7 +111,7 @@ func churn(schema string) testbed.Script {
 			"UPDATE users SET id = $v WHERE id = $u", "UPDATE regions SET id = id + 100 WHERE id < $n; UPDATE regions SET id = id - 100 WHERE id >= 100",
 			"UPDATE orders SET n = n + 1 WHERE user = $u ORDER BY n DESC", "UPDATE IGNORE orders SET user = $v WHERE user = $u", "DELETE FROM orders WHERE user = $u LIMIT 1",
 			"REPLACE INTO users VALUES ($u, $n, NULL)", "UPDATE users SET boss = $v WHERE id = $u", "DELETE FROM items WHERE user = $u; DELETE FROM users WHERE id = $u",
-			"DELETE FROM posts WHERE id IN ($i, $j)", "UPDATE posts SET up = $j, quoted = $u WHERE id = $i", "INSERT IGNORE INTO posts VALUES ($i, NULL, NULL), ($j, $i, $i), ($u, $j, $j)",
+			"DELETE FROM posts WHERE id IN ($i, $j)", "UPDATE posts SET up = $j, quoted = $u WHERE id = $i", "INSERT IGNORE INTO posts (id, up, quoted) VALUES ($i, NULL, NULL), ($j, $i, $i), ($u, $j, $j)",
 			"DELETE FROM tags WHERE name = '$t$n'", "UPDATE tags SET name = '$t$m' WHERE name = 'tag$n'", "UPDATE tags SET name = '$t$n' WHERE name = 'tag$n'",
 			"INSERT IGNORE INTO tags VALUES ('$t$n'); REPLACE INTO tagged VALUES ($i, 'TÀG$n'), ($j, 'taG$n ')",
 		}
@@ -252,6 +252,14 @@ UPDATE coded SET code = 70 WHERE id = 106;
 DELETE FROM outside_lists.moved WHERE id = 8;
 SET binlog_row_image = FULL`)...)
 	require.Equal(t, "0", b.target.Value(t, "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = 'outside_lists' OR table_name = 'excluded'"))
+
+	// A table that is added to the job brings a parent in yet another schema.
+	b.source.Exec(t, "CREATE DATABASE outside_more", "CREATE DATABASE outside_far", "CREATE TABLE outside_far.p (id INT PRIMARY KEY)", "INSERT INTO outside_far.p VALUES (1), (2)",
+		"CREATE TABLE outside_more.d (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES outside_far.p (id) "+bothCascade+")", "INSERT INTO outside_more.d VALUES (1), (2)")
+	job.RunUntil(t, b.source.Executed(t))
+	job.Remove(t, "tables: [outside.*]")
+	job.Add(t, "tables: [outside.*, outside_more.d]")
+	b.replay(t, job, "DELETE FROM outside_far.p WHERE id = 1")
 }
 
 func testMergedCascades(t *testing.T, b *cascadeBed) {
@@ -287,8 +295,12 @@ func testOwnForeignKeys(t *testing.T, b *cascadeBed) {
 	job := b.cascadeJob(t, "own", "own.*", fmt.Sprintf("targets: [{url: %q}, {url: %q}]", b.writer(t, "own"), pg.URL()))
 	job.RunUntil(t, b.source.Executed(t))
 	pg.Exec(t, "ALTER TABLE own.b ADD FOREIGN KEY (id) REFERENCES own.a "+bothCascade, "ALTER TABLE own.c ADD CONSTRAINT last FOREIGN KEY (id) REFERENCES own.b "+bothCascade)
-	b.source.Exec(t, "DELETE FROM own.a WHERE id = 1", "UPDATE own.a SET id = 20 WHERE id = 2")
+	b.source.Exec(t, "DELETE FROM own.a WHERE id = 1", "UPDATE own.a SET id = 20 WHERE id = 2", "DELETE FROM own.b WHERE id = 4", "SET foreign_key_checks = 0", "DELETE FROM own.a WHERE id = 4", "SET foreign_key_checks = 1")
 	b.catchUp(t, job)
+	require.NotContains(t, job.Log(), "left alone")
+	b.source.Exec(t, "SET foreign_key_checks = 0", "REPLACE INTO own.a VALUES (5)", "SET foreign_key_checks = 1")
+	b.catchUp(t, job)
+	require.Contains(t, job.Log(), "left alone", "PostgreSQL's keys cannot be turned off")
 	pg.Exec(t, "ALTER TABLE own.c DROP CONSTRAINT last")
 	b.target.Exec(t, "ALTER TABLE own.c DROP FOREIGN KEY c_ibfk_1")
 	b.replay(t, job, "DELETE FROM own.a WHERE id IN (3, 20)")
