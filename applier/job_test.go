@@ -48,6 +48,9 @@ func TestJobs(t *testing.T) {
 	t.Run("a job that cannot go on says so", b.testStalls)
 	t.Run("a repair where the target is newer", b.testRefusedRepairs)
 	t.Run("a runner that was paused and replaced", b.testPausedRunners)
+	t.Run("a busy source", b.testBusySource)
+	t.Run("a paused read and DDL", b.testPausedRead)
+	t.Run("a lagging replica", b.testLaggingReplica)
 }
 
 // create makes a schema with the tables t and u, each with a row, and returns its job.

@@ -31,7 +31,7 @@ func (a *Attempt) startResyncs(ctx context.Context) {
 	}
 	a.resyncs.Start(ctx, a.router, a.progress, a.History)
 	if a.job.TwoWay.IsZero() {
-		a.rebuilds = &onlineddl.Tracker{Router: a.router, OpenReader: open, Hides: resync.Automatic(a.job)}
+		a.rebuilds = &onlineddl.Tracker{Router: a.router, OpenReader: open, Watch: a.throttle.Watch, Hides: resync.Automatic(a.job)}
 	}
 }
 

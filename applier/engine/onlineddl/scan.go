@@ -54,7 +54,7 @@ func (t *Tracker) startScan(ctx context.Context, source int, rebuild *checkpoint
 		defer s.cancel()
 		defer src.Reader.Close()
 		defer snapshot.Close()
-		s.rows, s.err = digestTable(ctx, snapshot, table, 1, func(digest *checkpoint.Digest, row model.Row) error { return h.add(digest, row, 1) })
+		s.rows, s.err = digestTable(ctx, t.Watch.Yielding(snapshot, source), table, 1, func(digest *checkpoint.Digest, row model.Row) error { return h.add(digest, row, 1) })
 		if s.err == nil {
 			s.through, s.err = src.MetDDL(ctx)
 		}

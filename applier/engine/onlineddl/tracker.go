@@ -17,6 +17,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/pipeline"
+	"binraft/applier/engine/throttle"
 	"binraft/applier/model"
 )
 
@@ -25,6 +26,8 @@ type Tracker struct {
 	*pipeline.Router
 	// OpenReader opens a source or a target for the caller alone. The reader ends with its context.
 	OpenReader func(context.Context, endpoint.URL) (endpoint.ReaderParts, error)
+	// Watch makes a scan give way to a busy source.
+	Watch *throttle.Watch
 	// Hides tells that wildcards are to leave working tables out, which only a job that can resync may do.
 	Hides bool
 

@@ -189,6 +189,9 @@ func (r *refresh) restoreByScan(ctx context.Context) error {
 				if err := t.watcher.checkUnchanged(ctx, t.Table); err != nil {
 					return err
 				}
+				if err := r.giveWay(ctx, t.tableCopy, true); err != nil {
+					return err
+				}
 				rows, err := r.amongRemoved(t, page.Rows)
 				if err != nil {
 					return err

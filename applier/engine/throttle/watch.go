@@ -100,16 +100,42 @@ func (w *Watch) AwaitCopy(ctx context.Context, source int, reading model.Name) e
 	if w == nil {
 		return nil
 	}
-	s := w.sources[source]
-	urgent := func() bool { return reading != model.Name{} && w.holdsUpDDL(ctx, s, reading) }
 	// The replicas are asked again, as the wait for the source may be long.
+	urgent := w.urgency(ctx, source, reading)
 	if err := w.replicas.await(ctx, urgent); err != nil {
 		return err
 	}
-	if err := s.busy.await(ctx, urgent); err != nil {
+	if err := w.sources[source].busy.await(ctx, urgent); err != nil {
 		return err
 	}
 	return w.replicas.await(ctx, urgent)
+}
+
+// Yielding returns a snapshot's reader that waits at each page while the source is busy. It is for reads that lead to no write.
+func (w *Watch) Yielding(snapshot *endpoint.Snapshot, source int) endpoint.Reader {
+	if w == nil || snapshot.Locks {
+		return snapshot
+	}
+	return yielding{snapshot, w, source}
+}
+
+type yielding struct {
+	endpoint.Reader
+	watch  *Watch
+	source int
+}
+
+func (y yielding) Read(ctx context.Context, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
+	return y.Reader.Read(ctx, table, from, func(page endpoint.Page) error {
+		if err := emit(page); err != nil || page.Last {
+			return err
+		}
+		return y.watch.sources[y.source].busy.await(ctx, y.watch.urgency(ctx, y.source, table.Name))
+	})
+}
+
+func (w *Watch) urgency(ctx context.Context, source int, reading model.Name) func() bool {
+	return func() bool { return reading != model.Name{} && w.holdsUpDDL(ctx, w.sources[source], reading) }
 }
 
 func (w *Watch) holdsUpDDL(ctx context.Context, s *watchedSource, table model.Name) (contended bool) {

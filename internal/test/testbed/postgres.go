@@ -31,6 +31,19 @@ type Postgres struct {
 // StartPostgres starts an empty server. Root runs it as nobody, since PostgreSQL refuses root.
 func StartPostgres(t testing.TB) *Postgres {
 	t.Helper()
+	// Tests log in often, so a password takes one iteration.
+	return startPostgres(t, "initdb", "-U", "postgres", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--set=scram_iterations=1")
+}
+
+// StartStandby starts a server that streams this one's WAL.
+func (p *Postgres) StartStandby(t testing.TB) *Postgres {
+	t.Helper()
+	return startPostgres(t, "pg_basebackup", "--dbname", p.DirectURL(), "--write-recovery-conf", "--checkpoint=fast")
+}
+
+// startPostgres starts a server on the data folder that a program makes.
+func startPostgres(t testing.TB, maker string, flags ...string) *Postgres {
+	t.Helper()
 	p := &Postgres{Database: "postgres", addr: FreeAddr(t), programs: install(t, "postgres")}
 
 	// Another user could not enter t.TempDir.
@@ -47,8 +60,7 @@ func StartPostgres(t testing.TB) *Postgres {
 		cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Credential: owner}
 		return cmd
 	}
-	MustRun(t, command("initdb", "-D", "data", "-U", "postgres", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C", "--no-sync",
-		"--set=scram_iterations=1")) // tests log in often
+	MustRun(t, command(maker, append(flags, "-D", "data", "--no-sync")...))
 
 	host, port := SplitAddr(t, p.addr)
 	logPath := filepath.Join(dir, "log")
