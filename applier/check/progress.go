@@ -37,6 +37,8 @@ type JobState struct {
 	Omissions []checkpoint.Omission
 	// Resyncs are the target tables that are not as of the job's position, whatever that is.
 	Resyncs []model.Name
+	// Lineages has an entry for each source.
+	Lineages []checkpoint.Lineage
 	// follows is set for a job that applies the log after saved, whenever it runs.
 	follows bool
 	saved   []gtid.Set
@@ -62,7 +64,7 @@ func (c *Checker) JobState(ctx context.Context) (state JobState, err error) {
 		state.Resyncs = append(state.Resyncs, resync.Table)
 	}
 	for _, from := range progress.Sources {
-		state.saved = append(state.saved, from.Position)
+		state.saved, state.Lineages = append(state.saved, from.Position), append(state.Lineages, from.Lineage)
 	}
 	return state, nil
 }

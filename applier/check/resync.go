@@ -62,6 +62,9 @@ func (c *Checker) CatchUp(ctx context.Context) error {
 	}
 }
 
+// Drain is CatchUp for a caller that keeps writers waiting. It fails at a resync.
+func (c *Checker) Drain(ctx context.Context) error { return c.catchUp(ctx, 0) }
+
 // catchUpUnlocked is catchUp for a comparison, which must not keep its snapshots open throughout a resync.
 // The resyncs of a job without a runner stand still, and are no matter to its other tables.
 func (c *Checker) catchUpUnlocked(ctx context.Context) error {

@@ -21,6 +21,7 @@ import (
 
 	"binraft/applier"
 	"binraft/applier/check"
+	"binraft/applier/engine/throttle"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/internal/clock"
@@ -49,6 +50,9 @@ type Options struct {
 	Output io.Writer
 	// LeaveOut names views, routines, triggers and events that the targets may lack, as SCHEMA.NAME or SCHEMA.*.
 	LeaveOut []string
+	// Accounts carries the accounts that have grants on the job's schemas, but for LeaveOutAccounts, which are USER or USER@HOST.
+	Accounts         bool
+	LeaveOutAccounts []string
 	// AllowSameIDs accepts shards whose AUTO_INCREMENT columns give out the same values.
 	AllowSameIDs bool
 	Log          logrus.FieldLogger
@@ -64,6 +68,7 @@ type Result struct {
 	Created  []string `json:"created,omitempty"`
 	Triggers []string `json:"triggers,omitempty"`
 	LeftOut  []string `json:"left_out,omitempty"`
+	Accounts Accounts `json:"accounts"`
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -106,6 +111,9 @@ type cutover struct {
 	gates    []gate
 	runLocks []*runLock
 	shards   []*shard
+	// replicas tells whether the job gives way. The sessions in swapLocks keep it from replacing the shards' tables.
+	replicas  *throttle.LagGauge
+	swapLocks []*client.Bulk
 	// inventories has what the latest preflight found on each source.
 	inventories []*inventory
 	// highest has, for each computed id that reads other columns too, the row whose values give the highest.
@@ -124,7 +132,8 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 	if err := requireSupported(job); err != nil {
 		return nil, err
 	}
-	c := &cutover{id: rand.Text(), job: job, options: options, log: options.Log, created: map[string]string{}}
+	c := &cutover{id: rand.Text(), job: job, options: options, log: options.Log, created: map[string]string{}, replicas: throttle.NewLagGauge(job, nil)}
+	defer c.replicas.Close()
 	// An interrupt ends the steps, but not the checker and the runner, which the clean-up needs.
 	detached, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
@@ -160,8 +169,9 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 		return nil, err
 	}
 	defer stopRunner()
+	defer c.releaseSwaps()
 
-	err = c.prepareAndFreeze(ctx)
+	err = c.prepareAndFreeze(ctx, detached)
 	if err != nil && !c.freezing {
 		err = cmp.Or(context.Cause(ctx), err)
 	}
@@ -175,11 +185,11 @@ func Run(ctx context.Context, job *jobfile.Job, options Options) (*Result, error
 	return &c.result, nil
 }
 
-func (c *cutover) prepareAndFreeze(ctx context.Context) error {
+func (c *cutover) prepareAndFreeze(ctx, detached context.Context) error {
 	if err := c.checker.Watch(ctx); err != nil {
 		return err
 	}
-	if err := c.checker.CatchUp(ctx); err != nil {
+	if err := c.awaitJob(ctx); err != nil {
 		return err
 	}
 	// planned counts the DDL that the latest check, and so the guards, have seen.
@@ -204,6 +214,9 @@ func (c *cutover) prepareAndFreeze(ctx context.Context) error {
 		return err
 	}
 	for round, tableRounds := 1, 0; ; round++ {
+		if err := c.awaitJob(ctx); err != nil {
+			return err
+		}
 		began := time.Now()
 		if err := c.checker.RecheckKeys(ctx); err != nil {
 			return err
@@ -226,7 +239,14 @@ func (c *cutover) prepareAndFreeze(ctx context.Context) error {
 			if err := c.requirePrimaries(ctx); err != nil {
 				return err
 			}
-			return c.freeze(ctx, planned)
+			if err := c.holdBackSwaps(ctx, detached); err != nil {
+				return err
+			}
+			if err := c.requireReadyToDrain(ctx); err == nil {
+				return c.freeze(ctx, planned)
+			} else if c.releaseSwaps(); round >= maxRounds {
+				return err
+			}
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/cutover/accounts"
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/grants"
@@ -61,6 +62,9 @@ func (v *inspection) noteDefiner(s *shard, object catalog.Object, carried bool) 
 // tryDefiners finds the definers that a shard lacks, or will not let its account name. An object fails at each use without its definer.
 func (v *inspection) tryDefiners(conn *client.Bulk, s *shard) error {
 	for _, d := range v.definers[s] {
+		if s.accounts.Creates(accounts.Name{User: d.user, Host: d.host}) {
+			continue
+		}
 		// MySQL looks at the definer, and then finds that it has nothing to create: the event is in the past, and the trigger follows none.
 		trial := fmt.Sprintf("CREATE DEFINER = %s EVENT %s ON SCHEDULE AT '2001-01-01' ON COMPLETION NOT PRESERVE DO DO 0",
 			d, model.Name{Schema: d.object.Name.Schema, Table: "binraft_trial"}.Quoted())
@@ -81,7 +85,7 @@ func (v *inspection) tryDefiners(conn *client.Bulk, s *shard) error {
 			denied := note["code"] == fmt.Sprint(mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR)
 			if note["code"] == fmt.Sprint(mysql.ER_NO_SUCH_USER) || denied && strings.Contains(note["message"], "ALLOW_NONEXISTENT_DEFINER") {
 				if !v.noteIfLeftOut(d.object) {
-					v.refuseMissing(s, d.object, fmt.Sprintf("its definer %s does not exist there; create that account, with its grants", d))
+					v.refuseMissing(s, d.object, fmt.Sprintf("its definer %s does not exist there; create that account, with its grants, as --accounts does if it has some on the job's schemas", d))
 				}
 			} else if denied && d.carried && strings.Contains(note["message"], systemDefiner.Privilege) {
 				v.report.Missing(s.server.account, systemDefiner)

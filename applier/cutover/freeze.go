@@ -1,6 +1,7 @@
 package cutover
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +78,11 @@ func (c *cutover) freeze(ctx context.Context, statements int) error {
 		} else if time.Now().After(p.deadline) {
 			err = fmt.Errorf("%w while %s", late, step)
 		}
-		return errors.Join(err, p.release())
+		releasing := p.release()
+		if errors.Is(err, late) {
+			err = c.explainLate(ctx, err)
+		}
+		return errors.Join(err, releasing)
 	}
 	c.switched = true
 	return errors.Join(p.commit(), p.requireNoChangeAfterSwitch())
@@ -138,8 +143,8 @@ func (p *pause) run(ctx context.Context, statements int) (string, error) {
 			return p.onSources(ctx, func(ctx context.Context, f *frozenSource) error { return f.lockUntil(ctx, p.end) })
 		}},
 		{"waiting for the job to drain", func() (err error) {
-			if err := p.checker.CatchUp(ctx); err != nil {
-				return err
+			if err := p.checker.Drain(ctx); err != nil {
+				return cmp.Or(p.requireNoResync(ctx), err)
 			}
 			if p.drained, err = p.checker.Backlog(ctx); err == nil && p.drained.Statements != statements {
 				return errors.New("DDL changed the job's tables or objects just before the freeze: run the cutover again")
@@ -156,7 +161,12 @@ func (p *pause) run(ctx context.Context, statements int) (string, error) {
 			return p.onSources(ctx, func(ctx context.Context, f *frozenSource) error { return f.closeOnLease(ctx, p.end) })
 		}},
 		{"carrying over counters and triggers", func() error { return p.handOver(ctx) }},
-		{"making sure that nothing has passed the freeze", func() error { return p.requireNoChange(ctx) }},
+		{"making sure that nothing has passed the freeze", func() error {
+			if err := p.requireNoChange(ctx); err != nil {
+				return err
+			}
+			return p.requireNoResync(ctx)
+		}},
 		{"running --switch", func() error { return p.runSwitch(ctx) }},
 	}
 	for _, step := range steps {

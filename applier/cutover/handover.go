@@ -12,6 +12,7 @@ import (
 	"binraft/applier/check"
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/mysql/write"
+	"binraft/applier/cutover/accounts"
 	"binraft/applier/cutover/reverse"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
@@ -30,6 +31,8 @@ type shard struct {
 	// The shard gets viewsAndRoutines before the pause, triggers during it, and events after the switch.
 	viewsAndRoutines, triggers []catalog.Object
 	events                     []event
+	// accounts is nil unless the cutover carries them.
+	accounts *accounts.Plan
 	// toEnable has the events that are disabled here and enabled on the source, as when cutting back to a former source.
 	toEnable []model.Name
 	// guards are those that an earlier cutover, away from this server, left on the job's tables.
@@ -39,13 +42,20 @@ type shard struct {
 	undo *undo
 }
 
-// planHandover works out what each shard needs, and creates its missing views and routines.
+// planHandover works out what each shard needs, and creates its missing accounts, views and routines.
 func (c *cutover) planHandover(ctx context.Context) error {
 	if err := c.preflight(ctx); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(c.shards, func(s *shard) bool { return s.viewsAndRoutines != nil }) {
+	if slices.ContainsFunc(c.shards, func(s *shard) bool { return s.viewsAndRoutines != nil || s.lacksAccounts() }) {
+		// An object needs its definer, and a grant its object.
+		if err := c.carryAccounts(ctx, (*accounts.Plan).Create, "created", &c.result.Accounts.Created); err != nil {
+			return err
+		}
 		if err := c.createViewsAndRoutines(ctx); err != nil {
+			return err
+		}
+		if err := c.carryAccounts(ctx, (*accounts.Plan).Grant, "granted privileges to", &c.result.Accounts.Granted); err != nil {
 			return err
 		}
 		// The job may have brought some meanwhile, and the account must see them all.
@@ -57,6 +67,9 @@ func (c *cutover) planHandover(ctx context.Context) error {
 	for _, s := range c.shards {
 		if s.viewsAndRoutines != nil {
 			return fmt.Errorf("the %s is still missing: drop what else has its name there, or name it in --leave-out", s.place(s.viewsAndRoutines[0]))
+		}
+		if s.lacksAccounts() {
+			return fmt.Errorf("after its grants were carried, the account %s: run the cutover again, or name it in --leave-out-accounts", s.accounts.Gaps()[0])
 		}
 		s.pairs = slices.DeleteFunc(slices.Clone(pairs), func(p check.Pair) bool { return p.Target != s.target || p.Shard != s.number })
 		err := withSession(ctx, s.url, func(conn *client.Bulk) (err error) {

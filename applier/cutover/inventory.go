@@ -8,6 +8,7 @@ import (
 
 	"binraft/applier/check"
 	"binraft/applier/connector/mysql/catalog"
+	"binraft/applier/cutover/accounts"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -30,6 +31,10 @@ type inventory struct {
 	events  map[model.Name]event
 	// running has the enabled events that are not left out.
 	running []model.Name
+	// working has the tables that the job knows to be an online schema change's.
+	working []model.Name
+	// accounts is nil if they cannot be read.
+	accounts *accounts.Book
 }
 
 // listTables returns the tables and views that the account sees outside MySQL's schemas and binraft's. A view is true.
@@ -128,6 +133,9 @@ func (in *inventory) schemaChanges() (triggers, tables []model.Name) {
 		candidates = append(candidates, route.From.Name)
 	}
 	for _, name := range candidates {
+		if in.isHidden(name) {
+			continue
+		}
 		match := shadowName.FindStringSubmatch(name.Table)
 		// pt-online-schema-change adds underscores until the name is free.
 		if match != nil && slices.ContainsFunc(in.routes, func(r *rules.Route) bool {
@@ -138,6 +146,19 @@ func (in *inventory) schemaChanges() (triggers, tables []model.Name) {
 		}
 	}
 	return triggers, tables
+}
+
+// isHidden tells a table that the job takes for an online schema change's, and so does not copy.
+func (in *inventory) isHidden(name model.Name) bool {
+	return slices.Contains(in.working, name) && !in.selection.Selects(name)
+}
+
+// ghosts returns the hidden tables that a tool is filling. Without one, what else a tool has left is no sign of work.
+func (in *inventory) ghosts() []model.Name {
+	return slices.DeleteFunc(slices.Clone(in.others), func(name model.Name) bool {
+		role, _ := rules.WorkingTable(name)
+		return role != rules.Ghost || !in.isHidden(name)
+	})
 }
 
 // mentions tells whether a statement, in lower case, may name something. It looks into strings too, which a routine may run.

@@ -45,6 +45,7 @@ type inspection struct {
 	// unlisted has the kinds of object that a source's account cannot list.
 	unlisted []unlisted
 	leftOut  []string
+	accounts Accounts
 
 	report grants.Report
 	// possible has the grants that may turn out to be needed. They are listed only along with others.
@@ -82,6 +83,10 @@ func (c *cutover) preflight(ctx context.Context) error {
 		if c.openErr == nil {
 			c.checker.CopyMatching(place, in.selection)
 		}
+		if place < len(state.Lineages) {
+			in.working = state.Lineages[place].Working
+			in.selection.Hide(in.working)
+		}
 		v.report.Note(withSession(ctx, g.url, func(conn *client.Bulk) error { return v.inspectSource(ctx, conn, in, place) }))
 	}
 	for t, target := range c.job.Targets {
@@ -94,10 +99,14 @@ func (c *cutover) preflight(ctx context.Context) error {
 		v.requireDistinctIDs(v.shards[first:])
 	}
 	v.requireNamedExist()
+	v.requireNamedAccountsExist()
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	c.shards, c.result.LeftOut, c.inventories = v.shards, v.leftOut, v.inventories
+	if v.report.Empty() {
+		c.noteAccounts(v.accounts)
+	}
 	return v.result()
 }
 
@@ -123,6 +132,7 @@ func (v *inspection) inspectSource(ctx context.Context, conn *client.Bulk, in *i
 	}
 	v.inventories = append(v.inventories, in)
 	v.requireOfSource(in)
+	in.accounts = v.readAccounts(conn, in.server)
 	triggers, tables := in.schemaChanges()
 	tables = slices.DeleteFunc(tables, func(name model.Name) bool { return slices.Contains(v.options.LeaveOut, name.String()) })
 	const underWay = "an online schema change is under way on %s, or has left %s behind: let it end, or drop that"
@@ -131,6 +141,9 @@ func (v *inspection) inspectSource(ctx context.Context, conn *client.Bulk, in *i
 	}
 	for _, name := range tables {
 		v.report.Refuse(underWay+". If the table is the application's own, name it in --leave-out", in.url, "the table "+name.String())
+	}
+	for _, name := range in.ghosts() {
+		v.report.Refuse(underWay+". If the table is the application's own, name it under `tables`, as the job does not copy it", in.url, "the table "+name.String())
 	}
 	return v.planSchedule(conn, in)
 }
@@ -162,6 +175,7 @@ func (v *inspection) inspectShard(conn *client.Bulk, s *shard) (err error) {
 		v.requireOfTarget(in, s)
 		v.planObjects(in, s, has)
 	}
+	v.planAccounts(conn, s, has)
 	// Through a proxy, the job does not heed the lock that keeps it from firing the triggers.
 	if s.triggers != nil && !v.job.Checkpoint.IsZero() {
 		if id, err := conn.Value("CONNECTION_ID()"); err != nil {

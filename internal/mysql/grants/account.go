@@ -139,7 +139,7 @@ func (a *Account) patternsFor(schema string) (patterns []string) {
 		if on.Schema == "" || on.Table != "" || a.literalSchemas && on.Schema != schema {
 			continue
 		}
-		matches, specificity := matchSchema(on.Schema, schema)
+		matches, specificity := MatchSchema(on.Schema, schema)
 		if a.activeRoles {
 			specificity = 0
 			if on.Schema == schema && !strings.ContainsAny(schema, "_%") {
@@ -162,12 +162,12 @@ func (a *Account) patternsFor(schema string) (patterns []string) {
 
 // Like tells whether a name matches a pattern with % and _, as those of grants and replication filters do.
 func Like(pattern, name string) bool {
-	matches, _ := matchSchema(pattern, name)
+	matches, _ := MatchSchema(pattern, name)
 	return matches
 }
 
-// matchSchema compares byte by byte, as MySQL does. The later a pattern's first wildcard, the more specific it is.
-func matchSchema(pattern, schema string) (matches bool, specificity int) {
+// MatchSchema compares byte by byte, as MySQL does. The later a pattern's first wildcard, the more specific it is.
+func MatchSchema(pattern, schema string) (matches bool, specificity int) {
 	const noWildcard = 1 << 10
 	specificity = noWildcard
 	// reached[n] tells that the pattern so far matches schema[:n].
@@ -196,24 +196,28 @@ func matchSchema(pattern, schema string) (matches bool, specificity int) {
 	return reached[len(schema)], specificity
 }
 
+// EscapeSchema returns the pattern that matches one schema alone.
+func EscapeSchema(schema string) string {
+	return strings.NewReplacer(`\`, `\\`, "_", `\_`, "%", `\%`).Replace(schema)
+}
+
 // grantOn returns the objects to name in a GRANT that is to take effect on the given one, and the
 // privileges to repeat in it: a grant on a schema hides those on the patterns that matched it before.
 func (a *Account) grantOn(on Object) (objects []Object, repeated privileges) {
 	if on.Schema == "" || on.Table != "" || a.literalSchemas {
 		return []Object{on}, nil
 	}
-	escape := strings.NewReplacer(`\`, `\\`, "_", `\_`, "%", `\%`)
 	schema := a.fold(on).Schema
 	for _, pattern := range a.patternsFor(schema) {
-		takesPrecedence := a.activeRoles && strings.ContainsAny(schema, "_%") && pattern < escape.Replace(schema)
-		if pattern == schema || pattern == escape.Replace(schema) || takesPrecedence {
+		takesPrecedence := a.activeRoles && strings.ContainsAny(schema, "_%") && pattern < EscapeSchema(schema)
+		if pattern == schema || pattern == EscapeSchema(schema) || takesPrecedence {
 			objects = append(objects, Schema(pattern))
 		} else {
 			repeated = append(repeated, a.granted[Schema(pattern)]...)
 		}
 	}
 	if objects == nil || repeated != nil {
-		objects = []Object{Schema(escape.Replace(on.Schema))}
+		objects = []Object{Schema(EscapeSchema(on.Schema))}
 	}
 	return objects, slices.DeleteFunc(repeated, func(privilege string) bool { return privilege == "GRANT OPTION" || privilege == "USAGE" })
 }

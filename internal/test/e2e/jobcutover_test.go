@@ -71,7 +71,7 @@ func startCutoverBed(t *testing.T) checkBed {
 	b := startCheckBed(t)
 	b.onBoth(t, "SET GLOBAL log_bin_trust_function_creators = 1")
 	account := testbed.Account{User: "migrate", Password: "pw", Grants: []string{"job-source", "cutover-source", "job-target", "cutover-target"},
-		Schemas: []string{"writers", "feed", "part_0", "part_1", "grown_0", "grown_1", "grown_2", "ruled", "a.b:c", "looks", "lists", "hidden", "apart", "racing", "timed", "tenants", "noted"}}
+		Schemas: []string{"writers", "feed", "part_0", "part_1", "grown_0", "grown_1", "grown_2", "ruled", "a.b:c", "looks", "lists", "hidden", "apart", "racing", "timed", "tenants", "noted", "again"}}
 	b.fromURL, b.toURL = b.from.CreateAccount(t, account), b.to.CreateAccount(t, account)
 	return b
 }
@@ -283,6 +283,8 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 	t.Run("events run on one side", b.testEventsRunOnOneSide)
 	t.Run("ids from several columns", b.testIDsFromSeveralColumns)
 	t.Run("notes without data", b.testNotesWithoutData)
+	t.Run("accounts", b.testAccounts)
+	t.Run("resyncs and online schema changes", b.testResyncs)
 
 	t.Run("two sources into shards on the same server", func(t *testing.T) {
 		for i, schema := range []string{"part_0", "part_1"} {

@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -130,6 +131,33 @@ func (w *Writer) checkProxied() error {
 // A job waits for it before it judges a table's triggers and, if its checkpoint is elsewhere, before each transaction.
 func BrakeLock(job string, shard endpoint.URL) string {
 	return lockName(job, "brake/"+shard.Database(), 0)
+}
+
+// SwapLock names, as SQL, a lock that a swap of shadows holds on a shard's server. A cutover holds it from its pause until the job is retired.
+func SwapLock(job string, target, shard int) string {
+	return lockName(job, fmt.Sprintf("swap/%d.%d", target, shard), 0)
+}
+
+// unlessCutover runs a swap under the SwapLock, or fails with ErrTableBusy. The lock would stay in a proxy's pool.
+func (w *Writer) unlessCutover(swap func() error) error {
+	if w.proxied {
+		return swap()
+	}
+	conn, lock := w.control.conn, SwapLock(w.Job, w.Target, w.Shard)
+	if got, err := conn.Value("GET_LOCK(" + lock + ", 0)"); err != nil {
+		return err
+	} else if got != "1" {
+		return fmt.Errorf("%w, as a cutover of the job is under way", endpoint.ErrTableBusy)
+	}
+	var err error
+	// The cutover that has just let go may have retired the job.
+	if w.Claim != nil {
+		err = w.Claim.Check(w.life)
+	}
+	if err == nil {
+		err = swap()
+	}
+	return cmp.Or(err, conn.Exec("DO RELEASE_LOCK("+lock+")"))
 }
 
 // awaitCutover takes the lock only if it is in use, so that workers do not queue for it. It would stay in a proxy's pool.

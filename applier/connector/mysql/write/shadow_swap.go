@@ -39,7 +39,7 @@ func (w *Writer) SwapShadows(ctx context.Context, shadows []endpoint.Shadow) err
 	}
 	w.forgetAllTables()
 	s := &swap{Writer: w, shadows: shadows}
-	return w.explainShadow("swap in", shadows[0].Table.Name, w.impatiently(s.run))
+	return w.explainShadow("swap in", shadows[0].Table.Name, w.unlessCutover(func() error { return w.impatiently(s.run) }))
 }
 
 func (s *swap) run() error {
