@@ -36,6 +36,7 @@ func testShadows(t *testing.T, version string, everyCrash bool) {
 	server.Exec(t, "SET GLOBAL log_bin_trust_function_creators = 1")
 	t.Run("all that refers to a table", func(t *testing.T) { testReferences(start(t), 0) })
 	for statement, crashed := 1, everyCrash; crashed && !t.Failed(); statement++ {
+		crashed = false // also if -run leaves the subtest out
 		t.Run(fmt.Sprint("a crash before statement ", statement), func(t *testing.T) { crashed = testReferences(start(t), statement) })
 	}
 }
@@ -191,12 +192,13 @@ func testReferences(f *shadowFixture, crashAt int) (crashed bool) {
 		"ALTER TABLE child ADD CONSTRAINT dba FOREIGN KEY (o) REFERENCES outside (id), ADD CONSTRAINT dbas CHECK (o > 0)", "INSERT INTO parent (id) VALUES (1)", "SET sql_mode = 'ANSI_QUOTES'",
 		`CREATE DEFINER = job@'127.0.0.1' TRIGGER second BEFORE INSERT ON parent FOR EACH ROW BEGIN SET @a = 'it''s \\ FOR EACH ROW'; SET @b = 2; END`,
 		"CREATE DEFINER = job@'127.0.0.1' TRIGGER binraft_guard_1 BEFORE INSERT ON parent FOR EACH ROW PRECEDES second SET @a = 1")
-	const body, tableID = "SHOW CREATE TRIGGER shop.second", "SELECT table_id AS line FROM information_schema.innodb_tables WHERE name = 'shop/%s'"
+	const body = "SHOW CREATE TRIGGER shop.second"
+	const indexIDs = "SELECT index_id AS line FROM information_schema.innodb_tables t JOIN information_schema.innodb_indexes USING (table_id) WHERE t.name = 'shop/%s' ORDER BY 1"
 	before, ids := f.everything(), func(name string) []string {
 		if f.server.Options.Version == testbed.MySQL57 {
-			return f.lines(fmt.Sprintf(strings.Replace(tableID, "innodb_", "innodb_sys_", 1), name))
+			return f.lines(fmt.Sprintf(strings.ReplaceAll(indexIDs, "innodb_", "innodb_sys_"), name))
 		}
-		return f.lines(fmt.Sprintf(tableID, name))
+		return f.lines(fmt.Sprintf(indexIDs, name))
 	}
 
 	liveID := ids("parent")
@@ -240,7 +242,7 @@ func testReferences(f *shadowFixture, crashAt int) (crashed bool) {
 
 	require.Equal(f, before, f.everything())
 	require.Contains(f, fmt.Sprint(f.server.Row(f, body)), `'it''s \\ FOR EACH ROW'`)
-	require.Equal(f, shadowID, ids("parent"), "the shadow is not rebuilt")
+	require.Equal(f, shadowID, ids("parent"), "no index of the shadow is built anew")
 	f.exec("INSERT INTO hidden.t VALUES (3)", "INSERT INTO other VALUES (3)", "DELETE FROM parent WHERE id = 2")
 	require.Empty(f, f.lines("SELECT id AS line FROM shop.child"))
 	require.Error(f, f.server.TryExec("INSERT INTO hidden.t VALUES (1)"))
