@@ -54,6 +54,7 @@ func TestConsole(t *testing.T) {
 		{"asks for the token", s.signIn},
 		{"follows a source until it is lossless", s.followSource},
 		{"pauses and resumes a job", func(t *testing.T) { s.steerJob(t, webhook.URL) }},
+		{"asks a job for a resync", s.resyncJob},
 		{"offers nothing for a finished job", func(t *testing.T) { s.finishJob(t, webhook.URL) }},
 		{"draws a copy and an outage of a job", s.drawJobStates},
 		{"claims only what it knows of a replica", s.stopApplier},
@@ -152,6 +153,22 @@ func (s *scene) steerJob(t *testing.T, webhookURL string) {
 	require.Equal(t, types.JobPaused, job.State)
 }
 
+// resyncJob finds the job paused, and leaves it so.
+func (s *scene) resyncJob(t *testing.T) {
+	s.expectFailedRequests("400")
+	defer s.expectFailedRequests()
+	s.press(t, "#jobs [data-action=open-resync]")
+	s.see(t, "#resync", "Resync tables of orders-feed?", "gets a truncate")
+	s.typeIn(t, "#resync [name=tables]", "writers.chian\r")
+	s.see(t, "#resync .outcome", "did you mean writers.chain?")
+	s.typeIn(t, "#resync [name=tables]", "chain, writers.chain\r")
+	s.see(t, "#jobs-outcome", "resync writers.chain is kept", "paused")
+	s.press(t, "#jobs [data-verb=resume]")
+	s.see(t, "#jobs", "1 resync done")
+	s.press(t, "#jobs [data-verb=pause]")
+	s.see(t, "#jobs .badge", "paused")
+}
+
 func (s *scene) finishJob(t *testing.T, webhookURL string) {
 	file := fmt.Sprintf(`{"name": "one-copy", "mode": "full", "source": {"url": %q}, "tables": ["writers.chain"], "target": {"url": %q}}`, s.source.URL(), webhookURL)
 	_, err := testbed.Call(t, s.cluster, func(ctx context.Context, api *apiclient.Client) (types.Job, error) {
@@ -167,7 +184,9 @@ func (s *scene) drawJobStates(t *testing.T) {
 	for want, progress := range map[string]types.JobProgress{
 		"40%, ":          {Phase: "copying", CopyPercent: new(40.0), Tables: []types.JobTable{{Rows: 9, Estimate: 10}}},
 		"retrying, 45 s": {Phase: "streaming", LagSeconds: new(45.0), LastError: "the target is down", Tables: []types.JobTable{}},
-		"lag unknown":    {Phase: "streaming", Tables: []types.JobTable{}},
+		"Resync of shop.t: copying, 7 rows": {Phase: "resyncing", LagSeconds: new(45.0), StreamLagSeconds: new(0.0), Tables: []types.JobTable{},
+			ResyncingTables: 1, Resyncs: []types.JobResync{{Name: "shop.t", State: "copying", Rows: 7, Estimate: 10}}},
+		"lag unknown": {Phase: "streaming", Tables: []types.JobTable{}},
 	} {
 		job, err := json.Marshal(types.Job{State: types.JobRunning, Sources: []string{}, Targets: []string{}, JobProgress: progress})
 		require.NoError(t, err)

@@ -38,6 +38,8 @@ func testJobsThatStop(t *testing.T, token string) {
 	t.Run("HoldOwners", b.testHoldOwners)
 	t.Run("Lag", b.testLag)
 	t.Run("Files", b.testFiles)
+	t.Run("Resync", b.testResync)
+	t.Run("ResyncOfMessages", b.testResyncOfMessages)
 	b.requireNoSecretLogged(t)
 }
 
