@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"binraft/applier/connector/mysql/binlog"
-	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/applier/rules"
 )
@@ -71,27 +70,28 @@ func (c *changes) add(p *plan, transaction *model.Transaction, selection *rules.
 	return relevant
 }
 
-// addUnlogged notes writes whose rows are not in the log, and tells whether the job has tables to resync for them.
-func (c *changes) addUnlogged(p *plan, source int, writes []endpoint.Unlogged, selection *rules.Rules) (relevant bool) {
+// addRowless notes tables that may have changed anywhere, and tells whether the job has one of them to resync.
+func (c *changes) addRowless(p *plan, source int, tables []model.Name, selection *rules.Rules) (relevant bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, write := range writes {
-		for _, table := range write.Tables {
-			name := sourceTable{source, table}
-			reached := map[sourceTable]bool{name: true}
-			p.reachCascades(name, nil, reached)
-			maps.Copy(c.tables, reached)
-			for _, reader := range p.readers[name.folded()] {
-				c.outdated[reader.table] = true
-			}
-			if c.watched[name] != nil {
-				c.lookedUp++
-			} else if selection.Selects(table) {
-				relevant = true
-			}
-			if slices.ContainsFunc(slices.Collect(maps.Keys(reached)), func(t sourceTable) bool { return p.selected[t] }) {
+	for _, table := range tables {
+		name := sourceTable{source, table}
+		if c.watched[name] != nil {
+			c.lookedUp++
+		} else if selection.Selects(table) {
+			relevant = true
+		} else {
+			continue
+		}
+		reached := map[sourceTable]bool{name: true}
+		p.reachCascades(name, nil, reached)
+		for changed := range reached {
+			if c.tables[changed] = true; c.watched[changed] == nil {
 				c.transactions++
 			}
+		}
+		for _, reader := range p.readers[name.folded()] {
+			c.outdated[reader.table] = true
 		}
 	}
 	return relevant

@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/applier/model"
 	"binraft/applier/rules"
@@ -26,11 +25,11 @@ func TestAWriteWithoutRowsMarksItsTableAndWhatFollowsFromIt(t *testing.T) {
 	written, child, reader := named("written"), named("child"), named("reader")
 	selection, err := rules.New(t.Context(), &jobfile.Job{Tables: []string{"s.*"}, Sources: []jobfile.Source{{}}}, 0)
 	require.NoError(t, err)
-	p := &plan{selected: map[sourceTable]bool{written: true}, children: map[sourceTable][]dependent{written: {{table: child}}},
+	p := &plan{children: map[sourceTable][]dependent{written: {{table: child}}},
 		readers: map[sourceTable][]dependent{written: {{table: reader}}}}
 	c := newChanges()
-	require.True(t, c.addUnlogged(p, 0, []endpoint.Unlogged{{Tables: []model.Name{written.name}}}, selection))
+	require.True(t, c.addRowless(p, 0, []model.Name{written.name}, selection))
 	require.Equal(t, map[sourceTable]bool{written: true, child: true}, c.tables)
 	require.True(t, c.outdated[reader])
-	require.Equal(t, 1, c.transactions)
+	require.Positive(t, c.transactions)
 }

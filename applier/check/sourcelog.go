@@ -7,7 +7,9 @@ import (
 	"sync"
 
 	"binraft/applier/connector/mysql/binlog"
+	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
+	"binraft/applier/model"
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/gtid"
 )
@@ -52,11 +54,22 @@ func (c *Checker) openSourceLogs(ctx context.Context, start bool) ([]*sourceLog,
 		saved := state.Sources[i]
 		f := &sourceLog{logPosition: logPosition{seen: saved.Position.Clone()}, prepared: map[gtid.GTID]bool{}}
 		config := binlog.Config{Source: i, Members: from.members, Server: from.server.url.Endpoints()[0], From: saved.Position, Catalog: saved.Catalog,
-			Schemas: from.rules.SelectsSchema, Selects: from.rules.Selects, Log: c.log}
+			Schemas: from.rules.SelectsSchema, Selects: from.rules.Selects, PassUndefined: true, Log: c.log}
 		c.sourceLogs = append(c.sourceLogs, f)
 		c.logReaders.Go(func() { c.readInto(f, c.changes.watchOutside(config)) })
 	}
 	return c.sourceLogs, nil
+}
+
+// rowless returns the tables that an item has written without giving their rows. The job resyncs them.
+func rowless(item *endpoint.Item) (tables []model.Name) {
+	for _, write := range item.Unlogged {
+		tables = append(tables, write.Tables...)
+	}
+	for _, rows := range item.Undecoded {
+		tables = append(tables, rows.Table)
+	}
+	return tables
 }
 
 func (c *Checker) readInto(f *sourceLog, config binlog.Config) {
@@ -67,7 +80,7 @@ func (c *Checker) readInto(f *sourceLog, config binlog.Config) {
 		item, err := log.Next()
 		if err == nil {
 			p, selection := c.plan.Load(), c.sources[config.Source].rules
-			relevant = c.changes.addUnlogged(p, config.Source, item.Unlogged, selection) || relevant
+			relevant = c.changes.addRowless(p, config.Source, rowless(&item), selection) || relevant
 			relevant = c.changes.add(p, &item.Transaction, selection) || relevant
 		}
 		f.mu.Lock()

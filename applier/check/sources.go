@@ -119,6 +119,7 @@ func (o *sourceServer) count(ctx context.Context, jobNames *rules.NameCheck, lin
 		if err := o.rules.MatchAs(conn.Conn); err != nil {
 			return err
 		}
+		o.rules.Hide(lineage.Working)
 		if o.rules.Inherit(lineage.Inherited); !jobNames.Open() {
 			return nil
 		}

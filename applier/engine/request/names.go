@@ -32,9 +32,9 @@ func resolve(ctx context.Context, job *jobfile.Job, state *checkpoint.State, nam
 		}
 		defer selection.Close()
 		selection.IgnoreCase(at.Catalog.IgnoresCase())
+		selection.Hide(at.Lineage.Working)
 		for _, t := range at.Catalog.Tables() {
-			working := slices.ContainsFunc(at.Lineage.Working, func(name model.Name) bool { return at.Catalog.Fold(name) == at.Catalog.Fold(t.Name) })
-			tables = append(tables, table{name: t.Name, rules: selection, selected: selection.Selects(t.Name), working: working})
+			tables = append(tables, table{name: t.Name, rules: selection, selected: selection.Matches(t.Name), working: !selection.Selects(t.Name)})
 		}
 	}
 	var all []model.Name

@@ -13,6 +13,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/progress"
+	"binraft/applier/engine/resync"
 	"binraft/applier/jobfile"
 )
 
@@ -50,7 +51,7 @@ func (j *Job) connect() error {
 func (j *Job) Leave(ctx context.Context, names []string) (left types.Resync, err error) {
 	if len(names) == 0 {
 		return left, types.Invalid("name the tables to copy again")
-	} else if err := refusal(j.File); err != nil {
+	} else if err := resync.CheckAskable(j.File); err != nil {
 		return left, types.Conflict("job %s cannot resync: %v", j.File.Name, err)
 	} else if err := j.connect(); err != nil {
 		return left, err
@@ -121,16 +122,4 @@ func (j *Job) Look(ctx context.Context) (sight Sight, err error) {
 		sight.Stopped = "the job is not running, and does it when it runs again"
 	}
 	return sight, nil
-}
-
-func refusal(job *jobfile.Job) error {
-	for _, risk := range []string{jobfile.AcceptExistingRows, jobfile.AcceptKeptRows} {
-		if job.Accepts(risk) {
-			return fmt.Errorf("with `accept: [%s]` the target may have rows that the source lacks, and a resync would lose them: remove that to allow one", risk)
-		}
-	}
-	if !job.TwoWay.IsZero() {
-		return errors.New("a resync would lose the writes that the target of a two-way sync has yet to send")
-	}
-	return nil
 }

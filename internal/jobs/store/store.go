@@ -61,7 +61,7 @@ func Specs(registry *state.Registry, prefix string) map[string]json.RawMessage {
 
 // Progress returns a job's checkpoint without the table definitions, which are large, or nil if it has none yet.
 func Progress(ctx context.Context, registry Registry, name string) (*checkpoint.State, error) {
-	return checkpoint.LoadProgress(ctx, &Store{registry: registry, name: name, only: "progress"})
+	return checkpoint.LoadProgress(ctx, &Store{registry: registry, name: name, only: checkpoint.ProgressDocument})
 }
 
 // Answer carries out a child's Claim, Load or Save.
