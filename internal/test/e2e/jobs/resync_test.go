@@ -36,11 +36,11 @@ func (b *bed) testResync(t *testing.T) {
 		require.Equal(t, c.status, types.StatusOf(err))
 	}
 
-	b.target.Exec(t, "ALTER TABLE again.heap ADD own INT")
-	refused := testbed.Run(t, b.command(t, "job", "resync", "again", "heap"))
+	b.target.Exec(t, "ALTER TABLE again.counter ADD own INT")
+	refused := testbed.Run(t, b.command(t, "job", "resync", "again", "counter"))
 	require.Equal(t, 1, refused.ExitCode)
-	require.Contains(t, refused.Stderr, "refuses the resync")
-	b.target.Exec(t, "ALTER TABLE again.heap DROP own", "UPDATE again.counter SET n = 99")
+	require.Contains(t, refused.Stderr, "columns of its own (own)")
+	b.target.Exec(t, "ALTER TABLE again.counter DROP own", "UPDATE again.counter SET n = 99")
 
 	// An open transaction on the target keeps the new copy from its place.
 	reader := b.target.Connect(t)
