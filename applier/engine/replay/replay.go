@@ -128,7 +128,9 @@ func Run(ctx context.Context, config Config, done func(seen []gtid.Set) bool) er
 	for {
 		took, finished, err := r.gather(ctx, done)
 		// What came before a fault of the log is still applied.
-		if _, ours := errors.AsType[writeError](err); !ours && ctx.Err() == nil {
+		if _, ours := errors.AsType[writeError](err); ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err()) // although done may hold, the batch is not applied
+		} else if !ours {
 			if failure := r.flush(ctx); failure != nil {
 				return failure
 			}
