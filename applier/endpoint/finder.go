@@ -25,6 +25,7 @@ const SearchKeys = 500
 type Search struct {
 	Table *model.Table
 	// Columns are positions in Table, and each of Keys has a present value for each of them.
+	// A search by no columns has one empty key. It finds every row, with only the Needed columns.
 	Columns []int
 	Keys    []model.Row
 	// Needed are the columns that the rows must have. Of the others they lack those that the target may not give back as it got them.

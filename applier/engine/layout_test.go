@@ -104,9 +104,10 @@ func (l layout) mayStartOver(source database, name string) bool {
 	if t == nil || t.definition.Identity() == nil {
 		return t != nil
 	}
-	// The parents of a table's own rows may not be copied yet, and a refresh that is cut short may have removed the only trace of a parent's u.
 	return slices.ContainsFunc(t.definition.ForeignKeys, func(key model.ForeignKey) bool {
-		return key.Parent.Table == name || l.thin && key.ParentColumns[0] == "u" || l.mayStartOver(source, key.Parent.Table)
+		// A refresh that is cut short may have removed the only trace of a parent's u, and nothing else tells of a cascade that changes it.
+		follows := slices.ContainsFunc(source[key.Parent.Table].definition.ForeignKeys, func(above model.ForeignKey) bool { return above.Columns[0] == key.ParentColumns[0] })
+		return follows && (l.thin && key.ParentColumns[0] == "u" || l.mayStartOver(source, key.Parent.Table))
 	})
 }
 
@@ -123,9 +124,9 @@ func (s *source) createFamily() {
 				onDelete, onUpdate = pick("CASCADE", "CASCADE", "SET NULL"), pick("CASCADE", "CASCADE", "SET NULL")
 			}
 			switch kind := s.random.IntN(10); {
-			case kind == 0:
+			case kind < 2:
 				parent, column, onUpdate = name, "v", "RESTRICT"
-			case kind == 1 && s.keyless:
+			case kind == 2 && s.keyless:
 				keys = ""
 			}
 			keys += fmt.Sprintf(", FOREIGN KEY (%s) REFERENCES %s (%s) ON DELETE %s ON UPDATE %s", column, parent, pick("id", "id", "u"), onDelete, onUpdate)

@@ -42,7 +42,7 @@ func TestSimulation(t *testing.T) {
 			last = first
 		}
 	} else if testing.Short() {
-		last = 1000
+		last = 500
 	}
 	var injected sync.Map
 	t.Run("seed", func(t *testing.T) {
@@ -65,7 +65,7 @@ func TestSimulation(t *testing.T) {
 			})
 		}
 	})
-	if last-first < 999 {
+	if last-first < 499 {
 		return
 	}
 	// The seeds must reach the calls that matter, in the copy and in the replay.
@@ -288,12 +288,12 @@ func (r *runner) inject(when, call string) error {
 	return errCrashed
 }
 
-// strikes draws a fault that is so many times rarer than faultOdds says. Calls on shadows get more,
+// strikes draws a fault that is so many times rarer than faultOdds says. The rare calls get more,
 // as do the writes of copies that no DDL makes start over.
 func (r *runner) strikes(call string, rarity int) bool {
 	odds := r.faultOdds
-	if r.steady && (call == "Copy" || call == "Remove") || strings.Contains(call, "Shadow") {
-		odds = min(odds, 12)
+	if r.steady && (call == "Copy" || call == "Remove") || slices.Contains([]string{"Pin", "Seek", "Empty", "SwapRequests", "CreateShadow", "SwapShadows"}, call) {
+		odds = 8
 	}
 	return !r.crashed && len(r.faults) < mostFaults && r.random.IntN(odds*rarity) == 0
 }

@@ -49,7 +49,7 @@ func (w *Writer) Find(ctx context.Context, search endpoint.Search, visit func(mo
 	var positions []int
 	var selected []string
 	for i := range l.Codecs {
-		if c := &l.Codecs[i]; c.exact && (c.class != model.JSON || strings.HasPrefix(c.field.Comment, recordPrefix)) || slices.Contains(search.Needed, i) {
+		if c := &l.Codecs[i]; search.Columns != nil && c.exact && (c.class != model.JSON || strings.HasPrefix(c.field.Comment, recordPrefix)) || slices.Contains(search.Needed, i) {
 			positions, selected = append(positions, i), append(selected, c.Select)
 		}
 	}

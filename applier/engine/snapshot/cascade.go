@@ -16,6 +16,8 @@ import (
 // mostCascadedBytes bounds the memory of those rows.
 const mostCascadedBytes = 64 << 20
 
+const tooManyCascades = "the keys of the rows that cascades may have changed take too much memory"
+
 // tracer finds the rows that cascades may have changed. It writes nothing.
 type tracer struct {
 	*refresh
@@ -74,10 +76,11 @@ func (r *refresh) traceCascades(ctx context.Context, graph *cascadeGraph) error 
 	graph.spread()
 	var gaveUp error
 	for _, l := range graph.links {
-		t, parent := l.child.copy, l.parent.copy
+		t := l.child.copy
+		l.swept = l.followed() && l.needsParentRows() && !r.hasParentRows(l)
 		switch {
-		case t == nil || !l.ran():
-		case l.needsParentRows() && (parent == nil || !parent.Done() || !r.Router.KeepsParents(t.mapping, l.ForeignKey)):
+		case !l.followed():
+		case l.swept && !r.canSweep(l):
 			gaveUp = t.giveUp("foreign key %s may have cascaded from rows of %s that neither the log nor the target has", l.Name, l.Parent)
 		case l.setsNull() && t.mapping.Route.Filtered && overlap(t.mapping.Route.Inputs(), l.columns):
 			gaveUp = t.giveUp("foreign key %s may have set a column to NULL by which the rule selects rows", l.Name)
@@ -90,6 +93,13 @@ func (r *refresh) traceCascades(ctx context.Context, graph *cascadeGraph) error 
 	for _, n := range graph.nodes {
 		for i := 0; n.copy != nil && i < len(n.copy.cascaded.rows); i++ {
 			tr.passOn(n, n.copy.cascaded.widen(n.copy.cascaded.rows[i]))
+		}
+	}
+	for _, l := range graph.links {
+		if l.swept {
+			if err := tr.sweep(ctx, l); err != nil {
+				return err
+			}
 		}
 	}
 	if err := r.eachInBacklog(ctx, func(source int, item *endpoint.Item) error {
@@ -108,6 +118,13 @@ func (r *refresh) traceCascades(ctx context.Context, graph *cascadeGraph) error 
 	return tr.flush(ctx)
 }
 
+// hasParentRows tells whether the targets have the parent of each row that they have of a link's child.
+// An earlier refresh may have removed some, of which only whole images tell.
+func (r *refresh) hasParentRows(l *link) bool {
+	parent := l.parent.copy
+	return parent != nil && parent.Done() && !(parent.again && l.thin) && r.Router.KeepsParents(l.child.copy.mapping, l.ForeignKey)
+}
+
 // followed tells a link through which rows that are being refreshed may have changed.
 func (l *link) followed() bool { return l.ran() && l.child.copy != nil }
 
@@ -124,6 +141,11 @@ func (tr *tracer) take(source int, change *model.Change) error {
 		n, referenced := l.parent, pipeline.Positions(change.Table, l.ParentColumns)
 		switch {
 		case change.After == nil, mayChange(change, referenced):
+		// A sweep misses only the values that a row has taken.
+		case l.swept:
+			if change.Before != nil {
+				continue
+			}
 		// A row is found on the targets through the parent that it had there, and only if no earlier refresh has removed it.
 		case l.hidden && (change.Before == nil || n.copy.again || slices.ContainsFunc(n.up, func(above *link) bool { return above.ran() && mayChange(change, above.columns) })):
 		// A later change that lacks the values names the row by a key that the targets do not know.
@@ -131,12 +153,13 @@ func (tr *tracer) take(source int, change *model.Change) error {
 		default:
 			continue
 		}
-		for _, image := range [...]model.Row{change.Before, change.After} {
-			switch {
+		for i, image := range [...]model.Row{change.Before, change.After} {
+			switch isBefore := i == 0; {
 			case image == nil:
 			case knows(image, referenced):
 				tr.queue(l, image.Pick(referenced))
-			case n.copy == nil || n.copy.again || n.table.Identity() == nil:
+			case l.swept && isBefore:
+			case l.swept || n.copy == nil || n.copy.again || n.table.Identity() == nil:
 				return l.child.copy.giveUp("the log lacks the columns of %s to which foreign key %s refers", l.Parent, l.Name)
 			default:
 				tr.unread[n], tr.waiting = append(tr.unread[n], image), tr.waiting+1
@@ -148,7 +171,7 @@ func (tr *tracer) take(source int, change *model.Change) error {
 
 // queue takes the values that a parent row has in a link's columns.
 func (tr *tracer) queue(l *link, values model.Row) {
-	if slices.ContainsFunc(values, func(v model.Value) bool { return v.Kind != model.Present }) {
+	if !isPresent(values) {
 		return
 	} else if tr.values[l] == nil {
 		tr.values[l] = newRowSet(upTo(len(values)), len(values))
@@ -169,7 +192,7 @@ func upTo(count int) []int {
 // passOn queues the values of a row that was found, for the links that only such rows tell of.
 func (tr *tracer) passOn(n *node, row model.Row) {
 	for _, l := range n.down {
-		if l.followed() && l.needsParentRows() {
+		if l.followed() && l.needsParentRows() && !l.swept {
 			tr.queue(l, row.Pick(l.referenced))
 		}
 	}
@@ -211,14 +234,14 @@ func (tr *tracer) find(ctx context.Context, n *node, columns []int, keys []model
 		} else if !t.cascaded.add(row) {
 			return nil
 		} else if tr.bytes += t.cascaded.bytes - before; tr.bytes > mostCascadedBytes {
-			return t.giveUp("cascades have changed more of its rows than the job can keep in mind")
+			return t.giveUp(tooManyCascades)
 		}
 		t.changed = true
 		tr.passOn(n, row)
 		return nil
 	}
 	for some := range slices.Chunk(keys, endpoint.SearchKeys) {
-		if err := tr.findOnTargets(ctx, t, columns, some, found); err != nil {
+		if err := tr.findOnTargets(ctx, t, columns, some, t.cascaded.columns, found); err != nil {
 			return err
 		}
 		if present {

@@ -12,9 +12,9 @@ import (
 )
 
 // findOnTargets visits the rows that the databases have with one of some keys. Columns, keys and
-// rows are in the source's terms, and the rows have the columns of the table's cascaded set.
-func (r *refresh) findOnTargets(ctx context.Context, t *resumedCopy, columns []int, keys []model.Row, visit func(model.Row) error) error {
-	m, needed := t.mapping, t.cascaded.columns
+// rows are in the source's terms, and the rows have only the needed columns.
+func (r *refresh) findOnTargets(ctx context.Context, t *resumedCopy, columns []int, keys []model.Row, needed []int, visit func(model.Row) error) error {
+	m := t.mapping
 	search := endpoint.Search{Columns: copiesOf(m, columns), Needed: copiesOf(m, needed)}
 	if slices.Contains(search.Columns, -1) || slices.Contains(search.Needed, -1) {
 		return t.giveUp("a cascade may have changed its rows, and its rule leaves the targets without the columns to find them by")
@@ -28,15 +28,20 @@ func (r *refresh) findOnTargets(ctx context.Context, t *resumedCopy, columns []i
 			return err
 		}
 		search.Table, search.Keys = m.Placed[i], spelled
+		var refused error
 		err = to.Writer.Finder.Find(ctx, search, func(found model.Row) error {
 			row := make(model.Row, len(m.From.Columns))
 			for j, i := range needed {
 				row[i] = found[search.Needed[j]]
 			}
-			return visit(row)
+			// A call that is broken off would leave the writer of no more use.
+			if refused == nil {
+				refused = visit(row)
+			}
+			return nil
 		})
-		if t.gaveUp != "" {
-			return errStartOver
+		if refused != nil && err == nil {
+			return refused
 		} else if err != nil {
 			return writeError{fmt.Errorf("resuming the copy of %s: %w", t.Table, err)}
 		}
@@ -45,26 +50,30 @@ func (r *refresh) findOnTargets(ctx context.Context, t *resumedCopy, columns []i
 }
 
 // copiesOf returns, for each of some source columns, the target's column that has its values unchanged, or -1.
-func copiesOf(m *pipeline.Mapping, columns []int) []int {
-	copies := make([]int, len(columns))
-	for j, i := range columns {
-		copies[j] = m.CopyOf(i)
+func copiesOf(m *pipeline.Mapping, columns []int) (copies []int) {
+	for _, i := range columns {
+		copies = append(copies, m.CopyOf(i))
 	}
 	return copies
 }
 
-// findInSnapshot is findOnTargets for the new snapshot.
+// narrowed returns a table with only some columns, and no keys.
+func narrowed(table *model.Table, columns []int) *model.Table {
+	narrow := &model.Table{Name: table.Name}
+	for _, i := range columns {
+		narrow.Columns = append(narrow.Columns, table.Columns[i])
+	}
+	return narrow
+}
+
+// findInSnapshot is findOnTargets for the new snapshot, and the columns of the table's cascaded set.
 func (t *resumedCopy) findInSnapshot(ctx context.Context, columns []int, keys []model.Row, visit func(model.Row) error) error {
 	// Whole rows could be far larger, and one parent may have any number of them.
 	const mostRows = 500_000
-	from, selected := t.mapping.From, slices.Concat(columns, t.cascaded.columns)
-	narrow := &model.Table{Name: from.Name}
-	for _, i := range selected {
-		narrow.Columns = append(narrow.Columns, from.Columns[i])
-	}
+	narrow := narrowed(t.mapping.From, slices.Concat(columns, t.cascaded.columns))
 	found, err := t.seek(ctx, endpoint.Query{Table: narrow, Columns: upTo(len(columns)), Keys: keys, Limit: mostRows})
 	if err == nil && len(found) == mostRows {
-		return t.giveUp("cascades have changed more of its rows than the job can keep in mind")
+		return t.giveUp(tooManyCascades)
 	}
 	for i := 0; err == nil && i < len(found); i++ {
 		err = visit(t.cascaded.widen(found[i].Row[len(columns):]))

@@ -34,6 +34,10 @@ type link struct {
 	// hidden tells that cascades may have set it off, of which the log knows nothing.
 	// vague tells that the log lacks the values of a change that may have.
 	hidden, vague bool
+	// thin tells that the log lacks the values of some change of the parent, whatever it did.
+	thin bool
+	// swept tells that the child is scanned for the values that are gone from the parent.
+	swept bool
 }
 
 func (l *link) ran() bool { return l.deletes || l.updates }
@@ -102,6 +106,7 @@ func (g *cascadeGraph) note(from pipeline.SourceTable, change *model.Change) {
 	for _, l := range g.down(from) {
 		// A parent that is not the job's may have had DDL.
 		referenced := pipeline.Positions(change.Table, l.ParentColumns)
+		l.thin = l.thin || !knows(change.KeyRow(), referenced)
 		switch {
 		case change.Before == nil:
 		case change.After == nil:

@@ -93,6 +93,10 @@ func knows(image model.Row, columns []int) bool {
 	return !slices.ContainsFunc(columns, func(i int) bool { return i < 0 || !image[i].Known() })
 }
 
+func isPresent(values model.Row) bool {
+	return !slices.ContainsFunc(values, func(v model.Value) bool { return v.Kind != model.Present })
+}
+
 func covers(columns, some []int) bool {
 	return !slices.ContainsFunc(some, func(i int) bool { return !slices.Contains(columns, i) })
 }

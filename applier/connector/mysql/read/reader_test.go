@@ -143,6 +143,7 @@ func testKeys(t *testing.T, s *server) {
 		if !c.sorted {
 			require.LessOrEqual(t, s.rowsTouched(t)-touched, rows*rows*11/10, "%s is not read by range", c.definition)
 		}
+		requireSeeks(t, s, table, pages[0].Rows)
 	}
 }
 

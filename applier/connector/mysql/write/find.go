@@ -31,7 +31,7 @@ func (w *Writer) Find(ctx context.Context, search endpoint.Search, visit func(mo
 	selected := &model.Table{Name: b.given.Name}
 	var positions []int
 	for i, column := range b.layout.Columns {
-		if slices.Contains(search.Needed, i) || slices.Contains(b.written, i) && !slices.Contains(b.converted, i) {
+		if slices.Contains(search.Needed, i) || search.Columns != nil && slices.Contains(b.written, i) && !slices.Contains(b.converted, i) {
 			selected.Columns, positions = append(selected.Columns, column), append(positions, i)
 		}
 	}
@@ -48,6 +48,9 @@ func (w *Writer) Find(ctx context.Context, search endpoint.Search, visit func(mo
 
 // hasKeys returns the condition of a search, or "" if the target's columns can hold none of its keys.
 func (b *binding) hasKeys(search endpoint.Search) string {
+	if search.Columns == nil {
+		return "TRUE"
+	}
 	var sql []byte
 	for _, key := range search.Keys {
 		if term, fits := b.hasKey(search.Columns, key); fits {

@@ -25,7 +25,7 @@ func TestRepeatResumedCopies(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *bed){
 		"stricter target": testResumedStricterTarget, "own columns": testResumedOwnColumns, "no log": testResumedWithoutLog,
 		"mended collision": testResumedCollision, "computed keys on shards": testResumedShards, "PostgreSQL": testResumedPostgres,
-		"messages": testResumedMessages, "no key": testResumedKeyless, "under load": testResumedUnderLoad,
+		"messages": testResumedMessages, "no key": testResumedKeyless, "under load": testResumedUnderLoad, "mirror": testResumedFromMirror, "tree": testResumedTree,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, b) })
 	}
@@ -128,20 +128,57 @@ func testResumedShards(t *testing.T, b *bed) {
 	}
 }
 
+// createTree makes a table whose rows each refer to one with a higher id, so that children are copied before their parents.
+func (b *bed) createTree(t *testing.T, schema string) {
+	t.Helper()
+	b.source.Exec(t, "CREATE DATABASE "+schema, "USE "+schema,
+		"CREATE TABLE nodes (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES nodes (id) ON DELETE CASCADE)",
+		"INSERT INTO nodes SELECT n, IF(n < 11000, n + 5500, NULL) FROM "+numbers(16_500)+" ORDER BY n DESC")
+}
+
+func testResumedTree(t *testing.T, b *bed) {
+	b.createTree(t, "tree")
+	job := b.job(t, "tree", "workers: 1\n"+slowly)
+	b.killAfterSavedPages(t, job, "tree.nodes")
+	b.source.Exec(t, "DELETE FROM tree.nodes WHERE id BETWEEN 11000 AND 11009", "INSERT INTO tree.nodes VALUES (5501, NULL)")
+	b.finish(t, job, "tree")
+	requireResumed(t, job, "tree.nodes")
+}
+
 func testResumedPostgres(t *testing.T, b *bed) {
 	pg := testbed.StartPostgres(t)
+	resume := func(schema, table string, change func()) {
+		job := testbed.NewJob(t, "name: %s\nsource: {url: %q, binlog: %q}\ntables: [%[1]s.*]\ntarget: {url: %[4]q}\nworkers: 2\n%s",
+			schema, b.reader(t, schema), b.cluster.BinlogURL(), pg.URL(), slowly)
+		job.Start(t)
+		job.AwaitLog(t, "tables to copy", 1)
+		job.Await(t, "the third page", func() error { return unless(pg.Value(t, "SELECT count(*) > 1200 FROM "+table) == "t") })
+		job.Kill()
+		job.Remove(t, slowly)
+		change()
+		job.RunUntil(t, b.source.Executed(t))
+		requireResumed(t, job, table)
+		testbed.MustRun(t, testbed.Command(t, "job", "check", job.Path))
+	}
 	b.createFamily(t, "abroad")
-	job := testbed.NewJob(t, "name: abroad\nsource: {url: %q, binlog: %q}\ntables: [abroad.*]\ntarget: {url: %q}\nworkers: 2\n%s",
-		b.reader(t, "abroad"), b.cluster.BinlogURL(), pg.URL(), slowly)
-	job.Start(t)
-	job.AwaitLog(t, "tables to copy", 1)
-	job.Await(t, "the third page", func() error { return unless(pg.Value(t, "SELECT count(*) > 1200 FROM abroad.items") == "t") })
-	job.Kill()
-	job.Remove(t, slowly)
-	b.changeFamily(t, "abroad")
+	resume("abroad", "abroad.items", func() { b.changeFamily(t, "abroad") })
+	b.createTree(t, "grove")
+	resume("grove", "grove.nodes", func() { b.source.Exec(t, "DELETE FROM grove.nodes WHERE id BETWEEN 11000 AND 11009") })
+}
+
+func testResumedFromMirror(t *testing.T, b *bed) {
+	b.createSpread(t, "near")
+	mirror := b.job(t, "near", "")
+	b.finish(t, mirror, "near")
+	job := testbed.NewJob(t, "name: far\nsource: {binlog: %q, snapshot: {url: %q, job: near}}\ntables: [near.*]\ntarget: {url: '%s/far'}\nworkers: 1\n%s",
+		b.cluster.BinlogURL(), b.target.URL(), b.writer(t, "far"), slowly)
+	b.killAfterSavedPages(t, job, "far.t")
+	b.changeSpread(t, "near.t")
+	b.finish(t, mirror, "near")
+	b.source.Exec(t, "UPDATE near.t SET v = 7 WHERE u < 10")
 	job.RunUntil(t, b.source.Executed(t))
-	requireResumed(t, job, "abroad.items")
-	testbed.MustRun(t, testbed.Command(t, "job", "check", job.Path))
+	requireResumed(t, job, "near.t")
+	require.Equal(t, b.source.Value(t, spreadSum+"near.t"), b.target.Value(t, spreadSum+"far.t"))
 }
 
 func unless(holds bool) error {
