@@ -73,7 +73,7 @@ ifeq ($(SEED)$(findstring Planted,$(or $(RUN),Planted)),Planted)
 	go test -tags chaos -count=1 -v -run Planted ./applier/engine ./internal/channel/supervisor/decide
 endif
 ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
-	$(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance
+	$(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance ./applier/connector/mysql/binlog
 endif
 
 lint: $(GOLANGCI)

@@ -92,6 +92,13 @@ func TestCommand(t *testing.T) {
 		process.Signal(t, syscall.SIGINT)
 		assert.Zero(t, process.Wait(t))
 	})
+	t.Run("a statement", func(t *testing.T) {
+		before := db.Executed(t)
+		db.Exec(t, "SET binlog_format = STATEMENT", "INSERT INTO shop.other VALUES (3)", "SET binlog_format = ROW", "INSERT INTO shop.other VALUES (4)")
+		result := run(t, before, source)
+		assert.Equal(t, []string{"INSERT shop.other id=4"}, changeLines(result.Stdout), result.Stderr)
+		assert.Contains(t, result.Stderr, "cannot show the rows of shop.other")
+	})
 	t.Run("bad flags", func(t *testing.T) {
 		for flag, want := range map[string]string{
 			"--tables=orders": "orders", "--until=soon": "--until", "--start-from=soon": "soon", "--source=stdout:": "--source",

@@ -234,7 +234,7 @@ func TestPullAPI(t *testing.T) {
 		require.Zero(t, runJSON[types.Subscription](t, leader, "subscription", "ack", "big", "--batch-id", fmt.Sprint(batch.BatchID)).OutstandingBatches)
 
 		t.Log("a change that cannot be sent stops it, until it is skipped")
-		bad := source.Commit(t, "SET binlog_format = 'STATEMENT'", "UPDATE app.stock SET qty = 7 WHERE id = 9001")
+		bad := source.Commit(t, "SET binlog_row_image = MINIMAL", "UPDATE app.stock SET later = 7 WHERE id = 9001")
 		source.Exec(t, "DELETE FROM app.stock WHERE id = 9002")
 		testbed.Eventually(t, "the subscription to stop", func() error {
 			if batch, err = m.api.Get(t.Context(), "big", m.request); err == nil {

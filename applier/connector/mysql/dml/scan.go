@@ -157,9 +157,8 @@ func (s *scanner) keyword(in *scope) bool {
 		s.call(s.path(), true)
 	case s.accept("WITH"):
 		s.with(in)
-	case s.next.Is("WINDOW") && in.listing: // its list of windows would pass for tables
-		s.Opens = false
-		return false
+	case s.accept("WINDOW"): // in MySQL 5.7 it may be a name
+		in.listing = in.listing && !(s.next.IsName() && s.second.Is("AS"))
 	default:
 		return false
 	}

@@ -42,6 +42,7 @@ func describe(b Body) string {
 }
 
 var statements = map[string]string{
+	"INSERT t SELECT 1 FROM u WINDOW a AS (), b AS ()":                                                                         "I:t | u |",
 	"INSERT LOW_PRIORITY IGNORE o.t(a, b) VALUES (1, 'UPDATE u SET'), (NOW(), F (2))":                                          "I:o.t | | f",
 	"INSERT INTO t PARTITION (p) SELECT * FROM u, w ON DUPLICATE KEY UPDATE a = 1, b = VALUES(b)":                              "I:t U:t | u w |",
 	"REPLACE t SET a = REPLACE(INSERT(a, 1, 1, ''), @update, o.delete), b = (TABLE u)":                                         "ID:t | u |",

@@ -11,7 +11,7 @@ import (
 	"binraft/internal/test/testbed"
 )
 
-// runKinds runs the scripts of every kind of value, key, transaction and DDL, less the statement-format DML that stops a job.
+// runKinds runs the scripts of every kind of value, key, transaction and DDL, all as rows: a resync would hide a fault of the replay.
 func runKinds(t *testing.T, source *testbed.MySQL) {
 	t.Helper()
 	statementFormat := regexp.MustCompile(`SET binlog_format = STATEMENT;`)

@@ -13,9 +13,10 @@ const asStatements = "SET binlog_format = STATEMENT"
 func testStatementsElsewhere(t *testing.T, b *bed) {
 	b.source.Exec(t, "CREATE DATABASE tools", "CREATE TABLE tools.beat (n INT)", "INSERT INTO tools.beat VALUES (0)",
 		"CREATE TABLE tools.checksums (db TEXT, tbl TEXT, chunk INT, chunk_index TEXT, lower_boundary TEXT, upper_boundary TEXT, this_cnt INT, this_crc TEXT)")
-	job := b.following(t, "summed", "exclude: [summed.beat]\nresync_limit: 0")
-	b.source.Exec(t, "CREATE TABLE summed.beat LIKE tools.beat", "INSERT INTO summed.beat VALUES (0)",
-		"CREATE TABLE summed.child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES summed.t (id))")
+	b.source.Exec(t, "CREATE DATABASE summed", "USE summed", "CREATE TABLE t (id INT PRIMARY KEY, v INT)", "CREATE TABLE beat SELECT * FROM tools.beat",
+		"CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id))")
+	job := b.job(t, "summed", "exclude: [summed.beat]\nresync_limit: 0")
+	job.RunUntil(t, b.source.Executed(t))
 	statements := []string{asStatements}
 	for chunk := range 100 {
 		statements = append(statements, "UPDATE tools.beat SET n = n + 1", "UPDATE summed.beat SET n = UNIX_TIMESTAMP()",
