@@ -366,7 +366,7 @@ func (p *ddlPlanner) checkAlter(plan *ddlPlan, before, after *pipeline.Mapping) 
 		ddl.Fills[i].ByOrder = ddl.Fills[i].ByOrder && sameRows
 	}
 	if slices.ContainsFunc(p.Router.Shards, func(to *pipeline.Shard) bool { return !to.URL.Can.Tables }) {
-		if err := checkFillsOfMessages(before.From, after.From, ddl.Fills); err != nil {
+		if err := checkForMessages(ddl, before.From, after.From); err != nil {
 			return err
 		}
 	}
@@ -386,15 +386,16 @@ func numbersRows(before, after *model.Table) bool {
 	})
 }
 
-// checkFillsOfMessages refuses numbers that no message would ever bring, and by which later messages may name their rows.
-// Other values a consumer can work out from the statement, or learns with a row's next change.
-func checkFillsOfMessages(before, after *model.Table, fills []model.Fill) error {
-	for _, fill := range fills {
+// checkForMessages fails for an ALTER whose outcome a consumer can neither work out from the statement nor find in a message.
+func checkForMessages(ddl *model.DDL, before, after *model.Table) error {
+	if ddl.MovesRows && len(ddl.Tables) == 2 {
+		return unrepeatablef("%s exchanges rows with another table, and no message would have them", before.Name)
+	}
+	for _, fill := range ddl.Fills {
 		column := &after.Columns[after.Index(fill.Column)]
 		// A key has no NULL and at most one zero, and dumps make a key AUTO_INCREMENT after they have loaded its rows.
-		wasKey := slices.ContainsFunc(before.Identity(), func(i int) bool { return before.Columns[i].ID == column.ID })
-		if column.AutoIncrement && !wasKey {
-			return unrepeatablef("column %s of %s becomes AUTO_INCREMENT, and no message would have the numbers that its rows get", fill.Column, before.Name)
+		if wasKey := slices.ContainsFunc(before.Identity(), func(i int) bool { return before.Columns[i].ID == column.ID }); !column.AutoIncrement || !wasKey {
+			return unrepeatablef("the values of column %s of %s %s, and no message would have them", fill.Column, before.Name, fill.Cause)
 		}
 	}
 	return nil

@@ -1,0 +1,88 @@
+package unattended
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	createOrders = "CREATE TABLE orders (id INT PRIMARY KEY, amount DECIMAL(6,1), who VARCHAR(9))"
+	fillOrders   = "INSERT INTO orders VALUES (1, 1.5, 'é'), (2, NULL, 'b'), (3, 3, NULL)"
+	swapOrders   = "RENAME TABLE orders TO _orders_del, _orders_gho TO orders"
+	alterGhost   = "ALTER TABLE _orders_gho ADD note VARCHAR(9) DEFAULT 'none' AFTER id, CHANGE who buyer VARCHAR(30), MODIFY amount DECIMAL(8,2)"
+	fillGhost    = "INSERT INTO _orders_gho (id, amount, buyer) SELECT id, amount, who FROM orders"
+)
+
+// testOnlineChanges does what the tools do, and what only looks like it. make compat runs the tools themselves.
+func (b *bed) testOnlineChanges(t *testing.T) {
+	all := []string{toMySQL, toPostgres, toMessages}
+	for i, c := range []struct {
+		name, tables string
+		targets      []string
+		fill, swap   []string
+		// watched has the job see the ghost filled before the swap. resync is the cause that it must give.
+		watched bool
+		resync  string
+	}{
+		{name: "while the job is down", targets: all},
+		{name: "under a wildcard", tables: "@.*", targets: []string{toPostgres}},
+		{name: "in two steps", targets: all, swap: []string{"RENAME TABLE orders TO _orders_del", "RENAME TABLE _orders_gho TO orders"}},
+		{name: "to messages alone", targets: []string{toMessages}, watched: true},
+		{name: "to messages that come too late", targets: []string{toMessages}, resync: "could not read the old table's rows"},
+		{name: "with fewer rows", targets: all, fill: []string{fillGhost + " WHERE id > 1"}, resync: "it has 2 rows in place of 3"},
+		{name: "with other values", targets: []string{toMessages}, watched: true, fill: []string{fillGhost, "UPDATE _orders_gho SET amount = 1.51 WHERE id = 1"}, resync: "column amount has other values"},
+		{name: "with a new column that is filled", targets: all, fill: []string{fillGhost, "UPDATE _orders_gho SET note = 'set' WHERE id = 2"}, resync: "new column note"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			s := b.scene(t, fmt.Sprint("online", i), c.targets, createOrders, fillOrders)
+			s.write(fmt.Sprintf("tables: [%q]", cmp.Or(c.tables, "@.orders"))).run()
+			if c.fill == nil {
+				c.fill = []string{fillGhost}
+			}
+			if c.swap == nil {
+				c.swap = []string{swapOrders}
+			}
+			s.exec(slices.Concat([]string{"CREATE TABLE _orders_gho LIKE orders", alterGhost}, c.fill)...)
+			if c.watched {
+				s.follow()
+				s.Await(t, "the scan of the table", func() error {
+					if state, _ := os.ReadFile(filepath.Join(s.files, "state")); !strings.Contains(string(state), `"scanned":true`) {
+						s.exec("UPDATE orders SET id = id WHERE FALSE", "CREATE TABLE IF NOT EXISTS @aside.nudge (id INT)")
+						return errors.New("the checkpoint does not have it")
+					}
+					return nil
+				})
+				s.Kill()
+			}
+			s.exec("UPDATE orders SET who = 'c' WHERE id = 3", "UPDATE _orders_gho SET buyer = 'c' WHERE id = 3")
+			s.exec(append(c.swap, "INSERT INTO orders VALUES (4, 'new', 4.25, 'd')")...)
+			s.run()
+			s.requireEqual([]string{"orders"})
+			if c.resync != "" {
+				require.Contains(t, s.Log(), c.resync)
+			} else if require.NotContains(t, s.Log(), "resyncing"); slices.Contains(c.targets, toMessages) {
+				require.Equal(t, []int{1, 4, 0}, []int{s.consumer.count("ALTER"), s.consumer.count("INSERT"), s.consumer.count("TRUNCATE")})
+			}
+			sent, _ := os.ReadFile(s.consumer.path)
+			require.NotContains(t, string(sent), "_orders_")
+		})
+	}
+	t.Run("a table that only has such a name", func(t *testing.T) {
+		t.Parallel()
+		s := b.scene(t, "namesake", all, createOrders, fillOrders)
+		s.write().run()
+		s.exec("CREATE TABLE _orders_new LIKE orders", "INSERT INTO _orders_new VALUES (9, 9, 'mine')", "CREATE TABLE _orders_old LIKE orders",
+			"INSERT INTO _orders_old VALUES (8, 8, 'mine')", "CREATE TABLE _orders_gho (other INT PRIMARY KEY)", "INSERT INTO _orders_gho VALUES (7)")
+		s.run()
+		s.requireEqual([]string{"orders", "_orders_new", "_orders_old", "_orders_gho"})
+	})
+}

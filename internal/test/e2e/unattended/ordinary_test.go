@@ -1,0 +1,101 @@
+package unattended
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// work is what a DBA does on the source once a job has copied the tables of the setup.
+type work struct {
+	name        string
+	setup, then []string
+	// tables is the job file's, if not the whole schema. equal names the tables that the targets must have in the end.
+	tables, equal string
+	// resyncs tells the targets on which the job must need one, or is "all".
+	resyncs string
+}
+
+// testOrdinaryWork takes each kind of target through work that is no reason for a job to stop.
+func (b *bed) testOrdinaryWork(t *testing.T) {
+	for i, w := range []work{
+		{name: "a counter is added", equal: "t", resyncs: "all",
+			setup: []string{"CREATE TABLE t (a INT NOT NULL, b INT NOT NULL, KEY (a, b))", "INSERT INTO t VALUES (7, 1), (2, 2), (5, 3)"},
+			then:  []string{"ALTER TABLE t ADD id INT AUTO_INCREMENT PRIMARY KEY FIRST", "DELETE FROM t WHERE a = 7"}},
+		{name: "a partition is exchanged with a stranger", tables: "@.t", equal: "t", resyncs: "all",
+			setup: []string{"CREATE TABLE t (day INT PRIMARY KEY) PARTITION BY RANGE (day) (PARTITION early VALUES LESS THAN (9), PARTITION late VALUES LESS THAN (99))",
+				"CREATE TABLE x (day INT PRIMARY KEY)", "INSERT INTO t VALUES (1), (50)", "INSERT INTO x VALUES (4)"},
+			then: []string{"ALTER TABLE t EXCHANGE PARTITION early WITH TABLE x"}},
+		{name: "a template is elsewhere", equal: "t u", resyncs: "all",
+			setup: []string{"CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE @aside.model (id INT PRIMARY KEY, name VARCHAR(9), KEY (name))"},
+			then:  []string{"CREATE TABLE u LIKE @aside.model", "INSERT INTO u VALUES (1, 'one')", "ALTER TABLE u ADD n INT", "INSERT INTO u VALUES (2, 'two', 2)"}},
+		{name: "a table is swapped in from another schema", tables: "@.t", equal: "t", resyncs: "all",
+			setup: []string{"CREATE TABLE t (id INT PRIMARY KEY, gone INT)", "INSERT INTO t VALUES (1, 1)", "CREATE TABLE @aside.next (id INT PRIMARY KEY, n INT)", "INSERT INTO @aside.next VALUES (2, 2)"},
+			then:  []string{"RENAME TABLE t TO @aside.last, @aside.next TO t", "INSERT INTO t VALUES (3, 3)"}},
+		{name: "a statement writes the table", equal: "t", resyncs: "all",
+			setup: []string{"CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1, 1), (2, 2)"},
+			then:  []string{"SET binlog_format = STATEMENT", "UPDATE t SET n = n * 10", "DELETE FROM t WHERE id = 1"}},
+		{name: "a statement only reads the table", tables: "@.t", equal: "t",
+			setup: []string{"CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE x (id INT PRIMARY KEY, n INT)"},
+			then:  []string{"SET binlog_format = STATEMENT", "REPLACE INTO x SELECT 1, COUNT(*) FROM t", "SET binlog_format = ROW", "INSERT INTO t VALUES (1)"}},
+		{name: "only MySQL knows the new values", equal: "t", resyncs: toPostgres,
+			setup: []string{"CREATE TABLE t (id INT PRIMARY KEY, n DECIMAL(5,2))", "INSERT INTO t VALUES (1, 1.25)"},
+			then:  []string{"ALTER TABLE t MODIFY n DECIMAL(5,1), ADD gen INT AS (id * 2) STORED", "INSERT INTO t (id, n) VALUES (2, 2)"}},
+		{name: "DDL is kept out of the log", equal: "t", resyncs: "all",
+			setup: []string{"CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)"},
+			then:  []string{"SET sql_log_bin = 0", "ALTER TABLE t ADD note VARCHAR(9) DEFAULT 'none' FIRST", "SET sql_log_bin = 1", "INSERT INTO t VALUES ('two', 2)"}},
+	} {
+		for _, target := range []string{toMySQL, toPostgres, toMessages} {
+			t.Run(w.name+"/"+target, func(t *testing.T) {
+				t.Parallel()
+				w.run(b.scene(t, fmt.Sprint("work", i, target), []string{target}, w.setup...))
+			})
+		}
+	}
+}
+
+func (w work) run(s *scene) {
+	s.t.Helper()
+	s.write(fmt.Sprintf("tables: [%q]", cmp.Or(w.tables, "@.*"))).follow()
+	s.exec(w.then...)
+	s.run()
+	s.requireEqual(strings.Fields(w.equal))
+	require.Equal(s.t, w.resyncs == "all" || w.resyncs == s.targets[0], strings.Contains(s.Log(), "resyncing"), s.Log())
+}
+
+func (b *bed) testKeepsNeeding(t *testing.T) {
+	s := b.scene(t, "needy", []string{toMySQL}, "CREATE TABLE beat (id INT PRIMARY KEY, n INT)", "INSERT INTO beat VALUES (1, 0)")
+	s.write("resync_limit: 2").follow()
+	for n := 1; n <= 2; n++ {
+		s.exec("SET binlog_format = STATEMENT", "UPDATE beat SET n = n + 1")
+		s.AwaitLog(t, "the resync of needy.beat is complete", n)
+	}
+	s.exec("SET binlog_format = STATEMENT", "UPDATE beat SET n = n + 1")
+	require.Equal(t, 1, s.Wait(t))
+	for _, part := range []string{"needy.beat keeps needing one, 3 times", "binlog_format=ROW", "`exclude`"} {
+		require.Contains(t, s.Log(), part)
+	}
+	s.write("resync_limit: 0").Fails(t, "resync_limit is 0", "`skip`")
+	s.write().run()
+	s.requireEqual([]string{"beat"})
+}
+
+// testWouldLose has the job stop before a resync takes away what only the target has.
+func (b *bed) testWouldLose(t *testing.T) {
+	s := b.scene(t, "precious", []string{toMySQL}, "CREATE TABLE t (id INT PRIMARY KEY, n INT)", "INSERT INTO t VALUES (1, 1)", "CREATE TABLE @aside.u (id INT PRIMARY KEY)")
+	s.write().run()
+	b.mysql.Exec(t, "ALTER TABLE precious.t ADD own INT DEFAULT 7", "INSERT INTO precious.t VALUES (9, 9, 9)", "CREATE TABLE precious.u (id INT PRIMARY KEY)", "INSERT INTO precious.u VALUES (5)")
+	s.exec("SET binlog_format = STATEMENT", "UPDATE t SET n = 2", "RENAME TABLE @aside.u TO u")
+	s.Fails(t, "precious.t needs a resync", "own")
+	b.mysql.Exec(t, "ALTER TABLE precious.t DROP own")
+	s.write("accept: [existing_rows]").Fails(t, "may have rows that the source lacks")
+	require.Equal(t, "2", b.mysql.Value(t, "SELECT COUNT(*) FROM precious.t"))
+	s.write().Fails(t, "precious.u", "which this job has not written")
+	require.Equal(t, "5", b.mysql.Value(t, "SELECT id FROM precious.u"))
+	b.mysql.Exec(t, "DELETE FROM precious.u")
+	s.run()
+	s.requireEqual([]string{"t", "u"})
+}

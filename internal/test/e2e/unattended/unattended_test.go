@@ -1,0 +1,18 @@
+package unattended
+
+import "testing"
+
+func TestUnattended(t *testing.T) {
+	b := startBed(t)
+	for name, test := range map[string]func(*testing.T){
+		"ordinary work":                 b.testOrdinaryWork,
+		"resync":                        b.testResync,
+		"a table that keeps needing it": b.testKeepsNeeding,
+		"what a resync would lose":      b.testWouldLose,
+		"an edited file":                b.testEdits,
+		"online schema changes":         b.testOnlineChanges,
+		"a random workload":             func(t *testing.T) { b.testRandom(t, 1, 20) },
+	} {
+		t.Run(name, test)
+	}
+}
