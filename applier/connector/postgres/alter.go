@@ -84,6 +84,9 @@ func (c *Conn) rename(ctx context.Context, from, to model.Name) error {
 	if from == to {
 		return nil
 	}
+	if err := c.makeWay(ctx, to); err != nil {
+		return err
+	}
 	var statements []string
 	if from.Schema != to.Schema {
 		described, err := c.describeAltered(ctx, from)
@@ -95,11 +98,13 @@ func (c *Conn) rename(ctx context.Context, from, to model.Name) error {
 		}
 		// The table and its indexes move under names that cannot be taken in the other schema.
 		for _, x := range described.Indexes {
-			statements = append(statements, fmt.Sprintf("ALTER INDEX %s.%s RENAME TO %s", quote(from.Schema), quote(x.Name), quote(to.Table+"_"+x.OID)))
+			if name := Identifier(to.Table + "_" + x.OID); name != x.Name {
+				statements = append(statements, fmt.Sprintf("ALTER INDEX %s.%s RENAME TO %s", quoteSchema(from.Schema), quote(x.Name), quote(name)))
+			}
 		}
 		const moving = "binraft moving"
 		statements = append(statements, "ALTER TABLE "+QuoteName(from)+" RENAME TO "+quote(moving),
-			"ALTER TABLE "+quote(from.Schema)+"."+quote(moving)+" SET SCHEMA "+quote(to.Schema))
+			"ALTER TABLE "+quoteSchema(from.Schema)+"."+quote(moving)+" SET SCHEMA "+quoteSchema(to.Schema))
 		from = model.Name{Schema: to.Schema, Table: moving}
 	}
 	return c.Exec(ctx, append(statements, "ALTER TABLE "+QuoteName(from)+" RENAME TO "+quote(to.Table))...)
@@ -157,7 +162,7 @@ func (a *alteration) dropKeys(ctx context.Context) error {
 		if x.Constraint != "" {
 			drops = append(drops, a.sql("DROP CONSTRAINT IF EXISTS %s", quote(x.Constraint)))
 		} else {
-			drops = append(drops, "DROP INDEX IF EXISTS "+quote(a.after.Name.Schema)+"."+quote(x.Name))
+			drops = append(drops, "DROP INDEX IF EXISTS "+quoteSchema(a.after.Name.Schema)+"."+quote(x.Name))
 		}
 	}
 	return a.conn.Exec(ctx, drops...)
@@ -175,7 +180,7 @@ func (a *alteration) dropAndRenameColumns(ctx context.Context) error {
 		case now.Name != old.Name:
 			temporary := quote(fmt.Sprint("binraft renaming ", old.ID))
 			first = append(first, a.sql("RENAME COLUMN %s TO %s", quote(f.Name), temporary))
-			then = append(then, a.sql("RENAME COLUMN %s TO %s", temporary, quote(now.Name)))
+			then = append(then, a.sql("RENAME COLUMN %s TO %s", temporary, quoteColumn(now.Name)))
 		}
 	}
 	return a.conn.Exec(ctx, append(first, then...)...)
@@ -206,7 +211,7 @@ func (a *alteration) refuseIf(ctx context.Context, condition string, refusal err
 }
 
 func (a *alteration) add(ctx context.Context, column *model.Column) error {
-	name, defaultSQL := quote(column.Name), "NULL"
+	name, defaultSQL := quoteColumn(column.Name), "NULL"
 	value, err := defaultOf(column, a.session)
 	if err == nil && value.Kind == model.Present {
 		f := &field{Declared: typeFor(column), Modifier: column.Length}

@@ -6,16 +6,15 @@ package postgres
 
 import (
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/sirupsen/logrus"
 
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
@@ -24,8 +23,6 @@ import (
 const (
 	connectTimeout = 10 * time.Second
 	closeTimeout   = time.Second
-	// maxNameBytes is where PostgreSQL cuts an identifier.
-	maxNameBytes = 63
 
 	uniqueViolation       = "23505"
 	foreignKeyViolation   = "23503"
@@ -35,7 +32,11 @@ const (
 
 // Conn is a session in UTC and UTF-8, for one goroutine at a time.
 // Its errors are marked with endpoint.Retryable where they may go away.
-type Conn struct{ pg *pgconn.PgConn }
+type Conn struct {
+	pg *pgconn.PgConn
+	// log is set for a writer's session.
+	log logrus.FieldLogger
+}
 
 // Close ends the session, and rolls back what it has open.
 func (c *Conn) Close() {
@@ -140,7 +141,9 @@ func classify(err error) error {
 	}
 	// Connections, rollbacks, resources, an operator's doing, a lock timeout, and a server that has become a standby.
 	retryable := []string{"08", "40", "53", "57", "55P03", "25006"}
-	if slices.ContainsFunc(retryable, func(prefix string) bool { return strings.HasPrefix(server.Code, prefix) }) {
+	// Sessions that index a_b (c) and a (b_c) at once make up the same name.
+	nameRace := server.ConstraintName == "pg_class_relname_nsp_index"
+	if nameRace || slices.ContainsFunc(retryable, func(prefix string) bool { return strings.HasPrefix(server.Code, prefix) }) {
 		return endpoint.Retryable(serverError{server})
 	}
 	return serverError{server}
@@ -159,27 +162,6 @@ func refused(err error) bool {
 	code := sqlState(err)
 	return errors.Is(err, errCannotHold) || strings.HasPrefix(code, "22") || strings.HasPrefix(code, "23") || code == "54000"
 }
-
-// Identifier returns the name that PostgreSQL has for a MySQL name: the same, or
-// for one over 63 bytes its start and a hash of the whole.
-func Identifier(name string) string {
-	if len(name) <= maxNameBytes {
-		return name
-	}
-	sum := sha256.Sum256([]byte(name))
-	suffix := fmt.Sprintf("_%x", sum[:4])
-	end := maxNameBytes - len(suffix)
-	for end > 0 && !utf8.RuneStart(name[end]) {
-		end--
-	}
-	return name[:end] + suffix
-}
-
-// quote returns a name's Identifier as SQL.
-func quote(name string) string { return `"` + strings.ReplaceAll(Identifier(name), `"`, `""`) + `"` }
-
-// QuoteName returns a table's name as SQL.
-func QuoteName(name model.Name) string { return quote(name.Schema) + "." + quote(name.Table) }
 
 // Literal returns text, which has no NUL, as SQL.
 func Literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

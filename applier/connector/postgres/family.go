@@ -111,7 +111,7 @@ func (c *Conn) lockForSnapshot(ctx context.Context, l *Layout) error {
 		return err
 	}
 	name := l.Table.Name
-	rewritten, err := c.finds(ctx, rewrittenSQL, Identifier(name.Schema), Identifier(name.Table), QuoteName(name))
+	rewritten, err := c.finds(ctx, rewrittenSQL, schemaName(name.Schema), Identifier(name.Table), QuoteName(name))
 	if err == nil && rewritten {
 		return endpoint.Retryable(fmt.Errorf("%s was rewritten or replaced after the job took its snapshot, and needs a new one", name))
 	}

@@ -26,7 +26,7 @@ func TestPostgres(t *testing.T) {
 		"children": testInheritedRows, "partitions": testPartitionsElsewhere, "rewritten": testRewrittenTable, "policies": testRowSecurity,
 		"pooler": testPooler, "sequences": testSequences, "serial": testSerialSource, "altering": testTargetsThatAlterRows, "later": testTargetChangedLater,
 		"renamed": testShadowRenamed, "refilled": testShadowRefilled, "reshaped": testShadowReshaped, "snapshots": testShadowAndSnapshots,
-		"grants": testMissingGrants, "moments": testTextAsMoments, "load": testLoad,
+		"grants": testMissingGrants, "moments": testTextAsMoments, "load": testLoad, "reserved": testReservedNames, "taken": testTakenNames,
 	} {
 		t.Run(name, func(t *testing.T) { test(newFixture(t, server.NewDatabase(t, "db_"+name))) })
 	}

@@ -64,7 +64,7 @@ func typeFor(c *model.Column) string {
 
 // columnRecord is what a column's comment keeps. It has no SQL, which a copy back to MySQL would have to trust.
 type columnRecord struct {
-	Name          string   `json:"name,omitempty"` // only if PostgreSQL's is shorter
+	Name          string   `json:"name,omitempty"` // only if PostgreSQL's is another
 	Type          string   `json:"type"`
 	Length        int      `json:"length,omitempty"`
 	Scale         int      `json:"scale,omitempty"`
@@ -93,19 +93,19 @@ func readRecord(comment string, record any) bool {
 
 func commentSQL(table model.Name, name string, c *model.Column) string {
 	record := columnRecord{"", c.Type, c.Length, c.Scale, c.Unsigned, c.Charset, c.Collation, c.Labels, c.AutoIncrement}
-	if Identifier(c.Name) != c.Name {
+	if columnName(c.Name) != c.Name {
 		record.Name = c.Name
 	}
-	return fmt.Sprintf("COMMENT ON COLUMN %s.%s IS %s", QuoteName(table), quote(name), recordSQL(record))
+	return fmt.Sprintf("COMMENT ON COLUMN %s.%s IS %s", QuoteName(table), quoteColumn(name), recordSQL(record))
 }
 
 // createSchema asks first, as even IF NOT EXISTS needs the right to create one.
 func (c *Conn) createSchema(ctx context.Context, schema string) error {
-	found, err := c.finds(ctx, "SELECT FROM pg_namespace WHERE nspname = $1", Identifier(schema))
+	found, err := c.finds(ctx, "SELECT FROM pg_namespace WHERE nspname = $1", schemaName(schema))
 	if err != nil || found {
 		return err
 	}
-	return c.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+quote(schema))
+	return c.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+quoteSchema(schema))
 }
 
 // createTable makes a table, if it is missing, with those of its indexes that pick holds for.
@@ -116,11 +116,14 @@ func (c *Conn) createTable(ctx context.Context, table *model.Table, pick func(mo
 	if err := c.createSchema(ctx, table.Name.Schema); err != nil {
 		return err
 	}
+	if err := c.makeWay(ctx, table.Name); err != nil {
+		return err
+	}
 	var columns []string
 	comments := []string{"COMMENT ON TABLE " + QuoteName(table.Name) + " IS " + Literal(ownTable)}
 	for i := range table.Columns {
 		column := &table.Columns[i]
-		definition := quote(column.Name) + " " + typeFor(column)
+		definition := quoteColumn(column.Name) + " " + typeFor(column)
 		if !column.Nullable {
 			definition += " NOT NULL"
 		}
@@ -231,7 +234,7 @@ func (c *Conn) createIndexes(ctx context.Context, table *model.Table, pick func(
 			}
 		}
 		if x, _ := described.indexFor(key); x != nil {
-			comments = append(comments, fmt.Sprintf("COMMENT ON INDEX %s.%s IS %s", quote(table.Name.Schema), quote(x.Name), recordSQL(record)))
+			comments = append(comments, fmt.Sprintf("COMMENT ON INDEX %s.%s IS %s", quoteSchema(table.Name.Schema), quote(x.Name), recordSQL(record)))
 		}
 	}
 	return c.Exec(ctx, comments...)

@@ -49,11 +49,6 @@ func checkTarget(ctx context.Context, given *endpoint.TargetCheck) error {
 	return t.err()
 }
 
-// ownName is a table's name as PostgreSQL has it.
-func ownName(name model.Name) model.Name {
-	return model.Name{Schema: Identifier(name.Schema), Table: Identifier(name.Table)}
-}
-
 // checkWritable lets a job that has run wait for a failover.
 func (t *targetCheck) checkWritable(ctx context.Context) error {
 	readOnly, err := t.conn.finds(ctx, "SELECT WHERE current_setting('transaction_read_only')::bool")
@@ -73,12 +68,12 @@ func (t *targetCheck) needWritten(ctx context.Context, name model.Name) (*relati
 		return described, nil
 	}
 	rows, err := t.conn.Query(ctx, `SELECT current_database(), has_database_privilege(current_database(), 'CREATE'),
-		(SELECT has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1)`, Identifier(name.Schema))
+		(SELECT has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = $1)`, schemaName(name.Schema))
 	if err != nil {
 		return nil, err
 	}
 	if database, inDatabase, inSchema := rows[0][0].Text, rows[0][1], rows[0][2]; inSchema.Text == "f" {
-		t.need("SCHEMA "+quote(name.Schema), "USAGE", "CREATE")
+		t.need("SCHEMA "+quoteSchema(name.Schema), "USAGE", "CREATE")
 	} else if inSchema.Kind == model.Null && inDatabase.Text == "f" {
 		t.need("DATABASE "+quote(database), "CREATE")
 	}

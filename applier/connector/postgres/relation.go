@@ -141,7 +141,7 @@ WHERE n.nspname = $1 AND c.relname = $2 AND c.relkind IN ('r', 'p', 'f')`
 
 // describe returns nil if there is no such table.
 func (c *Conn) describe(ctx context.Context, name model.Name) (*relation, error) {
-	rows, err := c.Query(ctx, describeSQL, Identifier(name.Schema), Identifier(name.Table))
+	rows, err := c.Query(ctx, describeSQL, schemaName(name.Schema), Identifier(name.Table))
 	if err != nil || len(rows) == 0 {
 		return nil, err
 	}
@@ -160,7 +160,7 @@ func (c *Conn) mustDescribe(ctx context.Context, name model.Name) (*relation, er
 
 // field finds a column by its MySQL name, which ignores case unless that is ambiguous. It returns nil for none.
 func (r *relation) field(name string) *field {
-	name = Identifier(name)
+	name = columnName(name)
 	at := slices.IndexFunc(r.Fields, func(f field) bool { return f.Name == name })
 	if at < 0 {
 		at = slices.IndexFunc(r.Fields, func(f field) bool { return strings.EqualFold(f.Name, name) })

@@ -40,7 +40,7 @@ func (r *report) need(on string, privileges ...string) {
 // needTable notes what the role lacks to reach all rows of a table with these privileges.
 func (r *report) needTable(table *relation, privileges ...string) {
 	if !table.SchemaUsable {
-		r.need("SCHEMA "+quote(table.Name.Schema), "USAGE")
+		r.need("SCHEMA "+quoteSchema(table.Name.Schema), "USAGE")
 	}
 	r.need(QuoteName(table.Name), table.lacks(privileges...)...)
 	if table.RowSecurity {

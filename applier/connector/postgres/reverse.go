@@ -74,7 +74,7 @@ func (f *field) recorded() (model.Column, bool) {
 		Name: f.Name, Type: r.Type, Length: r.Length, Scale: r.Scale, Unsigned: r.Unsigned,
 		Charset: r.Charset, Collation: r.Collation, Labels: r.Labels, AutoIncrement: r.AutoIncrement,
 	}
-	if Identifier(r.Name) == f.Name {
+	if columnName(r.Name) == f.Name {
 		column.Name = r.Name
 	}
 	// These three go into MySQL's SQL unquoted.

@@ -77,7 +77,7 @@ func dial(ctx context.Context, url endpoint.URL) (*Conn, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", url, classify(err))
 	}
-	return &Conn{pg}, nil
+	return &Conn{pg: pg}, nil
 }
 
 // checkPooler makes sure that the connection has a backend to itself. A pooler gives itself away by a process id of its own

@@ -32,10 +32,10 @@ func (w *Writer) CheckReplace(ctx context.Context, was *model.Table) error {
 		return err
 	}
 	found.needTable(live, "SELECT", "INSERT", "UPDATE", "DELETE")
-	if creates, err := w.conn.finds(ctx, "SELECT WHERE has_schema_privilege($1::text, 'CREATE')", Identifier(was.Name.Schema)); err != nil {
+	if creates, err := w.conn.finds(ctx, "SELECT WHERE has_schema_privilege($1::text, 'CREATE')", schemaName(was.Name.Schema)); err != nil {
 		return err
 	} else if !creates {
-		found.need("SCHEMA "+quote(was.Name.Schema), "CREATE")
+		found.need("SCHEMA "+quoteSchema(was.Name.Schema), "CREATE")
 	}
 	var own []string
 	for i, f := range live.Fields {

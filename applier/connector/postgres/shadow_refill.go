@@ -76,7 +76,7 @@ func (c *Conn) loosen(ctx context.Context, r *replacement) (err error) {
 		case x.Constraint != "":
 			statements = append(statements, r.alter("DROP CONSTRAINT %s", quoteExactly(x.Constraint)))
 		default:
-			statements = append(statements, "DROP INDEX "+quote(r.live.Name.Schema)+"."+quoteExactly(x.Name))
+			statements = append(statements, "DROP INDEX "+quoteSchema(r.live.Name.Schema)+"."+quoteExactly(x.Name))
 		}
 	}
 	for i, f := range r.live.Fields {

@@ -116,7 +116,7 @@ func (c *Conn) nameParts(ctx context.Context, r *replacement, old []part) error 
 		return err
 	}
 	rename := func(p part, to string) error {
-		return c.Exec(ctx, fmt.Sprintf("ALTER %s %s.%s RENAME TO %s", p.kind, quote(name.Schema), quoteExactly(p.name), quoteExactly(to)))
+		return c.Exec(ctx, fmt.Sprintf("ALTER %s %s.%s RENAME TO %s", p.kind, quoteSchema(name.Schema), quoteExactly(p.name), quoteExactly(to)))
 	}
 	var unmatched []part
 	for _, p := range parts {
@@ -152,7 +152,7 @@ func quoteExactly(name string) string { return `"` + strings.ReplaceAll(name, `"
 // freeName adds a number to a name that is taken, as PostgreSQL does.
 func (c *Conn) freeName(ctx context.Context, schema, stem string) (string, error) {
 	for n, name := 1, Identifier(stem); ; n, name = n+1, Identifier(fmt.Sprint(stem, n)) {
-		if taken, err := c.finds(ctx, "SELECT WHERE to_regclass($1) IS NOT NULL", quote(schema)+"."+quoteExactly(name)); err != nil || !taken {
+		if taken, err := c.finds(ctx, "SELECT WHERE to_regclass($1) IS NOT NULL", quoteSchema(schema)+"."+quoteExactly(name)); err != nil || !taken {
 			return name, err
 		}
 	}

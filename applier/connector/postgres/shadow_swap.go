@@ -100,7 +100,7 @@ func (c *Conn) planReplacement(ctx context.Context, shadow endpoint.Shadow) (r *
 	if r.live, err = c.describe(ctx, shadow.Table.Name); err != nil || r.live == nil || !r.live.Owned {
 		return r, r.live == nil, err
 	}
-	entangled, err := c.finds(ctx, entangledSQL, QuoteName(r.live.Name), QuoteName(shadow.Name), Identifier(shadow.Name.Schema))
+	entangled, err := c.finds(ctx, entangledSQL, QuoteName(r.live.Name), QuoteName(shadow.Name), schemaName(shadow.Name.Schema))
 	if err != nil || entangled {
 		return r, false, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -34,6 +35,8 @@ type Writer struct {
 	unfinished bool
 
 	layouts layouts
+	// reportedNames has what CheckNames has logged.
+	reportedNames sync.Map
 }
 
 // Open connects to a target.
@@ -50,6 +53,7 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (*Writer, error
 	w := &Writer{job: settings.Job, shard: laneShard(settings.Shard, settings.Lane), lane: settings.Lane, shardPlace: settings.Shard, sources: settings.Sources, workers: settings.Workers,
 		policy: settings.Policy, log: settings.Log, copyState: settings.CopyState, conn: conn,
 		layouts: layouts{policy: settings.Policy, known: map[*model.Table]*checkedLayout{}}}
+	conn.log = settings.Log
 	w.copiers = newPool(settings.URL, w.registerSession)
 	return w, nil
 }
