@@ -158,10 +158,13 @@ func createObject(conn *client.Bulk, object catalog.Object) error {
 	if err := write.EnterObject(conn, object); err != nil {
 		return err
 	}
-	if object.Kind != "view" {
-		return write.WithSchemaCollation(conn, object.Name.Schema, object.SchemaCollation, func(sql string) error { return execRetrying(conn, sql) }, object.SQL)
+	run := func(sql string) error {
+		return write.Respelling(sql, 0, object.SQLMode, func(sql string) error { return execRetrying(conn, sql) })
 	}
-	return execRetrying(conn, object.SQL)
+	if object.Kind != "view" {
+		return write.WithSchemaCollation(conn, object.Name.Schema, object.SchemaCollation, run, object.SQL)
+	}
+	return run(object.SQL)
 }
 
 // createViewsAndRoutines gives the shards the views and routines that the preflight has planned.

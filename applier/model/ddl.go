@@ -99,6 +99,8 @@ type Session struct {
 	ConnectionCollation, ServerCollation, UTF8MB4Collation string
 	// ImplicitTimestamps is explicit_defaults_for_timestamp = OFF.
 	ImplicitTimestamps bool
+	// NoForeignKeyChecks is foreign_key_checks = OFF.
+	NoForeignKeyChecks bool
 	// AutoIncrementStep and AutoIncrementOffset are 0 where they have their defaults.
 	AutoIncrementStep, AutoIncrementOffset int
 }

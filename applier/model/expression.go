@@ -38,7 +38,7 @@ type Constant struct {
 func ParseExpression(sql string) Expression {
 	tokens := sqllex.Tokens(sql, sqllex.Dialect{})
 	e := Expression{SQL: sql}
-	for i, isColumn := range findColumns(tokens) {
+	for i, isColumn := range FindColumns(tokens) {
 		if t := tokens[i]; isColumn {
 			e.Columns = append(e.Columns, ColumnRef{t.Text, t.Start, t.End})
 		} else if t.Kind == sqllex.Word {
@@ -78,9 +78,9 @@ func constantOf(tokens []sqllex.Token) *Constant {
 	return nil
 }
 
-// findColumns tells for each token whether it names a column.
+// FindColumns tells for each token whether it names a column.
 // Words such as DATE, DAY and END are not reserved, so only its place tells a column of that name from the keyword.
-func findColumns(tokens []sqllex.Token) []bool {
+func FindColumns(tokens []sqllex.Token) []bool {
 	isColumn := make([]bool, len(tokens))
 	// callers has the token before each open parenthesis. Only what is in parentheses can be a
 	// column, so an expression, unlike a PARTITION BY clause, counts as having a pair around it.

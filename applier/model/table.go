@@ -77,6 +77,8 @@ type Key struct {
 	Options string    `json:"options,omitempty"` // what follows the parts, as SQL
 	// Implicit is set for an index that a foreign key brought, which goes when another can serve.
 	Implicit bool `json:"implicit,omitempty"`
+	// MayBeImplicit is set for an index that looks like one in a definition that a server has shown, which does not tell.
+	MayBeImplicit bool `json:"may_be_implicit,omitempty"`
 }
 
 // KeyPart is a column of an index, or an expression, for which the log has a hidden column after all others.

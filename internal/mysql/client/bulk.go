@@ -29,6 +29,8 @@ type Bulk struct {
 	*Conn
 	reader *bufio.Reader
 	packet []byte
+	// packetLimit is the session's max_allowed_packet, or 0 until it is asked for.
+	packetLimit int
 }
 
 // ConnectBulk logs in, and then runs the statements in setUp. The session's sql_mode is empty unless they set it.
@@ -42,7 +44,8 @@ func ConnectBulk(ctx context.Context, e Endpoint, setUp ...string) (*Bulk, error
 		return nil, err
 	}
 	if err := conn.Exec("SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, sql_select_limit = 18446744073709551615, " +
-		"sql_safe_updates = 0, sql_auto_is_null = 0, sql_quote_show_create = 1, max_execution_time = 0, wait_timeout = 2000000, net_write_timeout = 3600"); err != nil {
+		"sql_safe_updates = 0, sql_big_selects = 1, sql_auto_is_null = 0, sql_quote_show_create = 1, completion_type = 0, unique_checks = 1, " +
+		"max_execution_time = 0, wait_timeout = 2000000, net_write_timeout = 3600"); err != nil {
 		conn.Close()
 		return nil, err
 	}

@@ -20,8 +20,8 @@ const (
 	AdminPassword = "admin-Secret-1"
 )
 
-// accountsSQL creates the test's own account, and the syncer's as the README gives it.
-func accountsSQL(t testing.TB) string {
+// AccountsSQL creates the test's own account, and the syncer's as the README gives it.
+func AccountsSQL(t testing.TB) string {
 	t.Helper()
 	admin := Account{User: AdminUser, Password: AdminPassword}
 	syncer := Account{User: User, Password: Password, Grants: []string{"syncer"}}
@@ -48,7 +48,7 @@ func emptyDataDir(t testing.TB, mysqld, version string) string {
 	t.Helper()
 	return findOnce(t, "TESTBED_EMPTY"+version, func() string {
 		banner := MustRun(t, exec.Command(mysqld, "--no-defaults", "--version"))
-		accounts := accountsSQL(t)
+		accounts := AccountsSQL(t)
 		name := fmt.Sprintf("empty-%s-%08x", version, crc32.ChecksumIEEE([]byte(banner+accounts)))
 		return Cached(t, name, func(dir string) {
 			initFile := filepath.Join(t.TempDir(), "accounts.sql")

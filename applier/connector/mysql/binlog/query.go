@@ -76,6 +76,9 @@ func sessionOf(q binlog.QueryBody) (s model.Session, clientCollation string, err
 	whole := q.Variables(func(code uint64, in *fields.Reader) {
 		collation := func() string { return catalog.CollationName(int(in.Fixed(2))) }
 		switch code {
+		case binlog.StatusFlags:
+			const noForeignKeyChecks = 1 << 26
+			s.NoForeignKeyChecks = in.Fixed(4)&noForeignKeyChecks != 0
 		case binlog.StatusSQLMode:
 			s.SQLMode = in.Fixed(8)
 		case binlog.StatusAutoIncrement:

@@ -69,7 +69,7 @@ func withEveryKey(table *model.Table) string {
 	table = table.Named(table.Name)
 	table.Keys = slices.Clone(table.Keys)
 	for i := range table.Keys {
-		table.Keys[i].Implicit = false
+		table.Keys[i].Implicit, table.Keys[i].MayBeImplicit = false, false
 	}
 	return shown(table, nil)
 }

@@ -68,7 +68,7 @@ func (b *builder) keptKeys() (keys []model.Key) {
 			switch {
 			case !strings.EqualFold(edit.name, old.Name):
 			case edit.newName != "":
-				k.Name, k.Implicit = edit.newName, false
+				k.Name, k.Implicit, k.MayBeImplicit = edit.newName, false, false
 			default:
 				k.Options = strings.Join(readKeyOptions(newParser(k.Options+" "+edit.visibility, model.Session{}), nil), " ")
 			}
@@ -83,14 +83,48 @@ func (b *builder) keptKeys() (keys []model.Key) {
 // checkDroppedKeys lets a key that is not known be dropped, unless it may be a unique one under another number.
 // A loaded table does not tell which keys are implicit, so automatic names can drift from the server's.
 func (b *builder) checkDroppedKeys() error {
-	stem := func(name string) string { return strings.ToLower(strings.TrimRight(name, "_0123456789")) }
-	for _, name := range b.dropKeys {
-		known := slices.ContainsFunc(b.before.Keys, func(k model.Key) bool { return strings.EqualFold(k.Name, name) })
-		if !known && slices.ContainsFunc(b.before.Keys, func(k model.Key) bool { return k.Unique && stem(k.Name) == stem(name) }) {
-			return fmt.Errorf("it drops the unknown key %s", name)
+	names := slices.Clone(b.dropKeys)
+	for _, edit := range b.keyEdits {
+		if edit.newName != "" {
+			names = append(names, edit.name)
+		}
+	}
+	for _, name := range names {
+		has := func(test func(model.Key) bool) bool {
+			return slices.ContainsFunc(b.before.Keys, func(k model.Key) bool { return stem(k.Name) == stem(name) && test(k) })
+		}
+		switch {
+		case !has(func(k model.Key) bool { return k.Unique }):
+		case !has(func(k model.Key) bool { return strings.EqualFold(k.Name, name) }):
+			return fmt.Errorf("it drops or renames the unknown key %s", name)
+		case has(func(k model.Key) bool { return k.MayBeImplicit && isServed(b.before, k) }):
+			return fmt.Errorf("which key has the name %s depends on whether a foreign key had brought an earlier one", name)
 		}
 	}
 	return nil
+}
+
+// stem is a key's name without the number that sets an automatic one apart.
+func stem(name string) string { return strings.ToLower(strings.TrimRight(name, "_0123456789")) }
+
+// isServed tells a key that another one starts with.
+func isServed(table *model.Table, k model.Key) bool {
+	return slices.ContainsFunc(table.Keys, func(other model.Key) bool { return other.Name != k.Name && startsWith(other, k) })
+}
+
+func startsWith(k, start model.Key) bool {
+	return k.Kind == "" && len(start.Parts) <= len(k.Parts) && reflect.DeepEqual(start.Parts, k.Parts[:len(start.Parts)])
+}
+
+// markMayBeImplicit marks the keys of a shown table that a foreign key may have brought under an automatic name.
+func markMayBeImplicit(table *model.Table) {
+	for i, k := range table.Keys {
+		table.Keys[i].MayBeImplicit = !k.Unique && !k.Implicit && stem(k.Name) == stem(k.Parts[0].Column) && !isServed(table, k) &&
+			slices.ContainsFunc(table.ForeignKeys, func(f model.ForeignKey) bool {
+				f.Name = k.Name
+				return createsKey(f, k)
+			})
+	}
 }
 
 // fitPart gives a part its column's name, and drops a prefix that is no shorter than the column.
@@ -107,10 +141,7 @@ func (b *builder) fitPart(part model.KeyPart, c *column) model.KeyPart {
 
 // withoutRedundant drops each implicit key that another key starts with.
 func withoutRedundant(keys []model.Key) (kept []model.Key) {
-	serves := func(k, implicit model.Key) bool {
-		return implicit.Implicit && k.Kind == "" && len(implicit.Parts) <= len(k.Parts) &&
-			reflect.DeepEqual(implicit.Parts, k.Parts[:len(implicit.Parts)])
-	}
+	serves := func(k, implicit model.Key) bool { return implicit.Implicit && startsWith(k, implicit) }
 	for _, k := range keys {
 		switch i := slices.IndexFunc(kept, func(earlier model.Key) bool { return serves(k, earlier) || serves(earlier, k) }); {
 		case i < 0:

@@ -41,7 +41,11 @@ func CharsetWidth(charset string) int {
 }
 
 // encoding is what a statement says of a character set and a collation. Either may be empty or "default".
-type encoding struct{ charset, collation string }
+type encoding struct {
+	charset, collation string
+	// charsetEnd is where the character set's name ends in the statement.
+	charsetEnd int
+}
 
 // resolve returns the collation that results. It is inherited if the statement names none, or the default one.
 func (e encoding) resolve(inherited, utf8mb4 string) string {
@@ -63,6 +67,7 @@ func (e *encoding) readOption(p *parser) bool {
 	case p.Accept("CHARACTER SET", "CHAR SET", "CHARSET"):
 		p.Accept("=")
 		e.charset = modernName(p.nameOrString())
+		e.charsetEnd = p.Offset()
 		if e.charset != "default" && lookUp(charsetList, e.charset) == "" {
 			p.Fail("it names an unknown character set")
 		}

@@ -59,6 +59,9 @@ func (b *builder) buildForeignKeys() error {
 		if k.inline && b.server.major < 9 {
 			continue
 		}
+		if k.indexName != "" && b.namesByIndex() {
+			k.Name = k.indexName
+		}
 		if k.Name == "" {
 			last++
 			k.Name = b.table.Name.Table + foreignKeyInfix + strconv.Itoa(last)
@@ -70,6 +73,20 @@ func (b *builder) buildForeignKeys() error {
 	}
 	sortConstraints(&b.table)
 	return nil
+}
+
+// namesByIndex tells an ALTER that MySQL 5.7 runs in place, which takes foreign_key_checks = OFF if it adds a foreign key.
+// The name after FOREIGN KEY is then the constraint's, even if CONSTRAINT gives another.
+func (b *builder) namesByIndex() bool {
+	retypes := slices.ContainsFunc(b.columns, func(c placed) bool {
+		i := b.before.Index(c.replaces)
+		if i < 0 {
+			return c.Generated == model.Stored
+		}
+		old := &b.before.Columns[i]
+		return old.Type != c.Type || old.Unsigned != c.Unsigned || old.Charset != c.Charset || old.Scale != c.Scale || old.Length > c.Length
+	})
+	return b.server.major < 8 && b.server.NoForeignKeyChecks && len(b.before.Columns) > 0 && !b.copies && !b.convert && !retypes
 }
 
 // resolveForeignKey spells a new foreign key's names as their tables do. Without a list of columns it refers to the primary key.

@@ -263,7 +263,7 @@ func outline(table *model.Table) model.Table {
 	}
 	for i := range out.Keys {
 		k := &out.Keys[i]
-		k.Implicit, k.Parts = false, slices.Clone(k.Parts)
+		k.Implicit, k.MayBeImplicit, k.Parts = false, false, slices.Clone(k.Parts)
 		for j := range k.Parts {
 			k.Parts[j].Expression = model.Expression{}
 		}

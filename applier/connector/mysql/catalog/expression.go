@@ -12,6 +12,11 @@ import (
 func (p *parser) expression() model.Expression {
 	var out []sqllex.Token
 	tokens := p.Group()
+	for i, isColumn := range model.FindColumns(tokens) {
+		if isColumn {
+			p.places.operands = append(p.places.operands, tokens[i])
+		}
+	}
 	for i := 0; i < len(tokens); i++ {
 		t := tokens[i]
 		var before sqllex.Token

@@ -111,6 +111,7 @@ func (c *Catalog) show(conn *client.Bulk, name model.Name) (*model.Table, error)
 	if err := b.build(); err != nil {
 		return nil, err
 	}
+	markMayBeImplicit(&b.table)
 	return &b.table, readLostValues(conn, &b.table)
 }
 

@@ -1,11 +1,16 @@
 package catalog
 
-import "binraft/applier/model"
+import (
+	"strings"
+
+	"binraft/applier/model"
+)
 
 // alteration is all that a statement does to one table. CREATE TABLE is an alteration of a table without columns.
 type alteration struct {
 	elements
 	options tableOptions
+	copies  bool // ALGORITHM = COPY
 	convert bool // CONVERT TO CHARACTER SET, whose target is in options
 
 	dropColumns, dropKeys, dropForeignKeys, dropChecks, dropConstraints []string
@@ -55,6 +60,17 @@ func (a *alteration) read(p *parser) {
 }
 
 func (a *alteration) readClause(p *parser) {
+	start := p.Peek().Start
+	if p.Sees("DROP INDEX", "DROP KEY", "DROP FOREIGN KEY", "DROP CHECK", "DROP CONSTRAINT", "RENAME INDEX", "RENAME KEY", "ALTER INDEX", "ALTER CHECK", "ALTER CONSTRAINT") {
+		kind, name := strings.ToUpper(p.Ahead(1).Text), p.Ahead(2)
+		switch kind {
+		case "KEY":
+			kind = "INDEX"
+		case "FOREIGN":
+			kind, name = "FOREIGN KEY", p.Ahead(3)
+		}
+		defer p.noteKeyClause(start, kind, name)
+	}
 	switch {
 	case a.readPartitionClause(p), a.options.readOption(p, a.schema):
 	case p.Accept("ADD"):
@@ -81,7 +97,9 @@ func (a *alteration) readClause(p *parser) {
 	case p.Accept("CONVERT TO"):
 		a.convert = true
 	case p.Accept("ALGORITHM", "LOCK"):
-		p.optionValue()
+		p.Accept("=")
+		p.places.hints = append(p.places.hints, p.Peek().Start)
+		a.copies = p.optionValue() == "COPY" || a.copies
 	case p.Accept("ORDER BY"):
 		for more := true; more; more = p.Accept(",") {
 			p.columnName()
@@ -185,6 +203,7 @@ func (a *alteration) readPartitionClause(p *parser) bool {
 			return false
 		}
 		p.Take()
+		p.places.standsAlone = true
 		p.Accept("NO_WRITE_TO_BINLOG", "LOCAL")
 		return true
 	}
@@ -219,7 +238,7 @@ func (a *alteration) readPartitionClause(p *parser) bool {
 		names()
 		a.movesRows, a.tablespace = true, p.Accept("TABLESPACE")
 	case p.Accept("DISCARD TABLESPACE", "IMPORT TABLESPACE"):
-		a.movesRows, a.tablespace = true, true
+		a.movesRows, a.tablespace, p.places.standsAlone = true, true, true
 	case verb("ANALYZE", "CHECK", "OPTIMIZE", "REBUILD", "REPAIR"):
 		names()
 		p.skipItem()

@@ -30,7 +30,8 @@ func (e *elements) readColumn(p *parser, name string) *column {
 		case p.Accept("SERIAL DEFAULT VALUE"):
 			c.AutoIncrement, c.Nullable, unique = true, false, true
 		case p.Sees("CONSTRAINT", "CHECK"):
-			e.readCheck(p, p.constraintPrefix())
+			start := p.Peek().Start
+			e.readCheck(p, start, p.constraintPrefix())
 		case p.Sees("ENFORCED", "NOT ENFORCED"):
 			if unenforced := p.enforcement(); len(e.checks) > 0 {
 				e.checks[len(e.checks)-1].Unenforced = unenforced
@@ -38,6 +39,7 @@ func (e *elements) readColumn(p *parser, name string) *column {
 		case p.Sees("REFERENCES"):
 			start := p.Peek().Start
 			p.noteReference(start, "", e.readReferences(p, model.ForeignKey{Columns: []string{name}}, "", true))
+			p.places.inlineReferences = append(p.places.inlineReferences, inlineReference{span{start, p.Offset()}, name})
 		default:
 			c.readAttribute(p)
 		}

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -34,7 +35,8 @@ type key struct {
 
 type foreignKey struct {
 	model.ForeignKey
-	inline bool
+	inline    bool
+	indexName string // the name after FOREIGN KEY, if any
 }
 
 // readElement reads a column, a key or a constraint.
@@ -66,13 +68,11 @@ func (e *elements) readKeyOrConstraint(p *parser) bool {
 	start := p.Peek().Start
 	switch symbol := p.constraintPrefix(); {
 	case p.Sees("CHECK"):
-		e.readCheck(p, symbol)
+		e.readCheck(p, start, symbol)
 	case p.Accept("FOREIGN KEY"):
-		index := symbol
+		index := ""
 		if !p.Sees("(") {
-			if name := p.name(); symbol == "" {
-				index = name
-			}
+			index = p.name()
 		}
 		columns := p.columnList()
 		parent := e.readReferences(p, model.ForeignKey{Name: symbol, Columns: columns}, index, false)
@@ -168,12 +168,12 @@ func (e *elements) readReferences(p *parser, k model.ForeignKey, indexName strin
 			more = false
 		}
 	}
-	index := model.Key{Name: indexName, Implicit: true}
+	index := model.Key{Name: cmp.Or(k.Name, indexName), Implicit: true}
 	for _, name := range k.Columns {
 		index.Parts = append(index.Parts, model.KeyPart{Column: name})
 	}
 	p.columns = append(p.columns, k.Columns...)
-	e.keys, e.foreignKeys = append(e.keys, key{index, inline}), append(e.foreignKeys, foreignKey{k, inline})
+	e.keys, e.foreignKeys = append(e.keys, key{index, inline}), append(e.foreignKeys, foreignKey{k, inline, indexName})
 	return k.Parent
 }
 
@@ -185,9 +185,11 @@ func readReferenceAction(p *parser) string {
 	return action
 }
 
-func (e *elements) readCheck(p *parser, name string) {
+// readCheck reads the rest of a check that began at start.
+func (e *elements) readCheck(p *parser, start int, name string) {
 	p.Expect("CHECK")
 	e.checks = append(e.checks, model.Check{Name: name, Expression: p.expression(), Unenforced: p.enforcement()})
+	p.places.checks = append(p.places.checks, span{start, p.Offset()})
 }
 
 func (p *parser) enforcement() (unenforced bool) {

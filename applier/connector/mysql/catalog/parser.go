@@ -26,6 +26,8 @@ type parser struct {
 	names      []namePlace
 	references []referencePlace
 	afters     []afterPlace
+	// places has those that Adapt may replace.
+	places versionPlaces
 }
 
 // namePlace is a part of the statement that depends on a table's name. With neither name set, it is a column's qualifier.
@@ -43,6 +45,12 @@ func newParser(sql string, session model.Session) *parser {
 func (p *parser) atItemEnd() bool { return p.AtEnd() || p.Sees(",", ")") }
 
 func (p *parser) name() string {
+	p.places.identifiers = append(p.places.identifiers, p.Peek().Start)
+	return p.word()
+}
+
+// word reads a name that may also be a keyword, such as DEFAULT for a character set.
+func (p *parser) word() string {
 	if t := p.Peek(); !t.IsName() || t.Text == "" || !utf8.ValidString(t.Text) {
 		p.Unexpected()
 	}
@@ -53,7 +61,7 @@ func (p *parser) nameOrString() string {
 	if p.Peek().Kind == sqllex.String {
 		return p.Take().Text
 	}
-	return p.name()
+	return p.word()
 }
 
 func (p *parser) number() int {
@@ -97,6 +105,11 @@ func (p *parser) constraintName() string {
 	t, name := p.Peek(), p.name()
 	p.names = append(p.names, namePlace{start: t.Start, end: t.End, constraint: name})
 	return name
+}
+
+// noteKeyClause records the clause that began at start and ends with the token just taken, which names a key or a constraint.
+func (p *parser) noteKeyClause(start int, kind string, name sqllex.Token) {
+	p.places.keyClauses = append(p.places.keyClauses, keyClause{span{start, p.Offset()}, kind, name})
 }
 
 // skipItem takes all up to the end of a list's item.

@@ -78,6 +78,7 @@ func readPartitionList(p *parser) (list []partition) {
 			var subs []string
 			p.List(func() {
 				p.Expect("SUBPARTITION")
+				p.places.identifiers = append(p.places.identifiers, p.Peek().Start)
 				subs = append(subs, "SUBPARTITION "+sqllex.QuoteName(p.nameOrString())+readPartitionOptions(p))
 			})
 			sql += " (" + strings.Join(subs, ", ") + ")"

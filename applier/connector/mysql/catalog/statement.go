@@ -170,7 +170,11 @@ func (s *statement) readTableBody(p *parser) {
 
 // readIndex reads CREATE INDEX or DROP INDEX as the ALTER TABLE that it stands for.
 func (s *statement) readIndex(p *parser) {
+	name := p.Ahead(1)
 	k, options := readKeyHead(p, "")
+	if s.verb == "DROP" {
+		p.noteKeyClause(0, "INDEX", name)
+	}
 	p.Expect("ON")
 	s.kind, s.names = model.AlterTable, []model.Name{p.tableName(p.session.Schema)}
 	if p.Err != nil {
@@ -181,5 +185,5 @@ func (s *statement) readIndex(p *parser) {
 	} else {
 		s.alteration.elements.readKeyBody(p, k, options)
 	}
-	s.problem = p.Err
+	s.problem, p.places.indexEnd = p.Err, p.Offset()
 }

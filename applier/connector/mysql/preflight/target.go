@@ -134,10 +134,17 @@ func (t *target) checkTables(tables []*model.Table) error {
 	}
 	var problems []error
 	creates := false
+	strict, err := write.Relax(t.conn)
+	if err != nil {
+		return err
+	}
 	for _, table := range tables {
 		name, exists := table.Name, present[table.Name.Lower()]
 		t.requireFor(table, exists)
 		creates = creates || !exists && !t.Begun
+		if !exists && !t.Begun && t.account != nil && strict.Refuses(table) {
+			t.Missing(t.account, grants.Need{Privilege: write.SessionGrant, Reason: "to create " + name.String() + " without the primary key that the server's settings call for"})
+		}
 		var found endpoint.Found
 		if !t.Retry { // a retry may meet the triggers of a cutover that will yet drop them, for which the writer waits
 			found.Triggers = triggers[name]

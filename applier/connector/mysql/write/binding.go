@@ -123,7 +123,7 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 		return nil, err
 	}
 	b.triggered = len(names) > 0
-	b.replaceable = !b.triggered && !b.extraColumns && schedule.Mirrors(given, actual)
+	b.replaceable = !b.triggered && !b.extraColumns && schedule.Mirrors(given, withoutSurrogate(actual, given))
 	b.family, b.keys = given.Name.Quoted(), schedule.NewKeys(b.layout, "")
 	if _, tied := w.foreignKeys.families[given.Name.Lower()]; tied || b.triggered {
 		b.family = w.foreignKeys.root(given.Name.Lower()).Quoted()
@@ -153,6 +153,7 @@ func newBinding(given, actual *model.Table) (*binding, error) {
 	if actual.Unknown != "" {
 		return nil, fmt.Errorf("cannot be read: %s", actual.Unknown)
 	}
+	actual = withoutSurrogate(actual, given)
 	b := &binding{given: given, layout: &model.Table{Name: given.Name}, name: given.Name.Quoted(),
 		transactional: HasTransactions(actual.Engine), inMemory: actual.Engine == "memory"}
 	for i := range given.Columns {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/connector/mysql/read"
 	"binraft/applier/endpoint"
 	"binraft/applier/model"
@@ -33,7 +32,7 @@ func (w *Writer) prepare(table *model.Table) (found endpoint.Found, err error) {
 		if err = w.ensureSchema(table.Name.Schema, cmp.Or(table.SchemaCollation, table.Collation)); err != nil {
 			return found, err
 		}
-		if err = w.define(nil, catalog.CreateSQL(table, nil), true); err != nil {
+		if err = w.createTable(nil, table); err != nil {
 			return found, err
 		}
 		found, err = Inspect(w.control.conn, w.Policy, table)

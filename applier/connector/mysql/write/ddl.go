@@ -56,7 +56,7 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 
 func (w *Writer) alter(transaction *model.Transaction) error {
 	ddl := transaction.DDL
-	var names, steps []string
+	var names []string
 	for _, change := range ddl.Tables {
 		if change.Before != nil {
 			names = append(names, change.Before.Name.Quoted())
@@ -65,9 +65,6 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 			if err := w.ensureSchema(change.After.Name.Schema, change.After.SchemaCollation); err != nil {
 				return err
 			}
-		}
-		if change.Before != nil && change.After != nil {
-			steps = append(steps, change.Before.Name.Quoted()+" TO "+change.After.Name.Quoted())
 		}
 	}
 	switch ddl.Kind {
@@ -79,11 +76,10 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 		}
 		return w.define(nil, alterSchemaSQL(w.control.conn, ddl.Database, ddl.Collation), true)
 	case model.DropDatabase:
-		return w.define(nil, "DROP DATABASE IF EXISTS "+sqllex.QuoteName(ddl.Database), true)
+		return w.dropSchema(ddl.Database)
 	case model.CreateTable:
 		// A table that a DBA has made beforehand, or that an earlier attempt has, stays.
-		create := strings.Replace(catalog.CreateSQL(ddl.Tables[0].After, nil), "CREATE TABLE ", "CREATE TABLE IF NOT EXISTS ", 1)
-		return w.define(&model.Session{Micros: ddl.Session.Micros, TimeZone: ddl.Session.TimeZone, SystemOffset: ddl.Session.SystemOffset, SystemZone: ddl.Session.SystemZone}, create, true)
+		return w.createTable(&model.Session{Micros: ddl.Session.Micros, TimeZone: ddl.Session.TimeZone, SystemOffset: ddl.Session.SystemOffset, SystemZone: ddl.Session.SystemZone}, ddl.Tables[0].After)
 	case model.DropTable:
 		return w.define(nil, "DROP TABLE IF EXISTS "+strings.Join(names, ", "), true)
 	case model.TruncateTable:
@@ -91,9 +87,9 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 	case model.DefineObject:
 		return w.defineObject(ddl)
 	case model.RenameTable:
-		return w.once(transaction, nil, "RENAME TABLE "+strings.Join(steps, ", "))
+		return w.renameTables(transaction)
 	}
-	return w.once(transaction, &ddl.Session, ddl.SQL)
+	return w.alterTable(transaction)
 }
 
 func (w *Writer) defineObject(ddl *model.DDL) error {
@@ -105,11 +101,11 @@ func (w *Writer) defineObject(ddl *model.DDL) error {
 		collation = ""
 	}
 	return WithSchemaCollation(w.control.conn, ddl.Database, collation, func(statement string) error {
-		// The copy may have brought a later state of the object.
-		if err := w.define(&ddl.Session, statement, false); !alreadyDone(err) {
-			return err
+		err := Respelling(statement, ddl.Session.SQLMode, ddl.Session.SQLModeNames, func(statement string) error { return w.define(&ddl.Session, statement, false) })
+		if alreadyDone(err) {
+			return nil // the copy may have brought a later state of the object
 		}
-		return nil
+		return err
 	}, ddl.SQL)
 }
 
@@ -213,8 +209,16 @@ func digest(conn *client.Bulk, tables []string) (string, error) {
 func (w *Writer) define(like *model.Session, statement string, qualified bool) error {
 	like = cmp.Or(like, &model.Session{})
 	s := w.ddlSession
-	if err := s.ready(); err != nil {
+	strict, err := w.strictness()
+	if err != nil {
 		return err
+	}
+	if qualified {
+		// A table gets the default engine in place of one that the target has disabled. An object keeps its sql_mode for good.
+		const noEngineSubstitution = 1 << 30
+		substituting := *like
+		substituting.SQLMode &^= noEngineSubstitution
+		like = &substituting
 	}
 	s.conn.Timeout = ddlTimeout
 	if err := s.conn.Exec("SET timestamp = DEFAULT"); err != nil {
@@ -226,9 +230,9 @@ func (w *Writer) define(like *model.Session, statement string, qualified bool) e
 	if err := s.conn.Exec(settingsLike(like, s.conn.AtLeast(8, 0, 0))); err != nil {
 		return err
 	}
-	// Setting this takes a privilege, which only a source with the defaults of MySQL 5.7 calls for.
+	// Only a source with the defaults of MySQL 5.7 calls for this, which may take a privilege. An ALTER does without, as Adapt names the collations.
 	if like.Thread != 0 && like.UTF8MB4Collation != "utf8mb4_0900_ai_ci" && s.conn.AtLeast(8, 0, 11) && strings.Contains(strings.ToLower(statement), "utf8mb4") {
-		if err := s.conn.Exec("SET default_collation_for_utf8mb4 = utf8mb4_general_ci"); err != nil {
+		if err := s.conn.Exec("SET default_collation_for_utf8mb4 = utf8mb4_general_ci"); err != nil && (!qualified || !isPermanent(err)) {
 			return err
 		}
 		defer func() { _ = s.conn.Exec("SET default_collation_for_utf8mb4 = DEFAULT") }()
@@ -238,8 +242,8 @@ func (w *Writer) define(like *model.Session, statement string, qualified bool) e
 			return err
 		}
 	}
-	_, err := s.conn.Run([]byte(statement))
-	return err
+	_, err = s.conn.RunLong([]byte(statement))
+	return strict.explain(err)
 }
 
 // dialectLike sets what decides how a statement's text is read.

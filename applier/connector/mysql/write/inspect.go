@@ -22,6 +22,7 @@ func Inspect(conn *client.Bulk, policy endpoint.Policy, given *model.Table) (fou
 	if found.Table, err = catalog.LoadTable(conn, given.Name); err != nil || found.Table == nil {
 		return found, err
 	}
+	found.Table = withoutSurrogate(found.Table, given)
 	b, err := newBinding(given, found.Table)
 	if err != nil {
 		return found, fmt.Errorf("it %w", err)

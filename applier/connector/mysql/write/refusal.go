@@ -35,9 +35,13 @@ func (w *Writer) judge(ddl *model.DDL, refusal error) error {
 
 // checkNewNames fails if a table that is in a rename's way has rows. They are not the job's, and a new copy would take their place.
 func (w *Writer) checkNewNames(ddl *model.DDL) error {
+	folds, err := w.foldsNames()
+	if err != nil {
+		return err
+	}
 	for _, change := range ddl.Tables {
 		name := change.After.Name
-		if slices.ContainsFunc(ddl.Tables, func(other model.TableChange) bool { return other.Before.Name == name }) {
+		if slices.ContainsFunc(ddl.Tables, func(other model.TableChange) bool { return fold(folds, other.Before.Name) == fold(folds, name) }) {
 			continue
 		}
 		if rows, err := w.control.conn.Query("SELECT 1 FROM " + name.Quoted() + " LIMIT 1"); len(rows) > 0 {

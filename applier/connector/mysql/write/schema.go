@@ -1,7 +1,6 @@
 package write
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -52,28 +51,29 @@ func WithSchemaCollation(conn *client.Bulk, schema, collation string, run func(s
 	return errors.Join(run(create), run(alterSchemaSQL(conn, schema, own)))
 }
 
-// CheckNames is WriterParts.CheckNames, for a server that ignores the case of names.
-func (w *Writer) CheckNames(ctx context.Context, tables []*model.Table) error {
-	defer w.watch(ctx)()
-	seen := map[model.Name]model.Name{}
-	for _, table := range tables {
-		other, taken := seen[table.Name.Lower()]
-		if seen[table.Name.Lower()] = table.Name; !taken {
-			continue
-		}
-		setting, err := w.control.conn.Value("@@lower_case_table_names")
-		if err != nil || setting == "0" {
-			return classify(err)
-		}
-		return fmt.Errorf("%s and %s would be one table, as its lower_case_table_names is %s: rename one with a rule's `to`, or exclude it", other, table.Name, setting)
-	}
-	return nil
-}
-
 // EnterObject gives a session the schema and the settings under which an object's SQL is to run.
 func EnterObject(conn *client.Bulk, object catalog.Object) error {
 	like := &model.Session{SQLModeNames: object.SQLMode, ConnectionCollation: object.Collation}
 	return conn.Exec(dialectLike(like, conn.AtLeast(8, 0, 0)), "USE "+sqllex.QuoteName(object.Name.Schema))
+}
+
+// Respelling has run create an object. If the server cannot parse the statement, which is in the given sql_mode,
+// it tries again with quotes around the names that a later version than the source's has reserved.
+func Respelling(statement string, mode uint64, modeNames string, run func(statement string) error) error {
+	for name, bit := range map[string]uint64{"ANSI_QUOTES": sqllex.ANSIQuotes, "NO_BACKSLASH_ESCAPES": sqllex.NoBackslashEscapes} {
+		if strings.Contains(modeNames, name) {
+			mode |= bit
+		}
+	}
+	refusal := run(statement)
+	if client.ErrorCode(refusal) == mysql.ER_PARSE_ERROR {
+		for _, form := range catalog.Respellings(statement, mode) {
+			if err := run(form); client.ErrorCode(err) != mysql.ER_PARSE_ERROR {
+				return err
+			}
+		}
+	}
+	return refusal
 }
 
 // ExplainObject adds the fix to a target's refusal of a statement on a view, a routine or a trigger.

@@ -2,7 +2,6 @@ package write
 
 import (
 	"errors"
-	"fmt"
 
 	"binraft/applier/endpoint"
 	"binraft/internal/mysql/client"
@@ -11,7 +10,7 @@ import (
 )
 
 const (
-	// statementBytes ends a multi-row statement, and sends the script.
+	// statementBytes ends a multi-row statement, and sends the script, unless the target's packets are smaller.
 	statementBytes = 512 << 10
 	// A source may hold any date, and 0 as an AUTO_INCREMENT value. Strict mode keeps the target from silently changing other values.
 	nonStrictMode = "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'"
@@ -28,8 +27,13 @@ type session struct {
 	slot   int // 0 for the control session
 	conn   *client.Bulk
 
+	// strictness is known once the session has been set up for DDL.
+	strictness *Strictness
+
 	sql      []byte
 	expected []expectation
+	// ends has the offset in sql at which each statement ends.
+	ends []int
 }
 
 // expectation is how a statement must end. Its zero value takes any success.
@@ -51,8 +55,8 @@ func (s *session) connect() (err error) {
 		return err
 	}
 	// READ COMMITTED takes few gap locks, by which independent workers would block each other.
-	return s.conn.Exec(strictMode+", foreign_key_checks = 0, @binraft_job = "+sqllex.QuoteString(w.Job),
-		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+	return s.conn.Exec(strictMode+", foreign_key_checks = 0, default_storage_engine = InnoDB, @binraft_job = "+sqllex.QuoteString(w.Job),
+		"SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE")
 }
 
 // ready connects on first use.
@@ -80,11 +84,17 @@ func (s *session) start(text string) {
 
 // finish ends a statement.
 func (s *session) finish(expected expectation) error {
-	s.expected = append(s.expected, expected)
-	if len(s.sql) >= statementBytes || !s.writer.recorded {
+	s.expected, s.ends = append(s.expected, expected), append(s.ends, len(s.sql))
+	if s.full() || !s.writer.recorded {
 		return s.send()
 	}
 	return nil
+}
+
+// full tells a script that is to take no further row.
+func (s *session) full() bool {
+	limit := s.writer.packetBytes
+	return len(s.sql) >= statementBytes || limit > 0 && len(s.sql) >= limit/2
 }
 
 // add is a whole statement of which nothing is expected.
@@ -99,10 +109,7 @@ func (s *session) send() error {
 		return nil
 	}
 	defer s.discard()
-	if limit := s.writer.packetBytes; limit > 0 && len(s.sql) >= limit {
-		return fmt.Errorf("a statement of %d bytes is too large for %s: raise its max_allowed_packet from %d", len(s.sql), s.conn.Addr(), limit)
-	}
-	results, err := s.conn.Run(s.sql)
+	results, err := s.run()
 	for i, result := range results {
 		if expected := s.expected[i]; expected.otherwise != nil && result.Rows != uint64(expected.rows) {
 			return expected.otherwise
@@ -111,8 +118,26 @@ func (s *session) send() error {
 	return err
 }
 
+// run sends the script whole, or else statement by statement, of which each may be larger than a packet.
+func (s *session) run() (results []client.Done, err error) {
+	if fits, err := s.conn.Fits(len(s.sql)); err != nil {
+		return nil, err
+	} else if fits {
+		return s.conn.Run(s.sql)
+	}
+	start := 0
+	for _, end := range s.ends {
+		done, err := s.conn.RunLong(s.sql[start:end])
+		if err != nil {
+			return results, err
+		}
+		results, start = append(results, done), end+len(";")
+	}
+	return results, nil
+}
+
 func (s *session) discard() {
-	s.sql, s.expected = s.sql[:0], s.expected[:0]
+	s.sql, s.expected, s.ends = s.sql[:0], s.expected[:0], s.ends[:0]
 	if cap(s.sql) > 4*statementBytes {
 		s.sql = nil
 	}

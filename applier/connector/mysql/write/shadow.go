@@ -42,7 +42,7 @@ func (w *Writer) checkReplace(was *model.Table) error {
 		return err
 	}
 	var own []string
-	for _, c := range live.Columns {
+	for _, c := range withoutSurrogate(live, was).Columns {
 		if c.Generated == "" && was.Index(c.Name) < 0 {
 			own = append(own, c.Name)
 		}
@@ -172,7 +172,7 @@ func (w *Writer) dropTables(names ...model.Name) error {
 // redefine takes a table from one definition to another.
 func (w *Writer) redefine(before, after *model.Table) error {
 	if sql := catalog.AlterSQL(before, after); sql != "" {
-		return w.define(nil, sql, true)
+		return w.define(nil, catalog.QuoteNames(sql, after), true)
 	}
 	return nil
 }

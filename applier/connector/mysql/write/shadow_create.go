@@ -32,7 +32,9 @@ func (w *Writer) createShadow(shadow endpoint.Shadow) error {
 	if live != nil && (was.Engine != "" && was.Engine != live.Engine || HasTransactions(live.Engine) && was.Unknown != "") {
 		table.Engine = live.Engine // a DBA's choice
 	}
-	if live != nil && was.Unknown == "" && (shadow.Was != nil || fits(table, live)) {
+	// The surrogate key of a partitioned table would keep its columns from taking NULL.
+	pinsColumns := surrogateOf(live, was) != "" && len(live.Keys[0].Parts) > 1
+	if live != nil && was.Unknown == "" && !pinsColumns && (shadow.Was != nil || fits(table, live)) {
 		err := w.createLike(live, unconstrained(was, shadow.Name), table)
 		if made = err == nil; isPermanent(err) {
 			w.Log.Warnf("%s on %s is made anew, without the changes that a DBA may have made to it, as they do not fit its definition: %v", live.Name, w.URL, err)

@@ -35,7 +35,7 @@ func (s *session) putRows(b *binding, how verb, rows []model.Row) error {
 	for len(rows) > 0 {
 		s.start(head + b.columnList)
 		count := 0
-		for ; count < len(rows) && (count == 0 || len(s.sql) < statementBytes); count++ {
+		for ; count < len(rows) && (count == 0 || !s.full()); count++ {
 			if count > 0 {
 				s.sql = append(s.sql, ',')
 			}

@@ -113,9 +113,10 @@ func TestStatementSize(t *testing.T) {
 	}
 	assert.Equal(t, []int{3, 3, 1}, counts)
 
+	// The fake keeps no variables, so it is a server that cuts a statement which is put together from pieces.
 	err := s.copyInBulk(b, []model.Row{row("1", strings.Repeat("x", 1<<20))}, false)
 	require.ErrorContains(t, err, "raise its max_allowed_packet from 1048576")
-	assert.Empty(t, fake.take("INSERT"))
+	assert.Empty(t, fake.take("INSERT", "PREPARE", "EXECUTE"))
 
 	var keys []model.Row
 	for i := range 501 {

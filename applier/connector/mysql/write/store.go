@@ -19,7 +19,7 @@ const (
 	createDocuments = `CREATE TABLE IF NOT EXISTS binraft.documents (
 	job VARBINARY(64) NOT NULL, name VARBINARY(64) NOT NULL, piece INT NOT NULL, body MEDIUMBLOB NOT NULL,
 	PRIMARY KEY (job, name, piece)) ENGINE = InnoDB`
-	// pieceBytes keeps each statement within any server's max_allowed_packet.
+	// pieceBytes keeps each statement within the max_allowed_packet of most servers.
 	pieceBytes = 1 << 20
 )
 
@@ -34,7 +34,7 @@ type Store struct {
 
 // OpenStore connects. The connection ends with ctx.
 func OpenStore(ctx context.Context, url endpoint.URL, jobName string) (*Store, error) {
-	conn, err := client.ConnectBulk(ctx, url.Endpoints()[0])
+	conn, err := client.ConnectBulk(ctx, url.Endpoints()[0], "SET SESSION TRANSACTION READ WRITE")
 	if err != nil {
 		return nil, classify(err)
 	}
@@ -160,7 +160,7 @@ func (s *Store) write(name string, body []byte) error {
 	}
 	for i := 0; err == nil && i < len(pieces); i++ {
 		sql := fmt.Appendf(nil, "INSERT INTO binraft.documents VALUES (%s, %s, %d, _binary", s.name, name, i)
-		_, err = s.conn.Run(append(sqllex.AppendString(sql, string(pieces[i])), ") ON DUPLICATE KEY UPDATE body = VALUES(body)"...))
+		_, err = s.conn.RunLong(append(sqllex.AppendString(sql, string(pieces[i])), ") ON DUPLICATE KEY UPDATE body = VALUES(body)"...))
 	}
 	return err
 }

@@ -63,6 +63,10 @@ type Writer struct {
 
 	uuid        string
 	packetBytes int
+	// lowerCase is the server's lower_case_table_names, or "" until it is asked for.
+	lowerCase string
+	// schemas has those of the job's tables, as CheckNames last saw them, by their names in lower case.
+	schemas map[string]string
 }
 
 // Open connects to a target.
@@ -113,6 +117,8 @@ func classify(err error) error {
 		return endpoint.Retryable(err)
 	case code == mysql.ER_DBACCESS_DENIED_ERROR || code == mysql.ER_TABLEACCESS_DENIED_ERROR:
 		return fmt.Errorf("%w; grant the target's account SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, DROP, INDEX, REFERENCES and TRIGGER on the job's schemas and on %s.*", err, model.OwnSchema)
+	case code == mysql.ER_WARN_ALLOWED_PACKET_OVERFLOWED:
+		return fmt.Errorf("%w; raise the target's max_allowed_packet, as MySQL takes no larger JSON value from a client", err)
 	case code == mysql.ER_OPTION_PREVENTS_STATEMENT:
 		return fmt.Errorf("%w; make the target writable, or point the job at the server that is", err)
 	}
