@@ -153,6 +153,11 @@ func TestPullAPI(t *testing.T) {
 		m.rollback(types.RollbackRequest{BatchID: copied.BatchID})
 		m.catchUp(source)
 
+		t.Log("a table whose rows the log lacks comes again, between the changes")
+		source.Commit(t, "SET binlog_format = 'STATEMENT'", "DELETE FROM app.stock WHERE id % 9 = 0")
+		churn(t, source, 700)
+		m.catchUp(source)
+
 		t.Log("batches are acknowledged in order, or come again")
 		churn(t, source, 1000)
 		m.request.BatchSize = 1

@@ -105,6 +105,12 @@ func (b *bed) testResyncOfMessages(t *testing.T) {
 	require.Regexp(t, `State: +done`, b.cli(t, "job", "resync", "resent", "heap", "--wait"))
 	require.Equal(t, 3, strings.Count(received.String(), `"4711"`))
 	require.Equal(t, 2, strings.Count(received.String(), `"type":"TRUNCATE"`))
+
+	// Submitted again with more tables, it sends the new ones and no others.
+	b.source.Exec(t, "CREATE DATABASE gained", "CREATE TABLE gained.t (id INT PRIMARY KEY)", "INSERT INTO gained.t VALUES (815)")
+	b.cli(t, "job", "submit", testbed.NewJob(t, "name: resent\nsource: {url: %q}\ntables: ['resent.*', 'gained.*']\ntarget: {url: %q}", b.source.URL(), hook.URL).Path)
+	b.await(t, "resent", "to send the new table", func(job types.Job) bool { return job.Phase == "streaming" && received.has(`"815"`) == nil })
+	require.Equal(t, 3, strings.Count(received.String(), `"4711"`))
 }
 
 // lockedText is a strings.Builder that one goroutine writes while another reads.
