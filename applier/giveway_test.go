@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	logtest "github.com/sirupsen/logrus/hooks/test"
@@ -16,6 +17,7 @@ import (
 
 	"binraft/applier"
 	"binraft/applier/connector"
+	"binraft/applier/cutover"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/mysql/client"
@@ -195,6 +197,23 @@ func (b bed) testLaggingReplica(t *testing.T) {
 	runner.awaitPause(t, "its applier is stopped")
 	runner.await(t, "the lag to grow", func(s *applier.Status) bool { return s.Lag.Seconds() > 1 })
 	require.Equal(t, "5", b.server.Value(t, "SELECT v FROM lagging_copy.u"))
+
+	// A cutover waits before it touches the source.
+	ctx, interrupt := context.WithCancel(t.Context())
+	log, lines := logtest.NewNullLogger()
+	refused := make(chan error, 1)
+	go func() {
+		_, err := cutover.Run(ctx, job, cutover.Options{MaxPause: time.Second, Log: log})
+		refused <- err
+	}()
+	runner.await(t, "the cutover to wait", func(*applier.Status) bool {
+		require.Empty(t, refused)
+		return (&watched{lines: lines}).logged("waiting, as the job gives way") > 0
+	})
+	require.Empty(t, b.server.Query(t, "SHOW TRIGGERS FROM lagging"))
+	interrupt()
+	require.ErrorIs(t, testbed.Receive(t, "the cutover to end", refused), context.Canceled)
+
 	replica.Kill()
 	runner.awaitPause(t, "cannot connect to "+replica.Addr)
 	runner.stop()

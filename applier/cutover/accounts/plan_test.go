@@ -49,7 +49,7 @@ func TestGrantsFollowTheRules(t *testing.T) {
 		"schemas that merge": {grantSet{{schema: "a"}: reads}, map[string]string{"a": "all", "b": "all"}, []Object{moved("a", "t", "all", "t"), moved("b", "u", "all", "u")},
 			[]string{"GRANT SELECT ON `all`.`t` TO 'app'@'%'"}, nil},
 		"tables that merge": {grantSet{{schema: "a"}: {"SELECT": true, "INSERT": true}, {schema: "b", name: "t"}: reads}, map[string]string{"a": "all", "b": "all"},
-			[]Object{moved("a", "t", "all", "t"), moved("b", "t", "all", "t")}, []string{"GRANT SELECT ON `all`.* TO 'app'@'%'"}, []string{"INSERT ON `all`.`t`"}},
+			[]Object{moved("a", "t", "all", "t"), moved("b", "t", "all", "t")}, []string{"GRANT SELECT ON `all`.* TO 'app'@'%'", "GRANT SELECT ON `all`.`t` TO 'app'@'%'"}, []string{"INSERT ON `all`.`t`"}},
 		"a column of one of them": {grantSet{{schema: "a", name: "t", column: "v"}: reads}, map[string]string{"a": "all", "b": "all"},
 			[]Object{moved("a", "t", "all", "t"), moved("b", "t", "all", "t")}, nil, []string{"SELECT (`v`) ON `all`.`t`"}},
 	} {

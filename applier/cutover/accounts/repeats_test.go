@@ -44,7 +44,7 @@ func TestRepeatAccountsAcrossVersions(t *testing.T) {
 			require.NoError(t, err)
 		}
 		require.Empty(t, compare(from, to, leaveOut...).Gaps())
-		require.Equal(t, "7", testbed.Value(t, testbed.Connect(t, to.Addr, testbed.Login{User: user, Password: "pw", TLS: true}), "SELECT id FROM b_2.t"))
+		require.Equal(t, "7", testbed.Value(t, testbed.Connect(t, to.Addr, testbed.Login{User: user, Password: "pw", TLS: to != old}), "SELECT id FROM b_2.t"))
 		return nil
 	}
 
@@ -56,9 +56,10 @@ func TestRepeatAccountsAcrossVersions(t *testing.T) {
 	require.NoError(t, carry(old, middle, "native"))
 
 	middle.Exec(t, "CREATE ROLE reads_all", "GRANT SELECT ON a_1.* TO reads_all", "CREATE USER holder IDENTIFIED WITH sha256_password BY 'pw' PASSWORD HISTORY 3", "GRANT reads_all TO holder",
+		"CREATE USER plain IDENTIFIED WITH mysql_native_password BY 'pw'", "GRANT reads_all TO plain",
 		"CREATE USER wide, barred", "GRANT SELECT ON *.* TO wide, barred", "REVOKE SELECT ON a_1.* FROM barred")
-	require.NoError(t, carry(middle, current, "holder"))
-	require.NoError(t, carry(middle, old, "holder"))
+	require.NoError(t, carry(middle, current, "holder", "plain"))
+	require.NoError(t, carry(middle, old, "plain"))
 	var listed []string
 	for _, gap := range compare(middle, current).Left {
 		listed = append(listed, gap.Account)

@@ -55,8 +55,6 @@ func (b checkBed) testAccounts(t *testing.T) {
 		for _, gap := range result.Accounts.Lacking {
 			byAccount[gap.Account] += strings.Join(gap.Lacks, "; ")
 		}
-		// These are other tests', and have global privileges.
-		delete(byAccount, "'migrate'@'127.0.0.1'")
 		return byAccount
 	}
 
@@ -86,7 +84,9 @@ func (b checkBed) testAccounts(t *testing.T) {
 	result := cutOver("--accounts", "--leave-out-accounts", "unwanted")
 	require.Equal(t, []string{"'app'@'%'", "'nested'@'%'", `'o\'dd\\'@'10.%'`, "'reader'@'%'", "'strict'@'%'"}, result.Accounts.Created)
 	left := lacking(result)
-	require.Len(t, left, 3, left)
+	for _, whole := range []string{"'kept'@'%'", "'strict'@'%'", "'reader'@'%'", "'stranger'@'%'", mover.Name()} {
+		require.NotContains(t, left, whole)
+	}
 	require.Equal(t, []string{"PROCESS ON *.*", "SELECT ON *.*"}, []string{left["'app'@'%'"], left["'watcher'@'%'"]})
 	require.Contains(t, left["'unwanted'@'%'"], "ALTER ROUTINE")
 

@@ -23,6 +23,10 @@ func TestRepeatProbesOnOtherVersions(t *testing.T) {
 		t.Run(version, func(t *testing.T) {
 			servers := testbed.StartMySQLs(t, 2, testbed.MySQLOptions{Version: version})
 			primary, replica := servers[0], servers[1]
+			if version == testbed.MySQL57 {
+				// With workers, its own figure stays 0 throughout a delay.
+				replica.Exec(t, "SET GLOBAL slave_parallel_workers = 0")
+			}
 			replica.ReplicateFromMySQL(t, primary)
 			lags := NewLag([]endpoint.URL{urlOf(primary)}, []endpoint.URL{urlOf(replica)})
 			defer lags.Close()
@@ -41,9 +45,10 @@ func TestRepeatProbesOnOtherVersions(t *testing.T) {
 				primary.Exec(t, "INSERT INTO s.t SELECT * FROM s.t")
 			}
 			await("a delay", func(lag endpoint.ReplicaLag) bool { return lag.Lag > time.Second && lag.Delay == 10*time.Minute })
-			channels, err := lags.(*Lag).replicas[0].conn.Channels()
-			require.NoError(t, err)
-			require.Positive(t, channels[0].SecondsBehind)
+			await("the replica's own figure", func(endpoint.ReplicaLag) bool {
+				channels, err := lags.(*Lag).replicas[0].conn.Channels()
+				return err == nil && channels[0].SecondsBehind > 0
+			})
 			replica.Kill()
 
 			load := NewLoad(urlOf(primary))
