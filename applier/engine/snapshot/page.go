@@ -3,6 +3,7 @@ package snapshot
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -106,6 +107,14 @@ func (cp *Copier) newChunk(table *tableCopy, task, page int, overwrites bool) en
 			return shardmerge.CheckRows(ctx, cp.Router, table.mapping, rows)
 		}
 	}
+	if table.mixed {
+		chunk.Reject = func(int, error) error {
+			cp.Checkpoint.Lock()
+			defer cp.Checkpoint.Unlock()
+			table.Resumable = false
+			return endpoint.Retryable(errors.New("a target refuses a row, maybe for one that has changed since it was copied, so the table is copied anew"))
+		}
+	}
 	return chunk
 }
 
@@ -177,7 +186,9 @@ func (cp *Copier) copyRows(ctx context.Context, m *pipeline.Mapping, chunk endpo
 		}
 		own := chunk
 		own.Table, own.Rows = m.Placed[i], rows[i]
-		own.Reject = func(row int, cause error) error { return setAside(places[i][row], cause) }
+		if own.Reject == nil {
+			own.Reject = func(row int, cause error) error { return setAside(places[i][row], cause) }
+		}
 		return to.Writer.Copy(ctx, own)
 	})
 	for _, kept := range arrived {

@@ -72,6 +72,8 @@ type tableCopy struct {
 	mapping *pipeline.Mapping
 	reader  endpoint.Reader
 	watcher *ddlWatcher
+	// mixed tells that a target may refuse a row for a unique value which another had in an earlier snapshot, as no log tells of that.
+	mixed bool
 }
 
 // pass is one round of the copy. It has, for each source, a watcher if the job follows a log, and a snapshot while it needs one.
@@ -79,6 +81,7 @@ type pass struct {
 	*Copier
 	watchers  []*ddlWatcher
 	snapshots []*endpoint.Snapshot
+	mixed     map[*checkpoint.Copy]bool
 }
 
 // Pass copies each table until it is done or DDL touches it, and notes how far the log must then be replayed.
@@ -88,7 +91,7 @@ func (cp *Copier) Pass(ctx context.Context) error {
 	}
 	cp.Log.Infof("tables to copy: %d", cp.Planner.Remaining())
 	sources := len(cp.Router.Sources)
-	p := &pass{Copier: cp, watchers: make([]*ddlWatcher, sources), snapshots: make([]*endpoint.Snapshot, sources)}
+	p := &pass{Copier: cp, watchers: make([]*ddlWatcher, sources), snapshots: make([]*endpoint.Snapshot, sources), mixed: map[*checkpoint.Copy]bool{}}
 	for i := range sources {
 		defer p.unpin(i)
 		if !cp.Checkpoint.Scope.Log {
@@ -123,7 +126,7 @@ func (cp *Copier) Pass(ctx context.Context) error {
 
 func (p *pass) tableCopy(source int, c *checkpoint.Copy) (*tableCopy, error) {
 	m, err := p.Router.MappingOf(pipeline.SourceTable{Source: source, Name: c.Table})
-	return &tableCopy{Copy: c, mapping: m, reader: p.Router.Sources[source].Reader, watcher: p.watchers[source]}, err
+	return &tableCopy{Copy: c, mapping: m, reader: p.Router.Sources[source].Reader, watcher: p.watchers[source], mixed: c.Begun && p.mixed[c]}, err
 }
 
 // copyAll lets snapshots go first, and one source at a time, as each holds back its source's purge of old row versions.

@@ -134,7 +134,7 @@ func (r *refresh) removeDoubtful(ctx context.Context) error {
 			left := task.Doubt
 			if left == 0 || t.spares {
 				continue
-			} else if t.snapshot == nil && r.Router.Sources[t.mapping.Source].URL.Can.DistinctKeys && !t.mapping.Route.Reshaped && len(t.target.tables) == 1 {
+			} else if t.snapshot == nil && r.Router.Sources[t.mapping.Source].URL.Can.Tables && !t.mapping.Route.Reshaped && len(t.target.tables) == 1 {
 				left += left + endpoint.PageRows // no log counts the rows that have come between those that were written
 			}
 			if err := t.reader.Read(ctx, t.mapping.From, task.Cursor, func(page endpoint.Page) error {

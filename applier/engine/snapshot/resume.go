@@ -197,6 +197,8 @@ func (r *refresh) inspect(ctx context.Context, t *resumedCopy) error {
 			t.hindrance = fmt.Sprintf("%s cannot remove rows", to.URL)
 		case table != nil && r.Job.Accepts(jobfile.AcceptExistingRows) && hasOwnColumns(m.Placed[i], table):
 			t.spares = true
+		case table != nil && !r.Checkpoint.Scope.Log && !r.Job.Accepts(jobfile.AcceptExistingRows) && r.Router.Sources[m.Source].URL.Can.Tables:
+			r.mixed[t.Copy] = r.mixed[t.Copy] || uniqueKeys(table) > 1 || r.Router.IsMerged(m.Shape.Name)
 		}
 	}
 	return nil

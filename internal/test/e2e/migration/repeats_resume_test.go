@@ -93,6 +93,17 @@ func testResumedWithoutLog(t *testing.T, b *bed) {
 	require.Zero(t, job.Wait(t))
 	requireResumed(t, job, "once.t")
 	require.Equal(t, b.source.Checksums(t, "once"), b.target.Checksums(t, "once"))
+
+	// Without a log, nothing tells that a row which is copied has given up a unique value.
+	testbed.MustRun(t, testbed.Command(t, "job", "reset", job.Path))
+	b.target.Exec(t, "TRUNCATE once.t")
+	job.Add(t, slowly)
+	b.killAfterSavedPages(t, job, "once.t")
+	b.changeSpread(t, "once.t")
+	job.Start(t)
+	require.Zero(t, job.Wait(t))
+	require.Contains(t, job.Log(), "starts over")
+	require.Equal(t, b.source.Checksums(t, "once"), b.target.Checksums(t, "once"))
 }
 
 // The row that an operator deletes to end a collision must not take the other table's row with it.
