@@ -80,7 +80,8 @@ func (b checkBed) stallInPause(t *testing.T, runner *testbed.Job, table, values 
 
 func (b checkBed) testChangesAfterCheck(t *testing.T) {
 	b.from.Exec(t, "CREATE DATABASE lists", "CREATE TABLE lists.colours (id INT PRIMARY KEY, name TEXT)",
-		"CREATE TABLE lists.owners (id INT PRIMARY KEY)", "INSERT INTO lists.owners VALUES (1), (2)",
+		"CREATE TABLE lists.homes (id INT PRIMARY KEY)", "INSERT INTO lists.homes VALUES (1), (2)",
+		"CREATE TABLE lists.owners (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES lists.homes (id) ON DELETE CASCADE)", "INSERT INTO lists.owners VALUES (1), (2)",
 		"CREATE DATABASE looks", "USE looks", "CREATE TABLE hold (id INT PRIMARY KEY)", "CREATE TABLE sizes (id INT PRIMARY KEY, name TEXT)",
 		"CREATE TABLE items (id INT PRIMARY KEY)", "INSERT INTO items VALUES (1), (2)",
 		"CREATE TABLE pets (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES lists.owners (id) ON DELETE CASCADE)", "INSERT INTO pets VALUES (1), (2)")
@@ -95,9 +96,9 @@ rules:
 
 	h := b.holdCutover(t, file, "looks.hold", "(1)", "--max-pause", "60s")
 	testbed.Query(t, h.transaction, "INSERT INTO looks.sizes VALUES (1, 'small')")
-	b.from.Exec(t, "DELETE FROM lists.owners WHERE id = 2")
+	b.from.Exec(t, "DELETE FROM lists.homes WHERE id = 2")
 	h.end(t, 1, "looks.items: changed (id = 1)")
-	require.Contains(t, h.log(), "looks.pets: extra (id = 2)", "a cascade from outside the job")
+	require.Contains(t, h.log(), "looks.pets: extra (id = 2)", "a cascade through a table outside the job, which the job cannot repeat")
 	requireVerdict(t, 0, file, "--repair")
 
 	h = b.holdCutover(t, file, "looks.hold", "(2)", "--max-pause", "60s")
