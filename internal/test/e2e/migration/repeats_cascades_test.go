@@ -57,6 +57,7 @@ func TestRepeatACascadeOfAMillionRows(t *testing.T) {
 	job := b.cascadeJob(t, "huge", "huge.*", fmt.Sprintf("target: {url: %q}", pg.URL()))
 	job.RunUntil(t, b.source.Executed(t))
 	b.source.Exec(t, "DELETE FROM huge.p WHERE id = 1")
+	t.Setenv("GOMEMLIMIT", "64MiB") // so that garbage does not count
 	job.Start(t)
 	job.Await(t, "the cascade", func() error {
 		if count := pg.Value(t, "SELECT count(*) FROM huge.p"); count != "1" {
@@ -70,7 +71,7 @@ func TestRepeatACascadeOfAMillionRows(t *testing.T) {
 	kilobytes, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]))
 	require.NoError(t, err)
 	t.Logf("peak memory: %d MB", kilobytes>>10)
-	require.Less(t, kilobytes>>10, 200)
+	require.Less(t, kilobytes>>10, 128)
 }
 
 func TestRepeatCascadesInOtherJobs(t *testing.T) {
@@ -200,4 +201,16 @@ func testUnknownCascades(t *testing.T, b *cascadeBed) {
 	b.source.Exec(t, "UPDATE torn.b SET id = 3 WHERE id = 8")
 	b.catchUp(t, job)
 	require.Contains(t, job.Log(), "may now pass it")
+}
+
+// MySQL 5.7 must weigh texts and compute columns for the job too.
+func TestRepeatCascadesFromMySQL57(t *testing.T) {
+	t.Parallel()
+	b := &cascadeBed{pg: testbed.StartPostgres(t),
+		bed: &bed{source: testbed.StartMySQLs(t, 1, testbed.MySQLOptions{Version: "5.7.20"})[0], cluster: testbed.StartCluster(t, testbed.ClusterOptions{Size: 1})}}
+	b.cluster.Follow(t, b.source.Addr)
+	b.source.Exec(t, "CREATE DATABASE old CHARACTER SET utf8", "USE old", "CREATE TABLE p (k VARCHAR(9) PRIMARY KEY)", "INSERT INTO p VALUES ('José'), ('дом'), ('c')",
+		"CREATE TABLE c (id INT PRIMARY KEY, k VARCHAR(9), size INT AS (LENGTH(k) + id) VIRTUAL, FOREIGN KEY (k) REFERENCES p (k) ON DELETE SET NULL ON UPDATE CASCADE)",
+		"INSERT INTO c (id, k) VALUES (1, 'jose'), (2, 'JOSÉ '), (3, 'ДОМ'), (4, 'ç')")
+	b.replay(t, b.cascadeJob(t, "old", "old.*", fmt.Sprintf("target: {url: %q}", b.pg.URL())), "UPDATE old.p SET k = 'é' WHERE k = 'jose'", "DELETE FROM old.p WHERE k = 'дом'")
 }
