@@ -31,7 +31,7 @@ func (m *Manager) beginRun(ctx context.Context) error {
 	record := &checkpoint.ResyncRun{ID: m.Checkpoint.LastRun + 1, Lane: lane, From: m.Checkpoint.Positions()}
 	state := &checkpoint.State{ID: fmt.Sprint(record.ID), Phase: Preparing, Scope: checkpoint.Scope{Log: m.Checkpoint.Scope.Log}}
 	for i, at := range m.Checkpoint.Sources {
-		state.Sources = append(state.Sources, checkpoint.Source{Position: record.From[i], Catalog: at.Catalog, Server: at.Server, Leads: at.Leads})
+		state.Sources = append(state.Sources, checkpoint.Source{Position: record.From[i], Catalog: at.Catalog, Server: at.Server, Leads: at.Leads, ParentSchemas: at.ParentSchemas})
 	}
 	for _, pending := range tables {
 		if err := m.checkTable(ctx, pending); err != nil {
