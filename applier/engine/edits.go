@@ -43,6 +43,7 @@ func (a *Attempt) followEdits(ctx context.Context, scope checkpoint.Scope) error
 		} else if err := e.apply(ctx); err != nil {
 			return err
 		}
+		a.checkpoint.ObjectsDue = a.checkpoint.ObjectsDue || widens(a.job, was) && len(a.checkpoint.Resyncs) > 0
 	}
 	now := &a.checkpoint.Scope
 	now.Tables, now.Exclude, now.Rules, now.Outline = scope.Tables, scope.Exclude, scope.Rules, scope.Outline

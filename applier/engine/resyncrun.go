@@ -44,13 +44,26 @@ func (a *Attempt) stopResyncs() {
 	}
 }
 
+// turn is the resyncs' Turn. After the last one it copies the views and routines that an edit has brought.
+func (a *Attempt) turn(ctx context.Context) error {
+	if err := a.resyncs.Turn(ctx); err != nil || !a.checkpoint.ObjectsDue || len(a.checkpoint.Resyncs) > 0 {
+		return err
+	} else if err := a.openReaders(); err != nil {
+		return err
+	} else if err := a.copier().CopyObjects(ctx); err != nil {
+		return err
+	}
+	a.checkpoint.ObjectsDue = false
+	return a.checkpoint.Save(ctx)
+}
+
 // followInTurns is follow, which it breaks off whenever the resyncs need the replay to stand still.
 func (a *Attempt) followInTurns(ctx context.Context, done func(seen []gtid.Set) bool) error {
 	if a.run != nil {
 		return a.follow(ctx, done)
 	}
 	for finished := false; !finished; {
-		if err := a.resyncs.Turn(ctx); err != nil {
+		if err := a.turn(ctx); err != nil {
 			return err
 		}
 		if err := a.follow(ctx, func(seen []gtid.Set) bool {
@@ -71,7 +84,7 @@ func (a *Attempt) finishResyncs(ctx context.Context) error {
 	for len(a.checkpoint.Resyncs) > 0 {
 		if err := a.resyncs.Await(ctx); err != nil {
 			return err
-		} else if err := a.resyncs.Turn(ctx); err != nil {
+		} else if err := a.turn(ctx); err != nil {
 			return err
 		}
 	}

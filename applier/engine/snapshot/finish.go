@@ -44,7 +44,7 @@ func (cp *Copier) Finish(ctx context.Context) error {
 	if err := cp.copyCounters(ctx); err != nil || cp.Router.Shadowed != nil {
 		return err
 	}
-	if err := cp.copyObjects(ctx); err != nil {
+	if err := cp.CopyObjects(ctx); err != nil {
 		return err
 	}
 	cp.Log.Infof("the copy is complete: %d rows read, %d written", cp.Checkpoint.Read, cp.Checkpoint.Written)
@@ -101,8 +101,8 @@ func counterColumn(m *pipeline.Mapping) string {
 	return name
 }
 
-// copyObjects copies the views and routines, and lists what it leaves out.
-func (cp *Copier) copyObjects(ctx context.Context) error {
+// CopyObjects copies the views and routines, and lists what it leaves out.
+func (cp *Copier) CopyObjects(ctx context.Context) error {
 	var problems []error
 	for i, src := range cp.Router.Sources {
 		if src.Reader.Live == nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,7 +16,7 @@ import (
 	"binraft/applier/engine/reject"
 	"binraft/applier/engine/throttle"
 	"binraft/applier/model"
-	"binraft/internal/clock"
+	"binraft/internal/mysql/gtid"
 )
 
 // Copier reads the tables that the Planner has left to copy, and writes them to the shards.
@@ -162,7 +161,7 @@ func (p *pass) copyAll(ctx context.Context) error {
 
 // awaitSource waits until a read of the source sees all that the job has passed in the log, or copied.
 func (cp *Copier) awaitSource(ctx context.Context, i int) error {
-	const pause, looksPerWarning = 20 * time.Millisecond, 500
+	const looksPerWarning = 500
 	at := &cp.Checkpoint.Sources[i]
 	// The rows of a pinned copy, once they are on a target, are as of transactions that the log has.
 	wanted := at.Position
@@ -171,19 +170,12 @@ func (cp *Copier) awaitSource(ctx context.Context, i int) error {
 			wanted = wanted.Union(c.Snapshot)
 		}
 	}
-	for look := 1; ; look++ {
-		executed, err := cp.Router.Sources[i].Snapshots.Executed(ctx)
-		missing := wanted.Subtract(executed).Subtract(at.Server.Lacks)
-		if err != nil || missing.Empty() {
-			return err
-		}
-		if look%looksPerWarning == 0 {
+	looks := 0
+	return cp.Router.Sources[i].AwaitExecuted(ctx, wanted.Subtract(at.Server.Lacks), func(missing gtid.Set) {
+		if looks++; looks%looksPerWarning == 0 {
 			cp.Log.Warnf("the copy waits for %s to execute %s", cp.Router.Sources[i].CopyURL(), missing)
 		}
-		if err := clock.Sleep(ctx, pause); err != nil {
-			return err
-		}
-	}
+	})
 }
 
 // copyPinned copies tables from one snapshot of their source: that of the refresh, if there was one.

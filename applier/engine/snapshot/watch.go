@@ -37,11 +37,7 @@ func watch(ctx context.Context, src *pipeline.Source, start endpoint.StreamStart
 	start.DDLOnly = true
 	ctx, cancel := context.WithCancel(ctx)
 	var reading sync.WaitGroup
-	w := &ddlWatcher{met: src.Snapshots.Executed, log: log, seen: start.Position.Clone(), touched: map[model.Name]bool{}}
-	// DDL keeps its table locked until its GTID is executed. A mirror records it only afterwards.
-	if src.Mirror != nil {
-		w.met = src.Mirror.Holdings
-	}
+	w := &ddlWatcher{met: src.MetDDL, log: log, seen: start.Position.Clone(), touched: map[model.Name]bool{}}
 	w.stop = func() {
 		cancel()
 		reading.Wait()

@@ -100,5 +100,13 @@ func (b *bed) testEdits(t *testing.T) {
 	s.run()
 	s.write().run()
 	s.requireEqual([]string{"kept", "users", "xtra"})
+
+	// A new schema brings its views.
+	s.exec("CREATE TABLE @aside.t (id INT PRIMARY KEY)", "INSERT INTO @aside.t VALUES (5)", "CREATE VIEW @aside.v AS SELECT id + 1 AS n FROM @aside.t")
+	s.write("tables: ['@.*', '@aside.*']").Fails(t, "GRANT SELECT")
+	b.source.CreateAccount(t, testbed.Account{User: s.schema, Grants: []string{"job-source"}, Schemas: []string{"edited_aside"}})
+	b.mysql.CreateAccount(t, testbed.Account{User: s.schema, Grants: []string{"job-target", "job-definers"}, Schemas: []string{"edited_aside"}})
+	s.run()
+	require.Equal(t, "6", b.mysql.Value(t, "SELECT n FROM edited_aside.v"))
 	s.write("tables: [elsewhere.t]").Fails(t, "selects none of the tables")
 }
