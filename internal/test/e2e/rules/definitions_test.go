@@ -1,7 +1,9 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,14 +35,15 @@ func (b bed) testFills(t *testing.T) {
 	)
 	for name, c := range map[string]struct {
 		before, alter []string
-		rule, stop    string
+		// cause is that of the resync which the job must need, and want what its target must then have.
+		rule, cause, want string
 	}{
-		"keyless":  {before: []string{keyless, rows}, alter: []string{counter, "DELETE FROM t WHERE a = 3"}, stop: "are numbered in the order"},
-		"zeros":    {before: []string{keyless, rows}, alter: []string{"ALTER TABLE t MODIFY b INT AUTO_INCREMENT UNIQUE"}, stop: "are numbered in the order"},
-		"counted":  {before: []string{keyed, counter, rows}, alter: []string{"ALTER TABLE t DROP id, ADD n INT AUTO_INCREMENT UNIQUE"}, stop: "are numbered in the order"},
-		"filtered": {before: []string{keyed, rows}, alter: []string{"ALTER TABLE t MODIFY at DATE"}, rule: `rules: [{table: '@.t', where: 'at > "2030-07-01 00"'}]`, stop: "column at"},
-		"merged": {before: []string{keyed, rows, "CREATE TABLE u LIKE t"}, alter: []string{"ALTER TABLE u ADD born DATETIME(6) DEFAULT NOW(6)"},
-			rule: "rules: [{table: '@.*', to: t}]", stop: "the time of the statement"},
+		"keyless":  {before: []string{keyless, rows}, alter: []string{counter, "DELETE FROM t WHERE a = 3"}, cause: "are numbered in the order"},
+		"zeros":    {before: []string{keyless, rows}, alter: []string{"ALTER TABLE t MODIFY b INT AUTO_INCREMENT UNIQUE"}, cause: "are numbered in the order"},
+		"counted":  {before: []string{keyed, counter, rows}, alter: []string{"ALTER TABLE t DROP id, ADD n INT AUTO_INCREMENT UNIQUE"}, cause: "are numbered in the order"},
+		"filtered": {before: []string{keyed, rows}, alter: []string{"ALTER TABLE t MODIFY at DATE"}, rule: `rules: [{table: '@.t', where: 'at > "2030-07-01 00"'}]`, cause: "column at", want: "TABLE @.t LIMIT 0"},
+		"merged": {before: []string{keyed, rows, "CREATE TABLE u LIKE t"}, alter: []string{"ALTER TABLE u ADD born DATETIME(6) DEFAULT NOW(6)", "ALTER TABLE t ADD born DATETIME(6) DEFAULT NOW(6)"},
+			rule: "rules: [{table: '@.*', to: t}]", cause: "the time of the statement"},
 		"keyed":  {before: []string{keyed, rows}, alter: []string{counter, "DELETE FROM t WHERE a = 3"}},
 		"empty":  {before: []string{keyless}, alter: []string{counter, rows}},
 		"dumped": {before: []string{keyless, rows}, alter: []string{"ALTER TABLE t MODIFY a INT AUTO_INCREMENT"}},
@@ -50,25 +53,27 @@ func (b bed) testFills(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := b.scene(t, "fill_"+name, c.before...)
 			s.job(c.rule, s.toCopy()).run()
-			if s.exec(c.alter...); c.stop != "" {
-				s.stops(c.stop)
-				return
-			}
-			s.run()
-			s.requireSame("SELECT * FROM @.t ORDER BY a")
+			s.exec(c.alter...)
+			said := s.run()
+			require.Equal(t, c.cause != "", strings.Contains(said, "resyncing"), said)
+			require.Contains(t, said, c.cause)
+			require.ElementsMatch(t, b.source.Query(t, s.fill(cmp.Or(c.want, "TABLE @.t"))), b.source.Query(t, "TABLE "+s.schema+"_copy.t"))
 		})
 	}
 	t.Run("in another zone", func(t *testing.T) {
 		s := b.scene(t, "fill_summer", keyed+" CHARSET latin1", rows)
 		s.job(fmt.Sprintf("target: {url: %q}", b.folding.URL())).run()
 		s.exec("SET time_zone = SYSTEM", "ALTER TABLE t MODIFY at TIMESTAMP NULL")
-		s.stops("summer time")
+		require.Contains(t, s.run(), "summer time")
+		const instants = "SELECT a, UNIX_TIMESTAMP(at) FROM fill_summer.t ORDER BY a"
+		require.Equal(t, b.source.Query(t, instants), b.folding.Query(t, instants))
 	})
 	t.Run("in messages", func(t *testing.T) {
 		s := b.scene(t, "fill_messages", keyless, rows).job()
 		s.run()
 		s.exec(counter)
-		s.stops("no message would have the numbers")
+		require.Contains(t, s.run(), "no message would have them")
+		require.Regexp(t, `(?s)"TRUNCATE".*"ALTER".*\{"id":"3","a":"2"`, s.sent())
 	})
 }
 

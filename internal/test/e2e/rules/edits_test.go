@@ -7,21 +7,23 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// existingRows keeps a job from resyncing a table that has rows.
+const existingRows = "accept: [existing_rows]"
+
 func (b bed) testEditedRules(t *testing.T) {
 	s := b.scene(t, "edited", createUsers, fillUsers, "CREATE TABLE sums (id INT PRIMARY KEY, n INT)", "INSERT INTO sums VALUES (1, 1)",
 		"CREATE TABLE blank (id INT PRIMARY KEY, pin INT)")
 	const sums = "{table: '@.sums', columns: {n: n * 2}}"
 	s.job(s.toCopy(), "rules: ["+sums+"]").run()
-	s.edit(s.toCopy(), "rules: ["+sums+", {table: '@.users', columns: {ssn: null}}]").stops("@.users has changed in `column ssn`", "changed_rules")
+	s.edit(s.toCopy(), existingRows, "rules: ["+sums+", {table: '@.users', columns: {ssn: null}}]").stops("@.users has changed in `column ssn`", "changed_rules")
 	s.stops("@.users has changed")
-	s.edit(s.toCopy(), "rules: ["+sums+", {table: '@.blank', where: id < 9}]").stops("@.blank has changed in `where`")
-	s.edit(s.toCopy()).stops("@.sums has changed in `column n`")
+	s.edit(s.toCopy(), existingRows).stops("@.sums has changed in `column n`")
 
 	// No row that is on the target changes with these.
 	s.exec("CREATE TABLE later (id INT PRIMARY KEY)")
-	s.edit(s.toCopy(), "rules: [{table: '@.blank', columns: {pin: pin + 1}}, {table: '@.later', to: sooner}, {table: '@.users', columns: {ssn: ssn}}, "+sums+"]").run()
+	s.edit(s.toCopy(), existingRows, "rules: [{table: '@.blank', columns: {pin: pin + 1}}, {table: '@.later', to: sooner}, {table: '@.users', columns: {ssn: ssn}}, "+sums+"]").run()
 
-	s.edit(s.toCopy(), "exclude: ['@.later']", "accept: [changed_rules]").run()
+	require.NotContains(t, s.edit(s.toCopy(), "exclude: ['@.later']", "accept: [changed_rules]").run(), "resyncing")
 	result := s.command("job", "check", s.Path, "--repair")
 	require.Zero(t, result.ExitCode, result.Stdout+result.Stderr)
 	s.edit(s.toCopy(), "exclude: ['@.later']").run()
@@ -30,7 +32,9 @@ func (b bed) testEditedRules(t *testing.T) {
 
 func (b bed) testEditEndsStop(t *testing.T) {
 	s := b.scene(t, "mended", "CREATE TABLE t (id INT PRIMARY KEY, n INT, m INT, ssn TEXT)", "INSERT INTO t VALUES (1, 1, 1, 'secret')")
-	rule := func(columns string) string { return "rules: [{table: '@.t', columns: {" + columns + "}}]" }
+	rule := func(columns string) string {
+		return existingRows + "\nrules: [{table: '@.t', columns: {" + columns + "}}]"
+	}
 	s.job(s.toCopy(), rule("n: n * 2, ssn: null")).run()
 	s.exec("INSERT INTO t VALUES (2, 2000000000, 1, 'secret')")
 	s.stops("column n")
@@ -39,10 +43,9 @@ func (b bed) testEditEndsStop(t *testing.T) {
 	s.edit(s.toCopy(), rule(capped+", ssn: null")).run()
 	require.Equal(t, "2,0", b.source.Value(t, "SELECT GROUP_CONCAT(n ORDER BY id) FROM mended_copy.t"))
 
-	alter := b.source.Commit(t, "ALTER TABLE mended.t DROP ssn, ADD note INT")
-	s.stops("names column ssn", "`skip`")
-	b.source.Exec(t, "ALTER TABLE mended_copy.t ADD note INT")
-	s.edit(s.toCopy(), rule(capped), fmt.Sprintf("skip: %q", alter)).run()
+	s.exec("ALTER TABLE t DROP ssn, ADD note INT")
+	s.run()
+	s.edit(s.toCopy(), rule(capped)).run()
 
 	s.edit(s.toCopy(), rule(capped+", m: null")).stops("has changed in `column m`")
 	b.source.Exec(t, "ALTER TABLE mended_copy.t DROP m")
@@ -56,10 +59,8 @@ func (b bed) testMergedTableEnds(t *testing.T) {
 		"INSERT INTO a VALUES (1)", "INSERT INTO b VALUES (2)", "INSERT INTO c VALUES (3)")
 	const merge = "rules: [{table: '@.*', to: whole}]"
 	s.job(s.toCopy(), merge).run()
-	drop := b.source.Commit(t, "DROP TABLE ending.a")
-	s.stops("@.a is dropped", "`skip`", "kept_rows")
-	b.source.Exec(t, "DELETE FROM ending_copy.whole WHERE id = 1")
-	s.edit(s.toCopy(), merge, fmt.Sprintf("skip: %q", drop)).run()
+	s.exec("DROP TABLE a")
+	require.Contains(t, s.run(), "ending.a is dropped")
 
 	s.exec("DROP TABLE b")
 	s.edit(s.toCopy(), merge, "accept: [kept_rows]").run()

@@ -121,10 +121,12 @@ func (s *scene) try() testbed.Result {
 	return s.command("job", "run", s.Path, "--until", executed.String())
 }
 
-func (s *scene) run() {
+// run returns what the job has said.
+func (s *scene) run() string {
 	s.t.Helper()
 	result := s.try()
 	require.Zero(s.t, result.ExitCode, result.Stderr)
+	return result.Stderr
 }
 
 func (s *scene) stops(parts ...string) {

@@ -107,9 +107,9 @@ func (b bed) testReusedName(t *testing.T) {
 	s.exec("RENAME TABLE log TO old")
 	s.run()
 	s.exec("CREATE TABLE log LIKE old", "INSERT INTO log VALUES (2)")
-	s.stops("renamed out of the job")
-	b.source.Exec(t, "RENAME TABLE rotated_copy.log TO rotated_copy.old")
 	s.run()
+	kept := b.source.Value(t, "SELECT table_name FROM information_schema.tables WHERE table_schema = 'rotated_copy' AND table_name LIKE 'log_kept%'")
+	require.Equal(t, "1", b.source.Value(t, "SELECT id FROM rotated_copy."+kept))
 	s.requireSame("TABLE @.log")
 	require.Regexp(t, `(?s)"id":"1".*"TRUNCATE".*"id":"2"`, s.sent())
 }

@@ -40,10 +40,10 @@ func (b bed) testRuleFollows(t *testing.T) {
 	s.run()
 	s.exec("INSERT INTO people (id, name, ssn) VALUES (3, 'cy', 'secret-3')")
 	s.run()
-	for _, withheld := range []string{"secret", "ssn", "vault"} {
+	for _, withheld := range []string{"secret", "ssn", "vault", "_users_gho", "_users_del"} {
 		require.NotContains(t, s.sent(), withheld)
 	}
-	for _, row := range []string{`"bob".*"table":"members"`, `"bob".*"table":"archive"`, `"cy".*"table":"people"`, `"ann".*"table":"_users_gho"`, `"99".*"table":"plain"`} {
+	for _, row := range []string{`"bob".*"table":"members"`, `"bob".*"table":"archive"`, `"cy".*"table":"people"`, `"ann","note":"7".*"table":"members"`, `"99".*"table":"plain"`} {
 		require.Regexp(t, row, s.sent())
 	}
 }
@@ -61,9 +61,6 @@ func (b bed) testStopsBeforeLeak(t *testing.T) {
 		"changed":  {maskAndSift, "ALTER TABLE users CHANGE ssn tax VARCHAR(20)", "UPDATE users SET name = 'x' WHERE id = 1", "column tax", nil},
 		"replaced": {dropAndSift, "ALTER TABLE users RENAME COLUMN ssn TO tax, ADD ssn INT", "UPDATE users SET name = 'x' WHERE id = 1", "column tax", nil},
 		"derived":  {dropAndSift, "ALTER TABLE users ADD tail TEXT DEFAULT (ssn)", "UPDATE users SET name = 'x' WHERE id = 1", "takes its default from ssn", nil},
-		"swapped": {"rules: [{table: '@.users', columns: {ssn: null}}, {table: '@.staff', to: crew}]",
-			"RENAME TABLE users TO spare, staff TO users, spare TO staff", "UPDATE staff SET name = 'x'", "has another rule",
-			[]string{"CREATE TABLE staff LIKE users", "DELETE FROM users WHERE id = 9"}},
 		"exchanged": {"rules: [{table: '@.users', where: id < 9}]", "ALTER TABLE users EXCHANGE PARTITION p WITH TABLE stage", "DELETE FROM stage", "stage may get the rows",
 			[]string{"CREATE TABLE stage LIKE users", "ALTER TABLE users" + partitioned, "UPDATE users SET ssn = NULL"}},
 		"adopted": {dropAndSift + "\nexclude: ['@.built']", "RENAME TABLE built TO twin", "UPDATE twin SET name = 'x'", "twin may get the rows",
@@ -82,6 +79,14 @@ func (b bed) testStopsBeforeLeak(t *testing.T) {
 			require.NotContains(t, s.sent(), "secret")
 		})
 	}
+	t.Run("but a swap of tables with two rules is a resync", func(t *testing.T) {
+		s := b.scene(t, "leak_swapped", createUsers, fillUsers, "CREATE TABLE staff LIKE users", "DELETE FROM users WHERE id = 9")
+		s.job("rules: [{table: '@.users', columns: {ssn: null}}, {table: '@.staff', to: crew}]").run()
+		s.exec("RENAME TABLE users TO spare, staff TO users, spare TO staff", "UPDATE staff SET name = 'x'")
+		require.Contains(t, s.run(), "has another rule")
+		require.Regexp(t, `"name":"x".*"table":"crew"`, s.sent())
+		require.NotContains(t, s.sent(), "secret")
+	})
 	t.Run("until the job file decides", func(t *testing.T) {
 		s := b.scene(t, "decided", createUsers, fillUsers).job("tables: ['@.*']", "target: {url: 'stdout:'}", "rules:", "  - {table: '@.users', columns: {ssn: null}}")
 		s.run()
