@@ -95,10 +95,18 @@ func (f *following) noteWorking(change model.TableChange) {
 		}
 		f.lineage.Rebuilds = append(slices.Clone(f.lineage.Rebuilds), rebuild)
 	case role == rules.Records && change.Before == nil:
-	case role != rules.Retired || !slices.ContainsFunc(f.lineage.Working, func(name model.Name) bool { return isGhostOf(name, table.Name) }):
+	// Only gh-ost creates the table that it retires to: an empty one, which reserves the name.
+	case role != rules.Retired || !f.isRebuilt(table.Name) || change.Before == nil && !strings.HasSuffix(made.Name.Table, "_del"):
 		return
 	}
 	f.lineage.Working = append(slices.Clone(f.lineage.Working), made.Name)
+}
+
+// isRebuilt tells a table for which a tool has a ghost.
+func (f *following) isRebuilt(table model.Name) bool {
+	return slices.ContainsFunc(f.lineage.Working, func(name model.Name) bool {
+		return isGhostOf(name, table) && !slices.ContainsFunc(f.lineage.Rebuilds, func(r *checkpoint.Rebuild) bool { return r.Ghost == name && r.Unclaimed })
+	})
 }
 
 func isGhostOf(name, table model.Name) bool {

@@ -80,7 +80,7 @@ func (b *bed) testOnlineChanges(t *testing.T) {
 		t.Parallel()
 		s := b.scene(t, "namesake", all, createOrders, fillOrders)
 		s.write().run()
-		s.exec("CREATE TABLE _orders_new LIKE orders", "INSERT INTO _orders_new VALUES (9, 9, 'mine')", "CREATE TABLE _orders_old LIKE orders",
+		s.exec("CREATE TABLE _orders_new LIKE orders", "CREATE TABLE _orders_old LIKE orders", "INSERT INTO _orders_new VALUES (9, 9, 'mine')",
 			"INSERT INTO _orders_old VALUES (8, 8, 'mine')", "CREATE TABLE _orders_gho (other INT PRIMARY KEY)", "INSERT INTO _orders_gho VALUES (7)")
 		s.run()
 		s.requireEqual([]string{"orders", "_orders_new", "_orders_old", "_orders_gho"})

@@ -10,6 +10,7 @@ func TestUnattended(t *testing.T) {
 		"a table that keeps needing it": b.testKeepsNeeding,
 		"what a resync would lose":      b.testWouldLose,
 		"an edited file":                b.testEdits,
+		"shards":                        b.testShards,
 		"online schema changes":         b.testOnlineChanges,
 		"a random workload":             func(t *testing.T) { b.testRandom(t, 1, 20) },
 	} {
