@@ -212,14 +212,16 @@ func (f *following) prove(ctx context.Context, rebuild *checkpoint.Rebuild, alte
 	}
 	rows = rebuild.TableRows
 	if rebuild.Replaced == nil && (!rebuild.Scanned || rebuild.Through.Contains(f.item.GTID)) {
-		if first, _ := f.reference(); !f.Shards[first].URL.Can.Tables || !f.isWhole(before) {
-			return rows, "the job could not read the old table's rows before the swap", nil
-		}
 		f.Log.Infof("comparing %s with the table that replaces it", before.Shape.Name)
-		if rows, err = f.scanTarget(ctx, before); endpoint.IsRetryable(err) || ctx.Err() != nil {
+		if first, _ := f.reference(); f.Shards[first].URL.Can.Tables && f.isWhole(before) {
+			rows, err = f.scanTarget(ctx, before)
+		} else {
+			rows, err = f.scanRetired(ctx, f.item)
+		}
+		if endpoint.IsRetryable(err) || ctx.Err() != nil {
 			return rows, "", cmp.Or(ctx.Err(), err)
 		} else if err != nil {
-			return rows, fmt.Sprintf("the target's table cannot be compared with it: %v", rules.WithoutValues(err)), nil
+			return rows, fmt.Sprintf("the job could not read the old table's rows: %v", rules.WithoutValues(err)), nil
 		}
 	}
 	return rows, differ(before.Route.To, after.shape, rows, rebuild.GhostRows), nil

@@ -1,6 +1,7 @@
 package onlineddl
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"binraft/applier/engine/pipeline"
 	"binraft/applier/model"
 	"binraft/applier/rules"
+	"binraft/internal/clock"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -110,6 +112,69 @@ func digestTable(ctx context.Context, reader endpoint.Reader, table *model.Table
 	}
 	err = group.Wait()
 	return sum, err
+}
+
+// scanRetired digests the table that a cut-over has renamed away, if the source still has it. gh-ost leaves it there.
+// Its error is never retryable, so that a job streams on while its source is down.
+func (t *Tracker) scanRetired(ctx context.Context, cutover *endpoint.Item) (sum checkpoint.Digest, err error) {
+	defer func() {
+		if err != nil {
+			err = errors.New(err.Error())
+		}
+	}()
+	src, change := t.Sources[cutover.Source].Unopened(), cutover.DDL.Tables[0]
+	if change.After == nil || change.After.Unknown != "" || !src.Snapshot.URL.IsZero() {
+		return sum, errGone
+	}
+	h, err := t.tableHasher(cutover.Source, change.Before)
+	if err != nil {
+		return sum, err
+	}
+	reader, err := t.OpenReader(ctx, src.URL)
+	if err != nil {
+		return sum, err
+	}
+	defer reader.Close()
+	src.Use(reader)
+	patient, cancel := context.WithTimeout(ctx, pinPatience)
+	defer cancel()
+	if err := src.AwaitExecuted(patient, gtid.Of(cutover.GTID), func(gtid.Set) {}); err != nil {
+		return sum, err
+	} else if now, err := reader.Definition(ctx, change.After.Name); err != nil || now == nil {
+		return sum, cmp.Or(err, errGone)
+	}
+	sum, err = digestTable(ctx, t.Watch.Yielding(&endpoint.Snapshot{Reader: reader}, cutover.Source), change.After, t.Job.Workers,
+		func(digest *checkpoint.Digest, row model.Row) error { return h.add(digest, row, 1) })
+	if err != nil {
+		return sum, err
+	}
+	return sum, t.checkUntouched(ctx, src, cutover, change.After.Name)
+}
+
+var errGone = errors.New("the source no longer has them")
+
+// checkUntouched fails if DDL after a cut-over may have put another table under a name that has just been read.
+func (t *Tracker) checkUntouched(ctx context.Context, src *pipeline.Source, cutover *endpoint.Item, name model.Name) error {
+	met, err := src.MetDDL(ctx)
+	for deadline := time.Now().Add(pinPatience); err == nil; {
+		var log endpoint.LogInfo
+		if log, err = src.Changes.Describe(ctx); err != nil || log.Executed.ContainsSet(met) {
+			break
+		} else if err = clock.Sleep(ctx, 20*time.Millisecond); time.Now().After(deadline) {
+			err = errors.New("the cluster is behind the source")
+		}
+	}
+	if err != nil {
+		return err
+	}
+	var touched error
+	start := endpoint.StreamStart{Position: t.Checkpoint.Sources[cutover.Source].Position.Union(gtid.Of(cutover.GTID)), Catalog: cutover.Catalog}
+	err = src.Changes.ScanDDL(ctx, start, func(item *endpoint.Item) {
+		if slices.ContainsFunc(item.DDL.Tables, func(c model.TableChange) bool { return c.Before != nil && c.Before.Name == name }) {
+			touched = errGone
+		}
+	})
+	return cmp.Or(err, touched)
 }
 
 // scanTarget digests the table that a database has, on all of its shards.

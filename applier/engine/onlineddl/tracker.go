@@ -6,7 +6,7 @@
 // ghost's rows. Otherwise the table is resynced.
 //
 // The ghost's digest comes from the log. The table's comes from a scan of the source while the tool works, and from the
-// log since. A job that comes too late for that scans the target's table at the swap.
+// log since. A job that comes too late for that scans the target's table at the swap, or else the retired table on the source.
 package onlineddl
 
 import (

@@ -36,7 +36,10 @@ func (b *bed) testOnlineChanges(t *testing.T) {
 		{name: "under a wildcard", tables: "@.*", targets: []string{toPostgres}},
 		{name: "in two steps", targets: all, swap: []string{"RENAME TABLE orders TO _orders_del", "RENAME TABLE _orders_gho TO orders"}},
 		{name: "to messages alone", targets: []string{toMessages}, watched: true},
-		{name: "to messages that come too late", targets: []string{toMessages}, resync: "could not read the old table's rows"},
+		{name: "to messages, while the old table is there", targets: []string{toMessages}},
+		{name: "to messages, once another has its name", targets: []string{toMessages}, resync: "no longer has them", fill: []string{fillGhost + " WHERE id > 1"},
+			swap: []string{swapOrders, "DELETE FROM _orders_del WHERE id = 1", "RENAME TABLE _orders_del TO x", "RENAME TABLE x TO _orders_del"}},
+		{name: "to messages that come too late", targets: []string{toMessages}, swap: []string{swapOrders, "DROP TABLE _orders_del"}, resync: "could not read the old table's rows"},
 		{name: "with fewer rows", targets: all, fill: []string{fillGhost + " WHERE id > 1"}, resync: "it has 2 rows in place of 3"},
 		{name: "with other values", targets: []string{toMessages}, watched: true, fill: []string{fillGhost, "UPDATE _orders_gho SET amount = 1.51 WHERE id = 1"}, resync: "column amount has other values"},
 		{name: "with a new column that is filled", targets: all, fill: []string{fillGhost, "UPDATE _orders_gho SET note = 'set' WHERE id = 2"}, resync: "new column note"},
@@ -64,6 +67,9 @@ func (b *bed) testOnlineChanges(t *testing.T) {
 				s.Kill()
 			}
 			s.exec("UPDATE orders SET who = 'c' WHERE id = 3", "UPDATE _orders_gho SET buyer = 'c' WHERE id = 3")
+			if c.watched {
+				c.swap = append(c.swap, "DROP TABLE _orders_del")
+			}
 			s.exec(append(c.swap, "INSERT INTO orders VALUES (4, 'new', 4.25, 'd')")...)
 			s.run()
 			s.requireEqual([]string{"orders"})
