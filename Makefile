@@ -25,7 +25,7 @@ quick:
 	go test -short -vet=off -count=1 -run '$(RUN)' $$(go list ./... | grep -v /internal/test/e2e)
 
 # The race detector doubles the time of an end-to-end test, so in make test these run without it, beside the rest.
-PLAIN := $(addprefix ./internal/test/,e2e e2e/migration e2e/rules e2e/console e2e/regions e2e/files e2e/upgrade compat)
+PLAIN := $(addprefix ./internal/test/,e2e e2e/unattended e2e/migration e2e/rules e2e/console e2e/regions e2e/files e2e/upgrade compat)
 # End-to-end tests mostly wait, so more of them run at once than there are cores. Packages
 # start in the order given, so the longest come first. make lint runs go vet.
 GO_TEST = go test -vet=off -count=1 -parallel 4 -timeout 30m -run '$(RUN)'
@@ -62,15 +62,19 @@ compat:
 	go test -tags compat -count=1 -parallel 3 -v -run '$(or $(RUN),OtherVersions)' ./internal/channel/instance
 
 # SEEDS=N runs the first N fault schedules, without and with automatic failover, then the planted bugs,
-# a 4 GiB transaction, and the further variants of end-to-end tests, which are named TestRepeat.
-# RUN=REGEXP picks among Seeds, Failover, Planted, Huge, Repeat. SEED=N replays one schedule of Seeds, or of RUN.
+# a 4 GiB transaction, WORKLOADS random workloads of jobs, and the further variants of end-to-end tests, which are named TestRepeat.
+# RUN=REGEXP picks among Seeds, Failover, Planted, Huge, Workloads, Repeat. SEED=N replays one schedule of Seeds, or of RUN.
 SEEDS ?= 100
+WORKLOADS ?= 500
 chaos:
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	cd internal/test/chaos && CHAOS_SEED=$(SEED) CHAOS_SEEDS=$(SEEDS) \
 		go test -tags chaos -count=1 -parallel 4 -timeout 0 -v -run '$(or $(RUN),$(if $(SEED),TestSeeds))'
 ifeq ($(SEED)$(findstring Planted,$(or $(RUN),Planted)),Planted)
 	go test -tags chaos -count=1 -v -run Planted ./applier/engine ./internal/channel/supervisor/decide
+endif
+ifeq ($(SEED)$(findstring Workloads,$(or $(RUN),Workloads)),Workloads)
+	WORKLOAD_SEEDS=$(WORKLOADS) go test -tags chaos -count=1 -parallel 4 -timeout 0 -v -run TestWorkloads ./internal/test/e2e/unattended
 endif
 ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
 	$(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance ./applier/connector/mysql/binlog
