@@ -156,6 +156,12 @@ func testStrictTarget(t *testing.T, from, to string) {
 	t.Run("the manual's grants", func(t *testing.T) {
 		job := follow(t, least, "least")
 		require.Equal(t, "4", surrogates("least"), "bare, loose, parted and twin")
+
+		// Only the source knows these numbers, so the tables are copied again. One loses its surrogate key, and one gets another.
+		job.Remove(t, "resync_limit: 0")
+		job.RunUntil(t, b.source.Commit(t, "ALTER TABLE least.loose ADD id INT AUTO_INCREMENT PRIMARY KEY", "ALTER TABLE least.parted ADD n INT AUTO_INCREMENT, ADD KEY (n)"))
+		require.Equal(t, describe(t, b.source, "least"), describe(t, b.target, "least"))
+		require.Equal(t, "3", surrogates("least"))
 		b.target.Exec(t, "SET GLOBAL max_allowed_packet = 1048576") // the least that a check takes
 		testbed.MustRun(t, testbed.Command(t, "job", "check", job.Path))
 
