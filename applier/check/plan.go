@@ -156,7 +156,7 @@ func (p *plan) findCopies(ctx context.Context, to *server, url endpoint.URL, tar
 	for _, g := range p.groups {
 		if g.id.target == target {
 			if names[g] = url.Place(g.sources[0].shape.Name); to.postgres {
-				names[g] = model.Name{Schema: postgres.Identifier(names[g].Schema), Table: postgres.Identifier(names[g].Table)}
+				names[g] = postgres.OwnName(names[g])
 			}
 			wanted[names[g]], schemas[strings.ToLower(names[g].Schema)] = true, true
 		}

@@ -21,7 +21,7 @@ type mysqlEditor struct{ conn *client.Bulk }
 
 // writeMySQL repairs one shard in one transaction, without foreign-key actions.
 func (p *pass) writeMySQL(ctx context.Context, conn *client.Bulk, fixes []*fix) error {
-	if err := conn.Exec("SET foreign_key_checks = 0, innodb_lock_wait_timeout = 50, @binraft_job = "+sqllex.QuoteString(p.job.Name), "START TRANSACTION"); err != nil {
+	if err := conn.Exec("SET foreign_key_checks = 0, innodb_lock_wait_timeout = 50, @binraft_job = "+sqllex.QuoteString(p.job.Name), "START TRANSACTION READ WRITE"); err != nil {
 		return err
 	}
 	if err := p.edit(ctx, mysqlEditor{conn}, fixes); err != nil {
@@ -33,15 +33,16 @@ func (p *pass) writeMySQL(ctx context.Context, conn *client.Bulk, fixes []*fix) 
 func (e mysqlEditor) run(_ context.Context, fixes []*fix, statements func(*fix) []string) error {
 	for len(fixes) > 0 {
 		var script []byte
-		// owners has the fix of each statement.
-		var owners []int
+		// owners has the fix of each statement, and ends its end in the script.
+		var owners, ends []int
 		next := 0
 		for ; next < len(fixes) && len(script) < scriptBytes; next++ {
 			for _, statement := range statements(fixes[next]) {
 				script, owners = append(append(script, statement...), ';'), append(owners, next)
+				ends = append(ends, len(script)-len(";"))
 			}
 		}
-		done, err := e.conn.Run(script)
+		done, err := e.conn.RunScript(script, ends)
 		for i, statement := range done {
 			// MySQL skips an update between JSON documents that differ only in their numbers' types.
 			if strings.Contains(statement.Info, "Changed: 0") && statement.Rows > 0 {

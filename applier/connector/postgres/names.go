@@ -46,8 +46,8 @@ func columnName(name string) string {
 	return Identifier(name)
 }
 
-// ownName is a table's name as PostgreSQL has it.
-func ownName(name model.Name) model.Name {
+// OwnName is a table's name as PostgreSQL has it.
+func OwnName(name model.Name) model.Name {
 	return model.Name{Schema: schemaName(name.Schema), Table: Identifier(name.Table)}
 }
 
@@ -64,7 +64,7 @@ func QuoteName(name model.Name) string { return quoteSchema(name.Schema) + "." +
 func (w *Writer) CheckNames(_ context.Context, tables []*model.Table) error {
 	schemas, names := map[string]string{}, map[model.Name]model.Name{}
 	for _, table := range tables {
-		name, own := table.Name, ownName(table.Name)
+		name, own := table.Name, OwnName(table.Name)
 		if other, taken := schemas[own.Schema]; taken && other != name.Schema {
 			return fmt.Errorf("the schemas %s and %s would both be %s: rename one with a rule's `to`, or exclude it", other, name.Schema, quote(own.Schema))
 		} else if other, taken := names[own]; taken && other != name {
@@ -109,7 +109,7 @@ FROM (
 // makeWay frees a name for a table. In PostgreSQL indexes, sequences, views and types share their names with tables, and
 // an index or a sequence is named after its own table, as t_pkey is. It gives way, since nothing refers to it by name.
 func (c *Conn) makeWay(ctx context.Context, name model.Name) error {
-	own := ownName(name)
+	own := OwnName(name)
 	rows, err := c.Query(ctx, holderSQL, own.Schema, own.Table)
 	if err != nil || len(rows) == 0 {
 		return err

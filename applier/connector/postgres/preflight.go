@@ -39,7 +39,7 @@ func checkTarget(ctx context.Context, given *endpoint.TargetCheck) error {
 			table = &model.Table{Name: table.Name, Unknown: "its columns are checked when it is written"}
 		}
 		t.tables = append(t.tables, table)
-		t.written[ownName(table.Name)] = true
+		t.written[OwnName(table.Name)] = true
 	}
 	for _, check := range []func(context.Context) error{t.checkWritable, t.checkTables, t.checkChildren} {
 		if err := check(ctx); err != nil {

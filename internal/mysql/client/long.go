@@ -19,8 +19,8 @@ const (
 	mostPieceBytes, mostPieces = 4 << 20, 1000
 )
 
-// Fits tells whether the session's max_allowed_packet lets a script of this size through.
-func (b *Bulk) Fits(bytes int) (bool, error) {
+// fits tells whether the session's max_allowed_packet lets a script of this size through.
+func (b *Bulk) fits(bytes int) (bool, error) {
 	if b.packetLimit == 0 && bytes+packetMargin > leastPacketBytes {
 		text, err := b.Value("@@max_allowed_packet")
 		if err != nil {
@@ -33,10 +33,28 @@ func (b *Bulk) Fits(bytes int) (bool, error) {
 	return bytes+packetMargin <= max(b.packetLimit, leastPacketBytes), nil
 }
 
+// RunScript is Run for a script of any size. Its statements end at the given offsets, and a semicolon lies between them.
+func (b *Bulk) RunScript(script []byte, ends []int) (results []Done, err error) {
+	if fits, err := b.fits(len(script)); err != nil {
+		return nil, err
+	} else if fits {
+		return b.Run(script)
+	}
+	start := 0
+	for _, end := range ends {
+		done, err := b.RunLong(script[start:end])
+		if err != nil {
+			return results, err
+		}
+		results, start = append(results, done), end+len(";")
+	}
+	return results, nil
+}
+
 // RunLong runs one statement of any size. One that exceeds max_allowed_packet is put together
 // in a variable, and prepared from there. SHOW WARNINGS may follow.
 func (b *Bulk) RunLong(statement []byte) (Done, error) {
-	fits, err := b.Fits(len(statement))
+	fits, err := b.fits(len(statement))
 	if err != nil {
 		return Done{}, err
 	} else if fits {

@@ -34,6 +34,7 @@ func TestPostgres(t *testing.T) {
 	t.Run("resumed copy", p.testResumedCopy)
 	t.Run("manual's grants", p.testManualGrants)
 	t.Run("hidden rows", p.testHiddenRows)
+	t.Run("reserved names", p.testReservedNames)
 }
 
 // refusal runs a command that must fail, and returns what it says.
@@ -299,4 +300,16 @@ func (p toPostgres) testBank(t *testing.T) {
 		require.ElementsMatch(t, want, pg.Query(t, "SELECT CONCAT_WS('|', "+from))
 	}
 	require.Equal(t, "3", pg.Value(t, "SELECT count(*) FROM pg_indexes WHERE tablename = 'accounts'"))
+}
+
+func (p toPostgres) testReservedNames(t *testing.T) {
+	p.source.Exec(t, "CREATE DATABASE pg_maps", "USE pg_maps", "CREATE TABLE box (ctid INT PRIMARY KEY, xmin INT)", "CREATE TABLE box_pkey (tableoid INT)",
+		"INSERT INTO box VALUES (1, 2)", "INSERT INTO box_pkey VALUES (3), (4)")
+	pg := p.server.NewDatabase(t, "reserved")
+	job := p.writeJob(t, "reserved", fmt.Sprintf("tables: [pg_maps.*]\ntarget: {url: %q}", pg.URL()))
+	job.RunUntil(t, p.source.Executed(t))
+	require.Equal(t, 1, strings.Count(job.Log(), "column xmin of pg_maps.box is"))
+	job.RunUntil(t, p.source.Commit(t, "UPDATE pg_maps.box SET xmin = 5", "DELETE FROM pg_maps.box_pkey WHERE tableoid = 3"))
+	require.Equal(t, []string{"5|4"}, pg.Query(t, `SELECT "XMIN", "TABLEOID" FROM _pg_maps.box, _pg_maps.box_pkey`))
+	testbed.MustRun(t, testbed.Command(t, "job", "check", job.Path))
 }

@@ -109,31 +109,13 @@ func (s *session) send() error {
 		return nil
 	}
 	defer s.discard()
-	results, err := s.run()
+	results, err := s.conn.RunScript(s.sql, s.ends)
 	for i, result := range results {
 		if expected := s.expected[i]; expected.otherwise != nil && result.Rows != uint64(expected.rows) {
 			return expected.otherwise
 		}
 	}
 	return err
-}
-
-// run sends the script whole, or else statement by statement, of which each may be larger than a packet.
-func (s *session) run() (results []client.Done, err error) {
-	if fits, err := s.conn.Fits(len(s.sql)); err != nil {
-		return nil, err
-	} else if fits {
-		return s.conn.Run(s.sql)
-	}
-	start := 0
-	for _, end := range s.ends {
-		done, err := s.conn.RunLong(s.sql[start:end])
-		if err != nil {
-			return results, err
-		}
-		results, start = append(results, done), end+len(";")
-	}
-	return results, nil
 }
 
 func (s *session) discard() {

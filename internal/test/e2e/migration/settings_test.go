@@ -164,6 +164,9 @@ func testStrictTarget(t *testing.T, from, to string) {
 		require.Equal(t, "3", surrogates("least"))
 		b.target.Exec(t, "SET GLOBAL max_allowed_packet = 1048576") // the least that a check takes
 		testbed.MustRun(t, testbed.Command(t, "job", "check", job.Path))
+		b.target.Exec(t, "SET transaction_read_only = OFF, autocommit = ON, sql_safe_updates = OFF, sql_big_selects = ON", "DELETE FROM least.bare WHERE v = 1")
+		require.Contains(t, testbed.Run(t, testbed.Command(t, "job", "check", job.Path, "--repair")).Stdout, "least.bare")
+		require.Equal(t, describe(t, b.source, "least"), describe(t, b.target, "least"))
 
 		b.source.Exec(t, "CREATE DATABASE nulls", "CREATE TABLE nulls.t (y INT) PARTITION BY HASH (y) PARTITIONS 2", "INSERT INTO nulls.t VALUES (NULL), (1)")
 		b.jobAs(t, least, "nulls", "nulls.*").Fails(t, "GRANT SESSION_VARIABLES_ADMIN ON *.*", "nulls.t")
