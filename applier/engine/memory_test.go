@@ -394,7 +394,10 @@ func (w *writer) Empty(_ context.Context, definition *model.Table) error {
 }
 
 func (w *writer) Finish(context.Context, []*model.Table) error {
-	return w.commit("Finish", func() error { return nil })
+	return w.commit("Finish", func() error {
+		w.copied = true
+		return nil
+	})
 }
 
 func (w *writer) Alter(_ context.Context, transaction *model.Transaction) error {

@@ -102,10 +102,10 @@ type world struct {
 	// shadows has the table that each shadow is to replace.
 	shadows map[string]string
 
-	started, alive int
-	faults         []string
-	finished       bool
-	failure        error
+	started, alive   int
+	faults           []string
+	copied, finished bool
+	failure          error
 }
 
 func newWorld(t *testing.T, seed int) *world {
@@ -288,11 +288,16 @@ func (r *runner) inject(when, call string) error {
 	return errCrashed
 }
 
-// strikes draws a fault that is so many times rarer than faultOdds says. The rare calls get more,
-// as do the writes of copies that no DDL makes start over.
+// strikes draws a fault that is so many times rarer than faultOdds says. The rare calls get more.
+// Where no DDL makes copies start over, the first half of the faults is kept for the first copy.
 func (r *runner) strikes(call string, rarity int) bool {
 	odds := r.faultOdds
-	if r.steady && (call == "Copy" || call == "Remove") || slices.Contains([]string{"Pin", "Seek", "Empty", "SwapRequests", "CreateShadow", "SwapShadows"}, call) {
+	switch {
+	case r.steady && !r.copied && len(r.faults) < mostFaults/2:
+		if odds = 3; !slices.Contains([]string{"Copy", "Seek", "Find", "Remove"}, call) {
+			return false
+		}
+	case slices.Contains([]string{"Pin", "Empty", "Finish", "SwapRequests", "CreateShadow", "SwapShadows"}, call):
 		odds = 8
 	}
 	return !r.crashed && len(r.faults) < mostFaults && r.random.IntN(odds*rarity) == 0
@@ -301,4 +306,8 @@ func (r *runner) strikes(call string, rarity int) bool {
 func (r *runner) note(fault string) {
 	r.faults = append(r.faults, fault)
 	r.log.Debugf("runner %d: %s", r.number, fault)
+	// A copy that resumes is to find much changed. The last transaction is left to play.
+	for i := 0; i < 5 && r.steady && strings.HasSuffix(fault, "Copy") && len(r.source.log) < transactions-1; i++ {
+		r.source.changeRows()
+	}
 }
