@@ -138,6 +138,29 @@ func (s *source) createFamily() {
 	}
 }
 
+// changeParent commits a delete of a row that has children, or an update of the column that they refer to, if it finds one.
+func (s *source) changeParent() {
+	for range 20 {
+		child := s.anyTable()
+		if len(child.definition.ForeignKeys) == 0 || len(child.rows) == 0 {
+			continue
+		}
+		key := child.definition.ForeignKeys[0]
+		parent, value := s.tables[key.Parent.Table], child.rows[s.random.IntN(len(child.rows))][child.definition.Index(key.Columns[0])]
+		for _, row := range parent.having(key.ParentColumns[0], value) {
+			change := model.Change{Table: parent.definition, Before: row, Cascades: true}
+			if i := parent.definition.Index(key.ParentColumns[0]); s.random.IntN(4) > 0 {
+				change.After = slices.Clone(row)
+				change.After[i] = s.anyRow(parent)[i]
+			}
+			if s.change(parent, change.Before, change.After) == nil {
+				s.commit(logged{changes: []model.Change{s.asLogged(change)}})
+				return
+			}
+		}
+	}
+}
+
 var errRefused = errors.New("a foreign key or a merge does not allow the change")
 
 // change makes a change with all its cascades, or fails and changes nothing.
@@ -203,9 +226,9 @@ func (t *table) having(column string, value model.Value) (rows []model.Row) {
 	return rows
 }
 
-// thinned returns a change as binlog_row_image = MINIMAL logs it.
-func thinned(change model.Change) model.Change {
-	if change.Before == nil || change.Table.Identity() == nil {
+// asLogged gives a change the images of binlog_row_image = MINIMAL, if the source is thin.
+func (s *source) asLogged(change model.Change) model.Change {
+	if !s.thin || change.Before == nil || change.Table.Identity() == nil {
 		return change
 	}
 	whole := change.Before

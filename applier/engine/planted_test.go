@@ -31,7 +31,7 @@ func TestPlantedBugs(t *testing.T) {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
 			simulation := exec.Command("go", "test", "-vet=off", "-count=1", "-overlay", testbed.Overlay(t, bug.patch), "-run", "^TestSimulation$", ".")
-			simulation.Env = append(simulation.Environ(), "SIMULATION_SEED=1-150")
+			simulation.Env = append(simulation.Environ(), "SIMULATION_SEED=1-300")
 			output, err := simulation.CombinedOutput()
 			require.Error(t, err, "the simulation missed the bug")
 			require.Contains(t, string(output), bug.breaks)

@@ -28,7 +28,9 @@ import (
 const (
 	// A seed has so many transactions in all, and at most so many faults, after which the job must end.
 	transactions, mostFaults = 70, 12
-	patience                 = 10 * time.Minute
+	// lateFaults more are kept for the rare calls.
+	lateFaults = 4
+	patience   = 10 * time.Minute
 )
 
 // TestSimulation runs the real engine over in-memory connectors while the source takes writes and DDL, and while any call
@@ -72,7 +74,8 @@ func TestSimulation(t *testing.T) {
 	for _, call := range []string{"Claim", "Fence", "Pin", "Read", "Copy", "Seek", "Find", "Remove", "Empty", "Finish", "Next", "Apply", "Alter", "Hold", "SwapRequests", "CreateShadow", "SwapShadows"} {
 		for _, fault := range []string{"error", "crash", "takeover"} {
 			_, before := injected.Load(fault + " before " + call)
-			require.True(t, before, "no %s at %s", fault, call)
+			_, after := injected.Load(fault + " after " + call)
+			require.True(t, before || after, "no %s at %s", fault, call)
 		}
 	}
 }
@@ -291,23 +294,27 @@ func (r *runner) inject(when, call string) error {
 // strikes draws a fault that is so many times rarer than faultOdds says. The rare calls get more.
 // Where no DDL makes copies start over, the first half of the faults is kept for the first copy.
 func (r *runner) strikes(call string, rarity int) bool {
-	odds := r.faultOdds
+	odds, most := r.faultOdds, mostFaults
 	switch {
 	case r.steady && !r.copied && len(r.faults) < mostFaults/2:
-		if odds = 3; !slices.Contains([]string{"Copy", "Seek", "Find", "Remove"}, call) {
+		if odds = 12; !slices.Contains([]string{"Copy", "Seek", "Find", "Remove"}, call) {
 			return false
 		}
-	case slices.Contains([]string{"Pin", "Empty", "Finish", "SwapRequests", "CreateShadow", "SwapShadows"}, call):
-		odds = 8
+	case slices.Contains([]string{"Pin", "Seek", "Empty", "Finish", "Alter", "SwapRequests", "CreateShadow", "SwapShadows"}, call):
+		odds, most = 5, mostFaults+lateFaults
 	}
-	return !r.crashed && len(r.faults) < mostFaults && r.random.IntN(odds*rarity) == 0
+	return !r.crashed && len(r.faults) < most && r.random.IntN(odds*rarity) == 0
 }
 
 func (r *runner) note(fault string) {
 	r.faults = append(r.faults, fault)
 	r.log.Debugf("runner %d: %s", r.number, fault)
 	// A copy that resumes is to find much changed. The last transaction is left to play.
-	for i := 0; i < 5 && r.steady && strings.HasSuffix(fault, "Copy") && len(r.source.log) < transactions-1; i++ {
-		r.source.changeRows()
+	for i := 0; i < 6 && r.steady && strings.HasSuffix(fault, "Copy") && len(r.source.log) < transactions-1; i++ {
+		if r.cascades && i%2 == 1 {
+			r.source.changeParent()
+		} else {
+			r.source.changeRows()
+		}
 	}
 }

@@ -104,7 +104,7 @@ func (t *table) rowsAs(definition *model.Table) []model.Row {
 func (t *table) clash(a, b model.Row) bool {
 	return slices.ContainsFunc(t.definition.Keys, func(key model.Key) bool {
 		i := t.definition.Index(key.Parts[0].Column)
-		return a[i] == b[i]
+		return key.Unique && a[i] == b[i]
 	})
 }
 
@@ -266,24 +266,21 @@ func (s *source) changeRows() {
 	s.commit(logged{inParts: s.random.IntN(6) == 0, changes: s.drawChanges()})
 }
 
-// drawChanges makes a few inserts, deletes, and updates of any column, keys too. Those that a key refuses are left out.
+// drawChanges makes a few inserts, deletes, and updates of any column, keys too. For one that a key refuses it draws another.
 func (s *source) drawChanges() (changes []model.Change) {
-	for range 1 + s.random.IntN(5) {
+	for count := 1 + s.random.IntN(5); len(changes) < count; {
 		t := s.anyTable()
 		change := model.Change{Table: t.definition, Index: len(changes), Cascades: true}
-		if kind := s.random.IntN(9); kind < 4 || len(t.rows) == 0 {
+		if kind := s.random.IntN(20); kind < 12 || len(t.rows) < 4 {
 			change.After = s.anyRow(t)
-		} else if change.Before = t.rows[s.random.IntN(len(t.rows))]; kind < 8 {
+		} else if change.Before = t.rows[s.random.IntN(len(t.rows))]; kind < 19 {
 			i := s.random.IntN(len(change.Before))
 			change.After = slices.Clone(change.Before)
 			change.After[i] = s.anyRow(t)[i]
 		}
-		if s.change(t, change.Before, change.After) != nil {
-			continue
-		} else if s.thin {
-			change = thinned(change)
+		if s.change(t, change.Before, change.After) == nil {
+			changes = append(changes, s.asLogged(change))
 		}
-		changes = append(changes, change)
 	}
 	return changes
 }
