@@ -49,6 +49,7 @@ func TestTargets(t *testing.T) {
 		{"Postgres", measurePostgres},
 		{"Distant", measureDistant},
 		{"JobMove", measureJobMove},
+		{"Resync", measureResync},
 	} {
 		t.Run(measure.name, func(t *testing.T) { measure.run(t, &results) })
 	}
