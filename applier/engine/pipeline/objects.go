@@ -24,6 +24,11 @@ func IsGuard(ddl *model.DDL) bool {
 	return ddl.Object == "trigger" && strings.Contains(ddl.SQL, "`binraft_")
 }
 
+// fillsGhost tells the triggers of pt-online-schema-change, which no target misses. A cutover looks for them on the source.
+func fillsGhost(ddl *model.DDL) bool {
+	return ddl.Object == "trigger" && len(ddl.Objects) == 1 && strings.HasPrefix(ddl.Objects[0].Table, "pt_osc_")
+}
+
 // DefineObject gives a view or a routine to the shards that can use it, and lists it as left out for other databases.
 func (r *Router) DefineObject(ctx context.Context, transaction *model.Transaction) error {
 	ddl := transaction.DDL
@@ -31,7 +36,7 @@ func (r *Router) DefineObject(ctx context.Context, transaction *model.Transactio
 		var why string
 		switch {
 		case to.Applied[transaction.Source].Contains(transaction.GTID):
-		case IsGuard(ddl), !to.URL.Can.Tables:
+		case IsGuard(ddl), fillsGhost(ddl), !to.URL.Can.Tables:
 		case !to.URL.Can.RunsSourceDDL:
 			why = "only MySQL can run it"
 		case ddl.Object == "trigger", ddl.Object == "event":
