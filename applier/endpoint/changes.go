@@ -84,6 +84,8 @@ type Unlogged struct {
 	Tables []model.Name
 	// Cause says what hides the rows, and what would mend that. It shows no value of a statement.
 	Cause string
+	// Series tells one of many such writes that will come to an end, as pt-table-checksum's to its table of results do.
+	Series bool
 }
 
 // Undecoded is a table whose rows could not be read from the log, and why.

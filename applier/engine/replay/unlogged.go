@@ -11,6 +11,8 @@ func (r *replayer) resyncUnlogged(ctx context.Context, item *endpoint.Item) erro
 	for _, write := range item.Unlogged {
 		if err := r.resync(ctx, &item.Transaction, write.Tables, write.Cause); err != nil {
 			return err
+		} else if write.Series && r.Resyncs != nil {
+			r.Resyncs.Postpone(item.Source, write.Tables)
 		}
 	}
 	// The catalog tells which names are temporary. It must not be saved with a position before the statements on those.

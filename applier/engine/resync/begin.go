@@ -21,7 +21,9 @@ func (m *Manager) beginRun(ctx context.Context) error {
 	}
 	var tables []*checkpoint.Resync
 	for _, group := range m.groups() {
-		if !slices.ContainsFunc(group, func(s *checkpoint.Resync) bool { return s.Run != 0 || m.scouted[s] == nil || !m.scouted[s].passed }) {
+		if !slices.ContainsFunc(group, func(s *checkpoint.Resync) bool {
+			return s.Run != 0 || m.scouted[s] == nil || !m.scouted[s].passed || !m.postponed[s.Table].IsZero()
+		}) {
 			tables = append(tables, group...)
 		}
 	}

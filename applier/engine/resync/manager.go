@@ -70,6 +70,9 @@ func (m *Manager) forget(pending *checkpoint.Resync) {
 
 // Due tells whether the replay, which has seen so much of the logs, is to stop for a Turn.
 func (m *Manager) Due(seen []gtid.Set) bool {
+	if m.endPostponements(time.Now()) {
+		m.due.Store(true)
+	}
 	for _, s := range m.awaited {
 		if s.passedBy(seen) {
 			m.due.Store(true)

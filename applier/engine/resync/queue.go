@@ -40,6 +40,8 @@ type Queue struct {
 	History  History
 	// released is told of a resync that has begun, must start over, or has ended. It stops a run that has the table.
 	released func(*checkpoint.Resync)
+	// postponed has the time before which a target table gets no run.
+	postponed map[model.Name]time.Time
 }
 
 // NeedOf returns the need of the table that a source table fills, or would fill, with the targets as they are now.

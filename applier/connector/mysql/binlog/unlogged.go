@@ -46,6 +46,9 @@ func (s *Stream) traceDML(item *Item, q query) {
 		}
 		s.noteUnlogged(item, []model.Name{w.Table}, fmt.Sprintf("its change was logged as the statement %s%s, and not as rows; %s", brief(q.text), through, useRows))
 	}
+	for i := 0; statement.Checksum && i < len(item.Unlogged); i++ {
+		item.Unlogged[i].Series = true
+	}
 	for _, doubt := range doubts {
 		// The tool reads only base tables, and writes only its own. A trigger on that would spoil its checksums.
 		if statement.Checksum && len(doubt.Needs) > 0 {
