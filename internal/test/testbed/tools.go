@@ -1,8 +1,11 @@
 package testbed
 
 import (
+	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,4 +46,15 @@ func (m *MySQL) ExecFile(t testing.TB, path string) {
 	shell := m.Client(t, "mysql", "--default-character-set=utf8mb4")
 	shell.Stdin = strings.NewReader(readText(t, path))
 	MustRun(t, shell)
+}
+
+// Percona returns a program of Percona Toolkit, which logs in to the server with every privilege. Its DSN ends
+// in where, such as ",D=shop". It reads no option file, looks for no replica, and does not ask its makers for the latest version.
+func (m *MySQL) Percona(t testing.TB, name, where string, args ...string) *exec.Cmd {
+	t.Helper()
+	host, port := SplitAddr(t, m.Addr)
+	// The address must be in the DSN: pt-online-schema-change 3.2.1 ignores --port, and would dial 3306.
+	dsn := fmt.Sprintf("h=%s,P=%s,u=%s,p=%s,F=%s%s", host, port, AdminUser, AdminPassword, os.DevNull, where)
+	return exec.Command(filepath.Join(install(t, "percona-toolkit"), name),
+		slices.Concat([]string{"--config", os.DevNull, "--no-version-check", "--recursion-method=none"}, args, []string{dsn})...)
 }
