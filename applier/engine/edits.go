@@ -88,7 +88,7 @@ func (e *editor) compare(was checkpoint.Scope, outline []checkpoint.Rule) error 
 			if !selects || target != e.router.TargetOf(from) {
 				e.left = append(e.left, pipeline.SourceTable{Source: i, Name: target})
 			}
-			if selects && len(edits) > 0 && !e.job.Accepts(jobfile.AcceptChangedRules) {
+			if selects && len(edits) > 0 && (!e.job.Accepts(jobfile.AcceptChangedRules) || target != e.router.TargetOf(from)) {
 				e.need(from, fmt.Sprintf("the rule for %s has changed in `%s`", table.Name, edits[0].Part), edits)
 			}
 		}
@@ -123,6 +123,9 @@ func (e *editor) apply(ctx context.Context) error {
 		}
 		if err != nil {
 			return err
+		}
+		if lagging := e.router.Lagging(need.Table); lagging != nil && slices.ContainsFunc(need.edits, func(edit rules.Edit) bool { return edit.Column != "" }) {
+			return fmt.Errorf("%s, while %s has yet to follow an ALTER of the tables that it merges with: run the job with the former rule until it has", need.Cause, lagging.Name)
 		}
 		if refusal := e.resyncs.Check(ctx, []resync.Need{need.Need}); refusal == nil {
 			needs = append(needs, need.Need)

@@ -9,8 +9,8 @@ import (
 // An ALTER TABLE is logged as a statement, without the values that it gives to existing rows. A target
 // that repeats it gets the same only where they follow from the rows and from the session in the log.
 
-// noAutoValueOnZero is a bit of sql_mode.
-const noAutoValueOnZero = 1 << 19
+// NoAutoValueOnZero is a bit of sql_mode.
+const NoAutoValueOnZero = 1 << 19
 
 // FillsOf returns the columns of an ALTER whose values a target may compute otherwise. Merged tells that the target runs it for several tables at once.
 func FillsOf(before, after *Table, session *Session, merged bool) (fills []Fill) {
@@ -33,7 +33,7 @@ func FillsOf(before, after *Table, session *Session, merged bool) (fills []Fill)
 		case column.AutoIncrement && (old == nil || !old.AutoIncrement):
 			fill.Cause, fill.ByOrder = "are numbered in the order in which a server happens to store the rows", storedInKeyOrder(before)
 			if old != nil {
-				if fill.Rows = sqllex.QuoteName(old.Name) + " IS NULL"; session.SQLMode&noAutoValueOnZero == 0 {
+				if fill.Rows = sqllex.QuoteName(old.Name) + " IS NULL"; session.SQLMode&NoAutoValueOnZero == 0 {
 					fill.Rows += " OR " + sqllex.QuoteName(old.Name) + " = 0"
 				}
 			}

@@ -165,6 +165,12 @@ func (r *Rules) checkNewTable(s Statement, change model.TableChange, table, othe
 	return nil
 }
 
+// CheckGhost fails if a table's ghost would send what the table's rule withholds. Origins is as in checkpoint.Rebuild.
+func (r *Rules) CheckGhost(table, ghost *model.Table, origins map[int]int) error {
+	parent := r.ruled(table)
+	return ruledTable{ghost, parent.rule}.checkWithholdsLike(parent, func(old, now *model.Column) bool { return origins[now.ID] == old.ID })
+}
+
 // CheckArrival checks a table whose definition the log has not shown, as Follow does one that is created.
 func (r *Rules) CheckArrival(table *model.Table, tables *catalog.Catalog) error {
 	for _, other := range tables.Tables() {

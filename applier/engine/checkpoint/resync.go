@@ -21,6 +21,10 @@ type Resync struct {
 	// Was is the definition that the targets have, or nil if they have none. Ahead has it for the shards where it is another.
 	Was   *model.Table         `json:"was,omitempty"`
 	Ahead map[int]*model.Table `json:"ahead,omitempty"`
+	// Alike tells that the tables which merge into it had the same columns. It then waits while they do not.
+	Alike bool `json:"alike,omitempty"`
+	// Restarts counts the times that DDL has started its copy over.
+	Restarts int `json:"restarts,omitempty"`
 	// Undefined tells that the definitions of its source tables are to be read from the sources first.
 	Undefined bool `json:"undefined,omitempty"`
 	// Run is the ID of the run that copies it, or 0 while it waits.

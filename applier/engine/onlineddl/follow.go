@@ -13,6 +13,7 @@ import (
 	"binraft/applier/engine/pipeline"
 	"binraft/applier/model"
 	"binraft/applier/rules"
+	"binraft/internal/mysql/gtid"
 )
 
 // Swap is a statement that is part of the cut-over of an online schema change.
@@ -126,10 +127,10 @@ func (f *following) followTable(change model.TableChange, vacates bool) {
 		f.lineage.EndWork(name)
 	}
 	if ends && !vacates {
-		f.lineage.Rebuilds = slices.DeleteFunc(f.lineage.Rebuilds, func(rebuild *checkpoint.Rebuild) bool { return rebuild.Table == name })
+		f.lineage.Rebuilds = slices.DeleteFunc(f.lineage.Rebuilds, func(rebuild *checkpoint.Rebuild) bool { return rebuild.Table == name && !rebuild.Unclaimed })
 	}
 	f.edit(func(rebuild *checkpoint.Rebuild) bool {
-		return !ends && (rebuild.Table == name || rebuild.Ghost == name)
+		return !vacates && rebuild.Table == name || rebuild.Ghost == name
 	}, func(rebuild *checkpoint.Rebuild) {
 		switch after := change.After; {
 		case rebuild.Table == name:
@@ -223,6 +224,9 @@ func (f *following) prove(ctx context.Context, rebuild *checkpoint.Rebuild, alte
 		} else if err != nil {
 			return rows, fmt.Sprintf("the job could not read the old table's rows: %v", rules.WithoutValues(err)), nil
 		}
+		// After a crash, a target may have had the ALTER, and could not be compared again.
+		f.drop(pipeline.SourceTable{Source: source, Name: rebuild.Ghost})
+		rebuild.TableRows, rebuild.Scanned, rebuild.Snapshot, rebuild.Through = rows, true, gtid.Set{}, gtid.Set{}
 	}
 	return rows, differ(before.Route.To, after.shape, rows, rebuild.GhostRows), nil
 }

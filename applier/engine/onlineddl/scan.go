@@ -46,7 +46,11 @@ func (t *Tracker) startScan(ctx context.Context, source int, rebuild *checkpoint
 	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	impatient := time.AfterFunc(pinPatience, s.cancel)
 	snapshot, err := t.pin(ctx, src, rebuild, at.Position.Subtract(at.Server.Lacks))
-	if impatient.Stop(); err != nil {
+	if impatient.Stop(); err == nil && snapshot.Locks {
+		snapshot.Close()
+		err = errors.New("it has no transactions, so its writers would wait")
+	}
+	if err != nil {
 		t.Log.Debugf("no scan of %s: %v", rebuild.Table, err)
 		s.cancel()
 		return nil

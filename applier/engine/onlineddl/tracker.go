@@ -11,7 +11,6 @@ package onlineddl
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"binraft/applier/endpoint"
@@ -151,11 +150,11 @@ func (t *Tracker) Commit() {
 	}
 }
 
-// Unclaimed returns the ghosts that a transaction fills although no tool has shown itself. A name such as
-// _orders_new may be anybody's, so a wildcard that matches it takes the table after all.
-func (t *Tracker) Unclaimed(transaction *model.Transaction) (ghosts []model.Name) {
-	for _, rebuild := range t.Checkpoint.Sources[transaction.Source].Lineage.Rebuilds {
-		if rebuild.Unclaimed && slices.ContainsFunc(transaction.Changes, func(c model.Change) bool { return c.Table.Name == rebuild.Ghost }) {
+// Unclaimed returns the ghosts of a source for which no tool has shown itself. A name such as
+// _orders_new may be anybody's, so once it gets rows, a wildcard that matches it takes the table after all.
+func (t *Tracker) Unclaimed(source int) (ghosts []model.Name) {
+	for _, rebuild := range t.Checkpoint.Sources[source].Lineage.Rebuilds {
+		if rebuild.Unclaimed {
 			ghosts = append(ghosts, rebuild.Ghost)
 		}
 	}

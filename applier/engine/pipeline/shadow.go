@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -96,6 +97,17 @@ func (r *Router) PlaceShape(to *Shard, shape *model.Table) *model.Table {
 		placed.ForeignKeys[i].Parent = to.URL.Place(placed.ForeignKeys[i].Parent)
 	}
 	return placed
+}
+
+// CheckGhost comes before the rows of a table can reach the targets. If that is a ghost, it may have a withheld column under a new name.
+func (r *Router) CheckGhost(ghost SourceTable) error {
+	at, selection := &r.Checkpoint.Sources[ghost.Source], r.Sources[ghost.Source].Rules
+	for _, rebuild := range at.Lineage.Rebuilds {
+		if table := cmp.Or(rebuild.Replaced, at.Catalog.Table(rebuild.Table)); rebuild.Ghost == ghost.Name && table != nil && selection.Selects(table.Name) {
+			return selection.CheckGhost(table, at.Catalog.Table(ghost.Name), rebuild.Origins)
+		}
+	}
+	return nil
 }
 
 // Adopt makes a working table of an online schema change an ordinary one, whose rows the targets lack.

@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -44,7 +45,7 @@ func (d *ddlApplier) apply(ctx context.Context, item *endpoint.Item) error {
 	at := &d.Checkpoint.Sources[item.Source]
 	// `skip` does not get a job past this: it spares the targets the statement, and they would still get the rows after it.
 	inherited, err := d.Router.Sources[item.Source].Rules.Follow(rules.Statement{DDL: item.DDL, Before: at.Catalog, Fills: item.More})
-	if err != nil {
+	if err = cmp.Or(err, d.checkGhosts(item)); err != nil {
 		d.noteStop(item.DDL)
 		return fmt.Errorf("transaction %s: %w", item.GTID, err)
 	}
@@ -74,6 +75,21 @@ func (d *ddlApplier) apply(ctx context.Context, item *endpoint.Item) error {
 		return err
 	}
 	return d.conclude(ctx, met...)
+}
+
+// checkGhosts judges each ghost that a statement renames, or whose table it takes away. After that, nothing tells where its columns came from.
+func (d *ddlApplier) checkGhosts(item *endpoint.Item) error {
+	for _, rebuild := range d.Checkpoint.Sources[item.Source].Lineage.Rebuilds {
+		if !slices.ContainsFunc(item.DDL.Tables, func(c model.TableChange) bool {
+			ends := c.Before != nil && (c.After == nil || c.After.Name != c.Before.Name)
+			return ends && (c.Before.Name == rebuild.Table && item.DDL.Kind != model.DropDatabase || c.Before.Name == rebuild.Ghost && c.After != nil)
+		}) {
+			continue
+		} else if err := d.CheckGhost(pipeline.SourceTable{Source: item.Source, Name: rebuild.Ghost}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // stop makes the error of a statement that the job cannot get past.

@@ -85,6 +85,7 @@ func (p *ddlPlanner) planSwap(plan *ddlPlan, swap *onlineddl.Swap) (err error) {
 	item := *plan.item
 	item.DDL = &model.DDL{Kind: model.AlterTable, Session: item.DDL.Session, Tables: []model.TableChange{swap.Alter},
 		SQL: "ALTER TABLE " + swap.Alter.Before.Name.Quoted() + " /* by an online schema change */"}
+	item.DDL.Session.SQLMode = model.NoAutoValueOnZero // the ghost has the table's values, zeros too
 	plan.item, plan.restated = &item, true
 	var step pipeline.Step
 	if step.Before, err = p.Mapping(item.Source, swap.Alter.Before); err != nil {
@@ -218,7 +219,9 @@ func (p *ddlPlanner) planStep(plan *ddlPlan, change model.TableChange, step pipe
 	case model.RenameTable:
 		return moved, nil
 	case model.TruncateTable:
-		if len(siblings) > 0 {
+		if other := p.otherSource(before); other != "" {
+			return false, unrepeatablef("%s is truncated, and the targets have its rows among those of %s", before.From.Name, other)
+		} else if len(siblings) > 0 {
 			return false, unrepeatablef("%s is truncated, and %s also has the rows of %s", before.From.Name, before.Shape.Name, siblings[0])
 		}
 		return true, nil
@@ -239,8 +242,22 @@ func (p *ddlPlanner) planStep(plan *ddlPlan, change model.TableChange, step pipe
 	return p.lead(plan, step)
 }
 
+// otherSource names another source that fills a table's target, or is "". A job that can resync
+// does not wait for that to give up its rows too, as it may never do so.
+func (p *ddlPlanner) otherSource(of *pipeline.Mapping) string {
+	for _, other := range p.ByTarget[p.TargetOf(of.SourceTable())] {
+		if other.Source != of.Source && resync.Automatic(p.Job) {
+			return p.Sources[other.Source].URL.String()
+		}
+	}
+	return ""
+}
+
 // checkEnd fails at the end of one of several tables that merge, as nothing on a target tells its rows from the others'.
 func (p *ddlPlanner) checkEnd(plan *ddlPlan, change model.TableChange, of *pipeline.Mapping) error {
+	if other := p.otherSource(of); other != "" {
+		return unrepeatablef("%s ends, and the targets have its rows among those of %s", of.From.Name, other)
+	}
 	other, c := plan.merge.Survivor(of), p.Copies.Of(of.SourceTable())
 	if other == nil || c != nil && !c.Begun && !c.Stale || p.Job.Accepts(jobfile.AcceptKeptRows) {
 		return nil
@@ -249,7 +266,7 @@ func (p *ddlPlanner) checkEnd(plan *ddlPlan, change model.TableChange, of *pipel
 	if change.After != nil {
 		end = "renamed out of the job"
 	}
-	return unrepeatablef("%s is %s, and its rows would stay in %s among those of %s, which only `accept: [%s]` allows", of.From.Name, end, of.Shape.Name, other, jobfile.AcceptKeptRows)
+	return unrepeatablef("%s is %s, and the targets have its rows among those of %s, where only `accept: [%s]` leaves them", of.From.Name, end, other, jobfile.AcceptKeptRows)
 }
 
 // sameRule is true if either definition is unknown, as nothing then tells.

@@ -59,7 +59,12 @@ func (p *ddlPlanner) planReplacement(plan *ddlPlan, cause string) error {
 			return err
 		} else if after != nil {
 			filled[p.TargetOf(after.SourceTable())] = true
-			plan.arrivals = append(plan.arrivals, pipeline.Step{After: after})
+			// A table that takes the place of one of its name is no new one, which could merge with others by accident.
+			former, err := p.selectedMapping(source, p.Checkpoint.Sources[source].Catalog.Table(m.last.Name))
+			if err != nil {
+				return err
+			}
+			plan.arrivals = append(plan.arrivals, pipeline.Step{Before: former, After: after})
 			p.need(plan, m.last, cause)
 		}
 	}

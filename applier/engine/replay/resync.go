@@ -26,10 +26,12 @@ func (r *replayer) resync(ctx context.Context, transaction *model.Transaction, n
 // needOf returns the need of a table whose changes the log lacks, or none if the targets do not get it.
 func (r *replayer) needOf(transaction *model.Transaction, name model.Name, cause string) []resync.Need {
 	from := pipeline.SourceTable{Source: transaction.Source, Name: name}
+	wanted := r.Writes(from) || r.ResyncOf(from) != nil
 	if r.Rebuilds != nil {
 		r.Rebuilds.Doubt(from, cause)
+		wanted = wanted || slices.Contains(r.Rebuilds.Unclaimed(from.Source), name)
 	}
-	if !r.Writes(from) && r.ResyncOf(from) == nil {
+	if !wanted {
 		return nil
 	}
 	return []resync.Need{resync.NeedOf(r.Router, from, fmt.Sprintf("in transaction %s, %s", transaction.GTID, cause), transaction.Time)}
@@ -51,7 +53,10 @@ func (r *replayer) adoptGhosts(transaction *model.Transaction) (needs []resync.N
 	if r.Rebuilds == nil {
 		return nil
 	}
-	for _, name := range r.Rebuilds.Unclaimed(transaction) {
+	for _, name := range r.Rebuilds.Unclaimed(transaction.Source) {
+		if !slices.ContainsFunc(transaction.Changes, func(c model.Change) bool { return c.Table.Name == name }) {
+			continue
+		}
 		from := pipeline.SourceTable{Source: transaction.Source, Name: name}
 		needs = append(needs, resync.NeedOf(r.Router, from, "no online schema change has claimed it, so it is an ordinary table", transaction.Time))
 	}
@@ -69,6 +74,9 @@ func (r *replayer) beginResyncs(ctx context.Context, transaction *model.Transact
 		return fmt.Errorf("%w. To go on without the changes of transaction %s, add it to `skip`", err, transaction.GTID)
 	}
 	for _, need := range needs {
+		if err := r.CheckGhost(need.Of); err != nil {
+			return fmt.Errorf("transaction %s: %w", transaction.GTID, err)
+		}
 		r.Adopt(need.Of)
 	}
 	r.Resyncs.Add(needs...)

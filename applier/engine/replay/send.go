@@ -108,7 +108,7 @@ func (d *ddlApplier) sendTo(ctx context.Context, i int, plan *ddlPlan, steps []p
 // restate makes an ALTER's text anew from the definitions that a shard has before and after it.
 func restate(ddl *model.DDL) {
 	ddl.SQL = catalog.AlterSQL(ddl.Tables[0].Before, ddl.Tables[0].After)
-	ddl.Session = model.Session{Schema: ddl.Tables[0].After.Name.Schema, Micros: ddl.Session.Micros, TimeZone: "+00:00",
+	ddl.Session = model.Session{Schema: ddl.Tables[0].After.Name.Schema, Micros: ddl.Session.Micros, TimeZone: "+00:00", SQLMode: ddl.Session.SQLMode & model.NoAutoValueOnZero,
 		AutoIncrementStep: ddl.Session.AutoIncrementStep, AutoIncrementOffset: ddl.Session.AutoIncrementOffset}
 }
 

@@ -21,9 +21,7 @@ func (m *Manager) beginRun(ctx context.Context) error {
 	}
 	var tables []*checkpoint.Resync
 	for _, group := range m.groups() {
-		if !slices.ContainsFunc(group, func(s *checkpoint.Resync) bool {
-			return s.Run != 0 || m.scouted[s] == nil || !m.scouted[s].passed || !m.postponed[s.Table].IsZero()
-		}) {
+		if !slices.ContainsFunc(group, m.mustWait) {
 			tables = append(tables, group...)
 		}
 	}
@@ -36,6 +34,10 @@ func (m *Manager) beginRun(ctx context.Context) error {
 		state.Sources = append(state.Sources, checkpoint.Source{Position: record.From[i], Catalog: at.Catalog, Server: at.Server, Leads: at.Leads, ParentSchemas: at.ParentSchemas})
 	}
 	for _, pending := range tables {
+		if restarts := pending.Restarts; restarts > max(m.Job.ResyncLimit, mostRestarts) {
+			pending.Restarts = 0
+			return m.explain(pending, fmt.Errorf("DDL has started it over %d times: keep DDL off the table for as long as its copy takes, and run the job again", restarts))
+		}
 		if err := m.checkTable(ctx, pending); err != nil {
 			return m.explain(pending, err)
 		}
@@ -65,6 +67,21 @@ func (m *Manager) beginRun(ctx context.Context) error {
 		return err
 	}
 	return m.resume(record)
+}
+
+// mostRestarts is how often DDL may start a resync over, unless resync_limit is higher.
+const mostRestarts = 10
+
+// mustWait tells a table that cannot be given to a run now.
+func (m *Manager) mustWait(pending *checkpoint.Resync) bool {
+	if s := m.scouted[pending]; pending.Run != 0 || s == nil || !s.passed() || !m.postponed[pending.Table].IsZero() {
+		return true
+	}
+	uneven := pending.Alike && m.Job.WritesToDatabase() && !m.Alike(pending.Table)
+	if uneven {
+		m.Log.Infof("the resync of %s waits until all tables that merge into it have the same columns again", pending.Name)
+	}
+	return uneven
 }
 
 // checkTable refuses a table that would come out wrong, or that would replace what is not the job's.

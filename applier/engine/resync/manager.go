@@ -40,8 +40,8 @@ type Manager struct {
 	scouted map[*checkpoint.Resync]*scouting
 	// awaited are the scoutings whose positions the replay has yet to pass.
 	awaited []*scouting
-	// busyUntil is the time before which no swap is tried again.
-	busyUntil time.Time
+	// busyUntil is the time, in Unix nanoseconds, before which no swap is tried again.
+	busyUntil int64
 }
 
 // Start makes the Queue usable. Close must follow.
@@ -74,7 +74,7 @@ func (m *Manager) Due(seen []gtid.Set) bool {
 		m.due.Store(true)
 	}
 	for _, s := range m.awaited {
-		if s.passedBy(seen) {
+		if s.advance(seen) {
 			m.due.Store(true)
 		}
 	}
@@ -97,7 +97,7 @@ const poll = 10 * time.Millisecond
 // Turn does all that needs the replay to stand still. Runs start only once the job's own copy is complete.
 func (m *Manager) Turn(ctx context.Context) error {
 	m.due.Store(false)
-	m.awaited = slices.DeleteFunc(m.awaited, func(s *scouting) bool { return s.passed })
+	m.awaited = slices.DeleteFunc(m.awaited, (*scouting).passed)
 	if err := m.TakeRequests(ctx); err != nil {
 		return err
 	}

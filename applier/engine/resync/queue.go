@@ -47,7 +47,8 @@ type Queue struct {
 // NeedOf returns the need of the table that a source table fills, or would fill, with the targets as they are now.
 func NeedOf(r *pipeline.Router, from pipeline.SourceTable, cause string, since time.Time) Need {
 	target := r.TargetOf(from)
-	return Need{Of: from, Resync: checkpoint.Resync{Table: target, Name: r.Sources[from.Source].Rules.Rename(from.Name), Cause: cause, Since: since, Was: r.ShapeOf(target)}}
+	return Need{Of: from, Resync: checkpoint.Resync{Table: target, Name: r.Sources[from.Source].Rules.Rename(from.Name), Cause: cause, Since: since,
+		Was: r.ShapeOf(target), Alike: r.Alike(target)}}
 }
 
 // Covers tells a need whose table waits for a resync already.
@@ -132,6 +133,7 @@ func (q *Queue) Touch(from pipeline.SourceTable) {
 	if pending := q.ResyncOf(from); pending != nil {
 		if pending.Run != 0 {
 			q.Log.Infof("the resync of %s starts over after DDL", pending.Name)
+			pending.Restarts++
 		}
 		q.release(pending)
 	}
@@ -145,6 +147,7 @@ func (q *Queue) release(pending *checkpoint.Resync) {
 // Settle follows each change of the Resyncs or of a catalog. It ends the resync of a table that no source fills
 // any more, adds the tables that cascades tie to the rest, and ends the first copy of them all.
 func (q *Queue) Settle(ctx context.Context) error {
+	q.PruneLeads()
 	var targets []model.Name
 	for _, pending := range slices.Clone(q.Checkpoint.Resyncs) {
 		if len(q.ByTarget[pending.Table]) > 0 {

@@ -67,7 +67,11 @@ func (m *Manager) needsOf(tables []model.Name) (needs []Need, err error) {
 		count := len(needs)
 		for i, src := range m.Sources {
 			if table := m.Checkpoint.Sources[i].Catalog.Table(name); table != nil && src.Rules.Matches(table.Name) {
-				need := NeedOf(m.Router, pipeline.SourceTable{Source: i, Name: table.Name}, "an operator has asked for it", time.Now())
+				from := pipeline.SourceTable{Source: i, Name: table.Name}
+				if err := m.CheckGhost(from); err != nil {
+					return nil, err
+				}
+				need := NeedOf(m.Router, from, "an operator has asked for it", time.Now())
 				// Without a log, the job has not seen the DDL since its copy.
 				need.Of, need.Undefined = pipeline.SourceTable{}, table.Unknown != "" || !m.Checkpoint.Scope.Log
 				needs = append(needs, need)
@@ -94,7 +98,7 @@ func (m *Manager) grant(ctx context.Context, tables []model.Name, needs []Need) 
 	}
 	for _, pending := range m.Checkpoint.Resyncs {
 		if !slices.Contains(earlier, pending) && !pending.Undefined {
-			m.scouted[pending] = &scouting{passed: true}
+			m.scouted[pending] = new(scouting)
 		}
 	}
 	for _, need := range needs {

@@ -119,7 +119,7 @@ func (m *Manager) stop(id int) {
 func (m *Manager) resume(record *checkpoint.ResyncRun) error {
 	run := &Run{Lane: record.Lane, Tables: map[model.Name]bool{}, Shadows: make([][]endpoint.Shadow, len(m.Shards)),
 		Writers: make([]endpoint.WriterParts, len(m.Shards)), manager: m, ended: make(chan struct{})}
-	run.quietUntil.Store(m.busyUntil.UnixNano())
+	run.quietUntil.Store(m.busyUntil)
 	targets := map[pipeline.SourceTable]model.Name{}
 	for _, pending := range m.members(record) {
 		run.Tables[pending.Table] = true
@@ -146,6 +146,10 @@ func (m *Manager) resume(record *checkpoint.ResyncRun) error {
 			}
 			return m.Copy(ctx, run)
 		})
+		// A run without a log ends at once, and asks for no turn that could wait.
+		if run.err == nil && !m.Job.HasLog() {
+			run.err = clock.Sleep(ctx, time.Until(time.Unix(0, run.quietUntil.Load())))
+		}
 		close(run.ended)
 		m.due.Store(true)
 	})

@@ -24,31 +24,39 @@ type scouting struct {
 	// definitions has nil for a table that the source does not show.
 	definitions map[pipeline.SourceTable]*model.Table
 	err         error
-	// passed tells that the replay has come as far as through.
-	passed bool
+	// behind has the sources whose replay has yet to come as far as through.
+	behind []int
 }
 
-func (s *scouting) passedBy(seen []gtid.Set) bool {
-	s.passed = s.passed || s.done.Load() && (s.err != nil || seen == nil || slices.EqualFunc(seen, s.through, gtid.Set.ContainsSet))
-	return s.passed
+// advance tells whether the replay, which has seen so much of the logs, has just come far enough on a source.
+func (s *scouting) advance(seen []gtid.Set) bool {
+	count := len(s.behind)
+	if s.done.Load() {
+		s.behind = slices.DeleteFunc(s.behind, func(i int) bool { return s.err != nil || seen == nil || seen[i].ContainsSet(s.through[i]) })
+	}
+	return len(s.behind) < count
 }
+
+func (s *scouting) passed() bool { return len(s.behind) == 0 }
 
 // scout asks the sources about the tables that wait, in the background. The job streams on while a source is down.
 func (m *Manager) scout() {
 	s := &scouting{definitions: map[pipeline.SourceTable]*model.Table{}}
-	asked := false
 	for _, pending := range m.Checkpoint.Resyncs {
 		if pending.Run != 0 || m.scouted[pending] != nil {
 			continue
 		}
-		m.scouted[pending], asked = s, true
+		m.scouted[pending] = s
 		for _, from := range m.ByTarget[pending.Table] {
+			if !slices.Contains(s.behind, from.Source) {
+				s.behind = append(s.behind, from.Source)
+			}
 			if pending.Undefined {
 				s.definitions[from] = nil
 			}
 		}
 	}
-	if !asked {
+	if s.passed() {
 		return
 	}
 	m.awaited = append(m.awaited, s)
@@ -56,10 +64,13 @@ func (m *Manager) scout() {
 	for i, src := range m.Sources {
 		sources[i], wanted[i] = src.Unopened(), wanted[i].Subtract(m.Checkpoint.Sources[i].Server.Lacks)
 	}
+	asked := slices.Clone(s.behind)
 	m.background.Go(func() {
 		s.through = make([]gtid.Set, len(sources))
-		for i := 0; s.err == nil && i < len(sources); i++ {
-			s.err = m.retry(m.life, func() error { return m.look(s, i, sources[i], wanted[i]) })
+		for _, i := range asked {
+			if s.err = m.retry(m.life, func() error { return m.look(s, i, sources[i], wanted[i]) }); s.err != nil {
+				break
+			}
 		}
 		s.done.Store(true)
 	})
@@ -116,7 +127,7 @@ func (m *Manager) learn(ctx context.Context) error {
 	learnt := false
 	for _, pending := range m.Checkpoint.Resyncs {
 		s := m.scouted[pending]
-		if s == nil || !s.passed {
+		if s == nil || !s.passed() && !s.done.Load() {
 			continue
 		}
 		err := s.err
@@ -137,6 +148,10 @@ func (m *Manager) learn(ctx context.Context) error {
 
 func (m *Manager) define(pending *checkpoint.Resync, s *scouting) error {
 	for _, from := range m.ByTarget[pending.Table] {
+		// One source's definition may be what another waits for, at DDL that they share.
+		if slices.Contains(s.behind, from.Source) {
+			continue
+		}
 		at, table := &m.Checkpoint.Sources[from.Source], s.definitions[from]
 		if table == nil {
 			return fmt.Errorf("%s does not show %s: grant the job's account SELECT on it, or leave it out with `exclude`", m.Sources[from.Source].CopyURL(), from.Name)
@@ -145,7 +160,7 @@ func (m *Manager) define(pending *checkpoint.Resync, s *scouting) error {
 		}
 		at.Catalog, m.Checkpoint.NewDefinitions = at.Catalog.With(table), true
 	}
-	pending.Undefined = false
+	pending.Undefined = !s.passed()
 	return nil
 }
 

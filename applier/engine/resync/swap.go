@@ -23,17 +23,12 @@ func (m *Manager) swap(ctx context.Context, record *checkpoint.ResyncRun) error 
 		if err := m.checkTable(ctx, pending); err != nil {
 			return m.explain(pending, err)
 		}
-		// A swap takes a shadow that is gone for one that is in place. The run finds out, and starts over.
-		var lost atomic.Bool
-		if err := m.EachDatabase(func(_ int, to *pipeline.Shard) error {
-			exists, _, err := to.Writer.Shadows.Inspect(ctx, m.ShadowName(to.URL.Place(pending.Name)))
-			lost.CompareAndSwap(false, !exists)
-			return err
-		}); err != nil {
-			return err
-		} else if lost.Load() {
-			return m.resume(record)
-		}
+	}
+	// A swap takes a shadow that is gone for one that is in place. The run finds out, and starts over.
+	if intact, err := m.hasShadows(ctx, record); err != nil {
+		return err
+	} else if !intact {
+		return m.resume(record)
 	}
 	record.Swapping = true
 	if err := m.Checkpoint.Save(ctx); err != nil {
@@ -41,14 +36,34 @@ func (m *Manager) swap(ctx context.Context, record *checkpoint.ResyncRun) error 
 	}
 	err := m.swapShards(ctx, record, false)
 	if !errors.Is(err, endpoint.ErrTableBusy) {
+		// While all shadows are there, a later run of the job can still tell one that is lost from one that is in place.
+		if err != nil && !endpoint.IsRetryable(err) {
+			intact, failure := m.hasShadows(ctx, record)
+			record.Swapping = !intact || failure != nil
+		}
 		return err
 	}
 	m.Log.Infof("the resync of %s waits to swap it in: %v", m.members(record)[0].Name, err)
-	record.Swapping, m.busyUntil = false, time.Now().Add(busyPause)
+	record.Swapping, m.busyUntil = false, time.Now().Add(busyPause).UnixNano()
 	if err := m.Checkpoint.Save(ctx); err != nil {
 		return err
 	}
 	return m.resume(record)
+}
+
+func (m *Manager) hasShadows(ctx context.Context, record *checkpoint.ResyncRun) (bool, error) {
+	var lost atomic.Bool
+	members := m.members(record)
+	err := m.EachDatabase(func(_ int, to *pipeline.Shard) error {
+		for _, pending := range members {
+			if exists, _, err := to.Writer.Shadows.Inspect(ctx, m.ShadowName(to.URL.Place(pending.Name))); err != nil || !exists {
+				lost.Store(true)
+				return err
+			}
+		}
+		return nil
+	})
+	return !lost.Load(), err
 }
 
 // FinishSwaps completes the swaps that a crash has broken off. The job's position must not move before that.
@@ -70,8 +85,8 @@ func (m *Manager) swapShards(ctx context.Context, record *checkpoint.ResyncRun, 
 		// The job file may have lost the table since.
 		if len(m.ByTarget[pending.Table]) > 0 {
 			members = append(members, pending)
-		} else if err := m.abandon(ctx, pending); err != nil {
-			return err
+		} else {
+			m.release(pending)
 		}
 	}
 	for i, to := range m.Shards {

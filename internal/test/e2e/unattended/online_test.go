@@ -82,6 +82,24 @@ func (b *bed) testOnlineChanges(t *testing.T) {
 			require.NotContains(t, string(sent), "_orders_")
 		})
 	}
+	t.Run("a withheld column under a new name", func(t *testing.T) {
+		t.Parallel()
+		s := b.scene(t, "renamed", []string{toMessages}, createOrders, "INSERT INTO orders VALUES (1, 1, 'secret')")
+		s.write("tables: ['@.orders']", "rules: [{table: '@.orders', columns: {who: null}}]").run()
+		s.exec("CREATE TABLE _orders_gho LIKE orders", "ALTER TABLE _orders_gho CHANGE who former VARCHAR(9), ADD who BLOB", "INSERT INTO _orders_gho (id, amount, former) TABLE orders",
+			"RENAME TABLE orders TO _orders_del", "RENAME TABLE _orders_gho TO orders")
+		s.Fails(t, "column former", "drops or masks")
+		sent, _ := os.ReadFile(s.consumer.path)
+		require.NotContains(t, string(sent), "secret")
+	})
+	t.Run("a zero stays under a new counter", func(t *testing.T) {
+		t.Parallel()
+		s := b.scene(t, "zero", []string{toMySQL}, createOrders, "INSERT INTO orders (id) VALUES (0), (5)")
+		s.write().run()
+		s.exec("SET sql_mode = NO_AUTO_VALUE_ON_ZERO", "CREATE TABLE _orders_gho LIKE orders", "ALTER TABLE _orders_gho MODIFY id INT AUTO_INCREMENT", "INSERT INTO _orders_gho TABLE orders", "SET sql_mode = DEFAULT", swapOrders)
+		require.NotContains(t, s.run(), "resyncing")
+		s.requireEqual([]string{"orders"})
+	})
 	t.Run("a table that only has such a name", func(t *testing.T) {
 		t.Parallel()
 		s := b.scene(t, "namesake", all, createOrders, fillOrders)
@@ -90,5 +108,9 @@ func (b *bed) testOnlineChanges(t *testing.T) {
 			"INSERT INTO _orders_old VALUES (8, 8, 'mine')", "CREATE TABLE _orders_gho (other INT PRIMARY KEY)", "INSERT INTO _orders_gho VALUES (7)")
 		s.run()
 		s.requireEqual([]string{"orders", "_orders_new", "_orders_old", "_orders_gho"})
+		s.exec("DROP TABLE _orders_new, _orders_old, _orders_gho", "CREATE TABLE _orders_new LIKE orders", "RENAME TABLE orders TO sales", "CREATE TABLE _sales_new LIKE sales",
+			"INSERT INTO _orders_new TABLE sales", "SET binlog_format = STATEMENT", "INSERT INTO _sales_new TABLE sales")
+		s.run()
+		s.requireEqual([]string{"sales", "_orders_new", "_sales_new"})
 	})
 }

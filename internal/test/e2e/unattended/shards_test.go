@@ -74,6 +74,19 @@ func (b *bed) testShards(t *testing.T) {
 			requireEqual("id, v, b")
 			on(0, "CREATE TABLE next LIKE t", "INSERT INTO next VALUES (100, 1, 1, 1)", "RENAME TABLE t TO last, next TO t")
 			requireEqual("id, v, b")
+
+			// The two get a column in different ways, while the job runs.
+			job.Start(t)
+			on(1, "CREATE TABLE next LIKE t", "ALTER TABLE next ADD c INT", "INSERT INTO next SELECT *, id FROM t", "RENAME TABLE t TO last, next TO t")
+			job.AwaitLog(t, "waits until all tables that merge", 1)
+			on(0, "ALTER TABLE t ADD c INT")
+			on(1, "UPDATE t SET c = c + 1")
+			requireEqual("id, v, b, c")
+			on(0, "ALTER TABLE t ADD d INT")
+			on(1, "SET sql_log_bin = 0", "ALTER TABLE t ADD d INT", "SET sql_log_bin = 1", "UPDATE t SET d = id")
+			requireEqual("id, v, b, c, d")
+			on(0, "TRUNCATE t")
+			requireEqual("id, v, b, c, d")
 		})
 	}
 }
