@@ -177,7 +177,7 @@ func (r *Rules) CheckArrival(table *model.Table, tables *catalog.Catalog) error 
 		if other.Name == table.Name || !r.MayWithhold() {
 			continue
 		}
-		if err := r.checkNewTable(Statement{}, model.TableChange{After: table}, r.ruled(table), r.ruled(other)); err != nil {
+		if err := r.checkNewTable(Statement{DDL: new(model.DDL)}, model.TableChange{After: table}, r.ruled(table), r.ruled(other)); err != nil {
 			return err
 		}
 	}

@@ -92,6 +92,21 @@ func (b *bed) testOnlineChanges(t *testing.T) {
 		sent, _ := os.ReadFile(s.consumer.path)
 		require.NotContains(t, string(sent), "secret")
 	})
+	t.Run("of a parent, whose child is pointed at it afterwards", func(t *testing.T) {
+		t.Parallel()
+		const key = "FOREIGN KEY (o) REFERENCES orders (id) ON DELETE CASCADE"
+		for _, target := range []string{toMySQL, toPostgres} {
+			s := b.scene(t, "parent"+target, []string{target}, createOrders, fillOrders, "CREATE TABLE items (id INT PRIMARY KEY, o INT, CONSTRAINT fk "+key+")", "INSERT INTO items VALUES (1, 1), (2, 2), (3, 3)")
+			s.write().run()
+			s.exec("CREATE TABLE _orders_gho LIKE orders", alterGhost, fillGhost, swapOrders,
+				// The child refers to the old table for now, so this does not cascade.
+				"DELETE FROM orders WHERE id = 1",
+				"SET foreign_key_checks = 0", "ALTER TABLE items DROP FOREIGN KEY fk, ADD CONSTRAINT _fk "+key, "SET foreign_key_checks = 1",
+				"DROP TABLE _orders_del", "DELETE FROM orders WHERE id = 2")
+			require.NotContains(t, s.run(), "resyncing")
+			s.requireEqual([]string{"orders", "items"})
+		}
+	})
 	t.Run("a zero stays under a new counter", func(t *testing.T) {
 		t.Parallel()
 		s := b.scene(t, "zero", []string{toMySQL}, createOrders, "INSERT INTO orders (id) VALUES (0), (5)")
