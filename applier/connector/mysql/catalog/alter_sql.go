@@ -73,6 +73,30 @@ func definitionOf(c model.Column) string {
 	return c.Definition
 }
 
+// sameDefinition lets a default be spelt in two ways, such as 3 and '3': SHOW CREATE TABLE does not keep the user's.
+func (d difference) sameDefinition(old, now model.Column) bool {
+	was, wasPlain := literalDefault(&old)
+	if is, isPlain := literalDefault(&now); wasPlain && isPlain && was == is {
+		clauses := old.Clauses()
+		clauses.Default = now.Clauses().Default
+		old.Define(clauses)
+	}
+	return definitionOf(old) == definitionOf(now) && d.sameExpression(old.Computation(), now.Computation())
+}
+
+// literalDefault returns the value of a default that is no expression, if that can be told without a server.
+func literalDefault(c *model.Column) (value model.Value, known bool) {
+	given := c.Clauses().Default
+	if given.Constant == nil || strings.HasPrefix(given.SQL, "(") {
+		return value, false
+	}
+	text, err := c.ConstantText(given.Constant)
+	if err == nil {
+		value, err = c.Parse(text)
+	}
+	return value, err == nil
+}
+
 func (d difference) columns() (clauses []string) {
 	for i := range d.before.Columns {
 		if old := &d.before.Columns[i]; !survives(old, d.after.ColumnByID(old.ID)) {
@@ -98,7 +122,7 @@ func (d difference) columns() (clauses []string) {
 			clauses = append(clauses, "ADD COLUMN "+sql)
 		} else if old := d.before.Columns[origins[i]]; old.Name != now.Name {
 			clauses = append(clauses, "CHANGE COLUMN "+sqllex.QuoteName(old.Name)+" "+sql)
-		} else if !unmoved[i] || definitionOf(old) != definitionOf(now) || !d.sameExpression(old.Computation(), now.Computation()) {
+		} else if !unmoved[i] || !d.sameDefinition(old, now) {
 			clauses = append(clauses, "MODIFY COLUMN "+sql)
 		}
 	}

@@ -46,6 +46,36 @@ func TestAlterSQLSaysNoMoreThanItMust(t *testing.T) {
 	assert.Equal(t, 4, after.Columns[0].ID)
 }
 
+func TestAlterSQLComparesDefaultsByValue(t *testing.T) {
+	table := func(column string) *model.Table {
+		return followed(t, New(nil).WithSchema("random", "latin1_bin"), "CREATE TABLE t (a "+column+")").Table(model.Name{Schema: "random", Table: "t"})
+	}
+	for _, c := range []struct {
+		before, after string
+		same          bool
+	}{
+		{"INT DEFAULT 3", "INT DEFAULT '3'", true},
+		{"INT DEFAULT -3", "INT DEFAULT '-3'", true},
+		{"BOOL DEFAULT TRUE", "BOOL DEFAULT '1'", true},
+		{"DECIMAL(5, 2) DEFAULT 1.5", "DECIMAL(5, 2) DEFAULT '1.50'", true},
+		{"DOUBLE DEFAULT 1.0", "DOUBLE DEFAULT '1'", true},
+		{"BIT(2) DEFAULT 3", "BIT(2) DEFAULT b'11'", true},
+		{"CHAR(2) DEFAULT 3", "CHAR(2) DEFAULT '3'", true},
+		{"DATETIME DEFAULT '2020-01-02'", "DATETIME DEFAULT '2020-01-02 00:00:00'", true},
+		{"INT DEFAULT 3", "INT DEFAULT '4'", false},
+		{"INT DEFAULT 3", "INT DEFAULT (3)", false},
+		{"INT DEFAULT 0", "INT", false},
+		{"INT DEFAULT 3", "BIGINT DEFAULT '3'", false},
+		{"INT DEFAULT 3", "INT DEFAULT '3' COMMENT 'x'", false},
+		{"CHAR(2) DEFAULT '03'", "CHAR(2) DEFAULT 3", false},
+		{"BIT(8) DEFAULT 3", "BIT(8) DEFAULT '3'", false},
+		{"YEAR DEFAULT 0", "YEAR DEFAULT '0'", false},
+	} {
+		assert.Equal(t, c.same, AlterSQL(table(c.before), table(c.after)) == "", "%+v", c)
+		assert.Equal(t, c.same, AlterSQL(table(c.after), table(c.before)) == "", "%+v, backwards", c)
+	}
+}
+
 // plausible tells a table that a server might have, as the catalog follows much that a server refuses.
 func plausible(table *model.Table) bool {
 	var names []string
