@@ -53,12 +53,13 @@ servers:
 	@scripts/redis.sh >/dev/null
 	@scripts/chromium.sh >/dev/null
 
-# Every MySQL version, every client and Percona Toolkit. It needs Node.js 18 or later, with npm.
+# Every MySQL version, every client, Percona Toolkit and gh-ost. It needs Node.js 18 or later, with npm.
 # RUN=REGEXP picks tests by name, such as TestSources/5.7 or TestZongji.
 compat:
 	@command -v npm >/dev/null || { echo "make compat needs Node.js and npm: install them"; exit 1; }
 	@for version in 5.7.20 8.0.33 8.4.2 9.6.0; do scripts/mysql.sh $$version >/dev/null || exit 1; done
 	@scripts/percona-toolkit.sh >/dev/null
+	@scripts/gh-ost.sh >/dev/null
 	@scripts/postgres.sh >/dev/null
 	cd internal/test/compat && go test -tags compat -count=1 -parallel 3 -timeout 20m -v -run '$(RUN)'
 	go test -tags compat -count=1 -parallel 3 -v -run '$(or $(RUN),OtherVersions)' ./internal/channel/instance

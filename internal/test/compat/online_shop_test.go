@@ -29,7 +29,7 @@ const (
 )
 
 var (
-	workingTable = regexp.MustCompile(`_(orders|customers|events_\d)_(new|old|gho|ghc|del)|pt_osc_`)
+	workingTable = regexp.MustCompile(`_(orders|customers|events_\d)_(new|old|gho|ghc|(\d+_)?del)|pt_osc_`)
 	resyncEnd    = regexp.MustCompile(`the resync of \S+ is complete`)
 	resyncLine   = regexp.MustCompile(`resyncing (\S+): .*`)
 )

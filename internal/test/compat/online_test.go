@@ -5,6 +5,7 @@ package compat
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -36,9 +37,10 @@ func onAllButMerged(alters int) map[string]int {
 	return map[string]int{"sharded": alters, "trimmed": alters, "postgres": alters, "messages": alters, "wildcard": alters}
 }
 
+// TestOnlineSchemaChanges runs on 8.0, as gh-ost 1.1.6 needs SHOW MASTER STATUS, which 8.4 lacks.
 func TestOnlineSchemaChanges(t *testing.T) {
 	t.Parallel()
-	s, once := openShop(t, testbed.MySQL84), onAllButMerged(1)
+	s, once := openShop(t, testbed.MySQL80), onAllButMerged(1)
 	// The child gets the tool's own ALTER too, but not on PostgreSQL, where the job makes no foreign keys.
 	withChild := onAllButMerged(2)
 	withChild["postgres"] = 1
@@ -49,16 +51,20 @@ func TestOnlineSchemaChanges(t *testing.T) {
 			run: ptOSC("orders", "CHANGE remark note VARCHAR(40), MODIFY card VARCHAR(60)", "--no-check-alter")},
 		{name: "pt-osc rebuilds a child's constraint", alters: withChild,
 			run: ptOSC("customers", "ADD rating INT", "--alter-foreign-keys-method=rebuild_constraints")},
-		{name: "gh-ost's steps, and the jobs are killed", killed: true, alters: once,
-			run: (&ghostImitation{table: "orders", alter: "ADD channel VARCHAR(9) DEFAULT 'web', MODIFY total DECIMAL(14, 4) NOT NULL"}).run},
-		{name: "gh-ost's two-step cut-over", run: (&ghostImitation{table: "orders", alter: "DROP priority", twoStep: true}).run, alters: once},
+		{name: "gh-ost, and the jobs are killed", killed: true, alters: once,
+			run: ghOst("orders", "ADD channel VARCHAR(9) DEFAULT 'web', MODIFY total DECIMAL(14, 4) NOT NULL")},
+		{name: "gh-ost's two-step cut-over", run: ghOst("orders", "DROP priority", "--cut-over=two-step", "--ok-to-drop-table"), alters: once},
+		{name: "gh-ost renames a column", alters: once,
+			run: ghOst("orders", "CHANGE note memo VARCHAR(40)", "--approve-renamed-columns", "--timestamp-old-table")},
+		// The stream of messages needs no resync either, as the source still has the old table's rows.
+		{name: "gh-ost, and the jobs are down", run: ghOst("orders", "ADD weight INT NOT NULL DEFAULT 1"), down: true, alters: once},
 		{name: "the first of merged tables", run: ptOSC("events_1", "ADD kind INT DEFAULT 1"), alters: map[string]int{"merged": 1, "wildcard": 1}},
-		{name: "the last of merged tables", run: (&ghostImitation{table: "events_2", alter: "ADD kind INT DEFAULT 1"}).run, alters: map[string]int{"wildcard": 1}},
+		{name: "the last of merged tables", run: ghOst("events_2", "ADD kind INT DEFAULT 1"), alters: map[string]int{"wildcard": 1}},
 		// A database still has the old table's rows to compare, and a stream of messages has not.
 		{name: "the jobs are down", run: ptOSC("addresses", "ADD gift BOOL"), down: true, checked: true, alters: once, resyncs: []string{"messages"}},
 		{name: "a unique key drops rows", run: ptOSC("orders", "ADD UNIQUE (coupon)", "--no-check-unique-key-change"), resyncs: allButMerged, checked: true},
 		{name: "a column gets the time", resyncs: allButMerged, checked: true,
-			run: (&ghostImitation{table: "orders", alter: "ADD seen DATETIME(6) NOT NULL DEFAULT CURRENT_TIMESTAMP(6)"}).run},
+			run: ghOst("orders", "ADD seen DATETIME(6) NOT NULL DEFAULT CURRENT_TIMESTAMP(6)")},
 	} {
 		t.Run(change.name, func(st *testing.T) { s.undergo(t, st, change) })
 	}
@@ -78,26 +84,47 @@ func ptOSC(table, alter string, flags ...string) func(*testing.T, *testbed.MySQL
 	return func(t *testing.T, source *testbed.MySQL, midway func()) {
 		t.Helper()
 		pause := filepath.Join(t.TempDir(), "pause")
-		require.NoError(t, os.WriteFile(pause, nil, 0o600))
 		plugin, err := filepath.Abs("testdata/pause.pl")
 		require.NoError(t, err)
 		cmd := source.Percona(t, "pt-online-schema-change", ",D=shop,t="+table, append(flags,
 			"--execute", "--alter", alter, "--chunk-size=60", "--plugin", plugin)...)
 		cmd.Env = append(os.Environ(), "PAUSE_FILE="+pause)
-		var said strings.Builder
-		cmd.Stdout, cmd.Stderr = &said, &said
-		tool := testbed.StartProcess(t, cmd)
-		testbed.Eventually(t, "the tool's triggers", func() error {
-			if tool.Running() && len(source.Query(t, "SHOW TRIGGERS FROM shop")) < 3 {
-				return errors.New("there are not three")
-			}
-			return nil
-		})
-		midway()
-		require.NoError(t, os.Remove(pause))
-		code := tool.Wait(t)
-		require.Zero(t, code, said.String())
+		runPaused(t, cmd, pause, func() bool { return len(source.Query(t, "SHOW TRIGGERS FROM shop")) >= 3 }, midway)
 	}
+}
+
+// ghOst runs the real gh-ost, which copies the rows and then postpones its cut-over.
+// Its atomic cut-over unlocks without waiting for the RENAME to reach the table. A write that slips in there is lost, and rightly causes a resync.
+func ghOst(table, alter string, flags ...string) func(*testing.T, *testbed.MySQL, func()) {
+	return func(t *testing.T, source *testbed.MySQL, midway func()) {
+		t.Helper()
+		pause := filepath.Join(t.TempDir(), "pause")
+		cmd := source.GhOst(t, append(flags, "--execute", "--database=shop", "--table="+table, "--alter="+alter,
+			"--chunk-size=60", "--initially-drop-old-table", "--postpone-cut-over-flag-file="+pause)...)
+		ghost := "shop._" + table + "_gho"
+		runPaused(t, cmd, pause, func() bool {
+			return source.TryExec("SELECT 1 FROM "+ghost) == nil && source.Value(t, "SELECT COUNT(*) FROM "+ghost) != "0"
+		}, midway)
+	}
+}
+
+// runPaused runs a tool that does not finish while the file pause exists, and calls midway once it is at work.
+func runPaused(t *testing.T, cmd *exec.Cmd, pause string, atWork func() bool, midway func()) {
+	t.Helper()
+	require.NoError(t, os.WriteFile(pause, nil, 0o600))
+	var said strings.Builder
+	cmd.Stdout, cmd.Stderr = &said, &said
+	tool := testbed.StartProcess(t, cmd)
+	testbed.Eventually(t, "the tool to be at work", func() error {
+		if tool.Running() && !atWork() {
+			return errors.New("it is not")
+		}
+		return nil
+	})
+	midway()
+	require.NoError(t, os.Remove(pause))
+	code := tool.Wait(t)
+	require.Zero(t, code, said.String())
 }
 
 // undergo makes a change. Runners that it starts anew end with the owner.

@@ -58,3 +58,17 @@ func (m *MySQL) Percona(t testing.TB, name, where string, args ...string) *exec.
 	return exec.Command(filepath.Join(install(t, "percona-toolkit"), name),
 		slices.Concat([]string{"--config", os.DevNull, "--no-version-check", "--recursion-method=none"}, args, []string{dsn})...)
 }
+
+// GhOst returns gh-ost, which works on the server alone with every privilege. Its socket and its
+// flag file for throttling are in a folder of the test's, as by default all runs on a machine share them.
+func (m *MySQL) GhOst(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	host, port := SplitAddr(t, m.Addr)
+	cmd := exec.Command(filepath.Join(install(t, "gh-ost"), "gh-ost"), append([]string{
+		"--host=" + host, "--port=" + port, "--user=" + AdminUser, "--password=" + AdminPassword, "--allow-on-master", "--assume-master-host=" + m.Addr,
+		// The paths are relative, as that of a socket has about 100 bytes at most.
+		"--serve-socket-file=gh-ost.sock", "--throttle-additional-flag-file=throttle",
+	}, args...)...)
+	cmd.Dir = t.TempDir()
+	return cmd
+}
