@@ -38,7 +38,7 @@ func (a *Attempt) followEdits(ctx context.Context, scope checkpoint.Scope) error
 	was := a.checkpoint.Scope
 	if edited(a.job, was) && !a.checkpoint.Abandoned {
 		e := &editor{Attempt: a, shapes: map[model.Name]*model.Table{}}
-		if err := e.compare(was, scope.Outline); err != nil {
+		if err := e.compare(ctx, was, scope.Outline); err != nil {
 			return err
 		} else if err := e.apply(ctx); err != nil {
 			return err
@@ -53,7 +53,7 @@ func (a *Attempt) followEdits(ctx context.Context, scope checkpoint.Scope) error
 	return a.checkpoint.Save(ctx)
 }
 
-func (e *editor) compare(was checkpoint.Scope, outline []checkpoint.Rule) error {
+func (e *editor) compare(ctx context.Context, was checkpoint.Scope, outline []checkpoint.Rule) error {
 	var known bool
 	if was.Outline, known = formerOutline(e.job, outline, was); !known {
 		was.Outline = outline
@@ -63,6 +63,11 @@ func (e *editor) compare(was checkpoint.Scope, outline []checkpoint.Rule) error 
 		for _, table := range e.checkpoint.Sources[i].Catalog.Tables() {
 			from := pipeline.SourceTable{Source: i, Name: table.Name}
 			selected, selects := former.Selects(table.Name), src.Rules.Selects(table.Name)
+			if selects {
+				if err := e.forgetIfAhead(ctx, from, table); err != nil {
+					return err
+				}
+			}
 			if !selected {
 				if selects {
 					e.need(from, "the job file has gained it", nil)
@@ -75,7 +80,7 @@ func (e *editor) compare(was checkpoint.Scope, outline []checkpoint.Rule) error 
 			}
 			shape := former.Sketch(table)
 			if selects && !slices.ContainsFunc(edits, func(edit rules.Edit) bool { return edit.Column != "" }) {
-				m, err := e.router.Mapping(i, table)
+				m, err := e.router.MappingOf(from)
 				if err != nil {
 					return err
 				}
@@ -98,6 +103,23 @@ func (e *editor) compare(was checkpoint.Scope, outline []checkpoint.Rule) error 
 			e.need(merged[0], "a table that merged into it has left the job file", nil)
 		}
 	}
+	return nil
+}
+
+// forgetIfAhead serves a rule that is written for a table as the source has it now, after DDL that the job has yet to pass,
+// such as the one at which it has stopped. The job then forgets its own definition, and the resync reads the source's.
+func (e *editor) forgetIfAhead(ctx context.Context, from pipeline.SourceTable, table *model.Table) error {
+	src, at := e.router.Sources[from.Source], &e.checkpoint.Sources[from.Source]
+	if _, misfit := src.Rules.Bind(table); misfit == nil || table.Unknown != "" {
+		return nil
+	} else if err := e.openReaders(); err != nil {
+		return err
+	} else if now, err := src.Reader.Definition(ctx, table.Name); err != nil || now == nil {
+		return cmp.Or(err, misfit)
+	} else if _, err := src.Rules.Bind(now); err != nil {
+		return err
+	}
+	at.Catalog, e.checkpoint.NewDefinitions = at.Catalog.With(&model.Table{Name: table.Name, Unknown: "its rule is for a later definition"}), true
 	return nil
 }
 

@@ -108,10 +108,15 @@ func (a *Attempt) copyAgain(ctx context.Context, run *resync.Run) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, side.checkpoint.Save(ctx)) }()
-	if err := side.finishCopy(ctx); err != nil || !side.checkpoint.Scope.Log {
-		return err
+	if err = side.finishCopy(ctx); err == nil && side.checkpoint.Scope.Log {
+		err = side.follow(ctx, run.Done)
 	}
-	return side.follow(ctx, run.Done)
+	if err != nil && ctx.Err() == nil {
+		if lost, is := errors.AsType[*resync.Lost](side.findShadows(ctx)); is {
+			return lost
+		}
+	}
+	return err
 }
 
 // openRun opens the job's sources and databases once more.
@@ -150,23 +155,37 @@ func (a *Attempt) prepareRun(ctx context.Context) error {
 	if err := a.fence(ctx); err != nil {
 		return err
 	}
-	if err := a.router.EachDatabase(func(i int, to *pipeline.Shard) error {
-		for _, shadow := range a.run.Shadows[i] {
-			if fresh {
-				if err := to.Writer.Shadows.CreateShadow(ctx, shadow); err != nil {
-					return fmt.Errorf("making a shadow of %s on %s: %w", shadow.Table.Name, to.URL, err)
-				}
-			} else if exists, _, err := to.Writer.Shadows.Inspect(ctx, shadow.Name); err != nil {
-				return err
-			} else if !exists {
-				cause := fmt.Sprintf("its shadow %s is gone from %s", shadow.Name, to.URL)
-				return &resync.Lost{Needs: []resync.Need{resync.NeedOf(a.router, a.run.Sources[0], cause, time.Now())}}
-			}
-		}
-		return nil
-	}); err != nil || !fresh {
+	if !fresh {
+		return a.findShadows(ctx)
+	}
+	if err := a.eachShadow(func(to *pipeline.Shard, shadow endpoint.Shadow) error {
+		return to.Writer.Shadows.CreateShadow(ctx, shadow)
+	}); err != nil {
 		return err
 	}
 	a.checkpoint.Phase = checkpoint.Copying
 	return a.checkpoint.Save(ctx)
+}
+
+// findShadows fails with a *resync.Lost if someone has dropped one.
+func (a *Attempt) findShadows(ctx context.Context) error {
+	return a.eachShadow(func(to *pipeline.Shard, shadow endpoint.Shadow) error {
+		if exists, _, err := to.Writer.Shadows.Inspect(ctx, shadow.Name); err != nil || exists {
+			return err
+		}
+		cause := fmt.Sprintf("its shadow %s is gone from %s", shadow.Name, to.URL)
+		return &resync.Lost{Needs: []resync.Need{resync.NeedOf(a.router, a.run.Sources[0], cause, time.Now())}}
+	})
+}
+
+// eachShadow takes one shard after the other, as the router is not safe for concurrent use.
+func (a *Attempt) eachShadow(do func(*pipeline.Shard, endpoint.Shadow) error) error {
+	for i, to := range a.router.Shards {
+		for _, shadow := range a.run.Shadows[i] {
+			if err := do(to, shadow); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -191,6 +191,8 @@ func (r *Route) routeByImages(c model.Change, shards int, emit func(int, model.C
 	if from == to {
 		send(to, before, after)
 	} else {
+		// The row only leaves this shard, so its children stay.
+		c.Cascades = c.Cascades && c.After == nil
 		send(from, before, nil)
 		send(to, nil, after)
 	}
@@ -222,6 +224,7 @@ func (r *Route) routeByLookup(c model.Change, shards int, emit func(int, model.C
 	if c.Before != nil {
 		before = stale
 	}
+	cascades, deletes := c.Cascades, c.After == nil
 	c.Table, c.Upsert = r.To, true
 	for shard := range max(shards, 1) {
 		if to == shard || to == Everywhere {
@@ -229,6 +232,7 @@ func (r *Route) routeByLookup(c model.Change, shards int, emit func(int, model.C
 		} else if c.Before, c.After = stale, nil; stale == nil {
 			continue
 		}
+		c.Cascades = cascades && (deletes || c.After != nil)
 		emit(shard, c)
 	}
 	return nil

@@ -80,7 +80,7 @@ func (w *Writer) begin(ctx context.Context, steps []step) error {
 	}
 	err := w.conn.Exec(ctx, opening, "LOCK TABLE "+strings.Join(names, ", ")+" IN ROW EXCLUSIVE MODE", "SAVEPOINT attempt")
 	if sqlState(err) == undefinedTable {
-		err = fmt.Errorf("%w: create it, or reset the job", err)
+		err = fmt.Errorf("%w: bring it back with `binraft job resync`", err)
 	}
 	var current map[*model.Table]*checkedLayout
 	if err == nil {

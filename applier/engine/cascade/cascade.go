@@ -76,7 +76,7 @@ func (r *Repeater) Applied() {
 // Take passes a transaction without DDL, or a part of one, on to Add, with the changes that its cascades made.
 func (r *Repeater) Take(ctx context.Context, item *endpoint.Item) error {
 	if len(r.databases) == 0 || len(item.Changes) == 0 {
-		return r.Add(ctx, item)
+		return r.pass(ctx, item)
 	}
 	if r.graph == nil || !r.graph.isCurrent() {
 		// The batch may have changes of tables that had no cascades until now. It is empty after DDL.
@@ -92,7 +92,7 @@ func (r *Repeater) Take(ctx context.Context, item *endpoint.Item) error {
 	if err != nil {
 		return err
 	} else if !concerned {
-		return r.Add(ctx, item)
+		return r.pass(ctx, item)
 	}
 	r.hold(rest)
 	last := *item
@@ -100,12 +100,20 @@ func (r *Repeater) Take(ctx context.Context, item *endpoint.Item) error {
 		last.Changes, last.Bytes = r.heldChanges(), item.Bytes+r.derived
 	}
 	last.Ordered = r.ordering || r.cascades
-	err = r.Add(ctx, &last)
+	err = r.pass(ctx, &last)
 	r.unapplied.held, r.ordering = len(r.unapplied.runs), r.ordering || r.cascades
 	if item.More {
 		r.Applied()
 	}
 	return err
+}
+
+// pass gives an item to Add.
+func (r *Repeater) pass(ctx context.Context, item *endpoint.Item) error {
+	for i := 0; r.graph != nil && r.graph.outside && i < len(item.Changes); i++ {
+		item.Changes[i].Cascades = false
+	}
+	return r.Add(ctx, item)
 }
 
 // takeRuns repeats the cascades of the item, and returns the changes after the last. concerned tells that it changes a table whose cascades the job may repeat.
@@ -217,7 +225,7 @@ func (r *Repeater) heldChanges() (changes []model.Change) {
 func (r *Repeater) release(ctx context.Context) error {
 	part := endpoint.Item{Transaction: r.item.Transaction, Bytes: r.derived}
 	part.Changes, part.More, part.Ordered = r.heldChanges(), true, true
-	err := r.Add(ctx, &part)
+	err := r.pass(ctx, &part)
 	r.unapplied.held, r.derived = len(r.unapplied.runs), 0
 	r.Applied()
 	return err

@@ -16,6 +16,9 @@ type graph struct {
 	catalogs []*catalog.Catalog
 	// tables goes by folded names.
 	tables map[pipeline.SourceTable]*table
+	// outside tells of a parent that the targets do not get. Its children may refer to another table there, as after
+	// a swap that has renamed it out of the job, so no cascade is left to the targets.
+	outside bool
 }
 
 // table is a source table in the graph.
@@ -64,6 +67,7 @@ func newGraph(router *pipeline.Router) *graph {
 		}
 	}
 	for _, t := range g.tables {
+		g.outside = g.outside || !router.Sources[t.Source].Rules.Selects(t.Name)
 		// InnoDB takes the keys that refer to the clustered index first, and each index's by their names.
 		slices.SortFunc(t.children, func(a, b *link) int { return strings.Compare(a.rank(), b.rank()) })
 		for _, l := range t.children {
@@ -160,7 +164,7 @@ func (g *graph) connected(start *table) []*table {
 // judge decides who repeats a table's cascades. The job cannot see what a target's foreign key does, and so could not carry
 // it on: it is either the targets for all tables that are connected, or the job.
 func (g *graph) judge(ctx context.Context, start *table) error {
-	tables, native := g.connected(start), true
+	tables, native := g.connected(start), !g.outside
 	found := map[model.Name][]*model.Table{}
 	for _, t := range tables {
 		for _, l := range t.parents {

@@ -28,7 +28,15 @@ const Waiting = "waiting"
 
 // NoteResyncs takes the State, Rows and Estimate of the tables that a run copies, by checkpoint.Resync.Table.
 func (t *Tracker) NoteResyncs(tables map[model.Name]ResyncProgress) {
-	t.Update(func(*Status) { maps.Copy(t.copying, tables) })
+	t.Update(func(*Status) {
+		for name, table := range tables {
+			// A checkpoint forgets the counts of a copy that is done.
+			if table.State == checkpoint.CatchingUp && table.Rows == 0 {
+				table.Rows, table.Estimate = t.copying[name].Rows, t.copying[name].Estimate
+			}
+			t.copying[name] = table
+		}
+	})
 }
 
 // NoteSetback takes what a resync is waiting out, and nil when it goes on.

@@ -181,6 +181,8 @@ func (s *session) mark(origin gtid.GTID, executed string) error {
 	w := s.writer
 	if !w.recorded {
 		return w.awaitCutover(s.conn)
+	} else if w.epoch == 0 {
+		return nil // a reset has no row, and drops only shadows
 	}
 	s.start("UPDATE binraft.checkpoints SET writes = writes + 1, thread = CONNECTION_ID(), origin = " + sqllex.QuoteString(cmp.Or(origin.String(), w.origin)))
 	if executed != "" {

@@ -99,7 +99,7 @@ func (w *Writer) bind(given *model.Table) (*binding, error) {
 	if err != nil {
 		return nil, err
 	} else if actual == nil {
-		return nil, &endpoint.SchemaMismatch{Table: given.Name, Cause: fmt.Errorf("table %s is missing on %s: create it, or leave it out with `exclude`", given.Name, w.URL)}
+		return nil, &endpoint.SchemaMismatch{Table: given.Name, Cause: fmt.Errorf("table %s is missing on %s: bring it back with `binraft job resync`, or leave it out with `exclude`", given.Name, w.URL)}
 	}
 	b, err := newBinding(given, actual)
 	if err != nil {
@@ -160,7 +160,7 @@ func newBinding(given, actual *model.Table) (*binding, error) {
 		from := &given.Columns[i]
 		j := actual.Index(from.Name)
 		if j < 0 && from.Generated == "" {
-			return nil, fmt.Errorf("has no column %s: add it, or drop it with a rule (columns: {%[1]s: null})", from.Name)
+			return nil, fmt.Errorf("has no column %s: add it, or drop it with a rule (columns: {%[1]s: null}); for a table that the job has made, `binraft job resync` brings it back", from.Name)
 		} else if j < 0 {
 			b.layout.Columns = append(b.layout.Columns, *from)
 			continue

@@ -89,6 +89,12 @@ func (b *bed) testOnlineChanges(t *testing.T) {
 		s.exec("CREATE TABLE _orders_gho LIKE orders", "ALTER TABLE _orders_gho CHANGE who former VARCHAR(9), ADD who BLOB", "INSERT INTO _orders_gho (id, amount, former) TABLE orders",
 			"RENAME TABLE orders TO _orders_del", "RENAME TABLE _orders_gho TO orders")
 		s.Fails(t, "column former", "drops or masks")
+		s.write("tables: ['@.orders']", "rules: [{table: '@.orders', columns: {who: null, former: null}}]").run()
+		s.exec("ALTER TABLE orders CHANGE former older VARCHAR(9)", "INSERT INTO orders VALUES (2, 2, 'secret', NULL)")
+		s.Fails(t, "column older")
+		s.write("tables: ['@.orders']", "rules: [{table: '@.orders', columns: {who: null, older: '\"***\"'}}]").run()
+		require.Equal(t, []string{"amount", "id", "older"}, s.tablesOn(toMessages)["orders"])
+		require.Equal(t, []string{"1|***", "2|***"}, s.rows(toMessages, "orders", []string{"id", "older"}))
 		sent, _ := os.ReadFile(s.consumer.path)
 		require.NotContains(t, string(sent), "secret")
 	})

@@ -110,3 +110,18 @@ func (b *bed) testEdits(t *testing.T) {
 	require.Equal(t, "6", b.mysql.Value(t, "SELECT n FROM edited_aside.v"))
 	s.write("tables: [elsewhere.t]").Fails(t, "selects none of the tables")
 }
+
+// testShadowIsLost has a resync start over whose shadow is dropped, and a reset leave none behind.
+func (b *bed) testShadowIsLost(t *testing.T) {
+	s := b.scene(t, "lost", []string{toMySQL, toPostgres}, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t SELECT n FROM "+series(2000))
+	s.write().run()
+	s.write("limit: {rows_per_second: 200}").follow()
+	require.Zero(t, s.command("job", "resync", s.Path, "t").ExitCode)
+	s.AwaitLog(t, "tables to copy", 1)
+	b.mysql.Exec(t, "DROP TABLE lost."+b.mysql.Value(t, "SELECT table_name FROM information_schema.tables WHERE table_schema = 'lost' AND table_name != 't'"))
+	s.AwaitLog(t, "is gone from", 1)
+	s.AwaitLog(t, "tables to copy", 2)
+	result := s.command("job", "reset", s.Path)
+	require.Zero(t, result.ExitCode, result.Stderr)
+	s.requireEqual([]string{"t"})
+}

@@ -90,3 +90,16 @@ func (b *bed) testShards(t *testing.T) {
 		})
 	}
 }
+
+// testParentMoves keeps the children of a row that only goes to another shard.
+func (b *bed) testParentMoves(t *testing.T) {
+	s := b.scene(t, "moving", nil, "CREATE TABLE p (id INT PRIMARY KEY, k INT)", "CREATE TABLE c (id INT PRIMARY KEY, k INT, p INT, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE)",
+		"INSERT INTO p VALUES (1, 0), (2, 0)", "INSERT INTO c VALUES (1, 0, 1), (2, 0, 2)")
+	job := testbed.NewJob(t, "name: moving\nsource: {url: %q, binlog: %q}\ntables: ['moving.*']\ntarget: {shards: ['%[3]s/moving_0', '%[3]s/moving_1']}\nrules: [{table: '*.*', shard_by: k}]",
+		b.source.URL(), b.cluster.BinlogURL(), b.mysql.URL())
+	job.RunUntil(t, b.source.Executed(t))
+	s.exec("UPDATE p SET k = 1", "DELETE FROM p WHERE id = 2")
+	job.RunUntil(t, b.source.Executed(t))
+	require.Equal(t, b.source.Query(t, "TABLE moving.c"), b.mysql.Query(t, "TABLE moving_0.c"))
+	require.Equal(t, b.source.Query(t, "TABLE moving.p"), b.mysql.Query(t, "TABLE moving_1.p"))
+}

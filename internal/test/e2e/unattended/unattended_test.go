@@ -10,6 +10,8 @@ func TestUnattended(t *testing.T) {
 		"a table that keeps needing it": b.testKeepsNeeding,
 		"what a resync would lose":      b.testWouldLose,
 		"an edited file":                b.testEdits,
+		"a shadow that is lost":         b.testShadowIsLost,
+		"a parent that moves":           b.testParentMoves,
 		"shards":                        b.testShards,
 		"online schema changes":         b.testOnlineChanges,
 		"a random workload":             func(t *testing.T) { b.testRandom(t, 1, 20) },
