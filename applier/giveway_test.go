@@ -134,10 +134,10 @@ func (w afterCopy) Copy(ctx context.Context, chunk endpoint.Chunk) error {
 
 // A table without a key is read by one statement, which stands still in a pause.
 func (b bed) testPausedRead(t *testing.T) {
-	job := b.create(t, "stalled", fmt.Sprintf("mode: full\nexclude: [stalled.t, stalled.u]\nrules: [{table: stalled.big, columns: {text: null}}]\n"+
+	job := b.create(t, "yielding", fmt.Sprintf("mode: full\nexclude: [yielding.t, yielding.u]\nrules: [{table: yielding.big, columns: {text: null}}]\n"+
 		"limit: {max_load: {Threads_running: %d}}", busyThreads))
-	b.server.Exec(t, "SET sql_log_bin = 0", "CREATE TABLE stalled.big (n INT, text MEDIUMTEXT) ENGINE = InnoDB",
-		"INSERT INTO stalled.big WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r WHERE n < 30) SELECT n, REPEAT('x', 1 << 20) FROM r")
+	b.server.Exec(t, "SET sql_log_bin = 0", "CREATE TABLE yielding.big (n INT, text MEDIUMTEXT) ENGINE = InnoDB",
+		"INSERT INTO yielding.big WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r WHERE n < 30) SELECT n, REPEAT('x', 1 << 20) FROM r")
 	copied, burdened := make(chan bool), make(chan bool)
 	once := sync.OnceFunc(func() { copied <- true; <-burdened })
 	runner := b.watch(t, job, applier.Options{Writer: func(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
@@ -153,10 +153,10 @@ func (b bed) testPausedRead(t *testing.T) {
 	runner.awaitPause(t, "is busy")
 	b.awaitValue(t, "SELECT COUNT(*) FROM information_schema.processlist WHERE state = 'Sending to client'", "1")
 
-	b.server.Exec(t, "SET sql_log_bin = 0", "ALTER TABLE stalled.big COMMENT 'gets through'")
+	b.server.Exec(t, "SET sql_log_bin = 0", "ALTER TABLE yielding.big COMMENT 'gets through'")
 	require.NoError(t, testbed.Receive(t, "the copy to end", runner.ended))
 	require.Equal(t, 1, runner.logged("does not give way"))
-	require.Equal(t, "30", b.server.Value(t, "SELECT COUNT(*) FROM stalled_copy.big"))
+	require.Equal(t, "30", b.server.Value(t, "SELECT COUNT(*) FROM yielding_copy.big"))
 
 	reader, err := connector.OpenReader(t.Context(), job.ReaderSettings(job.Sources[0].URL))
 	require.NoError(t, err)

@@ -65,6 +65,8 @@ type File struct {
 
 	mutex sync.Mutex
 	kept  map[string]bool
+	// keys has the Table and Key of those rows.
+	keys map[[2]string]bool
 	// last is the row that was one too many.
 	last *checkpoint.Stop
 }
@@ -78,7 +80,7 @@ func (f *File) Stop() *checkpoint.Stop {
 
 // Open takes up the file of a job that resumes. A new job sets an old file aside.
 func Open(job *jobfile.Job, fresh bool, tracker *progress.Tracker) (*File, error) {
-	f := &File{path: job.RejectFile, limit: job.ErrorLimit, tracker: tracker, kept: map[string]bool{}}
+	f := &File{path: job.RejectFile, limit: job.ErrorLimit, tracker: tracker, kept: map[string]bool{}, keys: map[[2]string]bool{}}
 	if f.path == "" {
 		f.limit = 0
 		return f, nil
@@ -103,7 +105,7 @@ func (f *File) load() error {
 	}
 	defer file.Close()
 	for lines := json.NewDecoder(file); ; {
-		var bad struct{ ID string }
+		var bad struct{ ID, Table, Key string }
 		end := lines.InputOffset()
 		switch err := lines.Decode(&bad); {
 		case errors.Is(err, io.EOF):
@@ -114,7 +116,7 @@ func (f *File) load() error {
 		case err != nil:
 			return fmt.Errorf("%s is damaged (%w): move it away", f.path, err)
 		}
-		f.kept[bad.ID] = true
+		f.kept[bad.ID], f.keys[[2]string{bad.Table, bad.Key}] = true, true
 	}
 }
 
@@ -147,9 +149,16 @@ func (f *File) Add(bad Line, cause error) error {
 	if err != nil {
 		return fmt.Errorf("reject file: %w", err)
 	}
-	f.kept[bad.ID] = true
+	f.kept[bad.ID], f.keys[[2]string{bad.Table, bad.Key}] = true, true
 	f.tracker.Update(func(s *progress.Status) { s.Rejected = int64(len(f.kept)) })
 	return nil
+}
+
+// Has tells whether the file has a row of a table with this Line.Key, in whatever state.
+func (f *File) Has(table model.Name, key string) bool {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	return f.keys[[2]string{table.String(), key}]
 }
 
 // AddChange is Add for a change from the log.

@@ -3,14 +3,13 @@ package snapshot
 import (
 	"context"
 
-	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
 // giveWay waits while the source is busy or the targets' replicas lag. reading tells that a read of the table is under way.
 // A snapshot that keeps the source's writers waiting does least harm by ending soon, so it never gives way.
 func (cp *Copier) giveWay(ctx context.Context, table *tableCopy, reading bool) error {
-	if snapshot, pinned := table.reader.(*endpoint.Snapshot); pinned && snapshot.Locks {
+	if table.locks {
 		return nil
 	}
 	var name model.Name

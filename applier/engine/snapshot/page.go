@@ -155,6 +155,8 @@ func (cp *Copier) copyRows(ctx context.Context, m *pipeline.Mapping, chunk endpo
 			bad.Place = fmt.Sprintf("row %d of page %d", i+1, chunk.Page+1)
 		} else if m.Route.HidesKey() {
 			bad.Place = fmt.Sprintf("row %d of page %d of task %d", i+1, chunk.Page+1, chunk.Task)
+		} else if cp.Shadowed != nil && (cp.Rejects.Has(m.From.Name, bad.Key) || cp.Rejects.Has(m.Shape.Name, bad.Key)) {
+			return nil // a resync meets the rows that the job has set aside already
 		}
 		return cp.Rejects.Add(bad, cause)
 	}

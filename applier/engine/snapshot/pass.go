@@ -70,6 +70,8 @@ type tableCopy struct {
 	*checkpoint.Copy
 	mapping *pipeline.Mapping
 	reader  endpoint.Reader
+	// locks is the Locks of a reader that is a snapshot.
+	locks   bool
 	watcher *ddlWatcher
 	// mixed tells that a target may refuse a row for a unique value which another had in an earlier snapshot, as no log tells of that.
 	mixed bool
@@ -194,7 +196,7 @@ func (p *pass) copyPinned(ctx context.Context, source int, tables []*tableCopy) 
 		}
 	}
 	for _, table := range tables {
-		if table.reader = p.snapshots[source]; table.watcher != nil {
+		if table.reader, table.locks = p.snapshots[source], p.snapshots[source].Locks; table.watcher != nil {
 			table.Snapshot = p.snapshots[source].Position
 		}
 	}

@@ -243,7 +243,7 @@ func (r *refresh) pinAll(ctx context.Context) error {
 				return err
 			}
 		}
-		t.snapshot, t.reader = r.snapshots[source], r.snapshots[source]
+		t.snapshot, t.reader, t.locks = r.snapshots[source], r.snapshots[source], r.snapshots[source].Locks
 	}
 	if err := r.checkDDL(ctx); err != nil {
 		return err

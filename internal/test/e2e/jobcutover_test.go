@@ -235,10 +235,11 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 			requireAsBefore(t)
 		})
 		t.Run("a user without the grants", func(t *testing.T) {
-			b.from.Exec(t, "CREATE USER reader IDENTIFIED BY 'pw'", "GRANT SELECT ON *.* TO reader")
+			b.from.Exec(t, "CREATE USER onlooker IDENTIFIED BY 'pw'", "GRANT SELECT ON *.* TO onlooker")
+			defer b.from.Exec(t, "DROP USER onlooker")
 			b.to.Exec(t, "CREATE USER nothing IDENTIFIED BY 'pw'")
 			said := requireNoCutover(t, "LOCK TABLES ON `binraft`.*", b.file(t, "thaws",
-				`source: {url: "mysql://reader:pw@`+b.from.Addr+`", binlog: "LOG"}`+"\n"+`target: {url: "mysql://nothing:pw@`+b.to.Addr+`"}`+"\ntables: [writers.*]")).Stderr
+				`source: {url: "mysql://onlooker:pw@`+b.from.Addr+`", binlog: "LOG"}`+"\n"+`target: {url: "mysql://nothing:pw@`+b.to.Addr+`"}`+"\ntables: [writers.*]")).Stderr
 			require.Regexp(t, "GRANT .*INSERT.* ON `writers`.\\* TO 'nothing'", said)
 		})
 		t.Run("a source that the cluster does not follow", func(t *testing.T) {

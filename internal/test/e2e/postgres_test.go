@@ -207,9 +207,9 @@ func (p toPostgres) testStops(t *testing.T) {
 
 	generated := p.source.Commit(t, "SET sql_mode = ''", "ALTER TABLE odd.t ADD twice INT AS (id * 2) STORED")
 	p.source.Exec(t, "INSERT INTO odd.t (id) VALUES (5)")
-	stops("error_limit: 2", generated.String()+".*column twice.*by hand.*skip")
-	pg.Exec(t, "ALTER TABLE odd.t ADD twice int", "UPDATE odd.t SET twice = id * 2")
-	ends(fmt.Sprintf("error_limit: 2\nskip: %q", generated))
+	stops("error_limit: 2\nresync_limit: 0", generated.String()+".*column twice.*by hand.*skip")
+	// The resync meets the two bad rows again, and they count once.
+	ends("error_limit: 2")
 	require.Equal(t, []string{"1|2", "4|8", "5|10"}, pg.Query(t, "SELECT id, twice FROM odd.t ORDER BY id"))
 }
 

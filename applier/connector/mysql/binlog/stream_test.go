@@ -135,7 +135,7 @@ func testSessions(t *testing.T, db *testbed.MySQL) {
 	session.Micros = 0
 	assert.NotZero(t, session.Thread)
 	assert.Equal(t, model.Session{Thread: session.Thread, Schema: f.schema, SQLMode: sqllex.ANSIQuotes, TimeZone: "+03:00", ConnectionCollation: "latin1_swedish_ci",
-		ServerCollation: db.Value(t, "SELECT @@collation_server"), UTF8MB4Collation: "utf8mb4_0900_ai_ci", ImplicitTimestamps: true,
+		ServerCollation: db.Value(t, "SELECT @@collation_server"), UTF8MB4Collation: "utf8mb4_0900_ai_ci", ImplicitTimestamps: true, NoForeignKeyChecks: true,
 		AutoIncrementStep: 5, AutoIncrementOffset: 2}, session)
 	require.Equal(t, []string{"alter table", "create table ...", "+é(1)", "drop table"}, summarize(items))
 	assert.Equal(t, "è", items[2].Changes[0].Table.Columns[0].Name)
