@@ -33,7 +33,8 @@ func (r *Rules) Weigh(column *model.Column, texts []string) (weights []string, e
 
 // typed returns SQL for a value that behaves in an expression as the column does, or "" if there is none for its type.
 func typed(column *model.Column, v model.Value) string {
-	value, as := string(column.AppendSQL(nil, v)), ""
+	var as string
+	value := string(column.AppendSQL(nil, v))
 	switch column.Class() {
 	case model.Text:
 		if v.Kind == model.Present {

@@ -99,7 +99,8 @@ func (p *Plan) spell(c *change, on object) (object, []string) {
 	if on.name != "" {
 		return on, c.wanted[on].sorted()
 	}
-	names, pattern := maps.Clone(c.wanted[on]), ""
+	var pattern string
+	names := maps.Clone(c.wanted[on])
 	// Written without escapes, my_shop is a pattern, but it is how most accounts have it. Only one who has it so can pass it on.
 	plain := p.onSourcesHave(c.Name, on)
 	if c.present != nil {

@@ -90,7 +90,8 @@ func (r *Repeater) newDerivation(target []int, l *link, e *effect) (*derivation,
 }
 
 func (d *derivation) planUpdate(router *pipeline.Router) error {
-	l, obstacle := d.link, ""
+	var obstacle string
+	l := d.link
 	d.revision, obstacle = d.mapping.Revision(d.effect.changed, func(column *model.Column) bool {
 		return !slices.ContainsFunc(d.target, func(shard int) bool {
 			found := l.found[shard]

@@ -55,7 +55,7 @@ func (r *Router) checkCascades(m *Mapping) error {
 		return nil
 	}
 	for _, key := range r.UnloggedCascades(m.Source, m.From) {
-		why := ""
+		var why string
 		if i := slices.IndexFunc(r.Shards, func(to *Shard) bool { return !to.URL.Can.Tables }); i >= 0 {
 			why = fmt.Sprintf("%s has no tables in which to find the rows", r.Shards[i].URL)
 		} else if why = r.deleteObstacle(m, key); why == "" {
