@@ -24,12 +24,13 @@ demo: build
 quick:
 	go test -short -vet=off -count=1 -run '$(RUN)' $$(go list ./... | grep -v /internal/test/e2e)
 
-# The race detector doubles the time of an end-to-end test, so in make test these run without it, beside the rest.
-PLAIN := $(addprefix ./internal/test/,e2e e2e/unattended e2e/migration e2e/rules e2e/console e2e/regions e2e/files e2e/upgrade compat)
+# The race detector doubles the time of a test with servers, so in make test these run without it, beside the rest.
+PLAIN := $(addprefix ./internal/test/,e2e e2e/unattended e2e/migration e2e/jobs e2e/rules e2e/console e2e/regions e2e/files e2e/upgrade compat) \
+	$(addprefix ./applier/,connector/postgres connector/mysql/catalog connector/mysql/read tail)
 # End-to-end tests mostly wait, so more of them run at once than there are cores. Packages
 # start in the order given, so the longest come first. make lint runs go vet.
 GO_TEST = go test -vet=off -count=1 -parallel 4 -timeout 30m -run '$(RUN)'
-LONGEST := ./internal/test/e2e/jobs ./internal/test/e2e/autofailover ./internal/test/chaos ./raftnode ./storage
+LONGEST := ./internal/test/e2e/autofailover ./internal/test/chaos ./raftnode ./storage
 
 # RUN=REGEXP picks tests by name.
 test: servers
@@ -80,7 +81,7 @@ ifeq ($(SEED)$(findstring Workloads,$(or $(RUN),Workloads)),Workloads)
 	WORKLOAD_SEEDS=$(WORKLOADS) go test -tags chaos -count=1 -parallel 4 -timeout 0 -v -run TestWorkloads ./internal/test/e2e/unattended
 endif
 ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
-	$(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance ./applier/connector/mysql/binlog
+	$(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance ./applier/...
 endif
 
 lint: $(GOLANGCI)

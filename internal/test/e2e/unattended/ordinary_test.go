@@ -19,8 +19,8 @@ type work struct {
 	resyncs string
 }
 
-// testOrdinaryWork takes each kind of target through work that is no reason for a job to stop.
-func (b *bed) testOrdinaryWork(t *testing.T) {
+// testOrdinaryWork takes a job through work that is no reason for it to stop. targetsOf picks the kinds of target for a case.
+func (b *bed) testOrdinaryWork(t *testing.T, targetsOf func(number int) []string) {
 	for i, w := range []work{
 		{name: "a counter is added", equal: "t", resyncs: "all",
 			setup: []string{"CREATE TABLE t (a INT NOT NULL, b INT NOT NULL, KEY (a, b))", "INSERT INTO t VALUES (7, 1), (2, 2), (5, 3)"},
@@ -48,7 +48,7 @@ func (b *bed) testOrdinaryWork(t *testing.T) {
 			setup: []string{"CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)"},
 			then:  []string{"SET sql_log_bin = 0", "ALTER TABLE t ADD note VARCHAR(9) DEFAULT 'none' FIRST", "SET sql_log_bin = 1", "INSERT INTO t VALUES ('two', 2)"}},
 	} {
-		for _, target := range []string{toMySQL, toPostgres, toMessages} {
+		for _, target := range targetsOf(i) {
 			t.Run(w.name+"/"+target, func(t *testing.T) {
 				t.Parallel()
 				w.run(b.scene(t, fmt.Sprint("work", i, target), []string{target}, w.setup...))

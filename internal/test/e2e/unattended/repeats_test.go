@@ -21,3 +21,7 @@ func TestWorkloads(t *testing.T) {
 		t.Run(fmt.Sprint("from ", first), func(t *testing.T) { startBed(t).testRandom(t, first, min(first+share-1, seeds)) })
 	}
 }
+
+func TestRepeatOrdinaryWork(t *testing.T) {
+	startBed(t).testOrdinaryWork(t, func(int) []string { return []string{toMySQL, toPostgres, toMessages} })
+}

@@ -5,7 +5,7 @@ import "testing"
 func TestUnattended(t *testing.T) {
 	b := startBed(t)
 	for name, test := range map[string]func(*testing.T){
-		"ordinary work":                 b.testOrdinaryWork,
+		"ordinary work":                 func(t *testing.T) { b.testOrdinaryWork(t, inTurn) },
 		"resync":                        b.testResync,
 		"a table that keeps needing it": b.testKeepsNeeding,
 		"what a resync would lose":      b.testWouldLose,
@@ -19,3 +19,6 @@ func TestUnattended(t *testing.T) {
 		t.Run(name, test)
 	}
 }
+
+// inTurn gives each case one kind of target. make chaos runs each on all.
+func inTurn(number int) []string { return []string{toPostgres, toMessages, toMySQL}[number%3:][:1] }
