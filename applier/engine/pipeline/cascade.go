@@ -73,8 +73,12 @@ func (r *Router) deleteObstacle(m *Mapping, key model.ForeignKey) string {
 	parent := at.Catalog.Table(key.Parent)
 	// After DDL, other statements may be about to follow: one that creates the parent, or the same for the tables that this one merges with.
 	altered := at.Catalog.Table(m.From.Name) != m.From
+	// A parent that is dropped or moved away leaves its key behind. The job lives with such a key: if it ever cascades, that is a resync.
+	leftBehind := (altered || r.Shadowed != nil || r.ResyncOf(m.SourceTable()) != nil) && slices.ContainsFunc(at.Catalog.Tables(), func(has *model.Table) bool {
+		return slices.ContainsFunc(has.ForeignKeys, func(old model.ForeignKey) bool { return old.Parent == key.Parent })
+	})
 	switch undefined := parent == nil || parent.Unknown != ""; {
-	case undefined && !selection.Selects(key.Parent) && !(altered && selection.SelectsSchema(key.Parent.Schema)):
+	case undefined && !leftBehind && !selection.Selects(key.Parent) && !(altered && selection.SelectsSchema(key.Parent.Schema)):
 		return fmt.Sprintf("it lacks the definition of %s, which takes SELECT on that table, and for a key that is added later the table under `tables`", key.Parent)
 	case !model.Acts(key.OnDelete):
 		return ""

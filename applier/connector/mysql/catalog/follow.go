@@ -174,6 +174,8 @@ func (e *editor) create(s *statement) {
 		// The query may have values that a job withholds.
 		e.ddl.FromQuery, e.ddl.SQL = true, "CREATE TABLE "+name.Quoted()+" SELECT ..."
 	}
+	// The server logs CREATE TABLE ... SELECT with a clause for replicas, after which a client's session takes no rows.
+	e.ddl.SQL = strings.TrimSuffix(e.ddl.SQL, " START TRANSACTION")
 	if s.conditional && (e.Table(name) != nil || e.views[e.Fold(name)]) {
 		return
 	}

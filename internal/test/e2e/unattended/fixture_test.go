@@ -98,6 +98,8 @@ func (s *scene) write(lines ...string) *scene {
 		url := map[string]string{toPostgres: s.role, toMessages: "file://" + s.consumer.path}[target]
 		if target == toMySQL {
 			url = account(s.mysql, "job-target")
+			// The manual asks for this where a foreign key's parent is in another schema.
+			s.mysql.Exec(s.t, s.fill("GRANT REFERENCES ON @aside.* TO "+testbed.Account{User: s.schema}.Name()))
 		}
 		text += fmt.Sprintf("\n- url: %q", url)
 	}

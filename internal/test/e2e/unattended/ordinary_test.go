@@ -99,3 +99,23 @@ func (b *bed) testWouldLose(t *testing.T) {
 	s.run()
 	s.requireEqual([]string{"t", "u"})
 }
+
+// testParentLeaves has a cascading foreign key outlive the job's knowledge of its parent.
+func (b *bed) testParentLeaves(t *testing.T) {
+	for i, leave := range [][]string{
+		{"RENAME TABLE p TO @aside.p", "DELETE FROM @aside.p WHERE id = 1"},
+		{"RENAME TABLE p TO gone", "SET foreign_key_checks = 0", "DROP TABLE gone"},
+	} {
+		s := b.scene(t, fmt.Sprint("orphan", i), []string{toMySQL}, "CREATE TABLE p (id INT PRIMARY KEY)", "INSERT INTO p VALUES (1), (2)",
+			"CREATE TABLE c (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE)", "INSERT INTO c VALUES (1, 1), (2, 2)")
+		s.write("tables: ['@.?']").follow()
+		s.exec(append(leave, "ALTER TABLE c ADD n INT", "SET binlog_format = STATEMENT", "UPDATE c SET n = id")...)
+		s.run()
+		s.requireEqual([]string{"c"}, "p")
+	}
+}
+
+func (b *bed) testCreateSelect(t *testing.T) {
+	work{equal: "t u", then: []string{"CREATE TABLE u (PRIMARY KEY (id)) SELECT id FROM t"}}.run(
+		b.scene(t, "selected", []string{toMessages}, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)"))
+}
