@@ -115,16 +115,23 @@ func restate(ddl *model.DDL) {
 // clearOrphan keeps a new table's rows apart from those of an earlier one of its name.
 // A database may have their only copy, so there they stay under another name.
 func (d *ddlApplier) clearOrphan(ctx context.Context, item *endpoint.Item, to *pipeline.Shard, table *model.Table) error {
+	// The time and the number give a message of the drop an ID that is the same after a crash.
+	drop := &model.Transaction{Source: item.Source, Time: item.Time, Offset: uint64(item.GTID.Number),
+		DDL: &model.DDL{Kind: model.DropTable, SQL: "DROP TABLE " + table.Name.Quoted(), Tables: []model.TableChange{{Before: table}}}}
 	if d.Job.Accepts(jobfile.AcceptExistingRows) {
 		return nil
 	} else if !to.URL.Can.Tables {
-		return to.Writer.Empty(ctx, table)
+		// The truncate is for formats without DDL, and the drop for a consumer that runs the CREATE.
+		if err := to.Writer.Empty(ctx, table); err != nil {
+			return err
+		}
+		return to.Writer.Alter(ctx, drop)
 	}
 	_, hasRows, err := to.Writer.Shadows.Inspect(ctx, table.Name)
 	if err != nil {
 		return err
 	} else if !hasRows {
-		return to.Writer.Alter(ctx, &model.Transaction{Source: item.Source, DDL: &model.DDL{Kind: model.DropTable, Tables: []model.TableChange{{Before: table}}}})
+		return to.Writer.Alter(ctx, drop)
 	}
 	kept := model.Name{Schema: table.Name.Schema, Table: fmt.Sprintf("%.36s_kept_%d", table.Name.Table, item.GTID.Number)}
 	d.Log.Infof("%s is created anew, so the table that has left the job keeps its rows as %s on %s", table.Name, kept, to.URL)

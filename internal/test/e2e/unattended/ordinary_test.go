@@ -115,7 +115,8 @@ func (b *bed) testParentLeaves(t *testing.T) {
 	}
 }
 
-func (b *bed) testCreateSelect(t *testing.T) {
-	work{equal: "t u", then: []string{"CREATE TABLE u (PRIMARY KEY (id)) SELECT id FROM t"}}.run(
+// testConsumerCreates has a consumer run the CREATE of a table from a query, and of one whose name another has left behind.
+func (b *bed) testConsumerCreates(t *testing.T) {
+	work{equal: "t u", then: []string{"CREATE TABLE u (PRIMARY KEY (id)) SELECT id FROM t", "RENAME TABLE t TO @aside.t", "CREATE TABLE t (n INT)", "INSERT INTO t VALUES (2)"}}.run(
 		b.scene(t, "selected", []string{toMessages}, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)"))
 }
