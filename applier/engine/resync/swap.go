@@ -3,6 +3,7 @@ package resync
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -98,6 +99,11 @@ func (m *Manager) swapShards(ctx context.Context, record *checkpoint.ResyncRun, 
 		for j, pending := range members {
 			if shadows[j], err = m.shadowOf(pending, i); err != nil {
 				return m.explain(pending, err)
+			}
+			for _, other := range m.Checkpoint.Resyncs {
+				if !slices.Contains(members, other) {
+					shadows[j].Stale = append(shadows[j].Stale, to.URL.Place(other.Name))
+				}
 			}
 		}
 		for err = to.Writer.Shadows.SwapShadows(ctx, shadows); begun && errors.Is(err, endpoint.ErrTableBusy); err = to.Writer.Shadows.SwapShadows(ctx, shadows) {

@@ -182,10 +182,31 @@ func (s *swap) retire(repeated bool) error {
 		return err
 	}
 	// A table that takes a name gains the foreign keys that point there, and takes them along. So no child has to be altered.
-	if err = s.define(nil, "RENAME TABLE "+strings.Join(steps, ", "), true); isPermanent(err) {
+	roundTrip := "RENAME TABLE " + strings.Join(steps, ", ")
+	if err = s.define(nil, roundTrip, true); isPermanent(err) {
+		if err := s.detachStale(old); err != nil {
+			return err
+		}
+		err = s.define(nil, roundTrip, true)
+	}
+	if isPermanent(err) {
 		return fmt.Errorf("a foreign key of another table does not fit its new definition: %w; drop that foreign key", err)
 	}
 	return err
+}
+
+// detachStale drops the foreign keys from tables that await their own swap to some parents.
+func (s *swap) detachStale(parents []model.Name) error {
+	for _, name := range s.shadows[0].Stale {
+		child, err := s.loadKnown(name)
+		if err == nil && child != nil {
+			err = s.setForeignKeys(child, slices.DeleteFunc(slices.Clone(child.ForeignKeys), func(key model.ForeignKey) bool { return slices.Contains(parents, key.Parent) }))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *swap) settle(name model.Name) error {

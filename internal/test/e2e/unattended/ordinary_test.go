@@ -120,3 +120,15 @@ func (b *bed) testConsumerCreates(t *testing.T) {
 	work{equal: "t u", then: []string{"CREATE TABLE u (PRIMARY KEY (id)) SELECT id FROM t", "RENAME TABLE t TO @aside.t", "CREATE TABLE t (n INT)", "INSERT INTO t VALUES (2)"}}.run(
 		b.scene(t, "selected", []string{toMessages}, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)"))
 }
+
+// testStaleKey has a child lose its foreign key in a rebuild, and its parent then change in a way that the key would forbid.
+func (b *bed) testStaleKey(t *testing.T) {
+	s := b.scene(t, "stale", []string{toMySQL}, "CREATE TABLE p (id INT PRIMARY KEY)", "INSERT INTO p VALUES (1)",
+		"CREATE TABLE c (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES p (id))", "INSERT INTO c VALUES (1, 1)")
+	s.write("tables: ['@.?']").run()
+	s.exec("SET binlog_format = STATEMENT", "UPDATE p SET id = id", "SET binlog_format = ROW",
+		"CREATE TABLE fresh (id INT PRIMARY KEY, p INT)", "INSERT INTO fresh VALUES (2, 2)", "RENAME TABLE c TO old, fresh TO c", "DROP TABLE old",
+		"ALTER TABLE p PARTITION BY HASH (id)")
+	s.run()
+	s.requireEqual([]string{"c", "p"})
+}

@@ -9,6 +9,7 @@ func TestUnattended(t *testing.T) {
 		"resync":                        b.testResync,
 		"a table that keeps needing it": b.testKeepsNeeding,
 		"a parent leaves":               b.testParentLeaves,
+		"a stale foreign key":           b.testStaleKey,
 		"a consumer creates":            b.testConsumerCreates,
 		"what a resync would lose":      b.testWouldLose,
 		"an edited file":                b.testEdits,
