@@ -171,9 +171,15 @@ func (d *ddlApplier) publishObject(ctx context.Context, plan *ddlPlan, transacti
 	}
 	source := transaction.Source
 	transaction.DDL, plan.lineage.Published = d.Router.Sources[source].Rules.PublishObject(transaction.DDL, d.Checkpoint.Sources[source].Catalog, plan.lineage.Published)
-	return d.Router.Shards.Each(func(_ int, to *pipeline.Shard) error {
+	return d.Router.Shards.Each(func(i int, to *pipeline.Shard) error {
 		if transaction.DDL == nil || !takesMessages(to) || to.Applied[source].Contains(transaction.GTID) {
 			return nil
+		}
+		for _, name := range d.Checkpoint.Sources[source].Catalog.Mentioned(transaction.DDL) {
+			if pending := d.ResyncOf(pipeline.SourceTable{Source: source, Name: name}); pending != nil && pending.WasOn(i) == nil {
+				d.Log.Warnf("%s gets no message of the %s of transaction %s: it names %s, which a resync is yet to bring", to.URL, transaction.DDL.Object, transaction.GTID, name)
+				return nil
+			}
 		}
 		return to.Writer.Alter(ctx, &transaction)
 	})

@@ -91,7 +91,8 @@ func (d *ddlApplier) sendTo(ctx context.Context, i int, plan *ddlPlan, steps []p
 		}
 	case ddl.Kind == model.AlterTable && (to.URL.Can.RunsSourceDDL || renamed):
 		ddl.SQL, err = catalog.Rewrite(item.DDL, func(name model.Name) model.Name { return d.Place(item.Source, to, name) })
-	case ddl.Kind == model.CreateTable && renamed:
+	// A template under a resync may have another definition on the target, or none.
+	case ddl.Kind == model.CreateTable && (renamed || ddl.Template != nil && d.ResyncOf(pipeline.SourceTable{Source: item.Source, Name: ddl.Template.Name}) != nil):
 		ddl.SQL = catalog.CreateSQL(ddl.Tables[0].After, nil)
 	}
 	if err != nil {

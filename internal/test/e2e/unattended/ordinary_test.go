@@ -115,10 +115,16 @@ func (b *bed) testParentLeaves(t *testing.T) {
 	}
 }
 
-// testConsumerCreates has a consumer run the CREATE of a table from a query, and of one whose name another has left behind.
+// testConsumerCreates has a consumer run the CREATE of a table from a query, of one whose name another has left behind,
+// of one that has a trigger before the job knows its definition, and of one like a table that awaits its resync.
 func (b *bed) testConsumerCreates(t *testing.T) {
-	work{equal: "t u", then: []string{"CREATE TABLE u (PRIMARY KEY (id)) SELECT id FROM t", "RENAME TABLE t TO @aside.t", "CREATE TABLE t (n INT)", "INSERT INTO t VALUES (2)"}}.run(
-		b.scene(t, "selected", []string{toMessages}, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)"))
+	s := b.scene(t, "selected", []string{toMessages}, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)", "CREATE TABLE @aside.model (id INT)", "CREATE TABLE x (id INT, n INT)")
+	s.write("exclude: ['@.x']").run()
+	s.exec("CREATE TABLE u (PRIMARY KEY (id)) SELECT id FROM t", "RENAME TABLE t TO @aside.t", "CREATE TABLE t (n INT)", "INSERT INTO t VALUES (2)",
+		"CREATE TABLE v LIKE @aside.model", "CREATE TRIGGER noop BEFORE INSERT ON v FOR EACH ROW SET NEW.id = NEW.id", "INSERT INTO v VALUES (3)",
+		"RENAME TABLE u TO @aside.u, x TO u", "CREATE TABLE w LIKE u", "INSERT INTO w VALUES (4, 4)")
+	s.run()
+	s.requireEqual([]string{"t", "u", "v", "w"})
 }
 
 // testStaleKey has a child lose its foreign key in a rebuild, and its parent then change in a way that the key would forbid.
