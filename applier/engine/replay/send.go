@@ -98,12 +98,27 @@ func (d *ddlApplier) sendTo(ctx context.Context, i int, plan *ddlPlan, steps []p
 	if err != nil {
 		return &endpoint.Unrepeatable{Cause: err}
 	}
+	if ddl.Kind == model.CreateTable && to.URL.Can.Cascades {
+		ddl.Strays = d.strays(item.Source, to, steps[0].After.From.Name)
+	}
 	if !to.URL.Can.Tables {
 		ddl.SQL = d.publish(plan, &ddl)
 	} else if to.URL.Can.TranslatesDDL() && ddl.Session.ZoneShifts() {
 		ddl.Session.SystemOffset = "" // the offset at the job's start may not be the statement's
 	}
 	return to.Writer.Alter(ctx, &transaction)
+}
+
+// strays gives model.DDL.Strays for a new table. A key that names it on the source too is meant for it.
+func (d *ddlApplier) strays(source int, to *pipeline.Shard, created model.Name) (names []model.Name) {
+	known := d.Checkpoint.Sources[source].Catalog
+	for _, table := range d.Selected(source) {
+		if slices.ContainsFunc(table.ForeignKeys, func(key model.ForeignKey) bool { return known.Table(key.Parent) == nil }) &&
+			!slices.ContainsFunc(table.ForeignKeys, func(key model.ForeignKey) bool { return known.Fold(key.Parent) == known.Fold(created) }) {
+			names = append(names, d.Place(source, to, table.Name))
+		}
+	}
+	return names
 }
 
 // restate makes an ALTER's text anew from the definitions that a shard has before and after it.

@@ -78,6 +78,9 @@ func (w *Writer) alter(transaction *model.Transaction) error {
 	case model.DropDatabase:
 		return w.dropSchema(ddl.Database)
 	case model.CreateTable:
+		if err := w.detach(ddl.Strays, ddl.Tables[0].After.Name); err != nil {
+			return err
+		}
 		// A table that a DBA has made beforehand, or that an earlier attempt has, stays.
 		return w.createTable(&model.Session{Micros: ddl.Session.Micros, TimeZone: ddl.Session.TimeZone, SystemOffset: ddl.Session.SystemOffset, SystemZone: ddl.Session.SystemZone}, ddl.Tables[0].After)
 	case model.DropTable:

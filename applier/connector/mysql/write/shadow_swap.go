@@ -184,7 +184,7 @@ func (s *swap) retire(repeated bool) error {
 	// A table that takes a name gains the foreign keys that point there, and takes them along. So no child has to be altered.
 	roundTrip := "RENAME TABLE " + strings.Join(steps, ", ")
 	if err = s.define(nil, roundTrip, true); isPermanent(err) {
-		if err := s.detachStale(old); err != nil {
+		if err := s.detach(s.shadows[0].Stale, old...); err != nil {
 			return err
 		}
 		err = s.define(nil, roundTrip, true)
@@ -195,12 +195,12 @@ func (s *swap) retire(repeated bool) error {
 	return err
 }
 
-// detachStale drops the foreign keys from tables that await their own swap to some parents.
-func (s *swap) detachStale(parents []model.Name) error {
-	for _, name := range s.shadows[0].Stale {
-		child, err := s.loadKnown(name)
+// detach drops the foreign keys from some tables to others.
+func (w *Writer) detach(children []model.Name, parents ...model.Name) error {
+	for _, name := range children {
+		child, err := w.loadKnown(name)
 		if err == nil && child != nil {
-			err = s.setForeignKeys(child, slices.DeleteFunc(slices.Clone(child.ForeignKeys), func(key model.ForeignKey) bool { return slices.Contains(parents, key.Parent) }))
+			err = w.setForeignKeys(child, slices.DeleteFunc(slices.Clone(child.ForeignKeys), func(key model.ForeignKey) bool { return slices.Contains(parents, key.Parent) }))
 		}
 		if err != nil {
 			return err

@@ -137,4 +137,10 @@ func (b *bed) testStaleKey(t *testing.T) {
 		"ALTER TABLE p PARTITION BY HASH (id)")
 	s.run()
 	s.requireEqual([]string{"c", "p"})
+
+	// Here the key follows its parent's old table to its end, and the name goes to a table that the key would not fit.
+	s.exec("CREATE TABLE q (id INT PRIMARY KEY)", "CREATE TABLE d (q INT, FOREIGN KEY (q) REFERENCES q (id))",
+		"CREATE TABLE _q_gho LIKE q", "RENAME TABLE q TO _q_del, _q_gho TO q", "SET foreign_key_checks = 0", "DROP TABLE _q_del, q", "CREATE TABLE q (id INT)")
+	s.run()
+	s.requireEqual([]string{"c", "d", "p", "q"})
 }
