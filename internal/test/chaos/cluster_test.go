@@ -84,7 +84,7 @@ const retryRest = 50 * time.Millisecond
 // operator would. It must succeed once the faults are healed.
 func (c *faultyCluster) operate(what string, call func(context.Context, *apiclient.Client) error) {
 	members, outcome := slices.Clone(c.members), make(chan error, 1)
-	ctx, cancel := context.WithTimeout(c.t.Context(), testbed.Patience)
+	ctx, cancel := context.WithCancel(c.t.Context())
 	go func() {
 		defer cancel()
 		failures := map[string]int{}
@@ -99,7 +99,11 @@ func (c *faultyCluster) operate(what string, call func(context.Context, *apiclie
 		}
 		outcome <- fmt.Errorf("it failed with these errors, each so many times: %v", failures)
 	}()
-	c.pending = append(c.pending, func() { require.NoError(c.t, <-outcome, what) })
+	c.pending = append(c.pending, func() {
+		// The time under faults does not count, as a slow machine stretches it.
+		defer time.AfterFunc(testbed.Patience, cancel).Stop()
+		require.NoError(c.t, <-outcome, what)
+	})
 }
 
 func (c *faultyCluster) transfer(to *testbed.Member) {
