@@ -25,9 +25,12 @@ const (
 
 // probed tells whether each instance that answers has been seen since the settings last changed.
 func probed(view *decide.View) bool {
-	return !slices.ContainsFunc(view.Instances, func(seen decide.Observation) bool {
-		return seen.Stamp != view.Settings.Stamp() && !seen.Busy && seen.Silence < probeWait
-	})
+	return !slices.ContainsFunc(view.Instances, func(seen decide.Observation) bool { return awaited(view, &seen, probeWait) })
+}
+
+// awaited tells an instance that is yet to be seen anew, and has been silent for less than a limit.
+func awaited(view *decide.View, seen *decide.Observation, limit time.Duration) bool {
+	return seen.Stamp != view.Settings.Stamp() && !seen.Busy && seen.Silence < limit
 }
 
 // settled tells whether the supervisor has nothing left to do but wait, for a clone or after a failure.
@@ -57,7 +60,11 @@ func describeAll(view *decide.View, agents []*agent) []types.Instance {
 
 // describeSettled returns an instance once the cluster has done what a change calls for.
 func (s *Supervisor) describeSettled(ctx context.Context, name string) (types.Instance, error) {
-	described := describeAll(s.await(ctx, attachTime, settled))
+	described := describeAll(s.await(ctx, attachTime, func(view *decide.View) bool {
+		// A slow answer of the instance itself is waited for, or the reply would show it as it was before the change.
+		at := slices.IndexFunc(view.Settings.Topology.Instances, func(i state.Instance) bool { return i.Name == name })
+		return settled(view) && (at < 0 || view.Instances[at].Error != "" || !awaited(view, &view.Instances[at], attachTime/2))
+	}))
 	if at := slices.IndexFunc(described, func(i types.Instance) bool { return i.Name == name }); at >= 0 {
 		return described[at], nil
 	}

@@ -254,11 +254,7 @@ func (p *prober) observe(status instance.Status, setup instance.Setup, isSource 
 	replication := &seen.Replication
 	for _, channel := range status.Channels {
 		replication.Receiving, replication.Applying = replication.Receiving || channel.Receiving, replication.Applying || channel.Applying
-		replication.ReceiveError = cmp.Or(replication.ReceiveError, channel.ReceiveError)
-		// An applier that has just been started again may still show the error at which it had stopped.
-		if !channel.Applying {
-			replication.ApplyError = cmp.Or(replication.ApplyError, channel.ApplyError)
-		}
+		replication.ReceiveError, replication.ApplyError = cmp.Or(replication.ReceiveError, channel.ReceiveError), cmp.Or(replication.ApplyError, channel.ApplyError)
 		replication.Attached = len(status.Channels) == 1 && channel.User == instance.User
 		if channel.Connected {
 			p.connected = time.Time{}
