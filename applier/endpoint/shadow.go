@@ -16,8 +16,8 @@ type Shadow struct {
 	// Was is the definition that the job last gave the table of that name, or nil if it has made none there.
 	// If Was is Unknown, it has only the names of the columns.
 	Was *model.Table
-	// Stale names the tables that later swaps will replace. Their foreign keys may be such as the source no longer has.
-	Stale []model.Name
+	// Stale has the keys that the job has given to tables which later swaps will replace. The source may no longer have them.
+	Stale []model.ChildKey
 }
 
 // Shadows replaces the tables of a database. Its calls overlap no other call of their Writer.

@@ -67,7 +67,7 @@ func (a *Attempt) start(ctx context.Context) (err error) {
 	if err := a.fence(ctx); err != nil {
 		return err
 	}
-	if err := a.resyncs.FinishSwaps(ctx); err != nil {
+	if err := a.resyncs.Recover(ctx); err != nil {
 		return err
 	} else if err := a.followEdits(ctx, scope); err != nil {
 		return err

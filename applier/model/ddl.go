@@ -44,9 +44,9 @@ type DDL struct {
 	Drops bool
 	// Template is the table that a CreateTable names after LIKE.
 	Template *Table
-	// Strays names, for a CreateTable, the job's tables whose foreign key has followed its parent to an end under another name.
+	// Strays has, for a CreateTable, the job's foreign keys that have followed their parent to an end under another name.
 	// A target that altered the parent in place still has such a key under the parent's first name, which may be the new table's.
-	Strays []Name
+	Strays []ChildKey
 	// FromQuery tells a CREATE TABLE ... SELECT that was logged as a statement. The log has neither its definition nor its rows.
 	FromQuery bool
 	// Tables has a step for each table, in the statement's order. DropDatabase lists those that it drops.

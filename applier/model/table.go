@@ -100,6 +100,12 @@ type ForeignKey struct {
 	OnUpdate string `json:"on_update,omitempty"`
 }
 
+// ChildKey picks out a foreign key on a target, where its name and its parent may differ from the source's.
+type ChildKey struct {
+	Child   Name
+	Columns []string
+}
+
 // Cascades tells whether a change of the parent can change the child.
 func (k ForeignKey) Cascades() bool { return Acts(k.OnDelete) || Acts(k.OnUpdate) }
 

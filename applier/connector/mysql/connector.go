@@ -35,7 +35,7 @@ func Connectors() []endpoint.Connector {
 		},
 		OpenWriter: func(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
 			w, err := write.Open(ctx, settings)
-			return endpoint.WriterParts{Writer: w, Remove: w.Remove, Fencer: w, Shadows: w, Finder: w, Peer: w, CheckNames: w.CheckNames, RaiseCounter: w.RaiseCounter}, err
+			return endpoint.WriterParts{Writer: w, Remove: w.Remove, Fencer: w, Shadows: write.Shadows{Writer: w}, Finder: w, Peer: w, CheckNames: w.CheckNames, RaiseCounter: w.RaiseCounter}, err
 		},
 		OpenStore: func(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
 			s, err := write.OpenStore(ctx, url, job)

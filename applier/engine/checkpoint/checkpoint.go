@@ -59,6 +59,8 @@ type State struct {
 	Runs    []*ResyncRun `json:"runs,omitempty"`
 	// LastRun is the highest ID that a run has had.
 	LastRun int `json:"last_run,omitempty"`
+	// Announcements counts those that resyncs have finished, and so keeps the IDs of their messages apart.
+	Announcements int `json:"announcements,omitempty"`
 	// ObjectsDue tells that the job file has gained tables, whose views and routines follow once the Resyncs are done.
 	ObjectsDue bool `json:"objects_due,omitempty"`
 	// Answers are those to the latest requests for a resync.

@@ -21,6 +21,8 @@ type Resync struct {
 	// Was is the definition that the targets have, or nil if they have none. Ahead has it for the shards where it is another.
 	Was   *model.Table         `json:"was,omitempty"`
 	Ahead map[int]*model.Table `json:"ahead,omitempty"`
+	// Announcing is set while messages may or may not have had the DDL that leads from Was to it.
+	Announcing *Announcement `json:"announcing,omitempty"`
 	// Alike tells that the tables which merge into it had the same columns. It then waits while they do not.
 	Alike bool `json:"alike,omitempty"`
 	// Restarts counts the times that DDL has started its copy over.
@@ -31,6 +33,14 @@ type Resync struct {
 	Run int `json:"run,omitempty"`
 	// Shadowed tells that a run may have made shadows for it.
 	Shadowed bool `json:"shadowed,omitempty"`
+}
+
+// Announcement is a definition that a resync gives to the targets that take messages.
+type Announcement struct {
+	Source int `json:"source"`
+	// Shape is the table after the rules, and Placed the same under the names of each shard that takes messages.
+	Shape  *model.Table         `json:"shape"`
+	Placed map[int]*model.Table `json:"placed"`
 }
 
 // WasOn returns the definition that a shard has, or nil.

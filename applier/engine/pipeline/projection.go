@@ -65,21 +65,8 @@ func implicitDefault(column *model.Column) model.Value {
 	if column.Nullable || column.Generated != "" || column.Clauses().Default.SQL != "" {
 		return model.Value{}
 	}
-	switch column.Class() {
-	case model.Text, model.Binary:
-		return model.Of("")
-	case model.Enum:
-		return model.Of("1")
-	case model.Date:
-		return model.Of("0000-00-00")
-	case model.DateTime, model.Timestamp:
-		return model.Of("0000-00-00 00:00:00")
-	case model.Time:
-		return model.Of("00:00:00")
-	case model.JSON:
-		return model.Of("null")
-	}
-	return model.Of("0")
+	value, _ := column.ImplicitDefault() // a type without one is left to the target
+	return value
 }
 
 // Signature is equal for tables with the same columns and keys, in any order.

@@ -171,18 +171,36 @@ func (d *ddlApplier) publishObject(ctx context.Context, plan *ddlPlan, transacti
 	}
 	source := transaction.Source
 	transaction.DDL, plan.lineage.Published = d.Router.Sources[source].Rules.PublishObject(transaction.DDL, d.Checkpoint.Sources[source].Catalog, plan.lineage.Published)
-	return d.Router.Shards.Each(func(i int, to *pipeline.Shard) error {
+	for i, to := range d.Router.Shards {
 		if transaction.DDL == nil || !takesMessages(to) || to.Applied[source].Contains(transaction.GTID) {
-			return nil
+			continue
 		}
-		for _, name := range d.Checkpoint.Sources[source].Catalog.Mentioned(transaction.DDL) {
-			if pending := d.ResyncOf(pipeline.SourceTable{Source: source, Name: name}); pending != nil && pending.WasOn(i) == nil {
-				d.Log.Warnf("%s gets no message of the %s of transaction %s: it names %s, which a resync is yet to bring", to.URL, transaction.DDL.Object, transaction.GTID, name)
-				return nil
-			}
+		complete, err := d.introduceTables(ctx, i, &transaction)
+		if err == nil && complete {
+			err = to.Writer.Alter(ctx, &transaction)
 		}
-		return to.Writer.Alter(ctx, &transaction)
-	})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// introduceTables reports whether shard i has had a CREATE of each table that a statement on an object names.
+func (d *ddlApplier) introduceTables(ctx context.Context, i int, transaction *model.Transaction) (bool, error) {
+	ddl := transaction.DDL
+	for _, name := range d.Checkpoint.Sources[transaction.Source].Catalog.Mentioned(ddl) {
+		pending := d.ResyncOf(pipeline.SourceTable{Source: transaction.Source, Name: name})
+		if pending == nil {
+			continue
+		} else if has, err := d.Resyncs.Introduce(ctx, pending, i); err != nil {
+			return false, err
+		} else if !has {
+			d.LeaveOut(fmt.Sprintf("the message of the %s %s in transaction %s: it names %s, whose definition the log lacks", ddl.Object, ddl.Objects[0], transaction.GTID, name))
+			return false, nil
+		}
+	}
+	return true, nil
 }
 
 // touch starts over the resyncs of a statement's tables.

@@ -99,7 +99,7 @@ func (d *ddlApplier) sendTo(ctx context.Context, i int, plan *ddlPlan, steps []p
 		return &endpoint.Unrepeatable{Cause: err}
 	}
 	if ddl.Kind == model.CreateTable && to.URL.Can.Cascades {
-		ddl.Strays = d.strays(item.Source, to, steps[0].After.From.Name)
+		ddl.Strays = d.strays(item.Source, i, steps[0].After.From.Name)
 	}
 	if !to.URL.Can.Tables {
 		ddl.SQL = d.publish(plan, &ddl)
@@ -109,16 +109,22 @@ func (d *ddlApplier) sendTo(ctx context.Context, i int, plan *ddlPlan, steps []p
 	return to.Writer.Alter(ctx, &transaction)
 }
 
-// strays gives model.DDL.Strays for a new table. A key that names it on the source too is meant for it.
-func (d *ddlApplier) strays(source int, to *pipeline.Shard, created model.Name) (names []model.Name) {
+// strays gives model.DDL.Strays for a new table on shard i. A key that names it on the source too is meant for it.
+func (d *ddlApplier) strays(source, i int, created model.Name) (keys []model.ChildKey) {
 	known := d.Checkpoint.Sources[source].Catalog
 	for _, table := range d.Selected(source) {
-		if slices.ContainsFunc(table.ForeignKeys, func(key model.ForeignKey) bool { return known.Table(key.Parent) == nil }) &&
-			!slices.ContainsFunc(table.ForeignKeys, func(key model.ForeignKey) bool { return known.Fold(key.Parent) == known.Fold(created) }) {
-			names = append(names, d.Place(source, to, table.Name))
+		for _, key := range table.ForeignKeys {
+			if known.Table(key.Parent) != nil || known.Fold(key.Parent) == known.Fold(created) {
+				continue
+			} else if mapping, err := d.Mapping(source, table); err == nil { // a table without one has not reached the target
+				placed := mapping.Placed[i]
+				if at := slices.IndexFunc(placed.ForeignKeys, func(other model.ForeignKey) bool { return other.Name == key.Name }); at >= 0 {
+					keys = append(keys, model.ChildKey{Child: placed.Name, Columns: placed.ForeignKeys[at].Columns})
+				}
+			}
 		}
 	}
-	return names
+	return keys
 }
 
 // restate makes an ALTER's text anew from the definitions that a shard has before and after it.
@@ -131,14 +137,17 @@ func restate(ddl *model.DDL) {
 // clearOrphan keeps a new table's rows apart from those of an earlier one of its name.
 // A database may have their only copy, so there they stay under another name.
 func (d *ddlApplier) clearOrphan(ctx context.Context, item *endpoint.Item, to *pipeline.Shard, table *model.Table) error {
-	// The time and the number give a message of the drop an ID that is the same after a crash.
-	drop := &model.Transaction{Source: item.Source, Time: item.Time, Offset: uint64(item.GTID.Number),
-		DDL: &model.DDL{Kind: model.DropTable, SQL: "DROP TABLE " + table.Name.Quoted(), Tables: []model.TableChange{{Before: table}}}}
+	// The time and the number give a message an ID that is the same after a crash.
+	statement := func(kind model.DDLKind, verb string, change model.TableChange) *model.Transaction {
+		return &model.Transaction{Source: item.Source, Time: item.Time, Offset: uint64(item.GTID.Number),
+			DDL: &model.DDL{Kind: kind, SQL: verb + " TABLE " + table.Name.Quoted(), Tables: []model.TableChange{change}}}
+	}
+	drop := statement(model.DropTable, "DROP", model.TableChange{Before: table})
 	if d.Job.Accepts(jobfile.AcceptExistingRows) {
 		return nil
 	} else if !to.URL.Can.Tables {
 		// The truncate is for formats without DDL, and the drop for a consumer that runs the CREATE.
-		if err := to.Writer.Empty(ctx, table); err != nil {
+		if err := to.Writer.Alter(ctx, statement(model.TruncateTable, "TRUNCATE", model.TableChange{Before: table, After: table})); err != nil {
 			return err
 		}
 		return to.Writer.Alter(ctx, drop)

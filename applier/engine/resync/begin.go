@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/pipeline"
-	"binraft/applier/model"
-	"binraft/applier/rules"
 )
 
 // beginRun gives a free lane all the tables that are ready.
@@ -86,14 +83,8 @@ func (m *Manager) mustWait(pending *checkpoint.Resync) bool {
 
 // checkTable refuses a table that would come out wrong, or that would replace what is not the job's.
 func (m *Manager) checkTable(ctx context.Context, pending *checkpoint.Resync) error {
-	for _, from := range m.ByTarget[pending.Table] {
-		mapping, err := m.MappingOf(from)
-		if err == nil {
-			err = m.CheckTable(mapping)
-		}
-		if err != nil {
-			return err
-		}
+	if err := m.checkSources(pending); err != nil {
+		return err
 	}
 	return m.EachDatabase(func(i int, to *pipeline.Shard) error {
 		shadow, err := m.shadowOf(pending, i)
@@ -122,51 +113,16 @@ func (m *Manager) shadowOf(pending *checkpoint.Resync, i int) (endpoint.Shadow, 
 	return shadow, nil
 }
 
-// announce tells the targets that take messages that a table's rows come again: with a truncate, and then
-// the DDL that gives the empty table its present definition.
-func (m *Manager) announce(ctx context.Context, pending *checkpoint.Resync) error {
-	mapping, err := m.Leading(pending.Table)
-	if err != nil {
-		return err
-	}
-	for i, to := range m.Shards {
-		if to.URL.Can.Tables {
-			continue
+// checkSources refuses a table that would come out wrong.
+func (q *Queue) checkSources(pending *checkpoint.Resync) error {
+	for _, from := range q.ByTarget[pending.Table] {
+		mapping, err := q.MappingOf(from)
+		if err == nil {
+			err = q.CheckTable(mapping)
 		}
-		was, table := m.PlaceShape(to, pending.WasOn(i)), mapping.Placed[i]
-		if was != nil {
-			if err := to.Writer.Empty(ctx, table); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
-		for _, ddl := range redefinition(was, table) {
-			ddl.SQL = rules.Restate(ddl, false, func(name model.Name) bool { return m.ByTarget[m.MergeName(name)] != nil })
-			if err := to.Writer.Alter(ctx, &model.Transaction{Source: mapping.Source, Time: pending.Since, Offset: uint64(m.Checkpoint.LastRun), DDL: ddl}); err != nil {
-				return err
-			}
-		}
-		if was == nil || !sameDefinition(was, table) {
-			pending.SetWas(i, mapping.Shape)
-		}
-	}
-	return nil
-}
-
-func sameDefinition(a, b *model.Table) bool {
-	return a.Unknown == "" && catalog.CreateSQL(a, nil) == catalog.CreateSQL(b, nil)
-}
-
-// redefinition returns the statements that make an empty table of one definition, or none, into another.
-func redefinition(was, table *model.Table) []*model.DDL {
-	create := &model.DDL{Kind: model.CreateTable, SQL: catalog.CreateSQL(table, nil), Tables: []model.TableChange{{After: table}}}
-	if was == nil {
-		return []*model.DDL{create}
-	} else if was.Unknown != "" {
-		return []*model.DDL{{Kind: model.DropTable, Tables: []model.TableChange{{Before: table}}}, create}
-	}
-	after := catalog.Aligned(was, table)
-	if sql := catalog.AlterSQL(was, after); sql != "" {
-		return []*model.DDL{{Kind: model.AlterTable, SQL: sql, Tables: []model.TableChange{{Before: was, After: after}}}}
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"binraft/applier/engine/checkpoint"
 	"binraft/applier/engine/pipeline"
 	"binraft/applier/engine/progress"
+	"binraft/applier/model"
 	"binraft/internal/clock"
 )
 
@@ -67,8 +68,15 @@ func (m *Manager) hasShadows(ctx context.Context, record *checkpoint.ResyncRun) 
 	return !lost.Load(), err
 }
 
-// FinishSwaps completes the swaps that a crash has broken off. The job's position must not move before that.
-func (m *Manager) FinishSwaps(ctx context.Context) error {
+// Recover completes the announcements and swaps that a crash has broken off. The job's position must not move before that.
+func (m *Manager) Recover(ctx context.Context) error {
+	for _, pending := range m.Checkpoint.Resyncs {
+		if pending.Announcing != nil {
+			if err := m.finishAnnouncement(ctx, pending); err != nil {
+				return err
+			}
+		}
+	}
 	for i := len(m.Checkpoint.Runs) - 1; i >= 0; i-- {
 		if record := m.Checkpoint.Runs[i]; record.Swapping {
 			if err := m.swapShards(ctx, record, true); err != nil {
@@ -101,8 +109,10 @@ func (m *Manager) swapShards(ctx context.Context, record *checkpoint.ResyncRun, 
 				return m.explain(pending, err)
 			}
 			for _, other := range m.Checkpoint.Resyncs {
-				if !slices.Contains(members, other) {
-					shadows[j].Stale = append(shadows[j].Stale, to.URL.Place(other.Name))
+				if was := m.PlaceShape(to, other.WasOn(i)); was != nil && !slices.Contains(members, other) {
+					for _, key := range was.ForeignKeys {
+						shadows[j].Stale = append(shadows[j].Stale, model.ChildKey{Child: was.Name, Columns: key.Columns})
+					}
 				}
 			}
 		}

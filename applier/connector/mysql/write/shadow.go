@@ -2,7 +2,6 @@ package write
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,14 +14,17 @@ import (
 	"binraft/internal/mysql/grants"
 )
 
+// Shadows is the endpoint.Shadows of a Writer, whose sessions it uses.
+type Shadows struct{ *Writer }
+
 // Inspect implements endpoint.Shadows.
-func (w *Writer) Inspect(ctx context.Context, table model.Name) (exists, hasRows bool, err error) {
+func (w Shadows) Inspect(ctx context.Context, table model.Name) (exists, hasRows bool, err error) {
 	defer w.watch(ctx)()
 	exists, hasRows, err = w.probe(table)
 	return exists, hasRows, classify(err)
 }
 
-func (w *Writer) probe(table model.Name) (exists, hasRows bool, err error) {
+func (w Shadows) probe(table model.Name) (exists, hasRows bool, err error) {
 	rows, err := w.control.conn.Query("SELECT 1 FROM " + table.Quoted() + " LIMIT 1")
 	if catalog.IsMissing(err) {
 		return false, false, nil
@@ -31,12 +33,12 @@ func (w *Writer) probe(table model.Name) (exists, hasRows bool, err error) {
 }
 
 // CheckReplace implements endpoint.Shadows.
-func (w *Writer) CheckReplace(ctx context.Context, was *model.Table) error {
+func (w Shadows) CheckReplace(ctx context.Context, was *model.Table) error {
 	defer w.watch(ctx)()
 	return w.explainShadow("replace", was.Name, w.checkReplace(was))
 }
 
-func (w *Writer) checkReplace(was *model.Table) error {
+func (w Shadows) checkReplace(was *model.Table) error {
 	live, err := w.loadKnown(was.Name)
 	if err != nil || live == nil {
 		return err
@@ -61,7 +63,7 @@ func (w *Writer) checkReplace(was *model.Table) error {
 }
 
 // requireShadowGrants asks for privileges on the schema, as those on a table do not reach its shadow.
-func (w *Writer) requireShadowGrants(live *model.Table) error {
+func (w Shadows) requireShadowGrants(live *model.Table) error {
 	const reason = "to fill a new table and swap it in"
 	account, err := grants.Read(w.control.conn)
 	if err != nil && (w.recorded || client.Retryable(err)) {
@@ -81,14 +83,14 @@ func (w *Writer) requireShadowGrants(live *model.Table) error {
 }
 
 // DropShadow implements endpoint.Shadows.
-func (w *Writer) DropShadow(ctx context.Context, name model.Name) error {
+func (w Shadows) DropShadow(ctx context.Context, name model.Name) error {
 	defer w.watch(ctx)()
 	w.forgetAllTables()
 	return w.explainShadow("drop", name, w.dropTables(name, retiredName(name)))
 }
 
 // SetAside implements endpoint.Shadows.
-func (w *Writer) SetAside(ctx context.Context, table, as model.Name) error {
+func (w Shadows) SetAside(ctx context.Context, table, as model.Name) error {
 	defer w.watch(ctx)()
 	w.forgetAllTables()
 	present, err := w.existing(table, as)
@@ -102,7 +104,7 @@ func (w *Writer) SetAside(ctx context.Context, table, as model.Name) error {
 
 // releaseNames gives a table's constraints other names, so that a new table can have theirs. To rename
 // an enforced check would copy the table, so such a check is enforced no longer.
-func (w *Writer) releaseNames(name, as model.Name) error {
+func (w Shadows) releaseNames(name, as model.Name) error {
 	table, err := w.loadKnown(name)
 	if err != nil || table == nil {
 		return err
@@ -122,7 +124,7 @@ func (w *Writer) releaseNames(name, as model.Name) error {
 	return w.redefine(table, released)
 }
 
-func (w *Writer) explainShadow(verb string, table model.Name, err error) error {
+func (w Shadows) explainShadow(verb string, table model.Name, err error) error {
 	if err != nil {
 		err = fmt.Errorf("cannot %s %s on %s: %w", verb, table, w.URL, err)
 	}
@@ -130,22 +132,13 @@ func (w *Writer) explainShadow(verb string, table model.Name, err error) error {
 }
 
 // forgetAllTables is forgetTables for a change that can reach the foreign keys of any table.
-func (w *Writer) forgetAllTables() {
+func (w Shadows) forgetAllTables() {
 	w.foreignKeys = nil
 	clear(w.bindings)
 }
 
-// loadKnown returns a table's definition, or nil if there is no such table.
-func (w *Writer) loadKnown(name model.Name) (*model.Table, error) {
-	table, err := catalog.LoadTable(w.control.conn, name)
-	if table != nil && table.Unknown != "" {
-		return nil, errors.New(table.Unknown)
-	}
-	return table, err
-}
-
 // existing returns those of the tables that are there.
-func (w *Writer) existing(names ...model.Name) (present []model.Name, err error) {
+func (w Shadows) existing(names ...model.Name) (present []model.Name, err error) {
 	for _, name := range names {
 		if exists, _, err := w.probe(name); err != nil {
 			return nil, err
@@ -157,7 +150,7 @@ func (w *Writer) existing(names ...model.Name) (present []model.Name, err error)
 }
 
 // dropTables leaves no statement in the target's log if none of the tables is there.
-func (w *Writer) dropTables(names ...model.Name) error {
+func (w Shadows) dropTables(names ...model.Name) error {
 	present, err := w.existing(names...)
 	if err != nil || len(present) == 0 {
 		return err
@@ -169,16 +162,8 @@ func (w *Writer) dropTables(names ...model.Name) error {
 	return w.define(nil, "DROP TABLE "+strings.Join(quoted, ", "), true)
 }
 
-// redefine takes a table from one definition to another.
-func (w *Writer) redefine(before, after *model.Table) error {
-	if sql := catalog.AlterSQL(before, after); sql != "" {
-		return w.define(nil, catalog.QuoteNames(sql, after), true)
-	}
-	return nil
-}
-
 // withSetting runs work while a variable of the session for DDL has another value than usual.
-func (w *Writer) withSetting(variable, value, usual string, work func() error) error {
+func (w Shadows) withSetting(variable, value, usual string, work func() error) error {
 	s := w.ddlSession
 	if err := s.ready(); err != nil {
 		return err
@@ -194,7 +179,7 @@ func (w *Writer) withSetting(variable, value, usual string, work func() error) e
 }
 
 // impatiently runs DDL on tables that others read. Every reader queues behind a statement that waits for its table.
-func (w *Writer) impatiently(work func() error) error {
+func (w Shadows) impatiently(work func() error) error {
 	return w.withSetting("lock_wait_timeout", "1", "DEFAULT", work)
 }
 

@@ -14,13 +14,13 @@ import (
 )
 
 // CreateShadow implements endpoint.Shadows.
-func (w *Writer) CreateShadow(ctx context.Context, shadow endpoint.Shadow) error {
+func (w Shadows) CreateShadow(ctx context.Context, shadow endpoint.Shadow) error {
 	defer w.watch(ctx)()
 	w.forgetAllTables()
 	return w.explainShadow("create the shadow of", shadow.Table.Name, w.createShadow(shadow))
 }
 
-func (w *Writer) createShadow(shadow endpoint.Shadow) error {
+func (w Shadows) createShadow(shadow endpoint.Shadow) error {
 	live, err := w.loadKnown(shadow.Table.Name)
 	if err == nil {
 		err = w.dropTables(shadow.Name)
@@ -68,7 +68,7 @@ func unconstrained(table *model.Table, name model.Name) *model.Table {
 }
 
 // createLike copies the live table's definition, and then repeats on it what the source has changed between was and table.
-func (w *Writer) createLike(live, was, table *model.Table) error {
+func (w Shadows) createLike(live, was, table *model.Table) error {
 	if err := w.define(nil, "CREATE TABLE "+table.Name.Quoted()+" LIKE "+live.Name.Quoted(), true); err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func rebaseKeys(actual, was, table *model.Table) {
 
 // addChecks gives an empty shadow its checks. MySQL copies a table to add or rename a check that is enforced, which is too slow
 // for the swap. So the shadow has the names from the start, and the live table, which stands still, gets stand-ins that are not enforced.
-func (w *Writer) addChecks(shadow endpoint.Shadow, live *model.Table) error {
+func (w Shadows) addChecks(shadow endpoint.Shadow, live *model.Table) error {
 	bare, err := w.loadKnown(shadow.Name)
 	if err != nil {
 		return err
@@ -174,7 +174,7 @@ func (w *Writer) addChecks(shadow endpoint.Shadow, live *model.Table) error {
 	return w.redefine(bare, checked)
 }
 
-func (w *Writer) constraintNames(schema, kind string) (names []string, err error) {
+func (w Shadows) constraintNames(schema, kind string) (names []string, err error) {
 	rows, err := w.control.conn.Query("SELECT constraint_name AS name FROM information_schema.table_constraints WHERE table_schema = " +
 		sqllex.QuoteString(schema) + " AND constraint_type = '" + kind + "'")
 	for _, row := range rows {

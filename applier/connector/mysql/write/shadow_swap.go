@@ -23,7 +23,7 @@ import (
 //
 // Each step goes by what it finds on the server, so a repeat goes on where a crash has left off.
 type swap struct {
-	*Writer
+	Shadows
 	shadows []endpoint.Shadow
 	// waiting has those that are not swapped yet.
 	waiting []endpoint.Shadow
@@ -32,13 +32,13 @@ type swap struct {
 }
 
 // SwapShadows implements endpoint.Shadows.
-func (w *Writer) SwapShadows(ctx context.Context, shadows []endpoint.Shadow) error {
+func (w Shadows) SwapShadows(ctx context.Context, shadows []endpoint.Shadow) error {
 	defer w.watch(ctx)()
 	if len(shadows) == 0 {
 		return nil
 	}
 	w.forgetAllTables()
-	s := &swap{Writer: w, shadows: shadows}
+	s := &swap{Shadows: w, shadows: shadows}
 	return w.explainShadow("swap in", shadows[0].Table.Name, w.unlessCutover(func() error { return w.impatiently(s.run) }))
 }
 
@@ -140,19 +140,6 @@ func (s *swap) equip(shadow endpoint.Shadow, live *model.Table) error {
 	return err
 }
 
-// setForeignKeys changes only the dictionary, as the session does not check foreign keys.
-func (w *Writer) setForeignKeys(table *model.Table, keys []model.ForeignKey) error {
-	before := table.Named(table.Name)
-	before.Keys = slices.Clone(table.Keys)
-	for i := range before.Keys {
-		// The server does not show which keys are, and would build a new one in the place of such a key.
-		before.Keys[i].Implicit = true
-	}
-	after := before.Named(table.Name)
-	after.ForeignKeys = keys
-	return w.redefine(before, after)
-}
-
 // retire removes the old tables. An earlier call may have left foreign keys pointing at one that is gone.
 func (s *swap) retire(repeated bool) error {
 	var old []model.Name
@@ -193,20 +180,6 @@ func (s *swap) retire(repeated bool) error {
 		return fmt.Errorf("a foreign key of another table does not fit its new definition: %w; drop that foreign key", err)
 	}
 	return err
-}
-
-// detach drops the foreign keys from some tables to others.
-func (w *Writer) detach(children []model.Name, parents ...model.Name) error {
-	for _, name := range children {
-		child, err := w.loadKnown(name)
-		if err == nil && child != nil {
-			err = w.setForeignKeys(child, slices.DeleteFunc(slices.Clone(child.ForeignKeys), func(key model.ForeignKey) bool { return slices.Contains(parents, key.Parent) }))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *swap) settle(name model.Name) error {

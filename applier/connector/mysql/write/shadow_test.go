@@ -46,7 +46,7 @@ type shadowFixture struct {
 	*testing.T
 	server  *testbed.MySQL
 	url     endpoint.URL
-	writer  *Writer
+	writer  Shadows
 	catalog *catalog.Catalog
 }
 
@@ -59,7 +59,7 @@ func newShadowFixture(t *testing.T, server *testbed.MySQL, account testbed.Accou
 }
 
 func (f *shadowFixture) reopen() {
-	if f.writer != nil {
+	if f.writer.Writer != nil {
 		f.writer.Close()
 	}
 	w, err := Open(f.Context(), endpoint.WriterSettings{Job: "j", URL: f.url, Sources: 1, Workers: 1, Log: logrus.New()})
@@ -67,7 +67,7 @@ func (f *shadowFixture) reopen() {
 	f.Cleanup(w.Close)
 	_, err = w.Fence(f.Context(), 1)
 	require.NoError(f, err)
-	f.writer = w
+	f.writer = Shadows{w}
 }
 
 func (f *shadowFixture) exec(statements ...string) {

@@ -18,7 +18,7 @@ type trigger struct {
 }
 
 // loadTriggers returns all triggers of a table, those of each moment in their order of firing.
-func (w *Writer) loadTriggers(table model.Name) (all []trigger, err error) {
+func (w Shadows) loadTriggers(table model.Name) (all []trigger, err error) {
 	conn := w.control.conn
 	rows, err := conn.Query("SELECT trigger_name AS name, CONCAT(action_timing, ' ', event_manipulation) AS moment FROM information_schema.triggers WHERE event_object_schema = " +
 		sqllex.QuoteString(table.Schema) + " AND event_object_table = " + sqllex.QuoteString(table.Table) + " ORDER BY action_order, 2")
@@ -58,7 +58,7 @@ func splitTrigger(create string) (head, body string) {
 }
 
 // createTrigger makes one like t. If follows is not empty, it fires right after the trigger of that name.
-func (w *Writer) createTrigger(t trigger, name string, table model.Name, follows string) error {
+func (w Shadows) createTrigger(t trigger, name string, table model.Name, follows string) error {
 	create := t.head + " " + model.Name{Schema: table.Schema, Table: name}.Quoted() + " " + t.moment + " ON " + table.Quoted() + " FOR EACH ROW "
 	if follows != "" {
 		create += "FOLLOWS " + sqllex.QuoteName(follows) + " "
@@ -67,7 +67,7 @@ func (w *Writer) createTrigger(t trigger, name string, table model.Name, follows
 	return WithSchemaCollation(w.control.conn, table.Schema, t.schemaCollation, func(statement string) error { return w.define(like, statement, false) }, create+t.body)
 }
 
-func (w *Writer) dropTrigger(schema, name string) error {
+func (w Shadows) dropTrigger(schema, name string) error {
 	return w.define(nil, "DROP TRIGGER "+model.Name{Schema: schema, Table: name}.Quoted(), true)
 }
 
@@ -79,7 +79,7 @@ func explainTrigger(t trigger, err error) error {
 }
 
 // tryTriggers fails if the account could not create a table's triggers anew.
-func (w *Writer) tryTriggers(table model.Name) error {
+func (w Shadows) tryTriggers(table model.Name) error {
 	all, err := w.loadTriggers(table)
 	if err != nil {
 		return err
@@ -103,7 +103,7 @@ func (w *Writer) tryTriggers(table model.Name) error {
 }
 
 // copyTriggers gives a shadow stand-ins for a table's triggers, whose names it returns.
-func (w *Writer) copyTriggers(from, to model.Name) (names []string, err error) {
+func (w Shadows) copyTriggers(from, to model.Name) (names []string, err error) {
 	all, err := w.loadTriggers(from)
 	for i := 0; err == nil && i < len(all); i++ {
 		names = append(names, all[i].name)
@@ -112,7 +112,7 @@ func (w *Writer) copyTriggers(from, to model.Name) (names []string, err error) {
 	return names, err
 }
 
-func (w *Writer) dropTriggers(table model.Name) error {
+func (w Shadows) dropTriggers(table model.Name) error {
 	all, err := w.loadTriggers(table)
 	for i := 0; err == nil && i < len(all); i++ {
 		err = w.dropTrigger(table.Schema, all[i].name)
@@ -121,7 +121,7 @@ func (w *Writer) dropTriggers(table model.Name) error {
 }
 
 // settleTriggers replaces each stand-in with the trigger that it stands for. The table is never without both, so a guard never lapses.
-func (w *Writer) settleTriggers(table model.Name, candidates []string) error {
+func (w Shadows) settleTriggers(table model.Name, candidates []string) error {
 	all, err := w.loadTriggers(table)
 	if err != nil {
 		return err

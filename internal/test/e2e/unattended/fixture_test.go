@@ -1,6 +1,7 @@
 package unattended
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -50,6 +51,8 @@ type scene struct {
 	consumer *consumer
 	// files has the job's messages and its state file.
 	files string
+	// webhook, if set, gets the messages in place of the consumer's file.
+	webhook string
 }
 
 func (b *bed) scene(t *testing.T, schema string, targets []string, statements ...string) *scene {
@@ -95,7 +98,7 @@ func (s *scene) write(lines ...string) *scene {
 	}
 	text += "\ntargets:"
 	for _, target := range s.targets {
-		url := map[string]string{toPostgres: s.role, toMessages: "file://" + s.consumer.path}[target]
+		url := map[string]string{toPostgres: s.role, toMessages: cmp.Or(s.webhook, "file://"+s.consumer.path)}[target]
 		if target == toMySQL {
 			url = account(s.mysql, "job-target")
 			// The manual asks for this where a foreign key's parent is in another schema.

@@ -122,9 +122,11 @@ func (b *bed) testConsumerCreates(t *testing.T) {
 	s.write("exclude: ['@.x']").run()
 	s.exec("CREATE TABLE u (PRIMARY KEY (id)) SELECT id FROM t", "RENAME TABLE t TO @aside.t", "CREATE TABLE t (n INT)", "INSERT INTO t VALUES (2)",
 		"CREATE TABLE v LIKE @aside.model", "CREATE TRIGGER noop BEFORE INSERT ON v FOR EACH ROW SET NEW.id = NEW.id", "INSERT INTO v VALUES (3)",
-		"RENAME TABLE u TO @aside.u, x TO u", "CREATE TABLE w LIKE u", "INSERT INTO w VALUES (4, 4)")
-	s.run()
+		"RENAME TABLE u TO @aside.u, x TO u", "CREATE TRIGGER early BEFORE INSERT ON u FOR EACH ROW SET NEW.id = NEW.id", "ALTER TABLE u ADD late INT",
+		"CREATE TABLE w LIKE u", "INSERT INTO w VALUES (4, 4, 4)")
+	require.Contains(t, s.run(), "left out: the message of the trigger selected.noop")
 	s.requireEqual([]string{"t", "u", "v", "w"})
+	require.Equal(t, "u", s.consumer.server.Value(t, "SELECT event_object_table FROM information_schema.triggers WHERE trigger_name = 'early'"))
 }
 
 // testStaleKey has a child lose its foreign key in a rebuild, and its parent then change in a way that the key would forbid.
@@ -139,8 +141,12 @@ func (b *bed) testStaleKey(t *testing.T) {
 	s.requireEqual([]string{"c", "p"})
 
 	// Here the key follows its parent's old table to its end, and the name goes to a table that the key would not fit.
-	s.exec("CREATE TABLE q (id INT PRIMARY KEY)", "CREATE TABLE d (q INT, FOREIGN KEY (q) REFERENCES q (id))",
-		"CREATE TABLE _q_gho LIKE q", "RENAME TABLE q TO _q_del, _q_gho TO q", "SET foreign_key_checks = 0", "DROP TABLE _q_del, q", "CREATE TABLE q (id INT)")
+	s.exec("CREATE TABLE q (id INT PRIMARY KEY)", "CREATE TABLE d (q INT, r INT, FOREIGN KEY (q) REFERENCES q (id))",
+		"CREATE TABLE _q_gho LIKE q", "RENAME TABLE q TO _q_del, _q_gho TO q", "SET foreign_key_checks = 0", "DROP TABLE _q_del, q")
 	s.run()
+	s.mysql.Exec(t, "SET foreign_key_checks = 0", "ALTER TABLE stale.d ADD CONSTRAINT own FOREIGN KEY (r) REFERENCES stale.q (code)")
+	s.exec("CREATE TABLE q (id INT, code INT UNIQUE)")
+	require.Contains(t, s.run(), "dropping foreign key d_ibfk_1 of stale.d")
 	s.requireEqual([]string{"c", "d", "p", "q"})
+	require.Equal(t, "own", s.mysql.Value(t, "SELECT GROUP_CONCAT(constraint_name) FROM information_schema.referential_constraints WHERE constraint_schema = 'stale' AND table_name = 'd'"))
 }

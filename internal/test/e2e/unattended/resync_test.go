@@ -1,13 +1,19 @@
 package unattended
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"binraft/internal/test/testbed"
@@ -123,5 +129,41 @@ func (b *bed) testShadowIsLost(t *testing.T) {
 	s.AwaitLog(t, "tables to copy", 2)
 	result := s.command("job", "reset", s.Path)
 	require.Zero(t, result.ExitCode, result.Stderr)
+	s.requireEqual([]string{"t"})
+}
+
+// testCrashAfterAnnouncing kills a job whose consumer has just had a resync's ALTER. The table changes again before the job is back.
+func (b *bed) testCrashAfterAnnouncing(t *testing.T) {
+	s := b.scene(t, "announced", []string{toMessages}, "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	file, err := os.Create(s.consumer.path)
+	require.NoError(t, err)
+	altered, killed := make(chan struct{}), make(chan struct{})
+	var once sync.Once
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		var messages []json.RawMessage
+		assert.NoError(t, json.NewDecoder(r.Body).Decode(&messages))
+		for _, m := range messages {
+			_, err := fmt.Fprintf(file, "%s\n", m)
+			assert.NoError(t, err)
+			if bytes.Contains(m, []byte("ALTER TABLE")) {
+				once.Do(func() { close(altered); <-killed })
+			}
+		}
+	}))
+	defer hook.Close()
+	s.webhook = hook.URL
+	s.write().run()
+
+	s.exec("SET binlog_format = STATEMENT", "UPDATE t SET id = 2", "ALTER TABLE t ADD a INT")
+	s.Start(t)
+	select {
+	case <-altered:
+	case <-time.After(testbed.Patience):
+		t.Error("no ALTER has come")
+	}
+	s.Kill()
+	close(killed)
+	s.exec("ALTER TABLE t ADD b INT")
+	s.run()
 	s.requireEqual([]string{"t"})
 }

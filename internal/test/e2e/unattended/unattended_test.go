@@ -8,6 +8,7 @@ func TestUnattended(t *testing.T) {
 		"ordinary work":                 func(t *testing.T) { b.testOrdinaryWork(t, inTurn) },
 		"resync":                        b.testResync,
 		"a table that keeps needing it": b.testKeepsNeeding,
+		"a crash after announcing":      b.testCrashAfterAnnouncing,
 		"a parent leaves":               b.testParentLeaves,
 		"a stale foreign key":           b.testStaleKey,
 		"a consumer creates":            b.testConsumerCreates,
