@@ -9,7 +9,7 @@ UNWATCHED := $(addprefix crypto/internal/fips140/,bigmod rsa mlkem edwards25519/
 # pattern that matches counts: only our own code keeps the pointer checks that come with -race. The detector would sleep for a second at each exit.
 RACE_ENV = GORACE=atexit_sleep_ms=0 GOFLAGS="$$(go env GOFLAGS) -gcflags=all=-d=checkptr=0 -gcflags=binraft/...= $(UNWATCHED:%=-gcflags=%=-race=false)"
 
-.PHONY: build demo quick test test-plain test-raced race servers compat chaos lint bench dist install-check upgrade-fixture clean
+.PHONY: build demo quick test race servers compat chaos lint bench dist install-check upgrade-fixture clean
 
 # -buildvcs stamps the commit, also where GOFLAGS turns that off.
 build:
@@ -24,27 +24,22 @@ demo: build
 quick:
 	go test -short -vet=off -count=1 -run '$(RUN)' $$(go list ./... | grep -v /internal/test/e2e)
 
-# The race detector doubles the time of a test with servers, so in make test these run without it, beside the rest.
-PLAIN := $(addprefix ./internal/test/,e2e e2e/unattended e2e/migration e2e/jobs e2e/rules e2e/console e2e/regions e2e/files e2e/upgrade compat) \
-	$(addprefix ./applier/,connector/postgres connector/mysql/catalog connector/mysql/read tail)
-# End-to-end tests mostly wait, so more of them run at once than there are cores. Packages
-# start in the order given, so the longest come first. make lint runs go vet.
+# make test runs the race detector on the packages where goroutines share most: the log, and what serves it.
+RACED := ./raftnode ./storage ./syncer ./binlogserver ./internal/channel/router ./internal/channel/liveness ./internal/channel/state \
+	./internal/channel/history ./internal/httpport ./internal/pool
+# Packages start in the order given, so the longest come first.
+LONGEST := $(addprefix ./internal/test/,e2e e2e/unattended e2e/migration e2e/autofailover chaos e2e/jobs)
+# End-to-end tests mostly wait, so more of them run at once than there are cores. make lint runs go vet.
 GO_TEST = go test -vet=off -count=1 -parallel 4 -timeout 30m -run '$(RUN)'
-LONGEST := ./internal/test/e2e/autofailover ./internal/test/chaos ./raftnode ./storage
 
 # RUN=REGEXP picks tests by name.
 test: servers
-	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-plain test-raced
+	$(GO_TEST) -p 3 $$(go list $(LONGEST) ./... | grep -vxF "$$(go list $(RACED))")
+	@$(RACE_ENV) $(GO_TEST) -race -p 3 $(RACED)
 
-test-plain:
-	$(GO_TEST) -p 2 $(PLAIN)
-
-test-raced:
-	@$(RACE_ENV) $(GO_TEST) -race -p 2 $$(go list $(LONGEST) ./... | grep -vxF "$$(go list $(PLAIN))")
-
-# make test, with the race detector everywhere.
+# make test with its long scenarios, and with the race detector everywhere.
 race: servers
-	$(RACE_ENV) $(GO_TEST) -race -p 4 $(PLAIN) $(LONGEST) ./...
+	TESTBED_LONG=1 $(RACE_ENV) $(GO_TEST) -timeout 0 -race -p 3 $(LONGEST) ./...
 
 servers:
 	@scripts/mysql.sh 8.4.2 >/dev/null
@@ -66,12 +61,11 @@ compat:
 	go test -tags compat -count=1 -parallel 3 -v -run '$(or $(RUN),OtherVersions)' ./internal/channel/instance
 
 # SEEDS=N runs the first N fault schedules, without and with automatic failover, then the planted bugs,
-# a 4 GiB transaction, WORKLOADS random workloads of jobs, and the further variants of end-to-end tests, which are named TestRepeat.
-# RUN=REGEXP picks among Seeds, Failover, Planted, Huge, Workloads, Repeat. SEED=N replays one schedule of Seeds, or of RUN.
+# a 4 GiB transaction, WORKLOADS random workloads of jobs, the end-to-end tests with their long scenarios, and their further variants, which are named TestRepeat.
+# RUN=REGEXP picks among Seeds, Failover, Planted, Huge, Workloads, Long, Repeat. SEED=N replays one schedule of Seeds, or of RUN.
 SEEDS ?= 100
 WORKLOADS ?= 500
-chaos:
-	@scripts/mysql.sh 8.4.2 >/dev/null
+chaos: servers
 	cd internal/test/chaos && CHAOS_SEED=$(SEED) CHAOS_SEEDS=$(SEEDS) \
 		go test -tags chaos -count=1 -parallel 4 -timeout 0 -v -run '$(or $(RUN),$(if $(SEED),TestSeeds))'
 ifeq ($(SEED)$(findstring Planted,$(or $(RUN),Planted)),Planted)
@@ -80,8 +74,11 @@ endif
 ifeq ($(SEED)$(findstring Workloads,$(or $(RUN),Workloads)),Workloads)
 	WORKLOAD_SEEDS=$(WORKLOADS) go test -tags chaos -count=1 -parallel 4 -timeout 0 -v -run TestWorkloads ./internal/test/e2e/unattended
 endif
+ifeq ($(SEED)$(findstring Long,$(or $(RUN),Long)),Long)
+	TESTBED_LONG=1 go test -count=1 -p 2 -parallel 4 -timeout 0 ./internal/test/e2e/...
+endif
 ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
-	$(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance ./applier/...
+	TESTBED_LONG=1 $(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance ./applier/...
 endif
 
 lint: $(GOLANGCI)

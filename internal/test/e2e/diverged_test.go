@@ -63,6 +63,7 @@ func TestOldSourceThatHasDivergedIsRefused(t *testing.T) {
 }
 
 func TestGroupBootstrappedAgainWithoutItsTail(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	group := uuid.NewString()
 	servers := testbed.StartMySQLs(t, 2, testbed.MySQLOptions{Flags: []string{

@@ -9,6 +9,7 @@ import (
 )
 
 func TestFailoverToACandidateWithHalfATransaction(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	source, candidate := startPair(t)
 	createOperator(t, source, candidate)

@@ -304,6 +304,7 @@ func TestFailoverRefusals(t *testing.T) {
 }
 
 func TestInterruptedFailover(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	source, candidate := startPair(t)
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{})

@@ -120,6 +120,7 @@ func (b checkBed) copyOnly(t *testing.T, schema string) string {
 
 // testThreeRowsAmong hides three differences in a table of so many rows, a multiple of 100,000.
 func (b checkBed) testThreeRowsAmong(t *testing.T, rows int64) {
+	testbed.Long(t)
 	b.onBoth(t, "CREATE DATABASE big", "CREATE TABLE big.t (id INT PRIMARY KEY, v INT)")
 	// On a busy machine, one statement for all the rows outlasts testbed.Patience.
 	for held := int64(0); held < rows; held += 100_000 {
@@ -210,6 +211,7 @@ func TestJobCheck(t *testing.T) {
 	})
 
 	t.Run("chunks over a key of labels and text", func(t *testing.T) {
+		testbed.Long(t)
 		b.onBoth(t, "CREATE DATABASE odd", "CREATE TABLE odd.t (e ENUM('z', 'a'), s VARCHAR(20) CHARSET latin1, v INT, PRIMARY KEY (e, s DESC))",
 			"INSERT INTO odd.t SELECT 1 + b.n % 2, CONCAT('é''', a.n, '\\\\', b.n), 0 FROM "+countTo(45)+" a, "+countTo(1000)+" b")
 		b.to.Exec(t, "UPDATE odd.t SET v = 1 WHERE s LIKE '%''7\\\\\\\\%'", "UPDATE odd.t SET s = UPPER(s) WHERE e = 'a' ORDER BY s LIMIT 1")
@@ -321,6 +323,7 @@ rules: [{table: live.moved, columns: {id: id + 5000}}]`)
 	})
 
 	t.Run("to PostgreSQL and back", func(t *testing.T) {
+		testbed.Long(t)
 		pg := testbed.StartPostgres(t)
 		b.from.Exec(t, "CREATE DATABASE far", `CREATE TABLE far.t (id INT PRIMARY KEY, name VARCHAR(9) CHARSET latin1 UNIQUE, n DECIMAL(6,2), f FLOAT, e ENUM('x', 'y'),
 			j JSON, raw VARBINARY(4), bits BIT(5), at TIMESTAMP(3) NULL, length TIME)`,

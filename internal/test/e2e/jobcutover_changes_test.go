@@ -79,6 +79,7 @@ func (b checkBed) stallInPause(t *testing.T, runner *testbed.Job, table, values 
 }
 
 func (b checkBed) testChangesAfterCheck(t *testing.T) {
+	testbed.Long(t)
 	b.from.Exec(t, "CREATE DATABASE lists", "CREATE TABLE lists.colours (id INT PRIMARY KEY, name TEXT)",
 		"CREATE TABLE lists.homes (id INT PRIMARY KEY)", "INSERT INTO lists.homes VALUES (1), (2)",
 		"CREATE TABLE lists.owners (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES lists.homes (id) ON DELETE CASCADE)", "INSERT INTO lists.owners VALUES (1), (2)",

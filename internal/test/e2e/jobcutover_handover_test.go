@@ -16,6 +16,7 @@ import (
 // testCheckpointElsewhere has a job that marks none of its writes, so that the target's log cannot tell them from others.
 // It accepts triggers on the target, so only the cutover keeps it from firing them.
 func (b checkBed) testCheckpointElsewhere(t *testing.T) {
+	testbed.Long(t)
 	b.from.Exec(t, "CREATE DATABASE apart", "USE apart", "CREATE TABLE a (id INT PRIMARY KEY, n INT)", "CREATE TABLE b LIKE a", "INSERT INTO a VALUES (1, 0)",
 		"CREATE TRIGGER bump_a BEFORE INSERT ON a FOR EACH ROW SET NEW.n = NEW.n + 1", "CREATE TRIGGER bump_b BEFORE INSERT ON b FOR EACH ROW SET NEW.n = NEW.n + 1")
 	file := startRunner(t, b.job(t, "apart", `source: {url: "FROM", binlog: "LOG"}`+"\n"+`target: {url: "TO"}`+
@@ -55,6 +56,7 @@ func (b checkBed) testCheckpointElsewhere(t *testing.T) {
 }
 
 func (b checkBed) testDDLDuringSwitch(t *testing.T) {
+	testbed.Long(t)
 	b.from.Exec(t, "CREATE DATABASE racing", "CREATE TABLE racing.t (id INT PRIMARY KEY)")
 	marks := t.TempDir()
 	process := testbed.StartProcess(t, testbed.Command(t, "job", "cutover", b.plain(t, "racing", "racing").Path, "--max-pause", "60s",
@@ -95,6 +97,7 @@ func (b checkBed) testIDsFromSeveralColumns(t *testing.T) {
 
 // testNotesWithoutData has a checkpoint that says only in words what the job has left out.
 func (b checkBed) testNotesWithoutData(t *testing.T) {
+	testbed.Long(t)
 	b.from.Exec(t, "CREATE DATABASE noted", "USE noted", "CREATE TABLE t (id INT PRIMARY KEY, n INT)", "CREATE VIEW v AS SELECT n FROM t",
 		"CREATE PROCEDURE p() DO 1", "CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW SET NEW.n = 7", "CREATE EVENT e ON SCHEDULE EVERY 1 DAY STARTS '2037-01-01' DO DO 0")
 	runner := b.plain(t, "noted", "noted")

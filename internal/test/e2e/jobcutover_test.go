@@ -157,6 +157,7 @@ start_from: "`+result.Targets[0].ExecutedGTIDSet+`"`)
 	})
 
 	t.Run("a failure thaws", func(t *testing.T) {
+		testbed.Long(t)
 		writers := testbed.StartWriters(t, b.from, 2, 5*time.Millisecond)
 		b.from.Exec(t, "CREATE TABLE writers.notes (id INT PRIMARY KEY, n INT)", "INSERT INTO writers.notes VALUES (1, 1)",
 			"CREATE TRIGGER writers.bump BEFORE INSERT ON writers.notes FOR EACH ROW SET NEW.n = NEW.n + 1")

@@ -103,6 +103,7 @@ func (p toPostgres) testHiddenRows(t *testing.T) {
 
 // testResumedCopy interrupts a copy whose primary key is yet to be built.
 func (p toPostgres) testResumedCopy(t *testing.T) {
+	testbed.Long(t)
 	p.source.Exec(t, "CREATE DATABASE resumed", "CREATE TABLE resumed.t (id INT PRIMARY KEY)",
 		"INSERT INTO resumed.t WITH RECURSIVE d AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM d WHERE n < 900) SELECT n FROM d")
 	pg := p.server.NewDatabase(t, "resumed")
@@ -236,6 +237,7 @@ func (p toPostgres) transferAround(t *testing.T, accounts int) *testbed.Load {
 
 // testBank kills a job in its copy and in its stream, and takes PostgreSQL away, all under load.
 func (p toPostgres) testBank(t *testing.T) {
+	testbed.Long(t)
 	const accounts = 900
 	p.source.Exec(t, "CREATE DATABASE bank", "USE bank", "CREATE TABLE accounts (id INT PRIMARY KEY, card INT UNIQUE, balance INT, era INT, KEY (balance))",
 		"CREATE TABLE journal (branch INT)", "CREATE TABLE marks (id INT PRIMARY KEY)",

@@ -53,6 +53,7 @@ func (m *mirror) awaitFailure() (err error) {
 }
 
 func TestSubscriptionsAreIsolated(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	source := startSource(t)
 	source.Exec(t, "CREATE TABLE app.stock (id INT PRIMARY KEY, qty INT NOT NULL)", "CREATE TABLE app.big (id INT PRIMARY KEY, b LONGTEXT)")

@@ -13,6 +13,7 @@ import (
 )
 
 func TestLargeEventsPastAStalledReader(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	source, replica := startPair(t)
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{})

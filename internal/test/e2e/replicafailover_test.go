@@ -11,6 +11,7 @@ import (
 )
 
 func TestReplicaMovesBetweenMembersByItself(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	source, replica := startPair(t)
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Partitionable: true, Flags: []string{"--reader-grace", "2s"}})

@@ -106,6 +106,7 @@ func TestClientLimits(t *testing.T) {
 }
 
 func TestProtocolCompression(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	source, replica := startPair(t)
 	cluster, member := startSingle(t)

@@ -9,6 +9,7 @@ package testbed
 import (
 	"math/rand/v2"
 	"net"
+	"os"
 	"strconv"
 	"syscall"
 	"testing"
@@ -43,6 +44,14 @@ func leaveOutOfShort(t testing.TB) {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("it starts a server, so it runs in make test and not under -short")
+	}
+}
+
+// Long leaves a costly scenario to make chaos and make race, so that make test stays within ten minutes.
+func Long(t testing.TB) {
+	t.Helper()
+	if os.Getenv("TESTBED_LONG") == "" {
+		t.Skip("a long scenario: make chaos RUN=Long runs it, as does TESTBED_LONG=1")
 	}
 }
 

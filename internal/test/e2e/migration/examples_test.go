@@ -101,6 +101,7 @@ func TestTheManualsExamples(t *testing.T) {
 	})
 
 	t.Run("grow 9 shards to 10", func(t *testing.T) {
+		testbed.Long(t)
 		for i := range 9 {
 			schema := fmt.Sprint("friends_", i)
 			b.source.Exec(t, "CREATE DATABASE "+schema, fmt.Sprintf(createFriendship, schema),

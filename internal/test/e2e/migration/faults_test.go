@@ -225,6 +225,7 @@ func testOutage(t *testing.T, b *bed) {
 }
 
 func TestThroughAWaitingCommitAndAFailover(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	servers := testbed.StartMySQLs(t, 3, testbed.MySQLOptions{SemiSync: testbed.SourcePlugins()})
 	b, next := &bed{source: servers[0], target: servers[1], cluster: testbed.StartCluster(t, testbed.ClusterOptions{Size: 1})}, servers[2]

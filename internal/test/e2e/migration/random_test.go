@@ -108,6 +108,7 @@ func watchSum(t *testing.T, target *testbed.MySQL, schema string) (stop func()) 
 }
 
 func TestRandomWorkloadWithKillsInEveryPhase(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	runRandom(t, startBed(t, 1), 0, "transaction")
 }

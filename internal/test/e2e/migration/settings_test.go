@@ -143,6 +143,7 @@ func testStrictTarget(t *testing.T, from, to string) {
 	}
 
 	t.Run("an administrator's account", func(t *testing.T) {
+		testbed.Long(t)
 		job := follow(t, b.target.URL(), "admin")
 		require.Equal(t, "0", surrogates("admin"))
 
