@@ -75,13 +75,18 @@ type gatedFile struct {
 }
 
 func (d *gatedDisk) Create(path string) (storage.File, error) {
-	file, err := d.FS.Create(path)
-	return gatedFile{file, d}, err
+	return d.gated(d.FS.Create(path))
 }
 
 func (d *gatedDisk) Open(path string) (storage.File, error) {
-	file, err := d.FS.Open(path)
-	return gatedFile{file, d}, err
+	return d.gated(d.FS.Open(path))
+}
+
+func (d *gatedDisk) gated(file storage.File, err error) (storage.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return gatedFile{file, d}, nil
 }
 
 func (f gatedFile) Sync() error {

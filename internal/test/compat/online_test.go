@@ -4,6 +4,7 @@ package compat
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -94,7 +95,6 @@ func ptOSC(table, alter string, flags ...string) func(*testing.T, *testbed.MySQL
 }
 
 // ghOst runs the real gh-ost, which copies the rows and then postpones its cut-over.
-// Its atomic cut-over unlocks without waiting for the RENAME to reach the table. A write that slips in there is lost, and rightly causes a resync.
 func ghOst(table, alter string, flags ...string) func(*testing.T, *testbed.MySQL, func()) {
 	return func(t *testing.T, source *testbed.MySQL, midway func()) {
 		t.Helper()
@@ -139,7 +139,7 @@ func (s *shop) undergo(owner, t *testing.T, change onlineChange) {
 			job.Start(owner)
 		}
 	}
-	load := s.startLoad(t)
+	load, began := s.startLoad(t), s.source.Row(t, "SHOW MASTER STATUS")
 	if change.down {
 		kill()
 	}
@@ -159,9 +159,10 @@ func (s *shop) undergo(owner, t *testing.T, change onlineChange) {
 	load.WaitForMore(t, 2)
 	s.settle(t, load)
 
+	lost := s.lostAWrite(t, began)
 	for _, job := range s.jobs {
 		got := job.judge(t)
-		if slices.Contains(change.resyncs, job.name) {
+		if slices.Contains(change.resyncs, job.name) || lost && len(got.resyncs) > 0 {
 			assert.Len(t, got.resyncs, 1, job.name)
 			continue
 		}
@@ -177,6 +178,23 @@ func (s *shop) undergo(owner, t *testing.T, change onlineChange) {
 	if change.checked {
 		s.requireEqualJobs(t)
 	}
+}
+
+// lostAWrite tells that gh-ost's atomic cut-over has let a write into the old table, which rightly causes a resync.
+// It drops the table that blocks its RENAME, and unlocks without waiting for the RENAME to reach the table.
+func (s *shop) lostAWrite(t *testing.T, since testbed.Row) bool {
+	var written []string
+	for _, event := range s.source.Query(t, fmt.Sprintf("SHOW BINLOG EVENTS IN '%s' FROM %s", since["File"], since["Position"])) {
+		switch info := strings.ToLower(event["Info"]); {
+		case strings.Contains(info, "drop table") && strings.Contains(info, "_del`"):
+			written = nil
+		case event["Event_type"] == "Table_map":
+			written = append(written, info[strings.LastIndex(info, ".")+1:len(info)-1])
+		case strings.Contains(info, "rename /* gh-ost */") && strings.Contains(info, ","):
+			return slices.ContainsFunc(written, func(table string) bool { return strings.Contains(info, "`_"+table+"_gho`") })
+		}
+	}
+	return false
 }
 
 // undergoChecksums runs pt-table-checksum, which writes in statement format, to a table that only the wildcard job has.
