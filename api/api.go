@@ -21,47 +21,69 @@ func New(opts Options) http.Handler {
 	if opts.Logger == nil {
 		opts.Logger = logrus.New()
 	}
-	guard, leader := newGuard(opts), newForwarder(opts)
+	channels := newDispatcher(opts)
 	engine := newEngine()
+	engine.Any("/channels/:name/*rest", channels.serve)
+	r, leader := addChannel(engine, opts, opts.Backends, types.DefaultChannel)
+	addHealthProbe(engine)
+	addConsole(engine)
+	addMonitoringRoutes(r, opts.Metrics)
+	addMemberRoutes(r, leader, opts.Members)
+	addChannelRoutes(r, leader, opts.Channels)
+	addTokenRoutes(r, leader, opts.Tokens)
+	addAuditRoutes(r, opts.Audit)
+	addAllUsersRoutes(r, leader, opts.Users, channels)
+	return engine
+}
+
+// newChannelEngine returns the routes under /channels/NAME, without that prefix.
+func newChannelEngine(opts Options, backends *Backends, name string) http.Handler {
+	engine := newEngine()
+	r, leader := addChannel(engine, opts, backends, name)
+	addUserRoutes(r, leader, backends.Users)
+	return engine
+}
+
+// addChannel adds the guards, and the routes that concern one source. It returns where to add further guarded ones.
+func addChannel(engine *gin.Engine, opts Options, b *Backends, name string) (gin.IRouter, *forwarder) {
+	guard, leader, hasToken := newGuard(opts, name), newForwarder(opts, b.Node, name), opts.Access.RootToken() != ""
 	// Middleware applies to the routes added after it, so these are neither logged nor guarded.
-	addInstanceProbes(engine.Group("/", recoverPanics(opts.Logger)), opts.Router)
-	engine.Use(logRequests(opts.Logger), recoverPanics(opts.Logger), guard.refusePlain, guard.refuseOtherSites)
+	addInstanceProbes(engine.Group("/", recoverPanics(opts.Logger)), b.Router)
+	engine.Use(guard.before(opts.Logger)...)
 	engine.HandleMethodNotAllowed = true
 	engine.RedirectTrailingSlash = false
-	engine.NoRoute(guard.requireToken, func(c *gin.Context) {
-		fail(c, types.NotFound("no such route: %s %s", c.Request.Method, quote(c.Request.URL.Path)))
+	engine.NoRoute(guard.identify, func(c *gin.Context) {
+		fail(c, types.NotFound("no such route: %s %s", c.Request.Method, quote(leader.prefix+c.Request.URL.Path)))
 	})
-	engine.NoMethod(guard.requireToken, func(c *gin.Context) {
+	engine.NoMethod(guard.identify, func(c *gin.Context) {
 		fail(c, types.Errorf(http.StatusMethodNotAllowed, "this route takes %s, not %s",
 			c.Writer.Header().Get("Allow"), c.Request.Method))
 	})
-	addProbes(engine, opts.Node)
-	addConsole(engine)
+	addReadyProbe(engine, b.Node)
 
-	r := engine.Group("/", guard.requireToken)
-	addMonitoringRoutes(r, opts.Metrics, opts.Console)
-	addMemberRoutes(r, leader, opts.Members)
-	addSyncerRoutes(r, leader, opts.Syncer)
-	addFailoverRoutes(r, leader, opts.Failover)
-	addInstanceRoutes(r, leader, opts.Instances)
-	addPolicyRoutes(r, leader, opts.Policy)
-	addErrantFileRoutes(r, opts.ErrantFiles, opts.Logger)
-	addEventRoutes(r, opts.Events)
-	addRouterRoutes(r, opts.Router, opts.Token != "")
-	addUserRoutes(r, leader, opts.Users)
-	addServerRoutes(r, leader, opts.Server, opts.Users, opts.Token != "")
-	addBinlogRoutes(r, leader, opts.Binlog)
-	addHoldRoutes(r, leader, opts.Holds)
-	addRecoveryRoutes(r, opts.Recovery, opts.Logger)
-	addJobRoutes(r, leader, opts.Jobs)
-	addSubscriptionRoutes(r, leader, opts.Subscriptions)
-	return engine
+	r := engine.Group("/", guard.identify, guard.authorize)
+	addOverviewRoutes(r, leader, b.Members, b.Console)
+	addSyncerRoutes(r, leader, b.Syncer)
+	addFailoverRoutes(r, leader, b.Failover)
+	addInstanceRoutes(r, leader, b.Instances)
+	addPolicyRoutes(r, leader, b.Policy)
+	addErrantFileRoutes(r, b.ErrantFiles, opts.Logger)
+	addEventRoutes(r, b.Events)
+	addRouterRoutes(r, b.Router, hasToken)
+	addServerRoutes(r, leader, b.Server, b.Users, hasToken)
+	addSessionRoutes(r, b.Sessions)
+	addBinlogRoutes(r, leader, b.Binlog)
+	addHoldRoutes(r, leader, b.Holds)
+	addRecoveryRoutes(r, b.Recovery, opts.Logger)
+	addJobRoutes(r, leader, b.Jobs)
+	addSubscriptionRoutes(r, leader, b.Subscriptions)
+	return r, leader
 }
 
 // NewMetricsPort returns the handler of a port that has only /metrics. It is guarded as the REST API is.
 func NewMetricsPort(opts Options) http.Handler {
-	guard := newGuard(opts)
-	engine := newEngine(recoverPanics(opts.Logger), guard.refusePlain, guard.refuseOtherSites, guard.requireToken)
+	guard := newGuard(opts, "")
+	engine := newEngine(recoverPanics(opts.Logger), guard.refusePlain, guard.refuseOtherSites, guard.identify)
 	engine.NoRoute(func(c *gin.Context) { fail(c, types.NotFound("this port serves only GET /metrics")) })
 	engine.GET("/metrics", gin.WrapH(opts.Metrics))
 	return engine

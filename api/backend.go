@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -16,15 +17,13 @@ import (
 
 // Options configures the handler. New needs every backend, and one value may serve as several.
 type Options struct {
-	// Token guards every route but those for load balancers. Without one, only
+	// Access guards every route but those for load balancers. Without a root token, only
 	// requests addressed to a loopback host are taken.
-	Token string
-	// ReadToken, if set beside Token, allows the reads that reveal no rows.
-	ReadToken string
+	Access Access
 	// Metrics serves /metrics.
 	Metrics http.Handler
 	Logger  logrus.FieldLogger
-	// Dialer connects to the leader.
+	// Dialer connects to the other members.
 	Dialer trust.Dialer
 	// RequireTLS refuses plain HTTP from beyond loopback. Other members are exempt while Upgrading returns true.
 	RequireTLS bool
@@ -32,11 +31,21 @@ type Options struct {
 	// LeaderWait is how long a call waits for a leader. Zero means 5 seconds.
 	LeaderWait time.Duration
 
+	// Backends are those of the default channel, whose leader also changes what concerns the whole cluster.
+	*Backends
+	Channels Channels
+	Tokens   Tokens
+	Audit    Audit
+}
+
+// Backends are one channel's.
+type Backends struct {
 	Node     Node
 	Members  Members
 	Syncer   Syncer
 	Server   Server
 	Users    Users
+	Sessions Sessions
 	Failover Failover
 	Binlog   Binlog
 	Recovery Recovery
@@ -51,6 +60,59 @@ type Options struct {
 
 	Subscriptions Subscriptions
 	Jobs          Jobs
+
+	// routes is made at the first call under /channels/NAME.
+	routing sync.Once
+	routes  http.Handler
+}
+
+// Access identifies callers.
+type Access interface {
+	// RootToken is what this member presents to the others, or "" if the cluster has none.
+	RootToken() string
+	// Identify returns who has a secret. With an error, the caller has at most a name.
+	Identify(secret string) (types.Caller, error)
+	// Vouched returns the holder of a named token, for whom another member makes a call.
+	Vouched(ctx context.Context, name string) (types.Caller, error)
+	// Current fails while this member may not know that a named token has been revoked.
+	Current() error
+}
+
+// Channels reads and changes the cluster's channels. Its lists have only what types.CallerOf may see.
+type Channels interface {
+	// Find returns a channel's backends if this member serves it, and else the admin URLs of the members that may.
+	Find(name string) (backends *Backends, elsewhere []string, err error)
+	AccountsChannel(account string) string
+	Channels(ctx context.Context) ([]types.Channel, error)
+	Channel(ctx context.Context, name string) (types.Channel, error)
+	AllUsers(ctx context.Context) ([]types.User, error)
+
+	SetChannel(ctx context.Context, name string, req types.ChannelRequest) (types.Channel, error)          // leader
+	RemoveChannel(ctx context.Context, name string, req types.RemoveChannelRequest) (types.Channel, error) // leader
+}
+
+// Tokens reads and changes the named tokens, as far as types.CallerOf may.
+type Tokens interface {
+	Tokens(ctx context.Context) ([]types.Token, error)
+	RootTokens(ctx context.Context) ([]types.RootToken, error)
+	Authority(ctx context.Context) (types.Authority, error)
+	// CreateToken takes zero for a token that never expires.
+	CreateToken(ctx context.Context, wanted types.Caller, expires time.Time) (types.Token, error) // leader
+	RevokeToken(ctx context.Context, name string) error                                           // leader
+}
+
+// Audit is the audit trail: this member's to write to, and all members' to read.
+type Audit interface {
+	Record(types.AuditRecord)
+	// Refuse records a refused credential, and returns how long its reply is to wait.
+	Refuse(types.AuditRecord) (delay time.Duration, recorded bool)
+	Audit(ctx context.Context, query types.AuditQuery) (types.Audit, error)
+}
+
+// Sessions lists and ends the connections to a channel's log, on all of its members.
+type Sessions interface {
+	Sessions(ctx context.Context) ([]types.Session, error)
+	EndSession(ctx context.Context, id uint32) (types.Session, error)
 }
 
 // Node is this member's place in the cluster.
@@ -165,8 +227,8 @@ type Binlog interface {
 type Holds interface {
 	// Holds is also called on other members when no leader answers.
 	Holds(ctx context.Context) ([]types.Hold, error)
-	SetHold(ctx context.Context, name, gtidSet string) error // leader
-	DeleteHold(ctx context.Context, name string) error       // leader
+	SetHold(ctx context.Context, name string, req types.HoldRequest) error // leader
+	DeleteHold(ctx context.Context, name string) error                     // leader
 }
 
 // Subscriptions is the pull API. It checks the fields of its requests itself.

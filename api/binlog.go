@@ -30,12 +30,9 @@ func checkRetention(req *types.RetentionRequest) error {
 }
 
 func addHoldRoutes(r gin.IRoutes, leader *forwarder, holds Holds) {
-	set := func(ctx context.Context, name string, req types.HoldRequest) error {
-		return holds.SetHold(ctx, name, *req.GTIDSet)
-	}
 	remove := func(ctx context.Context, name string, _ noBody) error { return holds.DeleteHold(ctx, name) }
 	r.GET("/binlog/holds", onLeader(leader, noArgs(holds.Holds)))
-	r.PUT("/binlog/holds/*name", frequent, logUnlessRoutine, onLeader(leader, noData(set), checkHold))
+	r.PUT("/binlog/holds/*name", frequent, logUnlessRoutine, onLeader(leader, noData(holds.SetHold), checkHold))
 	r.DELETE("/binlog/holds/*name", onLeader(leader, noData(remove)))
 }
 

@@ -48,6 +48,7 @@ func readBody(c *gin.Context, into any) error {
 		return refuseLargeBody(c)
 	}
 	_ = controller.SetReadDeadline(time.Time{})
+	c.Set(bodyKey, data)
 	return decodeObject(data, into)
 }
 

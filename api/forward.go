@@ -40,19 +40,29 @@ func (e unreachedError) Error() string { return e.cause.Error() }
 
 // forwarder runs calls on the leader, which may be this member.
 type forwarder struct {
-	node       Node
-	token      string
-	leaderWait time.Duration
-	transport  *http.Transport
-	logger     logrus.FieldLogger
+	node   Node
+	access Access
+	// prefix is what the paths of the channel begin with.
+	channel, prefix string
+	leaderWait      time.Duration
+	transport       *http.Transport
+	logger          logrus.FieldLogger
 }
 
-func newForwarder(opts Options) *forwarder {
+func newForwarder(opts Options, node Node, channel string) *forwarder {
+	f := &forwarder{node: node, access: opts.Access, channel: channel, leaderWait: cmp.Or(opts.LeaderWait, 5*time.Second), transport: newTransport(opts), logger: opts.Logger}
+	if channel != types.DefaultChannel {
+		f.prefix = "/channels/" + channel
+	}
+	return f
+}
+
+func newTransport(opts Options) *http.Transport {
 	transport := opts.Dialer.Transport(dialTimeout)
-	// A leader that is already dead must fail at the dial, where a retry
+	// A member that is already dead must fail at the dial, where a retry
 	// is safe, and not in the middle of a request on an old connection.
 	transport.DisableKeepAlives = true
-	return &forwarder{opts.Node, opts.Token, cmp.Or(opts.LeaderWait, 5*time.Second), transport, opts.Logger}
+	return transport
 }
 
 const noTimeoutKey = "no timeout"
@@ -91,7 +101,8 @@ func (f *forwarder) do(c *gin.Context, call leaderCall) (any, error) {
 	for {
 		var data any
 		var err error
-		switch leaderURL, local := f.node.Leader(); {
+		leaderURL, local := f.node.Leader()
+		switch {
 		case local:
 			data, err = call.run(ctx)
 		case forwarded:
@@ -99,12 +110,13 @@ func (f *forwarder) do(c *gin.Context, call leaderCall) (any, error) {
 		case leaderURL == "":
 			err = unreachedError{errNoLeader}
 		default:
-			data, err = f.forward(ctx, leaderURL, c.Request.RemoteAddr, call)
+			data, err = f.forward(ctx, leaderURL, origin(c), call)
 		}
 		_, unreached := errors.AsType[unreachedError](err)
 		expired := time.Now().After(deadline)
 		switch {
 		case !unreached && !errors.Is(err, types.ErrNotLeader):
+			c.Set(passedOnKey, !local && call.path == c.Request.URL.EscapedPath() && types.StatusOf(err) != http.StatusBadGateway)
 			return data, err
 		case forwarded:
 			return nil, types.Errorf(http.StatusMisdirectedRequest, "%v", types.ErrNotLeader)
@@ -193,18 +205,13 @@ func (f *forwarder) roundTrip(ctx context.Context, leaderURL, caller string, cal
 			return 0, reply, err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, call.method, leaderURL+call.path, &body)
+	req, err := http.NewRequestWithContext(ctx, call.method, leaderURL+f.prefix+call.path, &body)
 	if err != nil {
 		return 0, reply, err
 	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set(forwardedHeader, caller)
-	if isReadOnly(ctx) {
-		req.Header.Set(readOnlyHeader, "true")
-	}
-	if f.token != "" {
-		req.Header.Set("Authorization", "Bearer "+f.token)
-	}
+	vouch(req, f.access)
 	resp, err := f.transport.RoundTrip(req)
 	if err != nil {
 		return 0, reply, err

@@ -1,60 +1,95 @@
 package api
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/gin-gonic/gin"
+	"github.com/sirupsen/logrus"
 
 	"binraft/api/types"
 	"binraft/internal/address"
+	"binraft/internal/clock"
 )
 
-// fullTokenKey marks a call that has the full token, as all calls from other members do.
-const fullTokenKey = "full token"
+const (
+	// fullTokenKey marks a call that has the root token, as all calls from other members do.
+	fullTokenKey = "full token"
+	// callerHeader names the token of the caller for whom a member makes a call.
+	callerHeader = "Binraft-Caller"
+)
 
-// guard decides who may call. Its fields are those of Options.
+// guard decides who may call the routes of one channel.
 type guard struct {
-	token, readToken string
-	requireTLS       bool
-	upgrading        func() bool
+	access     Access
+	audit      Audit
+	channel    string
+	requireTLS bool
+	upgrading  func() bool
 }
 
-func newGuard(opts Options) guard {
-	return guard{opts.Token, opts.ReadToken, opts.RequireTLS, opts.Upgrading}
+func newGuard(opts Options, channel string) guard {
+	return guard{opts.Access, opts.Audit, channel, opts.RequireTLS, opts.Upgrading}
 }
 
-func (g guard) requireToken(c *gin.Context) {
-	switch {
-	case g.token == "" || Bears(c.Request, g.token):
-		c.Set(fullTokenKey, true)
-		if c.GetHeader(readOnlyHeader) != "" {
-			limitToReading(c)
+// before is what every call passes that is not a load balancer's.
+func (g guard) before(logger logrus.FieldLogger) []gin.HandlerFunc {
+	if g.channel != types.DefaultChannel && g.channel != "" {
+		logger = logger.WithField("channel", g.channel)
+	}
+	return []gin.HandlerFunc{logRequests(logger), g.auditChanges, recoverPanics(logger), g.refusePlain, g.refuseOtherSites}
+}
+
+// identify refuses a call without a valid token, and puts its caller into its context.
+func (g guard) identify(c *gin.Context) {
+	secret := Bearer(c.Request)
+	caller, err := g.access.Identify(secret)
+	if caller.Name == types.RootCaller {
+		if c.Set(fullTokenKey, true); c.GetHeader(callerHeader) != "" {
+			caller, err = g.access.Vouched(c.Request.Context(), c.GetHeader(callerHeader))
+		} else if c.GetHeader(readOnlyHeader) != "" {
+			caller = types.Caller{Name: types.ReadCaller, Role: types.RoleViewer}
 		}
-	case g.readToken != "" && Bears(c.Request, g.readToken):
-		limitToReading(c)
+	}
+	c.Request = c.Request.WithContext(types.WithCaller(c.Request.Context(), caller))
+	if err == nil {
+		return
+	}
+	// A browser first asks without a token, which is no guess.
+	if secret != "" {
+		_ = clock.Sleep(c.Request.Context(), g.refuse(c, err))
+	}
+	c.Header("WWW-Authenticate", "Bearer")
+	fail(c, err)
+}
+
+// vouch makes a request to another member one of the caller in its context.
+func vouch(req *http.Request, access Access) {
+	if token := access.RootToken(); token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	switch name := types.CallerOf(req.Context()).Name; name {
+	case types.RootCaller:
+	case types.ReadCaller:
+		req.Header.Set(readOnlyHeader, "true")
 	default:
-		c.Header("WWW-Authenticate", "Bearer")
-		fail(c, types.Errorf(http.StatusUnauthorized,
-			"the token is missing or wrong: send the header \"Authorization: Bearer TOKEN\", or pass --token"))
+		req.Header.Set(callerHeader, name)
 	}
 }
 
-// Bears tells whether a request has the secret as its bearer token.
-func Bears(r *http.Request, secret string) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	// Comparing hashes hides the token's length too.
-	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(secret))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1 && strings.EqualFold(scheme, "Bearer")
+// Bearer returns a request's token, or "".
+func Bearer(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
 }
 
 // refuseOtherSites keeps web pages away from a member that has no token. A page
 // can reach loopback by its own name (Host) or by a cross-site request (Origin).
 func (g guard) refuseOtherSites(c *gin.Context) {
-	if g.token != "" {
+	if g.access.RootToken() != "" {
 		return
 	}
 	if !address.IsLoopback(c.Request.Host) {
@@ -75,10 +110,15 @@ func (g guard) refusePlain(c *gin.Context) {
 	switch r := c.Request; {
 	case !g.requireTLS || r.TLS != nil || address.IsLoopback(r.RemoteAddr):
 	case r.URL.Path == "/healthz" || r.URL.Path == "/readyz": // they take no token
-	case g.upgrading() && Bears(r, g.token) && (r.Header.Get(forwardedHeader) != "" || r.Header.Get(types.RoutineHeader) != ""):
+	case g.upgrading() && g.isRoot(r) && (r.Header.Get(forwardedHeader) != "" || r.Header.Get(types.RoutineHeader) != ""):
 		// A member that is not upgraded yet has no TLS, and forwards calls in plain text.
 	default:
 		fail(c, types.Errorf(http.StatusForbidden, "plain HTTP is served only on loopback: write https, and trust the certificate "+
 			"that `binraft authority` prints; upgrade an older binraft; or start the member with --allow-plain-http"))
 	}
+}
+
+func (g guard) isRoot(r *http.Request) bool {
+	caller, _ := g.access.Identify(Bearer(r))
+	return caller.Name == types.RootCaller
 }

@@ -2,10 +2,7 @@ package api
 
 import (
 	"context"
-	"net/http"
 	"strings"
-
-	"github.com/gin-gonic/gin"
 
 	"binraft/api/types"
 )
@@ -18,25 +15,8 @@ const (
 	withheldCause  = "a cause that may quote a row; the full token shows it"
 )
 
-// readOnlyKey marks the context of a call that has only the right to read.
-type readOnlyKey struct{}
-
-func isReadOnly(ctx context.Context) bool { return ctx.Value(readOnlyKey{}) != nil }
-
-// limitToReading refuses a change, and marks a read.
-func limitToReading(c *gin.Context) {
-	c.Request = c.Request.WithContext(context.WithValue(c.Request.Context(), readOnlyKey{}, true))
-	if !isRead(c.Request.Method) {
-		refuseReadOnly(c)
-	}
-}
-
-// refuseReadOnly guards a read that reveals rows or the member's memory.
-func refuseReadOnly(c *gin.Context) {
-	if isReadOnly(c.Request.Context()) {
-		fail(c, types.Errorf(http.StatusForbidden, "the read-only token does not allow this: use the cluster's --token"))
-	}
-}
+// isReadOnly tells a caller who may change nothing, and is shown nothing that may quote a row.
+func isReadOnly(ctx context.Context) bool { return !types.CallerOf(ctx).Has(types.RoleOperator) }
 
 // withhold returns a reply's data without what may quote rows: a job's error, the causes and refusals of its
 // resyncs, a subscription's error and rules, and the error of an instance's applier.
@@ -67,6 +47,11 @@ func withhold(data any) any {
 	case types.FailoverStatus:
 		data.LastError, data.Warnings = withholdApplyError(data.LastError), withholdApplyErrors(data.Warnings)
 		return data
+	case types.Channel:
+		data.Problems = withholdApplyErrors(data.Problems)
+		return data
+	case []types.Channel:
+		return withholdEach(data)
 	case []types.Instance:
 		return withholdEach(data)
 	case []types.Event:

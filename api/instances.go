@@ -51,7 +51,7 @@ func checkErrantFileName(file string) error {
 // addErrantFileRoutes adds the list and the download. A failure on the way leaves a download short of its Content-Length.
 func addErrantFileRoutes(r gin.IRoutes, files ErrantFiles, logger logrus.FieldLogger) {
 	r.GET("/errant", local(files.ErrantFiles))
-	r.GET("/instances/:name/errant", refuseReadOnly, checkInstanceName(), streamed(func(c *gin.Context) error {
+	r.GET("/instances/:name/errant", checkInstanceName(), streamed(func(c *gin.Context) error {
 		given, err := parameters(c, "file")
 		if file, named := given["file"]; named {
 			err = checkErrantFileName(file)

@@ -34,7 +34,13 @@ const (
 func frequent(c *gin.Context) { c.Set(frequentKey, true) }
 
 // logUnlessRoutine logs a frequent change like any other, unless a member sent it for a job.
-func logUnlessRoutine(c *gin.Context) { c.Set(alwaysLogKey, c.GetHeader(types.RoutineHeader) == "") }
+func logUnlessRoutine(c *gin.Context) {
+	c.Set(alwaysLogKey, c.GetHeader(types.RoutineHeader) == "" || types.CallerOf(c.Request.Context()).Name != types.RootCaller)
+}
+
+func isRoutine(c *gin.Context) bool {
+	return c.GetBool(frequentKey) && !c.GetBool(alwaysLogKey) && c.Writer.Status() == http.StatusOK
+}
 
 // logRequests records who changed what. It logs no body and no query.
 func logRequests(logger logrus.FieldLogger) gin.HandlerFunc {
@@ -55,15 +61,14 @@ func logRequest(logger logrus.FieldLogger, c *gin.Context, start time.Time) {
 		"status": c.Writer.Status(),
 		"took":   time.Since(start).Round(time.Millisecond).String(),
 	})
-	// Only a caller with the full token can be a member that forwards, so the header of others is ignored.
-	if origin := c.GetHeader(forwardedHeader); origin != "" && c.GetBool(fullTokenKey) {
-		entry = entry.WithField("forwarded_for", clip(origin))
+	if from := origin(c); from != c.Request.RemoteAddr {
+		entry = entry.WithField("forwarded_for", clip(from))
 	}
 	if last := c.Errors.Last(); last != nil {
 		entry = entry.WithError(last.Err)
 	}
-	routine := c.GetBool(frequentKey) && !c.GetBool(alwaysLogKey) && c.Writer.Status() == http.StatusOK
-	if isRead(c.Request.Method) || c.Writer.Status() == http.StatusMisdirectedRequest || routine {
+	// The audit trail has those that were refused for their token, in summary once they are many.
+	if status := c.Writer.Status(); isRead(c.Request.Method) || status == http.StatusMisdirectedRequest || status == http.StatusUnauthorized || isRoutine(c) {
 		entry.Debug("REST call")
 	} else {
 		entry.Info("REST change")

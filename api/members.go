@@ -12,16 +12,27 @@ import (
 	"binraft/internal/address"
 )
 
-func addMemberRoutes(r gin.IRoutes, leader *forwarder, members Members) {
+// addOverviewRoutes adds those on the members of one channel.
+func addOverviewRoutes(r gin.IRoutes, leader *forwarder, members Members, console Console) {
 	m := memberRoutes{leader, members}
 	r.GET("/cluster", local(members.Cluster))
+	r.GET("/overview", local(func(ctx context.Context) (types.Overview, error) {
+		overview, err := console.Overview(ctx)
+		overview.ReadOnly = isReadOnly(ctx)
+		return overview, err
+	}))
+	r.POST("/leader", m.byName(m.transferLeader))
+}
+
+// addMemberRoutes adds those on the cluster's members.
+func addMemberRoutes(r gin.IRoutes, leader *forwarder, members Members) {
+	m := memberRoutes{leader, members}
 	r.GET("/members", local(members.Members))
 	r.POST("/members", onLeader(leader, bodyOnly(members.AddMember), checkJoin))
 	r.POST("/members/join", onLeader(leader, bodyOnly(members.Join), checkJoin))
 	r.PUT("/members", route(m.update))
 	r.DELETE("/members", m.byName(members.RemoveMember))
 	r.POST("/members/replace", m.byName(members.ReplaceMember))
-	r.POST("/leader", m.byName(m.transferLeader))
 }
 
 func checkJoin(req *types.JoinRequest) error {

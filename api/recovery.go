@@ -25,7 +25,7 @@ func addRecoveryRoutes(r gin.IRoutes, recovery Recovery, logger logrus.FieldLogg
 	r.GET("/binlog/archive", listFiles(recovery.ArchivedFiles))
 	r.GET("/binlog/locate", route(routes.locate))
 	r.GET("/binlog/export", route(routes.planExport))
-	r.GET("/binlog/files/:name", refuseReadOnly, streamed(routes.download))
+	r.GET("/binlog/files/:name", streamed(routes.download))
 }
 
 // parameters returns the query, which may have each of the known parameters once.

@@ -10,11 +10,12 @@ var errRevoked = errors.New("the account was deleted, or has another password or
 
 // revoked tells whether the login would no longer give the client what it has. A dump needs no pass-through.
 func (s *session) revoked(now *state.Settings) bool {
-	if s.server.config.Users != nil {
+	if s.arrival.Private != nil {
 		return false
 	}
-	user, exists := now.Users[s.conn.GetUser()]
-	return !exists || user.Password != s.account.Password || s.account.Passthrough && !user.Passthrough && !s.describe().Dumping
+	user, exists := now.Users[s.arrival.Account]
+	return !exists || user.Password != s.account.Password || !user.Admits(s.arrival.From.Addr()) || user.RequireTLS && s.arrival.TLSCipher == "" ||
+		s.account.Passthrough && !user.Passthrough && !s.describe().Dumping
 }
 
 // checkAccount is for the moment before data goes out. The log is applied in

@@ -3,7 +3,6 @@ package binlogserver
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -27,13 +26,11 @@ func (b backend) Server() query.Server {
 	tail, _ := b.state().Tail()
 	current, held := b.state().File(tail.File)
 	server := query.Server{
-		ID: settings.Identity.ServerID, UUID: settings.Identity.UUID, Version: member.version(), Checksum: !held || current.Format().Checksum(),
+		ID: settings.Identity.ServerID, UUID: settings.Identity.UUID, Version: member.Version(), Checksum: !held || current.Format().Checksum(),
 		MaxPacket: maxCommandBytes, MaxConnections: member.config.MaxConnections, Started: member.started, SourceVariables: settings.Seen.Variables,
 	}
 	server.Hostname, _ = os.Hostname()
-	if local, ok := b.session.socket.LocalAddr().(*net.TCPAddr); ok {
-		server.Port = local.Port
-	}
+	server.Port = b.session.arrival.Port
 	return server
 }
 
@@ -104,7 +101,7 @@ func (b backend) Processes() []query.Process {
 		process := query.Process{ID: client.ID, User: client.User, Host: client.RemoteAddr, Command: "Sleep", Since: client.Connected}
 		if client.Dumping {
 			process.Command, process.State = "Binlog Dump", fmt.Sprintf("Has sent up to %s:%d", binlog.FileName(client.File), client.Offset)
-		} else if client.ID == b.session.conn.ConnectionID() {
+		} else if client.ID == b.session.arrival.ID {
 			process.Command, process.State = "Query", "executing"
 		}
 		processes = append(processes, process)

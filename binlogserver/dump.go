@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
+	"binraft/api/types"
 	"binraft/internal/channel/history"
 	"binraft/internal/channel/state"
 	"binraft/internal/mysql/binlog"
@@ -70,6 +71,7 @@ func (s *session) dump(request dumpRequest) error {
 	s.registerDump(request)
 	logger := s.logger.WithField("server_id", request.serverID)
 	logger.Info("a dump begins")
+	s.server.config.Audit.Record(s.auditRecord(types.AuditDump, request.describe()))
 
 	err := d.run()
 	if refusal, ok := errors.AsType[*mysql.MyError](err); ok && !d.out.midEvent() {

@@ -1,12 +1,13 @@
 package binlogserver
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
-	"errors"
-	"net"
+	"crypto/tls"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -15,12 +16,13 @@ import (
 	"github.com/go-mysql-org/go-mysql/server"
 
 	"binraft/internal/channel/state"
+	"binraft/internal/clock"
 	"binraft/internal/mysql/client"
 )
 
 const (
 	loginTimeout = 10 * time.Second
-	// maxLoginBytes covers a TLS handshake and the 64 KiB of attributes that MySQL allows.
+	// maxLoginBytes covers the 64 KiB of attributes that MySQL allows.
 	maxLoginBytes = 128 << 10
 	// firstTaggedVersion is given until a source is known. Replicas leave tagged
 	// GTIDs out of their request to a server that is older than 8.3.
@@ -30,8 +32,8 @@ const (
 
 var errLoginTooLarge = mysql.NewError(mysql.ER_HANDSHAKE_ERROR, "Bad handshake: the login is larger than 128 KiB")
 
-// version is the source's, so that clients choose the statements and formats that fit its events.
-func (s *Server) version() string {
+// Version is the source's, so that clients choose the statements and formats that fit its events.
+func (s *Server) Version() string {
 	settings := s.config.History.State.Settings()
 	number, _, _ := strings.Cut(cmp.Or(settings.Seen.Version, firstTaggedVersion), "-")
 	if !client.VersionAtLeast(number, 8, 3, 0) && s.config.History.State.Progress().Executed.HasTags() {
@@ -52,16 +54,40 @@ func AuthPlugin(settings *state.Settings, user state.User) string {
 	}
 }
 
+// Greeting returns what suits the clients of all these servers: the newest version, and the oldest way of logging in.
+// others tells of channels on other members, of which nothing is known. A replica leaves its tagged GTIDs out for an old version.
+func Greeting(servers []*Server, others bool) (version, plugin string) {
+	if plugin = mysql.AUTH_CACHING_SHA2_PASSWORD; others || len(servers) == 0 {
+		version = firstTaggedVersion + "-binraft"
+	}
+	for _, s := range servers {
+		if own := s.Version(); version == "" || isNewer(own, version) {
+			version = own
+		}
+		if own := AuthPlugin(s.config.History.State.Settings(), state.User{}); own == mysql.AUTH_NATIVE_PASSWORD {
+			plugin = own
+		}
+	}
+	return version, plugin
+}
+
+func isNewer(version, than string) bool {
+	var major, minor, patch int
+	_, _ = fmt.Sscanf(than, "%d.%d.%d", &major, &minor, &patch)
+	number, _, _ := strings.Cut(version, "-")
+	return client.VersionAtLeast(number, major, minor, patch+1)
+}
+
 // login is one attempt, in the shape of the handlers that go-mysql calls.
 type login struct {
 	server.EmptyHandler
 	server.DefaultAuthenticationProvider
+	session  *session
 	conn     *handshakeConn
-	settings *state.Settings
-	users    map[string]state.User
-	password func(name, stored string) string
+	plugin   string
 	user     state.User // as stored
-	expected string     // the password that the client must prove
+	known    bool
+	expected string // the password that the client must prove
 	database string
 }
 
@@ -69,52 +95,71 @@ func (s *session) login() (*login, error) {
 	if err := s.socket.SetDeadline(time.Now().Add(loginTimeout)); err != nil {
 		return nil, err
 	}
-	limited := &loginConn{Conn: s.socket}
-	attempt := &login{conn: &handshakeConn{Conn: limited, tls: s.server.config.TLS}, users: s.server.config.Users, password: s.server.config.Password}
-	attempt.settings = s.server.config.History.State.Settings()
-	if attempt.users == nil {
-		attempt.users = attempt.settings.Users
+	config := s.server.config
+	settings := config.History.State.Settings()
+	attempt := &login{session: s, conn: newHandshakeConn(s.socket, s.arrival)}
+	attempt.user, attempt.known = settings.Users[s.arrival.Account]
+	if private := s.arrival.Private; private != nil {
+		attempt.user, attempt.known = state.User{Password: private.Password}, true
+	} else if !attempt.known {
+		attempt.user.Password = rand.Text() // so that the reply does not tell who exists
 	}
-	greeter := server.NewServerWithAuth(s.server.version(), utf8mb4GeneralCI, AuthPlugin(attempt.settings, state.User{}), nil, s.server.config.TLS, attempt)
+	if attempt.expected, attempt.plugin = attempt.user.Password, AuthPlugin(settings, attempt.user); config.Password != nil {
+		attempt.expected = config.Password(s.arrival.Account, attempt.user.Password)
+	}
+	// The greeting that this server makes is never sent. With TLS settings, it spares the connection a buffer.
+	greeter := server.NewServerWithAuth(s.server.Version(), utf8mb4GeneralCI, mysql.AUTH_NATIVE_PASSWORD, nil, new(tls.Config), attempt)
 	var err error
 	if s.conn, err = greeter.NewCustomizedConn(attempt.conn, attempt, attempt); err == nil {
-		s.conn.Conn.Conn, limited.done = attempt.conn.Conn, true
+		s.conn.Conn.Conn = s.socket
 	}
 	return attempt, err
 }
 
-// GetCredential gives an unknown user a password that nobody has, so that the reply does not tell who exists.
-func (l *login) GetCredential(name string) (server.Credential, bool, error) {
-	var known bool
-	if l.user, known = l.users[name]; !known {
-		l.user.Password = rand.Text()
-	}
-	if l.expected = l.user.Password; l.password != nil {
-		l.expected = l.password(name, l.user.Password)
-	}
-	return server.Credential{Passwords: []string{l.expected}, AuthPluginName: AuthPlugin(l.settings, l.user)}, true, nil
+func (l *login) GetCredential(string) (server.Credential, bool, error) {
+	return server.Credential{Passwords: []string{l.expected}, AuthPluginName: l.plugin}, true, nil
 }
 
-// Authenticate always takes the fast path of caching_sha2_password, which
-// needs neither TLS nor a public key. go-mysql's cache would make each
-// member's first login need one, and would keep a changed password valid.
+// Authenticate tells only a client with the right password, from an allowed host, that it needs TLS.
 func (l *login) Authenticate(conn *server.Conn, plugin string, proof []byte) error {
-	if plugin != mysql.AUTH_CACHING_SHA2_PASSWORD || len(proof) <= 1 {
-		return l.DefaultAuthenticationProvider.Authenticate(conn, plugin, proof)
+	s, denial := l.session, "a wrong password"
+	switch {
+	case !l.known:
+		denial = "no such account"
+	case !l.proves(plugin, proof):
+	case !l.user.Admits(s.arrival.From.Addr()):
+		denial = "a host that the account does not allow"
+	case l.user.RequireTLS && s.arrival.TLSCipher == "":
+		s.refuse("no TLS, which the account requires")
+		return mysql.NewError(mysql.ER_ACCESS_DENIED_ERROR, fmt.Sprintf("Access denied for user '%s': the account requires TLS, so connect with --ssl-mode=REQUIRED or SOURCE_SSL = 1", s.arrival.User))
+	default:
+		_ = clock.Sleep(s.ctx, s.server.config.Audit.Delay(s.arrival.From.String(), s.arrival.User))
+		if plugin != mysql.AUTH_CACHING_SHA2_PASSWORD {
+			return nil
+		}
+		return conn.WritePacket([]byte{0, 0, 0, 0, mysql.MORE_DATE_HEADER, mysql.CACHE_SHA2_FAST_AUTH})
+	}
+	s.refuse(denial)
+	usesPassword := map[bool]string{true: "YES", false: "NO"}[len(proof) > 1]
+	return mysql.NewDefaultError(mysql.ER_ACCESS_DENIED_ERROR, s.arrival.User, s.arrival.From.String(), usesPassword)
+}
+
+// proves always takes the fast path of caching_sha2_password, which needs neither TLS nor a public key.
+// go-mysql's cache would make each member's first login need one, and would keep a changed password valid.
+func (l *login) proves(plugin string, proof []byte) bool {
+	if plugin != mysql.AUTH_CACHING_SHA2_PASSWORD {
+		return subtle.ConstantTimeCompare(proof, mysql.CalcNativePassword(bytes.Clone(l.conn.salt), []byte(l.expected))) == 1
 	}
 	hash := sha256.Sum256([]byte(l.expected))
 	stored := sha256.Sum256(hash[:])
-	proves := func(saltEnd string) bool {
+	fits := func(saltEnd string) bool {
 		want := sha256.Sum256(slices.Concat(stored[:], l.conn.salt, []byte(saltEnd)))
 		subtle.XORBytes(want[:], want[:], hash[:])
 		return subtle.ConstantTimeCompare(proof, want[:]) == 1
 	}
 	// After a switch of plugins, go-mysql's client takes the NUL that ends the packet for a part of the salt.
 	// MySQL then lets it in by the slow path, which a member does not have.
-	if !proves("") && !proves("\x00") {
-		return server.ErrAccessDenied
-	}
-	return conn.WritePacket([]byte{0, 0, 0, 0, mysql.MORE_DATE_HEADER, mysql.CACHE_SHA2_FAST_AUTH})
+	return fits("") || fits("\x00")
 }
 
 func (l *login) UseDB(name string) error {
@@ -128,21 +173,3 @@ func (l *login) OnAuthSuccess(conn *server.Conn) error {
 }
 
 func (l *login) OnAuthFailure(*server.Conn, error) {}
-
-// loginConn bounds what a client that has not logged in can make the server read.
-type loginConn struct {
-	net.Conn
-	read int
-	done bool
-}
-
-func (c *loginConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if c.done {
-		return n, err
-	}
-	if c.read += n; c.read > maxLoginBytes {
-		return 0, errors.Join(errLoginTooLarge, err)
-	}
-	return n, err
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/raft/v3/raftpb"
 
+	"binraft/internal/audit"
 	"binraft/internal/channel/history"
 	"binraft/internal/channel/state"
 	"binraft/internal/mysql/binlog"
@@ -64,9 +65,12 @@ func startMember(t *testing.T, cluster peers) *member {
 	secure := &tls.Config{Certificates: make([]tls.Certificate, 1), MinVersion: tls.VersionTLS12}
 	logger := logrus.New()
 	logger.SetOutput(io.Discard)
-	server := New(Config{History: m.History, Cluster: cluster, TLS: secure, Grace: time.Second, MaxConnections: 100, Logger: logrus.NewEntry(logger)})
-	server.Serve(listener)
+	server := New(Config{History: m.History, Cluster: cluster, Audit: audit.Open(t.TempDir(), "n1", logger), Grace: time.Second, Logger: logrus.NewEntry(logger)})
+	port := NewPort(PortConfig{TLS: secure, Serve: server.Serve, MaxConnections: 100, Logger: logrus.NewEntry(logger),
+		Greeting: func() (string, string) { return Greeting([]*Server{server}, false) }})
+	port.Serve(listener)
 	t.Cleanup(func() {
+		port.Stop()
 		server.Stop()
 		require.NoError(t, log.Close())
 	})

@@ -18,17 +18,16 @@ type Jobs interface {
 	// InTouch fails on a member whose view of the cluster may be outdated.
 	InTouch() error
 	ChangeHold(ctx context.Context, change types.HoldChange) error
-	// FindHold returns the zero value if there is no such hold.
-	FindHold(ctx context.Context, name string) (types.Hold, error)
+	// FindHold returns the zero value if there is no such hold that the account may see. A submitted job has the account "".
+	FindHold(ctx context.Context, name, account string) (types.Hold, error)
 	Locate(ctx context.Context, point types.Point) (types.Location, error)
 }
 
 // Call runs a procedure of the schema binraft.
 func (b backend) Call(name string, arguments []string) (cells []query.Cell, err error) {
-	ctx, jobs := b.session.ctx, b.session.server.config.Jobs
 	switch count := len(arguments); {
 	case isHoldCall(name, count):
-		cells, err = callHold(ctx, jobs, name, arguments)
+		cells, err = b.callHold(name, arguments)
 	case name == "locate" && count == 1:
 		cells, err = b.locate(arguments[0])
 	case name == "status" && count == 0:
@@ -94,15 +93,30 @@ func isHoldCall(procedure string, arguments int) bool {
 	return procedure == "show_hold" && arguments == 1
 }
 
-func callHold(ctx context.Context, jobs Jobs, procedure string, arguments []string) ([]query.Cell, error) {
+func (b backend) callHold(procedure string, arguments []string) ([]query.Cell, error) {
 	var given [4]string
 	copy(given[:], arguments)
+	ctx, jobs, private := b.session.ctx, b.session.server.config.Jobs, b.session.arrival.Private
+	change := types.HoldChange{Name: given[0], Account: b.session.arrival.Account}
+	if private != nil {
+		change = types.HoldChange{Name: private.Hold, Submitted: true}
+	}
+	unheld := private != nil && private.Hold == ""
 	switch procedure {
 	case "show_hold":
-		hold, err := jobs.FindHold(ctx, given[0])
+		var hold types.Hold
+		var err error
+		if !unheld {
+			hold, err = jobs.FindHold(ctx, change.Name, change.Account)
+		}
 		return []query.Cell{{Column: "name", Text: hold.Name}, {Column: "owner", Text: hold.Owner}, {Column: "checkpoint", Text: hold.Checkpoint}}, err
 	case "release":
-		return nil, jobs.ChangeHold(ctx, types.HoldChange{Name: given[0], Owner: given[1]})
+		change.Owner = given[1]
+	default:
+		change.GTIDSet, change.Owner, change.Checkpoint, change.MustExist = &given[1], given[2], given[3], procedure == "move_hold"
 	}
-	return nil, jobs.ChangeHold(ctx, types.HoldChange{Name: given[0], GTIDSet: &given[1], Owner: given[2], Checkpoint: given[3], MustExist: procedure == "move_hold"})
+	if unheld {
+		return nil, nil
+	}
+	return nil, jobs.ChangeHold(ctx, change)
 }

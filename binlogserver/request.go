@@ -2,6 +2,7 @@ package binlogserver
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -33,6 +34,13 @@ type dumpRequest struct {
 }
 
 func (r dumpRequest) nonBlocking() bool { return r.flags&dumpNonBlocking != 0 || r.serverID == 0 }
+
+func (r dumpRequest) describe() string {
+	if r.byGTID {
+		return fmt.Sprintf("a dump for server id %d, of all but %q", r.serverID, r.have)
+	}
+	return fmt.Sprintf("a dump for server id %d, from %s:%d", r.serverID, r.file, r.offset)
+}
 
 func parseDumpRequest(command byte, body []byte) (request dumpRequest, err error) {
 	f := fields.Reader{Rest: body}

@@ -1,4 +1,4 @@
-// Package binlogserver is a member's MySQL port. It logs clients in, streams the committed binlog
+// Package binlogserver is a member's MySQL port. The Port greets clients, and each channel's Server logs them in, streams the committed binlog
 // to them over the replication protocol, has package query answer their SQL, and passes the reads
 // of pass-through users on to the source. Each client has its own goroutine and reads the log
 // for itself, so a slow one delays nobody.
@@ -6,18 +6,15 @@ package binlogserver
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"maps"
-	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"binraft/api/types"
 	"binraft/internal/channel/history"
-	"binraft/internal/channel/state"
 )
 
 // Cluster is what the server needs to know of the other members.
@@ -28,14 +25,21 @@ type Cluster interface {
 	Sync(ctx context.Context) error
 }
 
+// Audit is the member's audit trail, as audit.Trail has it.
+type Audit interface {
+	Record(types.AuditRecord)
+	Refuse(types.AuditRecord) (delay time.Duration, recorded bool)
+	Delay(from, who string) time.Duration
+}
+
 // Config is what a Server needs.
 type Config struct {
 	History history.History
 	Cluster Cluster
 	Jobs    Jobs
-	TLS     *tls.Config
-	// Users, if set, are the only accounts, in place of the cluster's.
-	Users map[string]state.User
+	// Channel is the name under which Audit gets the records.
+	Channel string
+	Audit   Audit
 	// Password, if set, turns an account's stored password into the one that it logs in with.
 	Password func(name, stored string) string
 	// Grace is how long a member that is cut off keeps the clients that have reached its end.
@@ -44,7 +48,7 @@ type Config struct {
 	Logger         *logrus.Entry
 }
 
-// Server is one member's MySQL port.
+// Server serves one channel's log on one member.
 type Server struct {
 	config           Config
 	started          time.Time
@@ -54,50 +58,40 @@ type Server struct {
 	divergedReplicas divergedReplicas
 
 	mu       sync.Mutex
-	listener net.Listener
-	limit    int // Config.MaxConnections, until SetMaxConnections
+	stopped  bool
 	sessions map[*session]struct{}
 }
 
-// New returns a server that does not listen yet.
+// New returns a server without clients.
 func New(config Config) *Server {
-	s := &Server{config: config, started: time.Now(), limit: config.MaxConnections, sessions: map[*session]struct{}{}}
+	s := &Server{config: config, started: time.Now(), sessions: map[*session]struct{}{}}
 	s.buffers.New = func() any { return new([writeBufferBytes]byte) }
 	return s
 }
 
-// Serve takes clients from the listener in place of any earlier one. Those already connected stay.
-func (s *Server) Serve(listener net.Listener) {
+// Serve finishes a login, and serves the client until the connection ends. It closes that.
+func (s *Server) Serve(conn *Conn, arrival Arrival) {
+	session := newSession(s, conn, arrival)
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.listener != nil {
-		_ = s.listener.Close()
+	if s.stopped {
+		s.mu.Unlock()
+		session.drop()
+		return
 	}
-	s.listener = listener
-	s.workers.Go(func() { s.accept(listener) })
-}
-
-// SetMaxConnections changes the limit. Clients that are connected stay.
-func (s *Server) SetMaxConnections(limit int) {
+	s.sessions[session] = struct{}{}
+	s.workers.Add(1)
+	s.mu.Unlock()
+	defer s.workers.Done()
+	session.serve()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.limit = limit
+	delete(s.sessions, session)
 }
 
-// Connections counts the clients, logged in or not.
-func (s *Server) Connections() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.sessions)
-}
-
-// Stop closes the listener and every connection. Serve may follow it.
+// Stop closes every connection, and takes no more.
 func (s *Server) Stop() {
 	s.mu.Lock()
-	if s.listener != nil {
-		_ = s.listener.Close()
-		s.listener = nil
-	}
+	s.stopped = true
 	for session := range s.sessions {
 		session.drop()
 	}
@@ -105,35 +99,14 @@ func (s *Server) Stop() {
 	s.workers.Wait()
 }
 
-func (s *Server) accept(listener net.Listener) {
-	for {
-		conn, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			s.config.Logger.WithError(err).Warn("cannot accept a MySQL client")
-			time.Sleep(100 * time.Millisecond)
-			continue
-		}
-		s.admit(listener, conn)
+// End closes a client's connection, and tells whether there was one of that id.
+func (s *Server) End(id uint32) bool {
+	all := s.allSessions()
+	at := slices.IndexFunc(all, func(other *session) bool { return other.arrival.ID == id })
+	if at >= 0 {
+		all[at].drop()
 	}
-}
-
-func (s *Server) admit(listener net.Listener, conn net.Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.listener != listener || !s.makeRoom() {
-		refuseConnection(conn, s.limit)
-		return
-	}
-	session := newSession(s, conn)
-	s.sessions[session] = struct{}{}
-	s.workers.Go(func() {
-		session.serve()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.sessions, session)
-	})
+	return at >= 0
 }
 
 func (s *Server) allSessions() []*session {
@@ -146,8 +119,10 @@ func (s *Server) allSessions() []*session {
 type Client struct {
 	ID               uint32
 	User, RemoteAddr string
-	TLS              bool
-	Connected        time.Time
+	// Via names the member that passes the connection on, if any.
+	Via       string
+	TLS       bool
+	Connected time.Time
 	// ServerID, UUID, Host and Port are what a replica says of itself.
 	Registered   bool
 	ServerID     uint32
@@ -170,25 +145,4 @@ func (s *Server) Clients() []Client {
 	}
 	slices.SortFunc(clients, func(a, b Client) int { return a.Connected.Compare(b.Connected) })
 	return clients
-}
-
-// makeRoom tells whether another client fits under MaxConnections. At the limit it drops the
-// connection that has waited longest without logging in, or connections that never log in could shut replicas out.
-// The caller holds s.mu.
-func (s *Server) makeRoom() bool {
-	if len(s.sessions) < s.limit {
-		return true
-	}
-	var oldest *session
-	since := time.Now()
-	for session := range s.sessions {
-		if !session.accepted.After(since) && session.describe().ID == 0 {
-			oldest, since = session, session.accepted
-		}
-	}
-	if oldest != nil {
-		oldest.drop()
-		delete(s.sessions, oldest)
-	}
-	return oldest != nil
 }

@@ -2,15 +2,14 @@ package binlogserver
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"runtime/debug"
-	"strings"
 	"sync"
 	"time"
 
@@ -18,8 +17,10 @@ import (
 	"github.com/go-mysql-org/go-mysql/server"
 	"github.com/sirupsen/logrus"
 
+	"binraft/api/types"
 	"binraft/binlogserver/query"
 	"binraft/internal/channel/state"
+	"binraft/internal/clock"
 )
 
 const (
@@ -34,11 +35,11 @@ var errDropped = errors.New("the member closed the connection")
 
 // session is one client's connection.
 type session struct {
-	server   *Server
-	socket   net.Conn
-	accepted time.Time
-	logger   *logrus.Entry
-	ctx      context.Context
+	server  *Server
+	socket  *Conn
+	arrival Arrival
+	logger  *logrus.Entry
+	ctx     context.Context
 	// end stops a dump. A cause that is a MySQL error is sent to the client.
 	end context.CancelCauseFunc
 
@@ -52,9 +53,28 @@ type session struct {
 	client Client
 }
 
-func newSession(s *Server, socket net.Conn) *session {
+func newSession(s *Server, conn *Conn, arrival Arrival) *session {
 	ctx, end := context.WithCancelCause(context.Background())
-	return &session{server: s, socket: socket, accepted: time.Now(), ctx: ctx, end: end, logger: s.config.Logger.WithField("client", socket.RemoteAddr().String())}
+	context.AfterFunc(conn.Closed(), func() { end(errDropped) })
+	return &session{server: s, socket: conn, arrival: arrival, ctx: ctx, end: end, logger: s.config.Logger.WithField("client", arrival.From.String())}
+}
+
+// auditRecord describes something that the client does.
+func (s *session) auditRecord(kind, what string) types.AuditRecord {
+	record := types.AuditRecord{Kind: kind, Channel: s.server.config.Channel, Who: s.arrival.User, From: s.arrival.From.String(), Via: s.arrival.Via, What: what}
+	if private := s.arrival.Private; private != nil {
+		record.Who = "(" + private.Of + ")"
+	}
+	return record
+}
+
+// refuse records a refused login, and holds back its answer if there have been many.
+func (s *session) refuse(reason string) {
+	delay, recorded := s.server.config.Audit.Refuse(s.auditRecord(types.AuditRefusal, "a MySQL login with "+reason))
+	if recorded {
+		s.logger.WithField("user", fmt.Sprintf("%.80s", s.arrival.User)).WithField("reason", reason).Info("refused a login")
+	}
+	_ = clock.Sleep(s.ctx, delay)
 }
 
 // drop closes the connection with no error packet, so that a replica tries again.
@@ -89,9 +109,6 @@ func (s *session) serve() {
 		}
 	}()
 	attempt, err := s.login()
-	if refusal, ok := errors.AsType[*mysql.MyError](err); ok {
-		s.logger.WithField("reason", refusal.Message).Info("refused a login")
-	}
 	if err != nil {
 		return
 	}
@@ -107,10 +124,10 @@ func (s *session) serve() {
 }
 
 func (s *session) setUp(attempt *login) {
-	client := query.Client{ID: s.conn.ConnectionID(), User: s.conn.GetUser(), Host: s.socket.RemoteAddr().String()}
-	if secure, ok := s.stream().(*tls.Conn); ok {
-		client.TLSCipher = tls.CipherSuiteName(secure.ConnectionState().CipherSuite)
-		client.TLSVersion = strings.Replace(tls.VersionName(secure.ConnectionState().Version), " ", "v", 1)
+	arrival := s.arrival
+	client := query.Client{ID: arrival.ID, User: arrival.User, Host: arrival.From.String(), TLSCipher: arrival.TLSCipher, TLSVersion: arrival.TLSVersion}
+	if s.socket.LoggedIn(); arrival.Private == nil {
+		s.server.config.Audit.Record(s.auditRecord(types.AuditLogin, "a MySQL login with "+cmp.Or(arrival.TLSVersion, "no TLS")))
 	}
 	s.account = attempt.user
 	var member query.Backend = backend{s}
@@ -121,7 +138,7 @@ func (s *session) setUp(attempt *login) {
 	s.sql = query.NewSession(member, client)
 	s.sql.Use(attempt.database)
 	s.note(func(c *Client) {
-		*c = Client{ID: client.ID, User: client.User, RemoteAddr: client.Host, TLS: client.TLSCipher != "", Connected: time.Now()}
+		*c = Client{ID: client.ID, User: client.User, RemoteAddr: client.Host, Via: arrival.Via, TLS: client.TLSCipher != "", Connected: time.Now()}
 	})
 }
 
@@ -156,7 +173,7 @@ func (s *session) fail(refusal *mysql.MyError) error {
 	if refusal.Code == mysql.ER_NET_PACKET_TOO_LARGE {
 		// The client reads only once it has sent all, and a close before that would reset it.
 		_ = s.socket.SetDeadline(time.Now().Add(closeGrace))
-		_, _ = io.Copy(io.Discard, s.socket)
+		_, _ = io.Copy(io.Discard, s.socket.socket)
 	}
 	return errors.Join(refusal, err)
 }
@@ -222,13 +239,4 @@ func (s *session) register(body []byte) error {
 		c.ReportedUser = replica.user
 	})
 	return nil
-}
-
-// refuseConnection answers in place of the greeting. So few bytes never wait for the client.
-func refuseConnection(conn net.Conn, limit int) {
-	message := fmt.Sprintf("Too many connections: this member takes %d (--max-connections)", limit)
-	packet := binary.LittleEndian.AppendUint32(nil, uint32(3+len(message)))
-	packet = binary.LittleEndian.AppendUint16(append(packet, mysql.ERR_HEADER), mysql.ER_CON_COUNT_ERROR)
-	_, _ = conn.Write(append(packet, message...))
-	_ = conn.Close()
 }

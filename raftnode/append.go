@@ -23,49 +23,54 @@ type writer struct {
 	node    *Node
 	log     *storage.Log
 	appends *queue
-	// writeRounds stands still only while a disk write hangs.
-	writeRounds atomic.Uint64
+	// resting has the writer free its buffers.
+	resting chan struct{}
+	// writingSince is when the present round of writes began, or nil between rounds.
+	writingSince atomic.Pointer[time.Time]
+	// flushDue tells that flush is running.
+	flushDue atomic.Bool
+	flush    *time.Timer
 
-	// The node's mutex guards the rest. The next four describe what was last queued.
+	// The node's mutex guards the rest, which describes what was last queued.
 	queuedTerm, queuedVote uint64
 	lastAck                *raftpb.Message
 	lastAckAt              time.Time
-	// seenRounds is writeRounds as a tick last saw it change, at roundSeen.
-	seenRounds uint64
-	roundSeen  time.Time
 }
 
-// stalledFor is how long the present write has hung, as far as its calls, one for each tick, have seen.
+// stalledFor is how long the present write has hung.
 func (w *writer) stalledFor() time.Duration {
-	if rounds := w.writeRounds.Load(); rounds != w.seenRounds {
-		w.seenRounds, w.roundSeen = rounds, time.Now()
+	if since := w.writingSince.Load(); since != nil {
+		return time.Since(*since)
 	}
-	return time.Since(w.roundSeen)
+	return 0
 }
 
 // run writes what is queued. Votes and acknowledgements leave only
 // after the fsync of all that came before them.
 func (w *writer) run() {
 	commit := w.log.HardState().Commit
-	flush := time.NewTicker(commitFlushDelay)
-	defer flush.Stop()
+	defer w.flush.Stop()
 	for {
-		var err error
-		w.writeRounds.Add(1)
+		var flushes bool
 		select {
 		case <-w.appends.ready:
-			commit, err = w.persist(w.appends.take(), commit)
-		case <-flush.C:
-			if commit, err = w.persist(w.appends.take(), commit); err == nil {
-				err = w.flushCommit(commit)
-			}
+		case <-w.flush.C:
+			flushes = w.flushDue.Swap(false)
+		case <-w.resting:
+			w.log.Rest()
+			continue
 		case <-w.node.ctx.Done():
 			if err := w.flushCommit(commit); err != nil {
 				w.node.config.Logger.WithError(err).Warn("could not save the commit index; the leader will send it again")
 			}
 			return
 		}
-		if err != nil {
+		w.writingSince.Store(new(time.Now()))
+		var err error
+		if commit, err = w.persist(w.appends.take(), commit); err == nil && flushes {
+			err = w.flushCommit(commit)
+		}
+		if w.writingSince.Store(nil); err != nil {
 			w.node.stop(fmt.Errorf("the disk failed, so this member stops: %w", err))
 			return
 		}
@@ -84,6 +89,9 @@ func (w *writer) enqueue(m *raftpb.Message) {
 		w.appends.pushQuietly(m)
 	} else {
 		w.appends.push(m)
+	}
+	if !w.flushDue.Swap(true) {
+		w.flush.Reset(commitFlushDelay)
 	}
 }
 

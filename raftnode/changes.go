@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
+	"slices"
 
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
@@ -56,21 +56,26 @@ func (n *Node) AddMember(ctx context.Context, name, peerURL, adminURL string, st
 // RemoveMember removes a member for good. The leader first hands over, and
 // returns ErrNotLeader so that the caller asks its successor.
 func (n *Node) RemoveMember(ctx context.Context, name string) error {
-	leaving := name == n.config.Identity.Name
-	err := n.changeMember(ctx, name, func(current Membership, member Member) (Membership, error) {
-		next := current.without(member.ID)
-		if err := n.keepsQuorum(next, 0, "removing "+name); err != nil || leaving {
-			return current, err
-		}
-		return next, nil
-	})
-	if err != nil || !leaving {
+	if name != n.config.Identity.Name {
+		return n.changeMember(ctx, name, func(current Membership, member Member) (Membership, error) {
+			next := current.without(member.ID)
+			return next, n.keepsQuorum(next, 0, "removing "+name)
+		})
+	}
+	if err := n.CheckRemoval(ctx, name); err != nil {
 		return err
 	}
 	if err := n.TransferLeadership(ctx, ""); err != nil {
 		return err
 	}
 	return ErrNotLeader
+}
+
+// CheckRemoval returns the refusal that RemoveMember would meet now, or nil.
+func (n *Node) CheckRemoval(ctx context.Context, name string) error {
+	return n.changeMember(ctx, name, func(current Membership, member Member) (Membership, error) {
+		return current, n.keepsQuorum(current.without(member.ID), 0, "removing "+name)
+	})
 }
 
 // UpdateMember changes the peer URL at which the others dial a member.
@@ -169,28 +174,33 @@ func (n *Node) changeMembership(ctx context.Context, edit func(Membership) (Memb
 	return err
 }
 
+// checkUpkeep wakes runUpkeep if that has work. A settled group that is one of many looks only now and then.
+func (n *Node) checkUpkeep() {
+	const settledTicks = 10
+	if n.config.Links != nil && n.ticks%settledTicks != 0 && !slices.ContainsFunc(n.membership.Members, func(m Member) bool { return m.Promote || m.Disk == "" }) {
+		return
+	}
+	if !n.membership.sameContent(n.withUpkeep(n.membership, n.caughtUpAt)) {
+		wake(n.upkeepDue)
+	} else {
+		n.caughtUpAt = n.commit
+	}
+}
+
 // runUpkeep has the leader record what members say of themselves, raise the cluster version, and promote learners that have caught up.
 func (n *Node) runUpkeep() {
-	ticker := time.NewTicker(n.config.HeartbeatInterval)
-	defer ticker.Stop()
-	var caughtUpAt uint64 // the commit index one round ago
 	for {
 		select {
-		case <-ticker.C:
+		case <-n.upkeepDue:
 		case <-n.ctx.Done():
 			return
 		}
-		n.mu.Lock()
-		due := n.leading != 0 && !n.membership.sameContent(n.withUpkeep(n.membership, caughtUpAt))
-		commit := n.commit
-		n.mu.Unlock()
-		if due {
-			err := n.changeMembership(n.ctx, func(current Membership) (Membership, error) { return n.withUpkeep(current, caughtUpAt), nil })
-			if err != nil {
-				n.config.Logger.WithError(err).Debug("membership upkeep will be repeated")
-			}
+		if err := n.changeMembership(n.ctx, func(current Membership) (Membership, error) {
+			defer func() { n.caughtUpAt = n.commit }()
+			return n.withUpkeep(current, n.caughtUpAt), nil
+		}); err != nil {
+			n.config.Logger.WithError(err).Debug("membership upkeep will be repeated")
 		}
-		caughtUpAt = commit
 	}
 }
 

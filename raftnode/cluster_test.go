@@ -22,7 +22,6 @@ import (
 )
 
 const (
-	testToken      = "secret"
 	patience, poll = 20 * time.Second, 2 * time.Millisecond
 )
 
@@ -149,7 +148,7 @@ func (m *testMember) tryStart() error {
 	logger := logrus.New()
 	logger.SetOutput(io.Discard)
 	m.node, err = Start(Config{
-		Log: m.log, Identity: identity, Machine: m.journal, Applied: snapshot.Index, PeerURL: m.url, Token: testToken,
+		Log: m.log, Identity: identity, Machine: m.journal, Applied: snapshot.Index, PeerURL: m.url,
 		HeartbeatInterval: 10 * time.Millisecond, ElectionTimeout: 300 * time.Millisecond, Logger: logrus.NewEntry(logger),
 		Compress: m.compress, KnownVersion: m.known,
 	})

@@ -52,7 +52,7 @@ func TestALeaderWithDamageOutlastsItOrHandsOver(t *testing.T) {
 			require.Eventually(t, func() bool { return len(leader.log.Damage()) > 0 }, patience, poll)
 
 			if test.repaired {
-				client := NewClient(testToken, nil)
+				client := NewClient(nil, nil)
 				defer client.Close()
 				membership := leader.node.Status().Membership
 				peer, _ := membership.ByName(other.name)

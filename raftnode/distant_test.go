@@ -60,7 +60,7 @@ func TestADiallerThatOffersNoCompressionSendsPlainFrames(t *testing.T) {
 	c[0].compress = true
 	c[0].start()
 	c.leader()
-	stream, err := openStream(t, c[0], testToken, func(*hello) {})
+	stream, err := openStream(t, c[0], func(*hello) {})
 	require.NoError(t, err)
 	defer stream.Close()
 	_, err = stream.Write(frameOf(t, &raftpb.Message{Type: raftpb.MsgHeartbeat.Enum(), Term: new(uint64(99))}))

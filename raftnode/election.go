@@ -20,38 +20,58 @@ const (
 )
 
 func (n *Node) runTicks() {
-	ticker := time.NewTicker(n.config.HeartbeatInterval)
-	defer ticker.Stop()
+	// On the beat, the groups of a member tick together, and their heartbeats share a packet.
+	timer := time.NewTimer(0)
+	defer timer.Stop()
 	for {
-		_ = n.step(n.tick)
 		select {
-		case <-ticker.C:
+		case <-timer.C:
 		case <-n.ctx.Done():
 			return
 		}
+		_ = n.step(n.tick)
+		timer.Reset(clock.UntilBeat(n.config.HeartbeatInterval))
 	}
 }
 
 func (n *Node) tick() error {
+	now, wasBusy := time.Now(), n.share.busy
+	if n.share.tick(now, n.config.Urgent); wasBusy && !n.share.busy {
+		wake(n.writer.resting)
+	}
+	n.ticks++
 	if n.diskFull != nil {
 		return nil
 	}
 	n.raft.Tick()
-	stalled := n.writer.stalledFor()
-	switch voters := n.membership.Voters(); {
+	switch {
 	case n.leading != 0:
-		n.contact = time.Now()
-		if stalled > stalledWriteTimeouts*n.config.ElectionTimeout {
+		n.contact = now
+		if n.writer.stalledFor() > stalledWriteTimeouts*n.config.ElectionTimeout {
 			n.raft.TransferLeader(n.successor())
 		}
 		n.storage.handOverIfDamaged()
-		if len(voters) == 1 {
+		if n.confirmations.sent != nil && len(n.membership.Voters()) == 1 {
 			n.confirmations.resend(n.raft)
 		}
-	case len(voters) == 1 && voters[0].ID == n.id && n.raft.BasicStatus().RaftState == raft.StateFollower:
+		n.checkUpkeep()
+	case n.leader == raft.None && n.campaignsAtOnce():
 		return n.raft.Campaign()
 	}
 	return nil
+}
+
+// campaignsAtOnce tells a member that need not wait for the election timeout: the only voter, or the first of a new group.
+func (n *Node) campaignsAtOnce() bool {
+	voters, role := n.membership.Voters(), n.raft.BasicStatus().RaftState
+	return len(voters) == 1 && voters[0].ID == n.id && role == raft.StateFollower || n.config.First && n.term == 0
+}
+
+func wake(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
 }
 
 // streamEnded starts an election at once when the closed stream was the

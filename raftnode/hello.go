@@ -9,6 +9,7 @@ import (
 
 const (
 	streamPath     = "/raft/stream"
+	bulkPath       = "/raft/bulk"
 	membershipPath = "/raft/membership"
 	// streamProtocol carries the version of the wire format.
 	streamProtocol = "binraft-peer/1"

@@ -3,7 +3,6 @@ package raftnode
 import (
 	"bufio"
 	"context"
-	"crypto/subtle"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -14,15 +13,18 @@ import (
 	"slices"
 	"time"
 
+	"binraft/internal/clock"
+
 	"go.etcd.io/raft/v3/raftpb"
 )
 
 const readBufferBytes = 32 << 10
 
-// Handler serves the peer port: Raft's streams, and the caller's own routes, all behind the token.
+// Handler serves the peer port: Raft's streams, and the caller's own routes. The caller checks the token.
 func (n *Node) Handler(routes map[string]http.HandlerFunc) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+streamPath, n.transport.serveStream)
+	mux.HandleFunc("GET "+bulkPath, n.transport.serveStream)
 	mux.HandleFunc("GET "+entriesPath, n.serveEntries)
 	mux.HandleFunc("GET "+membershipPath, func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(n.Status().Membership)
@@ -31,22 +33,7 @@ func (n *Node) Handler(routes map[string]http.HandlerFunc) http.Handler {
 		mux.HandleFunc("GET "+path, handler)
 		mux.HandleFunc("POST "+path, handler)
 	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case n.config.Token == "" && !fromThisMachine(r):
-			http.Error(w, "without --token a member answers only requests made to loopback", http.StatusForbidden)
-		case n.config.Token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+n.config.Token)) != 1:
-			http.Error(w, "wrong or missing token; give every member the same --token", http.StatusUnauthorized)
-		default:
-			mux.ServeHTTP(w, r)
-		}
-	})
-}
-
-// fromThisMachine refuses what a web page can make a local browser send.
-func fromThisMachine(r *http.Request) bool {
-	host, _, _ := net.SplitHostPort(r.Host)
-	return r.Header.Get("Origin") == "" && (host == "localhost" || net.ParseIP(host).IsLoopback())
+	return mux
 }
 
 func (t *transport) serveStream(w http.ResponseWriter, r *http.Request) {
@@ -59,32 +46,51 @@ func (t *transport) serveStream(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, refusal.reason, refusal.status)
 		return
 	}
-	conn, _, err := http.NewResponseController(w).Hijack()
+	compressed := agreeToCompression(r.Header, t.node.config.Compress)
+	if compressed {
+		w.Header().Set(compressHeader, zstdName)
+	}
+	conn, err := AcceptUpgrade(w, streamProtocol)
 	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	defer conn.Close()
-	defer context.AfterFunc(t.node.ctx, func() { _ = conn.Close() })()
-	answer := "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + streamProtocol + "\r\n"
 	var stream io.Reader = &pongingReader{conn: conn, timeout: t.streamTimeout()}
-	if agreeToCompression(r.Header, t.node.config.Compress) {
-		answer += compressHeader + ": " + zstdName + "\r\n"
+	if compressed {
 		stream = expand(bufio.NewReaderSize(stream, readBufferBytes))
 	}
-	if _, err := io.WriteString(conn, answer+"\r\n"); err != nil {
+	t.serve(from, bufio.NewReaderSize(stream, readBufferBytes), conn, r.URL.Path == bulkPath)
+}
+
+// serve reads an admitted stream to its end, and closes it.
+func (t *transport) serve(from hello, stream io.Reader, conn io.Closer, isBulk bool) {
+	defer conn.Close()
+	defer context.AfterFunc(t.node.ctx, func() { _ = conn.Close() })()
+	register := t.register
+	if isBulk {
+		register = t.registerBulk
+	}
+	if t.node.step(func() error { return register(from, conn) }) != nil {
 		return
 	}
-	if t.node.step(func() error { return t.register(from, conn) }) != nil {
-		return
-	}
-	err = t.receive(from.ID, stream)
-	if errors.Is(err, errMalformed) {
+	if err := t.receive(from.ID, stream, conn); errors.Is(err, errMalformed) {
 		t.node.config.Logger.WithError(err).Warnf("closed the stream from %s", from.Name)
 	}
 	if t.unregister(from.ID, conn) {
 		t.node.streamEnded(from.ID)
 	}
+}
+
+// registerBulk ties a bulk stream to the stream of the same run, with which it ends.
+func (t *transport) registerBulk(from hello, conn io.Closer) error {
+	p := t.peers[from.ID]
+	if p == nil || p.inbound == nil || p.hello.mark(0, 0) != from.mark(0, 0) {
+		return errors.New("a bulk stream without its lane")
+	}
+	if p.bulk != nil {
+		_ = p.bulk.Close()
+	}
+	p.bulk = conn
+	return nil
 }
 
 func (t *transport) admit(from hello) *peerRefusal {
@@ -126,15 +132,10 @@ func (t *transport) register(from hello, conn io.Closer) error {
 		// It has moved to another URL, in a part of the log that this member has yet to get.
 		p = t.startPeer(from.ID, from.PeerURL)
 	}
-	if p.inbound != nil {
-		_ = p.inbound.Close()
-	}
+	p.closeInbound()
 	p.hello, p.inbound = from, conn
 	t.node.witness.note(from.mark(0, 0))
-	select {
-	case p.redial <- struct{}{}:
-	default:
-	}
+	wake(p.redial)
 	t.node.announce()
 	return nil
 }
@@ -147,12 +148,12 @@ func (t *transport) unregister(id uint64, conn io.Closer) bool {
 	if p == nil || p.inbound != conn {
 		return false
 	}
+	p.closeInbound()
 	p.inbound = nil
 	return true
 }
 
-func (t *transport) receive(from uint64, stream io.Reader) error {
-	reader := bufio.NewReaderSize(stream, readBufferBytes)
+func (t *transport) receive(from uint64, reader io.Reader, conn io.Closer) error {
 	var length [4]byte
 	for {
 		if _, err := io.ReadFull(reader, length[:]); err != nil {
@@ -173,8 +174,8 @@ func (t *transport) receive(from uint64, stream io.Reader) error {
 		var err error
 		if isMarks {
 			err = t.node.witness.acceptMarks(body)
-		} else {
-			err = t.acceptMessage(from, body)
+		} else if err = t.acceptMessage(from, body, conn); err == nil {
+			err = t.awaitRoom(len(body))
 		}
 		if err != nil {
 			return err
@@ -182,12 +183,29 @@ func (t *transport) receive(from uint64, stream io.Reader) error {
 	}
 }
 
-func (t *transport) acceptMessage(from uint64, body []byte) error {
+// awaitRoom holds the stream up after a message, while the group has used up its part of the budget.
+// It does not outwait a disk that hangs, behind which the leader's heartbeats would be lost.
+func (t *transport) awaitRoom(bytes int) error {
+	n := t.node
+	err := n.share.pace(n.ctx, bytes)
+	for share := n.share.queueBytes(); err == nil && share < maxInflightBytes && n.writer.appends.bytes.Load() > int64(share) && n.writer.stalledFor() < pingInterval; {
+		err = clock.Sleep(n.ctx, time.Millisecond)
+	}
+	return err
+}
+
+func (t *transport) acceptMessage(from uint64, body []byte, conn io.Closer) error {
 	m, err := decodeMessage(body, from, t.node.id)
 	if err != nil {
 		return err
 	}
-	return t.node.step(func() error { return t.node.accept(m) })
+	return t.node.step(func() error {
+		// What is left in the bulk stream of a dead leader must not make it the leader again.
+		if p := t.peers[from]; p != nil && conn != p.inbound && conn != p.bulk {
+			return net.ErrClosed
+		}
+		return t.node.accept(m)
+	})
 }
 
 func (n *Node) accept(m *raftpb.Message) error {

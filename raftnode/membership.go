@@ -25,6 +25,8 @@ type Member struct {
 	Disk string `json:"disk,omitempty"`
 	// KnownVersion is the newest cluster version that the member last said it knows, or 0.
 	KnownVersion int `json:"known_version,omitempty"`
+	// Host is, in a group that is placed on a cluster, the member's ID in that cluster. See placement.go.
+	Host uint64 `json:"host,omitempty"`
 }
 
 // Membership is an immutable version of the member list. A change carries the
@@ -41,10 +43,14 @@ type Membership struct {
 
 // Founding returns the first membership of a new cluster. Every founder
 // derives the same IDs from the same names and peer URLs.
-func Founding(founders []Member) Membership {
+func Founding(founders []Member) Membership { return FoundingOf("", founders) }
+
+// FoundingOf is Founding for one of several groups with the same founders.
+func FoundingOf(group string, founders []Member) Membership {
 	members := slices.Clone(founders)
 	slices.SortFunc(members, func(a, b Member) int { return strings.Compare(a.Name, b.Name) })
 	var list strings.Builder
+	list.WriteString(group)
 	for _, m := range members {
 		list.WriteString(m.Name + "=" + m.PeerURL + ",")
 	}

@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync"
 	"time"
 
@@ -51,9 +50,15 @@ type Config struct {
 	PeerURL, AdminURL string
 	HeartbeatInterval time.Duration
 	ElectionTimeout   time.Duration
-	Token             string
-	Transport         *http.Transport // dials the peers; nil does so in plain text
-	Logger            *logrus.Entry
+	Client            *Client // dials the peers; nil does so in plain text, without a token
+	// Links, if set, carries the streams of a group that is one of many. Its leader then sends heartbeats less often.
+	Links *Links
+	// Budget, if set, is shared with the member's other groups. Urgent, if set, tells whether somebody waits for each commit of this one.
+	Budget *Budget
+	Urgent func() bool
+	// First has this member of a new group campaign at once.
+	First  bool
+	Logger *logrus.Entry
 	// Compress asks for zstd on the streams from and to this member.
 	Compress bool
 	// KnownVersion is the newest cluster version that this member knows; 0 for LatestVersion.
@@ -62,12 +67,13 @@ type Config struct {
 
 // Node is one member's part in the Raft group.
 type Node struct {
-	config  Config
-	id      uint64
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	workers sync.WaitGroup
-	applies *queue
+	config    Config
+	id        uint64
+	ctx       context.Context
+	stop      context.CancelCauseFunc
+	workers   sync.WaitGroup
+	applies   *queue
+	upkeepDue chan struct{}
 
 	// These parts have no mutex of their own. Each says which of its fields mu guards.
 	transport *transport
@@ -88,8 +94,12 @@ type Node struct {
 	// leading is the term that this member leads, or 0.
 	leading uint64
 	// changed closes when the leader, the term or the membership changes.
-	changed       chan struct{}
-	proposals     proposals
+	changed   chan struct{}
+	proposals proposals
+	share     share
+	ticks     int
+	// caughtUpAt is the commit index as the last round of upkeep saw it.
+	caughtUpAt    uint64
 	confirmations confirmations
 	contact       time.Time // when this member last exchanged messages with a leader, or led
 	lastVote      time.Time // when a candidate last asked for this member's vote
@@ -107,10 +117,15 @@ func Start(config Config) (*Node, error) {
 	n := &Node{
 		config: config, id: config.Identity.ID, applies: newQueue(), membership: config.Identity.Membership,
 		term: hard.Term, applied: config.Applied, commit: hard.Commit, lastIndex: config.Log.LastIndex(),
-		changed: make(chan struct{}), contact: time.Now(),
+		changed: make(chan struct{}), contact: time.Now(), upkeepDue: make(chan struct{}, 1),
+		share: share{budget: cmp.Or(config.Budget, NewBudget(DefaultBudget, 0))},
 	}
-	n.transport = &transport{node: n, client: NewClient(config.Token, config.Transport), peers: map[uint64]*peer{}}
-	n.writer = &writer{node: n, log: config.Log, appends: newQueue(), roundSeen: time.Now()}
+	electionTicks, heartbeatTicks := int(config.ElectionTimeout/config.HeartbeatInterval), 1
+	if config.Links != nil {
+		heartbeatTicks = electionTicks / 3
+	}
+	n.transport = &transport{node: n, client: cmp.Or(config.Client, NewClient(nil, nil)), peers: map[uint64]*peer{}}
+	n.writer = &writer{node: n, log: config.Log, appends: newQueue(), resting: make(chan struct{}, 1), flush: time.NewTimer(0)}
 	n.witness, n.storage = &witness{node: n, marks: marks{}}, &raftStorage{node: n}
 	if _, member := n.membership.ByID(n.id); !member {
 		return nil, ErrRemoved
@@ -121,8 +136,8 @@ func Start(config Config) (*Node, error) {
 	}
 	n.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        n.id,
-		HeartbeatTick:             1,
-		ElectionTick:              int(config.ElectionTimeout / config.HeartbeatInterval),
+		HeartbeatTick:             heartbeatTicks,
+		ElectionTick:              electionTicks,
 		Storage:                   n.storage,
 		Applied:                   config.Applied,
 		AsyncStorageWrites:        true,
@@ -163,7 +178,7 @@ func (n *Node) Stop() error {
 	n.stop(errStopped)
 	n.mu.Unlock()
 	n.workers.Wait()
-	n.transport.client.Close()
+	n.share.leave()
 
 	err := context.Cause(n.ctx)
 	_, lost := errors.AsType[*LostDataError](err)

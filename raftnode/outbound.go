@@ -3,11 +3,11 @@ package raftnode
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
 
+	"github.com/sirupsen/logrus"
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -42,11 +42,23 @@ type peer struct {
 	hello     hello     // from its newest stream to this member
 	heard     time.Time // its last message
 	inbound   io.Closer // its stream to this member, or nil
+	bulk      io.Closer // its bulk stream beside that, or nil
+}
+
+func (p *peer) closeInbound() {
+	for _, stream := range []io.Closer{p.inbound, p.bulk} {
+		if stream != nil {
+			_ = stream.Close()
+		}
+	}
+	p.bulk = nil
 }
 
 // streamTimeout is the silence after which either end gives a stream up.
+func streamTimeout(election time.Duration) time.Duration { return max(3*election, 8*pingInterval) }
+
 func (t *transport) streamTimeout() time.Duration {
-	return max(3*t.node.config.ElectionTimeout, 8*pingInterval)
+	return streamTimeout(t.node.config.ElectionTimeout)
 }
 
 // connectPeers makes the streams match the membership.
@@ -60,9 +72,7 @@ func (t *transport) connectPeers() {
 		// Its next attempt to connect tells it that it was removed.
 		if p := t.peers[id]; p != nil {
 			p.close()
-			if p.inbound != nil {
-				_ = p.inbound.Close()
-			}
+			p.closeInbound()
 			delete(t.peers, id)
 		}
 	}
@@ -73,7 +83,7 @@ func (t *transport) startPeer(id uint64, url string) *peer {
 	p := &peer{id: id, url: url, close: cancel, redial: make(chan struct{}, 1), outbox: newQueue()}
 	if old := t.peers[id]; old != nil {
 		old.close()
-		p.hello, p.heard, p.inbound = old.hello, old.heard, old.inbound
+		p.hello, p.heard, p.inbound, p.bulk = old.hello, old.heard, old.inbound, old.bulk
 	}
 	t.peers[id] = p
 	t.node.workers.Go(func() { t.keepStream(ctx, p) })
@@ -92,12 +102,18 @@ func (t *transport) send(m *raftpb.Message) {
 	if p == nil {
 		return
 	}
-	if !p.connected {
+	if t.node.share.moved = t.node.share.moved || len(m.Entries) > 0; !p.connected {
 		t.reportLoss(p.id)
-	} else if p.outbox.push(m) > maxQueuedMessages {
+	} else if p.outbox.push(m) > maxQueuedMessages || t.overdrawn(p) {
 		p.outbox.take()
 		t.reportLoss(p.id)
 	}
+}
+
+// overdrawn tells an outbox that has grown far past the group's share of memory. Raft then reads its entries from the disk again.
+func (t *transport) overdrawn(p *peer) bool {
+	share := t.node.share.queueBytes()
+	return share < maxInflightBytes && p.outbox.bytes.Load() > int64(2*share+maxMessageBytes)
 }
 
 func (t *transport) reportLoss(id uint64) {
@@ -109,10 +125,15 @@ func (t *transport) keepStream(ctx context.Context, p *peer) {
 	logger := t.node.config.Logger.WithField("peer", p.url)
 	pauses := clock.Backoff(minRedialDelay, maxRedialDelay)
 	var reported string
+	// For the groups that share a link, the cluster's own group says all that.
+	connected, failed := logrus.InfoLevel, logrus.WarnLevel
+	if t.node.config.Links != nil {
+		connected, failed = logrus.DebugLevel, logrus.DebugLevel
+	}
 	for {
 		stream, err := t.dial(ctx, p)
 		if err == nil {
-			logger.Info("connected to the peer")
+			logger.Log(connected, "connected to the peer")
 			pauses.Reset()
 			reported = ""
 			err = t.writeStream(ctx, p, stream)
@@ -126,91 +147,14 @@ func (t *transport) keepStream(ctx context.Context, p *peer) {
 			t.node.stop(&LostDataError{Name: t.node.config.Identity.Name})
 		} else if err.Error() != reported {
 			reported = err.Error()
-			logger.WithError(err).Warn("cannot reach the peer")
+			logger.WithError(err).Log(failed, "cannot reach the peer")
 		}
 		select {
-		case <-time.After(pauses.NextBackOff()):
+		case <-time.After(clock.UntilBeat(pauses.NextBackOff())):
 		case <-p.redial:
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-func (t *transport) dial(ctx context.Context, p *peer) (io.ReadWriteCloser, error) {
-	greeting := t.node.ownHello()
-	membership := t.node.Status().Membership
-	member, _ := membership.ByID(p.id)
-	greeting.ToID, greeting.ToDisk, greeting.InUse = p.id, member.Disk, membership.InUse()
-	header := http.Header{}
-	greeting.write(header)
-	offerCompression(header, t.node.config.Compress)
-
-	// An upgraded connection outlives the request's context.
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	response, err := t.client.send(ctx, http.MethodGet, p.url+streamPath, header, nil, http.StatusSwitchingProtocols)
-	if err != nil {
-		return nil, err
-	}
-	stream, ok := response.Body.(io.ReadWriteCloser)
-	if !ok {
-		return nil, errors.Join(errors.New("the peer URL is not a member's"), response.Body.Close())
-	}
-	if response.Header.Get(compressHeader) == zstdName {
-		return compress(stream), nil
-	}
-	return stream, nil
-}
-
-// writeStream writes the outbox to the stream until either fails.
-func (t *transport) writeStream(ctx context.Context, p *peer, stream io.ReadWriteCloser) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	context.AfterFunc(ctx, func() { _ = stream.Close() })
-	go t.watchPongs(stream, fail)
-
-	t.setConnected(p, true)
-	defer t.setConnected(p, false)
-	ping := time.NewTicker(pingInterval)
-	defer ping.Stop()
-	var buffer []byte
-	sent := marks{}
-	// The marks go first, so that an older copy of a member stops before it is asked for its vote.
-	err := t.writePing(stream, sent)
-	for err == nil {
-		select {
-		case <-p.outbox.ready:
-			buffer, err = t.writeMessages(stream, buffer, p.outbox.take())
-		case <-ping.C:
-			err = t.writePing(stream, sent)
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-	fail(err)
-	return context.Cause(ctx)
-}
-
-func (t *transport) writePing(stream io.Writer, sent marks) error {
-	frame, err := t.node.witness.pingFrame(sent)
-	if err == nil {
-		_, err = stream.Write(frame)
-	}
-	return err
-}
-
-// watchPongs notices a stream that takes bytes and delivers none.
-func (t *transport) watchPongs(stream io.Reader, fail context.CancelCauseFunc) {
-	silence := time.AfterFunc(t.streamTimeout(), func() { fail(fmt.Errorf("no answer for %s", t.streamTimeout())) })
-	defer silence.Stop()
-	pongs := make([]byte, 64)
-	for {
-		if _, err := stream.Read(pongs); err != nil {
-			fail(err)
-			return
-		}
-		silence.Reset(t.streamTimeout())
 	}
 }
 
@@ -223,25 +167,29 @@ func (t *transport) setConnected(p *peer, connected bool) {
 	})
 }
 
-func (t *transport) writeMessages(stream io.Writer, buffer []byte, messages []*raftpb.Message) (_ []byte, err error) {
-	for i, m := range messages {
-		if buffer, err = appendFrame(buffer, m); err != nil {
-			return nil, err
-		}
-		if len(buffer) >= writeBatchBytes || i == len(messages)-1 {
-			if _, err := stream.Write(buffer); err != nil {
-				return nil, err
-			}
-			buffer = buffer[:0]
-		}
-		if m.GetType() == raftpb.MsgSnap {
-			// Raft now probes, and sends the snapshot again if it did not arrive.
-			_ = t.node.step(func() error {
-				t.node.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFinish)
-				return nil
-			})
-		}
-		messages[i] = nil
+func (t *transport) greeting(p *peer) hello {
+	greeting := t.node.ownHello()
+	membership := t.node.Status().Membership
+	member, _ := membership.ByID(p.id)
+	greeting.ToID, greeting.ToDisk, greeting.InUse = p.id, member.Disk, membership.InUse()
+	return greeting
+}
+
+// dial opens a lane of the link to the peer, or else a connection.
+func (t *transport) dial(ctx context.Context, p *peer) (io.ReadWriteCloser, error) {
+	if links := t.node.config.Links; links != nil {
+		return links.open(ctx, p.url, laneRequest{Group: t.client.group, Hello: t.greeting(p)})
 	}
-	return buffer, nil
+	return t.connect(ctx, p, streamPath)
+}
+
+func (t *transport) connect(ctx context.Context, p *peer, path string) (io.ReadWriteCloser, error) {
+	header := http.Header{}
+	t.greeting(p).write(header)
+	offerCompression(header, t.node.config.Compress)
+	stream, answer, err := t.client.Upgrade(ctx, t.node.config.Identity.Name, p.url+path, streamProtocol, header)
+	if answer.Get(compressHeader) == zstdName {
+		return compress(stream), nil
+	}
+	return stream, err
 }

@@ -69,9 +69,12 @@ func (p *proposals) pop(outcome error) {
 // leads term, and returns the last one's index without waiting for the commit.
 // It waits while the window is full. Raft copies the entries.
 func (n *Node) Propose(ctx context.Context, term uint64, entries []*raftpb.Entry) (uint64, error) {
+	if err := n.share.pace(ctx, sizeOf(entries)); err != nil {
+		return 0, err
+	}
 	for {
 		n.mu.Lock()
-		if n.proposals.bytes < maxUnappliedBytes {
+		if n.proposals.bytes < min(maxUnappliedBytes, n.share.queueBytes()) {
 			n.mu.Unlock()
 			return n.propose(term, entries, nil)
 		}
@@ -104,10 +107,7 @@ func (n *Node) commitEntry(ctx context.Context, term uint64, entry *raftpb.Entry
 }
 
 func (n *Node) propose(term uint64, entries []*raftpb.Entry, outcome chan error) (uint64, error) {
-	added := proposal{outcome: outcome}
-	for _, entry := range entries {
-		added.bytes += len(entry.Data) + entryOverhead
-	}
+	added := proposal{outcome: outcome, bytes: sizeOf(entries)}
 	err := n.step(func() error {
 		if term == 0 || n.leading != term {
 			return ErrNotLeader

@@ -2,6 +2,7 @@ package raftnode
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"go.etcd.io/raft/v3/raftpb"
 )
@@ -12,6 +13,8 @@ type queue struct {
 	mu      sync.Mutex
 	waiting []*raftpb.Message
 	ready   chan struct{}
+	// bytes is about the memory that the waiting entries take.
+	bytes atomic.Int64
 }
 
 func newQueue() *queue { return &queue{ready: make(chan struct{}, 1)} }
@@ -31,6 +34,7 @@ func (q *queue) pushQuietly(m *raftpb.Message) int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waiting = append(q.waiting, m)
+	q.bytes.Add(int64(sizeOf(m.Entries)))
 	return len(q.waiting)
 }
 
@@ -39,5 +43,13 @@ func (q *queue) take() []*raftpb.Message {
 	defer q.mu.Unlock()
 	taken := q.waiting
 	q.waiting = nil
+	q.bytes.Store(0)
 	return taken
+}
+
+func sizeOf(entries []*raftpb.Entry) (bytes int) {
+	for _, entry := range entries {
+		bytes += len(entry.Data) + entryOverhead
+	}
+	return bytes
 }

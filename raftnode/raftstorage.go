@@ -42,6 +42,9 @@ const maxAckReads = 4
 // stepAck steps raft with a follower's acknowledgement.
 func (s *raftStorage) stepAck(m *raftpb.Message) {
 	s.ackReads = ackReads{active: true}
+	if s.node.transport.peers[m.GetFrom()].outbox.bytes.Load() > int64(s.node.share.queueBytes()) {
+		s.ackReads.reads = maxAckReads
+	}
 	_ = s.node.raft.Step(m) // fails only for a member that raft does not know
 	s.ackReads = ackReads{}
 }

@@ -40,6 +40,13 @@ func (n *Node) Status() Status {
 	return status
 }
 
+// Reaches tells a leader whether messages now pass both ways between it and a member.
+func (n *Node) Reaches(id uint64) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.transport.reachable(id)
+}
+
 // Lead calls duties for each term that this member leads, once it has applied
 // all earlier entries, with a context that ends with the term. It returns when
 // ctx ends or the node stops.

@@ -46,7 +46,7 @@ func (n *Node) dispatch(ready raft.Ready) {
 		n.setMembership(data.Membership)
 	}
 	if count := len(ready.Entries); count > 0 {
-		n.lastIndex = ready.Entries[count-1].GetIndex()
+		n.lastIndex, n.share.moved = ready.Entries[count-1].GetIndex(), true
 	}
 	if leader != n.leader || term != n.term {
 		n.leader, n.term = leader, term

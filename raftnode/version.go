@@ -11,8 +11,9 @@ const (
 	Version1 = 1
 	Version2 = 2
 	Version3 = 3
+	Version4 = 4
 	// LatestVersion is the newest that this build knows.
-	LatestVersion = Version3
+	LatestVersion = Version4
 )
 
 // InUse is the cluster version. It never falls.

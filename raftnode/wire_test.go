@@ -73,12 +73,12 @@ func FuzzDecodeMessage(f *testing.F) {
 }
 
 // openStream dials a member as one that it has not heard of yet.
-func openStream(t *testing.T, to *testMember, token string, edit func(*hello)) (io.ReadWriteCloser, error) {
+func openStream(t *testing.T, to *testMember, edit func(*hello)) (io.ReadWriteCloser, error) {
 	greeting := hello{KnownVersion: LatestVersion, ClusterID: to.first.ClusterID, ID: 2, Name: "other", Disk: "disk", PeerURL: to.url, ToID: to.node.id}
 	edit(&greeting)
 	header := http.Header{}
 	greeting.write(header)
-	client := NewClient(token, nil)
+	client := NewClient(nil, nil)
 	t.Cleanup(client.Close)
 	response, err := client.send(t.Context(), http.MethodGet, to.url+streamPath, header, nil, http.StatusSwitchingProtocols) //nolint:bodyclose // the caller closes it
 	if err != nil {
@@ -91,17 +91,14 @@ func TestStrangersAreRefused(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1)
 	for name, test := range map[string]struct {
-		token  string
 		edit   func(*hello)
 		status int
 	}{
-		"no token":        {"", func(*hello) {}, http.StatusUnauthorized},
-		"wrong token":     {"other", func(*hello) {}, http.StatusUnauthorized},
-		"other cluster":   {testToken, func(h *hello) { h.ClusterID ^= 2 }, http.StatusPreconditionFailed},
-		"other recipient": {testToken, func(h *hello) { h.ToID ^= 2 }, http.StatusMisdirectedRequest},
-		"no sender":       {testToken, func(h *hello) { h.ID = 0 }, http.StatusBadRequest},
+		"other cluster":   {func(h *hello) { h.ClusterID ^= 2 }, http.StatusPreconditionFailed},
+		"other recipient": {func(h *hello) { h.ToID ^= 2 }, http.StatusMisdirectedRequest},
+		"no sender":       {func(h *hello) { h.ID = 0 }, http.StatusBadRequest},
 	} {
-		_, err := openStream(t, c[0], test.token, test.edit)
+		_, err := openStream(t, c[0], test.edit)
 		var refusal *peerRefusal
 		require.ErrorAs(t, err, &refusal, name)
 		assert.Equal(t, test.status, refusal.status, name)
@@ -119,7 +116,7 @@ func TestBadFramesEndOnlyTheirStream(t *testing.T) {
 		"no term":        frameOf(t, &raftpb.Message{Type: raftpb.MsgApp.Enum()}),
 		"empty snapshot": frameOf(t, &raftpb.Message{Type: raftpb.MsgSnap.Enum(), Term: new(uint64(9))}),
 	} {
-		stream, err := openStream(t, c[0], testToken, func(*hello) {})
+		stream, err := openStream(t, c[0], func(*hello) {})
 		require.NoError(t, err, name)
 		_, err = stream.Write(frame)
 		require.NoError(t, err, name)
@@ -127,7 +124,7 @@ func TestBadFramesEndOnlyTheirStream(t *testing.T) {
 		require.NoError(t, stream.Close())
 		// Silence would end the stream too, but with another error.
 		require.NoError(t, c[0].node.step(func() error { return c[0].node.transport.register(hello{ID: 2, PeerURL: c[0].url}, stream) }))
-		require.ErrorIs(t, c[0].node.transport.receive(2, bytes.NewReader(frame)), errMalformed, name)
+		require.ErrorIs(t, c[0].node.transport.receive(2, bytes.NewReader(frame), stream), errMalformed, name)
 	}
 	c.commit("a")
 	c.awaitLines("a")

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"binraft/internal/clock"
@@ -40,6 +41,8 @@ type witness struct {
 	starts  startHistory
 	marks   marks
 	unsaved bool
+	// changes counts those of marks.
+	changes atomic.Uint64
 }
 
 // recordStart loads the witness, and adds this start to it before any peer can hear of it.
@@ -70,11 +73,16 @@ func (w *witness) recordStart(log *storage.Log, identity Identity) error {
 	return nil
 }
 
-func (w *witness) note(m mark) { w.unsaved = w.marks.note(m) || w.unsaved }
+func (w *witness) note(m mark) {
+	if w.marks.note(m) {
+		w.unsaved = true
+		w.changes.Add(1)
+	}
+}
 
 // run saves the marks while they change.
 func (w *witness) run() {
-	for clock.Sleep(w.node.ctx, witnessSaveInterval) == nil {
+	for clock.Beat(w.node.ctx, witnessSaveInterval) == nil {
 		if err := w.save(nil); err != nil {
 			w.node.config.Logger.WithError(err).Debug("saving the members' marks will be repeated")
 		}
@@ -86,17 +94,17 @@ func (w *witness) save(stopped error) error {
 	_, refused := errors.AsType[*LostDataError](stopped)
 	removed := errors.Is(stopped, ErrRemoved)
 	w.node.mu.Lock()
+	if !w.unsaved && !refused && !removed {
+		w.node.mu.Unlock()
+		return nil
+	}
 	maps.DeleteFunc(w.marks, func(r run, _ mark) bool { return slices.Contains(w.node.membership.Removed, r.Member) })
 	record := witnessRecord{
 		ClusterID: w.node.membership.ClusterID, Disk: w.node.config.Identity.Disk,
 		Starts: w.starts, Marks: slices.Collect(maps.Values(w.marks)), Refused: refused, Removed: removed,
 	}
-	due := w.unsaved || refused || removed
 	w.unsaved = false
 	w.node.mu.Unlock()
-	if !due {
-		return nil
-	}
 	err := storage.WriteJSON(w.node.config.Log, witnessFile, record)
 	if err != nil {
 		w.node.mu.Lock()
@@ -144,7 +152,7 @@ func (w *witness) acceptMarks(body []byte) error {
 		}
 		for _, p := range w.node.transport.peers {
 			if p.inbound != nil && w.marks.showOlderCopy(p.hello) {
-				_ = p.inbound.Close()
+				p.closeInbound()
 			}
 		}
 		return nil

@@ -136,7 +136,7 @@ func (l *Log) makeRoom(size int64) error {
 			return err
 		}
 	}
-	t, err := createTail(l.fs, l.logDir, l.LastIndex()+1, max(l.segmentSize, fileHeaderSize+size+frameHeaderSize))
+	t, err := createTail(l.fs, l.logDir, l.LastIndex()+1, max(l.nextSegmentSize(), fileHeaderSize+size+frameHeaderSize))
 	if err != nil {
 		return err
 	}
@@ -223,6 +223,13 @@ func (l *Log) publishFrames() {
 	l.hard.Commit = final.commit
 	l.tail.last.Store(final.next() - 1)
 	l.last.Store(final.next() - 1)
+}
+
+// Rest frees the memory that appending has used.
+func (l *Log) Rest() {
+	l.writeMu.Lock()
+	defer l.writeMu.Unlock()
+	l.buf, l.frames = nil, nil
 }
 
 // Sync makes all that has been appended durable. If it fails, so does every later write.

@@ -26,10 +26,15 @@ import (
 // DefaultSegmentSize is the size of a segment when Options names none.
 const DefaultSegmentSize = 1 << 30
 
+// firstGrowingSize is the least size of a segment with Options.Grows.
+const firstGrowingSize = 1 << 20
+
 // Options configures Open and Verify.
 type Options struct {
 	FS          FS    // nil for the operating system's
 	SegmentSize int64 // 0 for DefaultSegmentSize
+	// Grows makes each new segment half as large as the log so far, up to SegmentSize, so that a small log takes little room.
+	Grows bool
 	// ObserveSync, if set, is told how long each call of Sync took.
 	ObserveSync func(time.Duration)
 }
@@ -59,6 +64,7 @@ type Log struct {
 	fs          FS
 	dir, logDir string
 	segmentSize int64
+	grows       bool
 	dirLock     io.Closer
 	checkpoint  mappedCheckpoint // guarded by metaMu
 	observeSync func(time.Duration)
@@ -104,6 +110,7 @@ func Open(dir string, o Options) (*Log, error) {
 		dir:         dir,
 		logDir:      filepath.Join(dir, logDirName),
 		segmentSize: cmp.Or(o.SegmentSize, DefaultSegmentSize),
+		grows:       o.Grows,
 		observeSync: o.ObserveSync,
 		damage:      damageList{found: make(chan struct{}, 1)},
 	}
@@ -212,7 +219,8 @@ func (l *Log) Usage() (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
-	u := Usage{Free: free, Room: max(0, free-slack) / l.segmentSize * l.segmentSize}
+	size := l.nextSegmentSize()
+	u := Usage{Free: free, Room: max(0, free-slack) / size * size}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, s := range l.segments {
@@ -222,4 +230,17 @@ func (l *Log) Usage() (Usage, error) {
 		}
 	}
 	return u, nil
+}
+
+func (l *Log) nextSegmentSize() int64 {
+	if !l.grows {
+		return l.segmentSize
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var held int64
+	for _, s := range l.segments {
+		held += s.end.Load()
+	}
+	return min(max(held/2&^(pageSize-1), firstGrowingSize), l.segmentSize)
 }

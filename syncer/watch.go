@@ -1,6 +1,7 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,9 +44,10 @@ func (r *run) watch(ctx context.Context) error {
 			err = r.verifyFilters(conn)
 		}
 		for err == nil {
+			tail, _ := r.syncer.config.State.Tail()
 			if err = w.sample(ctx, conn); err == nil {
 				r.sampled, seen = true, time.Now()
-				err = clock.Sleep(ctx, watchInterval)
+				err = w.pause(ctx, tail)
 			}
 		}
 		if conn != nil {
@@ -64,6 +66,17 @@ func (r *run) watch(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// pause waits for the next sample. tail is the log's end before the last one.
+func (w *watcher) pause(ctx context.Context, tail state.Tail) error {
+	config, began := w.run.syncer.config, time.Now()
+	settings := config.State.Settings()
+	live, _ := w.run.syncer.Live()
+	if config.IdleInterval > 0 && !settings.Policy().Auto && !settings.Failover.Active() && live.Lag != nil && *live.Lag == 0 && time.Since(w.began) > predecessorTime {
+		config.State.Rest(ctx, tail, settings, config.IdleInterval)
+	}
+	return cmp.Or(ctx.Err(), clock.Sleep(ctx, watchInterval-time.Since(began)))
 }
 
 func (w *watcher) sample(ctx context.Context, conn *client.Conn) error {

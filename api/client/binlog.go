@@ -74,7 +74,12 @@ func (c *Client) Holds(ctx context.Context) ([]types.Hold, error) {
 
 // SetHold creates or moves a hold.
 func (c *Client) SetHold(ctx context.Context, name, gtidSet string) error {
-	return change(ctx, c, http.MethodPut, "/binlog/holds/"+url.PathEscape(name), types.HoldRequest{GTIDSet: &gtidSet})
+	return c.GiveHold(ctx, name, gtidSet, "")
+}
+
+// GiveHold is SetHold that also gives the hold to an account of the MySQL port, unless that is "".
+func (c *Client) GiveHold(ctx context.Context, name, gtidSet, account string) error {
+	return change(ctx, c, http.MethodPut, "/binlog/holds/"+url.PathEscape(name), types.HoldRequest{GTIDSet: &gtidSet, Account: account})
 }
 
 // DeleteHold removes a hold.

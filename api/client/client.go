@@ -30,6 +30,8 @@ type Client struct {
 	token   string
 	http    *http.Client
 	routine bool
+	// prefix goes before the paths that concern one source.
+	prefix string
 }
 
 // New returns a client of the member at baseURL. The token may be empty. A nil dialer
@@ -70,6 +72,18 @@ func (c *Client) Routine() *Client {
 	marked.routine = true
 	return &marked
 }
+
+// In returns a client whose calls on a source concern that channel. "" names none, which means the default one.
+func (c *Client) In(channel string) *Client {
+	scoped := *c
+	if scoped.prefix = ""; channel != "" {
+		scoped.prefix = "/channels/" + url.PathEscape(channel)
+	}
+	return &scoped
+}
+
+// cluster returns a client for the routes that concern all channels.
+func (c *Client) cluster() *Client { return c.In("") }
 
 // URL returns the base URL of the member.
 func (c *Client) URL() string { return c.base }
@@ -120,7 +134,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 			return nil, err
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(payload))
+	req, err := http.NewRequestWithContext(ctx, method, c.base+c.prefix+path, bytes.NewReader(payload))
 	if err != nil {
 		return nil, err
 	}
@@ -154,7 +168,7 @@ func (c *Client) open(ctx context.Context, method, path string, body any) (io.Re
 
 // Healthy returns nil if the member's process answers.
 func (c *Client) Healthy(ctx context.Context) error {
-	_, err := c.send(ctx, http.MethodGet, "/healthz", nil)
+	_, err := c.cluster().send(ctx, http.MethodGet, "/healthz", nil)
 	return err
 }
 

@@ -15,32 +15,32 @@ func (c *Client) Cluster(ctx context.Context) ([]types.ClusterMember, error) {
 
 // Members returns the members.
 func (c *Client) Members(ctx context.Context) ([]types.Member, error) {
-	return call[[]types.Member](ctx, c, http.MethodGet, "/members", nil)
+	return call[[]types.Member](ctx, c.cluster(), http.MethodGet, "/members", nil)
 }
 
 // AddMember announces a member that is yet to start.
 func (c *Client) AddMember(ctx context.Context, req types.JoinRequest) ([]types.Member, error) {
-	return call[[]types.Member](ctx, c, http.MethodPost, "/members", req)
+	return call[[]types.Member](ctx, c.cluster(), http.MethodPost, "/members", req)
 }
 
 // UpdateMember changes a member's peer URL.
 func (c *Client) UpdateMember(ctx context.Context, req types.UpdateMemberRequest) ([]types.Member, error) {
-	return call[[]types.Member](ctx, c, http.MethodPut, "/members", req)
+	return call[[]types.Member](ctx, c.cluster(), http.MethodPut, "/members", req)
 }
 
 // RemoveMember removes a member for good.
 func (c *Client) RemoveMember(ctx context.Context, name string) ([]types.Member, error) {
-	return call[[]types.Member](ctx, c, http.MethodDelete, "/members", types.MemberRequest{Name: name})
+	return call[[]types.Member](ctx, c.cluster(), http.MethodDelete, "/members", types.MemberRequest{Name: name})
 }
 
 // ReplaceMember gives a member that lost its disk a new identity.
 func (c *Client) ReplaceMember(ctx context.Context, name string) ([]types.Member, error) {
-	return call[[]types.Member](ctx, c, http.MethodPost, "/members/replace", types.MemberRequest{Name: name})
+	return call[[]types.Member](ctx, c.cluster(), http.MethodPost, "/members/replace", types.MemberRequest{Name: name})
 }
 
 // Join admits a starting member, and returns what it needs to take part.
 func (c *Client) Join(ctx context.Context, req types.JoinRequest) (json.RawMessage, error) {
-	return call[json.RawMessage](ctx, c, http.MethodPost, "/members/join", req)
+	return call[json.RawMessage](ctx, c.cluster(), http.MethodPost, "/members/join", req)
 }
 
 // TransferLeader hands leadership to the named member.

@@ -15,7 +15,7 @@ func (c *Client) StartServer(ctx context.Context, req types.ServerRequest) (type
 
 // StopServer closes this member's MySQL listener.
 func (c *Client) StopServer(ctx context.Context) (types.ServerStatus, error) {
-	return call[types.ServerStatus](ctx, c, http.MethodPut, "/binlog/server/stop", nil)
+	return call[types.ServerStatus](ctx, c.cluster(), http.MethodPut, "/binlog/server/stop", nil)
 }
 
 // ServerStatus returns this member's progress and readers.
@@ -36,4 +36,14 @@ func (c *Client) SetUser(ctx context.Context, name string, req types.UserRequest
 // DeleteUser removes an account.
 func (c *Client) DeleteUser(ctx context.Context, name string) error {
 	return change(ctx, c, http.MethodDelete, "/users/"+url.PathEscape(name), nil)
+}
+
+// Sessions lists the connections to the channel's log.
+func (c *Client) Sessions(ctx context.Context) ([]types.Session, error) {
+	return call[[]types.Session](ctx, c, http.MethodGet, "/sessions", nil)
+}
+
+// EndSession closes one.
+func (c *Client) EndSession(ctx context.Context, id string) (types.Session, error) {
+	return call[types.Session](ctx, c, http.MethodDelete, "/sessions/"+url.PathEscape(id), nil)
 }

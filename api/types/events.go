@@ -50,4 +50,6 @@ type Event struct {
 	Evidence  []string `json:"evidence,omitempty"`
 	// Cause is the ID of the event for which a hook ran.
 	Cause uint64 `json:"cause,omitempty"`
+	// Channel is set only in what a hook gets.
+	Channel string `json:"channel,omitempty"`
 }

@@ -18,6 +18,8 @@ type Hold struct {
 	// Owner is the ID of the job that it belongs to, if any, and Checkpoint where that job keeps its checkpoint.
 	Owner      string `json:"owner"`
 	Checkpoint string `json:"checkpoint"`
+	// Account is the only one of the MySQL port that may see and move it, or "".
+	Account string `json:"account"`
 }
 
 // HoldChange is what a job asks of a hold over the MySQL port. It is refused if the hold has another owner.
@@ -31,9 +33,13 @@ type HoldChange struct {
 	MustExist bool `json:"must_exist,omitempty"`
 	// Submitted tells that this cluster runs the job.
 	Submitted bool `json:"submitted,omitempty"`
+	// Account is that of the MySQL port which asks, or "" for a submitted job.
+	Account string `json:"account,omitempty"`
 }
 
 // HoldRequest is the body of PUT /binlog/holds/NAME.
 type HoldRequest struct {
 	GTIDSet *string `json:"gtid_set"`
+	// Account, if set, gets the hold.
+	Account string `json:"account,omitempty"`
 }

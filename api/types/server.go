@@ -46,6 +46,10 @@ type User struct {
 	Name        string `json:"name"`
 	AuthPlugin  string `json:"auth_plugin"`
 	Passthrough bool   `json:"passthrough"`
+	Channel     string `json:"channel"`
+	// Hosts are the addresses and networks that it may log in from, or empty for all.
+	Hosts      []string `json:"hosts"`
+	RequireTLS bool     `json:"require_tls"`
 }
 
 // UserRequest is the body of PUT /users/NAME. A nil field stays as it was.
@@ -53,4 +57,8 @@ type UserRequest struct {
 	Password    *string `json:"password,omitempty"`
 	AuthPlugin  *string `json:"auth_plugin,omitempty"`
 	Passthrough *bool   `json:"passthrough,omitempty"`
+	// Channel is that of a new account. An account never changes it.
+	Channel    *string   `json:"channel,omitempty"`
+	Hosts      *[]string `json:"hosts,omitempty"`
+	RequireTLS *bool     `json:"require_tls,omitempty"`
 }

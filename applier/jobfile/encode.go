@@ -26,7 +26,9 @@ func (j *Job) Encode() ([]byte, error) {
 		job.ResyncLimit = &j.ResyncLimit
 	}
 	if job.Sources = slices.Clone(j.Sources); j.ImpliesBinlog() {
-		job.Sources[0].Binlog = endpoint.URL{}
+		for i := range job.Sources {
+			job.Sources[i].Binlog = endpoint.URL{}
+		}
 	}
 	data, err := marshal(job)
 	if len(data) > MaxBytes {

@@ -56,6 +56,15 @@ func (j *Job) checkSources(root field) {
 				binlog.fail("this URL takes no database: name it in url, or under tables")
 			}
 		}
+		switch channel := item.key("channel"); {
+		case !channel.given():
+		case binlog.given():
+			channel.fail("the account in binlog chooses the channel: give one of the two keys")
+		case !root.ForCluster:
+			channel.fail("only a submitted job reads a channel without a login: use `binraft job submit`, or give binlog in its place")
+		case !source.URL.Can.Binlog:
+			channel.fail("only a MySQL source has a channel: leave this key out")
+		}
 		if seen[location(source.URL)] {
 			item.fail("an earlier source has the same url, so its rows would come twice")
 		} else if j.Sources[0].Binlog.IsZero() != source.Binlog.IsZero() {

@@ -92,6 +92,8 @@ type Source struct {
 	URL endpoint.URL `json:"url"`
 	// Binlog lists members of the cluster. It is zero for a job that only copies.
 	Binlog endpoint.URL `json:"binlog"`
+	// Channel, in a submitted job without Binlog, names the log of this source. It is "" for the job's own.
+	Channel string `json:"channel"`
 	// Snapshot, if it has a URL, serves the copy and the definitions in the source's place. URL is then the same by default.
 	Snapshot Snapshot `json:"snapshot"`
 }

@@ -25,7 +25,7 @@ func ParseSubmitted(data []byte, name, dir string) (*Job, error) {
 }
 
 // ImpliesBinlog tells that the job follows the log of whichever cluster runs it.
-// Its one source then has a Binlog without hosts, which the runner must replace.
+// Each source then has a Binlog without hosts, which the runner must replace.
 func (j *Job) ImpliesBinlog() bool {
 	return !j.Sources[0].Binlog.IsZero() && j.Sources[0].Binlog.Hosts == nil
 }
@@ -36,10 +36,12 @@ func (j *Job) implyBinlog(mode field) {
 		slices.ContainsFunc(j.Targets, func(t Target) bool { return !t.Can().Changes }) {
 		return
 	}
-	if len(j.Sources) > 1 {
-		mode.fail("the cluster has the log of one source, and the job has several: give each a binlog, or say mode: full")
+	for i := range j.Sources {
+		if len(j.Sources) > 1 && j.Sources[i].Channel == "" {
+			mode.fail("a channel has the log of one source, and the job has several: give each its channel or a binlog, or say mode: full")
+		}
+		j.Sources[i].Binlog = connector.MemberURL()
 	}
-	j.Sources[0].Binlog = connector.MemberURL()
 }
 
 // Files lists every file and folder that running the job may open.

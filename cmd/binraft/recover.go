@@ -23,7 +23,7 @@ of a deposed leader, and may lack commits.`
 		if !*yes && !*dryRun {
 			return offline.RecoverReport{}, errors.New("recover drops every other member for good: preview it with --dry-run, then confirm with --yes")
 		}
-		return offline.Recover(args[0], *dryRun)
+		return offline.Recover(args[0], "", *dryRun)
 	}, showRecovered)
 }
 

@@ -10,7 +10,7 @@ import (
 
 func verifyCommand(c *cli) *cobra.Command {
 	cmd := command("verify DIR", "Check the data directory of a stopped member", "binraft verify /var/lib/binraft")
-	return localCommand(c, cmd, func(args []string) (offline.VerifyReport, error) { return offline.Verify(args[0]) }, showVerified)
+	return localCommand(c, cmd, func(args []string) (offline.VerifyReport, error) { return offline.Verify(args[0], "") }, showVerified)
 }
 
 func showVerified(p *page, r offline.VerifyReport) {

@@ -5,7 +5,6 @@ package channel
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"math/rand/v2"
 	"net/http"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/semaphore"
 
 	apiclient "binraft/api/client"
 	"binraft/binlogserver"
@@ -43,23 +43,43 @@ import (
 	"binraft/syncer"
 )
 
-// Config is what a channel gets from its member.
-type Config struct {
+// These pace the loops of an idle channel that is one of many.
+const idleSourceInterval, idleMembersInterval = 2 * time.Second, 5 * time.Second
+
+// Shared is what all channels of a member have in common.
+type Shared struct {
 	config.Config
-	Disk storage.FS
-	// PeerTransport returns a new transport to the peer ports, and REST a client of another member's admin URL.
-	PeerTransport func() *http.Transport
-	REST          func(adminURL string) *apiclient.Client
-	Latencies     *metrics.Latencies
-	Logger        *logrus.Entry
+	Disk   storage.FS
+	Client *raftnode.Client
+	Links  *raftnode.Links
+	Budget *raftnode.Budget
+	// REST returns a client of another member's admin URL.
+	REST               func(adminURL string) *apiclient.Client
+	SubscriptionBudget subscription.Memory
+	ScrubTurns         *semaphore.Weighted
+	Audit              binlogserver.Audit
+	Fleet              Fleet
+	// MySQLAddr is what clients dial, or "" while the port is closed. MySQLLimit is how many it takes.
+	MySQLAddr  func() string
+	MySQLLimit int
 }
 
-// Port describes the MySQL port on which the member serves the channel.
-type Port struct {
-	TLS            *tls.Config
-	MaxConnections int
-	// Addr is what clients dial, or "" while the port is closed.
-	Addr func() string
+// Fleet is what a channel needs to know of the others.
+type Fleet interface {
+	Accounts
+	HasChannel(name string) bool
+	// ServeOn serves a client of the MySQL port from a channel, wherever that lives.
+	ServeOn(channel string, conn *binlogserver.Conn, arrival binlogserver.Arrival)
+	// OverQuota tells whether a channel has used up its share of this member's disk.
+	OverQuota(channel string) bool
+}
+
+// Config is one channel's settings. The directories and the archive in Shared are the channel's own.
+type Config struct {
+	Shared
+	// Channel is its name. ID is "" for the default channel.
+	Channel, ID string
+	Logger      *logrus.Entry
 }
 
 // Channel is one member's share of a channel. Each part serves its own REST calls.
@@ -67,12 +87,16 @@ type Channel struct {
 	config   Config
 	repairer *repair.Repairer
 	history.History
+	Latencies *metrics.Latencies
 
 	// These are nil until Start.
-	Raft          *raftnode.Node
-	Group         *group.Group
-	Health        *health.Monitor
-	Server        *binlogserver.Server
+	Raft     *raftnode.Node
+	Group    *group.Group
+	Health   *health.Monitor
+	Server   *binlogserver.Server
+	Sessions Sessions
+	// private serves the processes of jobs and subscriptions, which are no readers that an operator looks after.
+	private       *binlogserver.Server
 	Source        Source
 	Users         *Users
 	Failover      *failover.Driver
@@ -92,10 +116,11 @@ type Channel struct {
 // Open reads the data directory, after repairing from the other members what would keep it from opening.
 // The caller closes Log. It can use that to find the member's identity, which Start needs.
 func Open(ctx context.Context, cfg Config) (*Channel, error) {
-	client := raftnode.NewClient(cfg.Token, cfg.PeerTransport())
-	defer client.Close()
-	options := storage.Options{FS: cfg.Disk, SegmentSize: cfg.SegmentSize, ObserveSync: cfg.Latencies.ObserveFsync}
-	log, repairer, err := repair.Open(ctx, cfg.DataDir, options, client, cfg.Logger)
+	cfg.Client = cfg.Client.For(cfg.ID)
+	latencies := metrics.NewLatencies()
+	// The default channel has the cluster's catalog, so it keeps its room on the disk ahead of need.
+	options := storage.Options{FS: cfg.Disk, SegmentSize: cfg.SegmentSize, Grows: cfg.ID != "", ObserveSync: latencies.ObserveFsync}
+	log, repairer, err := repair.Open(ctx, cfg.DataDir, options, cfg.Client, cfg.Logger)
 	if err != nil {
 		return nil, err
 	}
@@ -103,44 +128,73 @@ func Open(ctx context.Context, cfg Config) (*Channel, error) {
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
-	return &Channel{config: cfg, repairer: repairer, History: history.History{State: loaded, Log: log, Archives: &archive.Opener{}, AwaitRepair: repairer.Await}}, nil
+	return &Channel{config: cfg, repairer: repairer, Latencies: latencies,
+		History: history.History{State: loaded, Log: log, Archives: &archive.Opener{}, AwaitRepair: repairer.Await}}, nil
 }
 
-// Start joins the Raft group and builds the parts. The caller serves PeerRoutes, calls Run, and at last stops Raft.
-func (c *Channel) Start(identity raftnode.Identity, port Port) (err error) {
+// Start joins the Raft group and builds the parts. first has this member of a new channel campaign at once.
+// The caller serves PeerRoutes, calls Run, and at last Stop.
+func (c *Channel) Start(identity raftnode.Identity, first bool) (err error) {
 	cfg := c.config
+	var idleSource, idleMembers time.Duration
+	if cfg.ID == "" {
+		cfg.Links = nil // a member of an older version has none
+	} else {
+		idleSource, idleMembers = idleSourceInterval, idleMembersInterval
+	}
 	applied, _ := c.State.Applied()
 	c.Raft, err = raftnode.Start(raftnode.Config{
 		Log: c.Log, Identity: identity, Machine: c.State, Applied: applied, PeerURL: cfg.PeerURL, AdminURL: cfg.AdminURL,
-		HeartbeatInterval: cfg.HeartbeatInterval, ElectionTimeout: cfg.ElectionTimeout, Token: cfg.Token, Logger: cfg.Logger,
-		Compress: cfg.PeerCompression, Transport: cfg.PeerTransport(),
+		HeartbeatInterval: cfg.HeartbeatInterval, ElectionTimeout: cfg.ElectionTimeout, Logger: cfg.Logger, Compress: cfg.PeerCompression,
+		Client: cfg.Client, Links: cfg.Links, Budget: cfg.Budget, Urgent: func() bool { return c.State.Settings().Syncer.SemiSync }, First: first,
 	})
 	if err != nil {
 		return err
 	}
-	c.Group = &group.Group{Raft: c.Raft, State: c.State, Self: cfg.Name, ElectionTimeout: cfg.ElectionTimeout}
-	c.Health = &health.Monitor{Group: c.Group, Log: c.Log, Repairer: c.repairer, Addr: port.Addr}
-	c.Users = &Users{group: c.Group}
+	c.Group = &group.Group{Raft: c.Raft, State: c.State, Self: cfg.Name, ElectionTimeout: cfg.ElectionTimeout, Channel: cfg.Channel, ChannelID: cfg.ID}
+	c.Health = &health.Monitor{Group: c.Group, Log: c.Log, Repairer: c.repairer, Addr: cfg.MySQLAddr, IdleInterval: idleMembers,
+		OverQuota: func() bool { return cfg.Fleet.OverQuota(cfg.Channel) }}
+	c.Users = &Users{group: c.Group, accounts: cfg.Fleet}
 	c.Exporter = history.Exporter{History: c.History, AwaitCommitted: c.Group.Sync}
 	c.Holds = &holds.Manager{Group: c.Group, History: c.History, REST: cfg.REST}
 	c.archiver = &archive.Archiver{Group: c.Group, Archives: c.Archives, Files: c.History, Logger: cfg.Logger}
 
-	ingest := syncer.New(syncer.Config{Raft: c.Raft, State: c.State, History: c.History, FileSize: cfg.BinlogFileSize, Logger: cfg.Logger, ObserveAck: cfg.Latencies.ObserveAck})
+	ingest := syncer.New(syncer.Config{Raft: c.Raft, State: c.State, History: c.History, FileSize: cfg.BinlogFileSize, Logger: cfg.Logger,
+		ObserveAck: c.Latencies.ObserveAck, IdleInterval: idleSource})
 	c.Retention = &retention.Manager{History: c.History, Group: c.Group, Members: c.Health, ArchiveStatus: c.archiver.Status, PauseIngest: ingest.Pause, Logger: cfg.Logger}
 	lags := backlog.NewMeter(c.History)
 	c.buildFailover(ingest, lags)
 	c.Source = Source{syncer: ingest, group: c.Group, retention: c.Retention, health: c.Health, router: c.Router}
 
-	server := binlogserver.Config{History: c.History, Cluster: c.Group, TLS: port.TLS, Grace: cfg.ReaderGrace, Logger: cfg.Logger}
-	jobs := &jobServices{c.Group, c.Holds, c.Exporter, server}
-	c.Subscriptions = subscription.New(jobs, cfg.SubscriptionMemory, lags, cfg.Logger)
+	jobs := &jobServices{c.Group, c.Holds, c.Exporter, c}
+	c.Subscriptions = subscription.New(jobs, cfg.SubscriptionBudget, lags, cfg.Logger)
 	patience := max(2500*time.Millisecond, cfg.ElectionTimeout*5/2) // an election is no reason to move a job
-	c.Jobs = host.New(host.Config{Host: jobs, Raft: c.Raft, Name: cfg.Name, Dir: cfg.JobDir, MemoryLimit: cfg.JobMemory, Backlog: lags, Patience: patience, Logger: cfg.Logger})
+	c.Jobs = host.New(host.Config{Host: jobs, Raft: c.Raft, Name: cfg.Name, Dir: cfg.JobDir, Channel: cfg.Channel, HasChannel: cfg.Fleet.HasChannel,
+		MemoryLimit: cfg.JobMemory, Backlog: lags, Patience: patience, Logger: cfg.Logger})
 
-	server.Jobs, server.Password, server.MaxConnections = jobs, c.Failover.LoginPassword, port.MaxConnections
+	server := binlogserver.Config{History: c.History, Cluster: c.Group, Jobs: jobs, Channel: cfg.Channel, Audit: cfg.Audit,
+		Grace: cfg.ReaderGrace, MaxConnections: cfg.MySQLLimit, Logger: cfg.Logger}
+	c.private = binlogserver.New(server)
+	server.Password = c.Failover.LoginPassword
 	c.Server = binlogserver.New(server)
-	c.Health.Server = c.Server
+	c.Health.Server, c.Sessions = c.Server, Sessions{c.Group, c.Server}
 	return nil
+}
+
+// Stop ends the clients' connections, and leaves the Raft group. It returns the failure that had ended that, if any.
+func (c *Channel) Stop() error {
+	c.Server.Stop()
+	c.private.Stop()
+	return c.Raft.Stop()
+}
+
+// Serve serves a client of the MySQL port until it leaves.
+func (c *Channel) Serve(conn *binlogserver.Conn, arrival binlogserver.Arrival) {
+	if arrival.Private != nil {
+		c.private.Serve(conn, arrival)
+	} else {
+		c.Server.Serve(conn, arrival)
+	}
 }
 
 // buildFailover builds the parts that look after the instances, replace the source, and lead clients to it.
@@ -166,14 +220,13 @@ func (c *Channel) PeerRoutes() map[string]http.HandlerFunc {
 		group.SyncPath: c.Group.ServeSync, health.PeerPath: group.Answer(c.Health.Own), holds.PeerPath: c.Holds.ServePeer,
 		archive.ProbePath: c.archiver.ServeProbe, failover.PeerPath: c.Failover.ServePeer, host.PeerPath: c.Jobs.ServePeer,
 		liveness.PeerPath: c.liveness.ServePeer, router.PeerPath: c.Router.ServePeer, errant.PeerPath: c.Errant.ServePeer,
+		sessionsPath: c.Sessions.servePeer,
 	}
 }
 
 // Run runs the parts' loops until Raft stops by itself, or ctx ends. A leader then hands over first.
 func (c *Channel) Run(ctx context.Context) {
-	client := raftnode.NewClient(c.config.Token, c.config.PeerTransport())
-	defer client.Close()
-	peers := repair.Peers{Client: client, Self: c.config.Name, Membership: func() raftnode.Membership { return c.Raft.Status().Membership }}
+	peers := repair.Peers{Client: c.config.Client, Self: c.config.Name, Membership: func() raftnode.Membership { return c.Raft.Status().Membership }}
 	loopCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var loops sync.WaitGroup
 	loops.Go(func() { c.Raft.Lead(loopCtx, c.lead) })
@@ -181,7 +234,7 @@ func (c *Channel) Run(ctx context.Context) {
 		checkpoint.Run(loopCtx, c.State, c.Log, func() uint64 { return c.Raft.Status().Applied }, c.config.Logger)
 	})
 	loops.Go(func() { c.Retention.AdoptPurges(loopCtx) })
-	loops.Go(func() { c.repairer.Scrub(loopCtx) })
+	loops.Go(func() { c.repairer.Scrub(loopCtx, c.config.ScrubTurns) })
 	loops.Go(func() { c.repairer.Run(loopCtx, peers) })
 	loops.Go(func() { c.Group.CatchUp(loopCtx, c.config.HeartbeatInterval/4) })
 	loops.Go(func() { c.Jobs.Work(loopCtx) })

@@ -23,3 +23,13 @@ func Sleep(ctx context.Context, duration time.Duration) error {
 func Backoff(first, longest time.Duration) backoff.BackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2}
 }
+
+// Beat waits for the next multiple of the interval. The loops of many channels then wake the process once, and not each by itself.
+func Beat(ctx context.Context, interval time.Duration) error {
+	return Sleep(ctx, UntilBeat(interval))
+}
+
+// UntilBeat is the time that Beat would wait.
+func UntilBeat(interval time.Duration) time.Duration {
+	return interval - time.Duration(time.Now().UnixNano())%interval
+}

@@ -55,7 +55,7 @@ func (c *Config) checkReadToken() error {
 	switch {
 	case c.ReadToken != "" && c.Token == "":
 		return errors.New("--read-token needs --token: without that, every caller may change the cluster")
-	case c.ReadToken != "" && c.ReadToken == c.Token:
+	case c.ReadToken != "" && slices.Contains(c.Tokens, c.ReadToken):
 		return errors.New("--read-token is the same as --token: give it a secret of its own")
 	}
 	return nil

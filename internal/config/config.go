@@ -54,6 +54,9 @@ type Config struct {
 	Learner             bool
 
 	Token string
+	// TokenFile, if set, is read again while the member runs. Tokens has its lines at the start, or else Token, and Token is the last of them.
+	TokenFile string
+	Tokens    []string
 	// ReadToken allows only reads over REST. It needs Token, and differs from it.
 	ReadToken string
 	// AllowPlainHTTP serves REST and metrics without TLS beyond loopback too.
@@ -80,6 +83,10 @@ type Config struct {
 	JobMemory int64
 	// SubscriptionMemory is for the processes of all subscriptions together.
 	SubscriptionMemory int64
+	// LogMemory and DiskBudget are for all channels together. A DiskBudget of 0 is the whole disk.
+	LogMemory, DiskBudget int64
+	// BacklogRate bounds the channels that are behind, together, while another has semi-sync commits. 0 does not.
+	BacklogRate int64
 
 	LogLevel    logrus.Level
 	LogDir      string // "" logs to standard error

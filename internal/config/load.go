@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -78,11 +79,29 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (Config, error) {
 			return Config{}, err
 		}
 	}
+	if err := c.loadTokens(); err != nil {
+		return Config{}, err
+	}
 	c.fillDerived()
 	if err := c.check(); err != nil {
 		return Config{}, err
 	}
 	return c, nil
+}
+
+func (c *Config) loadTokens() (err error) {
+	switch {
+	case c.TokenFile != "" && c.Token != "":
+		return errors.New("--token and --token-file are both set, by flag, variable or key: keep one")
+	case c.TokenFile != "":
+		if c.Tokens, err = ReadTokens(c.TokenFile); err != nil {
+			return err
+		}
+		c.Token = c.Tokens[len(c.Tokens)-1]
+	case c.Token != "":
+		c.Tokens = []string{c.Token}
+	}
+	return nil
 }
 
 func (l layer) apply(all []setting) error {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,6 +20,7 @@ import (
 	"binraft/internal/address"
 	"binraft/internal/channel/archive"
 	"binraft/internal/suggest"
+	"binraft/internal/text"
 	"binraft/internal/units"
 )
 
@@ -56,6 +58,7 @@ func settings(c *Config) []setting {
 		{"join", "", "join the cluster of the member at this admin `URL`", into(&c.Join, address.CanonicalURL)},
 		{"learner", "", "join as a member that never votes", into(&c.Learner, ParseBool)},
 		{"token", "", "the `SECRET` that guards and encrypts REST and the peer port; needed beyond loopback", into(&c.Token, ParseToken)},
+		{"token-file", "", "read that secret from this `FILE`, and again whenever it changes, which rotates it", into(&c.TokenFile, parsePath)},
 		{"read-token", "", "a second `SECRET`, for dashboards, that allows only statuses and metrics", into(&c.ReadToken, ParseToken)},
 		{"allow-plain-http", "", "serve REST and metrics without TLS beyond loopback too, where clients then send the token in clear", into(&c.AllowPlainHTTP, ParseBool)},
 		{"plain-http-fallback", "", "on the first start, join through members that are not upgraded yet, sending them the token in clear", into(&c.PlainHTTPFallback, ParseBool)},
@@ -73,6 +76,9 @@ func settings(c *Config) []setting {
 		{"job-dir", "", "the only `DIR` under which submitted jobs may use files (default: none)", into(&c.JobDir, filepath.Abs)},
 		{"job-memory", "1GiB", "the `SIZE` of memory at which the process of a submitted job is ended, 8MiB to 1TiB", into(&c.JobMemory, sizeWithin(8<<20, 1<<40))},
 		{"subscription-memory", "2GiB", "the `SIZE` of memory for the processes of all subscriptions together, 64MiB to 1TiB", into(&c.SubscriptionMemory, sizeWithin(64<<20, 1<<40))},
+		{"log-memory", "512MiB", "the `SIZE` of memory for the events that all channels have under way, 16MiB to 1TiB", into(&c.LogMemory, sizeWithin(16<<20, 1<<40))},
+		{"disk-budget", "0", "the `SIZE` that the logs of all channels may take together; 0 for the whole disk", into(&c.DiskBudget, sizeWithin(0, math.MaxInt64))},
+		{"backlog-rate", "32MiB", "the `SIZE` that channels which are behind fetch in a second, together, while another has semi-sync commits; 0 for no limit", into(&c.BacklogRate, sizeWithin(0, 1<<40))},
 		{"log-level", "info", "the least `LEVEL` to log: trace, debug, info, warn, error or fatal", into(&c.LogLevel, parseLevel)},
 		{"log-dir", "", "log to binraft.log in this `DIR` and not to standard error", into(&c.LogDir, parsePath)},
 		{"metrics-addr", "", "serve /metrics on this `HOST:PORT` too", into(&c.MetricsAddr, address.CanonicalListenAddr)},
@@ -132,6 +138,28 @@ func ParseToken(text string) (string, error) {
 		return "", errors.New("want printable ASCII without spaces")
 	}
 	return text, nil
+}
+
+// ReadTokens returns the secrets in a --token-file, one on each line, the one to use first.
+func ReadTokens(path string) (tokens []string, err error) {
+	const mostTokens = 4
+	content, err := os.ReadFile(path)
+	if err == nil {
+		content, err = text.Decode(content)
+	}
+	for line := range strings.Lines(string(content)) {
+		token, bad := ParseToken(line)
+		if err = cmp.Or(err, bad); token != "" {
+			tokens = append(tokens, token)
+		}
+	}
+	if err == nil && (len(tokens) == 0 || len(tokens) > mostTokens) {
+		err = fmt.Errorf("%s has %d secrets: want 1 to %d, one on each line", path, len(tokens), mostTokens)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("--token-file: %w", err)
+	}
+	return tokens, nil
 }
 
 func parseChoice(text string, choices ...string) (string, error) {

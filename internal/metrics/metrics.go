@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"context"
 	"net/http"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 
 const prefix = "binraft_"
 
-// Latencies are a member's histograms. They exist before the member knows its cluster.
+// Latencies are a channel's histograms on one member. They exist before the member knows its cluster.
 type Latencies struct{ fsync, ack prometheus.Histogram }
 
 // NewLatencies returns empty histograms.
@@ -34,22 +35,41 @@ func (l *Latencies) ObserveFsync(took time.Duration) { l.fsync.Observe(took.Seco
 // ObserveAck records one batch's wait for its ACK.
 func (l *Latencies) ObserveAck(took time.Duration) { l.ack.Observe(took.Seconds()) }
 
-// Handler serves the metrics, each with the names of the cluster and the member. It calls snapshot once for each scrape.
-func Handler(cluster, member string, latencies *Latencies, snapshot func() Snapshot) http.Handler {
-	registry := prometheus.NewRegistry()
-	prometheus.WrapRegistererWith(prometheus.Labels{"cluster": cluster, "member": member}, registry).MustRegister(
-		latencies.fsync, latencies.ack, collector(snapshot),
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-	)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
+// Channel is one that a scrape shows.
+type Channel struct {
+	Name      string
+	Latencies *Latencies
+	Snapshot  func() Snapshot
 }
 
-type collector func() Snapshot
+// Handler serves the metrics, each with the names of the cluster and the member, and of its channel if it has one.
+// channels returns those that a caller may see. One that is listed without a Snapshot does not run here, although it should.
+func Handler(cluster, member string, channels func(context.Context) []Channel) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		registry := prometheus.NewRegistry()
+		own := prometheus.WrapRegistererWith(prometheus.Labels{"cluster": cluster, "member": member}, registry)
+		own.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		for _, c := range channels(r.Context()) {
+			labelled := prometheus.WrapRegistererWith(prometheus.Labels{"channel": c.Name}, own)
+			labelled.MustRegister(collector(func(out series) {
+				if out.flag("channel_running", c.Snapshot != nil, "Whether this member runs a channel that belongs on it."); c.Snapshot != nil {
+					c.Snapshot().write(out)
+				}
+			}))
+			if c.Latencies != nil {
+				labelled.MustRegister(c.Latencies.fsync, c.Latencies.ack)
+			}
+		}
+		promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
+	})
+}
+
+type collector func(series)
 
 // Describe announces nothing, as the series come and go with leadership, readers and jobs.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
-func (snapshot collector) Collect(out chan<- prometheus.Metric) { snapshot().write(series{out: out}) }
+func (write collector) Collect(out chan<- prometheus.Metric) { write(series{out: out}) }
 
 // series writes samples that share their labels.
 type series struct {

@@ -39,7 +39,7 @@ func (c *console) traffic() traffic {
 
 // Overview gathers every member's health, readers and byte count.
 func (c *console) Overview(ctx context.Context) (types.Overview, error) {
-	if err := c.channel.Raft.Err(); errors.Is(err, raftnode.ErrRemoved) {
+	if err := c.channel.Raft.Err(); errors.Is(err, raftnode.ErrRemoved) && c.channel.Group.ChannelID == "" {
 		return types.Overview{}, types.Errorf(http.StatusGone, "%v", err)
 	}
 	c.lastPoll.Store(new(time.Now()))

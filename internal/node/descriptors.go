@@ -3,20 +3,25 @@ package node
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"binraft/binlogserver"
+	"binraft/internal/channel/router"
 	"binraft/storage"
 )
 
 const (
-	minDescriptors     = 64
-	descriptorPoll     = 20 * time.Millisecond
-	descriptorsWarning = time.Minute
-	raiseLimit         = "raise the limit with `ulimit -n`, or LimitNOFILE under systemd"
+	minDescriptors = 64
+	// descriptorsEachChannel covers its lock, its open segment, its source and its bulk streams.
+	descriptorsEachChannel = 10
+	descriptorPoll         = 20 * time.Millisecond
+	descriptorsWarning     = time.Minute
+	raiseLimit             = "raise the limit with `ulimit -n`, or LimitNOFILE under systemd"
 )
 
 // connectionLimits is the most connections that each port takes.
@@ -24,6 +29,8 @@ type connectionLimits struct {
 	peer, rest, metrics, mysql int
 	// clients is for the MySQL port, the write port and the read port together. mysql <= clients.
 	clients int
+	// channels is how many the member has room for, beside the default one.
+	channels int
 }
 
 // mysqlBesideRouter is what the MySQL port takes while a write port or read port is open: no more than half.
@@ -52,10 +59,43 @@ func limitConnections(maxMySQL int) (connectionLimits, error) {
 // So does a relayed one.
 func shareDescriptors(descriptors, maxMySQL int) connectionLimits {
 	free := descriptors - descriptors/8 - 24
-	l := connectionLimits{peer: min(max(free/8, 12), 1024), rest: min(free/8, 4096), metrics: min(free/16, 64)}
+	l := connectionLimits{channels: descriptors / 8 / descriptorsEachChannel, peer: min(max(free/8, 12), 16384), rest: min(free/8, 4096), metrics: min(free/16, 64)}
 	l.clients = (free - l.peer - 2*l.rest - l.metrics) / 2
 	l.mysql = min(l.clients, maxMySQL)
 	return l
+}
+
+// routerShare gives the write ports and read ports of all channels their descriptors, from the MySQL port's, while any is open.
+type routerShare struct {
+	limits connectionLimits
+	mysql  *binlogserver.Port
+
+	mu   sync.Mutex
+	open map[*router.Router]bool
+}
+
+// join returns a channel's routerPorts.share and routerPorts.limit. The channels with an open port get equal parts.
+func (s *routerShare) join(channel *router.Router) (share func(open bool), limit func() int) {
+	share = func(open bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.open == nil {
+			s.open = map[*router.Router]bool{}
+		}
+		if s.open[channel] = true; !open {
+			delete(s.open, channel)
+		}
+		if len(s.open) > 0 {
+			s.mysql.SetMaxConnections(s.limits.mysqlBesideRouter())
+		} else {
+			s.mysql.SetMaxConnections(s.limits.mysql)
+		}
+	}
+	return share, func() int {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.limits.relayed(s.mysql.Connections()) / max(len(s.open), 1)
+	}
 }
 
 // waitingFS waits for a free descriptor. The log takes any other error for a failed disk,

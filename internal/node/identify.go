@@ -76,7 +76,7 @@ func (m *member) identify(ctx context.Context) (raftnode.Identity, error) {
 func (m *member) join(ctx context.Context) (membership raftnode.Membership, err error) {
 	ctx, cancel := context.WithTimeout(ctx, joinTimeout)
 	defer cancel()
-	reply, err := apiclient.New(m.config.Join, m.config.Token, m.network.forFirstStart(m.network.adminDialer)).Join(ctx, types.JoinRequest{
+	reply, err := apiclient.New(m.config.Join, m.config.Token, m.network.forFirstStart(m.network.secured.Load().adminDialer)).Join(ctx, types.JoinRequest{
 		Name: m.config.Name, PeerURL: m.config.PeerURL, AdminURL: m.config.AdminURL, Learner: m.config.Learner,
 	})
 	if err != nil {
@@ -88,7 +88,7 @@ func (m *member) join(ctx context.Context) (membership raftnode.Membership, err 
 
 // discover asks the listed peers first, so that a member that lost its disk never founds a cluster that exists.
 func (m *member) discover(ctx context.Context) (raftnode.Membership, error) {
-	client := raftnode.NewClient(m.config.Token, m.network.forFirstStart(m.network.peerDialer).Transport(peerDialTimeout))
+	client := raftnode.NewClient(m.network.root.Token, m.network.forFirstStart(m.network.secured.Load().peerDialer).Transport(peerDialTimeout))
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(ctx, discoveryTimeout)
 	defer cancel()

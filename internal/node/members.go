@@ -8,10 +8,14 @@ import (
 	"binraft/api/types"
 	"binraft/internal/channel"
 	"binraft/internal/channel/group"
+	"binraft/internal/fleet"
 )
 
-// members serves the REST calls on the membership.
-type members struct{ channel *channel.Channel }
+// members serves the REST calls on a channel's membership. That of the default channel is the cluster's.
+type members struct {
+	channel  *channel.Channel
+	channels *fleet.Channels
+}
 
 func urls(url string) []string {
 	if url == "" {
@@ -92,7 +96,13 @@ func (m members) UpdateMember(ctx context.Context, name, peerURL string) ([]type
 
 // RemoveMember removes a member for good.
 func (m members) RemoveMember(ctx context.Context, name string) ([]types.Member, error) {
-	return m.change(ctx, func(ctx context.Context) error { return m.channel.Raft.RemoveMember(ctx, name) })
+	return group.AsLeader(m.channel.Group, func(uint64) (rest []types.Member, err error) {
+		err = m.channels.WithoutMember(ctx, name, func() error {
+			rest, err = m.change(ctx, func(ctx context.Context) error { return m.channel.Raft.RemoveMember(ctx, name) })
+			return err
+		})
+		return rest, err
+	})
 }
 
 // ReplaceMember gives a member that lost its disk a new identity.

@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/api/types"
+	"binraft/binlogserver"
 	"binraft/internal/address"
 	"binraft/internal/channel"
 	"binraft/internal/config"
@@ -29,9 +30,11 @@ type portChoice struct {
 
 // mysqlPort opens and closes the member's MySQL listener.
 type mysqlPort struct {
-	config  config.Config
-	channel *channel.Channel
-	logger  *logrus.Entry
+	config config.Config
+	// home is the default channel, beside whose log the choice is kept.
+	home   *channel.Channel
+	port   *binlogserver.Port
+	logger *logrus.Entry
 
 	switching sync.Mutex // held across a start or stop
 	listener  net.Listener
@@ -71,19 +74,10 @@ func (p *mysqlPort) addr() string {
 	return dialled
 }
 
-// Ready tells whether clients should use this member.
-func (p *mysqlPort) Ready() error {
-	err := p.channel.Health.Problem()
-	if choice, _ := p.current(); err == nil && choice.Stopped {
-		return errors.New("mysql: the port is stopped; open it with `binraft server start`")
-	}
-	return err
-}
-
 // resume opens the port as it was last asked to be.
 func (p *mysqlPort) resume() error {
 	var choice portChoice
-	if err := storage.ReadJSON(p.channel.Log, portFile, &choice); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := storage.ReadJSON(p.home.Log, portFile, &choice); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if p.set(choice, false); choice.Stopped {
@@ -119,14 +113,29 @@ func (p *mysqlPort) listen(choice portChoice) error {
 			return err
 		}
 		p.listener = listener
-		p.channel.Server.Serve(listener)
+		p.port.Serve(listener)
 	}
 	p.set(choice, true)
 	return nil
 }
 
+// channelPort is the MySQL port as the routes of one channel show it.
+type channelPort struct {
+	*mysqlPort
+	channel *channel.Channel
+}
+
+// Ready tells whether clients should use this member.
+func (p channelPort) Ready() error {
+	err := p.channel.Health.Problem()
+	if choice, _ := p.current(); err == nil && choice.Stopped {
+		return errors.New("mysql: the port is stopped; open it with `binraft server start`")
+	}
+	return err
+}
+
 // StartServer opens the port, at another address if one is given.
-func (p *mysqlPort) StartServer(ctx context.Context, addr string) (types.ServerStatus, error) {
+func (p channelPort) StartServer(ctx context.Context, addr string) (types.ServerStatus, error) {
 	p.switching.Lock()
 	defer p.switching.Unlock()
 	choice, _ := p.current()
@@ -136,28 +145,28 @@ func (p *mysqlPort) StartServer(ctx context.Context, addr string) (types.ServerS
 	if err := p.listen(choice); err != nil {
 		return types.ServerStatus{}, types.Conflict("cannot open the MySQL port: %v", err)
 	}
-	if err := storage.WriteJSON(p.channel.Log, portFile, choice); err != nil {
+	if err := storage.WriteJSON(p.home.Log, portFile, choice); err != nil {
 		return types.ServerStatus{}, err
 	}
 	return p.ServerStatus(ctx)
 }
 
 // StopServer closes the port and every connection to it.
-func (p *mysqlPort) StopServer(ctx context.Context) (types.ServerStatus, error) {
+func (p channelPort) StopServer(ctx context.Context) (types.ServerStatus, error) {
 	p.switching.Lock()
 	defer p.switching.Unlock()
 	choice, _ := p.current()
 	choice.Stopped = true
-	if err := storage.WriteJSON(p.channel.Log, portFile, choice); err != nil {
+	if err := storage.WriteJSON(p.home.Log, portFile, choice); err != nil {
 		return types.ServerStatus{}, err
 	}
 	p.set(choice, false)
-	p.channel.Server.Stop()
+	p.port.Stop()
 	return p.ServerStatus(ctx)
 }
 
 // ServerStatus describes this member's history and its readers.
-func (p *mysqlPort) ServerStatus(context.Context) (types.ServerStatus, error) {
+func (p channelPort) ServerStatus(context.Context) (types.ServerStatus, error) {
 	choice, open := p.current()
 	addr, _ := p.addresses(choice)
 	return types.ServerStatus{Addr: addr, Progress: syncer.DescribeProgress(p.channel.State.Progress(), open), Slaves: p.channel.Readers()}, nil

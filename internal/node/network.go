@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -14,6 +13,11 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/api"
+	"binraft/api/types"
+	"binraft/internal/access"
+	"binraft/internal/address"
+	"binraft/internal/audit"
+	"binraft/internal/clock"
 	"binraft/internal/config"
 	"binraft/internal/httpport"
 	"binraft/internal/trust"
@@ -28,20 +32,24 @@ const (
 
 // network is how a member's ports are secured and limited, and how it dials the other members.
 type network struct {
-	config                  config.Config
-	issuer                  trust.Issuer // its Authority is nil without a token
-	limits                  connectionLimits
-	peer, rest, metrics     httpport.Config
-	peerDialer, adminDialer trust.Dialer
-	// raft is nil until Raft has started, which needs the dialers.
-	raft atomic.Pointer[raftnode.Node]
+	config              config.Config
+	logger              *logrus.Entry
+	trail               *audit.Trail
+	root                *access.Root
+	readAuthority       *trust.Authority
+	limits              connectionLimits
+	peer, rest, metrics httpport.Config
+	// secured is replaced when a token or a certificate changes.
+	secured atomic.Pointer[secured]
+	// selfSigned is the MySQL port's key, once secureMySQL has read it.
+	selfSigned *tls.Config
+	// These are nil until Raft has started, which needs the dialers.
+	raft   atomic.Pointer[raftnode.Node]
+	tokens atomic.Pointer[access.Tokens]
 }
 
-func newNetwork(cfg config.Config, logger *logrus.Entry) (*network, error) {
-	n := &network{config: cfg, issuer: trust.Issuer{Authority: trust.NewAuthority(cfg.Token), Hosts: cfg.Hosts()}}
-	if cfg.ReadToken != "" {
-		n.issuer.Others = append(n.issuer.Others, trust.NewAuthority(cfg.ReadToken))
-	}
+func newNetwork(cfg config.Config, trail *audit.Trail, logger *logrus.Entry) (*network, error) {
+	n := &network{config: cfg, logger: logger, trail: trail, root: access.NewRoot(cfg.Tokens, logger), readAuthority: trust.NewAuthority(cfg.ReadToken)}
 	if cfg.Token != "" && len(cfg.Token) < shortToken {
 		logger.Warnf("--token has under %d characters, so whoever reaches a port can guess it; make one with `openssl rand -hex 16`", shortToken)
 	}
@@ -53,30 +61,34 @@ func newNetwork(cfg config.Config, logger *logrus.Entry) (*network, error) {
 		logger.Warnf("the MySQL port takes %d clients, not the %d of --max-connections, for lack of file descriptors; %s", n.limits.mysql, cfg.MaxConnections, raiseLimit)
 	}
 
-	var derived *tls.Config
-	if cfg.Token != "" {
-		if derived, err = n.issuer.ServerTLS(); err != nil {
-			return nil, err
-		}
+	if err := n.secure(); err != nil {
+		return nil, err
 	}
-	peerServer, err1 := cfg.PeerServerTLS()
-	adminServer, err2 := cfg.AdminServerTLS()
-	peerClient, err3 := cfg.PeerClientTLS()
-	adminClient, err4 := cfg.AdminClientTLS()
-	port := func(url string, configured *tls.Config, limit int) httpport.Config {
-		return httpport.Config{
-			TLS: cmp.Or(configured, derived), OnlyTLS: strings.HasPrefix(url, "https://"), MaxConnections: limit, Trusted: n.hasToken, Logger: logger,
-		}
+	port := func(url string, of func(*secured) *tls.Config, limit int) httpport.Config {
+		return httpport.Config{TLS: n.serverTLS(of), OnlyTLS: strings.HasPrefix(url, "https://"), MaxConnections: limit, Trusted: n.hasToken, Logger: logger}
 	}
-	n.peer = port(cfg.PeerURL, peerServer, n.limits.peer)
-	n.rest, n.metrics = port(cfg.AdminURL, adminServer, n.limits.rest), port(cfg.AdminURL, adminServer, n.limits.metrics)
-	n.peerDialer = trust.Dialer{Authority: n.issuer.Authority, TLS: peerClient, MayFallBack: n.mayFallBack}
-	n.adminDialer = trust.Dialer{Authority: n.issuer.Authority, TLS: adminClient, MayFallBack: n.mayFallBack}
-	return n, cmp.Or(err1, err2, err3, err4)
+	n.peer = port(cfg.PeerURL, func(s *secured) *tls.Config { return s.peer }, n.limits.peer)
+	n.rest = port(cfg.AdminURL, func(s *secured) *tls.Config { return s.admin }, n.limits.rest)
+	n.metrics = n.rest
+	n.metrics.MaxConnections = n.limits.metrics
+	return n, nil
 }
 
+func (n *network) peerDialer() trust.Dialer {
+	return trust.Dialer{Latest: func() trust.Dialer { return n.secured.Load().peerDialer }}
+}
+
+func (n *network) adminDialer() trust.Dialer {
+	return trust.Dialer{Latest: func() trust.Dialer { return n.secured.Load().adminDialer }}
+}
+
+// hasToken tells a caller whose connection is never closed to make room: one that may do more than read.
 func (n *network) hasToken(r *http.Request) bool {
-	return n.config.Token == "" || api.Bears(r, n.config.Token)
+	if tokens := n.tokens.Load(); tokens != nil {
+		caller, _ := tokens.Identify(api.Bearer(r))
+		return caller.Has(types.RoleConsumer)
+	}
+	return n.root.Accepts(api.Bearer(r))
 }
 
 func (n *network) mayFallBack(url string) bool {
@@ -96,10 +108,21 @@ func (n *network) upgrading() bool {
 	return n.raft.Load().Status().Membership.InUse() < raftnode.Version2
 }
 
-// refusePlainPeers takes plain text on the peer port only during the upgrade, and closes what is still open at its end.
-func (n *network) refusePlainPeers(next http.Handler) http.Handler {
+// guardPeers lets only the root token in. It takes plain text only during the upgrade, and closes what is still open at its end.
+func (n *network) guardPeers(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.TLS == nil && n.config.Token != "" && n.hasToken(r) {
+		switch secret := api.Bearer(r); {
+		case n.config.Token == "" && (r.Header.Get("Origin") != "" || !address.IsLoopback(r.Host)): // as a web page can make a local browser send
+			http.Error(w, "without --token a member answers only requests made to loopback", http.StatusForbidden)
+			return
+		case !n.root.Accepts(secret):
+			if secret != "" {
+				delay, _ := n.trail.Refuse(types.AuditRecord{From: r.RemoteAddr, What: "a wrong token on the peer port", Status: http.StatusUnauthorized})
+				_ = clock.Sleep(r.Context(), delay)
+			}
+			http.Error(w, "wrong or missing token; give every member the same --token", http.StatusUnauthorized)
+			return
+		case r.TLS == nil && n.config.Token != "":
 			if !n.upgrading() {
 				http.Error(w, "the members of this cluster speak only TLS; upgrade this binraft", http.StatusUpgradeRequired)
 				return

@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
 
+	"binraft/internal/audit"
 	"binraft/internal/channel/state"
 	"binraft/internal/config"
 	"binraft/internal/httpport"
@@ -23,7 +24,7 @@ func TestPlainPeerConnectionsEndWithTheUpgrade(t *testing.T) {
 	logger := quiet.WithField("member", "n1")
 	cfg, err := config.Parse("--token", "t")
 	require.NoError(t, err)
-	n, err := newNetwork(cfg, logger)
+	n, err := newNetwork(cfg, audit.Open(t.TempDir(), "n1", logger), logger)
 	require.NoError(t, err)
 
 	// A learner that never starts keeps the cluster at version 1.
@@ -43,7 +44,7 @@ func TestPlainPeerConnectionsEndWithTheUpgrade(t *testing.T) {
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	defer httpport.Serve(listener, n.refusePlainPeers(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	defer httpport.Serve(listener, n.guardPeers(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	})), n.peer)()

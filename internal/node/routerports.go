@@ -130,6 +130,13 @@ func (p *routerPorts) stop() {
 		p.ports[kind].stopListening()
 		p.Close(router.Kind(kind))
 	}
+	p.share(false)
+}
+
+func (p *routerPorts) isOpen() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ports[router.Write].listener != nil || p.ports[router.Read].listener != nil
 }
 
 // Router describes the ports.

@@ -17,9 +17,8 @@ import (
 
 const replayBatchBytes = 4 << 20
 
-// Verify checks a stopped member's data directory, and changes nothing: every
-// frame, and then the binlog that replaying the log gives.
-func Verify(dir string) (VerifyReport, error) {
+// verify checks one channel's directory, and changes nothing: every frame, and then the binlog that replaying the log gives.
+func verify(dir string) (VerifyReport, error) {
 	frames, err := storage.Verify(dir, storage.Options{})
 	if err != nil {
 		return VerifyReport{}, err
@@ -101,10 +100,10 @@ func replay(log *storage.Log, into *state.State, upTo uint64) error {
 	return nil
 }
 
-// Recover makes a stopped member the only one of its cluster, which has lost
+// recoverChannel makes a stopped member the only one of a channel, which has lost
 // its quorum for good. All that its log holds then counts as committed, since
 // the lost members may have committed it.
-func Recover(dir string, dryRun bool) (RecoverReport, error) {
+func recoverChannel(dir string, dryRun bool) (RecoverReport, error) {
 	report := RecoverReport{DryRun: dryRun, DroppedMembers: []string{}}
 	var alone raftnode.Identity
 	err := storage.View(dir, storage.Options{}, func(log *storage.Log) error {

@@ -28,9 +28,9 @@ func survivor(t *testing.T, terms ...uint64) string {
 }
 
 func TestRecoverTellsADeposedLeadersLongLogFromTheNewest(t *testing.T) {
-	deposed, err := Recover(survivor(t, 1, 1, 1, 1, 1), true)
+	deposed, err := Recover(survivor(t, 1, 1, 1, 1, 1), "", true)
 	require.NoError(t, err)
-	newest, err := Recover(survivor(t, 1, 2), true)
+	newest, err := Recover(survivor(t, 1, 2), "", true)
 	require.NoError(t, err)
 	require.Equal(t, []uint64{1, 5, 2, 2}, []uint64{deposed.LastTerm, deposed.LastIndex, newest.LastTerm, newest.LastIndex})
 }

@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/hex"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -30,13 +31,15 @@ const (
 )
 
 // ErrOtherToken means that a server showed a certificate that does not come from the client's token.
-var ErrOtherToken = errors.New("its certificate does not come from this token: pass the cluster's --token, " +
+var ErrOtherToken = errors.New("its certificate does not come from this token: pass the cluster's --token, or a named one that is not revoked, " +
 	"or write https if it has a certificate of its own")
 
 // Authority is the certificate authority of one token. It is safe for concurrent use.
 type Authority struct {
 	// derived does the slow work once, and only if it is needed.
 	derived func() (root, error)
+	// named is the ID of a named token, or "".
+	named string
 }
 
 type root struct {
@@ -48,6 +51,8 @@ type root struct {
 func NewAuthority(token string) *Authority {
 	if token == "" {
 		return nil
+	} else if named, is := ParseNamed(token); is {
+		return named.Authority()
 	}
 	return &Authority{derived: sync.OnceValues(func() (root, error) { return derive(token) })}
 }
@@ -58,6 +63,10 @@ func derive(token string) (root, error) {
 	if err != nil {
 		return root{}, fmt.Errorf("deriving the authority from the token: %w", err)
 	}
+	return rootOf(seed)
+}
+
+func rootOf(seed []byte) (root, error) {
 	// Without its top bit, the seed is below the order of the curve.
 	seed[0] &= 0x7f
 	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), seed)
@@ -90,6 +99,18 @@ func (a *Authority) PEM() (string, error) {
 		return "", err
 	}
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: r.certificate.Raw})), nil
+}
+
+// Fingerprint names the authority, as its certificate does. It is "" for none.
+func (a *Authority) Fingerprint() string {
+	if a == nil {
+		return ""
+	}
+	r, err := a.derived()
+	if err != nil {
+		return ""
+	}
+	return hex.EncodeToString(r.certificate.SubjectKeyId[:8])
 }
 
 // verify checks a server's chain. It ignores the clock: a wrong one must not split a cluster,

@@ -22,12 +22,18 @@ type Dialer struct {
 	// MayFallBack tells whether an http URL whose server has no TLS may be called in plain text.
 	// It is asked again before each write, so a connection ends when its permission does. Nil means never.
 	MayFallBack func(url string) bool
+	// Latest, if set, is asked before each connection for the dialer to use in this one's place.
+	Latest func() Dialer
 }
 
 // Transport returns a transport that connects, handshake included, within the timeout. It uses no proxy.
 func (d Dialer) Transport(timeout time.Duration) *http.Transport {
-	within := func(dial func(context.Context, string) (net.Conn, error)) func(context.Context, string, string) (net.Conn, error) {
+	within := func(dial func(Dialer, context.Context, string) (net.Conn, error)) func(context.Context, string, string) (net.Conn, error) {
 		return func(ctx context.Context, _, addr string) (net.Conn, error) {
+			d := d
+			if d.Latest != nil {
+				d = d.Latest()
+			}
 			// Derive the key before dialling: a member at its limit of connections closes one whose handshake stalls.
 			if d.Authority != nil {
 				if _, err := d.Authority.derived(); err != nil {
@@ -36,10 +42,10 @@ func (d Dialer) Transport(timeout time.Duration) *http.Transport {
 			}
 			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
-			return dial(ctx, addr)
+			return dial(d, ctx, addr)
 		}
 	}
-	return &http.Transport{DialContext: within(d.dialHTTP), DialTLSContext: within(d.dialHTTPS)}
+	return &http.Transport{DialContext: within(Dialer.dialHTTP), DialTLSContext: within(Dialer.dialHTTPS)}
 }
 
 func (d Dialer) dialHTTP(ctx context.Context, addr string) (net.Conn, error) {
@@ -47,7 +53,7 @@ func (d Dialer) dialHTTP(ctx context.Context, addr string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "tcp", addr)
 	}
 	conn, err := dialTLS(ctx, addr, &tls.Config{
-		MinVersion: tls.VersionTLS13, ServerName: MemberName, InsecureSkipVerify: true, // VerifyConnection does it
+		MinVersion: tls.VersionTLS13, ServerName: MemberName, NextProtos: d.Authority.protocols(), InsecureSkipVerify: true, // VerifyConnection does it
 		VerifyConnection: func(state tls.ConnectionState) error { return d.Authority.verify(state.PeerCertificates) },
 	})
 	// A reset or a time-out says nothing of what the server speaks.
@@ -71,6 +77,7 @@ func (d Dialer) dialHTTPS(ctx context.Context, addr string) (net.Conn, error) {
 	}
 	if d.Authority != nil && config.RootCAs == nil {
 		host, _, _ := net.SplitHostPort(addr)
+		config.NextProtos = d.Authority.protocols()
 		config.InsecureSkipVerify = true // VerifyConnection does it
 		config.VerifyConnection = func(state tls.ConnectionState) error {
 			chain := state.PeerCertificates

@@ -56,9 +56,14 @@ func (a *Archiver) unarchived(archive state.Archive) (next uint64, pending int) 
 func (a *Archiver) Lead(ctx context.Context, term uint64) {
 	defer a.failure.Store(nil)
 	for delay := time.Duration(0); clock.Sleep(ctx, delay) == nil; {
-		settings := a.Group.State.Settings()
+		settings := a.Group.State.AwaitSettings(ctx, func(s *state.Settings) bool { return s.Archive.URL != "" })
+		if settings == nil {
+			return
+		}
+		tail, _ := a.Group.State.Tail()
 		next, pending := a.unarchived(settings.Archive)
-		if delay = pollInterval; settings.Archive.URL == "" || pending == 0 {
+		if delay = pollInterval; pending == 0 {
+			a.Group.State.Rest(ctx, tail, settings, time.Minute)
 			continue
 		}
 		if err := a.upload(ctx, term, settings, next); err == nil {

@@ -16,6 +16,7 @@ import (
 
 const (
 	pollInterval       = 100 * time.Millisecond
+	idleInterval       = time.Second
 	checkpointInterval = 10 * time.Second
 	// A busy log gets one sooner, after checkpointBytes and checkpointSpacing times the size of the last.
 	checkpointBytes   = 32 << 20
@@ -38,8 +39,15 @@ func Load(log *storage.Log) (*state.State, error) {
 func Run(ctx context.Context, s *state.State, log *storage.Log, raftApplied func() uint64, logger *logrus.Entry) {
 	c := &checkpointer{state: s, log: log, index: log.Checkpoint().Index, saved: time.Now()}
 	var reported string
+	var seen state.Tail
 	for stopping := false; !stopping; {
-		stopping = clock.Sleep(ctx, pollInterval) != nil
+		if tail, _ := s.Tail(); tail == seen && s.PurgeIndex() < log.FirstIndex() {
+			s.Rest(ctx, tail, s.Settings(), idleInterval)
+		} else {
+			seen = tail
+			_ = clock.Sleep(ctx, pollInterval)
+		}
+		stopping = ctx.Err() != nil
 		if err := c.step(time.Now(), raftApplied(), stopping); err == nil {
 			reported = ""
 		} else if err.Error() != reported {

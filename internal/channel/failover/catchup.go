@@ -91,7 +91,7 @@ func (s *step) reroute(ctx context.Context, candidate *client.Conn) error {
 			return err
 		}
 	}
-	return instance.StartFailoverChannel(ctx, candidate, addr, s.LoginPassword(instance.FailoverChannel, user.Password))
+	return instance.StartFailoverChannel(ctx, candidate, addr, s.config.Group.Login(instance.FailoverChannel), s.LoginPassword(instance.FailoverChannel, user.Password))
 }
 
 // workInterval is how often a candidate that commits nothing is asked whether it works.

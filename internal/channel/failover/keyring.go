@@ -12,6 +12,7 @@ import (
 
 	"binraft/api/types"
 	"binraft/internal/channel/state"
+	"binraft/internal/clock"
 	"binraft/storage"
 )
 
@@ -135,7 +136,7 @@ func (r *keyring) maintain(ctx context.Context, replicated *state.State) {
 		}
 		select {
 		case <-changed:
-		case <-time.After(peerInterval):
+		case <-time.After(clock.UntilBeat(peerInterval)):
 		case <-ctx.Done():
 		}
 	}

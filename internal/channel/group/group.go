@@ -15,7 +15,6 @@ import (
 
 	"binraft/api/types"
 	"binraft/internal/channel/state"
-	"binraft/internal/clock"
 	"binraft/raftnode"
 )
 
@@ -50,10 +49,12 @@ type Group struct {
 	State           *state.State
 	Self            string // this member's name
 	ElectionTimeout time.Duration
+	// Channel is its name. ChannelID is "" for the default channel.
+	Channel, ChannelID string
 
 	leading  atomic.Uint64 // the term of a running Lead, or 0
 	caughtUp atomic.Bool
-	// updating keeps one update of the registry in flight, as each names the revision before it.
+	// updating keeps one update of the registry or the catalog in flight, as each names the revision before it.
 	updating sync.Mutex
 }
 
@@ -134,6 +135,38 @@ func (g *Group) UpdateRegistry(ctx context.Context, change func(*state.Registry)
 	return err
 }
 
+// UpdateCatalog is UpdateRegistry for the default channel's catalog. feature names what needs it.
+func (g *Group) UpdateCatalog(ctx context.Context, feature string, change func(*state.Catalog) (*state.CatalogUpdate, error)) error {
+	_, err := AsLeader(g, func(term uint64) (any, error) {
+		if err := g.Status().Membership.Require(raftnode.Version4, feature); err != nil {
+			return nil, err
+		}
+		g.updating.Lock()
+		defer g.updating.Unlock()
+		for {
+			catalog := g.State.Catalog()
+			update, err := change(catalog)
+			if update == nil || err != nil {
+				return nil, err
+			}
+			update.Revision = catalog.Revision
+			if err := g.Execute(ctx, term, state.Command{UpdateCatalog: update}); !errors.Is(err, state.ErrCatalogChanged) {
+				return nil, err
+			}
+		}
+	})
+	return err
+}
+
+// Login returns the name by which servers log in to one of the accounts that every channel makes for itself.
+// It has the channel's ID, as the name is all that chooses a channel on the MySQL port.
+func (g *Group) Login(account string) string {
+	if g.ChannelID == "" {
+		return account
+	}
+	return account + "." + g.ChannelID
+}
+
 // Sign returns the events for a command of this member, with their time. Before cluster version 3 it returns none.
 func (g *Group) Sign(events ...state.Event) []state.Event {
 	if !g.Reached(raftnode.Version3) {
@@ -211,8 +244,19 @@ func (g *Group) AwaitApplied(ctx context.Context, index uint64) error {
 
 // CatchUp repeats Sync until it first succeeds. Until then the member is not CaughtUp.
 func (g *Group) CatchUp(ctx context.Context, retryDelay time.Duration) {
-	for g.Sync(ctx) != nil {
-		if clock.Sleep(ctx, retryDelay) != nil {
+	for changed := g.Status().Changed; ; changed = g.Status().Changed {
+		err := g.Sync(ctx)
+		if err == nil {
+			break
+		}
+		var retry <-chan time.Time
+		if !errors.Is(err, ErrNoLeader) {
+			retry = time.After(retryDelay)
+		}
+		select {
+		case <-retry:
+		case <-changed:
+		case <-ctx.Done():
 			return
 		}
 	}

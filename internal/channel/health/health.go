@@ -36,6 +36,8 @@ type Report struct {
 	MySQLAddr string        `json:"mysql_addr,omitempty"` // empty while the port is closed
 	Executed  string        `json:"executed"`
 	Disk      storage.Usage `json:"disk"`
+	// OverQuota tells that the channel has used up its share of the member's disk.
+	OverQuota bool `json:"over_quota,omitempty"`
 	// Slowest is the reader in the oldest file, and zero without one.
 	Slowest struct {
 		File uint64 `json:"file"`
@@ -56,7 +58,10 @@ type Monitor struct {
 	Repairer *repair.Repairer
 	Server   *binlogserver.Server
 	// Addr is what clients dial to reach Server, or "" while its port is closed.
-	Addr func() string
+	Addr      func() string
+	OverQuota func() bool
+	// IdleInterval, if set, is how often Watch asks while the log stands still, and nothing waits for a report.
+	IdleInterval time.Duration
 
 	refusals atomic.Pointer[[]string]
 }
@@ -81,7 +86,7 @@ func (m *Monitor) Own() Report {
 	status, repairs := m.Group.Status(), m.Repairer.Status()
 	r := Report{
 		Applied: status.Applied, Commit: status.Commit, MySQLAddr: m.Addr(), Executed: m.Group.State.Progress().Executed.String(),
-		Refusals: m.Server.Warnings(), Repairs: repairs.Count, LastRepair: repairs.Last,
+		Refusals: m.Server.Warnings(), Repairs: repairs.Count, LastRepair: repairs.Last, OverQuota: m.OverQuota(),
 	}
 	r.FirstFile, _ = m.Group.State.Range()
 	var err error
@@ -117,10 +122,13 @@ func (m *Monitor) Reports(ctx context.Context, members []raftnode.Member) []Repo
 }
 
 // Watch calls each four times a second, until ctx ends, with the latest report of every member by its ID.
-// A member that has been silent for reportLife has none.
-func (m *Monitor) Watch(ctx context.Context, each func(raftnode.Membership, map[uint64]Report)) {
+// A member that has been silent for reportLife has none. each tells whether it waits for something to change.
+func (m *Monitor) Watch(ctx context.Context, each func(raftnode.Membership, map[uint64]Report) (waits bool)) {
 	var latest map[uint64]Report
-	for delay := time.Duration(0); clock.Sleep(ctx, delay) == nil; delay = watchInterval {
+	for began := (time.Time{}); clock.Sleep(ctx, watchInterval-min(time.Since(began), watchInterval)) == nil; {
+		began = time.Now()
+		tail, _ := m.Group.State.Tail()
+		settings := m.Group.State.Settings()
 		membership, recent := m.Group.Status().Membership, map[uint64]Report{}
 		var refusals []string
 		for i, r := range m.Reports(ctx, membership.Members) {
@@ -137,7 +145,9 @@ func (m *Monitor) Watch(ctx context.Context, each func(raftnode.Membership, map[
 		}
 		latest = recent
 		m.refusals.Store(&refusals)
-		each(membership, recent)
+		if !each(membership, recent) && m.IdleInterval > 0 {
+			m.Group.State.Rest(ctx, tail, settings, m.IdleInterval)
+		}
 	}
 }
 

@@ -42,7 +42,7 @@ func (m *Manager) Holds(ctx context.Context) ([]types.Hold, error) {
 	for _, name := range slices.Sorted(maps.Keys(holds)) {
 		hold := holds[name]
 		described := types.Hold{Name: name, GTIDSet: hold.Position.String(), MovedAt: hold.Moved, Missing: unserved.Subtract(hold.Position).String(),
-			Owner: hold.Owner, Checkpoint: hold.Checkpoint}
+			Owner: hold.Owner, Checkpoint: hold.Checkpoint, Account: hold.Account}
 		if first := retention.FirstNeeded(files, hold.Position); first >= 0 {
 			described.File, described.Bytes = files[first].Name(), retention.Bytes(files[first:])
 		}
@@ -51,12 +51,17 @@ func (m *Manager) Holds(ctx context.Context) ([]types.Hold, error) {
 	return listed, nil
 }
 
-// SetHold creates or moves a hold, which keeps its owner.
-func (m *Manager) SetHold(ctx context.Context, name, gtidSet string) error {
+// SetHold creates or moves a hold, which keeps its owner, and its account unless the request names another.
+func (m *Manager) SetHold(ctx context.Context, name string, request types.HoldRequest) error {
 	if err := checkName(name); err != nil {
 		return err
 	}
-	return m.MoveHold(ctx, name, gtidSet)
+	if _, exists := m.History.State.Settings().Users[request.Account]; !exists && request.Account != "" {
+		return types.NotFound("the channel has no account named %.80q; `binraft user list` shows them", request.Account)
+	} else if err := m.Group.Status().Membership.Require(raftnode.Version4, "a hold's account"); err != nil && exists {
+		return types.Conflict("%v", err)
+	}
+	return m.commit(ctx, types.HoldChange{Name: name, GTIDSet: request.GTIDSet, Account: request.Account}, byOperator)
 }
 
 func checkName(name string) error {
@@ -99,6 +104,8 @@ func (m *Manager) commit(ctx context.Context, change types.HoldChange, by actor)
 		switch {
 		case !exists && change.MustExist:
 			return nil, types.NotFound("the cluster has no hold named %.80q; `binraft hold list` shows them", change.Name)
+		case by == byJob && !m.mayUse(former, change.Account):
+			return nil, types.Conflict("the hold %[1]q is not this account's; use another name, or have an operator run `binraft hold set %[1]s GTID_SET --account NAME`", change.Name)
 		case by == byJob && former.Owner != "" && former.Owner != change.Owner:
 			return nil, types.Conflict("the hold %q belongs to another job; use another name, or change it with `binraft hold set` or `binraft hold delete`", change.Name)
 		case change.GTIDSet == nil && !exists:
@@ -110,9 +117,17 @@ func (m *Manager) commit(ctx context.Context, change types.HoldChange, by actor)
 		if recordsOwner {
 			next.Owner, next.Checkpoint, next.Submitted = change.Owner, change.Checkpoint, change.Submitted
 		}
+		switch {
+		case !m.Group.Reached(raftnode.Version4):
+		case by == byJob || change.Account != "":
+			next.Account, next.ByOperator = change.Account, false
+		case !exists:
+			next.ByOperator = true
+		}
 		if !exists || !former.Position.Equal(position) {
 			next.Position, next.Moved = position, time.Now().UTC().Truncate(time.Second)
-		} else if next.Owner == former.Owner && next.Checkpoint == former.Checkpoint && next.Submitted == former.Submitted {
+		} else if next.Owner == former.Owner && next.Checkpoint == former.Checkpoint && next.Submitted == former.Submitted &&
+			next.Account == former.Account && next.ByOperator == former.ByOperator {
 			return nil, nil
 		}
 		growth := len(position.String()) - len(former.Position.String())
@@ -121,6 +136,13 @@ func (m *Manager) commit(ctx context.Context, change types.HoldChange, by actor)
 		}
 		return &state.RegistryUpdate{Holds: map[string]*state.Hold{change.Name: &next}}, nil
 	})
+}
+
+// mayUse tells whether an account may see and change a hold. A submitted job has the account "", and only an operator can submit one.
+// A hold from before accounts, or of a deleted one, is still guarded by its owner.
+func (m *Manager) mayUse(hold state.Hold, account string) bool {
+	_, stillThere := m.History.State.Settings().Users[hold.Account]
+	return account == "" || hold.Account == account || !hold.ByOperator && !hold.Submitted && !stillThere
 }
 
 func holdsBytes(registry *state.Registry) (total int) {

@@ -2,7 +2,6 @@ package holds
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"time"
 
@@ -17,7 +16,6 @@ const (
 	PeerPath = "/member/holds"
 	// relayTimeout ends before a job stops waiting for this member.
 	relayTimeout, relayPoll = 3 * time.Second, 20 * time.Millisecond
-	maxHoldChangeBytes      = 1 << 20
 )
 
 // ChangeHold makes a job's change on any member. It repeats it until a leader has answered, which does no harm to a hold.
@@ -30,13 +28,13 @@ func (m *Manager) ChangeHold(ctx context.Context, change types.HoldChange) error
 	return retry(ctx, func(ctx context.Context) error { return m.passToLeader(ctx, change) })
 }
 
-// FindHold returns a hold's name and owner as of the call, or the zero value if there is none.
-func (m *Manager) FindHold(ctx context.Context, name string) (types.Hold, error) {
+// FindHold returns a hold's name and owner as of the call, or the zero value if the account may see none.
+func (m *Manager) FindHold(ctx context.Context, name, account string) (types.Hold, error) {
 	if err := retry(ctx, m.Group.Sync); err != nil {
 		return types.Hold{}, err
 	}
 	hold, exists := m.History.State.Registry().Holds[name]
-	if !exists {
+	if !exists || !m.mayUse(hold, account) {
 		return types.Hold{}, nil
 	}
 	return types.Hold{Name: name, Owner: hold.Owner, Checkpoint: hold.Checkpoint}, nil
@@ -82,14 +80,7 @@ func (m *Manager) passToLeader(ctx context.Context, change types.HoldChange) err
 
 // ServePeer answers null, or a types.Error.
 func (m *Manager) ServePeer(w http.ResponseWriter, r *http.Request) {
-	var change types.HoldChange
-	if json.NewDecoder(http.MaxBytesReader(w, r.Body, maxHoldChangeBytes)).Decode(&change) != nil {
-		http.Error(w, "the request is malformed or too large", http.StatusBadRequest)
-		return
-	}
-	var refusal *types.Error
-	if err := m.commit(r.Context(), change, byJob); err != nil {
-		refusal = &types.Error{Status: types.StatusOf(err), Message: err.Error()}
-	}
-	_ = json.NewEncoder(w).Encode(refusal)
+	group.Reply(func(ctx context.Context, change types.HoldChange) *types.Error {
+		return group.Refusal(m.commit(ctx, change, byJob))
+	})(w, r)
 }

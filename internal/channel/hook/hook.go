@@ -129,6 +129,7 @@ func (r *Runner) advance(id uint64) {
 // run runs the hook for an event, and returns the event that tells how it went.
 func (r *Runner) run(ctx context.Context, event state.Event) state.Event {
 	began := time.Now()
+	event.Channel = r.config.Group.Channel
 	output, err := execute(ctx, r.config.Program, r.config.Timeout, event)
 	outcome := state.Event{
 		Time: time.Now().UTC(), Kind: types.EventHookDone, Member: r.config.Group.Self, Cause: event.ID, Evidence: output,

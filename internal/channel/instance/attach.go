@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"binraft/internal/mysql/client"
 	"binraft/internal/mysql/sqllex"
@@ -14,9 +15,10 @@ import (
 // Upstream is the cluster as a replica's source.
 type Upstream struct {
 	// Addr is the member to begin with, and Members are all of them.
-	Addr     string
-	Members  []string
-	Password string // of User
+	Addr    string
+	Members []string
+	// User is how the channel's own account User logs in.
+	User, Password string
 }
 
 // Attach has a fenced server replicate from the cluster on its one channel, whose name and delay it keeps, and starts both threads.
@@ -36,7 +38,7 @@ func Attach(ctx context.Context, conn *client.Conn, upstream Upstream) error {
 	} else {
 		options += ", SOURCE_RETRY_COUNT = 86400"
 	}
-	if len(channels) == 1 && channel.User == User && channel.Applying {
+	if len(channels) == 1 && channel.User == upstream.User && channel.Applying {
 		// With the applier running, the relay log stays. The cluster may have purged what is in it.
 		err = stopChannels(conn, " IO_THREAD"+forChannel(channel.Name))
 	} else {
@@ -49,7 +51,7 @@ func Attach(ctx context.Context, conn *client.Conn, upstream Upstream) error {
 	if err := stopAcknowledging(conn); err != nil {
 		return err
 	}
-	if err := changeSource(conn, channel.Name, client.Endpoint{Addr: upstream.Addr, User: User, Password: upstream.Password}, options); err != nil {
+	if err := changeSource(conn, channel.Name, client.Endpoint{Addr: upstream.Addr, User: upstream.User, Password: upstream.Password}, options); err != nil {
 		return err
 	}
 	if err := setSources(conn, channel.Name, upstream.Members); err != nil {
@@ -64,7 +66,7 @@ func takeoverOptions(conn *client.Conn, channel client.Channel) string {
 	if hasMemberList(conn) {
 		options += ", SOURCE_CONNECTION_AUTO_FAILOVER = 1"
 	}
-	if channel.User == User {
+	if strings.HasPrefix(channel.User, User) {
 		return options
 	}
 	options += ", SOURCE_SSL_VERIFY_SERVER_CERT = 0, SOURCE_SSL_CA = '', SOURCE_SSL_CAPATH = '', IGNORE_SERVER_IDS = ()"

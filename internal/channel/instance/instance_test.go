@@ -116,7 +116,7 @@ func testPrepare(t *testing.T, source, replica server, modern bool) {
 func attach(t *testing.T, replica server, members ...string) {
 	t.Helper()
 	replica.do(t, func(conn *client.Conn) error {
-		return Attach(t.Context(), conn, Upstream{Addr: members[0], Members: members, Password: "secret"})
+		return Attach(t.Context(), conn, Upstream{Addr: members[0], Members: members, User: User, Password: "secret"})
 	})
 }
 
@@ -145,7 +145,9 @@ func testAttach(t *testing.T, source, replica server, modern bool) {
 	t.Run("it takes over a channel, with its name and delay", func(t *testing.T) {
 		replica.do(t, Detach)
 		replica.Exec(t, "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_USER = 'other', SOURCE_DELAY = 3600, SOURCE_SSL_VERIFY_SERVER_CERT = 1 FOR CHANNEL 'east'")
-		replica.do(t, func(conn *client.Conn) error { return StartFailoverChannel(t.Context(), conn, first.Addr, "secret") })
+		replica.do(t, func(conn *client.Conn) error {
+			return StartFailoverChannel(t.Context(), conn, first.Addr, FailoverChannel, "secret")
+		})
 		attach(t, replica, first.Addr)
 		received := source.Commit(t, "INSERT INTO shop.orders VALUES ()")
 		await(t, replica.session(t), "(SELECT received_transaction_set FROM performance_schema.replication_connection_status)", received.String())

@@ -30,11 +30,11 @@ func ActiveChannel(server *client.Conn) (client.Channel, error) {
 }
 
 // StartFailoverChannel ends a candidate's replication, and has it replicate from the member at addr on FailoverChannel.
-func StartFailoverChannel(ctx context.Context, server *client.Conn, addr, password string) error {
+func StartFailoverChannel(ctx context.Context, server *client.Conn, addr, user, password string) error {
 	if err := EndReplication(ctx, server); err != nil {
 		return err
 	}
-	if err := changeSource(server, FailoverChannel, client.Endpoint{Addr: addr, User: FailoverChannel, Password: password},
+	if err := changeSource(server, FailoverChannel, client.Endpoint{Addr: addr, User: user, Password: password},
 		"SOURCE_AUTO_POSITION = 1, SOURCE_SSL = 1, SOURCE_CONNECT_RETRY = 1"); err != nil {
 		return err
 	}

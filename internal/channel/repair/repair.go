@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+	"golang.org/x/sync/semaphore"
 
 	"binraft/internal/clock"
 	"binraft/storage"
@@ -62,9 +63,13 @@ func (r *Repairer) Run(ctx context.Context, peers Peers) {
 }
 
 // Scrub reads the whole log now and then, so that damage is found while other members still have good copies.
-func (r *Repairer) Scrub(ctx context.Context) {
+// The logs of one member take turns.
+func (r *Repairer) Scrub(ctx context.Context, turns *semaphore.Weighted) {
 	for delay := firstScrubDelay; clock.Sleep(ctx, delay) == nil; delay = scrubInterval {
-		_ = r.log.Scrub(ctx, scrubBytesPerSecond) // Run hears of what it finds
+		if turns.Acquire(ctx, 1) == nil {
+			_ = r.log.Scrub(ctx, scrubBytesPerSecond) // Run hears of what it finds
+			turns.Release(1)
+		}
 	}
 }
 

@@ -20,23 +20,30 @@ const diskReserve = 128 << 20
 func (m *Manager) Lead(ctx context.Context, term uint64) {
 	defer m.PauseIngest("")
 	defer m.warning.Store(nil)
-	m.Members.Watch(ctx, func(membership raftnode.Membership, reports map[uint64]health.Report) {
+	m.Members.Watch(ctx, func(membership raftnode.Membership, reports map[uint64]health.Report) bool {
 		need, _ := needOfHolds(m.State.Files(), m.State.Registry().Holds)
-		var nearlyFull []string
+		var nearlyFull, overQuota []string
 		for _, member := range membership.Members {
 			r, known := reports[member.ID]
 			need = need.Earlier(Need(r.Slowest))
 			if known && !member.Learner && r.Disk.Room < diskReserve {
 				nearlyFull = append(nearlyFull, member.Name)
+			} else if !member.Learner && r.OverQuota {
+				overQuota = append(overQuota, member.Name)
 			}
 		}
 		var reason string
 		if len(membership.Voters())-len(nearlyFull) < membership.Quorum() {
 			reason = fmt.Sprintf("ingest is paused, as the disks of %v have room for less than %s; free space, purge, or lower the retention", nearlyFull, humanize.IBytes(diskReserve))
+		} else if len(membership.Voters())-len(nearlyFull)-len(overQuota) < membership.Quorum() {
+			reason = fmt.Sprintf("ingest is paused, as the channel has used up its share of the disk on %v; purge, lower the retention, or give those members more room", overQuota)
+		}
+		if reason != "" {
 			need = Need{} // a slow reader must not stop the source's commits
 		}
 		m.PauseIngest(reason)
 		m.purgeDue(ctx, term, need)
+		return reason != ""
 	})
 }
 
@@ -62,7 +69,7 @@ func (m *Manager) purgeDue(ctx context.Context, term uint64, need Need) {
 
 // AdoptPurges runs on every member. A full disk cannot take the entry of a purge, so it learns of one from the other members.
 func (m *Manager) AdoptPurges(ctx context.Context) {
-	for clock.Sleep(ctx, time.Second) == nil {
+	for clock.Beat(ctx, time.Second) == nil {
 		if status := m.Group.Status(); status.DiskFull != nil {
 			for _, r := range m.Members.Reports(ctx, status.Membership.Members) {
 				m.State.AdoptPurge(r.FirstFile)

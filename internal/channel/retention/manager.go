@@ -23,7 +23,7 @@ import (
 // Members gives the members' reports, as health.Monitor does.
 type Members interface {
 	Reports(ctx context.Context, members []raftnode.Member) []health.Report
-	Watch(ctx context.Context, each func(raftnode.Membership, map[uint64]health.Report))
+	Watch(ctx context.Context, each func(raftnode.Membership, map[uint64]health.Report) (waits bool))
 }
 
 // Manager lists and purges a channel's files: on request, and by the settings while its member leads.

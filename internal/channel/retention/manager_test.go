@@ -60,7 +60,7 @@ func (r *retained) Reports(_ context.Context, members []raftnode.Member) (report
 }
 
 // Watch has one round.
-func (r *retained) Watch(_ context.Context, each func(raftnode.Membership, map[uint64]health.Report)) {
+func (r *retained) Watch(_ context.Context, each func(raftnode.Membership, map[uint64]health.Report) bool) {
 	each(r.Status().Membership, r.reports)
 	r.paused, r.warnings = r.reason, r.manager.Warnings()
 }

@@ -40,6 +40,9 @@ type Command struct {
 	Stamp uint64 `json:"stamp,omitempty"`
 	// Events are recorded if the command is not refused.
 	Events []Event `json:"events,omitempty"`
+
+	// UpdateCatalog needs cluster version 4.
+	UpdateCatalog *CatalogUpdate `json:"update_catalog,omitempty"`
 }
 
 // Init gives a new cluster its identity and first retention.
@@ -114,6 +117,8 @@ func (s *State) execute(index uint64, c Command) error {
 		return s.openFile(index, c.OpenFile)
 	case c.UpdateRegistry != nil:
 		return s.updateRegistry(c.UpdateRegistry)
+	case c.UpdateCatalog != nil:
+		return s.updateCatalog(c.UpdateCatalog)
 	case c.PurgeTo != 0:
 		s.purge(c.PurgeTo)
 		return nil

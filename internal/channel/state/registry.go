@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"time"
@@ -26,6 +27,9 @@ type Hold struct {
 	Owner      string `json:"owner,omitempty"`
 	Checkpoint string `json:"checkpoint,omitempty"`
 	Submitted  bool   `json:"submitted,omitempty"`
+	// Account is the one of the MySQL port that it belongs to. ByOperator tells one that belongs to none. Both need cluster version 4.
+	Account    string `json:"account,omitempty"`
+	ByOperator bool   `json:"by_operator,omitempty"`
 }
 
 // Job is the description and the checkpoint of a job that the cluster runs.
@@ -93,6 +97,7 @@ func (s *State) updateRegistry(a *RegistryUpdate) error {
 		return ErrRegistryChanged
 	}
 	s.registry = s.registry.With(a)
+	s.registryChanged.fire()
 	return nil
 }
 
@@ -101,4 +106,20 @@ func (s *State) Registry() *Registry {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.registry
+}
+
+// AwaitJobs returns once the registry has a job or a subscription, or ctx has ended.
+func (s *State) AwaitJobs(ctx context.Context) {
+	for ctx.Err() == nil {
+		s.mu.RLock()
+		has, changed := len(s.registry.Jobs) > 0, s.registryChanged
+		s.mu.RUnlock()
+		if has {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
 }

@@ -25,6 +25,7 @@ type stored struct {
 	Files    []*file  `json:"files,omitempty"`
 	Registry Registry `json:"ledger,omitzero"`
 	Events   []Event  `json:"events,omitempty"`
+	Catalog  Catalog  `json:"catalog,omitzero"`
 }
 
 // Checkpoint encodes the state, and returns the index that it stands at.
@@ -32,7 +33,7 @@ func (s *State) Checkpoint() (index uint64, data []byte, err error) {
 	// Only the last file changes, so the long encoding needs no lock.
 	s.mu.RLock()
 	index = s.applied
-	copied := stored{Version: checkpointFormat, Head: s.head.clone(), Files: slices.Clone(s.files), Registry: *s.registry, Events: s.events}
+	copied := stored{Version: checkpointFormat, Head: s.head.clone(), Files: slices.Clone(s.files), Registry: *s.registry, Events: s.events, Catalog: *s.catalog}
 	if last := len(copied.Files) - 1; last >= 0 {
 		copied.Origin, copied.Files[last] = new(s.first), copied.Files[last].clone()
 	}
@@ -62,7 +63,7 @@ func (s *State) purgePoint() (index uint64, snapshot stored) {
 	if len(s.files) == 0 || s.files[0].Number == 1 {
 		return 0, stored{}
 	}
-	return s.files[0].Index - 1, stored{Version: snapshotFormat, Head: s.first, Registry: *s.registry, Events: s.events}
+	return s.files[0].Index - 1, stored{Version: snapshotFormat, Head: s.first, Registry: *s.registry, Events: s.events, Catalog: *s.catalog}
 }
 
 // Restore replaces the state with that of a checkpoint or a snapshot. It does not keep data.
@@ -84,6 +85,9 @@ func (s *State) Restore(index uint64, data []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.applied, s.head, s.fileList, s.registry, s.events = index, saved.Head, saved.Files.list, new(saved.Registry), saved.Events
+	s.catalog = new(saved.Catalog)
+	s.catalogChanged.fire()
+	s.registryChanged.fire()
 	s.advanced.fire()
 	s.settingsChanged.fire()
 	return nil

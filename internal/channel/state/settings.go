@@ -2,7 +2,9 @@ package state
 
 import (
 	"cmp"
+	"net/netip"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -64,6 +66,15 @@ type User struct {
 	// AuthPlugin is empty for the default of the source's version.
 	AuthPlugin  string `json:"auth_plugin,omitempty"`
 	Passthrough bool   `json:"passthrough,omitempty"`
+	// Hosts, unless it is empty, has the networks that it may log in from. It and RequireTLS need cluster version 4.
+	Hosts      []netip.Prefix `json:"hosts,omitempty"`
+	RequireTLS bool           `json:"require_tls,omitempty"`
+}
+
+// Admits tells whether the account may be used from an address.
+func (u User) Admits(from netip.Addr) bool {
+	from = from.Unmap().WithZone("")
+	return len(u.Hosts) == 0 || slices.ContainsFunc(u.Hosts, func(network netip.Prefix) bool { return network.Contains(from) })
 }
 
 // Retention bounds the history. Zero means no bound, but see Cap.

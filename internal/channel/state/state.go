@@ -10,13 +10,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 
+	"binraft/internal/clock"
 	"binraft/internal/mysql/gtid"
 )
 
-// head is all of the state but the files, the registry and the events. As it stood before a
+// head is all of the state but the files, the registry, the catalog and the events. As it stood before a
 // file's first entry, it makes the snapshot for a purge up to that file.
 type head struct {
 	Settings *Settings `json:"settings"`
@@ -43,16 +45,19 @@ type State struct {
 	head    head
 	fileList
 	registry *Registry
+	catalog  *Catalog
 	events   []Event
 	// appliedBytes counts since this process began; it paces checkpoints.
-	appliedBytes    int64
-	advanced        signal
-	settingsChanged signal
+	appliedBytes                    int64
+	advanced                        signal
+	settingsChanged                 signal
+	catalogChanged, registryChanged signal
 }
 
 // New returns the state of an empty log.
 func New() *State {
-	return &State{head: head{Settings: &Settings{}}, registry: &Registry{}, advanced: make(signal), settingsChanged: make(signal)}
+	return &State{head: head{Settings: &Settings{}}, registry: &Registry{}, catalog: &Catalog{},
+		advanced: make(signal), settingsChanged: make(signal), catalogChanged: make(signal), registryChanged: make(signal)}
 }
 
 // signal closes when something happens, and is then replaced.
@@ -161,6 +166,21 @@ func (s *State) Tail() (Tail, <-chan struct{}) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.tail(), s.advanced
+}
+
+// Rest waits until the log or the settings have changed, but no longer than to the next multiple of the interval.
+// A loop that has nothing to do calls it in place of its short pause. tail and settings are what it last acted on.
+func (s *State) Rest(ctx context.Context, tail Tail, settings *Settings, interval time.Duration) {
+	nowTail, advanced := s.Tail()
+	nowSettings, changed := s.WatchSettings()
+	if nowTail == tail && nowSettings == settings {
+		select {
+		case <-advanced:
+		case <-changed:
+		case <-time.After(clock.UntilBeat(interval)):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // Progress is the history that a member holds.

@@ -255,7 +255,7 @@ func (p *prober) observe(status instance.Status, setup instance.Setup, isSource 
 	for _, channel := range status.Channels {
 		replication.Receiving, replication.Applying = replication.Receiving || channel.Receiving, replication.Applying || channel.Applying
 		replication.ReceiveError, replication.ApplyError = cmp.Or(replication.ReceiveError, channel.ReceiveError), cmp.Or(replication.ApplyError, channel.ApplyError)
-		replication.Attached = len(status.Channels) == 1 && channel.User == instance.User
+		replication.Attached = len(status.Channels) == 1 && channel.User == p.supervisor.config.Group.Login(instance.User)
 		if channel.Connected {
 			p.connected = time.Time{}
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"binraft/api/types"
 	"binraft/internal/channel/instance"
@@ -132,7 +133,7 @@ func (t task) attach(ctx context.Context, conn *client.Conn) (event state.Event,
 			event.Evidence = []string{replication.ReceiveError}
 		}
 	}
-	return event, instance.Attach(ctx, conn, instance.Upstream{Addr: t.action.Other, Members: t.view.Members, Password: password})
+	return event, instance.Attach(ctx, conn, instance.Upstream{Addr: t.action.Other, Members: t.view.Members, User: t.supervisor.config.Group.Login(instance.User), Password: password})
 }
 
 // instancePassword returns the password of the account with which instances replicate, which it first makes if need be.
@@ -150,7 +151,9 @@ func (s *Supervisor) instancePassword(ctx context.Context, term uint64) (string,
 // open has the syncer's checks pass on the very run of the server that it opens, as the session cannot outlast that run.
 func (t task) open(ctx context.Context, conn *client.Conn) error {
 	settings := t.view.Settings
-	ours := func(c client.Channel) bool { return c.User == instance.User || c.Name == instance.FailoverChannel }
+	ours := func(c client.Channel) bool {
+		return strings.HasPrefix(c.User, instance.User) || c.Name == instance.FailoverChannel
+	}
 	if slices.ContainsFunc(t.seen.status.Channels, ours) {
 		if err := instance.Detach(conn); err != nil {
 			return err

@@ -74,8 +74,8 @@ func RunJob(ctx context.Context, task Task, member *Conn, log logrus.FieldLogger
 	if err != nil {
 		return err
 	}
-	if job.ImpliesBinlog() {
-		job.Sources[0].Binlog = task.Binlog
+	for i, binlog := range task.Binlogs {
+		job.Sources[i].Binlog = binlog
 	}
 	options := applier.Options{Log: log, Stdout: io.Discard}
 	if job.StoreURL().IsZero() {

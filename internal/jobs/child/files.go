@@ -9,6 +9,9 @@ import (
 	"strings"
 )
 
+// ChannelsFolder, under --job-dir, has a folder for the jobs of each channel but the default one.
+const ChannelsFolder = "@channels"
+
 // CheckFiles refuses a path that is not below dir, or from which a job could reach a symbolic link or a special file.
 // A job makes neither, so the answer holds for as long as others leave dir alone.
 func CheckFiles(dir string, paths []string) error {
@@ -29,7 +32,9 @@ func checkFile(dir, path string) error {
 	if err != nil || inside == "." || !filepath.IsLocal(inside) || path != filepath.Clean(path) {
 		return fmt.Errorf("want a plain path below --job-dir, which is %s", dir)
 	}
-	if err := checkSteps(dir, path); err != nil {
+	if first, _, _ := strings.Cut(inside, string(filepath.Separator)); strings.EqualFold(first, ChannelsFolder) {
+		return fmt.Errorf("%s has the files of other channels' jobs", ChannelsFolder)
+	} else if err := checkSteps(dir, path); err != nil {
 		return err
 	}
 	// A job also opens what is in a folder, and neighbours such as PATH.lock and a table's definition.

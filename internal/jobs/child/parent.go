@@ -31,13 +31,22 @@ const (
 	maxLogLine       = 64 << 10
 )
 
+// Port is a child's way to the log of a channel.
+type Port struct {
+	// Channel is "" for the child's own. Of names the child, for the audit trail.
+	Channel, Of string
+	// Hold is the one that the child can change. With "" it changes none, as its hold is moved for it.
+	Hold string
+}
+
 // Parent is a member's side of one child.
 type Parent struct {
 	Log      logrus.FieldLogger
 	Answer   func(context.Context, Call) (Answer, error)
 	Progress func(types.JobProgress)
-	// OpenPort, if set, serves the log to the child for as long as it runs.
-	OpenPort func() (binlog endpoint.URL, closePort func(), err error)
+	// OpenPort serves each of Ports to the child for as long as it runs.
+	Ports    []Port
+	OpenPort func(Port) (binlog endpoint.URL, closePort func(), err error)
 	// Report gets what the child gives Conn.Report.
 	Report func(json.RawMessage)
 	// Memory, if set, is told how much memory the child uses whenever that has changed.
@@ -47,13 +56,13 @@ type Parent struct {
 // Run runs a child to its end. The end of life kills it, and the end of wanted asks it to save and exit.
 // The error is Retryable if another try may do better, as after a crash.
 func (p Parent) Run(life, wanted context.Context, task Task) error {
-	if p.OpenPort != nil {
-		binlog, closePort, err := p.OpenPort()
+	for _, port := range p.Ports {
+		binlog, closePort, err := p.OpenPort(port)
 		if err != nil {
 			return endpoint.Retryable(err)
 		}
 		defer closePort()
-		task.Binlog = binlog
+		task.Binlogs = append(task.Binlogs, binlog)
 	}
 	// Linux sends Pdeathsig when the thread that forked ends, so that thread must outlive the child.
 	runtime.LockOSThread()

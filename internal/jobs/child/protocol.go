@@ -21,8 +21,8 @@ type Task struct {
 	Secret string
 	// Dir is the only place for the job's files. Without one it can have none.
 	Dir string
-	// Binlog is the member's private port, for a job without source.binlog.
-	Binlog      endpoint.URL
+	// Binlogs are the member's private ports, one for each source of a job without source.binlog.
+	Binlogs     []endpoint.URL
 	MemoryLimit int64
 	// MemoryAdvice is the fix for a child that passes its limit.
 	MemoryAdvice string

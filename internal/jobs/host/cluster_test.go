@@ -135,7 +135,9 @@ func (m *testMember) InTouch() error {
 	return nil
 }
 
-func (m *testMember) OpenPrivatePort(string) (endpoint.URL, func(), error) {
+func (m *testMember) AwaitJobs(context.Context) {}
+
+func (m *testMember) OpenPrivatePort(child.Port) (endpoint.URL, func(), error) {
 	return endpoint.URL{}, nil, errors.New("a test's process needs no port")
 }
 

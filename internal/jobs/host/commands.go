@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -45,6 +46,11 @@ func (m *Manager) SubmitJob(ctx context.Context, name string, file json.RawMessa
 		return types.Job{}, err
 	}
 	for _, source := range job.Sources {
+		if source.Channel != "" && !types.CallerOf(ctx).Reaches(source.Channel) {
+			return types.Job{}, types.Errorf(http.StatusForbidden, "the job reads another channel than the token's: submit it with a token for all channels")
+		} else if source.Channel != "" && !m.config.HasChannel(source.Channel) {
+			return types.Job{}, types.NoChannel(source.Channel)
+		}
 		next.Sources = append(next.Sources, source.URL.String())
 	}
 	for _, target := range job.Targets {

@@ -32,6 +32,7 @@ func (m *Manager) Lead(ctx context.Context) {
 	for clock.Sleep(ctx, leadInterval) == nil {
 		if len(m.specs()) == 0 {
 			health = nil
+			m.config.Host.AwaitJobs(ctx)
 			continue
 		}
 		members, asked := m.config.Raft.Status().Membership.Members, time.Now()
@@ -60,7 +61,7 @@ func (m *Manager) reassign(ctx context.Context, name string, members []raftnode.
 	best, found := m.choose(candidates, specs, name)
 	placeable := found && job.Halted == ""
 	lost := job.Assignment != 0 && !health[job.Member].healthy && stable(job.Member)
-	onLearner := slices.ContainsFunc(members, func(member raftnode.Member) bool { return member.Name == job.Member && staysLearner(member) })
+	onLearner := slices.ContainsFunc(members, func(member raftnode.Member) bool { return member.Name == job.Member && member.StaysLearner() })
 
 	change := func(what string, apply func(*spec, uint64)) {
 		if m.edit(ctx, name, func(s *spec, assignment uint64) error {
@@ -81,12 +82,10 @@ func (m *Manager) reassign(ctx context.Context, name string, members []raftnode.
 		})
 	case placeable && job.Assignment == 0:
 		change("the job goes to "+best.Name, func(s *spec, assignment uint64) { s.Member, s.Assignment = best.Name, assignment })
-	case placeable && !job.Stopping && !onLearner && staysLearner(best) && stable(best.Name):
+	case placeable && !job.Stopping && !onLearner && best.StaysLearner() && stable(best.Name):
 		change("the job leaves "+job.Member+" for a learner", func(s *spec, _ uint64) { s.stop() })
 	}
 }
-
-func staysLearner(member raftnode.Member) bool { return member.Learner && !member.Promote }
 
 // allowed returns those of the members that may run the job.
 func (s *spec) allowed(members []raftnode.Member) []raftnode.Member {
@@ -108,7 +107,7 @@ func (m *Manager) choose(members []raftnode.Member, specs map[string]spec, name 
 	}
 	cost := map[bool]int{false: 0, true: 1}
 	return slices.MinFunc(members, func(a, b raftnode.Member) int {
-		return cmp.Or(cost[!staysLearner(a)]-cost[!staysLearner(b)], load[a.Name]-load[b.Name], cost[a.Name == m.config.Name]-cost[b.Name == m.config.Name])
+		return cmp.Or(cost[!a.StaysLearner()]-cost[!b.StaysLearner()], load[a.Name]-load[b.Name], cost[a.Name == m.config.Name]-cost[b.Name == m.config.Name])
 	}), true
 }
 

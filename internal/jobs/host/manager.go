@@ -28,8 +28,9 @@ type Host interface {
 	Sync(ctx context.Context) error
 	// InTouch fails while this member may not know of a change in the cluster.
 	InTouch() error
-	// OpenPrivatePort serves the log to one job, and lets it change its hold.
-	OpenPrivatePort(job string) (binlog endpoint.URL, closePort func(), err error)
+	// AwaitJobs returns once the registry has a job or a subscription, or ctx has ended.
+	AwaitJobs(ctx context.Context)
+	OpenPrivatePort(child.Port) (binlog endpoint.URL, closePort func(), err error)
 }
 
 // Raft is the member's view of the cluster, and its way to the others.
@@ -43,7 +44,10 @@ type Config struct {
 	Host Host
 	Raft Raft
 	// Name is this member's. Dir is its directory for the files of jobs, or empty.
-	Name, Dir   string
+	Name, Dir string
+	// Channel is the manager's own. HasChannel tells whether the cluster has one of a name.
+	Channel     string
+	HasChannel  func(name string) bool
 	MemoryLimit int64
 	Backlog     *backlog.Meter
 	// Patience is how long a member may be silent before its jobs move.

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"binraft/api/types"
+	"binraft/applier/connector/mysql/cluster"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
@@ -64,7 +66,9 @@ type runStatus struct {
 func (w *worker) work(ctx context.Context) {
 	var running sync.WaitGroup
 	for clock.Sleep(ctx, workInterval) == nil {
-		w.reconcile(context.WithoutCancel(ctx), w.specs(), &running)
+		if w.reconcile(context.WithoutCancel(ctx), w.specs(), &running) == 0 {
+			w.config.Host.AwaitJobs(ctx)
+		}
 	}
 	w.mutex.Lock()
 	w.working = false
@@ -76,8 +80,8 @@ func (w *worker) work(ctx context.Context) {
 	running.Wait()
 }
 
-// reconcile brings the runs in line with the registry.
-func (w *worker) reconcile(life context.Context, specs map[string]spec, running *sync.WaitGroup) {
+// reconcile brings the runs in line with the registry, and returns how many there are.
+func (w *worker) reconcile(life context.Context, specs map[string]spec, running *sync.WaitGroup) int {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	w.working = true
@@ -103,6 +107,7 @@ func (w *worker) reconcile(life context.Context, specs map[string]spec, running 
 			w.locked(func() { r.ended = true })
 		})
 	}
+	return len(w.runs)
 }
 
 func (w *worker) locked(do func()) {
@@ -208,7 +213,18 @@ func (w *worker) runChild(life, wanted context.Context, parent child.Parent, tas
 		return err
 	}
 	if job.ImpliesBinlog() && task.Resync == nil {
-		parent.OpenPort = func() (endpoint.URL, func(), error) { return w.config.Host.OpenPrivatePort(task.Name) }
+		parent.OpenPort = w.config.Host.OpenPrivatePort
+		for i, source := range job.Sources {
+			port := child.Port{Of: "job " + task.Name, Hold: cluster.HoldName(task.Name, i)}
+			if own := w.config.Channel; cmp.Or(source.Channel, own) != own {
+				// That channel may have a job of the same name.
+				port.Channel, port.Of, port.Hold = source.Channel, port.Of+" of "+own, port.Hold+"@"+own
+				if !w.config.HasChannel(source.Channel) {
+					return types.NoChannel(source.Channel)
+				}
+			}
+			parent.Ports = append(parent.Ports, port)
+		}
 	}
 	return w.runProcess(parent, life, wanted, task)
 }

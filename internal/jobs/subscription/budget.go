@@ -36,6 +36,12 @@ type share struct {
 	evict func(used int64, urgent bool)
 }
 
+// Memory is one budget for the subscriptions of all of a member's channels.
+type Memory struct{ budget *budget }
+
+// NewMemory takes the bytes for the processes of all subscriptions together.
+func NewMemory(limit int64) Memory { return Memory{newBudget(limit, affordableProcesses())} }
+
 func newBudget(limit int64, maxProcesses int) *budget {
 	return &budget{limit: limit, maxProcesses: maxProcesses, shares: map[*share]struct{}{}}
 }

@@ -59,7 +59,7 @@ func Work(ctx context.Context, given child.Task, member *child.Conn, log logrus.
 	if err != nil {
 		return err
 	}
-	if job.Sources[0].Binlog = given.Binlog; job.Mode == jobfile.ModeFull {
+	if job.Sources[0].Binlog = given.Binlogs[0]; job.Mode == jobfile.ModeFull {
 		job.Sources[0].Binlog = endpoint.URL{} // or it would hold history after its end
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

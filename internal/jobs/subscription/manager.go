@@ -18,6 +18,7 @@ import (
 	"binraft/applier/endpoint"
 	"binraft/internal/channel/backlog"
 	"binraft/internal/clock"
+	"binraft/internal/jobs/child"
 	"binraft/internal/jobs/store"
 )
 
@@ -28,8 +29,9 @@ type Host interface {
 	store.Registry
 	// MoveHold creates or moves a hold. It fails as UpdateRegistry does.
 	MoveHold(ctx context.Context, name, gtidSet string) error
-	// OpenPrivatePort serves the log to one process, which can change no hold if job is "".
-	OpenPrivatePort(job string) (binlog endpoint.URL, closePort func(), err error)
+	// AwaitJobs returns once the registry has a job or a subscription, or ctx has ended.
+	AwaitJobs(ctx context.Context)
+	OpenPrivatePort(child.Port) (binlog endpoint.URL, closePort func(), err error)
 }
 
 // Manager has a member's subscriptions. What changes them fails with types.ErrNotLeader outside Lead.
@@ -50,9 +52,9 @@ type term struct {
 	slots sync.Map // *slot by name
 }
 
-// New returns a manager that does not lead. memory is for the processes of all subscriptions together.
-func New(host Host, memory int64, backlog *backlog.Meter, logger logrus.FieldLogger) *Manager {
-	return &Manager{host: host, logger: logger, budget: newBudget(memory, affordableProcesses()), backlog: backlog, transport: &http.Transport{IdleConnTimeout: maxWait}}
+// New returns a manager that does not lead.
+func New(host Host, memory Memory, backlog *backlog.Meter, logger logrus.FieldLogger) *Manager {
+	return &Manager{host: host, logger: logger, budget: memory.budget, backlog: backlog, transport: &http.Transport{IdleConnTimeout: maxWait}}
 }
 
 // Lead serves consumers until ctx ends, and stops the processes whose lease has run out.
@@ -60,6 +62,7 @@ func (m *Manager) Lead(ctx context.Context) {
 	t := &term{ctx: ctx, began: time.Now()}
 	m.term.Store(t)
 	for clock.Sleep(ctx, reapInterval) == nil {
+		m.host.AwaitJobs(ctx)
 		for _, name := range namesIn(m.host.Registry()) {
 			// What fails here is tried again in the next round.
 			_ = m.with(name, func(s *slot) error {

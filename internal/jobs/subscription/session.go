@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"binraft/api/types"
-	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
 	"binraft/internal/jobs/child"
 	"binraft/internal/mysql/gtid"
@@ -102,7 +101,7 @@ func (s *session) run(life context.Context, parent child.Parent, name string, re
 	if err != nil {
 		return err
 	}
-	parent.OpenPort = func() (endpoint.URL, func(), error) { return s.manager.host.OpenPrivatePort("") }
+	parent.OpenPort, parent.Ports = s.manager.host.OpenPrivatePort, []child.Port{{Of: "subscription " + name}}
 	return parent.Run(life, s.wanted, child.Task{
 		Kind: "subscription", Name: name, File: file, Secret: s.secret, MemoryLimit: s.manager.budget.processLimit(),
 		MemoryAdvice: "one subscription may take half of --subscription-memory, so simplify its rules, or raise that",

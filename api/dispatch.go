@@ -1,0 +1,118 @@
+package api
+
+import (
+	"bytes"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"github.com/gin-gonic/gin"
+
+	"binraft/api/types"
+)
+
+// relayedHeader holds the first caller's address, in a call that a member without the channel has passed on. It is never passed on again.
+const relayedHeader = "Binraft-Relayed-For"
+
+// dispatcher serves the routes under /channels/NAME: from that channel on this member, or through a member that has it.
+type dispatcher struct {
+	opts      Options
+	transport *http.Transport
+}
+
+func newDispatcher(opts Options) *dispatcher { return &dispatcher{opts, newTransport(opts)} }
+
+func (d *dispatcher) serve(c *gin.Context) {
+	_, rest, _ := strings.Cut(strings.TrimPrefix(c.Request.URL.EscapedPath(), "/channels/"), "/")
+	d.serveAs(c, c.Param("name"), "/"+rest)
+}
+
+// serveAs answers c as a call on a channel. path is escaped.
+func (d *dispatcher) serveAs(c *gin.Context, name, path string) {
+	request := c.Request.Clone(c.Request.Context())
+	request.URL.Path, _ = url.PathUnescape(path) // it came from a valid URL
+	request.URL.RawPath = path
+	backends, elsewhere, err := d.opts.Channels.Find(name)
+	if malformed := types.CheckChannelName(name); malformed != nil {
+		name, err = "", types.Invalid("the channel's name: %v", malformed)
+	}
+	if c.Set(passedOnKey, true); backends != nil {
+		backends.routing.Do(func() { backends.routes = newChannelEngine(d.opts, backends, name) })
+		backends.routes.ServeHTTP(c.Writer, request)
+		return
+	}
+	engine, guard := newEngine(), newGuard(d.opts, name)
+	if isProbe(request) && err == nil {
+		engine.NoRoute(recoverPanics(d.opts.Logger), streamed(func(c *gin.Context) error { return d.relay(c, name, elsewhere) }))
+	} else {
+		engine.NoRoute(append(guard.before(d.opts.Logger), guard.identify, streamed(func(c *gin.Context) error {
+			if caller := types.CallerOf(c.Request.Context()); !caller.Reaches(name) {
+				guard.refuse(c, otherChannel(caller))
+				return otherChannel(caller)
+			} else if err != nil {
+				return err
+			}
+			return d.relay(c, name, elsewhere)
+		}))...)
+	}
+	engine.ServeHTTP(c.Writer, request)
+}
+
+// isProbe tells a load balancer's call, which has no token.
+func isProbe(r *http.Request) bool {
+	parts := strings.Split(r.URL.Path, "/")
+	return (isRead(r.Method) || r.Method == http.MethodOptions) &&
+		(r.URL.Path == "/readyz" || len(parts) == 4 && parts[1] == "instances" && (parts[3] == "writable" || parts[3] == "readable"))
+}
+
+// relay passes a call on at most once: it tries another member only after one that is known to have done nothing.
+func (d *dispatcher) relay(c *gin.Context, name string, members []string) error {
+	switch path := c.Request.URL.Path; {
+	case c.GetHeader(relayedHeader) != "" || c.GetHeader(forwardedHeader) != "":
+		return types.Errorf(http.StatusMisdirectedRequest, "this member does not serve the channel %s", name)
+	case path == "/router" || path == "/binlog/server/start" || path == "/binlog/server/stop":
+		return types.Conflict("this route concerns the ports of the member that is called, which does not have the channel %s: call one that does, as `binraft channel list` shows", name)
+	}
+	body, err := io.ReadAll(io.LimitReader(c.Request.Body, maxBodyBytes+1))
+	if err != nil {
+		return types.Invalid("the body was cut short after %d bytes", len(body))
+	} else if len(body) > maxBodyBytes {
+		return refuseLargeBody(c)
+	}
+	for _, member := range members {
+		var connected atomic.Bool
+		ctx := httptrace.WithClientTrace(c.Request.Context(), &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+		request, err := http.NewRequestWithContext(ctx, c.Request.Method, member+"/channels/"+name+c.Request.URL.RequestURI(), bytes.NewReader(body))
+		if err != nil {
+			return err
+		}
+		if request.Header.Set(relayedHeader, origin(c)); types.CallerOf(ctx).Name != "" {
+			vouch(request, d.opts.Access)
+		}
+		reply, err := d.transport.RoundTrip(request)
+		if err != nil && connected.Load() && !isRead(request.Method) {
+			return types.BadGateway("the outcome is unknown: the member at %s did not answer (%v); check whether the change took effect before you send it again", member, err)
+		} else if err == nil && reply.StatusCode != http.StatusMisdirectedRequest {
+			return passReply(c, reply)
+		} else if err == nil {
+			_ = reply.Body.Close()
+		}
+	}
+	return types.Unavailable("nothing was changed: no member that has the channel %s answers; `binraft channel list` shows them", name)
+}
+
+// passReply leaves a reply that breaks off short of its Content-Length, or unfinished.
+func passReply(c *gin.Context, reply *http.Response) error {
+	maps.Copy(c.Writer.Header(), reply.Header)
+	c.Status(reply.StatusCode)
+	c.Writer.WriteHeaderNow()
+	if _, err := io.Copy(c.Writer, reply.Body); err != nil {
+		c.Errors = append(c.Errors, &gin.Error{Err: err})
+	}
+	_ = reply.Body.Close()
+	return nil
+}
