@@ -90,7 +90,8 @@ $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
 # RUN=REGEXP picks measures by name: Ingest, Serve, Memory, History, Readers, Restart, SemiSync, Stall, Failover,
-# WritePort, Lag, Apply, Copy, JobMemory, Subscriptions, Lines, Postgres, Distant, JobMove, Resync.
+# WritePort, Lag, Apply, Copy, JobMemory, Subscriptions, Lines, Postgres, Distant, JobMove, Resync,
+# FleetIdle, FleetIngest, FleetIsolation. BENCH_PROFILE=/FOLDER keeps CPU profiles of a member in FleetIdle.
 # SCALE=0.01 shrinks the data, to try the code.
 bench:
 	@scripts/sysbench.sh

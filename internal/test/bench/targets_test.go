@@ -50,6 +50,9 @@ func TestTargets(t *testing.T) {
 		{"Distant", measureDistant},
 		{"JobMove", measureJobMove},
 		{"Resync", measureResync},
+		{"FleetIdle", measureFleetIdle},
+		{"FleetIngest", measureFleetIngest},
+		{"FleetIsolation", measureFleetIsolation},
 	} {
 		t.Run(measure.name, func(t *testing.T) { measure.run(t, &results) })
 	}
