@@ -10,12 +10,19 @@ admin-url: http://127.0.0.1:9595
 peer-url: http://127.0.0.1:9696
 mysql-addr: 127.0.0.1:3390
 
+# What each new channel keeps.
 retain-size: 20GiB
 retain-age: 7d
+
+# What all channels of this member share; see docs/fleet.md.
+#log-memory: 512MiB
+#disk-budget: 500GiB
+#backlog-rate: 32MiB
 
 # Any address beyond loopback needs a token, the same on every member. It also
 # encrypts their traffic, so make it random: openssl rand -hex 16
 #token: replace-with-a-long-random-secret
+# To rotate it without a restart, write this in its place: token-file: /etc/binraft/token
 
 # The first members, this one among them.
 #initial-cluster:
