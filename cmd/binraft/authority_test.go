@@ -20,7 +20,7 @@ func TestAuthorityPrintsPEM(t *testing.T) {
 }
 
 func TestWithoutATokenNoCallLeavesLoopbackInClear(t *testing.T) {
-	c := &cli{getenv: func(string) string { return "" }, adminURL: "http://member.invalid:9595"}
+	c := &cli{getenv: func(string) string { return "" }, given: target{AdminURL: "http://member.invalid:9595"}}
 	_, err := c.client()
 	assert.ErrorContains(t, err, "--token")
 }

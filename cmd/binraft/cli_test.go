@@ -35,7 +35,7 @@ func run(env map[string]string, stdin string, args ...string) (string, error) {
 
 // cannedMember answers each path with the given data and reports each request.
 func cannedMember(t *testing.T, data map[string]string) (env map[string]string, requests <-chan string) {
-	seen := make(chan string, 16)
+	seen := make(chan string, 64)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		seen <- strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Method, r.URL.Path, body))
@@ -67,6 +67,18 @@ func TestCommandsSendTheirRequests(t *testing.T) {
 		"user list":                                                 `GET /users`,
 		"user set u --password-file -":                              `PUT /users/u {"password":"piped"}`,
 		"user set u --auth-plugin a --passthrough":                  `PUT /users/u {"auth_plugin":"a","passthrough":true}`,
+		"user set u --channel c --hosts a,b --require-tls":          `PUT /channels/c/users/u {"hosts":["a","b"],"require_tls":true}`,
+		"user set u --hosts=":                                       `PUT /users/u {"hosts":[]}`,
+		"--channel c source stop":                                   `PUT /channels/c/binlog/syncer/stop`,
+		"--channel c member list":                                   `GET /members`,
+		"--channel c session end 7":                                 `DELETE /channels/c/sessions/7`,
+		"channel add c":                                             `PUT /channels/c {"only_if":"new"}`,
+		"channel move c --all":                                      `PUT /channels/c {"members":[],"only_if":"exists"}`,
+		"channel remove c":                                          `DELETE /channels/c {}`,
+		"channel remove c --yes":                                    `DELETE /channels/c {"confirm":"c"}`,
+		"token create t --role viewer --channel c":                  `POST /tokens {"name":"t","role":"viewer","channel":"c"}`,
+		"token revoke t":                                            `DELETE /tokens/t`,
+		"audit --since 24h --channel c":                             `GET /audit`,
 		"user delete u":                                             `DELETE /users/u`,
 		"failover --mysql-addr db:2 --admin-user r --admin-password p --force --dry-run": `POST /failover {"mysql_addr":"db:2","admin_user":"r","admin_password":"p","dry_run":true,"force":true}`,
 		"failover --dry-run":                        `POST /failover {"dry_run":true}`,
@@ -207,6 +219,15 @@ func TestMistakesAreExplainedBeforeAnyCall(t *testing.T) {
 		"serve --segment-size 1":                          "from 1MiB to 4GiB",
 		"serve --peer-compression hunter2":                "write --peer-compression=zstd",
 		"serve zstd":                                      "takes no argument",
+		"source stop --channel a/b":                       `--channel is "a/b"`,
+		"source stop --channel=":                          `--channel is ""`,
+		"recover dir --yes --channel=":                    `--channel is ""`,
+		"channel show ..":                                 "the channel's name",
+		"channel move c":                                  "one of --members and --all",
+		"channel move c --members=":                       "--members is empty",
+		"token create t":                                  "--role is required",
+		"status --token hunter2 --token-file f":           "keep one",
+		"audit --since yesterday":                         `--since is "yesterday"`,
 		"recover dir":                                     "--yes",
 		"verify":                                          "takes DIR",
 	} {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +26,8 @@ func completionCommand() *cobra.Command {
 	cmd.Long = `Print the completion script for bash, zsh or fish.
 
 It completes commands and flags, and asks the member at --admin-url for the
-names of members, instances, users, jobs, subscriptions and holds.`
+names of members, channels, tokens, instances, users, jobs, subscriptions and
+holds. It also completes the names of contexts.`
 	cmd.ValidArgs = []string{"bash", "zsh", "fish"}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch out := cmd.OutOrStdout(); args[0] {
@@ -50,11 +52,19 @@ func completeNames(c *cli, root *cobra.Command) {
 		"job":          offerNames(c, (*apiclient.Client).Jobs, func(j types.Job) string { return j.Name }),
 		"subscription": offerNames(c, (*apiclient.Client).Subscriptions, func(s types.Subscription) string { return s.Name }),
 		"hold":         offerNames(c, (*apiclient.Client).Holds, func(h types.Hold) string { return h.Name }),
+		"channel":      offerNames(c, listChannels, func(c types.Channel) string { return c.Name }),
+		"token":        offerNames(c, listTokens, func(t types.Token) string { return t.Name }),
+		"context":      offerContexts(c),
+	}
+	for _, flag := range []string{"channel", "context"} {
+		_ = root.RegisterFlagCompletionFunc(flag, func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+			return byGroup[flag](cmd, nil, typed) // a flag may follow the arguments
+		})
 	}
 	for _, parent := range root.Commands() {
 		for _, cmd := range parent.Commands() {
 			switch _, arguments, _ := strings.Cut(cmd.Use, " "); {
-			case arguments == "" || cmd.Name() == "add":
+			case arguments == "" || arguments == "ID" || cmd.Name() == "add" || cmd.Name() == "create":
 				cmd.ValidArgsFunction = cobra.NoFileCompletions
 			case strings.HasPrefix(arguments, "FILE|NAME"):
 				cmd.ValidArgsFunction = orFiles(byGroup[parent.Name()])
@@ -94,10 +104,24 @@ func offerNames[T any](c *cli, list func(*apiclient.Client, context.Context) ([]
 		for _, item := range items {
 			names = append(names, nameOf(item))
 		}
-		return slices.DeleteFunc(names, func(name string) bool {
-			return !strings.HasPrefix(name, typed) || strings.ContainsFunc(name, specialToShell)
-		}), cobra.ShellCompDirectiveNoFileComp
+		return fitting(names, typed), cobra.ShellCompDirectiveNoFileComp
 	}
+}
+
+func offerContexts(c *cli) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		stored, err := c.loadContexts()
+		if err != nil || len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return fitting(slices.Sorted(maps.Keys(stored.Contexts)), typed), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func fitting(names []string, typed string) []string {
+	return slices.DeleteFunc(names, func(name string) bool {
+		return !strings.HasPrefix(name, typed) || strings.ContainsFunc(name, specialToShell)
+	})
 }
 
 // specialToShell keeps a user's or a hold's name from being expanded by the completion script.

@@ -10,16 +10,20 @@ import (
 
 func TestCompletionOffersTheClustersNames(t *testing.T) {
 	env, _ := cannedMember(t, map[string]string{
-		"/members":       `[{"name":"n1"},{"name":"n2"},{"name":"far"}]`,
-		"/instances":     `[{"name":"db1"}]`,
-		"/users":         `[{"name":"replica"},{"name":"two words"}]`,
-		"/jobs":          `[{"name":"orders"}]`,
-		"/subscriptions": `[{"name":"stock"}]`,
-		"/binlog/holds":  `[{"name":"restore"}]`,
+		"/members":               `[{"name":"n1"},{"name":"n2"},{"name":"far"}]`,
+		"/instances":             `[{"name":"db1"}]`,
+		"/users":                 `[{"name":"replica"},{"name":"two words"}]`,
+		"/channels":              `[{"name":"orders"}]`,
+		"/tokens":                `[{"name":"ci"}]`,
+		"/channels/orders/users": `[{"name":"cdc"}]`,
+		"/jobs":                  `[{"name":"orders"}]`,
+		"/subscriptions":         `[{"name":"stock"}]`,
+		"/binlog/holds":          `[{"name":"restore"}]`,
 	})
 	for typed, want := range map[string]string{
 		"member remove n": "n1\nn2\n", "member add ": "", "member leader n1 ": "", "user delete ": "replica\n",
 		"subscription status ": "stock\n", "hold delete ": "restore\n", "completion z": "zsh\n", "job pause ": "orders\n", "job resync orders ": "",
+		"channel move ": "orders\n", "user set u --channel ": "orders\n", "--channel orders user delete ": "cdc\n", "token revoke ": "ci\n", "token create ": "",
 		"instance rejoin ": "db1\n", "instance add ": "", "failover --instance ": "db1\n", "failover policy --rebuild ": "never\nclone\n",
 	} {
 		out, err := run(env, "", strings.Split("__complete "+typed, " ")...)

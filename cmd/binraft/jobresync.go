@@ -78,7 +78,7 @@ func (r *resyncCall) run(ctx context.Context, arg string) (types.Resync, error) 
 		return r.ofSubmitted(ctx, arg)
 	}
 	// Only the cluster knows the job whose log or checkpoint the file leaves to it.
-	if r.flagOrEnv(r.adminURL, "admin-url") != "" {
+	if r.namesCluster() {
 		if job, err := jobfile.LoadForCluster(arg); err == nil && (job.ImpliesBinlog() || job.StoreURL().IsZero()) && r.isSubmitted(ctx, job.Name) {
 			return r.ofSubmitted(ctx, job.Name)
 		}

@@ -26,20 +26,36 @@ import (
 // member's error, which says more, comes first.
 const callTimeout = 90 * time.Second
 
+// client returns one whose calls on a source concern the chosen channel.
 func (c *cli) client() (*apiclient.Client, error) {
-	url, err := address.CanonicalURL(cmp.Or(c.flagOrEnv(c.adminURL, "admin-url"), config.DefaultAdminURL))
+	client, _, err := c.channelClient()
+	return client, err
+}
+
+// channelClient also returns the chosen channel, or "" for none.
+func (c *cli) channelClient() (*apiclient.Client, string, error) {
+	t, err := c.target()
+	if err != nil {
+		return nil, "", err
+	}
+	client, err := c.clientOf(t)
+	return client, t.Channel, err
+}
+
+func (c *cli) clientOf(t target) (*apiclient.Client, error) {
+	url, err := address.CanonicalURL(cmp.Or(t.AdminURL, config.DefaultAdminURL))
 	if err != nil {
 		return nil, fmt.Errorf("--admin-url: %w", err)
 	}
-	token, err := c.givenToken()
+	token, err := t.secret()
 	if err != nil {
 		return nil, err
 	}
 	// The member would refuse the call, but only after a password in it had crossed the network.
 	if addr, plain := strings.CutPrefix(url, "http://"); plain && token == "" && !address.IsLoopback(addr) {
-		return nil, fmt.Errorf("the token is missing: %s is beyond loopback, so pass --token, or set BINRAFT_TOKEN", url)
+		return nil, fmt.Errorf("the token is missing: %s is beyond loopback, so pass --token or --token-file, or set BINRAFT_TOKEN", url)
 	}
-	tlsConfig, err := config.ClientTLS(c.flagOrEnv(c.tlsCA, "tls-ca"))
+	tlsConfig, err := config.ClientTLS(t.TLSCA)
 	if err != nil {
 		return nil, err
 	}
@@ -48,15 +64,15 @@ func (c *cli) client() (*apiclient.Client, error) {
 		return nil, err
 	}
 	dialer := &trust.Dialer{Authority: trust.NewAuthority(token), TLS: tlsConfig, MayFallBack: func(string) bool { return fallback }}
-	return apiclient.New(url, token, dialer), nil
+	return apiclient.New(url, token, dialer).In(t.Channel), nil
 }
 
 func (c *cli) givenToken() (string, error) {
-	token, err := config.ParseToken(c.flagOrEnv(c.token, "token"))
+	t, err := c.target()
 	if err != nil {
-		return "", fmt.Errorf("--token: %w", err)
+		return "", err
 	}
-	return token, nil
+	return t.secret()
 }
 
 func (c *cli) allowsPlainHTTP() (bool, error) {
@@ -70,13 +86,13 @@ func (c *cli) allowsPlainHTTP() (bool, error) {
 
 // memberTLS returns how to secure a connection to a MySQL port that the client's cluster has named.
 // A member that is not upgraded has no certificate from the token, and may be called only with an https URL or the fallback.
-func (c *cli) memberTLS(client *apiclient.Client) (mysqlclient.TLS, error) {
+func (c *cli) memberTLS(ctx context.Context, client *apiclient.Client) (mysqlclient.TLS, error) {
 	token, err1 := c.givenToken()
 	fallback, err2 := c.allowsPlainHTTP()
 	if err := cmp.Or(err1, err2); err != nil || token == "" || fallback || strings.HasPrefix(client.URL(), "https://") {
 		return mysqlclient.TLS{Mode: sslmode.Required}, err
 	}
-	authority, err := trust.NewAuthority(token).PEM()
+	authority, err := c.authorityPEM(ctx, token)
 	return mysqlclient.TLS{Mode: sslmode.VerifyIdentity, CA: authority, ServerName: trust.MemberName}, err
 }
 
@@ -88,21 +104,22 @@ func isRefusal(err error) bool {
 
 // invocation is one run of a command that calls a member.
 type invocation struct {
-	ctx    context.Context // ends after callTimeout
-	args   []string
-	client *apiclient.Client
+	ctx     context.Context // ends after callTimeout
+	args    []string
+	client  *apiclient.Client
+	channel string // the chosen one, or ""
 }
 
 // remoteCommand has cmd call a member, and print the result.
 func remoteCommand[T any](c *cli, cmd *cobra.Command, call func(invocation) (T, error), show func(*page, T)) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		client, err := c.client()
+		client, channel, err := c.channelClient()
 		if err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), callTimeout)
 		defer cancel()
-		result, err := call(invocation{ctx: ctx, args: args, client: client})
+		result, err := call(invocation{ctx: ctx, args: args, client: client, channel: channel})
 		if err != nil {
 			return explainCallError(err)
 		}

@@ -1,29 +1,27 @@
 package main
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"binraft/internal/config"
 )
 
 // cli holds the global flags.
 type cli struct {
-	getenv   func(string) string
-	adminURL string
-	token    string
-	tlsCA    string
-	json     bool
+	getenv  func(string) string
+	flags   *pflag.FlagSet
+	given   target // by flags alone
+	context string
+	json    bool
 
 	plainHTTPFallback bool
 }
 
-// flagOrEnv returns a global flag's value, or else that of the flag's variable.
-func (c *cli) flagOrEnv(value, name string) string {
-	return cmp.Or(value, c.getenv(config.EnvName(name)))
-}
+// isGiven tells whether a global flag is on the command line, even if empty.
+func (c *cli) isGiven(flag string) bool { return c.flags != nil && c.flags.Changed(flag) }
 
 func newRoot(getenv func(string) string) *cobra.Command {
 	c := &cli{getenv: getenv}
@@ -41,16 +39,20 @@ func newRoot(getenv func(string) string) *cobra.Command {
 	root.SetUsageTemplate(strings.TrimSuffix(strings.Replace(root.UsageTemplate(), examples, "", 1), "\n") + examples + "\n")
 
 	flags := root.PersistentFlags()
-	flags.StringVar(&c.adminURL, "admin-url", "", "the `URL` of any member (or BINRAFT_ADMIN_URL; default "+config.DefaultAdminURL+")")
-	flags.StringVar(&c.token, "token", "", "the cluster's `SECRET` (or BINRAFT_TOKEN)")
-	flags.StringVar(&c.tlsCA, "tls-ca", "", "trust the authority in this PEM `FILE` for an https URL (or BINRAFT_TLS_CA)")
+	c.flags = flags
+	flags.StringVar(&c.given.AdminURL, "admin-url", "", "the `URL` of any member (or BINRAFT_ADMIN_URL; default "+config.DefaultAdminURL+")")
+	flags.StringVar(&c.given.Token, "token", "", "the `SECRET` of the cluster or of a named token (or BINRAFT_TOKEN)")
+	flags.StringVar(&c.given.TokenFile, "token-file", "", "read that secret from the first line of this `FILE` (or BINRAFT_TOKEN_FILE)")
+	flags.StringVar(&c.given.Channel, "channel", "", "the `NAME` of the channel, in a cluster with several sources (or BINRAFT_CHANNEL)")
+	flags.StringVar(&c.context, "context", "", "take the URL, token and channel from the context of this `NAME` (or BINRAFT_CONTEXT)")
+	flags.StringVar(&c.given.TLSCA, "tls-ca", "", "trust the authority in this PEM `FILE` for an https URL (or BINRAFT_TLS_CA)")
 	flags.BoolVar(&c.plainHTTPFallback, "plain-http-fallback", false, "send the token in clear to a member without TLS (or BINRAFT_PLAIN_HTTP_FALLBACK)")
 	flags.BoolVar(&c.json, "json", false, "print JSON, for scripts")
 
 	root.AddCommand(statusCommand(c), sourceCommand(c), serverCommand(c), memberCommand(c),
 		userCommand(c), instanceCommand(c), failoverCommand(c), eventsCommand(c), routerCommand(c),
 		binlogCommand(c), holdCommand(c), subscriptionCommand(c), versionCommand(c),
-		tailCommand(c), authorityCommand(c),
+		tailCommand(c), authorityCommand(c), channelCommand(c), tokenCommand(c), sessionCommand(c), auditCommand(c), contextCommand(c),
 		jobCommand(c), serveCommand(c), verifyCommand(c), recoverCommand(c))
 	root.AddCommand(completionCommand())
 	completeNames(c, root)

@@ -26,6 +26,11 @@ type clusterStatus struct {
 	// The next two are left out unless the cluster has instances, or auto is on.
 	Instances []types.Instance `json:"instances,omitempty"`
 	Policy    *types.Policy    `json:"policy,omitempty"`
+	// Channel names the one that all the above is of, unless that is the default one.
+	Channel string `json:"channel,omitempty"`
+	// Channels is left out unless none is chosen and there are several.
+	Channels      []types.Channel `json:"channels,omitempty"`
+	ChannelsError string          `json:"channels_error,omitempty"`
 }
 
 const (
@@ -38,11 +43,16 @@ const (
 func statusCommand(c *cli) *cobra.Command {
 	cmd := command("status", "Show the members, the source, the instances, this member's replicas and the jobs",
 		"binraft status",
+		"binraft status --channel orders",
 		"binraft status --watch --interval 5s",
 		"binraft status --admin-url https://n2:9595 --tls-ca ca.pem --json")
+	cmd.Long = `Show the members, the source, the instances, this member's replicas and the jobs.
+
+If the cluster has several channels and none is chosen, show the members and all
+channels, the worst first.`
 	watch := cmd.Flags().Bool("watch", false, "show it again and again, until interrupted; with --json, one object a line")
 	interval := cmd.Flags().Duration("interval", 2*time.Second, "the `TIME` between two looks of --watch")
-	once := remoteCommand(c, cmd, func(in invocation) (clusterStatus, error) { return fetchStatus(in.ctx, in.client) }, showStatus).RunE
+	once := remoteCommand(c, cmd, func(in invocation) (clusterStatus, error) { return fetchStatus(in.ctx, in.client, in.channel) }, showStatus).RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case !*watch && cmd.Flags().Changed("interval"):
@@ -57,8 +67,8 @@ func statusCommand(c *cli) *cobra.Command {
 	return cmd
 }
 
-// fetchStatus asks side by side, as each call may wait for a hung leader.
-func fetchStatus(ctx context.Context, client *apiclient.Client) (clusterStatus, error) {
+// fetchChannelStatus asks side by side, as each call may wait for a hung leader.
+func fetchChannelStatus(ctx context.Context, client *apiclient.Client) (clusterStatus, error) {
 	var (
 		calls                   sync.WaitGroup
 		instances               []types.Instance
@@ -105,13 +115,13 @@ type watchRound struct {
 
 // watchStatus goes on while the member is down, as that is when people watch. Only a 4xx reply ends it.
 func watchStatus(c *cli, cmd *cobra.Command, interval time.Duration) error {
-	client, err := c.client()
+	client, channel, err := c.channelClient()
 	if err != nil {
 		return err
 	}
 	for delay := time.Duration(0); clock.Sleep(cmd.Context(), delay) == nil; delay = interval {
 		ctx, cancel := context.WithTimeout(cmd.Context(), watchTimeout)
-		status, err := fetchStatus(ctx, client)
+		status, err := fetchStatus(ctx, client, channel)
 		cancel()
 		round := watchRound{Time: time.Now(), clusterStatus: &status}
 		if isRefusal(err) {
@@ -143,9 +153,9 @@ func showRound(p *page, round watchRound, redraw bool) {
 	p.row()
 }
 
-func showStatus(p *page, s clusterStatus) {
+func showHealth(p *page, members []types.ClusterMember) {
 	p.row("NAME", "ROLE", "LAG (ENTRIES)", "MYSQL", "ADMIN URL", "DISK USED", "DISK FREE", "HEALTH")
-	for _, m := range s.Members {
+	for _, m := range members {
 		health := "ok"
 		if !m.Healthy {
 			health = "unhealthy: " + m.Problem
@@ -157,12 +167,15 @@ func showStatus(p *page, s clusterStatus) {
 		p.row(m.Name, m.Role, m.LagEntries, m.MySQLAddr, m.AdminURLs, bytesText(m.DiskUsedBytes), bytesText(m.DiskFreeBytes), health)
 	}
 	p.row()
-	for _, m := range s.Members {
+	for _, m := range members {
 		if m.Mended > 0 {
 			p.field("Mended on "+m.Name, fmt.Sprintf("%d since its start, so check its disk; the last: %s", m.Mended, m.LastMend))
 		}
 	}
-	p.field("Upgrade", upgradeUnderWay(s.Members))
+	p.field("Upgrade", upgradeUnderWay(members))
+}
+
+func showChannelStatus(p *page, s clusterStatus) {
 	showSource(p, s.Source)
 	p.field("MySQL port", fmt.Sprintf("%s, %s, %d reading", s.Server.Addr, s.Server.Status, len(s.Server.Slaves)))
 	showReplicas(p, s.Server.Slaves)

@@ -2,12 +2,15 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"binraft/api/types"
 	"binraft/applier/connector"
 	"binraft/applier/endpoint"
 	"binraft/applier/tail"
@@ -20,7 +23,10 @@ func tailCommand(c *cli) *cobra.Command {
 		"binraft tail --binlog mysql://replica@n1:3390 --start-from 2026-01-31T08:00:00Z --json")
 	cmd.Long = `Print row changes and DDL as they happen. An update shows its key and the columns
 that changed. Without --source, a table's columns must come from the log: from
-its CREATE TABLE, or from a source with binlog_row_metadata=FULL.`
+its CREATE TABLE, or from a source with binlog_row_metadata=FULL.
+
+The account in --binlog decides which channel's log that is. With --channel, the
+cluster is first asked whether the account is that channel's.`
 	flags := cmd.Flags()
 	flags.String("binlog", "", "the `URL` of any members, or of one MySQL server: mysql://USER@HOST:PORT,HOST:PORT")
 	addPasswordFlags(cmd, "binlog-password", "the user in --binlog")
@@ -36,6 +42,9 @@ its CREATE TABLE, or from a source with binlog_row_metadata=FULL.`
 		if err != nil {
 			return err
 		}
+		if err := c.checkAccountsChannel(cmd.Context(), options.Binlog.User); err != nil {
+			return err
+		}
 		options.Tables, options.StartFrom = *tables, *startFrom
 		options.Log = jobLogger(c, cmd.ErrOrStderr())
 		ctx, stop := untilSignal(cmd.Context(), options.Log, os.Exit)
@@ -46,6 +55,27 @@ its CREATE TABLE, or from a source with binlog_row_metadata=FULL.`
 		return nil
 	}
 	return cmd
+}
+
+// checkAccountsChannel keeps --channel from showing another channel's rows. A variable or a context
+// does not ask for that, as --binlog may name a server outside the cluster.
+func (c *cli) checkAccountsChannel(ctx context.Context, account string) error {
+	if !c.isGiven("channel") {
+		return nil
+	}
+	client, channel, err := c.channelClient()
+	if err != nil {
+		return err
+	} else if !c.namesCluster() {
+		return errors.New("the account in --binlog decides the channel: leave --channel out, or pass --admin-url to have it checked")
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	users, err := client.Users(ctx)
+	if err == nil && !slices.ContainsFunc(users, func(u types.User) bool { return u.Name == account }) {
+		return fmt.Errorf("the channel %s has no account %q: put one of `binraft --channel %[1]s user list` in --binlog", channel, account)
+	}
+	return explainCallError(err)
 }
 
 func (c *cli) tailOptions(cmd *cobra.Command) (options tail.Options, err error) {
