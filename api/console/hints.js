@@ -1,7 +1,9 @@
 // Commands that work as they are pasted, once the capitals are filled in.
 import { token } from './api.js';
+import { scope } from './scope.js';
 
-export const command = (words) => `binraft ${words} --admin-url ${location.origin}${token.get() ? ' --token TOKEN' : ''}`;
+export const command = (words) =>
+  `binraft ${words}${scope.channel && ` --channel ${scope.channel}`} --admin-url ${location.origin}${token.get() ? ' --token TOKEN' : ''}`;
 
 export const startSource = () => command('source start --mysql-addr HOST:3306 --mysql-user USER --mysql-password PASSWORD');
 

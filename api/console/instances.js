@@ -33,9 +33,9 @@ function cells(instance, failingOver) {
   ];
 }
 
-function firstInstanceHint({ overview }) {
+function firstInstanceHint({ overview, router }) {
   const steps = overview.read_only ? '' : html('span', { class: 'actions' },
-    html('button', { 'data-action': 'open-policy' }, 'Set the policy…'), html('button', { 'data-action': 'open-ports' }, 'Open a write port…'));
+    html('button', { 'data-action': 'open-policy' }, 'Set the policy…'), router && html('button', { 'data-action': 'open-ports' }, 'Open a write port…'));
   return empty('For automatic failover, give the policy an admin login, add the source and each replica as an instance, and turn it on. In a terminal: ',
     code(command('instance add db1 --mysql-addr HOST:3306')), steps);
 }

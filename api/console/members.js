@@ -6,6 +6,7 @@ import { bytes, plural } from './format.js';
 import { fieldsOf, openDialog, openDialogFor, submitChange } from './forms.js';
 import { joinCommand } from './hints.js';
 import { badge, code, note, table } from './parts.js';
+import { mayChangeMembers } from './scope.js';
 
 function health(member) {
   if (member.healthy) return [badge('ok', 'healthy'), member.mended > 0 && note('warn', `It has mended its log, so check its disk: ${member.last_mend}`)];
@@ -25,7 +26,7 @@ export const membersView = ({ overview }) =>
     member.reachable ? code(member.mysql_addr || 'closed') : '–',
     code(member.adminURLs[0] ?? '–'),
     member.reachable ? disk(member) : '–',
-    html('button', { 'data-action': 'open-remove-member', 'data-name': member.name, 'aria-label': `Remove ${member.name}` }, 'Remove…'),
+    mayChangeMembers() && html('button', { 'data-action': 'open-remove-member', 'data-name': member.name, 'aria-label': `Remove ${member.name}` }, 'Remove…'),
   ]);
 
 function consequence(state, name) {
@@ -36,8 +37,8 @@ function consequence(state, name) {
 }
 
 export function setUpMembers(poller) {
-  submitChange(poller, '#add-member', 'Asking the leader…', (fields) => change('POST', 'members', fields));
-  submitChange(poller, '#remove-member', 'Asking the leader…', (_, { dataset: { name } }) => change('DELETE', 'members', { name }));
+  submitChange(poller, '#add-member', 'Asking the leader…', (fields) => change('POST', '/members', fields));
+  submitChange(poller, '#remove-member', 'Asking the leader…', (_, { dataset: { name } }) => change('DELETE', '/members', { name }));
 
   const showJoinCommand = () => {
     find('#add-member code').textContent = joinCommand(fieldsOf(find('#add-member form')));

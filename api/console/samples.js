@@ -15,6 +15,7 @@ export class Samples {
     const readers = readersOf(state);
     const now = {
       time: Date.parse(overview.time),
+      member: overview.member,
       applied: overview.members.find((member) => member.name === overview.member)?.applied_bytes ?? 0,
       sent: new Map(readers.map((reader) => [`${reader.member} ${reader.connection_id} ${reader.connect_time}`, reader.sent_bytes])),
     };
@@ -28,8 +29,8 @@ export class Samples {
     this.points = this.points.filter((point) => point.time >= now.time - windowMillis && point.time < now.time);
     this.points.push({
       time: now.time,
-      // The count falls when the member restarts.
-      stored: now.applied >= last.applied ? (now.applied - last.applied) / elapsed : null,
+      // The count falls when the member restarts. Another member may answer for a channel that this one does not have.
+      stored: now.member === last.member && now.applied >= last.applied ? (now.applied - last.applied) / elapsed : null,
       served: sent / elapsed,
       sourceLag: syncer.connected ? syncer.lag_seconds : null,
       jobLag: greatest(jobs.filter((job) => job.state !== 'paused' && job.lag_seconds !== null).map((job) => job.lag_seconds)),

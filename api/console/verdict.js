@@ -1,5 +1,6 @@
 // The answer to "is my data safe?".
 import { removedStatus } from './api.js';
+import { absentVerdict, fleetVerdict } from './channels.js';
 import { isDiskLow, isFailingOver, jobTone, leaderOf, nameAt, openPorts, quorumOf, sourceInstance, sourceLag, stateTone } from './cluster.js';
 import { html, svg } from './dom.js';
 import { moment, sentence } from './format.js';
@@ -28,15 +29,17 @@ function failoverReason(state) {
 }
 
 // Returns a tone, a headline and its reasons. The worst case comes first.
-export function judge({ state, stale, error, updatedAt }) {
+export function judge({ state, channels, stale, absent, error, updatedAt }) {
+  if (absent) return absentVerdict();
   if (error?.status === removedStatus) {
     const others = state?.overview.members.filter(({ name }) => name !== state.overview.member).flatMap((member) => member.adminURLs) ?? [];
     return ['idle', 'This member was removed', 'It has left the cluster, and stops', others.length > 0 && ['Go on at ', others.map(consoleLink)]];
   }
   if (stale) {
     return ['bad', error?.status ? 'This member cannot report' : 'This member is unreachable', error?.status && error.message,
-      state && `What is shown is stale: it is from ${moment(updatedAt)}`, 'The cluster may be well: open the console of another member'];
+      (state || channels) && `What is shown is stale: it is from ${moment(updatedAt)}`, 'The cluster may be well: open the console of another member'];
   }
+  if (channels) return fleetVerdict(channels);
   const { syncer, overview, policy, holds = [], retention } = state;
   const { up, voters, needed } = quorumOf(state);
   const halted = syncer.semi_sync ? 'Nothing new is stored, and a source that waits for the cluster cannot commit' : 'Nothing new is stored';

@@ -22,10 +22,11 @@ const readToken = "only-for-reading"
 
 func bearer(token string) http.Header { return http.Header{"Authorization": {"Bearer " + token}} }
 
-// scraped has each metric's sum over its series, and the clusters that the series name.
+// scraped has each metric's sum over its series, and the clusters that the series name. channels has the same sums for each channel.
 type scraped struct {
 	sums     map[string]float64
 	clusters map[string]bool
+	channels map[string]map[string]float64
 }
 
 func scrape(t *testing.T, baseURL string) scraped {
@@ -33,7 +34,8 @@ func scrape(t *testing.T, baseURL string) scraped {
 	status, text := request(t, "GET", baseURL+"/metrics", "", bearer(readToken))
 	require.Equal(t, http.StatusOK, status, text)
 	require.NotContains(t, text, testbed.Password)
-	s := scraped{sums: map[string]float64{}, clusters: map[string]bool{}}
+	s := scraped{sums: map[string]float64{}, clusters: map[string]bool{}, channels: map[string]map[string]float64{}}
+	channelLabel := regexp.MustCompile(`[{,]channel="([^"]+)"`)
 	sample := regexp.MustCompile(`^(\w+)\{.*\bcluster="([^"]+)".*\bmember="n\d".*\} (\S+)\n`)
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(line, "#") {
@@ -45,6 +47,14 @@ func scrape(t *testing.T, baseURL string) scraped {
 		require.NoError(t, err)
 		s.sums[parts[1]] += value
 		s.clusters[parts[2]] = true
+		channel := channelLabel.FindStringSubmatch(line)
+		require.Equal(t, strings.HasPrefix(line, "binraft_"), channel != nil, "binraft's own series have a channel, and no other: %s", line)
+		if channel != nil {
+			if s.channels[channel[1]] == nil {
+				s.channels[channel[1]] = map[string]float64{}
+			}
+			s.channels[channel[1]][parts[1]] += value
+		}
 	}
 	return s
 }
@@ -95,7 +105,7 @@ func TestMetrics(t *testing.T) {
 
 	t.Run("the leader's metrics follow the cluster", func(t *testing.T) {
 		s := awaitMetrics(t, leader, map[string]float64{
-			"ready": 1, "scrape_complete": 1, "raft_is_leader": 1, "raft_voters": 3, "source_lossless": 1, "archive_failing": 0,
+			"channel_running": 1, "ready": 1, "scrape_complete": 1, "raft_is_leader": 1, "raft_voters": 3, "source_lossless": 1, "archive_failing": 0,
 			"readers": 1, "reader_lag_bytes": 0, "job_state": 1, "subscription_failed": 0, "hold_broken": 0,
 			"instance_state": 1, "instance_lag_seconds": 0, "failover_auto": 0, "failover_last_automatic_timestamp_seconds": 0, "router_open": 1,
 		})
@@ -137,6 +147,18 @@ func TestMetrics(t *testing.T) {
 		assert.Equal(t, http.StatusForbidden, status)
 		status, _ = request(t, "GET", member.PeerURL+"/member/report", "", bearer(readToken))
 		assert.Equal(t, http.StatusUnauthorized, status)
+	})
+	t.Run("a second channel has series of its own, which raise no alert on its source", func(t *testing.T) {
+		_, err := leader.API.Fleet().SetChannel(t.Context(), "unused", types.ChannelRequest{Members: &[]string{leader.Name}})
+		require.NoError(t, err)
+		s := awaitMetrics(t, leader, map[string]float64{"channel_running": 2, "raft_is_leader": 2, "ready": 2, "scrape_complete": 2})
+		assert.Positive(t, s.channels[types.DefaultChannel]["binraft_ingest_transactions_total"])
+		assert.Subset(t, s.channels["unused"], map[string]float64{
+			"binraft_ingest_transactions_total": 0, "binraft_source_running": 0, "binraft_source_semi_sync": 0, "binraft_source_halted": 0, "binraft_source_paused": 0,
+		})
+		_, err = leader.API.Fleet().RemoveChannel(t.Context(), "unused", types.RemoveChannelRequest{Confirm: "unused"})
+		require.NoError(t, err)
+		awaitMetrics(t, leader, map[string]float64{"channel_running": 1})
 	})
 	t.Run("a member without a quorum answers, also under another cluster name", func(t *testing.T) {
 		for _, m := range cluster.Others(leader) {

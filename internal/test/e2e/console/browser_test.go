@@ -125,11 +125,23 @@ func (b *browser) press(t *testing.T, selector string) {
 	b.do(t, chromedp.KeyEvent("\r"))
 }
 
-// pressAndReload works a control that reloads the page, and waits for the new one. Meanwhile a script may find no page to run in.
+// pressAndReload works a control that reloads the page, and waits for the new one.
 func (b *browser) pressAndReload(t *testing.T, selector string) {
 	t.Helper()
-	b.do(t, chromedp.Evaluate[chromedp.Void]("void (window.beforeReload = true)"))
-	b.press(t, selector)
+	b.reloadBy(t, func() { b.press(t, selector) })
+}
+
+// leaveBy runs a script that leads to another page, and waits for that.
+func (b *browser) leaveBy(t *testing.T, script string) {
+	t.Helper()
+	b.reloadBy(t, func() { b.do(t, chromedp.Evaluate[chromedp.Void]("void setTimeout(() => { "+script+" })")) })
+}
+
+// reloadBy waits for the page that act leads to. Meanwhile a script may find no page to run in.
+func (b *browser) reloadBy(t *testing.T, act func()) {
+	t.Helper()
+	b.do(t, chromedp.Evaluate[chromedp.Void]("void (window.beforeReload = true, addEventListener('pagehide', () => { window.beforeReload = false }))"))
+	act()
 	testbed.Eventually(t, "the page to reload", func() error {
 		loaded, err := chromedp.Run(b.tab, chromedp.Evaluate[bool]("!window.beforeReload && document.readyState === 'complete'"))
 		if err == nil && !loaded {

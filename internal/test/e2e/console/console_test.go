@@ -59,7 +59,7 @@ func TestConsole(t *testing.T) {
 		{"draws a copy and an outage of a job", s.drawJobStates},
 		{"claims only what it knows of a replica", s.stopApplier},
 		{"fits a narrow and dark window", s.narrowAndDark},
-		{"shows markup as text", s.showMarkup},
+		{"shows markup as text, and ends a session", s.showMarkup},
 		{"searches", s.search},
 		{"adds and removes a member", s.changeMembers},
 		{"sees every MySQL port close", s.closePorts},
@@ -265,6 +265,13 @@ func (s *scene) showMarkup(t *testing.T) {
 	s.see(t, "#readers", markup)
 	s.see(t, "#topology", markup)
 	require.True(t, s.holds(t, "document.querySelector('main img, #made') === null"))
+
+	id := run(t, s.browser, chromedp.Evaluate[string]("document.querySelector('#readers [data-reader*=onerror]').dataset.name"))
+	button := fmt.Sprintf("#readers [data-name='%s']", id)
+	s.press(t, button)
+	s.see(t, "#end-session", "End the session of "+markup)
+	s.submit(t, "#end-session")
+	s.await(t, fmt.Sprintf("document.querySelector(%q) === null", button))
 }
 
 func (s *scene) search(t *testing.T) {
