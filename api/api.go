@@ -24,7 +24,7 @@ func New(opts Options) http.Handler {
 	channels := newDispatcher(opts)
 	engine := newEngine()
 	engine.Any("/channels/:name/*rest", channels.serve)
-	r, leader := addChannel(engine, opts, opts.Backends, types.DefaultChannel)
+	r, leader := addChannel(engine, opts, opts.Backends, newGuard(opts, types.DefaultChannel))
 	addHealthProbe(engine)
 	addConsole(engine)
 	addMonitoringRoutes(r, opts.Metrics)
@@ -39,42 +39,42 @@ func New(opts Options) http.Handler {
 // newChannelEngine returns the routes under /channels/NAME, without that prefix.
 func newChannelEngine(opts Options, backends *Backends, name string) http.Handler {
 	engine := newEngine()
-	r, leader := addChannel(engine, opts, backends, name)
+	r, leader := addChannel(engine, opts, backends, newPrefixedGuard(opts, name))
 	addUserRoutes(r, leader, backends.Users)
 	return engine
 }
 
 // addChannel adds the guards, and the routes that concern one source. It returns where to add further guarded ones.
-func addChannel(engine *gin.Engine, opts Options, b *Backends, name string) (gin.IRouter, *forwarder) {
-	guard, leader, hasToken := newGuard(opts, name), newForwarder(opts, b.Node, name), opts.Access.RootToken() != ""
+func addChannel(engine *gin.Engine, opts Options, b *Backends, guard guard) (gin.IRouter, *forwarder) {
+	leader, hasToken := newForwarder(opts, b.Node, guard.channel), opts.Access.RootToken() != ""
 	// Middleware applies to the routes added after it, so these are neither logged nor guarded.
 	addInstanceProbes(engine.Group("/", recoverPanics(opts.Logger)), b.Router)
 	engine.Use(guard.before(opts.Logger)...)
 	engine.HandleMethodNotAllowed = true
 	engine.RedirectTrailingSlash = false
-	engine.NoRoute(guard.identify, func(c *gin.Context) {
+	engine.NoRoute(guard.identify, guard.confine, func(c *gin.Context) {
 		fail(c, types.NotFound("no such route: %s %s", c.Request.Method, quote(leader.prefix+c.Request.URL.Path)))
 	})
-	engine.NoMethod(guard.identify, func(c *gin.Context) {
+	engine.NoMethod(guard.identify, guard.confine, func(c *gin.Context) {
 		fail(c, types.Errorf(http.StatusMethodNotAllowed, "this route takes %s, not %s",
 			c.Writer.Header().Get("Allow"), c.Request.Method))
 	})
 	addReadyProbe(engine, b.Node)
 
-	r := engine.Group("/", guard.identify, guard.authorize)
+	r := engine.Group("/", guard.identify, guard.confine, guard.authorize)
 	addOverviewRoutes(r, leader, b.Members, b.Console)
 	addSyncerRoutes(r, leader, b.Syncer)
 	addFailoverRoutes(r, leader, b.Failover)
 	addInstanceRoutes(r, leader, b.Instances)
 	addPolicyRoutes(r, leader, b.Policy)
-	addErrantFileRoutes(r, b.ErrantFiles, opts.Logger)
+	addErrantFileRoutes(r, b.ErrantFiles, guard.recordDownload, opts.Logger)
 	addEventRoutes(r, b.Events)
 	addRouterRoutes(r, b.Router, hasToken)
 	addServerRoutes(r, leader, b.Server, b.Users, hasToken)
 	addSessionRoutes(r, b.Sessions)
 	addBinlogRoutes(r, leader, b.Binlog)
 	addHoldRoutes(r, leader, b.Holds)
-	addRecoveryRoutes(r, b.Recovery, opts.Logger)
+	addRecoveryRoutes(r, b.Recovery, guard.recordDownload, opts.Logger)
 	addJobRoutes(r, leader, b.Jobs)
 	addSubscriptionRoutes(r, leader, b.Subscriptions)
 	return r, leader

@@ -35,6 +35,7 @@ func TestEveryRouteRunsOnTheRightMember(t *testing.T) {
 	policy := types.PolicyRequest{Auto: new(false), AdminPassword: new("x"), Cooldown: new(units.Duration(0))}
 	router := types.RouterRequest{WriteAddr: new(":6446"), ReadAddr: new("")}
 	rejoin := types.RejoinRequest{Clone: true}
+	placed, confirmed := types.ChannelRequest{Members: &[]string{}, OnlyIf: types.IfNew}, types.RemoveChannelRequest{Confirm: "a"}
 	const oddName = "a+b %ü?#"
 	type client = *apiclient.Client
 	const local, leaderRead, leaderChange = 0, 1, 2
@@ -46,7 +47,22 @@ func TestEveryRouteRunsOnTheRightMember(t *testing.T) {
 	}{
 		{"Cluster", local, func(c client) error { return errOf(c.Cluster(ctx)) }, nil},
 		{"Members", local, func(c client) error { return errOf(c.Members(ctx)) }, nil},
-		{"Users", local, func(c client) error { return errOf(c.Users(ctx)) }, nil},
+		{"AllUsers", local, func(c client) error { return errOf(c.Users(ctx)) }, nil},
+		{"Users", local, func(c client) error { return errOf(c.In(types.DefaultChannel).Users(ctx)) }, nil},
+		{"Sessions", local, func(c client) error { return errOf(c.Sessions(ctx)) }, nil},
+		{"EndSession", local, func(c client) error { return errOf(c.EndSession(ctx, "7")) }, []any{uint32(7)}},
+		{"Channels", local, func(c client) error { return errOf(c.Fleet().Channels(ctx)) }, nil},
+		{"Channel", local, func(c client) error { return errOf(c.Fleet().Channel(ctx, "a")) }, []any{"a"}},
+		{"Tokens", local, func(c client) error { return errOf(c.Fleet().Tokens(ctx)) }, nil},
+		{"RootTokens", local, func(c client) error { return errOf(c.Fleet().RootTokens(ctx)) }, nil},
+		{"Authority", local, func(c client) error { return errOf(c.Fleet().Authority(ctx)) }, nil},
+		{"Audit", local, func(c client) error { return errOf(c.Fleet().Audit(ctx, nil)) }, []any{types.AuditQuery{Limit: 100}}},
+		{"SetChannel", leaderChange, func(c client) error { return errOf(c.Fleet().SetChannel(ctx, "a", placed)) }, []any{"a", placed}},
+		{"RemoveChannel", leaderChange, func(c client) error { return errOf(c.Fleet().RemoveChannel(ctx, "a", confirmed)) }, []any{"a", confirmed}},
+		{"CreateToken", leaderChange, func(c client) error {
+			return errOf(c.Fleet().CreateToken(ctx, types.TokenRequest{Name: "ci", Role: " Viewer", Channel: "a"}))
+		}, []any{types.Caller{Name: "ci", Role: types.RoleViewer, Channel: "a"}, time.Time{}}},
+		{"RevokeToken", leaderChange, func(c client) error { return c.Fleet().RevokeToken(ctx, "ci") }, []any{"ci"}},
 		{"BinlogFiles", local, func(c client) error { return errOf(c.BinlogFiles(ctx)) }, nil},
 		{"ServerStatus", local, func(c client) error { return errOf(c.ServerStatus(ctx)) }, nil},
 		{"StopServer", local, func(c client) error { return errOf(c.StopServer(ctx)) }, nil},
@@ -212,6 +228,21 @@ func TestBadRequestsNameTheCauseAndNoValue(t *testing.T) {
 		{"POST /binlog/purge?dry_run=hunter2", `{"to":"f"}`, 400, "no query"},
 		{"PUT /binlog/retention", `{"retain_age":7}`, 400, `"retain_age" must be a duration`},
 		{"PUT /binlog/retention", `{}`, 400, "at least one"},
+		{"PUT /channels/-a", ``, 400, "the channel's name"},
+		{"PUT /channels/a", `{"only_if":"hunter2"}`, 400, "new or exists"},
+		{"PUT /channels/a", `{"members":["hunter2!"]}`, 400, `"members"`},
+		{"PUT /users/u", `{"channel":"hunter2!"}`, 400, "the channel's name"},
+		{"PUT /channels/default/users/u", `{"channel":"a"}`, 400, "another channel"},
+		{"POST /tokens", `{"name":"ci","role":"hunter2"}`, 400, `"role"`},
+		{"POST /tokens", `{"name":"(root)","role":"admin"}`, 400, `"name"`},
+		{"POST /tokens", `{"name":"ci","role":"admin","channel":"hunter2!"}`, 400, `"channel"`},
+		{"POST /tokens", `{"name":"ci","role":"admin","expires":"hunter2"}`, 400, `"expires"`},
+		{"POST /tokens", `{"name":"ci","role":"admin","expires":"2001-01-01T00:00:00Z"}`, 400, "not in the future"},
+		{"DELETE /sessions/0", ``, 400, "the id of a session"},
+		{"GET /audit?kind=hunter2", ``, 400, "want one of"},
+		{"GET /audit?channel=hunter2!", ``, 400, "channel: want"},
+		{"GET /audit?since=hunter2", ``, 400, "with its zone"},
+		{"GET /audit?limit=10001", ``, 400, "at most 10000"},
 		{"GET /nothing", ``, 404, "no such route"},
 		{"POST /binlog/syncer/start", ``, 405, "takes PUT"},
 	} {

@@ -22,7 +22,7 @@ const (
 	// passedOnKey marks a call that another member or channel has answered, and so has recorded.
 	passedOnKey = "passed on"
 	bodyKey     = "body"
-	// auditedChannelKey names the channel that a call on the whole cluster concerns.
+	// auditedChannelKey names the channel that a call concerns, where the route does not.
 	auditedChannelKey = "audited channel"
 )
 
@@ -55,6 +55,8 @@ func auditQuery(c *gin.Context) (query types.AuditQuery, err error) {
 	switch query.Limit = cmp.Or(query.Limit, usualRecords); {
 	case !caller.Reaches(query.Channel):
 		return query, otherChannel(caller)
+	case query.Channel != "" && types.CheckChannelName(query.Channel) != nil:
+		return query, types.Invalid("channel: %v", types.CheckChannelName(query.Channel))
 	case query.Kind != "" && !slices.Contains(types.AuditKinds(), query.Kind):
 		return query, types.Invalid("kind: want one of %s", strings.Join(types.AuditKinds(), ", "))
 	case query.Limit > mostRecords:
@@ -65,16 +67,14 @@ func auditQuery(c *gin.Context) (query types.AuditQuery, err error) {
 
 // origin is the address of the caller, also where another member makes the call. Only the root token can claim that.
 func origin(c *gin.Context) string {
-	if c.GetBool(fullTokenKey) {
-		return cmp.Or(c.GetHeader(forwardedHeader), c.GetHeader(relayedHeader), c.Request.RemoteAddr)
-	}
-	return c.Request.RemoteAddr
+	return cmp.Or(memberHeader(c, forwardedHeader), memberHeader(c, relayedHeader), c.Request.RemoteAddr)
 }
 
 func (g guard) auditRecord(c *gin.Context, kind, what string) types.AuditRecord {
-	record := types.AuditRecord{Kind: kind, Channel: g.channel, Who: types.CallerOf(c.Request.Context()).Name, From: origin(c), What: what}
-	if ruleOf(c.Request.Method, c.FullPath()).scope != ownChannel && g.channel == types.DefaultChannel && !strings.HasPrefix(c.FullPath(), "/users") {
-		record.Channel = c.GetString(auditedChannelKey)
+	caller := types.CallerOf(c.Request.Context())
+	record := types.AuditRecord{Kind: kind, Channel: g.channel, Who: caller.Name, From: origin(c), What: what}
+	if !g.prefixed && g.rule(c).scope != ownChannel {
+		record.Channel = cmp.Or(c.GetString(auditedChannelKey), caller.Channel)
 	}
 	if record.From != c.Request.RemoteAddr {
 		record.Via = c.Request.RemoteAddr
@@ -90,18 +90,27 @@ func (g guard) refuse(c *gin.Context, err error) time.Duration {
 	return delay
 }
 
-// auditChanges records a change on the member where it has run, or has failed.
-func (g guard) auditChanges(c *gin.Context) {
+// recordDownload is for a file that has been opened. By then the route has checked the query, which so has no stray secret.
+func (g guard) recordDownload(c *gin.Context) {
+	record := g.auditRecord(c, types.AuditDownload, c.Request.Method+" "+c.Request.URL.RequestURI())
+	record.Status = http.StatusOK
+	g.audit.Record(record)
+}
+
+// auditCall records a change, or a valid token that was not allowed its call, on the member that has decided the outcome.
+func (g guard) auditCall(c *gin.Context) {
 	c.Next()
-	status := c.Writer.Status()
-	switch {
-	case isRead(c.Request.Method), c.FullPath() == "", c.GetBool(passedOnKey), isRoutine(c), types.CallerOf(c.Request.Context()).Role == "":
-	case status == http.StatusMisdirectedRequest, status == http.StatusForbidden && c.Value(bodyKey) == nil:
+	switch status := c.Writer.Status(); {
+	case c.GetBool(passedOnKey), types.CallerOf(c.Request.Context()).Role == "": // identify records a token that is not valid
+	case status == http.StatusForbidden && len(c.Errors) > 0:
+		g.refuse(c, c.Errors.Last().Err)
+	case isRead(c.Request.Method), c.FullPath() == "", isRoutine(c), status == http.StatusMisdirectedRequest:
 	default:
 		record := g.auditRecord(c, types.AuditChange, c.Request.Method+" "+c.Request.URL.Path)
 		// What was refused may be a misplaced password.
 		if body, _ := c.Value(bodyKey).([]byte); status == http.StatusOK {
-			record.What += describeBody(body)
+			// A job file can have a secret under any key, as in the URL of a webhook.
+			record.What += describeBody(body, c.FullPath() != "/jobs/:name")
 		}
 		record.Status = status
 		g.audit.Record(record)
@@ -109,17 +118,17 @@ func (g guard) auditChanges(c *gin.Context) {
 }
 
 // describeBody names the fields of a request, with the values that can hold neither a secret nor a row.
-func describeBody(body []byte) (described string) {
+func describeBody(body []byte, withValues bool) (described string) {
 	var fields map[string]json.RawMessage
 	decoded, _ := text.Decode(body)
 	_ = json.Unmarshal(decoded, &fields) // a body that the route has taken is an object, or empty
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		value, lower := jsontext.Value(fields[name]), strings.ToLower(name)
-		_ = value.Compact()
-		if strings.Contains(lower, "password") || bytes.ContainsAny(value, "{@") {
+	for _, given := range slices.Sorted(maps.Keys(fields)) {
+		// The decoder also takes "ſ" for "s", and escapes for any character. Format undoes those.
+		name, value := strings.ToLower(strings.ToUpper(given)), jsontext.Value(fields[given])
+		if !withValues || value.Format() != nil || strings.Contains(name, "password") || name == "ready_reason" || bytes.ContainsAny(value, "{@") {
 			value = []byte("(not shown)")
 		}
-		described += fmt.Sprintf(" %.40s=%.200s", lower, value)
+		described += fmt.Sprintf(" %.40s=%.200s", name, value)
 	}
 	return described
 }

@@ -72,8 +72,8 @@ type Access interface {
 	RootToken() string
 	// Identify returns who has a secret. With an error, the caller has at most a name.
 	Identify(secret string) (types.Caller, error)
-	// Vouched returns the holder of a named token, for whom another member makes a call.
-	Vouched(ctx context.Context, name string) (types.Caller, error)
+	// Vouched returns the holder of a named token, for whom another member makes a call. It takes a types.Caller's Voucher.
+	Vouched(ctx context.Context, voucher string) (types.Caller, error)
 	// Current fails while this member may not know that a named token has been revoked.
 	Current() error
 }

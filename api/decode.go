@@ -34,22 +34,31 @@ func readBody(c *gin.Context, into any) error {
 	if c.Request.URL.RawQuery != "" {
 		return types.Invalid("this route takes no query parameters: send its fields as a JSON body")
 	}
+	data, err := readBytes(c)
+	if err != nil {
+		return err
+	}
+	c.Set(bodyKey, data)
+	return decodeObject(data, into)
+}
+
+// readBytes returns the request's body, within the limits of size and time.
+func readBytes(c *gin.Context) ([]byte, error) {
 	if c.Request.ContentLength > maxBodyBytes {
-		return refuseLargeBody(c)
+		return nil, refuseLargeBody(c)
 	}
 	// Setting a deadline fails only for a writer that has no connection, which needs none.
 	controller := http.NewResponseController(c.Writer)
 	_ = controller.SetReadDeadline(time.Now().Add(bodyTimeout))
 	data, err := io.ReadAll(io.LimitReader(c.Request.Body, maxBodyBytes+1))
 	if err != nil {
-		return types.Invalid("the body was cut short after %d bytes", len(data))
+		return nil, types.Invalid("the body was cut short after %d bytes", len(data))
 	}
 	if len(data) > maxBodyBytes {
-		return refuseLargeBody(c)
+		return nil, refuseLargeBody(c)
 	}
 	_ = controller.SetReadDeadline(time.Time{})
-	c.Set(bodyKey, data)
-	return decodeObject(data, into)
+	return data, nil
 }
 
 // refuseLargeBody first reads on for a moment. Closing on a client that is

@@ -27,8 +27,11 @@ type dispatcher struct {
 func newDispatcher(opts Options) *dispatcher { return &dispatcher{opts, newTransport(opts)} }
 
 func (d *dispatcher) serve(c *gin.Context) {
-	_, rest, _ := strings.Cut(strings.TrimPrefix(c.Request.URL.EscapedPath(), "/channels/"), "/")
-	d.serveAs(c, c.Param("name"), "/"+rest)
+	// The router has taken an escaped slash for the end of the name, and so "a%2Fb" for the channel a.
+	_, rest, _ := strings.Cut(c.Request.URL.EscapedPath()[1:], "/")
+	name, rest, _ := strings.Cut(rest, "/")
+	name, _ = url.PathUnescape(name) // it came from a valid URL
+	d.serveAs(c, name, "/"+rest)
 }
 
 // serveAs answers c as a call on a channel. path is escaped.
@@ -38,26 +41,24 @@ func (d *dispatcher) serveAs(c *gin.Context, name, path string) {
 	request.URL.RawPath = path
 	backends, elsewhere, err := d.opts.Channels.Find(name)
 	if malformed := types.CheckChannelName(name); malformed != nil {
-		name, err = "", types.Invalid("the channel's name: %v", malformed)
+		name, backends, err = "", nil, types.Invalid("the channel's name: %v", malformed)
 	}
 	if c.Set(passedOnKey, true); backends != nil {
 		backends.routing.Do(func() { backends.routes = newChannelEngine(d.opts, backends, name) })
 		backends.routes.ServeHTTP(c.Writer, request)
 		return
 	}
-	engine, guard := newEngine(), newGuard(d.opts, name)
-	if isProbe(request) && err == nil {
-		engine.NoRoute(recoverPanics(d.opts.Logger), streamed(func(c *gin.Context) error { return d.relay(c, name, elsewhere) }))
+	relay := streamed(func(c *gin.Context) error {
+		if err != nil {
+			return err
+		}
+		return d.relay(c, name, elsewhere)
+	})
+	engine, guard := newEngine(), newPrefixedGuard(d.opts, name)
+	if isProbe(request) {
+		engine.NoRoute(recoverPanics(d.opts.Logger), relay)
 	} else {
-		engine.NoRoute(append(guard.before(d.opts.Logger), guard.identify, streamed(func(c *gin.Context) error {
-			if caller := types.CallerOf(c.Request.Context()); !caller.Reaches(name) {
-				guard.refuse(c, otherChannel(caller))
-				return otherChannel(caller)
-			} else if err != nil {
-				return err
-			}
-			return d.relay(c, name, elsewhere)
-		}))...)
+		engine.NoRoute(append(guard.before(d.opts.Logger), guard.identify, guard.confine, relay)...)
 	}
 	engine.ServeHTTP(c.Writer, request)
 }
@@ -72,16 +73,15 @@ func isProbe(r *http.Request) bool {
 // relay passes a call on at most once: it tries another member only after one that is known to have done nothing.
 func (d *dispatcher) relay(c *gin.Context, name string, members []string) error {
 	switch path := c.Request.URL.Path; {
-	case c.GetHeader(relayedHeader) != "" || c.GetHeader(forwardedHeader) != "":
+	// A probe is relayed without a token, so only its header can end a loop.
+	case memberHeader(c, relayedHeader) != "", memberHeader(c, forwardedHeader) != "", isProbe(c.Request) && c.GetHeader(relayedHeader) != "":
 		return types.Errorf(http.StatusMisdirectedRequest, "this member does not serve the channel %s", name)
 	case path == "/router" || path == "/binlog/server/start" || path == "/binlog/server/stop":
 		return types.Conflict("this route concerns the ports of the member that is called, which does not have the channel %s: call one that does, as `binraft channel list` shows", name)
 	}
-	body, err := io.ReadAll(io.LimitReader(c.Request.Body, maxBodyBytes+1))
+	body, err := readBytes(c)
 	if err != nil {
-		return types.Invalid("the body was cut short after %d bytes", len(body))
-	} else if len(body) > maxBodyBytes {
-		return refuseLargeBody(c)
+		return err
 	}
 	for _, member := range members {
 		var connected atomic.Bool
@@ -90,8 +90,8 @@ func (d *dispatcher) relay(c *gin.Context, name string, members []string) error 
 		if err != nil {
 			return err
 		}
-		if request.Header.Set(relayedHeader, origin(c)); types.CallerOf(ctx).Name != "" {
-			vouch(request, d.opts.Access)
+		if request.Header.Set(relayedHeader, origin(c)); !isProbe(c.Request) {
+			vouch(request, c, d.opts.Access)
 		}
 		reply, err := d.transport.RoundTrip(request)
 		if err != nil && connected.Load() && !isRead(request.Method) {
@@ -107,6 +107,7 @@ func (d *dispatcher) relay(c *gin.Context, name string, members []string) error 
 
 // passReply leaves a reply that breaks off short of its Content-Length, or unfinished.
 func passReply(c *gin.Context, reply *http.Response) error {
+	c.Set(passedOnKey, true)
 	maps.Copy(c.Writer.Header(), reply.Header)
 	c.Status(reply.StatusCode)
 	c.Writer.WriteHeaderNow()

@@ -34,6 +34,8 @@ type member struct {
 	args     []any
 	logged   bytes.Buffer
 	hook     func(ctx context.Context, call string) error // decides each call's outcome
+	trail    []types.AuditRecord
+	channels map[string]placedChannel
 }
 
 func newMember(t *testing.T, change ...func(*Options)) *member {
@@ -54,12 +56,18 @@ func unstartedMember(t *testing.T, change ...func(*Options)) *member {
 		f(&opts)
 	}
 	m.Server = httptest.NewUnstartedServer(New(opts))
+	m.place(types.DefaultChannel, placedChannel{backends: opts.Backends})
 	t.Cleanup(m.Close)
 	return m
 }
 
-// options has m as the backends that it implements. The others panic at any call.
 func (m *member) options() Options {
+	return Options{Access: fakeAccess{}, Metrics: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}),
+		Backends: m.backends(), Channels: m, Tokens: m, Audit: m}
+}
+
+// backends has m as those that it implements. The others panic at any call.
+func (m *member) backends() *Backends {
 	// The aliases keep the embedded fields from hiding the methods of the same names.
 	type (
 		holds         = Holds
@@ -73,8 +81,8 @@ func (m *member) options() Options {
 		subscriptions
 		jobs
 	}
-	return Options{
-		Node: m, Members: m, Syncer: m, Server: m, Users: m, Failover: m, Binlog: m,
+	return &Backends{
+		Node: m, Members: m, Syncer: m, Server: m, Users: m, Sessions: m, Failover: m, Binlog: m,
 		Instances: m, Policy: m, Events: m, ErrantFiles: m, Router: m,
 		Recovery: others, Console: others, Holds: others, Subscriptions: others, Jobs: others,
 	}
@@ -86,7 +94,9 @@ func newLeader(t *testing.T, change ...func(*Options)) *member {
 	return m
 }
 
-func withToken(token string) func(*Options) { return func(o *Options) { o.Token = token } }
+func withToken(token string) func(*Options) {
+	return func(o *Options) { o.Access = fakeAccess{root: token} }
+}
 
 func shortWait(o *Options) { o.LeaderWait = 150 * time.Millisecond }
 

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,11 @@ var errNoLeader = errors.New("no leader is elected: check that a majority of the
 type unreachedError struct{ cause error }
 
 func (e unreachedError) Error() string { return e.cause.Error() }
+
+// unrecordedError is the failure of a call that the leader's audit trail may lack.
+type unrecordedError struct{ error }
+
+func (e unrecordedError) Unwrap() error { return e.error }
 
 // forwarder runs calls on the leader, which may be this member.
 type forwarder struct {
@@ -96,7 +102,7 @@ func (f *forwarder) do(c *gin.Context, call leaderCall) (any, error) {
 		ctx, cancel = context.WithTimeout(ctx, changeTimeout)
 		defer cancel()
 	}
-	forwarded := c.GetHeader(forwardedHeader) != ""
+	forwarded := memberHeader(c, forwardedHeader) != ""
 	deadline := time.Now().Add(f.leaderWait)
 	for {
 		var data any
@@ -110,13 +116,16 @@ func (f *forwarder) do(c *gin.Context, call leaderCall) (any, error) {
 		case leaderURL == "":
 			err = unreachedError{errNoLeader}
 		default:
-			data, err = f.forward(ctx, leaderURL, origin(c), call)
+			data, err = f.forward(ctx, c, leaderURL, call)
 		}
 		_, unreached := errors.AsType[unreachedError](err)
 		expired := time.Now().After(deadline)
 		switch {
 		case !unreached && !errors.Is(err, types.ErrNotLeader):
-			c.Set(passedOnKey, !local && call.path == c.Request.URL.EscapedPath() && types.StatusOf(err) != http.StatusBadGateway)
+			_, unrecorded := errors.AsType[unrecordedError](err)
+			// A call on another path is only a part of this one, which then needs its own record.
+			path, _ := url.PathUnescape(call.path)
+			c.Set(passedOnKey, !local && !unrecorded && path == c.Request.URL.Path)
 			return data, err
 		case forwarded:
 			return nil, types.Errorf(http.StatusMisdirectedRequest, "%v", types.ErrNotLeader)
@@ -136,7 +145,7 @@ func (f *forwarder) do(c *gin.Context, call leaderCall) (any, error) {
 }
 
 // forward sends a call to the leader and returns the data of its reply.
-func (f *forwarder) forward(ctx context.Context, leaderURL, caller string, call leaderCall) (any, error) {
+func (f *forwarder) forward(ctx context.Context, c *gin.Context, leaderURL string, call leaderCall) (any, error) {
 	attempt, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	go f.giveUpOnLeader(attempt, cancel, leaderURL, isRead(call.method))
@@ -145,17 +154,17 @@ func (f *forwarder) forward(ctx context.Context, leaderURL, caller string, call 
 	attempt = httptrace.WithClientTrace(attempt, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	})
-	status, reply, err := f.roundTrip(attempt, leaderURL, caller, call)
+	status, reply, err := f.roundTrip(attempt, c, leaderURL, call)
 	switch {
 	case err != nil && (!connected.Load() || isRead(call.method)):
 		return nil, unreachedError{fmt.Errorf("cannot reach the leader at %s: %w", leaderURL, err)}
 	case err != nil:
-		return nil, types.BadGateway("the outcome is unknown: the leader at %s did not answer (%v); "+
-			"check whether the change took effect before you send it again", leaderURL, err)
+		return nil, unrecordedError{types.BadGateway("the outcome is unknown: the leader at %s did not answer (%v); "+
+			"check whether the change took effect before you send it again", leaderURL, err)}
 	case status == http.StatusMisdirectedRequest:
 		return nil, types.ErrNotLeader
 	case status == http.StatusUnauthorized:
-		return nil, types.BadGateway("the leader at %s refused this member's token: give every member the same --token", leaderURL)
+		return nil, unrecordedError{types.BadGateway("the leader at %s refused this member's token: give every member the same --token", leaderURL)}
 	case status != http.StatusOK:
 		return nil, &types.Error{Status: status, Message: reply.Message}
 	}
@@ -196,7 +205,7 @@ func (f *forwarder) giveUpOnLeader(ctx context.Context, cancel context.CancelCau
 	}
 }
 
-func (f *forwarder) roundTrip(ctx context.Context, leaderURL, caller string, call leaderCall) (status int, reply types.Reply[json.RawMessage], err error) {
+func (f *forwarder) roundTrip(ctx context.Context, c *gin.Context, leaderURL string, call leaderCall) (status int, reply types.Reply[json.RawMessage], err error) {
 	var body bytes.Buffer
 	if !isRead(call.method) {
 		enc := json.NewEncoder(&body)
@@ -210,8 +219,8 @@ func (f *forwarder) roundTrip(ctx context.Context, leaderURL, caller string, cal
 		return 0, reply, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set(forwardedHeader, caller)
-	vouch(req, f.access)
+	req.Header.Set(forwardedHeader, origin(c))
+	vouch(req, c, f.access)
 	resp, err := f.transport.RoundTrip(req)
 	if err != nil {
 		return 0, reply, err

@@ -27,10 +27,19 @@ type guard struct {
 	channel    string
 	requireTLS bool
 	upgrading  func() bool
+	// prefixed tells the routes under /channels/NAME from those that name no channel.
+	prefixed bool
 }
 
 func newGuard(opts Options, channel string) guard {
-	return guard{opts.Access, opts.Audit, channel, opts.RequireTLS, opts.Upgrading}
+	return guard{access: opts.Access, audit: opts.Audit, channel: channel, requireTLS: opts.RequireTLS, upgrading: opts.Upgrading}
+}
+
+// newPrefixedGuard returns the guard of the routes under /channels/NAME.
+func newPrefixedGuard(opts Options, channel string) guard {
+	g := newGuard(opts, channel)
+	g.prefixed = true
+	return g
 }
 
 // before is what every call passes that is not a load balancer's.
@@ -38,7 +47,7 @@ func (g guard) before(logger logrus.FieldLogger) []gin.HandlerFunc {
 	if g.channel != types.DefaultChannel && g.channel != "" {
 		logger = logger.WithField("channel", g.channel)
 	}
-	return []gin.HandlerFunc{logRequests(logger), g.auditChanges, recoverPanics(logger), g.refusePlain, g.refuseOtherSites}
+	return []gin.HandlerFunc{logRequests(logger), g.auditCall, recoverPanics(logger), g.refusePlain, g.refuseOtherSites}
 }
 
 // identify refuses a call without a valid token, and puts its caller into its context.
@@ -64,17 +73,29 @@ func (g guard) identify(c *gin.Context) {
 	fail(c, err)
 }
 
-// vouch makes a request to another member one of the caller in its context.
-func vouch(req *http.Request, access Access) {
+// memberHeader returns a header that members send each other. Without the root token it means nothing.
+func memberHeader(c *gin.Context, name string) string {
+	if !c.GetBool(fullTokenKey) {
+		return ""
+	}
+	return c.GetHeader(name)
+}
+
+// vouch makes a request to another member one of the caller of c.
+func vouch(req *http.Request, c *gin.Context, access Access) {
 	if token := access.RootToken(); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	switch name := types.CallerOf(req.Context()).Name; name {
+	switch caller := types.CallerOf(c.Request.Context()); caller.Name {
 	case types.RootCaller:
+		// Otherwise each move of a job's hold would go into the leader's audit trail.
+		if routine := c.GetHeader(types.RoutineHeader); routine != "" {
+			req.Header.Set(types.RoutineHeader, routine)
+		}
 	case types.ReadCaller:
 		req.Header.Set(readOnlyHeader, "true")
 	default:
-		req.Header.Set(callerHeader, name)
+		req.Header.Set(callerHeader, caller.Voucher())
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 	"binraft/internal/trust"
 )
 
-func withReadToken(o *Options) { o.Token, o.ReadToken = "full", "read" }
+func withReadToken(o *Options) { o.Access = fakeAccess{root: "full", read: "read"} }
 
 // leakySubscriptions has one subscription whose rules and error quote a row.
 type leakySubscriptions struct{ withoutMethods }
@@ -99,7 +99,7 @@ type acceptedHolds struct{ unusedHolds }
 
 type unusedHolds = Holds
 
-func (acceptedHolds) SetHold(context.Context, string, string) error { return nil }
+func (acceptedHolds) SetHold(context.Context, string, types.HoldRequest) error { return nil }
 
 func TestAHoldIsLoggedUnlessAJobMovesIt(t *testing.T) {
 	m := newLeader(t, func(o *Options) { o.Holds = acceptedHolds{} })
@@ -111,7 +111,7 @@ func TestAHoldIsLoggedUnlessAJobMovesIt(t *testing.T) {
 }
 
 func TestTheMetricsPortHasOnlyMetrics(t *testing.T) {
-	opts := Options{Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "samples") })}
+	opts := Options{Audit: new(member), Metrics: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "samples") })}
 	withReadToken(&opts)
 	for call, want := range map[string]int{
 		"/metrics read": 200, "/metrics full": 200, "/metrics wrong": 401, "/metrics ": 401, "/cluster full": 404, "/debug/pprof/heap full": 404,
@@ -155,7 +155,7 @@ func TestPlainHTTPBeyondLoopbackNeedsTheSetting(t *testing.T) {
 			logger := logrus.New()
 			logger.SetOutput(io.Discard)
 			options := new(member).options()
-			options.Token, options.RequireTLS, options.Logger = "t", !c.allowed, logger
+			options.Access, options.RequireTLS, options.Logger = fakeAccess{root: "t"}, !c.allowed, logger
 			options.Upgrading = func() bool { return c.upgrading }
 			options.Metrics = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 			get := func(port http.Handler, path string) *httptest.ResponseRecorder {

@@ -49,7 +49,7 @@ func checkErrantFileName(file string) error {
 }
 
 // addErrantFileRoutes adds the list and the download. A failure on the way leaves a download short of its Content-Length.
-func addErrantFileRoutes(r gin.IRoutes, files ErrantFiles, logger logrus.FieldLogger) {
+func addErrantFileRoutes(r gin.IRoutes, files ErrantFiles, recordDownload func(*gin.Context), logger logrus.FieldLogger) {
 	r.GET("/errant", local(files.ErrantFiles))
 	r.GET("/instances/:name/errant", checkInstanceName(), streamed(func(c *gin.Context) error {
 		given, err := parameters(c, "file")
@@ -64,6 +64,7 @@ func addErrantFileRoutes(r gin.IRoutes, files ErrantFiles, logger logrus.FieldLo
 			return err
 		}
 		defer content.Close()
+		recordDownload(c)
 		c.Header("Content-Type", "application/octet-stream")
 		c.Header("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 		c.Header("Content-Length", strconv.FormatInt(size, 10))

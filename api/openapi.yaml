@@ -6,10 +6,19 @@ info:
     Any member takes any call, and forwards what needs the leader. A change is made at most once.
     A body is one JSON object of at most 1 MiB; an unknown or repeated field is refused.
     GTID sets are in MySQL's text form. A member without --token needs none, and listens on loopback only.
+
+    The routes of one source are served under /channels/{channel} too, as the second server says; without that prefix
+    they mean the channel "default". A path that names its own server concerns the cluster, and takes no prefix.
+    A member that lacks a channel passes its calls on to one that has it, except those on its own ports (409).
+    An unknown channel gives 404, and a malformed name 400.
+
+    An operation's security names the weakest role that may call it: viewer, consumer, operator or admin.
+    A token that is limited to a channel may call only that channel's routes, unless x-channel-tokens says otherwise:
+    "filtered" is open to it, and shows or changes only what is its channel's; "refused" is closed to it.
 servers:
   - url: /
-security:
-  - token: []
+  - url: /channels/{channel}
+    variables: {channel: {default: default, description: "A channel's name."}}
 
 paths:
   /cluster:
@@ -17,7 +26,7 @@ paths:
       operationId: Cluster
       tags: [members]
       summary: The members and their health
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/ClusterMemberList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -27,16 +36,18 @@ paths:
       tags: [members]
       summary: Every member with its readers
       description: A member that was removed answers 410 for a moment before it stops.
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/Overview"}
         default: {$ref: "#/components/responses/Failure"}
   /members:
+    servers: [{url: /}]
     get:
       operationId: Members
       tags: [members]
       summary: List the members
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
+      x-channel-tokens: filtered
       responses:
         "200": {$ref: "#/components/responses/MemberList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -44,6 +55,8 @@ paths:
       operationId: AddMember
       tags: [members]
       summary: Announce a member before it starts
+      security: [{token: [admin]}]
+      x-channel-tokens: refused
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/JoinRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/MemberList"}
@@ -52,6 +65,8 @@ paths:
       operationId: UpdateMember
       tags: [members]
       summary: Change a member's peer URL
+      security: [{token: [admin]}]
+      x-channel-tokens: refused
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/UpdateMemberRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/MemberList"}
@@ -60,24 +75,32 @@ paths:
       operationId: RemoveMember
       tags: [members]
       summary: Remove a member for good
+      security: [{token: [admin]}]
+      x-channel-tokens: refused
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/MemberRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/MemberList"}
         default: {$ref: "#/components/responses/Failure"}
   /members/replace:
+    servers: [{url: /}]
     post:
       operationId: ReplaceMember
       tags: [members]
       summary: Give a member that lost its disk a new identity
+      security: [{token: [admin]}]
+      x-channel-tokens: refused
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/MemberRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/MemberList"}
         default: {$ref: "#/components/responses/Failure"}
   /members/join:
+    servers: [{url: /}]
     post:
       operationId: Join
       tags: [members]
       summary: Admit a member that starts with --join; not for scripts
+      security: [{token: [admin]}]
+      x-channel-tokens: refused
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/JoinRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/JoinResult"}
@@ -87,15 +110,147 @@ paths:
       operationId: TransferLeader
       tags: [members]
       summary: Hand leadership to a member
+      security: [{token: [operator]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/MemberRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/MemberList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /channels:
+    servers: [{url: /}]
+    get:
+      operationId: Channels
+      tags: [channels]
+      summary: List the channels, the worst first
+      security: [{token: [viewer]}, {readToken: []}]
+      x-channel-tokens: filtered
+      responses:
+        "200": {$ref: "#/components/responses/ChannelList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /channels/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    servers: [{url: /}]
+    get:
+      operationId: Channel
+      tags: [channels]
+      summary: A channel's health and members
+      security: [{token: [viewer]}, {readToken: []}]
+      x-channel-tokens: filtered
+      responses:
+        "200": {$ref: "#/components/responses/Channel"}
+        default: {$ref: "#/components/responses/Failure"}
+    put:
+      operationId: SetChannel
+      tags: [channels]
+      summary: Add a channel and wait for its first leader, or begin to move one
+      security: [{token: [admin]}]
+      x-channel-tokens: refused
+      requestBody: {required: false, content: {application/json: {schema: {$ref: "#/components/schemas/ChannelRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Channel"}
+        default: {$ref: "#/components/responses/Failure"}
+    delete:
+      operationId: RemoveChannel
+      tags: [channels]
+      summary: Remove a channel with its history, accounts, tokens and jobs
+      security: [{token: [admin]}]
+      x-channel-tokens: refused
+      description: The reply is the channel as it was. A call that lacks its confirmation gives 409, and says what would go.
+      requestBody: {required: false, content: {application/json: {schema: {$ref: "#/components/schemas/RemoveChannelRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Channel"}
+        default: {$ref: "#/components/responses/Failure"}
+  /tokens:
+    servers: [{url: /}]
+    get:
+      operationId: Tokens
+      tags: [access]
+      summary: List the named tokens
+      security: [{token: [admin]}]
+      x-channel-tokens: filtered
+      responses:
+        "200": {$ref: "#/components/responses/TokenList"}
+        default: {$ref: "#/components/responses/Failure"}
+    post:
+      operationId: CreateToken
+      tags: [access]
+      summary: Create a named token; only this reply has its secret
+      security: [{token: [admin]}]
+      x-channel-tokens: filtered
+      description: A token creates none that outlasts it, or that reaches beyond its channel.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/TokenRequest"}}}}
+      responses:
+        "200": {$ref: "#/components/responses/Token"}
+        default: {$ref: "#/components/responses/Failure"}
+  /tokens/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    servers: [{url: /}]
+    delete:
+      operationId: RevokeToken
+      tags: [access]
+      summary: Revoke a named token
+      security: [{token: [admin]}]
+      x-channel-tokens: filtered
+      responses:
+        "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /root-token:
+    servers: [{url: /}]
+    get:
+      operationId: RootTokens
+      tags: [access]
+      summary: Where each member stands in a rotation of the root token
+      security: [{token: [admin]}]
+      x-channel-tokens: refused
+      responses:
+        "200": {$ref: "#/components/responses/RootTokenList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /authority:
+    servers: [{url: /}]
+    get:
+      operationId: Authority
+      tags: [access]
+      summary: The certificate that the members' own come from
+      security: [{token: [viewer]}, {readToken: []}]
+      x-channel-tokens: filtered
+      description: A cluster without --token answers 404.
+      responses:
+        "200": {$ref: "#/components/responses/Authority"}
+        default: {$ref: "#/components/responses/Failure"}
+  /whoami:
+    servers: [{url: /}]
+    get:
+      operationId: WhoAmI
+      tags: [access]
+      summary: The name, role and channel of the caller's token
+      security: [{token: [viewer]}, {readToken: []}]
+      x-channel-tokens: filtered
+      responses:
+        "200": {$ref: "#/components/responses/Caller"}
+        default: {$ref: "#/components/responses/Failure"}
+  /audit:
+    servers: [{url: /}]
+    get:
+      operationId: Audit
+      tags: [access]
+      summary: The newest records of all members' audit trails
+      security: [{token: [admin]}]
+      x-channel-tokens: filtered
+      parameters:
+        - {name: channel, in: query, schema: {type: string}, description: "By default all that the token reaches."}
+        - {name: kind, in: query, schema: {type: string, enum: [change, login, dump, download, refusal]}}
+        - {name: who, in: query, schema: {type: string}, description: "The name of a token or of a MySQL account."}
+        - {name: since, in: query, schema: {type: string}, description: "A time with its zone."}
+        - {name: before, in: query, schema: {type: string}, description: "A time with its zone. For the next page, give that of the last record."}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 100}}
+      responses:
+        "200": {$ref: "#/components/responses/Audit"}
         default: {$ref: "#/components/responses/Failure"}
   /binlog/syncer/start:
     put:
       operationId: StartSyncer
       tags: [source]
       summary: Check a source and follow it; settings that are left out stay
+      security: [{token: [operator]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/SyncerRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/SyncerStatus"}
@@ -105,6 +260,7 @@ paths:
       operationId: StopSyncer
       tags: [source]
       summary: Stop following the source
+      security: [{token: [operator]}]
       responses:
         "200": {$ref: "#/components/responses/SyncerStatus"}
         default: {$ref: "#/components/responses/Failure"}
@@ -113,7 +269,7 @@ paths:
       operationId: SyncerStatus
       tags: [source]
       summary: The syncer's settings and progress
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/SyncerStatus"}
         default: {$ref: "#/components/responses/Failure"}
@@ -122,6 +278,7 @@ paths:
       operationId: Failover
       tags: [source]
       summary: Make a replica the source; this may take minutes
+      security: [{token: [operator]}]
       requestBody: {required: false, content: {application/json: {schema: {$ref: "#/components/schemas/FailoverRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/FailoverStatus"}
@@ -130,7 +287,7 @@ paths:
       operationId: FailoverStatus
       tags: [source]
       summary: The running or the latest failover
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/FailoverStatus"}
         default: {$ref: "#/components/responses/Failure"}
@@ -138,6 +295,7 @@ paths:
       operationId: AbortFailover
       tags: [source]
       summary: End the failover under way
+      security: [{token: [operator]}]
       responses:
         "200": {$ref: "#/components/responses/FailoverStatus"}
         default: {$ref: "#/components/responses/Failure"}
@@ -146,7 +304,7 @@ paths:
       operationId: Policy
       tags: [instances]
       summary: The failover policy, and whether a dead source would be replaced now
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/Policy"}
         default: {$ref: "#/components/responses/Failure"}
@@ -154,6 +312,7 @@ paths:
       operationId: SetPolicy
       tags: [instances]
       summary: Change the failover policy; fields that are left out stay
+      security: [{token: [operator]}]
       description: It also takes ready and ready_reason, and ignores them, so that a script can send back what it read.
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PolicyRequest"}}}}
       responses:
@@ -164,7 +323,7 @@ paths:
       operationId: Instances
       tags: [instances]
       summary: List the MySQL servers that the cluster looks after
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/InstanceList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -174,6 +333,7 @@ paths:
       operationId: SetInstance
       tags: [instances]
       summary: Add or change an instance; fields that are left out stay
+      security: [{token: [operator]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/InstanceRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/Instance"}
@@ -182,6 +342,7 @@ paths:
       operationId: RemoveInstance
       tags: [instances]
       summary: Stop looking after an instance
+      security: [{token: [operator]}]
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Failure"}
@@ -191,6 +352,7 @@ paths:
       operationId: RejoinInstance
       tags: [instances]
       summary: Make an instance a replica of the cluster again
+      security: [{token: [operator]}]
       requestBody: {required: false, content: {application/json: {schema: {$ref: "#/components/schemas/RejoinRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/Instance"}
@@ -200,7 +362,7 @@ paths:
       operationId: ErrantFiles
       tags: [instances]
       summary: List the saved files of errant transactions, also those of instances that were removed
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/ErrantFileList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -210,6 +372,7 @@ paths:
       operationId: ErrantFile
       tags: [instances]
       summary: Download the saved transactions that only this instance had
+      security: [{token: [operator]}]
       parameters:
         - {name: file, in: query, schema: {type: string}, description: "One of its errant_files; by default the latest."}
       responses:
@@ -221,6 +384,7 @@ paths:
       operationId: DeleteErrantFile
       tags: [instances]
       summary: Delete a file of errant transactions from every member
+      security: [{token: [operator]}]
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Failure"}
@@ -283,7 +447,7 @@ paths:
       operationId: Events
       tags: [instances]
       summary: What the cluster has detected, decided and done, newest first
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       parameters:
         - {name: after, in: query, schema: {type: integer, minimum: 0}, description: "Only the events with a higher id."}
         - {name: limit, in: query, schema: {type: integer, minimum: 1}, description: "At most this many, the newest."}
@@ -295,7 +459,7 @@ paths:
       operationId: Router
       tags: [instances]
       summary: This member's write port and read port
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/Router"}
         default: {$ref: "#/components/responses/Failure"}
@@ -303,6 +467,7 @@ paths:
       operationId: SetRouter
       tags: [instances]
       summary: Open, move or close those ports; this outlasts a restart, over the flags
+      security: [{token: [operator]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RouterRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/Router"}
@@ -312,6 +477,8 @@ paths:
       operationId: StartServer
       tags: [server]
       summary: Open this member's MySQL port
+      security: [{token: [operator]}]
+      x-channel-tokens: refused
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ServerRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/ServerStatus"}
@@ -321,6 +488,8 @@ paths:
       operationId: StopServer
       tags: [server]
       summary: Close this member's MySQL port
+      security: [{token: [operator]}]
+      x-channel-tokens: refused
       responses:
         "200": {$ref: "#/components/responses/ServerStatus"}
         default: {$ref: "#/components/responses/Failure"}
@@ -329,7 +498,7 @@ paths:
       operationId: ServerStatus
       tags: [server]
       summary: This member's progress and readers
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/ServerStatus"}
         default: {$ref: "#/components/responses/Failure"}
@@ -338,7 +507,9 @@ paths:
       operationId: Users
       tags: [server]
       summary: List the accounts of the MySQL port
-      security: [{token: []}, {readToken: []}]
+      description: Without a prefix, those of every channel that the token reaches.
+      security: [{token: [viewer]}, {readToken: []}]
+      x-channel-tokens: filtered
       responses:
         "200": {$ref: "#/components/responses/UserList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -348,6 +519,9 @@ paths:
       operationId: SetUser
       tags: [server]
       summary: Create or change an account; fields that are left out stay
+      security: [{token: [operator]}]
+      x-channel-tokens: filtered
+      description: Without a prefix, the channel is the body's, or else the token's, or else the account's, or else the default one.
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/UserRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/User"}
@@ -356,15 +530,37 @@ paths:
       operationId: DeleteUser
       tags: [server]
       summary: Delete an account
+      security: [{token: [operator]}]
+      x-channel-tokens: filtered
+      description: Without a prefix, the channel is the token's, or else the account's.
       responses:
         "200": {$ref: "#/components/responses/Done"}
+        default: {$ref: "#/components/responses/Failure"}
+  /sessions:
+    get:
+      operationId: Sessions
+      tags: [server]
+      summary: List the connections to the channel's log on all of its members that answer, the oldest first
+      security: [{token: [viewer]}, {readToken: []}]
+      responses:
+        "200": {$ref: "#/components/responses/SessionList"}
+        default: {$ref: "#/components/responses/Failure"}
+  /sessions/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: integer, minimum: 1}, description: "The session's id."}]
+    delete:
+      operationId: EndSession
+      tags: [server]
+      summary: Close a connection
+      security: [{token: [operator]}]
+      responses:
+        "200": {$ref: "#/components/responses/Session"}
         default: {$ref: "#/components/responses/Failure"}
   /binlog/files:
     get:
       operationId: BinlogFiles
       tags: [binlog]
       summary: List the files on this member's disk
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       parameters:
         - {name: after, in: query, schema: {type: string}, description: "Only the files after the one of this name."}
         - {name: before, in: query, schema: {type: string}, description: "Only the files before the one of this name."}
@@ -379,6 +575,7 @@ paths:
       operationId: Download
       tags: [binlog]
       summary: Download a standard binlog file, or a part of one
+      security: [{token: [operator]}]
       parameters:
         - {name: from, in: query, schema: {type: integer}, description: "A position; by default the file's start."}
         - {name: to, in: query, schema: {type: integer}, description: "A position; by default the file's end."}
@@ -390,7 +587,7 @@ paths:
       operationId: ArchivedFiles
       tags: [binlog]
       summary: List the files that only the archive has
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       parameters:
         - {name: after, in: query, schema: {type: string}, description: "Only the files after the one of this name."}
         - {name: before, in: query, schema: {type: string}, description: "Only the files before the one of this name."}
@@ -404,7 +601,7 @@ paths:
       operationId: Locate
       tags: [binlog]
       summary: Find a transaction by exactly one of the parameters
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       parameters:
         - {name: gtid, in: query, schema: {type: string}, description: "This transaction."}
         - {name: time, in: query, schema: {type: string}, description: "The first that committed then or later."}
@@ -418,7 +615,7 @@ paths:
       operationId: PlanExport
       tags: [binlog]
       summary: List the parts of files that hold a range of transactions
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       parameters:
         - {name: from, in: query, schema: {type: string}, description: "The start. A GTID, a time with its zone, or FILE:POSITION."}
         - {name: after, in: query, schema: {type: string}, description: "In place of from, the GTID set to start after."}
@@ -431,6 +628,7 @@ paths:
       operationId: Purge
       tags: [binlog]
       summary: Remove the oldest files; give one of to and before
+      security: [{token: [operator]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/PurgeRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/PurgeResult"}
@@ -440,7 +638,7 @@ paths:
       operationId: Retention
       tags: [binlog]
       summary: The retention, and what is held
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/Retention"}
         default: {$ref: "#/components/responses/Failure"}
@@ -448,6 +646,7 @@ paths:
       operationId: SetRetention
       tags: [binlog]
       summary: Change the retention; fields that are left out stay
+      security: [{token: [operator]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RetentionRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/Retention"}
@@ -457,7 +656,7 @@ paths:
       operationId: Holds
       tags: [binlog]
       summary: List the holds
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/HoldList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -467,6 +666,7 @@ paths:
       operationId: SetHold
       tags: [binlog]
       summary: Keep all that comes after a GTID set
+      security: [{token: [operator]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/HoldRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/Done"}
@@ -475,6 +675,7 @@ paths:
       operationId: DeleteHold
       tags: [binlog]
       summary: Remove a hold
+      security: [{token: [operator]}]
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Failure"}
@@ -483,7 +684,7 @@ paths:
       operationId: Jobs
       tags: [jobs]
       summary: List the jobs that the cluster runs
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/JobList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -493,7 +694,7 @@ paths:
       operationId: Job
       tags: [jobs]
       summary: A job's state and progress
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/Job"}
         default: {$ref: "#/components/responses/Failure"}
@@ -501,6 +702,7 @@ paths:
       operationId: SubmitJob
       tags: [jobs]
       summary: Create a job, or replace its definition
+      security: [{token: [operator]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/JobFile"}}}}
       responses:
         "200": {$ref: "#/components/responses/Job"}
@@ -509,6 +711,7 @@ paths:
       operationId: DeleteJob
       tags: [jobs]
       summary: Remove a job, its checkpoint and its hold
+      security: [{token: [operator]}]
       responses:
         "200": {$ref: "#/components/responses/JobDeleted"}
         default: {$ref: "#/components/responses/Failure"}
@@ -518,6 +721,7 @@ paths:
       operationId: PauseJob
       tags: [jobs]
       summary: Stop a job at its checkpoint
+      security: [{token: [operator]}]
       responses:
         "200": {$ref: "#/components/responses/Job"}
         default: {$ref: "#/components/responses/Failure"}
@@ -527,6 +731,7 @@ paths:
       operationId: ResumeJob
       tags: [jobs]
       summary: Start a job again that is paused, has failed or is done
+      security: [{token: [operator]}]
       responses:
         "200": {$ref: "#/components/responses/Job"}
         default: {$ref: "#/components/responses/Failure"}
@@ -536,6 +741,7 @@ paths:
       operationId: ResyncJob
       tags: [jobs]
       summary: Copy tables of a job again, while its other tables go on
+      security: [{token: [operator]}]
       description: >-
         Stores the request, and waits up to 3 seconds for the job's answer. A name that the job lacks gives 400, and a
         refusal 409. The job's status has the answer to a request that is still queued, under its id.
@@ -548,7 +754,7 @@ paths:
       operationId: Subscriptions
       tags: [subscriptions]
       summary: List the subscriptions
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/SubscriptionList"}
         default: {$ref: "#/components/responses/Failure"}
@@ -558,7 +764,7 @@ paths:
       operationId: Subscription
       tags: [subscriptions]
       summary: A subscription's settings and progress
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
       responses:
         "200": {$ref: "#/components/responses/Subscription"}
         default: {$ref: "#/components/responses/Failure"}
@@ -566,6 +772,7 @@ paths:
       operationId: SetSubscription
       tags: [subscriptions]
       summary: Create or change a subscription
+      security: [{token: [operator]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/SubscriptionRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/Subscription"}
@@ -574,6 +781,7 @@ paths:
       operationId: DeleteSubscription
       tags: [subscriptions]
       summary: Remove a subscription, its cursor and its hold
+      security: [{token: [operator]}]
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Failure"}
@@ -583,6 +791,7 @@ paths:
       operationId: Get
       tags: [subscriptions]
       summary: Take the next batch, and the lease
+      security: [{token: [consumer]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/GetRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/Batch"}
@@ -593,6 +802,7 @@ paths:
       operationId: Ack
       tags: [subscriptions]
       summary: Acknowledge the oldest outstanding batch
+      security: [{token: [consumer]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/AckRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/Done"}
@@ -603,11 +813,13 @@ paths:
       operationId: Rollback
       tags: [subscriptions]
       summary: Take batches back, so that their messages come again
+      security: [{token: [consumer]}]
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RollbackRequest"}}}}
       responses:
         "200": {$ref: "#/components/responses/Done"}
         default: {$ref: "#/components/responses/Failure"}
   /healthz:
+    servers: [{url: /}]
     get:
       operationId: Healthy
       tags: [monitoring]
@@ -640,20 +852,25 @@ paths:
         "200": {description: It is so.}
         "503": {description: It is not ready.}
   /metrics:
+    servers: [{url: /}]
     get:
       operationId: Metrics
       tags: [monitoring]
       summary: This member's metrics
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
+      x-channel-tokens: filtered
       responses:
         "200": {description: "Prometheus's text format.", content: {text/plain: {}}}
         default: {$ref: "#/components/responses/Failure"}
   /debug/pprof/{name}:
     parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    servers: [{url: /}]
     get:
       operationId: Profile
       tags: [monitoring]
       summary: A Go profile, such as heap, goroutine, profile (the CPU) or trace
+      security: [{token: [admin]}]
+      x-channel-tokens: refused
       parameters:
         - {name: seconds, in: query, schema: {type: integer}, description: "How long to record."}
         - {name: debug, in: query, schema: {type: integer}, description: "1 or 2 for text."}
@@ -661,15 +878,18 @@ paths:
         "200": {description: "The profile.", content: {application/octet-stream: {}}}
         default: {$ref: "#/components/responses/Failure"}
   /openapi.yaml:
+    servers: [{url: /}]
     get:
       operationId: OpenAPI
       tags: [monitoring]
       summary: This description
-      security: [{token: []}, {readToken: []}]
+      security: [{token: [viewer]}, {readToken: []}]
+      x-channel-tokens: filtered
       responses:
         "200": {description: "OpenAPI 3.1.", content: {application/yaml: {}}}
         default: {$ref: "#/components/responses/Failure"}
   /:
+    servers: [{url: /}]
     get:
       operationId: Console
       tags: [console]
@@ -680,6 +900,7 @@ paths:
         default: {$ref: "#/components/responses/Failure"}
   /console/{file}:
     parameters: [{name: file, in: path, required: true, schema: {type: string}}]
+    servers: [{url: /}]
     get:
       operationId: ConsoleFile
       tags: [console]
@@ -691,20 +912,20 @@ paths:
 
 components:
   securitySchemes:
-    token: {type: http, scheme: bearer, description: "The cluster's --token."}
-    readToken: {type: http, scheme: bearer, description: "The member's --read-token."}
+    token: {type: http, scheme: bearer, description: "A named token, or the cluster's --token, which is an admin of all channels."}
+    readToken: {type: http, scheme: bearer, description: "The member's --read-token, which is a viewer of all channels."}
 
   responses:
     Failure:
       description: |
         400, 413: the request is wrong in itself, or too large.
-        401, 403: the token is missing, wrong or read-only.
+        401, 403: the token is missing, wrong or expired, or its role or channel does not allow the call.
         404, 405: no such thing, or the wrong method.
         409: the cluster's state forbids the change.
         410: the history is purged.
         500: the member failed.
         502: a MySQL server failed, or the leader did while it had the call, whose outcome is then unknown.
-        503: the cluster cannot take the call now.
+        503: the cluster cannot take the call now, or the member cannot tell whether a named token is revoked.
         504: the call took over a minute.
       content:
         application/json:
@@ -719,6 +940,26 @@ components:
             properties:
               message: {type: string, const: success}
               data: {type: string, const: ""}
+    Audit:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Audit"}
+    Authority:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Authority"}
     Batch:
       description: Success.
       content:
@@ -739,6 +980,36 @@ components:
             properties:
               message: {type: string, const: success}
               data: {type: array, items: {$ref: "#/components/schemas/BinlogFile"}}
+    Caller:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Caller"}
+    Channel:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Channel"}
+    ChannelList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/Channel"}}
     ClusterMemberList:
       description: Success.
       content:
@@ -933,6 +1204,16 @@ components:
             properties:
               message: {type: string, const: success}
               data: {$ref: "#/components/schemas/Retention"}
+    RootTokenList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/RootToken"}}
     Router:
       description: Success.
       content:
@@ -953,6 +1234,26 @@ components:
             properties:
               message: {type: string, const: success}
               data: {$ref: "#/components/schemas/ServerStatus"}
+    Session:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Session"}
+    SessionList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/Session"}}
     Subscription:
       description: Success.
       content:
@@ -983,6 +1284,26 @@ components:
             properties:
               message: {type: string, const: success}
               data: {$ref: "#/components/schemas/SyncerStatus"}
+    Token:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {$ref: "#/components/schemas/Token"}
+    TokenList:
+      description: Success.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [message, data]
+            properties:
+              message: {type: string, const: success}
+              data: {type: array, items: {$ref: "#/components/schemas/Token"}}
     User:
       description: Success.
       content:
@@ -1019,6 +1340,28 @@ components:
         last_file: {type: string}
         pending_files: {type: integer, format: int64}
         last_error: {type: string}
+    Audit:
+      type: object
+      properties:
+        records: {type: array, items: {$ref: "#/components/schemas/AuditRecord"}, description: "The newest first."}
+        missing: {type: array, items: {type: string}, description: "The members whose records are not among them, and why."}
+    AuditRecord:
+      type: object
+      properties:
+        time: {type: string, format: date-time}
+        member: {type: string, description: "The member that recorded it."}
+        kind: {type: string, enum: [change, login, dump, download, refusal]}
+        channel: {type: string, description: "Absent for what concerns the cluster."}
+        who: {type: string, description: "A token or a MySQL account; (several) in a summary of different ones."}
+        from: {type: string, description: "The caller's address."}
+        via: {type: string, description: "The member that passed it on, by name or address."}
+        what: {type: string}
+        status: {type: integer, description: "That of a REST call."}
+        count: {type: integer, description: "How many refusals a summary stands for."}
+    Authority:
+      type: object
+      properties:
+        pem: {type: string}
     Batch:
       type: object
       properties:
@@ -1037,12 +1380,44 @@ components:
         source_uuid: {type: string}
         source_file: {type: string}
         archived: {type: boolean}
+    Caller:
+      type: object
+      properties:
+        name: {type: string, description: "A named token, (root) or (read token)."}
+        role: {type: string, enum: [viewer, consumer, operator, admin]}
+        channel: {type: string, description: "The only one that it reaches; empty for all."}
     CatchUpProgress:
       type: object
       properties:
         applied_transactions: {type: integer, format: int64}
         left_transactions: {type: integer, format: int64}
         seconds_left: {type: [number, "null"], description: "Null when unknown."}
+    Channel:
+      type: object
+      properties:
+        name: {type: string}
+        health: {type: string, enum: [down, degraded, moving, ok, idle]}
+        problems: {type: array, items: {type: string}, description: "Why it is down, degraded or moving."}
+        members: {type: array, items: {type: string}, description: "Those that hold it now."}
+        placement: {type: array, items: {type: string}, description: "Those that it belongs on; empty for all."}
+        leader: {type: string}
+        source: {type: string, description: "The HOST:PORT that it follows or has followed."}
+        running: {type: boolean}
+        connected: {type: boolean}
+        semi_sync: {type: boolean}
+        lossless: {type: boolean}
+        lag_seconds: {type: [number, "null"], description: "Null when unknown."}
+        executed_gtid_set: {type: string}
+        files: {type: integer, format: int64}
+        held_bytes: {type: integer, format: int64, description: "The history that each of its members holds."}
+        readers: {type: integer}
+        jobs: {type: integer, description: "Its submitted jobs and its subscriptions."}
+    ChannelRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        members: {type: array, items: {type: string}, description: "Those that it belongs on; empty for all. If left out, the placement stays, and a new channel is on all."}
+        only_if: {type: string, enum: [new, exists], description: "Refuse a call that would move a channel, or add one."}
     ClusterMember:
       type: object
       properties:
@@ -1092,6 +1467,7 @@ components:
         automatic: {type: boolean}
         evidence: {type: array, items: {type: string}}
         cause: {type: integer, format: int64, description: "The id of the event for which a hook ran."}
+        channel: {type: string, description: "Only in what a hook gets."}
     Export:
       type: object
       properties:
@@ -1154,12 +1530,14 @@ components:
         missing_gtid_set: {type: string, description: "What it needs and the cluster cannot serve."}
         owner: {type: string, description: "The ID of the job that it belongs to, if any."}
         checkpoint: {type: string, description: "Where that job keeps its checkpoint."}
+        account: {type: string, description: "The only account of the MySQL port that may see and move it, if any."}
     HoldRequest:
       type: object
       required: [gtid_set]
       additionalProperties: false
       properties:
         gtid_set: {type: string, description: "The transactions that are no longer needed."}
+        account: {type: string, description: "An account of the channel, which gets the hold."}
     Instance:
       type: object
       properties:
@@ -1205,7 +1583,7 @@ components:
         copy_percent: {type: [number, "null"], description: "How far the copy has come; it never falls. Null when unknown."}
         rows_per_second: {type: number}
         changes_per_second: {type: number}
-        last_error: {type: string, description: "The read-only token is told only that there is one."}
+        last_error: {type: string, description: "A viewer or a consumer is told only that there is one."}
         giving_way: {type: string, description: "Why it waits for a busy source or a lagging replica; empty while it does not."}
         counters: {$ref: "#/components/schemas/JobCounters"}
         tables: {type: array, items: {$ref: "#/components/schemas/JobTable"}}
@@ -1234,7 +1612,7 @@ components:
       type: object
       properties:
         name: {type: string, description: "The table's name on the target."}
-        cause: {type: string, description: "Withheld from the read-only token."}
+        cause: {type: string, description: "Withheld from a viewer or a consumer."}
         state: {type: string, enum: [waiting, copying, catching up]}
         rows: {type: integer, format: int64}
         estimate: {type: integer, format: int64}
@@ -1356,6 +1734,11 @@ components:
       additionalProperties: false
       properties:
         clone: {type: boolean, description: "Replace all its data with that of a healthy instance."}
+    RemoveChannelRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        confirm: {type: string, description: "The channel's name. Only one with a leader, no file and no job goes without."}
     Resync:
       type: object
       properties:
@@ -1369,7 +1752,7 @@ components:
       properties:
         id: {type: string}
         state: {type: string, enum: [accepted, refused, done]}
-        refusal: {type: string, description: "The read-only token is told only that there is one."}
+        refusal: {type: string, description: "A viewer or a consumer is told only that there is one."}
     ResyncRequest:
       type: object
       additionalProperties: false
@@ -1406,6 +1789,13 @@ components:
         consumer: {type: string}
         batch_id: {type: integer, format: int64, description: "The first batch to take back; by default the oldest."}
         release: {type: boolean, description: "Also end the lease."}
+    RootToken:
+      type: object
+      properties:
+        member: {type: string}
+        uses: {type: string, description: "The fingerprint of the token that it presents."}
+        accepts: {type: array, items: {type: string}, description: "The fingerprints of those that it accepts."}
+        problem: {type: string, description: "What it waits for, or why it has not answered."}
     Router:
       type: object
       properties:
@@ -1442,6 +1832,17 @@ components:
         last_binlog_file: {type: string}
         last_file_position: {type: integer, format: int64, minimum: 0}
         slaves: {type: array, items: {$ref: "#/components/schemas/Slave"}}
+    Session:
+      type: object
+      properties:
+        id: {type: integer, format: int64}
+        member: {type: string, description: "The member that serves it."}
+        via: {type: string, description: "The member that the client has dialled, if that is another."}
+        user: {type: string}
+        remote_addr: {type: string}
+        tls: {type: boolean}
+        dumping: {type: boolean, description: "Whether it reads the binlog."}
+        connect_time: {type: string, format: date-time}
     Size:
       type: [integer, string]
       description: A byte count, or in a request also text such as 20GiB.
@@ -1469,7 +1870,7 @@ components:
         source: {$ref: "#/components/schemas/SubscriptionSource"}
         tables: {type: array, items: {type: string}}
         exclude: {type: array, items: {type: string}}
-        rules: {type: [array, object], description: "Not shown to the read-only token."}
+        rules: {type: [array, object], description: "Not shown to a viewer or a consumer."}
         mode: {type: string}
         start_from: {type: string}
         skip: {type: string, description: "A GTID set not to send."}
@@ -1482,7 +1883,7 @@ components:
         outstanding_batches: {type: integer, format: int64}
         lag_seconds: {type: [number, "null"], description: "The age of the oldest transaction after the cursor. Null when unknown."}
         memory_bytes: {type: integer, format: int64, description: "Its process's part of --subscription-memory."}
-        last_error: {type: string, description: "The read-only token is told only that there is one."}
+        last_error: {type: string, description: "A viewer or a consumer is told only that there is one."}
     SubscriptionRequest:
       type: object
       required: [source]
@@ -1563,6 +1964,26 @@ components:
         ca: {type: string, description: "PEM text."}
         server_name: {type: string}
         cert: {type: string, description: "PEM text."}
+    Token:
+      type: object
+      properties:
+        name: {type: string}
+        role: {type: string, enum: [viewer, consumer, operator, admin]}
+        channel: {type: string, description: "The only one that it reaches; empty for all."}
+        created_at: {type: string, format: date-time}
+        created_by: {type: string}
+        expires: {type: [string, "null"], format: date-time, description: "Null for never."}
+        expired: {type: boolean}
+        secret: {type: string, format: password, description: "Only in the reply that creates it."}
+    TokenRequest:
+      type: object
+      required: [name, role]
+      additionalProperties: false
+      properties:
+        name: {type: string}
+        role: {type: string, enum: [viewer, consumer, operator, admin]}
+        channel: {type: string, description: "The only one that it reaches; by default all."}
+        expires: {type: string, description: "A duration such as 90d, or a time with its zone; by default never."}
     UpdateMemberRequest:
       type: object
       required: [name, new_peer_url]
@@ -1577,6 +1998,9 @@ components:
         name: {type: string}
         auth_plugin: {type: string}
         passthrough: {type: boolean, description: "Send this user's reads to the source."}
+        channel: {type: string}
+        hosts: {type: array, items: {type: string}, description: "The addresses and networks that it may log in from; empty for all."}
+        require_tls: {type: boolean}
     UserRequest:
       type: object
       additionalProperties: false
@@ -1584,3 +2008,6 @@ components:
         password: {type: string, format: password}
         auth_plugin: {type: string, enum: [caching_sha2_password, mysql_native_password]}
         passthrough: {type: boolean, description: "Send this user's reads to the source."}
+        channel: {type: string, description: "That of a new account. An account never changes it."}
+        hosts: {type: array, items: {type: string}, maxItems: 100, description: "Addresses, networks such as 10.0.0.0/8 or 10.0.%, localhost or %; no host names. Empty for all."}
+        require_tls: {type: boolean, description: "Refuse a login without TLS."}

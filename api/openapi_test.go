@@ -1,18 +1,17 @@
 package api
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"net/http"
 	"path"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/gin-gonic/gin"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
@@ -39,10 +38,11 @@ type payload struct {
 func (p payload) json() schema { return p.Content["application/json"].Schema }
 
 type operation struct {
-	ID        string `yaml:"operationId"`
-	Security  *[]map[string]any
-	Body      *payload `yaml:"requestBody"`
-	Responses map[string]payload
+	ID            string `yaml:"operationId"`
+	Security      *[]map[string][]string
+	ChannelTokens string   `yaml:"x-channel-tokens"`
+	Body          *payload `yaml:"requestBody"`
+	Responses     map[string]payload
 }
 
 type description struct {
@@ -52,6 +52,7 @@ type description struct {
 		Schemas   map[string]schema
 	}
 	operations map[string]operation // by "METHOD /path"
+	prefixed   []string             // those that are also served under /channels/NAME
 }
 
 func servedDescription(t *testing.T) description {
@@ -60,23 +61,37 @@ func servedDescription(t *testing.T) description {
 	d := description{operations: map[string]operation{}}
 	require.NoError(t, yaml.Unmarshal([]byte(text), &d))
 	for route, methods := range d.Paths {
+		_, ownServer := methods["servers"]
+		delete(methods, "servers")
 		delete(methods, "parameters")
 		for method, node := range methods {
 			var op operation
 			require.NoError(t, node.Decode(&op))
 			d.operations[strings.ToUpper(method)+" "+route] = op
+			if !ownServer {
+				d.prefixed = append(d.prefixed, strings.ToUpper(method)+" "+route)
+			}
 		}
 	}
 	return d
 }
 
 func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
-	parameter := regexp.MustCompile(`[:*](\w+)`)
-	var routes []string
-	for _, r := range New(new(member).options()).(*gin.Engine).Routes() {
-		routes = append(routes, r.Method+" "+parameter.ReplaceAllString(r.Path, "{$1}"))
+	d := servedDescription(t)
+	unprefixed, prefixed := allRoutes()
+	assert.ElementsMatch(t, unprefixed, slices.Collect(maps.Keys(d.operations)))
+	assert.ElementsMatch(t, prefixed, d.prefixed)
+}
+
+func TestOpenAPISaysWhichRoleAndChannelEachRouteNeeds(t *testing.T) {
+	for route, op := range servedDescription(t).operations {
+		require.NotNil(t, op.Security, route)
+		described := right{channelTokens: op.ChannelTokens}
+		if len(*op.Security) > 0 {
+			described.role = strings.Join((*op.Security)[0]["token"], ",")
+		}
+		assert.Equal(t, rights()[route], described, route)
 	}
-	assert.ElementsMatch(t, routes, slices.Collect(maps.Keys(servedDescription(t).operations)))
 }
 
 // With the test above, this makes the author of each new route decide whether the read token may call it.
@@ -85,7 +100,7 @@ func TestOpenAPISaysWhichTokenEachRouteTakes(t *testing.T) {
 	for route, op := range servedDescription(t).operations {
 		method, target, _ := strings.Cut(strings.NewReplacer("{name}", "heap", "{file}", "index.html").Replace(route), " ")
 		public := op.Security != nil && len(*op.Security) == 0
-		readable := public || op.Security != nil && slices.ContainsFunc(*op.Security, func(s map[string]any) bool { return s["readToken"] != nil })
+		readable := public || op.Security != nil && slices.ContainsFunc(*op.Security, func(s map[string][]string) bool { return s["readToken"] != nil })
 		status, _ := m.send(t, method, target, "")
 		assert.Equal(t, public, status != http.StatusUnauthorized, "%s without a token: %d", route, status)
 		status, _ = m.send(t, method, target, "", "Authorization", "Bearer read")
@@ -94,7 +109,7 @@ func TestOpenAPISaysWhichTokenEachRouteTakes(t *testing.T) {
 	}
 }
 
-// An operation has the name of the client.Client method that calls it, whose signature gives its types.
+// An operation has the name of the client.Client or client.Fleet method that calls it, whose signature gives its types.
 func TestOpenAPIHasTheFieldsOfTheGoTypes(t *testing.T) {
 	c := comparison{t: t, description: servedDescription(t), seen: map[string]bool{"Probe": true, "JobFile": true}}
 	client := reflect.TypeFor[*apiclient.Client]()
@@ -105,6 +120,12 @@ func TestOpenAPIHasTheFieldsOfTheGoTypes(t *testing.T) {
 	}
 	for route, op := range c.operations {
 		method, exists := client.MethodByName(op.ID)
+		if !exists {
+			method, exists = reflect.TypeFor[apiclient.Fleet]().MethodByName(op.ID)
+		}
+		if op.ID == "WhoAmI" { // only the console calls it
+			method.Type, exists = reflect.TypeFor[func(context.Context) (types.Caller, error)](), true
+		}
 		reply := op.Responses["200"]
 		if reply.Ref == "" {
 			continue // not wrapped

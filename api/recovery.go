@@ -16,12 +16,13 @@ import (
 
 // recoveryRoutes find and export transactions. This member answers them all.
 type recoveryRoutes struct {
-	recovery Recovery
-	logger   logrus.FieldLogger
+	recovery       Recovery
+	recordDownload func(*gin.Context)
+	logger         logrus.FieldLogger
 }
 
-func addRecoveryRoutes(r gin.IRoutes, recovery Recovery, logger logrus.FieldLogger) {
-	routes := recoveryRoutes{recovery, logger}
+func addRecoveryRoutes(r gin.IRoutes, recovery Recovery, recordDownload func(*gin.Context), logger logrus.FieldLogger) {
+	routes := recoveryRoutes{recovery, recordDownload, logger}
 	r.GET("/binlog/archive", listFiles(recovery.ArchivedFiles))
 	r.GET("/binlog/locate", route(routes.locate))
 	r.GET("/binlog/export", route(routes.planExport))
@@ -124,6 +125,7 @@ func (r recoveryRoutes) download(c *gin.Context) error {
 	if err != nil {
 		return err
 	}
+	r.recordDownload(c)
 	c.Header("Content-Type", "application/octet-stream")
 	c.Header("Content-Length", strconv.FormatInt(size, 10))
 	if err := write(c.Writer); err != nil {

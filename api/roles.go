@@ -21,8 +21,6 @@ const (
 type rule struct {
 	role  string
 	scope scope
-	// download tells a read that gives rows, which the audit trail records.
-	download bool
 }
 
 // ruleOf takes a route's pattern. Unless it is named here, a read needs a viewer and a change an operator, of the route's channel.
@@ -31,7 +29,7 @@ func ruleOf(method, route string) rule {
 	usual := map[bool]string{true: types.RoleViewer, false: types.RoleOperator}[read]
 	switch route {
 	case "/binlog/files/:name", "/instances/:name/errant":
-		return rule{role: types.RoleOperator, download: true}
+		return rule{role: types.RoleOperator} // they give rows
 	case "/subscriptions/:name/get", "/subscriptions/:name/ack", "/subscriptions/:name/rollback":
 		return rule{role: types.RoleConsumer}
 	case "/metrics", "/openapi.yaml", "/authority", "/whoami", "/users", "/users/*name":
@@ -51,27 +49,37 @@ func ruleOf(method, route string) rule {
 	return rule{role: usual}
 }
 
-// authorize follows identify.
-func (g guard) authorize(c *gin.Context) {
-	caller, rule := types.CallerOf(c.Request.Context()), ruleOf(c.Request.Method, c.FullPath())
-	var err error
-	switch {
-	case caller.Name == types.ReadCaller && !caller.Has(rule.role):
-		err = forbidden("the read-only token does not allow this: use the cluster's --token")
-	case !caller.Has(rule.role):
-		err = forbidden("the token %q has the role %s, and this needs %s", caller.Name, caller.Role, rule.role)
-	case rule.scope == noChannel && caller.Channel != "":
-		err = forbidden("the token %q is for the channel %s, and this concerns all channels", caller.Name, caller.Channel)
-	case !caller.Reaches(g.channel) && (rule.scope == ownChannel || g.channel != types.DefaultChannel):
-		err = otherChannel(caller)
-	case rule.role != types.RoleViewer && caller.Name != types.RootCaller && g.access.Current() != nil:
-		fail(c, types.Unavailable("this member cannot tell whether the token has been revoked: %v", g.access.Current()))
-	case rule.download:
-		g.audit.Record(g.auditRecord(c, types.AuditDownload, c.Request.Method+" "+c.Request.URL.RequestURI()))
+// rule is that of c's route. Under /channels/NAME, no route is for the tokens of other channels.
+func (g guard) rule(c *gin.Context) rule {
+	rule := ruleOf(c.Request.Method, c.FullPath())
+	if g.prefixed && rule.scope == anyChannel {
+		rule.scope = ownChannel
 	}
-	if err != nil {
-		g.refuse(c, err)
-		fail(c, err)
+	return rule
+}
+
+// confine follows identify. It gives another channel's token one answer for all paths under /channels/NAME, also unknown ones.
+func (g guard) confine(c *gin.Context) {
+	if caller := types.CallerOf(c.Request.Context()); g.prefixed && !caller.Reaches(g.channel) {
+		fail(c, otherChannel(caller))
+	}
+}
+
+// authorize follows confine.
+func (g guard) authorize(c *gin.Context) {
+	switch caller, rule := types.CallerOf(c.Request.Context()), g.rule(c); {
+	case rule.scope == ownChannel && !caller.Reaches(g.channel):
+		fail(c, otherChannel(caller))
+	case caller.Name == types.ReadCaller && !caller.Has(rule.role):
+		fail(c, forbidden("the read-only token does not allow this: use the cluster's --token"))
+	case !caller.Has(rule.role):
+		fail(c, forbidden("the token %q has the role %s, and this needs %s", caller.Name, caller.Role, rule.role))
+	case rule.scope == noChannel && caller.Channel != "":
+		fail(c, forbidden("the token %q is for the channel %s, and this concerns all channels", caller.Name, caller.Channel))
+	case rule.role != types.RoleViewer && caller.Name != types.RootCaller:
+		if err := g.access.Current(); err != nil {
+			fail(c, types.Unavailable("this member cannot tell whether the token has been revoked: %v", err))
+		}
 	}
 }
 

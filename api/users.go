@@ -27,8 +27,11 @@ func addAllUsersRoutes(r gin.IRoutes, leader *forwarder, users Users, channels *
 		caller := types.CallerOf(c.Request.Context())
 		channel := cmp.Or(named, caller.Channel, channels.opts.Channels.AccountsChannel(pathName(c)))
 		// A member that forwards has chosen the default channel.
-		if c.GetHeader(forwardedHeader) != "" && c.GetBool(fullTokenKey) {
+		if memberHeader(c, forwardedHeader) != "" {
 			channel = types.DefaultChannel
+		}
+		if types.CheckChannelName(channel) == nil {
+			c.Set(auditedChannelKey, channel)
 		}
 		if !caller.Reaches(channel) {
 			fail(c, otherChannel(caller))
@@ -66,14 +69,9 @@ func addAllUsersRoutes(r gin.IRoutes, leader *forwarder, users Users, channels *
 }
 
 // addUserRoutes adds those of one channel.
-func addUserRoutes(r gin.IRouter, leader *forwarder, users Users) {
+func addUserRoutes(r gin.IRoutes, leader *forwarder, users Users) {
 	checkName := checkPathName("user", types.CheckUserName)
 	remove := func(ctx context.Context, name string, _ noBody) error { return users.DeleteUser(ctx, name) }
-	r = r.Group("/", func(c *gin.Context) {
-		if caller := types.CallerOf(c.Request.Context()); !caller.Reaches(leader.channel) {
-			fail(c, otherChannel(caller))
-		}
-	})
 	r.GET("/users", local(users.Users))
 	r.PUT("/users/*name", checkName, route(func(c *gin.Context, req types.UserRequest) (any, error) {
 		return storeUser(c, leader, users, pathName(c), req)

@@ -29,7 +29,12 @@ type Caller struct {
 	Role string `json:"role"`
 	// Channel is the only one that the caller may see, or "" for all.
 	Channel string `json:"channel"`
+	// ID tells a named token from an earlier one of the same name.
+	ID string `json:"-"`
 }
+
+// Voucher is how one member names the holder of a named token to another.
+func (c Caller) Voucher() string { return c.Name + "/" + c.ID }
 
 // Has tells whether the caller has a role, or a stronger one.
 func (c Caller) Has(role string) bool {

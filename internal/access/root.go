@@ -4,6 +4,7 @@ package access
 import (
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ type Root struct {
 func NewRoot(tokens []string, logger logrus.FieldLogger) *Root {
 	r := &Root{logger: logger}
 	if r.List(tokens); len(tokens) > 0 {
-		r.current = r.listed[len(tokens)-1]
+		r.current = r.listed[len(r.listed)-1]
 	}
 	return r
 }
@@ -56,7 +57,10 @@ func (r *Root) List(tokens []string) {
 		if at < 0 {
 			at, r.accepted = len(r.accepted), append(slices.Clone(r.accepted), secret{token, trust.NewAuthority(token)})
 		}
-		r.listed = append(r.listed, r.accepted[at])
+		// Rotate counts them, to know whether a former one is still accepted.
+		if !slices.Contains(r.listed, r.accepted[at]) {
+			r.listed = append(r.listed, r.accepted[at])
+		}
 	}
 }
 
@@ -139,9 +143,11 @@ func (r *Root) Rotate(askOthers func(token string, authority *trust.Authority) [
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	waiting := ""
+	// A member that presents it has seen all accept it, and so speaks for a silent one. It does not
+	// for one that is known to lack it, as it may just have been started with that token.
+	lacked := slices.ContainsFunc(answers, func(a Answer) bool { return errors.Is(a.Err, trust.ErrOtherToken) })
 	switch taken := len(refusing)+len(behind) < len(answers); {
-	// A member that has taken it up has seen all accept it.
-	case current != wanted && (len(refusing) == 0 || taken):
+	case current != wanted && (len(refusing) == 0 || taken && !lacked):
 		r.current, done = wanted, "this member now presents the root token "+fingerprint
 	case len(refusing) > 0:
 		waiting = fmt.Sprintf("the root token %s is not accepted by %s: give them the new --token-file, or start them", fingerprint, strings.Join(refusing, ", "))

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"binraft/api/types"
@@ -47,17 +48,20 @@ func (t *Tokens) Identify(secret string) (types.Caller, error) {
 	if name == "" || subtle.ConstantTimeCompare(token.Hash, given.Hash) != 1 {
 		return types.Caller{}, types.Errorf(http.StatusUnauthorized, `the token is missing or wrong: send the header "Authorization: Bearer TOKEN", or pass --token`)
 	}
-	return t.callerOf(name, token)
+	return callerOf(name, token, http.StatusUnauthorized)
 }
 
-// Vouched returns the holder of a named token, for whom another member makes a call.
-func (t *Tokens) Vouched(ctx context.Context, name string) (types.Caller, error) {
+// Vouched returns the holder of a named token, for whom another member makes a call. It takes a types.Caller's Voucher.
+// It refuses with 403, as 401 would tell that member that its own token is wrong.
+func (t *Tokens) Vouched(ctx context.Context, voucher string) (types.Caller, error) {
+	name, id, _ := strings.Cut(voucher, "/")
 	ctx, cancel := context.WithTimeout(ctx, catalogWait)
 	defer cancel()
 	for {
 		catalog, changed := t.Home.State.WatchCatalog()
-		if token, exists := catalog.Tokens[name]; exists {
-			return t.callerOf(name, token)
+		// A member that lags may vouch for a revoked token, which must not get the rights of a new one of that name.
+		if token, exists := catalog.Tokens[name]; exists && token.ID == id {
+			return callerOf(name, token, http.StatusForbidden)
 		}
 		select {
 		case <-changed:
@@ -67,11 +71,11 @@ func (t *Tokens) Vouched(ctx context.Context, name string) (types.Caller, error)
 	}
 }
 
-func (t *Tokens) callerOf(name string, token state.Token) (types.Caller, error) {
+func callerOf(name string, token state.Token, ifExpired int) (types.Caller, error) {
 	if expired(token) {
-		return types.Caller{Name: name}, types.Errorf(http.StatusUnauthorized, "the token %q has expired at %s; an admin can create another", name, token.Expires.Format(time.RFC3339))
+		return types.Caller{Name: name}, types.Errorf(ifExpired, "the token %q has expired at %s; an admin can create another", name, token.Expires.Format(time.RFC3339))
 	}
-	return types.Caller{Name: name, Role: token.Role, Channel: token.Channel}, nil
+	return types.Caller{Name: name, Role: token.Role, Channel: token.Channel, ID: token.ID}, nil
 }
 
 // Current fails while this member may not know that a named token has been revoked.
@@ -143,6 +147,8 @@ func (t *Tokens) CreateToken(ctx context.Context, wanted types.Caller, expires t
 		_, taken := catalog.Tokens[wanted.Name]
 		_, known := catalog.Channels[wanted.Channel]
 		switch limit := catalog.Tokens[creator.Name].Expires; {
+		case catalog.Tokens[creator.Name].ID != creator.ID:
+			return nil, types.Errorf(http.StatusForbidden, "the token %q has been revoked", creator.Name)
 		case taken:
 			return nil, types.Conflict("a token named %q exists; revoke it, or choose another name", wanted.Name)
 		case !known && cmp.Or(wanted.Channel, types.DefaultChannel) != types.DefaultChannel:

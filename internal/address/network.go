@@ -19,18 +19,24 @@ func ParseNetwork(text string) ([]netip.Prefix, error) {
 		return []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}, nil
 	}
 	if strings.HasSuffix(text, ".%") {
-		known := strings.TrimRight(text, ".%")
+		known := text
+		for strings.HasSuffix(known, ".%") {
+			known = strings.TrimSuffix(known, ".%")
+		}
+		if strings.Count(text, ".") > 3 || strings.ContainsAny(known, ":%/") {
+			return nil, errNetwork
+		}
 		parts := strings.Count(known, ".") + 1
-		text = fmt.Sprintf("%s%s/%d", known, strings.Repeat(".0", max(4-parts, 0)), 8*parts)
+		text = fmt.Sprintf("%s%s/%d", known, strings.Repeat(".0", 4-parts), 8*parts)
 	}
 	if host, mask, _ := strings.Cut(text, "/"); strings.Contains(mask, ".") {
 		ones, bits := net.IPMask(net.ParseIP(mask).To4()).Size()
-		if bits == 0 {
+		if bits == 0 || strings.Contains(text, ":") {
 			return nil, errNetwork
 		}
 		text = fmt.Sprintf("%s/%d", host, ones)
 	}
-	if addr, err := netip.ParseAddr(text); err == nil {
+	if addr, err := netip.ParseAddr(text); err == nil && !strings.Contains(text, "/") {
 		addr = addr.Unmap().WithZone("")
 		return []netip.Prefix{netip.PrefixFrom(addr, addr.BitLen())}, nil
 	}
@@ -38,5 +44,9 @@ func ParseNetwork(text string) ([]netip.Prefix, error) {
 	if err != nil {
 		return nil, errNetwork
 	}
-	return []netip.Prefix{network.Masked()}, nil
+	// Clients' addresses are compared in their IPv4 form.
+	if network = network.Masked(); network.Addr().Is4In6() {
+		network = netip.PrefixFrom(network.Addr().Unmap(), network.Bits()-96)
+	}
+	return []netip.Prefix{network}, nil
 }

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"fmt"
 	"net/netip"
 	"sync"
 	"time"
@@ -16,6 +17,8 @@ const (
 	summaryInterval     = 10 * time.Second
 	// Past maxAddresses all further ones count as one. Past maxNames, all names from an address do.
 	maxAddresses, maxNames = 10_000, 16
+	// severalNames is who a summary names, if its refusals do not agree.
+	severalNames = "(several)"
 )
 
 // refusals counts the recent ones of each address.
@@ -38,16 +41,21 @@ func delayAfter(count int) time.Duration {
 
 // keyOf takes an IPv6 network of 64 bits for one address, as one machine has all of it.
 func (r *refusals) keyOf(from string) string {
-	addr, _ := netip.ParseAddrPort(from)
-	key := addr.Addr().Unmap().String()
-	if network, err := addr.Addr().Prefix(64); err == nil && !addr.Addr().Is4In6() {
-		key = network.String()
+	key := from
+	if parsed, err := netip.ParseAddrPort(from); err == nil {
+		addr := parsed.Addr().Unmap()
+		if key = addr.String(); addr.Is6() && !addr.IsLoopback() {
+			key = netip.PrefixFrom(addr, 64).Masked().String()
+		}
 	}
 	if r.byAddress[key] == nil && len(r.byAddress) >= maxAddresses {
 		return "many addresses"
 	}
 	return key
 }
+
+// nameKey is short, as a client chooses the name.
+func nameKey(who string) string { return fmt.Sprintf("%.64s", who) }
 
 // add returns 0 for a refusal that is to be recorded by itself.
 func (r *refusals) add(record types.AuditRecord, now time.Time) time.Duration {
@@ -62,10 +70,18 @@ func (r *refusals) add(record types.AuditRecord, now time.Time) time.Duration {
 		s = &streak{byName: map[string]int{}}
 		r.byAddress[key] = s
 	}
-	if s.count, s.latest = s.count+1, now; len(s.byName) < maxNames || s.byName[record.Who] > 0 {
-		s.byName[record.Who]++
+	s.count, s.latest = s.count+1, now
+	if name := nameKey(record.Who); len(s.byName) < maxNames || s.byName[name] > 0 {
+		s.byName[name]++
 	}
 	if s.count > freeRefusals {
+		// A summary must not lay the refusals of others on the last one's name or channel.
+		if s.unrecorded.Count > 0 && s.unrecorded.Who != record.Who {
+			record.Who = severalNames
+		}
+		if s.unrecorded.Count > 0 && s.unrecorded.Channel != record.Channel {
+			record.Channel = ""
+		}
 		record.From, record.Count = key, s.unrecorded.Count+1
 		s.unrecorded = record
 	}
@@ -76,7 +92,7 @@ func (r *refusals) delay(from, who string) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.byAddress[r.keyOf(from)]
-	if s == nil || s.byName[who] <= freeRefusals && len(s.byName) < maxNames {
+	if s == nil || s.byName[nameKey(who)] <= freeRefusals && len(s.byName) < maxNames {
 		return 0
 	}
 	return delayAfter(s.count)

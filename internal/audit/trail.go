@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -36,6 +37,8 @@ type Trail struct {
 	logger      logrus.FieldLogger
 	file        *lumberjack.Logger
 	refusals    refusals
+	// writing keeps the records in the order of their times, on which Read relies.
+	writing sync.Mutex
 }
 
 // Open returns the trail in a member's data directory. It touches that only with the first record.
@@ -59,21 +62,28 @@ func (t *Trail) Run(ctx context.Context) {
 
 // Record adds a record. One that the disk does not take goes to the member's log, as a full disk must not stop the call that frees it.
 func (t *Trail) Record(record types.AuditRecord) {
+	record = clipped(record)
+	t.writing.Lock()
+	defer t.writing.Unlock()
 	record.Time, record.Member = time.Now().UTC(), t.member
-	for _, text := range []*string{&record.Channel, &record.Who, &record.From, &record.Via, &record.What} {
-		*text = fmt.Sprintf("%.*s", maxText, *text)
-	}
 	line, _ := json.Marshal(record) // texts and numbers cannot fail
 	if _, err := t.file.Write(append(line, '\n')); err != nil {
 		t.logger.WithError(err).WithField("record", string(line)).Error("cannot write the audit trail")
 	}
 }
 
+func clipped(record types.AuditRecord) types.AuditRecord {
+	for _, text := range []*string{&record.Channel, &record.Who, &record.From, &record.Via, &record.What} {
+		*text = fmt.Sprintf("%.*s", maxText, *text)
+	}
+	return record
+}
+
 // Refuse records a refused credential, or counts it for a summary if its address has had many. It returns how long
 // the reply is to wait, and whether the record was written.
 func (t *Trail) Refuse(record types.AuditRecord) (delay time.Duration, recorded bool) {
 	record.Kind = types.AuditRefusal
-	if delay = t.refusals.add(record, time.Now()); delay == 0 {
+	if delay = t.refusals.add(clipped(record), time.Now()); delay == 0 {
 		t.Record(record)
 	}
 	return delay, delay == 0
@@ -92,6 +102,10 @@ func (t *Trail) Read(ctx context.Context, query types.AuditQuery) ([]types.Audit
 	var found []types.AuditRecord
 	// A closed file's name has its time, and sorts before that of the open one.
 	for _, entry := range slices.Backward(entries) {
+		// An operator may keep a packed copy, or a folder, beside the files.
+		if entry.IsDir() || filepath.Ext(entry.Name()) != filepath.Ext(fileName) {
+			continue
+		}
 		text, err := os.ReadFile(filepath.Join(t.dir, entry.Name()))
 		if err = cmp.Or(ctx.Err(), err); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
