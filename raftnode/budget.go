@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"binraft/internal/clock"
 )
 
 const (
@@ -56,7 +58,8 @@ func (s *share) queueBytes() int {
 }
 
 // pace holds a batch of a backlog back for as long as other groups' commits need the disk and the processors.
-func (s *share) pace(ctx context.Context, bytes int) error {
+// It waits no longer than most, if that is set.
+func (s *share) pace(ctx context.Context, bytes int, most time.Duration) error {
 	if bytes < floodBytes {
 		return nil
 	}
@@ -64,7 +67,12 @@ func (s *share) pace(ctx context.Context, bytes int) error {
 	if s.budget.backlog == nil || s.budget.urgent.Load() <= count(s.urgent.Load()) {
 		return nil
 	}
-	return s.budget.backlog.WaitN(ctx, min(bytes, s.budget.backlog.Burst()))
+	turn := s.budget.backlog.ReserveN(time.Now(), min(bytes, s.budget.backlog.Burst()))
+	if most > 0 && turn.Delay() > most {
+		turn.Cancel()
+		return clock.Sleep(ctx, most)
+	}
+	return clock.Sleep(ctx, turn.Delay())
 }
 
 // tick tells the budget what has changed. waitedFor may be nil.

@@ -187,7 +187,7 @@ func (t *transport) receive(from uint64, reader io.Reader, conn io.Closer) error
 // It does not outwait a disk that hangs, behind which the leader's heartbeats would be lost.
 func (t *transport) awaitRoom(bytes int) error {
 	n := t.node
-	err := n.share.pace(n.ctx, bytes)
+	err := n.share.pace(n.ctx, bytes, pingInterval)
 	for share := n.share.queueBytes(); err == nil && share < maxInflightBytes && n.writer.appends.bytes.Load() > int64(share) && n.writer.stalledFor() < pingInterval; {
 		err = clock.Sleep(n.ctx, time.Millisecond)
 	}

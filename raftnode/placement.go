@@ -38,6 +38,16 @@ func (p Placement) Due(current Membership, leader uint64) bool {
 	return handOver || !current.sameContent(next)
 }
 
+// GivesUp tells whether the next step gives up the copy of a member that the cluster still has, and who then stays.
+func (p Placement) GivesUp(current Membership, leader uint64) (staying Membership, givesUp bool) {
+	staying, handOver := p.next(current, leader)
+	return staying, !handOver && slices.ContainsFunc(current.Members, func(m Member) bool {
+		_, stays := staying.ByID(m.ID)
+		_, exists := p.Cluster.ByID(m.Host)
+		return exists && !stays
+	})
+}
+
 // next returns the membership after one step, or that the leader must first make way. A member goes only once all wanted ones have caught up.
 func (p Placement) next(current Membership, leader uint64) (_ Membership, handOver bool) {
 	if !slices.ContainsFunc(p.Founders(), func(m Member) bool { return !m.Learner }) {
@@ -45,7 +55,11 @@ func (p Placement) next(current Membership, leader uint64) (_ Membership, handOv
 	}
 	for _, member := range current.Members {
 		host, exists := p.Cluster.ByID(member.Host)
-		if !exists || member.Host == p.Leaving {
+		if namesake, found := p.Cluster.ByName(member.Name); !exists && found && member.ID == leader {
+			// It has joined a recovered cluster anew, and brought its copy along.
+			member.Host = namesake.ID
+			return current.with(member), false
+		} else if !exists || member.Host == p.Leaving {
 			return current.without(member.ID), member.ID == leader
 		} else if host.PeerURL != member.PeerURL {
 			member.PeerURL = host.PeerURL
@@ -72,10 +86,13 @@ func (p Placement) next(current Membership, leader uint64) (_ Membership, handOv
 }
 
 // Place takes the leader's group one step towards a placement, unless that would cost the quorum.
-func (n *Node) Place(ctx context.Context, p Placement) error {
+// It does nothing if the membership is no longer of the version that the caller has looked at.
+func (n *Node) Place(ctx context.Context, p Placement, version uint64) error {
 	var handOver bool
 	err := n.changeMembership(ctx, func(current Membership) (next Membership, _ error) {
-		if next, handOver = p.next(current, n.id); handOver || current.sameContent(next) {
+		if current.Version != version {
+			return current, nil
+		} else if next, handOver = p.next(current, n.id); handOver || current.sameContent(next) {
 			return current, nil
 		}
 		return next, n.keepsQuorum(next, 0, "the next step of its move")

@@ -69,7 +69,7 @@ func (p *proposals) pop(outcome error) {
 // leads term, and returns the last one's index without waiting for the commit.
 // It waits while the window is full. Raft copies the entries.
 func (n *Node) Propose(ctx context.Context, term uint64, entries []*raftpb.Entry) (uint64, error) {
-	if err := n.share.pace(ctx, sizeOf(entries)); err != nil {
+	if err := n.share.pace(ctx, sizeOf(entries), 0); err != nil {
 		return 0, err
 	}
 	for {

@@ -72,5 +72,5 @@ func TestWhatASubmittedJobMayNotSay(t *testing.T) {
 		require.ErrorContains(t, err, want, target)
 	}
 	_, err := ParseSubmitted([]byte("sources: [{url: 'mysql://u@a'}, {url: 'mysql://u@b'}]\ntarget: {url: 'mysql://u@c'}"), "j", "/jobs")
-	require.ErrorContains(t, err, "give each a binlog")
+	require.ErrorContains(t, err, "give each its channel or a binlog")
 }

@@ -74,11 +74,13 @@ type Fleet interface {
 	OverQuota(channel string) bool
 }
 
-// Config is one channel's settings. The directories and the archive in Shared are the channel's own.
+// Config is one channel's settings. The directories in Shared are the channel's own.
 type Config struct {
 	Shared
 	// Channel is its name. ID is "" for the default channel.
 	Channel, ID string
+	// WantedArchive is --archive as it applies to this channel.
+	WantedArchive func() string
 	Logger      *logrus.Entry
 }
 
@@ -277,12 +279,13 @@ func (c *Channel) nextSetup() *state.Command {
 		identity := state.Identity{ServerID: 1<<30 + rand.Uint32N(1<<30), UUID: uuid.New()}
 		return &state.Command{Init: &state.Init{Identity: identity, Retention: state.Retention{Size: c.config.RetainSize, Age: c.config.RetainAge}}}
 	}
-	wanted := c.config.Archive
-	if wanted == config.ArchiveOff {
+	wanted := c.config.WantedArchive()
+	if wanted == "" {
+		return nil // the archive stays, so that no leader purges what the others would have archived
+	} else if wanted == config.ArchiveOff {
 		wanted = ""
 	}
-	// Without --archive the archive stays, so that no leader purges what the others would have archived.
-	if c.config.Archive == "" || wanted == settings.Archive.URL {
+	if wanted == settings.Archive.URL {
 		return nil
 	}
 	return &state.Command{SetArchive: &state.Archive{URL: wanted}}

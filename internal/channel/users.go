@@ -20,6 +20,8 @@ const maxUsers = 1000
 
 // Accounts keeps the names of accounts apart across the cluster's channels. Either call may be repeated.
 type Accounts interface {
+	// ChannelOf returns the channel that logins of a name reach.
+	ChannelOf(account string) string
 	Claim(ctx context.Context, channel, account string) error
 	Release(ctx context.Context, channel, account string) error
 }
@@ -79,7 +81,7 @@ func (u *Users) SetUser(ctx context.Context, name string, request types.UserRequ
 		}
 		if base, _, dotted := strings.Cut(name, "."); dotted && !exists && IsOwnAccount(base) {
 			return types.User{}, types.Invalid("names that begin with %s. belong to the cluster; choose another", base)
-		} else if !exists && !IsOwnAccount(name) {
+		} else if !IsOwnAccount(name) && (!exists || u.accounts.ChannelOf(name) != u.group.Channel) {
 			if err := u.accounts.Claim(ctx, u.group.Channel, name); err != nil {
 				return types.User{}, err
 			}

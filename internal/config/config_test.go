@@ -35,6 +35,7 @@ func TestDefaults(t *testing.T) {
 		SegmentSize: 1 << 30, BinlogFileSize: 256 << 20, RetainSize: 20 << 30, RetainAge: 168 * time.Hour,
 		HeartbeatInterval: 100 * time.Millisecond, ElectionTimeout: time.Second, ReaderGrace: 30 * time.Second,
 		RouterWait: 30 * time.Second, HookTimeout: 5 * time.Second,
+		LogMemory: 512 << 20, BacklogRate: 32 << 20,
 		MaxConnections: 4096, JobMemory: 1 << 30, SubscriptionMemory: 2 << 30, LogLevel: logrus.InfoLevel,
 	}, mustParse(t))
 }

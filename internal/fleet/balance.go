@@ -144,5 +144,5 @@ func handOver(ctx context.Context, h *Hosted, target raftnode.Member) error {
 	} else if refusal != nil {
 		return refusal
 	}
-	return h.Raft.TransferLeadership(ctx, target.Name)
+	return h.Group.BetweenCalls(func() error { return h.Raft.TransferLeadership(ctx, target.Name) })
 }

@@ -104,6 +104,11 @@ func (c *Channels) SetChannel(ctx context.Context, name string, request types.Ch
 	if request.Members != nil {
 		members = slices.Compact(slices.Sorted(slices.Values(*request.Members)))
 	}
+	for _, r := range f.gather(ctx, reportRequest{Only: types.DefaultChannel})[0].reports {
+		if r.Crowded && (len(members) == 0 || slices.Contains(members, r.Member)) {
+			return types.Channel{}, types.Conflict("the default channel fills the disk of %s, and would have to pause beside another; purge it, or name other members", r.Member)
+		}
+	}
 	change := c.add
 	if exists {
 		change = c.move
@@ -266,19 +271,20 @@ func (c *Channels) WithoutMember(ctx context.Context, name string, remove func()
 	waiting, cancel := context.WithTimeout(ctx, drainWait)
 	defer cancel()
 	for {
-		holding := c.holding(waiting, member)
-		if waiting.Err() == nil && len(holding) == 0 {
+		holding := c.holding(ctx, member)
+		if len(holding) == 0 {
 			return remove()
 		} else if clock.Sleep(waiting, 2*busyInterval) != nil {
-			return types.Unavailable("%s is not removed, as some channels cannot do without it yet; `binraft channel list` says why", name)
+			return types.Unavailable("%s is not removed, as the channel %s cannot do without it yet; `binraft channel list` says why. "+
+				"One that has lost its quorum for good must be recovered or removed first", name, holding[0])
 		}
 	}
 }
 
-// holding names the channels that still count on a member. One without a leader can lose nothing by a member that is gone.
+// holding names the channels that may still count on a member. It may have the only whole copy of one that has no leader.
 func (c *Channels) holding(ctx context.Context, member raftnode.Member) (names []string) {
 	for _, v := range c.fleet.gather(ctx, reportRequest{}) {
-		if _, holds := v.best().Membership.ByHost(member.ID); holds && (v.best().Leading != 0 || c.fleet.home.Raft.Reaches(member.ID)) {
+		if _, holds := v.best().Membership.ByHost(member.ID); v.spec.ID != "" && (holds || v.best().Membership.Version == 0) {
 			names = append(names, v.name)
 		}
 	}

@@ -105,7 +105,8 @@ type forChannels struct {
 
 // OpenHome reads the default channel's directory. The caller closes its Log.
 func (f *Fleet) OpenHome(ctx context.Context) (*channel.Channel, error) {
-	return channel.Open(ctx, channel.Config{Shared: f.config.Shared, Channel: types.DefaultChannel, Logger: f.config.Logger})
+	return channel.Open(ctx, channel.Config{Shared: f.config.Shared, Channel: types.DefaultChannel, Logger: f.config.Logger,
+		WantedArchive: func() string { return f.config.Shared.Archive }})
 }
 
 // Start takes the default channel once that has started, with the member's own routes for the peer port.

@@ -4,15 +4,20 @@ import (
 	"cmp"
 	"sync"
 	"time"
+
+	"binraft/api/types"
 )
 
 const (
 	quotaLife = 200 * time.Millisecond
 	// diskMargin stays free for all, as a channel goes on writing for a moment after it has reached its share.
 	diskMargin = 512 << 20
+	// appetite is how many times the budget's free part a channel may hold.
+	appetite = 8
 )
 
-// quota shares a member's disk. Each channel has a right to half of an equal part, and may use all that no other has a right to.
+// quota shares a member's disk by a dynamic threshold, as a switch shares its buffer: the fuller the disk, the
+// smaller the channels that must wait. The largest waits first, and so always leaves room for the others.
 type quota struct {
 	fleet *Fleet
 
@@ -26,12 +31,13 @@ func (q *quota) OverQuota(name string) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if time.Since(q.measured) > quotaLife {
-		q.over, q.measured = q.measure(), time.Now()
+		q.over, q.measured = q.measure(false), time.Now()
 	}
 	return q.over[name]
 }
 
-func (q *quota) measure() map[string]bool {
+// measure takes shared for whether the disk counts as shared even if one channel has it.
+func (q *quota) measure(shared bool) map[string]bool {
 	running, budget := q.fleet.running(), q.fleet.config.Shared.DiskBudget
 	used, total, free := map[string]int64{}, int64(0), int64(0)
 	for _, h := range running {
@@ -41,25 +47,25 @@ func (q *quota) measure() map[string]bool {
 		}
 		used[h.Group.Channel], total, free = usage.Bytes, total+usage.Bytes, usage.Free
 	}
-	// A channel that is alone may fill the disk, which it notices by itself.
-	if whole := max(total+free-diskMargin, (total+free)/2); len(running) > 1 {
-		budget = min(cmp.Or(budget, whole), whole)
+	if !shared && len(running) == 1 {
+		// A channel that is alone may fill the budget, or else the disk, which it notices by itself.
+		return map[string]bool{types.DefaultChannel: budget > 0 && total >= budget}
 	}
-	return overQuota(used, budget)
+	whole := max(total+free-diskMargin, (total+free)/2)
+	return overQuota(used, min(cmp.Or(budget, whole), whole))
 }
 
-// overQuota takes 0 for no budget.
+// crowded tells that the default channel is alone, and would be over its quota as soon as it has company.
+func (q *quota) crowded() bool { return len(q.fleet.allSlots()) == 0 && q.measure(true)[types.DefaultChannel] }
+
+// overQuota spares a channel below half of an equal part even when another's huge transaction has overrun the budget.
 func overQuota(used map[string]int64, budget int64) map[string]bool {
-	if budget == 0 || len(used) == 0 {
-		return nil
-	}
-	right, claimed, over := budget/2/int64(len(used)), int64(0), map[string]bool{}
+	free, over := budget, map[string]bool{}
 	for _, bytes := range used {
-		claimed += max(bytes, right)
+		free -= bytes
 	}
-	// Once all is claimed, the rights that are still unused are all that is left.
 	for name, bytes := range used {
-		over[name] = claimed >= budget && bytes >= right
+		over[name] = bytes >= appetite*free && bytes >= budget/2/int64(len(used))
 	}
 	return over
 }

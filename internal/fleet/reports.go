@@ -42,6 +42,8 @@ type report struct {
 	Obstacle string       `json:"obstacle,omitempty"`
 	HasPorts bool         `json:"has_ports,omitempty"`
 	Users    []types.User `json:"users,omitempty"`
+	// Crowded tells that the member's disk has no room for a second channel.
+	Crowded bool `json:"crowded,omitempty"`
 }
 
 func (f *Fleet) ownReports(ctx context.Context, request reportRequest) []report {
@@ -54,6 +56,7 @@ func (f *Fleet) ownReports(ctx context.Context, request reportRequest) []report 
 		reporting.Go(func() {
 			reports[i] = s.report(ctx, request.Users)
 			reports[i].Member, reports[i].ID, reports[i].Summary.Name = f.self(), s.id, s.name
+			reports[i].Crowded = s == home && f.quota.crowded()
 		})
 	}
 	reporting.Wait()
@@ -162,6 +165,8 @@ func (v view) describe() types.Channel {
 	for _, name := range v.spec.Members {
 		if _, exists := v.placement.Cluster.ByName(name); !exists {
 			c.Note(types.ChannelDegraded, name+" is no member of the cluster; place the channel anew with `binraft channel move`")
+		} else if len(v.reports) == 0 {
+			c.Note(types.ChannelDown, name+" does not answer, or lacks the channel")
 		}
 	}
 	if leader, _ := best.Membership.ByName(c.Leader); v.spec.ID != "" && best.Leading != 0 && v.placement.Due(best.Membership, leader.ID) {

@@ -86,11 +86,7 @@ func (s *slot) host(ctx context.Context, joining *raftnode.Membership, first boo
 	}
 	opened := sync.OnceFunc(func() { s.fleet.opening.Release(1) })
 	defer opened()
-	config, err := s.config()
-	if err != nil {
-		return err
-	}
-	c, err := channel.Open(ctx, config)
+	c, err := channel.Open(ctx, s.config())
 	if err != nil {
 		return err
 	}
@@ -137,19 +133,26 @@ func (s *slot) identify(c *channel.Channel, joining *raftnode.Membership) (raftn
 }
 
 // config gives the channel a place of its own in each of the member's folders, and in the archive.
-func (s *slot) config() (_ channel.Config, err error) {
+func (s *slot) config() channel.Config {
 	shared := s.fleet.config.Shared
 	shared.DataDir, shared.WriteAddr, shared.ReadAddr = s.dir(), "", ""
 	if shared.JobDir != "" {
-		shared.JobDir = filepath.Join(shared.JobDir, child.ChannelsFolder, s.name)
+		shared.JobDir = filepath.Join(shared.JobDir, child.ChannelsFolder, filepath.Base(s.dir()))
 		if err := os.MkdirAll(shared.JobDir, 0o700); err != nil {
 			s.logger.WithError(err).Warn("the channel's jobs can have no files on this member")
 		}
 	}
-	if shared.Archive = cmp.Or(shared.Archive, s.fleet.home.State.Settings().Archive.URL); cmp.Or(shared.Archive, config.ArchiveOff) != config.ArchiveOff {
-		shared.Archive, err = url.JoinPath(shared.Archive, channel.Dir("", s.name, s.id))
+	return channel.Config{Shared: shared, Channel: s.name, ID: s.id, WantedArchive: s.archive, Logger: s.logger}
+}
+
+// archive returns the channel's place in the archive that --archive names, or else in the one that the default channel has now.
+func (s *slot) archive() string {
+	root := cmp.Or(s.fleet.config.Shared.Archive, s.fleet.home.State.Settings().Archive.URL)
+	if root == "" || root == config.ArchiveOff {
+		return root
 	}
-	return channel.Config{Shared: shared, Channel: s.name, ID: s.id, Logger: s.logger}, err
+	own, _ := url.JoinPath(root, channel.Dir("", s.name, s.id)) // the member that was given the URL has parsed it
+	return own
 }
 
 // discard stops the channel, and deletes its directory. A crash leaves all of that, or a name that the next start deletes.
@@ -161,5 +164,16 @@ func (s *slot) discard() error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return cmp.Or(s.fleet.config.Shared.Disk.SyncDir(filepath.Dir(doomed)), os.RemoveAll(doomed))
+	disk := s.fleet.config.Shared.Disk
+	if err := disk.SyncDir(filepath.Dir(doomed)); err != nil {
+		return err
+	}
+	// The files go through the file system that made them, which in fault tests keeps records of each.
+	_ = filepath.WalkDir(doomed, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			_ = disk.Remove(path)
+		}
+		return nil
+	})
+	return os.RemoveAll(doomed)
 }

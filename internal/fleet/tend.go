@@ -247,9 +247,7 @@ func (t *tender) place(ctx context.Context, misplaced []*slot) {
 		steps.Go(func() error {
 			catalog, h, err := f.catalog(), s.hosted.Load(), err
 			if spec := catalog.Channels[s.name]; err == nil && h != nil && spec.ID == s.id {
-				ctx, cancel := context.WithTimeout(ctx, group.CommandTimeout)
-				defer cancel()
-				err = h.Raft.Place(ctx, placementOf(spec, catalog, f.home.Raft.Status().Membership))
+				err = h.step(ctx, placementOf(spec, catalog, f.home.Raft.Status().Membership))
 			}
 			if err != nil {
 				s.obstacle.Store(&err)
@@ -263,4 +261,17 @@ func (t *tender) place(ctx context.Context, misplaced []*slot) {
 	if _ = steps.Wait(); !stepped.Load() {
 		_ = clock.Sleep(ctx, settledInterval)
 	}
+}
+
+// step changes the channel's members once. Its files of errant transactions are not in its log, so they go ahead.
+func (h *Hosted) step(ctx context.Context, placement raftnode.Placement) error {
+	ctx, cancel := context.WithTimeout(ctx, group.CommandTimeout)
+	defer cancel()
+	status := h.Raft.Status()
+	if staying, givesUp := placement.GivesUp(status.Membership, status.ID); givesUp {
+		if err := h.Errant.CopyTo(ctx, staying); err != nil {
+			return err
+		}
+	}
+	return h.Raft.Place(ctx, placement, status.Membership.Version)
 }

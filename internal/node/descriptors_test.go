@@ -23,7 +23,7 @@ func TestThePortsLeaveDescriptorsForTheLog(t *testing.T) {
 		}
 		assert.Positive(t, l.relayed(0), descriptors)
 	}
-	assert.Equal(t, connectionLimits{peer: 1024, rest: 4096, metrics: 64, mysql: 4096, clients: 24020}, shareDescriptors(65536, 4096))
+	assert.Equal(t, connectionLimits{peer: 7165, rest: 4096, metrics: 64, mysql: 4096, clients: 20949, channels: 819}, shareDescriptors(65536, 4096))
 }
 
 // scarceFS has no descriptor for every other call.

@@ -94,13 +94,24 @@ func (s *Store) wantedByLeader(ctx context.Context) (map[string]int64, error) {
 	})
 }
 
+// CopyTo returns once a quorum of a coming membership has every listed file.
+func (s *Store) CopyTo(ctx context.Context, membership raftnode.Membership) error {
+	for _, file := range s.group.State.Settings().Topology.ErrantFiles {
+		if err := s.obtain(ctx, file, s.others()); err != nil {
+			return err
+		} else if err := s.copyToQuorum(ctx, file, membership); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // copyToQuorum returns once a quorum of the voters has the file durably. The others fetch it when it is listed.
-func (s *Store) copyToQuorum(ctx context.Context, file state.ErrantFile) error {
+func (s *Store) copyToQuorum(ctx context.Context, file state.ErrantFile, membership raftnode.Membership) error {
 	var asking sync.WaitGroup
 	defer asking.Wait()
 	ctx, cancel := context.WithTimeout(ctx, copyTimeout+time.Duration(file.Size/minCopyRate)*time.Second)
 	defer cancel()
-	membership := s.group.Status().Membership
 	voters := membership.Voters()
 	results := make(chan error, len(voters))
 	for _, voter := range voters {

@@ -45,7 +45,7 @@ func (s *Store) save(ctx context.Context, instance string, errant gtid.Set, fill
 	file := state.ErrantFile{Instance: instance, GTIDs: errant.Clone(), Saved: time.Now().UTC()}
 	err := s.inTurn(ctx, func() error { return s.write(&file, fill) })
 	if err == nil {
-		err = s.copyToQuorum(ctx, file)
+		err = s.copyToQuorum(ctx, file, s.group.Status().Membership)
 	}
 	if errors.Is(err, errNotInBinlog) {
 		err = fmt.Errorf("%w; "+byHand, err, instance)

@@ -56,6 +56,8 @@ type Group struct {
 	caughtUp atomic.Bool
 	// updating keeps one update of the registry or the catalog in flight, as each names the revision before it.
 	updating sync.Mutex
+	// calling is read-locked by each AsLeader. Nobody waits to lock it, so those may nest.
+	calling sync.RWMutex
 }
 
 // Lead runs the leader's duties side by side, and lets AsLeader work until they have ended.
@@ -85,6 +87,8 @@ func (g *Group) Leader() (adminURL string, local bool) {
 
 // AsLeader runs a REST call that needs the leader, and gives its error an HTTP status.
 func AsLeader[T any](g *Group, call func(term uint64) (T, error)) (result T, err error) {
+	g.calling.RLock()
+	defer g.calling.RUnlock()
 	term := g.leading.Load()
 	if term == 0 {
 		return result, types.ErrNotLeader
@@ -101,6 +105,15 @@ func AsLeader[T any](g *Group, call func(term uint64) (T, error)) (result T, err
 	default:
 		return result, types.Unavailable("%v", err)
 	}
+}
+
+// BetweenCalls runs a hand-over that can wait, unless it would cut a call short. Calls that come meanwhile wait for its end.
+func (g *Group) BetweenCalls(handOver func() error) error {
+	if !g.calling.TryLock() {
+		return types.Unavailable("a call is under way")
+	}
+	defer g.calling.Unlock()
+	return handOver()
 }
 
 // Execute commits a command within CommandTimeout.

@@ -101,10 +101,12 @@ func (m *Manager) commit(ctx context.Context, change types.HoldChange, by actor)
 	recordsOwner := by == byJob && m.Group.Reached(raftnode.Version2)
 	return m.Group.UpdateRegistry(ctx, func(registry *state.Registry) (*state.RegistryUpdate, error) {
 		former, exists := registry.Holds[change.Name]
+		// A `job run` that goes on from a submitted job's checkpoint knows the owner, which no account is shown.
+		succeeds := former.Submitted && former.Owner != "" && former.Owner == change.Owner
 		switch {
 		case !exists && change.MustExist:
 			return nil, types.NotFound("the cluster has no hold named %.80q; `binraft hold list` shows them", change.Name)
-		case by == byJob && !m.mayUse(former, change.Account):
+		case by == byJob && !succeeds && !m.mayUse(former, change.Account):
 			return nil, types.Conflict("the hold %[1]q is not this account's; use another name, or have an operator run `binraft hold set %[1]s GTID_SET --account NAME`", change.Name)
 		case by == byJob && former.Owner != "" && former.Owner != change.Owner:
 			return nil, types.Conflict("the hold %q belongs to another job; use another name, or change it with `binraft hold set` or `binraft hold delete`", change.Name)

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -46,12 +45,17 @@ func (m *Manager) SubmitJob(ctx context.Context, name string, file json.RawMessa
 		return types.Job{}, err
 	}
 	for _, source := range job.Sources {
-		if source.Channel != "" && !types.CallerOf(ctx).Reaches(source.Channel) {
-			return types.Job{}, types.Errorf(http.StatusForbidden, "the job reads another channel than the token's: submit it with a token for all channels")
-		} else if source.Channel != "" && !m.config.HasChannel(source.Channel) {
-			return types.Job{}, types.NoChannel(source.Channel)
+		if next.Sources = append(next.Sources, source.URL.String()); source.Channel != "" {
+			next.Channels = append(next.Channels, source.Channel)
 		}
-		next.Sources = append(next.Sources, source.URL.String())
+	}
+	if err := next.mayUse(ctx); err != nil {
+		return types.Job{}, err
+	}
+	for _, channel := range next.Channels {
+		if !m.config.HasChannel(channel) {
+			return types.Job{}, types.NoChannel(channel)
+		}
 	}
 	for _, target := range job.Targets {
 		for _, shard := range target.Shards {
@@ -73,7 +77,7 @@ func (m *Manager) SubmitJob(ctx context.Context, name string, file json.RawMessa
 		if !bytes.Equal(s.File, next.File) || s.Home != next.Home {
 			s.stop()
 		}
-		s.File, s.Sources, s.Targets, s.Members, s.Home = next.File, next.Sources, next.Targets, next.Members, next.Home
+		s.File, s.Sources, s.Targets, s.Members, s.Channels, s.Home = next.File, next.Sources, next.Targets, next.Members, next.Channels, next.Home
 	})
 }
 

@@ -23,6 +23,8 @@ func (m *Manager) ResyncJob(ctx context.Context, name string, asked types.Resync
 	s, exists := m.specs()[name]
 	if !exists {
 		return types.Resync{}, errNoJob(name)
+	} else if err := s.mayUse(ctx); err != nil {
+		return types.Resync{}, err
 	} else if _, busy := m.deleting.Load(name); busy {
 		return types.Resync{}, errDeleting(name)
 	}

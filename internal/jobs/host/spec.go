@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 
@@ -20,11 +21,13 @@ const prefix = "job:"
 
 // spec is a job in the registry.
 type spec struct {
-	// File is as it was submitted, with its secrets. The next four are read from it.
+	// File is as it was submitted, with its secrets. The next five are read from it.
 	File    json.RawMessage `json:"file"`
 	Sources []string        `json:"sources"`
 	Targets []string        `json:"targets"`
 	Members []string        `json:"members,omitempty"`
+	// Channels are those that its sources name.
+	Channels []string `json:"channels,omitempty"`
 	// Home is the member that has the job's files, if it has any. No other may run it.
 	Home string `json:"home,omitempty"`
 
@@ -37,6 +40,14 @@ type spec struct {
 	Stopping bool `json:"stopping,omitempty"`
 	// Last is the progress with which an assignment last ended.
 	Last types.JobProgress `json:"last"`
+}
+
+// mayUse refuses a caller who does not reach every channel that the job reads.
+func (s *spec) mayUse(ctx context.Context) error {
+	if slices.ContainsFunc(s.Channels, func(channel string) bool { return !types.CallerOf(ctx).Reaches(channel) }) {
+		return types.Errorf(http.StatusForbidden, "the job reads another channel than the token's: use a token for all channels")
+	}
+	return nil
 }
 
 func (s *spec) unassign() { s.Assignment, s.Stopping = 0, false }
@@ -94,7 +105,9 @@ func namesOf(specs map[string]spec) []string { return slices.Sorted(maps.Keys(sp
 func (m *Manager) edit(ctx context.Context, name string, change func(s *spec, assignment uint64) error) error {
 	return store.Open(m.config.Host, prefix+name).EditSpec(ctx, func(registry *state.Registry) (json.RawMessage, error) {
 		s := m.cache.of(registry)[name]
-		if err := change(&s, registry.Revision+1); err != nil {
+		if err := s.mayUse(ctx); err != nil {
+			return nil, err
+		} else if err := change(&s, registry.Revision+1); err != nil {
 			return nil, err
 		} else if s.File == nil {
 			return nil, errNoJob(name)

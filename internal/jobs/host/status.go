@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,7 +15,9 @@ import (
 
 // Jobs lists the jobs that this member knows of, with progress from the members that run them.
 func (m *Manager) Jobs(ctx context.Context) ([]types.Job, error) {
-	return m.describe(ctx, m.specs()), nil
+	specs := maps.Clone(m.specs())
+	maps.DeleteFunc(specs, func(_ string, s spec) bool { return s.mayUse(ctx) != nil })
+	return m.describe(ctx, specs), nil
 }
 
 // Job describes one job.
@@ -22,6 +25,8 @@ func (m *Manager) Job(ctx context.Context, name string) (types.Job, error) {
 	s, exists := m.specs()[name]
 	if !exists {
 		return types.Job{}, errNoJob(name)
+	} else if err := s.mayUse(ctx); err != nil {
+		return types.Job{}, err
 	}
 	return m.describe(ctx, map[string]spec{name: s})[0], nil
 }

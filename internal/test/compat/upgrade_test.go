@@ -23,6 +23,7 @@ import (
 	"binraft/internal/test/testbed"
 	"binraft/internal/trust"
 	"binraft/internal/units"
+	"binraft/raftnode"
 )
 
 const (
@@ -93,17 +94,22 @@ func upgradeUnderLoad(t *testing.T, leaderFirst bool) {
 			require.ErrorContains(t, err, "needs cluster version 3, and the cluster is at 1: upgrade and start ")
 			require.ErrorContains(t, err, order[1].Name)
 			require.ErrorContains(t, err, order[2].Name)
+			_, err = m.API.Fleet().SetChannel(t.Context(), "second", types.ChannelRequest{})
+			require.ErrorContains(t, err, "a second channel needs cluster version 4")
 		}
 	}
 	testbed.Eventually(t, "the cluster version to rise", func() error {
 		for _, m := range testbed.MustCall(t, cluster, (*apiclient.Client).Cluster) {
-			if m.ClusterVersion != 3 || !m.Healthy {
+			if m.ClusterVersion != raftnode.LatestVersion || !m.Healthy {
 				return fmt.Errorf("a member is %+v", m)
 			}
 		}
 		return nil
 	})
 	cluster.SetInstance(t, "db1", types.InstanceRequest{MySQLAddr: source.Addr})
+	second := cluster.AddChannel(t, "second")
+	second.Follow(t, target.Addr)
+	require.Equal(t, source.Addr, cluster.In(types.DefaultChannel).SyncerStatus(t).MySQLAddr)
 	awaitAll()
 	cluster.WaitUntilLossless(t)
 	load.Stop()
@@ -123,6 +129,8 @@ func upgradeUnderLoad(t *testing.T, leaderFirst bool) {
 	require.Equal(t, source.Checksums(t), target.Checksums(t))
 	consumer.await(t, writers.Acknowledged())
 	consumer.requireEachChangeOnce(t)
+	copied := target.Executed(t)
+	second.WaitForSyncer(t, "to hold the second source's history", func(s types.SyncerStatus) bool { return testbed.ParseSet(t, s.ExecutedGTIDSet).ContainsSet(copied) })
 
 	// The first files are only in the archive, so the whole history passes through it.
 	testbed.Eventually(t, "a purge", func() error {

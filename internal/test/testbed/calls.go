@@ -19,7 +19,7 @@ func Call[T any](t testing.TB, c *Cluster, call func(context.Context, *apiclient
 	Eventually(t, "the cluster to answer", func() error {
 		ctx, cancel := context.WithTimeout(t.Context(), Patience)
 		defer cancel()
-		if reply, err = call(ctx, c.Leader(t).API); types.StatusOf(err) == http.StatusServiceUnavailable {
+		if reply, err = call(ctx, c.Leader(t).API.In(c.channel)); types.StatusOf(err) == http.StatusServiceUnavailable {
 			return err
 		}
 		return nil

@@ -41,6 +41,8 @@ type Cluster struct {
 
 	options ClusterOptions
 	dialer  *trust.Dialer
+	// channel is that of the calls on a source, in a view that In has made.
+	channel string
 	links   sync.Map // [2]string{from, to} to *Link
 }
 

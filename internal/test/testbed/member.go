@@ -37,7 +37,9 @@ type Member struct {
 	// Flags go last on the command line, so they override the test bed's.
 	Flags []string
 	Env   []string
-	API   *apiclient.Client
+	// TokenFile, if set, takes the place of --token.
+	TokenFile string
+	API       *apiclient.Client
 
 	token   string
 	logPath string
@@ -75,7 +77,9 @@ func (m *Member) CLI(t testing.TB, args ...string) *exec.Cmd {
 }
 
 func (m *Member) tokenFlag() []string {
-	if m.token == "" {
+	if m.TokenFile != "" {
+		return []string{"--token-file", m.TokenFile}
+	} else if m.token == "" {
 		return nil
 	}
 	return []string{"--token", m.token}

@@ -35,6 +35,8 @@ type ReplicaSetOptions struct {
 	// Versions gives each instance its own version, in place of Size and MySQL.Version.
 	Versions []string
 	Cluster  ClusterOptions
+	// In, if set, is the channel to use in place of a new cluster.
+	In *Cluster
 	// Policy is automatic, and has the operator's login, unless it says otherwise.
 	Policy types.PolicyRequest
 	// Linked has the cluster reach each instance through its Link.
@@ -84,7 +86,9 @@ func NewReplicaSet(t testing.TB, options ReplicaSetOptions) *ReplicaSet {
 	for _, version := range versions {
 		servers = append(servers, launchMySQL(t, s.serverOptions(version)))
 	}
-	s.Cluster = StartCluster(t, options.Cluster)
+	if s.Cluster = options.In; s.Cluster == nil {
+		s.Cluster = StartCluster(t, options.Cluster)
+	}
 	for _, server := range servers {
 		s.adopt(t, server)
 	}

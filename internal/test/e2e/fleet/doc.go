@@ -1,0 +1,2 @@
+// Package fleet tests several channels in one cluster, and who may reach each.
+package fleet
