@@ -28,7 +28,7 @@ quick:
 RACED := ./raftnode ./storage ./syncer ./binlogserver ./internal/channel/router ./internal/channel/liveness ./internal/channel/state \
 	./internal/channel/history ./internal/httpport ./internal/pool
 # Packages start in the order given, so the longest come first.
-LONGEST := $(addprefix ./internal/test/,e2e e2e/unattended e2e/migration e2e/autofailover chaos e2e/jobs)
+LONGEST := $(addprefix ./internal/test/,e2e e2e/unattended e2e/migration e2e/autofailover e2e/fleet chaos e2e/jobs)
 # End-to-end tests mostly wait, so more of them run at once than there are cores. make lint runs go vet.
 GO_TEST = go test -vet=off -count=1 -parallel 4 -timeout 30m -run '$(RUN)'
 
@@ -60,9 +60,9 @@ compat:
 	cd internal/test/compat && go test -tags compat -count=1 -parallel 3 -timeout 20m -v -run '$(RUN)'
 	go test -tags compat -count=1 -parallel 3 -v -run '$(or $(RUN),OtherVersions)' ./internal/channel/instance
 
-# SEEDS=N runs the first N fault schedules, without and with automatic failover, then the planted bugs,
+# SEEDS=N runs the first N fault schedules, without and with automatic failover and with several channels, then the planted bugs,
 # a 4 GiB transaction, WORKLOADS random workloads of jobs, the end-to-end tests with their long scenarios, and their further variants, which are named TestRepeat.
-# RUN=REGEXP picks among Seeds, Failover, Planted, Huge, Workloads, Long, Repeat. SEED=N replays one schedule of Seeds, or of RUN.
+# RUN=REGEXP picks among Seeds, Failover, Fleet, Planted, Huge, Workloads, Long, Repeat. SEED=N replays one schedule of Seeds, or of RUN.
 SEEDS ?= 100
 WORKLOADS ?= 500
 chaos: servers

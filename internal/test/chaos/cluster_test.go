@@ -138,7 +138,7 @@ func (c *faultyCluster) awaitExecuted(want gtid.Set) map[string]gtid.Set {
 }
 
 // verifyMembers stops the members, and checks their directories offline.
-func (c *faultyCluster) verifyMembers(executed gtid.Set) {
+func (c *faultyCluster) verifyMembers(channel string, executed gtid.Set) {
 	for _, m := range c.members {
 		m.Process().Signal(c.t, syscall.SIGTERM)
 	}
@@ -146,6 +146,9 @@ func (c *faultyCluster) verifyMembers(executed gtid.Set) {
 		require.Zero(c.t, m.Process().Wait(c.t), "the exit code of %s", m)
 		var report offline.VerifyReport
 		require.NoError(c.t, json.Unmarshal([]byte(testbed.MustRun(c.t, testbed.Command(c.t, "verify", "--json", m.DataDir))), &report))
-		require.Equal(c.t, executed.String(), report.ExecutedGTIDSet, "the directory of %s", m)
+		reports := append(report.Channels, report)
+		at := slices.IndexFunc(reports, func(r offline.VerifyReport) bool { return r.Channel == channel })
+		require.GreaterOrEqual(c.t, at, 0, "the directory of %s lacks the channel", m)
+		require.Equal(c.t, executed.String(), reports[at].ExecutedGTIDSet, "the directory of %s", m)
 	}
 }

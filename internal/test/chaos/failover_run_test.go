@@ -175,7 +175,7 @@ func (r *failoverRun) verify() {
 		require.Equal(r.t, "1", replica.Value(r.t, "SELECT @@super_read_only"), "the replica %s takes writes", replica.Name)
 		testbed.RequireEqual(r.t, r.source.MySQL, replica.MySQL)
 	}
-	r.verifyMembers(r.source.Executed(r.t))
+	r.verifyMembers(types.DefaultChannel, r.source.Executed(r.t))
 }
 
 // logOnFailure adds the cluster's events to a failure's message.

@@ -28,17 +28,20 @@ type run struct {
 
 // startRun returns a lossless cluster of members that run program, under load and with readers.
 func startRun(t *testing.T, program string, seed uint64, servers pair) *run {
-	r := &run{
-		faultyCluster: startFaultyCluster(t, program, seed, testbed.ClusterOptions{}),
-		source:        servers[0], standby: servers[1], links: map[*testbed.MySQL]*testbed.Proxy{},
-	}
+	c := startFaultyCluster(t, program, seed, testbed.ClusterOptions{})
+	return c.startLoad(c.cluster, seed, servers)
+}
+
+// startLoad has a channel follow the first server, and starts its writers and readers.
+func (c *faultyCluster) startLoad(channel *testbed.Cluster, seed uint64, servers pair) *run {
+	t, r := c.t, &run{faultyCluster: c, source: servers[0], standby: servers[1], links: map[*testbed.MySQL]*testbed.Proxy{}}
 	for _, server := range servers {
 		r.links[server] = testbed.StartProxy(t, server.Addr)
 	}
 	r.standby.Exec(t, "SET GLOBAL super_read_only = ON")
 	r.source.RequireSemiSyncAcks(t)
-	r.cluster.FollowSemiSync(t, r.links[r.source].Addr)
-	r.cluster.WaitForSyncer(t, "to be lossless", func(status types.SyncerStatus) bool { return status.Lossless })
+	channel.FollowSemiSync(t, r.links[r.source].Addr)
+	channel.WaitForSyncer(t, "to be lossless", func(status types.SyncerStatus) bool { return status.Lossless })
 	// Each writer tries both servers, so it also finds a source that was not fenced.
 	both := slices.Repeat([][]string{{r.source.Addr, r.standby.Addr}}, writers)
 	r.load = startLoad(t, seed, testbed.Login{User: testbed.AdminUser, Password: testbed.AdminPassword}, writerRest, both)
@@ -47,9 +50,14 @@ func startRun(t *testing.T, program string, seed uint64, servers pair) *run {
 	return r
 }
 
-// play carries out a schedule that ends with a heal, shows progress on every member, and returns the record.
+// play carries out a schedule that ends with a heal, and returns the record.
 func (r *run) play(steps schedule) promise.History {
 	r.follow(steps, r.do)
+	return r.finish()
+}
+
+// finish shows progress on every member, and returns the record.
+func (r *run) finish() promise.History {
 	r.load.awaitCommits(r.t, 10)
 	r.load.stop(r.t)
 	executed := r.source.Executed(r.t)
@@ -129,7 +137,7 @@ func (r *run) verify() {
 	if r.standby != nil {
 		testbed.RequireEqual(r.t, r.source, r.standby)
 	}
-	r.verifyMembers(r.source.Executed(r.t))
+	r.verifyMembers(types.DefaultChannel, r.source.Executed(r.t))
 }
 
 func (r *run) summary(h promise.History) string {
