@@ -23,15 +23,31 @@ func (n *Node) runTicks() {
 	// On the beat, the groups of a member tick together, and their heartbeats share a packet.
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for {
+	for stride := 1; ; timer.Reset(clock.UntilBeat(time.Duration(stride) * n.config.HeartbeatInterval)) {
 		select {
 		case <-timer.C:
 		case <-n.ctx.Done():
 			return
 		}
-		_ = n.step(n.tick)
-		timer.Reset(clock.UntilBeat(n.config.HeartbeatInterval))
+		_ = n.step(func() (err error) {
+			if n.leading == 0 && n.rests() {
+				stride = 1 // a heartbeat has made the others void
+			}
+			for ; stride > 0 && err == nil; stride-- {
+				err = n.tick()
+			}
+			if stride = 1; n.rests() {
+				stride = n.heartbeatTicks
+			}
+			return err
+		})
 	}
+}
+
+// rests tells a group that has a leader and nothing to do, and so need wake only once for each heartbeat.
+func (n *Node) rests() bool {
+	heartbeat := time.Duration(n.heartbeatTicks) * n.config.HeartbeatInterval
+	return n.leader != raft.None && !n.share.busy && time.Since(n.contact) < heartbeat*3/2
 }
 
 func (n *Node) tick() error {

@@ -97,7 +97,8 @@ type Node struct {
 	changed   chan struct{}
 	proposals proposals
 	share     share
-	ticks     int
+	// ticks counts them, and heartbeatTicks is how many make a heartbeat.
+	ticks, heartbeatTicks int
 	// caughtUpAt is the commit index as the last round of upkeep saw it.
 	caughtUpAt    uint64
 	confirmations confirmations
@@ -134,6 +135,7 @@ func Start(config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	n.heartbeatTicks = heartbeatTicks
 	n.raft, err = raft.NewRawNode(&raft.Config{
 		ID:                        n.id,
 		HeartbeatTick:             heartbeatTicks,

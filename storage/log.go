@@ -221,10 +221,10 @@ func (l *Log) Usage() (Usage, error) {
 	}
 	size := l.nextSegmentSize()
 	u := Usage{Free: free, Room: max(0, free-slack) / size * size}
+	u.Bytes = l.Bytes()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, s := range l.segments {
-		u.Bytes += s.end.Load()
 		if !s.sealed() {
 			u.Room += s.room()
 		}
@@ -232,15 +232,19 @@ func (l *Log) Usage() (Usage, error) {
 	return u, nil
 }
 
+// Bytes is that of Usage, without a question to the disk.
+func (l *Log) Bytes() (held int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.segments {
+		held += s.end.Load()
+	}
+	return held
+}
+
 func (l *Log) nextSegmentSize() int64 {
 	if !l.grows {
 		return l.segmentSize
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var held int64
-	for _, s := range l.segments {
-		held += s.end.Load()
-	}
-	return min(max(held/2&^(pageSize-1), firstGrowingSize), l.segmentSize)
+	return min(max(l.Bytes()/2&^(pageSize-1), firstGrowingSize), l.segmentSize)
 }

@@ -44,7 +44,7 @@ import (
 )
 
 // These pace the loops of an idle channel that is one of many.
-const idleSourceInterval, idleMembersInterval = 2 * time.Second, 5 * time.Second
+const idleSourceInterval, idleMembersInterval = 2 * time.Second, 8 * time.Second
 
 // Shared is what all channels of a member have in common.
 type Shared struct {
@@ -142,7 +142,8 @@ func (c *Channel) Start(identity raftnode.Identity, first bool) (err error) {
 	if cfg.ID == "" {
 		cfg.Links = nil // a member of an older version has none
 	} else {
-		idleSource, idleMembers = idleSourceInterval, idleMembersInterval
+		// Each has a period of its own for its members, or all would need a connection at the same moment.
+		idleSource, idleMembers = idleSourceInterval, idleMembersInterval+rand.N(idleMembersInterval).Truncate(time.Second/2)
 	}
 	applied, _ := c.State.Applied()
 	c.Raft, err = raftnode.Start(raftnode.Config{

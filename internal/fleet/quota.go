@@ -39,19 +39,20 @@ func (q *quota) OverQuota(name string) bool {
 // measure takes shared for whether the disk counts as shared even if one channel has it.
 func (q *quota) measure(shared bool) map[string]bool {
 	running, budget := q.fleet.running(), q.fleet.config.Shared.DiskBudget
-	used, total, free := map[string]int64{}, int64(0), int64(0)
+	used, total := map[string]int64{}, int64(0)
 	for _, h := range running {
-		usage, err := h.Log.Usage()
-		if err != nil {
-			continue // its own report says so
-		}
-		used[h.Group.Channel], total, free = usage.Bytes, total+usage.Bytes, usage.Free
+		used[h.Group.Channel] = h.Log.Bytes()
+		total += used[h.Group.Channel]
 	}
 	if !shared && len(running) == 1 {
 		// A channel that is alone may fill the budget, or else the disk, which it notices by itself.
 		return map[string]bool{types.DefaultChannel: budget > 0 && total >= budget}
 	}
-	whole := max(total+free-diskMargin, (total+free)/2)
+	disk, err := q.fleet.home.Log.Usage()
+	if err != nil {
+		return nil // each channel's report says so
+	}
+	whole := max(total+disk.Free-diskMargin, (total+disk.Free)/2)
 	return overQuota(used, min(cmp.Or(budget, whole), whole))
 }
 

@@ -26,6 +26,8 @@ import (
 
 const (
 	peerDialTimeout = 3 * time.Second
+	// peerIdleTimeout is less than the peer port's own, so that no call meets a connection that is being closed.
+	peerIdleTimeout = 45 * time.Second
 	// shortToken is the length under which a token can be guessed from a member's certificate.
 	shortToken = 16
 )

@@ -58,7 +58,10 @@ func RunOn(ctx context.Context, cfg config.Config, logger *logrus.Logger, disk s
 	// The links carry the leaders' hand-overs, after ctx has ended.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer end()
-	client := raftnode.NewClient(m.network.root.Token, m.network.peerDialer().Transport(peerDialTimeout))
+	transport := m.network.peerDialer().Transport(peerDialTimeout)
+	// Many channels ask a peer at the same moment, and a handshake costs more than all else that an idle one does.
+	transport.MaxIdleConnsPerHost, transport.IdleConnTimeout = m.network.limits.peer/16, peerIdleTimeout
+	client := raftnode.NewClient(m.network.root.Token, transport)
 	defer client.Close()
 	m.port = &mysqlPort{config: cfg, logger: m.logger}
 	m.fleet = fleet.New(life, fleet.Config{

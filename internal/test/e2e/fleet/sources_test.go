@@ -47,7 +47,7 @@ func TestThreeSources(t *testing.T) {
 		p.writers = testbed.StartWriters(t, p.source, 2, 10*time.Millisecond)
 		p.source.Exec(t, "CREATE DATABASE bulk", "CREATE TABLE bulk.t (id INT AUTO_INCREMENT PRIMARY KEY, body LONGBLOB)")
 		testbed.MustCall(t, p.channel, func(api *apiclient.Client, ctx context.Context) (types.Job, error) {
-			return api.SubmitJob(ctx, "copy", fmt.Appendf(nil, `{"source": {"url": %q}, "tables": ["writers.written"], "target": {"url": "%s/from_%s"}}`, p.source.URL(), target.URL(), name))
+			return api.SubmitJob(ctx, "copy", fmt.Appendf(nil, `{"source": {"url": %q}, "tables": ["`writers`.`written`"], "target": {"url": "%s/from_%s"}}`, p.source.URL(), target.URL(), name))
 		})
 		others = append(others, p)
 	}
@@ -77,7 +77,7 @@ func TestThreeSources(t *testing.T) {
 		want := source.Checksums(t, "writers")["writers.written"]
 		require.NotEmpty(t, want)
 		testbed.Eventually(t, "the job of "+name, func() error {
-			if got := target.Checksums(t, "from_"+name)["from_"+name+".written"]; got != want {
+			if got := target.Checksums(t, "from_"+name)["`from_"+name+"`.`written`"]; got != want {
 				return fmt.Errorf("it has %s, not %s: %+v", got, want, testbed.MustCall(t, cluster.In(name), (*apiclient.Client).Jobs))
 			}
 			return nil
