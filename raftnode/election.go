@@ -30,24 +30,28 @@ func (n *Node) runTicks() {
 			return
 		}
 		_ = n.step(func() (err error) {
-			if n.leading == 0 && n.rests() {
-				stride = 1 // a heartbeat has made the others void
+			if stride > 1 && n.leading == 0 && n.leader != raft.None {
+				stride = min(max(int(time.Since(n.contact)/n.config.HeartbeatInterval), 1), stride) // a heartbeat has made earlier ticks void
 			}
 			for ; stride > 0 && err == nil; stride-- {
 				err = n.tick()
 			}
-			if stride = 1; n.rests() {
-				stride = n.heartbeatTicks
-			}
+			stride = n.stride()
 			return err
 		})
 	}
 }
 
-// rests tells a group that has a leader and nothing to do, and so need wake only once for each heartbeat.
-func (n *Node) rests() bool {
+// stride is how many ticks may wait. An idle leader need wake only for each heartbeat, and its followers before they would campaign.
+func (n *Node) stride() int {
 	heartbeat := time.Duration(n.heartbeatTicks) * n.config.HeartbeatInterval
-	return n.leader != raft.None && !n.share.busy && time.Since(n.contact) < heartbeat*3/2
+	switch {
+	case n.heartbeatTicks == 1 || n.leader == raft.None || n.share.busy || time.Since(n.contact) > heartbeat*3/2:
+		return 1
+	case n.leading != 0:
+		return n.heartbeatTicks
+	}
+	return 2 * n.heartbeatTicks
 }
 
 func (n *Node) tick() error {

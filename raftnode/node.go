@@ -127,7 +127,7 @@ func Start(config Config) (*Node, error) {
 	}
 	n.transport = &transport{node: n, client: cmp.Or(config.Client, NewClient(nil, nil)), peers: map[uint64]*peer{}}
 	n.writer = &writer{node: n, log: config.Log, appends: newQueue(), resting: make(chan struct{}, 1), flush: time.NewTimer(0)}
-	n.witness, n.storage = &witness{node: n, marks: marks{}}, &raftStorage{node: n}
+	n.witness, n.storage = &witness{node: n, marks: marks{}, due: make(chan struct{}, 1)}, &raftStorage{node: n}
 	if _, member := n.membership.ByID(n.id); !member {
 		return nil, ErrRemoved
 	}

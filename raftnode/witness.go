@@ -41,6 +41,8 @@ type witness struct {
 	starts  startHistory
 	marks   marks
 	unsaved bool
+	// due wakes run.
+	due chan struct{}
 	// changes counts those of marks.
 	changes atomic.Uint64
 }
@@ -76,6 +78,7 @@ func (w *witness) recordStart(log *storage.Log, identity Identity) error {
 func (w *witness) note(m mark) {
 	if w.marks.note(m) {
 		w.unsaved = true
+		wake(w.due)
 		w.changes.Add(1)
 	}
 }
@@ -85,6 +88,10 @@ func (w *witness) run() {
 	for clock.Beat(w.node.ctx, witnessSaveInterval) == nil {
 		if err := w.save(nil); err != nil {
 			w.node.config.Logger.WithError(err).Debug("saving the members' marks will be repeated")
+		}
+		select {
+		case <-w.due:
+		case <-w.node.ctx.Done():
 		}
 	}
 }
@@ -109,6 +116,7 @@ func (w *witness) save(stopped error) error {
 	if err != nil {
 		w.node.mu.Lock()
 		w.unsaved = true
+		wake(w.due)
 		w.node.mu.Unlock()
 	}
 	return err

@@ -16,7 +16,7 @@ import (
 
 const (
 	pollInterval       = 100 * time.Millisecond
-	idleInterval       = time.Second
+	idleInterval       = 3 * time.Second
 	checkpointInterval = 10 * time.Second
 	// A busy log gets one sooner, after checkpointBytes and checkpointSpacing times the size of the last.
 	checkpointBytes   = 32 << 20

@@ -70,10 +70,17 @@ func (m *Manager) purgeDue(ctx context.Context, term uint64, need Need) {
 // AdoptPurges runs on every member. A full disk cannot take the entry of a purge, so it learns of one from the other members.
 func (m *Manager) AdoptPurges(ctx context.Context) {
 	for clock.Beat(ctx, time.Second) == nil {
-		if status := m.Group.Status(); status.DiskFull != nil {
-			for _, r := range m.Members.Reports(ctx, status.Membership.Members) {
-				m.State.AdoptPurge(r.FirstFile)
+		status := m.Group.Status()
+		if status.DiskFull == nil {
+			select {
+			case <-status.Changed:
+			case <-time.After(clock.UntilBeat(time.Minute / 4)): // without a leader, a full disk changes no role
+			case <-ctx.Done():
 			}
+			continue
+		}
+		for _, r := range m.Members.Reports(ctx, status.Membership.Members) {
+			m.State.AdoptPurge(r.FirstFile)
 		}
 	}
 }

@@ -82,7 +82,7 @@ func measureFleetIdle(t *testing.T, results *table) {
 // watchIdle makes no call during the window, but for a profile if BENCH_PROFILE asks for one.
 func (f *fleet) watchIdle(t *testing.T) (memoryMB, corePercent, diskMB float64) {
 	t.Helper()
-	time.Sleep(3 * time.Second) // for the work that follows a hand-over to end
+	time.Sleep(12 * time.Second) // for the checkpoints that follow the last change
 	var before, memory, processor, disk []float64
 	start := time.Now()
 	for _, m := range f.Members {
