@@ -95,10 +95,10 @@ func TestExpansionIsBounded(t *testing.T) {
 		// A single segment's window is its whole content, here 1 TiB.
 		"a huge segment": {0x28, 0xb5, 0x2f, 0xfd, 0xe0, 0, 0, 0, 0, 0, 1, 0, 0, 0x22, 0, 0, 0},
 	} {
-		require.ErrorIs(t, new(transport).receive(2, expand(bytes.NewReader(wire), nil)), errMalformed, name)
+		require.ErrorIs(t, new(transport).receive(2, expand(bytes.NewReader(wire)), nil), errMalformed, name)
 	}
 	broken := compressed(t, make([]byte, 400))
-	err = new(transport).receive(2, expand(bytes.NewReader(broken[:len(broken)-1]), nil))
+	err = new(transport).receive(2, expand(bytes.NewReader(broken[:len(broken)-1])), nil)
 	require.Error(t, err)
 	require.NotErrorIs(t, err, errMalformed)
 }

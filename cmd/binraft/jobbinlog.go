@@ -36,6 +36,9 @@ func loadWithBinlog(c *cli, cmd *cobra.Command, path string) (job *jobfile.Job, 
 	ctx, cancel := context.WithTimeout(cmd.Context(), callTimeout)
 	defer cancel()
 	if _, err := client.Job(ctx, job.Name); types.StatusOf(err) == http.StatusNotFound {
+		if slices.ContainsFunc(job.Sources, func(s jobfile.Source) bool { return s.Channel != "" }) {
+			return nil, nil, fmt.Errorf("the channel %s has no job %s: pass the --channel that it was submitted to", cmp.Or(own, types.DefaultChannel), job.Name)
+		}
 		return plain()
 	} else if err != nil {
 		return nil, nil, err

@@ -41,7 +41,7 @@ func showRecovered(p *page, first offline.RecoverReport) {
 	if first.DryRun {
 		dropped, next = "Would drop:", "recover the survivor with the highest last term, and among those the highest last index"
 	} else if first.Channel != types.DefaultChannel {
-		next = "start this member, then place the channel with `binraft channel move`"
+		next = "start the member that has this copy, then place the channel with `binraft channel move`"
 	}
 	for i, r := range append([]offline.RecoverReport{first}, first.Channels...) {
 		channelHeading(p, i, r.Channel, len(first.Channels))

@@ -31,6 +31,10 @@ type answer struct {
 
 // Audit returns the newest records that match, by the members' own clocks.
 func (c Cluster) Audit(ctx context.Context, query types.AuditQuery) (all types.Audit, _ error) {
+	// What an earlier channel of the name did is not the business of this one's tokens.
+	if added := c.Home.State.Catalog().Channels[types.CallerOf(ctx).Channel].Added; added.After(query.Since) {
+		query.Since = added
+	}
 	members := c.Home.Status().Membership.Members
 	answers, errs := group.AskEachWithin(ctx, readTimeout, members, func(ctx context.Context, member raftnode.Member) (a answer, err error) {
 		if member.Name == c.Home.Self {

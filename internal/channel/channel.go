@@ -81,7 +81,7 @@ type Config struct {
 	Channel, ID string
 	// WantedArchive is --archive as it applies to this channel.
 	WantedArchive func() string
-	Logger      *logrus.Entry
+	Logger        *logrus.Entry
 }
 
 // Channel is one member's share of a channel. Each part serves its own REST calls.

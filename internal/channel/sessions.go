@@ -40,7 +40,7 @@ func (s Sessions) EndSession(ctx context.Context, id uint32) (types.Session, err
 	case len(silent) > 0:
 		return types.Session{}, types.Unavailable("no member that answers has session %d; call %s itself", id, strings.Join(silent, " or "))
 	}
-	return types.Session{}, types.NotFound("the channel has no session %d; `binraft session list` shows them", id)
+	return types.Session{}, types.NotFound("the channel %s has no session %d; `binraft session list` shows them, and --channel chooses another", s.group.Channel, id)
 }
 
 func (s Sessions) askAll(ctx context.Context, request sessionsRequest) (all []types.Session, silent []string) {

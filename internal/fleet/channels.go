@@ -162,7 +162,7 @@ func (c *Channels) add(ctx context.Context, name string, members []string) error
 		} else if err := c.admit(name, members, catalog); err != nil {
 			return nil, err
 		}
-		spec, founders := &state.Channel{ID: channel.NewID(), Members: members}, placement.Founders()
+		spec, founders := &state.Channel{ID: channel.NewID(), Added: time.Now().UTC(), Members: members}, placement.Founders()
 		// The founders take turns at being the first leader.
 		founders = slices.Concat(founders[len(catalog.Channels)%len(founders):], founders[:len(catalog.Channels)%len(founders)])
 		first := slices.IndexFunc(founders, func(m raftnode.Member) bool { return !m.Learner && c.fleet.home.Raft.Reaches(m.Host) })
@@ -198,6 +198,9 @@ func (c *Channels) admit(name string, members []string, catalog *state.Catalog) 
 
 func (c *Channels) move(ctx context.Context, name string, members []string) error {
 	for _, v := range c.fleet.gather(ctx, reportRequest{Only: name}) {
+		if v.best().Leading == 0 && v.spec.Founders == nil {
+			return types.Unavailable("only its leader can move the channel, and it has none: start its members, or else run `binraft recover --channel %s` on a survivor", name)
+		}
 		for _, r := range v.reports {
 			if r.HasPorts && len(members) > 0 && !slices.Contains(members, r.Member) {
 				return types.Conflict("%s has a write port or read port of the channel, which would close: move its clients, and close it with `binraft router`", r.Member)

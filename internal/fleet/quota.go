@@ -57,7 +57,9 @@ func (q *quota) measure(shared bool) map[string]bool {
 }
 
 // crowded tells that the default channel is alone, and would be over its quota as soon as it has company.
-func (q *quota) crowded() bool { return len(q.fleet.allSlots()) == 0 && q.measure(true)[types.DefaultChannel] }
+func (q *quota) crowded() bool {
+	return len(q.fleet.allSlots()) == 0 && q.measure(true)[types.DefaultChannel]
+}
 
 // overQuota spares a channel below half of an equal part even when another's huge transaction has overrun the budget.
 func overQuota(used map[string]int64, budget int64) map[string]bool {

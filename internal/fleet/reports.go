@@ -92,12 +92,14 @@ type view struct {
 	reports   []report
 	placement raftnode.Placement
 	spec      state.Channel
+	// silent names the members that did not answer.
+	silent []string
 }
 
 // gather asks every member, and returns a view of each channel in the catalog, by name.
 func (f *Fleet) gather(ctx context.Context, request reportRequest) []view {
 	catalog, cluster := f.catalog(), f.home.Raft.Status().Membership
-	answers, _ := group.AskEachWithin(ctx, reportTimeout, cluster.Members, func(ctx context.Context, member raftnode.Member) (reports []report, err error) {
+	answers, errs := group.AskEachWithin(ctx, reportTimeout, cluster.Members, func(ctx context.Context, member raftnode.Member) (reports []report, err error) {
 		if member.Name == f.self() {
 			return f.ownReports(ctx, request), nil
 		} else if f.loads.silent(member.Name) {
@@ -109,6 +111,12 @@ func (f *Fleet) gather(ctx context.Context, request reportRequest) []view {
 		err = f.home.Raft.Post(ctx, member.PeerURL, reportPath, request, &reports)
 		return reports, err
 	})
+	var silent []string
+	for i, member := range cluster.Members {
+		if errs[i] != nil {
+			silent = append(silent, member.Name)
+		}
+	}
 	byID := map[string][]report{}
 	for _, r := range slices.Concat(answers...) {
 		byID[r.ID] = append(byID[r.ID], r)
@@ -120,7 +128,7 @@ func (f *Fleet) gather(ctx context.Context, request reportRequest) []view {
 			slices.SortFunc(reports, func(a, b report) int {
 				return cmp.Or(cmp.Compare(b.Leading, a.Leading), cmp.Compare(b.Applied, a.Applied))
 			})
-			views = append(views, view{name: name, reports: reports, spec: spec, placement: placementOf(spec, catalog, cluster)})
+			views = append(views, view{name: name, reports: reports, spec: spec, silent: silent, placement: placementOf(spec, catalog, cluster)})
 		}
 	}
 	return views
@@ -149,10 +157,12 @@ func (v view) describe() types.Channel {
 	for _, member := range best.Membership.Members {
 		c.Members = append(c.Members, member.Name)
 		switch at := slices.IndexFunc(v.reports, func(r report) bool { return r.Member == member.Name }); {
+		case slices.Contains(v.silent, member.Name):
+			c.Note(types.ChannelDegraded, member.Name+" does not answer")
 		case member.Promote && (at < 0 || v.reports[at].Applied > 0 || v.reports[at].Membership.Version > 0):
 			c.Note(types.ChannelMoving, member.Name+" is catching up, or waits for its turn")
 		case at < 0:
-			c.Note(types.ChannelDegraded, member.Name+" does not answer, or lacks the channel")
+			c.Note(types.ChannelDegraded, member.Name+" lacks the channel")
 		case v.reports[at].Problem != "" && (best.Leading != 0 || !strings.HasPrefix(v.reports[at].Problem, "raft:")):
 			c.Note(types.ChannelDegraded, "on "+member.Name+", "+v.reports[at].Problem)
 		}

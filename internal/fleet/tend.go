@@ -94,6 +94,7 @@ func (t *tender) round(ctx context.Context, catalog *state.Catalog, home raftnod
 	for range t.acquiring.Range {
 		arriving++
 	}
+	t.dropDeleted()
 	var misplaced []*slot
 	for _, s := range f.allSlots() {
 		present[s.id] = true
@@ -138,6 +139,26 @@ func (t *tender) round(ctx context.Context, catalog *state.Catalog, home raftnod
 	t.once(&t.placing, len(misplaced) > 0, func() { t.place(ctx, misplaced) })
 	t.once(&t.settling, home.Leading != 0 && (busy || catalog.Leaving != 0), func() { f.Channels.settle(ctx) })
 	return busy || len(misplaced) > 0
+}
+
+// dropDeleted stops the channels whose directories have been deleted under them. They would go on voting with files that no restart finds.
+func (t *tender) dropDeleted() {
+	running := slices.DeleteFunc(t.fleet.allSlots(), func(s *slot) bool { return s.hosted.Load() == nil })
+	stored, err := channel.Dirs(t.fleet.config.Shared.DataDir)
+	present := map[string]bool{}
+	for _, dir := range stored {
+		present[dir.ID] = true
+	}
+	for _, s := range running {
+		if err == nil && !present[s.id] {
+			t.on(s, func() {
+				s.stop()
+				<-s.done
+				s.logger.Warnf("%s is gone, so the channel has stopped on this member", s.dir())
+				t.forget(s)
+			})
+		}
+	}
 }
 
 // once starts a task if it is due, and not running.
@@ -202,6 +223,10 @@ func (t *tender) discard(s *slot) {
 		return
 	}
 	s.logger.Info("the channel has left this member")
+	t.forget(s)
+}
+
+func (t *tender) forget(s *slot) {
 	t.fleet.mu.Lock()
 	defer t.fleet.mu.Unlock()
 	delete(t.fleet.slots, s.id)

@@ -29,7 +29,8 @@ type Catalog struct {
 // Channel is a channel other than the default one.
 type Channel struct {
 	// ID tells it from an earlier channel of its name.
-	ID string `json:"id"`
+	ID    string    `json:"id"`
+	Added time.Time `json:"added"`
 	// Members names those that it belongs on, or is empty for all.
 	Members []string `json:"members,omitempty"`
 	// Founders is set until it has had a leader. After that nobody may begin it again, empty.

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// ChannelsFolder, under --job-dir, has a folder for the jobs of each channel but the default one.
+// ChannelsFolder is under --job-dir, and has a folder for the jobs of each channel but the default one.
 const ChannelsFolder = "@channels"
 
 // CheckFiles refuses a path that is not below dir, or from which a job could reach a symbolic link or a special file.

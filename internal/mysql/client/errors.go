@@ -54,7 +54,7 @@ func loginHint(code uint16) string {
 	case errPluginNotLoaded:
 		return "check the user, its host and its password; MySQL also blames a plugin when the user does not exist"
 	case mysql.ER_CON_COUNT_ERROR:
-		return "it has no free connection; raise max_connections"
+		return "it takes no connection now; if it has none free, raise max_connections"
 	case mysql.ER_TOO_MANY_USER_CONNECTIONS, mysql.ER_USER_LIMIT_REACHED:
 		return "the account has reached a limit such as max_user_connections; raise it"
 	case mysql.ER_HOST_IS_BLOCKED:

@@ -30,7 +30,7 @@ const (
 )
 
 // movingProblem tells a copy that is not whole yet from the troubles of a source.
-var movingProblem = regexp.MustCompile(`catching up|members are changing|lacks the channel|^on n\d`)
+var movingProblem = regexp.MustCompile(`catching up|members are changing|lacks the channel|does not answer|^on n\d`)
 
 // fleetRun is a run on a named channel. Beside it, the default channel follows the first standby, and idle ones come and go.
 type fleetRun struct {
@@ -63,7 +63,9 @@ func startFleetRun(t *testing.T, program string, seed uint64, servers pair) *fle
 	for _, name := range append(f.idle, judged) {
 		c.cluster.Place(t, name)
 	}
-	testbed.MustCall(t, c.cluster, func(api *apiclient.Client, ctx context.Context) (any, error) { return nil, api.DeleteUser(ctx, testbed.User) })
+	testbed.MustCall(t, c.cluster, func(api *apiclient.Client, ctx context.Context) (any, error) {
+		return nil, api.DeleteUser(ctx, testbed.User)
+	})
 	c.cluster.In(judged).SetUser(t, testbed.User, types.UserRequest{Password: new(testbed.Password)})
 	scope = judged
 	for _, m := range c.members {

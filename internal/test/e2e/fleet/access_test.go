@@ -53,6 +53,7 @@ func TestAccess(t *testing.T) {
 	t.Run("a job of two channels", g.testJobOfTwoChannels)
 	t.Run("certificates", g.testCertificates)
 	t.Run("many refusals", g.testManyRefusals)
+	t.Run("a later channel of the same name", g.testNamesake)
 	t.Run("the root token is rotated", g.testRotation)
 }
 
@@ -217,6 +218,12 @@ func (g *guarded) testJobOfTwoChannels(t *testing.T) {
 	awaitRows("4")
 	holds := func() string { return fmt.Sprint(testbed.MustCall(t, g.b, (*apiclient.Client).Holds)) }
 	require.Contains(t, holds(), "merge#1@a")
+	ofA := g.as(g.token(t, types.TokenRequest{Name: "of-a", Role: types.RoleOperator, Channel: "a"})).In("a")
+	_, err = ofA.PauseJob(t.Context(), "merge")
+	require.ErrorContains(t, err, "another channel than the token's")
+	seen, err := ofA.Jobs(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, seen)
 	warning, err := api.DeleteJob(t.Context(), "merge")
 	require.NoError(t, err)
 	require.Empty(t, warning)
@@ -248,6 +255,17 @@ func (g *guarded) testManyRefusals(t *testing.T) {
 	require.NoError(t, err)
 	require.Less(t, len(audit.Records), guesses)
 	require.NotEmpty(t, audit.Records)
+}
+
+func (g *guarded) testNamesake(t *testing.T) {
+	g.AddChannel(t, "tenant")
+	g.awaitRecord(t, "channel=tenant", "to_tenant")
+	_, err := g.Members[0].API.Fleet().RemoveChannel(t.Context(), "tenant", types.RemoveChannelRequest{Confirm: "tenant"})
+	require.NoError(t, err)
+	g.Place(t, "tenant")
+	audit, err := g.as(g.token(t, types.TokenRequest{Name: "heir", Role: types.RoleAdmin, Channel: "tenant"})).Fleet().Audit(t.Context(), nil)
+	require.NoError(t, err)
+	require.NotContains(t, fmt.Sprint(audit), "to_tenant")
 }
 
 func (g *guarded) testRotation(t *testing.T) {

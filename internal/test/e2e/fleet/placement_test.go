@@ -118,6 +118,17 @@ func TestAChannelMovesUnderLoad(t *testing.T) {
 		require.ErrorContains(t, err, "Access denied")
 		require.Empty(t, cluster.AddChannel(t, "orders").SyncerStatus(t).ExecutedGTIDSet)
 	})
+
+	t.Run("a copy that is deleted while it runs is fetched again", func(t *testing.T) {
+		orders.WaitUntilOn(t, n...)
+		dir := n[0].ChannelDirs("orders")[0]
+		require.NoError(t, os.Rename(dir, filepath.Join(t.TempDir(), "gone")))
+		testbed.Eventually(t, "a new copy", func() error {
+			_, err := os.Stat(filepath.Join(dir, "member.meta"))
+			return err
+		})
+		orders.WaitUntilOn(t, n...)
+	})
 }
 
 func TestChannelsFollowTheMembers(t *testing.T) {
