@@ -96,7 +96,7 @@ func AsLeader[T any](g *Group, call func(term uint64) (T, error)) (result T, err
 	switch result, err = call(term); {
 	case err == nil || types.StatusOf(err) != 0:
 		return result, err
-	case errors.Is(err, raftnode.ErrNotLeader):
+	case errors.Is(err, raftnode.ErrNotLeader), errors.Is(err, types.ErrNotLeader):
 		return result, types.ErrNotLeader
 	case errors.As(err, new(*raftnode.UnknownMemberError)):
 		return result, types.NotFound("%v", err)

@@ -71,6 +71,7 @@ func (f *fixture) setHook(t *testing.T, commands string) {
 // waitForHook waits until the hook has been given the event.
 func (f *fixture) waitForHook(t *testing.T, want types.Event) {
 	t.Helper()
+	want.Channel = types.DefaultChannel
 	testbed.Eventually(t, "the hook to get "+want.Kind, func() error {
 		text, err := os.ReadFile(filepath.Join(f.hookDir, "events"))
 		for decoder := json.NewDecoder(strings.NewReader(string(text))); err == nil; {

@@ -153,7 +153,7 @@ func (b *bed) testHoldOwners(t *testing.T) {
 		position := b.hold(t, "older").GTIDSet
 		p.dropID(t)
 		b.cli(t, "hold", "delete", "older")
-		b.cli(t, "hold", "set", "older", position)
+		b.cli(t, "hold", "set", "older", position, "--account", testbed.User)
 		stranger := b.publisher(t, "older")
 		stops(t, stranger, "older")
 		require.Contains(t, stranger.reset(t).Stderr, "binraft hold delete older")
