@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"

@@ -47,7 +47,7 @@ func TestThreeSources(t *testing.T) {
 		p.writers = testbed.StartWriters(t, p.source, 2, 10*time.Millisecond)
 		p.source.Exec(t, "CREATE DATABASE bulk", "CREATE TABLE bulk.t (id INT AUTO_INCREMENT PRIMARY KEY, body LONGBLOB)")
 		testbed.MustCall(t, p.channel, func(api *apiclient.Client, ctx context.Context) (types.Job, error) {
-			return api.SubmitJob(ctx, "copy", fmt.Appendf(nil, `{"source": {"url": %q}, "tables": ["writers.written"], "target": {"url": "%s/from_%s"}}`, p.source.URL(), target.URL(), name))
+			return api.SubmitJob(ctx, "copy-"+name, fmt.Appendf(nil, `{"source": {"url": %q}, "tables": ["writers.written"], "target": {"url": "%s/from_%s"}}`, p.source.URL(), target.URL(), name))
 		})
 		others = append(others, p)
 	}
