@@ -6,12 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
 )
 
 func main() {
 	root := newRoot(os.Getenv)
-	if err := root.Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, "binraft:", errorText(err))
+	if cmd, err := root.ExecuteC(); err != nil {
+		fmt.Fprintln(os.Stderr, "binraft:", errorText(err)+channelReminder(cmd, err))
 		if exit, is := errors.AsType[exitError](err); is {
 			os.Exit(exit.code)
 		}
@@ -26,3 +29,11 @@ type exitError struct {
 }
 
 func (e exitError) Unwrap() error { return e.error }
+
+// channelReminder keeps a command that an error suggests from being pasted as it is, which would aim it at the default channel.
+func channelReminder(cmd *cobra.Command, err error) string {
+	if flag := cmd.Flag("channel"); flag != nil && flag.Changed && strings.Contains(err.Error(), "`binraft ") && !strings.Contains(err.Error(), "--channel") {
+		return " (again with --channel)"
+	}
+	return ""
+}

@@ -29,12 +29,16 @@ func (n *network) reload(ctx context.Context) {
 	}
 	// What the files held when the member read them is not known, so the first round takes them up again.
 	var taken, seen string
+	var sound bool
 	for first := true; first || clock.Beat(ctx, reloadInterval) == nil; first = false {
 		// A file that is being written, or a key whose certificate is still to come, gets a round to settle.
 		before := seen
 		if seen = digestOf(paths); seen != taken && (first || seen == before) {
-			taken = seen
-			n.takeUp(first)
+			taken, sound = seen, n.takeUp(first)
+		}
+		// With a broken file, the member would present a new token under its old certificate.
+		if !sound || seen != taken {
+			continue
 		}
 		if done := n.root.Rotate(func(token string, authority *trust.Authority) []access.Answer {
 			return n.askWith(ctx, token, authority)
@@ -53,7 +57,7 @@ func digestOf(paths []string) string {
 	return string(sum.Sum(nil))
 }
 
-func (n *network) takeUp(quietly bool) {
+func (n *network) takeUp(quietly bool) (sound bool) {
 	var err error
 	if n.config.TokenFile != "" {
 		var tokens []string
@@ -66,6 +70,7 @@ func (n *network) takeUp(quietly bool) {
 	if err = errors.Join(err, n.secure()); err != nil || !quietly {
 		n.noteChange("this member has read its certificates and its token again", err)
 	}
+	return err == nil
 }
 
 func (n *network) noteChange(done string, err error) {

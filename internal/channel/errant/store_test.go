@@ -229,6 +229,19 @@ func TestSaveNeedsAQuorum(t *testing.T) {
 	})
 }
 
+func TestFilesGoAheadOfAMove(t *testing.T) {
+	withCluster(t, func(t *testing.T, c *cluster, n1, _, n3 *member) {
+		n3.setDown(true)
+		file := c.save("db1", "rows")
+		c.list(file)
+		staying := raftnode.Membership{Members: n1.Status().Membership.Members[2:]}
+		require.ErrorContains(t, n1.CopyTo(t.Context(), staying), "n3: connection refused")
+		n3.setDown(false)
+		require.NoError(t, n1.CopyTo(t.Context(), staying))
+		require.Equal(t, []string{file.Name}, n3.files())
+	})
+}
+
 func TestAFailedDumpLeavesNothing(t *testing.T) {
 	withCluster(t, func(t *testing.T, _ *cluster, n1, _, _ *member) {
 		_, err := n1.save(t.Context(), "db1", numbered(1), func(w io.Writer) error { return extract(newLog(t, true), numbered(1), w) })

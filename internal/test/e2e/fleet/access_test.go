@@ -224,6 +224,20 @@ func (g *guarded) testJobOfTwoChannels(t *testing.T) {
 	seen, err := ofA.Jobs(t.Context())
 	require.NoError(t, err)
 	require.Empty(t, seen)
+
+	// A `job run` with the job's checkpoint knows its hold's owner, and nobody else does.
+	_, err = api.PauseJob(t.Context(), "merge")
+	require.NoError(t, err)
+	all := testbed.MustCall(t, g.a, (*apiclient.Client).Holds)
+	held := all[slices.IndexFunc(all, func(h types.Hold) bool { return h.Name == "merge" })]
+	conn, err := testbed.Dial(g.Members[0].MySQLAddr, g.a.Login())
+	require.NoError(t, err)
+	defer conn.Close()
+	_, err = conn.Execute(fmt.Sprintf("CALL binraft.hold('merge', '%s', 'guessed', '')", held.GTIDSet))
+	require.ErrorContains(t, err, "is not this account's")
+	_, err = conn.Execute(fmt.Sprintf("CALL binraft.hold('merge', '%s', '%s', '')", held.GTIDSet, held.Owner))
+	require.NoError(t, err)
+
 	warning, err := api.DeleteJob(t.Context(), "merge")
 	require.NoError(t, err)
 	require.Empty(t, warning)

@@ -132,6 +132,7 @@ func TestAChannelMovesUnderLoad(t *testing.T) {
 }
 
 func TestChannelsFollowTheMembers(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	source, cluster := testbed.StartMySQL(t, testbed.MySQLOptions{}), testbed.StartCluster(t, testbed.ClusterOptions{})
 	executed := source.Commit(t, "CREATE DATABASE shop", "CREATE TABLE shop.t (id INT PRIMARY KEY)", "INSERT INTO shop.t VALUES (1)")
