@@ -61,6 +61,9 @@ type Backends struct {
 	Subscriptions Subscriptions
 	Jobs          Jobs
 
+	// Stopped closes when the channel no longer runs on this member.
+	Stopped <-chan struct{}
+
 	// routes is made at the first call under /channels/NAME.
 	routing sync.Once
 	routes  http.Handler

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"maps"
 	"net/http"
@@ -45,7 +46,7 @@ func (d *dispatcher) serveAs(c *gin.Context, name, path string) {
 	}
 	if c.Set(passedOnKey, true); backends != nil {
 		backends.routing.Do(func() { backends.routes = newChannelEngine(d.opts, backends, name) })
-		backends.routes.ServeHTTP(c.Writer, request)
+		backends.serve(c.Writer, request)
 		return
 	}
 	relay := streamed(func(c *gin.Context) error {
@@ -61,6 +62,20 @@ func (d *dispatcher) serveAs(c *gin.Context, name, path string) {
 		engine.NoRoute(append(guard.before(d.opts.Logger), guard.identify, guard.confine, relay)...)
 	}
 	engine.ServeHTTP(c.Writer, request)
+}
+
+// serve ends a call when the channel stops here, as in a move. One that waits for the channel's state to change would wait for ever.
+func (b *Backends) serve(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	go func() {
+		select {
+		case <-b.Stopped:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	b.routes.ServeHTTP(w, r.WithContext(ctx))
 }
 
 // isProbe tells a load balancer's call, which has no token.

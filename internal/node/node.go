@@ -183,7 +183,7 @@ func (m *member) wire(c *channel.Channel) fleet.Wiring {
 		Backends: &api.Backends{
 			Node: node, Members: members, Server: port, Console: console, Syncer: c.Source, Users: c.Users, Sessions: c.Sessions, Failover: c.Failover,
 			Binlog: c.Retention, Recovery: c.Exporter, Holds: c.Holds, Subscriptions: c.Subscriptions, Jobs: c.Jobs,
-			Instances: c.Supervisor, Policy: c.Supervisor, Events: c.Supervisor, ErrantFiles: c.Errant, Router: routerPorts,
+			Instances: c.Supervisor, Policy: c.Supervisor, Events: c.Supervisor, ErrantFiles: c.Errant, Router: routerPorts, Stopped: c.Raft.Done(),
 		},
 	}
 }
