@@ -67,7 +67,7 @@ func (t *Trail) Record(record types.AuditRecord) {
 	defer t.writing.Unlock()
 	record.Time, record.Member = time.Now().UTC(), t.member
 	line, _ := json.Marshal(record) // texts and numbers cannot fail
-	_ = os.MkdirAll(t.dir, 0o700) // lumberjack would let everyone in. It reports what fails here.
+	_ = os.MkdirAll(t.dir, 0o700)   // lumberjack would let everyone in. It reports what fails here.
 	if _, err := t.file.Write(append(line, '\n')); err != nil {
 		t.logger.WithError(err).WithField("record", string(line)).Error("cannot write the audit trail")
 	}
