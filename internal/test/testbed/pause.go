@@ -1,7 +1,0 @@
-//go:build !bench
-
-package testbed
-
-import "time"
-
-const longestPause = 200 * time.Millisecond
