@@ -2,7 +2,7 @@
 # Prints the folder with the jars of a Java tool that the tests use, which it fetches with Maven if need be: java.sh TOOL
 set -euo pipefail
 
-kafka=4.3.0 debezium=3.6.0.Final canal=1.1.7 flink=2.2.0
+kafka=4.3.0 debezium=3.5.0.Final canal=1.1.7 flink=2.2.0
 driver=com.mysql:mysql-connector-j:9.6.0
 logger=org.slf4j:slf4j-simple:1.7.36
 case ${1:-} in
