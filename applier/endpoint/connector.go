@@ -12,7 +12,7 @@ type Connector struct {
 	Scheme, Alias string
 	Syntax        Syntax
 	Can           Capabilities
-	// TargetKeys are the keys of TargetOptions, besides format and schema, that a job file may give this target.
+	// TargetKeys are the keys of TargetOptions, besides format and the MessageOptions, that a job file may give this target.
 	// Title names the system in the error for a key that another target was given.
 	TargetKeys []string
 	Title      string
@@ -53,6 +53,8 @@ type Capabilities struct {
 	Changes bool
 	// Messages tells that a target takes messages in a `format`.
 	Messages bool
+	// ReadsBack tells that its writer can read the messages that it has been sent.
+	ReadsBack bool
 	// RunsSourceDDL tells that a target runs DDL, views and routines as the source wrote them.
 	RunsSourceDDL bool
 	// Cascades tells that a target is given the source's foreign keys, and runs them only for a change that has Cascades set.

@@ -63,13 +63,16 @@ type WriterSettings struct {
 	Workers int
 	Policy  Policy
 
-	// The rest is the runner's. For a reset, Epoch is 0 and Claim is nil.
+	// The rest is the runner's. For a reset, Epoch is 0, and Claim and Notes are nil.
 	CopyState CopyState
 	// Lane is above 0 for a database's writer that fills shadows while the job's own writer goes on. Its records
 	// of applied transactions, its epoch and its locks are apart from those of every other lane.
-	Lane   int
-	Epoch  int64
-	Claim  Claim
+	Lane  int
+	Epoch int64
+	Claim Claim
+	Notes Notes
+	// Zone is the default of MessageOptions.TimeZone.
+	Zone   string
 	Log    logrus.FieldLogger
 	Stdout io.Writer
 }
@@ -78,8 +81,9 @@ type WriterSettings struct {
 type TargetOptions struct {
 	// Format is "canal", "debezium" or "maxwell".
 	Format string `json:"format" oneof:"canal debezium maxwell"`
-	// Schema adds the schema part to Debezium's messages. Its key is `schema`.
-	Schema bool `json:"schema"`
+	MessageOptions
+	// ExactlyOnce keeps the checkpoint on the target, in one transaction with the messages.
+	ExactlyOnce bool `json:"exactly_once"`
 	// Secret signs a webhook's requests.
 	Secret string `json:"secret" trim:"no"`
 	// Stream names a Redis stream, and Key the cache key of a row. Both are templates.

@@ -30,6 +30,22 @@ type StoreParts struct {
 	Running func(ctx context.Context) (bool, error)
 	// Alone tells whether all earlier runners have ended, paused ones too. It follows Claim.
 	Alone func(ctx context.Context) (bool, error)
+	// Transaction is there if the store is also the job's one target, and commits what is written to it with each Save.
+	Transaction Transaction
+}
+
+// Transaction is what a Store's runner has written since its last Save of documents. Consumers see all of that with the next, or nothing.
+type Transaction interface {
+	// OpenWriter follows Claim. The writer's calls must not overlap a Save of documents, or an Abort.
+	OpenWriter(context.Context, WriterSettings) (WriterParts, error)
+	// Abort takes it back, as Close does too. If that fails, so does every later write and Save.
+	Abort(ctx context.Context)
+}
+
+// Notes are a writer's own documents in the job's checkpoint. The calls are safe for concurrent use.
+type Notes interface {
+	LoadDocuments(ctx context.Context) (map[string][]byte, error)
+	SaveDocuments(ctx context.Context, documents map[string][]byte) error
 }
 
 // Epochs raises a store's epoch on a condition. A runner that reads the epoch, then makes sure that

@@ -52,6 +52,8 @@ type Options struct {
 	Writer func(context.Context, endpoint.WriterSettings) (endpoint.WriterParts, error)
 	// Requests, if set, takes the place of the store's.
 	Requests endpoint.Requests
+	// Confirm, if set, fails once the job has been given to another runner. The first claim then fails too.
+	Confirm func(context.Context) error
 }
 
 // Attempt is one try at a job, from its checkpoint to its end or its first error.
@@ -325,7 +327,7 @@ func describePosition(positions []gtid.Set) string {
 func (a *Attempt) saveAtEnd(outcome error) error {
 	ctx, cancel := context.WithTimeout(a.life, lastSavePatience)
 	defer cancel()
-	err := a.checkpoint.Save(ctx)
+	err := a.checkpoint.SaveAtEnd(ctx, outcome)
 	if err == nil && a.checkpoint.Scope.Log && !endpoint.IsRetryable(outcome) {
 		_ = a.holds.move(ctx) // a hold that stays behind only keeps more than is needed
 	}

@@ -23,20 +23,6 @@ func (a *Attempt) openStore() (err error) {
 	return err
 }
 
-// claim makes this the job's runner, and loads the checkpoint if there is one.
-func (a *Attempt) claim(ctx context.Context) error {
-	if err := a.openStore(); err != nil {
-		return err
-	}
-	epoch, err := a.checkpoint.Store.Claim(ctx, a.Epoch)
-	if err != nil {
-		return err
-	}
-	a.Epoch = epoch
-	a.checkpoint.State, err = checkpoint.Load(ctx, a.checkpoint.Store)
-	return err
-}
-
 func (a *Attempt) openReaders() error {
 	for _, src := range a.router.Sources {
 		if src.Reader.Reader != nil {
@@ -79,7 +65,9 @@ func hasTables(can endpoint.Capabilities) bool { return can.Tables }
 
 func (a *Attempt) openShards(wanted func(endpoint.Capabilities) bool) error {
 	open := a.options.Writer
-	if open == nil {
+	if a.checkpoint.ExactlyOnce() {
+		open = a.checkpoint.Transaction.OpenWriter
+	} else if open == nil {
 		open = a.options.Connectors.OpenWriter
 	}
 	for i := range a.job.Targets {
@@ -90,7 +78,10 @@ func (a *Attempt) openShards(wanted func(endpoint.Capabilities) bool) error {
 			settings := a.job.WriterSettings(i, shard)
 			settings.CopyState, settings.Epoch, settings.Log, settings.Stdout = copyState(a.job, a.checkpoint.State), a.Epoch, a.log, a.options.Stdout
 			if a.Epoch != 0 {
-				settings.Claim = a.checkpoint
+				settings.Claim, settings.Notes = a.checkpoint, a.checkpoint
+			}
+			if settings.Zone = endpoint.LocalZone(); a.checkpoint.State != nil {
+				settings.Zone = a.checkpoint.Zone
 			}
 			var writer endpoint.WriterParts
 			var err error
@@ -109,7 +100,8 @@ func (a *Attempt) openShards(wanted func(endpoint.Capabilities) bool) error {
 			if err != nil {
 				return fmt.Errorf("target %s: %w", url, err)
 			}
-			a.router.Shards = append(a.router.Shards, &pipeline.Shard{URL: url, Target: &a.job.Targets[i], Writer: writer, Applied: make([]gtid.Set, len(a.job.Sources))})
+			a.router.Shards = append(a.router.Shards, &pipeline.Shard{URL: url, Target: &a.job.Targets[i], Writer: a.checkpoint.InTurn(writer), Lendable: writer,
+				Applied: make([]gtid.Set, len(a.job.Sources))})
 		}
 	}
 	return nil

@@ -107,7 +107,7 @@ func (a *Attempt) copyAgain(ctx context.Context, run *resync.Run) (err error) {
 	} else if err := side.prepareRun(ctx); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, side.checkpoint.Save(ctx)) }()
+	defer func() { err = errors.Join(err, side.checkpoint.SaveAtEnd(ctx, err)) }()
 	if err = side.finishCopy(ctx); err == nil && side.checkpoint.Scope.Log {
 		err = side.follow(ctx, run.Done)
 	}

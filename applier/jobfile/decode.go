@@ -100,7 +100,7 @@ func (f field) entries() []entry {
 	return own
 }
 
-var plainKey = regexp.MustCompile(`^[A-Za-z_-]{1,32}$`)
+var plainKey = regexp.MustCompile(`^[A-Za-z_.-]{1,32}$`)
 
 // key returns a mapping's value for a key, or the place where it is missing.
 func (f field) key(name string) field {
@@ -146,7 +146,7 @@ func convert(_, to reflect.Type, data any) (any, error) {
 		return f.keysOf(to), nil
 	case to.Kind() == reflect.Slice:
 		return f.list(), nil
-	case to.Kind() == reflect.Bool:
+	case to.Kind() == reflect.Bool || to == reflect.TypeFor[*bool]():
 		return f.boolean(), nil
 	case to.Kind() == reflect.Int:
 		if number, err := strconv.Atoi(strings.ReplaceAll(f.text(), "_", "")); err == nil {

@@ -88,6 +88,9 @@ func (j *Job) checkTargets(root field) {
 			item.key("url").fail("want one URL: list several under shards, or make each a target")
 		}
 		target.checkOptions(item)
+		if target.ExactlyOnce && (len(j.Targets) > 1 || len(addresses) > 1 || root.key("checkpoint").given() || root.key("state_file").given()) {
+			item.key("exactly_once").fail("this target then commits the checkpoint with its messages: give the job no other target or shard, no checkpoint and no state_file")
+		}
 		for i, shard := range target.Shards {
 			key := fmt.Sprint(location(shard), []string{target.Format, target.Stream, target.Key})
 			if shard.Scheme != target.Shards[0].Scheme {
@@ -108,10 +111,8 @@ func (t *Target) checkOptions(f field) {
 	} else if t.Format != "" {
 		f.key("format").fail(otherKind, "targets that take messages", url.Scheme)
 	}
-	if t.Schema && t.Format != "debezium" {
-		f.key("schema").fail("this key is for format: debezium")
-	}
-	for _, key := range []string{"secret", "stream", "key", "cache"} {
+	t.checkMessageOptions(f)
+	for _, key := range []string{"secret", "stream", "key", "cache", "exactly_once"} {
 		var titles []string
 		for _, c := range connector.All() {
 			if slices.Contains(c.TargetKeys, key) {

@@ -32,7 +32,7 @@ func (j *Job) StoreURL() endpoint.URL {
 	switch {
 	case !j.Checkpoint.IsZero():
 		return j.Checkpoint
-	case j.Targets[0].Can().KeepsCheckpoint:
+	case j.Targets[0].Can().KeepsCheckpoint || j.Targets[0].ExactlyOnce:
 		return j.Targets[0].Shards[0]
 	case j.StateFile != "":
 		return connector.StateFileURL(j.StateFile)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -37,51 +38,56 @@ type config struct {
 	bareKeys     bool
 	partitions   int32
 	messageBytes int32
-	client       []kgo.Opt
 }
 
 func configOf(settings endpoint.WriterSettings) (c config, err error) {
 	u := settings.URL
-	for name := range u.Query {
-		if !slices.Contains([]string{"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "partitions", "ddl_topic", "max_message_bytes"}, name) {
-			return c, fmt.Errorf("the option %q is unknown: use tls, tls_ca, tls_cert, tls_key, sasl, partitions, ddl_topic or max_message_bytes", name)
-		}
-	}
 	if c.topic, err = message.ParseNameTemplate(cmp.Or(u.Database(), settings.Job+".{schema}.{table}")); err != nil {
 		return c, err
 	}
 	c.ddlTopic = u.Query.Get("ddl_topic")
 	c.fallbackTopic = cmp.Or(c.ddlTopic, settings.Job)
-	if settings.Options.Format == message.Debezium {
-		c.ddlTopic = c.fallbackTopic // its consumers expect only envelopes in a table's topic
-		c.bareKeys = true
+	c.bareKeys = settings.Options.Format == message.Debezium
+	// Stock consumers expect only rows in a table's topic. Those of Canal and Maxwell that act on a truncate know all their messages.
+	if c.ddlTopic == "" && (c.bareKeys || settings.Options.Truncate != message.TruncateMessage) {
+		if c.ddlTopic = settings.Job; c.ddlTopic == u.Database() {
+			c.ddlTopic += ".ddl"
+		}
 	}
 	if c.partitions, err = number(u, "partitions", brokerDefault, 1, 10_000); err != nil {
 		return c, err
 	}
-	if c.messageBytes, err = number(u, "max_message_bytes", defaultMessageBytes, 2*recordOverhead, 64<<20); err != nil {
-		return c, err
+	c.messageBytes, err = number(u, "max_message_bytes", defaultMessageBytes, 2*recordOverhead, 64<<20)
+	return c, err
+}
+
+// clientOptions are those of every client of a URL.
+func clientOptions(u endpoint.URL) ([]kgo.Opt, error) {
+	known := []string{"tls", "tls_ca", "tls_cert", "tls_key", "sasl", "partitions", "ddl_topic", "max_message_bytes", "transaction_timeout"}
+	for name := range u.Query {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("the option %q is unknown: use %s", name, strings.Join(known, ", "))
+		}
 	}
 	// The client is idempotent unless told otherwise, which keeps order through its own retries.
-	c.client = []kgo.Opt{
+	options := []kgo.Opt{
 		kgo.SeedBrokers(u.Hosts...), kgo.ClientID("binraft"), kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(c.messageBytes),
-		kgo.MetadataMinAge(metadataPause), kgo.DisableClientMetrics(),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(metadataPause), kgo.DisableClientMetrics(),
 	}
 	secure, err := tlsOf(u)
 	if err != nil {
-		return c, err
+		return nil, err
 	} else if secure != nil {
-		c.client = append(c.client, kgo.DialTLSConfig(secure))
+		options = append(options, kgo.DialTLSConfig(secure))
 	}
 	if u.User != "" || u.Query.Has("sasl") {
 		mechanism, err := saslOf(u)
 		if err != nil {
-			return c, err
+			return nil, err
 		}
-		c.client = append(c.client, kgo.SASL(mechanism))
+		options = append(options, kgo.SASL(mechanism))
 	}
-	return c, nil
+	return options, nil
 }
 
 func number(u endpoint.URL, name string, usual, least, most int32) (int32, error) {

@@ -3,9 +3,7 @@ package kafka
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,94 +13,95 @@ import (
 	"binraft/applier/endpoint"
 )
 
-// A transaction is committed at longestTransaction, well before the broker would abort it.
+// At least once, a transaction is committed at longestTransaction, well before the broker would abort it.
 const longestTransaction, transactionTimeout = 5 * time.Second, 2 * retryTimeout
-
-// fenced sends in transactions. The brokers refuse them once a later runner has taken the transactional id.
-type fenced struct {
-	*sink
-	// began is zero outside a transaction.
-	began time.Time
-}
-
-// unfenced is for brokers that allow this account no transactions.
-type unfenced struct {
-	*sink
-	claim endpoint.Claim
-}
 
 // transactionalID is the same for every runner of a job's target. Two targets on one cluster differ in their topics.
 func transactionalID(settings endpoint.WriterSettings) string {
 	return fmt.Sprintf("binraft.%s.%.4x", settings.Job, sha256.Sum256(fmt.Append(nil, settings.URL.Path, settings.Options.Format, settings.Shard)))
 }
 
-// fence locks out the job's earlier runners, and returns the sink to write to. It closes s if it fails.
-func (s *sink) fence(ctx context.Context, settings endpoint.WriterSettings) (message.Sink, error) {
+// fence locks out the job's earlier runners, and returns the sink to write to.
+func fence(ctx context.Context, t *topics, settings endpoint.WriterSettings) (message.Sink, error) {
 	if settings.Claim == nil {
-		return s, nil
+		return unfenced{topics: t}, nil
 	}
 	id := transactionalID(settings)
-	client, err := kgo.NewClient(append(slices.Clone(s.config.client), kgo.TransactionalID(id), kgo.TransactionTimeout(transactionTimeout))...)
+	producer, err := t.takeID(ctx, id, transactionTimeout)
 	if err == nil {
-		limited, cancel := context.WithTimeout(ctx, retryTimeout)
-		defer cancel()
-		if _, _, err = client.ProducerID(limited); err == nil {
-			s.client.Close()
-			s.client = client
-			return &fenced{sink: s}, nil
-		}
-		client.Close()
+		return &fenced{topics: t, transaction: transaction{producer: producer}}, nil
+	} else if !isAny(err, kerr.TransactionalIDAuthorizationFailed, kerr.CoordinatorNotAvailable, kerr.InvalidTransactionTimeout, kerr.UnsupportedVersion) {
+		return nil, t.classify(ctx, err)
 	}
-	if isAny(err, kerr.TransactionalIDAuthorizationFailed, kerr.CoordinatorNotAvailable, kerr.InvalidTransactionTimeout, kerr.UnsupportedVersion) {
-		settings.Log.Infof("%s gives no transactions to the id %s (%v), so this runner waits for earlier ones to end", s.url, id, err)
-		if err = settings.Claim.AwaitSole(ctx); err == nil {
-			return unfenced{s, settings.Claim}, nil
-		}
-	} else {
-		err = retryIfFenced(s.classify(ctx, err))
-	}
-	s.Close()
-	return nil, err
+	settings.Log.Infof("%s gives no transactions to the id %s (%v), so this runner waits for earlier ones to end", t.url, id, err)
+	return unfenced{t, settings.Claim}, settings.Claim.AwaitSole(ctx)
 }
 
-func isAny(err error, targets ...error) bool {
-	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+// transaction is a transactional producer's present one.
+type transaction struct {
+	producer *kgo.Client
+	// began is zero while there is none.
+	began time.Time
 }
 
-// retryIfFenced leaves it to the job's next claim to tell a takeover from a transaction that timed out.
-func retryIfFenced(err error) error {
-	if isAny(err, kerr.ProducerFenced, kerr.InvalidTxnState, kerr.InvalidProducerIDMapping, kerr.ConcurrentTransactions, kerr.TransactionAbortable, kerr.OperationNotAttempted) {
-		return endpoint.Retryable(err)
+func (t *transaction) begin() error {
+	if !t.began.IsZero() {
+		return nil
 	}
-	return err
+	t.began = time.Now()
+	return t.producer.BeginTransaction()
+}
+
+func (t *transaction) end(ctx context.Context, commit kgo.TransactionEndTry) error {
+	if t.began.IsZero() {
+		return nil
+	}
+	t.began = time.Time{}
+	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
+	defer cancel()
+	return t.producer.EndTransaction(ctx, commit)
+}
+
+// fenced sends in transactions. The brokers refuse them once a later runner has taken the transactional id.
+type fenced struct {
+	*topics
+	transaction
 }
 
 func (f *fenced) Send(ctx context.Context, messages []message.Message) error {
-	if f.began.IsZero() {
-		if err := f.client.BeginTransaction(); err != nil {
-			return retryIfFenced(f.classify(ctx, err))
-		}
-		f.began = time.Now()
-	}
-	if err := f.sink.Send(ctx, messages); err != nil || time.Since(f.began) < longestTransaction {
-		return retryIfFenced(err)
+	if err := f.begin(); err != nil {
+		return f.classify(ctx, err)
+	} else if err := f.send(ctx, f.producer, messages); err != nil || time.Since(f.began) < longestTransaction {
+		return err
 	}
 	return f.Confirm(ctx)
 }
 
 func (f *fenced) Confirm(ctx context.Context) error {
-	if f.began.IsZero() {
-		return nil
-	}
-	f.began = time.Time{}
-	limited, cancel := context.WithTimeout(ctx, retryTimeout)
-	defer cancel()
-	return retryIfFenced(f.classify(ctx, f.client.EndTransaction(limited, kgo.TryCommit)))
+	return f.classify(ctx, f.end(ctx, kgo.TryCommit))
+}
+
+func (f *fenced) Close() {
+	f.producer.Close()
+	f.client.Close()
+}
+
+// unfenced is for brokers that allow this account no transactions.
+type unfenced struct {
+	*topics
+	claim endpoint.Claim
 }
 
 func (u unfenced) Send(ctx context.Context, messages []message.Message) error {
-	if err := u.claim.Check(ctx); err != nil {
-		return err
+	if u.claim != nil {
+		if err := u.claim.Check(ctx); err != nil {
+			return err
+		}
 	}
-	return u.sink.Send(ctx, messages)
+	return u.send(ctx, u.client, messages)
 }
+
+// Confirm has nothing to wait for: Send does.
+func (unfenced) Confirm(context.Context) error { return nil }
+
+func (u unfenced) Close() { u.client.Close() }

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"strconv"
 	"strings"
@@ -20,11 +21,16 @@ import (
 	"binraft/internal/test/testbed"
 )
 
-func open(t *testing.T, address, job, format string) (*message.Writer, error) {
+func parseURL(t *testing.T, address string) endpoint.URL {
 	t.Helper()
 	url, err := Connectors()[0].ParseURL(address, endpoint.Origin{})
 	require.NoError(t, err)
-	w, err := Open(t.Context(), endpoint.WriterSettings{Job: job, Options: endpoint.TargetOptions{Format: format}, URL: url})
+	return url
+}
+
+func open(t *testing.T, address, job, format string) (*message.Writer, error) {
+	t.Helper()
+	w, err := Open(t.Context(), endpoint.WriterSettings{Job: job, Options: endpoint.TargetOptions{Format: format}, URL: parseURL(t, address)})
 	if err == nil {
 		t.Cleanup(w.Close)
 	}
@@ -110,8 +116,16 @@ func TestPlacement(t *testing.T) {
 	broker := testbed.StartKafka(t)
 	a, b, keyless := tableNamed("a"), tableNamed("b"), tableNamed("keyless")
 	keyless.Keys = nil
+	withMessages := func(rest, format string) *message.Writer {
+		options := endpoint.TargetOptions{Format: format, MessageOptions: endpoint.MessageOptions{Truncate: message.TruncateMessage, OutputDDL: true}}
+		return openWith(t, broker.URL(rest), options, notes{})
+	}
 
-	canal := mustOpen(t, broker, ".canal.{table}?partitions=2", "canal")
+	require.NoError(t, mustOpen(t, broker, "?partitions=2", "canal").Alter(t.Context(), ddlOf(model.AlterTable, a, a)))
+	require.Nil(t, broker.Records(t, ""), "by default no DDL is among the rows, even in a topic with the job's name")
+	require.Equal(t, []int{1, 0}, sizes(broker.Records(t, ".ddl")))
+
+	canal := withMessages(".canal.{table}?partitions=2", "canal")
 	require.NoError(t, canal.Alter(t.Context(), ddlOf(model.RenameTable, a, b)))
 	require.NoError(t, canal.Empty(t.Context(), b))
 	require.NoError(t, canal.Alter(t.Context(), &model.Transaction{DDL: &model.DDL{Kind: model.CreateDatabase, Database: "shop"}}))
@@ -119,13 +133,13 @@ func TestPlacement(t *testing.T) {
 	require.Equal(t, []int{2, 2}, sizes(broker.Records(t, ".canal.b")))
 	require.Equal(t, []int{1, 1}, sizes(broker.Records(t, "")), "what has no table goes to the job's topic")
 
-	debezium := mustOpen(t, broker, ".debezium.{table}?partitions=2", "debezium")
+	debezium := withMessages(".debezium.{table}?partitions=2", "debezium")
 	require.NoError(t, debezium.Alter(t.Context(), ddlOf(model.AlterTable, a, a)))
 	require.NoError(t, debezium.Alter(t.Context(), ddlOf(model.TruncateTable, a, a)))
 	require.Equal(t, []int{2, 1}, sizes(broker.Records(t, "")))
 	require.Equal(t, []int{1, 1}, sizes(broker.Records(t, ".debezium.a")))
 
-	maxwell := mustOpen(t, broker, ".maxwell?partitions=2&ddl_topic="+broker.Prefix+".ddl", "maxwell")
+	maxwell := withMessages(".maxwell?partitions=2&ddl_topic="+broker.Prefix+".statements", "maxwell")
 	changes := make([]model.Change, 20)
 	for i := range changes {
 		changes[i] = model.Change{Table: keyless, After: rowOf(i, "")}
@@ -134,7 +148,7 @@ func TestPlacement(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, maxwell.Alter(t.Context(), ddlOf(model.DropTable, a, nil)))
 	require.ElementsMatch(t, []int{0, 20}, sizes(broker.Records(t, ".maxwell")))
-	require.Equal(t, []int{1, 0}, sizes(broker.Records(t, ".ddl")))
+	require.Equal(t, []int{1, 0}, sizes(broker.Records(t, ".statements")))
 }
 
 func TestEachMessageIsSentOrRejected(t *testing.T) {
@@ -153,6 +167,22 @@ func TestEachMessageIsSentOrRejected(t *testing.T) {
 	require.NoError(t, w.Copy(t.Context(), chunk))
 	require.Positive(t, rejected)
 	require.Equal(t, []int{len(chunk.Rows) - rejected}, sizes(broker.Records(t, long)))
+}
+
+func TestEachTopicKeepsItsOwnLimit(t *testing.T) {
+	broker := testbed.StartKafka(t)
+	broker.CreateTopic(t, "", 1, "max.message.bytes", "5000")
+	w, chunk := mustOpen(t, broker, "", "canal"), endpoint.Chunk{Table: tableNamed("t")}
+	for id := range 200 {
+		chunk.Rows = append(chunk.Rows, rowOf(id, rand.Text()+rand.Text()+rand.Text()))
+	}
+	require.NoError(t, w.Copy(t.Context(), chunk), "each message fits, though not all in one batch")
+	require.Equal(t, []int{200}, sizes(broker.Records(t, "")))
+
+	chunk.Rows = []model.Row{rowOf(1, strings.Repeat("x", 5000))}
+	err := w.Copy(t.Context(), chunk)
+	require.ErrorContains(t, err, "raise the topic's max.message.bytes")
+	require.False(t, endpoint.IsRetryable(err))
 }
 
 func TestOutageIsRetryable(t *testing.T) {

@@ -4,8 +4,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"binraft/applier/model"
 	"binraft/internal/test/testbed"
@@ -30,14 +28,7 @@ func TestTablesKeepDistinctTopics(t *testing.T) {
 
 func TestBareKeysOfTwoTablesNeedATopicThatIsNotCompacted(t *testing.T) {
 	broker := testbed.StartKafka(t)
-	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr))
-	require.NoError(t, err)
-	defer client.Close()
-	request := kmsg.NewPtrCreateTopicsRequest()
-	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: broker.Prefix + ".compacted", NumPartitions: 1, ReplicationFactor: 1,
-		Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "cleanup.policy", Value: new("compact")}}}}
-	_, err = request.RequestWith(t.Context(), client)
-	require.NoError(t, err)
+	broker.CreateTopic(t, ".compacted", 1, "cleanup.policy", "compact")
 
 	tables := []*model.Table{tableNamed("a"), tableNamed("b")}
 	require.ErrorContains(t, mustOpen(t, broker, ".compacted", "debezium").CheckNames(t.Context(), tables), "is compacted")

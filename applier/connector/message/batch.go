@@ -4,14 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"binraft/applier/model"
 )
 
 // batch collects messages for one Send. They point into buf, or into an array that it has outgrown.
 type batch struct {
-	options  *Options
-	format   format
+	*settings
 	buf      []byte
 	messages []Message
 	// event lives here so that encoding a row allocates nothing.
@@ -25,11 +25,12 @@ func (b *batch) add(from *origin, s *shape, c *model.Change, commit bool) (err e
 	switch {
 	case from.gtid == "" && c.Before == nil:
 		err = b.addRow(opCopy, nil)
+	case b.skips(from, c):
 	case c.Before == nil:
 		err = b.addRow(opInsert, nil)
 	case c.After == nil:
 		err = b.addRow(opDelete, nil)
-	case !s.keyChanges(c) || !b.options.Partitioned && b.options.Format != Debezium:
+	case !s.keyChanges(c) || !b.Partitioned && b.Format != Debezium:
 		err = b.addRow(opUpdate, nil)
 	case !c.Complete():
 		err = errors.New("the update changes the key, and the log lacks columns of the new row: set binlog_row_image = FULL on the source")
@@ -46,12 +47,23 @@ func (b *batch) add(from *origin, s *shape, c *model.Change, commit bool) (err e
 	return err
 }
 
+// skips tells a change of a kind that skipped.operations names.
+func (b *batch) skips(from *origin, c *model.Change) bool {
+	letter := "u"
+	if c.Before == nil {
+		letter = "c"
+	} else if c.After == nil {
+		letter = "d"
+	}
+	return from.gtid != "" && strings.Contains(b.skipped, letter)
+}
+
 // addRow appends the message of b.event. Other is the row of the other half of a change of key.
 func (b *batch) addRow(op operation, other model.Row) (err error) {
 	e := &b.event
 	e.op, e.id = op, b.addID(byte(op))
 	m := Message{Table: e.shape.table.Name, ID: e.id}
-	if b.options.Partitioned {
+	if b.Partitioned {
 		m.Keyless = e.shape.identity == nil
 		m.Key, err = b.addKey(e.row())
 		if err == nil && other != nil && op == opDelete {
@@ -69,11 +81,11 @@ func (b *batch) addRow(op operation, other model.Row) (err error) {
 	}
 	m.Value = b.since(start)
 	size := len(m.ID) + len(m.Key) + len(m.Value) + len(m.OldKey) + len(m.NewKey)
-	if most := b.options.MaxBytes; most > 0 && size > most {
+	if most := b.MaxBytes; most > 0 && size > most {
 		return fmt.Errorf("its message has %d bytes, and the target takes %d: raise the target's limit, or drop the large column with a rule", size, most)
 	}
 	b.messages = append(b.messages, m)
-	if op == opDelete && m.Key != nil && b.options.Format == Debezium {
+	if op == opDelete && m.Key != nil && b.tombstones {
 		b.messages = append(b.messages, Message{Kind: Tombstone, Table: m.Table, ID: b.addID('t'), Key: m.Key})
 	}
 	return nil

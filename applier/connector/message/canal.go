@@ -5,12 +5,13 @@ import (
 	"math/bits"
 	"strconv"
 	"strings"
+	"time"
 
 	"binraft/applier/model"
 )
 
 // canal is Canal's flat message, with one row in each. Its fields are in alphabetical order, as Canal's are.
-type canal struct{}
+type canal struct{ zone *time.Location }
 
 // The numbers of java.sql.Types.
 const (

@@ -3,6 +3,7 @@ package message
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,9 +15,29 @@ import (
 type debezium struct {
 	name   string
 	schema bool
+	// decimals is the decimal.handling.mode, and preciseUnsigned makes a precise decimal of every BIGINT UNSIGNED.
+	decimals        string
+	preciseUnsigned bool
 }
 
+// The values of decimal.handling.mode, but for double.
+const decimalPrecise, decimalString = "precise", "string"
+
+func (c *column) isUnsignedLong() bool { return c.Type == "bigint" && c.Unsigned }
+
 func (d debezium) describe(s *shape) {
+	for i := range s.columns {
+		switch c := &s.columns[i]; {
+		case c.class == model.Decimal:
+			c.decimals = d.decimals
+		case c.isUnsignedLong() && d.preciseUnsigned:
+			c.decimals = decimalPrecise
+		case c.isUnsignedLong() && d.schema && s.wide == nil:
+			precise := d
+			precise.preciseUnsigned, s.wide = true, newShape(s.table)
+			precise.describe(s.wide)
+		}
+	}
 	s.middle = d.sourceStart()
 	s.tail = sourceNames(s.table.Name)
 	s.head, s.keyHead = "{", "{"
@@ -38,6 +59,9 @@ func (d debezium) end(buf []byte) []byte {
 
 func (d debezium) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 	s := e.shape
+	if s.wide != nil && (s.overflows(e.before, nil) || s.overflows(e.after, nil)) {
+		s = s.wide
+	}
 	// Debezium's consumers take a missing column for NULL.
 	if !(&model.Change{Table: s.table, Before: e.before, After: e.after}).Complete() {
 		return buf, errors.New("the log lacks columns of this row, and Debezium's format needs them all: set binlog_row_image = FULL on the source")
@@ -64,9 +88,23 @@ func (d debezium) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 func (d debezium) appendKey(buf []byte, s *shape, row model.Row, _ []byte) ([]byte, error) {
 	if s.identity == nil {
 		return buf, nil
+	} else if s.wide != nil && s.overflows(row, s.identity) {
+		s = s.wide
 	}
 	buf, err := s.appendIdentity(append(buf, s.keyHead...), row, debeziumValue)
 	return d.end(buf), err
+}
+
+// overflows tells a row with a value that Kafka Connect would wrap around, in the columns among, or in any if that is nil.
+func (s *shape) overflows(row model.Row, among []int) bool {
+	for i, v := range row {
+		if s.columns[i].isUnsignedLong() && v.Kind == model.Present && (among == nil || slices.Contains(among, i)) {
+			if _, err := strconv.ParseInt(v.Text, 10, 64); err != nil {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (d debezium) sourceStart() string {
@@ -102,21 +140,25 @@ func appendOperation(buf []byte, op byte, now time.Time, id []byte) []byte {
 
 func (d debezium) table(e *tableEvent) (key, value []byte) {
 	source := appendSource(nil, d.sourceStart(), sourceNames(e.name), e.origin, 0)
-	if e.kind == model.TruncateTable {
+	keyFields := object{"databaseName", e.name.Schema}
+	if d.schema {
+		keyFields = object{"schema", changeKeySchema(), "payload", keyFields}
+	}
+	// Debezium's own truncate has no key, which a compacted topic refuses.
+	if key = appendAny(nil, keyFields); e.kind == model.TruncateTable {
 		s := newShape(cmp.Or(e.after, e.before))
 		d.describe(s)
 		value = append([]byte(s.head+`"before":null,"after":null,"source":`), source...)
-		return nil, d.end(appendOperation(value, 't', e.now, []byte(e.id)))
+		return key, d.end(appendOperation(value, 't', e.now, []byte(e.id)))
 	}
-	keyFields := object{"databaseName", e.name.Schema}
 	fields := object{
 		"source", raw(source), "ts_ms", e.now.UnixMilli(), "databaseName", e.name.Schema, "schemaName", nil,
 		"ddl", e.sql, "tableChanges", tableChanges(e), "message_id", e.id,
 	}
 	if d.schema {
-		keyFields, fields = object{"schema", changeKeySchema(), "payload", keyFields}, object{"schema", changeSchema(), "payload", fields}
+		fields = object{"schema", changeSchema(), "payload", fields}
 	}
-	return appendAny(nil, keyFields), appendAny(nil, fields)
+	return key, appendAny(nil, fields)
 }
 
 func tableChanges(e *tableEvent) []object {

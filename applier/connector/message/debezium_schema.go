@@ -97,6 +97,15 @@ func columnSchema(c *column) object {
 	named := func(kind, name string, more ...any) object {
 		return append(append(plain(kind), "name", name, "version", 1), more...)
 	}
+	const decimal = "org.apache.kafka.connect.data.Decimal"
+	switch {
+	case c.decimals == decimalString:
+		return plain("string")
+	case c.decimals == decimalPrecise && c.class == model.Integer:
+		return named("bytes", decimal, "parameters", object{"scale", "0"})
+	case c.decimals == decimalPrecise:
+		return named("bytes", decimal, "parameters", object{"scale", strconv.Itoa(c.Scale), "connect.decimal.precision", strconv.Itoa(c.Length)})
+	}
 	switch c.class {
 	case model.Integer:
 		rank := integerRank(c)
@@ -104,12 +113,9 @@ func columnSchema(c *column) object {
 			rank++
 		}
 		return plain("int" + strconv.Itoa(8<<rank))
-	case model.Decimal:
-		return named("bytes", "org.apache.kafka.connect.data.Decimal",
-			"parameters", object{"scale", strconv.Itoa(c.Scale), "connect.decimal.precision", strconv.Itoa(c.Length)})
 	case model.Float:
 		return plain("float")
-	case model.Double:
+	case model.Double, model.Decimal:
 		return plain("double")
 	case model.Bit:
 		if c.Length <= 1 {

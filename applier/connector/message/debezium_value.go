@@ -15,13 +15,18 @@ import (
 const maxMilliScale = 3
 
 func debeziumValue(buf []byte, c *column, v model.Value) (_ []byte, exact string, err error) {
+	switch c.decimals {
+	case decimalPrecise:
+		buf, err = appendUnscaled(buf, c, v.Text)
+		return buf, "", err
+	case decimalString:
+		return appendString(buf, v.Text), "", nil
+	}
 	switch c.class {
 	case model.Integer, model.Year:
 		buf = append(buf, v.Text...)
-	case model.Float, model.Double:
+	case model.Float, model.Double, model.Decimal:
 		buf, err = appendFloatColumn(buf, c, v.Text)
-	case model.Decimal:
-		buf, err = appendUnscaled(buf, c, v.Text)
 	case model.Bit:
 		buf, err = appendBits(buf, c, v.Text)
 	case model.Time:

@@ -41,6 +41,11 @@ func originOf(t *model.Transaction, now time.Time) origin {
 	}
 }
 
+// position is Maxwell's FILE:OFFSET.
+func (o *origin) position() raw {
+	return raw(`"` + o.file + ":" + strconv.FormatUint(o.offset, 10) + `"`)
+}
+
 // copyOrigin has the time of reading in its IDs. A row that is read again must
 // not be taken for a duplicate, as a truncate may have come in between.
 func copyOrigin(table model.Name, read time.Time, place ...int) origin {

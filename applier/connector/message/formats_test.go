@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -105,7 +106,7 @@ func requireSelfDescribing(t *testing.T, data []byte) connectSchema {
 }
 
 func TestDebeziumSchemas(t *testing.T) {
-	options := Options{Format: Debezium, Schema: true, Partitioned: true}
+	options := Options{Format: Debezium, MessageOptions: endpoint.MessageOptions{Schema: true}, Partitioned: true}
 	m := lifeOfARow(t, options)[1]
 	require.Equal(t, "job.shop.items.Key", requireSelfDescribing(t, m.Key).Name)
 	envelope := requireSelfDescribing(t, m.Value)
@@ -131,7 +132,7 @@ func TestValues(t *testing.T) {
 		{c{Type: "tinyint", Unsigned: true}, "127", `"127"`, "-6", "127", "127", "int16"},
 		{c{Type: "tinyint", Unsigned: true}, "128", `"128"`, "5", "128", "128", "int16"},
 		{c{Type: "int", Unsigned: true}, "4294967295", `"4294967295"`, "-5", "4294967295", "4294967295", "int64"},
-		{c{Type: "bigint", Unsigned: true}, "18446744073709551615", `"18446744073709551615"`, "3", "18446744073709551615", "18446744073709551615", "int64"},
+		{c{Type: "bigint", Unsigned: true}, "18446744073709551615", `"18446744073709551615"`, "3", "18446744073709551615", `"AP//////////"`, "bytes"},
 		{c{Type: "decimal", Length: 5, Scale: 2}, "1.28", `"1.28"`, "3", "1.28", `"AIA="`, "org.apache.kafka.connect.data.Decimal"},
 		{c{Type: "decimal", Length: 5, Scale: 2}, "-1.28", `"-1.28"`, "3", "-1.28", `"gA=="`, "org.apache.kafka.connect.data.Decimal"},
 		{c{Type: "decimal", Length: 5, Scale: 2}, "-1.29", `"-1.29"`, "3", "-1.29", `"/38="`, "org.apache.kafka.connect.data.Decimal"},
@@ -166,7 +167,7 @@ func TestValues(t *testing.T) {
 			require.Equal(t, test.canal, at(t, canal, "data", "v"))
 			require.Equal(t, test.sqlType, at(t, canal, "sqlType", "v"))
 			require.Equal(t, test.maxwell, at(t, mustApply(t, Options{Format: Maxwell}, change)[0].Value, "data", "v"))
-			debezium := mustApply(t, Options{Format: Debezium, Schema: true}, change)[0].Value
+			debezium := mustApply(t, Options{Format: Debezium, MessageOptions: endpoint.MessageOptions{Schema: true}}, change)[0].Value
 			require.Equal(t, test.debezium, at(t, debezium, "payload", "after", "v"))
 			schema := requireSelfDescribing(t, debezium).Fields[1].Fields[1]
 			require.Contains(t, []string{schema.Type, schema.Name}, test.connectAs)
@@ -179,7 +180,7 @@ func TestWhatAFormatLosesIsKeptBesideIt(t *testing.T) {
 		model.Column{Name: "doc", Type: "json"}, model.Column{Name: "area", Type: "geometry"})
 	change := model.Change{Table: table, After: rowOf("1", "1999-07-00", "0000-00-00 00:00:00", "null", "\x01\x00\x00\x00\x01\x07\x00\x00\x00\x00\x00\x00\x00")}
 
-	value := mustApply(t, Options{Format: Debezium, Schema: true}, change)[0].Value
+	value := mustApply(t, Options{Format: Debezium, MessageOptions: endpoint.MessageOptions{Schema: true}}, change)[0].Value
 	requireSelfDescribing(t, value)
 	require.Equal(t, "null", at(t, value, "payload", "after", "day"))
 	require.Equal(t, `"1970-01-01T00:00:00Z"`, at(t, value, "payload", "after", "at"))
@@ -202,7 +203,7 @@ func TestAlterTable(t *testing.T) {
 	const definition = `{"database":"shop","charset":"utf8mb4","table":"items","primary-key":["ID"],"columns":[{"type":"int","name":"ID","signed":true}`
 	requireMessage(t, `{"type":"table-alter","database":"shop","table":"items","old":`+definition+`]},
 		"def":`+definition+`,{"type":"varchar","name":"name","charset":"utf8mb4"}]},
-		"ts":1700000000123,"sql":`+sql+`,"position":"binlog.000002:800","gtid":"GTID",`+id+`}`, alter(t, Options{Format: Maxwell}, ddl)[0].Value)
+		"ts":1700000000123,"sql":`+sql+`,"position":"binlog.000002:800","gtid":"GTID",`+id+`}`, alter(t, withDDL(Maxwell), ddl)[0].Value)
 
 	value := alter(t, Options{Format: Debezium}, ddl)[0].Value
 	require.Equal(t, sql, at(t, value, "ddl"))
@@ -218,7 +219,7 @@ func TestEachTableOfAStatementHasItsMessage(t *testing.T) {
 	table := items()
 	old := table.Named(model.Name{Schema: "shop", Table: "old"})
 	field := func(format, name string, ddl model.DDL) (values []string) {
-		for _, m := range alter(t, Options{Format: format}, ddl) {
+		for _, m := range alter(t, withDDL(format), ddl) {
 			values = append(values, at(t, m.Value, name))
 		}
 		return values

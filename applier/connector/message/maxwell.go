@@ -8,22 +8,25 @@ import (
 	"binraft/applier/model"
 )
 
-// maxwell is Maxwell's JSON, with its options for DDL, position, GTID and server id switched on.
-type maxwell struct{}
+// maxwell is Maxwell's JSON, with its options for position, GTID and server id switched on.
+type maxwell struct {
+	// bootstrap tells copied rows from inserted ones, which Flink's format then refuses.
+	bootstrap bool
+}
 
 func (maxwell) describe(s *shape) {
 	s.head = string(appendHashKeyStart(nil, s.table.Name)) + `,"type":"`
 	s.keyNames = hashKeyNames(s)
 }
 
-func (maxwell) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
+func (m maxwell) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 	kind := "insert"
-	switch e.op {
-	case opCopy:
+	switch {
+	case e.op == opCopy && m.bootstrap:
 		kind = "bootstrap-insert"
-	case opUpdate:
+	case e.op == opUpdate:
 		kind = "update"
-	case opDelete:
+	case e.op == opDelete:
 		kind = "delete"
 	}
 	buf = appendInt(append(append(buf, e.shape.head...), kind...), `","ts":`, e.at.Unix())
@@ -41,20 +44,22 @@ func (maxwell) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 	if buf, err = e.shape.appendImage(append(buf, `,"data":`...), e.row(), nil, maxwellValue, "data", &lost); err != nil {
 		return buf, err
 	}
+	// Flink's format needs an old even if no column that the message has is changed.
 	if e.op == opUpdate {
-		const none = `,"old":{}`
-		start := len(buf)
 		if buf, err = e.shape.appendImage(append(buf, `,"old":`...), e.before, e.after, maxwellValue, "old", &lost); err != nil {
 			return buf, err
-		} else if len(buf)-start == len(none) {
-			buf = buf[:start]
 		}
 	}
 	return append(lost.appendTo(appendID(buf, e.id)), '}'), nil
 }
 
 func (maxwell) appendKey(buf []byte, s *shape, row model.Row, id []byte) ([]byte, error) {
-	buf, err := s.appendIdentity(appendHashKeyStart(buf, s.table.Name), row, maxwellValue)
+	return appendHashKey(buf, s, row, id, maxwellValue)
+}
+
+// appendHashKey gives each message of a table without a key its own, so that compaction keeps them all.
+func appendHashKey(buf []byte, s *shape, row model.Row, id []byte, value valueFunc) ([]byte, error) {
+	buf, err := s.appendIdentity(appendHashKeyStart(buf, s.table.Name), row, value)
 	if s.identity == nil {
 		buf = append(append(append(buf, `,"_uuid":"`...), id...), '"')
 	}
@@ -148,7 +153,7 @@ func (maxwell) table(e *tableEvent) (key, value []byte) {
 	}
 	fields = append(fields, "ts", e.at.UnixMilli(), "sql", e.sql)
 	if e.gtid != "" {
-		fields = append(fields, "position", raw(fmt.Sprintf(`"%s:%d"`, e.file, e.offset)), "gtid", e.gtid)
+		fields = append(fields, "position", e.position(), "gtid", e.gtid)
 	}
 	return tableKey(e.name), appendAny(nil, append(fields, "message_id", e.id))
 }

@@ -9,13 +9,6 @@ import (
 	"binraft/applier/model"
 )
 
-// The formats.
-const (
-	Canal    = "canal"
-	Debezium = "debezium"
-	Maxwell  = "maxwell"
-)
-
 // Kind says what a message concerns.
 type Kind uint8
 
@@ -62,18 +55,3 @@ type Sink interface {
 
 // BatchBytes is how much a Writer encodes before it calls Send.
 const BatchBytes = 512 << 10
-
-// Options say how messages are made.
-type Options struct {
-	// Format is Canal if empty.
-	Format string
-	// Name is the job's, and stands where Debezium has its topic prefix.
-	Name string
-	// Schema wraps Debezium's keys and values as {"schema", "payload"}.
-	Schema bool
-	// Partitioned is for a target that keeps order only for each key. Messages get keys,
-	// and an update that changes the key becomes a delete and an insert in every format.
-	Partitioned bool
-	// MaxBytes, if set, makes a row bad whose message is larger, keys and ID included.
-	MaxBytes int
-}

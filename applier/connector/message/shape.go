@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"binraft/applier/model"
 )
@@ -17,6 +18,8 @@ type shape struct {
 	// The format decides what these hold.
 	head, middle, tail, keyHead string
 	keyNames                    []string
+	// wide, if set, is Debezium's shape for a row or key with a BIGINT UNSIGNED that its schema's int64 cannot hold.
+	wide *shape
 }
 
 type column struct {
@@ -24,6 +27,10 @@ type column struct {
 	class model.Class
 	// field is `"name":`.
 	field string
+	// zone, unless it is nil, is that in which Canal prints a TIMESTAMP.
+	zone *time.Location
+	// decimals is Debezium's handling of a column that it takes for a decimal, and empty for any other.
+	decimals string
 }
 
 func newShape(table *model.Table) *shape {

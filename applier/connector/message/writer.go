@@ -1,10 +1,7 @@
 package message
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"hash/crc32"
 	"sync"
 	"time"
 
@@ -16,8 +13,7 @@ import (
 
 // Writer is the endpoint.Writer of a Sink.
 type Writer struct {
-	options Options
-	format  format
+	*settings
 	sink    Sink
 	shapes  shapes
 	batches sync.Pool
@@ -30,26 +26,16 @@ type Writer struct {
 	announced map[model.Name]bool
 }
 
-// OptionsOf returns the options that a job file gives a target.
-func OptionsOf(settings endpoint.WriterSettings) Options {
-	return Options{Format: settings.Options.Format, Name: settings.Job, Schema: settings.Options.Schema}
-}
-
 // NewWriter returns a writer that owns the sink. It closes the sink if it fails.
 func NewWriter(sink Sink, options Options) (*Writer, error) {
-	w := &Writer{options: options, sink: sink, sinkLock: semaphore.NewWeighted(1), announced: map[model.Name]bool{}}
-	switch options.Format {
-	case Canal, "":
-		w.format = canal{}
-	case Debezium:
-		w.format = debezium{name: options.Name, schema: options.Schema}
-	case Maxwell:
-		w.format = maxwell{}
-	default:
+	_, sweeps := sink.(Sweeper)
+	settings, err := options.settle(sweeps)
+	if err != nil {
 		sink.Close()
-		return nil, fmt.Errorf("format %q is unknown: use canal, debezium or maxwell", options.Format)
+		return nil, err
 	}
-	w.batches.New = func() any { return &batch{options: &w.options, format: w.format} }
+	w := &Writer{settings: settings, sink: sink, sinkLock: semaphore.NewWeighted(1), announced: map[model.Name]bool{}}
+	w.batches.New = func() any { return &batch{settings: settings} }
 	return w, nil
 }
 
@@ -122,31 +108,9 @@ func (w *Writer) Apply(ctx context.Context, changes endpoint.Batch) (endpoint.Ou
 	})
 }
 
-// Alter sends a message for each table of the statement.
-func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) error {
-	w.shapes.forget()
-	from := originOf(transaction, time.Now())
-	if ddl := transaction.DDL; transaction.GTID.IsZero() && len(ddl.Tables) > 0 {
-		// DDL of the job's own making has the same ID when it is sent again after a crash.
-		table := cmp.Or(ddl.Tables[0].After, ddl.Tables[0].Before)
-		from = copyOrigin(table.Name, transaction.Time, int(transaction.Offset), int(crc32.ChecksumIEEE([]byte(ddl.SQL))>>1))
-	}
-	return w.sendTables(ctx, tableEvents(transaction.DDL, &from))
-}
-
-// Empty sends a truncate.
-func (w *Writer) Empty(ctx context.Context, table *model.Table) error {
-	delete(w.announced, table.Name)
-	from := copyOrigin(table.Name, time.Now())
-	return w.sendTables(ctx, []tableEvent{{
-		origin: &from, kind: model.TruncateTable, name: table.Name, before: table, after: table,
-		sql: "TRUNCATE TABLE " + table.Name.Quoted(), id: from.prefix + "truncate",
-	}})
-}
-
-// Finish sends Maxwell's bootstrap-complete for each table. The other formats mark no end.
+// Finish sends Maxwell's bootstrap-complete for each table. Nothing else marks the end.
 func (w *Writer) Finish(ctx context.Context, tables []*model.Table) error {
-	if w.options.Format != Maxwell {
+	if !w.OutputBootstrap {
 		return nil
 	}
 	var messages []Message
@@ -161,7 +125,7 @@ func (w *Writer) Close() { w.sink.Close() }
 
 // announce sends Maxwell's bootstrap-start before this writer's first rows of a table.
 func (w *Writer) announce(ctx context.Context, table model.Name) error {
-	if w.options.Format != Maxwell {
+	if !w.OutputBootstrap {
 		return nil
 	}
 	return w.withSink(ctx, func() error {
@@ -171,23 +135,6 @@ func (w *Writer) announce(ctx context.Context, table model.Name) error {
 		w.announced[table] = true
 		return w.sink.Send(ctx, []Message{bootstrapMark(table, "start", copyOrigin(table, time.Now()))})
 	})
-}
-
-func (w *Writer) sendTables(ctx context.Context, events []tableEvent) error {
-	var messages []Message
-	for i := range events {
-		e := &events[i]
-		m := Message{Kind: Definition, Table: e.name, ID: []byte(e.id)}
-		if e.kind == model.TruncateTable {
-			m.Kind = WholeTable
-		} else if e.renames() {
-			m.Former = e.before.Name
-		}
-		if m.Key, m.Value = w.format.table(e); m.Value != nil {
-			messages = append(messages, m)
-		}
-	}
-	return w.deliver(ctx, messages)
 }
 
 // encode lets fill add to a batch, and delivers what it leaves there.

@@ -41,7 +41,7 @@ func TestIncompleteImages(t *testing.T) {
 	minimal := model.Change{Table: items(), Before: rowOf("1", "ABSENT"), After: rowOf("1", "pen")}
 	value := mustApply(t, Options{}, minimal)[0].Value
 	require.Equal(t, `[{}]`, at(t, value, "old"), "an unknown value is not NULL")
-	require.Empty(t, at(t, mustApply(t, Options{Format: Maxwell}, minimal)[0].Value, "old"))
+	require.Equal(t, `{}`, at(t, mustApply(t, Options{Format: Maxwell}, minimal)[0].Value, "old"))
 	_, err := apply(t, Options{Format: Debezium}, minimal)
 	require.ErrorContains(t, err, "binlog_row_image = FULL")
 
@@ -72,7 +72,7 @@ func TestRejectedChangeLeavesNoMessage(t *testing.T) {
 }
 
 func TestNoTwoCopiedRowsShareAnID(t *testing.T) {
-	w, sink := start(t, Options{Format: Maxwell})
+	w, sink := start(t, Options{Format: Maxwell, MessageOptions: endpoint.MessageOptions{OutputBootstrap: true}})
 	keyless := &model.Table{Name: items().Name, Columns: items().Columns}
 	chunk := endpoint.Chunk{Table: keyless, Rows: []model.Row{rowOf("1", "pen"), rowOf("1", "pen")}, Time: time.Unix(1, 0)}
 	require.NoError(t, w.Copy(t.Context(), chunk))
@@ -101,6 +101,7 @@ func TestCopiedRows(t *testing.T) {
 		return sink.messages[0].Value
 	}
 	require.Equal(t, `"INSERT"`, at(t, copied(Canal), "type"))
+	require.Equal(t, `"insert"`, at(t, copied(Maxwell), "type"))
 	require.Equal(t, `"r"`, at(t, copied(Debezium), "op"))
 	require.Equal(t, `"true"`, at(t, copied(Debezium), "source", "snapshot"))
 	require.Equal(t, `null`, at(t, copied(Debezium), "source", "gtid"))

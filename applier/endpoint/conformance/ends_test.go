@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -42,6 +43,8 @@ type system struct {
 // place is a target that nothing else writes to.
 type place struct {
 	url string
+	// keys are the target's further ones in a job file.
+	keys string
 	// rows reads the table back, as "ID NOTE" with NULL as that word, in any order.
 	rows func() []string
 	// database is there if the system has shadows.
@@ -67,7 +70,8 @@ func systems() []system {
 		{"parquet", fences | tables | reads, startFolder("parquet")},
 		{"lines", changes, startLines},
 		{"webhook", changes, startWebhook},
-		{"kafka", changes, startKafka},
+		{"kafka", changes, startKafka("")},
+		{"kafka_checkpoint", changes, startKafka("exactly_once: true")},
 		{"redis", changes, startRedis},
 	}
 }
@@ -159,18 +163,18 @@ func startWebhook(*testing.T) func(*testing.T, string) place {
 	}
 }
 
-func startKafka(t *testing.T) func(*testing.T, string) place {
-	broker := testbed.StartKafka(t)
-	return func(t *testing.T, schema string) place {
-		return place{url: broker.URL(schema + "?partitions=1"), rows: func() []string {
-			var messages [][]byte
-			for _, partition := range broker.Records(t, schema) {
-				for _, record := range partition {
+func startKafka(keys string) func(*testing.T) func(*testing.T, string) place {
+	return func(t *testing.T) func(*testing.T, string) place {
+		broker := testbed.StartKafka(t)
+		return func(t *testing.T, schema string) place {
+			return place{url: broker.URL(schema + "?partitions=1"), keys: keys, rows: func() []string {
+				var messages [][]byte
+				for _, record := range slices.Concat(broker.Records(t, schema)...) {
 					messages = append(messages, record.Value)
 				}
-			}
-			return replay(t, messages)
-		}}
+				return replay(t, messages)
+			}}
+		}
 	}
 }
 

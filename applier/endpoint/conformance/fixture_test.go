@@ -40,7 +40,7 @@ type fixture struct {
 
 func newFixture(t *testing.T, can capability, schema string, at place) *fixture {
 	// Nothing listens at the source: no case needs a row from it.
-	text := fmt.Appendf(nil, "name: %s\nsource: {url: 'mysql://nobody@%s'}\ntables: ['%[1]s.*']\ntarget: {url: %[3]q}\n", schema, testbed.FreeAddr(t), at.url)
+	text := fmt.Appendf(nil, "name: %s\nsource: {url: 'mysql://nobody@%s'}\ntables: ['%[1]s.*']\ntarget: {url: %[3]q, %[4]s}\n", schema, testbed.FreeAddr(t), at.url, at.keys)
 	job, err := jobfile.Parse(text, t.TempDir(), os.LookupEnv)
 	require.NoError(t, err)
 	f := &fixture{T: t, place: at, can: can, job: job, log: logrus.New(), catalog: catalog.New(nil)}

@@ -39,6 +39,8 @@ type State struct {
 	Sources []Source `json:"sources"`
 	// ID tells the job from others of its name, and owns its holds. An earlier release's checkpoint has none.
 	ID string `json:"id,omitempty"`
+	// Zone is endpoint.LocalZone of where the job began, so that its messages stay the same on another host. Empty is UTC.
+	Zone string `json:"zone,omitempty"`
 	// Tasks counts the tasks that were ever made, and so names the next.
 	Tasks   int      `json:"tasks,omitempty"`
 	Read    int64    `json:"read,omitempty"`

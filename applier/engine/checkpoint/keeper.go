@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +18,7 @@ import (
 const QuietInterval = time.Second
 
 // Keeper has a runner's checkpoint in memory, and saves it. One save serves all who asked before it began.
-// It is also the runner's endpoint.Claim.
+// It is also the runner's endpoint.Claim and endpoint.Notes.
 type Keeper struct {
 	// State is nil until the job has one. The Mutex guards it while the workers of a copy run; otherwise one goroutine has it.
 	*State
@@ -27,10 +28,12 @@ type Keeper struct {
 	Publish func(*State)
 	// NewDefinitions tells that a catalog has changed since the last save.
 	NewDefinitions bool
-	// Suspended makes Save do nothing, while a catalog is ahead of its position inside a CREATE TABLE ... SELECT.
+	// Suspended makes Save do nothing inside a transaction that the State cannot tell of in part:
+	// a CREATE TABLE ... SELECT, whose catalog is ahead of its position, and any that is written exactly once.
 	Suspended bool
 	// Saved has the positions that are in the store, and Kept those from which the sources must therefore keep their logs.
 	Saved, Kept atomic.Pointer[[]gtid.Set]
+	turn
 
 	// asked counts the calls of Save, and covered those that a finished save has served. saving guards all below it.
 	asked   atomic.Int64
@@ -59,10 +62,15 @@ func (k *Keeper) Due(interval time.Duration) bool {
 
 // Save stores the checkpoint as it is now.
 func (k *Keeper) Save(ctx context.Context) error {
+	if k.Suspended {
+		return nil
+	} else if err := k.takeTurn(ctx); err != nil {
+		return err
+	}
 	ticket := k.asked.Add(1)
 	k.saving.Lock()
 	defer k.saving.Unlock()
-	if k.covered >= ticket || k.Suspended {
+	if k.covered >= ticket {
 		return nil
 	}
 	k.Lock()
@@ -71,6 +79,7 @@ func (k *Keeper) Save(ctx context.Context) error {
 	k.Publish(k.State)
 	k.Unlock()
 	if err == nil {
+		maps.Copy(documents, k.withheld)
 		err = k.Store.Save(ctx, documents)
 	}
 	if err != nil {
@@ -79,7 +88,8 @@ func (k *Keeper) Save(ctx context.Context) error {
 	if !k.NewDefinitions {
 		k.bytes = len(documents[ProgressDocument])
 	}
-	k.covered, k.last, k.NewDefinitions = covers, time.Now(), false
+	k.covered, k.last, k.NewDefinitions, k.withheld = covers, time.Now(), false, nil
+	k.endTurn()
 	k.Saved.Store(&positions)
 	k.Kept.Store(&kept)
 	return nil
@@ -96,6 +106,23 @@ func (k *Keeper) SaveDocuments(ctx context.Context, documents map[string][]byte)
 	k.saving.Lock()
 	defer k.saving.Unlock()
 	return k.Store.Save(ctx, documents)
+}
+
+// SaveBeside is SaveDocuments for the goroutine that has the State. While that has uncommitted writes, the documents wait for its next Save.
+func (k *Keeper) SaveBeside(ctx context.Context, documents map[string][]byte) error {
+	if k.Uncommitted() {
+		k.saving.Lock()
+		defer k.saving.Unlock()
+		if k.withheld == nil {
+			k.withheld = map[string][]byte{}
+		}
+		maps.Copy(k.withheld, documents)
+		return nil
+	} else if err := k.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer k.endTurn()
+	return k.SaveDocuments(ctx, documents)
 }
 
 // LoadDocuments returns all that the store has.

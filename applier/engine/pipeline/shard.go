@@ -16,6 +16,8 @@ type Shard struct {
 	URL    endpoint.URL
 	Target *jobfile.Target
 	Writer endpoint.WriterParts
+	// Lendable is Writer for a resync, which takes its own turns at the runner's transaction.
+	Lendable endpoint.WriterParts
 	// Applied has, by source, the transactions that it had when it was fenced, by its own record.
 	Applied []gtid.Set
 }

@@ -247,7 +247,7 @@ func (r *replayer) flush(ctx context.Context) error {
 	for i := range after {
 		r.moveTo(i, after[i])
 	}
-	r.Checkpoint.Suspended = r.Checkpoint.Suspended && len(r.inside) > 0
+	r.Checkpoint.Suspended = (r.Checkpoint.Suspended || r.Checkpoint.ExactlyOnce()) && len(r.inside) > 0
 	if r.Rebuilds != nil && len(r.inside) == 0 {
 		r.Rebuilds.Commit()
 	}
@@ -264,7 +264,7 @@ func (r *replayer) flush(ctx context.Context) error {
 	r.collisions.Clear()
 	r.cascades.Applied()
 	*b = batch{shares: b.shares, latest: time.Now(), continues: slices.ContainsFunc(b.shares, func(s share) bool { return s.open })}
-	return nil
+	return r.commit(ctx)
 }
 
 // giveWay waits while the targets' replicas lag, but never inside a transaction.

@@ -169,6 +169,14 @@ func (r *replayer) saveNow(ctx context.Context) error {
 	return r.Checkpoint.Save(ctx)
 }
 
+// commit saves the checkpoint if writes wait for that.
+func (r *replayer) commit(ctx context.Context) error {
+	if !r.Checkpoint.Uncommitted() {
+		return nil
+	}
+	return r.saveNow(ctx)
+}
+
 func (r *replayer) idle() {
 	if lag := r.ddl.barrier.Remind(); r.batch.latest.Before(time.Now().Add(-checkpoint.QuietInterval)) || lag > 0 {
 		r.Progress.Idle(lag)
@@ -219,7 +227,10 @@ func (r *replayer) take(ctx context.Context, item *endpoint.Item) error {
 		if err := r.giveWay(ctx); err != nil {
 			return err
 		}
-		return r.ddl.take(ctx, item)
+		if err := r.ddl.take(ctx, item); err != nil {
+			return writeError{err}
+		}
+		return r.commit(ctx)
 	}
 	needs := append(r.undecodedNeeds(item), r.adoptGhosts(&item.Transaction)...)
 	if item.Catalog != nil {

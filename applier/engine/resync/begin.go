@@ -50,7 +50,7 @@ func (m *Manager) beginRun(ctx context.Context) error {
 	// The run's checkpoint comes first, so every run that the job's lists has one.
 	documents, err := state.Documents(true)
 	if err == nil {
-		err = laneStore{m.Checkpoint, lane}.Save(ctx, documents)
+		err = laneStore{m.Checkpoint, lane}.put(ctx, documents)
 	}
 	if err != nil {
 		return err

@@ -128,7 +128,7 @@ func (m *Manager) resume(record *checkpoint.ResyncRun) error {
 		}
 		for i, to := range m.Shards {
 			if !to.URL.Can.Tables {
-				run.Writers[i] = borrow(m.life, to.Writer)
+				run.Writers[i] = borrow(m.life, to.Lendable)
 			} else if shadow, err := m.shadowOf(pending, i); err != nil {
 				return m.explain(pending, err)
 			} else {
@@ -174,6 +174,7 @@ func (r *Run) load(ctx context.Context, record *checkpoint.ResyncRun, targets ma
 	r.Checkpoint = &checkpoint.Keeper{State: state, Store: endpoint.StoreParts{Store: store}, Publish: func(state *checkpoint.State) {
 		r.manager.Progress.NoteResyncs(progressOf(state, targets))
 	}}
+	r.Checkpoint.Transaction = r.manager.Checkpoint.Transaction
 	r.Checkpoint.Publish(state)
 	return nil
 }

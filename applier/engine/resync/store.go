@@ -32,16 +32,25 @@ func (s laneStore) Load(ctx context.Context) (map[string][]byte, error) {
 	return own, err
 }
 
-func (s laneStore) Save(ctx context.Context, documents map[string][]byte) error {
+func (s laneStore) named(documents map[string][]byte) map[string][]byte {
 	named := map[string][]byte{}
 	for name, body := range documents {
 		named[s.prefix()+name] = body
 	}
-	return s.job.SaveDocuments(context.WithoutCancel(ctx), named)
+	return named
+}
+
+// Save is for the run, and put for the job.
+func (s laneStore) Save(ctx context.Context, documents map[string][]byte) error {
+	return s.job.SaveDocuments(context.WithoutCancel(ctx), s.named(documents))
+}
+
+func (s laneStore) put(ctx context.Context, documents map[string][]byte) error {
+	return s.job.SaveBeside(context.WithoutCancel(ctx), s.named(documents))
 }
 
 func (s laneStore) clear(ctx context.Context) error {
-	return s.Save(ctx, map[string][]byte{checkpoint.ProgressDocument: []byte(cleared), checkpoint.DefinitionsDocument: []byte(cleared)})
+	return s.put(ctx, map[string][]byte{checkpoint.ProgressDocument: []byte(cleared), checkpoint.DefinitionsDocument: []byte(cleared)})
 }
 
 func (laneStore) Claim(context.Context, int64) (int64, error) { return 0, errors.ErrUnsupported }

@@ -39,7 +39,11 @@ func (cp *Copier) copyTask(ctx context.Context, table *tableCopy, task *checkpoi
 		if err := table.watcher.checkUnchanged(ctx, table.Table); err != nil {
 			return err
 		}
-		if err := cp.copyPage(ctx, table, task, page); err != nil {
+		copyPage := cp.copyPage
+		if cp.Checkpoint.ExactlyOnce() {
+			copyPage = cp.commitPage
+		}
+		if err := copyPage(ctx, table, task, page); err != nil {
 			return writeError{err}
 		}
 		return nil
@@ -64,11 +68,9 @@ func (cp *Copier) copyPage(ctx context.Context, table *tableCopy, task *checkpoi
 			return err
 		}
 	}
-	for i, bad := range page.Bad {
-		if err := cp.Rejects.Add(reject.Input(table.mapping.Route, bad, fmt.Sprintf("bad row %d of page %d of task %d", i+1, task.Page+1, task.ID))); err != nil {
-			setDoubt(doubt)
-			return err
-		}
+	if err := cp.rejectBad(table, task, page); err != nil {
+		setDoubt(doubt)
+		return err
 	}
 	// A pinned copy has removed the rows in doubt when it resumed.
 	chunk := cp.newChunk(table, task.ID, task.Page, replayed || doubt > 0 && !table.Pinned)
@@ -79,20 +81,55 @@ func (cp *Copier) copyPage(ctx context.Context, table *tableCopy, task *checkpoi
 		}
 		return err
 	}
+	cp.notePage(table, task, page, checkpoint.Task{Page: chunk.Page, Doubt: max(0, allowed-len(page.Rows))}, written)
+	if !cp.Checkpoint.Due(copySaveInterval) {
+		return nil
+	}
+	return cp.Checkpoint.Save(ctx)
+}
 
+// commitPage is copyPage for a job that writes exactly once, where no row is ever in doubt.
+// All waits come first, as an open transaction holds up consumers and may time out.
+func (cp *Copier) commitPage(ctx context.Context, table *tableCopy, task *checkpoint.Task, page endpoint.Page) error {
+	if err := cp.rejectBad(table, task, page); err != nil {
+		return err
+	}
+	for admitted := 0; admitted < len(page.Rows); {
+		count, err := cp.admit(ctx, table, page.Rows[admitted:])
+		if err != nil {
+			return err
+		}
+		admitted += count
+	}
+	return cp.Checkpoint.Commit(ctx, func() error {
+		written, err := cp.copyRows(ctx, table.mapping, cp.newChunk(table, task.ID, task.Page, false), page, 0, len(page.Rows))
+		if err == nil {
+			cp.notePage(table, task, page, checkpoint.Task{Page: task.Page + 1}, written)
+		}
+		return err
+	})
+}
+
+func (cp *Copier) rejectBad(table *tableCopy, task *checkpoint.Task, page endpoint.Page) error {
+	for i, bad := range page.Bad {
+		if err := cp.Rejects.Add(reject.Input(table.mapping.Route, bad, fmt.Sprintf("bad row %d of page %d of task %d", i+1, task.Page+1, task.ID))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// notePage moves a task past a page that the targets have, to the Page and Doubt of next.
+func (cp *Copier) notePage(table *tableCopy, task *checkpoint.Task, page endpoint.Page, next checkpoint.Task, written int) {
 	cp.Checkpoint.Lock()
-	task.Cursor, task.Page, task.Doubt = page.Rest, chunk.Page, max(0, allowed-len(page.Rows))
+	defer cp.Checkpoint.Unlock()
+	task.Cursor, task.Page, task.Doubt = page.Rest, next.Page, next.Doubt
 	if page.Last {
 		table.Tasks = slices.DeleteFunc(table.Tasks, func(other *checkpoint.Task) bool { return other == task })
 	}
 	read := int64(len(page.Rows) + len(page.Bad))
 	table.Rows, table.Written = table.Rows+read, table.Written+int64(written)
 	cp.Checkpoint.Read, cp.Checkpoint.Written = cp.Checkpoint.Read+read, cp.Checkpoint.Written+int64(written)
-	cp.Checkpoint.Unlock()
-	if !cp.Checkpoint.Due(copySaveInterval) {
-		return nil
-	}
-	return cp.Checkpoint.Save(ctx)
 }
 
 // newChunk returns a chunk without rows. overwrites tells that the targets may have other states of them.
@@ -122,11 +159,8 @@ func (cp *Copier) newChunk(table *tableCopy, task, page int, overwrites bool) en
 // how many rows it has sent, also along with an error, and how many of them arrived.
 func (cp *Copier) copyPortions(ctx context.Context, table *tableCopy, chunk *endpoint.Chunk, page endpoint.Page) (sent, written int, err error) {
 	for ; sent < len(page.Rows); chunk.Page++ {
-		count, bytes := cp.Throttle.Portion(page.Rows[sent:])
-		if err := cp.giveWay(ctx, table, true); err != nil {
-			return sent, written, err
-		}
-		if err := cp.Throttle.Wait(ctx, count, bytes); err != nil {
+		count, err := cp.admit(ctx, table, page.Rows[sent:])
+		if err != nil {
 			return sent, written, err
 		}
 		kept, err := cp.copyRows(ctx, table.mapping, *chunk, page, sent, sent+count)
@@ -134,9 +168,21 @@ func (cp *Copier) copyPortions(ctx context.Context, table *tableCopy, chunk *end
 			return sent, written, err
 		}
 		sent, written = sent+count, written+kept
-		cp.Progress.Update(func(s *progress.Status) { s.Bytes += int64(bytes) })
 	}
 	return sent, written, nil
+}
+
+// admit waits until the limit lets the first rows go, and returns how many.
+func (cp *Copier) admit(ctx context.Context, table *tableCopy, rows []model.Row) (int, error) {
+	count, bytes := cp.Throttle.Portion(rows)
+	if err := cp.giveWay(ctx, table, true); err != nil {
+		return 0, err
+	}
+	if err := cp.Throttle.Wait(ctx, count, bytes); err != nil {
+		return 0, err
+	}
+	cp.Progress.Update(func(s *progress.Status) { s.Bytes += int64(bytes) })
+	return count, nil
 }
 
 // copyRows sends rows of a page through the rules to their shards, and returns how many arrived.

@@ -283,10 +283,12 @@ func (cp *Copier) split(ctx context.Context, table *tableCopy) error {
 	table.Begun, table.Estimate, table.Resumable = true, estimate, table.Pinned
 	// If a taken key can only be the same row's, from before a crash, every page may overwrite, and none needs a save before it.
 	doubt, shape := 0, table.mapping.Shape
-	if !cp.Checkpoint.Scope.Log && !table.Pinned && cp.Router.Sources[table.mapping.Source].Reader.Live != nil && !table.mapping.Route.Reshaped &&
-		!cp.Router.IsMerged(shape.Name) && uniqueKeys(shape) == 1 {
+	switch {
+	case cp.Checkpoint.ExactlyOnce():
+	case !cp.Checkpoint.Scope.Log && !table.Pinned && cp.Router.Sources[table.mapping.Source].Reader.Live != nil && !table.mapping.Route.Reshaped &&
+		!cp.Router.IsMerged(shape.Name) && uniqueKeys(shape) == 1:
 		doubt = math.MaxInt
-	} else if cp.Checkpoint.Scope.Log && table.Pinned && estimate < leastDoubt {
+	case cp.Checkpoint.Scope.Log && table.Pinned && estimate < leastDoubt:
 		doubt = leastDoubt // so that many small tables need no save each
 	}
 	for _, cursor := range cursors {

@@ -64,7 +64,8 @@ func (p *Planner) replayable(m *pipeline.Mapping) bool {
 	if !p.Checkpoint.Scope.Log {
 		return true
 	}
-	if p.Checkpoint.Sources[m.Source].Server.PartialRows || !p.Router.Sources[m.Source].Snapshot.URL.IsZero() {
+	// A replay over the copy would send a row that it has read once more.
+	if p.Checkpoint.ExactlyOnce() || p.Checkpoint.Sources[m.Source].Server.PartialRows || !p.Router.Sources[m.Source].Snapshot.URL.IsZero() {
 		return false
 	}
 	// No source can be asked who holds the value of an expression.

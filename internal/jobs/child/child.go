@@ -81,9 +81,11 @@ func RunJob(ctx context.Context, task Task, member *Conn, log logrus.FieldLogger
 	if job.StoreURL().IsZero() {
 		store := &clusterStore{member: member}
 		options.Store, options.Requests = store, endpoint.RequestQueue{Slot: store}
-	} else if task.Runs() {
-		store := &externalStore{life: context.WithoutCancel(ctx), job: job, member: member}
-		options.Store, options.Requests = store, store
+	} else {
+		options.Confirm = func(ctx context.Context) error {
+			_, err := member.call(ctx, Call{Op: Confirm})
+			return err
+		}
 	}
 	if task.Resync != nil {
 		return askResync(ctx, job, task.Resync, options, member)

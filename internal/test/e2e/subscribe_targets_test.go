@@ -95,12 +95,8 @@ func webhookSubscriber(t *testing.T) subscriber {
 
 func kafkaSubscriber(t *testing.T) subscriber {
 	broker := testbed.StartKafka(t)
-	outage := outageOf(t, broker.Proxy)
-	if os.Getenv(testbed.KafkaVariable) != "" {
-		outage = noOutage // a real broker leads its clients past the proxy
-	}
 	return subscriber{
-		target: "url: '" + broker.URL(".{table}?partitions=3") + "'", format: "canal", outage: outage,
+		target: "url: '" + broker.URL(".{table}?partitions=3") + "'", format: "canal", outage: outageOf(t, broker.Proxy),
 		arrived: func() (streams [][][]byte) {
 			for _, partition := range slices.Concat(broker.Records(t, ".accounts"), broker.Records(t, ".queue"), broker.Records(t, ".visits")) {
 				var values [][]byte

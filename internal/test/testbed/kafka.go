@@ -2,10 +2,8 @@ package testbed
 
 import (
 	"context"
-	"crypto/rand"
 	"net"
 	"os"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -15,14 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// KafkaVariable names the host:port of a real broker, without TLS or SASL, to use in place of kfake.
-const KafkaVariable = "BINRAFT_TEST_KAFKA"
-
-// Kafka is a broker behind a proxy. A real broker tells clients its own
-// address, so there the proxy's faults reach only their first connection.
+// Kafka is a broker behind a proxy, whose address it gives clients as its own.
 type Kafka struct {
 	*Proxy
-	// Prefix starts the name of each of this test's topics, as a real broker outlives it.
+	// Prefix starts the name of each topic.
 	Prefix string
 }
 
@@ -34,16 +28,14 @@ type advertised struct {
 
 func (a advertised) Addr() net.Addr { return a.addr }
 
-// StartKafka starts franz-go's kfake, unless KafkaVariable is set.
+// StartKafka starts franz-go's kfake, which needs no Java. With TESTBED_REAL_KAFKA set, as in make compat, it starts Apache Kafka.
 func StartKafka(t testing.TB) *Kafka {
 	t.Helper()
-	k := &Kafka{Prefix: "binraft-test-" + rand.Text()[:8]}
-	if broker := os.Getenv(KafkaVariable); broker != "" {
-		k.Proxy = StartProxy(t, broker)
-		return k
+	if os.Getenv("TESTBED_REAL_KAFKA") != "" {
+		return StartBroker(t, nil).Kafka
 	}
 	addr := FreeAddr(t)
-	k.Proxy = StartProxy(t, addr)
+	k := kafkaAt(t, addr)
 	front, err := net.ResolveTCPAddr("tcp", k.Addr)
 	require.NoError(t, err)
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.ListenFn(func(network, _ string) (net.Listener, error) {
@@ -55,49 +47,132 @@ func StartKafka(t testing.TB) *Kafka {
 	return k
 }
 
+func kafkaAt(t testing.TB, addr string) *Kafka {
+	t.Helper()
+	return &Kafka{Proxy: StartProxy(t, addr), Prefix: "cdc"}
+}
+
 // URL is a job file's address of the topic Prefix + rest, which may end in a query.
 func (k *Kafka) URL(rest string) string { return "kafka://" + k.Addr + "/" + k.Prefix + rest }
 
-// Records returns what each partition of the topic Prefix + rest holds, and nil if there is no such topic.
-func (k *Kafka) Records(t testing.TB, rest string) [][]*kgo.Record {
+// withClient calls do with a new client, and with Patience.
+func (k *Kafka) withClient(t testing.TB, do func(context.Context, *kgo.Client), options ...kgo.Opt) {
 	t.Helper()
-	topic := k.Prefix + rest
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
 	defer cancel()
-	client, err := kgo.NewClient(kgo.SeedBrokers(k.Addr), kgo.KeepControlRecords())
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(k.Addr))...)
 	require.NoError(t, err)
 	defer client.Close()
+	do(ctx, client)
+}
 
-	describe := kmsg.NewPtrMetadataRequest()
-	describe.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	metadata, err := describe.RequestWith(ctx, client)
-	require.NoError(t, err)
-	if metadata.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
-		return nil
+// CreateTopic creates the topic Prefix + rest. Configs are names and values in turn.
+func (k *Kafka) CreateTopic(t testing.TB, rest string, partitions int32, configs ...string) {
+	t.Helper()
+	request := kmsg.NewPtrCreateTopicsRequest()
+	request.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: k.Prefix + rest, NumPartitions: partitions, ReplicationFactor: 1}}
+	for i := 0; i < len(configs); i += 2 {
+		request.Topics[0].Configs = append(request.Topics[0].Configs, kmsg.CreateTopicsRequestTopicConfig{Name: configs[i], Value: &configs[i+1]})
 	}
-	list := kmsg.NewPtrListOffsetsRequest()
-	list.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
-	for _, p := range metadata.Topics[0].Partitions {
-		const latest = -1
-		list.Topics[0].Partitions = append(list.Topics[0].Partitions,
-			kmsg.ListOffsetsRequestTopicPartition{Partition: p.Partition, CurrentLeaderEpoch: -1, Timestamp: latest})
-	}
-	ends, err := list.RequestWith(ctx, client)
-	require.NoError(t, err)
+	k.withClient(t, func(ctx context.Context, client *kgo.Client) {
+		reply, err := request.RequestWith(ctx, client)
+		require.NoError(t, err)
+		require.NoError(t, kerr.ErrorForCode(reply.Topics[0].ErrorCode))
+	})
+}
 
-	records := make([][]*kgo.Record, len(metadata.Topics[0].Partitions))
-	client.AddConsumeTopics(topic)
-	for _, end := range ends.Topics[0].Partitions {
-		require.NoError(t, kerr.ErrorForCode(end.ErrorCode))
-		for int64(len(records[end.Partition])) < end.Offset {
-			fetches := client.PollFetches(ctx)
-			require.NoError(t, fetches.Err())
-			fetches.EachRecord(func(r *kgo.Record) { records[r.Partition] = append(records[r.Partition], r) })
+// Expire removes all that the topic Prefix + rest has, as its retention would.
+func (k *Kafka) Expire(t testing.TB, rest string) {
+	t.Helper()
+	request := kmsg.NewPtrDeleteRecordsRequest()
+	request.Topics = []kmsg.DeleteRecordsRequestTopic{{Topic: k.Prefix + rest}}
+	for partition, end := range k.Ends(t, rest) {
+		request.Topics[0].Partitions = append(request.Topics[0].Partitions, kmsg.DeleteRecordsRequestTopicPartition{Partition: int32(partition), Offset: end})
+	}
+	k.withClient(t, func(ctx context.Context, client *kgo.Client) {
+		reply, err := request.RequestWith(ctx, client)
+		require.NoError(t, err)
+		for _, p := range reply.Topics[0].Partitions {
+			require.NoError(t, kerr.ErrorForCode(p.ErrorCode))
 		}
-	}
-	// The marks that end transactions take offsets too.
-	for i := range records {
-		records[i] = slices.DeleteFunc(records[i], func(r *kgo.Record) bool { return r.Attrs.IsControl() })
-	}
+	})
+}
+
+// The times that ask for a partition's first offset, and for the one after its last.
+const earliestOffset, latestOffset = -2, -1
+
+// Ends returns the next offset of each partition of the topic Prefix + rest, and nil if there is no such topic.
+func (k *Kafka) Ends(t testing.TB, rest string) (ends []int64) {
+	t.Helper()
+	k.withClient(t, func(ctx context.Context, client *kgo.Client) {
+		ends = listOffsets(ctx, t, client, k.Prefix+rest, latestOffset)
+	})
+	return ends
+}
+
+func listOffsets(ctx context.Context, t testing.TB, client *kgo.Client, topic string, which int64) (offsets []int64) {
+	t.Helper()
+	Eventually(t, "the offsets of "+topic, func() error {
+		describe := kmsg.NewPtrMetadataRequest()
+		describe.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+		metadata, err := describe.RequestWith(ctx, client)
+		if err != nil || metadata.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
+			return err
+		}
+		list := kmsg.NewPtrListOffsetsRequest()
+		list.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
+		for _, p := range metadata.Topics[0].Partitions {
+			list.Topics[0].Partitions = append(list.Topics[0].Partitions,
+				kmsg.ListOffsetsRequestTopicPartition{Partition: p.Partition, CurrentLeaderEpoch: -1, Timestamp: which})
+		}
+		reply, err := list.RequestWith(ctx, client)
+		if err != nil {
+			return err
+		}
+		offsets = make([]int64, len(metadata.Topics[0].Partitions))
+		for _, p := range reply.Topics[0].Partitions {
+			if offsets[p.Partition] = p.Offset; p.ErrorCode != 0 {
+				return kerr.ErrorForCode(p.ErrorCode)
+			}
+		}
+		return nil
+	})
+	return offsets
+}
+
+// Records returns what each partition of the topic Prefix + rest holds, committed or not, and nil if there is no such topic.
+func (k *Kafka) Records(t testing.TB, rest string) [][]*kgo.Record {
+	t.Helper()
+	return k.read(t, k.Prefix+rest, kgo.ReadUncommitted())
+}
+
+// Committed is Records for a read_committed consumer. It waits for the end of the transactions that are open.
+func (k *Kafka) Committed(t testing.TB, rest string) [][]*kgo.Record {
+	t.Helper()
+	return k.read(t, k.Prefix+rest, kgo.ReadCommitted())
+}
+
+func (k *Kafka) read(t testing.TB, topic string, level kgo.IsolationLevel) (records [][]*kgo.Record) {
+	t.Helper()
+	k.withClient(t, func(ctx context.Context, client *kgo.Client) {
+		next, ends := listOffsets(ctx, t, client, topic, earliestOffset), listOffsets(ctx, t, client, topic, latestOffset)
+		if next == nil {
+			return
+		}
+		records = make([][]*kgo.Record, len(ends))
+		client.AddConsumeTopics(topic)
+		for partition, end := range ends {
+			for next[partition] < end {
+				fetches := client.PollFetches(ctx)
+				require.NoError(t, fetches.Err())
+				fetches.EachRecord(func(r *kgo.Record) {
+					// The marks that end transactions take offsets too.
+					if next[r.Partition] = r.Offset + 1; !r.Attrs.IsControl() {
+						records[r.Partition] = append(records[r.Partition], r)
+					}
+				})
+			}
+		}
+	}, kgo.KeepControlRecords(), kgo.FetchIsolationLevel(level))
 	return records
 }

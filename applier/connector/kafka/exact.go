@@ -1,0 +1,63 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"binraft/applier/connector/message"
+	"binraft/applier/endpoint"
+)
+
+// OpenWriter implements endpoint.Transaction.
+func (s *store) OpenWriter(_ context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+	config, err := configOf(settings)
+	if err != nil {
+		return endpoint.WriterParts{}, fmt.Errorf("%s: %w", settings.URL, err)
+	}
+	sink := &exact{store: s, topics: newTopics(s.cluster, config)}
+	return partsOf(newWriter(&target{Sink: sink, topics: sink.topics, notes: sink, exact: true}, settings))
+}
+
+// exact puts messages, and its writer's notes, into the transaction that the store's next Save commits.
+type exact struct {
+	store  *store
+	topics *topics
+	// sent is the time of the last Send.
+	sent time.Time
+}
+
+func (e *exact) Send(ctx context.Context, messages []message.Message) error {
+	s := e.store
+	return s.write(ctx, func() error {
+		// After a pause, another try may well be in time. One that was busy throughout would only take as long again.
+		if busy := time.Since(e.sent) < s.timeout/2; busy && time.Since(s.began) > s.timeout {
+			return fmt.Errorf("%s: what must commit as one takes more than %s to send: "+
+				"raise transaction_timeout in the URL and transaction.max.timeout.ms on the brokers, or the job's limit", s.url, s.timeout)
+		}
+		e.sent = time.Now()
+		return e.topics.send(ctx, s.producer, messages)
+	})
+}
+
+// Confirm leaves it to the store.
+func (*exact) Confirm(context.Context) error { return nil }
+
+func (*exact) Close() {}
+
+func (e *exact) LoadDocuments(ctx context.Context) (map[string][]byte, error) {
+	documents, err := e.store.Load(ctx)
+	if err == nil {
+		maps.Copy(documents, e.store.notes)
+	}
+	return documents, err
+}
+
+func (e *exact) SaveDocuments(_ context.Context, documents map[string][]byte) error {
+	if e.store.notes == nil {
+		e.store.notes = map[string][]byte{}
+	}
+	maps.Copy(e.store.notes, documents)
+	return nil
+}

@@ -1,0 +1,120 @@
+package message
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"binraft/applier/endpoint"
+)
+
+// The formats.
+const (
+	Canal    = "canal"
+	Debezium = "debezium"
+	Maxwell  = "maxwell"
+)
+
+// Values of MessageOptions.Truncate.
+const (
+	TruncateDeletes = "deletes"
+	TruncateMessage = "message"
+	TruncateSkip    = "skip"
+)
+
+// Options say how messages are made.
+type Options struct {
+	// Format is Canal if empty.
+	Format string
+	// Name is the job's, and stands where Debezium has its topic prefix.
+	Name string
+	endpoint.MessageOptions
+	// Partitioned is for a target that keeps order only for each key. Messages get keys,
+	// and an update that changes the key becomes a delete and an insert in every format.
+	Partitioned bool
+	// MaxBytes, if set, makes a row bad whose message is larger, keys and ID included.
+	MaxBytes int
+}
+
+// OptionsOf returns the options that a job file gives a target.
+func OptionsOf(settings endpoint.WriterSettings) Options {
+	options := Options{Format: settings.Options.Format, Name: settings.Job, MessageOptions: settings.Options.MessageOptions}
+	options.TimeZone = cmp.Or(options.TimeZone, settings.Zone)
+	return options
+}
+
+// ParseZone reads a time zone's name or offset. The empty one is UTC.
+func ParseZone(name string) (*time.Location, error) {
+	if at, err := time.Parse("-07:00", name); err == nil {
+		_, offset := at.Zone()
+		return time.FixedZone(name, offset), nil
+	} else if zone, err := time.LoadLocation(name); err == nil {
+		return zone, nil
+	}
+	return nil, errors.New(`want a time zone such as UTC, Asia/Shanghai or "+08:00"`)
+}
+
+// ParseSkipped returns the letters in Debezium's skipped.operations.
+func ParseSkipped(list string) (letters string, _ error) {
+	if list == "" || strings.EqualFold(list, "none") {
+		return "", nil
+	}
+	for item := range strings.SplitSeq(strings.ToLower(list), ",") {
+		if item = strings.TrimSpace(item); len(item) != 1 || !strings.Contains("cudt", item) {
+			return "", errors.New("want none, or some of c, u, d and t with commas between")
+		}
+		letters += item
+	}
+	return letters, nil
+}
+
+// settings are Options with their defaults filled in.
+type settings struct {
+	Options
+	format format
+	// ddl tells that statements get messages, and tombstones that one follows each delete with a key.
+	ddl, tombstones bool
+	// skipped has Debezium's letters for the kinds of change that are left out.
+	skipped string
+}
+
+// settle fills in the defaults. sweeps tells that the sink is a Sweeper.
+func (o Options) settle(sweeps bool) (*settings, error) {
+	s := &settings{Options: o}
+	zone, err := ParseZone(o.TimeZone)
+	if err == nil {
+		s.skipped, err = ParseSkipped(o.SkippedOperations)
+	}
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case strings.Contains(s.skipped, "t"):
+		s.Truncate = TruncateSkip
+	case o.Truncate == "" && sweeps && o.SkippedOperations == "":
+		s.Truncate = TruncateDeletes
+	case o.Truncate == "":
+		s.Truncate = TruncateMessage
+	case o.Truncate == TruncateDeletes && !sweeps:
+		return nil, errors.New("this target cannot be read for the rows to delete: say truncate: message or skip")
+	}
+	switch o.Format {
+	case Canal, "":
+		s.format, s.ddl = canal{zone: zone}, !o.FilterDDL
+	case Debezium:
+		// Without its schema, nothing tells the scale of a precise decimal.
+		decimals := cmp.Or(o.DecimalHandling, decimalString)
+		if o.Schema {
+			decimals = cmp.Or(o.DecimalHandling, decimalPrecise)
+		}
+		s.format = debezium{name: o.Name, schema: o.Schema, decimals: decimals, preciseUnsigned: o.UnsignedHandling == decimalPrecise}
+		s.ddl, s.tombstones = o.SchemaChanges == nil || *o.SchemaChanges, o.Tombstones == nil || *o.Tombstones
+	case Maxwell:
+		s.format, s.ddl = maxwell{bootstrap: o.OutputBootstrap}, o.OutputDDL
+	default:
+		return nil, fmt.Errorf("format %q is unknown: use canal, debezium or maxwell", o.Format)
+	}
+	return s, nil
+}
