@@ -39,7 +39,7 @@ func (w *Writer) guards() bool { return w.format == formatCSV && w.options.guard
 
 func (w *Writer) lineFormat(fields []field) lineFormat {
 	if w.format == formatJSONL {
-		return jsonLines{fields}
+		return jsonLines{fields: fields, quoteDecimals: w.options.decimals == "string"}
 	}
 	return csvLines{fields: fields, delimiter: cmp.Or(w.options.delimiter, ','), guard: w.guards()}
 }
@@ -68,7 +68,7 @@ func (w *Writer) assemble(ctx context.Context, table *model.Table, file string) 
 	path, sql := filepath.Join(w.dir, file), definitionSQL(table)
 	fields := fieldsOf(table, func(i int) bool { return marks[i]&needsTypes != 0 })
 	if w.format == formatParquet {
-		return w.stage.put(path, func(out *bufio.Writer) error { return writeParquet(out, sql, fields, marks, rows) })
+		return w.stage.put(path, func(out *bufio.Writer) error { return w.writeParquet(out, sql, fields, marks, rows) })
 	}
 	if w.guards() {
 		sql = guardedMark + "\n" + sql

@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -105,7 +104,8 @@ func (f *csvFile) keepsEmpty(s *scanner, fields []csvField) (bool, error) {
 		return slices.ContainsFunc(fields, func(field csvField) bool { return field.quoted }) ||
 			!slices.ContainsFunc(defined.Columns, func(c model.Column) bool { return isRequired(&c) }), nil
 	case len(fields) > 1:
-		return false, nil
+		// A spreadsheet quotes all of an empty row or none. Only a writer that tells NULL from "" mixes them.
+		return slices.ContainsFunc(fields, func(field csvField) bool { return field.quoted != fields[0].quoted }), nil
 	case fields[0].quoted:
 		return true, nil
 	}
@@ -135,17 +135,17 @@ func (f *csvFile) cell(slots *slots, slot int, field csvField) (cell, error) {
 	switch null := f.options.null; {
 	case null != nil && text == *null && (!field.quoted || text == ""):
 		return cell{}, nil
-	case class.HoldsBytes() && strings.HasPrefix(text, `\x`):
-		raw, err := hex.DecodeString(text[len(`\x`):])
-		if err != nil {
-			return cell{}, fmt.Errorf(`column %s wants pairs of hexadecimal digits after \x`, c.Name)
-		}
-		return cell{string(raw), true}, nil
 	case !class.HasCharset() && class != model.Binary && !field.filled():
 		return cell{}, nil
+	case text == "" && null != nil && (class != model.Enum || slices.Contains(c.Labels, "")):
+		// A writer that has a word for NULL needs no quotes for the empty string.
+		return cell{present: true}, nil
 	case text == "" && !field.quoted:
 		// Spreadsheets drop the quotes of an empty string, which is all that this can be in a column without NULLs.
 		return cell{present: isRequired(c) && class != model.Enum}, nil
+	case class.HoldsBytes():
+		raw, err := f.options.readBytes(c, text, readHex)
+		return cell{raw, true}, err
 	case f.guarded && class.HasCharset():
 		text = unguard(text)
 	}

@@ -37,7 +37,7 @@ func (f csvLines) appendRow(line []byte, cells []cell) []byte {
 		switch c := cells[field.slot]; {
 		case !c.present:
 		case field.class.HoldsBytes():
-			line = hex.AppendEncode(append(line, `\x`...), []byte(c.text))
+			line = hex.AppendEncode(append(line, hexPrefix...), []byte(c.text))
 		default:
 			line = f.appendText(line, c.text, f.guard && field.class.HasCharset())
 		}

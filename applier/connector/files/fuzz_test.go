@@ -4,6 +4,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/stretchr/testify/require"
 
 	"binraft/applier/model"
@@ -41,7 +42,7 @@ func FuzzJSONLines(f *testing.F) {
 
 func FuzzParquet(f *testing.F) {
 	whole := string(foreignParquet(f))
-	seeds := []string{whole, whole[:len(whole)-1], "PAR1\xff\xff\xff\x7fPAR1"}
+	seeds := []string{whole, whole[:len(whole)-1], "PAR1\xff\xff\xff\x7fPAR1", string(lz4Text(f)), string(wideDeltas(f, deprecated.Int32, 1, -1<<31, 1<<31-1))}
 	for at := 4; at < len(whole); at += 61 {
 		seeds = append(seeds, whole[:at]+"\x7f"+whole[at+1:])
 	}

@@ -27,7 +27,7 @@ func eachMember(line []byte, each func(key, value string) error) error {
 	case !strings.HasPrefix(text, "{"):
 		return errors.New("want one JSON object on each line, with no array around them")
 	case !json.Valid(line):
-		return fmt.Errorf("want one whole JSON object on each line: %w", json.Unmarshal(line, new(json.RawMessage)))
+		return syntaxError(line)
 	}
 	for quoted, value := range members(text) {
 		key, err := unquote(quoted)
@@ -39,6 +39,18 @@ func eachMember(line []byte, each func(key, value string) error) error {
 		}
 	}
 	return nil
+}
+
+func syntaxError(line []byte) error {
+	err := json.Unmarshal(line, new(json.RawMessage))
+	if syntax, is := errors.AsType[*json.SyntaxError](err); is {
+		for _, word := range []string{"NaN", "Infinity"} {
+			if bytes.HasPrefix(line[max(syntax.Offset-1, 0):], []byte(word)) {
+				return fmt.Errorf("it has %s, which is no number in JSON or in MySQL: write null in its place", word)
+			}
+		}
+	}
+	return fmt.Errorf("want one whole JSON object on each line: %w", err)
 }
 
 // widen returns the narrowest type that holds a value and all that the given type does. That of no values is "".
@@ -169,15 +181,16 @@ func (f jsonFile) cell(slots *slots, slot int, value string) (cell, error) {
 		text, err = slots.normalize(slot, text)
 		return cell{text, true}, err
 	}
-	raw, err := base64.StdEncoding.DecodeString(text)
-	if err != nil {
-		return cell{}, fmt.Errorf("column %s wants its bytes in base64: %w", c.Name, err)
-	}
-	return cell{string(raw), true}, nil
+	text, err = f.options.readBytes(c, text, readBase64)
+	return cell{text, true}, err
 }
 
 // jsonLines writes a row as an object. A document stands in it as itself, so the key of a NULL document is left out.
-type jsonLines struct{ fields []field }
+type jsonLines struct {
+	fields []field
+	// quoteDecimals is for readers that take each number through a double.
+	quoteDecimals bool
+}
 
 func (jsonLines) appendHeader(line []byte) []byte { return line }
 
@@ -191,6 +204,9 @@ func (f jsonLines) appendRow(line []byte, cells []cell) []byte {
 		}
 		if len(line) > start {
 			line = append(line, ',')
+		}
+		if f.quoteDecimals && field.class == model.Decimal {
+			field.class = model.Text
 		}
 		line = appendJSONValue(append(jsondoc.AppendString(line, field.Name), ':'), field.class, c)
 	}

@@ -59,14 +59,9 @@ func (s *normalizers) normalizer(ctx context.Context, table *model.Table, text *
 				return text, nil
 			}
 			if err := from.read(slots, text.body, func(record) error { return ctx.Err() }); err != nil {
-				return found, surveyError{err}
+				return found, fileError{err}
 			}
 			pending.done = &found
 			return found, nil
 		})}
 }
-
-// surveyError is a fault of the file, and not of the row that asked for the survey.
-type surveyError struct{ error }
-
-func (e surveyError) Unwrap() error { return e.error }

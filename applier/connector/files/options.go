@@ -30,7 +30,8 @@ type options struct {
 	null      *string
 	ignore    []string // patterns of names
 	// Each of these is one of its option's words.
-	guard, emptyRows, dates, decimal string
+	guard, emptyRows, dates, decimal, binary string
+	types, timestamps, decimals              string
 	// datesIn and numbersIn are the notations that dates and decimal name.
 	datesIn, numbersIn notation
 }
@@ -38,17 +39,15 @@ type options struct {
 // parseOptions refuses an option that the URL's format does not take as a source, or as a target.
 func parseOptions(url endpoint.URL, isTarget bool) (o options, err error) {
 	known := map[string][]string{
-		formatCSV:     {"schema", "ignore", "encoding", "dates", "decimal", "delimiter", "header", "null", "empty_rows", "guard"},
-		formatJSONL:   {"schema", "ignore", "encoding", "dates", "decimal"},
+		formatCSV:     {"schema", "ignore", "encoding", "dates", "decimal", "binary", "delimiter", "header", "null", "empty_rows", "guard"},
+		formatJSONL:   {"schema", "ignore", "encoding", "dates", "decimal", "binary"},
 		formatParquet: {"schema", "ignore"},
 	}[url.Scheme]
 	if isTarget {
-		known = map[string][]string{formatCSV: {"delimiter", "guard"}}[url.Scheme]
+		known = map[string][]string{formatCSV: {"delimiter", "guard"}, formatJSONL: {"decimals"}, formatParquet: {"types", "timestamps"}}[url.Scheme]
 	}
 	for _, key := range slices.Sorted(maps.Keys(url.Query)) {
 		switch {
-		case len(known) == 0:
-			err = errors.New("this end takes no options")
 		case !slices.Contains(known, key):
 			err = fmt.Errorf("it is not one of %s", strings.Join(known, ", "))
 		case len(url.Query[key]) > 1:
@@ -92,6 +91,14 @@ func (o *options) set(key, value string) (err error) {
 		return choose(&o.dates, "dmy", "mdy")
 	case "decimal":
 		return choose(&o.decimal, "point", "comma")
+	case "binary":
+		return choose(&o.binary, "escaped", "text")
+	case "decimals":
+		return choose(&o.decimals, "number", "string")
+	case "types":
+		return choose(&o.types, "portable", "native")
+	case "timestamps":
+		return choose(&o.timestamps, "int64", "int96")
 	case "encoding":
 		if o.encoding, err = htmlindex.Get(value); err != nil {
 			return errors.New("want a name such as windows-1252, gbk, shift_jis or utf-16le")

@@ -21,6 +21,10 @@ type parquetFile struct {
 	name   model.Name
 	fields []*parquetNode
 	leaves int
+	// described counts the nodes that describe has seen. The footer lists them in that order, after the root.
+	described int
+	// widened is the result of openWidened, once a chunk has needed it.
+	widened *parquet.File
 }
 
 // parquetNode is a column, or a part of a nested one.
@@ -53,6 +57,9 @@ func openParquet(file *os.File, name model.Name) (_ source, err error) {
 	if f.file, err = parquet.OpenFile(file, info.Size(), parquet.SkipPageIndex(true), parquet.SkipBloomFilters(true)); err != nil {
 		return nil, fmt.Errorf("it is not a whole Parquet file: %w", err)
 	}
+	if err := checkCodecs(f.file.Metadata()); err != nil {
+		return nil, err
+	}
 	for _, column := range f.file.Root().Columns() {
 		node, err := f.describe(column, 1)
 		if err != nil {
@@ -67,14 +74,21 @@ func (f *parquetFile) describe(column *parquet.Column, depth int) (*parquetNode,
 	if depth > maxDepth {
 		return nil, fmt.Errorf("it nests over %d levels deep, which is the limit", maxDepth)
 	}
+	if _, variant := logicalType(column.Type()).(*format.VariantType); variant {
+		return nil, errors.New("its type VARIANT is not supported: write it as JSON")
+	}
 	node := &parquetNode{Column: column, first: f.leaves}
+	f.described++
 	if column.Leaf() {
-		sqlType, decoder, err := nearestType(column.Type())
+		sqlType, decoder, err := nearestType(column.Type(), &f.file.Metadata().Schema[f.described])
 		if err != nil {
 			return nil, err
 		}
 		kind := column.Type().Kind()
 		node.nearest, node.decode = inferredColumn(column.Name(), sqlType), func(v parquet.Value) string {
+			if kind == parquet.Int32 && v.Kind() == parquet.Int64 {
+				v = parquet.Int32Value(int32(v.Int64())) // see chunksOf
+			}
 			// The library would take a number for the length of bytes. The panic ends in recoverAsError.
 			if v.Kind() != kind {
 				panic("a value is not of its column's type")
@@ -156,8 +170,8 @@ func (f *parquetFile) read(slots *slots, from span, take func(record) error) err
 	}
 	cells, values := slots.newCells(), make(leafValues, f.leaves)
 	var start int64
-	for _, group := range f.file.RowGroups() {
-		rows := &groupRows{group: group, skip: max(0, from.Start-start)}
+	for i, group := range f.file.RowGroups() {
+		rows := &groupRows{from: f, index: i, skip: max(0, from.Start-start)}
 		for at := start + rows.skip; at < min(from.End, start+group.NumRows()) && err == nil; at++ {
 			r := record{cells: cells, number: at + 1, rest: span{Start: at + 1, End: from.End}, text: func() string { return describeCells(cells, places) }}
 			if err = rows.next(values); err == nil {
@@ -204,16 +218,24 @@ func describeCells(cells []cell, places []int) string {
 
 // groupRows reads a row group a row at a time, as any row may be huge.
 type groupRows struct {
-	group parquet.RowGroup
+	from  *parquetFile
+	index int
 	skip  int64
-	rows  parquet.Rows
+	rows  parquet.RowReadSeekCloser
 	row   [1]parquet.Row
 }
 
 func (g *groupRows) next(values leafValues) (err error) {
 	defer recoverAsError(&err)
 	if g.rows == nil {
-		g.rows = g.group.Rows()
+		if err := checkLZ4(g.from.file, &g.from.file.Metadata().RowGroups[g.index]); err != nil {
+			return fmt.Errorf("it is damaged: %w", err)
+		}
+		chunks, err := g.from.chunksOf(g.index)
+		if err != nil {
+			return err
+		}
+		g.rows = parquet.NewColumnChunkRowReader(chunks)
 	}
 	// Rows are skipped by reading them: a seek needs the page index, which many files lack.
 	for ; g.skip >= 0; g.skip-- {

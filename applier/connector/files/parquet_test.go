@@ -2,7 +2,6 @@ package files
 
 import (
 	"bytes"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -52,20 +51,6 @@ func TestForeignParquet(t *testing.T) {
 		` / 3|0|∅|0.00|2050-01-02 03:04:05.000006|[]|[]|{"x":9,"tags":[]}`, got.String())
 	require.Len(t, got.bad, 1)
 	require.Contains(t, got.bad[0], "s.t.parquet row 2: column at")
-}
-
-func TestParquetHasNativeTypes(t *testing.T) {
-	f := newFolder(t, formatParquet)
-	f.write("", define(t, "z SMALLINT UNSIGNED NOT NULL, sum DECIMAL(5,2), day DATE, zero DATE, at TIMESTAMP NULL"),
-		rowOf("1", "1.50", "2020-01-01", "0000-00-00", "2020-01-01 00:00:00"))
-	text := f.get("s.t.parquet")
-	file, err := parquet.OpenFile(strings.NewReader(text), int64(len(text)))
-	require.NoError(t, err)
-	var types []string
-	for _, field := range file.Schema().Fields() {
-		types = append(types, fmt.Sprint(field.Name(), " ", field.Type()))
-	}
-	require.Equal(t, []string{"z INT(16,false)", "sum DECIMAL(5,2)", "day DATE", "zero STRING", "at TIMESTAMP(isAdjustedToUTC=true,unit=MICROS)"}, types)
 }
 
 func TestParquetRowGroupsAreBounded(t *testing.T) {

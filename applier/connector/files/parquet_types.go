@@ -3,6 +3,7 @@ package files
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/big"
 	"strconv"
 	"strings"
@@ -10,13 +11,18 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
 )
 
 // parquetDecoder returns a value as a cell's text.
 type parquetDecoder func(parquet.Value) string
 
-const momentLayout = time.DateTime + ".999999999"
+const (
+	momentLayout = time.DateTime + ".999999999"
+	// julianEpoch is the Julian number of 1970-01-01.
+	julianEpoch = 2440588
+)
 
 func decodeBytes(v parquet.Value) string { return string(v.ByteArray()) }
 
@@ -28,7 +34,13 @@ func logicalType(t parquet.Type) format.LogicalTypeValue {
 }
 
 // nearestType returns the MySQL type for a leaf of a Parquet schema.
-func nearestType(t parquet.Type) (string, parquetDecoder, error) {
+func nearestType(t parquet.Type, element *format.SchemaElement) (string, parquetDecoder, error) {
+	// The library gives these two as plain bytes.
+	if _, half := element.LogicalType.Value.(*format.Float16Type); half && t.Length() == 2 {
+		return "float", decodeFloat16, nil
+	} else if converted := t.ConvertedType(); converted != nil && *converted == deprecated.Interval {
+		return "json", decodeInterval, nil
+	}
 	switch logical := logicalType(t).(type) {
 	case *format.StringType, *format.EnumType, *format.NullType:
 		return "longtext", decodeBytes, nil
@@ -46,7 +58,8 @@ func nearestType(t parquet.Type) (string, parquetDecoder, error) {
 		}, nil
 	case *format.TimeType:
 		return "time(6)", func(v parquet.Value) string {
-			return strings.TrimPrefix(sinceEpoch(v, logical.Unit), "1970-01-01 ")
+			// DuckDB's day ends with 24:00:00.
+			return strings.TrimPrefix(strings.Replace(sinceEpoch(v, logical.Unit), "1970-01-02 00", "24", 1), "1970-01-01 ")
 		}, nil
 	case *format.TimestampType:
 		// A TIMESTAMP would end in 2038.
@@ -92,10 +105,33 @@ func integerOf(v parquet.Value) int64 {
 
 // decodeInt96 reads the timestamp of Hive and Spark: the nanoseconds of a day, and its Julian number.
 func decodeInt96(v parquet.Value) string {
-	const julianEpoch = 2440588
 	raw := v.ByteArray()
 	day := int64(binary.LittleEndian.Uint32(raw[8:])) - julianEpoch
 	return time.Unix(day*secondsPerDay, int64(binary.LittleEndian.Uint64(raw))).UTC().Format(momentLayout)
+}
+
+// decodeFloat16 reads IEEE 754's half precision, each value of which a FLOAT holds exactly.
+func decodeFloat16(v parquet.Value) string {
+	bits := binary.LittleEndian.Uint16(v.ByteArray())
+	exponent, fraction := int(bits>>10&0x1F), float64(bits&0x3FF)
+	number := math.Ldexp(0x400+fraction, exponent-25)
+	switch {
+	case exponent == 0:
+		number = math.Ldexp(fraction, -24)
+	case exponent == 0x1F && fraction == 0:
+		number = math.Inf(1)
+	case exponent == 0x1F:
+		number = math.NaN()
+	}
+	if bits>>15 != 0 {
+		number = -number
+	}
+	return strconv.FormatFloat(number, 'g', -1, 32)
+}
+
+func decodeInterval(v parquet.Value) string {
+	raw, order := v.ByteArray(), binary.LittleEndian
+	return fmt.Sprintf(`{"months":%d,"days":%d,"milliseconds":%d}`, order.Uint32(raw), order.Uint32(raw[4:]), order.Uint32(raw[8:]))
 }
 
 func sinceEpoch(v parquet.Value, unit format.TimeUnit) string {

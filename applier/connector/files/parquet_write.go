@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/deprecated"
 
 	"binraft/applier/model"
 )
@@ -20,6 +21,8 @@ const (
 	// rowGroupBytes bounds what is held in memory before it is written.
 	rowGroupBytes = 32 << 20
 	secondsPerDay = 24 * 60 * 60
+	// portableDigits is the widest DECIMAL of Spark, Hive and DuckDB. The first two refuse a wider one, and DuckDB rounds it.
+	portableDigits = 38
 )
 
 // orderedGroup keeps fields in the table's order. A Group sorts them by name.
@@ -33,11 +36,15 @@ func (g orderedGroup) Fields() []parquet.Field { return g.fields }
 // parquetEncoder turns a cell's text into a value of its column's type.
 type parquetEncoder func(text string) (parquet.Value, error)
 
-func writeParquet(out io.Writer, definition string, fields []field, marks []byte, rows rowSource) error {
-	options := []parquet.WriterOption{parquet.Compression(&parquet.Snappy), parquet.KeyValueMetadata(definitionKey, definition)}
+func (w *Writer) writeParquet(out io.Writer, definition string, fields []field, marks []byte, rows rowSource) error {
+	options := []parquet.WriterOption{
+		// The library's defaults are pages of version 2, and delta-encoded strings, which Spark 2 refuses.
+		parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(&parquet.Snappy),
+		parquet.KeyValueMetadata(definitionKey, definition), parquet.WriteBufferSize(0),
+	}
 	root, encoders := orderedGroup{Group: parquet.Group{}}, make([]parquetEncoder, len(fields))
 	for i, f := range fields {
-		node, encoder := parquetType(f.Column)
+		node, encoder := parquetType(f.Column, &w.options)
 		if i < len(marks) && marks[i]&needsText != 0 {
 			node, encoder = parquet.String(), encodeBytes
 		}
@@ -53,7 +60,8 @@ func writeParquet(out io.Writer, definition string, fields []field, marks []byte
 	}
 	// Each column has a page buffer, and those of a wide table must not add up to more than a row group.
 	options = append(options, parquet.PageBufferSize(min(parquet.DefaultPageBufferSize, rowGroupBytes/len(fields))))
-	writer := parquet.NewWriter(out, append(options, parquet.NewSchema("row", root))...)
+	sink := &parquetSink{out: out}
+	writer := parquet.NewGenericWriter[any](sink, append(options, parquet.NewSchema("row", root))...)
 	row, held := []parquet.Row{make(parquet.Row, len(fields))}, 0
 	err := rows(func(cells []cell) (err error) {
 		for i, f := range fields {
@@ -76,7 +84,7 @@ func writeParquet(out io.Writer, definition string, fields []field, marks []byte
 	if err != nil {
 		return err
 	}
-	return writer.Close()
+	return sink.finish(writer)
 }
 
 // parquetHolds tells whether a value fits its column's own type. A zero date does not, nor a TIME that is no time of day.
@@ -103,17 +111,28 @@ func encodeBytes(text string) (parquet.Value, error) {
 	return parquet.ByteArrayValue([]byte(text)), nil
 }
 
-func parquetType(c *model.Column) (parquet.Node, parquetEncoder) {
-	class := c.Class()
+// encodeInt96 is the inverse of decodeInt96.
+func encodeInt96(text string) (parquet.Value, error) {
+	moment, err := time.Parse(time.DateTime, text)
+	midnight := moment.Truncate(secondsPerDay * time.Second)
+	nanos := moment.Sub(midnight).Nanoseconds()
+	return parquet.Int96Value(deprecated.Int96{uint32(nanos), uint32(nanos >> 32), uint32(midnight.Unix()/secondsPerDay + julianEpoch)}), err
+}
+
+// parquetType keeps to the types that Spark and Hive have, unless the options ask for Parquet's own.
+func parquetType(c *model.Column, o *options) (parquet.Node, parquetEncoder) {
+	class, native := c.Class(), o.types == "native"
 	micros := func(text string) (parquet.Value, error) {
 		moment, err := parseMoment(class, text)
 		return parquet.Int64Value(moment.UnixMicro()), err
 	}
 	switch class {
 	case model.Integer, model.Bit, model.Year:
-		return integerType(c)
+		return integerType(c, native)
 	case model.Decimal:
-		return decimalType(c)
+		if native || c.Length <= portableDigits {
+			return decimalType(c)
+		}
 	case model.Float:
 		return parquet.Leaf(parquet.FloatType), func(text string) (parquet.Value, error) {
 			number, err := strconv.ParseFloat(text, 32)
@@ -130,8 +149,13 @@ func parquetType(c *model.Column) (parquet.Node, parquetEncoder) {
 			return parquet.Int32Value(int32(day.Unix() / secondsPerDay)), err
 		}
 	case model.Time:
-		return parquet.TimeAdjusted(parquet.Microsecond, false), micros
+		if native {
+			return parquet.TimeAdjusted(parquet.Microsecond, false), micros
+		}
 	case model.DateTime, model.Timestamp:
+		if o.timestamps == "int96" {
+			return parquet.Leaf(parquet.Int96Type), encodeInt96
+		}
 		return parquet.TimestampAdjusted(parquet.Microsecond, class == model.Timestamp), micros
 	case model.JSON:
 		return parquet.JSON(), encodeBytes
@@ -141,12 +165,19 @@ func parquetType(c *model.Column) (parquet.Node, parquetEncoder) {
 	return parquet.String(), encodeBytes
 }
 
-func integerType(c *model.Column) (parquet.Node, parquetEncoder) {
-	bits := cmp.Or(c.TypeInfo().Bits, 64)
-	if c.Class() == model.Year {
+// integerType gives an unsigned number a wider signed type, unless native is set.
+func integerType(c *model.Column, native bool) (parquet.Node, parquetEncoder) {
+	bits, unsigned := cmp.Or(c.TypeInfo().Bits, 64), c.Unsigned || c.Type == "bit"
+	switch {
+	case c.Class() == model.Year:
 		bits = 16
-	} else if bits == 24 {
+	case bits == 24:
 		bits = 32 // Parquet has no MEDIUMINT
+	case native || !unsigned || c.Type == "bit" && c.Length < 64:
+	case bits < 64:
+		bits *= 2
+	default:
+		return decimalType(&model.Column{Type: "decimal", Length: len("18446744073709551615")})
 	}
 	value := func(number int64) parquet.Value {
 		if bits == 64 {
@@ -154,7 +185,7 @@ func integerType(c *model.Column) (parquet.Node, parquetEncoder) {
 		}
 		return parquet.Int32Value(int32(number))
 	}
-	if c.Unsigned || c.Type == "bit" {
+	if native && unsigned {
 		return parquet.Uint(bits), func(text string) (parquet.Value, error) {
 			number, err := strconv.ParseUint(text, 10, bits)
 			return value(int64(number)), err

@@ -53,6 +53,11 @@ type record struct {
 	rest    span
 }
 
+// fileError is a record's problem that is a fault of the whole file, and so stops the job.
+type fileError struct{ error }
+
+func (e fileError) Unwrap() error { return e.error }
+
 // source is an open file of one format.
 type source interface {
 	// table returns the file's definition, or else the nearest one.
@@ -215,7 +220,7 @@ func (p *pager) place(number int64) string {
 
 func (p *pager) add(r record) error {
 	const maxBadBytes = 64 << 10
-	if _, aboutFile := errors.AsType[surveyError](r.problem); aboutFile {
+	if _, aboutFile := errors.AsType[fileError](r.problem); aboutFile {
 		return r.problem
 	}
 	var row model.Row

@@ -148,3 +148,10 @@ func TestStaging(t *testing.T) {
 	require.ErrorContains(t, w.Finish(t.Context(), tables), "is damaged")
 	require.Equal(t, "a\n1\n22\n100\n", f.get("s.t.csv"), "a failed Finish leaves the old file")
 }
+
+func TestDecimalsAsStrings(t *testing.T) {
+	f, row := newFolder(t, formatJSONL), rowOf("1", "1.250", null)
+	f.write("decimals=string", define(t, "n INT, a DECIMAL(5,3), b DECIMAL(5,3)"), row)
+	require.Equal(t, `{"n":1,"a":"1.250","b":null}`+"\n", f.get("s.t.jsonl"))
+	require.Equal(t, []model.Row{row}, f.read("").rows)
+}
