@@ -108,7 +108,7 @@ func TestEachKeyKeepsItsPartitionAndOrder(t *testing.T) {
 		}
 	}
 	require.Len(t, history, 60)
-	require.Equal(t, `id(__debezium.newkey{"id":107})ti`, history[`{"id":7}`])
+	require.Equal(t, `id(__debezium.newkey{"id":107})t(__debezium.newkey{"id":107})i`, history[`{"id":7}`])
 	require.Equal(t, `i(__debezium.oldkey{"id":7})`, history[`{"id":107}`])
 }
 

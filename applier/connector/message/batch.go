@@ -1,6 +1,7 @@
 package message
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -67,9 +68,9 @@ func (b *batch) addRow(op operation, other model.Row) (err error) {
 		m.Keyless = e.shape.identity == nil
 		m.Key, err = b.addKey(e.row())
 		if err == nil && other != nil && op == opDelete {
-			m.NewKey, err = b.addKey(other)
+			m.NewKey, err = b.addBareKey(other)
 		} else if err == nil && other != nil {
-			m.OldKey, err = b.addKey(other)
+			m.OldKey, err = b.addBareKey(other)
 		}
 		if err != nil {
 			return err
@@ -86,7 +87,7 @@ func (b *batch) addRow(op operation, other model.Row) (err error) {
 	}
 	b.messages = append(b.messages, m)
 	if op == opDelete && m.Key != nil && b.tombstones {
-		b.messages = append(b.messages, Message{Kind: Tombstone, Table: m.Table, ID: b.addID('t'), Key: m.Key})
+		b.messages = append(b.messages, Message{Kind: Tombstone, Table: m.Table, ID: b.addID('t'), Key: m.Key, NewKey: m.NewKey})
 	}
 	return nil
 }
@@ -101,6 +102,15 @@ func (b *batch) addKey(row model.Row) (_ []byte, err error) {
 	start := len(b.buf)
 	b.buf, err = b.format.appendKey(b.buf, b.event.shape, row, b.event.id)
 	return b.since(start), err
+}
+
+// addBareKey is for a header, where Kafka Connect's default converter fails at a key with its schema.
+func (b *batch) addBareKey(row model.Row) ([]byte, error) {
+	key, err := b.addKey(row)
+	if err == nil && b.Schema {
+		_, key, _ = bytes.Cut(key[:len(key)-1], []byte(`,"payload":`))
+	}
+	return key, err
 }
 
 // since returns what was appended after start, and nil for nothing.

@@ -151,66 +151,16 @@ func (d debezium) table(e *tableEvent) (key, value []byte) {
 		value = append([]byte(s.head+`"before":null,"after":null,"source":`), source...)
 		return key, d.end(appendOperation(value, 't', e.now, []byte(e.id)))
 	}
+	sql := e.sql
+	if e.kind == model.DropTable {
+		sql = "DROP TABLE " + e.name.Quoted()
+	}
 	fields := object{
 		"source", raw(source), "ts_ms", e.now.UnixMilli(), "databaseName", e.name.Schema, "schemaName", nil,
-		"ddl", e.sql, "tableChanges", tableChanges(e), "message_id", e.id,
+		"ddl", sql, "tableChanges", tableChanges(e), "message_id", e.id,
 	}
 	if d.schema {
 		fields = object{"schema", changeSchema(), "payload", fields}
 	}
 	return key, appendAny(nil, fields)
-}
-
-func tableChanges(e *tableEvent) []object {
-	id := func(name model.Name) string {
-		return `"` + strings.ReplaceAll(name.Schema, `"`, `""`) + `"."` + strings.ReplaceAll(name.Table, `"`, `""`) + `"`
-	}
-	switch {
-	case e.before == nil && e.after == nil:
-		return nil
-	case e.after == nil:
-		return []object{{"type", "DROP", "id", id(e.name), "table", nil}}
-	case e.before == nil:
-		return []object{{"type", "CREATE", "id", id(e.name), "table", debeziumDefinition(e.after)}}
-	case e.renames():
-		return []object{{"type", "ALTER", "id", id(e.before.Name) + "," + id(e.name), "table", debeziumDefinition(e.after)}}
-	}
-	return []object{{"type", "ALTER", "id", id(e.name), "table", debeziumDefinition(e.after)}}
-}
-
-func debeziumDefinition(table *model.Table) object {
-	var columns []object
-	for i, c := range newShape(table).columns {
-		name := strings.ToUpper(c.Type)
-		if c.Unsigned {
-			name += " UNSIGNED"
-		}
-		length, scale := orNull(c.Length), any(nil)
-		if c.class == model.Decimal {
-			scale = c.Scale
-		} else if c.Scale > 0 {
-			length = c.Scale
-		}
-		columns = append(columns, object{
-			"name", c.Name, "jdbcType", debeziumJDBCType(&c), "nativeType", nil, "typeName", name, "typeExpression", name,
-			"charsetName", orNull(c.Charset), "length", length, "scale", scale, "position", i + 1,
-			"optional", c.Nullable, "autoIncremented", c.AutoIncrement, "generated", c.AutoIncrement,
-		})
-	}
-	return object{"defaultCharsetName", charsetOf(table.Collation), "primaryKeyColumnNames", identityNames(table), "columns", columns}
-}
-
-func debeziumJDBCType(c *column) int64 {
-	unlikeCanal := map[string]int64{"tinyint": jdbcSmallInt, "float": jdbcFloat, "year": jdbcInteger, "timestamp": jdbcZoned,
-		"binary": jdbcBinary, "varbinary": jdbcVarBinary, "enum": jdbcChar, "set": jdbcChar}
-	if number, differs := unlikeCanal[c.Type]; differs {
-		return number
-	}
-	if c.class == model.Text && c.TypeInfo().IsLOB() {
-		return jdbcVarChar
-	}
-	if c.class == model.JSON || c.class == model.Geometry || c.class == model.Vector {
-		return jdbcOther
-	}
-	return canalType(c, false)
 }

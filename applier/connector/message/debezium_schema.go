@@ -27,6 +27,8 @@ func arrayOf(items object, optional bool) object {
 
 func (o object) as(field string) object { return append(o, "field", field) }
 
+func (o object) version(number int) object { return append(o, "version", number) }
+
 func scalar(kind string) object { return object{"type", kind, "optional", false} }
 
 func (d debezium) schemaName(s *shape, suffix string) string {
@@ -50,16 +52,16 @@ func (d debezium) envelopeSchema(s *shape) object {
 	return structure(d.schemaName(s, "Envelope"), false,
 		structure(d.schemaName(s, "Value"), true, fields...).as("before"),
 		structure(d.schemaName(s, "Value"), true, fields...).as("after"),
-		sourceSchema(), block.as("transaction"), required("string", "op"),
+		sourceSchema(), block.version(1).as("transaction"), required("string", "op"),
 		optional("int64", "ts_ms"), optional("int64", "ts_us"), optional("int64", "ts_ns"), optional("string", "message_id"),
 		object{"type", "map", "keys", scalar("string"), "values", scalar("string"), "optional", true, "field", "source_values"},
-	)
+	).version(2)
 }
 
 func sourceSchema() object {
 	snapshot := object{
 		"type", "string", "optional", true, "name", "io.debezium.data.Enum", "version", 1,
-		"parameters", object{"allowed", "true,last,false,incremental"}, "default", "false", "field", "snapshot",
+		"parameters", object{"allowed", "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"}, "default", "false", "field", "snapshot",
 	}
 	return structure("io.debezium.connector.mysql.Source", false,
 		required("string", "version"), required("string", "connector"), required("string", "name"),
@@ -67,11 +69,11 @@ func sourceSchema() object {
 		required("string", "db"), optional("string", "sequence"), optional("string", "table"), required("int64", "server_id"),
 		optional("string", "gtid"), required("string", "file"), required("int64", "pos"), required("int32", "row"),
 		optional("int64", "thread"), optional("string", "query"),
-	).as("source")
+	).version(1).as("source")
 }
 
 func changeKeySchema() object {
-	return append(structure("io.debezium.connector.mysql.SchemaChangeKey", false, required("string", "databaseName")), "version", 1)
+	return structure("io.debezium.connector.mysql.SchemaChangeKey", false, required("string", "databaseName")).version(1)
 }
 
 func changeSchema() object {
@@ -80,14 +82,17 @@ func changeSchema() object {
 		required("string", "name"), required("int32", "jdbcType"), optional("int32", "nativeType"), required("string", "typeName"),
 		optional("string", "typeExpression"), optional("string", "charsetName"), optional("int32", "length"), optional("int32", "scale"),
 		required("int32", "position"), optional("boolean", "optional"), optional("boolean", "autoIncremented"), optional("boolean", "generated"),
-	)
+		optional("string", "comment"), optional("string", "defaultValueExpression"), arrayOf(scalar("string"), true).as("enumValues"),
+	).version(1)
 	table := structure(family+"Table", true,
-		optional("string", "defaultCharsetName"), arrayOf(scalar("string"), true).as("primaryKeyColumnNames"), arrayOf(column, false).as("columns"))
-	change := structure(family+"Change", false, required("string", "type"), required("string", "id"), table.as("table"))
-	return append(structure("io.debezium.connector.mysql.SchemaChangeValue", false,
+		optional("string", "defaultCharsetName"), arrayOf(scalar("string"), true).as("primaryKeyColumnNames"), arrayOf(column, false).as("columns"),
+		optional("string", "comment"),
+	).version(1)
+	change := structure(family+"Change", false, required("string", "type"), required("string", "id"), table.as("table")).version(1)
+	return structure("io.debezium.connector.mysql.SchemaChangeValue", false,
 		sourceSchema(), required("int64", "ts_ms"), optional("string", "databaseName"), optional("string", "schemaName"),
 		optional("string", "ddl"), arrayOf(change, false).as("tableChanges"), optional("string", "message_id"),
-	), "version", 1)
+	).version(1)
 }
 
 func columnSchema(c *column) object {
@@ -112,7 +117,7 @@ func columnSchema(c *column) object {
 		if c.Unsigned && c.Type != "mediumint" && c.Type != "bigint" {
 			rank++
 		}
-		return plain("int" + strconv.Itoa(8<<rank))
+		return plain("int" + strconv.Itoa(8<<max(rank, 1)))
 	case model.Float:
 		return plain("float")
 	case model.Double, model.Decimal:
@@ -147,10 +152,10 @@ func columnSchema(c *column) object {
 		return named("array", "io.debezium.data.FloatVector", "items", scalar("float"))
 	case model.Geometry:
 		if c.Type == "point" {
-			return named("struct", "io.debezium.data.geometry.Point",
+			return named("struct", "io.debezium.data.geometry.Point", "doc", "Geometry (POINT)",
 				"fields", []object{required("double", "x"), required("double", "y"), optional("bytes", "wkb"), optional("int32", "srid")})
 		}
-		return named("struct", "io.debezium.data.geometry.Geometry", "fields", []object{required("bytes", "wkb"), optional("int32", "srid")})
+		return named("struct", "io.debezium.data.geometry.Geometry", "doc", "Geometry", "fields", []object{required("bytes", "wkb"), optional("int32", "srid")})
 	}
 	return plain("string")
 }

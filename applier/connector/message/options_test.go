@@ -41,6 +41,12 @@ func TestUnsignedValueNeverOverflowsItsSchema(t *testing.T) {
 	require.Equal(t, m[0].Key, m[1].Key, "the row stays in its partition")
 }
 
+func TestHeadersHaveKeysWithoutTheirSchema(t *testing.T) {
+	m := mustApply(t, Options{Format: Debezium, Partitioned: true, MessageOptions: given{Schema: true}},
+		model.Change{Table: items(), Before: rowOf("1", "pen"), After: rowOf("2", "pen")})
+	require.Equal(t, []string{`{"ID":2}`, `{"ID":2}`, `{"ID":1}`}, []string{string(m[0].NewKey), string(m[1].NewKey), string(m[2].OldKey)})
+}
+
 func TestSkippedOperations(t *testing.T) {
 	sent := func(options given) (letters string) {
 		w, sink := start(t, Options{Format: Debezium, Partitioned: true, MessageOptions: options})

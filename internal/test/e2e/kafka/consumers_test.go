@@ -4,6 +4,7 @@ package kafka
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,7 +18,7 @@ import (
 
 // publish runs jobs under load through a copy, a truncate and DDL, and kills them in the copy and after the truncate.
 // Each writes to the topics .NAME.TABLE.
-func publish(t *testing.T, s *shop, broker *testbed.Broker, keysByName map[string]string) {
+func publish(t *testing.T, s *shop, broker *testbed.Broker, keysByName map[string]string) map[string]*testbed.Job {
 	t.Helper()
 	const pace = "limit: {rows_per_second: 1000}"
 	jobs, load := map[string]*testbed.Job{}, s.load(t)
@@ -45,6 +46,7 @@ func publish(t *testing.T, s *shop, broker *testbed.Broker, keysByName map[strin
 	for _, job := range jobs {
 		job.RunUntil(t, s.source.Executed(t))
 	}
+	return jobs
 }
 
 func TestFlinkRebuildsTablesFromEachFormat(t *testing.T) {
@@ -103,22 +105,26 @@ func changelogRows(t *testing.T, path, identifier string) (rows []string) {
 
 func TestDebeziumsJDBCSinkRebuildsTables(t *testing.T) {
 	broker, s := testbed.StartBroker(t, nil), startShop(t, 3000)
-	const typed = `(id BIGINT UNSIGNED PRIMARY KEY, tiny TINYINT, big BIGINT UNSIGNED, amount DECIMAL(30,10), f FLOAT, d DOUBLE, flag BIT(1), day DATE,
-		clock TIME(6), at DATETIME(6), stamp TIMESTAMP(3) NULL, y YEAR, e ENUM('a','b'), s SET('a','b'), doc JSON, raw VARBINARY(9), words TEXT CHARSET utf8mb4)`
-	s.source.Exec(t, "SET NAMES utf8mb4", "CREATE TABLE shop.typed "+typed, "INSERT INTO shop.typed (id) VALUES (1)",
-		`INSERT INTO shop.typed VALUES (18446744073709551615, -128, 9223372036854775808, -12345678901234567890.0000000001, 0.5, 0.1, 1, '2024-02-29',
+	const typed = `(id BIGINT UNSIGNED, part CHAR(1), tiny TINYINT, big BIGINT UNSIGNED, amount DECIMAL(30,10), f FLOAT, d DOUBLE, flag BIT(1), day DATE,
+		clock TIME(6), at DATETIME(6), stamp TIMESTAMP(3) NULL, y YEAR, e ENUM('a','b'), s SET('a','b'), doc JSON, raw VARBINARY(9), words TEXT CHARSET utf8mb4,
+		PRIMARY KEY (id, part))`
+	s.source.Exec(t, "SET NAMES utf8mb4", "CREATE TABLE shop.typed "+typed, "INSERT INTO shop.typed (id, part) VALUES (1, 'a')",
+		`INSERT INTO shop.typed VALUES (18446744073709551615, 'a', -128, 9223372036854775808, -12345678901234567890.0000000001, 0.5, 0.1, 1, '2024-02-29',
 			'23:59:59.999999', '2025-10-26 02:30:00.000001', '2025-10-26 00:30:00.123', 2155, 'b', 'a,b', '{"a": [1, "é"]}', 0x005C27FF, '😀')`)
-	publish(t, s, broker, map[string]string{"sink": "format: debezium, schema: true"})
+	job := publish(t, s, broker, map[string]string{"sink": "format: debezium, schema: true"})["sink"]
+	s.source.Exec(t, "UPDATE shop.typed SET part = 'b'")
+	job.RunUntil(t, s.source.Executed(t))
 
 	s.source.Exec(t, "SET sql_log_bin = 0", "CREATE DATABASE rebuilt", "CREATE TABLE rebuilt.items LIKE shop.items", "CREATE TABLE rebuilt.typed LIKE shop.typed")
-	connect := testbed.StartConnect(t, broker, nil, map[string]string{
-		"name": "sink", "connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector", "topics": "cdc.sink.items,cdc.sink.typed",
+	connect := testbed.StartConnect(t, broker, nil)
+	connect.Call(t, http.MethodPut, "/connectors/sink/config", map[string]any{
+		"connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector", "topics": "cdc.sink.items,cdc.sink.typed",
 		"connection.url": "jdbc:mysql://" + s.source.Addr + "/rebuilt", "connection.username": testbed.AdminUser, "connection.password": testbed.AdminPassword,
 		"insert.mode": "upsert", "delete.enabled": "true", "primary.key.mode": "record_key", "collection.name.format": "${source.table}",
 	})
 	for _, table := range []string{"typed", "items"} {
 		testbed.Eventually(t, "the sink's "+table, func() error {
-			require.True(t, connect.Running(), "Kafka Connect exited")
+			require.NotContains(t, connect.Call(t, http.MethodGet, "/connectors?expand=status", nil), "FAILED")
 			rows := func(schema string) (all []string) {
 				for _, row := range s.source.Query(t, "SELECT * FROM "+schema+"."+table) {
 					all = append(all, fmt.Sprint(row))

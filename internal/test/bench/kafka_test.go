@@ -1,0 +1,101 @@
+//go:build bench
+
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"binraft/internal/test/testbed"
+)
+
+// measureKafka sends one backlog to one broker, in Debezium's format without schemas. Debezium gets the larger batches and the
+// compression that our producer has, and one warm JVM for all rounds. Its time begins at its first record, and ours with the process.
+func measureKafka(t *testing.T, results *table) {
+	source := startBacklogSource(t)
+	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Size: 1, Stock: true})
+	cluster.StartSyncer(t, plainRequest(source))
+	end := source.Executed(t)
+	cluster.WaitFor(t, end)
+	broker := testbed.StartBroker(t, map[string]string{"num.partitions": "3"})
+	connect := testbed.StartConnect(t, broker, map[string]string{
+		"key.converter.schemas.enable": "false", "value.converter.schemas.enable": "false",
+		"producer.batch.size": "1000000", "producer.linger.ms": "10", "producer.compression.type": "snappy",
+	})
+	// One change in each transaction is a delete, which a tombstone follows.
+	changes, records := float64(changesPerTransaction*end.Count()), (changesPerTransaction+1)*end.Count()
+	sent := func(prefix string) (sum int64) {
+		for _, table := range sysbenchTableNames() {
+			for _, offset := range broker.Ends(t, prefix+"."+table) {
+				sum += offset
+			}
+		}
+		return sum
+	}
+	var ours, exact, peer, ourPeaks []float64
+	for round := range rounds {
+		prefix := fmt.Sprint("-debezium", round)
+		startDebezium(t, connect, source, broker.Prefix+prefix)
+		var first int64
+		testbed.Eventually(t, "Debezium's first record", func() error {
+			if first = sent(prefix); first == 0 {
+				return errors.New("none yet")
+			}
+			return nil
+		})
+		peer = append(peer, perSecond(changes*float64(records-first)/float64(records), func() {
+			for began := time.Now(); sent(prefix) < records; time.Sleep(250 * time.Millisecond) {
+				require.Less(t, time.Since(began), longRun, "Debezium does not finish")
+			}
+		}))
+		connect.Call(t, http.MethodDelete, "/connectors/"+broker.Prefix+prefix, nil)
+
+		for once, rates := range map[bool]*[]float64{false: &ours, true: &exact} {
+			prefix = fmt.Sprint("-job", round, once)
+			job := newJob(t, source, cluster, "kafka://"+broker.Direct+"/"+broker.Prefix+prefix+".{schema}.{table}",
+				"  format: debezium", fmt.Sprint("  exactly_once: ", once), "mode: incremental", "start_from: earliest")
+			*rates = append(*rates, perSecond(changes, func() { ourPeaks = append(ourPeaks, peakOfRun(t, job, "--until", end.String())) }))
+			require.GreaterOrEqual(t, sent(prefix), records)
+			testbed.MustRun(t, testbed.Command(t, "job", "reset", job.Path))
+		}
+	}
+	t.Logf("rows/s of the job: %.0f, exactly once: %.0f, of Debezium: %.0f", ours, exact, peer)
+	for i, rates := range [][]float64{ours, exact} {
+		results.add(result{
+			measure: fmt.Sprintf("Send %.0f changes to Kafka%s", changes, []string{"", ", exactly once"}[i]),
+			unit:    "rows/s", ours: median(rates), peer: median(peer), peerName: "Debezium",
+			target: "at least 3×", holds: median(rates) >= 3*median(peer),
+		})
+	}
+	member, _ := privateBytes(cluster.Members[0].Process().PID())
+	ourPeak, peerPeak := slices.Max(ourPeaks)+member, peakResidentBytes(t, connect.PID())
+	results.add(result{
+		measure: "Peak resident memory for that, of the job with the member's private memory",
+		unit:    "MB", ours: ourPeak / megabyte, peer: peerPeak / megabyte, peerName: "Debezium",
+		target: "under 0.5×", holds: ourPeak < peerPeak/2,
+	})
+}
+
+// startDebezium starts a connector at the start of the source's log, with the tables' present definitions.
+func startDebezium(t *testing.T, connect *testbed.KafkaConnect, source *testbed.MySQL, name string) {
+	t.Helper()
+	host, port := testbed.SplitAddr(t, source.Addr)
+	connect.Call(t, http.MethodPost, "/connectors", map[string]any{"name": name, "initial_state": "STOPPED", "config": map[string]string{
+		"connector.class": "io.debezium.connector.mysql.MySqlConnector", "topic.prefix": name, "database.include.list": "sbtest", "snapshot.mode": "recovery",
+		"database.hostname": host, "database.port": port, "database.user": testbed.AdminUser, "database.password": testbed.AdminPassword,
+		"database.server.id": "5401", "database.ssl.mode": "disabled", "database.allowPublicKeyRetrieval": "true", "gtid.ignore.on.recovery": "true",
+		"schema.history.internal": "io.debezium.storage.file.history.FileSchemaHistory", "schema.history.internal.file.filename": filepath.Join(t.TempDir(), "history"),
+		"max.batch.size": "8192", "max.queue.size": "32768", "poll.interval.ms": "10", "extended.headers.enabled": "false",
+	}})
+	connect.Call(t, http.MethodPatch, "/connectors/"+name+"/offsets", map[string]any{"offsets": []map[string]any{{
+		"partition": map[string]any{"server": name}, "offset": map[string]any{"file": source.Query(t, "SHOW BINARY LOGS")[0]["Log_name"], "pos": 4},
+	}}})
+	connect.Call(t, http.MethodPut, "/connectors/"+name+"/resume", nil)
+}
