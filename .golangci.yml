@@ -88,7 +88,7 @@ linters:
             - {pkg: binraft/, desc: members and their clients both stand on this package}
         wiring:
           list-mode: lax
-          files: ["**/internal/{access,audit,channel,jobs,offline}/**", "**/syncer/**", "**/binlogserver/**"]
+          files: ["**/internal/{access,audit,canal,channel,jobs,offline}/**", "**/syncer/**", "**/binlogserver/**"]
           deny:
             - {pkg: binraft/internal/node, desc: the node wires these packages and they do not know it}
             - {pkg: binraft/api$, desc: the node wires the routes; use api/types or api/client}

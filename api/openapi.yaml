@@ -1878,6 +1878,7 @@ components:
         format: {type: string}
         state: {type: string, description: "idle, waiting (for memory), failed, or the phase of its pipeline."}
         consumer: {type: string}
+        canal_filter: {type: string, description: "The latest filter that a client of Canal's protocol has subscribed with."}
         executed_gtid_set: {type: string}
         unacked_messages: {type: integer, format: int64}
         outstanding_batches: {type: integer, format: int64}

@@ -87,6 +87,19 @@ func (c *Client) Ask(ctx context.Context, self, url string, request, reply any) 
 	return c.call(ctx, http.MethodPost, url, sentBy(self), bytes.NewReader(body), reply)
 }
 
+// Stream posts a request as JSON, for a reply of any length and type. The caller closes that. self names the member that asks.
+func (c *Client) Stream(ctx context.Context, self, url string, request any) (io.ReadCloser, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.send(ctx, http.MethodPost, url, sentBy(self), bytes.NewReader(body), http.StatusOK)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
 // Membership asks a member for the membership that it knows.
 func (c *Client) Membership(ctx context.Context, peerURL string) (Membership, error) {
 	var membership Membership

@@ -12,8 +12,9 @@ const (
 	Version2 = 2
 	Version3 = 3
 	Version4 = 4
+	Version5 = 5
 	// LatestVersion is the newest that this build knows.
-	LatestVersion = Version4
+	LatestVersion = Version5
 )
 
 // InUse is the cluster version. It never falls.

@@ -41,6 +41,8 @@ type Subscription struct {
 	SubscriptionRequest
 	State    string `json:"state"`
 	Consumer string `json:"consumer"`
+	// CanalFilter is the latest filter that a client of Canal's protocol has subscribed with.
+	CanalFilter string `json:"canal_filter,omitempty"`
 	// ExecutedGTIDSet is the replicated cursor: the changes that will not come again.
 	ExecutedGTIDSet    string `json:"executed_gtid_set"`
 	UnackedMessages    int64  `json:"unacked_messages"`

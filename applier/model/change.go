@@ -128,6 +128,8 @@ type Transaction struct {
 	File   string
 	Offset uint64
 	XID    uint64
+	// Thread is the id of the session that began it, on its server.
+	Thread uint32
 
 	Changes []Change
 	DDL     *DDL

@@ -85,10 +85,14 @@ func (r *Root) Authorities() (current *trust.Authority, others []*trust.Authorit
 
 // Accepts is true for anything if the cluster has no token.
 func (r *Root) Accepts(token string) bool {
+	return r.acceptsAny(func(accepted string) bool { return same(accepted, token) })
+}
+
+func (r *Root) acceptsAny(matches func(token string) bool) bool {
 	r.mu.Lock()
 	accepted := r.accepted
 	r.mu.Unlock()
-	return len(accepted) == 0 || slices.ContainsFunc(accepted, func(s secret) bool { return same(s.token, token) })
+	return len(accepted) == 0 || slices.ContainsFunc(accepted, func(s secret) bool { return matches(s.token) })
 }
 
 // same compares hashes, which hides the length too.

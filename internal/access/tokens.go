@@ -3,6 +3,7 @@ package access
 import (
 	"cmp"
 	"context"
+	"crypto/sha1"
 	"crypto/subtle"
 	"fmt"
 	"maps"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"binraft/api/types"
 	"binraft/internal/channel/group"
@@ -49,6 +52,25 @@ func (t *Tokens) Identify(secret string) (types.Caller, error) {
 		return types.Caller{}, types.Errorf(http.StatusUnauthorized, `the token is missing or wrong: send the header "Authorization: Bearer TOKEN", or pass --token`)
 	}
 	return callerOf(name, token, http.StatusUnauthorized)
+}
+
+// IdentifyScramble is Identify for a login in the manner of mysql_native_password, which is Canal's. The user is the name
+// of a named token, or anything with the root token.
+func (t *Tokens) IdentifyScramble(user string, seed, scramble []byte) (types.Caller, error) {
+	proves := func(hash []byte) bool {
+		return len(scramble) == sha1.Size && mysql.CompareNativePassword(scramble, hash, seed)
+	}
+	if t.Root.acceptsAny(func(token string) bool { return proves(mysql.NativePasswordHash([]byte(token))) }) {
+		return types.Caller{Name: types.RootCaller, Role: types.RoleAdmin}, nil
+	}
+	token, exists := t.Home.State.Catalog().Tokens[user]
+	if proves(token.NativeHash) {
+		return callerOf(user, token, http.StatusUnauthorized)
+	} else if !exists {
+		user = "" // it may be a misplaced secret
+	}
+	return types.Caller{Name: user}, types.Errorf(http.StatusUnauthorized, "the user or password is wrong: give the name and the secret "+
+		"of a token from `binraft token create NAME --role consumer`, created at cluster version 5 or later")
 }
 
 // Vouched returns the holder of a named token, for whom another member makes a call. It takes a types.Caller's Voucher.
@@ -138,6 +160,9 @@ func (t *Tokens) CreateToken(ctx context.Context, wanted types.Caller, expires t
 	named, _ := trust.ParseNamed(secret)
 	token := state.Token{ID: named.ID, Hash: named.Hash, ServerKey: named.ServerKey, Role: wanted.Role, Channel: wanted.Channel,
 		Created: time.Now().UTC().Truncate(time.Second), CreatedBy: creator.Name, Expires: expires.UTC()}
+	if t.Home.Reached(raftnode.Version5) {
+		token.NativeHash = mysql.NativePasswordHash([]byte(secret))
+	}
 	if t.Root.Token() == "" {
 		return types.Token{}, types.Conflict("without --token every caller may do everything, so a named one would limit nobody; start the members with --token")
 	} else if !creator.Reaches(wanted.Channel) {

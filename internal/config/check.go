@@ -48,7 +48,7 @@ func (c *Config) check() error {
 		return fmt.Errorf("--election-timeout is %v: want at least %d times --heartbeat-interval, which is %v",
 			c.ElectionTimeout, minHeartbeatsPerElection, c.HeartbeatInterval)
 	}
-	return cmp.Or(c.checkReadToken(), c.checkListeners(), c.checkMetricsAddr(), c.checkRouterAddrs(), c.checkTLS())
+	return cmp.Or(c.checkReadToken(), c.checkListeners(), c.checkMetricsAddr(), c.checkOptionalPorts(), c.checkTLS())
 }
 
 func (c *Config) checkReadToken() error {
@@ -72,9 +72,9 @@ func (c *Config) checkMetricsAddr() error {
 	return nil
 }
 
-func (c *Config) checkRouterAddrs() error {
+func (c *Config) checkOptionalPorts() error {
 	taken := []string{c.ListenAdmin, c.ListenPeer, c.ListenMySQL, c.MetricsAddr}
-	for _, port := range []struct{ name, addr string }{{"write", c.WriteAddr}, {"read", c.ReadAddr}} {
+	for _, port := range []struct{ name, addr string }{{"write", c.WriteAddr}, {"read", c.ReadAddr}, {"canal", c.CanalAddr}} {
 		switch {
 		case port.addr == "":
 		case c.Token == "" && !address.IsLoopback(port.addr):

@@ -41,6 +41,8 @@ type Config struct {
 	// WriteAddr and ReadAddr are what the write port and the read port bind; "" leaves one closed.
 	WriteAddr string
 	ReadAddr  string
+	// CanalAddr is what the port for Canal's clients binds; "" leaves it closed.
+	CanalAddr string
 	// RouterWait is how long a new connection to those ports waits for a server.
 	RouterWait time.Duration
 	// Hook is the absolute path of the program that hears of each change of source, or "".

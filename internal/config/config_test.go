@@ -124,6 +124,8 @@ func TestRefusedFlags(t *testing.T) {
 		"--write-addr=0.0.0.0:6446":                                   "the write port would listen on 0.0.0.0:6446, beyond loopback",
 		"--read-addr=127.0.0.1:3390":                                  "another port listens",
 		"--write-addr=127.0.0.1:6446 --read-addr=127.0.0.1:6446":      "--read-addr is 127.0.0.1:6446, where another",
+		"--canal-addr=0.0.0.0:11111":                                  "the canal port would listen on 0.0.0.0:11111, beyond loopback",
+		"--canal-addr=127.0.0.1:9595":                                 "--canal-addr is 127.0.0.1:9595, where another",
 		"--write-addr=6446":                                           "want HOST:PORT",
 		"--router-wait=0":                                             "from 100ms to 1h",
 		"--hook-timeout=1h":                                           "from 100ms to 10m",

@@ -48,6 +48,7 @@ func settings(c *Config) []setting {
 		{"listen-admin", "", "bind REST to this `HOST:PORT` and not to that of --admin-url", into(&c.ListenAdmin, address.CanonicalListenAddr)},
 		{"listen-peer", "", "bind the peer port to this `HOST:PORT` and not to that of --peer-url", into(&c.ListenPeer, address.CanonicalListenAddr)},
 		{"listen-mysql", "", "bind the MySQL port to this `HOST:PORT` and not to --mysql-addr", into(&c.ListenMySQL, address.CanonicalListenAddr)},
+		{"canal-addr", "", "serve subscriptions to Canal's clients on this `HOST:PORT`, usually with port 11111", into(&c.CanalAddr, address.CanonicalListenAddr)},
 		{"write-addr", "", "open the write port, which leads to the source, on this `HOST:PORT`", into(&c.WriteAddr, address.CanonicalListenAddr)},
 		{"read-addr", "", "open the read port, which leads to the replicas, on this `HOST:PORT`", into(&c.ReadAddr, address.CanonicalListenAddr)},
 		{"router-wait", "30s", "the `TIME` for which a new connection to those ports waits for a server, 100ms to 1h", into(&c.RouterWait, durationWithin(100*time.Millisecond, time.Hour))},

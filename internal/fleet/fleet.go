@@ -126,6 +126,7 @@ func (f *Fleet) wire(c *channel.Channel, routes map[string]http.HandlerFunc) *Ho
 	maps.Copy(routes, c.PeerRoutes())
 	maps.Copy(routes, h.Wiring.PeerRoutes)
 	routes[relayPath] = func(w http.ResponseWriter, r *http.Request) { f.Logins.serveRelay(h, w, r) }
+	routes[canalPath] = func(w http.ResponseWriter, r *http.Request) { f.serveCanal(h, w, r) }
 	routes[canLeadPath] = group.Reply(func(ctx context.Context, _ struct{}) *types.Error { return group.Refusal(c.CanLead(ctx)) })
 	routes[replacePath] = group.Reply(func(ctx context.Context, name string) *types.Error {
 		return group.Refusal(c.Raft.ReplaceMember(ctx, name))

@@ -31,6 +31,17 @@ type connectionLimits struct {
 	clients int
 	// channels is how many the member has room for, beside the default one.
 	channels int
+	// canal is for the clients of the Canal port that have logged in, and again for those that have not.
+	canal int
+}
+
+// withCanal gives the Canal port up to a quarter of the clients' descriptors. Each of its places counts for four: a client,
+// its two calls to the leader, and one that has yet to log in.
+func (l connectionLimits) withCanal() connectionLimits {
+	l.canal = min(max(l.clients/8, 1), 1024)
+	l.clients = max(l.clients-2*l.canal, 1)
+	l.mysql = min(l.mysql, l.clients)
+	return l
 }
 
 // mysqlBesideRouter is what the MySQL port takes while a write port or read port is open: no more than half.

@@ -59,6 +59,9 @@ func newNetwork(cfg config.Config, trail *audit.Trail, logger *logrus.Entry) (*n
 	if n.limits, err = limitConnections(cfg.MaxConnections); err != nil {
 		return nil, err
 	}
+	if cfg.CanalAddr != "" {
+		n.limits = n.limits.withCanal()
+	}
 	if n.limits.mysql < cfg.MaxConnections {
 		logger.Warnf("the MySQL port takes %d clients, not the %d of --max-connections, for lack of file descriptors; %s", n.limits.mysql, cfg.MaxConnections, raiseLimit)
 	}

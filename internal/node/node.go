@@ -1,5 +1,5 @@
 // Package node is one member as a process: its listeners with their TLS and limits, its place
-// in the membership, and the wiring of its channels to the peer, REST, metrics and MySQL ports.
+// in the membership, and the wiring of its channels to the peer, REST, metrics, MySQL and Canal ports.
 package node
 
 import (
@@ -18,6 +18,7 @@ import (
 	"binraft/binlogserver"
 	"binraft/internal/access"
 	"binraft/internal/audit"
+	"binraft/internal/canal"
 	"binraft/internal/channel"
 	"binraft/internal/channel/group"
 	"binraft/internal/config"
@@ -139,6 +140,13 @@ func (m *member) run(ctx context.Context) (err error) {
 			return err
 		}
 		defer httpport.Serve(listener, api.NewMetricsPort(options), m.network.metrics)()
+	}
+	if m.config.CanalAddr != "" {
+		listener, err := listen(m.config.CanalAddr, "--canal-addr")
+		if err != nil {
+			return err
+		}
+		defer canal.Serve(ctx, listener, canal.Config{Access: tokens, Audit: m.trail, Call: m.fleet.CallCanal, MaxConnections: m.network.limits.canal, Logger: m.logger})()
 	}
 	defer httpport.Serve(adminListener, api.New(options), m.network.rest)()
 	m.logger.WithFields(logrus.Fields{"admin": m.config.AdminURL, "peer": m.config.PeerURL, "mysql": m.port.addr()}).Info("serving")

@@ -3,11 +3,13 @@ package message
 import (
 	"cmp"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"binraft/applier/model"
+	"binraft/internal/mysql/sqllex"
 )
 
 // canal is Canal's flat message, with one row in each. Its fields are in alphabetical order, as Canal's are.
@@ -40,7 +42,7 @@ const (
 func (canal) describe(s *shape) {
 	var types object
 	for _, c := range s.columns {
-		types = append(types, c.Name, c.SQLType())
+		types = append(types, c.Name, canalMySQLType(c.Column))
 	}
 	names := "null"
 	if s.identity != nil {
@@ -70,7 +72,7 @@ func (canal) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 	} else if buf = append(buf, "null"...); e.op == opDelete {
 		kind = "DELETE"
 	}
-	if s.widens(row) {
+	if s.retypes(row) {
 		buf = appendCanalTypes(append(buf, s.keyHead...), s, row)
 	} else {
 		buf = append(buf, s.tail...)
@@ -87,20 +89,61 @@ func (canal) appendKey(buf []byte, s *shape, row model.Row, _ []byte) ([]byte, e
 }
 
 func canalValue(buf []byte, c *column, v model.Value) ([]byte, string, error) {
+	if c.class.HoldsBytes() {
+		return appendLatin1(buf, v.Text), "", nil // canalText, without its copy
+	}
+	text, err := canalText(c, v)
+	return appendString(buf, text), "", err
+}
+
+// canalText returns a present value as Canal prints it, in a flat message and in an entry alike.
+func canalText(c *column, v model.Value) (string, error) {
 	switch c.class {
 	case model.Text:
-		return appendShown(buf, c, v)
+		return c.Show(v)
 	case model.Binary, model.Geometry, model.Vector:
-		return appendLatin1(buf, v.Text), "", nil
+		return latin1(v.Text), nil
 	case model.Float, model.Double:
-		buf, err := appendFloatColumn(append(buf, '"'), c, v.Text)
-		return append(buf, '"'), "", err
+		var scratch [32]byte
+		text, err := appendFloatColumn(scratch[:0], c, v.Text)
+		return string(text), err
 	case model.Year:
 		if v.Text == "0" {
-			return append(buf, `"0000"`...), "", nil
+			return "0000", nil
 		}
 	}
-	return appendString(buf, v.Text), "", nil
+	return v.Text, nil
+}
+
+// latin1 returns text with one character for each byte.
+func latin1(data string) string {
+	if model.IsASCII(data) {
+		return data
+	}
+	var text strings.Builder
+	text.Grow(len(data) * 3 / 2)
+	for i := range len(data) {
+		text.WriteRune(rune(data[i]))
+	}
+	return text.String()
+}
+
+// canalMySQLType is the type as SHOW CREATE TABLE spells it, which is where Canal reads it.
+func canalMySQLType(c *model.Column) string {
+	text, clauses := c.SQLType(), c.Clauses()
+	if len(clauses.Digits) > 0 {
+		var digits []string
+		for _, n := range clauses.Digits {
+			digits = append(digits, strconv.Itoa(n))
+		}
+		if text = c.Type + "(" + strings.Join(digits, ",") + ")"; c.Unsigned {
+			text += " unsigned"
+		}
+	}
+	if clauses.Zerofill {
+		text += " zerofill"
+	}
+	return text
 }
 
 // appendCanalTypes appends the value of sqlType, and what follows it up to the value of ts.
@@ -110,24 +153,30 @@ func appendCanalTypes(buf []byte, s *shape, row model.Row) []byte {
 		if i > 0 {
 			buf = append(buf, ',')
 		}
-		c := &s.columns[i]
-		buf = appendInt(buf, c.field, canalType(c, row != nil && c.exceedsSigned(row[i])))
+		var v model.Value
+		if row != nil {
+			v = row[i]
+		}
+		buf = appendInt(buf, s.columns[i].field, canalType(&s.columns[i], v))
 	}
 	return append(appendString(append(buf, `},"table":`...), s.table.Name.Table), `,"ts":`...)
 }
 
-// widens tells whether Canal would name a wider type for one of the row's unsigned values.
-func (s *shape) widens(row model.Row) bool {
+// retypes tells whether one of the row's values has another sqlType than is usual for its column.
+func (s *shape) retypes(row model.Row) bool {
 	for i := range s.columns {
-		if s.columns[i].exceedsSigned(row[i]) {
+		if s.columns[i].retypes(row[i]) {
 			return true
 		}
 	}
 	return false
 }
 
-func (c *column) exceedsSigned(v model.Value) bool {
-	if c.class != model.Integer || !c.Unsigned || v.Kind != model.Present {
+// retypes tells an unsigned value that the signed type cannot hold, and a NULL of the two types for which Canal then names another.
+func (c *column) retypes(v model.Value) bool {
+	if v.Kind == model.Null {
+		return c.class == model.JSON || c.class == model.Set
+	} else if c.class != model.Integer || !c.Unsigned || v.Kind != model.Present {
 		return false
 	}
 	number, _ := strconv.ParseUint(v.Text, 10, 64)
@@ -141,11 +190,20 @@ var canalTypes = map[model.Class]int64{
 	model.Binary: jdbcBlob, model.Geometry: jdbcBlob, model.Vector: jdbcBlob,
 }
 
-func canalType(c *column, widened bool) int64 {
+// canalType returns the sqlType of a value. An absent one has what is usual for its column.
+func canalType(c *column, v model.Value) int64 {
 	switch c.class {
+	case model.JSON:
+		if c.retypes(v) {
+			return jdbcOther
+		}
+	case model.Set:
+		if c.retypes(v) {
+			return jdbcBlob
+		}
 	case model.Integer:
 		ladder := [...]int64{jdbcTinyInt, jdbcSmallInt, jdbcInteger, jdbcBigInt, jdbcDecimal}
-		if widened {
+		if c.retypes(v) {
 			return ladder[integerRank(c)+1]
 		}
 		return ladder[integerRank(c)]
@@ -171,16 +229,36 @@ func (canal) table(e *tableEvent) (key, value []byte) {
 }
 
 func canalEventType(e *tableEvent) string {
-	switch sql := strings.ToUpper(strings.TrimSpace(e.sql)); {
-	case e.kind != model.AlterTable:
+	if e.kind != model.AlterTable {
 		names := map[model.DDLKind]string{model.CreateTable: "CREATE", model.DropTable: "ERASE", model.TruncateTable: "TRUNCATE", model.RenameTable: "RENAME"}
 		return cmp.Or(names[e.kind], "QUERY")
-	case e.renames():
+	} else if e.renames() {
 		return "RENAME"
-	case strings.HasPrefix(sql, "CREATE"):
+	}
+	in := sqllex.NewCursor(e.sql, sqllex.Dialect{})
+	if in.Accept("CREATE") {
 		return "CINDEX"
-	case strings.HasPrefix(sql, "DROP"):
+	} else if in.Accept("DROP") {
 		return "DINDEX"
+	}
+	// Canal names an ALTER TABLE after its first clause. That would hide a change of the columns in a later one.
+	sameColumn := func(a, b model.Column) bool { return a.Name == b.Name && a.SQLType() == b.SQLType() }
+	if !in.Accept("ALTER TABLE") || !slices.EqualFunc(e.before.Columns, e.after.Columns, sameColumn) {
+		return "ALTER"
+	}
+	if in.Take(); in.Accept(".") {
+		in.Take()
+	}
+	if in.Accept("DROP INDEX", "DROP KEY", "DROP CONSTRAINT") {
+		return "DINDEX"
+	} else if !in.Accept("ADD") {
+		return "ALTER"
+	}
+	if in.Accept("CONSTRAINT") && !in.Sees("UNIQUE", "PRIMARY") {
+		in.Take()
+	}
+	if in.Sees("INDEX", "KEY", "UNIQUE", "PRIMARY", "FULLTEXT", "SPATIAL") {
+		return "CINDEX"
 	}
 	return "ALTER"
 }

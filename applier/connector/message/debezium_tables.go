@@ -88,5 +88,5 @@ func debeziumJDBCType(c *column) int64 {
 	if c.class == model.JSON || c.class == model.Geometry || c.class == model.Vector {
 		return jdbcOther
 	}
-	return canalType(c, false)
+	return canalType(c, model.Value{})
 }

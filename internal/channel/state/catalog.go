@@ -45,18 +45,20 @@ type Founder struct {
 	Learner bool   `json:"learner,omitempty"`
 }
 
-// Token is a named token without its secret, which neither hash gives back.
+// Token is a named token without its secret, which no hash gives back.
 type Token struct {
 	// ID is the public part of the secret.
 	ID string `json:"id"`
 	// Hash is what the secret is checked against. With ServerKey a member proves itself to the token's holder.
-	Hash      []byte    `json:"hash"`
-	ServerKey []byte    `json:"server_key"`
-	Role      string    `json:"role"`
-	Channel   string    `json:"channel,omitempty"`
-	Created   time.Time `json:"created"`
-	CreatedBy string    `json:"created_by"`
-	Expires   time.Time `json:"expires,omitzero"`
+	Hash      []byte `json:"hash"`
+	ServerKey []byte `json:"server_key"`
+	// NativeHash is what a login on the Canal port is checked against. A token from before cluster version 5 has none.
+	NativeHash []byte    `json:"native_hash,omitempty"`
+	Role       string    `json:"role"`
+	Channel    string    `json:"channel,omitempty"`
+	Created    time.Time `json:"created"`
+	CreatedBy  string    `json:"created_by"`
+	Expires    time.Time `json:"expires,omitzero"`
 }
 
 // CatalogUpdate changes the catalog of one revision, all or nothing. A nil value removes its key.

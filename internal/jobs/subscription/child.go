@@ -14,8 +14,8 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"binraft/api/types"
 	"binraft/applier"
+	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
@@ -51,11 +51,19 @@ func Work(ctx context.Context, given child.Task, member *child.Conn, log logrus.
 	// Up to a hundred of these share a budget, and a member's processors.
 	debug.SetGCPercent(gcPercent)
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), workers))
-	var request types.SubscriptionRequest
-	if err := json.Unmarshal(given.File, &request); err != nil {
+	var asked task
+	if err := json.Unmarshal(given.File, &asked); err != nil {
 		return err
 	}
-	job, err := jobOf(given.Name, request)
+	cursor := &cursor{Store: member.Store(), mailbox: newMailbox()}
+	if asked.Canal {
+		filter, err := ParseCanalFilter(asked.CanalFilter)
+		if err != nil {
+			return err
+		}
+		asked.Request.Format, cursor.entries = message.Canal, newEntryStream(cursor.mailbox, filter)
+	}
+	job, err := jobOf(given.Name, asked.Request)
 	if err != nil {
 		return err
 	}
@@ -68,7 +76,7 @@ func Work(ctx context.Context, given child.Task, member *child.Conn, log logrus.
 	}
 	running, ended := context.WithCancel(context.Background())
 	defer ended()
-	c := &process{cursor: &cursor{Store: member.Store(), mailbox: newMailbox()}, addr: listener.Addr().String(), running: running}
+	c := &process{cursor: cursor, addr: listener.Addr().String(), running: running}
 	server := &http.Server{Handler: c.handler(given.Secret), ReadHeaderTimeout: callTimeout}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()

@@ -21,6 +21,15 @@ const (
 	roomPoll = 50 * time.Millisecond
 )
 
+// activeError says that another consumer has the lease, and stoppedError that the pipeline or its process has failed.
+type (
+	activeError  struct{ error }
+	stoppedError struct{ error }
+)
+
+func (e activeError) Unwrap() error  { return e.error }
+func (e stoppedError) Unwrap() error { return e.error }
+
 // asConsumer calls do unless another consumer has the lease. It renews the caller's.
 func (m *Manager) asConsumer(ctx context.Context, name, consumer string, do func(*slot, spec) error) error {
 	if err := types.CheckMemberName(consumer); err != nil {
@@ -34,7 +43,7 @@ func (m *Manager) asConsumer(ctx context.Context, name, consumer string, do func
 		case current.Consumer == consumer:
 			s.seen = time.Now()
 		case current.Consumer != "":
-			return types.Conflict("the consumer %q is active on this subscription; try again once it has released it, or has made no call for %s", current.Consumer, current.Lease)
+			return activeError{types.Conflict("the consumer %q is active on this subscription; try again once it has released it, or has made no call for %s", current.Consumer, current.Lease)}
 		}
 		return do(s, current)
 	})
@@ -52,41 +61,44 @@ func (m *Manager) Get(ctx context.Context, name string, request types.GetRequest
 	case lease < minLease || lease > maxLease:
 		return types.Invalid(`field "lease": want 1s to 1h`)
 	}
-	var leave func()
-	var rollbacks int
-	if err := m.asConsumer(ctx, name, request.Consumer, func(s *slot, current spec) error {
-		if current.Consumer != request.Consumer || current.Lease != lease {
-			current.Consumer, current.Lease, s.seen = request.Consumer, lease, time.Now()
-			if err := s.save(ctx, current); err != nil {
-				return err
-			}
-		}
-		leave, rollbacks = s.keepLease(), s.rollbacks
-		return nil
-	}); err != nil {
+	replied, done, err := m.take(ctx, name, request.Consumer, call{Size: int(size), Wait: wait}, reply, func(s *slot, current spec) error {
+		return s.takeLease(ctx, current, request.Consumer, lease, delivery{})
+	})
+	if replied || err != nil {
 		return err
 	}
-	defer leave()
-
-	deadline := time.Now().Add(wait)
-	none := types.Batch{BatchID: types.NoBatch, Messages: []json.RawMessage{}}
-	from, err := m.awaitSession(ctx, name, deadline, func(s *slot) bool { return s.rollbacks == rollbacks })
-	if from != nil {
-		var replied bool
-		if replied, err = from.ask(ctx, takePath, call{Size: int(size), Wait: max(time.Until(deadline), 0)}, reply); replied {
-			return err
-		} else if err == nil || errors.Is(err, errGone) {
-			none.Done, err = m.outcome(name, from)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	text, err := json.Marshal(none)
+	text, err := json.Marshal(types.Batch{BatchID: types.NoBatch, Messages: []json.RawMessage{}, Done: done})
 	if err != nil {
 		return err
 	}
 	return reply(int64(len(text)), bytes.NewReader(text))
+}
+
+// take passes a call for messages on to the process, once takeLease has succeeded. Unless it has replied, there were none.
+func (m *Manager) take(ctx context.Context, name, consumer string, asked call, reply func(size int64, batch io.Reader) error,
+	takeLease func(*slot, spec) error) (replied, done bool, err error) {
+	var leave func()
+	var rollbacks int
+	if err := m.asConsumer(ctx, name, consumer, func(s *slot, current spec) error {
+		if err := takeLease(s, current); err != nil {
+			return err
+		}
+		leave, rollbacks = s.keepLease(), s.rollbacks
+		return nil
+	}); err != nil {
+		return false, false, err
+	}
+	defer leave()
+
+	deadline := time.Now().Add(asked.Wait)
+	from, err := m.awaitSession(ctx, name, deadline, func(s *slot) bool { return s.rollbacks == rollbacks })
+	if from != nil {
+		asked.Wait = max(time.Until(deadline), 0)
+		if replied, err = from.ask(ctx, takePath, asked, reply); !replied && (err == nil || errors.Is(err, errGone)) {
+			done, err = m.outcome(name, from)
+		}
+	}
+	return replied, done, err
 }
 
 // awaitSession returns nil if there is no memory for one by the deadline, or once the caller no longer wants it.
@@ -121,7 +133,7 @@ func (m *Manager) outcome(name string, from *session) (done bool, err error) {
 			return nil
 		}
 		s.stopSession()
-		return types.Conflict("the subscription has stopped, and each get tries it again: %s", s.lastError)
+		return stoppedError{types.Conflict("the subscription has stopped, and each get tries it again: %s", s.lastError)}
 	})
 	return done, err
 }

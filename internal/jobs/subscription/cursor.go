@@ -6,6 +6,7 @@ import (
 	"maps"
 	"sync"
 
+	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
 )
 
@@ -20,6 +21,8 @@ type cursor struct {
 	// Store is the replicated checkpoint. Claim, Load and Save call it only under mu.
 	endpoint.Store
 	mailbox *mailbox
+	// entries leads to the mailbox for a client of Canal's protocol, and is nil for any other.
+	entries *message.EntryStream
 
 	mu sync.Mutex
 	// written is how many messages the pipeline counts as written, acknowledged or not.

@@ -32,6 +32,8 @@ type mailbox struct {
 	outstanding []batch
 	lastID      int64
 	rollbacks   int
+	// attended is set from a takeAfter until its consumer leaves.
+	attended bool
 	// changed closes, and is replaced, at each change.
 	changed chan struct{}
 }
@@ -98,12 +100,38 @@ func (m *mailbox) awaitAcked(ctx context.Context, count int64) error {
 }
 
 // take hands out the messages after the outstanding batches. It has none if ctx ends before there are any.
-func (m *mailbox) take(ctx context.Context, most int) (taken types.Batch, err error) {
+func (m *mailbox) take(ctx context.Context, most int) (types.Batch, error) {
+	return m.takeFrom(ctx, most, func() {})
+}
+
+// takeAfter hands out the messages after a batch, and takes back any later one. If that batch is not outstanding, it takes
+// back all. So its caller passes over nothing, whatever has become of its earlier calls.
+func (m *mailbox) takeAfter(ctx context.Context, id int64, most int) (types.Batch, error) {
+	return m.takeFrom(ctx, most, func() {
+		m.attended = true
+		m.keepBatches(m.index(id) + 1)
+	})
+}
+
+// leave notes that the caller of takeAfter is gone.
+func (m *mailbox) leave() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.attended = false
+}
+
+func (m *mailbox) awaitAttended(ctx context.Context) error {
+	return m.await(ctx, func() bool { return m.attended })
+}
+
+// takeFrom calls rewind once, under the lock, before it first looks for messages.
+func (m *mailbox) takeFrom(ctx context.Context, most int, rewind func()) (taken types.Batch, err error) {
 	taken.BatchID = types.NoBatch
 	began := -1
 	_ = m.await(ctx, func() bool {
 		// A consumer that has rolled back has given up on this call, and would never see its batch.
 		if began < 0 {
+			rewind()
 			began = m.rollbacks
 		} else if began != m.rollbacks {
 			return true
@@ -160,13 +188,18 @@ func (m *mailbox) rollback(id int64) error {
 	if index < 0 && id != types.NoBatch {
 		return errUnknownBatch(id)
 	}
-	m.outstanding, m.rollbacks = m.outstanding[:max(index, 0)], m.rollbacks+1
-	m.fresh = 0
-	for _, message := range m.messages[m.handedOut():] {
+	m.keepBatches(max(index, 0))
+	return nil
+}
+
+// keepBatches takes back all but the oldest batches, and ends the takes that wait.
+func (m *mailbox) keepBatches(count int) {
+	end := m.handedOut()
+	m.outstanding, m.rollbacks = m.outstanding[:count], m.rollbacks+1
+	for _, message := range m.messages[m.handedOut():end] {
 		m.fresh += len(message)
 	}
 	m.notify()
-	return nil
 }
 
 func (m *mailbox) index(id int64) int {

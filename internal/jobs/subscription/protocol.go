@@ -3,6 +3,7 @@ package subscription
 import (
 	"time"
 
+	"binraft/api/types"
 	"binraft/internal/mysql/gtid"
 )
 
@@ -17,11 +18,19 @@ const (
 	secretHeader = "Binraft-Secret"
 )
 
+// task is the File of a process's child.Task.
+type task struct {
+	Request types.SubscriptionRequest
+	delivery
+}
+
 // call is the body of a request to the process.
 type call struct {
 	BatchID int64
 	Size    int
 	Wait    time.Duration
+	// Canal marks a take of entries, which follow the batch BatchID. With a rollback, it tells that their consumer has left.
+	Canal bool
 }
 
 // report is what a process tells of itself. It comes over the pipe and with each HTTP reply, and the higher Number is the newer.

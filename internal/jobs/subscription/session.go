@@ -65,7 +65,7 @@ type sessionState struct {
 }
 
 // openSession runs a process from the replicated cursor, until ctx ends or the session is closed. It returns nil if the budget has no room.
-func (m *Manager) openSession(ctx context.Context, name string, request types.SubscriptionRequest, need int64, ackTimeout time.Duration) *session {
+func (m *Manager) openSession(ctx context.Context, name string, given task, need int64, ackTimeout time.Duration) *session {
 	s := &session{manager: m, secret: rand.Text(), ackTimeout: ackTimeout, up: make(chan struct{}), state: sessionState{since: time.Now()}}
 	life, kill := context.WithCancel(ctx)
 	s.kill = kill
@@ -81,7 +81,7 @@ func (m *Manager) openSession(ctx context.Context, name string, request types.Su
 		defer kill()
 		log, checkpoints := m.logger.WithField("subscription", name), &checkpointStore{host: m.host, name: Prefix + name}
 		parent := child.Parent{Log: log, Answer: checkpoints.answer, Report: s.onReport, Memory: func(bytes int64) { m.budget.use(s.share, bytes) }}
-		err := s.run(life, parent, name, request)
+		err := s.run(life, parent, name, given)
 		m.budget.release(s.share)
 		if s.wanted.Err() == nil {
 			log.WithError(err).Warn("the subscription has stopped")
@@ -96,8 +96,8 @@ func (m *Manager) openSession(ctx context.Context, name string, request types.Su
 	return s
 }
 
-func (s *session) run(life context.Context, parent child.Parent, name string, request types.SubscriptionRequest) error {
-	file, err := json.Marshal(request)
+func (s *session) run(life context.Context, parent child.Parent, name string, given task) error {
+	file, err := json.Marshal(given)
 	if err != nil {
 		return err
 	}

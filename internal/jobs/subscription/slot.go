@@ -100,6 +100,18 @@ func (s *slot) release(ctx context.Context, current spec) (spec, error) {
 	return current, s.save(ctx, current)
 }
 
+// takeLease gives the lease to a consumer that may have it, and ends a process that delivers in another form.
+func (s *slot) takeLease(ctx context.Context, current spec, consumer string, lease time.Duration, form delivery) error {
+	form.CanalFilter = cmp.Or(form.CanalFilter, current.CanalFilter)
+	if current.delivery != form {
+		s.stopSession()
+	} else if current.Consumer == consumer && current.Lease == lease {
+		return nil
+	}
+	current.Consumer, current.Lease, current.delivery, s.seen = consumer, lease, form, time.Now()
+	return s.save(ctx, current)
+}
+
 // keepLease keeps the lease from running out until the returned function is called, without the lock.
 func (s *slot) keepLease() (leave func()) {
 	s.waiting++
@@ -114,7 +126,7 @@ func (s *slot) keepLease() (leave func()) {
 // gets nothing new while memory is short, just as if its mailbox were full.
 func (s *slot) ensureSession(current spec) *session {
 	if s.session == nil && (s.stalled.IsZero() || s.manager.budget.mostlyFree()) {
-		started := s.manager.openSession(s.term.ctx, s.name, current.Request, s.need, s.ackTimeout)
+		started := s.manager.openSession(s.term.ctx, s.name, task{current.Request, current.delivery}, s.need, s.ackTimeout)
 		s.slotStatus = slotStatus{session: started, awaitsMemory: started == nil}
 	}
 	if s.session == nil || s.session.evicted() {

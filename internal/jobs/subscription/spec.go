@@ -32,6 +32,15 @@ type spec struct {
 	// Consumer has the lease, if anyone does. A new leader starts the lease afresh.
 	Consumer string        `json:"consumer,omitempty"`
 	Lease    time.Duration `json:"lease,omitempty"`
+	delivery
+}
+
+// delivery is the form that the latest consumer has asked for. A process serves only one.
+type delivery struct {
+	// Canal tells a client of Canal's protocol, which gets entries in place of the request's format.
+	Canal bool `json:"canal,omitempty"`
+	// CanalFilter is the latest that such a client has given. It narrows what only they get.
+	CanalFilter string `json:"canal_filter,omitempty"`
 }
 
 func specOf(registry *state.Registry, name string) (s spec, err error) {

@@ -35,7 +35,8 @@ func (m *Manager) Subscription(ctx context.Context, name string) (types.Subscrip
 	if err != nil {
 		return types.Subscription{}, err
 	}
-	described := types.Subscription{Name: name, SubscriptionRequest: current.Request, State: types.SubscriptionIdle, Consumer: current.Consumer}
+	described := types.Subscription{Name: name, SubscriptionRequest: current.Request, State: types.SubscriptionIdle, Consumer: current.Consumer,
+		CanalFilter: current.CanalFilter}
 	described.Source.URL = current.Source
 	var live report
 	failure := now.lastError

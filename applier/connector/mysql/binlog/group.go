@@ -81,6 +81,7 @@ type group struct {
 	seconds  uint32
 	serverID uint32
 	xid      uint64
+	thread   uint32
 	// explicit tells a group that began with BEGIN or XA START.
 	explicit bool
 	ending   ending
@@ -142,12 +143,12 @@ func (g *group) addQuery(header binlog.Event, body []byte) error {
 	}
 	switch {
 	case string(q.Text) == "BEGIN":
-		g.explicit = true
+		g.explicit, g.thread = true, q.Thread
 	case string(q.Text) == "COMMIT", starts("XA END "):
 	case string(q.Text) == "ROLLBACK", g.explicit && starts("XA ROLLBACK "):
 		g.undo(0)
 	case starts("XA START "):
-		g.explicit, g.xa = true, string(rest)
+		g.explicit, g.xa, g.thread = true, string(rest), q.Thread
 	case starts("XA COMMIT "):
 		g.ending, g.xa = xaCommitted, string(rest)
 	case starts("XA ROLLBACK "):

@@ -48,7 +48,7 @@ func (t *transaction) close() {
 func (s *Stream) begin() error {
 	g, t := &s.group, &s.current
 	*t = transaction{open: true, skipped: s.config.Skip.Contains(g.gtid), content: &g.content,
-		head: model.Transaction{Source: s.config.Source, GTID: g.gtid, Time: g.time, ServerID: g.serverID, File: g.file, Offset: g.offset, XID: g.xid}}
+		head: model.Transaction{Source: s.config.Source, GTID: g.gtid, Time: g.time, ServerID: g.serverID, File: g.file, Offset: g.offset, XID: g.xid, Thread: g.thread}}
 	if len(s.bindings) > mostBindings {
 		clear(s.bindings)
 	}
