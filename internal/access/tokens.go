@@ -160,13 +160,13 @@ func (t *Tokens) CreateToken(ctx context.Context, wanted types.Caller, expires t
 	named, _ := trust.ParseNamed(secret)
 	token := state.Token{ID: named.ID, Hash: named.Hash, ServerKey: named.ServerKey, Role: wanted.Role, Channel: wanted.Channel,
 		Created: time.Now().UTC().Truncate(time.Second), CreatedBy: creator.Name, Expires: expires.UTC()}
-	if t.Home.Reached(raftnode.Version5) {
-		token.NativeHash = mysql.NativePasswordHash([]byte(secret))
-	}
 	if t.Root.Token() == "" {
 		return types.Token{}, types.Conflict("without --token every caller may do everything, so a named one would limit nobody; start the members with --token")
 	} else if !creator.Reaches(wanted.Channel) {
 		return types.Token{}, types.Errorf(http.StatusForbidden, "a token of the channel %[1]s creates only tokens of that channel; name it, as in --channel %[1]s", creator.Channel)
+	}
+	if t.Home.Reached(raftnode.Version5) {
+		token.NativeHash = mysql.NativePasswordHash([]byte(secret))
 	}
 	if err := t.Home.UpdateCatalog(ctx, "a named token", func(catalog *state.Catalog) (*state.CatalogUpdate, error) {
 		_, taken := catalog.Tokens[wanted.Name]

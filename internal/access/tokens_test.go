@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -43,6 +44,31 @@ func TestIdentify(t *testing.T) {
 		caller, err := tokens.Identify(wrong)
 		assert.Equal(t, http.StatusUnauthorized, types.StatusOf(err))
 		assert.Zero(t, caller)
+	}
+}
+
+func TestIdentifyScramble(t *testing.T) {
+	seed := []byte("twenty bytes of seed")
+	identify := func(tokens *Tokens, user, password string) (types.Caller, error) {
+		return tokens.IdentifyScramble(user, seed, mysql.CalcNativePassword(seed, []byte(password)))
+	}
+	token := state.Token{Role: types.RoleConsumer, NativeHash: mysql.NativePasswordHash([]byte("secret"))}
+	tokens, _ := tokensWith(t, token)
+	for login, want := range map[[2]string]string{{"ci", "secret"}: "ci", {"anyone", "root"}: types.RootCaller} {
+		caller, err := identify(tokens, login[0], login[1])
+		require.NoError(t, err)
+		assert.Equal(t, want, caller.Name)
+	}
+	token.Expires = time.Now()
+	expired, _ := tokensWith(t, token)
+	older, secret := tokensWith(t, state.Token{Role: types.RoleConsumer})
+	for _, wrong := range []struct {
+		tokens         *Tokens
+		user, password string
+	}{{tokens, "ci", ""}, {tokens, "other", "secret"}, {tokens, "", "read"}, {expired, "ci", "secret"}, {older, "ci", secret}, {older, "ci", ""}} {
+		caller, err := identify(wrong.tokens, wrong.user, wrong.password)
+		assert.Equal(t, http.StatusUnauthorized, types.StatusOf(err))
+		assert.Empty(t, caller.Role)
 	}
 }
 

@@ -4,9 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,16 +16,6 @@ import (
 	"binraft/internal/test/testbed"
 	"binraft/internal/units"
 )
-
-// processOf returns the latest process that a member has started for a subscription.
-func processOf(t *testing.T, member *testbed.Member, name string) int {
-	t.Helper()
-	starts := regexp.MustCompile(`pid=(\d+) subscription=`+name+`\n`).FindAllStringSubmatch(member.Log(t), -1)
-	require.NotEmpty(t, starts, "the subscription has no process of its own")
-	pid, err := strconv.Atoi(starts[len(starts)-1][1])
-	require.NoError(t, err)
-	return pid
-}
 
 func (m *mirror) awaitStatus(what string, ok func(types.Subscription) bool) (status types.Subscription) {
 	m.t.Helper()
@@ -110,7 +98,7 @@ func TestSubscriptionsAreIsolated(t *testing.T) {
 		m := subscribe(t, "frozen", "app.stock", "")
 		goesOn(t)
 		first := m.get()
-		pid := processOf(t, leader, m.name)
+		pid := leader.SubscriptionPID(t, m.name)
 		require.NoError(t, syscall.Kill(pid, syscall.SIGSTOP))
 		goesOn(t)
 		require.Equal(t, 1, m.status().OutstandingBatches)

@@ -31,6 +31,8 @@ type ClusterOptions struct {
 	Stock bool
 	// Ports gives each member a write port and a read port.
 	Ports bool
+	// Canal gives each member a port for Canal's clients.
+	Canal bool
 	// Prepare may change each member before its first start.
 	Prepare func(*Member)
 }
@@ -95,6 +97,9 @@ func (c *Cluster) NewMember(t testing.TB) *Member {
 	}
 	if c.options.Ports {
 		m.WriteAddr, m.ReadAddr = FreeAddr(t), FreeAddr(t)
+	}
+	if c.options.Canal {
+		m.CanalAddr = FreeAddr(t)
 	}
 	if !c.options.Stock {
 		m.Flags = []string{"--segment-size", "8MiB"}

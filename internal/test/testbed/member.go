@@ -34,6 +34,8 @@ type Member struct {
 	MySQLAddr string
 	// WriteAddr and ReadAddr are its write port and read port, or "".
 	WriteAddr, ReadAddr string
+	// CanalAddr is its port for Canal's clients, or "".
+	CanalAddr string
 	// Flags go last on the command line, so they override the test bed's.
 	Flags []string
 	Env   []string
@@ -91,6 +93,9 @@ func (m *Member) portFlags() (flags []string) {
 	}
 	if m.ReadAddr != "" {
 		flags = append(flags, "--read-addr", m.ReadAddr)
+	}
+	if m.CanalAddr != "" {
+		flags = append(flags, "--canal-addr", m.CanalAddr)
 	}
 	return flags
 }
