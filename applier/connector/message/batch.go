@@ -104,8 +104,12 @@ func (b *batch) addKey(row model.Row) (_ []byte, err error) {
 	return b.since(start), err
 }
 
-// addBareKey is for a header, where Kafka Connect's default converter fails at a key with its schema.
+// addBareKey is for a header. Kafka Connect's default converter makes a map of that, on which
+// Debezium's JDBC sink fails if its values differ in type. So it has no schema, and is left out if that may still be so.
 func (b *batch) addBareKey(row model.Row) ([]byte, error) {
+	if b.Schema && len(b.event.shape.identity) > 1 {
+		return nil, nil
+	}
 	key, err := b.addKey(row)
 	if err == nil && b.Schema {
 		_, key, _ = bytes.Cut(key[:len(key)-1], []byte(`,"payload":`))

@@ -39,14 +39,19 @@ const (
 	jdbcZoned     = 2014
 )
 
-func (canal) describe(s *shape) {
+func (f canal) describe(s *shape) {
+	s.printIn(f.zone)
 	var types object
 	for _, c := range s.columns {
 		types = append(types, c.Name, canalMySQLType(c.Column))
 	}
 	names := "null"
 	if s.identity != nil {
-		names = encoded(identityNames(s.table))
+		var inTableOrder []string
+		for _, i := range slices.Sorted(slices.Values(s.identity)) {
+			inTableOrder = append(inTableOrder, s.columns[i].Name)
+		}
+		names = encoded(inTableOrder)
 	}
 	s.head = `],"database":` + quoted(s.table.Name.Schema)
 	s.middle = `,"isDdl":false,"mysqlType":` + encoded(types) + `,"old":`
@@ -56,8 +61,9 @@ func (canal) describe(s *shape) {
 }
 
 func (canal) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
+	var lost losses
 	s, row := e.shape, e.row()
-	if buf, err = s.appendImage(append(buf, `{"data":[`...), row, nil, canalValue, "", nil); err != nil {
+	if buf, err = s.appendImage(append(buf, `{"data":[`...), row, nil, canalValue, "data", &lost); err != nil {
 		return buf, err
 	}
 	buf = appendInt(append(buf, s.head...), `,"es":`, e.at.UnixMilli())
@@ -65,7 +71,7 @@ func (canal) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 	buf = append(appendInt(buf, `","id":`, e.number), s.middle...)
 	kind := "INSERT"
 	if e.op == opUpdate {
-		if buf, err = s.appendImage(append(buf, '['), e.before, e.after, canalValue, "", nil); err != nil {
+		if buf, err = s.appendImage(append(buf, '['), e.before, e.after, canalValue, "old", &lost); err != nil {
 			return buf, err
 		}
 		buf, kind = append(buf, ']'), "UPDATE"
@@ -79,18 +85,25 @@ func (canal) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 	}
 	buf = strconv.AppendInt(buf, e.now.UnixMilli(), 10)
 	buf = append(append(append(buf, `,"type":"`...), kind...), '"')
-	return append(appendID(buf, e.id), '}'), nil
+	return append(lost.appendTo(appendID(buf, e.id)), '}'), nil
 }
 
-// appendKey borrows Maxwell's form, as Canal's records have no key.
-func (canal) appendKey(buf []byte, s *shape, row model.Row, _ []byte) ([]byte, error) {
-	buf, err := s.appendIdentity(appendHashKeyStart(buf, s.table.Name), row, canalValue)
-	return append(buf, '}'), err
+// appendKey borrows Maxwell's form, as Canal's records have no key. A TIMESTAMP in it is in UTC, where no two are the same.
+func (canal) appendKey(buf []byte, s *shape, row model.Row, id []byte) ([]byte, error) {
+	return appendHashKey(buf, s, row, id, func(buf []byte, c *column, v model.Value) ([]byte, string, error) {
+		if c.zone != nil {
+			return appendString(buf, v.Text), "", nil
+		}
+		return canalValue(buf, c, v)
+	})
 }
 
 func canalValue(buf []byte, c *column, v model.Value) ([]byte, string, error) {
 	if c.class.HoldsBytes() {
 		return appendLatin1(buf, v.Text), "", nil // canalText, without its copy
+	} else if c.zone != nil {
+		text, exact := localTime(v.Text, c.zone)
+		return appendString(buf, text), exact, nil
 	}
 	text, err := canalText(c, v)
 	return appendString(buf, text), "", err
@@ -107,6 +120,11 @@ func canalText(c *column, v model.Value) (string, error) {
 		var scratch [32]byte
 		text, err := appendFloatColumn(scratch[:0], c, v.Text)
 		return string(text), err
+	case model.Timestamp:
+		if c.zone != nil {
+			text, _ := localTime(v.Text, c.zone)
+			return text, nil
+		}
 	case model.Year:
 		if v.Text == "0" {
 			return "0000", nil

@@ -125,7 +125,10 @@ func appendSource(buf []byte, start, names string, from *origin, index int) []by
 		buf = append(append(append(buf, `,"gtid":"`...), from.gtid...), '"')
 	}
 	buf = appendUint(append(append(buf, `,"file":"`...), from.file...), `","pos":`, from.offset)
-	return append(appendInt(buf, `,"row":`, int64(index)), `,"thread":null,"query":null}`...)
+	if buf = appendInt(buf, `,"row":`, int64(index)); from.thread == 0 {
+		return append(buf, `,"thread":null,"query":null}`...)
+	}
+	return append(appendUint(buf, `,"thread":`, uint64(from.thread)), `,"query":null}`...)
 }
 
 func appendTimes(buf []byte, at time.Time) []byte {

@@ -241,7 +241,13 @@ func (w *EntryWriter) addRows(t *model.Transaction, changes []model.Change, reje
 	table := changes[0].Table
 	s := w.shapes[table]
 	if s == nil {
-		s = newEntryShape(newShape(table))
+		zone, err := ParseZone(w.options.TimeZone)
+		if err != nil {
+			return nil, err
+		}
+		plain := newShape(table)
+		plain.printIn(zone)
+		s = newEntryShape(plain)
 		w.shapes[table] = s
 	}
 	h, first := header{step: w.statements + changes[0].Index + 1, names: s.names, eventType: rowEventType(&changes[0])}, len(w.buf)

@@ -23,11 +23,11 @@ type origin struct {
 	// prefix starts their IDs.
 	prefix string
 	// gtid is empty for a copy, which also has no server, place or XID.
-	gtid        string
-	number      int64
-	file        string // as a JSON string's content
-	offset, xid uint64
-	serverID    uint32
+	gtid             string
+	number           int64
+	file             string // as a JSON string's content
+	offset, xid      uint64
+	serverID, thread uint32
 	// at is when the source committed or was read, and now when the messages were made.
 	at, now time.Time
 }
@@ -36,7 +36,7 @@ func originOf(t *model.Transaction, now time.Time) origin {
 	text, file := t.GTID.String(), quoted(t.File)
 	return origin{
 		prefix: strconv.Itoa(t.Source) + "/" + text + "/",
-		gtid:   text, number: t.GTID.Number, file: file[1 : len(file)-1], offset: t.Offset, xid: t.XID, serverID: t.ServerID,
+		gtid:   text, number: t.GTID.Number, file: file[1 : len(file)-1], offset: t.Offset, xid: t.XID, serverID: t.ServerID, thread: t.Thread,
 		at: t.Time, now: now,
 	}
 }

@@ -208,11 +208,11 @@ func TestAlterTable(t *testing.T) {
 	value := alter(t, Options{Format: Debezium}, ddl)[0].Value
 	require.Equal(t, sql, at(t, value, "ddl"))
 	require.Equal(t, `"shop"`, at(t, value, "databaseName"))
-	require.JSONEq(t, `[{"type":"ALTER","id":"\"shop\".\"items\"","table":{"defaultCharsetName":"utf8mb4","primaryKeyColumnNames":["ID"],"columns":[
+	require.JSONEq(t, `[{"type":"ALTER","id":"\"shop\".\"items\"","table":{"defaultCharsetName":"utf8mb4","comment":null,"primaryKeyColumnNames":["ID"],"columns":[
 		{"name":"ID","jdbcType":4,"nativeType":null,"typeName":"INT","typeExpression":"INT","charsetName":null,"length":null,"scale":null,
-			"position":1,"optional":false,"autoIncremented":false,"generated":false},
+			"position":1,"optional":false,"autoIncremented":false,"generated":false,"comment":null,"defaultValueExpression":null,"enumValues":null},
 		{"name":"name","jdbcType":12,"nativeType":null,"typeName":"VARCHAR","typeExpression":"VARCHAR","charsetName":"utf8mb4","length":20,"scale":null,
-			"position":2,"optional":true,"autoIncremented":false,"generated":false}]}}]`, at(t, value, "tableChanges"))
+			"position":2,"optional":true,"autoIncremented":false,"generated":false,"comment":null,"defaultValueExpression":null,"enumValues":null}]}}]`, at(t, value, "tableChanges"))
 }
 
 func TestEachTableOfAStatementHasItsMessage(t *testing.T) {

@@ -2,6 +2,7 @@ package message
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,7 +32,10 @@ func (m maxwell) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 	}
 	buf = appendInt(append(append(buf, e.shape.head...), kind...), `","ts":`, e.at.Unix())
 	if e.op != opCopy {
-		if buf = appendUint(buf, `,"xid":`, e.xid); e.commit {
+		if e.xid != 0 {
+			buf = appendUint(buf, `,"xid":`, e.xid)
+		}
+		if e.commit {
 			buf = append(buf, `,"commit":true`...)
 		} else {
 			buf = appendInt(buf, `,"xoffset":`, int64(e.index))
@@ -176,9 +180,13 @@ func maxwellDefinition(table *model.Table) object {
 		}
 		columns = append(columns, fields)
 	}
+	var primary []string
+	if slices.ContainsFunc(table.Keys, func(key model.Key) bool { return key.Primary }) {
+		primary = identityNames(table)
+	}
 	return object{
 		"database", table.Name.Schema, "charset", charsetOf(table.Collation), "table", table.Name.Table,
-		"columns", columns, "primary-key", identityNames(table),
+		"columns", columns, "primary-key", primary,
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"binraft/applier/endpoint"
 )
@@ -43,17 +42,6 @@ func OptionsOf(settings endpoint.WriterSettings) Options {
 	options := Options{Format: settings.Options.Format, Name: settings.Job, MessageOptions: settings.Options.MessageOptions}
 	options.TimeZone = cmp.Or(options.TimeZone, settings.Zone)
 	return options
-}
-
-// ParseZone reads a time zone's name or offset. The empty one is UTC.
-func ParseZone(name string) (*time.Location, error) {
-	if at, err := time.Parse("-07:00", name); err == nil {
-		_, offset := at.Zone()
-		return time.FixedZone(name, offset), nil
-	} else if zone, err := time.LoadLocation(name); err == nil {
-		return zone, nil
-	}
-	return nil, errors.New(`want a time zone such as UTC, Asia/Shanghai or "+08:00"`)
 }
 
 // ParseSkipped returns the letters in Debezium's skipped.operations.

@@ -47,6 +47,23 @@ func TestHeadersHaveKeysWithoutTheirSchema(t *testing.T) {
 	require.Equal(t, []string{`{"ID":2}`, `{"ID":2}`, `{"ID":1}`}, []string{string(m[0].NewKey), string(m[1].NewKey), string(m[2].OldKey)})
 }
 
+func TestCanalPrintsATimestampInItsZone(t *testing.T) {
+	table := tableOf()
+	table.Columns[0] = model.Column{Name: "ID", Type: "timestamp", Scale: 2}
+	for _, c := range [][4]string{
+		{"", "2024-11-03 05:15:00.50", "2024-11-03 05:15:00.50"},
+		{"+08:00", "2024-11-03 20:15:00.50", "2024-11-04 04:15:00.50"},
+		{"Asia/Shanghai", "0000-00-00 00:00:00.00", "0000-00-00 00:00:00.00"},
+		{"America/New_York", "2024-11-03 04:59:59.00", "2024-11-03 00:59:59.00"},
+		{"America/New_York", "2024-11-03 05:15:00.50", "2024-11-03 01:15:00.50", `{"data.ID":"2024-11-03T05:15:00.50Z"}`},
+		{"America/New_York", "2024-11-03 06:15:00.50", "2024-11-03 01:15:00.50", `{"data.ID":"2024-11-03T06:15:00.50Z"}`},
+		{"America/New_York", "2024-03-10 07:00:00.00", "2024-03-10 03:00:00.00"},
+	} {
+		m := mustApply(t, Options{Partitioned: true, MessageOptions: given{TimeZone: c[0]}}, model.Change{Table: table, After: rowOf(c[1])})[0]
+		require.Equal(t, []string{quoted(c[1]), quoted(c[2]), c[3]}, []string{at(t, m.Key, "pk.id"), at(t, m.Value, "data", "ID"), at(t, m.Value, "source_values")})
+	}
+}
+
 func TestSkippedOperations(t *testing.T) {
 	sent := func(options given) (letters string) {
 		w, sink := start(t, Options{Format: Debezium, Partitioned: true, MessageOptions: options})

@@ -46,6 +46,7 @@ func TestTargets(t *testing.T) {
 		{"JobMemory", measureJobMemory},
 		{"Subscriptions", measureSubscriptions},
 		{"Lines", measureLines},
+		{"Kafka", measureKafka},
 		{"Postgres", measurePostgres},
 		{"Distant", measureDistant},
 		{"JobMove", measureJobMove},

@@ -4,6 +4,7 @@ package kafka
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,17 +44,14 @@ func (c *comparison) options(login testbed.Login, settings map[string]string) te
 	return testbed.OriginalOptions{Addr: c.source.Addr, Login: login, Settings: settings, JVM: []string{"-Duser.timezone=" + zone}}
 }
 
-// run runs the workloads, without the texts at which the original stops.
-func (c *comparison) run(t *testing.T, fatal ...string) {
+// run runs the workloads, with old texts replaced by new ones in turn, which takes out what the original stops at.
+func (c *comparison) run(t *testing.T, edits ...string) {
 	t.Helper()
-	edits := []string{
+	edits = append(edits,
 		"AUTOMATIC:nightly", "AUTOMATIC", ":only_tagged", "", // tags need a later MySQL
 		"binlog_format = STATEMENT", "binlog_format = ROW", // the originals leave such a row out
 		"250000", "2500", // within a Kafka message
-	}
-	for _, text := range fatal {
-		edits = append(edits, text, "")
-	}
+	)
 	for _, path := range []string{"testdata/ordinary.sql", "../testdata/types.sql", "../testdata/keys.sql", "../testdata/schema.sql", "../testdata/transactions.sql"} {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
@@ -64,11 +62,13 @@ func (c *comparison) run(t *testing.T, fatal ...string) {
 	c.source.Exec(t, "CREATE TABLE ordinary.zz (note VARCHAR(20) PRIMARY KEY)", "INSERT INTO ordinary.zz VALUES ('"+lastRow+"')")
 }
 
-// publish runs a job from the start of the log. With copies, it only copies.
+// publish runs a job up to the end of the log. Its name is the topic prefix that Debezium has.
 func (c *comparison) publish(t *testing.T, url, keys, mode string) {
 	t.Helper()
-	testbed.NewJob(t, "name: source\nsource: {url: '%s', binlog: '%s'}\ntables: [ordinary.*, edges.*, ordering.*, evolving.*, shapes.*]\n"+
-		"target: {url: '%s', %s}\naccept: [lost_cascades]\n%s", c.source.URL(), c.cluster.BinlogURL(), url, keys, mode).RunUntil(t, c.source.Executed(t))
+	job := testbed.NewJob(t, "name: source\nsource: {url: '%s', binlog: '%s'}\ntables: [ordinary.*, edges.*, ordering.*, evolving.*, shapes.*]\n"+
+		"target: {url: '%s', %s}\naccept: [lost_cascades]\n%s", c.source.URL(), c.cluster.BinlogURL(), url, keys, mode)
+	job.RunUntil(t, c.source.Executed(t))
+	testbed.MustRun(t, testbed.Command(t, "job", "reset", job.Path))
 }
 
 const fromTheStart = "mode: incremental\nstart_from: earliest"
@@ -111,16 +111,26 @@ func TestMessagesAreCanals(t *testing.T) {
 	c := startComparison(t)
 	canal := testbed.StartCanal(t, c.options(c.source.CreateMaxwellAccount(t), map[string]string{"canal.instance.gtidon": "true"}))
 	canal.WaitUntilStreaming(t)
-	c.run(t)
-	requireExplained(t, streamsOf(t, canal.WaitForLine(t, lastRow)), streamsOf(t, c.lines(t, "format: canal")), canalReasons())
+	c.run(t, " SRID 4326", "", partialJSON, "")
+	testbed.Eventually(t, "Canal's last row", func() error {
+		// After an error it starts over, and repeats messages.
+		_, failure, failed := strings.Cut(canal.Log(t), "has an error, retrying")
+		require.False(t, failed, "%.3000s", failure)
+		if !strings.Contains(strings.Join(canal.Lines(t), ""), lastRow) {
+			return errors.New("it has not come")
+		}
+		return nil
+	})
+	requireExplained(t, streamsOf(t, canal.Lines(t)), streamsOf(t, c.lines(t, "format: canal")), canalReasons())
 }
 
 func TestMessagesAreMaxwells(t *testing.T) {
 	c := startComparison(t)
 	maxwell := testbed.StartMaxwell(t, c.options(c.source.CreateMaxwellAccount(t),
-		map[string]string{"output_ddl": "true", "output_binlog_position": "true", "output_server_id": "true"}), c.source)
+		map[string]string{"output_ddl": "true", "output_binlog_position": "true", "output_server_id": "true", "gtid_mode": "true", "output_gtid_position": "true"}), c.source)
 	maxwell.WaitUntilStreaming(t)
-	c.run(t, partialJSON, "SET binlog_transaction_compression = ON;", ", ADD INDEX ((bin_no * 2))", " SRID 4326", "(4, JSON_ARRAY(0xCAFE), NULL),")
+	c.run(t, partialJSON, "", "compression = ON", "compression = OFF", ", ADD INDEX ((bin_no * 2))", "", " SRID 4326", "", "0xCAFE", "4", "XA ", "-- ",
+		"(PRIMARY KEY (id)) SELECT id, note FROM ledger", "LIKE ledger")
 	requireExplained(t, streamsOf(t, maxwell.WaitForLine(t, lastRow)), streamsOf(t, c.lines(t, "format: maxwell, output_ddl: true")), maxwellReasons())
 }
 
@@ -140,9 +150,9 @@ func debeziumStreams(t *testing.T, records []testbed.DebeziumRecord) streams {
 	return sorted
 }
 
-func recordsOf(t *testing.T, debezium *testbed.Original) []testbed.DebeziumRecord {
+func recordsOf(t *testing.T, debezium *testbed.Original, last string) []testbed.DebeziumRecord {
 	t.Helper()
-	lines := debezium.WaitForLine(t, lastRow)
+	lines := debezium.WaitForLine(t, last)
 	records := make([]testbed.DebeziumRecord, len(lines))
 	for i, line := range lines {
 		require.NoError(t, json.Unmarshal([]byte(line), &records[i]))
@@ -175,12 +185,24 @@ func (c *comparison) records(t *testing.T, theirs []testbed.DebeziumRecord, keys
 func TestMessagesAreDebeziums(t *testing.T) {
 	c := startComparison(t)
 	admin := testbed.Login{User: testbed.AdminUser, Password: testbed.AdminPassword}
-	debezium := testbed.StartDebezium(t, c.options(admin, map[string]string{"snapshot.mode": "no_data", "skipped.operations": "none",
-		"header.converter.schemas.enable": "false", "extended.headers.enabled": "false"}))
+	// The headers are as Kafka Connect writes them, without those that describe the connector's process.
+	start := func(snapshot string) *testbed.Original {
+		return testbed.StartDebezium(t, c.options(admin, map[string]string{"snapshot.mode": snapshot, "skipped.operations": "none",
+			"header.converter.schemas.enable": "false", "extended.headers.enabled": "false"}))
+	}
+	debezium := start("no_data")
 	debezium.WaitUntilStreaming(t)
-	c.run(t, partialJSON)
-	theirs := recordsOf(t, debezium)
+	c.run(t, partialJSON, "")
+	theirs := recordsOf(t, debezium, lastRow)
 	debezium.Kill()
 	ours := c.records(t, theirs, "format: debezium, schema: true, skipped.operations: none", fromTheStart)
 	requireExplained(t, debeziumStreams(t, theirs), debeziumStreams(t, ours), debeziumReasons())
+
+	debezium = start("initial")
+	debezium.WaitUntilStreaming(t)
+	c.source.Exec(t, "INSERT INTO ordinary.zz VALUES ('after the snapshot')")
+	theirs = recordsOf(t, debezium, "after the snapshot")
+	c.source.Exec(t, "DELETE FROM ordinary.zz WHERE note != '"+lastRow+"'")
+	ours = c.records(t, theirs, "format: debezium, schema: true", "mode: all")
+	requireExplained(t, debeziumStreams(t, theirs[:len(theirs)-1]), debeziumStreams(t, ours), snapshotReasons())
 }
