@@ -49,7 +49,8 @@ servers:
 	@scripts/redis.sh >/dev/null
 	@scripts/chromium.sh >/dev/null
 
-# Every MySQL version, every client, Percona Toolkit and gh-ost. It needs Node.js 18 or later, with npm.
+# Every MySQL version, every client, Percona Toolkit and gh-ost, Kafka with its consumers, and other readers of our files.
+# It needs Node.js 18 or later with npm, a JDK with Maven, and Python.
 # RUN=REGEXP picks tests by name, such as TestSources/5.7 or TestZongji.
 compat:
 	@command -v npm >/dev/null || { echo "make compat needs Node.js and npm: install them"; exit 1; }
@@ -57,7 +58,11 @@ compat:
 	@scripts/percona-toolkit.sh >/dev/null
 	@scripts/gh-ost.sh >/dev/null
 	@scripts/postgres.sh >/dev/null
-	cd internal/test/compat && go test -tags compat -count=1 -parallel 3 -timeout 20m -v -run '$(RUN)'
+	@scripts/python.sh >/dev/null
+	@for tool in kafka debezium canal canal-client maxwell binlog-connector flink; do scripts/java.sh $$tool >/dev/null || exit 1; done
+	go test -tags compat -count=1 -p 1 -parallel 3 -timeout 40m -v -run '$(RUN)' ./internal/test/compat/...
+	TESTBED_REAL_KAFKA=1 go test -tags compat -count=1 -p 1 -timeout 30m -v -run '$(RUN)' ./applier/connector/kafka ./internal/test/e2e/kafka
+	TESTBED_REAL_KAFKA=1 go test -count=1 -p 1 -v -run '$(or $(RUN),(Conformance|SubscriptionTargets)/kafka)' ./applier/endpoint/conformance ./internal/test/e2e
 	go test -tags compat -count=1 -parallel 3 -v -run '$(or $(RUN),OtherVersions)' ./internal/channel/instance
 
 # SEEDS=N runs the first N fault schedules, without and with automatic failover and with several channels, then the planted bugs,
@@ -90,13 +95,14 @@ $(GOLANGCI):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
 # RUN=REGEXP picks measures by name: Ingest, Serve, Memory, History, Readers, Restart, SemiSync, Stall, Failover,
-# WritePort, Lag, Apply, Copy, JobMemory, Subscriptions, Lines, Postgres, Distant, JobMove, Resync,
+# WritePort, Lag, Apply, Copy, JobMemory, Subscriptions, Lines, Kafka, Canal, Postgres, Distant, JobMove, Resync,
 # FleetIdle, FleetIngest, FleetIsolation. BENCH_PROFILE=/FOLDER keeps CPU profiles of a member in FleetIdle.
 # SCALE=0.01 shrinks the data, to try the code.
 bench:
 	@scripts/sysbench.sh
 	@scripts/mysql.sh 8.4.2 >/dev/null
 	@scripts/postgres.sh >/dev/null
+	@for tool in kafka debezium canal canal-client; do scripts/java.sh $$tool >/dev/null || exit 1; done
 	cd internal/test/bench && BENCH_SCALE=$(SCALE) go test -tags bench -count=1 -timeout 60m -v -run 'TestTargets/(${subst /,)/(,${RUN}})'
 
 # Archives and .deb packages in dist/. PLATFORMS="linux/amd64 darwin/arm64" picks

@@ -30,7 +30,7 @@ type MessageOptions struct {
 	OutputBootstrap bool `json:"output_bootstrap" format:"maxwell"`
 }
 
-// LocalZone names this process's time zone. It is "Local" where the system does not tell the name.
+// LocalZone names this process's time zone. It is empty for UTC, and "Local" where the system does not tell the name.
 func LocalZone() string {
 	name := time.Local.String()
 	if name == "Local" {
@@ -41,6 +41,8 @@ func LocalZone() string {
 	}
 	if _, err := time.LoadLocation(name); err != nil || name == "" {
 		return "Local"
+	} else if strings.HasSuffix(name, "UTC") {
+		return ""
 	}
 	return name
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"binraft/applier/endpoint"
 	"binraft/applier/engine/checkpoint"
@@ -59,6 +60,16 @@ func skipped(job *jobfile.Job) gtid.Set {
 	return skip
 }
 
+// zone returns checkpoint.State.Zone, also of a job that is about to get its first.
+func (a *Attempt) zone() string {
+	if a.checkpoint.State != nil {
+		return a.checkpoint.Zone
+	} else if slices.ContainsFunc(a.job.Targets, func(t jobfile.Target) bool { return t.Can().Messages }) {
+		return endpoint.LocalZone()
+	}
+	return ""
+}
+
 func anyTarget(endpoint.Capabilities) bool { return true }
 
 func hasTables(can endpoint.Capabilities) bool { return can.Tables }
@@ -80,9 +91,7 @@ func (a *Attempt) openShards(wanted func(endpoint.Capabilities) bool) error {
 			if a.Epoch != 0 {
 				settings.Claim, settings.Notes = a.checkpoint, a.checkpoint
 			}
-			if settings.Zone = endpoint.LocalZone(); a.checkpoint.State != nil {
-				settings.Zone = a.checkpoint.Zone
-			}
+			settings.Zone = a.zone()
 			var writer endpoint.WriterParts
 			var err error
 			switch {

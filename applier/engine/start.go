@@ -104,8 +104,7 @@ func (a *Attempt) begin(ctx context.Context, scope checkpoint.Scope, copies bool
 	if err != nil {
 		return err
 	}
-	a.checkpoint.State = &checkpoint.State{ID: a.holds.id, Phase: checkpoint.Copying, Scope: scope, Zone: endpoint.LocalZone(),
-		Sources: make([]checkpoint.Source, len(a.router.Sources))}
+	a.checkpoint.State = &checkpoint.State{ID: a.holds.id, Phase: checkpoint.Copying, Scope: scope, Zone: a.zone(), Sources: make([]checkpoint.Source, len(a.router.Sources))}
 	if !copies {
 		a.checkpoint.Phase = checkpoint.Streaming
 	}

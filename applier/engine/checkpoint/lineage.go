@@ -69,7 +69,7 @@ type Object struct {
 // drop an inherited rule and publish what that withholds, so it must refuse such a checkpoint.
 // One that knows only format 2 would take the tables of a resync or of a Refresh for equal, and send the changes of working tables.
 func (s *State) format() int {
-	if len(s.Resyncs)+len(s.Runs) > 0 || slices.ContainsFunc(s.Sources, func(at Source) bool { return len(at.Lineage.Working) > 0 || at.refreshes() }) {
+	if len(s.Resyncs)+len(s.Runs) > 0 || s.Zone != "" || slices.ContainsFunc(s.Sources, func(at Source) bool { return len(at.Lineage.Working) > 0 || at.refreshes() }) {
 		return 3
 	}
 	for i := range s.Sources {

@@ -200,6 +200,14 @@ func receivedText(t *testing.T, format string, c testbed.Row, value json.RawMess
 	case format == "debezium" && kind == "bit":
 		slices.Reverse(data)
 		return new(big.Int).SetBytes(data).String()
+	case format == "debezium" && (kind == "decimal" || kind == "bigint") && strings.Trim(text, "-.0123456789") != "": // with a schema
+		number := new(big.Int).SetBytes(data)
+		if data[0] >= 0x80 {
+			number.Sub(number, new(big.Int).Lsh(big.NewInt(1), uint(8*len(data))))
+		}
+		scale, _ := strconv.Atoi(c["scale"])
+		exact, _ := new(big.Rat).SetString(number.String() + "e-" + c["scale"])
+		return exact.FloatString(scale)
 	}
 	return text
 }

@@ -203,7 +203,7 @@ func testResumedMessages(t *testing.T, b *bed) {
 	b.thinly(t)
 	b.createSpread(t, "told")
 	path := filepath.Join(t.TempDir(), "changes.jsonl")
-	job := testbed.NewJob(t, "name: told\nsource: {url: %q, binlog: %q}\ntables: [told.*]\ntarget: {url: 'file://%s', format: maxwell}\nworkers: 1\n%s",
+	job := testbed.NewJob(t, "name: told\nsource: {url: %q, binlog: %q}\ntables: [told.*]\ntarget: {url: 'file://%s', format: maxwell, output_bootstrap: true}\nworkers: 1\n%s",
 		b.reader(t, "told"), b.cluster.BinlogURL(), path, slowly)
 	job.Start(t)
 	job.Await(t, "the third page", func() error {
