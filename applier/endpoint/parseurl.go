@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"unicode"
 )
 
@@ -33,6 +34,8 @@ type Syntax struct {
 	Location           Location
 	DefaultPort        string
 	OneHost, NeedsUser bool
+	// Discovers tells that the hosts may name further servers.
+	Discovers bool
 	// OpaquePath tells that the path is passed on as it is written. It may hold a token, so it is never printed.
 	OpaquePath bool
 	// FileOptions are the query's options that name local files. NotFiles are their exceptions, each as OPTION=VALUE.
@@ -61,7 +64,11 @@ func (o Origin) Resolve(path string) (string, error) {
 
 // URL returns an address of the connector's scheme, with nothing else filled in.
 func (c Connector) URL() URL {
-	return URL{Scheme: c.Scheme, Can: c.Can, opaquePath: c.Syntax.OpaquePath}
+	u := URL{Scheme: c.Scheme, Can: c.Can, opaquePath: c.Syntax.OpaquePath}
+	if c.Syntax.Discovers {
+		u.Discovered = new(atomic.Pointer[[]string])
+	}
+	return u
 }
 
 // ParseURL reads an address that has the connector's scheme. Its errors repeat none of the text, which may hold secrets.

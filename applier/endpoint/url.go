@@ -3,6 +3,7 @@ package endpoint
 import (
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"binraft/applier/model"
 	"binraft/internal/mysql/client"
@@ -24,6 +25,9 @@ type URL struct {
 	Raw string
 	// Can is what the scheme's connector declares.
 	Can Capabilities
+	// Discovered is there if the scheme Discovers. It has the servers that Hosts have told of, and all copies of the URL share it,
+	// so that a job can reconnect after its Hosts have failed.
+	Discovered *atomic.Pointer[[]string]
 
 	opaquePath bool
 }

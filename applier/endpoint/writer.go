@@ -37,6 +37,8 @@ type WriterParts struct {
 	Writer
 	// Fencer is there if the target keeps an epoch. A writer without it must heed its Claim.
 	Fencer Fencer
+	// Marks is there if the target may lose confirmed writes while the checkpoint survives.
+	Marks Marks
 	// Peer is there if the connector declares TwoWay.
 	Peer Peer
 	// Shadows is there if the connector declares Tables.

@@ -67,7 +67,9 @@ func (a *Attempt) start(ctx context.Context) (err error) {
 	if err := a.fence(ctx); err != nil {
 		return err
 	}
-	if err := a.resyncs.Recover(ctx); err != nil {
+	if err := a.checkMarks(ctx); err != nil {
+		return err
+	} else if err := a.resyncs.Recover(ctx); err != nil {
 		return err
 	} else if err := a.followEdits(ctx, scope); err != nil {
 		return err
@@ -100,6 +102,7 @@ func (a *Attempt) checkHistory(ctx context.Context) error {
 
 // begin fixes where a new job starts, and makes its tables.
 func (a *Attempt) begin(ctx context.Context, scope checkpoint.Scope, copies bool) error {
+	a.checkpoint.UseMarks(a.marks(), a.holds.id, 0)
 	names, err := listSources(ctx, a.router)
 	if err != nil {
 		return err

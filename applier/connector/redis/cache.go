@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	goredis "github.com/redis/go-redis/v9"
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier/connector/message"
@@ -20,6 +19,7 @@ const maxCommands = 1000
 // cache sets or deletes the key of each row.
 type cache struct {
 	conn     *conn
+	marks    endpoint.Marks
 	log      logrus.FieldLogger
 	template message.Template
 	// sets is false for a cache that its application fills, and the job only invalidates.
@@ -32,11 +32,11 @@ func openCache(ctx context.Context, settings endpoint.WriterSettings) (*cache, e
 	if err != nil {
 		return nil, err
 	}
-	conn, err := connectWriter(ctx, settings)
+	conn, marks, err := connectWriter(ctx, settings)
 	if err != nil {
 		return nil, err
 	}
-	return &cache{conn: conn, log: settings.Log, template: template, sets: settings.Options.Cache != "delete"}, nil
+	return &cache{conn: conn, marks: marks, log: settings.Log, template: template, sets: settings.Options.Cache != "delete"}, nil
 }
 
 func (c *cache) Prepare(_ context.Context, table *model.Table) (endpoint.Found, error) {
@@ -63,7 +63,7 @@ func (c *cache) putChunk(ctx context.Context, chunk endpoint.Chunk, changeOf fun
 			return err
 		}
 	}
-	return c.conn.atomically(ctx, p.commands)
+	return c.conn.write(ctx, p.commands)
 }
 
 func (c *cache) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outcome, error) {
@@ -80,7 +80,7 @@ func (c *cache) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outco
 			}
 		}
 	}
-	return endpoint.Outcome{}, c.conn.atomically(ctx, p.commands)
+	return endpoint.Outcome{}, c.conn.write(ctx, p.commands)
 }
 
 // pending has the commands of one call that are not yet sent.
@@ -104,7 +104,7 @@ func (p *pending) add(ctx context.Context, change *model.Change) (bad bool, err 
 		return true, err
 	}
 	if len(p.commands) >= maxCommands || p.bytes >= message.BatchBytes {
-		err = p.cache.conn.atomically(ctx, p.commands)
+		err = p.cache.conn.write(ctx, p.commands)
 		p.commands, p.bytes = p.commands[:0], 0
 	}
 	return false, err
@@ -185,23 +185,7 @@ func (c *cache) Empty(ctx context.Context, table *model.Table) error {
 		return err
 	}
 	c.log.Infof("deleting the cache keys of %s, which match %s", table.Name, glob)
-	return c.conn.do(ctx, func(session *goredis.Conn) error {
-		for cursor := uint64(0); ; {
-			found, next, err := session.Scan(ctx, cursor, glob, maxCommands).Result()
-			unlink := []any{"UNLINK"}
-			for _, key := range found {
-				if !strings.HasPrefix(key, storePrefix) && exact.MatchString(key) {
-					unlink = append(unlink, key)
-				}
-			}
-			if len(unlink) > 1 {
-				err = c.conn.transact(ctx, session, [][]any{unlink})
-			}
-			if cursor = next; err != nil || cursor == 0 {
-				return err
-			}
-		}
-	})
+	return c.conn.unlinkAll(ctx, glob, func(key string) bool { return !strings.HasPrefix(key, storePrefix) && exact.MatchString(key) })
 }
 
 func (*cache) Finish(context.Context, []*model.Table) error { return nil }

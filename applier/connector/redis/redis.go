@@ -1,5 +1,6 @@
 // Package redis adds messages to Redis streams, or keeps cache keys in step
-// with rows. It can also hold a job's checkpoint.
+// with rows. It can also hold a job's checkpoint. The target is a single
+// server, a master that Sentinel watches, or a Redis Cluster.
 package redis
 
 import (
@@ -16,7 +17,7 @@ import (
 func Connectors() []endpoint.Connector {
 	plain := endpoint.Connector{
 		Scheme: "redis", Title: "Redis", TargetKeys: []string{"stream", "key", "cache"},
-		Syntax:     endpoint.Syntax{DefaultPort: "6379", OneHost: true},
+		Syntax:     endpoint.Syntax{DefaultPort: serverPort, Discovers: true, ReadQuery: readQuery},
 		Can:        endpoint.Capabilities{Changes: true, Messages: true, KeepsCheckpoint: true},
 		OpenWriter: Open,
 		OpenStore: func(ctx context.Context, url endpoint.URL, job string) (endpoint.StoreParts, error) {
@@ -32,13 +33,15 @@ func Connectors() []endpoint.Connector {
 // Open returns the writer of cache keys if the target has a key, and else that of a stream.
 func Open(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
 	if settings.Options.Key == "" {
-		w, err := openStream(ctx, settings)
-		return endpoint.WriterParts{Writer: w, Remove: w.Remove, CheckNames: w.CheckNames}, err
+		return openStream(ctx, settings)
 	} else if settings.Options.Stream != "" {
 		return endpoint.WriterParts{}, errors.New("a Redis target has a stream or a key: list two targets for both")
 	}
 	c, err := openCache(ctx, settings)
-	return endpoint.WriterParts{Writer: c, Remove: c.Remove, CheckNames: c.CheckNames}, err
+	if err != nil {
+		return endpoint.WriterParts{}, err
+	}
+	return endpoint.WriterParts{Writer: c, Remove: c.Remove, CheckNames: c.CheckNames, Marks: c.marks}, nil
 }
 
 // stream is the sink of Redis streams.
@@ -49,16 +52,17 @@ type stream struct {
 	fallback string
 }
 
-func openStream(ctx context.Context, settings endpoint.WriterSettings) (*message.Writer, error) {
+func openStream(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
 	template, err := message.ParseNameTemplate(cmp.Or(settings.Options.Stream, settings.Job))
 	if err != nil {
-		return nil, err
+		return endpoint.WriterParts{}, err
 	}
-	conn, err := connectWriter(ctx, settings)
+	conn, marks, err := connectWriter(ctx, settings)
 	if err != nil {
-		return nil, err
+		return endpoint.WriterParts{}, err
 	}
-	return message.NewWriter(&stream{conn: conn, template: template, fallback: settings.Job}, message.OptionsOf(settings))
+	w, err := message.NewWriter(&stream{conn: conn, template: template, fallback: settings.Job}, message.OptionsOf(settings))
+	return endpoint.WriterParts{Writer: w, Remove: w.Remove, CheckNames: w.CheckNames, Marks: marks}, err
 }
 
 func (s *stream) Send(ctx context.Context, messages []message.Message) error {
@@ -74,7 +78,7 @@ func (s *stream) Send(ctx context.Context, messages []message.Message) error {
 			commands = append(commands, []any{"XADD", s.template.Name(m.Former), "*", "id", m.ID, "message", m.Value})
 		}
 	}
-	return s.conn.atomically(ctx, commands)
+	return s.conn.write(ctx, commands)
 }
 
 // Confirm has nothing to wait for: Send does.

@@ -17,7 +17,11 @@ import (
 
 func urlOf(t *testing.T, text string) endpoint.URL {
 	t.Helper()
-	url, err := Connectors()[0].ParseURL(text, endpoint.Origin{})
+	connector := Connectors()[0]
+	if strings.HasPrefix(text, "rediss:") {
+		connector = Connectors()[1]
+	}
+	url, err := connector.ParseURL(text, endpoint.Origin{})
 	require.NoError(t, err)
 	return url
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	goredis "github.com/redis/go-redis/v9"
 
@@ -74,17 +73,25 @@ func OpenStore(ctx context.Context, url endpoint.URL, jobName string) (*Store, e
 	return &Store{conn: conn, key: storePrefix + jobName, epoch: -1}, nil
 }
 
-func (s *Store) run(ctx context.Context, script string, args ...any) (epoch int64, err error) {
-	err = s.conn.do(ctx, func(session *goredis.Conn) (err error) {
-		epoch, err = session.Eval(ctx, script, []string{s.key}, args...).Int64()
-		return err
+// run runs a script. If that writes, it also waits for the replicas, so that a failover does not take the checkpoint back.
+func (s *Store) run(ctx context.Context, writes bool, script string, args ...any) (epoch int64, err error) {
+	err = s.conn.do(ctx, func() error {
+		at, reply, err := s.conn.onKey(ctx, s.key, append([]any{"EVAL", script, 1, s.key}, args...)...)
+		if err != nil {
+			return err
+		} else if epoch, err = reply.Int64(); err != nil {
+			return err
+		} else if writes {
+			return s.conn.replicate(ctx, at.node)
+		}
+		return s.conn.surveyIfDue(ctx, at.node)
 	})
 	return epoch, err
 }
 
 // Claim makes the caller the job's only runner.
 func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
-	epoch, err := s.run(ctx, claimScript, had)
+	epoch, err := s.run(ctx, true, claimScript, had)
 	if err != nil {
 		return 0, err
 	} else if epoch == 0 {
@@ -96,17 +103,7 @@ func (s *Store) Claim(ctx context.Context, had int64) (int64, error) {
 
 // Load returns the documents.
 func (s *Store) Load(ctx context.Context) (map[string][]byte, error) {
-	documents := map[string][]byte{}
-	err := s.conn.do(ctx, func(session *goredis.Conn) error {
-		fields, err := session.HGetAll(ctx, s.key).Result()
-		for field, value := range fields {
-			if name, is := strings.CutPrefix(field, documentPrefix); is {
-				documents[name] = []byte(value)
-			}
-		}
-		return err
-	})
-	return documents, err
+	return s.conn.readDocuments(ctx, s.key)
 }
 
 // Save replaces the given documents, if the claim still stands.
@@ -115,7 +112,7 @@ func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
 	for name, document := range documents {
 		args = append(args, documentPrefix+name, document)
 	}
-	epoch, err := s.run(ctx, saveScript, args...)
+	epoch, err := s.run(ctx, len(documents) > 0, saveScript, args...)
 	switch {
 	case err != nil:
 		return err
@@ -129,36 +126,50 @@ func (s *Store) Save(ctx context.Context, documents map[string][]byte) error {
 
 // Reset removes the documents, and shuts out the runner.
 func (s *Store) Reset(ctx context.Context) error {
-	if _, err := s.run(ctx, resetScript); err != nil {
+	if _, err := s.run(ctx, true, resetScript); err != nil {
 		return err
 	}
-	return s.conn.do(ctx, func(session *goredis.Conn) error {
-		err := session.Del(ctx, s.key+fenceSuffix).Err()
-		if goredis.HasErrorPrefix(err, "NOPERM") {
-			return nil // such an account has written no fence
+	err := s.conn.do(ctx, func() error {
+		marks, err := listMarks(ctx, s.conn, s.key+fenceSuffix, s.key+markInfix)
+		if err != nil {
+			return err
 		}
-		return err
+		for _, key := range append(marks, s.key+fenceSuffix) {
+			if _, _, err := s.conn.onKey(ctx, key, "DEL", key); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
+	if goredis.IsPermissionError(err) {
+		return nil // such an account has written no fence
+	}
+	return err
 }
 
 // Close closes the connection.
 func (s *Store) Close() { s.conn.close() }
 
 // Epoch implements endpoint.Epochs.
-func (s *Store) Epoch(ctx context.Context) (int64, error) { return s.run(ctx, epochScript) }
+func (s *Store) Epoch(ctx context.Context) (int64, error) { return s.run(ctx, false, epochScript) }
 
 // Raise implements endpoint.Epochs.
 func (s *Store) Raise(ctx context.Context, seen int64) (bool, error) {
-	epoch, err := s.run(ctx, raiseScript, seen)
+	epoch, err := s.run(ctx, true, raiseScript, seen)
 	return epoch != 0, err
 }
 
 // ReadRequests implements endpoint.RequestSlot.
 func (s *Store) ReadRequests(ctx context.Context) (document []byte, err error) {
-	err = s.conn.do(ctx, func(session *goredis.Conn) (err error) {
-		if document, err = session.HGet(ctx, s.key, endpoint.RequestsDocument).Bytes(); errors.Is(err, goredis.Nil) {
+	err = s.conn.do(ctx, func() error {
+		_, reply, err := s.conn.onKey(ctx, s.key, "HGET", s.key, endpoint.RequestsDocument)
+		if errors.Is(err, goredis.Nil) {
 			return nil
+		} else if err != nil {
+			return err
 		}
+		text, err := reply.Text()
+		document = []byte(text)
 		return err
 	})
 	return document, err
@@ -166,6 +177,6 @@ func (s *Store) ReadRequests(ctx context.Context) (document []byte, err error) {
 
 // SwapRequests implements endpoint.RequestSlot.
 func (s *Store) SwapRequests(ctx context.Context, was, next []byte) (bool, error) {
-	swapped, err := s.run(ctx, swapScript, endpoint.RequestsDocument, string(was), next)
+	swapped, err := s.run(ctx, true, swapScript, endpoint.RequestsDocument, string(was), next)
 	return swapped == 1, err
 }

@@ -42,6 +42,9 @@ type Keeper struct {
 	last    time.Time
 	// bytes is the size of the last save that had no definitions.
 	bytes int
+	// marks are by shard, and stamp is that of the latest save.
+	marks map[int]endpoint.Marks
+	stamp Stamp
 }
 
 // Age is the time since the last save.
@@ -80,7 +83,7 @@ func (k *Keeper) Save(ctx context.Context) error {
 	k.Unlock()
 	if err == nil {
 		maps.Copy(documents, k.withheld)
-		err = k.Store.Save(ctx, documents)
+		err = k.store(ctx, documents)
 	}
 	if err != nil {
 		return fmt.Errorf("saving the checkpoint: %w", err)
@@ -105,7 +108,7 @@ func (k *Keeper) Loaded() {
 func (k *Keeper) SaveDocuments(ctx context.Context, documents map[string][]byte) error {
 	k.saving.Lock()
 	defer k.saving.Unlock()
-	return k.Store.Save(ctx, documents)
+	return k.store(ctx, documents)
 }
 
 // SaveBeside is SaveDocuments for the goroutine that has the State. While that has uncommitted writes, the documents wait for its next Save.

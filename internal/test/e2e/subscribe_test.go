@@ -31,6 +31,7 @@ func TestSubscriptionTargets(t *testing.T) {
 
 	t.Run("kinds", s.testKinds)
 	t.Run("start from", s.testStartFrom)
+	t.Run("redis restart", s.testRedisRestart)
 	for name, start := range map[string]func(*testing.T) subscriber{
 		"file": fileSubscriber, "stdout": stdoutSubscriber, "webhook": webhookSubscriber,
 		"kafka": kafkaSubscriber, "stream": streamSubscriber, "cache": cacheSubscriber,
