@@ -36,9 +36,8 @@ func TestSentinel(t *testing.T) {
 	requireRefused(t, strings.Replace(s.URL(), "-1@", "-2@", 1), "WRONGPASS")
 
 	// A sentinel that has the master's login needs none of its own.
-	for _, n := range []*testbed.RedisNode{sentinel, s.Master} {
-		n.Do(t, "ACL", "SETUSER", "cdc", "on", ">pass", "+@all", "~*")
-	}
+	s.Master.Do(t, "ACL", "SETUSER", "cdc", "on", ">pass", "+@all", "-@dangerous", "~*")
+	sentinel.Do(t, "ACL", "SETUSER", "cdc", "on", ">pass", "+ping", "+sentinel|master", "+sentinel|replicas", "+sentinel|get-master-addr-by-name")
 	w := openURL(t, "redis://cdc:pass@"+testbed.FreeAddr(t)+","+sentinel.Addr+"/3?master_name=main", endpoint.TargetOptions{})
 	require.NoError(t, apply(t.Context(), w, inserts("ann", 1)...))
 	require.Contains(t, s.Master.Do(t, "INFO", "keyspace"), "db3:keys=2")

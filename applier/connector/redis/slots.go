@@ -33,7 +33,7 @@ type slotMap [slotCount]string
 
 // readSlots asks a node for its cluster's slots. It also returns the addresses of all nodes that serve some.
 func readSlots(ctx context.Context, n *node) (slots *slotMap, addrs []string, err error) {
-	ranges, err := n.ClusterSlots(ctx).Result()
+	ranges, err := n.ClusterSlots(ctx).Result() //nolint:staticcheck // unlike CLUSTER SHARDS, it has each address as MOVED and ASK give it
 	if err != nil {
 		return nil, nil, fmt.Errorf("CLUSTER SLOTS on %s: %w", n.addr, err)
 	} else if len(ranges) == 0 {

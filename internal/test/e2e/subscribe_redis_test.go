@@ -174,7 +174,7 @@ func (s subscribed) testRedisResharding(t *testing.T) {
 	testbed.MustRun(t, testbed.RedisCLI(t, "--cluster", "reshard", c.Masters[0].Addr, "--cluster-from", c.Masters[1].ID(t), "--cluster-to", added.ID(t),
 		"--cluster-slots", "500", "--cluster-yes"))
 	j.flows(t)
-	for _, slots := range added.Client.ClusterSlots(t.Context()).Val() {
+	for _, slots := range added.Client.ClusterSlots(t.Context()).Val() { //nolint:staticcheck // it lists the slots range by range
 		if slots.Nodes[0].Addr == c.Masters[2].Addr && slots.End-slots.Start > 500 {
 			c.Masters[0].Do(t, "CLUSTER", "MIGRATION", "IMPORT", slots.Start, slots.End-1)
 			break

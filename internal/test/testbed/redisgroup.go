@@ -153,7 +153,7 @@ func (c *RedisCluster) URL() string { return "redis://:" + RedisPassword + "@" +
 func (c *RedisCluster) SlotOf(t testing.TB, key string) (int, *RedisNode) {
 	t.Helper()
 	slot := int(c.Masters[0].Client.ClusterKeySlot(t.Context(), key).Val())
-	for _, r := range c.Masters[0].Client.ClusterSlots(t.Context()).Val() {
+	for _, r := range c.Masters[0].Client.ClusterSlots(t.Context()).Val() { //nolint:staticcheck // it lists the slots range by range
 		if i := slices.IndexFunc(c.Masters, func(n *RedisNode) bool { return n.Addr == r.Nodes[0].Addr }); i >= 0 && r.Start <= slot && slot <= r.End {
 			return slot, c.Masters[i]
 		}
