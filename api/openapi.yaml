@@ -1876,6 +1876,7 @@ components:
         skip: {type: string, description: "A GTID set not to send."}
         accept: {type: array, items: {type: string}}
         format: {type: string}
+        options: {type: [array, object]}
         state: {type: string, description: "idle, waiting (for memory), failed, or the phase of its pipeline."}
         consumer: {type: string}
         canal_filter: {type: string, description: "The latest filter that a client of Canal's protocol has subscribed with."}
@@ -1899,6 +1900,7 @@ components:
         skip: {type: string, description: "A GTID set not to send."}
         accept: {type: array, items: {type: string}}
         format: {type: string, enum: [canal, debezium, maxwell]}
+        options: {type: [array, object], description: "The keys of a job file's target that shape messages, such as time_zone."}
     SubscriptionSource:
       type: object
       required: [url]

@@ -20,6 +20,8 @@ type SubscriptionRequest struct {
 	Skip      string             `json:"skip,omitempty"`
 	Accept    []string           `json:"accept,omitempty"`
 	Format    string             `json:"format,omitempty"`
+	// Options is an object with the keys of a job file's target that shape messages, such as time_zone.
+	Options json.RawMessage `json:"options,omitempty"`
 }
 
 // SubscriptionSource is the server from which a subscription reads table definitions and copies rows.

@@ -48,6 +48,7 @@ func subscriptionSetCommand(c *cli) *cobra.Command {
 	flags.StringVar(&req.Skip, "skip", "", "a GTID `SET` whose transactions are not sent")
 	flags.StringSliceVar(&req.Accept, "accept", nil, "the `RISKS` to accept, as in a job file")
 	flags.StringVar(&req.Format, "format", "", "the `FORMAT`: canal (the default), debezium or maxwell")
+	options := flags.String("options", "", "the keys of a job's target that shape messages, such as time_zone, as a `JSON` object")
 	markRequired(cmd, "source-url")
 	return remoteCommand(c, cmd, func(in invocation) (types.Subscription, error) {
 		password, err := c.password(cmd, "mysql-password")
@@ -56,6 +57,9 @@ func subscriptionSetCommand(c *cli) *cobra.Command {
 		}
 		if req.Rules = json.RawMessage(*rules); err == nil && *rules != "" && !json.Valid(req.Rules) {
 			err = errors.New(`--rules: want JSON, such as [{"table": "shop.orders", "where": "paid == 1"}]`)
+		}
+		if req.Options = json.RawMessage(*options); err == nil && *options != "" && !json.Valid(req.Options) {
+			err = errors.New(`--options: want JSON, such as {"time_zone": "Asia/Shanghai"}`)
 		}
 		if err != nil {
 			return types.Subscription{}, err
@@ -100,7 +104,9 @@ func showSubscription(p *page, s types.Subscription) {
 	p.field("Rules", string(s.Rules))
 	p.field("Mode", s.Mode)
 	p.field("Format", s.Format)
+	p.field("Options", string(s.Options))
 	p.field("Consumer", s.Consumer)
+	p.field("Canal filter", s.CanalFilter)
 	p.field("Executed GTID set", s.ExecutedGTIDSet)
 	p.field("Lag", secondsOrUnknown(s.LagSeconds))
 	if s.MemoryBytes > 0 {

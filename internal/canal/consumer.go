@@ -133,7 +133,7 @@ func (c *consumer) setStandby(active error) {
 
 // subscribe sets the filter. That of a standby takes effect when it becomes active.
 func (c *consumer) subscribe(filter string) error {
-	if _, err := subscription.ParseCanalFilter(filter); err != nil {
+	if err := subscription.CheckCanalFilter(filter); err != nil {
 		return err
 	}
 	c.filter = cmp.Or(strings.TrimSpace(filter), c.filter)

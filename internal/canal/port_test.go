@@ -220,7 +220,7 @@ func FuzzReadRequest(f *testing.F) {
 			r, err := readRequest(bytes.NewReader(packet), maxPacketBytes)
 			if err == nil {
 				require.True(t, r.wait >= 0 && r.idle >= 0 && (r.size > 0 || r.kind != getPacket), "%+v", r)
-				_, err = subscription.ParseCanalFilter(r.filter)
+				err = subscription.CheckCanalFilter(r.filter)
 			}
 			if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 				require.EqualValues(t, http.StatusBadRequest, testbed.Proto(refusal(err)[lengthBytes:]).Number(packetBody, replyCode))

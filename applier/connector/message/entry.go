@@ -44,11 +44,8 @@ func appendNumberField(buf []byte, field protowire.Number, number uint64) []byte
 	return protowire.AppendVarint(protowire.AppendTag(buf, field, protowire.VarintType), number)
 }
 
-// appendTextField leaves out empty text, as protobuf does.
+// appendTextField writes empty text too. Canal's classes tell a field that is empty or false from one that is not set, and so can a program.
 func appendTextField(buf []byte, field protowire.Number, text string) []byte {
-	if text == "" {
-		return buf
-	}
 	return protowire.AppendString(protowire.AppendTag(buf, field, protowire.BytesType), text)
 }
 
@@ -93,9 +90,7 @@ func newEntryShape(s *shape) *entryShape {
 	for i := range s.columns {
 		c := &s.columns[i]
 		fields := appendTextField(appendNumberField(nil, columnIndex, uint64(i)), columnName, validText(c.Name))
-		if slices.Contains(primary, i) {
-			fields = appendNumberField(fields, columnIsKey, 1)
-		}
+		fields = appendNumberField(fields, columnIsKey, protowire.EncodeBool(slices.Contains(primary, i)))
 		fields = appendTextField(fields, columnMySQLType, validText(canalMySQLType(c.Column)))
 		e.fields, e.sqlTypes = append(e.fields, fields), append(e.sqlTypes, canalType(c, model.Value{}))
 		e.id = crc32.Update(e.id, crc32.IEEETable, fields)
@@ -137,10 +132,7 @@ func (s *entryShape) appendColumn(buf []byte, image protowire.Number, i int, v *
 	}
 	buf, start := openField(buf, image)
 	buf = appendNumberField(append(buf, s.fields[i]...), columnSQLType, uint64(sqlType))
-	if updated {
-		buf = appendNumberField(buf, columnUpdated, 1)
-	}
-	// Canal sets isNull even where it is false, and a program can ask whether it is set.
+	buf = appendNumberField(buf, columnUpdated, protowire.EncodeBool(updated))
 	if buf = appendNumberField(buf, columnIsNull, protowire.EncodeBool(v.Kind == model.Null)); v.Kind == model.Present {
 		text, err := canalText(c, *v)
 		if err != nil {
@@ -188,7 +180,10 @@ type header struct {
 func (o *entryOrigin) closeEntry(buf []byte, start int, kind uint64, h header) []byte {
 	size := len(buf) - start
 	buf, start = openField(appendNumberField(closeField(buf, start), entryType, kind), entryHeader)
-	buf = appendNumberField(append(append(buf, o.fields...), h.names...), headerLength, uint64(size))
+	if buf = append(append(buf, o.fields...), h.names...); h.names == nil {
+		buf = appendNames(buf, model.Name{})
+	}
+	buf = appendNumberField(buf, headerLength, uint64(size))
 	if o.offset > 0 {
 		buf = appendNumberField(buf, headerOffset, o.offset+uint64(h.step))
 	}
@@ -216,8 +211,14 @@ func (o *entryOrigin) appendStatement(buf []byte, e *tableEvent, schema string, 
 	eventType := statementEvents[canalEventType(e)]
 	buf, start := openField(buf, entryStoreValue)
 	buf = appendNumberField(appendNumberField(buf, changeEventType, eventType), changeIsDDL, 1)
-	buf = appendTextField(appendTextField(buf, changeSQL, validText(e.sql)), changeDDLSchema, validText(schema))
-	return o.closeEntry(buf, start, typeRowData, header{step: step, names: appendNames(nil, e.name), eventType: eventType})
+	if buf = appendTextField(buf, changeSQL, validText(e.sql)); schema != "" {
+		buf = appendTextField(buf, changeDDLSchema, validText(schema))
+	}
+	names := appendNames(nil, e.name)
+	if e.name.Table == "" {
+		names = appendTextField(nil, headerSchema, validText(e.name.Schema))
+	}
+	return o.closeEntry(buf, start, typeRowData, header{step: step, names: names, eventType: eventType})
 }
 
 func rowEventType(c *model.Change) uint64 {

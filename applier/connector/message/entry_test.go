@@ -26,6 +26,13 @@ func startEntries() (*EntryStream, func() []testbed.Proto) {
 	}
 }
 
+func openEntries(t *testing.T, stream *EntryStream, options Options) *EntryWriter {
+	t.Helper()
+	w, err := stream.Open(options)
+	require.NoError(t, err)
+	return w
+}
+
 func applyEntries(t *testing.T, w *EntryWriter, transaction model.Transaction) {
 	t.Helper()
 	_, err := w.Apply(t.Context(), endpoint.Batch{Transactions: []model.Transaction{transaction}})
@@ -36,7 +43,7 @@ func TestEntriesOfATransaction(t *testing.T) {
 	stream, entries := startEntries()
 	table, long := items(), strings.Repeat("é", entryBytes)
 	hidden := table.Named(model.Name{Schema: "shop", Table: "hidden"})
-	applyEntries(t, stream.Open(Options{}), transactionOf(t,
+	applyEntries(t, openEntries(t, stream, Options{}), transactionOf(t,
 		model.Change{Table: table, After: rowOf("1", "a")}, model.Change{Table: table, After: rowOf("2", long)}, model.Change{Table: table, After: rowOf("3", "")},
 		model.Change{Table: hidden, After: rowOf("4", "d")},
 		model.Change{Table: table, Before: rowOf("1", "a"), After: rowOf("1", "NULL")}, model.Change{Table: table, Before: rowOf("3", "ABSENT")}))
@@ -60,7 +67,7 @@ func TestEntriesOfATransaction(t *testing.T) {
 func TestACopyWaitsForTheEndOfAnotherWritersTransaction(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stream, entries := startEntries()
-		job, resync, table := stream.Open(Options{}), stream.Open(Options{}), items()
+		job, resync, table := openEntries(t, stream, Options{}), openEntries(t, stream, Options{}), items()
 		part := transactionOf(t, model.Change{Table: table, After: rowOf("1", "a")})
 		part.More = true
 		applyEntries(t, job, part)
@@ -87,11 +94,11 @@ func TestARowThatHasNoEntry(t *testing.T) {
 			rejected = append(rejected, row)
 			return nil
 		}}
-	require.NoError(t, stream.Open(Options{MaxBytes: 200}).Copy(t.Context(), chunk))
+	require.NoError(t, openEntries(t, stream, Options{MaxBytes: 200}).Copy(t.Context(), chunk))
 	require.Equal(t, []int{0, 2, 3}, rejected)
 	require.Equal(t, []string{"BEGIN", "items INSERT 2 b", "END"}, testbed.DescribeEntries(entries()))
 	chunk.Reject = nil
-	require.ErrorContains(t, stream.Open(Options{}).Copy(t.Context(), chunk), "UTF-8")
+	require.ErrorContains(t, openEntries(t, stream, Options{}).Copy(t.Context(), chunk), "UTF-8")
 }
 
 func TestCanalsNamesForAnAlterTable(t *testing.T) {

@@ -29,15 +29,17 @@ func NewEntryStream(sink Sink, wants func(context.Context, model.Name) (bool, er
 	return &EntryStream{sink: sink, wants: wants, turn: semaphore.NewWeighted(1)}
 }
 
-// Open returns a writer. Of the options, only those apply that concern a value's text or a message's size.
-func (s *EntryStream) Open(options Options) *EntryWriter {
-	return &EntryWriter{stream: s, options: options, shapes: map[*model.Table]*entryShape{}}
+// Open returns a writer. Of the options, only TimeZone and MaxBytes apply.
+func (s *EntryStream) Open(options Options) (*EntryWriter, error) {
+	zone, err := ParseZone(options.TimeZone)
+	return &EntryWriter{stream: s, zone: zone, maxBytes: options.MaxBytes, shapes: map[*model.Table]*entryShape{}}, err
 }
 
 // EntryWriter is the endpoint.Writer of an EntryStream.
 type EntryWriter struct {
-	stream  *EntryStream
-	options Options
+	stream   *EntryStream
+	zone     *time.Location
+	maxBytes int
 	// keepsTurn is set between the parts of a transaction. Only Apply and Close use it, and they do not overlap.
 	keepsTurn bool
 
@@ -189,10 +191,11 @@ func (w *EntryWriter) addStatements(ctx context.Context, t *model.Transaction, e
 	return nil
 }
 
-// wantsStatement lets one through that concerns no table, and a rename if either name is wanted, as Canal does.
+// wantsStatement does as Canal. It lets a rename through if either name is wanted, and CREATE and DROP DATABASE whatever the filter.
+// It leaves views and stored programs out: a consumer that runs each statement would get a trigger's rows twice.
 func (w *EntryWriter) wantsStatement(ctx context.Context, e *tableEvent) (bool, error) {
 	if e.name.Table == "" {
-		return true, nil
+		return e.kind == model.CreateDatabase || e.kind == model.DropDatabase, nil
 	}
 	wanted, err := w.stream.wants(ctx, e.name)
 	if err == nil && !wanted && e.renames() {
@@ -241,12 +244,8 @@ func (w *EntryWriter) addRows(t *model.Transaction, changes []model.Change, reje
 	table := changes[0].Table
 	s := w.shapes[table]
 	if s == nil {
-		zone, err := ParseZone(w.options.TimeZone)
-		if err != nil {
-			return nil, err
-		}
 		plain := newShape(table)
-		plain.printIn(zone)
+		plain.printIn(w.zone)
 		s = newEntryShape(plain)
 		w.shapes[table] = s
 	}
@@ -257,7 +256,7 @@ func (w *EntryWriter) addRows(t *model.Transaction, changes []model.Change, reje
 		c := &changes[0]
 		w.lastIndex = c.Index
 		longer, err := s.appendRow(buf, c)
-		if size, most := len(longer)-len(buf), w.options.MaxBytes; err == nil && most > 0 && size > most {
+		if size, most := len(longer)-len(buf), w.maxBytes; err == nil && most > 0 && size > most {
 			err = fmt.Errorf("its entry has %d bytes, and the limit is %d: drop the large column with a rule", size, most)
 		}
 		if err == nil {

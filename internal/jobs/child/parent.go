@@ -77,6 +77,9 @@ func (p Parent) Run(life, wanted context.Context, task Task) error {
 	cmd := exec.CommandContext(life, binary, task.Kind, Command, "--", task.Name)
 	cmd.Args[0], cmd.Dir, cmd.SysProcAttr = os.Args[0], "/", attributes()
 	cmd.Env = []string{fmt.Sprintf("GOMEMLIMIT=%d", task.MemoryLimit/4*3)}
+	if zone, set := os.LookupEnv("TZ"); set {
+		cmd.Env = append(cmd.Env, "TZ="+zone) // the default of Canal's time_zone
+	}
 	stdin, err1 := cmd.StdinPipe()
 	stdout, err2 := cmd.StdoutPipe()
 	stderr, err3 := cmd.StderrPipe()

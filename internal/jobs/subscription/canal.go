@@ -40,7 +40,7 @@ type CanalCall struct {
 	Op           CanalOp `json:"op"`
 	Subscription string  `json:"subscription"`
 	Consumer     string  `json:"consumer"`
-	// Filter has passed ParseCanalFilter. If it is empty, the earlier one stays.
+	// Filter has passed CheckCanalFilter. If it is empty, the earlier one stays.
 	Filter string `json:"filter,omitempty"`
 	// BatchID is the batch to acknowledge. For a get it is the latest that the client holds, or types.NoBatch: all later ones are taken back.
 	BatchID int64         `json:"batch_id,omitempty"`

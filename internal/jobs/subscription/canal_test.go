@@ -21,15 +21,15 @@ func TestCanalFilter(t *testing.T) {
 		"": true, `.*\..*`: true, `shop\.ORDER\_.*`: true, `a\.b, shop.order_items`: true, `a|shop\..*`: true, `shop\.(?!users).*`: true,
 		`shop\.order`: false, `hop\..*`: false, `shop|x`: false, `(?!shop\.).*`: false, `shop\\..*`: false,
 	} {
-		filter, err := ParseCanalFilter(text)
+		require.NoError(t, CheckCanalFilter(text))
+		filter, err := compileCanalFilter(text)
 		require.NoError(t, err, text)
 		got, err := filter.matches(table)
 		require.NoError(t, err)
 		require.Equal(t, want, got, text)
 	}
 	for _, text := range []string{"*.*", "a)(b", "shop.[a"} {
-		_, err := ParseCanalFilter(text)
-		require.ErrorContains(t, err, "no regular expression", text)
+		require.ErrorContains(t, CheckCanalFilter(text), "no regular expression", text)
 	}
 }
 
@@ -52,10 +52,11 @@ func TestTakeAfterPassesOverNothing(t *testing.T) {
 func TestAFilterPassesOverChangesOnlyForItsConsumer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newMailbox()
-		filter, err := ParseCanalFilter(`shop\.orders`)
+		filter, err := compileCanalFilter(`shop\.orders`)
 		require.NoError(t, err)
 		filter[0].MatchTimeout = regexp2.DefaultMatchTimeout // a timeout has a clock, which would outlive the test
-		writer := newEntryStream(m, filter).Open(message.Options{})
+		writer, err := newEntryStream(m, filter).Open(message.Options{})
+		require.NoError(t, err)
 		change := model.Change{Table: &model.Table{Name: model.Name{Schema: "shop", Table: "users"}}, After: model.Row{}}
 		apply := func() error {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)

@@ -15,7 +15,6 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"binraft/applier"
-	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
@@ -57,11 +56,11 @@ func Work(ctx context.Context, given child.Task, member *child.Conn, log logrus.
 	}
 	cursor := &cursor{Store: member.Store(), mailbox: newMailbox()}
 	if asked.Canal {
-		filter, err := ParseCanalFilter(asked.CanalFilter)
+		filter, err := compileCanalFilter(asked.CanalFilter)
 		if err != nil {
 			return err
 		}
-		asked.Request.Format, cursor.entries = message.Canal, newEntryStream(cursor.mailbox, filter)
+		cursor.entries = newEntryStream(cursor.mailbox, filter)
 	}
 	job, err := jobOf(given.Name, asked.Request)
 	if err != nil {

@@ -31,6 +31,8 @@ type Host interface {
 	MoveHold(ctx context.Context, name, gtidSet string) error
 	// AwaitJobs returns once the registry has a job or a subscription, or ctx has ended.
 	AwaitJobs(ctx context.Context)
+	// Reached tells whether the cluster has a version.
+	Reached(version int) bool
 	OpenPrivatePort(child.Port) (binlog endpoint.URL, closePort func(), err error)
 }
 

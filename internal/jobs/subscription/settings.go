@@ -9,6 +9,7 @@ import (
 	"binraft/api/types"
 	"binraft/applier/jobfile"
 	"binraft/internal/clock"
+	"binraft/raftnode"
 )
 
 // startTimeout ends before the member that forwarded the call stops waiting.
@@ -20,6 +21,9 @@ func (m *Manager) SetSubscription(ctx context.Context, name string, request type
 	job, err := jobOf(name, request)
 	if err != nil {
 		return types.Subscription{}, err
+	}
+	if len(request.Options) > 0 && !m.host.Reached(raftnode.Version5) {
+		return types.Subscription{}, types.Conflict(`field "options" needs cluster version 5, as an older leader would ignore it; upgrade all members`)
 	}
 	// This form has the text of its certificates, whose files the next leader may lack.
 	request.Source.URL = strings.ReplaceAll(job.Sources[0].URL.Raw, "$", "$$")

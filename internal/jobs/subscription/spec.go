@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"binraft/api/types"
 	"binraft/applier/connector"
+	"binraft/applier/endpoint"
 	"binraft/applier/jobfile"
 	"binraft/internal/channel/state"
 	"binraft/internal/jobs/store"
@@ -67,20 +69,43 @@ func sameRows(a, b types.SubscriptionRequest) bool {
 	return slices.Equal(a.Tables, b.Tables) && slices.Equal(a.Exclude, b.Exclude) && a.Mode == b.Mode && a.StartFrom == b.StartFrom
 }
 
+// targetOf returns the job file's target. A request can set only its keys that shape messages.
+func targetOf(request types.SubscriptionRequest) (map[string]any, error) {
+	var given map[string]json.RawMessage
+	if len(request.Options) > 0 && json.Unmarshal(request.Options, &given) != nil {
+		return nil, types.Invalid(`field "options": want an object, such as {"time_zone": "Asia/Shanghai"}`)
+	}
+	var known []string
+	for option := range reflect.TypeFor[endpoint.MessageOptions]().Fields() {
+		known = append(known, option.Tag.Get("json"))
+	}
+	target := map[string]any{"url": "stdout:"}
+	for key, value := range given {
+		if target[key] = value; !slices.Contains(known, key) {
+			return nil, types.Invalid(`field "options": the key %.80q is unknown; the keys are %s`, key, strings.Join(known, ", "))
+		}
+	}
+	if request.Format != "" {
+		target["format"] = request.Format
+	}
+	return target, nil
+}
+
 // jobOf checks a request as the job file that it is a part of. The job's binlog URL has yet to be replaced.
 func jobOf(name string, request types.SubscriptionRequest) (*jobfile.Job, error) {
 	if scheme, _, found := strings.Cut(request.Source.URL, "://"); !found || !connector.Find(scheme).Can.Binlog {
 		return nil, types.Invalid(`field "source": want {"url": "mysql://USER:PASSWORD@HOST:PORT"}, a server that gives the table definitions`)
 	}
-	target := map[string]string{"url": "stdout:"}
-	if request.Format != "" {
-		target["format"], request.Format = request.Format, ""
+	target, err := targetOf(request)
+	if err != nil {
+		return nil, err
 	}
+	request.Format, request.Options = "", nil
 	text, err := json.Marshal(struct {
 		types.SubscriptionRequest
 		Name    string            `json:"name"`
 		Source  map[string]string `json:"source"`
-		Target  map[string]string `json:"target"`
+		Target  map[string]any    `json:"target"`
 		Workers int               `json:"workers"`
 	}{request, name, map[string]string{"url": request.Source.URL, "binlog": "mysql://member@127.0.0.1"}, target, workers})
 	if err != nil {

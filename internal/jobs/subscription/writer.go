@@ -30,7 +30,7 @@ func (c *cursor) openWriter(_ context.Context, settings endpoint.WriterSettings)
 	var err error
 	w := writer{cursor: c}
 	if c.entries != nil {
-		w.encoder = c.entries.Open(options)
+		w.encoder, err = c.entries.Open(options)
 	} else {
 		w.encoder, err = message.NewWriter(c.mailbox, options)
 	}

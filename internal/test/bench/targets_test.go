@@ -45,6 +45,7 @@ func TestTargets(t *testing.T) {
 		{"Copy", measureCopy},
 		{"JobMemory", measureJobMemory},
 		{"Subscriptions", measureSubscriptions},
+		{"Canal", measureCanal},
 		{"Lines", measureLines},
 		{"Kafka", measureKafka},
 		{"Postgres", measurePostgres},

@@ -20,7 +20,7 @@ import java.util.stream.Collectors;
  *
  * <ul>
  *   <li>print TABLE: prints each entry as a line of JSON, until the transaction that changes that table ends.
- *   <li>count ROWS: reads that many rows, and prints the seconds that it took from the subscription on.
+ *   <li>count ROWS: reads that many rows. It prints their number, and the rows a second after the first third, in which the JVMs warm up.
  *   <li>rebuild JDBC-URL: applies the entries to another server, for ever. It prints "connected" each time that it has to begin anew.
  * </ul>
  */
@@ -82,7 +82,7 @@ public class CanalClient {
 
   private static void count(CanalConnector canal, String filter, long wanted) throws Exception {
     canal.connect();
-    long began = System.nanoTime(), rows = 0;
+    long rows = 0, warmRows = 0, warmAt = 0;
     canal.subscribe(filter);
     while (rows < wanted) {
       // With a timeout, Canal's server would wait for a full batch at the end of the log.
@@ -97,8 +97,12 @@ public class CanalClient {
         }
       }
       canal.ack(batch.getId());
+      if (warmRows == 0 && rows >= wanted / 3) {
+        warmRows = rows;
+        warmAt = System.nanoTime();
+      }
     }
-    out.println(rows + " " + (System.nanoTime() - began) / 1e9);
+    out.println(rows + " " + (rows - warmRows) * 1e9 / (System.nanoTime() - warmAt));
   }
 
   private static void rebuild(CanalConnector canal, String filter, Connection target) throws Exception {
