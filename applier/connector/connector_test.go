@@ -25,7 +25,7 @@ func TestEachConnectorOpensWhatItDeclares(t *testing.T) {
 		seen[c.Scheme] = true
 		require.Equal(t, c.Can.Source, c.OpenReader != nil, c.Scheme)
 		require.Equal(t, c.Can.Binlog, c.OpenChanges != nil, c.Scheme)
-		require.Equal(t, c.Can.KeepsCheckpoint || c.Can.NamedCheckpoint, c.OpenStore != nil, c.Scheme)
+		require.Equal(t, c.Can.KeepsCheckpoint || c.Can.NamedCheckpoint || slices.Contains(c.TargetKeys, "exactly_once"), c.OpenStore != nil, c.Scheme)
 		require.Equal(t, c.Syntax.Location == endpoint.Server, c.Syntax.DefaultPort != "", c.Scheme)
 		require.Equal(t, c.TargetKeys != nil, c.Title != "", c.Scheme)
 		require.Equal(t, c.Can, connector.Find(strings.ToUpper(c.Scheme)).URL().Can, c.Scheme)

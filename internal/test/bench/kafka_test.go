@@ -29,8 +29,9 @@ func measureKafka(t *testing.T, results *table) {
 		"key.converter.schemas.enable": "false", "value.converter.schemas.enable": "false",
 		"producer.batch.size": "1000000", "producer.linger.ms": "10", "producer.compression.type": "snappy",
 	})
-	// One change in each transaction is a delete, which a tombstone follows.
-	changes, records := float64(changesPerTransaction*end.Count()), (changesPerTransaction+1)*end.Count()
+	// Debezium cannot start from an empty GTID set. One change in each transaction is a delete, which a tombstone follows.
+	skipped, transactions := source.UUID+":1", end.Count()-1
+	changes, records := float64(changesPerTransaction*transactions), (changesPerTransaction+1)*transactions
 	sent := func(prefix string) (sum int64) {
 		for _, table := range sysbenchTableNames() {
 			for _, offset := range broker.Ends(t, prefix+"."+table) {
@@ -42,7 +43,7 @@ func measureKafka(t *testing.T, results *table) {
 	var ours, exact, peer, ourPeaks []float64
 	for round := range rounds {
 		prefix := fmt.Sprint("-debezium", round)
-		startDebezium(t, connect, source, broker.Prefix+prefix)
+		startDebezium(t, connect, source, broker.Prefix+prefix, skipped)
 		var first int64
 		testbed.Eventually(t, "Debezium's first record", func() error {
 			if first = sent(prefix); first == 0 {
@@ -58,9 +59,9 @@ func measureKafka(t *testing.T, results *table) {
 		connect.Call(t, http.MethodDelete, "/connectors/"+broker.Prefix+prefix, nil)
 
 		for once, rates := range map[bool]*[]float64{false: &ours, true: &exact} {
-			prefix = fmt.Sprint("-job", round, once)
+			prefix = fmt.Sprintf("-job%d-%t", round, once)
 			job := newJob(t, source, cluster, "kafka://"+broker.Direct+"/"+broker.Prefix+prefix+".{schema}.{table}",
-				"  format: debezium", fmt.Sprint("  exactly_once: ", once), "mode: incremental", "start_from: earliest")
+				"  format: debezium", fmt.Sprint("  exactly_once: ", once), "mode: incremental", "start_from: "+skipped)
 			*rates = append(*rates, perSecond(changes, func() { ourPeaks = append(ourPeaks, peakOfRun(t, job, "--until", end.String())) }))
 			require.GreaterOrEqual(t, sent(prefix), records)
 			testbed.MustRun(t, testbed.Command(t, "job", "reset", job.Path))
@@ -83,19 +84,20 @@ func measureKafka(t *testing.T, results *table) {
 	})
 }
 
-// startDebezium starts a connector at the start of the source's log, with the tables' present definitions.
-func startDebezium(t *testing.T, connect *testbed.KafkaConnect, source *testbed.MySQL, name string) {
+// startDebezium starts a connector after the first transaction of the source's log, with the tables' present definitions.
+func startDebezium(t *testing.T, connect *testbed.KafkaConnect, source *testbed.MySQL, name, first string) {
 	t.Helper()
 	host, port := testbed.SplitAddr(t, source.Addr)
 	connect.Call(t, http.MethodPost, "/connectors", map[string]any{"name": name, "initial_state": "STOPPED", "config": map[string]string{
 		"connector.class": "io.debezium.connector.mysql.MySqlConnector", "topic.prefix": name, "database.include.list": "sbtest", "snapshot.mode": "recovery",
 		"database.hostname": host, "database.port": port, "database.user": testbed.AdminUser, "database.password": testbed.AdminPassword,
-		"database.server.id": "5401", "database.ssl.mode": "disabled", "database.allowPublicKeyRetrieval": "true", "gtid.ignore.on.recovery": "true",
+		"database.server.id": "5401", "database.ssl.mode": "disabled", "database.allowPublicKeyRetrieval": "true",
 		"schema.history.internal": "io.debezium.storage.file.history.FileSchemaHistory", "schema.history.internal.file.filename": filepath.Join(t.TempDir(), "history"),
 		"max.batch.size": "8192", "max.queue.size": "32768", "poll.interval.ms": "10", "extended.headers.enabled": "false",
 	}})
 	connect.Call(t, http.MethodPatch, "/connectors/"+name+"/offsets", map[string]any{"offsets": []map[string]any{{
-		"partition": map[string]any{"server": name}, "offset": map[string]any{"file": source.Query(t, "SHOW BINARY LOGS")[0]["Log_name"], "pos": 4},
+		"partition": map[string]any{"server": name},
+		"offset":    map[string]any{"file": source.Query(t, "SHOW BINARY LOGS")[0]["Log_name"], "pos": 4, "gtids": first},
 	}}})
 	connect.Call(t, http.MethodPut, "/connectors/"+name+"/resume", nil)
 }

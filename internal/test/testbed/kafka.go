@@ -118,6 +118,8 @@ func listOffsets(ctx context.Context, t testing.TB, client *kgo.Client, topic st
 		metadata, err := describe.RequestWith(ctx, client)
 		if err != nil || metadata.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
 			return err
+		} else if err := kerr.ErrorForCode(metadata.Topics[0].ErrorCode); err != nil {
+			return err
 		}
 		list := kmsg.NewPtrListOffsetsRequest()
 		list.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
