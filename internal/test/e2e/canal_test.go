@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -242,6 +243,26 @@ func TestCanalProtocol(t *testing.T) {
 		requireEntries(t, slow, "stock INSERT 40")
 	})
 
+	t.Run("a member that hangs keeps no subscription, and a leader that hangs no client", func(t *testing.T) {
+		testbed.Long(t)
+		b.subscribe(t, b.cluster, "hanging", "incremental")
+		leader := b.cluster.Leader(t)
+		followers := b.cluster.Others(leader)
+		first := b.connect(t, followers[0], "hanging", "")
+		second := b.connect(t, followers[1], "hanging", "")
+		b.insert(t, "stock", 45)
+		requireEntries(t, first, "BEGIN", "stock INSERT 45")
+		followers[0].Pause(t)
+		requireEntries(t, second, "BEGIN", "stock INSERT 45")
+		followers[0].Resume(t)
+		requireNoEntries(t, first)
+		require.NoError(t, first.Close())
+
+		leader.Pause(t)
+		requireEntries(t, second, "BEGIN", "stock INSERT 45", "END")
+		leader.Resume(t)
+	})
+
 	t.Run("a connection outlasts the subscription's process and the leader", func(t *testing.T) {
 		b.subscribe(t, b.cluster, "lasting", "incremental")
 		conn := b.connect(t, b.cluster.Follower(t), "lasting", "")
@@ -255,5 +276,19 @@ func TestCanalProtocol(t *testing.T) {
 		b.cluster.Leader(t).Kill()
 		ackAll(t, conn, ids)
 		requireEntries(t, conn, "BEGIN", "stock INSERT 50", "END")
+	})
+
+	t.Run("a member without a quorum sends its client away", func(t *testing.T) {
+		testbed.Long(t)
+		live := b.cluster.Live()
+		conn := b.connect(t, live[0], "all", "")
+		live[1].Kill()
+		testbed.Eventually(t, "an error", func() error {
+			if _, err := conn.Get(100, 100); err != nil {
+				require.ErrorContains(t, err, "connect again, or to another member")
+				return nil
+			}
+			return errors.New("the get has succeeded")
+		})
 	})
 }
