@@ -21,12 +21,16 @@ type framer struct {
 	sourceUUID uuid.UUID
 	serverID   uint32
 	fileSize   uint64
+	// mayBackdate is Config.MayBackdate.
+	mayBackdate func() bool
 
 	// The cluster's open file, once all that was framed commits.
 	file     uint64
 	mover    binlog.Mover
 	origin   state.SourceFile
 	executed gtid.Set
+	// lastCommit is the newest commit time so far, in Unix seconds.
+	lastCommit int64
 	// skipped goes into the next file that opens.
 	skipped gtid.Set
 	// readingMicros is when the source committed the latest transaction to arrive, or 0 before the first.
@@ -53,6 +57,7 @@ func (f *framer) step() error {
 	if id := e.transaction.GTID; !id.IsZero() {
 		f.executed.Add(id)
 	}
+	f.lastCommit = max(f.lastCommit, time.UnixMicro(f.readingMicros.Load()).Unix())
 	f.batch.markWhole()
 	if e.wantsAck {
 		f.batch.ack(e.file, e.offset)
@@ -134,17 +139,23 @@ func (f *framer) followSourceFile() error {
 }
 
 func (f *framer) openFile(format binlog.Format) error {
-	now := uint32(time.Now().Unix())
 	open := state.OpenFile{Number: f.file + 1, Source: f.sourceFile(), Skipped: f.skipped}
+	// Readers that search by time stop at the first event that is too late, so
+	// the cluster's own events take the time that the source's log has reached.
+	dated := time.Now().Unix()
+	if f.mayBackdate != nil && f.mayBackdate() {
+		open.Opened, dated = dated, max(int64(f.events.formatTime), f.lastCommit)
+	}
+	stamp := uint32(dated)
 	if f.file > 0 {
-		open.Rotate = binlog.Builder{ServerID: f.serverID, Checksum: f.mover.Checksum}.Rotate(binlog.FileName(open.Number), now, f.mover.Offset)
+		open.Rotate = binlog.Builder{ServerID: f.serverID, Checksum: f.mover.Checksum}.Rotate(binlog.FileName(open.Number), stamp, f.mover.Offset)
 	}
 	f.executed, f.skipped = f.executed.Union(f.skipped), gtid.Set{}
 	f.file, f.mover.Checksum, f.origin = open.Number, format.Checksum(), open.Source
 
-	open.Header = format.Adopt(f.serverID, now)
+	open.Header = format.Adopt(f.serverID, stamp)
 	builder := binlog.Builder{ServerID: f.serverID, Checksum: f.mover.Checksum}
-	open.Header = append(open.Header, builder.PreviousGTIDs(f.executed, now, binlog.FirstOffset+uint64(len(format)))...)
+	open.Header = append(open.Header, builder.PreviousGTIDs(f.executed, stamp, binlog.FirstOffset+uint64(len(format)))...)
 	f.mover.Offset = binlog.FirstOffset + uint64(len(open.Header))
 
 	data, err := state.Command{OpenFile: &open}.Encode()

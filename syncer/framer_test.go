@@ -1,10 +1,12 @@
 package syncer
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -166,4 +168,36 @@ func TestManySmallFilesMakeNoLargeBatch(t *testing.T) {
 	p.follow(s)
 	require.Equal(t, s.count, p.requireServes(s))
 	require.Less(t, p.largestBatch, 2*p.batchBytes)
+}
+
+// mysqlbinlog --stop-datetime, and Canal's search for a time, end at the first event that is too late.
+func TestAFilesOwnEventsAreNoLaterThanItsTransactions(t *testing.T) {
+	const created, committed = 1_700_000_000, 1_700_000_060
+	s := newScript(1)
+	s.rotate(true)
+	for range 2 {
+		opening := s.transaction(1, 30).events[0]
+		binary.LittleEndian.PutUint32(opening, committed)
+		opening.Seal()
+	}
+	for _, backdate := range []bool{true, false} {
+		p, began := newPipeline(t, 1), time.Now().Unix()
+		p.fileSize, p.mayBackdate = 1, func() bool { return backdate }
+		p.follow(s)
+		files := p.State.Files()
+		require.Len(t, files, 3)
+		for i, want := range []uint32{created, committed, committed} {
+			file := files[i]
+			require.GreaterOrEqual(t, file.Created(), began, "retention counts from the cluster's own time")
+			if !backdate {
+				require.Zero(t, file.Opened, "an older member would refuse the entry")
+				continue
+			}
+			require.Equal(t, want, binlog.Event(file.Format()).Time())
+			require.Equal(t, want, binlog.Event(file.Header()[len(file.Format()):]).Time())
+			if i > 0 {
+				require.Equal(t, want, binlog.Event(files[i-1].Rotate).Time())
+			}
+		}
+	}
 }

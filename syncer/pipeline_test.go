@@ -24,9 +24,10 @@ type pipeline struct {
 	random  *rand.Rand
 	entries []*raftpb.Entry
 
-	batchBytes int
-	fileSize   uint64
-	acks       *acks
+	batchBytes  int
+	fileSize    uint64
+	acks        *acks
+	mayBackdate func() bool
 	// largestBatch is the most bytes that were proposed at once.
 	largestBatch int
 }
@@ -74,6 +75,7 @@ func (p *pipeline) run(dump *scriptedDump) (err error) {
 	f := &framer{
 		events: newEvents(dump), batch: newBatch(p.batchBytes, p.acks, p.propose), sourceUUID: sourceUUID(), serverID: 99, fileSize: p.fileSize,
 		file: progress.File, origin: progress.Current.Source, executed: progress.Executed,
+		mayBackdate: p.mayBackdate, lastCommit: progress.LastTime,
 		mover: binlog.Mover{Offset: progress.Offset, Checksum: progress.File > 0 && progress.Current.Format().Checksum()},
 	}
 	dump.idle = func() error {

@@ -131,6 +131,7 @@ func (r *run) open(ctx, connCtx context.Context, dialer *dialer, acks *acks) (*f
 	f := &framer{
 		events: newEvents(dump), batch: batch, sourceUUID: facts.UUID, serverID: r.settings.Identity.ServerID, fileSize: uint64(config.FileSize),
 		file: progress.File, mover: binlog.Mover{Offset: progress.Offset}, origin: progress.Current.Source, executed: progress.Executed, skipped: plan.skipped,
+		mayBackdate: config.MayBackdate, lastCommit: progress.LastTime,
 	}
 	r.readingMicros = &f.readingMicros
 	if progress.File > 0 {

@@ -41,6 +41,8 @@ type Config struct {
 	// FileSize is the size from which a binlog file ends after the transaction.
 	FileSize int64
 	Logger   *logrus.Entry
+	// MayBackdate, if set, tells whether all members know OpenFile.Opened. Until then, a file's header is the only record of when it opened.
+	MayBackdate func() bool
 	// IdleInterval, if set, is how often the source is asked while it sends nothing, unless failover is automatic.
 	IdleInterval time.Duration
 	// ObserveAck, if set, is told how long after its proposal each batch could be acknowledged.

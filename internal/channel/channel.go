@@ -163,7 +163,7 @@ func (c *Channel) Start(identity raftnode.Identity, first bool) (err error) {
 	c.archiver = &archive.Archiver{Group: c.Group, Archives: c.Archives, Files: c.History, Logger: cfg.Logger}
 
 	ingest := syncer.New(syncer.Config{Raft: c.Raft, State: c.State, History: c.History, FileSize: cfg.BinlogFileSize, Logger: cfg.Logger,
-		ObserveAck: c.Latencies.ObserveAck, IdleInterval: idleSource})
+		ObserveAck: c.Latencies.ObserveAck, IdleInterval: idleSource, MayBackdate: func() bool { return c.Group.Reached(raftnode.Version5) }})
 	c.Retention = &retention.Manager{History: c.History, Group: c.Group, Members: c.Health, ArchiveStatus: c.archiver.Status, PauseIngest: ingest.Pause, Logger: cfg.Logger}
 	lags := backlog.NewMeter(c.History)
 	c.buildFailover(ingest, lags)

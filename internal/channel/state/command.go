@@ -88,6 +88,8 @@ type OpenFile struct {
 	Source SourceFile `json:"source"`
 	// Skipped is history that from here on counts as executed, though it was never held.
 	Skipped gtid.Set `json:"skipped,omitzero"`
+	// Opened is the leader's time, in Unix seconds, if Header has the source's.
+	Opened int64 `json:"opened,omitempty"`
 }
 
 // Encode returns the command as an entry's data.

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sort"
@@ -29,6 +30,8 @@ type File struct {
 	// Skipped is the part of Previous that no earlier file holds.
 	Skipped gtid.Set   `json:"skipped,omitzero"`
 	Source  SourceFile `json:"source"`
+	// Opened is that of OpenFile. Read it with Created.
+	Opened int64 `json:"opened,omitempty"`
 	// LastTime is the newest commit time in it, in Unix seconds, or 0 while it has no transaction.
 	LastTime int64 `json:"last_time"`
 	// TimeBefore is the newest commit time in all earlier files, so it never falls from one file to the next.
@@ -44,8 +47,8 @@ func (f File) Name() string { return binlog.FileName(f.Number) }
 // Format is the file's first event.
 func (f File) Format() binlog.Format { return f.Lead[:binlog.Event(f.Lead).Size()] }
 
-// Created is the timestamp of the file's first event, in Unix seconds.
-func (f File) Created() int64 { return int64(binlog.Event(f.Lead).Time()) }
+// Created is when the cluster opened the file, in Unix seconds.
+func (f File) Created() int64 { return cmp.Or(f.Opened, int64(binlog.Event(f.Lead).Time())) }
 
 // Start is the position of the file's first transaction.
 func (f File) Start() Position {

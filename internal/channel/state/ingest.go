@@ -135,7 +135,7 @@ func (s *State) openFile(index uint64, open *OpenFile) error {
 	f := &file{}
 	f.File = File{
 		Number: open.Number, Index: index, Last: index, Size: binlog.FirstOffset + uint64(len(open.Header)),
-		Skipped: open.Skipped, Source: open.Source, TimeBefore: s.head.LastTime,
+		Skipped: open.Skipped, Source: open.Source, Opened: open.Opened, TimeBefore: s.head.LastTime,
 	}
 	s.add(f, s.head)
 	f.setHeader(open.Header)
