@@ -75,6 +75,10 @@ func (p *passthrough) execute(command []byte) (handled bool, err error) {
 func (p *passthrough) query(sql string) error {
 	s := p.session
 	routes, err := p.routes(sql)
+	if err == nil && slices.ContainsFunc(routes, func(r query.Route) bool { return r.BeginsSnapshot }) {
+		// Under the lock, the source's writers would wait for this member too, at each of a tool's retries.
+		_, err = passthroughBackend{backend{s}, p}.SnapshotPosition()
+	}
 	if err != nil {
 		p.relayed = false
 		return s.reply(nil, s.sql.Refuse(err))

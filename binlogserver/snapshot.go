@@ -52,7 +52,9 @@ func (b passthroughBackend) SnapshotPosition() (query.Position, error) {
 		return query.Position{}, err
 	}
 	// Transactions that an operator has accepted as missing from the source will never be in its set, so they count as read.
-	location, err := b.history().FirstOutside(b.session.ctx, executed.Union(settings.Syncer.AcceptMissing))
+	// A stream that began before them would add rows that the snapshot's source never had.
+	executed = executed.Union(settings.Syncer.AcceptMissing)
+	location, err := b.history().FirstOutside(b.session.ctx, executed)
 	if err != nil {
 		return query.Position{}, fmt.Errorf("cannot find the source's position in this member's log: %w", err)
 	}

@@ -38,6 +38,8 @@ type Route struct {
 	// the source runs just the text that was checked.
 	SQL      string
 	Database string // of USE
+	// BeginsSnapshot marks FLUSH TABLES WITH READ LOCK, under which a client asks for its position.
+	BeginsSnapshot bool
 }
 
 // SourceMayAnswer tells that the member need not see the statement.
@@ -98,7 +100,8 @@ func (r *Route) choose(c *cursor) (Target, error) {
 		for c.Ahead(3).Kind != sqllex.End { // past the names, to the last three words
 			c.Take()
 		}
-		return sourceIf(ofTables && (c.AtEnd() || c.Accept("WITH READ LOCK")), "a FLUSH other than FLUSH TABLES [WITH READ LOCK]")
+		r.BeginsSnapshot = c.Accept("WITH READ LOCK")
+		return sourceIf(ofTables && (r.BeginsSnapshot || c.AtEnd()), "a FLUSH other than FLUSH TABLES [WITH READ LOCK]")
 	case c.Accept("LOCK TABLES", "LOCK TABLE"):
 		for !c.AtEnd() && !c.Sees("WRITE") {
 			c.Take()

@@ -79,6 +79,11 @@ func TestRepointingToASourceThatLacksTransactions(t *testing.T) {
 	requireFlowing(t, candidate, cluster)
 	all := candidate.Executed(t).Union(lost)
 	require.Len(t, testbed.History(t, member.MySQLAddr, gtid.Set{}, all), int(all.Count()))
+
+	// A stream by GTID that follows a snapshot must not bring the lost rows back.
+	conn := testbed.Connect(t, member.MySQLAddr, allowPassthrough(t, cluster, testbed.AdminUser, testbed.AdminPassword))
+	require.Equal(t, all.String(), testbed.ParseSet(t, testbed.Query(t, conn, "SHOW BINARY LOG STATUS")[0]["Executed_Gtid_Set"]).String())
+	require.Equal(t, all.String(), testbed.ParseSet(t, testbed.Value(t, conn, "SELECT @@GLOBAL.gtid_executed")).String())
 }
 
 func TestStartFromASetTypedCarelessly(t *testing.T) {
