@@ -11,8 +11,10 @@ import (
 	"binraft/internal/test/testbed"
 )
 
-// checkSeveralStatements starts with the query of Alibaba Canal's schema history.
-func checkSeveralStatements(t *testing.T, top *topology, member *testbed.Member) {
+// TestSeveralStatementsInOneQuery starts with the query of Alibaba Canal's schema history.
+func TestSeveralStatementsInOneQuery(t *testing.T) {
+	t.Parallel()
+	top, member := startForCDC(t)
 	top.commit(t, "CREATE TABLE app.second (n INT)", "INSERT INTO app.second VALUES (1)", "GRANT DELETE, LOCK TABLES ON app.* TO "+cdcLogin().User)
 	conn, reference := connectAsCanal(t, member.MySQLAddr), connectAsCanal(t, top.source.Addr)
 	requireSame := func(t *testing.T, sql string, results int) {

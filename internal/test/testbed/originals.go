@@ -96,9 +96,11 @@ func StartMaxwell(t testing.TB, options OriginalOptions, store *MySQL) *Original
 	t.Helper()
 	login := options.Login.orDefault()
 	storeHost, storePort := SplitAddr(t, store.Addr)
+	// Without this option of Maxwell's own script, its logger prints among the messages at a stop.
+	launcher := []string{"-Dlog4j.shutdownCallbackRegistry=com.djdch.log4j.StaticShutdownCallbackRegistry", "com.zendesk.maxwell.Maxwell"}
 	return StartOriginal(t, "Maxwell", "Binlog connected", options.Addr, func(addr string) *exec.Cmd {
 		host, port := SplitAddr(t, addr)
-		cmd := Java(t, "maxwell", slices.Concat(options.jvm(), []string{"com.zendesk.maxwell.Maxwell"}, options.arguments("--", map[string]string{
+		cmd := Java(t, "maxwell", slices.Concat(options.jvm(), launcher, options.arguments("--", map[string]string{
 			"producer": "stdout", "host": storeHost, "port": storePort, "user": login.User, "password": login.Password,
 			"filter":           "exclude: maxwell.*", // its own tables are in utf8mb3
 			"replication_host": host, "replication_port": port, "replication_user": login.User, "replication_password": login.Password,
