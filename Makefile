@@ -59,6 +59,7 @@ compat:
 	@scripts/gh-ost.sh >/dev/null
 	@scripts/postgres.sh >/dev/null
 	@scripts/python.sh >/dev/null
+	@scripts/java11.sh >/dev/null
 	@for tool in kafka debezium canal canal-client maxwell binlog-connector flink; do scripts/java.sh $$tool >/dev/null || exit 1; done
 	go test -tags compat -count=1 -p 1 -parallel 3 -timeout 40m -v -run '$(RUN)' ./internal/test/compat/...
 	TESTBED_REAL_KAFKA=1 go test -tags compat -count=1 -p 1 -timeout 30m -v -run '$(RUN)' ./applier/connector/kafka ./internal/test/e2e/kafka

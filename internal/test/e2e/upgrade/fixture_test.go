@@ -119,7 +119,8 @@ func awaitArchive(t *testing.T, c *testbed.Cluster, url string) {
 func subscribe(t *testing.T, c *testbed.Cluster, source *testbed.MySQL) {
 	t.Helper()
 	_, err := c.Leader(t).API.SetSubscription(t.Context(), subscription, types.SubscriptionRequest{
-		Source: types.SubscriptionSource{URL: source.URL()}, Tables: []string{"shop.orders"}, Mode: "incremental", Format: "maxwell"})
+		Source: types.SubscriptionSource{URL: source.URL()}, Tables: []string{"shop.orders"}, Mode: "incremental", Format: "maxwell",
+		Options: json.RawMessage(`{"output_ddl": true}`)})
 	require.NoError(t, err)
 }
 
@@ -155,6 +156,6 @@ func newJobs(t *testing.T, c *testbed.Cluster, source, target *testbed.MySQL, st
 		copying: job("copying", fmt.Sprintf("tables: [shop.numbers]\ntarget: {url: %q}", target.URL())),
 		// The rule is there for its digest in the checkpoint.
 		streaming: job("streaming", fmt.Sprintf("tables: [shop.orders]\ntarget: {url: %q}\nrules: [{table: shop.orders, where: id > 0}]", target.URL())),
-		lines:     job("lines", fmt.Sprintf("tables: [shop.orders]\nmode: incremental\ntarget: {url: 'stdout:', format: maxwell}\nstate_file: %q", statePath)),
+		lines:     job("lines", fmt.Sprintf("tables: [shop.orders]\nmode: incremental\ntarget: {url: 'stdout:', format: maxwell, output_ddl: true}\nstate_file: %q", statePath)),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -91,7 +92,9 @@ func testFixture(t *testing.T, dir string) {
 		runClusterJob(t, c.Cluster, source)
 		lines, err := os.ReadFile(filepath.Join(c.jobDir, clusterJobOutput))
 		require.NoError(t, err)
-		require.Equal(t, changes, parseLines(t, string(lines)))
+		// Unlike the others, its stored file has not been given the changelog's output_ddl.
+		rows := slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return c.Data == nil })
+		require.Equal(t, rows, parseLines(t, string(lines)))
 	})
 	t.Run("jobs go on from schema binraft", func(t *testing.T) {
 		// A job that started over would wipe these marks out, or refuse the rows.
