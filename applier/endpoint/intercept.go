@@ -9,11 +9,16 @@ import (
 // Interceptor makes a call of a writer. copying tells a Copy, which may overlap others.
 type Interceptor func(ctx context.Context, copying bool, call func(context.Context) error) error
 
-// Intercept returns the target with its Writer's calls but Close, and Remove, going through around.
+// Intercept returns the target with Remove, Clear and all of its Writer's calls but Close going through around.
 func (p WriterParts) Intercept(around Interceptor) WriterParts {
 	if remove := p.Remove; remove != nil {
 		p.Remove = func(ctx context.Context, chunk Chunk) error {
 			return around(ctx, false, func(ctx context.Context) error { return remove(ctx, chunk) })
+		}
+	}
+	if clearAll := p.Clear; clearAll != nil {
+		p.Clear = func(ctx context.Context, tables []*model.Table) error {
+			return around(ctx, false, func(ctx context.Context) error { return clearAll(ctx, tables) })
 		}
 	}
 	p.Writer = intercepted{p.Writer, around}

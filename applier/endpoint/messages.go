@@ -1,9 +1,10 @@
 package endpoint
 
 import (
+	"cmp"
 	"os"
+	"path/filepath"
 	"strings"
-	"time"
 	_ "time/tzdata" // a zone's name must mean the same on every host
 )
 
@@ -31,17 +32,17 @@ type MessageOptions struct {
 }
 
 // LocalZone names this process's time zone. It is empty for UTC, and "Local" where the system does not tell the name.
+// A TZ that is no name, which Go would take for UTC, is returned as it is, to be refused where it matters.
 func LocalZone() string {
-	name := time.Local.String()
-	if name == "Local" {
-		name, _ = os.Readlink("/etc/localtime")
+	name, given := os.LookupEnv("TZ")
+	if name = strings.TrimPrefix(name, ":"); !given || strings.HasPrefix(name, "/") {
+		path, err := filepath.EvalSymlinks(cmp.Or(name, "/etc/localtime"))
+		var named bool
+		if _, name, named = strings.Cut(path, "zoneinfo/"); err == nil && !named {
+			return "Local"
+		}
 	}
-	if _, inFolder, found := strings.Cut(name, "zoneinfo/"); found {
-		name = inFolder
-	}
-	if _, err := time.LoadLocation(name); err != nil || name == "" {
-		return "Local"
-	} else if strings.HasSuffix(name, "UTC") {
+	if strings.HasSuffix(name, "UTC") || name == "UTC0" {
 		return ""
 	}
 	return name

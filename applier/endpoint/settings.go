@@ -122,6 +122,7 @@ type Policy struct {
 const (
 	AcceptExistingRows = "existing_rows"
 	AcceptCollidingIDs = "colliding_ids"
+	AcceptExpired      = "expired_messages"
 	AcceptTriggers     = "target_triggers"
 )
 

@@ -44,8 +44,10 @@ type Transaction interface {
 
 // Notes are a writer's own documents in the job's checkpoint. The calls are safe for concurrent use.
 type Notes interface {
-	LoadDocuments(ctx context.Context) (map[string][]byte, error)
-	SaveDocuments(ctx context.Context, documents map[string][]byte) error
+	// Note returns nil for a document that is missing.
+	Note(ctx context.Context, name string) ([]byte, error)
+	// SetNote replaces one. It lasts from the job's next save on.
+	SetNote(name string, body []byte)
 }
 
 // Epochs raises a store's epoch on a condition. A runner that reads the epoch, then makes sure that

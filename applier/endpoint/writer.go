@@ -51,6 +51,8 @@ type WriterParts struct {
 	// CheckNames is there if two tables might get one name on the target, such as a topic or a key. It takes
 	// all of the job's tables, as they are about to be, before anything of a new one is written.
 	CheckNames func(ctx context.Context, tables []*model.Table) error
+	// Clear is there if a new job can take back the rows that an earlier one of its name has left. It precedes the first Copy, and may be repeated.
+	Clear func(ctx context.Context, tables []*model.Table) error
 	// RaiseCounter makes sure that a column gives no value below next, if it gives any. It follows Finish, and may be repeated.
 	RaiseCounter func(ctx context.Context, table *model.Table, column string, next uint64) error
 }

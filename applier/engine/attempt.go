@@ -133,7 +133,7 @@ func (a *Attempt) Run(ctx context.Context) error {
 	}
 	if a.checkpoint.State == nil && a.HadCheckpoint {
 		return fmt.Errorf("the checkpoint of job %s is gone, as after a restart of a server that does not keep its data: "+
-			"start over with `binraft job reset`, and give it a `checkpoint` that lasts", a.job.Name)
+			"start over with `binraft job reset`, with the checkpoint in a place that lasts", a.job.Name)
 	}
 	if a.checkpoint.State != nil && a.checkpoint.Phase == checkpoint.CutOver {
 		a.log.Infof("job %s was cut over, and has nothing more to do", a.job.Name)

@@ -80,7 +80,8 @@ func isOwn(owner endpoint.HoldOwner, job *jobfile.Job, state *checkpoint.State) 
 }
 
 func errNameTaken(job *jobfile.Job, cause error) error {
-	return fmt.Errorf("job %s does not run: %w. If this job has lost its checkpoint, restore that, or start over with `binraft job reset` "+
+	return fmt.Errorf("job %s does not run: %w. If an edit has moved this job's checkpoint, as of `checkpoint` or `exactly_once`, "+
+		"undo it, reset the job, and then edit it again. If this job has lost its checkpoint, restore that, or start over with `binraft job reset` "+
 		"(`job delete` for a submitted job); `binraft hold list` shows how far it had come. If the hold is another job's, give this one another name. "+
 		"If that job is abandoned, remove its hold with `binraft hold delete`", job.Name, cause)
 }

@@ -53,8 +53,8 @@ func (a *Attempt) checkReset(ctx context.Context) (*checkpoint.State, error) {
 	for _, hold := range a.holds.all {
 		// What cannot be asked now is not released either.
 		if owner, _ := hold.Owner(ctx); owner != nil && !isOwn(*owner, a.job, nil) {
-			return nil, fmt.Errorf("job %s has no checkpoint to reset, and %w, which is not known to be its own. If that is another job's, "+
-				"give this one another name; if not, remove it with `binraft hold delete %s`", a.job.Name, &endpoint.HoldOwnedError{Name: hold.Name(), Owner: *owner}, hold.Name())
+			return nil, fmt.Errorf("job %s has no checkpoint to reset, and %w, which is not known to be its own. "+
+				"If an edit has moved the checkpoint, undo it and reset again. If that is another job's, give this one another name; if not, remove it with `binraft hold delete %s`", a.job.Name, &endpoint.HoldOwnedError{Name: hold.Name(), Owner: *owner}, hold.Name())
 		}
 	}
 	return nil, nil

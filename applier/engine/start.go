@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"binraft/applier/connector/mysql/catalog"
 	"binraft/applier/cutover/reverse"
@@ -110,6 +111,8 @@ func (a *Attempt) begin(ctx context.Context, scope checkpoint.Scope, copies bool
 	a.checkpoint.State = &checkpoint.State{ID: a.holds.id, Phase: checkpoint.Copying, Scope: scope, Zone: a.zone(), Sources: make([]checkpoint.Source, len(a.router.Sources))}
 	if !copies {
 		a.checkpoint.Phase = checkpoint.Streaming
+	} else if !a.job.Accepts(jobfile.AcceptExistingRows) {
+		a.checkpoint.Leftovers = slices.ContainsFunc(a.router.Shards, func(to *pipeline.Shard) bool { return to.Writer.Clear != nil })
 	}
 	for i, src := range a.router.Sources {
 		if err := a.locate(ctx, i); err != nil {

@@ -57,7 +57,7 @@ type Job struct {
 	Skip         string   `json:"skip"`
 	Limit        Limit    `json:"limit"`
 	OnMissingRow string   `json:"on_missing_row" oneof:"repair stop"`
-	Accept       []string `json:"accept" oneof:"existing_rows lost_cascades target_triggers colliding_ids changed_rules kept_rows missing_objects"`
+	Accept       []string `json:"accept" oneof:"existing_rows lost_cascades target_triggers colliding_ids changed_rules kept_rows missing_objects expired_messages"`
 	// Checkpoint is a mysql:// or file:// URL. It is zero if the first target is to hold the checkpoint.
 	Checkpoint endpoint.URL `json:"checkpoint"`
 	// OnGap says what a job does that has fallen behind the cluster's log.

@@ -18,7 +18,9 @@ func (t *Target) checkMessageOptions(f field) {
 		}
 	}
 	_, err := message.ParseZone(t.TimeZone)
-	f.key("time_zone").check(err)
+	if f.key("time_zone").check(err); t.TimeZone == "Local" {
+		f.key("time_zone").fail("name the zone, as the job may move to another host")
+	}
 	_, err = message.ParseSkipped(t.SkippedOperations)
 	f.key("skipped.operations").check(err)
 	if t.SkippedOperations != "" && t.Truncate != "" {

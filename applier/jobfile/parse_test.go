@@ -262,7 +262,7 @@ func TestRulesDigestIsStable(t *testing.T) {
 // A struct tag cannot name a constant, so the two could drift apart.
 func TestTagsAllowEachConstant(t *testing.T) {
 	risks := []string{jobfile.AcceptExistingRows, endpoint.AcceptCollidingIDs, jobfile.AcceptLostCascades, jobfile.AcceptChangedRules,
-		jobfile.AcceptKeptRows, jobfile.AcceptMissingObjects, endpoint.AcceptTriggers}
+		jobfile.AcceptKeptRows, jobfile.AcceptMissingObjects, endpoint.AcceptTriggers, endpoint.AcceptExpired}
 	assert.Equal(t, risks, mustParse(t, minimal+"accept: ["+strings.Join(risks, ", ")+"]").Accept)
 	for _, mode := range []string{jobfile.ModeAll, jobfile.ModeFull, jobfile.ModeIncremental} {
 		assert.Equal(t, mode, mustParse(t, minimal+"mode: "+mode).Mode)

@@ -34,11 +34,13 @@ type cluster struct {
 	batchBytes sync.Map
 }
 
-// topic is what the brokers told of one. Its count of partitions is not looked up again, so a key stays in its partition while the job runs.
+// topic is what the brokers told of one.
 type topic struct {
 	name       string
 	id         [16]byte
 	partitions int32
+	// inUse is how many of them get rows, once that is decided.
+	inUse int32
 }
 
 func connect(ctx context.Context, url endpoint.URL) (_ *cluster, err error) {
@@ -215,6 +217,8 @@ func (c *cluster) classify(ctx context.Context, err error) error {
 	err = fmt.Errorf("%s: %w", c.url, err)
 	if isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge) {
 		return fmt.Errorf("%w: raise the topic's max.message.bytes; or set max_message_bytes in the URL to that, which makes the row a bad one", err)
+	} else if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return fmt.Errorf("%w Allow the account Write, Read, Create and DescribeConfigs on it", err)
 	} else if errors.Is(err, kerr.InvalidRecord) {
 		return fmt.Errorf("%w A compacted topic takes no row of a table without a key in Debezium's format: set its cleanup.policy to delete", err)
 	} else if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {

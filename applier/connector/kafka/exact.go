@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"fmt"
-	"maps"
 	"time"
 
 	"binraft/applier/connector/message"
@@ -11,13 +10,14 @@ import (
 )
 
 // OpenWriter implements endpoint.Transaction.
-func (s *store) OpenWriter(_ context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
+func (s *store) OpenWriter(ctx context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
 	config, err := configOf(settings)
 	if err != nil {
 		return endpoint.WriterParts{}, fmt.Errorf("%s: %w", settings.URL, err)
 	}
-	sink := &exact{store: s, topics: newTopics(s.cluster, config)}
-	return partsOf(newWriter(&target{Sink: sink, topics: sink.topics, notes: sink, exact: true}, settings))
+	sink := &exact{store: s}
+	sink.topics = newTopics(s.cluster, config, sink, settings)
+	return partsOf(newWriter(ctx, &target{Sink: sink, topics: sink.topics, exact: true}, settings))
 }
 
 // exact puts messages, and its writer's notes, into the transaction that the store's next Save commits.
@@ -46,18 +46,17 @@ func (*exact) Confirm(context.Context) error { return nil }
 
 func (*exact) Close() {}
 
-func (e *exact) LoadDocuments(ctx context.Context) (map[string][]byte, error) {
-	documents, err := e.store.Load(ctx)
-	if err == nil {
-		maps.Copy(documents, e.store.notes)
+func (e *exact) Note(ctx context.Context, name string) ([]byte, error) {
+	if body, waits := e.store.notes[name]; waits {
+		return body, nil
 	}
-	return documents, err
+	documents, err := e.store.Load(ctx)
+	return documents[name], err
 }
 
-func (e *exact) SaveDocuments(_ context.Context, documents map[string][]byte) error {
+func (e *exact) SetNote(name string, body []byte) {
 	if e.store.notes == nil {
 		e.store.notes = map[string][]byte{}
 	}
-	maps.Copy(e.store.notes, documents)
-	return nil
+	e.store.notes[name] = body
 }

@@ -7,6 +7,8 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/sirupsen/logrus"
+
 	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
 )
@@ -28,7 +30,7 @@ func Connectors() []endpoint.Connector {
 }
 
 func partsOf(w *message.Writer, err error) (endpoint.WriterParts, error) {
-	return endpoint.WriterParts{Writer: w, Remove: w.Remove, CheckNames: w.CheckNames}, err
+	return endpoint.WriterParts{Writer: w, Remove: w.Remove, CheckNames: w.CheckNames, Clear: w.Clear}, err
 }
 
 // Open connects to a Kafka cluster, to write at least once.
@@ -41,29 +43,38 @@ func Open(ctx context.Context, settings endpoint.WriterSettings) (*message.Write
 	if err != nil {
 		return nil, err
 	}
-	topics := newTopics(c, config)
+	topics := newTopics(c, config, settings.Notes, settings)
 	sink, err := fence(ctx, topics, settings)
 	if err != nil {
 		c.client.Close()
 		return nil, err
 	}
-	return newWriter(&target{Sink: sink, topics: topics, notes: settings.Notes}, settings)
+	return newWriter(ctx, &target{Sink: sink, topics: topics}, settings)
 }
 
 // target is a sink, with all else that a message.Writer asks of Kafka.
 type target struct {
 	message.Sink
 	*topics
-	// notes is nil outside a runner. noteName is the document that has this target's marks.
-	notes    endpoint.Notes
-	noteName string
-	// exact tells that consumers read only what is committed.
-	exact bool
+	job string
+	log logrus.FieldLogger
+	// exact tells that consumers read only what is committed, and keepsRows that they may keep rows which a sweep cannot find.
+	exact, keepsRows bool
 }
 
-func newWriter(t *target, settings endpoint.WriterSettings) (*message.Writer, error) {
-	t.noteName = fmt.Sprintf("swept%d.%d", settings.Target, settings.Shard)
+// newWriter closes the target if it fails.
+func newWriter(ctx context.Context, t *target, settings endpoint.WriterSettings) (*message.Writer, error) {
+	t.job, t.log, t.keepsRows = settings.Job, settings.Log, settings.Policy.Accepts(endpoint.AcceptExpired)
 	options := message.OptionsOf(settings)
 	options.Partitioned, options.MaxBytes = true, int(t.config.messageBytes)-recordOverhead
-	return message.NewWriter(t, options)
+	w, err := message.NewWriter(t, options)
+	if err != nil {
+		return nil, err
+	}
+	keys := fmt.Sprintf("the topic %q and %s", settings.URL.Database(), w.KeySettings())
+	if err := t.loadLayout(ctx, keys, w.Truncate == message.TruncateDeletes); err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
 }

@@ -102,7 +102,7 @@ func TestEachKeyKeepsItsPartitionAndOrder(t *testing.T) {
 			id := r.Headers[0].Value
 			history[string(r.Key)] += string(id[len(id)-1])
 			require.Equal(t, id[len(id)-1] == 't', r.Value == nil)
-			for _, header := range r.Headers[1:] {
+			for _, header := range r.Headers[2:] {
 				history[string(r.Key)] += "(" + header.Key + string(header.Value) + ")"
 			}
 		}
@@ -118,7 +118,7 @@ func TestPlacement(t *testing.T) {
 	keyless.Keys = nil
 	withMessages := func(rest, format string) *message.Writer {
 		options := endpoint.TargetOptions{Format: format, MessageOptions: endpoint.MessageOptions{Truncate: message.TruncateMessage, OutputDDL: true}}
-		return openWith(t, broker.URL(rest), options, notes{})
+		return openWith(t, broker.URL(rest), options, memory{})
 	}
 
 	require.NoError(t, mustOpen(t, broker, "?partitions=2", "canal").Alter(t.Context(), ddlOf(model.AlterTable, a, a)))

@@ -9,8 +9,8 @@ import (
 	"binraft/applier/model"
 )
 
-// headerID is the record header that holds a message's ID. A tombstone has it nowhere else.
-const headerID = "message_id"
+// The headers of every record: a message's ID, which a tombstone has nowhere else, and the job's name, by which a sweep spares another's rows.
+const headerID, headerJob = "message_id", "binraft_job"
 
 // send gives each message to its partitions.
 func (t *topics) send(ctx context.Context, producer *kgo.Client, messages []message.Message) (err error) {
@@ -20,12 +20,19 @@ func (t *topics) send(ctx context.Context, producer *kgo.Client, messages []mess
 			return t.classify(ctx, err)
 		}
 	}
-	return t.classify(ctx, produce(ctx, producer, records))
+	if err := produce(ctx, producer, records); err != nil || len(records) == 0 {
+		return t.classify(ctx, err)
+	}
+	// The mark that ends the transaction comes before the table's next row.
+	if t.afterSent = records[len(records)-1].Offset + 1; producer != t.client {
+		t.afterSent++
+	}
+	return nil
 }
 
 // appendRecords appends a record for each partition that is to get the message.
 func (t *topics) appendRecords(ctx context.Context, records []*kgo.Record, m *message.Message) ([]*kgo.Record, error) {
-	headers := []kgo.RecordHeader{{Key: headerID, Value: m.ID}}
+	headers := []kgo.RecordHeader{{Key: headerID, Value: m.ID}, {Key: headerJob, Value: t.jobHeader}}
 	if m.NewKey != nil {
 		headers = append(headers, kgo.RecordHeader{Key: "__debezium.newkey", Value: m.NewKey})
 	} else if m.OldKey != nil {
@@ -43,12 +50,15 @@ func (t *topics) appendRecords(ctx context.Context, records []*kgo.Record, m *me
 	if err != nil {
 		return nil, err
 	}
-	if m.Kind == message.Row || m.Kind == message.Tombstone {
+	if m.Cancels != nil {
+		add(to, *m.Cancels)
+		return records, nil
+	} else if m.Kind == message.Row || m.Kind == message.Tombstone {
 		key := m.Key
 		if m.Keyless {
 			key = []byte(m.Table.String())
 		}
-		add(to, int32(t.byKey.Partition(&kgo.Record{Key: key}, int(to.partitions))))
+		add(to, int32(t.byKey.Partition(&kgo.Record{Key: key}, int(to.inUse))))
 		return records, nil
 	}
 	// What concerns a whole table is in order with each of its keys only if every partition has it.

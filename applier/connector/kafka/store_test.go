@@ -46,7 +46,7 @@ func TestMessagesCommitOnlyWithACheckpoint(t *testing.T) {
 	require.ErrorIs(t, first.Save(t.Context(), nil), endpoint.ErrTakenOver)
 	documents, err := second.Load(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, progress("1"), documents)
+	require.Equal(t, "1", string(documents["progress"]))
 	require.Len(t, slices.Concat(broker.Committed(t, "")...), 1)
 
 	require.NoError(t, copyRow(w, 4, "row open"))

@@ -3,20 +3,24 @@ package kafka
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
+	"maps"
+	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"binraft/applier/connector/kafka/liveset"
 	"binraft/applier/connector/message"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
-// A sweep reads a table's topic for the rows that consumers have, and sends a delete of each.
+// A sweep reads a topic for the rows that consumers have of some tables, and sends a delete of each.
+
+const marksNote = "swept"
 
 // mark is what the checkpoint knows of a table's messages.
 type mark struct {
@@ -27,123 +31,206 @@ type mark struct {
 	Unswept bool `json:"unswept,omitempty"`
 }
 
-const sweepAdvice = "Say `truncate: message` if its consumers act on a truncate, or `truncate: skip` to leave them the rows"
+// sweep is one over a topic.
+type sweep struct {
+	*target
+	retraction *message.Retraction
+	topic      topic
+	// starts and ends are the offsets that each partition has.
+	starts, ends []int64
+	// wanted selects records by their table and their job. beforeDelete, if set, may refuse once a row is found.
+	wanted       func(table model.Name, job string) bool
+	beforeDelete func() error
+}
 
-func errExpired(table model.Name, topic string) error {
-	return fmt.Errorf("the earlier rows of %s are gone, and the topic %s no longer has all their messages, so the job cannot send a delete of each. %s",
-		table, topic, sweepAdvice)
+// survey returns nil if a table has no topic, and so no rows.
+func (t *target) survey(ctx context.Context, table model.Name, r *message.Retraction) (_ *sweep, err error) {
+	s := &sweep{target: t, retraction: r}
+	if s.topic, err = t.findTopic(ctx, t.nameOf(table)); err != nil || s.topic.partitions == 0 {
+		return nil, t.classify(ctx, err)
+	}
+	if s.starts, err = t.offsets(ctx, s.topic, earliest); err == nil {
+		s.ends, err = t.offsets(ctx, s.topic, latest)
+	}
+	return s, t.classify(ctx, err)
+}
+
+// editMarks lets edit change the marks, by the tables' quoted names.
+func (t *target) editMarks(ctx context.Context, edit func(map[string]mark) error) error {
+	marks := map[string]mark{}
+	if err := t.notes.read(ctx, marksNote, &marks); err != nil {
+		return err
+	} else if err := edit(marks); err != nil {
+		return err
+	}
+	t.notes.write(marksNote, marks)
+	return nil
+}
+
+// fit returns a mark with an offset for each partition. One of an earlier topic of that name says nothing.
+func (s *sweep) fit(m mark) mark {
+	if string(m.Topic) != string(s.topic.id[:]) {
+		m = mark{Topic: s.topic.id[:]}
+	}
+	m.From = append(m.From, make([]int64, max(0, len(s.ends)-len(m.From)))...)
+	return m
+}
+
+// expired tells whether the topic has lost messages after a mark.
+func (s *sweep) expired(m mark) bool {
+	for partition, start := range s.starts {
+		if start > m.From[partition] {
+			return true
+		}
+	}
+	return m.Unswept
+}
+
+// refuseExpired is nil if the job file accepts that consumers keep rows.
+func (s *sweep) refuseExpired(table model.Name) error {
+	if s.keepsRows {
+		s.log.Warnf("the topic %s no longer has all messages of %s, so consumers may keep rows that the source has lost", s.topic.name, table)
+		return nil
+	}
+	return fmt.Errorf("consumers may have earlier rows of %s, and the topic %s no longer has all their messages, so the job cannot send a delete of each. "+
+		"Say `accept: [%s]` to delete those that it can, or `truncate: message` if the consumers act on a truncate", table, s.topic.name, endpoint.AcceptExpired)
 }
 
 // Sweep implements message.Sweeper.
-func (t *target) Sweep(ctx context.Context, r *message.Retraction) error {
-	return t.withMark(ctx, r.Table, func(of topic, m *mark, ends []int64) error {
-		starts, err := t.offsets(ctx, of, earliest)
-		if err != nil {
-			return t.classify(ctx, err)
-		}
-		expired := m.Unswept
-		for partition := range starts {
-			expired = expired || starts[partition] > m.From[partition]
-		}
-		if expired && !r.Ends {
-			return errExpired(r.Table, of.name)
-		}
-		for partition := range of.partitions {
-			from := reader{cluster: t.cluster, topic: of, partition: partition, next: max(starts[partition], m.From[partition])}
-			if err := t.sweepPartition(ctx, r, from, ends[partition]); errors.Is(err, kerr.TopicAuthorizationFailed) {
-				return fmt.Errorf("%w Allow Read on it, so that the job can send a delete of each row of %s. Or: %s", err, r.Table, sweepAdvice)
-			} else if err != nil {
+func (t *target) Sweep(ctx context.Context, r *message.Retraction, table model.Name, ends bool) error {
+	s, err := t.survey(ctx, table, r)
+	if s == nil || err != nil {
+		return err
+	}
+	return t.editMarks(ctx, func(marks map[string]mark) error {
+		m := s.fit(marks[table.Quoted()])
+		expired := s.expired(m)
+		if expired && !ends {
+			if err := s.refuseExpired(table); err != nil {
 				return err
 			}
 		}
-		m.From, m.Unswept = ends, expired
-		return t.Confirm(ctx)
+		// A record without the header is from the first release, whose truncate would have removed its row.
+		s.wanted = func(name model.Name, job string) bool { return name == table && (job == "" || job == t.job) }
+		m.Unswept = expired && ends
+		m.From, err = s.run(ctx, m.From)
+		marks[table.Quoted()] = m
+		return err
 	})
 }
 
 // Begin implements message.Sweeper.
 func (t *target) Begin(ctx context.Context, table model.Name) error {
-	return t.withMark(ctx, table, func(of topic, m *mark, ends []int64) error {
-		if m.Unswept {
-			return errExpired(table, of.name)
+	s, err := t.survey(ctx, table, nil)
+	if s == nil || err != nil {
+		return err
+	}
+	return t.editMarks(ctx, func(marks map[string]mark) error {
+		if s.fit(marks[table.Quoted()]).Unswept {
+			err = s.refuseExpired(table)
 		}
-		m.From = ends
+		marks[table.Quoted()] = mark{Topic: s.topic.id[:], From: s.ends}
+		return err
+	})
+}
+
+// Clear implements message.Sweeper. It reads a topic once for all the tables that share it.
+func (t *target) Clear(ctx context.Context, r *message.Retraction, tables []model.Name) error {
+	byTopic := map[string][]model.Name{}
+	for _, table := range tables {
+		byTopic[t.nameOf(table)] = append(byTopic[t.nameOf(table)], table)
+	}
+	return t.editMarks(ctx, func(marks map[string]mark) error {
+		for _, name := range slices.Sorted(maps.Keys(byTopic)) {
+			s, err := t.survey(ctx, byTopic[name][0], r)
+			if err == nil && s != nil {
+				err = s.clear(ctx, byTopic[name], marks)
+			}
+			if err != nil {
+				return err
+			}
+		}
 		return nil
 	})
 }
 
-// withMark lets edit change a table's mark, given where its topic ends now. Without a topic there is nothing to do.
-func (t *target) withMark(ctx context.Context, table model.Name, edit func(of topic, m *mark, ends []int64) error) error {
-	of, err := t.findTopic(ctx, t.nameOf(table))
-	if err != nil || of.partitions == 0 {
-		return t.classify(ctx, err)
+func (s *sweep) clear(ctx context.Context, tables []model.Name, marks map[string]mark) error {
+	cleared := map[model.Name]bool{}
+	for _, table := range tables {
+		cleared[table] = true
 	}
-	ends, err := t.offsets(ctx, of, latest)
-	if err != nil {
-		return t.classify(ctx, err)
+	s.wanted = func(name model.Name, job string) bool { return job == s.job && cleared[name] }
+	// Expired messages are those of an earlier job only if some of its rows are left.
+	if s.expired(s.fit(mark{})) {
+		s.beforeDelete = sync.OnceValue(func() error { return s.refuseExpired(tables[0]) })
 	}
-	marks := map[string]mark{}
-	if t.notes != nil {
-		documents, err := t.notes.LoadDocuments(ctx)
-		if err != nil {
-			return err
-		} else if text := documents[t.noteName]; text != nil && json.Unmarshal(text, &marks) != nil {
-			return fmt.Errorf("the document %s of the job's checkpoint is damaged: restore it, or start over with `binraft job reset`", t.noteName)
+	from, err := s.run(ctx, s.starts)
+	for _, table := range tables {
+		marks[table.Quoted()] = mark{Topic: s.topic.id[:], From: from}
+	}
+	return err
+}
+
+// run sends the deletes for what the partitions have after some offsets. It returns those before which no row is left then.
+func (s *sweep) run(ctx context.Context, from []int64) (past []int64, err error) {
+	past = slices.Clone(s.ends)
+	for partition := range s.topic.partitions {
+		log := reader{cluster: s.cluster, topic: s.topic, partition: partition, next: max(s.starts[partition], from[partition])}
+		if sent, err := s.sweepPartition(ctx, log); errors.Is(err, kerr.TopicAuthorizationFailed) {
+			return nil, fmt.Errorf("%w. The job reads it to send a delete of each row that is gone; `truncate: message` or `truncate: skip` does without", err)
+		} else if err != nil {
+			return nil, err
+		} else if sent {
+			past[partition] = s.afterSent
 		}
 	}
-	m := marks[table.Quoted()]
-	if string(m.Topic) != string(of.id[:]) {
-		m = mark{Topic: of.id[:]}
-	}
-	m.From = append(m.From, make([]int64, max(0, len(ends)-len(m.From)))...)
-	if err := edit(of, &m, ends); err != nil || t.notes == nil {
-		return err
-	}
-	marks[table.Quoted()] = m
-	text, _ := json.Marshal(marks) // only text and numbers
-	return t.notes.SaveDocuments(ctx, map[string][]byte{t.noteName: text})
+	return past, nil
 }
 
 // sweepPartition reads a partition twice: for the last message of each row that is left, and to turn those into deletes.
-func (t *target) sweepPartition(ctx context.Context, r *message.Retraction, from reader, end int64) error {
-	log := liveset.NewLog(from.next, end)
+func (s *sweep) sweepPartition(ctx context.Context, from reader) (sent bool, _ error) {
+	log := liveset.NewLog(from.next, max(from.next, s.ends[from.partition]))
 	defer log.Close()
-	if err := t.each(ctx, from, end, func(record *kgo.Record) error { return note(log, r, record) }); err != nil {
-		return err
+	if err := s.each(ctx, from, func(record *kgo.Record) error { return s.note(log, record) }); err != nil {
+		return false, err
 	}
-	left, err := log.Left(!t.exact)
+	left, err := log.Left(!s.exact)
+	if err == nil && !left.Empty() && s.beforeDelete != nil {
+		err = s.beforeDelete()
+	}
 	if err != nil || left.Empty() {
-		return err
+		return false, err
 	}
 	var messages []message.Message
 	size := 0
-	if err := t.each(ctx, from, end, func(record *kgo.Record) error {
+	if err := s.each(ctx, from, func(record *kgo.Record) error {
 		for n := range left.Count(record.Offset) {
-			place := strconv.Itoa(int(from.partition)) + "." + strconv.FormatInt(record.Offset, 10) + "." + strconv.Itoa(n)
-			if messages, size = r.AppendDelete(messages, record.Key, record.Value, place), size+len(record.Value); size < message.BatchBytes {
-				continue
-			} else if err := t.Send(ctx, messages); err != nil {
-				return err
+			if size >= message.BatchBytes {
+				if err := s.Send(ctx, messages); err != nil {
+					return err
+				}
+				messages, size = nil, 0
 			}
-			messages, size = nil, 0
+			messages = s.retraction.AppendDelete(messages, record.Key, record.Value, from.partition, fmt.Sprintf("%d.%d", record.Offset, n))
+			size += len(record.Value)
 		}
 		return nil
 	}); err != nil {
-		return err
+		return false, err
 	}
-	if err := t.Send(ctx, messages); err != nil {
-		return err
+	if err := s.Send(ctx, messages); err != nil {
+		return false, err
 	}
 	// At least once, a transaction must not stay open while the next partition is read.
-	return t.Confirm(ctx)
+	return len(messages) > 0, s.Confirm(ctx)
 }
 
-// each visits the records up to an offset.
-func (t *target) each(ctx context.Context, from reader, end int64, visit func(*kgo.Record) error) error {
-	for from.next < end {
+// each visits a partition's records up to its end.
+func (s *sweep) each(ctx context.Context, from reader, visit func(*kgo.Record) error) error {
+	for end := s.ends[from.partition]; from.next < end; {
 		fetched, err := from.fetch(ctx, metadataPause)
 		if err != nil {
-			return t.classify(ctx, err)
+			return s.classify(ctx, err)
 		}
 		for _, record := range fetched.Records {
 			if record.Offset >= end {
@@ -156,16 +243,21 @@ func (t *target) each(ctx context.Context, from reader, end int64, visit func(*k
 	return nil
 }
 
-// note tells the log what a record does to the table.
-func note(log *liveset.Log, r *message.Retraction, record *kgo.Record) error {
+// note tells the log what a record does to the tables.
+func (s *sweep) note(log *liveset.Log, record *kgo.Record) error {
 	if record.Attrs.IsControl() {
 		// The key has a version and a type, each of 16 bits.
 		const abort = 0
 		log.End(record.ProducerID, len(record.Key) >= 4 && binary.BigEndian.Uint16(record.Key[2:]) == abort)
 		return nil
 	}
-	effect, producer := r.Effect(record.Key, record.Value), int64(liveset.NoTransaction)
-	if record.Attrs.IsTransactional() {
+	effect, producer, job := s.retraction.Effect(record.Key, record.Value), int64(liveset.NoTransaction), ""
+	if i := slices.IndexFunc(record.Headers, func(h kgo.RecordHeader) bool { return h.Key == headerJob }); i >= 0 {
+		job = string(record.Headers[i].Value)
+	}
+	if !s.wanted(effect.Table, job) {
+		return nil
+	} else if record.Attrs.IsTransactional() {
 		producer = record.ProducerID
 	}
 	return log.Add(liveset.Change{Offset: record.Offset, Producer: producer, Goes: effect.Goes, Comes: effect.Comes, Counted: effect.Keyless, ID: effect.ID})

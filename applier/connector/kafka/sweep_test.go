@@ -3,11 +3,12 @@ package kafka
 import (
 	"context"
 	"encoding/json"
-	"maps"
+	"errors"
 	"regexp"
 	"slices"
 	"testing"
 
+	"github.com/sirupsen/logrus"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -17,17 +18,13 @@ import (
 	"binraft/internal/test/testbed"
 )
 
-// notes is a checkpoint in memory.
-type notes map[string][]byte
+// memory is a checkpoint's notes.
+type memory map[string][]byte
 
-func (n notes) LoadDocuments(context.Context) (map[string][]byte, error) { return n, nil }
+func (m memory) Note(_ context.Context, name string) ([]byte, error) { return m[name], nil }
+func (m memory) SetNote(name string, body []byte)                    { m[name] = body }
 
-func (n notes) SaveDocuments(_ context.Context, documents map[string][]byte) error {
-	maps.Copy(n, documents)
-	return nil
-}
-
-func openWith(t *testing.T, address string, options endpoint.TargetOptions, kept notes) *message.Writer {
+func openWith(t *testing.T, address string, options endpoint.TargetOptions, kept memory) *message.Writer {
 	t.Helper()
 	w, err := Open(t.Context(), endpoint.WriterSettings{Job: "cdc", Options: options, URL: parseURL(t, address), Notes: kept})
 	require.NoError(t, err)
@@ -59,7 +56,7 @@ func TestTruncateDeletesEachRowThatIsLeft(t *testing.T) {
 		"canal": {Format: "canal"}, "maxwell": {Format: "maxwell"}, "bootstrap": {Format: "maxwell", MessageOptions: endpoint.MessageOptions{OutputBootstrap: true}},
 		"debezium": {Format: "debezium"}, "schema": {Format: "debezium", MessageOptions: endpoint.MessageOptions{Schema: true}},
 	} {
-		w := openWith(t, broker.URL(name+"?partitions=3"), options, notes{})
+		w := openWith(t, broker.URL(name+"?partitions=3"), options, memory{})
 		var changes []model.Change
 		for _, table := range []*model.Table{keyed, keyless, other} {
 			require.NoError(t, w.Copy(t.Context(), endpoint.Chunk{Table: table, Rows: []model.Row{rowOf(1, "row copied"), rowOf(2, "row old"), rowOf(3, "row gone")}}))
@@ -84,7 +81,7 @@ func TestTruncateDeletesEachRowThatIsLeft(t *testing.T) {
 }
 
 func TestTruncateNeedsAllMessagesSinceTheLastOne(t *testing.T) {
-	broker, table, kept := testbed.StartKafka(t), tableNamed("t"), notes{}
+	broker, table, kept := testbed.StartKafka(t), tableNamed("t"), memory{}
 	reopen := func() *message.Writer {
 		return openWith(t, broker.URL("?partitions=2"), endpoint.TargetOptions{}, kept)
 	}
@@ -94,7 +91,6 @@ func TestTruncateNeedsAllMessagesSinceTheLastOne(t *testing.T) {
 	}
 	w := reopen()
 	insert(w, "row first")
-	require.NoError(t, w.Empty(t.Context(), table))
 	require.NoError(t, w.Empty(t.Context(), table))
 	broker.Expire(t, "")
 	insert(w, "row second")
@@ -114,4 +110,64 @@ func TestTruncateNeedsAllMessagesSinceTheLastOne(t *testing.T) {
 	require.NoError(t, w.Alter(t.Context(), ddlOf(model.CreateTable, nil, tableNamed("new"))))
 	require.NoError(t, w.Empty(t.Context(), tableNamed("new")))
 	require.ErrorContains(t, reopen().Alter(t.Context(), ddlOf(model.CreateTable, nil, table)), "no longer has all their messages")
+}
+
+func copyNotes(t *testing.T, w *message.Writer, table *model.Table, notes ...string) {
+	t.Helper()
+	chunk := endpoint.Chunk{Table: table}
+	for id, note := range notes {
+		chunk.Rows = append(chunk.Rows, rowOf(id, note))
+	}
+	require.NoError(t, w.Copy(t.Context(), chunk))
+}
+
+func TestNewJobClearsOnlyWhatItsNamesakeHasLeft(t *testing.T) {
+	broker, tables := testbed.StartKafka(t), []*model.Table{tableNamed("a"), tableNamed("b")}
+	openAs := func(job string, accept ...string) *message.Writer {
+		w, err := Open(t.Context(), endpoint.WriterSettings{Job: job, URL: parseURL(t, broker.URL("?partitions=2")), Options: endpoint.TargetOptions{Format: "debezium"},
+			Notes: memory{}, Policy: endpoint.Policy{Accept: accept}, Log: logrus.New()})
+		require.NoError(t, err)
+		t.Cleanup(w.Close)
+		return w
+	}
+	copyNotes(t, openAs("ours"), tables[0], "row a")
+	copyNotes(t, openAs("ours"), tables[1], "row b")
+	copyNotes(t, openAs("theirs"), tables[0], "row theirs", "row too")
+	for range 2 {
+		w := openAs("ours")
+		require.NoError(t, errors.Join(w.Clear(t.Context(), tables), w.Empty(t.Context(), tables[0])))
+		require.ElementsMatch(t, []string{"row a", "row b"}, sweptNotes(t, broker.Records(t, "")))
+	}
+
+	broker.Expire(t, "")
+	w := openAs("ours")
+	require.NoError(t, w.Clear(t.Context(), tables), "nothing tells that the expired messages were a namesake's")
+	copyNotes(t, w, tables[0], "row new")
+	require.ErrorContains(t, openAs("ours").Clear(t.Context(), tables), "accept: [expired_messages]")
+	require.NoError(t, openAs("ours", endpoint.AcceptExpired).Clear(t.Context(), tables))
+	require.Equal(t, []string{"row new"}, sweptNotes(t, broker.Records(t, "")))
+}
+
+func TestKeysStayInTheirPartitions(t *testing.T) {
+	broker, table, kept := testbed.StartKafka(t), tableNamed("t"), memory{}
+	reopen := func(rest string) *message.Writer {
+		return openWith(t, broker.URL(rest), endpoint.TargetOptions{}, kept)
+	}
+	rows := slices.Repeat([]string{"row any"}, 40)
+	copyNotes(t, reopen("?partitions=1"), table, rows...)
+	broker.Grow(t, "", 3)
+	copyNotes(t, reopen("?partitions=1"), table, rows...)
+	require.Equal(t, []int{80, 0, 0}, sizes(broker.Records(t, "")))
+
+	w := reopen("?partitions=3")
+	require.NoError(t, w.Empty(t.Context(), table))
+	require.Equal(t, []int{120, 0, 0}, sizes(broker.Records(t, "")), "a delete follows the message that it cancels")
+	copyNotes(t, w, table, rows...)
+	require.NotContains(t, sizes(broker.Records(t, "")), 0)
+
+	for _, edited := range []endpoint.WriterSettings{{URL: parseURL(t, broker.URL(".new"))}, {URL: parseURL(t, broker.URL("")), Options: endpoint.TargetOptions{Format: "maxwell"}}} {
+		edited.Notes = kept
+		_, err := Open(t.Context(), edited)
+		require.ErrorContains(t, err, "later changes would not replace them")
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"binraft/applier/connector/message"
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 )
 
@@ -21,14 +22,21 @@ const maxTopicBytes = 249
 type topics struct {
 	*cluster
 	config config
+	notes  notes
+	layout layout
+	// jobHeader is the job's name.
+	jobHeader []byte
+	// afterSent is an offset in the partition of the latest record, between which two no row of its table comes.
+	afterSent int64
 	// byKey is the Java client's choice of partition.
 	byKey   kgo.TopicPartitioner
 	byName  map[string]topic
 	byTable map[model.Name]topic
 }
 
-func newTopics(c *cluster, config config) *topics {
-	return &topics{cluster: c, config: config, byKey: kgo.StickyKeyPartitioner(nil).ForTopic(""), byName: map[string]topic{}, byTable: map[model.Name]topic{}}
+func newTopics(c *cluster, config config, kept endpoint.Notes, settings endpoint.WriterSettings) *topics {
+	return &topics{cluster: c, config: config, notes: notesOf(kept, settings), jobHeader: []byte(settings.Job),
+		byKey: kgo.StickyKeyPartitioner(nil).ForTopic(""), byName: map[string]topic{}, byTable: map[model.Name]topic{}}
 }
 
 // legalName replaces what Kafka forbids in a topic's name by underscores, and ends too long a name with its hash.
@@ -116,6 +124,7 @@ func (t *topics) named(ctx context.Context, name string) (topic, error) {
 		err = t.limitBatches(ctx, name, t.config.messageBytes)
 	}
 	if err == nil {
+		found.inUse = t.inUse(found)
 		t.byName[name] = found
 	}
 	return found, err

@@ -42,6 +42,8 @@ type Message struct {
 	Keyless bool
 	// OldKey or NewKey is the key of the other half of an update that changed the key.
 	OldKey, NewKey []byte
+	// Cancels, for the delete of a Retraction, is the partition that has the row's last message.
+	Cancels *int32
 }
 
 // Sink delivers messages to a target. Its calls never overlap.

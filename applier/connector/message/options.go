@@ -68,14 +68,20 @@ type settings struct {
 	skipped string
 }
 
+// KeySettings names those that shape the keys of messages.
+func (s *settings) KeySettings() string {
+	d, is := s.format.(debezium)
+	if !is {
+		return "format: " + cmp.Or(s.Format, Canal)
+	}
+	return fmt.Sprintf("format: debezium, schema: %t, decimal.handling.mode: %s, bigint.unsigned.handling.mode: %s", d.schema, d.decimals, cmp.Or(s.UnsignedHandling, "long"))
+}
+
 // settle fills in the defaults. sweeps tells that the sink is a Sweeper.
 func (o Options) settle(sweeps bool) (*settings, error) {
 	s := &settings{Options: o}
-	zone, err := ParseZone(o.TimeZone)
-	if err == nil {
-		s.skipped, err = ParseSkipped(o.SkippedOperations)
-	}
-	if err != nil {
+	var err error
+	if s.skipped, err = ParseSkipped(o.SkippedOperations); err != nil {
 		return nil, err
 	}
 	switch {
@@ -90,6 +96,10 @@ func (o Options) settle(sweeps bool) (*settings, error) {
 	}
 	switch o.Format {
 	case Canal, "":
+		zone, err := ParseZone(o.TimeZone)
+		if err != nil {
+			return nil, fmt.Errorf("the host's time zone is %q, so give the target a time_zone: %w", o.TimeZone, err)
+		}
 		s.format, s.ddl = canal{zone: zone}, !o.FilterDDL
 	case Debezium:
 		// Without its schema, nothing tells the scale of a precise decimal.

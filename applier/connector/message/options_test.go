@@ -117,3 +117,25 @@ func TestStatementsThatMoveRowsReachAConsumerWithoutDDL(t *testing.T) {
 		require.Equal(t, c.types, types, name)
 	}
 }
+
+func TestAlterThatChangesKeysNeedsAResync(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit             func(*model.Table)
+		bare, withSchema bool
+	}{
+		"another column":  {func(table *model.Table) { table.Columns[1].Name = "title" }, false, false},
+		"a wider integer": {func(table *model.Table) { table.Columns[0].Type = "bigint" }, false, true},
+		"text":            {func(table *model.Table) { table.Columns[0].Type = "varchar" }, true, true},
+		"another name":    {func(table *model.Table) { table.Columns[0].Name, table.Keys[0].Parts[0].Column = "n", "n" }, true, true},
+		"no key":          {func(table *model.Table) { table.Keys = nil }, true, true},
+	} {
+		for schema, want := range map[bool]bool{false: c.bare, true: c.withSchema} {
+			w, _ := start(t, Options{Format: Debezium, Partitioned: true, MessageOptions: given{Schema: schema}})
+			after, transaction := items(), transactionOf(t)
+			c.edit(after)
+			transaction.DDL = &model.DDL{Kind: model.AlterTable, Tables: []model.TableChange{{Before: items(), After: after}}}
+			_, resyncs := errors.AsType[*endpoint.Unrepeatable](w.Alter(t.Context(), &transaction))
+			require.Equal(t, want, resyncs, "%s, schema: %t", name, schema)
+		}
+	}
+}

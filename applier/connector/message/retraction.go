@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -17,18 +18,16 @@ import (
 // which every consumer understands, and which is in order with the row's other messages.
 type Sweeper interface {
 	// Sweep sends and confirms a delete of each row that the table's messages have left.
-	// If some of those are gone it fails before it sends any, unless the table ends.
-	Sweep(ctx context.Context, r *Retraction) error
+	// If some of those are gone it fails before it sends any, unless the table ends: it is dropped or renamed.
+	Sweep(ctx context.Context, r *Retraction, table model.Name, ends bool) error
+	// Clear does so for what an earlier job of this one's name has left of the tables.
+	Clear(ctx context.Context, r *Retraction, tables []model.Name) error
 	// Begin tells of a new table. It fails if consumers may have rows of an earlier one of its name.
 	Begin(ctx context.Context, table model.Name) error
 }
 
-// Retraction reads a table's earlier messages, and makes deletes of them.
+// Retraction reads earlier messages, and makes deletes of them.
 type Retraction struct {
-	Table model.Name
-	// Ends tells that the table is dropped or renamed.
-	Ends bool
-
 	settings *settings
 	from     *origin
 	id       string
@@ -36,6 +35,7 @@ type Retraction struct {
 
 // Effect is what a message does to its table.
 type Effect struct {
+	Table model.Name
 	// Goes and Comes each identify a row, or are nil.
 	Goes, Comes []byte
 	// Keyless means that the row's values identify it, and that the table may have it several times.
@@ -66,10 +66,10 @@ type sent struct {
 	ID string `json:"message_id"`
 }
 
-// Effect is zero for a tombstone, and for what is no row of the table in the target's format.
+// Effect is zero for a tombstone, and for what is no row in the target's format.
 func (r *Retraction) Effect(key, value []byte) Effect {
 	var m sent
-	if json.Unmarshal(value, &m) != nil {
+	if json.Unmarshal(value, &m) != nil || (m.Payload != nil) != r.settings.Schema {
 		return Effect{}
 	} else if m.Payload != nil {
 		m = *m.Payload
@@ -88,17 +88,16 @@ func (r *Retraction) Effect(key, value []byte) Effect {
 	}
 	const insert, update, remove = 0, 1, 2
 	kind := slices.Index(kinds[:], m.Type)
-	if name != r.Table || kind < insert {
+	if kind < insert {
 		return Effect{}
+	} else if keyless {
+		key = valuesOf(m.Data)
 	}
-	effect := Effect{Comes: key, Keyless: keyless, ID: m.ID}
-	if keyless {
-		effect.Comes = valuesOf(m.Data)
-	}
+	effect := Effect{Table: name, Comes: append([]byte(name.Quoted()), key...), Keyless: keyless, ID: m.ID}
 	if kind == remove {
 		effect.Goes, effect.Comes = effect.Comes, nil
 	} else if kind == update && keyless {
-		effect.Goes = valuesOf(m.Data, m.Old)
+		effect.Goes = append([]byte(name.Quoted()), valuesOf(m.Data, m.Old)...)
 	}
 	return effect
 }
@@ -122,25 +121,25 @@ func encodeMembers(m members) []byte {
 	return text
 }
 
-// AppendDelete appends the messages that delete the row which a message has left. Place tells it from the table's other rows.
+// AppendDelete appends the messages that delete the row which a message has left. Place tells it from the partition's other rows.
 // The row stays as it was sent, as a consumer that subtracts it needs.
-func (r *Retraction) AppendDelete(messages []Message, key, value []byte, place string) []Message {
+func (r *Retraction) AppendDelete(messages []Message, key, value []byte, partition int32, place string) []Message {
 	var whole, fields members
 	_ = json.Unmarshal(value, &whole) // Effect has read it
 	if json.Unmarshal(whole["payload"], &fields) != nil {
 		fields = whole
 	}
-	id, from := r.id+"/"+place, r.from
+	id, from, table := fmt.Sprintf("%s/%d.%s", r.id, partition, place), r.from, r.Effect(key, value).Table
 	set := func(pairs ...any) {
 		for pair := range slices.Chunk(pairs, 2) {
 			fields[pair[0].(string)] = appendAny(nil, pair[1])
 		}
 	}
-	keyless, kept, keptAs := !bytes.Contains(key, []byte(`,"pk.`)), "data.", "data."
+	kept, keptAs := "data.", "data."
 	switch format := r.settings.format.(type) {
 	case debezium:
-		keyless, kept, keptAs = key == nil, "after.", "before."
-		set("before", raw(fields["after"]), "after", nil, "op", "d", "source", raw(appendSource(nil, format.sourceStart(), sourceNames(r.Table), from, 0)),
+		kept, keptAs = "after.", "before."
+		set("before", raw(fields["after"]), "after", nil, "op", "d", "source", raw(appendSource(nil, format.sourceStart(), sourceNames(table), from, 0)),
 			"ts_ms", from.now.UnixMilli(), "ts_us", from.now.UnixMicro(), "ts_ns", from.now.UnixNano())
 	case maxwell:
 		fields = members{"database": fields["database"], "table": fields["table"], "data": fields["data"], "source_values": fields["source_values"]}
@@ -156,9 +155,9 @@ func (r *Retraction) AppendDelete(messages []Message, key, value []byte, place s
 	if whole["payload"] != nil {
 		whole["payload"] = encodeMembers(fields)
 	}
-	messages = append(messages, Message{Table: r.Table, ID: []byte(id + "d"), Key: key, Value: encodeMembers(whole), Keyless: keyless})
+	messages = append(messages, Message{Table: table, ID: []byte(id + "d"), Key: key, Value: encodeMembers(whole), Cancels: &partition})
 	if r.settings.tombstones && key != nil {
-		messages = append(messages, Message{Kind: Tombstone, Table: r.Table, ID: []byte(id + "t"), Key: key})
+		messages = append(messages, Message{Kind: Tombstone, Table: table, ID: []byte(id + "t"), Key: key, Cancels: &partition})
 	}
 	return messages
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"hash/crc32"
+	"slices"
 	"time"
 
 	"binraft/applier/endpoint"
@@ -27,6 +28,10 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	var messages []Message
 	moves := false
 	for _, e := range tableEvents(ddl, &from) {
+		// The resync sends the ALTER in its own words, without a GTID, once the table is empty.
+		if e.kind == model.AlterTable && !e.renames() && from.gtid != "" && w.Partitioned && w.Truncate != TruncateSkip && w.keysDiffer(e.before, e.after) {
+			return &endpoint.Unrepeatable{Cause: errors.New("it changes the key of each row's messages")}
+		}
 		var err error
 		switch {
 		case e.kind == model.TruncateTable:
@@ -50,6 +55,31 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 	return &endpoint.Unrepeatable{Cause: errors.New("it moves rows, and consumers get only rows in a table's messages")}
 }
 
+// keysDiffer tells whether a row may have another key under a table's new definition. Integers and text keep theirs as they grow.
+func (w *Writer) keysDiffer(before, after *model.Table) bool {
+	was, is := newShape(before), newShape(after)
+	w.format.describe(was)
+	w.format.describe(is)
+	return !slices.Equal(was.keyNames, is.keyNames) || w.Schema && was.keyHead != is.keyHead ||
+		!slices.EqualFunc(was.identity, is.identity, func(i, j int) bool {
+			a, b := was.columns[i], is.columns[j]
+			return a.class == b.class && (a.class == model.Integer || a.class == model.Text || a.SQLType() == b.SQLType())
+		})
+}
+
+// Clear is WriterParts.Clear. It needs a Sweeper.
+func (w *Writer) Clear(ctx context.Context, tables []*model.Table) error {
+	if w.Truncate != TruncateDeletes {
+		return nil
+	}
+	names, from := make([]model.Name, len(tables)), copyOrigin(model.Name{}, time.Now())
+	for i, table := range tables {
+		names[i] = table.Name
+	}
+	r := &Retraction{settings: w.settings, from: &from, id: from.prefix + "truncate"}
+	return w.withSink(ctx, func() error { return w.sink.(Sweeper).Clear(ctx, r, names) })
+}
+
 // Empty does as a truncate does.
 func (w *Writer) Empty(ctx context.Context, table *model.Table) error {
 	delete(w.announced, table.Name)
@@ -71,8 +101,8 @@ func (w *Writer) appendTruncate(ctx context.Context, messages []Message, e table
 	case TruncateMessage:
 		return w.appendStatement(messages, &e), nil
 	case TruncateDeletes:
-		r := &Retraction{Table: e.name, Ends: ends, settings: w.settings, from: e.origin, id: e.id}
-		return messages, w.withSink(ctx, func() error { return w.sink.(Sweeper).Sweep(ctx, r) })
+		r := &Retraction{settings: w.settings, from: e.origin, id: e.id}
+		return messages, w.withSink(ctx, func() error { return w.sink.(Sweeper).Sweep(ctx, r, e.name, ends) })
 	}
 	return messages, nil
 }

@@ -53,6 +53,8 @@ type State struct {
 	TargetDecides bool `json:"target_decides,omitempty"`
 	// Abandoned tells that the targets are being cleared for a new copy.
 	Abandoned bool `json:"abandoned,omitempty"`
+	// Leftovers tells that the shards that can have yet to take back the rows of an earlier job of this name.
+	Leftovers bool `json:"leftovers,omitempty"`
 	// Stop is set if the latest run ended at a row or an ALTER that another rule could get past.
 	Stop *Stop `json:"stop,omitempty"`
 

@@ -42,6 +42,8 @@ type Keeper struct {
 	last    time.Time
 	// bytes is the size of the last save that had no definitions.
 	bytes int
+	// withheld has documents that wait for the next Save.
+	withheld map[string][]byte
 	// marks are by shard, and stamp is that of the latest save.
 	marks map[int]endpoint.Marks
 	stamp Stamp
@@ -114,18 +116,36 @@ func (k *Keeper) SaveDocuments(ctx context.Context, documents map[string][]byte)
 // SaveBeside is SaveDocuments for the goroutine that has the State. While that has uncommitted writes, the documents wait for its next Save.
 func (k *Keeper) SaveBeside(ctx context.Context, documents map[string][]byte) error {
 	if k.Uncommitted() {
-		k.saving.Lock()
-		defer k.saving.Unlock()
-		if k.withheld == nil {
-			k.withheld = map[string][]byte{}
+		for name, body := range documents {
+			k.SetNote(name, body)
 		}
-		maps.Copy(k.withheld, documents)
 		return nil
 	} else if err := k.takeTurn(ctx); err != nil {
 		return err
 	}
 	defer k.endTurn()
 	return k.SaveDocuments(ctx, documents)
+}
+
+// SetNote implements endpoint.Notes.
+func (k *Keeper) SetNote(name string, body []byte) {
+	k.saving.Lock()
+	defer k.saving.Unlock()
+	if k.withheld == nil {
+		k.withheld = map[string][]byte{}
+	}
+	k.withheld[name] = body
+}
+
+// Note implements endpoint.Notes.
+func (k *Keeper) Note(ctx context.Context, name string) ([]byte, error) {
+	k.saving.Lock()
+	defer k.saving.Unlock()
+	if body, waits := k.withheld[name]; waits {
+		return body, nil
+	}
+	documents, err := k.Store.Load(ctx)
+	return documents[name], err
 }
 
 // LoadDocuments returns all that the store has.

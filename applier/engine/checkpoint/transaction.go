@@ -34,8 +34,6 @@ type turn struct {
 	// Transaction is nil unless the job writes exactly once.
 	Transaction *Transaction
 	hasTurn     atomic.Bool
-	// withheld has documents that wait for the turn's Save. Keeper.saving guards it.
-	withheld map[string][]byte
 	// committing is held during Commit, and guards its failure.
 	committing sync.Mutex
 	failure    error

@@ -19,6 +19,22 @@ func (cp *Copier) Finish(ctx context.Context) error {
 	if err := cp.Checkpoint.Save(ctx); err != nil {
 		return err
 	}
+	if err := cp.withAllTables(func(to *pipeline.Shard, tables []*model.Table) error { return to.Writer.Finish(ctx, tables) }); err != nil {
+		return err
+	}
+	// A resync copies only tables.
+	if err := cp.copyCounters(ctx); err != nil || cp.Router.Shadowed != nil {
+		return err
+	}
+	if err := cp.CopyObjects(ctx); err != nil {
+		return err
+	}
+	cp.Log.Infof("the copy is complete: %d rows read, %d written", cp.Checkpoint.Read, cp.Checkpoint.Written)
+	return nil
+}
+
+// withAllTables gives each shard the tables that the job writes there.
+func (cp *Copier) withAllTables(do func(*pipeline.Shard, []*model.Table) error) error {
 	var mappings []*pipeline.Mapping
 	for _, merged := range cp.Router.ByTarget {
 		if !cp.Router.Writes(merged[0]) {
@@ -31,24 +47,13 @@ func (cp *Copier) Finish(ctx context.Context) error {
 		mappings = append(mappings, m)
 	}
 	slices.SortFunc(mappings, func(a, b *pipeline.Mapping) int { return a.Shape.Name.Compare(b.Shape.Name) })
-	if err := cp.Router.Shards.Each(func(i int, to *pipeline.Shard) error {
+	return cp.Router.Shards.Each(func(i int, to *pipeline.Shard) error {
 		tables := make([]*model.Table, len(mappings))
 		for j, m := range mappings {
 			tables[j] = m.Placed[i]
 		}
-		return to.Writer.Finish(ctx, tables)
-	}); err != nil {
-		return err
-	}
-	// A resync copies only tables.
-	if err := cp.copyCounters(ctx); err != nil || cp.Router.Shadowed != nil {
-		return err
-	}
-	if err := cp.CopyObjects(ctx); err != nil {
-		return err
-	}
-	cp.Log.Infof("the copy is complete: %d rows read, %d written", cp.Checkpoint.Read, cp.Checkpoint.Written)
-	return nil
+		return do(to, tables)
+	})
 }
 
 // copyCounters keeps the targets from giving ids that a source has given, also to rows that are gone or were not selected.

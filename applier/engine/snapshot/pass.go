@@ -87,7 +87,9 @@ type pass struct {
 
 // Pass copies each table until it is done or DDL touches it, and notes how far the log must then be replayed.
 func (cp *Copier) Pass(ctx context.Context) error {
-	if err := cp.Planner.planPass(ctx); err != nil {
+	if err := cp.clearLeftovers(ctx); err != nil {
+		return err
+	} else if err := cp.Planner.planPass(ctx); err != nil {
 		return err
 	}
 	cp.Log.Infof("tables to copy: %d", cp.Planner.Remaining())
@@ -123,6 +125,23 @@ func (cp *Copier) Pass(ctx context.Context) error {
 		c.Resumable = false
 	}
 	return nil
+}
+
+// clearLeftovers lets the shards take back the rows of a job that was reset, before this one sends any.
+func (cp *Copier) clearLeftovers(ctx context.Context) error {
+	if !cp.Checkpoint.Leftovers {
+		return nil
+	}
+	if err := cp.withAllTables(func(to *pipeline.Shard, tables []*model.Table) error {
+		if to.Writer.Clear == nil {
+			return nil
+		}
+		return to.Writer.Clear(ctx, tables)
+	}); err != nil {
+		return err
+	}
+	cp.Checkpoint.Leftovers = false
+	return cp.Checkpoint.Save(ctx)
 }
 
 func (p *pass) tableCopy(source int, c *checkpoint.Copy) (*tableCopy, error) {

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"testing"
@@ -78,6 +79,24 @@ func (k *Kafka) CreateTopic(t testing.TB, rest string, partitions int32, configs
 		reply, err := request.RequestWith(ctx, client)
 		require.NoError(t, err)
 		require.NoError(t, kerr.ErrorForCode(reply.Topics[0].ErrorCode))
+	})
+}
+
+// Grow gives the topic Prefix + rest more partitions.
+func (k *Kafka) Grow(t testing.TB, rest string, partitions int32) {
+	t.Helper()
+	request := kmsg.NewPtrCreatePartitionsRequest()
+	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: k.Prefix + rest, Count: partitions}}
+	k.withClient(t, func(ctx context.Context, client *kgo.Client) {
+		reply, err := request.RequestWith(ctx, client)
+		require.NoError(t, err)
+		require.NoError(t, kerr.ErrorForCode(reply.Topics[0].ErrorCode))
+	})
+	Eventually(t, "the new partitions", func() error {
+		if got := len(k.Ends(t, rest)); got != int(partitions) {
+			return fmt.Errorf("there are %d", got)
+		}
+		return nil
 	})
 }
 

@@ -146,3 +146,24 @@ func TestExactlyOnceMovesFromACommandToTheCluster(t *testing.T) {
 	requireEachOnce(t, s, broker, "items")
 	requireEachOnce(t, s, broker, "visits")
 }
+
+func TestConsumersStayEqualThroughAResetAndANewKey(t *testing.T) {
+	broker, s := testbed.StartKafka(t), startShop(t, 50)
+	job := s.job(t, "again", broker.URL(".{table}?partitions=3"), "format: debezium")
+	job.RunUntil(t, s.source.Executed(t))
+	testbed.MustRun(t, testbed.Command(t, "job", "reset", job.Path))
+	s.source.Exec(t, "DELETE FROM shop.items WHERE id < 10")
+	job.RunUntil(t, s.source.Executed(t))
+	requireEachOnce(t, s, broker, "items")
+	requireEachOnce(t, s, broker, "visits")
+
+	s.source.Exec(t, "ALTER TABLE shop.items DROP PRIMARY KEY, ADD PRIMARY KEY (id, price)", "DELETE FROM shop.items WHERE id < 30")
+	job.RunUntil(t, s.source.Executed(t))
+	live := map[string]bool{}
+	for _, record := range slices.Concat(broker.Records(t, ".items")...) {
+		if live[string(record.Key)] = true; record.Value == nil {
+			delete(live, string(record.Key))
+		}
+	}
+	require.Len(t, live, 20, "the keys that a compaction keeps")
+}

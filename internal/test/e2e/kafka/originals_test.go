@@ -173,7 +173,7 @@ func (c *comparison) records(t *testing.T, theirs []testbed.DebeziumRecord, keys
 		read[their.Topic] = true
 		for _, record := range slices.Concat(broker.Records(t, their.Topic)...) {
 			headers := map[string]json.RawMessage{}
-			for _, header := range record.Headers[1:] {
+			for _, header := range record.Headers[2:] {
 				headers[header.Key] = header.Value
 			}
 			ours = append(ours, testbed.DebeziumRecord{Topic: record.Topic, Key: record.Key, Value: record.Value, Headers: headers})
