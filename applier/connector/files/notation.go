@@ -150,8 +150,8 @@ func (s *normalizer) normalize(slot int, text string) (string, error) {
 		return s.normalizeDate(slot, trimmed)
 	case class.HoldsBytes() && s.options.binary != "text" && (s.options.binary != "" || spellsBytes(text)):
 		// Only a file without a definition gets here: its column is text, which cannot carry the bytes.
-		return "", fileError{fmt.Errorf("column %s holds bytes on the target, and has %.60q: to decode that, give the file a definition in FILE.sql; "+
-			"to store it as it stands, say ?binary=text in the URL", c.Name, text)}
+		return "", fileError{fmt.Errorf("column %s holds bytes on the target, and has %.60q: to decode that, give the file a definition in FILE.sql. "+
+			"Only if the text itself is the value, say ?binary=text in the URL", c.Name, text)}
 	case class == model.JSON && !s.defined && json.Valid([]byte(text)):
 		return text, checkNumbers(c, text)
 	}

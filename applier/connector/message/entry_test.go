@@ -113,3 +113,15 @@ func TestCanalsNamesForAnAlterTable(t *testing.T) {
 	}
 	require.Equal(t, "ALTER", canalEventType(&tableEvent{kind: model.AlterTable, sql: "ALTER TABLE items ADD KEY (name), ADD n INT", before: before, after: wider}))
 }
+
+func TestCopyUnderAFilterThatMatchesNothingIsRefused(t *testing.T) {
+	stream, entries := startEntries()
+	w, hidden := openEntries(t, stream, Options{}), items()
+	hidden.Name.Table = "hidden"
+	chunk := endpoint.Chunk{Table: hidden, Rows: []model.Row{rowOf("1", "a")}}
+	require.NoError(t, w.CheckNames(t.Context(), []*model.Table{hidden}))
+	require.ErrorContains(t, w.Copy(t.Context(), chunk), "matches none")
+	require.NoError(t, w.CheckNames(t.Context(), []*model.Table{hidden, items()}))
+	require.NoError(t, w.Copy(t.Context(), chunk))
+	require.Empty(t, entries())
+}

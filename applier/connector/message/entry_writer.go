@@ -3,6 +3,7 @@ package message
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -40,6 +41,8 @@ type EntryWriter struct {
 	stream   *EntryStream
 	zone     *time.Location
 	maxBytes int
+	// tables are all of the job's.
+	tables atomic.Pointer[[]*model.Table]
 	// keepsTurn is set between the parts of a transaction. Only Apply and Close use it, and they do not overlap.
 	keepsTurn bool
 
@@ -66,8 +69,31 @@ func (w *EntryWriter) Prepare(context.Context, *model.Table) (endpoint.Found, er
 // Finish does nothing, as Canal has no mark for the end of a copy.
 func (w *EntryWriter) Finish(context.Context, []*model.Table) error { return nil }
 
+// CheckNames is WriterParts.CheckNames. It only notes the tables.
+func (w *EntryWriter) CheckNames(_ context.Context, tables []*model.Table) error {
+	w.tables.Store(&tables)
+	return nil
+}
+
+// checkFilter keeps a mistyped filter from passing over the whole copy, which nothing would bring back.
+func (w *EntryWriter) checkFilter(ctx context.Context, copied *model.Table) error {
+	all := w.tables.Load()
+	if all == nil {
+		return nil
+	}
+	for _, table := range append([]*model.Table{copied}, *all...) {
+		if wanted, err := w.stream.wants(ctx, table.Name); wanted || err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("the filter matches none of the subscription's tables, such as %s, so their rows are kept back: subscribe with another", copied.Name)
+}
+
 // Copy sends a page as a transaction of inserts.
 func (w *EntryWriter) Copy(ctx context.Context, chunk endpoint.Chunk) error {
+	if err := w.checkFilter(ctx, chunk.Table); err != nil {
+		return err
+	}
 	return w.sendChunk(ctx, chunk, false)
 }
 

@@ -135,7 +135,7 @@ func (f *File) Add(bad Line, cause error) error {
 		if bad.Place != "" {
 			where += ", " + bad.Place
 		}
-		return fmt.Errorf("bad row in %s: %w; mend it, or raise error_limit from %d to set such rows aside", where, cause, f.limit)
+		return fmt.Errorf("bad row in %s: %w; mend it or its rule, put a change's transaction in `skip`, or in a job raise error_limit from %d to set such rows aside", where, cause, f.limit)
 	}
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)

@@ -48,7 +48,7 @@ type delivery struct {
 func specOf(registry *state.Registry, name string) (s spec, err error) {
 	job, exists := registry.Jobs[Prefix+name]
 	if !exists {
-		return s, types.NotFound("the cluster has no subscription named %.80q; `binraft subscription list` shows them", name)
+		return s, types.NotFound("the cluster has no subscription named %.80q in this channel; `binraft subscription list` shows them", name)
 	}
 	return s, json.Unmarshal(job.Spec, &s)
 }

@@ -22,6 +22,7 @@ type writer struct {
 type encoder interface {
 	endpoint.Writer
 	Remove(context.Context, endpoint.Chunk) error
+	CheckNames(context.Context, []*model.Table) error
 }
 
 func (c *cursor) openWriter(_ context.Context, settings endpoint.WriterSettings) (endpoint.WriterParts, error) {
@@ -34,7 +35,7 @@ func (c *cursor) openWriter(_ context.Context, settings endpoint.WriterSettings)
 	} else {
 		w.encoder, err = message.NewWriter(c.mailbox, options)
 	}
-	return endpoint.WriterParts{Writer: w, Remove: w.Remove}, err
+	return endpoint.WriterParts{Writer: w, Remove: w.Remove, CheckNames: w.CheckNames}, err
 }
 
 func (w writer) Apply(ctx context.Context, batch endpoint.Batch) (endpoint.Outcome, error) {

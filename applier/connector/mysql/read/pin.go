@@ -30,7 +30,7 @@ const (
 // Tables without transactions stay locked until Close.
 func (r *Reader) Pin(ctx context.Context, tables []model.Name, sessions int, log logrus.FieldLogger) (*endpoint.Snapshot, error) {
 	life, end := context.WithCancel(r.life)
-	s := &Snapshot{Reader: r, end: end, idle: make(chan *client.Bulk, max(sessions, 1)), locked: map[model.Name]bool{}}
+	s := &Snapshot{Reader: r, live: r, end: end, idle: make(chan *client.Bulk, max(sessions, 1)), locked: map[model.Name]bool{}}
 	s.lost, s.lose = context.WithCancel(life)
 	// ctx bounds only the pinning. The sessions outlive it.
 	stop := context.AfterFunc(ctx, end)

@@ -3,6 +3,7 @@ package read_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"binraft/applier/endpoint"
 	"binraft/applier/model"
 	"binraft/internal/test/testbed"
 )
@@ -98,4 +100,19 @@ func testPinMyISAM(t *testing.T, s *server) {
 	require.Equal(t, []int{1}, firstColumn(pagesOf(t, snapshot, table, "")))
 	snapshot.Close()
 	s.Exec(t, "INSERT d.plain VALUES (2)")
+}
+
+func testStalledReadYields(t *testing.T, s *server) {
+	table := s.create(t, "stalled", "pad CHAR(200)", "REPEAT('x', 200)", 50_000)
+	log, _ := test.NewNullLogger()
+	snapshot, err := s.open(t, "reads_only", "secret").Pin(t.Context(), []model.Name{table.Name}, 1, log)
+	require.NoError(t, err)
+	defer snapshot.Close()
+	var altered sync.Once
+	err = snapshot.Read(t.Context(), table, "", func(endpoint.Page) error {
+		altered.Do(func() { s.Exec(t, "SET lock_wait_timeout = 60", "ALTER TABLE d.stalled ADD more INT") })
+		return nil
+	})
+	require.ErrorContains(t, err, "has let go of it")
+	require.True(t, endpoint.IsRetryable(err))
 }

@@ -30,21 +30,21 @@ type task struct {
 }
 
 // read passes a task's rows to emit. It runs each statement through do, so that it holds no session between them.
-func read(ctx context.Context, do func(context.Context, func(*client.Bulk) error) error, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
+func (r *Reader) read(ctx context.Context, do func(context.Context, func(*client.Bulk) error) error, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
 	k, spans, err := spansOf(table, []endpoint.Cursor{from})
 	if err != nil {
 		return err
 	}
 	t := task{key: k, selection: newSelection(table.Columns), emit: emit, rest: spans[0], limit: firstLimit}
 	for last := false; !last; {
-		err := do(ctx, func(conn *client.Bulk) (err error) {
-			if len(k.parts) == 0 || k.ordered < len(k.parts) {
-				last = true
-				return t.stream(conn)
-			}
-			last, err = t.fetch(conn)
-			return err
-		})
+		if last = len(k.parts) == 0 || k.ordered < len(k.parts); last {
+			err = r.yielding(ctx, table.Name, func(ctx context.Context) error { return do(ctx, t.stream) })
+		} else {
+			err = do(ctx, func(conn *client.Bulk) (err error) {
+				last, err = t.fetch(conn)
+				return err
+			})
+		}
 		if t.refused != nil {
 			return t.refused
 		} else if err != nil {

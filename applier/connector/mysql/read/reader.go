@@ -116,7 +116,7 @@ func (r *Reader) Split(ctx context.Context, table *model.Table) (tasks []endpoin
 
 // Read passes the rest of a task to emit. Each page of a table with a key is read at its own moment.
 func (r *Reader) Read(ctx context.Context, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
-	return read(ctx, r.raw.do, table, from, emit)
+	return r.read(ctx, r.raw.do, table, from, emit)
 }
 
 // NextID is ReaderParts.NextID.

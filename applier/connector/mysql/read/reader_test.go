@@ -40,6 +40,7 @@ func TestAgainstMySQL(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *server){
 		"every kind of key": testKeys, "splitting": testSplitting, "page sizes": testPageSizes, "errors": testErrors, "finding": testFind,
 		"a snapshot under writes": testPinUnderWrites, "a snapshot that needs a lock": testPinWithLock, "a snapshot of MyISAM": testPinMyISAM,
+		"a stalled read and DDL": testStalledReadYields,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, s) })
 	}

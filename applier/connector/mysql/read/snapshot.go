@@ -18,6 +18,7 @@ const savepoint = "pinned"
 type Snapshot struct {
 	// Tables and Split are those of the live tables. The tasks of a split cover the rows of any other time too.
 	endpoint.Reader
+	live *Reader
 	// Position is empty on a server without GTIDs.
 	Position gtid.Set
 
@@ -38,7 +39,7 @@ type Snapshot struct {
 
 // Read passes the rest of a task to emit. It waits while all sessions are busy.
 func (s *Snapshot) Read(ctx context.Context, table *model.Table, from endpoint.Cursor, emit func(endpoint.Page) error) error {
-	return read(ctx, s.Do, table, from, func(page endpoint.Page) error {
+	return s.live.read(ctx, s.Do, table, from, func(page endpoint.Page) error {
 		if err := s.requireLock(ctx, table.Name); err != nil {
 			return err
 		}
