@@ -35,6 +35,9 @@ import (
 // lastSavePatience bounds the save at a job's end. Without that save, a little work is repeated.
 const lastSavePatience = 3 * time.Second
 
+// messageBufferBytes is the BufferBytes of a job without a database. Only that merges changes, and so gains from large batches.
+const messageBufferBytes = 12 << 20
+
 // Options are what a caller adds to a job file.
 type Options struct {
 	Log    logrus.FieldLogger
@@ -272,6 +275,9 @@ func (a *Attempt) replay(ctx context.Context, done func(seen []gtid.Set) bool) e
 	a.planner.Reindex()
 	config := replay.Config{Router: a.router, Progress: a.progress, Rejects: a.rejects,
 		Throttle: a.throttle, Copies: a.planner, Skip: skipped(a.job), BufferBytes: a.options.BufferBytes}
+	if config.BufferBytes == 0 && !a.job.WritesToDatabase() {
+		config.BufferBytes = messageBufferBytes
+	}
 	if a.run != nil {
 		config.Admit = a.run.Admit
 	} else {

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -169,38 +168,6 @@ func (c *cluster) limitBatches(ctx context.Context, topic string, most int32) er
 		return nil
 	}
 	return err
-}
-
-// produce returns once all replicas in sync have every record.
-func produce(ctx context.Context, producer *kgo.Client, records []*kgo.Record) error {
-	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
-	defer cancel()
-	var (
-		mu      sync.Mutex
-		failure error
-		waiting sync.WaitGroup
-	)
-	acknowledge := func(record *kgo.Record, err error) {
-		defer waiting.Done()
-		mu.Lock()
-		defer mu.Unlock()
-		if err != nil && failure == nil {
-			failure = fmt.Errorf("topic %s: %w", record.Topic, err)
-			cancel() // no later record may overtake this one
-		}
-	}
-	waiting.Add(len(records))
-	for _, record := range records {
-		producer.Produce(ctx, record, acknowledge)
-	}
-	// ProduceSync would ignore ctx while a request is unanswered.
-	err := producer.Flush(ctx)
-	if err == nil {
-		waiting.Wait()
-	}
-	mu.Lock()
-	defer mu.Unlock()
-	return cmp.Or(failure, err)
 }
 
 func isAny(err error, targets ...error) bool {

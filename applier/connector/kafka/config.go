@@ -72,7 +72,7 @@ func clientOptions(u endpoint.URL) ([]kgo.Opt, error) {
 	// The client is idempotent unless told otherwise, which keeps order through its own retries.
 	options := []kgo.Opt{
 		kgo.SeedBrokers(u.Hosts...), kgo.ClientID("binraft"), kgo.RequiredAcks(kgo.AllISRAcks()),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(metadataPause), kgo.DisableClientMetrics(),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(metadataPause), kgo.DisableClientMetrics(), kgo.ProducerLinger(linger),
 	}
 	secure, err := tlsOf(u)
 	if err != nil {

@@ -15,7 +15,7 @@ func (s *store) OpenWriter(ctx context.Context, settings endpoint.WriterSettings
 	if err != nil {
 		return endpoint.WriterParts{}, fmt.Errorf("%s: %w", settings.URL, err)
 	}
-	sink := &exact{store: s}
+	sink := &exact{store: s, out: newOutbox(s.producer, parcelsInFlight)}
 	sink.topics = newTopics(s.cluster, config, sink, settings)
 	return partsOf(newWriter(ctx, &target{Sink: sink, topics: sink.topics, exact: true}, settings))
 }
@@ -24,6 +24,7 @@ func (s *store) OpenWriter(ctx context.Context, settings endpoint.WriterSettings
 type exact struct {
 	store  *store
 	topics *topics
+	out    *outbox
 	// sent is the time of the last Send.
 	sent time.Time
 }
@@ -37,12 +38,17 @@ func (e *exact) Send(ctx context.Context, messages []message.Message) error {
 				"raise transaction_timeout in the URL and transaction.max.timeout.ms on the brokers, or the job's limit", s.url, s.timeout)
 		}
 		e.sent = time.Now()
-		return e.topics.send(ctx, s.producer, messages)
+		return e.topics.send(ctx, e.out, messages)
 	})
 }
 
-// Confirm leaves it to the store.
-func (*exact) Confirm(context.Context) error { return nil }
+// Confirm leaves the commit to the store.
+func (e *exact) Confirm(ctx context.Context) error {
+	if e.store.failure == nil {
+		e.store.failure = e.store.classify(ctx, e.out.wait(ctx))
+	}
+	return e.store.failure
+}
 
 func (*exact) Close() {}
 

@@ -24,17 +24,17 @@ func transactionalID(settings endpoint.WriterSettings) string {
 // fence locks out the job's earlier runners, and returns the sink to write to.
 func fence(ctx context.Context, t *topics, settings endpoint.WriterSettings) (message.Sink, error) {
 	if settings.Claim == nil {
-		return unfenced{topics: t}, nil
+		return unfenced{t, newOutbox(t.client, parcelsInFlight), nil}, nil
 	}
 	id := transactionalID(settings)
 	producer, err := t.takeID(ctx, id, transactionTimeout)
 	if err == nil {
-		return &fenced{topics: t, transaction: transaction{producer: producer}}, nil
+		return &fenced{topics: t, transaction: transaction{producer: producer}, out: newOutbox(producer, parcelsInFlight)}, nil
 	} else if !isAny(err, kerr.TransactionalIDAuthorizationFailed, kerr.CoordinatorNotAvailable, kerr.InvalidTransactionTimeout, kerr.UnsupportedVersion) {
 		return nil, t.classify(ctx, err)
 	}
 	settings.Log.Infof("%s gives no transactions to the id %s (%v), so this runner waits for earlier ones to end", t.url, id, err)
-	return unfenced{t, settings.Claim}, settings.Claim.AwaitSole(ctx)
+	return unfenced{t, newOutbox(t.client, parcelsInFlight), settings.Claim}, settings.Claim.AwaitSole(ctx)
 }
 
 // transaction is a transactional producer's present one.
@@ -62,22 +62,35 @@ func (t *transaction) end(ctx context.Context, commit kgo.TransactionEndTry) err
 	return t.producer.EndTransaction(ctx, commit)
 }
 
+func (t *transaction) abort(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, retryTimeout)
+	defer cancel()
+	if err := t.producer.AbortBufferedRecords(limited); err != nil {
+		return err
+	}
+	return t.end(ctx, kgo.TryAbort)
+}
+
 // fenced sends in transactions. The brokers refuse them once a later runner has taken the transactional id.
 type fenced struct {
 	*topics
 	transaction
+	out *outbox
 }
 
 func (f *fenced) Send(ctx context.Context, messages []message.Message) error {
 	if err := f.begin(); err != nil {
 		return f.classify(ctx, err)
-	} else if err := f.send(ctx, f.producer, messages); err != nil || time.Since(f.began) < longestTransaction {
+	} else if err := f.send(ctx, f.out, messages); err != nil || time.Since(f.began) < longestTransaction {
 		return err
 	}
 	return f.Confirm(ctx)
 }
 
 func (f *fenced) Confirm(ctx context.Context) error {
+	if err := f.out.wait(ctx); err != nil {
+		return f.classify(ctx, err)
+	}
 	return f.classify(ctx, f.end(ctx, kgo.TryCommit))
 }
 
@@ -89,6 +102,7 @@ func (f *fenced) Close() {
 // unfenced is for brokers that allow this account no transactions.
 type unfenced struct {
 	*topics
+	out   *outbox
 	claim endpoint.Claim
 }
 
@@ -98,10 +112,9 @@ func (u unfenced) Send(ctx context.Context, messages []message.Message) error {
 			return err
 		}
 	}
-	return u.send(ctx, u.client, messages)
+	return u.send(ctx, u.out, messages)
 }
 
-// Confirm has nothing to wait for: Send does.
-func (unfenced) Confirm(context.Context) error { return nil }
+func (u unfenced) Confirm(ctx context.Context) error { return u.classify(ctx, u.out.wait(ctx)) }
 
 func (u unfenced) Close() { u.client.Close() }

@@ -110,8 +110,8 @@ func (j *journal) open(ctx context.Context) error {
 }
 
 // record makes an entry. One without a value removes its key.
-func (j *journal) record(key string, value []byte) *kgo.Record {
-	return &kgo.Record{Topic: j.name, Key: []byte(key), Value: value}
+func (j *journal) record(key string, value []byte) kgo.Record {
+	return kgo.Record{Topic: j.name, Key: []byte(key), Value: value}
 }
 
 func (e entries) epoch() (epoch int64) {

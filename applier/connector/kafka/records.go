@@ -12,68 +12,68 @@ import (
 // The headers of every record: a message's ID, which a tombstone has nowhere else, and the job's name, by which a sweep spares another's rows.
 const headerID, headerJob = "message_id", "binraft_job"
 
-// send gives each message to its partitions.
-func (t *topics) send(ctx context.Context, producer *kgo.Client, messages []message.Message) (err error) {
-	records := make([]*kgo.Record, 0, len(messages))
-	for i := range messages {
-		if records, err = t.appendRecords(ctx, records, &messages[i]); err != nil {
-			return t.classify(ctx, err)
-		}
+// send gives each message to its partitions, and does not wait for them.
+func (t *topics) send(ctx context.Context, out *outbox, messages []message.Message) error {
+	p, err := out.take(ctx)
+	for i := 0; err == nil && i < len(messages); i++ {
+		err = t.pack(ctx, p, &messages[i])
 	}
-	if err := produce(ctx, producer, records); err != nil || len(records) == 0 {
+	if err != nil {
 		return t.classify(ctx, err)
+	} else if len(p.records) > 0 {
+		t.last = &p.records[len(p.records)-1]
 	}
-	// The mark that ends the transaction comes before the table's next row.
-	if t.afterSent = records[len(records)-1].Offset + 1; producer != t.client {
-		t.afterSent++
-	}
+	out.post(p)
 	return nil
 }
 
-// appendRecords appends a record for each partition that is to get the message.
-func (t *topics) appendRecords(ctx context.Context, records []*kgo.Record, m *message.Message) ([]*kgo.Record, error) {
-	headers := []kgo.RecordHeader{{Key: headerID, Value: m.ID}, {Key: headerJob, Value: t.jobHeader}}
+// pack adds a record for each partition that is to get the message.
+func (t *topics) pack(ctx context.Context, p *parcel, m *message.Message) error {
+	first := len(p.headers)
+	p.headers = append(p.headers, kgo.RecordHeader{Key: headerID, Value: p.keep(m.ID)}, kgo.RecordHeader{Key: headerJob, Value: t.jobHeader})
 	if m.NewKey != nil {
-		headers = append(headers, kgo.RecordHeader{Key: "__debezium.newkey", Value: m.NewKey})
+		p.headers = append(p.headers, kgo.RecordHeader{Key: "__debezium.newkey", Value: p.keep(m.NewKey)})
 	} else if m.OldKey != nil {
-		headers = append(headers, kgo.RecordHeader{Key: "__debezium.oldkey", Value: m.OldKey})
+		p.headers = append(p.headers, kgo.RecordHeader{Key: "__debezium.oldkey", Value: p.keep(m.OldKey)})
 	}
+	record := kgo.Record{Key: p.keep(m.Key), Value: p.keep(m.Value), Headers: p.headers[first:]}
 	add := func(to topic, partition int32) {
-		records = append(records, &kgo.Record{Topic: to.name, Partition: partition, Key: m.Key, Value: m.Value, Headers: headers})
+		record.Topic, record.Partition = to.name, partition
+		p.records = append(p.records, record)
 	}
 	if m.Kind == message.Definition && t.config.ddlTopic != "" {
 		to, err := t.named(ctx, t.config.ddlTopic)
 		add(to, 0)
-		return records, err
+		return err
 	}
 	to, err := t.of(ctx, m.Table)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if m.Cancels != nil {
 		add(to, *m.Cancels)
-		return records, nil
+		return nil
 	} else if m.Kind == message.Row || m.Kind == message.Tombstone {
-		key := m.Key
-		if m.Keyless {
-			key = []byte(m.Table.String())
-		}
-		add(to, int32(t.byKey.Partition(&kgo.Record{Key: key}, int(to.inUse))))
-		return records, nil
+		add(to, t.partitionOf(m, to))
+		return nil
 	}
 	// What concerns a whole table is in order with each of its keys only if every partition has it.
 	for partition := range to.partitions {
 		add(to, partition)
 	}
-	if m.Former != (model.Name{}) {
-		former, err := t.of(ctx, m.Former)
-		if err != nil {
-			return nil, err
-		} else if former != to {
-			for partition := range former.partitions {
-				add(former, partition)
-			}
-		}
+	if m.Former == (model.Name{}) {
+		return nil
 	}
-	return records, nil
+	former, err := t.of(ctx, m.Former)
+	for partition := int32(0); former != to && partition < former.partitions; partition++ {
+		add(former, partition)
+	}
+	return err
+}
+
+func (t *topics) partitionOf(m *message.Message, in topic) int32 {
+	if t.keyed.Key = m.Key; m.Keyless {
+		t.keyed.Key = []byte(m.Table.String())
+	}
+	return int32(t.byKey.Partition(&t.keyed, int(in.inUse)))
 }

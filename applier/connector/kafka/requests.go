@@ -41,7 +41,7 @@ func (j *journal) SwapRequests(ctx context.Context, was, next []byte) (bool, err
 	lacks := func(list []endpoint.ResyncRequest, id string) bool {
 		return !slices.ContainsFunc(list, func(other endpoint.ResyncRequest) bool { return other.ID == id })
 	}
-	var records []*kgo.Record
+	var records []kgo.Record
 	for _, request := range before {
 		if lacks(after, request.ID) {
 			records = append(records, j.record(requestPrefix+request.ID, nil))

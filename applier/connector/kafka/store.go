@@ -107,7 +107,7 @@ func (s *store) write(ctx context.Context, do func() error) error {
 }
 
 // commit adds records to the transaction, and commits it.
-func (s *store) commit(ctx context.Context, records ...*kgo.Record) error {
+func (s *store) commit(ctx context.Context, records ...kgo.Record) error {
 	return s.write(ctx, func() error {
 		err := produce(ctx, s.producer, records)
 		if err == nil {
@@ -117,7 +117,7 @@ func (s *store) commit(ctx context.Context, records ...*kgo.Record) error {
 	})
 }
 
-func (s *store) epochRecord(epoch int64) *kgo.Record {
+func (s *store) epochRecord(epoch int64) kgo.Record {
 	return s.record(epochKey, strconv.AppendInt(nil, epoch, 10))
 }
 
@@ -191,7 +191,7 @@ func (s *store) Save(ctx context.Context, documents map[string][]byte) error {
 	if len(documents) == 0 {
 		return s.checkClaim(ctx, 0)
 	}
-	var records []*kgo.Record
+	var records []kgo.Record
 	for _, some := range []map[string][]byte{s.notes, documents} {
 		for _, name := range slices.Sorted(maps.Keys(some)) {
 			records = s.appendDocument(records, name, some[name])
@@ -214,7 +214,7 @@ func (s *store) checkClaim(ctx context.Context, patience time.Duration) error {
 }
 
 // appendDocument appends a document's parts, and removes the further ones that it had.
-func (s *store) appendDocument(records []*kgo.Record, name string, body []byte) []*kgo.Record {
+func (s *store) appendDocument(records []kgo.Record, name string, body []byte) []kgo.Record {
 	parts := slices.Collect(slices.Chunk(body, partBytes))
 	had := s.parts[name]
 	s.parts[name] = len(parts)
@@ -232,7 +232,7 @@ func (s *store) Reset(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var records []*kgo.Record
+	var records []kgo.Record
 	for key := range found {
 		if key != epochKey {
 			records = append(records, s.record(key, nil))
@@ -244,7 +244,7 @@ func (s *store) Reset(ctx context.Context) error {
 // Abort implements endpoint.Transaction.
 func (s *store) Abort(ctx context.Context) {
 	if s.notes = nil; s.failure == nil && !s.began.IsZero() {
-		s.failure = s.classify(ctx, s.end(ctx, kgo.TryAbort))
+		s.failure = s.classify(ctx, s.abort(ctx))
 		// The brokers begin this transaction only once all partitions have the mark of the abort, which a sweep must find.
 		_ = s.commit(ctx, s.epochRecord(s.epoch)) // a failure is kept
 	}
@@ -255,9 +255,7 @@ func (s *store) Close() {
 	if s.producer != nil {
 		ctx, cancel := context.WithTimeout(context.Background(), closePatience)
 		defer cancel()
-		if s.producer.AbortBufferedRecords(ctx) == nil {
-			_ = s.end(ctx, kgo.TryAbort) // or the next runner does
-		}
+		_ = s.abort(ctx) // or the next runner does
 		s.producer.Close()
 	}
 	s.client.Close()

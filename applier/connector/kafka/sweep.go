@@ -181,7 +181,10 @@ func (s *sweep) run(ctx context.Context, from []int64) (past []int64, err error)
 		} else if err != nil {
 			return nil, err
 		} else if sent {
-			past[partition] = s.afterSent
+			// The mark that ends a transaction comes before the table's next row.
+			if past[partition] = s.last.Offset + 1; s.last.Attrs.IsTransactional() {
+				past[partition]++
+			}
 		}
 	}
 	return past, nil

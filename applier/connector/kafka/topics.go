@@ -26,9 +26,10 @@ type topics struct {
 	layout layout
 	// jobHeader is the job's name.
 	jobHeader []byte
-	// afterSent is an offset in the partition of the latest record, between which two no row of its table comes.
-	afterSent int64
-	// byKey is the Java client's choice of partition.
+	// last is the latest record, until the next send.
+	last *kgo.Record
+	// byKey is the Java client's choice of partition. keyed is its argument, which would else be allocated for each row.
+	keyed   kgo.Record
 	byKey   kgo.TopicPartitioner
 	byName  map[string]topic
 	byTable map[model.Name]topic

@@ -82,7 +82,7 @@ func (d debezium) appendRow(buf []byte, e *rowEvent) (_ []byte, err error) {
 		op = 'c'
 	}
 	buf = appendSource(append(buf, `,"source":`...), s.middle, s.tail, e.origin, e.index)
-	return d.end(lost.appendTo(appendOperation(buf, op, e.now, e.id))), err
+	return d.end(lost.appendTo(appendOperation(buf, op, e.origin, e.id))), err
 }
 
 func (d debezium) appendKey(buf []byte, s *shape, row model.Row, _ []byte) ([]byte, error) {
@@ -115,16 +115,35 @@ func sourceNames(name model.Name) string {
 	return `,"db":` + quoted(name.Schema) + `,"sequence":null,"table":` + encoded(orNull(name.Table))
 }
 
-func appendSource(buf []byte, start, names string, from *origin, index int) []byte {
-	buf = appendTimes(append(buf, start...), from.at)
-	buf = append(strconv.AppendBool(append(buf, `,"snapshot":"`...), from.gtid == ""), '"')
-	buf = appendUint(append(buf, names...), `,"server_id":`, uint64(from.serverID))
-	if from.gtid == "" {
-		buf, index = append(buf, `,"gtid":null`...), 0
-	} else {
-		buf = append(append(append(buf, `,"gtid":"`...), from.gtid...), '"')
+// debeziumOrigin is the text that all messages of an origin share.
+type debeziumOrigin struct {
+	// times and place stand before and after the table's names in source. now has the times of the envelope.
+	times, place, now []byte
+}
+
+func (o *origin) forDebezium() *debeziumOrigin {
+	if o.debezium != nil {
+		return o.debezium
 	}
-	buf = appendUint(append(append(buf, `,"file":"`...), from.file...), `","pos":`, from.offset)
+	text := appendTimes(make([]byte, 0, 400), o.at)
+	text = append(strconv.AppendBool(append(text, `,"snapshot":"`...), o.gtid == ""), '"')
+	times := len(text)
+	if text = appendUint(text, `,"server_id":`, uint64(o.serverID)); o.gtid == "" {
+		text = append(text, `,"gtid":null`...)
+	} else {
+		text = append(append(append(text, `,"gtid":"`...), o.gtid...), '"')
+	}
+	text = appendUint(append(append(text, `,"file":"`...), o.file...), `","pos":`, o.offset)
+	o.debezium = &debeziumOrigin{times: text[:times], place: text[times:], now: appendTimes(text, o.now)[len(text):]}
+	return o.debezium
+}
+
+func appendSource(buf []byte, start, names string, from *origin, index int) []byte {
+	shared := from.forDebezium()
+	buf = append(append(append(append(buf, start...), shared.times...), names...), shared.place...)
+	if from.gtid == "" {
+		index = 0
+	}
 	if buf = appendInt(buf, `,"row":`, int64(index)); from.thread == 0 {
 		return append(buf, `,"thread":null,"query":null}`...)
 	}
@@ -136,9 +155,9 @@ func appendTimes(buf []byte, at time.Time) []byte {
 	return appendInt(appendInt(buf, `,"ts_us":`, at.UnixMicro()), `,"ts_ns":`, at.UnixNano())
 }
 
-func appendOperation(buf []byte, op byte, now time.Time, id []byte) []byte {
+func appendOperation(buf []byte, op byte, from *origin, id []byte) []byte {
 	buf = append(append(buf, `,"transaction":null,"op":"`...), op, '"')
-	return appendID(appendTimes(buf, now), id)
+	return appendID(append(buf, from.forDebezium().now...), id)
 }
 
 func (d debezium) table(e *tableEvent) (key, value []byte) {
@@ -152,7 +171,7 @@ func (d debezium) table(e *tableEvent) (key, value []byte) {
 		s := newShape(cmp.Or(e.after, e.before))
 		d.describe(s)
 		value = append([]byte(s.head+`"before":null,"after":null,"source":`), source...)
-		return key, d.end(appendOperation(value, 't', e.now, []byte(e.id)))
+		return key, d.end(appendOperation(value, 't', e.origin, []byte(e.id)))
 	}
 	sql := e.sql
 	if e.kind == model.DropTable {

@@ -30,6 +30,8 @@ type origin struct {
 	serverID, thread uint32
 	// at is when the source committed or was read, and now when the messages were made.
 	at, now time.Time
+	// debezium is made when it is first needed.
+	debezium *debeziumOrigin
 }
 
 func originOf(t *model.Transaction, now time.Time) origin {

@@ -17,12 +17,22 @@ import (
 func appendString(buf []byte, text string) []byte {
 	buf = append(buf, '"')
 	start := 0
-	for i := range len(text) {
+	for i := 0; i < len(text); i++ {
+		for len(text)-i > 8 && isPlain(text[i:i+8]) {
+			i += 8
+		}
 		if b := text[i]; b < ' ' || b == '"' || b == '\\' {
 			buf, start = appendEscape(append(buf, text[start:i]...), b), i+1
 		}
 	}
 	return append(append(buf, text[start:]...), '"')
+}
+
+// isPlain tells whether none of eight bytes needs an escape. A subtraction sets the high bit of a byte that is below what it takes away.
+func isPlain(eight string) bool {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	word := binary.LittleEndian.Uint64([]byte(eight))
+	return ((word-' '*ones)|((word^'"'*ones)-ones)|((word^'\\'*ones)-ones))&^word&highs == 0
 }
 
 func appendEscape(buf []byte, b byte) []byte {

@@ -235,3 +235,17 @@ func BenchmarkApply(b *testing.B) {
 		})
 	}
 }
+
+func FuzzString(f *testing.F) {
+	for i := range 24 {
+		for _, special := range []string{"\"", "\\", "\x1f", "\x00", "é", " #]\x7f"} {
+			f.Add(strings.Repeat("x", i) + special + strings.Repeat("é", 9))
+		}
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		text = strings.ToValidUTF8(text, "")
+		var got string
+		require.NoError(t, json.Unmarshal(appendString(nil, text), &got))
+		require.Equal(t, text, got)
+	})
+}

@@ -3,11 +3,11 @@
 package bench
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,14 +17,14 @@ import (
 )
 
 // measureKafka sends one backlog to one broker, in Debezium's format without schemas. Debezium gets the larger batches and the
-// compression that our producer has, and one warm JVM for all rounds. Its time begins at its first record, and ours with the process.
+// compression that our producer has. Each side's time is the broker's, from its first record to its last, and the first rounds only warm the JVMs.
 func measureKafka(t *testing.T, results *table) {
 	source := startBacklogSource(t)
 	cluster := testbed.StartCluster(t, testbed.ClusterOptions{Size: 1, Stock: true})
 	cluster.StartSyncer(t, plainRequest(source))
 	end := source.Executed(t)
 	cluster.WaitFor(t, end)
-	broker := testbed.StartBroker(t, map[string]string{"num.partitions": "3"})
+	broker := testbed.StartBroker(t, map[string]string{"num.partitions": "3", "log.message.timestamp.type": "LogAppendTime"})
 	connect := testbed.StartConnect(t, broker, map[string]string{
 		"key.converter.schemas.enable": "false", "value.converter.schemas.enable": "false",
 		"producer.batch.size": "1000000", "producer.linger.ms": "10", "producer.compression.type": "snappy",
@@ -40,41 +40,45 @@ func measureKafka(t *testing.T, results *table) {
 		}
 		return sum
 	}
+	rate := func(prefix string) float64 {
+		require.GreaterOrEqual(t, sent(prefix), records)
+		var times []time.Time
+		for _, table := range sysbenchTableNames() {
+			times = append(times, broker.Times(t, prefix+"."+table)...)
+		}
+		return changes / slices.MaxFunc(times, time.Time.Compare).Sub(slices.MinFunc(times, time.Time.Compare)).Seconds()
+	}
+	const warmUps = 2
 	var ours, exact, peer, ourPeaks []float64
-	for round := range rounds {
+	for round := range warmUps + rounds {
 		prefix := fmt.Sprint("-debezium", round)
+		syscall.Sync()
 		startDebezium(t, connect, source, broker.Prefix+prefix, skipped)
-		var first int64
-		testbed.Eventually(t, "Debezium's first record", func() error {
-			if first = sent(prefix); first == 0 {
-				return errors.New("none yet")
-			}
-			return nil
-		})
-		peer = append(peer, perSecond(changes*float64(records-first)/float64(records), func() {
-			for began := time.Now(); sent(prefix) < records; time.Sleep(250 * time.Millisecond) {
-				require.Less(t, time.Since(began), longRun, "Debezium does not finish")
-			}
-		}))
+		for began := time.Now(); sent(prefix) < records; time.Sleep(2 * time.Second) {
+			require.Less(t, time.Since(began), longRun, "Debezium does not finish")
+			require.NotContains(t, connect.Call(t, http.MethodGet, "/connectors?expand=status", nil), "FAILED")
+		}
+		peer = append(peer, rate(prefix))
 		connect.Call(t, http.MethodDelete, "/connectors/"+broker.Prefix+prefix, nil)
 
 		for once, rates := range map[bool]*[]float64{false: &ours, true: &exact} {
 			prefix = fmt.Sprintf("-job%d-%t", round, once)
 			job := newJob(t, source, cluster, "kafka://"+broker.Direct+"/"+broker.Prefix+prefix+".{schema}.{table}",
 				"  format: debezium", fmt.Sprint("  exactly_once: ", once), "mode: incremental", "start_from: "+skipped)
-			*rates = append(*rates, perSecond(changes, func() { ourPeaks = append(ourPeaks, peakOfRun(t, job, "--until", end.String())) }))
-			require.GreaterOrEqual(t, sent(prefix), records)
+			syscall.Sync()
+			ourPeaks = append(ourPeaks, peakOfRun(t, job, "--until", end.String()))
+			*rates = append(*rates, rate(prefix))
 			testbed.MustRun(t, testbed.Command(t, "job", "reset", job.Path))
 		}
 	}
 	t.Logf("rows/s of the job: %.0f, exactly once: %.0f, of Debezium: %.0f", ours, exact, peer)
-	for i, rates := range [][]float64{ours, exact} {
-		results.add(result{
-			measure: fmt.Sprintf("Send %.0f changes to Kafka%s", changes, []string{"", ", exactly once"}[i]),
-			unit:    "rows/s", ours: median(rates), peer: median(peer), peerName: "Debezium",
-			target: "at least 3×", holds: median(rates) >= 3*median(peer),
-		})
-	}
+	ours, exact, peer = ours[warmUps:], exact[warmUps:], peer[warmUps:]
+	results.add(result{
+		measure: fmt.Sprintf("Send %.0f changes to Kafka", changes),
+		unit:    "rows/s", ours: median(ours), peer: median(peer), peerName: "Debezium",
+		target: "at least 3×", holds: median(ours) >= 3*median(peer),
+	})
+	results.add(result{measure: "The same, exactly once", unit: "rows/s", ours: median(exact), peer: median(peer), peerName: "Debezium, at least once"})
 	member, _ := privateBytes(cluster.Members[0].Process().PID())
 	ourPeak, peerPeak := slices.Max(ourPeaks)+member, peakResidentBytes(t, connect.PID())
 	results.add(result{

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -117,8 +119,20 @@ func (k *Kafka) Expire(t testing.TB, rest string) {
 	})
 }
 
-// The times that ask for a partition's first offset, and for the one after its last.
-const earliestOffset, latestOffset = -2, -1
+// The times that ask for a partition's first offset, for the one after its last, and for its newest record.
+const earliestOffset, latestOffset, newestRecord = -2, -1, -3
+
+// Times returns those of the first and the newest record of each partition of the topic Prefix + rest.
+func (k *Kafka) Times(t testing.TB, rest string) (times []time.Time) {
+	t.Helper()
+	k.withClient(t, func(ctx context.Context, client *kgo.Client) {
+		for _, p := range slices.Concat(lookUp(ctx, t, client, k.Prefix+rest, 0), lookUp(ctx, t, client, k.Prefix+rest, newestRecord)) {
+			require.Positive(t, p.Timestamp, "partition %d is empty", p.Partition)
+			times = append(times, time.UnixMilli(p.Timestamp))
+		}
+	})
+	return times
+}
 
 // Ends returns the next offset of each partition of the topic Prefix + rest, and nil if there is no such topic.
 func (k *Kafka) Ends(t testing.TB, rest string) (ends []int64) {
@@ -130,6 +144,15 @@ func (k *Kafka) Ends(t testing.TB, rest string) (ends []int64) {
 }
 
 func listOffsets(ctx context.Context, t testing.TB, client *kgo.Client, topic string, which int64) (offsets []int64) {
+	t.Helper()
+	for _, p := range lookUp(ctx, t, client, topic, which) {
+		offsets = append(offsets, p.Offset)
+	}
+	return offsets
+}
+
+// lookUp returns what each partition has at a time, in their order.
+func lookUp(ctx context.Context, t testing.TB, client *kgo.Client, topic string, which int64) (found []kmsg.ListOffsetsResponseTopicPartition) {
 	t.Helper()
 	Eventually(t, "the offsets of "+topic, func() error {
 		describe := kmsg.NewPtrMetadataRequest()
@@ -150,15 +173,15 @@ func listOffsets(ctx context.Context, t testing.TB, client *kgo.Client, topic st
 		if err != nil {
 			return err
 		}
-		offsets = make([]int64, len(metadata.Topics[0].Partitions))
+		found = make([]kmsg.ListOffsetsResponseTopicPartition, len(metadata.Topics[0].Partitions))
 		for _, p := range reply.Topics[0].Partitions {
-			if offsets[p.Partition] = p.Offset; p.ErrorCode != 0 {
+			if found[p.Partition] = p; p.ErrorCode != 0 {
 				return kerr.ErrorForCode(p.ErrorCode)
 			}
 		}
 		return nil
 	})
-	return offsets
+	return found
 }
 
 // Records returns what each partition of the topic Prefix + rest holds, committed or not, and nil if there is no such topic.
