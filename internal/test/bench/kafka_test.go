@@ -24,7 +24,7 @@ func measureKafka(t *testing.T, results *table) {
 	cluster.StartSyncer(t, plainRequest(source))
 	end := source.Executed(t)
 	cluster.WaitFor(t, end)
-	broker := testbed.StartBroker(t, map[string]string{"num.partitions": "3", "log.message.timestamp.type": "LogAppendTime"})
+	broker := testbed.StartBroker(t, map[string]string{"num.partitions": "3", "log.message.timestamp.type": "LogAppendTime", "log.segment.delete.delay.ms": "0"})
 	connect := testbed.StartConnect(t, broker, map[string]string{
 		"key.converter.schemas.enable": "false", "value.converter.schemas.enable": "false",
 		"producer.batch.size": "1000000", "producer.linger.ms": "10", "producer.compression.type": "snappy",
@@ -45,12 +45,13 @@ func measureKafka(t *testing.T, results *table) {
 		var times []time.Time
 		for _, table := range sysbenchTableNames() {
 			times = append(times, broker.Times(t, prefix+"."+table)...)
+			broker.DeleteTopic(t, prefix+"."+table) // so that each turn finds the broker as the last did
 		}
 		return changes / slices.MaxFunc(times, time.Time.Compare).Sub(slices.MinFunc(times, time.Time.Compare)).Seconds()
 	}
-	const warmUps = 2
+	const warmUps, measured = 2, 5
 	var ours, exact, peer, ourPeaks []float64
-	for round := range warmUps + rounds {
+	for round := range warmUps + measured {
 		prefix := fmt.Sprint("-debezium", round)
 		syscall.Sync()
 		startDebezium(t, connect, source, broker.Prefix+prefix, skipped)
@@ -58,10 +59,11 @@ func measureKafka(t *testing.T, results *table) {
 			require.Less(t, time.Since(began), longRun, "Debezium does not finish")
 			require.NotContains(t, connect.Call(t, http.MethodGet, "/connectors?expand=status", nil), "FAILED")
 		}
-		peer = append(peer, rate(prefix))
 		connect.Call(t, http.MethodDelete, "/connectors/"+broker.Prefix+prefix, nil)
+		peer = append(peer, rate(prefix))
 
-		for once, rates := range map[bool]*[]float64{false: &ours, true: &exact} {
+		for _, rates := range []*[]float64{&exact, &ours} {
+			once := rates == &exact
 			prefix = fmt.Sprintf("-job%d-%t", round, once)
 			job := newJob(t, source, cluster, "kafka://"+broker.Direct+"/"+broker.Prefix+prefix+".{schema}.{table}",
 				"  format: debezium", fmt.Sprint("  exactly_once: ", once), "mode: incremental", "start_from: "+skipped)

@@ -84,6 +84,18 @@ func (k *Kafka) CreateTopic(t testing.TB, rest string, partitions int32, configs
 	})
 }
 
+// DeleteTopic deletes the topic Prefix + rest.
+func (k *Kafka) DeleteTopic(t testing.TB, rest string) {
+	t.Helper()
+	request := kmsg.NewPtrDeleteTopicsRequest()
+	request.Topics = []kmsg.DeleteTopicsRequestTopic{{Topic: new(k.Prefix + rest)}}
+	k.withClient(t, func(ctx context.Context, client *kgo.Client) {
+		reply, err := request.RequestWith(ctx, client)
+		require.NoError(t, err)
+		require.NoError(t, kerr.ErrorForCode(reply.Topics[0].ErrorCode))
+	})
+}
+
 // Grow gives the topic Prefix + rest more partitions.
 func (k *Kafka) Grow(t testing.TB, rest string, partitions int32) {
 	t.Helper()
