@@ -2,9 +2,11 @@ package endpoint
 
 import (
 	"cmp"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 	_ "time/tzdata" // a zone's name must mean the same on every host
 )
 
@@ -29,6 +31,38 @@ type MessageOptions struct {
 	OutputDDL bool `json:"output_ddl" format:"maxwell"`
 	// OutputBootstrap sends a copy as Maxwell's bootstrap, and not as inserts.
 	OutputBootstrap bool `json:"output_bootstrap" format:"maxwell"`
+}
+
+// Values of MessageOptions.Truncate.
+const (
+	TruncateDeletes = "deletes"
+	TruncateMessage = "message"
+	TruncateSkip    = "skip"
+)
+
+// ParseSkipped returns the letters in Debezium's skipped.operations.
+func ParseSkipped(list string) (letters string, _ error) {
+	if list == "" || strings.EqualFold(list, "none") {
+		return "", nil
+	}
+	for item := range strings.SplitSeq(strings.ToLower(list), ",") {
+		if item = strings.TrimSpace(item); len(item) != 1 || !strings.Contains("cudt", item) {
+			return "", errors.New("want none, or some of c, u, d and t with commas between")
+		}
+		letters += item
+	}
+	return letters, nil
+}
+
+// ParseZone reads a time zone's name or offset. The empty one is UTC.
+func ParseZone(name string) (*time.Location, error) {
+	if at, err := time.Parse("-07:00", name); err == nil {
+		_, offset := at.Zone()
+		return time.FixedZone(name, offset), nil
+	} else if zone, err := time.LoadLocation(name); err == nil {
+		return zone, nil
+	}
+	return nil, errors.New(`want a time zone such as UTC, Asia/Shanghai or "+08:00"`)
 }
 
 // LocalZone names this process's time zone. It is empty for UTC, and "Local" where the system does not tell the name.

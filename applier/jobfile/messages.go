@@ -3,7 +3,6 @@ package jobfile
 import (
 	"reflect"
 
-	"binraft/applier/connector/message"
 	"binraft/applier/endpoint"
 )
 
@@ -17,15 +16,15 @@ func (t *Target) checkMessageOptions(f field) {
 			key.fail("this key is for a target that takes messages: leave it out")
 		}
 	}
-	_, err := message.ParseZone(t.TimeZone)
+	_, err := endpoint.ParseZone(t.TimeZone)
 	if f.key("time_zone").check(err); t.TimeZone == "Local" {
 		f.key("time_zone").fail("name the zone, as the job may move to another host")
 	}
-	_, err = message.ParseSkipped(t.SkippedOperations)
+	_, err = endpoint.ParseSkipped(t.SkippedOperations)
 	f.key("skipped.operations").check(err)
 	if t.SkippedOperations != "" && t.Truncate != "" {
 		f.key("truncate").fail("skipped.operations also says what becomes of a truncate: give one of the two")
-	} else if t.Truncate == message.TruncateDeletes && !t.Can().ReadsBack {
+	} else if t.Truncate == endpoint.TruncateDeletes && !t.Can().ReadsBack {
 		f.key("truncate").fail("a %s target cannot be read for the rows to delete: say message or skip", t.Shards[0].Scheme)
 	}
 }

@@ -49,7 +49,7 @@ func configOf(settings endpoint.WriterSettings) (c config, err error) {
 	c.fallbackTopic = cmp.Or(c.ddlTopic, settings.Job)
 	c.bareKeys = settings.Options.Format == message.Debezium
 	// Stock consumers expect only rows in a table's topic. Those of Canal and Maxwell that act on a truncate know all their messages.
-	if c.ddlTopic == "" && (c.bareKeys || settings.Options.Truncate != message.TruncateMessage) {
+	if c.ddlTopic == "" && (c.bareKeys || settings.Options.Truncate != endpoint.TruncateMessage) {
 		if c.ddlTopic = settings.Job; c.ddlTopic == u.Database() {
 			c.ddlTopic += ".ddl"
 		}

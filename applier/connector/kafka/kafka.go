@@ -72,7 +72,7 @@ func newWriter(ctx context.Context, t *target, settings endpoint.WriterSettings)
 		return nil, err
 	}
 	keys := fmt.Sprintf("the topic %q and %s", settings.URL.Database(), w.KeySettings())
-	if err := t.loadLayout(ctx, keys, w.Truncate == message.TruncateDeletes); err != nil {
+	if err := t.loadLayout(ctx, keys, w.Truncate == endpoint.TruncateDeletes); err != nil {
 		w.Close()
 		return nil, err
 	}

@@ -117,7 +117,7 @@ func TestPlacement(t *testing.T) {
 	a, b, keyless := tableNamed("a"), tableNamed("b"), tableNamed("keyless")
 	keyless.Keys = nil
 	withMessages := func(rest, format string) *message.Writer {
-		options := endpoint.TargetOptions{Format: format, MessageOptions: endpoint.MessageOptions{Truncate: message.TruncateMessage, OutputDDL: true}}
+		options := endpoint.TargetOptions{Format: format, MessageOptions: endpoint.MessageOptions{Truncate: endpoint.TruncateMessage, OutputDDL: true}}
 		return openWith(t, broker.URL(rest), options, memory{})
 	}
 

@@ -32,7 +32,7 @@ func NewEntryStream(sink Sink, wants func(context.Context, model.Name) (bool, er
 
 // Open returns a writer. Of the options, only TimeZone and MaxBytes apply.
 func (s *EntryStream) Open(options Options) (*EntryWriter, error) {
-	zone, err := ParseZone(options.TimeZone)
+	zone, err := endpoint.ParseZone(options.TimeZone)
 	return &EntryWriter{stream: s, zone: zone, maxBytes: options.MaxBytes, shapes: map[*model.Table]*entryShape{}}, err
 }
 

@@ -16,13 +16,6 @@ const (
 	Maxwell  = "maxwell"
 )
 
-// Values of MessageOptions.Truncate.
-const (
-	TruncateDeletes = "deletes"
-	TruncateMessage = "message"
-	TruncateSkip    = "skip"
-)
-
 // Options say how messages are made.
 type Options struct {
 	// Format is Canal if empty.
@@ -42,20 +35,6 @@ func OptionsOf(settings endpoint.WriterSettings) Options {
 	options := Options{Format: settings.Options.Format, Name: settings.Job, MessageOptions: settings.Options.MessageOptions}
 	options.TimeZone = cmp.Or(options.TimeZone, settings.Zone)
 	return options
-}
-
-// ParseSkipped returns the letters in Debezium's skipped.operations.
-func ParseSkipped(list string) (letters string, _ error) {
-	if list == "" || strings.EqualFold(list, "none") {
-		return "", nil
-	}
-	for item := range strings.SplitSeq(strings.ToLower(list), ",") {
-		if item = strings.TrimSpace(item); len(item) != 1 || !strings.Contains("cudt", item) {
-			return "", errors.New("want none, or some of c, u, d and t with commas between")
-		}
-		letters += item
-	}
-	return letters, nil
 }
 
 // settings are Options with their defaults filled in.
@@ -81,22 +60,22 @@ func (s *settings) KeySettings() string {
 func (o Options) settle(sweeps bool) (*settings, error) {
 	s := &settings{Options: o}
 	var err error
-	if s.skipped, err = ParseSkipped(o.SkippedOperations); err != nil {
+	if s.skipped, err = endpoint.ParseSkipped(o.SkippedOperations); err != nil {
 		return nil, err
 	}
 	switch {
 	case strings.Contains(s.skipped, "t"):
-		s.Truncate = TruncateSkip
+		s.Truncate = endpoint.TruncateSkip
 	case o.Truncate == "" && sweeps && o.SkippedOperations == "":
-		s.Truncate = TruncateDeletes
+		s.Truncate = endpoint.TruncateDeletes
 	case o.Truncate == "":
-		s.Truncate = TruncateMessage
-	case o.Truncate == TruncateDeletes && !sweeps:
+		s.Truncate = endpoint.TruncateMessage
+	case o.Truncate == endpoint.TruncateDeletes && !sweeps:
 		return nil, errors.New("this target cannot be read for the rows to delete: say truncate: message or skip")
 	}
 	switch o.Format {
 	case Canal, "":
-		zone, err := ParseZone(o.TimeZone)
+		zone, err := endpoint.ParseZone(o.TimeZone)
 		if err != nil {
 			return nil, fmt.Errorf("the host's time zone is %q, so give the target a time_zone: %w", o.TimeZone, err)
 		}

@@ -82,9 +82,9 @@ func TestSkippedOperations(t *testing.T) {
 	}
 	require.Equal(t, "rcud-t", sent(given{SkippedOperations: "none"}))
 	require.Equal(t, "ru", sent(given{SkippedOperations: "C, d,t"}))
-	require.Equal(t, "rcud", sent(given{Truncate: TruncateSkip, Tombstones: new(false)}))
+	require.Equal(t, "rcud", sent(given{Truncate: endpoint.TruncateSkip, Tombstones: new(false)}))
 	for _, bad := range []string{"r", "cu", "c,", "none,t"} {
-		_, err := ParseSkipped(bad)
+		_, err := endpoint.ParseSkipped(bad)
 		require.ErrorContains(t, err, "want none", bad)
 	}
 }

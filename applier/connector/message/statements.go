@@ -24,12 +24,12 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 		table := cmp.Or(ddl.Tables[0].After, ddl.Tables[0].Before)
 		from = copyOrigin(table.Name, transaction.Time, int(transaction.Offset), int(crc32.ChecksumIEEE([]byte(ddl.SQL))>>1))
 	}
-	rowsOnly := w.Truncate == TruncateDeletes || w.Truncate == TruncateMessage && !w.ddl
+	rowsOnly := w.Truncate == endpoint.TruncateDeletes || w.Truncate == endpoint.TruncateMessage && !w.ddl
 	var messages []Message
 	moves := false
 	for _, e := range tableEvents(ddl, &from) {
 		// The resync sends the ALTER in its own words, without a GTID, once the table is empty.
-		if e.kind == model.AlterTable && !e.renames() && from.gtid != "" && w.Partitioned && w.Truncate != TruncateSkip && w.keysDiffer(e.before, e.after) {
+		if e.kind == model.AlterTable && !e.renames() && from.gtid != "" && w.Partitioned && w.Truncate != endpoint.TruncateSkip && w.keysDiffer(e.before, e.after) {
 			return &endpoint.Unrepeatable{Cause: errors.New("it changes the key of each row's messages")}
 		}
 		var err error
@@ -39,7 +39,7 @@ func (w *Writer) Alter(ctx context.Context, transaction *model.Transaction) erro
 		case !rowsOnly:
 		case e.before != nil && (e.after == nil || e.renames()):
 			messages, err = w.appendTruncate(ctx, messages, truncateOf(e.before, &from, e.id+"-truncate"), true)
-		case e.before == nil && e.after != nil && w.Truncate == TruncateDeletes:
+		case e.before == nil && e.after != nil && w.Truncate == endpoint.TruncateDeletes:
 			err = w.withSink(ctx, func() error { return w.sink.(Sweeper).Begin(ctx, e.name) })
 		}
 		if err != nil {
@@ -69,7 +69,7 @@ func (w *Writer) keysDiffer(before, after *model.Table) bool {
 
 // Clear is WriterParts.Clear. It needs a Sweeper.
 func (w *Writer) Clear(ctx context.Context, tables []*model.Table) error {
-	if w.Truncate != TruncateDeletes {
+	if w.Truncate != endpoint.TruncateDeletes {
 		return nil
 	}
 	names, from := make([]model.Name, len(tables)), copyOrigin(model.Name{}, time.Now())
@@ -98,9 +98,9 @@ func truncateOf(table *model.Table, from *origin, id string) tableEvent {
 // appendTruncate appends the message of a truncate, or sends its deletes. ends tells that the table's name is given up.
 func (w *Writer) appendTruncate(ctx context.Context, messages []Message, e tableEvent, ends bool) ([]Message, error) {
 	switch w.Truncate {
-	case TruncateMessage:
+	case endpoint.TruncateMessage:
 		return w.appendStatement(messages, &e), nil
-	case TruncateDeletes:
+	case endpoint.TruncateDeletes:
 		r := &Retraction{settings: w.settings, from: e.origin, id: e.id}
 		return messages, w.withSink(ctx, func() error { return w.sink.(Sweeper).Sweep(ctx, r, e.name, ends) })
 	}

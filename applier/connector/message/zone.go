@@ -1,22 +1,10 @@
 package message
 
 import (
-	"errors"
 	"time"
 
 	"binraft/applier/model"
 )
-
-// ParseZone reads a time zone's name or offset. The empty one is UTC.
-func ParseZone(name string) (*time.Location, error) {
-	if at, err := time.Parse("-07:00", name); err == nil {
-		_, offset := at.Zone()
-		return time.FixedZone(name, offset), nil
-	} else if zone, err := time.LoadLocation(name); err == nil {
-		return zone, nil
-	}
-	return nil, errors.New(`want a time zone such as UTC, Asia/Shanghai or "+08:00"`)
-}
 
 // printIn gives the TIMESTAMP columns a zone.
 func (s *shape) printIn(zone *time.Location) {
