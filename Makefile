@@ -81,7 +81,7 @@ ifeq ($(SEED)$(findstring Workloads,$(or $(RUN),Workloads)),Workloads)
 	WORKLOAD_SEEDS=$(WORKLOADS) go test -tags chaos -count=1 -parallel 4 -timeout 0 -v -run TestWorkloads ./internal/test/e2e/unattended
 endif
 ifeq ($(SEED)$(findstring Long,$(or $(RUN),Long)),Long)
-	TESTBED_LONG=1 go test -count=1 -p 2 -parallel 4 -timeout 0 ./internal/test/e2e/...
+	TESTBED_LONG=1 go test -count=1 -p 2 -parallel 4 -timeout 0 ./internal/test/e2e/... ./applier/connector/mysql/read
 endif
 ifeq ($(SEED)$(findstring Repeat,$(or $(RUN),Repeat)),Repeat)
 	TESTBED_LONG=1 $(RACE_ENV) go test -tags chaos -race -count=1 -p 2 -parallel 3 -timeout 30m -v -run '$(or $(RUN),^TestRepeat)' ./internal/test/e2e/... ./internal/channel/instance ./applier/...

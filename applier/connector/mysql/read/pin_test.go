@@ -103,6 +103,7 @@ func testPinMyISAM(t *testing.T, s *server) {
 }
 
 func testStalledReadYields(t *testing.T, s *server) {
+	testbed.Long(t)
 	table := s.create(t, "stalled", "pad CHAR(200)", "REPEAT('x', 200)", 50_000)
 	log, _ := test.NewNullLogger()
 	snapshot, err := s.open(t, "reads_only", "secret").Pin(t.Context(), []model.Name{table.Name}, 1, log)

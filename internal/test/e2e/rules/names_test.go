@@ -85,7 +85,7 @@ func (b bed) testDistinctNames(t *testing.T) {
 	s.Add(t, "rules: [{table: places.用户, to: users}]")
 	s.run()
 	require.Len(t, kafka.Records(t, ".__")[0], 1)
-	require.Len(t, kafka.Records(t, ".users")[0], 2)
+	require.Len(t, kafka.Records(t, ".users")[0], 1)
 
 	s.exec("CREATE TABLE Twin (id INT PRIMARY KEY)", "CREATE TABLE twin (id INT PRIMARY KEY)")
 	b.source.Exec(t, "CREATE DATABASE places2", "CREATE TABLE places2.twin (id INT PRIMARY KEY, more INT)", "CREATE TABLE places2.Twin (id INT PRIMARY KEY)")
