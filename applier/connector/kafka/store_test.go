@@ -78,3 +78,15 @@ func TestCheckpointTopicMustNotExpire(t *testing.T) {
 	_, err = s.Claim(t.Context(), 0)
 	require.ErrorContains(t, err, "set its cleanup.policy to compact")
 }
+
+func TestTruncatesOwnTransactionMayExpire(t *testing.T) {
+	broker, table := testbed.StartKafka(t), tableNamed("t")
+	s, w := claimed(t, broker)
+	for range 2 {
+		require.NoError(t, w.Copy(t.Context(), endpoint.Chunk{Table: table, Rows: []model.Row{rowOf(1, "row any")}}))
+		require.NoError(t, w.Empty(t.Context(), table))
+		require.NoError(t, s.Save(t.Context(), map[string][]byte{"progress": []byte("1")}))
+		require.Len(t, sweptNotes(t, broker.Committed(t, "")), 1)
+		broker.Expire(t, "")
+	}
+}

@@ -207,7 +207,8 @@ func (s *sweep) sweepPartition(ctx context.Context, from reader) (sent bool, _ e
 	var messages []message.Message
 	size := 0
 	if err := s.each(ctx, from, func(record *kgo.Record) error {
-		for n := range left.Count(record.Offset) {
+		// Equal rows count down, so that a sweep which goes on after a crash gives no ID to a second one.
+		for n := left.Count(record.Offset) - 1; n >= 0; n-- {
 			if size >= message.BatchBytes {
 				if err := s.Send(ctx, messages); err != nil {
 					return err

@@ -171,3 +171,14 @@ func TestKeysStayInTheirPartitions(t *testing.T) {
 		require.ErrorContains(t, err, "later changes would not replace them")
 	}
 }
+
+func TestEqualRowsAreDeletedFromTheLast(t *testing.T) {
+	broker, table := testbed.StartKafka(t), tableNamed("t")
+	table.Keys = nil
+	w := mustOpen(t, broker, "?partitions=1", "canal")
+	require.NoError(t, w.Copy(t.Context(), endpoint.Chunk{Table: table, Rows: slices.Repeat([]model.Row{rowOf(1, "row same")}, 2)}))
+	require.NoError(t, w.Empty(t.Context(), table))
+	records := broker.Records(t, "")[0]
+	require.Len(t, records, 4)
+	require.Regexp(t, `\.1d .*\.0d$`, string(records[2].Headers[0].Value)+" "+string(records[3].Headers[0].Value))
+}
