@@ -13,6 +13,7 @@ import (
 	apiclient "binraft/api/client"
 	"binraft/api/types"
 	"binraft/internal/test/testbed"
+	"binraft/raftnode"
 )
 
 func TestFailoverCarriesEventsOnEachVersion(t *testing.T) {
@@ -93,7 +94,7 @@ func TestFailoverDuringAnUpgrade(t *testing.T) {
 	lead(cluster.Members[0])
 	testbed.Eventually(t, "the leader to record its version", func() error {
 		self, err := cluster.Members[0].Describe(t.Context())
-		if err == nil && self.KnownVersion != 3 {
+		if err == nil && self.KnownVersion != raftnode.LatestVersion {
 			err = fmt.Errorf("it has %d", self.KnownVersion)
 		}
 		return err
