@@ -192,7 +192,8 @@ func TestMessagesAreDebeziums(t *testing.T) {
 	}
 	debezium := start("no_data")
 	debezium.WaitUntilStreaming(t)
-	c.run(t, partialJSON, "")
+	// Debezium goes on under a key of another type, and so in other partitions, where a job resyncs the table.
+	c.run(t, partialJSON, "", "MODIFY sku BIGINT UNSIGNED", "MODIFY name VARCHAR(40)")
 	theirs := recordsOf(t, debezium, lastRow)
 	debezium.Kill()
 	ours := c.records(t, theirs, "format: debezium, schema: true, skipped.operations: none", fromTheStart)

@@ -82,7 +82,6 @@ func debeziumReasons() []reason {
 		{`/payload/\w+/doc:`, asMySQL + "; in a snapshot it too prints it so"},
 		{`^ordinary.everyday\S* \S+/flag\S*:`, "Debezium makes a boolean of a column only if it has seen its DDL, and then loses values above 1"},
 		{`/instant: "1970-01-01T00:00:00.0000Z", ours null`, "Debezium makes a real time of the zero TIMESTAMP"},
-		{`/sku/optional: true`, "Debezium makes a key column optional at an ALTER TABLE ... MODIFY"},
 		{`/at/defaultValueExpression: "1970`, "Debezium makes the epoch of CURRENT_TIMESTAMP"},
 		{`^evolving.parts_old /key`, "Debezium's truncate has no key, which a compacted topic refuses"},
 		{`^ordering.readings messages: 9, ours 7`, "Debezium sends tombstones without a key"},
