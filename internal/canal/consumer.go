@@ -74,20 +74,8 @@ func (c *consumer) call(ctx context.Context, call subscription.CanalCall, reply 
 	}
 	return c.session.port.Call(ctx, c.channel, call, func(size int64, batch io.Reader) error {
 		silence.Stop()
-		return reply(size, watchedReader{batch, silence})
+		return reply(size, clock.WatchedReader{Reader: batch, Timer: silence, Patience: callTimeout})
 	})
-}
-
-// watchedReader runs a timer during each read.
-type watchedReader struct {
-	io.Reader
-	silence *time.Timer
-}
-
-func (r watchedReader) Read(p []byte) (int, error) {
-	r.silence.Reset(callTimeout)
-	defer r.silence.Stop()
-	return r.Reader.Read(p)
 }
 
 // insist makes a call that takes the lease, through the failures that pass. It succeeds for a standby too.

@@ -17,6 +17,7 @@ import (
 
 	"binraft/internal/channel/group"
 	"binraft/internal/channel/state"
+	"binraft/internal/clock"
 	"binraft/raftnode"
 )
 
@@ -199,17 +200,5 @@ func (s *Store) fetch(ctx context.Context, file state.ErrantFile, from raftnode.
 		return err
 	}
 	defer content.Close()
-	return s.folder.addCopy(file, watchedReader{content, stall})
-}
-
-// watchedReader lets a timer run only while a read waits.
-type watchedReader struct {
-	io.Reader
-	stall *time.Timer
-}
-
-func (r watchedReader) Read(p []byte) (int, error) {
-	r.stall.Reset(stallTimeout)
-	defer r.stall.Stop()
-	return r.Reader.Read(p)
+	return s.folder.addCopy(file, clock.WatchedReader{Reader: content, Timer: stall, Patience: stallTimeout})
 }

@@ -37,9 +37,6 @@ type Task struct {
 	TempDir string
 }
 
-// Runs tells a task that is to run its job.
-func (t Task) Runs() bool { return !t.Reset && t.Resync == nil }
-
 // Values of Call.Op. All but Confirm concern a checkpoint that the cluster keeps.
 const (
 	// Confirm succeeds only if the job was assigned to this child at some time after the call began.
