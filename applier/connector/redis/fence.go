@@ -47,13 +47,10 @@ func connectWriter(ctx context.Context, settings endpoint.WriterSettings) (*conn
 		}
 		n := c.nodes[c.masters[0]]
 		if marked {
-			if _, err := c.readHash(ctx, mark); err == nil {
-				n.mark = mark
-			} else if marked = false; !single || !goredis.IsPermissionError(err) {
+			if _, err := c.readHash(ctx, mark); err != nil {
 				return err
-			} else {
-				c.log.Warnf("%s denies the job the key %s, without which it cannot notice lost writes", c.url, mark)
 			}
+			n.mark = mark
 		}
 		return f.raise(ctx, n)
 	})
@@ -63,8 +60,8 @@ func connectWriter(ctx context.Context, settings endpoint.WriterSettings) (*conn
 		return c, marksOf(c), nil
 	case err == nil:
 		c.fence = f
-	case denied && !single:
-		err = fmt.Errorf("%w: the job needs the keys ~%s%s* to notice what a failover has lost", err, storePrefix, settings.Job)
+	case denied && marked:
+		err = fmt.Errorf("%w: the job needs the keys ~%s%s* to notice what a failover or a restart has lost", err, storePrefix, settings.Job)
 	case denied && harmless:
 		err = nil
 	case denied:

@@ -215,3 +215,20 @@ func TestResetNeedsNoRightToTheFence(t *testing.T) {
 	defer store.Close()
 	require.NoError(t, store.Reset(t.Context()))
 }
+
+func TestAnAccountThatIsDeniedTheMarkIsRefused(t *testing.T) {
+	server := testbed.StartRedis(t)
+	log, _ := test.NewNullLogger()
+	// A second target does not hold the checkpoint, so it needs a mark.
+	settings := endpoint.WriterSettings{Job: "job", Target: 1, Options: endpoint.TargetOptions{Key: "user:{id}"}, URL: urlOf(t, "redis://narrow:pass@"+server.Addr), Log: log}
+	for _, keys := range []string{"~user:*", "~binraft:job:job#mark:*"} {
+		require.NoError(t, server.Client.Do(t.Context(), "ACL", "SETUSER", "narrow", "on", ">pass", "+@all", keys).Err())
+		_, err := Open(t.Context(), settings)
+		require.ErrorContains(t, err, "~binraft:job:job*")
+	}
+	require.NoError(t, server.Client.Do(t.Context(), "ACL", "SETUSER", "narrow", "~binraft:job:job*").Err())
+	w, err := Open(t.Context(), settings)
+	require.NoError(t, err)
+	defer w.Close()
+	require.NotNil(t, w.Marks)
+}
